@@ -1,0 +1,54 @@
+"""Small facts about arrays and element types that every layer needs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Index = Any
+"""Anything that NumPy takes between brackets."""
+
+
+def is_float(dtype: DType) -> bool:
+    """True for bfloat16 and the float8 family too, which NumPy does not count as floating."""
+    return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float"))
+
+
+def is_number(dtype: DType) -> bool:
+    """True for real numbers and booleans: whatever has a range and can be plotted."""
+    return dtype.kind in "biu" or is_float(dtype) or dtype.name.startswith(("int", "uint"))
+
+
+def limits(dtype: DType) -> tuple[float, float]:
+    """The lowest and highest finite value of a numeric type. Exact for integers."""
+    if dtype.kind == "b":
+        return 0, 1
+    if is_float(dtype):
+        return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+    return ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+
+
+def widened(array: Array) -> Array:
+    """Floats narrower than float32 as float32; anything else as it is."""
+    return array.astype(np.float32) if array.itemsize < 4 and is_float(array.dtype) else array
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes from the slowest in memory to the fastest."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def shape_text(shape: Sequence[int | str | None] | None) -> str:
+    if shape is None:
+        return "?"
+    return "×".join("?" if size is None else str(size) for size in shape) or "scalar"

@@ -1,0 +1,60 @@
+"""Progress and cancellation for long work, shared between the thread that works and the one that watches."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from netloupe.engine.errors import Stopped
+
+TAKEN, TOTAL, STOP = range(3)
+
+
+class Control:
+    """Hand one to a piece of work; any thread may then read how far it is, or stop it. A stop is final."""
+
+    def __init__(self) -> None:
+        self.activity = ""
+        self._done, self._parts = 0, 1
+        # Kernels cannot see Python objects: they take their jobs from this counter and watch its STOP cell.
+        self.jobs = np.zeros(3, np.int64)
+
+    def stop(self) -> None:
+        self.jobs[STOP] = 1
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.jobs[STOP])
+
+    @property
+    def fraction(self) -> float:
+        """From 0 to 1: the parts that are done, and the running kernel's share of the next."""
+        taken, total, _ = self.jobs.tolist()
+        return float(min(1.0, (self._done + min(taken, total) / max(total, 1)) / self._parts))
+
+    def check(self) -> None:
+        if self.stopped:
+            raise Stopped
+
+    def report(self, done: int, parts: int, activity: str = "") -> None:
+        """Called by the work before each of its parts. Raises `Stopped` if it should not go on."""
+        self.check()
+        self.jobs[TAKEN] = 0
+        self._done, self._parts, self.activity = done, max(parts, 1), activity
+
+    @contextmanager
+    def governing(self) -> Iterator[None]:
+        """Put the kernels that this thread starts under this control."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Control | None] = ContextVar("control", default=None)
+
+
+def current_control() -> Control:
+    return _current.get() or Control()

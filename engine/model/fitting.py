@@ -1,0 +1,50 @@
+"""Does what the user gave fit where it is meant to go? If not, say why."""
+
+import difflib
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netloupe.engine.arrays import Array, DType, is_float, is_number, limits, shape_text
+from netloupe.engine.errors import EditError
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name, or nothing."""
+    near = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean '{near[0]}'?" if near else ""
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    """`array` in another type. Floats may be rounded; any other loss raises a ValueError that names a value."""
+    if array.dtype == dtype or (array.dtype.kind in "OSU" and dtype.kind in "OSU"):
+        return array
+    if not (is_number(array.dtype) and is_number(dtype)):
+        raise ValueError(f"{array.dtype} values cannot be taken as {dtype}")
+    wide = array.astype(np.float64) if array.dtype.kind == "V" else array
+    with np.errstate(all="ignore"):
+        result = wide.astype(dtype)
+        if not is_float(dtype):
+            lost = result.astype(np.int64 if dtype.kind == "V" else dtype) != wide
+        elif np.isfinite(np.array(np.inf).astype(dtype)):
+            # Such a type has no infinity and saturates instead.
+            lost = ~(np.abs(wide) <= limits(dtype)[1])
+        else:
+            lost = np.isfinite(wide) & ~np.isfinite(result)
+    if lost.any():
+        low, high = limits(dtype)
+        holds = f"{low:g} to {high:g}" if is_float(dtype) else f"whole numbers from {low} to {high}"
+        raise ValueError(f"{wide[lost].flat[0]:g} does not fit {dtype}, which holds {holds}")
+    return result
+
+
+def fitted(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DType) -> Array:
+    """A private copy of `values` that can be written to a selection of this shape and type."""
+    try:
+        array = np.array(values)
+        if array.ndim and array.shape != shape:
+            raise ValueError(f"the new values are {shape_text(array.shape)}, but the selection is {shape_text(shape)}")
+        return converted(array, dtype)
+    except ValueError as error:
+        raise EditError(f"Tensor '{name}' was not changed: {error}.") from error

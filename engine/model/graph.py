@@ -1,0 +1,176 @@
+"""A graph as its file had it. Each node also carries its lowering: what it means, in ONNX's vocabulary."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from netloupe.engine.arrays import DType, shape_text
+from netloupe.engine.errors import GraphError
+
+OPSET = 21
+"""The ONNX opset in which formats other than ONNX write their lowerings."""
+
+
+@dataclass(frozen=True)
+class ValueType:
+    """What is known of a value before a run. A size is a number, a symbol, or None when free and unnamed."""
+
+    dtype: DType | None = None
+    shape: tuple[int | str | None, ...] | None = None
+
+    @property
+    def static_shape(self) -> tuple[int, ...] | None:
+        if self.shape is None:
+            return None
+        sizes = tuple(size for size in self.shape if isinstance(size, int))
+        return sizes if len(sizes) == len(self.shape) else None
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(
+            not isinstance(want, int) or want == size for want, size in zip(self.shape, shape, strict=True)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.dtype or '?'} {shape_text(self.shape)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """One call of an ONNX operator. An empty name stands for an optional input or output that is left out.
+
+    Attributes are ints, floats, text, arrays, or tuples of those. Graph and type attributes stay ONNX messages.
+    """
+
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    opset: int = OPSET
+    domain: str = ""
+    captures: tuple[str, ...] = ()
+    """Values of the enclosing graph that its subgraphs read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """What the user sees and steps over. `name` is unique in its graph; `op` and `attributes` are the file's own."""
+
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    lowering: tuple[Primitive, ...] = ()
+    """Computes `outputs`, in order. Values of its own need names that are unique in the graph."""
+    problem: str | None = None
+    """Why it cannot run, if it cannot. It still shows, and a run stops there."""
+    subgraphs: Mapping[str, "Graph"] = field(default_factory=dict)
+    scope: tuple[str, ...] = ()
+    """The modules that it lies in, outermost first."""
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """Every value that it takes from the graph, once each."""
+        captured = (name for primitive in self.lowering for name in primitive.captures)
+        return tuple(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
+
+
+@dataclass(frozen=True)
+class GraphSource:
+    """The graph in its format's own terms, from which `io` can build and lower it again."""
+
+    format: str
+    document: Callable[[], Any]
+    """Gives JSON data. It is only needed on saving, and costly for a large graph."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes joined by named values. Making one checks it, and puts the nodes in an order in which they can run."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[str, ...]
+    outputs: Mapping[str, str]
+    """The name that callers know each output by, and the value that it is."""
+    weights: tuple[str, ...] = ()
+    """Values that are the model's tensors of the same name. One may also be the output of a node that only holds it."""
+    fixed: frozenset[str] = frozenset()
+    """Weights that training leaves alone, such as those of Constant nodes."""
+    types: Mapping[str, ValueType] = field(default_factory=dict)
+    """What the file declares."""
+    strict_shapes: bool = False
+    """Whether a result that contradicts `types` is an error. In ONNX they are hints, and often stale."""
+    source: GraphSource | None = None
+
+    def __post_init__(self) -> None:
+        self._check_names()
+        object.__setattr__(self, "nodes", self._in_running_order())
+
+    @cached_property
+    def producers(self) -> Mapping[str, Node]:
+        return {name: node for node in self.nodes for name in node.outputs if name}
+
+    @cached_property
+    def consumers(self) -> Mapping[str, list[Node]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for name in node.reads:
+                readers[name].append(node)
+        return dict(readers)
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        return frozenset((*self.inputs, *self.weights, *self.producers))
+
+    def resolve(self, name: str) -> str:
+        """The value behind a name that may be an output's."""
+        return self.outputs.get(name, name)
+
+    def _check_names(self) -> None:
+        defined, nodes = set(self.inputs), set()
+        for node in self.nodes:
+            if node.name in nodes:
+                raise GraphError(f"two nodes are called '{node.name}'")
+            nodes.add(node.name)
+            for name in filter(None, node.outputs):
+                if name in defined:
+                    raise GraphError(f"node '{node.name}' writes '{name}', which is already defined")
+                defined.add(name)
+        for node in self.nodes:
+            for name in node.reads:
+                if name not in self.values:
+                    raise GraphError(f"node '{node.name}' reads '{name}', which nothing provides")
+        for output, name in self.outputs.items():
+            if name not in self.values:
+                raise GraphError(f"output '{output}' is '{name}', which nothing provides")
+
+    def _in_running_order(self) -> tuple[Node, ...]:
+        """The file's order, changed only where a node stands before something that it reads."""
+        place = {node.name: index for index, node in enumerate(self.nodes)}
+        waiting = [{name for name in node.reads if name in self.producers} for node in self.nodes]
+        ready = [index for index, names in enumerate(waiting) if not names]
+        ordered = []
+        while ready:
+            ordered.append(node := self.nodes[heapq.heappop(ready)])
+            for name in node.outputs:
+                for reader in self.consumers.get(name, ()):
+                    waiting[index := place[reader.name]].remove(name)
+                    if not waiting[index]:
+                        heapq.heappush(ready, index)
+        if len(ordered) < len(self.nodes):
+            # Walking upstream through stuck nodes must come round to one that is on the cycle, not merely after it.
+            index, seen = next(index for index, names in enumerate(waiting) if names), set()
+            while index not in seen:
+                seen.add(index)
+                index = place[self.producers[min(waiting[index])].name]
+            raise GraphError(f"the graph has a cycle: node '{self.nodes[index].name}' depends on its own output")
+        return tuple(ordered)

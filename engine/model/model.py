@@ -1,0 +1,149 @@
+"""An open file: its graph, its tensors as edited so far, and the history of those edits."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netloupe.engine.arrays import Index
+from netloupe.engine.errors import EditError
+from netloupe.engine.model.fitting import fitted, suggestion
+from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingState:
+    """What a minimizer needs in order to go on as if it had never been interrupted."""
+
+    minimizer: Mapping[str, Any]
+    """Its `name` and hyperparameters, as JSON data."""
+    steps: int
+    auxiliary: Mapping[str, Mapping[str, Tensor]]
+    """For each parameter, its saved tensors (`m`, `v`, `vmax`)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    """The model after one entry of its history. Tensors that it did not touch are shared with the entry before."""
+
+    label: str
+    tensors: Mapping[str, Tensor] = field(repr=False)
+    training: TrainingState | None = field(default=None, repr=False)
+
+
+class Model:
+    """Edits are undoable, and never touch the file. Any thread may read while one thread edits."""
+
+    def __init__(
+        self,
+        graph: Graph | None,
+        tensors: Mapping[str, Tensor],
+        *,
+        format: str = "memory",
+        path: Path | None = None,
+        training: TrainingState | None = None,
+        notes: tuple[str, ...] = (),
+        origin: object = None,
+    ) -> None:
+        self.graph = graph
+        self.format = format
+        self.path = path
+        self.notes = notes
+        """What the user should know about the file, though it opened."""
+        self.origin = origin
+        """Whatever `io` keeps in order to write the file back."""
+        label = f"Opened {path.name}" if path else "Opened"
+        self.revision = self.saved = Revision(label, MappingProxyType(dict(tensors)), training)
+        self.history: tuple[Revision, ...] = (self.revision,)
+        """Oldest first. Those after `revision` have been undone."""
+        self._watchers: list[Callable[[], None]] = []
+
+    @property
+    def tensors(self) -> Mapping[str, Tensor]:
+        return self.revision.tensors
+
+    @property
+    def training(self) -> TrainingState | None:
+        return self.revision.training
+
+    @property
+    def missing_weights(self) -> list[str]:
+        return [name for name in self.graph.weights if name not in self.tensors] if self.graph else []
+
+    @property
+    def edited(self) -> list[str]:
+        """The tensors that have been edited since the last save."""
+        return [name for name, tensor in self.tensors.items() if tensor is not self.saved.tensors.get(name)]
+
+    @property
+    def modified(self) -> bool:
+        return self.revision is not self.saved
+
+    def tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            raise EditError(f"There is no tensor '{name}'.{suggestion(name, self.tensors)}")
+        return self.tensors[name]
+
+    def edit(self, name: str, values: ArrayLike, index: Index = ..., *, label: str | None = None) -> None:
+        """Replace a tensor's values, or those at `index`. `values` has the selection's shape, or is one number."""
+        tensor = self.tensor(name)
+        try:
+            shape = np.broadcast_to(False, tensor.shape)[index].shape
+        except (IndexError, TypeError, ValueError) as error:
+            raise EditError(f"Tensor '{name}': {error}.") from error
+        array = fitted(name, values, shape, tensor.dtype)
+        edited: Tensor
+        if index is ...:
+            edited = ArrayTensor.of(np.array(np.broadcast_to(array, shape), order="C", copy=None))
+        else:
+            edited = PatchedTensor(tensor.shape, tensor.dtype, tensor, copy.deepcopy(index), array)
+        self.commit(label or f"Edit {name}", {name: edited})
+
+    def commit(
+        self, label: str, tensors: Mapping[str, Tensor], training: TrainingState | None = None, *, amend: bool = False
+    ) -> None:
+        """Replace several tensors as one entry of the history. `amend` folds that into the current entry."""
+        revision = Revision(label, MappingProxyType({**self.tensors, **tensors}), training or self.training)
+        place = self.history.index(self.revision)
+        self.history = (*self.history[: place if amend and place else place + 1], revision)
+        self.go_to(revision)
+
+    @property
+    def can_undo(self) -> bool:
+        return self.revision is not self.history[0]
+
+    @property
+    def can_redo(self) -> bool:
+        return self.revision is not self.history[-1]
+
+    def undo(self) -> None:
+        if self.can_undo:
+            self.go_to(self.history[self.history.index(self.revision) - 1])
+
+    def redo(self) -> None:
+        if self.can_redo:
+            self.go_to(self.history[self.history.index(self.revision) + 1])
+
+    def go_to(self, revision: Revision) -> None:
+        """Undo or redo as far as an entry of `history`."""
+        self.revision = revision
+        self._notify()
+
+    def mark_saved(self, revision: Revision) -> None:
+        """`revision` is the one that was written: edits made during the save stay unsaved."""
+        self.saved = revision
+        self._notify()
+
+    def watch(self, watcher: Callable[[], None]) -> None:
+        """Call `watcher` after every change, on the thread that made it."""
+        self._watchers.append(watcher)
+
+    def _notify(self) -> None:
+        for watcher in self._watchers:
+            watcher()
