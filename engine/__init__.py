@@ -8,23 +8,44 @@ from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeEr
 from netloupe.engine.model.graph import Graph, GraphSource, Node, Primitive, ValueType
 from netloupe.engine.model.model import Model, Revision, TrainingState
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.running.run import Record, Run
+from netloupe.engine.running.session import Session
+from netloupe.engine.running.steps import LOSS, Key, Phase, Step
 from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.training.losses import Objective
+from netloupe.engine.training.minimizers import LAMB, SGD, Adam, AdamW, Minimizer, RMSProp
+from netloupe.engine.training.state import Diverged
 
 __all__ = [
+    "LAMB",
+    "LOSS",
+    "SGD",
+    "Adam",
+    "AdamW",
     "ArrayTensor",
     "Control",
+    "Diverged",
     "EditError",
     "Graph",
     "GraphError",
     "GraphSource",
     "InputError",
+    "Key",
+    "Minimizer",
     "Model",
     "NetloupeError",
     "Node",
     "NodeError",
+    "Objective",
+    "Phase",
     "Primitive",
+    "RMSProp",
+    "Record",
     "Revision",
+    "Run",
+    "Session",
     "Statistics",
+    "Step",
     "Stopped",
     "Tensor",
     "TrainingState",

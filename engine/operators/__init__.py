@@ -1,0 +1,1 @@
+"""ONNX's operators, each with its forward function and its gradient rules side by side. See `registry`."""

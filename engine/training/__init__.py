@@ -1,0 +1,1 @@
+"""Losses, ccv's minimizers, and the loop that applies them to data."""

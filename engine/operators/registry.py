@@ -1,0 +1,124 @@
+"""An operator is a function: its positional parameters are the inputs, its keywords the attributes.
+
+    @operator("Elu")
+    def elu(x: Array, *, alpha: float = 1.0) -> Array: ...
+
+    @elu.gradient("x")
+    def _(upstream: Array, x: Array, output: Array, alpha: float) -> Array: ...
+
+A rule asks by name for what it needs: any input or attribute, or `output`. Only that is kept for the backward pass.
+It may return the output's shape; broadcasting is undone for it. An input without a rule has no gradient by nature.
+
+Three keywords are not attributes. `outputs` is the number of outputs wanted, `epilogue` is what has been fused on,
+and a rule whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
+"""
+
+import importlib
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+from netloupe.engine.model.graph import Primitive
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MODULES = (
+    "activations",
+    "arithmetic",
+    "convolution",
+    "indexing",
+    "linear",
+    "normalization",
+    "pooling",
+    "quantization",
+    "reductions",
+    "resizing",
+    "shaping",
+)
+
+
+class Unsupported(Exception):
+    """Raised by a forward function or a rule for a rare variant that it leaves to onnx.reference."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Gives the gradients of `operands`: one array, or a tuple if there are several or they are variadic."""
+
+    operands: tuple[str, ...]
+    function: Callable[..., Any]
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    since: int
+    forward: Callable[..., Any]
+    computes: bool
+    """False for one that only moves data. One that computes does so in float32 when given narrower floats."""
+    rules: list[Rule] = field(default_factory=list)
+
+    def __call__(self, *inputs: Any, **attributes: Any) -> Any:
+        return self.forward(*inputs, **attributes)
+
+    def gradient(self, *operands: str) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.rules.append(Rule(operands, function))
+            return function
+
+        return register
+
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.forward).parameters)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {name: each.default for name, each in self.parameters.items() if each.default is not each.empty}
+
+    def places(self, name: str, count: int) -> range:
+        """Which of `count` inputs a parameter stands for: one, several if it is variadic, or none."""
+        parameter = self.parameters.get(name)
+        if parameter is None or parameter.kind is parameter.KEYWORD_ONLY:
+            return range(0)
+        first = list(self.parameters).index(name)
+        return range(first, count if parameter.kind is parameter.VAR_POSITIONAL else min(first + 1, count))
+
+    def is_variadic(self, name: str) -> bool:
+        return name in self.parameters and self.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+
+
+_operators: dict[str, list[Operator]] = defaultdict(list)
+
+
+def operator(name: str, *, since: int = 1, computes: bool = True) -> Callable[[Callable[..., Any]], Operator]:
+    """Register a forward function. It serves the opsets from `since` up to the next entry of the same name."""
+
+    def register(forward: Callable[..., Any]) -> Operator:
+        _operators[name].append(entry := Operator(name, since, forward, computes))
+        _operators[name].sort(key=lambda each: -each.since)
+        return entry
+
+    return register
+
+
+@cache
+def operators() -> dict[str, list[Operator]]:
+    for module in MODULES:
+        importlib.import_module(f"netloupe.engine.operators.{module}")
+    return dict(_operators)
+
+
+def find(primitive: Primitive) -> Operator | None:
+    """Our own implementation, unless it would have to ignore one of the attributes."""
+    if primitive.domain:
+        return None
+    found = next((each for each in operators().get(primitive.op, ()) if each.since <= primitive.opset), None)
+    return found if found and primitive.attributes.keys() <= found.parameters.keys() else None

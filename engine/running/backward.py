@@ -1,0 +1,167 @@
+"""The one reverse walk: it sums fan-out, undoes broadcasting, and skips what leads to nothing wanted."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, widened
+from netloupe.engine.errors import NodeError
+from netloupe.engine.operators import registry
+from netloupe.engine.operators.differentiability import gradient_inputs, gradient_outputs
+from netloupe.engine.running.steps import Call, Key, Phase, Step
+
+
+def edges(call: Call) -> tuple[list[int], list[int]]:
+    """The places of the inputs and of the outputs between which a gradient flows."""
+    inputs, outputs = range(len(call.inputs)), range(len(call.outputs))
+    if call.primitive:
+        return (
+            [place for place in gradient_inputs(call.primitive) if call.inputs[place]],
+            [place for place in gradient_outputs(call.primitive) if call.outputs[place]],
+        )
+    return [place for place in inputs if call.inputs[place]], [place for place in outputs if call.outputs[place]]
+
+
+def upstream_of(ends: Iterable[Key], calls: Sequence[Call]) -> set[Key | None]:
+    """The values that a gradient can reach from `ends`."""
+    reached: set[Key | None] = set(ends)
+    for call in reversed(calls):
+        if not reached.isdisjoint(call.writes):
+            inputs, outputs = edges(call)
+            if any(call.outputs[place] in reached for place in outputs):
+                reached.update(call.inputs[place] for place in inputs)
+    return reached
+
+
+class ReverseWalk:
+    """Plans the gradients of `ends`, which the loss reads, for `sources` and every value between the two."""
+
+    def __init__(self, forward: Sequence[Step], ends: Sequence[Key], sources: Collection[Key]) -> None:
+        calls = [call for step in forward for call in step.calls]
+        active: set[Key | None] = set(sources)
+        for call in calls:
+            inputs, outputs = edges(call)
+            if any(call.inputs[place] in active for place in inputs):
+                active.update(call.outputs[place] for place in outputs)
+        self.wanted = active & upstream_of(ends, calls)
+        self._forward = forward
+        self._shares = Counter(key for key in ends if key in self.wanted)
+        self._shares.update(key for call in calls for key in self._operands(call).values())
+        self._arrived: Counter[Key] = Counter()
+
+    def share_of(self, value: Key, name: str, op: str) -> tuple[Key, list[Call]]:
+        """Where to write the next share of a value's gradient, and the call, if any, that adds it to those before."""
+        number, last = self._arrived[value] + 1, self._shares[value]
+        self._arrived[value] = number
+        whole = Key(value.name, "gradient")
+        if last == 1:
+            return whole, []
+        share = Key(value.name, "partial", number)
+        if number == 1:
+            return share, []
+        before = Key(value.name, "partial", 1 if number == 2 else f"1 to {number - 1}")
+        total = whole if number == last else Key(value.name, "partial", f"1 to {number}")
+        return share, [Call(name, op, _add, (before, share), (total,))]
+
+    def steps(self) -> Iterator[Step]:
+        """Call this after the loss has taken its shares."""
+        for step in reversed(self._forward):
+            calls = [each for call in reversed(step.calls) for each in self._differentiate(call)]
+            if calls and step.node:
+                latest = {key.name: key for call in calls for key in call.writes}
+                results = tuple(latest[name] for name in step.node.reads if name in latest)
+                yield Step(Phase.BACKWARD, step.name, step.op, tuple(calls), results, step.node)
+
+    def _operands(self, call: Call) -> dict[int, Key]:
+        """The inputs of a call that get a share from it, by place."""
+        if self.wanted.isdisjoint(call.writes):
+            return {}
+        inputs, outputs = edges(call)
+        if not any(call.outputs[place] in self.wanted for place in outputs):
+            return {}
+        return {place: key for place in inputs if (key := call.inputs[place]) and key in self.wanted}
+
+    def _differentiate(self, call: Call) -> Iterator[Call]:
+        if not (operands := self._operands(call)):
+            return
+        shares = {place: self.share_of(key, call.name, call.op) for place, key in operands.items()}
+        targets = {place: key for place, (key, _) in shares.items()}
+        upstreams = tuple(Key(key.name, "gradient") if key and key in self.wanted else None for key in call.outputs)
+        operator = registry.find(call.primitive) if call.primitive else None
+        if operator is None:
+            yield Call(call.name, call.op, partial(_refuse, call, ""), upstreams, tuple(targets.values()))
+        else:
+            for rule in operator.rules:
+                places = [place for name in rule.operands for place in operator.places(name, len(call.inputs))]
+                if not targets.keys().isdisjoint(places):
+                    yield _rule_call(call, operator, rule, upstreams, {place: targets.get(place) for place in places})
+        for _, sums in shares.values():
+            yield from sums
+
+
+def _rule_call(
+    call: Call,
+    operator: registry.Operator,
+    rule: registry.Rule,
+    upstreams: tuple[Key | None, ...],
+    targets: dict[int, Key | None],
+) -> Call:
+    assert call.primitive
+    attributes, count = operator.defaults | dict(call.primitive.attributes), len(call.inputs)
+    read = {place for name in rule.parameters for place in operator.places(name, count)}
+    if "output" not in rule.parameters:
+        read |= targets.keys()  # for their shapes
+    inputs = tuple(key if place in read else None for place, key in enumerate(call.inputs))
+    output = call.outputs[0] if "output" in rule.parameters else None
+
+    def function(output: Array | None, *arrays: Array | None) -> list[Array]:
+        operands, arriving = [None if each is None else widened(each) for each in arrays[:count]], arrays[count:]
+        if rule.parameters[0] == "upstream" and any(each is not None for each in arriving[1:]):
+            _refuse(call, " for any output but its first")
+        arguments: list[Any] = [arriving if rule.parameters[0] == "upstreams" else arriving[0]]
+        keywords: dict[str, Any] = {}
+        for name in rule.parameters[1:]:
+            places = operator.places(name, count)
+            if operator.is_variadic(name):
+                arguments += [operands[place] for place in places]
+            elif name == "output" and output is not None:
+                keywords[name] = widened(output)
+            elif name == "attributes":
+                keywords |= {key: value for key, value in attributes.items() if not operator.places(key, 1 << 8)}
+            else:
+                keywords[name] = operands[places[0]] if places else attributes[name]
+        try:
+            result = rule.function(*arguments, **keywords)
+        except registry.Unsupported as reason:
+            _refuse(call, f" {reason}")
+        gradients = result if isinstance(result, tuple | list) else (result,)
+        return [_unbroadcast(gradient, operands[place]) for place, gradient in zip(targets, gradients, strict=False)]
+
+    return Call(call.name, call.op, function, (output, *inputs, *upstreams), tuple(targets.values()))
+
+
+def _unbroadcast(gradient: Array, operand: Array | None) -> Array:
+    gradient = np.asarray(gradient)
+    if operand is None:
+        return gradient
+    if gradient.shape != operand.shape:
+        from netloupe.engine.operators.elementwise import sum_to
+
+        gradient = sum_to(gradient, operand.shape)
+    return gradient.astype(operand.dtype, copy=False) if operand.dtype.kind == "f" else gradient
+
+
+def _add(a: Array, b: Array) -> tuple[Array]:
+    from netloupe.engine.operators.elementwise import blockwise
+
+    return (blockwise(np.add, a, b),)
+
+
+def _refuse(call: Call, detail: str, *_: Array) -> NoReturn:
+    what = call.primitive.op if call.primitive else "it"
+    raise NodeError(
+        call.name, call.op, f"{what} has no gradient{detail}. Ask only for gradients that do not pass through it."
+    )

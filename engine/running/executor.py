@@ -1,0 +1,81 @@
+"""Makes calls. It holds what outlives a run: weights that have been read, and values that depend on weights alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.control import Control
+from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
+from netloupe.engine.kernels.frozen import freeze, is_frozen
+from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.model import Revision
+from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.running.steps import Call, Key
+
+UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan")
+
+
+class Executor:
+    def __init__(self, graph: Graph, threads: int, exact: bool) -> None:
+        self.graph, self.threads, self.exact = graph, threads, exact
+        self._weights: dict[str, tuple[Tensor, Array]] = {}
+        self._folded: dict[tuple[Key | None, ...], tuple[Sequence[Any], Sequence[Any]]] = {}
+
+    @contextmanager
+    def working(self, control: Control) -> Iterator[Settings]:
+        settings = Settings(self.threads, self.exact)
+        with control.governing(), settings.applied():
+            yield settings
+
+    def weight(self, name: str, revision: Revision) -> Array:
+        if (tensor := revision.tensors.get(name)) is None:
+            raise InputError(f"The weight '{name}' is missing. Open the graph with a file of weights that has it.")
+        known = self._weights.get(name)
+        if known is None or known[0] is not tensor:
+            known = self._weights[name] = tensor, freeze(np.require(tensor.read(), requirements="A"))
+        return known[1]
+
+    def make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
+        """The outputs of a call whose inputs are in `values`."""
+        inputs = [values[key] if key else None for key in call.inputs]
+        if not self._is_constant(call, inputs):
+            outputs = self._compute(call, inputs)
+        elif (known := self._folded.get(call.outputs)) and all(a is b for a, b in zip(known[0], inputs, strict=True)):
+            outputs = known[1]
+        else:
+            outputs = [freeze(each) if isinstance(each, np.ndarray) else each for each in self._compute(call, inputs)]
+            self._folded[call.outputs] = inputs, outputs
+        return {key: output for key, output in zip(call.outputs, outputs, strict=False) if key}
+
+    @staticmethod
+    def _is_constant(call: Call, inputs: Sequence[Any]) -> bool:
+        if call.primitive is None or not all(each is None or is_frozen(each) for each in inputs):
+            return False
+        return not call.primitive.op.startswith(UNREPEATABLE)
+
+    def _compute(self, call: Call, inputs: Sequence[Any]) -> Sequence[Any]:
+        try:
+            outputs = call.function(*inputs)
+        except (NetloupeError, Stopped):
+            raise
+        except Exception as error:
+            operands = zip(call.inputs, inputs, strict=True)
+            given = [f"'{key}' {shape_text(each.shape)}" for key, each in operands if isinstance(each, np.ndarray)]
+            reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+            raise NodeError(call.name, call.op, f"{reason}. It was given {', '.join(given) or 'nothing'}.") from error
+        if any(call.outputs[len(outputs) :]):
+            raise NodeError(call.name, call.op, f"it lists {len(call.outputs)} outputs but gives {len(outputs)}.")
+        if self.graph.strict_shapes:
+            self._check_shapes(call, outputs)
+        return outputs
+
+    def _check_shapes(self, call: Call, outputs: Sequence[Any]) -> None:
+        for key, output in zip(call.outputs, outputs, strict=False):
+            declared = self.graph.types.get(key.name) if key and key.kind == "value" else None
+            if declared and not declared.admits(output.shape):
+                reason = f"its result is {shape_text(output.shape)}, but the file says {shape_text(declared.shape)}."
+                raise NodeError(call.name, call.op, reason)

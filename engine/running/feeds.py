@@ -1,0 +1,52 @@
+"""Checks what the user gives a run against what the graph declares."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netloupe.engine.arrays import Array, is_float, read_only, shape_text
+from netloupe.engine.errors import InputError
+from netloupe.engine.model.fitting import converted, suggestion
+from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.running.steps import Key
+from netloupe.engine.training.losses import Objective
+
+
+def checked_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Key, Array]:
+    """Besides the graph's inputs, `inputs` may name any other value, which then is not computed."""
+    for name in inputs:
+        if graph.resolve(name) not in graph.values:
+            listed = ", ".join(f"'{each}'" for each in graph.inputs) or "none"
+            raise InputError(f"The model has no input '{name}' (it has {listed}).{suggestion(name, graph.values)}")
+    given = {Key(value := graph.resolve(name)): checked_value(graph, value, array) for name, array in inputs.items()}
+    for name in graph.inputs:
+        if Key(name) not in given and (name in graph.consumers or name in graph.outputs.values()):
+            raise InputError(f"The input '{name}' ({graph.types.get(name, ValueType())}) was not given.")
+    return given
+
+
+def checked_value(graph: Graph, name: str, value: ArrayLike) -> Array:
+    declared = graph.types.get(name, ValueType())
+    what = "input" if name in graph.inputs else "value"
+    try:
+        array = np.asarray(value)
+        if not declared.admits(array.shape):
+            raise ValueError(f"it is {shape_text(array.shape)}, but the model takes {shape_text(declared.shape)}")
+        array = converted(array, declared.dtype or array.dtype.newbyteorder("="))
+    except ValueError as error:
+        raise InputError(f"The {what} '{name}' does not fit: {error}.") from error
+    # Read-only, so that a result which is only a view of it can be told, and copied for the caller.
+    return read_only(np.require(array, requirements="A"))
+
+
+def float_names(given: Mapping[Key, Array]) -> tuple[str, ...]:
+    return tuple(key.name for key, array in given.items() if key.kind == "value" and is_float(array.dtype))
+
+
+def targets_of(graph: Graph, objectives: Sequence[Objective]) -> dict[Key, Array]:
+    """A missing target is a zero, which broadcasts."""
+    return {
+        Key(graph.resolve(each.value), "target", number): np.asarray(0.0 if each.target is None else each.target)
+        for number, each in enumerate(objectives)
+    }

@@ -1,0 +1,73 @@
+"""The forward steps: a call for each primitive, to our own operator or else to onnx.reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, widened
+from netloupe.engine.errors import NodeError
+from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.operators import registry
+from netloupe.engine.running.steps import Call, Key, Phase, Step
+
+
+def keys(names: Sequence[str]) -> tuple[Key | None, ...]:
+    return tuple(Key(name) if name else None for name in names)
+
+
+def forward_step(node: Node, rewrite: Callable[[Primitive], Primitive] = lambda primitive: primitive) -> Step:
+    if node.problem:
+        calls = [Call(node.name, node.op, partial(_refuse, node), keys(node.reads), keys(node.outputs))]
+    else:
+        calls = [_call(node, rewrite(primitive)) for primitive in node.lowering]
+    return Step(Phase.FORWARD, node.name, node.op, tuple(calls), tuple(filter(None, keys(node.outputs))), node)
+
+
+def apply(primitive: Primitive, *inputs: Any, **extras: Any) -> Sequence[Array]:
+    """The outputs of one primitive."""
+    if operator := registry.find(primitive):
+        try:
+            return _apply_own(operator, primitive, inputs, extras)
+        except registry.Unsupported:
+            if extras:
+                raise
+    from netloupe.engine.operators import reference
+
+    return reference.apply(primitive, inputs)
+
+
+def with_batch_statistics(graph: Graph, updates: dict[str, Key], primitive: Primitive) -> Primitive:
+    """Batch normalisation in training mode; `updates` learns where its new running statistics will be."""
+    if primitive.op != "BatchNormalization" or primitive.domain or len(primitive.outputs) > 1:
+        return primitive
+    result = primitive.outputs[0]
+    outputs = (result, f"{result} (running mean)", f"{result} (running variance)")
+    updates |= {
+        old: Key(new) for old, new in zip(primitive.inputs[3:], outputs[1:], strict=True) if old in graph.weights
+    }
+    return replace(primitive, outputs=outputs, attributes={**primitive.attributes, "training_mode": 1})
+
+
+def _call(node: Node, primitive: Primitive) -> Call:
+    inputs = keys((*primitive.inputs, *primitive.captures))
+    return Call(node.name, node.op, partial(apply, primitive), inputs, keys(primitive.outputs), primitive)
+
+
+def _refuse(node: Node, *_: Array) -> NoReturn:
+    raise NodeError(node.name, node.op, f"{node.problem}".rstrip(".") + ". To go on, supply its output from a file.")
+
+
+def _apply_own(
+    operator: registry.Operator, primitive: Primitive, inputs: Sequence[Any], extras: dict[str, Any]
+) -> Sequence[Array]:
+    if "outputs" in operator.parameters:
+        extras = {**extras, "outputs": len(primitive.outputs)}
+    operands = [None if each is None else widened(each) for each in inputs] if operator.computes else inputs
+    result = operator.forward(*operands, **primitive.attributes, **extras)
+    outputs = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else (result,))]
+    if operator.computes and operands[0] is not inputs[0]:
+        outputs[0] = outputs[0].astype(inputs[0].dtype)
+    return outputs[: len(primitive.outputs)]

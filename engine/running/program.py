@@ -1,0 +1,144 @@
+"""The whole list of steps for a model and a goal: forward, the loss, backward, then one update for each parameter."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.errors import InputError
+from netloupe.engine.model.fitting import suggestion
+from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.model import Model
+from netloupe.engine.running.backward import ReverseWalk, upstream_of
+from netloupe.engine.running.forward import forward_step, with_batch_statistics
+from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Call, Key, Phase, Step
+from netloupe.engine.training.losses import Objective
+from netloupe.engine.training.minimizers import Minimizer
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    steps: tuple[Step, ...]
+    differentiated: tuple[str, ...] = ()
+    """The inputs, weights and other values whose gradients were asked for."""
+    parameters: tuple[str, ...] = ()
+    """The weights that a minimizer would change."""
+    updates: Mapping[str, Key] = field(default_factory=dict)
+    """Where the new values of weights will be: those of parameters, and running statistics."""
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return [call for step in self.steps for call in step.calls]
+
+    @cached_property
+    def producers(self) -> dict[Key, tuple[int, Call]]:
+        """For each computed key, the number of its step, and its call."""
+        numbered = ((number, call) for number, step in enumerate(self.steps) for call in step.calls)
+        return {key: (number, call) for number, call in numbered for key in call.writes}
+
+
+def graph_of(model: Model) -> Graph:
+    if model.graph is None:
+        name = model.path.name if model.path else "This model"
+        raise InputError(f"{name} holds tensors but no graph. To run it, open a graph with this file as its weights.")
+    return model.graph
+
+
+def known_value(graph: Graph, name: str) -> str:
+    if (value := graph.resolve(name)) not in graph.values:
+        raise InputError(f"The graph has no value '{name}'.{suggestion(name, [*graph.outputs, *graph.values])}")
+    return value
+
+
+def plan(
+    model: Model,
+    float_inputs: Collection[str] = (),
+    objectives: Sequence[Objective] = (),
+    *,
+    wrt: Collection[str] | None = None,
+    minimizer: Minimizer | None = None,
+    frozen: Collection[str] = (),
+    batch_statistics: bool = False,
+) -> Program:
+    """`wrt=None` means every float weight, and `float_inputs`, that has a gradient by nature."""
+    graph, updates = graph_of(model), dict[str, Key]()
+    rewrite = [partial(with_batch_statistics, graph, updates)] if batch_statistics else []
+    forward = [forward_step(node, *rewrite) for node in graph.nodes]
+    if not objectives:
+        return Program(tuple(forward))
+
+    calls = [call for step in forward for call in step.calls]
+    ends = [Key(known_value(graph, objective.value)) for objective in objectives]
+    smooth = upstream_of([*ends, *map(Key, graph.outputs.values())], calls)
+    weights = [name for name in graph.weights if name not in model.tensors or is_float(model.tensors[name].dtype)]
+    if wrt is None:
+        wrt = [name for name in dict.fromkeys((*float_inputs, *weights)) if Key(name) in smooth]
+    for name in wrt:
+        value = known_value(graph, name)
+        whole_numbers = value not in graph.producers and value not in weights and value not in float_inputs
+        if whole_numbers or (Key(value) not in smooth and value in graph.consumers):
+            raise InputError(f"'{name}' has no gradient: no output depends on it smoothly.")
+
+    walk = ReverseWalk(forward, ends, {Key(graph.resolve(name)) for name in wrt})
+    steps = [*forward, _loss_step(objectives, ends, walk, calls), *walk.steps()]
+    for name in frozen:
+        known_value(graph, name)
+        updates.pop(name, None)
+    untrained = {*frozen, *graph.fixed, *_running_statistics(calls)}
+    parameters = tuple(name for name in weights if Key(name) in walk.wanted and name not in untrained)
+    if minimizer:
+        steps += [_update_step(name, minimizer) for name in parameters]
+        updates |= {name: Key(name, "updated") for name in parameters}
+    return Program(tuple(steps), tuple(wrt), parameters, updates)
+
+
+def _loss_step(
+    objectives: Sequence[Objective], ends: Sequence[Key], walk: ReverseWalk, forward: Sequence[Call]
+) -> Step:
+    op = " + ".join(dict.fromkeys(objective.loss for objective in objectives))
+    calls, losses, gradients = [], [], {}
+    for number, (objective, end) in enumerate(zip(objectives, ends, strict=True)):
+        share, sums = walk.share_of(end, "loss", op) if end in walk.wanted else (None, [])
+        losses.append(Key(end.name, "loss", number))
+        measure = _settled(objective, end, forward).measure
+        calls += [Call("loss", op, measure, (end, Key(end.name, "target", number)), (losses[-1], share)), *sums]
+        gradients[end] = sums[-1].outputs[0] if sums else share
+    calls.append(Call("loss", op, _total, tuple(losses), (LOSS,)))
+    return Step(Phase.LOSS, "loss", op, tuple(calls), (LOSS, *filter(None, gradients.values())))
+
+
+def _settled(objective: Objective, end: Key, forward: Sequence[Call]) -> Objective:
+    """The objective as a plan keeps it: without its target, and knowing whether the value holds probabilities."""
+    probabilities = objective.probabilities
+    if probabilities is None:
+        passed = upstream_of([end], _passing(forward))
+        last = {call.primitive.op for call in forward if call.primitive and not passed.isdisjoint(call.writes)}
+        probabilities = not last.isdisjoint(("Softmax", "Sigmoid"))
+    return replace(objective, target=0, probabilities=probabilities)
+
+
+def _total(*losses: Array) -> tuple[Array]:
+    return (np.asarray(np.sum(losses)),)
+
+
+def _update_step(name: str, minimizer: Minimizer) -> Step:
+    inputs = (STEP_NUMBER, Key(name, "gradient"), Key(name), *(Key(name, "saved", aux) for aux in minimizer.auxiliary))
+    outputs = (Key(name, "updated"), *(Key(name, "next", aux) for aux in minimizer.auxiliary))
+    call = Call(name, minimizer.title, minimizer.apply, inputs, outputs)
+    return Step(Phase.UPDATE, name, minimizer.title, (call,), outputs)
+
+
+def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:
+    norms = [call for call in calls if call.primitive and call.primitive.op == "BatchNormalization"]
+    # A statistic may reach its node through a cast or a reshape. One that is measured on the data ends at no weight.
+    for key in upstream_of([key for call in norms for key in call.inputs[3:5] if key], _passing(calls)):
+        if key:
+            yield key.name
+
+
+def _passing(calls: Sequence[Call]) -> list[Call]:
+    """The calls that hand their input's numbers on unchanged."""
+    ops = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+    return [call for call in calls if call.primitive and call.primitive.op in ops]

@@ -1,0 +1,330 @@
+"""A run that is stepped through: a list of steps, a cursor, and the values computed so far."""
+
+import threading
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netloupe.engine.arrays import Array, read_only
+from netloupe.engine.control import Control
+from netloupe.engine.errors import InputError
+from netloupe.engine.model.model import Model
+from netloupe.engine.running.executor import Executor
+from netloupe.engine.running.feeds import checked_inputs, checked_value, float_names, targets_of
+from netloupe.engine.running.fusion import fused
+from netloupe.engine.running.program import known_value, plan
+from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Call, Key, Phase, Step
+from netloupe.engine.summary import Statistics
+from netloupe.engine.training.losses import Objective
+from netloupe.engine.training.minimizers import Minimizer
+from netloupe.engine.training.state import commit_update, saved_tensor, steps_taken
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a step cost and gave."""
+
+    seconds: float
+    method: str
+    """The kernel that was chosen, or `onnx.reference`; empty if there was no choice."""
+    statistics: Mapping[Key, Statistics]
+    """Of each of the step's results."""
+
+
+class Run:
+    """Made by `Session.start`. It has forward steps only, until `plan` adds the other phases.
+
+    The steps before `cursor` have been taken, and their results can be read. An edit to the model leaves the cursor
+    where it is; what lies downstream is computed again when it is next read, or by `refresh`.
+
+    A step that fails or is stopped leaves the cursor before it, and everything earlier intact. One thread may drive
+    the run while others read it; `steps`, `cursor`, `records`, `reached` and `nbytes` never wait.
+    """
+
+    def __init__(self, model: Model, executor: Executor, inputs: Mapping[str, ArrayLike]) -> None:
+        self.model = model
+        self.cursor = 0
+        self.records: dict[int, Record] = {}
+        """By step number, for the steps taken whose results are up to date."""
+        self.objectives: tuple[Objective, ...] = ()
+        self.minimizer: Minimizer | None = None
+        self._executor = executor
+        self._given = {key: _snapshot(array) for key, array in checked_inputs(executor.graph, inputs).items()}
+        self._values: dict[Key, Any] = {}
+        self._program = plan(model)
+        self._revision = model.revision
+        self._committed = None
+        self._lock = threading.RLock()
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self._program.steps
+
+    @property
+    def next_step(self) -> Step | None:
+        steps, cursor = self.steps, self.cursor
+        return steps[cursor] if cursor < len(steps) else None
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the computed values take."""
+        arrays = [each for each in list(self._values.values()) if isinstance(each, np.ndarray)]
+        return sum({id(each.base): each.nbytes for each in arrays}.values())
+
+    def end_of(self, phase: Phase) -> int:
+        """Where the cursor stands once `phase` is over."""
+        phases = list(Phase)[: list(Phase).index(phase) + 1]
+        return sum(step.phase in phases for step in self.steps)
+
+    def step_of(self, key: Key) -> int | None:
+        """The number of the step that computes `key`, if one does."""
+        return self._program.producers.get(key, (None,))[0]
+
+    def plan(
+        self,
+        objectives: Sequence[Objective],
+        minimizer: Minimizer | None = None,
+        *,
+        wrt: Collection[str] | None = None,
+        frozen: Collection[str] = (),
+        batch_statistics: bool = False,
+    ) -> None:
+        """Set what follows the forward steps: the loss and backward steps and, given a minimizer, the updates.
+
+        The cursor moves back no further than it must. Taking the last update changes the model, as one undoable edit.
+        """
+        with self._lock:
+            self._catch_up()
+            program = plan(
+                self.model,
+                float_names(self._given),
+                objectives,
+                wrt=wrt,
+                minimizer=minimizer,
+                frozen=frozen,
+                batch_statistics=batch_statistics,
+            )
+            if self._committed:
+                self.seek(self.end_of(Phase.BACKWARD))
+            same_goal = self.objectives == tuple(objectives)
+            kept = 0
+            for old, new in zip(self.steps, program.steps, strict=False):
+                if (
+                    not (_same_work(old, new) and (same_goal or old.phase is Phase.FORWARD))
+                    or old.phase is Phase.UPDATE
+                ):
+                    break
+                kept += 1
+            self._forget(key for step in self.steps[kept:] for call in step.calls for key in call.writes)
+            self._given = {key: array for key, array in self._given.items() if key.kind != "target"}
+            self._given |= {key: _snapshot(each) for key, each in targets_of(self._executor.graph, objectives).items()}
+            self.cursor = min(self.cursor, kept)
+            self._program, self.objectives, self.minimizer = program, tuple(objectives), minimizer
+
+    def step(self, control: Control | None = None) -> Step | None:
+        """Take the next step and return it; None at the end."""
+        with self._lock:
+            self._catch_up()
+            if step := self.next_step:
+                self.run_to(self.cursor + 1, control)
+            return step
+
+    def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> None:
+        """Go on to the end of `phase`."""
+        self.run_to(self.end_of(phase), control)
+
+    def run_to(self, cursor: int, control: Control | None = None) -> None:
+        """Take steps until `cursor` of them have been taken."""
+        control, first, last = control or Control(), self.cursor, min(cursor, len(self.steps))
+        while True:
+            with self._lock:
+                self._catch_up()
+                if self.cursor >= last or not (step := self.next_step):
+                    return
+                control.report(self.cursor - first, last - first, step.name)
+                self._take(self.cursor, control)
+                if step.phase is Phase.UPDATE and self.cursor + 1 == len(self.steps):
+                    self._commit(control)
+                self.cursor += 1
+
+    def seek(self, cursor: int) -> None:
+        """Move the cursor back. A finished update stays in the model: going forward again makes the next one."""
+        with self._lock:
+            self.cursor, self._committed = max(0, min(cursor, self.cursor)), None
+            self.records = {number: each for number, each in self.records.items() if number < self.cursor}
+            self._forget([key for step in self.steps[self.cursor :] for call in step.calls for key in call.writes])
+            self._catch_up()
+
+    def restart(self) -> None:
+        self.seek(0)
+
+    def refresh(self, control: Control | None = None) -> None:
+        """Take again those steps before the cursor that an edit has spoiled."""
+        control = control or Control()
+        while True:
+            with self._lock:
+                self._catch_up()
+                stale, revision = (
+                    [number for number in range(self.cursor) if number not in self.records],
+                    self._revision,
+                )
+            for done, number in enumerate(stale):
+                with self._lock:
+                    if self.model.revision is not revision and self._committed is not self.model.revision:
+                        break
+                    if number < self.cursor:
+                        control.report(done, len(stale), self.steps[number].name)
+                        self._take(number, control)
+            else:
+                return
+
+    def supply(self, name: str, array: ArrayLike) -> None:
+        """Use `array` for an input, or in place of a node's output. A node that cannot run is then passed over."""
+        graph = self._executor.graph
+        key = Key(known_value(graph, name))
+        with self._lock:
+            self._given[key] = _snapshot(checked_value(graph, key.name, array))
+            self._spoil({key})
+
+    def reached(self, key: Key) -> bool:
+        """Whether `read` has an answer at the present cursor."""
+        if key in self._given:
+            return True
+        if (number := self.step_of(key)) is not None:
+            return number < self.cursor
+        if key.kind == "saved":
+            return bool(self.minimizer and key.part in self.minimizer.auxiliary) and key.name in self.model.tensors
+        return key.name in self.model.tensors if key.kind == "value" else key == STEP_NUMBER
+
+    def read(self, key: Key, control: Control | None = None) -> Array:
+        """A read-only array, computed again first if need be."""
+        if self._is_current() and self.reached(key) and (ready := self._values.get(key)) is not None:
+            return _as_read(ready)
+        with self._lock:
+            self._catch_up()
+            if not self.reached(key):
+                why = "is not part of this run" if self.step_of(key) is None else "has not been computed yet"
+                raise InputError(f"'{key}' {why}.")
+            return _as_read(self._gather([key], control or Control())[key])
+
+    def value(self, name: str) -> Array:
+        return self.read(Key(known_value(self._executor.graph, name)))
+
+    def gradient(self, name: str) -> Array:
+        return self.read(Key(known_value(self._executor.graph, name), "gradient"))
+
+    @property
+    def loss(self) -> float:
+        return float(self.read(LOSS))
+
+    def _take(self, number: int, control: Control) -> None:
+        from netloupe.engine.kernels.moments import quick_statistics
+
+        step = self.steps[number]
+        calls = [call for call in step.calls if any(key not in self._given for key in call.writes)]
+        if all(key in self._given for key in step.results):
+            calls = []
+        own = {key for call in calls for key in call.writes}
+        values = self._gather([key for call in calls for key in call.reads if key not in own], control)
+        with self._executor.working(control) as settings:
+            started = time.perf_counter()
+            for call in fused(calls, keep={*step.results, *self._given}):
+                values |= self._make(call, values)
+            seconds = time.perf_counter() - started
+            results = self._gather(step.results, control)
+            statistics = {key: quick_statistics(each) for key, each in results.items() if isinstance(each, np.ndarray)}
+        self.records = self.records | {number: Record(seconds, ", ".join(dict.fromkeys(settings.methods)), statistics)}
+
+    def _make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
+        made = {key: self._given.get(key, value) for key, value in self._executor.make(call, values).items()}
+        self._values |= {key: value for key, value in made.items() if key not in self._given}
+        return made
+
+    def _gather(self, keys: Collection[Key], control: Control) -> dict[Key, Any]:
+        """The arrays of `keys`. Those that were dropped are computed again, without recursion."""
+        pending = list(keys)
+        while pending:
+            if not self._is_missing(pending[-1]):
+                pending.pop()
+                continue
+            call = self._program.producers[pending[-1]][1]
+            if missing := [key for key in call.reads if self._is_missing(key)]:
+                pending += missing
+                continue
+            control.check()
+            with self._executor.working(control):
+                self._make(call, {key: self._at_hand(key) for key in call.reads})
+        return {key: self._at_hand(key) for key in keys}
+
+    def _is_missing(self, key: Key) -> bool:
+        return key not in self._values and key not in self._given and key in self._program.producers
+
+    def _at_hand(self, key: Key) -> Any:
+        if key in self._given:
+            return self._given[key]
+        if key in self._values:
+            return self._values[key]
+        if key.kind == "value":
+            return self._executor.weight(key.name, self._revision)
+        if key == STEP_NUMBER:
+            return np.asarray(steps_taken(self._revision, self.minimizer) + 1)
+        return saved_tensor(self._revision, self.minimizer, key.name, str(key.part))
+
+    def _commit(self, control: Control) -> None:
+        assert self.minimizer
+        weights = {name: self.read(key, control) for name, key in self._program.updates.items()}
+        auxiliary = {
+            name: {aux: self.read(Key(name, "next", aux), control) for aux in self.minimizer.auxiliary}
+            for name in self._program.parameters
+        }
+        commit_update(self.model, self.minimizer, self.loss, weights, auxiliary, f"{self.minimizer.title} step")
+        # The run goes on showing the pass that led to the update, until it is moved or the model changes again.
+        self._committed = self.model.revision
+
+    def _is_current(self) -> bool:
+        return self.model.revision is (self._committed or self._revision)
+
+    def _catch_up(self) -> None:
+        """Drop what the model's edits have spoiled."""
+        if self._is_current():
+            return
+        old, new = self._revision, self.model.revision
+        changed = {
+            Key(name) for name in {*old.tensors, *new.tensors} if old.tensors.get(name) is not new.tensors.get(name)
+        }
+        if old.training is not new.training:
+            changed.add(STEP_NUMBER)
+        if self._committed:
+            self.cursor, self._committed = self.end_of(Phase.BACKWARD), None
+            changed.add(STEP_NUMBER)
+        self._spoil(changed)
+        self._revision = new
+
+    def _spoil(self, keys: set[Key]) -> None:
+        for call in self._program.calls:
+            if not keys.isdisjoint(call.reads):
+                keys.update(key for key in call.writes if key not in self._given)
+        self._forget(keys)
+
+    def _forget(self, keys: Iterable[Key]) -> None:
+        gone = set(keys)
+        self._values = {key: value for key, value in self._values.items() if key not in gone}
+        self.records = {
+            number: record for number, record in self.records.items() if gone.isdisjoint(self.steps[number].results)
+        }
+
+
+def _same_work(a: Step, b: Step) -> bool:
+    return [(call.inputs, call.outputs) for call in a.calls] == [(call.inputs, call.outputs) for call in b.calls]
+
+
+def _snapshot(array: Array) -> Array:
+    return read_only(np.array(array))
+
+
+def _as_read(value: Any) -> Array:
+    return read_only(value) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,120 @@
+"""Running and differentiating a model in one go."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netloupe.engine.arrays import Array, widened
+from netloupe.engine.control import Control
+from netloupe.engine.errors import InputError
+from netloupe.engine.kernels.workers import core_count
+from netloupe.engine.model.model import Model
+from netloupe.engine.running.executor import Executor
+from netloupe.engine.running.feeds import checked_inputs, float_names, targets_of
+from netloupe.engine.running.program import Program, graph_of, known_value, plan
+from netloupe.engine.running.run import Run
+from netloupe.engine.running.schedule import Schedule
+from netloupe.engine.running.steps import Key
+from netloupe.engine.training.losses import Objective
+
+PLANS_KEPT = 16
+
+
+class Session:
+    """Runs a model as it stands, edits included. Returned arrays belong to the caller.
+
+    `threads` defaults to every core; results do not depend on it. `exact` rules out Winograd convolutions, whose
+    rounding error is relative to the largest value nearby rather than to each result.
+
+    `inputs` may also name a weight or a node's output: that array is then used in its place.
+    """
+
+    def __init__(self, model: Model, threads: int | None = None, *, exact: bool = False) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"The number of threads must be 1 or more, not {threads}.")
+        self.model = model
+        self.threads = threads or core_count()
+        self._executor = Executor(graph_of(model), self.threads, exact)
+        self._plans: dict[Hashable, tuple[Program, Schedule]] = {}
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Collection[str] | None = None,
+        *,
+        control: Control | None = None,
+    ) -> dict[str, Array]:
+        """The graph's outputs, or any of its values by name. Nothing else is kept."""
+        graph = self._executor.graph
+        given = checked_inputs(graph, inputs)
+        wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
+        signature = (frozenset(given), *wanted.values())
+        if signature not in self._plans:
+            program = plan(self.model)
+            self._remember(signature, program, Schedule.of(program.calls, given, wanted.values()))
+        values = self._plans[signature][1].run(self._executor, self.model.revision, given, control or Control())
+        return _owned({name: values[key] for name, key in wanted.items()})
+
+    def gradients(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        targets: Mapping[str, ArrayLike] | Sequence[Objective],
+        loss: str = "mse",
+        wrt: Collection[str] | None = None,
+        *,
+        control: Control | None = None,
+    ) -> dict[str, Array]:
+        """The gradients of the summed losses for `wrt`: any values, by default every float weight and input.
+
+        `targets` maps outputs to what they should be; a list of objectives can give each its own loss and region.
+        """
+        if isinstance(targets, Mapping):
+            targets = [Objective(name, loss, target) for name, target in targets.items()]
+        if not targets:
+            raise InputError("A gradient needs a loss: give a target for at least one output.")
+        graph = self._executor.graph
+        given = checked_inputs(graph, inputs) | targets_of(graph, targets)
+        wrt = (wrt,) if isinstance(wrt, str) else wrt
+        goals = tuple(objective.identity for objective in targets)
+        signature = (frozenset(given), float_names(given), goals, None if wrt is None else tuple(wrt))
+        if signature not in self._plans:
+            program = plan(self.model, float_names(given), targets, wrt=wrt)
+            keys = [self._gradient_key(program, name) for name in program.differentiated]
+            self._remember(signature, program, Schedule.of(program.calls, given, keys))
+        program, schedule = self._plans[signature]
+        values = schedule.run(self._executor, self.model.revision, given, control or Control())
+        found = zip(program.differentiated, schedule.wanted, strict=True)
+        return _owned(
+            {
+                name: values[key] if key.kind == "gradient" else np.zeros_like(widened(values[key]))
+                for name, key in found
+            }
+        )
+
+    def start(self, inputs: Mapping[str, ArrayLike]) -> Run:
+        """A run to step through, with its cursor before the first node."""
+        return Run(self.model, self._executor, inputs)
+
+    def _gradient_key(self, program: Program, name: str) -> Key:
+        """For a value that these losses do not depend on, the value itself: its gradient is zeros of that shape."""
+        gradient = Key(self._executor.graph.resolve(name), "gradient")
+        return gradient if gradient in program.producers else Key(gradient.name)
+
+    def _remember(self, signature: Hashable, program: Program, schedule: Schedule) -> None:
+        if len(self._plans) >= PLANS_KEPT:
+            del self._plans[next(iter(self._plans))]
+        self._plans[signature] = program, schedule
+
+
+def _owned(results: dict[str, Any]) -> dict[str, Array]:
+    """Copy those that are views of a weight, of an input or of one another."""
+    owners = set()
+    for name, array in results.items():
+        if isinstance(array, np.ndarray):
+            owner = id(array.base if isinstance(array.base, np.ndarray) else array)
+            if owner in owners or not array.flags.writeable:
+                results[name] = np.array(array)
+            owners.add(owner)
+    return results
