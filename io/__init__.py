@@ -1,0 +1,25 @@
+"""Files to models and back, and sample inputs. No Qt and no Numba.
+
+Importing this does not import onnx, nibabel or Pillow: each is loaded by the first file that needs it.
+"""
+
+from netloupe.io.errors import FormatError
+from netloupe.io.format import Format
+from netloupe.io.formats import FORMATS
+from netloupe.io.loading import load
+from netloupe.io.samples import INPUT_FORMATS, Sample, load_input, random_input
+from netloupe.io.samples.writing import save_arrays
+from netloupe.io.saving import save
+
+__all__ = [
+    "FORMATS",
+    "INPUT_FORMATS",
+    "Format",
+    "FormatError",
+    "Sample",
+    "load",
+    "load_input",
+    "random_input",
+    "save",
+    "save_arrays",
+]

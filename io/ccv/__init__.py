@@ -1,0 +1,28 @@
+"""ccv's SQLite checkpoints, and the project file, which is such a checkpoint with further tables."""
+
+from pathlib import Path
+
+from netloupe.engine import GraphSource
+from netloupe.io.ccv import reading, writing
+from netloupe.io.ccv.database import SIGNATURE
+from netloupe.io.format import Contents, Format, SaveJob
+
+__all__ = ["Checkpoint"]
+
+
+class Checkpoint(Format):
+    name = "ccv"
+    title = "Netloupe project or ccv checkpoint"
+    suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(SIGNATURE)
+
+    def read(self, path: Path) -> Contents:
+        return reading.read(path)
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return True
+
+    def write(self, job: SaveJob) -> None:
+        writing.write(job)

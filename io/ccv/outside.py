@@ -1,0 +1,28 @@
+"""Payloads that s4nnc keeps outside the table: after the database in the same file, or in a file beside it."""
+
+from pathlib import Path
+
+from netloupe.io.errors import FormatError
+from netloupe.io.files import MappedFile, side_file
+
+FIRST_TRAILER_OFFSET = 100
+
+
+class Outside:
+    """Maps its file at once, as a save may replace that. If it is missing, the tensors can still be listed."""
+
+    def __init__(self, path: Path, user_version: int) -> None:
+        self._file: MappedFile | None = None
+        self._start, self.problem = 0, ""
+        if FIRST_TRAILER_OFFSET <= user_version <= path.stat().st_size:
+            self._file, self._start = MappedFile(path), user_version
+            return
+        try:
+            self._file = MappedFile(side_file(path, f"{path.name}-tensordata"))
+        except FormatError as error:
+            self.problem = error.reason
+
+    def view(self, offset: int, length: int, what: str) -> memoryview:
+        if self._file is None:
+            raise FormatError(f"{what} cannot be read: {self.problem}")
+        return self._file.view(self._start + offset, length, what)

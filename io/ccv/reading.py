@@ -1,0 +1,97 @@
+"""Opening a checkpoint or a project. Only the tables' small columns are read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from netloupe.engine import GraphSource, Tensor, TrainingState
+from netloupe.io.ccv import project, rows
+from netloupe.io.ccv.database import Database
+from netloupe.io.ccv.outside import Outside
+from netloupe.io.ccv.project import ChunkedTensor, damaged, parsed
+from netloupe.io.ccv.rows import RowTensor
+from netloupe.io.errors import FormatError, listed
+from netloupe.io.format import Contents
+
+
+@dataclass(frozen=True)
+class Original:
+    database: Database
+    rows: Mapping[str, RowTensor]
+
+
+def read(path: Path) -> Contents:
+    database = Database(path)
+    _check_version(database)
+    if "tensors" not in database.tables:
+        raise FormatError(
+            "this SQLite database has no table 'tensors', so it is neither a ccv checkpoint nor a project"
+        )
+    outside = Outside(path, database.query("PRAGMA user_version")[0][0])
+    table = {str(row[0]): RowTensor.of(database, outside, row) for row in database.rows("tensors", rows.COLUMNS)}
+    arrays = _arrays(database)
+    tensors: list[tuple[str, Tensor]] = list(table.items())
+    for name, position, id in database.rows("netloupe_tensors", "name, position, array", order="position"):
+        if not isinstance(name, str) or not isinstance(position, int) or id not in arrays:
+            raise damaged("netloupe_tensors")
+        tensors.insert(position, (name, arrays[id]))
+    return Contents(
+        dict(tensors), _graph(database), _training(database, arrays), _notes(table, outside), Original(database, table)
+    )
+
+
+def _check_version(database: Database) -> None:
+    if not database.tables & project.TABLES.keys():
+        return
+    version = dict(database.rows("netloupe_meta", "key, value")).get("version")
+    if not isinstance(version, int):
+        raise damaged("netloupe_meta")
+    if version > project.VERSION:
+        raise FormatError(
+            f"this project has format version {version}, and this Netloupe reads up to version {project.VERSION}. "
+            "Upgrade Netloupe"
+        )
+    if missing := sorted(project.TABLES.keys() - database.tables):
+        raise damaged(missing[0])
+
+
+def _arrays(database: Database) -> dict[int, Tensor]:
+    length = "(SELECT coalesce(sum(length(data)), 0) FROM netloupe_chunks WHERE array = id)"
+    return {
+        row[0]: ChunkedTensor.of(database, *row)
+        for row in database.rows("netloupe_arrays", f"id, dtype, shape, {length}")
+    }
+
+
+def _graph(database: Database) -> GraphSource | None:
+    if not (graphs := database.rows("netloupe_graph", "format, document")):
+        return None
+    document = parsed(graphs[0][1], "netloupe_graph")
+    return GraphSource(str(graphs[0][0]), lambda: document)
+
+
+def _training(database: Database, arrays: Mapping[int, Tensor]) -> TrainingState | None:
+    if not (states := database.rows("netloupe_training", "minimizer, steps")):
+        return None
+    minimizer, steps = parsed(states[0][0], "netloupe_training"), states[0][1]
+    if not isinstance(minimizer, dict) or not isinstance(steps, int):
+        raise damaged("netloupe_training")
+    auxiliary: dict[str, dict[str, Tensor]] = {}
+    for parameter, slot, id in database.rows("netloupe_auxiliary", "parameter, slot, array"):
+        if id not in arrays:
+            raise damaged("netloupe_auxiliary")
+        auxiliary.setdefault(str(parameter), {})[str(slot)] = arrays[id]
+    return TrainingState(minimizer, steps, auxiliary)
+
+
+def _notes(table: Mapping[str, RowTensor], outside: Outside) -> tuple[str, ...]:
+    """ccv checks nothing when it reads, so a file may well hold rows that make no sense."""
+    notes = []
+    if encoded := [name for name, row in table.items() if row.encoding != "plain"]:
+        encodings = ", ".join(sorted({table[name].encoding for name in encoded}))
+        notes.append(f"Stored in an encoding that this version cannot decode ({encodings}): {listed(encoded)}.")
+    if misshapen := [name for name, row in table.items() if row.is_misshapen]:
+        notes.append(f"The stored bytes do not fit the shape of {listed(misshapen)}.")
+    if outside.problem and (away := [name for name, row in table.items() if row.lies_outside]):
+        notes.append(f"{listed(away)} cannot be read: {outside.problem}.")
+    return tuple(notes)

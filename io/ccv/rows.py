@@ -1,0 +1,136 @@
+"""The rows of ccv's `tensors` table."""
+
+import struct
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine import Tensor
+from netloupe.engine.arrays import Array, DType
+from netloupe.io.ccv.database import Database
+from netloupe.io.ccv.encodings import EZM7, PALETTE_CODECS, decode, encoding_name
+from netloupe.io.ccv.outside import Outside
+from netloupe.io.dtypes import DTYPES
+from netloupe.io.errors import FETCH_AGAIN, FormatError, about
+from netloupe.io.files import checked_shape
+
+SCHEMA = """CREATE TABLE IF NOT EXISTS tensors
+    (name TEXT, type INTEGER, format INTEGER, datatype INTEGER, dim BLOB, data BLOB, PRIMARY KEY (name))"""
+COLUMNS = "name, type, format, datatype, dim, length(data)"
+
+CPU = 1
+OUTSIDE = 1 << 60
+QUANTIZED = 0x40000
+MAX_RANK = 12
+LAYOUTS = {1: "NCHW", 2: "NHWC", 4: "CHWN"}
+ELEMENTS = {
+    0x01000: DTYPES["uint8"],
+    0x02000: DTYPES["int32"],
+    0x04000: DTYPES["float32"],
+    0x08000: DTYPES["int64"],
+    0x10000: DTYPES["float64"],
+    0x20000: DTYPES["float16"],
+    0x80000: DTYPES["bfloat16"],
+}
+DATATYPES = {dtype: code for code, dtype in ELEMENTS.items()}
+
+
+def expressible(shape: tuple[int, ...], dtype: DType) -> bool:
+    return dtype in DATATYPES and 1 <= len(shape) <= MAX_RANK and all(0 < size < 1 << 31 for size in shape)
+
+
+def dim_of(shape: tuple[int, ...]) -> bytes:
+    return struct.pack(f"<{MAX_RANK}i", *shape, *[0] * (MAX_RANK - len(shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class RowTensor(Tensor):
+    database: Database
+    outside: Outside
+    key: object
+    """The name as SQLite has it. In old files that may be a number."""
+    type: int
+    format: int
+    datatype: int
+    dim: bytes
+    length: int
+
+    @classmethod
+    def of(cls, database: Database, outside: Outside, row: Any) -> "RowTensor":
+        match row:
+            case (str() | int() | float() as key, int(type), int(format), int(datatype), bytes(dim), length):
+                slots = struct.unpack_from(f"<{len(dim) // 4}i", dim)
+                shape = checked_shape(str(key), tuple(takewhile(bool, slots)) or (0,))
+                element = (datatype & 0xFF) << 12 if datatype & 0xFF000 == QUANTIZED else datatype & 0xFFFFFFFF
+                # One row of an unknown type should not keep the others from being read.
+                dtype = ELEMENTS.get(element, DTYPES["uint8"])
+                return cls(shape, dtype, database, outside, key, type, format, datatype, dim, length or 0)
+        raise FormatError(f"the row of tensor {row[0]!r} is not one that ccv writes. {FETCH_AGAIN}")
+
+    @property
+    def codec(self) -> int:
+        return (self.type >> 32) & 0x0FFFFFFF
+
+    @property
+    def lies_outside(self) -> bool:
+        # s4nnc forgets the flag on ezm7 rows. No real payload of so many elements is as short as a pointer.
+        return bool(self.type & OUTSIDE) or (self.codec == EZM7 and self.length == 16 and self.size > 12)
+
+    @property
+    def encoding(self) -> str:
+        if self.datatype & 0xFF000 == QUANTIZED:
+            bits = (self.datatype >> 8) & 15
+            return f"{bits}-bit palette" if 4 <= bits <= 8 else f"quantization {bits}"
+        return encoding_name(self.codec) if self.datatype & 0xFFFFFFFF in ELEMENTS else f"datatype {self.datatype:#x}"
+
+    @property
+    def layout(self) -> str | None:
+        return LAYOUTS.get(self.format)
+
+    @property
+    def stored_bytes(self) -> int:
+        return self._pointer()[2] if self.lies_outside else self.length
+
+    @property
+    def is_misshapen(self) -> bool:
+        return self.encoding == "plain" and not self.lies_outside and not self._fits(self.length)
+
+    def _fits(self, length: int) -> bool:
+        needed = self.size * self.dtype.itemsize
+        # While it had eight slots in `dim`, ccv also wrote the padding of its 16-byte alignment.
+        return length == needed or (len(self.dim) == 32 and length == needed + -needed % 16)
+
+    def payload(self) -> bytes | memoryview:
+        """The bytes as they would be inline, wherever they lie."""
+        if not self.lies_outside:
+            return self._data()
+        prefix, offset, length = self._pointer()
+        with about(self.database.path):
+            view = self.outside.view(offset, length, f"tensor '{self.key}'")
+        return prefix + view if prefix else view
+
+    def _data(self) -> bytes:
+        statement = "SELECT data FROM tensors WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
+        match self.database.query(statement, self.key, self.type, self.datatype, self.dim):
+            case [(bytes(data),)]:
+                return data
+            case [_]:
+                raise FormatError(f"tensor '{self.key}' has no data. {FETCH_AGAIN}", self.database.path)
+        reason = f"tensor '{self.key}' is no longer as it was when the file was opened. Open the file again"
+        raise FormatError(reason, self.database.path)
+
+    def _pointer(self) -> tuple[bytes, int, int]:
+        """What precedes the outside bytes in an inline payload, and their offset and length."""
+        layout = "<4s4xQQ" if self.codec in PALETTE_CODECS else "<0sQQ"
+        if len(data := self._data()) != struct.calcsize(layout):
+            raise FormatError(f"tensor '{self.key}' has a malformed pointer. {FETCH_AGAIN}", self.database.path)
+        return struct.unpack(layout, data)
+
+    def _decode(self) -> Array:
+        with about(self.database.path):
+            data, needed = decode(str(self.key), self.encoding, self.payload), self.size * self.dtype.itemsize
+            if not self._fits(len(data)):
+                raise FormatError(f"tensor '{self.key}' has {len(data)} bytes, but its shape needs {needed}")
+        return np.require(np.frombuffer(data, self.dtype, self.size), requirements="A").reshape(self.shape)

@@ -1,0 +1,49 @@
+"""The one error that a bad file raises."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from netloupe.engine import GraphError, NetloupeError
+
+FETCH_AGAIN = "The file is cut off or damaged: copy or download it again"
+
+
+class FormatError(NetloupeError):
+    """A file that cannot be read or written. A parser gives the reason, and `about` adds the file on the way up."""
+
+    def __init__(self, reason: str, path: Path | None = None) -> None:
+        super().__init__(reason, path)
+        self.reason, self.path = reason, path
+
+    def __str__(self) -> str:
+        sentence = self.reason if self.reason.endswith((".", "?")) else f"{self.reason}."
+        return f"{self.path}: {sentence}" if self.path else sentence
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Turn whatever is wrong with a file into a `FormatError` that names it."""
+    try:
+        yield
+    except FormatError as error:
+        error.path = error.path or path
+        raise
+    except GraphError as error:
+        raise FormatError(f"{error}. Mend the graph or export it again", path) from error
+    except OSError as error:
+        raise FormatError(error.strerror or str(error), path) from error
+    except sqlite3.Error as error:
+        damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        raise FormatError(f"{error}. {FETCH_AGAIN}" if damaged else f"SQLite reports: {error}", path) from error
+    except UnicodeError as error:
+        raise FormatError("it holds text that is not UTF-8. Save it as UTF-8, or fetch it again", path) from error
+    except RecursionError as error:
+        raise FormatError("it is nested too deeply to be a model", path) from error
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    """The first few of some names, for a message."""
+    text = ", ".join(f"'{name}'" for name in names[:most])
+    return f"{text} and {len(names) - most} more" if len(names) > most else text

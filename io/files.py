@@ -1,0 +1,122 @@
+"""Reading untrusted bytes: nothing that a file claims is believed before it is checked against the file's size."""
+
+import math
+import mmap
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine import Tensor
+from netloupe.engine.arrays import Array, DType, Index, read_only
+from netloupe.io.errors import FETCH_AGAIN, FormatError, about
+
+MAX_RANK = 32
+MAX_ELEMENTS = 1 << 48
+
+
+def head_of(path: Path) -> bytes:
+    """A file's first bytes. What a failed download leaves in place of a file is refused here."""
+    if path.exists() and not path.is_file():
+        raise FormatError("this is not a file. Choose a file inside it" if path.is_dir() else "this is not a file")
+    with path.open("rb") as file:
+        head = file.read(4096)
+    if not head:
+        raise FormatError("the file is empty. Copy or download it again")
+    if head.startswith(b"version https://git-lfs"):
+        raise FormatError("this is a Git LFS pointer, not the file itself. Fetch that with 'git lfs pull'")
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise FormatError("this is a web page, probably from a failed download. Download the file itself")
+    return head
+
+
+def side_file(model: Path, name: str) -> Path:
+    """A file that a model refers to. It must lie in the model's folder, also when links are followed."""
+    if "\0" not in name:
+        path = model.parent / name
+        # Download caches link both files into one store, so the folder that the model really lies in counts too.
+        if any(path.resolve().is_relative_to(folder) for folder in (model.parent.resolve(), model.resolve().parent)):
+            if not path.is_file():
+                raise FormatError(f"its data file '{name}' is missing. Put that beside it")
+            return path
+    raise FormatError(f"it refers to '{name}', which is outside its folder and will not be read")
+
+
+def checked_shape(name: str, sizes: Sequence[int]) -> tuple[int, ...]:
+    if len(sizes) > MAX_RANK or min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) > MAX_ELEMENTS:
+        raise FormatError(f"tensor '{name}' has an impossible shape. {FETCH_AGAIN}")
+    return tuple(sizes)
+
+
+def raw_bytes(array: Array) -> memoryview:
+    """The elements in row-major order, without a copy where they already are."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+class MappedFile:
+    """A file mapped read-only. It stays readable after a save has put another file in its place."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with about(path), path.open("rb") as file:
+            self.size = file.seek(0, 2)
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self.size else None
+
+    def check(self, offset: int, length: int, what: str) -> None:
+        if offset < 0 or length < 0 or offset + length > self.size:
+            raise FormatError(f"{what} lies beyond the end of the file. {FETCH_AGAIN}", self.path)
+
+    def view(self, offset: int, length: int, what: str) -> memoryview:
+        self.check(offset, length, what)
+        if self._map is None:
+            return memoryview(b"")
+        # Touching a page that another program has cut off would kill the process.
+        if self._map.size() < offset + length:
+            raise FormatError("another program has cut the file short since it was opened. Open it again", self.path)
+        return memoryview(self._map)[offset : offset + length]
+
+
+class Cursor:
+    """Reads little-endian fields one after another."""
+
+    def __init__(self, file: MappedFile) -> None:
+        self.file, self.offset = file, 0
+
+    def take(self, length: int, what: str) -> memoryview:
+        view = self.file.view(self.offset, length, what)
+        self.offset += length
+        return view
+
+    def unpack(self, layout: str, what: str) -> tuple[Any, ...]:
+        return struct.unpack(f"<{layout}", self.take(struct.calcsize(f"<{layout}"), what))
+
+    def count(self, layout: str, item_size: int, what: str) -> int:
+        """A count of things that follow, each of which takes at least `item_size` bytes."""
+        (count,) = self.unpack(layout, what)
+        self.file.check(self.offset, count * item_size, what)
+        return int(count)
+
+
+@dataclass(frozen=True, eq=False)
+class MappedTensor(Tensor):
+    """Plain row-major elements somewhere in a file."""
+
+    file: MappedFile
+    offset: int
+
+    @classmethod
+    def at(cls, file: MappedFile, offset: int, name: str, shape: tuple[int, ...], dtype: DType) -> "MappedTensor":
+        tensor = cls(shape, dtype, file, offset)
+        file.check(offset, tensor.stored_bytes, f"tensor '{name}'")
+        return tensor
+
+    def _decode(self) -> Array:
+        return np.frombuffer(self.file.view(self.offset, self.stored_bytes, "a tensor"), self.dtype).reshape(self.shape)
+
+    def read(self, index: Index = ...) -> Array:
+        # Not every format aligns its payloads, and compiled kernels count on alignment.
+        array = super().read(index)
+        return array if array.flags.aligned else read_only(array.copy())

@@ -1,0 +1,32 @@
+"""The formats that Netloupe knows, and how a file is matched to one."""
+
+from pathlib import Path
+
+from netloupe.io.ccv import Checkpoint
+from netloupe.io.errors import FormatError
+from netloupe.io.files import head_of
+from netloupe.io.format import Format
+from netloupe.io.onnx import Onnx
+from netloupe.io.tvm import TvmJson, TvmParams
+
+FORMATS: tuple[Format, ...] = (
+    Checkpoint(),
+    TvmJson(),
+    TvmParams(),
+    Onnx(),  # Last, because protobuf has no signature.
+)
+
+
+def format_of(path: Path) -> Format:
+    head = head_of(path)
+    for format in FORMATS:
+        if format.recognises(head):
+            return format
+    raise FormatError(f"this is not a model that Netloupe can open. It reads: {', '.join(f.title for f in FORMATS)}")
+
+
+def format_named(name: str) -> Format:
+    for format in FORMATS:
+        if format.name == name:
+            return format
+    raise FormatError(f"its graph is in the format '{name}', which this version does not know. Upgrade Netloupe")

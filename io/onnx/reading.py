@@ -1,0 +1,59 @@
+"""Opening an ONNX file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, TensorProto
+
+from netloupe.engine import GraphSource, Tensor
+from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.format import Contents
+from netloupe.io.onnx.document import to_document
+from netloupe.io.onnx.graph import build_graph
+from netloupe.io.onnx.protos import check_text, is_constant, model_nodes, slots, subgraphs
+from netloupe.io.onnx.tensors import TensorReader
+
+MAX_MESSAGE_BYTES = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class Original:
+    model: ModelProto
+    tensors: dict[str, Tensor]
+    source: GraphSource
+
+
+def read(path: Path, format: str) -> Contents:
+    if path.stat().st_size > MAX_MESSAGE_BYTES:
+        raise FormatError("an ONNX file cannot be larger than 2 GB. Export the model with external data")
+    try:
+        model = ModelProto.FromString(path.read_bytes())
+    except DecodeError as error:
+        raise FormatError(f"it starts like an ONNX model, but cannot be parsed. {FETCH_AGAIN}") from error
+    if not model.HasField("graph") or (model.ir_version >= 3 and not model.opset_import):
+        raise FormatError(f"it starts like an ONNX model, but lacks its graph or its opsets. {FETCH_AGAIN}")
+    check_text(model)
+    reader = TensorReader(path)
+    for tensor in _unlisted_tensors(model):
+        reader.embed(tensor)
+    tensors = {name: reader.tensor(name, slot) for name, slot in slots(model.graph).items()}
+    source = GraphSource(format, partial(to_document, model))
+    return Contents(tensors, build_graph(model, source), original=Original(model, tensors, source))
+
+
+def _unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Those that are part of the graph instead of `Model.tensors`. They must not depend on a data file."""
+    sparse = list(model.graph.sparse_initializer)
+    listed = {id(node): node for node in model.graph.node if is_constant(node)}
+    for node in model_nodes(model):
+        for attribute in node.attribute:
+            yield from attribute.tensors if id(node) in listed else (attribute.t, *attribute.tensors)
+            sparse += (attribute.sparse_tensor, *attribute.sparse_tensors)
+        for graph in subgraphs(node).values():
+            yield from graph.initializer
+            sparse += graph.sparse_initializer
+    for tensor in sparse:
+        yield from (tensor.values, tensor.indices)

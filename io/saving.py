@@ -1,0 +1,66 @@
+"""From a `Model` to one or two files, all or nothing."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from netloupe.engine import Control, GraphSource, Model
+from netloupe.io.errors import FormatError, about
+from netloupe.io.format import Format, SaveJob
+from netloupe.io.formats import FORMATS
+from netloupe.io.loading import Origin, SourceFile
+from netloupe.io.staging import Staging
+
+
+def save(
+    model: Model,
+    path: str | PathLike[str],
+    weights: str | PathLike[str] | None = None,
+    control: Control | None = None,
+) -> list[Path]:
+    """Write the model in the format that the suffix names, and give the files that were written.
+
+    `weights` is where the tensors go in a format that keeps them in a file of their own.
+    """
+    path, revision, control = Path(path), model.revision, control or Control()
+    origin = model.origin if isinstance(model.origin, Origin) else None
+    sources = [source for source in (origin.model, origin.weights) if source] if origin else []
+    with about(path), Staging() as staging:
+        graph = model.graph.source if model.graph else None
+        if model.graph and graph is None:
+            raise FormatError("this graph was not read from a file, so there is no format to store it in")
+        format = _format_for(path, graph, sources)
+        job = SaveJob(path, graph, revision.tensors, revision.training, _original(format, sources), staging, control)
+        if weights and not format.weights_suffix:
+            raise FormatError(f"the {format.title} format has no separate weights file. Leave that argument out")
+        if format.weights_suffix and (weights or revision.tensors):
+            second = Path(weights) if weights else _weights_path(path, format.weights_suffix, origin)
+            with about(second):
+                holder = _format_for(second, None, sources)
+                holder.write(replace(job, path=second, graph=None, original=_original(holder, sources)))
+        format.write(job)
+        control.check()
+    model.mark_saved(revision)
+    return staging.destinations
+
+
+def _format_for(path: Path, graph: GraphSource | None, sources: list[SourceFile]) -> Format:
+    suffix = path.suffix.lower()
+    named = [source.format for source in sources if source.path.suffix.lower() == suffix]
+    named += [format for format in FORMATS if suffix in format.suffixes]
+    if named and named[0].holds(graph):
+        return named[0]
+    reason = f"this model cannot be saved as {named[0].title}" if named else f"no format goes by the suffix '{suffix}'"
+    possible = " or ".join(format.suffixes[0] for format in FORMATS if format.holds(graph))
+    raise FormatError(f"{reason}. Save it as {possible}")
+
+
+def _original(format: Format, sources: list[SourceFile]) -> object:
+    return next((source.contents.original for source in sources if source.format is format), None)
+
+
+def _weights_path(path: Path, suffix: str, origin: Origin | None) -> Path:
+    """Saving over the open graph saves over its weights, whatever they are called."""
+    if origin and origin.weights and path.resolve() == origin.model.path.resolve():
+        return origin.weights.path
+    return path.with_suffix(suffix)

@@ -1,0 +1,70 @@
+"""Apache TVM: JSON graphs and their `.params` files."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine import Graph, GraphSource, Tensor
+from netloupe.io.errors import FormatError
+from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.tvm import params
+from netloupe.io.tvm.graph import build_graph
+
+__all__ = ["TvmJson", "TvmParams"]
+
+MAX_JSON_BYTES = 256 << 20
+
+
+class TvmJson(Format):
+    name = "tvm-json"
+    title = "TVM JSON graph"
+    suffixes = (".json",)
+    weights_suffix = ".params"
+
+    def recognises(self, head: bytes) -> bool:
+        return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith("{")
+
+    def read(self, path: Path) -> Contents:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise FormatError(f"a JSON graph may have at most {MAX_JSON_BYTES >> 20} MB")
+        text = path.read_bytes()
+        try:
+            document = json.loads(text)
+        except ValueError as error:
+            raise FormatError(
+                f"this is not valid JSON: {error}. Mend it there, or fetch it again if cut off"
+            ) from error
+        return Contents(graph=GraphSource(self.name, lambda: document), original=text)
+
+    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
+        return build_graph(document, tensors, GraphSource(self.name, lambda: document))
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is not None and graph.format == self.name
+
+    def write(self, job: SaveJob) -> None:
+        assert job.graph is not None
+        text = job.original
+        if not isinstance(text, bytes):
+            # TVM's reader rejects \u escapes.
+            text = json.dumps(job.graph.document(), ensure_ascii=False, indent=2).encode()
+        job.staging.file(job.path).write_bytes(text)
+
+
+class TvmParams(Format):
+    name = "tvm-params"
+    title = "TVM parameters"
+    suffixes = (".params",)
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(params.SIGNATURE)
+
+    def read(self, path: Path) -> Contents:
+        return params.read(path)
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is None
+
+    def write(self, job: SaveJob) -> None:
+        params.write(job)
