@@ -8,6 +8,7 @@ from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeEr
 from netloupe.engine.model.graph import Graph, GraphSource, Node, Primitive, ValueType
 from netloupe.engine.model.model import Model, Revision, TrainingState
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.running.costs import Cost, infer_types, node_costs
 from netloupe.engine.running.run import Record, Run
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.steps import LOSS, Key, Phase, Step
@@ -24,6 +25,7 @@ __all__ = [
     "AdamW",
     "ArrayTensor",
     "Control",
+    "Cost",
     "Diverged",
     "EditError",
     "Graph",
@@ -50,5 +52,7 @@ __all__ = [
     "Tensor",
     "TrainingState",
     "ValueType",
+    "infer_types",
+    "node_costs",
     "statistics",
 ]

@@ -25,7 +25,7 @@ def gradient_outputs(primitive: Primitive) -> Iterable[int]:
         return places if is_float(tensor_dtype_to_np_dtype(primitive.attributes["to"])) else ()
     if registry.find(primitive) and len(places) == 1:
         return places
-    from netloupe.engine.operators.reference import schema_of
+    from netloupe.engine.operators.protos import schema_of
 
     if not (schema := schema_of(primitive)):
         return places

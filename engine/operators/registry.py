@@ -6,8 +6,8 @@
     @elu.gradient("x")
     def _(upstream: Array, x: Array, output: Array, alpha: float) -> Array: ...
 
-A rule asks by name for what it needs: any input or attribute, or `output`. Only that is kept for the backward pass.
-It may return the output's shape; broadcasting is undone for it. An input without a rule has no gradient by nature.
+A rule asks by name for what it needs: any input or attribute, `output`, or `**attributes` for all of those.
+Only that is kept for the backward pass. It may return the output's shape; broadcasting is undone for it. An input without a rule has no gradient by nature.
 
 Three keywords are not attributes. `outputs` is the number of outputs wanted, `epilogue` is what has been fused on,
 and a rule whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
@@ -44,6 +44,15 @@ class Unsupported(Exception):
     """Raised by a forward function or a rule for a rare variant that it leaves to onnx.reference."""
 
 
+class Unknown(Exception):
+    """An operator that nothing can run."""
+
+    def __init__(self, primitive: Primitive, *, inside: bool = False) -> None:
+        name = f"{primitive.domain}.{primitive.op}" if primitive.domain else primitive.op
+        what = "an operator in its subgraph" if inside else f"the operator {name} (opset {primitive.opset})"
+        super().__init__(f"{what} is not one that Netloupe can run")
+
+
 @dataclass(frozen=True)
 class Rule:
     """Gives the gradients of `operands`: one array, or a tuple if there are several or they are variadic."""
@@ -53,7 +62,10 @@ class Rule:
 
     @cached_property
     def parameters(self) -> list[str]:
-        return list(inspect.signature(self.function).parameters)
+        """What it asks for. Those that it has a value for already are not among them."""
+        return [
+            name for name, each in inspect.signature(self.function).parameters.items() if each.default is each.empty
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +93,15 @@ class Operator:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        return {name: each.default for name, each in self.parameters.items() if each.default is not each.empty}
+        given = (
+            each for each in self.parameters.values() if each.default is not each.empty and each.name != "epilogue"
+        )
+        return {each.name: each.default for each in given}
 
     def places(self, name: str, count: int) -> range:
         """Which of `count` inputs a parameter stands for: one, several if it is variadic, or none."""
         parameter = self.parameters.get(name)
-        if parameter is None or parameter.kind is parameter.KEYWORD_ONLY:
+        if parameter is None or parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
             return range(0)
         first = list(self.parameters).index(name)
         return range(first, count if parameter.kind is parameter.VAR_POSITIONAL else min(first + 1, count))
@@ -121,4 +136,6 @@ def find(primitive: Primitive) -> Operator | None:
     if primitive.domain:
         return None
     found = next((each for each in operators().get(primitive.op, ()) if each.since <= primitive.opset), None)
-    return found if found and primitive.attributes.keys() <= found.parameters.keys() else None
+    if found and ("attributes" in found.parameters or primitive.attributes.keys() <= found.parameters.keys()):
+        return found
+    return None

@@ -138,7 +138,8 @@ def _rule_call(
         except registry.Unsupported as reason:
             _refuse(call, f" {reason}")
         gradients = result if isinstance(result, tuple | list) else (result,)
-        return [_unbroadcast(gradient, operands[place]) for place, gradient in zip(targets, gradients, strict=False)]
+        found = zip(targets.items(), gradients, strict=False)
+        return [_unbroadcast(gradient, operands[place]) if key else gradient for (place, key), gradient in found]
 
     return Call(call.name, call.op, function, (output, *inputs, *upstreams), tuple(targets.values()))
 

@@ -14,6 +14,8 @@ from netloupe.engine.kernels.workers import Settings
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.operators.registry import Unknown
+from netloupe.engine.running.forward import cannot_run
 from netloupe.engine.running.steps import Call, Key
 
 UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan")
@@ -62,6 +64,8 @@ class Executor:
             outputs = call.function(*inputs)
         except (NetloupeError, Stopped):
             raise
+        except Unknown as error:
+            raise cannot_run(call.name, call.op, str(error)) from error
         except Exception as error:
             operands = zip(call.inputs, inputs, strict=True)
             given = [f"'{key}' {shape_text(each.shape)}" for key, each in operands if isinstance(each, np.ndarray)]

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, widened
+from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.errors import NodeError
+from netloupe.engine.kernels.frozen import derived, freeze, is_frozen
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.operators import registry
 from netloupe.engine.running.steps import Call, Key, Phase, Step
@@ -36,7 +37,7 @@ def apply(primitive: Primitive, *inputs: Any, **extras: Any) -> Sequence[Array]:
                 raise
     from netloupe.engine.operators import reference
 
-    return reference.apply(primitive, inputs)
+    return reference.apply(primitive, inputs, apply)
 
 
 def with_batch_statistics(graph: Graph, updates: dict[str, Key], primitive: Primitive) -> Primitive:
@@ -51,13 +52,17 @@ def with_batch_statistics(graph: Graph, updates: dict[str, Key], primitive: Prim
     return replace(primitive, outputs=outputs, attributes={**primitive.attributes, "training_mode": 1})
 
 
+def cannot_run(name: str, op: str, problem: str) -> NodeError:
+    return NodeError(name, op, f"{problem.rstrip('.')}. To go on, supply its output from a file.")
+
+
 def _call(node: Node, primitive: Primitive) -> Call:
     inputs = keys((*primitive.inputs, *primitive.captures))
     return Call(node.name, node.op, partial(apply, primitive), inputs, keys(primitive.outputs), primitive)
 
 
 def _refuse(node: Node, *_: Array) -> NoReturn:
-    raise NodeError(node.name, node.op, f"{node.problem}".rstrip(".") + ". To go on, supply its output from a file.")
+    raise cannot_run(node.name, node.op, str(node.problem))
 
 
 def _apply_own(
@@ -65,9 +70,16 @@ def _apply_own(
 ) -> Sequence[Array]:
     if "outputs" in operator.parameters:
         extras = {**extras, "outputs": len(primitive.outputs)}
-    operands = [None if each is None else widened(each) for each in inputs] if operator.computes else inputs
+    operands = [None if each is None else _widened(each) for each in inputs] if operator.computes else inputs
     result = operator.forward(*operands, **primitive.attributes, **extras)
     outputs = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else (result,))]
     if operator.computes and operands[0] is not inputs[0]:
         outputs[0] = outputs[0].astype(inputs[0].dtype)
     return outputs[: len(primitive.outputs)]
+
+
+def _widened(array: Array) -> Array:
+    """A half-precision weight is widened once, so that what is packed from it lasts too."""
+    if array.itemsize >= 4 or not is_float(array.dtype):
+        return array
+    return derived(array, "wide", lambda: freeze(widened(array))) if is_frozen(array) else widened(array)

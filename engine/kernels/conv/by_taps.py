@@ -1,0 +1,54 @@
+"""Convolution in NumPy, one matrix product for each tap: for float64, and where only the definition will do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.control import current_control
+from netloupe.engine.kernels.conv.geometry import Geometry
+
+
+def _margins(g: Geometry) -> list[tuple[int, int]]:
+    axes = zip(g.size, g.out_size, g.kernel, g.stride, g.dilation, g.pad, strict=True)
+    return [(max(p, 0), max((o - 1) * s + (k - 1) * d + 1 - p - n, 0)) for n, o, k, s, d, p in axes]
+
+
+def _windows(g: Geometry, padded: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """Each tap, and the view [N, group, channel, D, H, W] of the padded input that it meets."""
+    grouped = padded.reshape(g.batch, g.groups, g.group_inputs, *padded.shape[2:])
+    for tap in np.ndindex(g.kernel):
+        current_control().check()
+        starts = [k * d + max(-p, 0) for k, d, p in zip(tap, g.dilation, g.pad, strict=True)]
+        window = [slice(at, at + (o - 1) * s + 1, s) for at, o, s in zip(starts, g.out_size, g.stride, strict=True)]
+        yield tap, grouped[..., *window]
+
+
+def _columns(g: Geometry, array: Array) -> Array:
+    return array.reshape(g.batch, g.groups, -1, int(np.prod(g.out_size)))
+
+
+def _matrices(g: Geometry, w: Array, tap: tuple[int, ...]) -> Array:
+    return np.ascontiguousarray(w.reshape(g.groups, g.group_outputs, g.group_inputs, *g.kernel)[..., *tap])
+
+
+def convolve(g: Geometry, x: Array, w: Array) -> Array:
+    y = np.zeros((g.batch, g.outputs, *g.out_size), x.dtype)
+    for tap, window in _windows(g, np.pad(x, [(0, 0), (0, 0), *_margins(g)])):
+        y += (_matrices(g, w, tap) @ _columns(g, window)).reshape(y.shape)
+    return y
+
+
+def transpose(g: Geometry, y: Array, w: Array) -> Array:
+    margins, columns = _margins(g), _columns(g, y)
+    padded = np.zeros((g.batch, g.inputs, *(n + a + b for n, (a, b) in zip(g.size, margins, strict=True))), y.dtype)
+    for tap, window in _windows(g, padded):
+        window += (_matrices(g, w, tap).mT @ columns).reshape(window.shape)
+    return padded[..., *(slice(a, a + n) for n, (a, _) in zip(g.size, margins, strict=True))]
+
+
+def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
+    gradient, columns = np.zeros((g.outputs, g.group_inputs, *g.kernel), x.dtype), _columns(g, upstream)
+    for tap, window in _windows(g, np.pad(x, [(0, 0), (0, 0), *_margins(g)])):
+        gradient[..., *tap] = (columns @ _columns(g, window).mT).sum(0).reshape(g.outputs, -1)
+    return gradient

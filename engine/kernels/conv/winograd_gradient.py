@@ -1,0 +1,110 @@
+"""The weight gradient in Winograd's form: products of transformed inputs and gradients, summed over the tiles."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.kernels import buffers
+from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.partial_sums import Partition, partition, store_sums, total
+from netloupe.engine.kernels.conv.patches import Schemes, Tiling, gather, plane_size, spread
+from netloupe.engine.kernels.conv.tile import Tile, multiply, tile_for
+from netloupe.engine.kernels.conv.volumes import Volume
+from netloupe.engine.kernels.simd import LANES, kernel, pointer, take_jobs
+from netloupe.engine.kernels.workers import share
+
+BLOCK_ROWS = 96
+CHANNELS = 64
+"""A job takes at most so many inputs and outputs."""
+
+
+class _Plan(NamedTuple):
+    tile: Tile
+    tiling: Tiling
+    blocks: Array
+    parts: Partition
+    rows: int
+    pitch: int
+    input_plane: int
+    gradient_plane: int
+    sums_plane: int
+
+
+def weight_gradient(g: Geometry, schemes: Schemes, x: Array, upstream: Array) -> Array:
+    plan = _plan(g, schemes)
+    source, arriving, sums = Volume.of(x), Volume.of(upstream), plan.parts.buffer()
+    stage = max(plan.tiling.stage_size // plan.tiling.points + 1, plan.parts.chunk * plan.tile.width)
+    planes = plan.input_plane, plan.gradient_plane, plan.parts.most_panels * plan.sums_plane, stage
+
+    def work(counter: Array) -> None:
+        rooms = buffers.scratch(*(plan.tiling.points * plane for plane in planes))
+        _accumulate(counter, plan, source, arriving, sums.reshape(-1), *rooms, np.zeros(plan.rows + 1, np.int64))
+
+    share(work, len(plan.parts.jobs))
+    return total(sums)[0, ..., : g.outputs].transpose(2, 1, 0).reshape(g.outputs, g.inputs, *g.kernel)
+
+
+@lru_cache(maxsize=1024)
+def _plan(g: Geometry, schemes: Schemes) -> _Plan:
+    tiling, tile = Tiling.of(g, schemes), tile_for(g.outputs)
+    blocks = tiling.blocks(g.batch, BLOCK_ROWS, 1)
+    deep, wide = int(np.diff(blocks[:, :2]).max()), int(np.diff(blocks[:, 2:]).max())
+    chunk = -(-g.inputs // -(-g.inputs // CHANNELS))
+    pitch, rows = -(-chunk // LANES) * LANES, tile.padded_rows(tiling.depth_taps * chunk)
+    voxels = deep * wide * math.prod(scheme.outputs for scheme in schemes)
+    parts = partition(
+        (1, g.taps, g.inputs, g.outputs), tile, chunk, max(1, CHANNELS // tile.width), len(blocks), voxels
+    )
+    planes = (deep + tiling.depth_taps - 1) * wide * pitch, deep * wide * tile.width, rows * tile.width
+    return _Plan(tile, tiling, blocks, parts, rows, pitch, *map(plane_size, planes))
+
+
+@kernel
+def _accumulate(
+    counter: Array,
+    plan: _Plan,
+    x: Volume,
+    upstream: Volume,
+    partial_sums: Array,
+    input_room: Array,
+    gradient_room: Array,
+    sums_room: Array,
+    stage_room: Array,
+    rows_room: Array,
+) -> None:
+    tile, tiling, parts = plan.tile, plan.tiling, plan.parts
+    sd, sh, sw = tiling.schemes
+    inputs, gradients, stage = pointer(input_room), pointer(gradient_room), pointer(stage_room)
+    rows, only_tap = pointer(rows_room), pointer(rows_room) + plan.rows
+    row_count, run = tiling.depth_taps * parts.chunk, parts.chunk * tile.width
+    for number in take_jobs(counter):
+        job = pointer(parts.jobs) + 7 * number
+        for block_number in range(job[1], job[2]):
+            block = pointer(plan.blocks) + 4 * block_number
+            patches, channels = block[3] - block[2], min(parts.chunk, parts.inputs - job[4])
+            tiles, more = (block[1] - block[0]) * patches, block_number > job[1]
+            spread(tiling, False, x, block, job[4], channels, inputs, plan.pitch, plan.input_plane, stage)
+            for tap in range(tiling.depth_taps):
+                for channel in range(parts.chunk):
+                    rows[tap * parts.chunk + channel] = tap * patches * plan.pitch + channel
+            for panel in range(job[5], job[6]):
+                first = panel * tile.width
+                count = min(tile.width, parts.outputs - first)
+                spread(tiling, True, upstream, block, first, count, gradients, tile.width, plan.gradient_plane, stage)
+                for point in range(tiling.points):
+                    a, b = inputs + point * plan.input_plane, gradients + point * plan.gradient_plane
+                    sums = pointer(sums_room) + ((panel - job[5]) * tiling.points + point) * plan.sums_plane
+                    multiply(tile, a, rows, only_tap, b, sums, row_count, 1, tiles, plan.pitch, more)
+        for panel in range(job[5], job[6]):
+            for depth_tap in range(tiling.depth_taps):
+                sums = pointer(sums_room) + ((panel - job[5]) * tiling.points * plan.sums_plane + depth_tap * run)
+                gather(tiling, True, sums, plan.sums_plane, run, stage, run)
+                for i in range(sd.taps):
+                    for j in range(sh.taps):
+                        for k in range(sw.taps):
+                            tap = ((i + depth_tap) * sh.taps + j) * sw.taps + k
+                            found = stage + ((i * sh.points + j) * sw.points + k) * run
+                            store_sums(parts, pointer(partial_sums), job, panel, tap, found, tile.width)

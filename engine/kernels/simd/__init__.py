@@ -1,0 +1,27 @@
+"""The little language that kernels are written in: Numba, with pointers and SIMD vectors added to it."""
+
+from netloupe.engine.kernels.simd.compiler import inlined, kernel, routine
+from netloupe.engine.kernels.simd.jobs import take_jobs
+from netloupe.engine.kernels.simd.pointers import Pointer, pointer, prefetch
+from netloupe.engine.kernels.simd.target import LANES
+from netloupe.engine.kernels.simd.vectors import Vec, fma, lane, load, load_part, splat, store, store_part, where
+
+__all__ = [
+    "LANES",
+    "Pointer",
+    "Vec",
+    "fma",
+    "inlined",
+    "kernel",
+    "lane",
+    "load",
+    "load_part",
+    "pointer",
+    "prefetch",
+    "routine",
+    "splat",
+    "store",
+    "store_part",
+    "take_jobs",
+    "where",
+]

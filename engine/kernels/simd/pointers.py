@@ -1,0 +1,121 @@
+"""`pointer(array)` points at a flat array's first element. It can be moved (`p + n`) and indexed (`p[n]`).
+
+With NUMBA_BOUNDSCHECK=1 a pointer carries its array's bounds, and an access outside them raises an IndexError.
+"""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.typing import templates
+
+from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
+
+Pointer = Any
+CHECKED = bool(numba.config.BOUNDSCHECK)
+
+
+class PointerType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Pointer({dtype})")
+
+
+class _Model(extending.models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: PointerType) -> None:
+        names = ("at", "first", "end") if CHECKED else ("at",)
+        super().__init__(manager, kind, [(name, types.CPointer(kind.dtype)) for name in names])
+
+
+extending.register_model(PointerType)(_Model)
+FLOATS, INDICES = PointerType(types.float32), PointerType(types.int64)
+
+
+@dataclass(frozen=True)
+class Address:
+    """A pointer while code is being emitted."""
+
+    context: Any
+    builder: Any
+    value: Any
+
+    def __add__(self, offset: Any) -> "Address":
+        moved = self.builder.gep(self.raw, [INDEX(offset) if isinstance(offset, int) else offset])
+        return Address(self.context, self.builder, self.builder.insert_value(self.value, moved, 0))
+
+    @property
+    def raw(self) -> Any:
+        return self.builder.extract_value(self.value, 0)
+
+    def checked(self, count: Any) -> Any:
+        """The machine address, for an access to `count` elements."""
+        if CHECKED:
+            builder, first, end = self.builder, *(self.builder.extract_value(self.value, place) for place in (1, 2))
+            before, after = (
+                builder.icmp_unsigned("<", self.raw, first),
+                builder.icmp_unsigned(">", (self + count).raw, end),
+            )
+            with builder.if_then(builder.or_(before, after), likely=False):
+                self.context.call_conv.return_user_exc(builder, IndexError, ("a kernel left its array",))
+        return self.raw
+
+    def read(self) -> Any:
+        return self.builder.load(self.checked(1))
+
+    def prefetch(self, *, level: int) -> None:
+        """Start bringing the line into the cache of this level. It cannot fault."""
+        word, byte_pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
+        self.builder.call(function, [self.builder.bitcast(self.raw, byte_pointer), word(0), word(4 - level), word(1)])
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    kind = PointerType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(array)(context, builder, args[0])
+        parts = [source.data, source.data, builder.gep(source.data, [source.nitems])]
+        return cgutils.pack_struct(builder, parts if CHECKED else parts[:1])
+
+    return kind(array), emit
+
+
+@intrinsic
+def prefetch(_: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        Address(context, builder, args[0]).prefetch(level=2)
+
+    return types.void(at), emit
+
+
+def define_operator(function: Any, signatures: list[Any], emit: Any) -> None:
+    """Teach Numba a Python operator on our own types."""
+    template = type(f"Simd_{function.__name__}", (templates.ConcreteTemplate,), {"cases": signatures, "key": function})
+    templates.infer_global(function)(template)
+    for signature in signatures:
+        extending.lower_builtin(function, *signature.args)(emit)
+
+
+def _moved(context: Any, builder: Any, args: Any) -> Address:
+    return Address(context, builder, args[0]) + args[1]
+
+
+_KINDS = (FLOATS, INDICES)
+for _add in (operator.add, operator.iadd):
+    define_operator(_add, [kind(kind, types.int64) for kind in _KINDS], lambda c, b, _, args: _moved(c, b, args).value)
+define_operator(
+    operator.getitem,
+    [kind.dtype(kind, types.int64) for kind in _KINDS],
+    lambda c, b, _, args: _moved(c, b, args).read(),
+)
+define_operator(
+    operator.setitem,
+    [types.void(kind, types.int64, kind.dtype) for kind in _KINDS],
+    lambda c, b, _, args: b.store(args[2], _moved(c, b, args).checked(1)),
+)

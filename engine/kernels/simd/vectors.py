@@ -1,0 +1,137 @@
+"""A SIMD register of float32 as a Numba value. It has `+ - *`, and comparisons whose masks `where` takes."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
+from netloupe.engine.kernels.simd.pointers import FLOATS, Address, define_operator
+from netloupe.engine.kernels.simd.target import LANES
+
+Vec = Any
+WORD = ir.IntType(32)
+VECTOR, MASK, WORDS = (ir.VectorType(element, LANES) for element in (ir.FloatType(), ir.IntType(1), WORD))
+ZERO = ir.Constant(VECTOR, None)
+
+
+class _VecType(types.Type):  # type: ignore[misc]
+    pass
+
+
+class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _VecType) -> None:
+        super().__init__(manager, kind, VECTOR if kind is vec else MASK)
+
+
+extending.register_model(_VecType)(_Model)
+vec, mask = _VecType("Vec"), _VecType("Mask")
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def emit_splat(builder: Any, scalar: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(empty, scalar, WORD(0)), empty, ir.Constant(WORDS, None))
+
+
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
+
+
+def _vector_at(address: Address, count: Any) -> Any:
+    return address.builder.bitcast(address.checked(count), VECTOR.as_pointer())
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    numbers = ir.Constant(WORDS, list(range(LANES)))
+    return builder.icmp_signed("<", numbers, emit_splat(builder, builder.trunc(count, WORD)))
+
+
+def emit_load(address: Address, count: Any = None) -> Any:
+    """A whole vector or, if `count` is less than that, so many lanes and then zeros."""
+    builder = address.builder
+    if count is None:
+        return builder.load(_vector_at(address, LANES), align=4)
+    result = cgutils.alloca_once(builder, VECTOR)
+    with builder.if_else(builder.icmp_signed(">=", count, INDEX(LANES)), likely=True) as (whole, part):
+        with whole:
+            builder.store(emit_load(address), result)
+        with part:
+            operands = _vector_at(address, count), WORD(4), _first_lanes(builder, count), ZERO
+            builder.store(_call(builder, f"llvm.masked.load.v{LANES}f32.p0", VECTOR, *operands), result)
+    return builder.load(result)
+
+
+def emit_store(address: Address, value: Any, count: Any = None) -> None:
+    builder = address.builder
+    if count is None:
+        builder.store(value, _vector_at(address, LANES), align=4)
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, INDEX(LANES)), likely=True) as (whole, part):
+        with whole:
+            emit_store(address, value)
+        with part:
+            operands = value, _vector_at(address, count), WORD(4), _first_lanes(builder, count)
+            _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *operands)
+
+
+@intrinsic
+def load(_: Any, at: Any) -> Any:
+    return vec(FLOATS), lambda c, b, _, args: emit_load(Address(c, b, args[0]))
+
+
+@intrinsic
+def load_part(_: Any, at: Any, count: Any) -> Any:
+    return vec(FLOATS, types.int64), lambda c, b, _, args: emit_load(Address(c, b, args[0]), args[1])
+
+
+@intrinsic
+def store(_: Any, at: Any, value: Any) -> Any:
+    return types.void(FLOATS, vec), lambda c, b, _, args: emit_store(Address(c, b, args[0]), args[1])
+
+
+@intrinsic
+def store_part(_: Any, at: Any, value: Any, count: Any) -> Any:
+    return types.void(FLOATS, vec, types.int64), lambda c, b, _, args: emit_store(Address(c, b, args[0]), *args[1:])
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    return vec(types.float32), lambda c, b, _, args: emit_splat(b, args[0])
+
+
+@intrinsic
+def lane(_: Any, vector: Any, place: Any) -> Any:
+    return types.float32(vec, types.int64), lambda c, b, _, args: b.extract_element(*args)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return vec(vec, vec, vec), lambda c, b, _, args: emit_fma(b, *args)
+
+
+@intrinsic
+def where(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    return vec(mask, vec, vec), lambda c, b, _, args: b.select(*args)
+
+
+def _arithmetic(instruction: str) -> Any:
+    return lambda c, b, _, args: getattr(b, instruction)(*args)
+
+
+def _comparison(sign: str) -> Any:
+    return lambda c, b, _, args: (b.fcmp_unordered if sign == "!=" else b.fcmp_ordered)(sign, *args)
+
+
+for _name in ("add", "sub", "mul"):
+    for _spelling in (_name, f"i{_name}"):
+        define_operator(getattr(operator, _spelling), [vec(vec, vec)], _arithmetic(f"f{_name}"))
+for _name, _sign in {"lt": "<", "gt": ">", "eq": "==", "ne": "!="}.items():
+    define_operator(getattr(operator, _name), [mask(vec, vec)], _comparison(_sign))
+define_operator(operator.or_, [mask(mask, mask)], _arithmetic("or_"))

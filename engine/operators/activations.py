@@ -1,0 +1,237 @@
+"""Activations, softmax and dropout. At a kink the gradient is PyTorch's."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.pointwise import erf, finished, leaked
+from netloupe.engine.operators.arithmetic import unary
+from netloupe.engine.operators.elementwise import blockwise
+from netloupe.engine.operators.registry import Unsupported, operator
+from netloupe.engine.operators.shaping import flatten
+
+
+def _times(upstream: Array, slope: Callable[[Array], Any], x: Array) -> Array:
+    return blockwise(lambda upstream, x: upstream * slope(x), upstream, x)
+
+
+def _sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus(x: Array) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _mish_slope(x: Array) -> Any:
+    gate = np.tanh(_softplus(x))
+    return gate + x * (1 - gate * gate) * _sigmoid(x)
+
+
+unary("Sigmoid", _sigmoid, lambda x: _sigmoid(x) * _sigmoid(-x))
+unary("Tanh", np.tanh, lambda x: 1 / np.cosh(x) ** 2)
+unary("Softplus", _softplus, _sigmoid)
+unary("Softsign", lambda x: x / (1 + np.abs(x)), lambda x: 1 / (1 + np.abs(x)) ** 2)
+unary("Mish", lambda x: x * np.tanh(_softplus(x)), _mish_slope)
+unary(
+    "HardSwish",
+    lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    lambda x: np.where(x <= -3, 0, np.where(x >= 3, 1, x / 3 + 0.5)),
+)
+
+
+@operator("Relu")
+def relu(x: Array) -> Array:
+    return finished(x, Epilogue(low=0)) if x.dtype == np.float32 else np.maximum(x, 0)
+
+
+relu.gradient("x")(lambda upstream, output: leaked(upstream, output, 0))
+
+
+@operator("LeakyRelu")
+def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
+    return finished(x, Epilogue(slope=alpha))
+
+
+leaky_relu.gradient("x")(lambda upstream, x, alpha: leaked(upstream, x, alpha))
+
+
+@operator("PRelu", since=7)
+def parametric_relu(x: Array, slope: Array) -> Array:
+    if slope.size == 1 and x.dtype == np.float32:
+        return finished(x, Epilogue(slope=slope.item()))
+    return blockwise(lambda x, slope: np.where(x < 0, x * slope, x), x, slope)
+
+
+@parametric_relu.gradient("x")
+def _(upstream: Array, x: Array, slope: Array) -> Array:
+    if slope.size == 1:
+        return leaked(upstream, x, slope.item())
+    return blockwise(lambda u, x, slope: np.where(x > 0, u, u * slope), upstream, x, slope)
+
+
+parametric_relu.gradient("slope")(lambda upstream, x: _times(upstream, lambda x: np.minimum(x, 0), x))
+
+
+def _bounds(low: Array | float | None, high: Array | float | None) -> tuple[float, float]:
+    return -math.inf if low is None else np.asarray(low).item(), math.inf if high is None else np.asarray(high).item()
+
+
+@operator("Clip")
+def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
+    low, high = _bounds(min, max)
+    if x.dtype == np.float32 and not (math.isnan(low) or math.isnan(high)):
+        return finished(x, Epilogue(low=low, high=high))
+    x = x if min is None else np.maximum(x, low)
+    return x if max is None else np.minimum(x, high)
+
+
+@clip.gradient("x")
+def _(upstream: Array, x: Array, min: Array | float | None, max: Array | float | None) -> Array:
+    low, high = _bounds(min, max)
+    return blockwise(lambda u, x: np.where((x < low) | (x > high) | (low > high), 0, u), upstream, x)
+
+
+@clip.gradient("min", "max")
+def _(upstream: Array, x: Array, min: Array | None, max: Array | None) -> tuple[Array, Array]:
+    low, high = _bounds(min, max)
+    return np.where((x < low) & (low <= high), upstream, 0), np.where((x > high) | (low > high), upstream, 0)
+
+
+@operator("Elu")
+def elu(x: Array, *, alpha: float = 1.0) -> Array:
+    return selu.forward(x, alpha=alpha, gamma=1.0)  # type: ignore[no-any-return]
+
+
+elu.gradient("x")(lambda upstream, x, alpha: _selu_gradient(upstream, x, alpha, 1.0))
+
+
+@operator("Selu")
+def selu(x: Array, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Array:
+    return blockwise(lambda x: gamma * np.where(x > 0, x, alpha * np.expm1(x)), x)
+
+
+@selu.gradient("x")
+def _selu_gradient(upstream: Array, x: Array, alpha: float, gamma: float) -> Array:
+    return _times(upstream, lambda x: gamma * np.where(x > 0, 1, alpha * np.exp(x)), x)
+
+
+@operator("Celu")
+def celu(x: Array, *, alpha: float = 1.0) -> Array:
+    return blockwise(lambda x: np.where(x > 0, x, alpha * np.expm1(x / alpha)), x)
+
+
+celu.gradient("x")(lambda upstream, x, alpha: _times(upstream, lambda x: np.where(x > 0, 1, np.exp(x / alpha)), x))
+
+
+@operator("HardSigmoid")
+def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
+    return blockwise(lambda x: np.clip(alpha * x + beta, 0, 1), x)
+
+
+@hard_sigmoid.gradient("x")
+def _(upstream: Array, output: Array, alpha: float) -> Array:
+    return blockwise(lambda u, y: np.where((y == 0) | (y == 1), 0, alpha * u), upstream, output)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
+    return blockwise(lambda x: np.where(x <= alpha, 0, x), x)
+
+
+thresholded_relu.gradient("x")(lambda upstream, x, alpha: np.where(x <= alpha, 0, upstream))
+
+
+@operator("Swish")
+def swish(x: Array, *, alpha: float = 1.0) -> Array:
+    return blockwise(lambda x: x * _sigmoid(alpha * x), x)
+
+
+@swish.gradient("x")
+def _(upstream: Array, x: Array, alpha: float) -> Array:
+    return _times(upstream, lambda x: _sigmoid(alpha * x) * (1 + alpha * x * _sigmoid(-alpha * x)), x)
+
+
+def _gelu_gate(x: Array, approximate: str) -> Any:
+    if approximate == "tanh":
+        return 0.5 + 0.5 * np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+    return 0.5 + 0.5 * erf(x / math.sqrt(2))
+
+
+@operator("Gelu")
+def gelu(x: Array, *, approximate: str = "none") -> Array:
+    return blockwise(lambda x: x * _gelu_gate(x, approximate), x)
+
+
+@gelu.gradient("x")
+def _(upstream: Array, x: Array, approximate: str) -> Array:
+    def slope(x: Array) -> Any:
+        gate = _gelu_gate(x, approximate)
+        if approximate == "tanh":
+            return gate + x * 2 * gate * (1 - gate) * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
+        return gate + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+    return _times(upstream, slope, x)
+
+
+def _softmax(x: Array, axis: int) -> Any:
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def _log_softmax(x: Array, axis: int) -> Any:
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def _hardmax(x: Array, axis: int) -> Array:
+    y = np.zeros_like(x)
+    if x.size:
+        np.put_along_axis(y, x.argmax(axis, keepdims=True), 1, axis)
+    return y
+
+
+def _along_an_axis(name: str, function: Callable[..., Any], gradient: Callable[..., Any]) -> None:
+    """Before opset 13, these took `axis` and all the axes after it as one."""
+    operator(name, since=13)(lambda x, *, axis=-1: function(x, axis)).gradient("x")(gradient)
+    operator(name)(lambda x, *, axis=1: function(flatten(x, axis=axis), 1).reshape(x.shape)).gradient("x")(
+        lambda upstream, output, axis: gradient(flatten(upstream, axis=axis), flatten(output, axis=axis), 1).reshape(
+            output.shape
+        )
+    )
+
+
+_along_an_axis(
+    "Softmax",
+    _softmax,
+    lambda upstream, output, axis: output * (upstream - (upstream * output).sum(axis, keepdims=True)),
+)
+_along_an_axis(
+    "LogSoftmax",
+    _log_softmax,
+    lambda upstream, output, axis: upstream - np.exp(output) * upstream.sum(axis, keepdims=True),
+)
+_along_an_axis("Hardmax", _hardmax, lambda upstream, output, axis: np.zeros_like(upstream))
+
+
+@operator("Dropout", computes=False)
+def dropout(
+    x: Array, ratio: Array | float | None = None, training_mode: Array | None = None, *, seed: int = 0, outputs: int
+) -> tuple[Array, ...]:
+    _at_inference(ratio, training_mode)
+    return (x, np.ones(x.shape, bool)) if outputs > 1 else (x,)
+
+
+@dropout.gradient("x")
+def _(upstream: Array, ratio: Array | float | None, training_mode: Array | None) -> Array:
+    _at_inference(ratio, training_mode)
+    return upstream
+
+
+def _at_inference(ratio: Array | float | None, training_mode: Array | None) -> None:
+    if training_mode is not None and training_mode and (ratio is None or ratio != 0):
+        raise Unsupported("in training mode")

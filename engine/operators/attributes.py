@@ -1,0 +1,19 @@
+"""Small readings of attributes, many of which became inputs in some opset and may come as either."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from netloupe.engine.arrays import Array
+
+Ints = Sequence[int] | Array
+
+
+def ints(values: Ints | None) -> tuple[int, ...]:
+    return () if values is None else tuple(np.ravel(values).astype(np.int64).tolist())
+
+
+def axes_of(axes: Ints | None, rank: int) -> tuple[int, ...]:
+    """Counted from the front. None and an empty list mean all of them."""
+    return normalize_axis_tuple(ints(axes) or tuple(range(rank)), rank)

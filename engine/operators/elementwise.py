@@ -1,0 +1,47 @@
+"""NumPy expressions run on the pool, in blocks that stay in the cache, with the operands' layout kept."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, memory_order
+from netloupe.engine.kernels import buffers, layout
+from netloupe.engine.kernels.channels import channel_sums
+from netloupe.engine.kernels.workers import for_each
+
+
+def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
+    """`function(*operands)` for an elementwise function, with broadcasting."""
+    shape = np.broadcast_shapes(*(each.shape for each in operands))
+    if math.prod(shape) <= 2 * layout.JOB_ELEMENTS:
+        return np.asarray(function(*operands))
+    whole = [each for each in operands if each.shape == shape and 0 not in each.strides]
+    order = memory_order(whole[0]) if whole else list(range(len(shape)))
+    spread = [np.broadcast_to(each, shape).transpose(order) for each in operands]
+    corner = (slice(1),) * len(shape)
+    result = buffers.empty(shape, function(*(each[corner] for each in spread)).dtype, order)
+    target = result.transpose(order)
+    parts = layout.slices(target.shape)
+
+    def compute(job: int) -> None:
+        blocks = [each[parts[job]] for each in spread]
+        if isinstance(function, np.ufunc):
+            function(*blocks, out=target[parts[job]])
+        else:
+            target[parts[job]] = function(*blocks)
+
+    for_each(compute, len(parts))
+    return result
+
+
+def sum_to(array: Array, shape: tuple[int, ...]) -> Array:
+    """Undo broadcasting: sum over the axes that `shape` lacks or has only one of."""
+    padded = (1,) * (array.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
+    if array.ndim > 2 and set(padded[2:]) == {1} and array.strides[1] == array.itemsize:
+        total = channel_sums(array).sum(tuple(axis for axis in axes if axis < 2))
+    else:
+        total = array.sum(axes, np.float64)
+    return np.asarray(total, array.dtype).reshape(shape)

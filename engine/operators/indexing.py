@@ -1,0 +1,176 @@
+"""Operators that pick cells out of an array, or put them into one."""
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from netloupe.engine.arrays import Array, Index, memory_order
+from netloupe.engine.kernels import buffers
+from netloupe.engine.operators.attributes import Ints, axes_of, ints
+from netloupe.engine.operators.registry import Unsupported, operator
+
+
+def _scattered(upstream: Array, x: Array, index: Index) -> Array:
+    """The gradient of `x[index]`."""
+    gradient = np.zeros(x.shape, upstream.dtype)
+    np.add.at(gradient, index, upstream)
+    return gradient
+
+
+def _slices(x: Array, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | None) -> tuple[slice, ...]:
+    index, count = [slice(None)] * x.ndim, len(ints(starts))
+    for axis, start, end, step in zip(
+        ints(axes) or range(count), ints(starts), ints(ends), ints(steps) or [1] * count, strict=True
+    ):
+        # Going backwards, ONNX clamps a start before the first cell to that cell; Python would give nothing.
+        index[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return tuple(index)
+
+
+@operator("Slice", computes=False)
+def slice_of(x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Array:
+    return x[_slices(x, starts, ends, axes, steps)]
+
+
+@slice_of.gradient("x")
+def _(upstream: Array, x: Array, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | None) -> Array:
+    gradient = np.zeros_like(x, upstream.dtype)
+    gradient[_slices(x, starts, ends, axes, steps)] = upstream
+    return gradient
+
+
+def _margins(x: Array, pads: Ints, axes: Ints | None) -> tuple[tuple[slice, ...], list[tuple[int, int]]]:
+    """What negative pads leave of `x`, and how much is then added on each side."""
+    chosen, amounts, margins = axes_of(axes, x.ndim), ints(pads), [(0, 0)] * x.ndim
+    if len(amounts) != 2 * len(chosen):
+        raise ValueError(f"it needs {2 * len(chosen)} pads, but has {len(amounts)}")
+    for place, axis in enumerate(chosen):
+        margins[axis] = amounts[place], amounts[len(chosen) + place]
+    kept = tuple(slice(max(-a, 0), size - max(-b, 0)) for size, (a, b) in zip(x.shape, margins, strict=True))
+    return kept, [(max(a, 0), max(b, 0)) for a, b in margins]
+
+
+def _middle(padded: Array, margins: list[tuple[int, int]]) -> Array:
+    return padded[..., *(slice(a, size - b) for size, (a, b) in zip(padded.shape, margins, strict=True))]
+
+
+@operator("Pad", since=2, computes=False)
+def pad(
+    x: Array, pads: Ints, value: Array | float | None = None, axes: Ints | None = None, *, mode: str = "constant"
+) -> Array:
+    kept, margins = _margins(x, pads, axes)
+    x, order = x[kept], memory_order(x)
+    if mode != "constant":
+        padded = np.pad(x.transpose(order), [margins[axis] for axis in order], mode)  # type: ignore[call-overload]
+        return np.asarray(padded).transpose(np.argsort(order))
+    result = buffers.empty([size + a + b for size, (a, b) in zip(x.shape, margins, strict=True)], x.dtype, order)
+    result[...] = np.ravel(value)[0] if value is not None and np.size(value) else "" if x.dtype.kind == "O" else 0
+    _middle(result, margins)[...] = x
+    return result
+
+
+@pad.gradient("x")
+def _(upstream: Array, x: Array, pads: Ints, axes: Ints | None, mode: str) -> Array:
+    kept, margins = _margins(x, pads, axes)
+    gradient = np.zeros_like(x, upstream.dtype)
+    for axis, (before, after) in enumerate(margins):
+        if before or after:
+            size, along = gradient[kept].shape[axis], np.moveaxis(upstream, axis, 0)
+            folded = np.array(along[before : before + size])
+            if mode != "constant":
+                sources = np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
+                for place in (*range(before), *range(before + size, len(along))):
+                    folded[sources[place]] += along[place]
+            upstream = np.moveaxis(folded, 0, axis)
+    gradient[kept] = upstream
+    return gradient
+
+
+@pad.gradient("value")
+def _(upstream: Array, x: Array, pads: Ints, axes: Ints | None, mode: str) -> Array:
+    border = np.array(upstream) if mode == "constant" else np.zeros_like(upstream)
+    _middle(border, _margins(x, pads, axes)[1])[...] = 0
+    return border
+
+
+@operator("Gather", computes=False)
+def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    return np.asarray(x.take(indices, axis), x.dtype)
+
+
+@gather.gradient("x")
+def _(upstream: Array, x: Array, indices: Array, axis: int) -> Array:
+    return _scattered(upstream, x, (*[slice(None)] * normalize_axis_index(axis, x.ndim), indices))
+
+
+def _along(indices: Array, axis: int) -> Index:
+    index = list(np.indices(indices.shape, sparse=True))
+    index[axis] = indices
+    return tuple(index)
+
+
+@operator("GatherElements", computes=False)
+def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    return np.asarray(x[_along(indices, axis)])
+
+
+gather_elements.gradient("x")(lambda upstream, x, indices, axis: _scattered(upstream, x, _along(indices, axis)))
+
+
+def _coordinates(indices: Array, batch_dims: int = 0) -> Index:
+    return (*np.indices(indices.shape[:-1], sparse=True)[:batch_dims], *np.moveaxis(indices, -1, 0))
+
+
+@operator("GatherND", computes=False)
+def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
+    return np.asarray(x[_coordinates(indices, batch_dims)], x.dtype)
+
+
+@gather_nd.gradient("x")
+def _(upstream: Array, x: Array, indices: Array, batch_dims: int) -> Array:
+    return _scattered(upstream, x, _coordinates(indices, batch_dims))
+
+
+REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+def _scatter(x: Array, index: Index, updates: Array, reduction: str) -> Array:
+    result = np.array(x)
+    if reduction == "none":
+        result[index] = updates
+    else:
+        REDUCTIONS[reduction].at(result, index, updates)  # type: ignore[attr-defined]
+    return result
+
+
+def _scatter_gradients(upstream: Array, index: Index, reduction: str) -> tuple[Array, Array]:
+    if reduction not in ("none", "add"):
+        raise Unsupported(f"with the reduction '{reduction}'")
+    return upstream if reduction == "add" else _scatter(upstream, index, np.zeros(()), "none"), upstream[index]
+
+
+@operator("ScatterND", computes=False)
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
+    return _scatter(x, _coordinates(indices), updates, reduction)
+
+
+@scatter_nd.gradient("x", "updates")
+def _(upstream: Array, indices: Array, reduction: str) -> tuple[Array, Array]:
+    return _scatter_gradients(upstream, _coordinates(indices), reduction)
+
+
+def _scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none") -> Array:
+    return _scatter(x, _along(indices, axis), updates, reduction)
+
+
+for _name in ("ScatterElements", "Scatter"):
+    operator(_name, computes=False)(_scatter_elements).gradient("x", "updates")(
+        lambda upstream, indices, axis, reduction: _scatter_gradients(upstream, _along(indices, axis), reduction)
+    )
+
+
+@operator("Trilu", computes=False)
+def triangle(x: Array, k: Array | None = None, *, upper: int = 1) -> Array:
+    return (np.triu if upper else np.tril)(x, 0 if k is None else k.item())
+
+
+triangle.gradient("x")(lambda upstream, k, upper: triangle(upstream, k, upper=upper))

@@ -1,0 +1,207 @@
+"""Normalisations. Instance, group and batch differ only in which channels and samples pool their statistics."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.kernels.channels import channel_affine, channel_moments, channel_products
+from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
+from netloupe.engine.operators.registry import Unsupported, operator
+
+Pool = Callable[[Array], Array]
+"""Averages an N×C table over whatever shares its statistics."""
+
+
+def _alone(table: Array) -> Array:
+    return table
+
+
+def _over_the_batch(table: Array) -> Array:
+    return np.asarray(table.mean(0, keepdims=True))
+
+
+def _within_groups(groups: int, table: Array) -> Array:
+    if groups < 1 or table.shape[1] % groups:
+        raise ValueError(f"{table.shape[1]} channels cannot be split into {groups} groups")
+    return np.repeat(table.reshape(len(table), groups, -1).mean(2), table.shape[1] // groups, 1)
+
+
+def _check(x: Array, epilogue: Epilogue, *vectors: Array) -> None:
+    for vector in vectors:
+        if x.ndim < 2 or vector.shape != x.shape[1:2]:
+            raise ValueError(f"it needs one value for each channel, but has {shape_text(vector.shape)}")
+    if not epilogue.fits(x.shape):
+        raise Unsupported
+
+
+def _moments(x: Array, pool: Pool) -> tuple[Array, Array]:
+    means, variances = channel_moments(x)
+    mean = pool(means)
+    return mean, pool(variances + (means - mean) ** 2)
+
+
+def _normalize(x: Array, scale: Array, bias: Array, epsilon: float, pool: Pool, epilogue: Epilogue) -> Array:
+    _check(x, epilogue, scale, bias)
+    mean, variance = _moments(x, pool)
+    return channel_affine(x, mean, scale / np.sqrt(variance + epsilon), bias, epilogue)
+
+
+def _gradients(upstream: Array, x: Array, scale: Array, epsilon: float, pool: Pool) -> tuple[Array, Array, Array]:
+    mean, variance = _moments(x, pool)
+    inverse, voxels = 1 / np.sqrt(variance + epsilon), math.prod(x.shape[2:])
+    sums, products = channel_products(upstream, x, mean)
+    slope, shift = -(inverse**3) * pool(scale * products) / voxels, -inverse * pool(scale * sums) / voxels
+    gradient = channel_affine(x, mean, slope, shift, Epilogue(upstream), scale * inverse)
+    return gradient, (products * inverse).sum(0), sums.sum(0)
+
+
+@operator("InstanceNormalization")
+def instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5, epilogue: Epilogue = NOTHING) -> Array:
+    return _normalize(x, scale, bias, epsilon, _alone, epilogue)
+
+
+instance_norm.gradient("x", "scale", "bias")(partial(_gradients, pool=_alone))
+
+
+@operator("GroupNormalization")
+def group_norm(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    epilogue: Epilogue = NOTHING,
+) -> Array:
+    scale, bias = (_for_each_channel(each, x, num_groups) for each in (scale, bias))
+    return _normalize(x, scale, bias, epsilon, partial(_within_groups, num_groups), epilogue)
+
+
+@group_norm.gradient("x", "scale", "bias")
+def _(upstream: Array, x: Array, scale: Array, num_groups: int, epsilon: float) -> tuple[Array, ...]:
+    pool = partial(_within_groups, num_groups)
+    gradient, *vectors = _gradients(upstream, x, _for_each_channel(scale, x, num_groups), epsilon, pool)
+    return gradient, *(each.reshape(len(scale), -1).sum(1) for each in vectors)
+
+
+def _for_each_channel(vector: Array, x: Array, groups: int) -> Array:
+    """Opset 18 has one value for each group."""
+    return np.repeat(vector, x.shape[1] // groups) if vector.shape == (groups,) else vector
+
+
+@operator("BatchNormalization", since=7)
+def batch_norm(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    mean: Array,
+    variance: Array,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+    outputs: int,
+    epilogue: Epilogue = NOTHING,
+) -> Array | tuple[Array, ...]:
+    if outputs > 1 and not training_mode:
+        raise Unsupported
+    if not spatial and scale.ndim > 1:
+        if epilogue is not NOTHING:
+            raise Unsupported
+        return np.asarray((x - mean) / np.sqrt(variance + epsilon) * scale + bias)
+    _check(x, epilogue, scale, bias, mean, variance)
+    if not training_mode:
+        return channel_affine(x, mean, scale / np.sqrt(variance + epsilon), bias, epilogue)
+    found = _moments(x, _over_the_batch)
+    y = channel_affine(x, found[0], scale / np.sqrt(found[1] + epsilon), bias, epilogue)
+    pairs = zip((mean, variance), found, strict=True)
+    return y, *((old * momentum + new[0] * (1 - momentum)).astype(old.dtype) for old, new in pairs)
+
+
+@batch_norm.gradient("x", "scale", "bias", "mean", "variance")
+def _(
+    upstream: Array, x: Array, scale: Array, mean: Array, variance: Array, epsilon: float, training_mode: int
+) -> tuple[Array, ...]:
+    if scale.ndim > 1:
+        raise Unsupported("with spatial=0")
+    if training_mode:
+        return *_gradients(upstream, x, scale, epsilon, _over_the_batch), np.zeros_like(mean), np.zeros_like(variance)
+    inverse = 1 / np.sqrt(variance + epsilon)
+    sums, products = (each.sum(0) for each in channel_products(upstream, x, mean))
+    gradient = channel_affine(upstream, 0, scale * inverse, 0)
+    return gradient, products * inverse, sums, -scale * inverse * sums, -0.5 * scale * inverse**3 * products
+
+
+def _standardized(x: Array, axis: int, epsilon: float, *, centred: bool) -> tuple[Array, Array, Array, tuple[int, ...]]:
+    """The normalised values, the mean, the inverse deviation, and the axes that those were taken over."""
+    axes = tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
+    mean = x.mean(axes, keepdims=True) if centred else np.zeros((), x.dtype)
+    x = x - mean if centred else x
+    inverse = 1 / np.sqrt((x * x).mean(axes, keepdims=True) + epsilon)
+    return x * inverse, mean, inverse, axes
+
+
+@operator("LayerNormalization")
+def layer_norm(
+    x: Array, scale: Array, bias: Array | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> tuple[Array, ...]:
+    y, mean, inverse, _ = _standardized(x, axis, epsilon, centred=True)
+    return y * scale if bias is None else y * scale + bias, mean.astype(np.float32), inverse.astype(np.float32)
+
+
+@operator("RMSNormalization")
+def rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Array:
+    return np.asarray(_standardized(x, axis, epsilon, centred=False)[0] * scale)
+
+
+def _trailing_gradients(
+    upstream: Array, x: Array, scale: Array, axis: int, epsilon: float, *, centred: bool
+) -> tuple[Array, Array]:
+    y, _, inverse, axes = _standardized(x, axis, epsilon, centred=centred)
+    scaled = upstream * scale
+    gradient = scaled - y * (scaled * y).mean(axes, keepdims=True)
+    return inverse * (gradient - scaled.mean(axes, keepdims=True) if centred else gradient), upstream * y
+
+
+layer_norm.gradient("x", "scale")(partial(_trailing_gradients, centred=True))
+layer_norm.gradient("bias")(lambda upstream: upstream)
+rms_norm.gradient("x", "scale")(partial(_trailing_gradients, centred=False))
+
+
+def _lengths(x: Array, axis: int, p: int) -> Array:
+    lengths = np.linalg.vector_norm(x, axis=axis, ord=p, keepdims=True)
+    return np.where(lengths == 0, np.inf, lengths)
+
+
+@operator("LpNormalization")
+def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
+    return np.asarray(x / _lengths(x, axis, p))
+
+
+@lp_norm.gradient("x")
+def _(upstream: Array, x: Array, output: Array, axis: int, p: int) -> Array:
+    along = (upstream * output).sum(axis, keepdims=True)
+    return np.asarray((upstream - along * (output if p == 2 else np.sign(x))) / _lengths(x, axis, p))
+
+
+def _over_channels(x: Array, before: int, after: int) -> Array:
+    padded = np.pad(x, [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+    return np.asarray(sum(padded[:, start : start + x.shape[1]] for start in range(before + after + 1)))
+
+
+@operator("LRN")
+def local_response_norm(x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Array:
+    return np.asarray(x * (bias + alpha / size * _over_channels(x * x, (size - 1) // 2, size // 2)) ** -beta)
+
+
+@local_response_norm.gradient("x")
+def _(upstream: Array, x: Array, output: Array, size: int, alpha: float, beta: float, bias: float) -> Array:
+    base = bias + alpha / size * _over_channels(x * x, (size - 1) // 2, size // 2)
+    shared = _over_channels(upstream * output / base, size // 2, (size - 1) // 2)
+    return np.asarray(upstream * base**-beta - 2 * alpha * beta / size * x * shared)

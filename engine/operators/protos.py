@@ -1,0 +1,59 @@
+"""Primitives as ONNX messages, for the parts of the onnx package that the engine leans on."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from netloupe.engine.model.graph import OPSET, Primitive, ValueType
+
+
+def schema_of(primitive: Primitive) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(primitive.op, primitive.opset, primitive.domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def node_proto(primitive: Primitive) -> onnx.NodeProto:
+    node = helper.make_node(primitive.op, primitive.inputs, primitive.outputs, domain=primitive.domain)
+    declared = schema.attributes if (schema := schema_of(primitive)) else {}
+    for name, value in primitive.attributes.items():
+        # Only the schema knows the type of an empty list, or that a 1 is meant as a float.
+        kind: Any = int(declared[name].type) if name in declared else None
+        value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        node.attribute.append(
+            helper.make_attribute(name, float(value) if kind == onnx.AttributeProto.FLOAT else value, attr_type=kind)
+        )
+    return node
+
+
+def attribute_value(attribute: onnx.AttributeProto) -> Any:
+    """As a `Primitive` holds it."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, onnx.TensorProto):
+            return numpy_helper.to_array(value)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    value = helper.get_attribute_value(attribute)
+    return tuple(map(plain, value)) if isinstance(value, list) else plain(value)
+
+
+def opset_imports(primitive: Primitive) -> list[onnx.OperatorSetIdProto]:
+    versions = {"": OPSET, "ai.onnx.ml": 3} | {primitive.domain: primitive.opset}
+    return [helper.make_opsetid(domain, version) for domain, version in versions.items()]
+
+
+def type_proto(kind: ValueType) -> onnx.TypeProto:
+    if kind.dtype is None:
+        return onnx.TypeProto()
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
+
+
+def value_type(proto: onnx.TypeProto) -> ValueType:
+    tensor = proto.tensor_type
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    sizes = (size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim)
+    return ValueType(dtype, tuple(sizes) if tensor.HasField("shape") else None)

@@ -1,0 +1,99 @@
+"""The long tail: operators that are rare or never hot go to onnx.reference, one node at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+from netloupe.engine.control import current_control
+from netloupe.engine.errors import Stopped
+from netloupe.engine.kernels.workers import note_method
+from netloupe.engine.model.graph import Primitive, ValueType
+from netloupe.engine.operators import registry
+from netloupe.engine.operators.protos import attribute_value, node_proto, opset_imports, schema_of, type_proto
+
+Apply = Callable[..., Sequence[Any]]
+
+_evaluators: WeakKeyDictionary[Primitive, dict[tuple[ValueType, ...], ReferenceEvaluator]] = WeakKeyDictionary()
+
+
+def apply(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list[Any]:
+    """`apply_own` runs the nodes of subgraphs for which we have an operator."""
+    note_method("onnx.reference")
+    if schema_of(primitive) is None:
+        raise registry.Unknown(primitive)
+    feeds = {name: each for name, each in zip((*primitive.inputs, *primitive.captures), inputs, strict=True) if name}
+    # Some of its operators write to their inputs.
+    feeds = {name: np.array(each, order="C") if isinstance(each, np.ndarray) else each for name, each in feeds.items()}
+    types = tuple(
+        ValueType(each.dtype, each.shape) if isinstance(each, np.ndarray) else ValueType() for each in feeds.values()
+    )
+    known = _evaluators.setdefault(primitive, {})
+    if types not in known:
+        known.clear()
+        known[types] = _evaluator(primitive, dict(zip(feeds, types, strict=True)), apply_own)
+    try:
+        results = iter(known[types].run(None, feeds))
+    except Exception as error:
+        current_control().check()
+        raise _first_cause(error) from None
+    outputs = [next(results) if name else None for name in primitive.outputs]
+    return [np.asarray(each) if isinstance(each, np.generic) else each for each in outputs]
+
+
+def _evaluator(primitive: Primitive, types: dict[str, ValueType], apply_own: Apply) -> ReferenceEvaluator:
+    graph = helper.make_graph(
+        [node_proto(_in_todays_words(primitive))],
+        primitive.op,
+        [helper.make_value_info(name, type_proto(kind)) for name, kind in types.items()],
+        [helper.make_empty_tensor_value_info(name) for name in primitive.outputs if name],
+    )
+    nested = any(isinstance(value, onnx.GraphProto) for value in primitive.attributes.values())
+    own = [_adapter(op, primitive.opset, apply_own) for op in (*registry.operators(), *RENAMED)] if nested else None
+    try:
+        return ReferenceEvaluator(helper.make_model(graph, opset_imports=opset_imports(primitive)), new_ops=own)
+    except NotImplementedError as error:
+        raise registry.Unknown(primitive, inside=nested) from error
+
+
+RENAMED = ("GridSample", "RoiAlign")
+
+
+def _in_todays_words(primitive: Primitive) -> Primitive:
+    """onnx.reference reads these by their newest definitions, whatever the opset."""
+    attributes = dict(primitive.attributes)
+    if primitive.op == "GridSample" and primitive.opset < 20:
+        attributes["mode"] = attributes.get("mode", "bilinear").removeprefix("bi")
+    if primitive.op == "RoiAlign" and primitive.opset < 16:
+        return replace(
+            primitive, attributes=attributes | {"coordinate_transformation_mode": "output_half_pixel"}, opset=16
+        )
+    return replace(primitive, attributes=attributes)
+
+
+def _adapter(op: str, opset: int, apply_own: Apply) -> type[OpRun]:
+    """Inside a loop or a branch too, an operator keeps its opset's meaning, its speed, and a prompt Stop."""
+
+    def initialize(self: Any, node: onnx.NodeProto, parameters: dict[str, Any], schema: Any = None) -> None:
+        self.onnx_node, self.run_params, self.has_linked_attribute, self.has_subgraph = node, parameters, False, False
+        attributes = {each.name: attribute_value(each) for each in node.attribute}
+        self.primitive = Primitive(op, tuple(node.input), tuple(node.output), attributes, opset)
+
+    def run(self: Any, *inputs: Any, **_: Any) -> tuple[Any, ...]:
+        current_control().check()
+        return tuple(apply_own(self.primitive, *inputs))
+
+    return type(op, (OpRun,), {"op_domain": "", "__init__": initialize, "run": run, "_run": run})
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """It wraps a plain complaint in a dump of types and attributes."""
+    while error.__cause__ and not isinstance(error, Stopped | registry.Unknown):
+        error = error.__cause__
+    return error

@@ -1,0 +1,137 @@
+"""Resize and its forerunner Upsample, one axis at a time. The gradient applies the same taps transposed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.kernels.resampling import Taps, resample
+from netloupe.engine.operators.attributes import axes_of, ints
+from netloupe.engine.operators.registry import Unsupported, operator
+
+ROUNDINGS = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+}
+
+
+@dataclass(frozen=True)
+class _Sampling:
+    mode: str = "nearest"
+    coordinate_transformation_mode: str = "half_pixel"
+    nearest_mode: str = "round_prefer_floor"
+    cubic_coeff_a: float = -0.75
+    exclude_outside: int = 0
+    antialias: int = 0
+    extrapolation_value: float = 0.0
+    axes: tuple[int, ...] | None = None
+    keep_aspect_ratio_policy: str = "stretch"
+
+    def taps(self, x: Array, scales: Sequence[float] | Array | None, sizes: Array | None) -> list[tuple[int, Taps]]:
+        """For the axes that change, the last first: enlarging is cheaper that way."""
+        axes = axes_of(self.axes, x.ndim)
+        lengths, scale_each = [x.shape[axis] for axis in axes], list[float | None]()
+        if sizes is not None and sizes.size:
+            wanted, scale_each = list(ints(sizes)), [None] * sizes.size
+            if self.keep_aspect_ratio_policy != "stretch":
+                pick = min if self.keep_aspect_ratio_policy == "not_larger" else max
+                scale = pick(size / length for size, length in zip(wanted, lengths, strict=True))
+                wanted, scale_each = [int(scale * length + 0.5) for length in lengths], [scale] * len(axes)
+        elif scales is not None and len(scales):
+            scale_each = list(map(float, scales))
+            # In float32, as the runtimes do it: 10 × 0.7 must give 7.
+            wanted = [
+                int(np.float32(scale) * np.float32(length)) for scale, length in zip(scales, lengths, strict=False)
+            ]
+        if len(scale_each) != len(axes):
+            raise ValueError(f"it needs a scale or a size for each of {len(axes)} axes, but has {len(scale_each)}")
+        changes = sorted(zip(axes, lengths, wanted, scale_each, strict=True), reverse=True)
+        if self.coordinate_transformation_mode == "tf_crop_and_resize":
+            raise Unsupported("with tf_crop_and_resize")
+        return [
+            (axis, self._along(n, size, scale))
+            for axis, n, size, scale in changes
+            if size != n or scale not in (None, 1)
+        ]
+
+    def _coordinates(self, length: int, size: int, scale: float | None) -> Array:
+        def unscaled(at: Array) -> Array:
+            # Multiplying first keeps a coordinate that is a whole number whole.
+            return at * length / size if scale is None else np.float32(at / scale).astype(np.float64)  # type: ignore[return-value]
+
+        at, exact_size = np.arange(size, dtype=np.float64), size if scale is None else scale * length
+        match self.coordinate_transformation_mode:
+            case "asymmetric":
+                return unscaled(at)
+            case "align_corners":
+                return at * (length - 1) / (exact_size - 1) if size > 1 else at
+            case "pytorch_half_pixel" if size == 1:
+                return at
+            case "half_pixel" | "pytorch_half_pixel":
+                return unscaled(at + 0.5) - 0.5
+            case "half_pixel_symmetric":
+                return length / 2 * (1 - size / exact_size) + unscaled(at + 0.5) - 0.5
+            case "tf_half_pixel_for_nn":
+                return unscaled(at + 0.5)
+        raise ValueError(f"coordinate_transformation_mode cannot be '{self.coordinate_transformation_mode}'")
+
+    def _along(self, length: int, size: int, scale: float | None) -> Taps:
+        at = self._coordinates(length, size, scale)[:, None]
+        if self.mode == "nearest":
+            rounding = self.nearest_mode or ("floor" if size >= length else "ceil")
+            return Taps.of(np.clip(ROUNDINGS[rounding](at), 0, length - 1), np.ones_like(at), length)  # type: ignore[operator]
+        if self.mode not in ("linear", "bilinear", "cubic"):
+            raise ValueError(f"mode cannot be '{self.mode}'")
+        squeeze = min(scale or size / length, 1) if self.antialias else 1
+        radius = math.ceil((2 if self.mode == "cubic" else 1) / squeeze)
+        cells = np.floor(at) + np.arange(1 - radius, radius + 1)
+        far, a = np.abs(cells - at) * squeeze, self.cubic_coeff_a
+        if self.mode == "cubic":
+            near, outer = ((a + 2) * far - (a + 3)) * far * far + 1, ((a * far - 5 * a) * far + 8 * a) * far - 4 * a
+            weights = np.where(far <= 1, near, np.where(far < 2, outer, 0))
+        else:
+            weights = np.maximum(1 - far, 0)
+        if self.exclude_outside:
+            weights *= (cells >= 0) & (cells < length)
+        return Taps.of(np.clip(cells, 0, length - 1), weights / weights.sum(1, keepdims=True), length)
+
+    def resize(self, x: Array, scales: Sequence[float] | Array | None, sizes: Array | None = None) -> Array:
+        if x.dtype.kind != "f" and self.mode != "nearest":
+            raise Unsupported
+        for axis, taps in self.taps(x, scales, sizes):
+            x = resample(x, axis, taps) if x.dtype.kind == "f" else x.take(taps.sources, axis)
+        return x
+
+    def gradient(
+        self, upstream: Array, x: Array, scales: Sequence[float] | Array | None, sizes: Array | None = None
+    ) -> Array:
+        for axis, taps in reversed(self.taps(x, scales, sizes)):
+            upstream = resample(upstream, axis, taps.transposed())
+        return upstream
+
+
+@operator("Resize", since=11)
+def resize(
+    x: Array, roi: Array | None = None, scales: Array | None = None, sizes: Array | None = None, **attributes: Any
+) -> Array:
+    return _Sampling(**attributes).resize(x, scales, sizes)
+
+
+@resize.gradient("x")
+def _(upstream: Array, x: Array, scales: Array | None, sizes: Array | None, **attributes: Any) -> Array:
+    return _Sampling(**attributes).gradient(upstream, x, scales, sizes)
+
+
+def _early(mode: str) -> _Sampling:
+    """Before opset 11, nearest rounded down when enlarging and up when shrinking."""
+    return _Sampling(mode, "asymmetric", nearest_mode="")
+
+
+for _name in ("Resize", "Upsample"):
+    _entry = operator(_name)(lambda x, scales, *, mode="nearest": _early(mode).resize(x, scales))
+    _entry.gradient("x")(lambda upstream, x, scales, mode: _early(mode).gradient(upstream, x, scales))

@@ -1,0 +1,88 @@
+"""Types and shapes before a run: ONNX's inference, one primitive at a time, with the shape arithmetic carried out."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+from onnx import numpy_helper, shape_inference
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.model.graph import Primitive, ValueType
+from netloupe.engine.model.model import Model
+from netloupe.engine.operators.protos import node_proto, opset_imports, schema_of, type_proto, value_type
+from netloupe.engine.running.program import graph_of
+
+LARGEST_KNOWN = 64
+"""Values of up to so many elements are worked out, since a shape may depend on them."""
+SHAPE_ARITHMETIC = frozenset(
+    "Add Cast Ceil Concat Constant ConstantOfShape Div Equal Expand Floor Gather Identity Max Min Mod Mul Neg Range "  # noqa: SIM905
+    "Reciprocal ReduceProd Reshape Shape Size Slice Split Sqrt Squeeze Sub Transpose Unsqueeze Where".split()
+)
+
+
+class Inference:
+    def __init__(self, model: Model, inputs: Mapping[str, ValueType]) -> None:
+        self._graph, self._tensors = graph_of(model), model.tensors
+        self._known: dict[str, Array] = {}
+        stored = ((name, self._tensors[name]) for name in self._graph.weights if name in self._tensors)
+        self.types = {
+            **self._graph.types,
+            **{name: ValueType(each.dtype, each.shape) for name, each in stored},
+            **inputs,
+        }
+        self._symbols = {size for kind in self.types.values() for size in kind.shape or () if isinstance(size, str)}
+        for node in self._graph.nodes:
+            for primitive in node.lowering:
+                self._infer(primitive)
+                self._work_out(primitive)
+
+    def _value(self, name: str) -> Array | None:
+        if name not in self._known and (tensor := self._tensors.get(name)) and tensor.size <= LARGEST_KNOWN:
+            self._known[name] = tensor.read()
+        return self._known.get(name)
+
+    def _infer(self, primitive: Primitive) -> None:
+        if not (schema := schema_of(primitive)):
+            return
+        names = list(filter(None, (*primitive.inputs, *primitive.captures)))
+        try:
+            types = {name: type_proto(self.types.get(name, ValueType())) for name in names}
+            values = {name: numpy_helper.from_array(each) for name in names if (each := self._value(name)) is not None}
+            found = shape_inference.infer_node_outputs(
+                schema, node_proto(primitive), types, values, opset_imports=opset_imports(primitive)
+            )
+        except Exception:
+            # A model that does not hold together still opens. The run says what is wrong with it, and where.
+            return
+        for name, proto in found.items():
+            if isinstance(proto, onnx.TypeProto) and name:
+                self.types[name] = self._merged(value_type(proto), self.types.get(name, ValueType()))
+
+    def _merged(self, inferred: ValueType, declared: ValueType) -> ValueType:
+        if inferred.shape is None:
+            return ValueType(inferred.dtype or declared.dtype, declared.shape)
+        hints = declared.shape if declared.shape and len(declared.shape) == len(inferred.shape) else None
+        sizes = (
+            size if isinstance(size, int) or size in self._symbols else hints[axis] if hints else None
+            for axis, size in enumerate(inferred.shape)
+        )
+        return ValueType(inferred.dtype or declared.dtype, tuple(sizes))
+
+    def _work_out(self, primitive: Primitive) -> None:
+        from netloupe.engine.running.forward import apply
+
+        shapes = [self.types.get(name, ValueType()).static_shape for name in primitive.outputs]
+        if primitive.op not in SHAPE_ARITHMETIC or any(s is None or math.prod(s) > LARGEST_KNOWN for s in shapes):
+            return
+        inputs = [self._value(name) if name else None for name in primitive.inputs]
+        if primitive.op in ("Shape", "Size"):
+            shape = self.types.get(primitive.inputs[0], ValueType()).static_shape
+            inputs = [None if shape is None else np.broadcast_to(False, shape)]
+        if any(name and each is None for name, each in zip(primitive.inputs, inputs, strict=True)):
+            return
+        try:
+            with np.errstate(all="ignore"):
+                self._known |= zip(primitive.outputs, apply(primitive, *inputs), strict=True)
+        except Exception:
+            return
