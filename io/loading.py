@@ -67,8 +67,9 @@ def _read(path: Path) -> SourceFile:
 def _companion(source: SourceFile) -> Path | None:
     if (suffix := source.format.weights_suffix) is None:
         return None
-    candidates = map(source.path.with_suffix, (suffix, suffix.upper()))
-    return next((path for path in candidates if path != source.path and path.is_file()), None)
+    graphs = source.path, source.path.resolve()
+    candidates = (graph.with_suffix(ending) for graph in graphs for ending in (suffix, suffix.upper()))
+    return next((path for path in candidates if path not in graphs and path.is_file()), None)
 
 
 def _wanted(graph: Graph | None, source: SourceFile) -> dict[str, ValueType]:

@@ -35,7 +35,7 @@ class ExpressionError(EditError):
 
 def evaluate(expression: str, x: Array | None = None, model: Model | None = None) -> Array:
     """The value of an expression in `x`. Given a model, `t("name")` is one of its tensors."""
-    return np.asarray(_value(_expression(expression, expression), expression, x, model))
+    return np.asarray(_computed(_Evaluator.array, _expression(expression, expression), expression, x, model))
 
 
 def parse_index(text: str, x: Array | None = None, model: Model | None = None) -> Index:
@@ -45,7 +45,7 @@ def parse_index(text: str, x: Array | None = None, model: Model | None = None) -
         return ...
     match _expression(f"x{inner}" if inner.startswith("[") and inner.endswith("]") else f"x[{inner}]", text):
         case ast.Subscript(ast.Name("x"), index):
-            return _value(index, text, x, model)
+            return _computed(_Evaluator.index, index, text, x, model)
     raise ExpressionError(text, "this is not an index such as [0:4, ::2]")
 
 
@@ -66,14 +66,14 @@ def _expression(source: str, shown: str) -> ast.expr:
     raise ExpressionError(shown, "it should be one expression, such as x * 0.5")
 
 
-def _value(tree: ast.expr, text: str, x: Array | None, model: Model | None) -> Any:
+def _computed(method: Function, tree: ast.expr, text: str, x: Array | None, model: Model | None) -> Any:
     try:
         with np.errstate(all="ignore", over="raise"), warnings.catch_warnings(action="ignore"):
             try:
-                return _Evaluator(x, model, np.float32).value(tree)
+                return method(_Evaluator(x, model, np.float32), tree)
             except FloatingPointError:
                 # With the true value in hand, an edit can say that it does not fit instead of storing an infinity.
-                return _Evaluator(x, model, np.float64).value(tree)
+                return method(_Evaluator(x, model, np.float64), tree)
     except (FloatingPointError, OverflowError) as error:
         raise ExpressionError(text, "the result overflows") from error
     except (ValueError, TypeError, IndexError) as error:
@@ -93,6 +93,14 @@ class _Evaluator:
         result = None if node is None else self._visit(node)
         self._depth -= 1
         return result
+
+    def array(self, node: ast.expr) -> Array:
+        return self._array(self.value(node))
+
+    def index(self, node: ast.expr) -> Index:
+        if not isinstance(index := self.value(node), tuple):
+            return index
+        return tuple(self._array(part) if isinstance(part, tuple) else part for part in index)
 
     def _visit(self, node: ast.expr) -> Any:
         match node:
@@ -121,11 +129,11 @@ class _Evaluator:
             case ast.Slice(start, stop, step):
                 return slice(self.value(start), self.value(stop), self.value(step))
             case ast.Subscript(whole, inside):
-                array, index = self._array(self.value(whole)), self._index(inside)
+                array, index = self.array(whole), self.index(inside)
                 self._afford(picked_elements(array.shape, index))
                 return array[index]
             case ast.Attribute(owner, name) if name in PROPERTIES:
-                return getattr(self._array(self.value(owner)), name)
+                return getattr(self.array(owner), name)
             case ast.Call(ast.Name("t"), [ast.Constant(str(name))], []) if self._model is not None:
                 return self._admitted(self._model.tensor(name).read())
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), arguments, keywords):
@@ -142,7 +150,7 @@ class _Evaluator:
             return self._elementwise(function, *map(self.value, arguments))
         if name in WHOLE and arguments:
             named = {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
-            return WHOLE[name](self._array(self.value(arguments[0])), *map(self.value, arguments[1:]), **named)
+            return WHOLE[name](self.array(arguments[0]), *map(self.value, arguments[1:]), **named)
         if name == "t":
             raise ValueError('t takes the name of one of the model\'s tensors, in quotes: t("conv.weight")')
         if name in WHOLE:
@@ -165,11 +173,6 @@ class _Evaluator:
         if result.dtype.kind != "b" and (np.abs(result - true) > 2.0**62).any():
             raise OverflowError
         return result
-
-    def _index(self, node: ast.expr) -> Index:
-        if not isinstance(index := self.value(node), tuple):
-            return index
-        return tuple(self._array(part) if isinstance(part, tuple) else part for part in index)
 
     def _array(self, value: Any) -> Array:
         if isinstance(value, tuple):

@@ -24,6 +24,7 @@ class Original:
     model: ModelProto
     tensors: dict[str, Tensor]
     source: GraphSource
+    path: Path
 
 
 def read(path: Path, format: str) -> Contents:
@@ -41,7 +42,7 @@ def read(path: Path, format: str) -> Contents:
         reader.embed(tensor)
     tensors = {name: reader.tensor(name, slot) for name, slot in slots(model.graph).items()}
     source = GraphSource(format, partial(to_document, model))
-    return Contents(tensors, build_graph(model, source), original=Original(model, tensors, source))
+    return Contents(tensors, build_graph(model, source), original=Original(model, tensors, source, path.resolve()))
 
 
 def _unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:

@@ -1,6 +1,7 @@
 """Saving as ONNX: a copy of the source with the tensors put in, so that everything else in it survives."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
@@ -8,7 +9,9 @@ from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, hel
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
 from netloupe.io.errors import FormatError, listed
+from netloupe.io.files import MappedTensor
 from netloupe.io.format import SaveJob
+from netloupe.io.names import Names
 from netloupe.io.onnx.document import copy_of, from_document
 from netloupe.io.onnx.protos import Slot, is_constant, slots
 from netloupe.io.onnx.reading import Original
@@ -29,7 +32,7 @@ def write(job: SaveJob) -> None:
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
     oversized = sum(tensor.stored_bytes for tensor in job.tensors.values()) > INLINE_LIMIT
-    location = f"{job.path.name}.data"
+    location = _data_file_name(job.path, job.original)
     with ExitStack() as stack:
         data: BinaryIO | None = None
         for name, tensor in job.each_tensor():
@@ -42,6 +45,16 @@ def write(job: SaveJob) -> None:
             elif not original or tensor is not original.tensors.get(name):
                 _store_inline(slot, tensor.read())
     job.staging.file(job.path).write_bytes(model.SerializeToString())
+
+
+def _data_file_name(path: Path, original: object) -> str:
+    """A renamed source may still use the obvious name, and saving a copy of it must not change it."""
+    taken: set[Path] = set()
+    if isinstance(original, Original) and original.path != path.resolve():
+        taken = {tensor.file.path for tensor in original.tensors.values() if isinstance(tensor, MappedTensor)}
+    return Names(file.name for file in taken if file.parent.resolve() == path.parent.resolve()).fresh(
+        f"{path.name}.data"
+    )
 
 
 def _dense_slot(graph: GraphProto, name: str, slot: Slot | None, tensor: Tensor) -> TensorProto | None:

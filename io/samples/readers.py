@@ -77,7 +77,7 @@ def read_nifti(path: Path, name: str, wanted: ValueType) -> Data:
         claimed = math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize
         if claimed > path.stat().st_size * (DEFLATE_RATIO if compressed else 1):
             raise FormatError(f"its header promises more voxels than it holds. {FETCH_AGAIN}")
-        array = np.array(image.dataobj)
+        array = np.asarray(image.dataobj)
     if wanted.dtype is None:
         array = array.astype(np.float32)
     # Time points and vector components, which follow the spatial axes, are the channels.

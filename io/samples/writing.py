@@ -19,7 +19,7 @@ def save_arrays(arrays: Mapping[str, Any], path: str | PathLike[str]) -> None:
     with about(path), Staging() as staging:
         if path.suffix.lower() == ".npy" and len(plain) == 1:
             with staging.file(path).open("wb") as file:
-                np.save(file, *plain.values(), allow_pickle=False)
+                np.save(file, next(iter(plain.values())), allow_pickle=False)
         elif path.suffix.lower() == ".npz":
             # np.savez takes the names as keywords, and some would clash with its own.
             with zipfile.ZipFile(staging.file(path), "w") as archive:

@@ -23,7 +23,8 @@ class TvmJson(Format):
     weights_suffix = ".params"
 
     def recognises(self, head: bytes) -> bool:
-        return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith("{")
+        # A comment or a code fence is not JSON, but the parser's complaint says best what to remove.
+        return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "//", "/*", "```"))
 
     def read(self, path: Path) -> Contents:
         if path.stat().st_size > MAX_JSON_BYTES:

@@ -88,7 +88,8 @@ class _Builder:
             if dtype is None:
                 dtype = tensor.dtype if tensor and not is_float(tensor.dtype) else working
             self.types[name] = ValueType(dtype, tensor.shape if shape is None and tensor else shape)
-            self.known[name] = Known(dtype, self.types[name].shape, stored=tensor is not None)
+            fits = tensor is not None and self.types[name].admits(tensor.shape)
+            self.known[name] = Known(dtype, tensor.shape if tensor and fits else shape, stored=fits)
 
     def node(self, id: int) -> Node:
         record, name = self.records[id], self.names[id]

@@ -1,0 +1,117 @@
+"""Whatever is wrong with a file, only a FormatError that names it may come out."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from netloupe.io import FormatError, load, save
+
+SOURCES = [
+    *("tvm-json/relay_dnnl_fused2d", "tvm-json/params_dtypes", "onnx/transformer_ts13"),
+    *("ccv/datatypes", "ccv/s4nnc_trailer", "project"),
+]
+quick = settings(
+    max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+
+
+@pytest.fixture(params=SOURCES)
+def source(request, case, tmp_path):
+    if request.param != "project":
+        return case(request.param).path
+    return save(load(case("tvm-json/relay_split_short_spelling").path), tmp_path / "project.sqlite")[0]
+
+
+def open_and_read(path):
+    try:
+        tensors = load(path).tensors
+    except FormatError as error:
+        assert error.path.parent == path.parent
+        return
+    for tensor in tensors.values():
+        with suppress(FormatError):
+            assert tensor.read().shape == tensor.shape
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS pointer"),
+        (b"<!DOCTYPE html><title>404</title>", "web page"),
+        (b"\x89PNG\r\n", "not a model that Netloupe can open"),
+        (b'{"hidden_size": 384}', "not a graph"),
+        (b'{"nodes": [{"op": "input", "name": "x"},]}', "not valid JSON.*line 1"),
+        (b'{"nodes":' + b"[" * 100_000, "nested too deeply"),
+    ],
+    ids=range(7),
+)
+def test_what_is_not_a_model_is_called_what_it_is(tmp_path, content, message):
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(FormatError, match=rf"model\.onnx: .*{message}"):
+        load(tmp_path / "model.onnx")
+
+
+def test_a_missing_file_and_a_folder(tmp_path):
+    with pytest.raises(FormatError, match=r"absent\.onnx: No such file"):
+        load(tmp_path / "absent.onnx")
+    with pytest.raises(FormatError, match="not a file"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.1, 0.5, 0.9])
+def test_a_cut_off_file_is_noticed(source, kept):
+    data = source.read_bytes()
+    source.write_bytes(data[: int(len(data) * kept)])
+    with pytest.raises(FormatError, match=source.name):
+        for tensor in load(source).tensors.values():
+            tensor.read()
+
+
+def test_changed_bytes(source):
+    data, mutant = source.read_bytes(), source.with_stem("mutant")
+    # Most of a database is empty space, so aim at the bytes that say something.
+    places = st.sampled_from([place for place, byte in enumerate(data) if byte or place < 200])
+
+    @quick
+    @given(st.dictionaries(places, st.integers(0, 255), min_size=1, max_size=6))
+    def check(changes):
+        changed = bytearray(data)
+        for place, byte in changes.items():
+            changed[place] = byte
+        mutant.unlink(missing_ok=True)
+        mutant.write_bytes(changed)
+        open_and_read(mutant)
+
+    check()
+
+
+def places_in(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield value, key
+        yield from places_in(item)
+
+
+@pytest.mark.parametrize("name", ["relay_cnn3d", "relax_unet3d", "relay_split_short_spelling", "executor_split"])
+def test_changed_json_values(case, name):
+    path = case(f"tvm-json/{name}").path
+    text = path.read_text()
+    leaves = (
+        st.none() | st.booleans() | st.integers(-5, 9) | st.integers() | st.floats() | st.text("-1.eNCx", max_size=5)
+    )
+    values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=4), max_leaves=6)
+
+    @quick
+    @given(st.lists(st.tuples(st.integers(0, 1 << 16), values), min_size=1, max_size=3))
+    def check(changes):
+        places = list(places_in(document := json.loads(text)))
+        for number, value in changes:
+            holder, key = places[number % len(places)]
+            holder[key] = value
+        path.write_text(json.dumps(document))
+        open_and_read(path)
+
+    check()

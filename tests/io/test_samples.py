@@ -1,0 +1,139 @@
+import ml_dtypes
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+
+from netloupe.engine import InputError, ValueType
+from netloupe.io import FormatError, load_input, random_input, save_arrays
+
+VOLUME = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+AFFINE = np.diag([-2.0, 1.5, 3.0, 1.0])
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+
+
+def floats(*shape):
+    return ValueType(np.dtype(np.float32), shape)
+
+
+def read(path, *shape):
+    array = load_input(path, "x", floats(*shape)).array
+    assert array.dtype == np.float32
+    return array
+
+
+def nifti(path, data=VOLUME, kind=nibabel.Nifti1Image, order="<"):
+    image = kind(data, AFFINE, kind.header_class(endianness=order), dtype=data.dtype)
+    image.header.set_slope_inter(0.5, 10)
+    image.to_filename(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("shape", "index"),
+    [((1, 1, 2, 3, 4), np.s_[None, None]), (("N", "C", None, None, None), np.s_[None, None]),
+     (("N", None, None, None, 1), np.s_[None, ..., None]), ((2, 3, 4), ...)],
+)  # fmt: skip
+def test_batch_and_channel_axes_are_added(tmp_path, shape, index):
+    np.save(tmp_path / "x.npy", np.asfortranarray(VOLUME.astype(">f8")))
+    assert read(tmp_path / "x.npy", *shape).tolist() == VOLUME[index].tolist()
+    assert read(nifti(tmp_path / "x.nii"), *shape).tolist() == (VOLUME[index] * 0.5 + 10).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "order"), [("x.nii.gz", nibabel.Nifti1Image, ">"), ("x.nii", nibabel.Nifti2Image, "<")]
+)
+def test_nifti_is_known_by_content_and_keeps_its_geometry(tmp_path, name, kind, order):
+    sample = load_input(nifti(tmp_path / name, kind=kind, order=order).rename(tmp_path / "scan #1"), "x")
+    assert sample.array.tolist() == (VOLUME[None, None] * 0.5 + 10).tolist()
+    assert (sample.spacing, sample.affine.tolist()) == ((2, 1.5, 3), AFFINE.tolist())
+
+
+def test_a_fourth_nifti_axis_is_the_channels(tmp_path):
+    stack = np.stack([VOLUME, -VOLUME], axis=-1)
+    path, scaled = nifti(tmp_path / "x.nii", stack), stack * 0.5 + 10
+    assert read(path, 1, 2, None, None, None).tolist() == [np.moveaxis(scaled, -1, 0).tolist()]
+    assert read(path, 1, None, None, None, 2).tolist() == [scaled.tolist()]
+
+
+def test_an_archive_gives_the_array_of_that_name_or_its_only_one(tmp_path):
+    np.savez(path := tmp_path / "data.npz", y=VOLUME, x=-VOLUME)
+    assert read(path, 2, 3, 4).tolist() == (-VOLUME).tolist()
+    with pytest.raises(FormatError, match="no array called 'z', only 'y', 'x'"):
+        load_input(path, "z")
+    np.savez(path, VOLUME)
+    assert read(path, 2, 3, 4).tolist() == VOLUME.tolist()
+
+
+def test_pictures_in_either_layout_and_as_bytes(tmp_path):
+    Image.fromarray(np.dstack([PIXELS, np.full((4, 6), 9, np.uint8)])).save(path := tmp_path / "alpha.png")
+    np.testing.assert_allclose(read(path, 1, 3, None, None)[0], PIXELS.transpose(2, 0, 1) / 255, rtol=1e-6)
+    np.testing.assert_allclose(read(path, 1, None, None, 3)[0], PIXELS / 255, rtol=1e-6)
+    np.testing.assert_allclose(read(path, 1, 1, 4, 6)[0, 0], PIXELS @ [0.299, 0.587, 0.114] / 255, atol=0.003)
+    assert load_input(path, "x", ValueType(np.dtype(np.uint8), (4, 6, 3))).array.tolist() == PIXELS.tolist()
+
+
+def test_a_palette_picture_gives_its_colours(tmp_path):
+    image = Image.frombytes("P", (6, 4), bytes(range(24)))
+    image.putpalette(PIXELS.tobytes())
+    image.save(tmp_path / "x.png")
+    np.testing.assert_allclose(read(tmp_path / "x.png", 4, 6, 3), PIXELS / 255, rtol=1e-6)
+
+
+def test_a_16_bit_picture_keeps_its_depth(tmp_path):
+    Image.fromarray(deep := np.uint16([[0, 1, 300], [40000, 65534, 65535]])).save(tmp_path / "x.png")
+    np.testing.assert_allclose(read(tmp_path / "x.png", 1, 3, 2, 3)[0], np.stack([deep / 65535] * 3), rtol=1e-6)
+
+
+def test_a_photo_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(PIXELS).save(path := tmp_path / "x.JPG", exif=exif)
+    with Image.open(path) as stored:
+        np.testing.assert_allclose(read(path, 6, 4, 3), np.rot90(np.asarray(stored), -1) / 255, rtol=1e-6)
+
+
+def test_what_does_not_fit_names_the_file_and_the_input(tmp_path):
+    with pytest.raises(InputError, match=r"x\.nii: its data is 2×3×4, but 'x' takes 1×1×8×8×8"):
+        read(nifti(tmp_path / "x.nii"), 1, 1, 8, 8, 8)
+    np.save(tmp_path / "x.npy", [0.5])
+    with pytest.raises(InputError, match=r"0\.5 does not fit int64"):
+        load_input(tmp_path / "x.npy", "x", ValueType(np.dtype(np.int64)))
+
+
+def test_a_pickle_is_never_loaded(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([{}]))
+    np.savez(tmp_path / "x.npz", np.array([{}]))
+    for name in ("x.npy", "x.npz"):
+        with pytest.raises(FormatError, match=name):
+            load_input(tmp_path / name, "x")
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.nii", "x.nii.gz", "x.png", "x.jpg"])
+def test_a_cut_off_sample_is_refused(tmp_path, name):
+    path, noise = tmp_path / name, np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    if ".np" in name:
+        save_arrays({"x": noise}, path)
+    elif ".nii" in name:
+        nifti(path, noise)
+    else:
+        Image.fromarray(noise).save(path)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(FormatError, match=name):
+        load_input(path, "x")
+
+
+def test_random_inputs_follow_their_seed_and_type():
+    first, again, other = (random_input(floats("N", 2, None), seed).array for seed in (1, 1, 2))
+    assert (first.shape, first.dtype) == ((1, 2, 32), np.float32)
+    assert first.tolist() == again.tolist() != other.tolist()
+    assert set(random_input(ValueType(np.dtype(np.int64), (50,)), 0).array) == {0, 1}
+    with pytest.raises(InputError, match="Give a file"):
+        random_input(ValueType(), 0)
+
+
+def test_results_of_any_name_and_type_are_readable_by_numpy(tmp_path):
+    arrays = {"file": VOLUME, "/a/b:1": np.array([1.5], ml_dtypes.bfloat16), "words": np.array(["é"], object)}
+    save_arrays(arrays, tmp_path / "out.npz")
+    with np.load(tmp_path / "out.npz") as archive:
+        assert {name: archive[name].tolist() for name in archive} == {name: a.tolist() for name, a in arrays.items()}
