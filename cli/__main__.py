@@ -1,0 +1,3 @@
+from netloupe.cli import main
+
+main(prog_name="netloupe")

@@ -1,0 +1,70 @@
+"""The commands put together, and the one place where an error becomes a message and an exit status."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from netloupe.cli.convert import convert
+from netloupe.cli.edit import edit
+from netloupe.cli.info import info
+from netloupe.cli.render import render
+from netloupe.cli.run import run
+from netloupe.cli.terminal import printable
+from netloupe.cli.window import window
+
+INTERRUPTED = 130
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Without a command, the arguments are the window's."""
+        first = args[0] if args else ""
+        mistyped = (
+            difflib.get_close_matches(first, self.commands) and not Path(first).suffix and not Path(first).exists()
+        )
+        if first not in (*self.commands, *ctx.help_option_names, "--version") and not mistyped:
+            args = ["open", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except MemoryError as error:
+            raise BadInput(f"There is not enough memory. {error}") from error
+        except Exception as error:
+            from netloupe.engine import NetloupeError
+
+            if isinstance(error, NetloupeError):
+                raise BadInput(printable(str(error))) from error
+            raise
+
+
+@click.group(
+    "netloupe",
+    cls=Commands,
+    commands=[window, info, run, edit, convert, render],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    subcommand_metavar="[FILE | COMMAND [ARGS]...]",
+)
+@click.version_option(package_name="netloupe", message="netloupe %(version)s")
+def main() -> None:
+    """Netloupe is a debugger for neural networks. Given a file or nothing, it opens its window.
+
+    \b
+    Examples:
+      netloupe unet.onnx --input scan.nii.gz
+      netloupe info unet.json --weights unet.ckpt --stats
+      netloupe run unet.onnx --input scan.nii.gz --out mask.npz
+      netloupe edit unet.onnx --set 'head.weight[0] = x * 0.5' --out unet.sqlite
+
+    The exit status is 0 when done, and 2 after bad input.
+    """

@@ -1,0 +1,119 @@
+"""`netloupe info`."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from netloupe.cli.options import file_argument, open_model, weights_option
+from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
+
+if TYPE_CHECKING:
+    from netloupe.engine import Control, Graph, Model, NetloupeError, Statistics, Tensor, ValueType
+
+PROBLEMS_SHOWN = 10
+
+
+@click.command()
+@file_argument
+@weights_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--stats", is_flag=True, help="Read every tensor: range, mean, deviation, NaN and Inf.")
+def info(file: Path, weights: Path | None, as_json: bool, stats: bool) -> None:
+    """Summarise a model or a checkpoint."""
+    model = open_model(file, weights)
+    statistics, failures = with_progress(lambda control: _measure(model, control)) if stats else (None, [])
+    if as_json:
+        click.echo(json.dumps(_summary(model, statistics), indent=2))
+    else:
+        _print(model, statistics)
+    if failures:
+        raise failures[0]
+
+
+def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics], list[NetloupeError]]":
+    """A tensor that cannot be read does not keep the others from being shown."""
+    from netloupe.engine import NetloupeError, statistics
+
+    measured, failures = {}, []
+    for done, (name, tensor) in enumerate(model.tensors.items()):
+        control.report(done, len(model.tensors), name)
+        try:
+            measured[name] = statistics(tensor.read())
+        except NetloupeError as error:
+            failures.append(error)
+    return measured, failures
+
+
+def _ends(graph: "Graph | None") -> "dict[str, dict[str, ValueType]]":
+    from netloupe.engine import ValueType
+
+    if graph is None:
+        return {"inputs": {}, "outputs": {}}
+    return {
+        "inputs": {name: graph.types.get(name, ValueType()) for name in graph.inputs},
+        "outputs": {name: graph.types.get(value, ValueType()) for name, value in graph.outputs.items()},
+    }
+
+
+def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict[str, Any]:
+    def typed(name: str, value: "ValueType | Tensor") -> dict[str, Any]:
+        return {"name": name, "shape": value.shape, "dtype": None if value.dtype is None else value.dtype.name}
+
+    def described(name: str, tensor: "Tensor") -> dict[str, Any]:
+        entry = typed(name, tensor) | {"encoding": tensor.encoding}
+        if statistics and name in statistics:
+            figures = asdict(statistics[name]).items()
+            entry["stats"] = {key: figure if math.isfinite(figure) else None for key, figure in figures}
+        return entry
+
+    nodes = model.graph.nodes if model.graph else ()
+    return {
+        "format": model.format,
+        "nodes": len(nodes),
+        "operators": dict(Counter(node.op for node in nodes).most_common()),
+        **{end: [typed(*item) for item in types.items()] for end, types in _ends(model.graph).items()},
+        "problems": {node.name: node.problem for node in nodes if node.problem},
+        "missing_weights": model.missing_weights,
+        "notes": model.notes,
+        "tensors": [described(*item) for item in model.tensors.items()],
+    }
+
+
+def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
+    from netloupe.engine.arrays import shape_text
+
+    nodes, tensors = model.graph.nodes if model.graph else (), model.tensors
+    operators = ", ".join(f"{count} {op}" for op, count in Counter(node.op for node in nodes).most_common())
+    values = sum(tensor.size for tensor in tensors.values())
+    say(f"format    {model.format}")
+    say(f"nodes     {len(nodes):,}{f' ({operators})' if nodes else ''}" if model.graph else "nodes     no graph")
+    for end, types in _ends(model.graph).items():
+        for name, value_type in types.items():
+            say(f"{end.removesuffix('s'):<10}{name}: {value_type}")
+    say(f"tensors   {len(tensors):,} ({values:,} values)")
+    if model.training:
+        say(f"training  {model.training.steps:,} steps of {model.training.minimizer.get('name')}")
+    stuck = [node for node in nodes if node.problem]
+    for node in stuck[:PROBLEMS_SHOWN]:
+        say(f"Node '{node.name}' ({node.op}): {node.problem}.")
+    if len(stuck) > PROBLEMS_SHOWN:
+        say(f"{len(stuck) - PROBLEMS_SHOWN} more nodes cannot run.")
+    if tensors:
+        say()
+        table(
+            ("tensor", "shape", "type", *(() if statistics is None else STATISTICS_HEADINGS)),
+            (
+                (
+                    name,
+                    shape_text(tensor.shape),
+                    tensor.dtype if tensor.encoding == "plain" else f"{tensor.dtype} ({tensor.encoding})",
+                    *(() if statistics is None else statistics_cells(statistics.get(name))),
+                )
+                for name, tensor in tensors.items()
+            ),
+        )

@@ -1,0 +1,23 @@
+"""`netloupe render`."""
+
+from pathlib import Path
+
+import click
+
+from netloupe.cli.options import PATH, file_argument, open_model, weights_option
+from netloupe.cli.terminal import say
+
+
+@click.command()
+@file_argument
+@click.argument("out", type=PATH)
+@weights_option
+@click.option("--expand", is_flag=True, help="Open every group of nodes.")
+def render(file: Path, out: Path, weights: Path | None, expand: bool) -> None:
+    """Draw the graph as a .png or .svg file. It needs no display."""
+    model = open_model(file, weights)
+
+    from netloupe.gui import render_graph
+
+    render_graph(model, out, expand=expand)
+    say(f"Saved {out}")
