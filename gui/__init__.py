@@ -1,0 +1,57 @@
+"""The window, and pictures of graphs. Importing this does not import Qt: each function does, once it is safe to."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+from netloupe.engine import Model
+from netloupe.gui import requirements
+
+__all__ = ["launch", "photograph", "render_graph"]
+
+_File = str | PathLike[str]
+
+
+def launch(
+    path: _File | None = None,
+    weights: _File | None = None,
+    inputs: Mapping[str, _File] | None = None,
+    targets: Mapping[str, _File] | None = None,
+) -> int:
+    """Show the window until it is closed, and give the exit status.
+
+    `inputs` and `targets` give files by the name of an input or output; the name "" serves a model that has only one.
+    """
+    requirements.check_for_window()
+    from netloupe.gui.application import run_window
+
+    return run_window(Path(path) if path else None, Path(weights) if weights else None, inputs, targets)
+
+
+def render_graph(model: Model, path: _File, expand: bool = False) -> None:
+    """Draw the graph as PNG or SVG, by the suffix. `expand` also shows the nodes that compute on constants alone."""
+    _start_offscreen()
+    from netloupe.gui.graph.export import export_graph
+
+    export_graph(model, Path(path), expand=expand)
+
+
+def photograph(
+    path: _File,
+    weights: _File | None,
+    inputs: Mapping[str, _File] | None,
+    targets: Mapping[str, _File] | None,
+    out_png: _File,
+) -> None:
+    """Open the window without a display, run forward and backward, and save a picture of it."""
+    _start_offscreen()
+    from netloupe.gui.portrait import take_portrait
+
+    take_portrait(Path(path), Path(weights) if weights else None, inputs, targets, Path(out_png))
+
+
+def _start_offscreen() -> None:
+    requirements.check_for_pictures()
+    from netloupe.gui.application import application
+
+    application(offscreen=True)

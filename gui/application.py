@@ -1,0 +1,42 @@
+"""Starting Qt, and running the window until it is closed."""
+
+import signal
+import sys
+from pathlib import Path
+
+from PySide6.QtCore import QSettings, QTimer
+from PySide6.QtWidgets import QApplication
+
+from netloupe.gui.look import theme
+from netloupe.gui.state.feeds import Paths
+from netloupe.gui.window.main_window import MainWindow
+
+
+def application(*, offscreen: bool = False) -> QApplication:
+    existing = QApplication.instance()
+    if not isinstance(existing, QApplication):
+        existing = QApplication(["netloupe", *(("-platform", "offscreen") if offscreen else ())])
+        existing.setApplicationName("Netloupe")
+    theme.install()
+    return existing
+
+
+def run_window(path: Path | None, weights: Path | None, inputs: Paths | None, targets: Paths | None) -> int:
+    qt = application()
+    window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
+    window.show()
+    qt.processEvents()
+    if path:
+        window.workspace.open(path, weights, inputs, targets)
+    # Python only sees Ctrl+C while it runs, so the timer gives it a turn now and then.
+    heartbeat = QTimer(window, interval=250)
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    interrupt = signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window, window.close))
+    hook, sys.excepthook = sys.excepthook, lambda _, error, __: window.workspace.workers.failed.emit(error)
+    try:
+        return qt.exec()
+    finally:
+        sys.excepthook = hook
+        signal.signal(signal.SIGINT, interrupt)
+        window.workspace.workers.close()

@@ -1,0 +1,1 @@
+"""The panel that shows the selected tensor or node."""

@@ -1,0 +1,1 @@
+"""How things look: themes, fonts, icons, the wording of figures, and small widgets that every panel uses."""

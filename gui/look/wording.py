@@ -1,0 +1,62 @@
+"""Figures and names as the window writes them. No Qt."""
+
+import html
+import math
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.arrays import is_float, shape_text
+
+LONGEST_ATTRIBUTE = 200
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.{1 if size < 9.95 and unit != 'B' else 0}f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def time_text(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.{0 if seconds >= 0.01 else 1 if seconds >= 0.0001 else 2}f} ms"
+
+
+def number_text(number: float, digits: int = 3) -> str:
+    """A summary figure. NaN means that there was nothing to summarise."""
+    return "–" if math.isnan(number) else f"{number:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
+
+
+def cell_text(cell: Any, digits: int | None = None) -> str:
+    """An element of an array; without `digits`, the shortest text that reads back as the same number."""
+    if not (isinstance(cell, np.generic) and is_float(cell.dtype)):
+        return str(cell)
+    if digits:
+        return f"{float(cell):.{digits}g}"
+    return str(cell if isinstance(cell, np.floating) else cell.astype(np.float32))
+
+
+def attribute_text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return attribute_text(value.tolist()) if value.size <= 8 else f"{value.dtype} {shape_text(value.shape)}"
+    if isinstance(value, list | tuple):
+        text = f"[{', '.join(map(attribute_text, value[:LONGEST_ATTRIBUTE]))}]"
+    else:
+        text = f"{value:g}" if isinstance(value, float) else " ".join(str(value).split())
+    return text if len(text) <= LONGEST_ATTRIBUTE else f"{text[:LONGEST_ATTRIBUTE]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def tooltip(text: str) -> str:
+    """Qt guesses whether a tooltip is rich text, and names come from files: so make it rich, and escape it."""
+    return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""

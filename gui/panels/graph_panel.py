@@ -1,0 +1,121 @@
+"""The middle of the window: the canvas tied to the run and the selection, or what to do if there is no graph."""
+
+from collections.abc import Mapping
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QStackedLayout, QToolButton, QWidget
+
+from netloupe.engine import Phase, Step
+from netloupe.gui.graph.canvas import Canvas
+from netloupe.gui.graph.display import Box, Display
+from netloupe.gui.graph.scene import Marks, costs_of
+from netloupe.gui.look.widgets import CENTRE, Hint, Line, button, column, frame, row
+from netloupe.gui.look.wording import counted, joined, size_text
+from netloupe.gui.state.selection import node_of
+from netloupe.gui.state.workspace import Workspace
+
+NO_GRAPH = (
+    "This file holds tensors but no graph. You can inspect, edit and save them.\n"
+    "To run them, open a graph whose weights have the same names."
+)
+
+
+class GraphPanel(QWidget):
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._followed: Step | None = None
+        self.canvas = Canvas()
+        tools = [QToolButton() for _ in range(3)]
+        for tool, command in zip(tools, ("zoom-in", "zoom-out", "fit"), strict=True):
+            tool.setDefaultAction(actions[command])
+        self.canvas.setLayout(row(column(None, *tools, spacing=4), None, margins=(12, 12, 12, 12)))
+
+        self.notes, self._bind = Line(role="attention"), button("Bind weights…", actions["bind-weights"].trigger)
+        self._banner = frame("banner", row(self.notes, self._bind, margins=(14, 6, 8, 6), grow=0))
+        self._contents = Line(role="title")
+        self._contents.setAlignment(CENTRE)
+        offer = row(None, button("Open a graph for these weights…", actions["bind-graph"].trigger, "primary"), None)
+        self.no_graph = frame("page", column(None, self._contents, Hint(NO_GRAPH), offer, None, spacing=0))
+        self._stack = QStackedLayout()
+        self._stack.addWidget(self.canvas)
+        self._stack.addWidget(self.no_graph)
+        self.setLayout(column(self._banner, self._stack, spacing=0, grow=1))
+
+        self.canvas.picked.connect(self._pick)
+        workspace.opened.connect(self._opened)
+        workspace.diagram.laid_out.connect(self._laid_out)
+        workspace.diagram.typed.connect(self._mark)
+        workspace.document.changed.connect(self._mark)
+        workspace.debugger.progressed.connect(self._follow_cursor)
+        workspace.selection.changed.connect(self._follow_selection)
+
+    def _opened(self) -> None:
+        if model := self._workspace.document.model:
+            self.notes.setText(" ".join(model.notes))
+            self._bind.setVisible(bool(model.missing_weights))
+            self._banner.setVisible(bool(model.notes))
+            size = size_text(sum(tensor.stored_bytes for tensor in model.tensors.values()))
+            values = counted(sum(tensor.size for tensor in model.tensors.values()), "value")
+            self._contents.setText(joined(counted(len(model.tensors), "tensor"), values, size))
+            self._stack.setCurrentWidget(self.canvas if model.graph else self.no_graph)
+
+    def _laid_out(self) -> None:
+        self.canvas.show_scene(self._workspace.diagram.scene)
+        self._follow_selection()
+
+    def _pick(self, box: Box, weight: str | None) -> None:
+        if box.node and not weight:
+            self._workspace.selection.select_node(box.node)
+        else:
+            self._workspace.selection.select_value(weight or box.value, self._workspace.document.graph, box.node)
+
+    def _follow_cursor(self) -> None:
+        self._mark()
+        run = self._workspace.debugger.run
+        step, self._followed = self._followed, run.next_step if run else None
+        # Once the backward pass is over, what matters is the selection, not the update that may never be taken.
+        at_rest = run and run.cursor == run.end_of(Phase.BACKWARD)
+        if step is not self._followed and not at_rest and self.canvas.marks.next_box is not None:
+            self.canvas.reveal(self.canvas.marks.next_box)
+
+    def _follow_selection(self) -> None:
+        self._mark()
+        if self.canvas.marks.selected_box is not None:
+            self.canvas.reveal(self.canvas.marks.selected_box)
+
+    def _mark(self) -> None:
+        workspace, scene = self._workspace, self.canvas.scene
+        model, run, key = workspace.document.model, workspace.debugger.run, workspace.selection.key
+        if not (scene and model):
+            return
+        costs, step = costs_of(run, scene.display) if run else {}, run.next_step if run else None
+        next_box, label = self._next(step, scene.display) if step else (None, "")
+        marks = Marks(
+            types=workspace.diagram.types,
+            edited=set(model.edited),
+            missing=set(model.missing_weights),
+            costs=costs,
+            slowest=max((cost.forward + cost.backward for cost in costs.values()), default=0),
+            selected_box=self._selected_box(scene.display),
+            selected_value=key.name if key else None,
+            next_box=next_box,
+            next_row=step.name if step and step.phase is Phase.UPDATE else None,
+            next_label=label,
+        )
+        self.canvas.show_marks(marks)
+
+    def _selected_box(self, display: Display) -> int | None:
+        selection = self._workspace.selection
+        if selection.node:
+            return display.box_of_node.get(selection.node.name)
+        return display.box_of_input.get(selection.key.name) if selection.key else None
+
+    def _next(self, step: Step, display: Display) -> tuple[int | None, str]:
+        graph = self._workspace.document.graph
+        if not (graph and (node := node_of(step, graph))):
+            return next((display.box_of_output.get(key.name) for key in step.reads), None), "next: loss"
+        box = display.box_of_node[node.name]
+        if step.phase is not Phase.FORWARD:
+            return box, f"next: {step.phase}"
+        return box, "next" if display.boxes[box].node is node else f"next: {node.op}"

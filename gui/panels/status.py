@@ -1,0 +1,81 @@
+"""The status bar: where the run stands, work in progress, the latest news, and what is held in memory."""
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+
+from netloupe.engine import Phase
+from netloupe.gui.look.widgets import CENTRE, Label, Line, row
+from netloupe.gui.look.wording import counted, joined, number_text, size_text
+from netloupe.gui.state.debugger import Debugger
+from netloupe.gui.state.workspace import Workspace
+
+PROGRESS_STEPS = 1000
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, self._news = workspace, ""
+        self.state, self.message, self.totals = Label(), Line(), Label(role="muted")
+        self.message.setAlignment(CENTRE)
+        self.progress = QProgressBar(textVisible=False)
+        self.progress.setFixedWidth(110)
+        self.progress.hide()
+        content = QWidget()
+        parts = self.state, self.progress, self.message, self.totals
+        content.setLayout(row(*parts, margins=(10, 2, 10, 2), spacing=14, grow=2))
+        self.addPermanentWidget(content, 1)
+        self.setSizeGripEnabled(False)
+
+        # Work is only told of once it has lasted a tick, so that quick work does not flicker.
+        self._ticker = QTimer(self, interval=150)
+        self._ticker.timeout.connect(self._show_work)
+        workspace.workers.changed.connect(self._work_changed)
+        workspace.news.connect(self._tell)
+        workspace.document.changed.connect(self._refresh)
+        workspace.debugger.progressed.connect(self._refresh)
+        workspace.debugger.changed.connect(self._refresh)
+
+    def _tell(self, news: str) -> None:
+        self._news = news
+        self.message.setText(news)
+
+    def _work_changed(self) -> None:
+        if not self._workspace.workers.announced:
+            self._ticker.stop()
+            self._show_work()
+        elif not self._ticker.isActive():
+            self._ticker.start()
+
+    def _show_work(self) -> None:
+        job = self._workspace.workers.announced
+        self.progress.setVisible(job is not None)
+        self.message.set_role("attention" if job else "")
+        self.message.setText(f"{job.control.activity or job.activity}…" if job else self._news)
+        if job:
+            self.progress.setMaximum(PROGRESS_STEPS if job.control.fraction else 0)
+            self.progress.setValue(round(job.control.fraction * PROGRESS_STEPS))
+
+    def _refresh(self) -> None:
+        document, debugger = self._workspace.document, self._workspace.debugger
+        driver, run, edits = debugger.driver, debugger.run, document.unsaved_edits
+        self.state.setText(_state(debugger) if driver else "Tensors only" if document.model else "")
+        self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
+        totals = joined(
+            f"loss {number_text(driver.loss, 4)}" if driver and driver.loss is not None else None,
+            counted(edits, "unsaved edit") if edits else None,
+            f"values {size_text(run.nbytes)}" if run else None,
+            counted(driver.session.threads, "thread") if driver else None,
+        )
+        self.totals.setText(totals.replace(" · ", "   ·   "))
+
+
+def _state(debugger: Debugger) -> str:
+    run = debugger.run
+    if run is None or not (run.cursor or debugger.busy or debugger.interruption):
+        return "Ready"
+    word, step = "Running" if debugger.busy else debugger.interruption, run.next_step
+    for phase in (Phase.FORWARD, Phase.BACKWARD):
+        if not word and run.cursor == run.end_of(phase):
+            return f"{phase.capitalize()} pass done"
+    return f"{word or 'Paused'} at step {run.cursor + 1} of {len(run.steps)}, {step.phase}" if step else word or "Done"

@@ -1,0 +1,107 @@
+"""The open model: opening, editing, undoing and saving it, all off the GUI thread."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from netloupe.engine import Graph, Model, Revision
+from netloupe.engine.editing import apply_expression, parse_index
+from netloupe.gui.state.workers import Workers
+from netloupe.io import load, save
+
+PROJECT_SUFFIX = ".sqlite"
+
+
+class Document(QObject):
+    replacing = Signal()
+    """Another model is about to be opened."""
+    opened = Signal()
+    changed = Signal()
+    """Its tensors, its history, or what of them is saved."""
+    news = Signal(str)
+    _touched = Signal()
+
+    def __init__(self, workers: Workers) -> None:
+        super().__init__(workers)
+        self.model: Model | None = None
+        self.destination: Path | None = None
+        """Where Save writes without asking. A file of another format is only overwritten by Save As."""
+        # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
+        self._loader, self._writer = workers.lane("load"), workers.lane("edit")
+        self._touched.connect(self.changed, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.model.graph if self.model else None
+
+    @property
+    def path(self) -> Path | None:
+        return self.destination or (self.model.path if self.model else None)
+
+    @property
+    def writing(self) -> bool:
+        return self._writer.busy
+
+    @property
+    def unsaved_edits(self) -> int:
+        if not (model := self.model) or not model.modified:
+            return 0
+        history, revision = model.history, model.revision
+        place = history.index(revision) if revision in history else len(history)
+        return abs(place - history.index(model.saved)) if model.saved in history else max(place, 1)
+
+    def open(self, path: Path, weights: Path | None = None, then: Callable[[], object] = lambda: None) -> None:
+        """The model that is open stays so, if this one cannot be."""
+
+        def adopt(model: Model) -> None:
+            self.replacing.emit()
+            self.model = model
+            self.destination = path if path.suffix.lower() == PROJECT_SUFFIX else None
+            model.watch(self._touched.emit)
+            self.opened.emit()
+            then()
+
+        self._loader.replace(lambda _: load(path, weights), adopt, activity=f"Opening {path.name}")
+
+    def edit(self, name: str, index: str, expression: str) -> None:
+        """`index` is written as between NumPy's brackets, and is empty for the whole tensor."""
+
+        def apply(model: Model) -> None:
+            apply_expression(model, name, expression, index=parse_index(index))
+
+        self._change(apply, f"Editing {name}")
+
+    def undo(self) -> None:
+        self._change(Model.undo)
+
+    def redo(self) -> None:
+        self._change(Model.redo)
+
+    def go_to(self, revision: Revision) -> None:
+        self._change(lambda model: model.go_to(revision) if revision in model.history else None)
+
+    def save(self, path: Path, then: Callable[[], object] = lambda: None) -> None:
+        if not (model := self.model):
+            return
+
+        def saved(written: list[Path]) -> None:
+            if model is self.model:
+                self.destination = path
+                self.changed.emit()
+            self.news.emit(f"Saved {' and '.join(each.name for each in written)}")
+            then()
+
+        self._writer.submit(lambda control: save(model, path, control=control), saved, activity=f"Saving {path.name}")
+
+    def when_settled(self, then: Callable[[], object]) -> None:
+        """Call `then` once the edits and saves that are under way are done."""
+        if self.writing:
+            self._writer.submit(lambda _: None, lambda _: then())
+        else:
+            then()
+
+    def _change(self, change: Callable[[Model], object], activity: str = "") -> None:
+        if model := self.model:
+            self.news.emit("")
+            self._writer.submit(lambda _: change(model), activity=activity)

@@ -1,0 +1,103 @@
+"""What the user has chosen to feed a model: a file or a seed for each input, a target and loss for outputs. No Qt."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+
+from netloupe.engine import Graph, InputError, Objective, ValueType
+from netloupe.engine.arrays import Array, is_float
+from netloupe.io import load_input, random_input
+
+Paths = Mapping[str, str | PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path | None = None
+    """None for random values."""
+    seed: int = 0
+    sizes: Mapping[int, int] = field(default_factory=dict)
+    """Of the free axes of a random input."""
+
+    def __str__(self) -> str:
+        return self.path.name if self.path else f"random (seed {self.seed})"
+
+
+@dataclass(frozen=True)
+class Goal:
+    path: Path | None = None
+    """None for a target of zero."""
+    loss: str | None = None
+    """None: MSE, or cross-entropy if the target holds class indices."""
+
+
+@dataclass(frozen=True)
+class Feeds:
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    goals: Mapping[str, Goal] = field(default_factory=dict)
+    """If empty, every float output is held against zero."""
+
+    @classmethod
+    def of_files(cls, graph: Graph, inputs: Paths, targets: Paths) -> "Feeds":
+        """The name "" serves a model with one input, or one output."""
+        return cls(
+            {_known(name, graph.inputs, "input"): Source(Path(path)) for name, path in inputs.items()},
+            {_known(name, graph.outputs, "output"): Goal(Path(path)) for name, path in targets.items()},
+        )
+
+    def source(self, graph: Graph, name: str) -> Source:
+        return self.sources.get(name) or Source(seed=graph.inputs.index(name))
+
+    def with_file(self, graph: Graph, path: Path) -> "Feeds":
+        """An archive feeds every input by name; any other file feeds the first input that has none yet."""
+        if not graph.inputs:
+            raise InputError(f"{path.name} cannot be used: the model has no inputs.")
+        free = [name for name in graph.inputs if not self.source(graph, name).path] or graph.inputs
+        names = graph.inputs if path.suffix.lower() == ".npz" else free[:1]
+        return replace(self, sources={**self.sources, **dict.fromkeys(names, Source(path))})
+
+    def summary(self, graph: Graph) -> str:
+        return ", ".join(dict.fromkeys(str(self.source(graph, name)) for name in graph.inputs)) or "none"
+
+    def arrays(self, graph: Graph) -> dict[str, Array]:
+        return {
+            name: _array(name, self.source(graph, name), graph.types.get(name, ValueType())) for name in graph.inputs
+        }
+
+    def objectives(self, graph: Graph, types: Mapping[str, ValueType]) -> list[Objective]:
+        outputs = {name: types.get(value, ValueType()) for name, value in graph.outputs.items()}
+        floats = {name: Goal() for name, known in outputs.items() if known.dtype is None or is_float(known.dtype)}
+        return [_objective(name, goal, outputs[name]) for name, goal in (self.goals or floats).items()]
+
+
+def _known(name: str, names: Collection[str], what: str) -> str:
+    if name in names or (not name and len(names) == 1):
+        return name or next(iter(names))
+    problem = f"The model has no {what} '{name}'" if name else f"Say which {what} the file is for"
+    raise InputError(f"{problem}. Its {what}s are: {', '.join(names) or 'none'}.")
+
+
+def _array(name: str, source: Source, declared: ValueType) -> Array:
+    if source.path:
+        return load_input(source.path, name, declared).array
+    shape = declared.shape and tuple(source.sizes.get(axis, size) for axis, size in enumerate(declared.shape))
+    try:
+        return random_input(replace(declared, shape=shape), source.seed).array
+    except InputError as error:
+        raise InputError(f"Input '{name}': {error}") from error
+
+
+def _objective(name: str, goal: Goal, output: ValueType) -> Objective:
+    if goal.path is None:
+        return Objective(name, goal.loss or "mse")
+    try:
+        return Objective(name, goal.loss or "mse", load_input(goal.path, name, output).array)
+    except InputError as misfit:
+        if output.shape is None or len(output.shape) < 2:
+            raise
+        try:
+            labels = load_input(goal.path, name, replace(output, shape=(output.shape[0], 1, *output.shape[2:])))
+        except InputError:
+            raise misfit from None
+        return Objective(name, goal.loss or "cross_entropy", labels.array)

@@ -1,0 +1,124 @@
+"""Nothing slow runs on the GUI thread: it goes to a lane, and its answer comes back as a call on the GUI thread."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from netloupe.engine import Control, Stopped
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    done: Callable[[Any], object]
+    failed: Callable[[BaseException], object]
+    activity: str
+    control: Control = field(default_factory=Control)
+
+
+class Lane(QObject):
+    """One thread that takes requests in order. A request must hold all that it needs, and touch no widget."""
+
+    changed = Signal()
+    _finished = Signal(object, object)
+
+    def __init__(self, name: str, workers: "Workers") -> None:
+        super().__init__(workers)
+        self._workers = workers
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"netloupe-{name}")
+        self._jobs: list[Job] = []
+        self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def current(self) -> Job | None:
+        return self._jobs[0] if self._jobs else None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def submit(
+        self,
+        work: Callable[[Control], Result],
+        done: Callable[[Result], object] = lambda _: None,
+        failed: Callable[[BaseException], object] | None = None,
+        activity: str = "",
+    ) -> None:
+        """Queue `work`. With an `activity`, the status bar tells of it. A stopped request gets no answer."""
+        if self._workers.closed:
+            return
+        job = Job(done, failed or self._workers.failed.emit, activity)
+
+        def perform() -> Result:
+            job.control.check()
+            return work(job.control)
+
+        self._jobs.append(job)
+        self._thread.submit(perform).add_done_callback(lambda future: self._finished.emit(job, future))
+        self.changed.emit()
+
+    def replace(
+        self,
+        work: Callable[[Control], Result],
+        done: Callable[[Result], object],
+        failed: Callable[[BaseException], object] | None = None,
+        activity: str = "",
+    ) -> None:
+        """Submit a request that supersedes all earlier ones."""
+        self.stop()
+        self.submit(work, done, failed, activity)
+
+    def stop(self) -> None:
+        for job in self._jobs:
+            job.control.stop()
+
+    def join(self) -> None:
+        self._thread.shutdown()
+
+    def _deliver(self, job: Job, future: Future[Any]) -> None:
+        self._jobs.remove(job)
+        error = future.exception()
+        if not (job.control.stopped or isinstance(error, Stopped)):
+            if error:
+                job.failed(error)
+            else:
+                job.done(future.result())
+        if not self._workers.closed:
+            self.changed.emit()
+
+
+class Workers(QObject):
+    """All the lanes of a window."""
+
+    changed = Signal()
+    failed = Signal(object)
+
+    def __init__(self, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.closed = False
+        self._lanes: list[Lane] = []
+
+    def lane(self, name: str) -> Lane:
+        self._lanes.append(lane := Lane(name, self))
+        lane.changed.connect(self.changed)
+        return lane
+
+    @property
+    def busy(self) -> bool:
+        return any(lane.busy for lane in self._lanes)
+
+    @property
+    def announced(self) -> Job | None:
+        """The work that the user should know of, from the earliest lane that has some."""
+        return next((job for lane in self._lanes if (job := lane.current) and job.activity), None)
+
+    def close(self) -> None:
+        self.closed = True
+        for lane in self._lanes:
+            lane.stop()
+        for lane in self._lanes:
+            lane.join()

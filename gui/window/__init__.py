@@ -1,0 +1,1 @@
+"""The frame: commands, the menus and toolbar made from them, and dialogs."""

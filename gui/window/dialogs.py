@@ -1,0 +1,67 @@
+"""Messages and file dialogs. None of them blocks: each calls back when it is answered."""
+
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from netloupe.engine import NetloupeError
+from netloupe.gui.look import theme
+
+Button = QMessageBox.StandardButton
+ALL_FILES = "All files (*)"
+
+
+def message(parent: QWidget, text: str, icon: str = "information-outline", colour: str | None = None) -> QMessageBox:
+    """Call `open` on it."""
+    box = QMessageBox(parent)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.setWindowTitle("Netloupe")
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    box.setText(text)
+    box.setIconPixmap(theme.icon(icon, colour or theme.current().accent).pixmap(36))
+    return box
+
+
+def show_error(parent: QWidget, error: BaseException) -> None:
+    expected = isinstance(error, NetloupeError)
+    text = (
+        str(error) if expected else f"Something went wrong inside Netloupe. The model is still open.\n\n{error!r:.400}"
+    )
+    # An error that comes back on every repaint must not bury the window in dialogs.
+    if any(box.isVisible() and box.text() == text for box in parent.findChildren(QMessageBox)):
+        return
+    box = message(parent, text, "alert-circle-outline", theme.current().error)
+    box.setStandardButtons(Button.Ok)
+    if not expected:
+        box.setDetailedText("".join(traceback.format_exception(error)))
+    box.open()
+
+
+def ask_to_save(parent: QWidget, text: str, save: Callable[[], object], discard: Callable[[], object]) -> None:
+    box = message(parent, text, "content-save-alert-outline", theme.current().attention)
+    box.setStandardButtons(Button.Save | Button.Discard | Button.Cancel)
+    box.setDefaultButton(Button.Save)
+    box.button(Button.Discard).setText("Discard")
+    answers: dict[int, Callable[[], object]] = {Button.Save: save, Button.Discard: discard}
+    box.finished.connect(lambda answer: answers[answer]() if answer in answers else None)
+    box.open()
+
+
+def file_filter(title: str, suffixes: Iterable[str]) -> str:
+    return f"{title} ({' '.join(f'*{suffix}' for suffix in suffixes)})"
+
+
+def file_dialog(
+    parent: QWidget, title: str, folder: Path, filters: Sequence[str], chosen: Callable[[Path], object]
+) -> QFileDialog:
+    """For a file that exists. Call `open` on it."""
+    dialog = QFileDialog(parent, title, str(folder))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setNameFilters(list(filters))
+    dialog.accepted.connect(lambda: chosen(Path(dialog.selectedFiles()[0])))
+    return dialog

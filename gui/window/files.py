@@ -1,0 +1,111 @@
+"""The conversations around files: which one to open, where to save, and what to do with unsaved edits."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QSettings
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from netloupe.gui.look.theme import RESOURCES
+from netloupe.gui.look.wording import counted
+from netloupe.gui.state.document import PROJECT_SUFFIX
+from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.window.dialogs import ALL_FILES, ask_to_save, file_dialog, file_filter
+from netloupe.io import FORMATS, INPUT_FORMATS
+from netloupe.resources import EXAMPLE
+
+MODEL_SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
+INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
+
+
+class Files:
+    def __init__(self, window: QWidget, workspace: Workspace, settings: QSettings) -> None:
+        self._window, self._workspace, self._settings = window, workspace, settings
+        self._document = workspace.document
+
+    @property
+    def folder(self) -> Path:
+        """Where dialogs start: beside the model, unless that is the example, which lies inside the package."""
+        if (path := self._document.path) and RESOURCES not in path.parents:
+            return path.absolute().parent
+        return Path(str(self._settings.value("folder", str(Path.cwd()))))
+
+    def choose_model(self) -> None:
+        self._choose("Open a model", self.open)
+
+    def choose_weights(self) -> None:
+        self._choose("Bind weights", lambda path: self.unless_unsaved(lambda: self._workspace.bind_weights(path)))
+
+    def choose_graph(self) -> None:
+        def bind(graph: Path) -> None:
+            self.unless_unsaved(lambda: self._workspace.open(graph, self._document.path))
+
+        self._choose("Open a graph for these weights", bind)
+
+    def open(self, path: Path) -> None:
+        self.unless_unsaved(lambda: self._workspace.open(path))
+
+    def open_example(self) -> None:
+        self.unless_unsaved(
+            lambda: self._workspace.open(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets)
+        )
+
+    def drop(self, paths: Sequence[Path]) -> None:
+        """A model opens, with a second one as its weights; a sample becomes the input."""
+        samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES)]
+        graphs = tuple(suffix for format in FORMATS if format.weights_suffix for suffix in format.suffixes)
+        models = sorted((path for path in paths if path not in samples), key=lambda path: path.suffix not in graphs)
+        if models:
+            weights, inputs = next(iter(models[1:]), None), {"": samples[0]} if samples else None
+            self.unless_unsaved(lambda: self._workspace.open(models[0], weights, inputs))
+        elif samples:
+            self._workspace.feed_file(samples[0])
+
+    def save(self, then: Callable[[], object] = lambda: None) -> None:
+        if self._document.destination:
+            self._document.save(self._document.destination, then)
+        else:
+            self.save_as(then)
+
+    def save_as(self, then: Callable[[], object] = lambda: None) -> None:
+        graph, path = self._document.graph, self._document.path
+        formats = [format for format in FORMATS if format.holds(graph.source if graph else None)]
+        suffixes = {file_filter(format.title, format.suffixes): format.suffixes[0] for format in formats}
+
+        def chosen(destination: Path) -> None:
+            self._remember(destination)
+            self._document.save(destination, then)
+
+        def retype(choice: str) -> None:
+            dialog.setDefaultSuffix(suffixes[choice])
+
+        dialog = file_dialog(self._window, "Save as", self.folder, list(suffixes), chosen)
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setFileMode(QFileDialog.FileMode.AnyFile)
+        dialog.setDefaultSuffix(PROJECT_SUFFIX)
+        dialog.selectFile(f"{path.stem if path else 'model'}{PROJECT_SUFFIX}")
+        dialog.filterSelected.connect(retype)
+        dialog.open()
+
+    def unless_unsaved(self, then: Callable[[], object]) -> None:
+        """Go on once there is nothing to lose: at once, after a save, or after the user has let the edits go."""
+
+        def check() -> None:
+            if (edits := self._document.unsaved_edits) and (path := self._document.path):
+                text = f"{path.name} has {counted(edits, 'unsaved edit')}. Save before going on?"
+                ask_to_save(self._window, text, lambda: self.save(then), then)
+            else:
+                then()
+
+        self._document.when_settled(check)
+
+    def _choose(self, title: str, then: Callable[[Path], object]) -> None:
+        def chosen(path: Path) -> None:
+            self._remember(path)
+            then(path)
+
+        filters = [file_filter("Models and checkpoints", MODEL_SUFFIXES), ALL_FILES]
+        file_dialog(self._window, title, self.folder, filters, chosen).open()
+
+    def _remember(self, path: Path) -> None:
+        self._settings.setValue("folder", str(path.parent))

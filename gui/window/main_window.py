@@ -1,0 +1,136 @@
+"""The window: menus, toolbar and status bar around the welcome page or the workbench."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
+
+from netloupe.gui.look import theme
+from netloupe.gui.panels.status import StatusBar
+from netloupe.gui.panels.welcome import Welcome
+from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.window import dialogs
+from netloupe.gui.window.actions import Actions
+from netloupe.gui.window.commands import commands
+from netloupe.gui.window.files import Files
+from netloupe.gui.window.inputs import InputsDialog
+from netloupe.gui.window.palette import Palette
+from netloupe.gui.window.toolbar import ToolBar
+
+if TYPE_CHECKING:
+    from netloupe.gui.window.workbench import Workbench
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, settings: QSettings) -> None:
+        super().__init__()
+        self._settings, self._may_close = settings, False
+        self.theme_choice = str(settings.value("theme", "system"))
+        theme.install()
+        theme.apply(self._theme_name())
+
+        self.workspace = workspace = Workspace(self)
+        self.files = Files(self, workspace, settings)
+        self.commands = Actions(self, commands(self, workspace, self.files))
+        self.commands.fill(self.menuBar())
+        self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
+        self.welcome, self._pages = Welcome(self.commands.by_id), QStackedWidget()
+        self._workbench: Workbench | None = None
+        self._pages.addWidget(self.welcome)
+        self.addToolBar(self.toolbar)
+        self.setStatusBar(self.status)
+        self.setCentralWidget(self._pages)
+        self.setAcceptDrops(True)
+        self.resize(QSize(1600, 960).boundedTo(self.screen().availableSize()))
+        if isinstance(geometry := settings.value("geometry"), QByteArray):
+            self.restoreGeometry(geometry)
+
+        workspace.workers.failed.connect(self.show_error)
+        workspace.document.replacing.connect(self._show_workbench)
+        for signal in (workspace.opened, workspace.document.changed, workspace.debugger.progressed):
+            signal.connect(self._refresh)
+        workspace.diagram.laid_out.connect(self._refresh)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
+        workspace.debugger.compile_kernels()
+        self._refresh()
+
+    @property
+    def workbench(self) -> "Workbench":
+        """Built for the first model, so that the window is up before pyqtgraph is imported."""
+        if self._workbench is None:
+            from netloupe.gui.window.workbench import Workbench
+
+            self._workbench = Workbench(self.workspace, self.commands.by_id)
+            self._pages.addWidget(self._workbench)
+        return self._workbench
+
+    def show_error(self, error: BaseException) -> None:
+        asking = QApplication.activeModalWidget()
+        dialogs.show_error(asking if isinstance(asking, InputsDialog) else self, error)
+
+    def choose_inputs(self) -> None:
+        if graph := self.workspace.document.graph:
+            InputsDialog(self, self.workspace, graph, self.files.folder).open()
+
+    def choose_rate(self) -> None:
+        self.toolbar.rate.setFocus()
+        self.toolbar.rate.selectAll()
+
+    def show_palette(self) -> None:
+        Palette(self, self.commands.by_id, self.workspace).show()
+
+    def show_about(self) -> None:
+        dialogs.message(self, f"Netloupe {version('netloupe')}\nA debugger for neural networks.").open()
+
+    def zoom_graph(self, factor: float) -> None:
+        self.workbench.graph.canvas.zoom_by(factor)
+
+    def fit_graph(self) -> None:
+        self.workbench.graph.canvas.fit()
+
+    def set_theme(self, name: str) -> None:
+        self.theme_choice = name
+        self._settings.setValue("theme", name)
+        self._recolour()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.files.drop([Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])
+        event.acceptProposedAction()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        document = self.workspace.document
+        if not self._may_close and (document.unsaved_edits or document.writing):
+            event.ignore()
+            self.files.unless_unsaved(lambda: QTimer.singleShot(0, self, self.close_regardless))
+            return
+        self._settings.setValue("geometry", self.saveGeometry())
+        self.workspace.workers.close()
+
+    def close_regardless(self) -> None:
+        self._may_close = True
+        self.close()
+
+    def _show_workbench(self) -> None:
+        self._pages.setCurrentWidget(self.workbench)
+
+    def _refresh(self) -> None:
+        self.commands.refresh()
+        path = self.workspace.document.path
+        self.setWindowTitle(f"{path.name.replace('[*]', '[*][*]')}[*] – Netloupe" if path else "Netloupe[*]")
+        self.setWindowModified(bool(self.workspace.document.unsaved_edits))
+
+    def _theme_name(self) -> str:
+        if self.theme_choice in ("dark", "light"):
+            return self.theme_choice
+        return "light" if QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Light else "dark"
+
+    def _recolour(self) -> None:
+        theme.apply(self._theme_name())
+        self.commands.recolour()

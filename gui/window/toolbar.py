@@ -1,0 +1,97 @@
+"""The toolbar: buttons for commands, the choice of inputs, the learning rate, and the way into the palette."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import QLocale, QSize, Qt
+from PySide6.QtGui import QAction, QDoubleValidator
+from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
+
+from netloupe.gui.look import theme
+from netloupe.gui.look.widgets import Label, button, field, row
+from netloupe.gui.look.wording import tooltip
+from netloupe.gui.state.debugger import Debugger
+from netloupe.gui.window.commands import SEPARATOR, TOOLBAR
+
+ICON_ONLY = ("open", "save")
+LONGEST_INPUTS = 130
+
+
+class ToolBar(QToolBar):
+    def __init__(self, actions: Mapping[str, QAction], debugger: Debugger) -> None:
+        super().__init__("Toolbar")
+        self._actions, self._debugger = actions, debugger
+        self.buttons: dict[str, QToolButton] = {}
+        self.rate = field("Learning rate")
+        self.setMovable(False)
+        self.setIconSize(QSize(17, 17))
+        self.toggleViewAction().setVisible(False)
+        for entry in TOOLBAR.split():
+            if entry == SEPARATOR:
+                self.addSeparator()
+            else:
+                self.addWidget(self._rate_box() if entry == "rate" else self._button(entry))
+        self.buttons["continue"].setProperty("role", "primary")
+        self.addWidget(self._search_box())
+        debugger.fed.connect(self.refresh)
+        self.refresh()
+
+    def refresh(self) -> None:
+        for command, tool in self.buttons.items():
+            action = self._actions[command]
+            tool.setEnabled(action.isEnabled())
+            tool.setIcon(action.icon())
+        self.buttons["continue"].setIcon(theme.icon("play", theme.current().on_accent))
+        self.rate.setEnabled(self._actions["rate"].isEnabled())
+        driver, inputs = self._debugger.driver, self.buttons["inputs"]
+        summary = driver.feeds.summary(driver.graph) if driver else ""
+        short = inputs.fontMetrics().elidedText(summary, Qt.TextElideMode.ElideMiddle, LONGEST_INPUTS)
+        inputs.setText(f"Inputs: {short}".replace("&", "&&") if driver else "Inputs")
+        inputs.setToolTip(tooltip(f"{self._actions['inputs'].toolTip()}\n{summary}".strip()))
+
+    def _button(self, command: str) -> QToolButton:
+        """Not tied by `setDefaultAction`, which would overwrite the texts and icons that differ from the menu's."""
+        action = self._actions[command]
+        self.buttons[command] = tool = QToolButton()
+        tool.setText(action.text())
+        tool.setToolTip(action.toolTip())
+        tool.setFixedHeight(30)
+        if command not in ICON_ONLY:
+            tool.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        tool.clicked.connect(action.trigger)
+        action.changed.connect(self.refresh)
+        return tool
+
+    def _rate_box(self) -> QWidget:
+        validator = QDoubleValidator(0, 1e6, 12, self)
+        locale = QLocale.c()
+        locale.setNumberOptions(QLocale.NumberOption.RejectGroupSeparator)
+        validator.setLocale(locale)
+        self.rate.setValidator(validator)
+        self.rate.setFixedSize(62, 30)
+        self.rate.setToolTip("The learning rate of Minimize")
+        self.rate.setText(f"{self._debugger.minimizer.rate:g}")
+        self.rate.textChanged.connect(self._set_rate)
+        self.rate.returnPressed.connect(self.rate.clearFocus)
+        box = QWidget()
+        box.setLayout(row(Label("rate", "muted"), self.rate, margins=(2, 0, 4, 0), spacing=5))
+        box.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        return box
+
+    def _set_rate(self, text: str) -> None:
+        if self.rate.hasAcceptableInput():
+            self._debugger.set_rate(float(text))
+
+    def _search_box(self) -> QWidget:
+        search = button("Find or run…", self._actions["palette"].trigger, "search")
+        search.setToolTip(self._actions["palette"].toolTip())
+        search.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        search.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        search.setMinimumSize(150, 30)
+        search.setMaximumWidth(280)
+        keys = Label(self._actions["palette"].shortcut().toString(), "caption")
+        search.setLayout(row(None, keys, margins=(0, 0, 10, 0)))
+        box = QWidget()
+        box.setLayout(layout := row(None, search))
+        layout.setStretch(1, 100)
+        box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        return box

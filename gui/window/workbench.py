@@ -1,0 +1,65 @@
+"""The panels of an open model, docked around the graph."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QShowEvent
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
+
+from netloupe.gui.inspector.panel import Inspector
+from netloupe.gui.panels.graph_panel import GraphPanel
+from netloupe.gui.panels.history import History
+from netloupe.gui.panels.nodes import NodeList
+from netloupe.gui.panels.tensors import TensorTree
+from netloupe.gui.panels.timeline import Timeline
+from netloupe.gui.state.workspace import Workspace
+
+Area = Qt.DockWidgetArea
+
+
+class Workbench(QMainWindow):
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._workspace, self._arranged = workspace, False
+        self.graph, self.inspector = GraphPanel(workspace, actions), Inspector(workspace)
+        self.tensors, self.nodes = TensorTree(workspace), NodeList(workspace)
+        self.history, self.timeline = History(workspace), Timeline(workspace)
+        self.lists = _tabs(Tensors=self.tensors, Nodes=self.nodes)
+
+        self.setCentralWidget(self.graph)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
+        self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
+        self._lists = self._dock("lists", self.lists, Area.LeftDockWidgetArea)
+        self._history = self._dock("history", _tabs(History=self.history), Area.LeftDockWidgetArea)
+        self._run = self._dock("run", _tabs(Timeline=self.timeline), Area.BottomDockWidgetArea)
+        self._inspector = self._dock("inspector", self.inspector, Area.RightDockWidgetArea)
+        workspace.opened.connect(self._opened)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not self._arranged:
+            self._arranged = True
+            width, height = self.window().width(), self.window().height()
+            sides = [max(290, width // 5), width * 35 // 100]
+            self.resizeDocks([self._lists, self._inspector], sides, Qt.Orientation.Horizontal)
+            heights = [height * 3 // 4, height // 4, height // 5]
+            self.resizeDocks([self._lists, self._history, self._run], heights, Qt.Orientation.Vertical)
+
+    def _opened(self) -> None:
+        self._run.setVisible(self._workspace.document.graph is not None)
+        self.graph.canvas.setFocus()
+
+    def _dock(self, name: str, content: QWidget, area: Area) -> QDockWidget:
+        dock = QDockWidget(self)
+        dock.setObjectName(name)
+        dock.setTitleBarWidget(QWidget())
+        dock.setWidget(content)
+        self.addDockWidget(area, dock)
+        return dock
+
+
+def _tabs(**pages: QWidget) -> QTabWidget:
+    tabs = QTabWidget()
+    for title, page in pages.items():
+        tabs.addTab(page, title)
+    return tabs
