@@ -13,9 +13,11 @@ from netloupe.engine.running.run import Record, Run
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.steps import LOSS, Key, Phase, Step
 from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.training.examples import Examples
 from netloupe.engine.training.losses import Objective
 from netloupe.engine.training.minimizers import LAMB, SGD, Adam, AdamW, Minimizer, RMSProp
 from netloupe.engine.training.state import Diverged
+from netloupe.engine.training.trainer import Trainer, TrainingStep
 
 __all__ = [
     "LAMB",
@@ -28,6 +30,7 @@ __all__ = [
     "Cost",
     "Diverged",
     "EditError",
+    "Examples",
     "Graph",
     "GraphError",
     "GraphSource",
@@ -50,7 +53,9 @@ __all__ = [
     "Step",
     "Stopped",
     "Tensor",
+    "Trainer",
     "TrainingState",
+    "TrainingStep",
     "ValueType",
     "infer_types",
     "node_costs",

@@ -17,6 +17,7 @@ class Control:
     def __init__(self) -> None:
         self.activity = ""
         self._done, self._parts = 0, 1
+        self._span = 0.0, 1.0
         # Kernels cannot see Python objects: they take their jobs from this counter and watch its STOP cell.
         self.jobs = np.zeros(3, np.int64)
 
@@ -31,7 +32,8 @@ class Control:
     def fraction(self) -> float:
         """From 0 to 1: the parts that are done, and the running kernel's share of the next."""
         taken, total, _ = self.jobs.tolist()
-        return float(min(1.0, (self._done + min(taken, total) / max(total, 1)) / self._parts))
+        start, length = self._span
+        return float(start + length * min(1.0, (self._done + min(taken, total) / max(total, 1)) / self._parts))
 
     def check(self) -> None:
         if self.stopped:
@@ -42,6 +44,17 @@ class Control:
         self.check()
         self.jobs[TAKEN] = 0
         self._done, self._parts, self.activity = done, max(parts, 1), activity
+
+    @contextmanager
+    def part(self, done: int, parts: int) -> Iterator[None]:
+        """What is reported inside counts as one of several equal parts of the work."""
+        start, length = outer = self._span
+        self.report(0, 1, self.activity)
+        self._span = start + length * done / parts, length / parts
+        try:
+            yield
+        finally:
+            self._span, self._done, self._parts, self.jobs[TAKEN] = outer, done + 1, parts, 0
 
     @contextmanager
     def governing(self) -> Iterator[None]:

@@ -45,8 +45,10 @@ def _margins(x: Array, pads: Ints, axes: Ints | None) -> tuple[tuple[slice, ...]
         raise ValueError(f"it needs {2 * len(chosen)} pads, but has {len(amounts)}")
     for place, axis in enumerate(chosen):
         margins[axis] = amounts[place], amounts[len(chosen) + place]
-    kept = tuple(slice(max(-a, 0), size - max(-b, 0)) for size, (a, b) in zip(x.shape, margins, strict=True))
-    return kept, [(max(a, 0), max(b, 0)) for a, b in margins]
+    kept = tuple(slice(max(-a, 0), max(size + min(b, 0), 0)) for size, (a, b) in zip(x.shape, margins, strict=True))
+    # What is cut beyond the end of the data comes off the padding on the other side.
+    sized = zip(x.shape, margins, strict=True)
+    return kept, [(max(a + min(size + b, 0), 0), max(b + min(size + a, 0), 0)) for size, (a, b) in sized]
 
 
 def _middle(padded: Array, margins: list[tuple[int, int]]) -> Array:
@@ -137,6 +139,8 @@ def _scatter(x: Array, index: Index, updates: Array, reduction: str) -> Array:
     result = np.array(x)
     if reduction == "none":
         result[index] = updates
+    elif reduction not in REDUCTIONS:
+        raise Unsupported
     else:
         REDUCTIONS[reduction].at(result, index, updates)  # type: ignore[attr-defined]
     return result

@@ -70,9 +70,7 @@ def _(upstream: Array, a: Array, b: Array) -> Array:
 
 
 def _turned(matrix: Array, transposed: int) -> Array:
-    if matrix.ndim != 2:
-        raise ValueError("its first two operands must be matrices")
-    return matrix.T if transposed else matrix
+    return matrix.mT if transposed and matrix.ndim > 1 else matrix
 
 
 @operator("Gemm", since=7)
@@ -97,7 +95,9 @@ def _(upstream: Array, b: Array, alpha: float, transA: int, transB: int) -> Arra
 
 @gemm.gradient("b")
 def _(upstream: Array, a: Array, alpha: float, transA: int, transB: int) -> Array:
-    return _turned(_scaled(product(_turned(a, not transA), upstream), alpha), transB)
+    rows = _turned(a, transA)
+    rows, upstream = rows.reshape(-1, rows.shape[-1]), upstream.reshape(-1, upstream.shape[-1])
+    return _scaled(product(upstream.T, rows) if transB else product(rows.T, upstream), alpha)
 
 
 gemm.gradient("c")(lambda upstream, beta: _scaled(upstream, beta))

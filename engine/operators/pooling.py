@@ -1,5 +1,6 @@
 """Pools, one axis at a time."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,51 +8,72 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.channels import channel_sums
 from netloupe.engine.kernels.resampling import Taps, resample, route_to_maxima
-from netloupe.engine.operators.registry import Unsupported, operator
-from netloupe.engine.operators.windows import windows
+from netloupe.engine.operators.registry import operator
+from netloupe.engine.operators.windows import Window, windows
 
 Sizes = tuple[int, ...]
 
 
+def _cells(window: Window) -> Array:
+    """Outputs × taps: the cell that each reads, which may lie outside the axis."""
+    return (
+        np.add.outer(np.arange(window.outputs) * window.stride, np.arange(window.kernel) * window.dilation)
+        - window.before
+    )
+
+
 def _taps(
-    x: Array, kernel_shape: Sizes, *, count_include_pad: int = 0, storage_order: int = 0, **placing: Any
+    x: Array, kernel_shape: Sizes, count_include_pad: int | None = None, **placing: Any
 ) -> list[tuple[int, Taps]]:
-    """The axes that the pool changes. The weights are an average's."""
+    """For the axes that the pool changes. With `count_include_pad` the weights are an average's; without, ones."""
     found = []
-    for axis, each in enumerate(windows(x.shape[2:], kernel_shape, **placing), 2):
-        cells = (
-            np.add.outer(np.arange(each.outputs) * each.stride, np.arange(each.kernel) * each.dilation) - each.before
-        )
-        real = (cells >= 0) & (cells < each.size)
-        counted = cells < each.size + each.after if count_include_pad else real
-        if each.kernel > 1 or each.outputs != each.size or each.before:
-            found.append((axis, Taps.of(cells, real / np.maximum(counted.sum(1, keepdims=True), 1), each.size)))
+    for axis, window in enumerate(windows(x.shape[2:], kernel_shape, **placing), 2):
+        cells = _cells(window)
+        real = (cells >= 0) & (cells < window.size)
+        counted = cells < window.size + window.after if count_include_pad else real
+        if window.dilation > 1 and count_include_pad and not counted.all():
+            raise ValueError(
+                "ONNX's own tests and ONNX Runtime disagree on a dilated average that overhangs the padding"
+            )
+        divisor = 1 if count_include_pad is None else np.maximum(counted.sum(1, keepdims=True), 1)
+        if window.kernel > 1 or window.outputs != window.size or window.before:
+            found.append((axis, Taps.of(cells, real / divisor, window.size)))
     return found
 
 
-@operator("MaxPool")
-def max_pool(
-    x: Array,
-    *,
-    kernel_shape: Sizes,
-    strides: Sizes | None = None,
-    dilations: Sizes | None = None,
-    pads: Sizes | None = None,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    storage_order: int = 0,
-    outputs: int,
-) -> Array:
-    if outputs > 1:
-        raise Unsupported
-    placing = {"strides": strides, "dilations": dilations, "pads": pads, "auto_pad": auto_pad, "ceil_mode": ceil_mode}
-    for axis, taps in _taps(x, kernel_shape, **placing):  # type: ignore[arg-type]
-        x = resample(x, axis, taps, maximum=True)
+def _pooled(x: Array, taps: list[tuple[int, Taps]], *, maximum: bool = False) -> Array:
+    for axis, along in taps:
+        x = resample(x, axis, along, maximum=maximum)
     return x
 
 
+def _unpooled(upstream: Array, taps: list[tuple[int, Taps]]) -> Array:
+    return _pooled(upstream, [(axis, along.transposed()) for axis, along in reversed(taps)])
+
+
+@operator("MaxPool")
+def max_pool(x: Array, *, storage_order: int = 0, outputs: int, **attributes: Any) -> tuple[Array, ...]:
+    y = _pooled(x, _taps(x, **attributes), maximum=True)
+    return (y, _winners(x, y, storage_order, **attributes)) if outputs > 1 else (y,)
+
+
+def _winners(x: Array, y: Array, storage_order: int, kernel_shape: Sizes, **placing: Any) -> Array:
+    """Each maximum's place in the flattened input. A padding cell is stood in for by a real one of its window."""
+    places = np.arange(x.size).reshape(*x.shape[:2], *x.shape[2:][:: -1 if storage_order else 1])
+    places = places.transpose(0, 1, *range(x.ndim - 1, 1, -1)) if storage_order else places
+    tables = []
+    for window in windows(x.shape[2:], kernel_shape, **placing):
+        real = ((cells := _cells(window)) >= 0) & (cells < window.size)
+        tables.append(np.where(real, cells, np.take_along_axis(cells, real.argmax(1)[:, None], 1)).T)
+    winners = np.zeros(y.shape, np.int64)
+    for tap in reversed(list(itertools.product(*tables))):
+        read = x[..., *np.ix_(*tap)]
+        winners = np.where((read == y) | (read != read), places[..., *np.ix_(*tap)], winners)
+    return winners
+
+
 @max_pool.gradient("x")
-def _(upstream: Array, x: Array, **attributes: Any) -> Array:
+def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array:
     # Pooling the last axis first makes the winner of a tie the first in row-major order.
     stages = []
     for axis, taps in reversed(_taps(x, **attributes)):
@@ -62,28 +84,22 @@ def _(upstream: Array, x: Array, **attributes: Any) -> Array:
 
 
 @operator("AveragePool")
-def average_pool(
-    x: Array,
-    *,
-    kernel_shape: Sizes,
-    strides: Sizes | None = None,
-    dilations: Sizes | None = None,
-    pads: Sizes | None = None,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-) -> Array:
-    placing = {"strides": strides, "dilations": dilations, "pads": pads, "auto_pad": auto_pad, "ceil_mode": ceil_mode}
-    for axis, taps in _taps(x, kernel_shape, count_include_pad=count_include_pad, **placing):
-        x = resample(x, axis, taps)
-    return x
+def average_pool(x: Array, *, count_include_pad: int = 0, **attributes: Any) -> Array:
+    return _pooled(x, _taps(x, count_include_pad=count_include_pad, **attributes))
 
 
-@average_pool.gradient("x")
-def _(upstream: Array, x: Array, **attributes: Any) -> Array:
-    for axis, taps in reversed(_taps(x, **attributes)):
-        upstream = resample(upstream, axis, taps.transposed())
-    return upstream
+average_pool.gradient("x")(lambda upstream, x, **attributes: _unpooled(upstream, _taps(x, **attributes)))
+
+
+@operator("LpPool", since=2)
+def lp_pool(x: Array, *, p: int = 2, **attributes: Any) -> Array:
+    return np.asarray(_pooled(np.abs(x) ** p, _taps(x, **attributes)) ** (1 / p))
+
+
+@lp_pool.gradient("x")
+def _(upstream: Array, x: Array, output: Array, p: int, **attributes: Any) -> Array:
+    shared = _unpooled(np.where(output == 0, 0, upstream * output ** (1 - p)), _taps(x, **attributes))
+    return np.asarray(shared * np.sign(x) * np.abs(x) ** (p - 1))
 
 
 @operator("GlobalAveragePool")

@@ -28,6 +28,8 @@ def apply(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list
     note_method("onnx.reference")
     if schema_of(primitive) is None:
         raise registry.Unknown(primitive)
+    if primitive.op == "Scan" and primitive.opset < 9:
+        return _scan_each_sample(primitive, inputs, apply_own)
     feeds = {name: each for name, each in zip((*primitive.inputs, *primitive.captures), inputs, strict=True) if name}
     # Some of its operators write to their inputs.
     feeds = {name: np.array(each, order="C") if isinstance(each, np.ndarray) else each for name, each in feeds.items()}
@@ -55,35 +57,48 @@ def _evaluator(primitive: Primitive, types: dict[str, ValueType], apply_own: App
         [helper.make_empty_tensor_value_info(name) for name in primitive.outputs if name],
     )
     nested = any(isinstance(value, onnx.GraphProto) for value in primitive.attributes.values())
-    own = [_adapter(op, primitive.opset, apply_own) for op in (*registry.operators(), *RENAMED)] if nested else None
+    own = [_adapter(op, apply_own) for op in (*registry.operators(), *CHANGED)] if nested else None
     try:
         return ReferenceEvaluator(helper.make_model(graph, opset_imports=opset_imports(primitive)), new_ops=own)
     except NotImplementedError as error:
         raise registry.Unknown(primitive, inside=nested) from error
 
 
-RENAMED = ("GridSample", "RoiAlign")
+CHANGED = ("RoiAlign", "Scan")
 
 
 def _in_todays_words(primitive: Primitive) -> Primitive:
-    """onnx.reference reads these by their newest definitions, whatever the opset."""
-    attributes = dict(primitive.attributes)
-    if primitive.op == "GridSample" and primitive.opset < 20:
-        attributes["mode"] = attributes.get("mode", "bilinear").removeprefix("bi")
-    if primitive.op == "RoiAlign" and primitive.opset < 16:
-        return replace(
-            primitive, attributes=attributes | {"coordinate_transformation_mode": "output_half_pixel"}, opset=16
-        )
-    return replace(primitive, attributes=attributes)
+    """onnx.reference reads RoiAlign by its newest definition, whatever the opset."""
+    if primitive.op != "RoiAlign" or primitive.opset >= 16:
+        return primitive
+    unshifted = {**primitive.attributes, "coordinate_transformation_mode": "output_half_pixel"}
+    return replace(primitive, attributes=unshifted, opset=16)
 
 
-def _adapter(op: str, opset: int, apply_own: Apply) -> type[OpRun]:
+def _scan_each_sample(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list[Any]:
+    """Opset 8's Scan has a batch axis in front, and each sample's length as its first input."""
+    names = {"directions": "scan_input_directions"}
+    attributes = {names.get(name, name): value for name, value in primitive.attributes.items()}
+    later = replace(primitive, inputs=primitive.inputs[1:], attributes=attributes, opset=9)
+    lengths, *batched = inputs[: len(primitive.inputs)]
+    states, samples = len(batched) - attributes["num_scan_inputs"], []
+    for sample in range(len(batched[0])):
+        whole = len(batched[-1][sample])
+        length = whole if lengths is None else lengths[sample]
+        own = [each[sample] if place < states else each[sample, :length] for place, each in enumerate(batched)]
+        found = apply(later, [*own, *inputs[len(primitive.inputs) :]], apply_own)
+        padded = (np.pad(each, [(0, whole - length), *[(0, 0)] * (each.ndim - 1)]) for each in found[states:])
+        samples.append([*found[:states], *padded])
+    return [np.stack(each) for each in zip(*samples, strict=True)]
+
+
+def _adapter(op: str, apply_own: Apply) -> type[OpRun]:
     """Inside a loop or a branch too, an operator keeps its opset's meaning, its speed, and a prompt Stop."""
 
     def initialize(self: Any, node: onnx.NodeProto, parameters: dict[str, Any], schema: Any = None) -> None:
         self.onnx_node, self.run_params, self.has_linked_attribute, self.has_subgraph = node, parameters, False, False
         attributes = {each.name: attribute_value(each) for each in node.attribute}
-        self.primitive = Primitive(op, tuple(node.input), tuple(node.output), attributes, opset)
+        self.primitive = Primitive(op, tuple(node.input), tuple(node.output), attributes, parameters["opsets"][""])
 
     def run(self: Any, *inputs: Any, **_: Any) -> tuple[Any, ...]:
         current_control().check()

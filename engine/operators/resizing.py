@@ -64,18 +64,18 @@ class _Sampling:
             # Multiplying first keeps a coordinate that is a whole number whole.
             return at * length / size if scale is None else np.float32(at / scale).astype(np.float64)  # type: ignore[return-value]
 
-        at, exact_size = np.arange(size, dtype=np.float64), size if scale is None else scale * length
+        at = np.arange(size, dtype=np.float64)
         match self.coordinate_transformation_mode:
             case "asymmetric":
                 return unscaled(at)
             case "align_corners":
-                return at * (length - 1) / (exact_size - 1) if size > 1 else at
+                return at * (length - 1) / (size - 1) if size > 1 else at
             case "pytorch_half_pixel" if size == 1:
                 return at
             case "half_pixel" | "pytorch_half_pixel":
                 return unscaled(at + 0.5) - 0.5
             case "half_pixel_symmetric":
-                return length / 2 * (1 - size / exact_size) + unscaled(at + 0.5) - 0.5
+                return length / 2 + unscaled(at + 0.5 - size / 2) - 0.5
             case "tf_half_pixel_for_nn":
                 return unscaled(at + 0.5)
         raise ValueError(f"coordinate_transformation_mode cannot be '{self.coordinate_transformation_mode}'")

@@ -10,7 +10,7 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.kernels.frozen import freeze, is_frozen
-from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.kernels.workers import Settings, core_count
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import Tensor
@@ -22,8 +22,10 @@ UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "
 
 
 class Executor:
-    def __init__(self, graph: Graph, threads: int, exact: bool) -> None:
-        self.graph, self.threads, self.exact = graph, threads, exact
+    def __init__(self, graph: Graph, threads: int | None = None, exact: bool = False) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"The number of threads must be 1 or more, not {threads}.")
+        self.graph, self.threads, self.exact = graph, threads or core_count(), exact
         self._weights: dict[str, tuple[Tensor, Array]] = {}
         self._folded: dict[tuple[Key | None, ...], tuple[Sequence[Any], Sequence[Any]]] = {}
 

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Array, widened
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
-from netloupe.engine.kernels.workers import core_count
 from netloupe.engine.model.model import Model
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, float_names, targets_of
@@ -32,11 +31,9 @@ class Session:
     """
 
     def __init__(self, model: Model, threads: int | None = None, *, exact: bool = False) -> None:
-        if threads is not None and threads < 1:
-            raise InputError(f"The number of threads must be 1 or more, not {threads}.")
         self.model = model
-        self.threads = threads or core_count()
-        self._executor = Executor(graph_of(model), self.threads, exact)
+        self._executor = Executor(graph_of(model), threads, exact)
+        self.threads = self._executor.threads
         self._plans: dict[Hashable, tuple[Program, Schedule]] = {}
 
     def run(

@@ -1,0 +1,182 @@
+"""The training loop: batches, their gradients, and an update of the model after each."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.control import Control
+from netloupe.engine.errors import InputError
+from netloupe.engine.kernels.workers import for_each
+from netloupe.engine.model.fitting import suggestion
+from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.model import Model, Revision
+from netloupe.engine.running.executor import Executor
+from netloupe.engine.running.feeds import checked_inputs, targets_of
+from netloupe.engine.running.program import Program, graph_of, plan
+from netloupe.engine.running.schedule import Schedule
+from netloupe.engine.running.steps import LOSS, Key
+from netloupe.engine.training.examples import ArrayExamples, Examples
+from netloupe.engine.training.losses import Objective
+from netloupe.engine.training.minimizers import Minimizer
+from netloupe.engine.training.state import commit_update, saved_tensor, steps_taken
+
+PASS_ELEMENTS = 1 << 21
+"""A batch with more input than this goes through the model in several passes, to bound the memory."""
+
+
+@dataclass(frozen=True)
+class TrainingStep:
+    number: int
+    """Counted from 1, over all of the model's training with this minimizer."""
+    loss: float
+    """Of the batch, before the update."""
+    gradient_norms: Mapping[str, float]
+
+
+class Trainer:
+    """Changes a model one batch at a time. Its steps, unless other edits come between, are one entry in the history.
+
+    `batch` defaults to all the examples. They are taken in order, round and round, or given a `shuffle` seed in a new
+    order each round. Which come next depends only on the step count that is kept with the model, so a training that is
+    saved and taken up again goes on exactly. A model with a fixed batch size takes any batch, in several passes.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        examples: Examples | Mapping[str, Array],
+        minimizer: Minimizer,
+        loss: str = "mse",
+        *,
+        batch: int | None = None,
+        frozen: Collection[str] = (),
+        batch_statistics: bool = False,
+        shuffle: int | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.model, self.minimizer, self.loss = model, minimizer, loss
+        self.examples = ArrayExamples(examples) if isinstance(examples, Mapping) else examples
+        self.batch = len(self.examples) if batch is None else batch
+        if self.batch < 1:
+            raise InputError(f"A batch needs at least one sample, not {self.batch}.")
+        self._graph = graph = graph_of(model)
+        self._executor = Executor(graph, threads)
+        self._frozen, self._batch_statistics, self._shuffle = frozen, batch_statistics, shuffle
+        self._targets = self._checked_targets()
+        self._schedules: dict[int | None, Schedule] = {}
+        self._last: Revision | None = None
+        self._taken = 0
+        self.parameters = plan(model, (), self._objectives(), frozen=frozen).parameters
+        """The weights that it changes."""
+        if not self.parameters:
+            raise InputError("There is nothing to train: no weight that is not frozen has a gradient.")
+
+    def train(self, steps: int, control: Control | None = None) -> Iterator[TrainingStep]:
+        control = control or Control()
+        for done in range(steps):
+            with control.part(done, steps):
+                step = self.step(control)
+            yield step
+
+    def step(self, control: Control | None = None) -> TrainingStep:
+        """Raises `Diverged`, with the weights as they were, if the loss or an update is not finite."""
+        from netloupe.engine.kernels.moments import quick_statistics
+
+        control, revision, minimizer = control or Control(), self.model.revision, self.minimizer
+        number = steps_taken(revision, minimizer) + 1
+        loss, gradients, weights = self._gradients(self._samples(number - 1), revision, control)
+        auxiliary: dict[str, Mapping[str, Array]] = dict.fromkeys(self.parameters, {})  # noqa: RUF024
+
+        def update(job: int) -> None:
+            name = self.parameters[job]
+            saved = [saved_tensor(revision, minimizer, name, each) for each in minimizer.auxiliary]
+            weights[name], *after = minimizer.apply(
+                number, gradients[name], self._executor.weight(name, revision), *saved
+            )
+            auxiliary[name] = dict(zip(minimizer.auxiliary, after, strict=True))
+
+        with self._executor.working(control):
+            for_each(update, len(self.parameters))
+            norms = {name: quick_statistics(gradient).norm for name, gradient in gradients.items()}
+        continued = revision is self._last
+        taken = self._taken + 1 if continued else 1
+        label = f"Train {taken} step{'s' * (taken > 1)} with {minimizer.title}"
+        commit_update(self.model, minimizer, loss, weights, auxiliary, label, amend=continued)
+        self._last, self._taken = self.model.revision, taken
+        return TrainingStep(number, loss, norms)
+
+    def _checked_targets(self) -> list[str]:
+        graph, names = self._graph, self.examples.names
+        for name in names:
+            if name not in graph.inputs and name not in graph.outputs and name not in graph.producers:
+                known = [*graph.inputs, *graph.outputs]
+                listed = ", ".join(f"'{each}'" for each in known)
+                raise InputError(
+                    f"The data holds '{name}', but the model's inputs and outputs are {listed}.{suggestion(name, known)}"
+                )
+        if not (targets := [name for name in names if name not in graph.inputs]):
+            listed = " or ".join(f"'{name}'" for name in graph.outputs)
+            raise InputError(f"The data holds no target. Add an array called {listed}.")
+        return targets
+
+    def _objectives(self, arrays: Mapping[str, Array] | None = None, count: int | None = None) -> list[Objective]:
+        """With a `count`, only so many samples are real: the rest only fill a fixed batch."""
+        index = ... if count is None else slice(count)
+        return [Objective(name, self.loss, arrays[name][index] if arrays else 0, index=index) for name in self._targets]
+
+    def _samples(self, steps_before: int) -> list[int]:
+        rounds, places = np.divmod(steps_before * self.batch + np.arange(self.batch), len(self.examples))
+        for each in np.unique(rounds) if self._shuffle is not None else ():
+            order = np.random.default_rng([self._shuffle or 0, each]).permutation(len(self.examples))
+            places[rounds == each] = order[places[rounds == each]]
+        return [int(place) for place in places]
+
+    def _pass_size(self) -> tuple[int, bool]:
+        """How many samples go through the model at once, and whether it insists on that many."""
+        shapes = (self._graph.types.get(name, ValueType()).shape for name in self._graph.inputs)
+        if fixed := next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None):
+            return fixed, True
+        if self._batch_statistics or self.batch == 1:
+            return self.batch, False
+        elements = sum(array.size for name, array in self.examples.take([0]).items() if name in self._graph.inputs)
+        return max(1, PASS_ELEMENTS // max(elements, 1)), False
+
+    def _gradients(
+        self, samples: Sequence[int], revision: Revision, control: Control
+    ) -> tuple[float, dict[str, Array], dict[str, Array]]:
+        """The batch's loss, its gradients, and the running statistics after it."""
+        (size, fixed), loss, gradients, statistics = self._pass_size(), 0.0, dict[str, Array](), dict[str, Array]()
+        starts = range(0, len(samples), size)
+        for done, start in enumerate(starts):
+            real = list(samples[start : start + size])
+            count = len(real) if fixed and len(real) < size else None
+            arrays = self.examples.take(np.resize(real, size).tolist() if count else real)
+            given = checked_inputs(self._graph, {name: arrays[name] for name in self._graph.inputs if name in arrays})
+            given |= targets_of(self._graph, objectives := self._objectives(arrays, count))
+            schedule = self._schedule(objectives, count, given)
+            with control.part(done, len(starts)):
+                carried = {Key(name): array for name, array in statistics.items()}
+                values = schedule.run(self._executor, revision, given | carried, control)
+            share = 1.0 if self.loss == "sum" else len(real) / len(samples)
+            loss += share * float(values[LOSS])
+            for name in self.parameters:
+                part = values[Key(name, "gradient")] if share == 1 else share * values[Key(name, "gradient")]
+                gradients[name] = gradients[name] + part if done else part
+            statistics = {name: values[key] for name, key in self._program.updates.items()}
+        return loss, gradients, statistics
+
+    def _schedule(self, objectives: Sequence[Objective], count: int | None, given: Collection[Key]) -> Schedule:
+        if count not in self._schedules:
+            self._program: Program = plan(
+                self.model,
+                (),
+                objectives,
+                wrt=self.parameters,
+                frozen=self._frozen,
+                batch_statistics=self._batch_statistics,
+            )
+            wanted = [LOSS, *(Key(name, "gradient") for name in self.parameters), *self._program.updates.values()]
+            self._schedules[count] = Schedule.of(self._program.calls, given, wanted)
+        return self._schedules[count]

@@ -1,0 +1,158 @@
+"""Every path against the naive twin, over random geometry."""
+
+import threading
+from unittest import mock
+
+import naive
+import numpy as np
+import pytest
+from building import assert_close, normal
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from netloupe.engine import Control, Stopped
+from netloupe.engine.kernels import layout
+from netloupe.engine.kernels.conv import choice, costs
+from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.workers import Settings
+
+quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+ONES = (1, 1, 1)
+
+
+@st.composite
+def geometries(draw, winograd=False):
+    axes = []
+    for _ in range(3):
+        kernel = draw(st.sampled_from([3, 3, 1, 5] if winograd else [1, 2, 3, 4]))
+        stride, dilation = 1 if winograd else draw(st.integers(1, 3)), draw(st.sampled_from([1, 1, 1, 2, 3]))
+        span, before, after = (kernel - 1) * dilation + 1, draw(st.integers(0, 3)), draw(st.integers(0, 3))
+        size = max(draw(st.integers(1, 11)), span - before - after, dilation)
+        axes.append((size, (size + before + after - span) // stride + 1, kernel, stride, dilation, before))
+    channels = st.sampled_from([1, 2, 3, 8, 13, 16, 24, 35])
+    groups, inputs, outputs = draw(st.sampled_from([1, 1, 1, 2, 3])), draw(channels), draw(channels)
+    if not winograd and draw(st.integers(0, 4)) == 0:
+        groups, inputs, outputs = draw(channels), 1, 1
+    return Geometry(draw(st.integers(1, 2)), groups * inputs, groups * outputs, groups, *zip(*axes, strict=True))
+
+
+def operands(g):
+    return (
+        normal(g.batch, g.inputs, *g.size),
+        normal(g.outputs, g.group_inputs, *g.kernel),
+        normal(g.batch, g.outputs, *g.out_size, seed=1),
+    )
+
+
+def all_three(g, x, w, y, schemes, threads=2):
+    """The three products by the given path, and the methods that were really used."""
+    with mock.patch.object(choice, "best_schemes", lambda *_, **__: schemes), (used := Settings(threads)).applied():
+        found = choice.convolve(g, x, w), choice.convolve(g, y, w, transposed=True), choice.weight_gradient(g, x, y)
+    return found, used.methods
+
+
+def assert_like_the_twin(g, x, w, y, schemes):
+    found, methods = all_three(g, x, w, y, schemes)
+    with np.errstate(invalid="ignore"):
+        wanted = naive.convolve(g, x, w), naive.transpose(g, y, w), naive.weight_gradient(g, x, y)
+    for name, got, want in zip(("forward", "transposed", "weights"), found, wanted, strict=True):
+        assert_close(got, want, 5e-5, name)
+    return methods
+
+
+def some_schemes(g, data):
+    assume(costs.candidates(g) and costs.candidates(g.reversed()))
+    return data.draw(st.sampled_from(costs.candidates(g)))
+
+
+@quick
+@given(geometries())
+def test_direct(g):
+    assert set(assert_like_the_twin(g, *operands(g), None)) <= {"direct", "pointwise", "depthwise"}
+
+
+@quick
+@given(geometries(winograd=True), st.data())
+def test_winograd(g, data):
+    methods = assert_like_the_twin(g, *operands(g), some_schemes(g, data))
+    assert all(method.startswith("Winograd") for method in methods)
+
+
+@settings(quick, max_examples=20)
+@given(geometries())
+def test_float64(g):
+    x, w, y = (each.astype(np.float64) for each in operands(g))
+    assert set(assert_like_the_twin(g, x, w, y, None)) == {"NumPy"}
+
+
+@quick
+@given(st.booleans(), st.sampled_from([np.nan, np.inf, -np.inf]), st.integers(0, 2), st.data())
+def test_nan_and_inf_land_where_the_definition_puts_them(winograd, poison, which, data):
+    g = data.draw(geometries(winograd))
+    arrays = operands(g)
+    arrays[which].flat[data.draw(st.integers(0, arrays[which].size - 1))] = poison
+    assert_like_the_twin(g, *arrays, some_schemes(g, data) if winograd else None)
+
+
+LARGE = [
+    Geometry(2, 40, 72, 1, (13, 21, 18), (13, 21, 18), (3, 3, 3), ONES, ONES, ONES),
+    Geometry(1, 150, 140, 1, (3, 9, 10), (3, 9, 10), (3, 3, 3), ONES, ONES, ONES),
+    Geometry(1, 128, 50, 1, (9, 16, 30), (5, 8, 15), (3, 3, 3), (2, 2, 2), ONES, ONES),
+    Geometry(1, 256, 200, 1, (4, 30, 31), (4, 30, 31), ONES, ONES, ONES, (0, 0, 0)),
+    Geometry(1, 40, 40, 40, (12, 30, 31), (12, 30, 31), (3, 3, 3), ONES, ONES, ONES),
+    Geometry(1, 3, 20, 1, (1, 1, 3000), (1, 1, 1500), (1, 1, 7), (1, 1, 2), ONES, (0, 0, 3)),
+]
+
+
+@pytest.mark.parametrize("g", LARGE)
+def test_many_jobs_give_the_same_bits_on_any_number_of_threads(g):
+    x, w, y = operands(g)
+    wanted = all_three(g, *(each.astype(np.float64) for each in (x, w, y)), None)[0]
+    for schemes in [None, *costs.candidates(g)[::4]]:
+        alone, shared = all_three(g, x, w, y, schemes, 1)[0], all_three(g, x, w, y, schemes, 5)[0]
+        for one, many, want in zip(alone, shared, wanted, strict=True):
+            np.testing.assert_array_equal(one, many)
+            assert_close(one, want, 5e-5)
+
+
+@quick
+@given(st.booleans(), st.sampled_from(["whole", "channel", "voxel"]), st.data())
+def test_bias_addend_and_activation_on_sliced_operands(winograd, addend_kind, data):
+    g = data.draw(geometries(winograd))
+    (x, w, y), bias, schemes = operands(g), normal(g.outputs), some_schemes(g, data) if winograd else None
+    addend = {"whole": y, "channel": y[:1, :, :1, :1, :1], "voxel": y[:, :1]}[addend_kind]
+    inside_a_wider_array = layout.channels_last(np.concatenate([np.full_like(x, np.nan), x], 1))[:, g.inputs :]
+    with mock.patch.object(choice, "best_schemes", lambda *_, **__: schemes):
+        got = choice.convolve(g, inside_a_wider_array, w, bias, Epilogue(addend, 0.25, -1.0, 6.0))
+    summed = naive.convolve(g, x, w) + bias.reshape(-1, 1, 1, 1) + addend
+    want = np.clip(np.where(summed < 0, summed / 4, summed), -1, 6)
+    np.testing.assert_allclose(got, want, rtol=0, atol=5e-5 * np.abs(summed).max())
+
+
+def test_exact_rules_winograd_out():
+    g = LARGE[0]
+    x, w, _ = operands(g)
+    for exact, expected in ((False, "Winograd"), (True, "direct")):
+        with (used := Settings(2, exact)).applied():
+            choice.convolve(g, x, w)
+        assert used.methods[0].startswith(expected)
+
+
+def test_a_convolution_reports_progress_and_stops_in_the_middle():
+    size = (48, 64, 64)
+    g = Geometry(1, 32, 32, 1, size, size, (7, 7, 7), ONES, ONES, (3, 3, 3))
+    x, w = layout.channels_last(np.ones((1, 32, *size), np.float32)), np.ones((32, 32, 7, 7, 7), np.float32)
+    control = Control()
+
+    def stop_once_under_way():
+        while not (control.jobs[1] > 100 and control.fraction > 0.01):
+            threading.Event().wait(0.001)
+        control.stop()
+
+    watcher = threading.Thread(target=stop_once_under_way, daemon=True)
+    watcher.start()
+    with pytest.raises(Stopped), control.governing(), Settings(2).applied():
+        choice.convolve(g, x, w)
+    watcher.join()
+    assert 0 < control.fraction < 1

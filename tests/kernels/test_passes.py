@@ -1,0 +1,131 @@
+"""The single-pass kernels against NumPy."""
+
+import gc
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+from building import assert_close, normal
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from netloupe.engine import statistics
+from netloupe.engine.kernels import buffers, channels, layout, pointwise, resampling
+from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.exercise import exercise
+from netloupe.engine.kernels.moments import quick_statistics
+from netloupe.engine.kernels.simd.compiler import KERNELS
+from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.operators.elementwise import blockwise
+
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def on_two_threads():
+    with Settings(2).applied():
+        yield
+
+
+@st.composite
+def arrays(draw):
+    """N×C×… in any order in memory, up to a few jobs large."""
+    shape = [draw(st.integers(1, 3)), draw(st.sampled_from([1, 3, 8, 12, 33]))]
+    shape += draw(st.lists(st.sampled_from([1, 2, 7, 16, 19]), min_size=1, max_size=3))
+    order = draw(st.permutations(range(len(shape))))
+    return np.ascontiguousarray(normal(*shape).transpose(order)).transpose(np.argsort(order))
+
+
+@quick
+@given(arrays(), st.data())
+def test_rearranging_keeps_the_values(x, data):
+    order = data.draw(st.permutations(range(x.ndim)))
+    for arranged, axes in ((layout.arranged(x, order), order), (layout.channels_last(x), [0, *range(2, x.ndim), 1])):
+        assert arranged.transpose(axes).flags.c_contiguous
+        np.testing.assert_array_equal(arranged, x)
+
+
+@quick
+@given(arrays(), st.data())
+def test_joining(x, data):
+    axis = data.draw(st.integers(0, x.ndim - 1))
+    want = np.concatenate([x, 2 * x[(slice(None),) * axis + (slice(1),)]], axis)
+    target = buffers.empty(want.shape, order=data.draw(st.permutations(range(x.ndim))))
+    layout.join(target, np.split(want, [x.shape[axis]], axis), axis)
+    np.testing.assert_array_equal(target, want)
+
+
+@quick
+@given(arrays(), st.sampled_from([0, 1000]))
+def test_channel_passes(x, offset):
+    x, upstream, space = x + np.float32(offset), normal(*x.shape, seed=1), tuple(range(2, x.ndim))
+    wide = x.astype(np.float64)
+    mean, variance = channels.channel_moments(x)
+    assert_close(mean, wide.mean(space))
+    assert_close(variance, wide.var(space))
+    centre, scale = mean.astype(np.float32), normal(x.shape[1])
+    centred = wide - np.expand_dims(centre, space)
+    sums, products = channels.channel_products(upstream, x, centre)
+    assert_close(sums, upstream.sum(space, np.float64))
+    assert_close(products, (upstream * centred).sum(space))
+    got = channels.channel_affine(x, centre, scale, 0.5, Epilogue(upstream, low=0.0), 2.0)
+    assert_close(got, np.maximum(centred * np.expand_dims(scale[None], space) + 0.5 + 2 * upstream, 0))
+
+
+@quick
+@given(arrays())
+def test_elementwise_passes(x):
+    x.flat[:3] = [np.nan, -np.inf, np.inf][: x.size]
+    other, epilogue = normal(*x.shape, seed=1), Epilogue(normal(*x.shape, seed=2), 0.1, -0.2, 1.0)
+    summed = x + epilogue.addend
+    assert_close(pointwise.finished(x, epilogue), np.clip(np.where(summed < 0, summed / 10, summed), -0.2, 1))
+    assert_close(pointwise.leaked(other, x, 0.5), np.where(x <= 0, other / 2, other))
+    assert_close(blockwise(lambda a, b: a * b + 1, x, other[:1, :, :1]), x * other[:1, :, :1] + 1)
+
+
+@quick
+@given(arrays(), st.data())
+def test_resampling(x, data):
+    axis, rng = data.draw(st.integers(0, x.ndim - 1)), np.random.default_rng(0)
+    sources, weights = np.sort(rng.integers(x.shape[axis], size=(5, 3))), rng.standard_normal((5, 3))
+    taps, read = resampling.Taps.of(sources, weights, x.shape[axis]), np.moveaxis(x, axis, -1)[..., sources]
+    assert_close(resampling.resample(x, axis, taps), np.moveaxis((read * weights).sum(-1), -1, axis))
+    maxima = resampling.resample(x, axis, taps, maximum=True)
+    np.testing.assert_array_equal(maxima, np.moveaxis(read.max(-1), -1, axis))
+    upstream = normal(*maxima.shape)
+    winners = np.take_along_axis(np.broadcast_to(sources, read.shape), read.argmax(-1)[..., None], -1)
+    want = (np.moveaxis(upstream, axis, -1)[..., None] * (winners == np.arange(x.shape[axis]))).sum(-2)
+    assert_close(resampling.route_to_maxima(upstream, x, maxima, axis, taps), np.moveaxis(want, -1, axis))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e4), (1e-30, 0), (1e-42, 0), (5e37, 0), (0, 3)])
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_statistics_are_exact_at_any_magnitude(scale, offset, spoiled):
+    x = (normal(300_001) * scale + offset).astype(np.float32)
+    x[5000:5010] *= scale == 0
+    if spoiled:
+        x[[7, 200_000, 300_000]] = np.nan, np.inf, -np.inf
+    finite = x[np.isfinite(x)].astype(np.float64)
+    counts = x.size, int(spoiled), 2 * spoiled, (x == 0).sum(), finite.min(), finite.max()
+    for found in (statistics(x), quick_statistics(x)):
+        assert astuple(found)[:6] == counts
+        assert found.mean == pytest.approx(finite.mean(), rel=1e-9, abs=1e-6 * finite.std())
+        assert found.std == pytest.approx(finite.std(), rel=1e-5, abs=1e-12 * offset)
+
+
+def test_a_buffer_is_reused_only_once_its_last_view_is_gone():
+    gc.collect()
+    buffers.release()
+    first = buffers.empty((100, 1000))
+    address, view = first.ctypes.data, first[5:, ::2]
+    del first
+    second = buffers.empty((100, 1000))
+    assert second.ctypes.data != address
+    del view
+    assert buffers.empty((100, 1000)).ctypes.data == address
+
+
+def test_warming_up_leaves_nothing_to_compile():
+    """After the tests above too, each kernel has the one signature that `exercise` gives it."""
+    exercise()
+    assert {each.__name__: len(each.signatures) for each in KERNELS} == {each.__name__: 1 for each in KERNELS}
