@@ -8,10 +8,12 @@ import click
 
 from netloupe.cli.convert import convert
 from netloupe.cli.edit import edit
+from netloupe.cli.example import example
 from netloupe.cli.info import info
 from netloupe.cli.render import render
 from netloupe.cli.run import run
 from netloupe.cli.terminal import printable
+from netloupe.cli.train import train
 from netloupe.cli.window import window
 
 INTERRUPTED = 130
@@ -51,7 +53,7 @@ class Commands(click.Group):
 @click.group(
     "netloupe",
     cls=Commands,
-    commands=[window, info, run, edit, convert, render],
+    commands=[window, info, run, train, edit, convert, render, example],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     subcommand_metavar="[FILE | COMMAND [ARGS]...]",
 )
@@ -66,5 +68,5 @@ def main() -> None:
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
       netloupe edit unet.onnx --set 'head.weight[0] = x * 0.5' --out unet.sqlite
 
-    The exit status is 0 when done, and 2 after bad input.
+    The exit status is 0 when done, 1 when training met a NaN, and 2 after bad input.
     """

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netloupe.cli.options import PATH, file_argument, input_option, named_paths, open_model, weights_option
-from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
+from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Graph
@@ -43,7 +43,6 @@ def run(
       netloupe run pair.json --input left=a.npy --input right=b.npy --all --out values.npz
     """
     from netloupe.engine import Session
-    from netloupe.engine.warmup import is_warm, warm_up
     from netloupe.io import save_arrays
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
@@ -55,9 +54,7 @@ def run(
     feeds = _read(graph, "--input", inputs, graph.inputs) | _read(graph, "--supply", supply, (*graph.producers,))
     feeds |= _made_up(graph, [name for name in graph.inputs if name not in feeds], seed)
     wanted = list(dict.fromkeys((*graph.producers, *graph.outputs))) if keep_all else None
-    if not is_warm():
-        say("Compiling the kernels for this processor. This happens once.", aside=True)
-        with_progress(warm_up)
+    ensure_kernels()
     results = with_progress(lambda control: session.run(feeds, wanted, control=control))
     _print(results)
     if out:

@@ -58,6 +58,14 @@ def with_progress(work: Callable[["Control"], Result]) -> Result:
             control.stop()
 
 
+def ensure_kernels() -> None:
+    from netloupe.engine.warmup import is_warm, warm_up
+
+    if not is_warm():
+        say("Compiling the kernels for this processor. This happens once.", aside=True)
+        with_progress(warm_up)
+
+
 def _show_bar(control: "Control", finished: Callable[[], bool]) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn

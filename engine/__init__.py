@@ -9,6 +9,7 @@ from netloupe.engine.model.graph import Graph, GraphSource, Node, Primitive, Val
 from netloupe.engine.model.model import Model, Revision, TrainingState
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.running.costs import Cost, infer_types, node_costs
+from netloupe.engine.running.extended import ExtendedGraph, extended_graph
 from netloupe.engine.running.run import Record, Run
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.steps import LOSS, Key, Phase, Step
@@ -31,6 +32,7 @@ __all__ = [
     "Diverged",
     "EditError",
     "Examples",
+    "ExtendedGraph",
     "Graph",
     "GraphError",
     "GraphSource",
@@ -57,6 +59,7 @@ __all__ = [
     "TrainingState",
     "TrainingStep",
     "ValueType",
+    "extended_graph",
     "infer_types",
     "node_costs",
     "statistics",

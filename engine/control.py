@@ -9,6 +9,7 @@ import numpy as np
 from netloupe.engine.errors import Stopped
 
 TAKEN, TOTAL, STOP = range(3)
+_WHOLE = (0.0, 1.0)
 
 
 class Control:
@@ -17,7 +18,7 @@ class Control:
     def __init__(self) -> None:
         self.activity = ""
         self._done, self._parts = 0, 1
-        self._span = 0.0, 1.0
+        self._span = _WHOLE
         # Kernels cannot see Python objects: they take their jobs from this counter and watch its STOP cell.
         self.jobs = np.zeros(3, np.int64)
 
@@ -43,11 +44,13 @@ class Control:
         """Called by the work before each of its parts. Raises `Stopped` if it should not go on."""
         self.check()
         self.jobs[TAKEN] = 0
-        self._done, self._parts, self.activity = done, max(parts, 1), activity
+        self._done, self._parts = done, max(parts, 1)
+        if self._span is _WHOLE:
+            self.activity = activity
 
     @contextmanager
     def part(self, done: int, parts: int) -> Iterator[None]:
-        """What is reported inside counts as one of several equal parts of the work."""
+        """What is reported inside counts as one of several equal parts of the work, and leaves `activity` alone."""
         start, length = outer = self._span
         self.report(0, 1, self.activity)
         self._span = start + length * done / parts, length / parts

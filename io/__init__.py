@@ -8,6 +8,8 @@ from netloupe.io.format import Format
 from netloupe.io.formats import FORMATS
 from netloupe.io.loading import load
 from netloupe.io.samples import INPUT_FORMATS, Sample, load_input, random_input
+from netloupe.io.samples.examples import load_examples
+from netloupe.io.samples.targets import load_target
 from netloupe.io.samples.writing import save_arrays
 from netloupe.io.saving import save
 
@@ -18,7 +20,9 @@ __all__ = [
     "FormatError",
     "Sample",
     "load",
+    "load_examples",
     "load_input",
+    "load_target",
     "random_input",
     "save",
     "save_arrays",

@@ -1,5 +1,6 @@
 """From a `Model` to one or two files, all or nothing."""
 
+import tempfile
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -23,16 +24,10 @@ def save(
     `weights` is where the tensors go in a format that keeps them in a file of their own.
     """
     path, revision, control = Path(path), model.revision, control or Control()
-    origin = model.origin if isinstance(model.origin, Origin) else None
-    sources = [source for source in (origin.model, origin.weights) if source] if origin else []
+    origin, sources = _origin(model)
     with about(path), Staging() as staging:
-        graph = model.graph.source if model.graph else None
-        if model.graph and graph is None:
-            raise FormatError("this graph was not read from a file, so there is no format to store it in")
-        format = _format_for(path, graph, sources)
+        graph, format = _graph_and_format(model, path, weights)
         job = SaveJob(path, graph, revision.tensors, revision.training, _original(format, sources), staging, control)
-        if weights and not format.weights_suffix:
-            raise FormatError(f"the {format.title} format has no separate weights file. Leave that argument out")
         if format.weights_suffix and (weights or revision.tensors):
             second = Path(weights) if weights else _weights_path(path, format.weights_suffix, origin)
             with about(second):
@@ -42,6 +37,28 @@ def save(
         control.check()
     model.mark_saved(revision)
     return staging.destinations
+
+
+def check_destination(model: Model, path: Path, weights: Path | None = None) -> None:
+    """Refuse now what `save` would refuse only after long work, such as training."""
+    with about(path):
+        _graph_and_format(model, path, weights)
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+
+
+def _origin(model: Model) -> tuple[Origin | None, list[SourceFile]]:
+    origin = model.origin if isinstance(model.origin, Origin) else None
+    return origin, [source for source in (origin.model, origin.weights) if source] if origin else []
+
+
+def _graph_and_format(model: Model, path: Path, weights: object) -> tuple[GraphSource | None, Format]:
+    graph = model.graph.source if model.graph else None
+    if model.graph and graph is None:
+        raise FormatError("this graph was not read from a file, so there is no format to store it in")
+    format = _format_for(path, graph, _origin(model)[1])
+    if weights and not format.weights_suffix:
+        raise FormatError(f"the {format.title} format has no separate weights file. Leave that argument out")
+    return graph, format
 
 
 def _format_for(path: Path, graph: GraphSource | None, sources: list[SourceFile]) -> Format:

@@ -1,5 +1,6 @@
 """Makes the example, and trains it with Netloupe itself: `python -m netloupe.resources.make_example`."""
 
+import functools
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,12 +17,13 @@ from netloupe.resources import EXAMPLE
 SIDE = 48
 VOXEL_MM = 4.0
 WIDTHS = (8, 16, 32)
-RATES_AND_STEPS = ((1e-2, 500), (2e-3, 200), (3e-4, 100))
-TRAINING_SCANS = 1000
+RATES_AND_STEPS = ((5e-3, 1200), (1e-3, 600), (2e-4, 200))
+TRAINING_SCANS = 500
 """Training takes the seeds below this. The scan that ships, and those that the model is judged on, lie above it."""
 SHIPPED_SEED = 1003
 
 
+@functools.cache
 def synthetic_scan(seed: int) -> tuple[Array, Array]:
     """A head with a bright skull, folded tissue, dark ventricles and up to three lesions; and the lesions' mask."""
     rng = np.random.default_rng(seed)
@@ -131,12 +133,11 @@ def main() -> None:
     for path, volume in ((EXAMPLE.inputs["scan"], scan), (EXAMPLE.targets["output_0"], mask)):
         stored = np.int16 if volume.dtype.kind == "f" else volume.dtype
         nibabel.Nifti1Image(volume, np.diag([*[VOXEL_MM] * 3, 1]), dtype=stored).to_filename(path)
-    save(Model(None, {name: ArrayTensor.of(array) for name, array in unet.weights.items()}), EXAMPLE.weights)
 
-    model = load(EXAMPLE.graph, EXAMPLE.weights)
+    model = Model(load(EXAMPLE.graph).graph, {name: ArrayTensor.of(array) for name, array in unet.weights.items()})
     for rate, steps in RATES_AND_STEPS:
         for step in Trainer(model, Scans(), Adam(rate=rate), "dice_cross_entropy", batch=1).train(steps):
-            if step.number % 50 == 0:
+            if step.number % 100 == 0:
                 print(f"step {step.number}: loss {step.loss:.4f}", flush=True)
     save(Model(None, model.tensors), EXAMPLE.weights)
     scores = dice(model, range(TRAINING_SCANS, TRAINING_SCANS + 50))

@@ -32,7 +32,6 @@ def _mish_slope(x: Array) -> Any:
     return gate + x * (1 - gate * gate) * _sigmoid(x)
 
 
-unary("Sigmoid", _sigmoid, lambda x: _sigmoid(x) * _sigmoid(-x))
 unary("Tanh", np.tanh, lambda x: 1 / np.cosh(x) ** 2)
 unary("Softplus", _softplus, _sigmoid)
 unary("Softsign", lambda x: x / (1 + np.abs(x)), lambda x: 1 / (1 + np.abs(x)) ** 2)
@@ -42,6 +41,15 @@ unary(
     lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     lambda x: np.where(x <= -3, 0, np.where(x >= 3, 1, x / 3 + 0.5)),
 )
+
+
+@operator("Sigmoid")
+def sigmoid(x: Array) -> Array:
+    return blockwise(_sigmoid, x)
+
+
+# From the rounded output, so that it cancels the 1 / (1 − p) of a cross-entropy however close p is to 1.
+sigmoid.gradient("x")(lambda upstream, output: _times(upstream, lambda y: y * (1 - y), output))
 
 
 @operator("Relu")

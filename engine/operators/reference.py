@@ -57,14 +57,11 @@ def _evaluator(primitive: Primitive, types: dict[str, ValueType], apply_own: App
         [helper.make_empty_tensor_value_info(name) for name in primitive.outputs if name],
     )
     nested = any(isinstance(value, onnx.GraphProto) for value in primitive.attributes.values())
-    own = [_adapter(op, apply_own) for op in (*registry.operators(), *CHANGED)] if nested else None
+    own = [_adapter(op, apply_own) for op in (*registry.operators(), "RoiAlign")] if nested else None
     try:
         return ReferenceEvaluator(helper.make_model(graph, opset_imports=opset_imports(primitive)), new_ops=own)
     except NotImplementedError as error:
         raise registry.Unknown(primitive, inside=nested) from error
-
-
-CHANGED = ("RoiAlign", "Scan")
 
 
 def _in_todays_words(primitive: Primitive) -> Primitive:

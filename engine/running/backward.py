@@ -14,23 +14,22 @@ from netloupe.engine.operators.differentiability import gradient_inputs, gradien
 from netloupe.engine.running.steps import Call, Key, Phase, Step
 
 
-def edges(call: Call) -> tuple[list[int], list[int]]:
-    """The places of the inputs and of the outputs between which a gradient flows."""
-    inputs, outputs = range(len(call.inputs)), range(len(call.outputs))
-    if call.primitive:
-        return (
-            [place for place in gradient_inputs(call.primitive) if call.inputs[place]],
-            [place for place in gradient_outputs(call.primitive) if call.outputs[place]],
-        )
-    return [place for place in inputs if call.inputs[place]], [place for place in outputs if call.outputs[place]]
+def edges(call: Call, given: Collection[Key]) -> tuple[list[int], list[int]]:
+    """The places of the inputs and outputs between which a gradient flows. An output that is given depends on nothing."""
+    inputs = gradient_inputs(call.primitive) if call.primitive else range(len(call.inputs))
+    outputs = gradient_outputs(call.primitive) if call.primitive else range(len(call.outputs))
+    return (
+        [place for place in inputs if call.inputs[place]],
+        [place for place in outputs if call.outputs[place] and call.outputs[place] not in given],
+    )
 
 
-def upstream_of(ends: Iterable[Key], calls: Sequence[Call]) -> set[Key | None]:
+def upstream_of(ends: Iterable[Key], calls: Sequence[Call], given: Collection[Key] = ()) -> set[Key | None]:
     """The values that a gradient can reach from `ends`."""
     reached: set[Key | None] = set(ends)
     for call in reversed(calls):
         if not reached.isdisjoint(call.writes):
-            inputs, outputs = edges(call)
+            inputs, outputs = edges(call, given)
             if any(call.outputs[place] in reached for place in outputs):
                 reached.update(call.inputs[place] for place in inputs)
     return reached
@@ -39,15 +38,17 @@ def upstream_of(ends: Iterable[Key], calls: Sequence[Call]) -> set[Key | None]:
 class ReverseWalk:
     """Plans the gradients of `ends`, which the loss reads, for `sources` and every value between the two."""
 
-    def __init__(self, forward: Sequence[Step], ends: Sequence[Key], sources: Collection[Key]) -> None:
+    def __init__(
+        self, forward: Sequence[Step], ends: Sequence[Key], sources: Collection[Key], given: Collection[Key]
+    ) -> None:
         calls = [call for step in forward for call in step.calls]
         active: set[Key | None] = set(sources)
         for call in calls:
-            inputs, outputs = edges(call)
+            inputs, outputs = edges(call, given)
             if any(call.inputs[place] in active for place in inputs):
                 active.update(call.outputs[place] for place in outputs)
-        self.wanted = active & upstream_of(ends, calls)
-        self._forward = forward
+        self.wanted = active & upstream_of(ends, calls, given)
+        self._forward, self._given = forward, given
         self._shares = Counter(key for key in ends if key in self.wanted)
         self._shares.update(key for call in calls for key in self._operands(call).values())
         self._arrived: Counter[Key] = Counter()
@@ -79,7 +80,7 @@ class ReverseWalk:
         """The inputs of a call that get a share from it, by place."""
         if self.wanted.isdisjoint(call.writes):
             return {}
-        inputs, outputs = edges(call)
+        inputs, outputs = edges(call, self._given)
         if not any(call.outputs[place] in self.wanted for place in outputs):
             return {}
         return {place: key for place in inputs if (key := call.inputs[place]) and key in self.wanted}
@@ -89,7 +90,8 @@ class ReverseWalk:
             return
         shares = {place: self.share_of(key, call.name, call.op) for place, key in operands.items()}
         targets = {place: key for place, (key, _) in shares.items()}
-        upstreams = tuple(Key(key.name, "gradient") if key and key in self.wanted else None for key in call.outputs)
+        flowing = [key if key in self.wanted and key not in self._given else None for key in call.outputs]
+        upstreams = tuple(key and Key(key.name, "gradient") for key in flowing)
         operator = registry.find(call.primitive) if call.primitive else None
         if operator is None:
             yield Call(call.name, call.op, partial(_refuse, call, ""), upstreams, tuple(targets.values()))

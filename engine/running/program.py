@@ -12,6 +12,7 @@ from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Model
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
+from netloupe.engine.running.feeds import float_names
 from netloupe.engine.running.forward import forward_step, with_batch_statistics
 from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Call, Key, Phase, Step
 from netloupe.engine.training.losses import Objective
@@ -54,7 +55,7 @@ def known_value(graph: Graph, name: str) -> str:
 
 def plan(
     model: Model,
-    float_inputs: Collection[str] = (),
+    given: Mapping[Key, Array] = {},
     objectives: Sequence[Objective] = (),
     *,
     wrt: Collection[str] | None = None,
@@ -62,7 +63,7 @@ def plan(
     frozen: Collection[str] = (),
     batch_statistics: bool = False,
 ) -> Program:
-    """`wrt=None` means every float weight, and `float_inputs`, that has a gradient by nature."""
+    """`wrt=None` means every float weight and `given` value that has a gradient by nature. None passes a given value."""
     graph, updates = graph_of(model), dict[str, Key]()
     rewrite = [partial(with_batch_statistics, graph, updates)] if batch_statistics else []
     forward = [forward_step(node, *rewrite) for node in graph.nodes]
@@ -71,7 +72,8 @@ def plan(
 
     calls = [call for step in forward for call in step.calls]
     ends = [Key(known_value(graph, objective.value)) for objective in objectives]
-    smooth = upstream_of([*ends, *map(Key, graph.outputs.values())], calls)
+    float_inputs = float_names(given)
+    smooth = upstream_of([*ends, *map(Key, graph.outputs.values())], calls, given)
     weights = [name for name in graph.weights if name not in model.tensors or is_float(model.tensors[name].dtype)]
     if wrt is None:
         wrt = [name for name in dict.fromkeys((*float_inputs, *weights)) if Key(name) in smooth]
@@ -81,7 +83,7 @@ def plan(
         if whole_numbers or (Key(value) not in smooth and value in graph.consumers):
             raise InputError(f"'{name}' has no gradient: no output depends on it smoothly.")
 
-    walk = ReverseWalk(forward, ends, {Key(graph.resolve(name)) for name in wrt})
+    walk = ReverseWalk(forward, ends, {Key(graph.resolve(name)) for name in wrt}, given)
     steps = [*forward, _loss_step(objectives, ends, walk, calls), *walk.steps()]
     for name in frozen:
         known_value(graph, name)

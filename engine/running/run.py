@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.model import Model
+from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.running.executor import Executor
-from netloupe.engine.running.feeds import checked_inputs, checked_value, float_names, targets_of
+from netloupe.engine.running.feeds import checked_inputs, checked_value, targets_of
 from netloupe.engine.running.fusion import fused
 from netloupe.engine.running.program import known_value, plan
 from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Call, Key, Phase, Step
@@ -57,7 +57,8 @@ class Run:
         self._values: dict[Key, Any] = {}
         self._program = plan(model)
         self._revision = model.revision
-        self._committed = None
+        self._options: dict[str, Any] = {}
+        self._committed: Revision | None = None
         self._lock = threading.RLock()
 
     @property
@@ -97,17 +98,10 @@ class Run:
 
         The cursor moves back no further than it must. Taking the last update changes the model, as one undoable edit.
         """
+        options: dict[str, Any] = {"wrt": wrt, "frozen": frozen, "batch_statistics": batch_statistics}
         with self._lock:
             self._catch_up()
-            program = plan(
-                self.model,
-                float_names(self._given),
-                objectives,
-                wrt=wrt,
-                minimizer=minimizer,
-                frozen=frozen,
-                batch_statistics=batch_statistics,
-            )
+            program = plan(self.model, self._given, objectives, minimizer=minimizer, **options)
             if self._committed:
                 self.seek(self.end_of(Phase.BACKWARD))
             same_goal = self.objectives == tuple(objectives)
@@ -124,6 +118,7 @@ class Run:
             self._given |= {key: _snapshot(each) for key, each in targets_of(self._executor.graph, objectives).items()}
             self.cursor = min(self.cursor, kept)
             self._program, self.objectives, self.minimizer = program, tuple(objectives), minimizer
+            self._options = options
 
     def step(self, control: Control | None = None) -> Step | None:
         """Take the next step and return it; None at the end."""
@@ -187,8 +182,13 @@ class Run:
         graph = self._executor.graph
         key = Key(known_value(graph, name))
         with self._lock:
+            is_new = key not in self._given
             self._given[key] = _snapshot(checked_value(graph, key.name, array))
+            if self._committed:
+                self.seek(self.end_of(Phase.BACKWARD))
             self._spoil({key})
+            if is_new:
+                self.plan(self.objectives, self.minimizer, **self._options)
 
     def reached(self, key: Key) -> bool:
         """Whether `read` has an answer at the present cursor."""
@@ -276,12 +276,16 @@ class Run:
 
     def _commit(self, control: Control) -> None:
         assert self.minimizer
-        weights = {name: self.read(key, control) for name, key in self._program.updates.items()}
+        updates, parameters = self._program.updates, self._program.parameters
+        saved = [Key(name, "next", aux) for name in parameters for aux in self.minimizer.auxiliary]
+        found = self._gather([LOSS, *updates.values(), *saved], control)
+        weights = {name: found[key] for name, key in updates.items()}
         auxiliary = {
-            name: {aux: self.read(Key(name, "next", aux), control) for aux in self.minimizer.auxiliary}
-            for name in self._program.parameters
+            name: {aux: found[Key(name, "next", aux)] for aux in self.minimizer.auxiliary} for name in parameters
         }
-        commit_update(self.model, self.minimizer, self.loss, weights, auxiliary, f"{self.minimizer.title} step")
+        commit_update(
+            self.model, self.minimizer, float(found[LOSS]), weights, auxiliary, f"{self.minimizer.title} step"
+        )
         # The run goes on showing the pass that led to the update, until it is moved or the model changes again.
         self._committed = self.model.revision
 

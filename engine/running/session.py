@@ -77,7 +77,7 @@ class Session:
         goals = tuple(objective.identity for objective in targets)
         signature = (frozenset(given), float_names(given), goals, None if wrt is None else tuple(wrt))
         if signature not in self._plans:
-            program = plan(self.model, float_names(given), targets, wrt=wrt)
+            program = plan(self.model, given, targets, wrt=wrt)
             keys = [self._gradient_key(program, name) for name in program.differentiated]
             self._remember(signature, program, Schedule.of(program.calls, given, keys))
         program, schedule = self._plans[signature]

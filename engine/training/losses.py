@@ -143,7 +143,7 @@ def _log_softmax(y: Array, axis: int) -> Array:
 
 
 def _sigmoid(y: Array) -> Array:
-    result: Array = 1 / (1 + np.exp(-y))
+    result: Array = np.exp(-np.logaddexp(0, -y))
     return result
 
 
@@ -208,4 +208,5 @@ LOSSES: Mapping[str, Callable[[Array, Array, Objective], Measured]] = {
     "sum": _sum,
     "mean": _average,
 }
+OVER_CLASSES = ("cross_entropy", "binary_cross_entropy", "dice", "dice_cross_entropy")
 WITHOUT_TARGET = ("mse", "l1", "sum", "mean")

@@ -68,16 +68,22 @@ class Trainer:
         self._schedules: dict[int | None, Schedule] = {}
         self._last: Revision | None = None
         self._taken = 0
-        self.parameters = plan(model, (), self._objectives(), frozen=frozen).parameters
+        self.parameters = plan(model, {}, self._objectives(), frozen=frozen).parameters
         """The weights that it changes."""
         if not self.parameters:
             raise InputError("There is nothing to train: no weight that is not frozen has a gradient.")
+
+    @property
+    def steps_taken(self) -> int:
+        """With this kind of minimizer, those that were saved with the model included."""
+        return steps_taken(self.model.revision, self.minimizer)
 
     def train(self, steps: int, control: Control | None = None) -> Iterator[TrainingStep]:
         control = control or Control()
         for done in range(steps):
             with control.part(done, steps):
                 step = self.step(control)
+            control.activity = f"step {step.number}, loss {step.loss:.4g}"
             yield step
 
     def step(self, control: Control | None = None) -> TrainingStep:
@@ -171,7 +177,7 @@ class Trainer:
         if count not in self._schedules:
             self._program: Program = plan(
                 self.model,
-                (),
+                {},
                 objectives,
                 wrt=self.parameters,
                 frozen=self._frozen,
