@@ -88,7 +88,12 @@ def join(target: Array, sources: Sequence[Array], axis: int) -> None:
     pairs = [(piece.transpose(order), source.transpose(order)) for piece, source in zip(pieces, sources, strict=True)]
     inside = target.size // math.prod(target.shape[each] for each in outside)
     parts = slices([target.shape[each] for each in outside], max(1, 2 * JOB_ELEMENTS // inside))
-    for_each(lambda job: [np.copyto(piece[parts[job]], source[parts[job]]) for piece, source in pairs], len(parts))
+
+    def fill(job: int) -> None:
+        for piece, source in pairs:
+            piece[parts[job]] = source[parts[job]]
+
+    for_each(fill, len(parts))
 
 
 def _as_transposition(target: Array, source: Array) -> tuple[int, int, int] | None:
@@ -109,7 +114,7 @@ def _as_transposition(target: Array, source: Array) -> tuple[int, int, int] | No
 @intrinsic
 def _transpose_square(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row(start: Any, step: Any, number: int) -> Address:
+        def row(start: Any, step: Any, number: int) -> Any:
             return Address(context, builder, start) + builder.mul(step, INDEX(number))
 
         vectors = [emit_load(row(args[0], args[1], number)) for number in range(LANES)]

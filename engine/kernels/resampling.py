@@ -85,7 +85,7 @@ def _resample_in_numpy(x: Array, axis: int, taps: Taps, maximum: bool) -> Array:
     lowest = 0 if not maximum else -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     y, read = np.full(_with_length(x, axis, taps.outputs), lowest, x.dtype), np.moveaxis(x, axis, -1)[..., taps.sources]
     combine, terms = (np.maximum, read) if maximum else (np.add, (read * taps.weights).astype(x.dtype))
-    combine.at(np.moveaxis(y, axis, -1), (..., taps.targets), terms)
+    combine.at(np.moveaxis(y, axis, 0), taps.targets, np.moveaxis(terms, -1, 0))
     return y
 
 

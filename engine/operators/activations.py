@@ -110,22 +110,26 @@ def _(upstream: Array, x: Array, min: Array | None, max: Array | None) -> tuple[
     return np.where((x < low) & (low <= high), upstream, 0), np.where((x > high) | (low > high), upstream, 0)
 
 
+def _scaled_elu(x: Array, alpha: float, gamma: float = 1.0) -> Array:
+    return blockwise(lambda x: gamma * np.where(x > 0, x, alpha * np.expm1(x)), x)
+
+
+def _scaled_elu_gradient(upstream: Array, x: Array, alpha: float, gamma: float) -> Array:
+    return _times(upstream, lambda x: gamma * np.where(x > 0, 1, alpha * np.exp(x)), x)
+
+
 @operator("Elu")
 def elu(x: Array, *, alpha: float = 1.0) -> Array:
-    return selu.forward(x, alpha=alpha, gamma=1.0)  # type: ignore[no-any-return]
-
-
-elu.gradient("x")(lambda upstream, x, alpha: _selu_gradient(upstream, x, alpha, 1.0))
+    return _scaled_elu(x, alpha)
 
 
 @operator("Selu")
 def selu(x: Array, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Array:
-    return blockwise(lambda x: gamma * np.where(x > 0, x, alpha * np.expm1(x)), x)
+    return _scaled_elu(x, alpha, gamma)
 
 
-@selu.gradient("x")
-def _selu_gradient(upstream: Array, x: Array, alpha: float, gamma: float) -> Array:
-    return _times(upstream, lambda x: gamma * np.where(x > 0, 1, alpha * np.exp(x)), x)
+elu.gradient("x")(lambda upstream, x, alpha: _scaled_elu_gradient(upstream, x, alpha, 1.0))
+selu.gradient("x")(_scaled_elu_gradient)
 
 
 @operator("Celu")

@@ -98,7 +98,7 @@ def _convolve(
             raise Unsupported
         epilogue = epilogue._replace(addend=_as_volume(addend[(None,) * (x.ndim - addend.ndim)]))
     y = choice.convolve(g, _as_volume(x), w, b, epilogue, transposed=transposed)
-    return y[:, :, *[0] * (5 - x.ndim)]
+    return y.squeeze(tuple(range(2, 7 - x.ndim)))
 
 
 def _as_volume(array: Array) -> Array:

@@ -52,7 +52,8 @@ def _margins(x: Array, pads: Ints, axes: Ints | None) -> tuple[tuple[slice, ...]
 
 
 def _middle(padded: Array, margins: list[tuple[int, int]]) -> Array:
-    return padded[..., *(slice(a, size - b) for size, (a, b) in zip(padded.shape, margins, strict=True))]
+    index: Index = (..., *(slice(a, size - b) for size, (a, b) in zip(padded.shape, margins, strict=True)))
+    return np.asarray(padded[index])
 
 
 @operator("Pad", since=2, computes=False)
@@ -105,7 +106,7 @@ def _(upstream: Array, x: Array, indices: Array, axis: int) -> Array:
 
 
 def _along(indices: Array, axis: int) -> Index:
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
 
@@ -142,7 +143,7 @@ def _scatter(x: Array, index: Index, updates: Array, reduction: str) -> Array:
     elif reduction not in REDUCTIONS:
         raise Unsupported
     else:
-        REDUCTIONS[reduction].at(result, index, updates)  # type: ignore[attr-defined]
+        REDUCTIONS[reduction].at(result, index, updates)
     return result
 
 

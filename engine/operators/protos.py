@@ -18,14 +18,15 @@ def schema_of(primitive: Primitive) -> onnx.defs.OpSchema | None:
 
 def node_proto(primitive: Primitive) -> onnx.NodeProto:
     node = helper.make_node(primitive.op, primitive.inputs, primitive.outputs, domain=primitive.domain)
-    declared = schema.attributes if (schema := schema_of(primitive)) else {}
+    declared: Any = schema.attributes if (schema := schema_of(primitive)) else {}
     for name, value in primitive.attributes.items():
         # Only the schema knows the type of an empty list, or that a 1 is meant as a float.
         kind: Any = int(declared[name].type) if name in declared else None
-        value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-        node.attribute.append(
-            helper.make_attribute(name, float(value) if kind == onnx.AttributeProto.FLOAT else value, attr_type=kind)
-        )
+        if isinstance(value, np.ndarray):
+            value = numpy_helper.from_array(value)
+        elif kind == onnx.AttributeProto.FLOAT:
+            value = float(value)
+        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
     return node
 
 

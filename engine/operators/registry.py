@@ -6,8 +6,9 @@
     @elu.gradient("x")
     def _(upstream: Array, x: Array, output: Array, alpha: float) -> Array: ...
 
-A rule asks by name for what it needs: any input or attribute, `output`, or `**attributes` for all of those.
-Only that is kept for the backward pass. It may return the output's shape; broadcasting is undone for it. An input without a rule has no gradient by nature.
+A rule asks by name for what it needs: any input or attribute, `output`, or `**attributes` for all of those. Only
+that is kept for the backward pass. It may return the output's shape; broadcasting is undone for it. An input without
+a rule has no gradient by nature.
 
 Three keywords are not attributes. `outputs` is the number of outputs wanted, `epilogue` is what has been fused on,
 and a rule whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.

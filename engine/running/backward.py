@@ -15,7 +15,7 @@ from netloupe.engine.running.steps import Call, Key, Phase, Step
 
 
 def edges(call: Call, given: Collection[Key]) -> tuple[list[int], list[int]]:
-    """The places of the inputs and outputs between which a gradient flows. An output that is given depends on nothing."""
+    """The places of the inputs and outputs between which a gradient flows. A given output depends on nothing."""
     inputs = gradient_inputs(call.primitive) if call.primitive else range(len(call.inputs))
     outputs = gradient_outputs(call.primitive) if call.primitive else range(len(call.outputs))
     return (

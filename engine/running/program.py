@@ -63,7 +63,7 @@ def plan(
     frozen: Collection[str] = (),
     batch_statistics: bool = False,
 ) -> Program:
-    """`wrt=None` means every float weight and `given` value that has a gradient by nature. None passes a given value."""
+    """`wrt=None` means every float weight and `given` value that has a gradient by nature."""
     graph, updates = graph_of(model), dict[str, Key]()
     rewrite = [partial(with_batch_statistics, graph, updates)] if batch_statistics else []
     forward = [forward_step(node, *rewrite) for node in graph.nodes]

@@ -47,7 +47,7 @@ class Session:
         graph = self._executor.graph
         given = checked_inputs(graph, inputs)
         wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
-        signature = (frozenset(given), *wanted.values())
+        signature = (frozenset(given), tuple(wanted.values()))
         if signature not in self._plans:
             program = plan(self.model)
             self._remember(signature, program, Schedule.of(program.calls, given, wanted.values()))

@@ -1,6 +1,6 @@
 """A run is pure dataflow: calls that turn keyed arrays into keyed arrays, grouped into the steps that the user sees.
 
-Since no call has a side effect, any value can be dropped and computed again, and an edit spoils only what is downstream.
+No call has a side effect, so any value can be dropped and computed again, and an edit spoils only what is downstream.
 """
 
 from collections.abc import Callable, Sequence

@@ -120,7 +120,7 @@ class Trainer:
                 known = [*graph.inputs, *graph.outputs]
                 listed = ", ".join(f"'{each}'" for each in known)
                 raise InputError(
-                    f"The data holds '{name}', but the model's inputs and outputs are {listed}.{suggestion(name, known)}"
+                    f"The data holds '{name}', but the model takes and gives {listed}.{suggestion(name, known)}"
                 )
         if not (targets := [name for name in names if name not in graph.inputs]):
             listed = " or ".join(f"'{name}'" for name in graph.outputs)

@@ -100,7 +100,7 @@ def read_image(path: Path, name: str, wanted: ValueType) -> Data:
         grey = np.asarray(image).astype(np.uint16)
         array = np.stack([grey, grey, grey, np.full_like(grey, 65535)][:channels], axis=-1)
     elif image.mode == "P" and channels == 1 and wanted.dtype == np.int64:
-        array = np.atleast_3d(image)  # A label map: the palette only colours its class indices.
+        array = np.atleast_3d(np.asarray(image))  # A label map: the palette only colours its class indices.
     else:
         array = np.atleast_3d(np.asarray(image.convert("RGBA").convert(IMAGE_MODES[channels])))
     if wanted.dtype is None or is_float(wanted.dtype):

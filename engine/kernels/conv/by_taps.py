@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, Index
 from netloupe.engine.control import current_control
 from netloupe.engine.kernels.conv.geometry import Geometry
 
@@ -14,22 +14,22 @@ def _margins(g: Geometry) -> list[tuple[int, int]]:
     return [(max(p, 0), max((o - 1) * s + (k - 1) * d + 1 - p - n, 0)) for n, o, k, s, d, p in axes]
 
 
-def _windows(g: Geometry, padded: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Each tap, and the view [N, group, channel, D, H, W] of the padded input that it meets."""
+def _windows(g: Geometry, padded: Array) -> Iterator[tuple[Index, Array]]:
+    """Each tap as an index into the filters, and the view [N, group, channel, D, H, W] of what it meets."""
     grouped = padded.reshape(g.batch, g.groups, g.group_inputs, *padded.shape[2:])
     for tap in np.ndindex(g.kernel):
         current_control().check()
         starts = [k * d + max(-p, 0) for k, d, p in zip(tap, g.dilation, g.pad, strict=True)]
         window = [slice(at, at + (o - 1) * s + 1, s) for at, o, s in zip(starts, g.out_size, g.stride, strict=True)]
-        yield tap, grouped[..., *window]
+        yield (..., *tap), grouped[:, :, :, window[0], window[1], window[2]]
 
 
 def _columns(g: Geometry, array: Array) -> Array:
     return array.reshape(g.batch, g.groups, -1, int(np.prod(g.out_size)))
 
 
-def _matrices(g: Geometry, w: Array, tap: tuple[int, ...]) -> Array:
-    return np.ascontiguousarray(w.reshape(g.groups, g.group_outputs, g.group_inputs, *g.kernel)[..., *tap])
+def _matrices(g: Geometry, w: Array, tap: Index) -> Array:
+    return np.ascontiguousarray(w.reshape(g.groups, g.group_outputs, g.group_inputs, *g.kernel)[tap])
 
 
 def convolve(g: Geometry, x: Array, w: Array) -> Array:
@@ -44,11 +44,12 @@ def transpose(g: Geometry, y: Array, w: Array) -> Array:
     padded = np.zeros((g.batch, g.inputs, *(n + a + b for n, (a, b) in zip(g.size, margins, strict=True))), y.dtype)
     for tap, window in _windows(g, padded):
         window += (_matrices(g, w, tap).mT @ columns).reshape(window.shape)
-    return padded[..., *(slice(a, a + n) for n, (a, _) in zip(g.size, margins, strict=True))]
+    depth, height, width = (slice(a, a + n) for n, (a, _) in zip(g.size, margins, strict=True))
+    return padded[:, :, depth, height, width]
 
 
 def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
     gradient, columns = np.zeros((g.outputs, g.group_inputs, *g.kernel), x.dtype), _columns(g, upstream)
     for tap, window in _windows(g, np.pad(x, [(0, 0), (0, 0), *_margins(g)])):
-        gradient[..., *tap] = (columns @ _columns(g, window).mT).sum(0).reshape(g.outputs, -1)
+        gradient[tap] = (columns @ _columns(g, window).mT).sum(0).reshape(g.outputs, -1)
     return gradient

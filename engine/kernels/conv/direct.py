@@ -1,4 +1,4 @@
-"""The direct path: any kernel, stride, dilation and groups, forward or transposed. Pointwise and depthwise are cases."""
+"""The direct path: any kernel, stride, dilation and groups, pointwise and depthwise, forward or transposed."""
 
 import itertools
 import math
@@ -45,7 +45,7 @@ class _Plan(NamedTuple):
 
 
 def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
-    """`g` and `w` describe the convolution. Transposed, `x` lies on its output grid and the result on its input grid."""
+    """`g` and `w` describe the convolution. Transposed, `x` is on its output grid, the result on its input grid."""
     plan, order = _plan(g, transposed, settings().threads)
     weights = derived(w, ("direct", g.groups, transposed, order), lambda: _packed(g, w, transposed, order, plan.tile))
     source, rows = Volume.of(x), plan.tile.padded_rows(math.prod(plan.slab.block))

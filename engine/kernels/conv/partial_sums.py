@@ -38,7 +38,7 @@ class Partition(NamedTuple):
 def partition(
     shape: tuple[int, int, int, int], tile: Tile, chunk: int, most_panels: int, blocks: int, block_voxels: int
 ) -> Partition:
-    """`shape` is (groups, taps, inputs, outputs). The thread count has no say: it would change the order of the sums."""
+    """`shape` is (groups, taps, inputs, outputs). The thread count has no say: it would reorder the sums."""
     groups, taps, inputs, outputs = shape
     panels, firsts = tile.panels(outputs), np.arange(0, inputs, chunk)
     panel_spans = spans(panels, -(-panels // most_panels))

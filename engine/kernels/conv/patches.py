@@ -63,7 +63,7 @@ class Tiling(NamedTuple):
 
     def tap_order(self, g: Geometry) -> list[int]:
         """The transformed taps come first, those that are left to the register tile last."""
-        return np.arange(g.taps).reshape(self.depth_taps, -1).T.ravel().tolist()  # type: ignore[no-any-return]
+        return np.arange(g.taps).reshape(self.depth_taps, -1).T.ravel().tolist()
 
 
 def plane_size(floats: int) -> int:

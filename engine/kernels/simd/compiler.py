@@ -18,14 +18,14 @@ INDEX = ir.IntType(64)
 KERNELS: list[Any] = []
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Called from Python, always with the same argument types, and cached on disk."""
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
     try:
         KERNELS.append(numba.njit(function, nogil=True, cache=True, **FLAGS))
     finally:
         numba.config.CACHE_DIR = usual
-    return cast(Function, KERNELS[-1])
+    return cast(Callable[..., Any], KERNELS[-1])
 
 
 def routine(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""`for job in take_jobs(counter)` yields numbers that no other thread gets, until none is left or the work is stopped."""
+"""`for job in take_jobs(counter)` yields numbers that no other thread gets, until none is left, or a stop."""
 
 from typing import Any
 

@@ -103,7 +103,8 @@ def define_operator(function: Any, signatures: list[Any], emit: Any) -> None:
 
 
 def _moved(context: Any, builder: Any, args: Any) -> Address:
-    return Address(context, builder, args[0]) + args[1]
+    moved: Address = Address(context, builder, args[0]) + args[1]
+    return moved
 
 
 _KINDS = (FLOATS, INDICES)
