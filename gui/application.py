@@ -25,7 +25,6 @@ def run_window(path: Path | None, weights: Path | None, inputs: Paths | None, ta
     qt = application()
     window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
     window.show()
-    qt.processEvents()
     if path:
         window.workspace.open(path, weights, inputs, targets)
     # Python only sees Ctrl+C while it runs, so the timer gives it a turn now and then.

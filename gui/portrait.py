@@ -3,13 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QSettings
+from PySide6.QtCore import QEventLoop, QPointF, QSettings
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine import Key
 from netloupe.gui.graph.export import write_png
 from netloupe.gui.state.feeds import Paths
-from netloupe.gui.window.main_window import MainWindow
+from netloupe.gui.window.main_window import BEST_SIZE, MainWindow
 
 
 def take_portrait(path: Path, weights: Path | None, inputs: Paths | None, targets: Paths | None, out: Path) -> None:
@@ -27,21 +27,20 @@ def take_portrait(path: Path, weights: Path | None, inputs: Paths | None, target
                 raise errors[0]
 
         try:
-            window.resize(1600, 960)
+            window.resize(BEST_SIZE)
             window.show()
             workspace.open(path, weights, inputs, targets)
             settle()
             if graph := workspace.document.graph:
                 workspace.debugger.backward()
                 settle()
-                # What the model makes of its input says most; of several classes, the last is not the background.
-                for output in list(graph.outputs.values())[:1]:
-                    workspace.selection.set(Key(output), graph.producers.get(output))
+                # Where a network first branches, its features still look like the input, and the graph has a shape.
+                forks = (name for name in graph.producers if len(graph.consumers.get(name, ())) > 1)
+                for name in [*forks, *graph.outputs.values()][:1]:
+                    workspace.selection.set(Key(name), graph.producers.get(name))
                 settle()
-                focus = window.workbench.inspector.focus
-                if focus.reading and "C" in (names := focus.reading.axes.names):
-                    focus.move({names.index("C"): focus.reading.axes.shape[names.index("C")] - 1})
-                settle()
+                canvas = window.workbench.graph.canvas
+                canvas.centre_on(canvas.view.center() + QPointF(0, canvas.height() / 4))
             QApplication.processEvents()
             write_png(window.grab().toImage(), out)
         finally:

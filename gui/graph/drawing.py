@@ -123,7 +123,9 @@ class Drawing:
         if box.node.problem or (cost and cost.non_finite):
             self._text(first, "cannot run" if box.node.problem else "NaN or Inf", font(11), theme.error)
         elif cost:
-            self._text(first.translated(0, 0.5), cost.method, font(10), theme.kinds[box.kind])
+            fits = QFontMetricsF(font(10)).horizontalAdvance(cost.method) <= first.width()
+            method = cost.method if fits else cost.method.partition(" ")[0]
+            self._text(first.translated(0, 0.5), method, font(10), theme.kinds[box.kind])
         self._text(second, joined(box.node.name, box.attributes), font(11), theme.muted, keep_end=True)
 
     def _time_bar(self, line: QRectF, cost: Cost) -> None:

@@ -39,7 +39,8 @@ def key_attributes(node: Node) -> str:
 def _main_part(node: Node) -> tuple[str, Primitive | None]:
     candidates = [((each or node).op.lower(), each) for each in node.lowering or (None,)]
     for kind, pattern in KINDS.items():
-        for op, primitive in candidates:
+        # Many lowerings reshape an operand on the way; only the last primitive makes a node a change of shape.
+        for op, primitive in candidates[-1:] if kind == "shape" else candidates:
             if pattern.search(op):
                 return kind, primitive
     return "other", candidates[0][1]

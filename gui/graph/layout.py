@@ -16,7 +16,8 @@ from netloupe.gui.graph.sugiyama import Component, Edge, layered
 LAYER_GAP, BOX_GAP, EDGE_GAP = 36.0, 32.0, 16.0
 LARGE = 1000
 """From this many boxes on, the work goes to a child process, because fast-sugiyama holds the GIL."""
-BOX_INERTIA = 1e6
+TRUNK_INERTIA, BOX_INERTIA, EDGE_INERTIA, NO_WISH = 1e12, 1e6, 1.0, 1e-6
+"""Who gives way to whom, when several want the same place."""
 
 Size = tuple[float, float]
 Point = tuple[float, float]
@@ -81,41 +82,54 @@ def _port(centre: float, width: float, towards: float) -> float:
 
 
 def _centres(component: Component, widths: Mapping[int, float]) -> dict[int, float]:
-    """Boxes line up under the boxes that feed them, and long edges give way: so a network's trunk is straight."""
+    """The trunk is straight, other boxes line up under the boxes that feed them, and long edges go round."""
     above, below = defaultdict(list), defaultdict(list)
     for path in component.paths.values():
         for a, b in pairwise(path):
             below[a].append(b)
             above[b].append(a)
     x: dict[int, float] = {}
+    trunk = _trunk(component, above)
 
-    def follow(others: list[int]) -> float | None:
-        return fmean([x[each] for each in [box for box in others if box >= 0] or others]) if others else None
+    def wish(vertex: int, leaders: list[int]) -> tuple[float, float]:
+        if vertex in trunk or not leaders:
+            return 0.0, TRUNK_INERTIA if vertex in trunk else NO_WISH
+        place = fmean(x[each] for each in [box for box in leaders if box >= 0] or leaders)
+        return place, BOX_INERTIA if vertex >= 0 else EDGE_INERTIA
 
     for layer in component.layers:
-        x |= _spread(layer, [follow(above[vertex]) for vertex in layer], widths)
+        x |= _spread(layer, [wish(vertex, above[vertex]) for vertex in layer], widths)
     # On the way back up, an edge keeps the farthest place that it was pushed to, and a source moves over its reader.
     for layer in reversed(component.layers):
-        wishes = [
-            follow(below[vertex]) if (vertex < 0 and below[vertex][0] < 0) or not above[vertex] else x[vertex]
-            for vertex in layer
-        ]
-        x |= _spread(layer, wishes, widths)
+        loose = {vertex for vertex in layer if (vertex < 0 and below[vertex][0] < 0) or not above[vertex]}
+        x |= _spread(layer, [wish(vertex, below[vertex] if vertex in loose else [vertex]) for vertex in layer], widths)
     # Long edges go on the left, which leaves the right for labels.
     waypoints = [x[vertex] for vertex in x if vertex < 0]
     flip = waypoints and fmean(waypoints) > fmean(x[vertex] for vertex in x if vertex >= 0)
     return {vertex: -centre if flip else centre for vertex, centre in x.items()}
 
 
-def _spread(layer: list[int], wishes: list[float | None], widths: Mapping[int, float]) -> dict[int, float]:
+def _trunk(component: Component, above: Mapping[int, list[int]]) -> set[int]:
+    """The path through the most boxes. Where there is a choice, it keeps to the middle of the layer."""
+    merit: dict[int, tuple[int, float]] = {}
+    for layer in component.layers:
+        for place, vertex in enumerate(layer):
+            boxes = max((merit[each][0] for each in above[vertex]), default=0) + (vertex >= 0)
+            merit[vertex] = boxes, -abs(place - (len(layer) - 1) / 2)
+    path = [max(merit, key=merit.__getitem__)]
+    while above[path[-1]]:
+        path.append(max(above[path[-1]], key=merit.__getitem__))
+    return set(path)
+
+
+def _spread(layer: list[int], wishes: list[tuple[float, float]], widths: Mapping[int, float]) -> dict[int, float]:
     """The places nearest to the wishes that keep a layer in order and apart, by pooling adjacent violators."""
     offsets = [0.0]
     for a, b in pairwise(layer):
         offsets.append(offsets[-1] + (widths[a] + widths[b]) / 2 + (EDGE_GAP if max(a, b) < 0 else BOX_GAP))
     pools: list[tuple[float, float, int]] = []
-    for vertex, wish, offset in zip(layer, wishes, offsets, strict=True):
-        weight = 1 / BOX_INERTIA if wish is None else BOX_INERTIA if vertex >= 0 else 1.0
-        place, count = (wish or 0.0) - offset, 1
+    for (wish, weight), offset in zip(wishes, offsets, strict=True):
+        place, count = wish - offset, 1
         while pools and pools[-1][0] > place:
             other, heft, members = pools.pop()
             place, weight, count = (place * weight + other * heft) / (weight + heft), weight + heft, count + members

@@ -66,6 +66,8 @@ class Focus(QObject):
 
     def _why_absent(self, key: Key) -> str:
         model, run = self._workspace.document.model, self._workspace.debugger.run
+        if (node := self._workspace.selection.node) and node.problem and key.name in node.outputs:
+            return f"This node cannot run: {node.problem}"
         if key.kind != "value":
             if run and run.objectives and run.step_of(key) is None:
                 return "This has no gradient: the loss does not depend on it smoothly."

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import pyqtgraph
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QLinearGradient, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.arrays import Array
@@ -15,16 +16,21 @@ from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import CENTRE, LEFT
 from netloupe.gui.look.wording import number_text
 
-SHADES = 255
+SHADES = 2047
 MOST_OBLONG = 4
 """A slice keeps square cells up to this ratio of its sides. Beyond it, it would be a sliver, and is stretched."""
 
 
-@cache
-def palette_of(colours: theme.Theme, diverging: bool) -> Sequence[int]:
+def palette_of(reading: Reading) -> Sequence[int]:
     """In the form that `slicing.coloured` takes."""
+    return _palette(theme.current(), reading.diverging, reading.contrast)
+
+
+@cache
+def _palette(colours: theme.Theme, diverging: bool, power: float) -> Sequence[int]:
     colour_map = pyqtgraph.ColorMap(None, colours.diverging) if diverging else pyqtgraph.colormap.get("viridis")
-    shades = colour_map.getLookupTable(nPts=SHADES, mode="qcolor")
+    signed = np.linspace(-1, 1, SHADES)
+    shades = [QColor(*each) for each in colour_map.map((1 + np.sign(signed) * abs(signed) ** power) / 2).tolist()]
     return tuple(colour.rgb() for colour in (*shades, QColor(colours.nan), QColor(colours.infinity)))
 
 
@@ -57,8 +63,9 @@ class SliceImage(QWidget):
         cell.translate(frame.left() + self._cell[1] * cell.width(), frame.top() + self._cell[0] * cell.height())
         x, y = cell.center().x(), cell.center().y()
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), theme.current().canvas)
             painter.drawImage(frame, self.image)
+            painter.setPen(QColor(theme.current().border))
+            painter.drawRect(frame.adjusted(0, 0, -1, -1))
             # The hairs stop short of the cell, which stays in its own colour.
             hairs = [QLineF(frame.left(), y, cell.left(), y), QLineF(cell.right(), y, frame.right() - 1, y)]
             hairs += [QLineF(x, frame.top(), x, cell.top()), QLineF(x, cell.bottom(), x, frame.bottom() - 1)]
@@ -69,7 +76,7 @@ class SliceImage(QWidget):
                     painter.drawRect(cell.adjusted(shift, shift, shift - 1, shift - 1))
             if self._caption:
                 painter.setFont(theme.font(11, bold=True))
-                tag = QRectF(3, 3, painter.fontMetrics().horizontalAdvance(self._caption) + 10, 17)
+                tag = QRectF(frame.topLeft(), QSizeF(painter.fontMetrics().horizontalAdvance(self._caption) + 10, 17))
                 painter.fillRect(tag, QColor(0, 0, 0, 130))
                 painter.setPen(QColor("white"))
                 painter.drawText(tag, CENTRE, self._caption)
@@ -128,10 +135,9 @@ class ColourBar(QWidget):
                     painter.fillRect(0, bottom - 11, 10, 10, QColor(colour))
                     label(bottom - 12, name)
                     bottom -= 16
-            gradient = QLinearGradient(0, bottom, 0, 0)
-            for number, shade in enumerate(palette_of(colours, reading.diverging)[:SHADES]):
-                gradient.setColorAt(number / (SHADES - 1), QColor(shade))
-            painter.fillRect(0, 0, 10, bottom, gradient)
+            palette = palette_of(reading)
+            for y in range(bottom):
+                painter.fillRect(0, bottom - 1 - y, 10, 1, QColor(palette[y * SHADES // bottom]))
             label(0, number_text(reading.levels[1], 2))
             label(bottom - 12, number_text(reading.levels[0], 2))
             if reading.diverging:

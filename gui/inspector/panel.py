@@ -55,7 +55,8 @@ class Inspector(QWidget):
         key, node = reading.key if reading else selection.key, selection.node
         tensor = model.tensors.get(key.name) if model and key else None
         if key and node and key.name in node.outputs and not tensor:
-            self.title.setText(str(key._replace(name=f"{node.name} / {node.op}")))
+            name = node.name if node.name.endswith(node.op) else f"{node.name} / {node.op}"
+            self.title.setText(str(key._replace(name=name if len(node.outputs) == 1 else key.name)))
         else:
             self.title.setText(str(key or (node.name if node else "Inspector")))
         if reading:
@@ -67,6 +68,7 @@ class Inspector(QWidget):
         (self.gradient if selection.shows_gradient else self.value).setChecked(True)
         for segment in (self.value, self.gradient):
             segment.setVisible(bool(key and model and model.graph))
-        self.sliders.setVisible(self.tabs.currentWidget() is not self.node)
-        self.figures.setVisible(bool(reading and reading.drawable))
-        self.editor.setVisible(bool(reading and reading.editable))
+        shown = reading if self.tabs.currentWidget() is not self.node else None
+        self.sliders.setVisible(shown is not None)
+        self.figures.setVisible(bool(shown and shown.drawable))
+        self.editor.setVisible(bool(shown and shown.editable))

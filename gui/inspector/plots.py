@@ -69,8 +69,9 @@ class VectorPlot(Plot):
 
     def show_curve(self, x: Array, y: Array) -> None:
         finite = np.isfinite(y)
-        self._line.setData(x, np.where(finite, y, np.nan) if finite.any() else y * np.nan, connect="finite")
-        self._line.setSymbol("o" if len(x) <= MOST_DOTS and finite.any() else None)
+        self._line.setSymbol(None)
+        self._line.setData(*((x, np.where(finite, y, np.nan)) if finite.any() else ([], [])), connect="finite")
+        self._line.setSymbol("o" if len(x) <= MOST_DOTS else None)
         for marks, wrong in zip(self._faults, (np.isnan(y), np.isinf(y)), strict=True):
             marks.setData(x[wrong], np.zeros(wrong.sum()))
         self._axes[1].setTickSpacing(*((1, 1) if len(x) <= 12 else ()))

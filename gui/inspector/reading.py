@@ -1,5 +1,6 @@
 """An array as the inspector needs it: read, summarised, and with names for its axes. No Qt."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from netloupe.engine.summary import histogram
 from netloupe.gui.inspector.slicing import Axes
 
 BINS = 80
+TYPICAL_SHADE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,12 @@ class Reading:
     def diverging(self) -> bool:
         """Weights and gradients are read by their sign."""
         return (self.is_weight or self.key.kind != "value") and self.statistics.minimum < 0
+
+    @property
+    def contrast(self) -> float:
+        """A power for the colours, so that beside far outliers the typical values do not all look like zero."""
+        typical = self.statistics.std / self.statistics.magnitude if self.diverging else 1
+        return round(max(0.3, math.log(TYPICAL_SHADE, typical)), 1) if 0 < typical < TYPICAL_SHADE else 1
 
     @property
     def levels(self) -> tuple[float, float]:

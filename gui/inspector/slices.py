@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QStackedLayout, QWidget
 
 from netloupe.engine.arrays import Array
 from netloupe.gui.inspector.focus import Focus
@@ -23,10 +24,11 @@ class SlicesPage(Themed):
         self.readout, self.hint = Line(), Hint()
         self.readout.setFont(theme.font(12, mono=True))
         self._bar, self._vector, self._pictures, self._sides = ColourBar(), VectorPlot(), QWidget(), QWidget()
-        self._sides.setLayout(column(*self.images[1:], spacing=5))
-        self._pictures.setLayout(across := row(self.images[0], self._sides, self._bar, spacing=5))
-        across.setStretch(0, 2)
-        across.setStretch(1, 1)
+        self._pair, self._trio = column(*self.images[1:], spacing=5), row(self.images[0], self._sides, spacing=5)
+        self._trio.setStretch(0, 2)
+        self._trio.setStretch(1, 1)
+        self._sides.setLayout(self._pair)
+        self._pictures.setLayout(row(self._trio, self._bar, spacing=5, grow=0))
         self._stack = QStackedLayout()
         for page in (self.hint, self._pictures, self._vector):
             self._stack.addWidget(page)
@@ -42,6 +44,13 @@ class SlicesPage(Themed):
     def recolour(self) -> None:
         self._draw()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """The small slices go beside the main one or below it, whichever leaves them larger."""
+        directions = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBottom
+        tall = self.height() > self.width() - self._bar.width()
+        self._trio.setDirection(directions[tall])
+        self._pair.setDirection(directions[not tall])
+
     def _draw(self) -> None:
         reading, position = self._focus.reading, self._focus.position
         self._lane.stop()
@@ -55,7 +64,7 @@ class SlicesPage(Themed):
         elif len(planes[0]) == 1:
             self._lane.submit(lambda _: curve(cut(reading.array, planes[0], position)), self._plot)
         else:
-            palette = palette_of(theme.current(), reading.diverging)
+            palette = palette_of(reading)
 
             def show(pictures: list[Array]) -> None:
                 for image, pixels, plane in zip(self.images, pictures, planes, strict=False):

@@ -24,7 +24,7 @@ class Axes:
     @classmethod
     def of(cls, shape: tuple[int, ...], layout: str | None = None, is_weight: bool = False) -> "Axes":
         rank = len(shape)
-        names = [f"#{axis}" for axis in range(rank)]
+        names = [f"axis {axis}" for axis in range(rank)]
         if layout and len(layout) == len(set(layout)) == rank:
             names = list(layout)
         elif rank in (4, 5):

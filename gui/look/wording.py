@@ -30,6 +30,12 @@ def number_text(number: float, digits: int = 3) -> str:
     return "–" if math.isnan(number) else f"{number:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
 
 
+def change_text(before: float, after: float) -> str:
+    """With as many digits as it takes to tell the two apart."""
+    digits = next((n for n in range(5, 10) if number_text(before, n) != number_text(after, n)), 5)
+    return " → ".join(number_text(each, digits) if math.isfinite(each) else str(each) for each in (before, after))
+
+
 def cell_text(cell: Any, digits: int | None = None) -> str:
     """An element of an array; without `digits`, the shortest text that reads back as the same number."""
     if not (isinstance(cell, np.generic) and is_float(cell.dtype)):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 PART = re.compile(r"[./]*[^./]+|[./]+")
-DEEPEST = 12
+DEEPEST, SMALLEST_GROUP = 12, 3
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Branch:
 
 
 def grouped(names: Iterable[str]) -> tuple[Branch, ...]:
-    """Split at dots and slashes. A group with one member is merged with it, so that no level is wasted."""
+    """Split at dots and slashes. No level is spent on a single branch, or on just a weight and its bias."""
     return _branches([(name, PART.findall(name)) for name in names], 0)
 
 
@@ -26,15 +26,15 @@ def _branches(entries: list[tuple[str, list[str]]], depth: int) -> tuple[Branch,
     groups = defaultdict(list)
     for name, parts in entries:
         groups[(parts[0],) if len(parts) > 1 and depth < DEEPEST else name].append((name, parts))
-    return tuple(_branch(members, depth) for members in groups.values())
+    return tuple(branch for members in groups.values() for branch in _branch(members, depth))
 
 
-def _branch(members: list[tuple[str, list[str]]], depth: int) -> Branch:
+def _branch(members: list[tuple[str, list[str]]], depth: int) -> list[Branch]:
+    if len(members) < SMALLEST_GROUP:
+        return [Branch("".join(parts).lstrip("./") or name, (name,)) for name, parts in members]
     names, first = tuple(name for name, _ in members), members[0][1]
-    if len(members) == 1:
-        return Branch("".join(first).lstrip("./") or names[0], names)
     shared = 1
     while all(len(parts) > shared + 1 and parts[shared] == first[shared] for _, parts in members):
         shared += 1
     children = _branches([(name, parts[shared:]) for name, parts in members], depth + 1)
-    return Branch("".join(first[:shared]).lstrip("./"), names, children)
+    return [Branch("".join(first[:shared]).lstrip("./"), names, children)]

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSortFilterProxyModel, Qt, Signal
-from PySide6.QtGui import QPalette, QStandardItem, QStandardItemModel
+from PySide6.QtGui import QColor, QPainter, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
+    QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QTreeView,
@@ -17,20 +18,30 @@ from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import LEFT, RIGHT, Hint, column, field
 from netloupe.gui.look.wording import tooltip
 
-NAME, SEARCHED, MARKED = (Qt.ItemDataRole.UserRole + number for number in range(3))
+NAME, DETAIL, SEARCHED, MARKED = (Qt.ItemDataRole.UserRole + number for number in range(4))
+Index = QModelIndex | QPersistentModelIndex
 
 
-class _Inks(QStyledItemDelegate):
-    """Figures are muted and marked rows stand out, in whichever theme is in use."""
+class _Row(QStyledItemDelegate):
+    """A label with a muted detail at its right. They share a cell, so the label gets whatever the detail leaves."""
 
-    def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> None:
-        super().initStyleOption(option, index)
-        colours = theme.current()
-        ink = colours.muted if index.column() else colours.attention if index.data(MARKED) else colours.text
-        for role in (QPalette.ColorRole.Text, QPalette.ColorRole.HighlightedText):
-            option.palette.setColor(role, ink)
-        if index.data(MARKED):
-            option.text = f"● {option.text}"
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        colours, place, marked = theme.current(), option.rect.adjusted(3, 0, -3, 0), index.data(MARKED)
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(option.rect, colours.selected)
+        painter.save()
+        for text, font, ink, side, share in (
+            (index.data(DETAIL), theme.font(11), colours.muted, RIGHT, 1 if index.column() else 0.6),
+            (index.data(), theme.font(12), colours.attention if marked else colours.text, LEFT, 1),
+        ):
+            if text:
+                painter.setFont(font)
+                painter.setPen(QColor(ink))
+                metrics, text = painter.fontMetrics(), f"● {text}" if marked and side == LEFT else text
+                text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(place.width() * share))
+                painter.drawText(place, side | Qt.TextFlag.TextSingleLine, text)
+                place.adjust(0, 0, -metrics.horizontalAdvance(text) - 8, 0)
+        painter.restore()
 
 
 class FilteredList(QWidget):
@@ -52,12 +63,10 @@ class FilteredList(QWidget):
 
         self.view.setModel(self._shown)
         self.view.setAccessibleName(title)
-        self.view.setFont(theme.font(12))
-        self.view.setIndentation(12)
+        self.view.setIndentation(11)
         self.view.setUniformRowHeights(True)
-        self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.view.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.view.setItemDelegate(_Inks(self))
+        self.view.setItemDelegate(_Row(self))
         self.view.header().setStretchLastSection(False)
         self.view.header().setMinimumSectionSize(30)
         self.view.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
@@ -67,17 +76,16 @@ class FilteredList(QWidget):
         self.view.selectionModel().currentRowChanged.connect(self._choose)
         self.view.clicked.connect(self._choose)
 
-    def row(self, label: str, *figures: str, name: str | None = None) -> list[QStandardItem]:
-        """A row that can be chosen has a `name`."""
-        first, *rest = cells = [QStandardItem(text) for text in (label, *figures)]
+    def row(self, label: str, detail: str, *figures: str, name: str | None = None) -> list[QStandardItem]:
+        """A row that can be chosen has a `name`. Each figure has a column of its own."""
+        first, *_ = cells = [QStandardItem(label), *(QStandardItem() for _ in figures)]
+        for cell, text in zip(cells, (detail, *figures), strict=True):
+            cell.setData(text, DETAIL)
         if name is not None:
             self.items[name] = first
             first.setData(name, NAME)
-            first.setData(" ".join((name, *figures)), SEARCHED)
-        first.setToolTip(tooltip(name or label))
-        for cell in rest:
-            cell.setTextAlignment(RIGHT)
-            cell.setFont(theme.font(11))
+            first.setData(f"{name} {detail}", SEARCHED)
+        first.setToolTip(tooltip(f"{name or label}\n{detail}".strip()))
         return cells
 
     def fill(self, rows: list[list[QStandardItem]]) -> None:

@@ -9,11 +9,10 @@ from netloupe.gui.state.workspace import Workspace
 
 class NodeList(FilteredList):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("nodes", ("NAME", "OPERATOR"))
+        super().__init__("nodes", ("NAME AND OPERATOR",))
         self._workspace = workspace
         self._listed: Graph | None = None
         self.view.setRootIsDecorated(False)
-        self.view.setColumnWidth(1, 116)
         self.fill([])
         self.chosen.connect(self._select)
         workspace.opened.connect(self._refresh)

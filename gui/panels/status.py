@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from netloupe.engine import Phase
 from netloupe.gui.look.widgets import CENTRE, Label, Line, row
-from netloupe.gui.look.wording import counted, joined, number_text, size_text
+from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.workspace import Workspace
 
@@ -62,7 +62,7 @@ class StatusBar(QStatusBar):
         self.state.setText(_state(debugger) if driver else "Tensors only" if document.model else "")
         self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
         totals = joined(
-            f"loss {number_text(driver.loss, 4)}" if driver and driver.loss is not None else None,
+            f"loss {driver.loss:.4g}" if driver and driver.loss is not None else None,
             counted(edits, "unsaved edit") if edits else None,
             f"values {size_text(run.nbytes)}" if run else None,
             counted(driver.session.threads, "thread") if driver else None,

@@ -14,11 +14,10 @@ MOST_UNFOLDED = 200
 
 class TensorTree(FilteredList):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("tensors", ("NAME", "SHAPE", "SIZE"))
+        super().__init__("tensors", ("NAME AND SHAPE", "SIZE"))
         self._workspace = workspace
         self._marked: set[str] = set()
-        self.view.setColumnWidth(1, 92)
-        self.view.setColumnWidth(2, 50)
+        self.view.setColumnWidth(1, 50)
         self.chosen.connect(workspace.select_value)
         workspace.opened.connect(self._rebuild)
         workspace.document.changed.connect(self._mark_edits)

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import cache
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import SGD, Control, Key, NodeError, Phase, Run
-from netloupe.engine.warmup import warm_up
+from netloupe.engine.warmup import compile_kernels, is_warm, warm_up
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.driver import Destination, Driver
 from netloupe.gui.state.feeds import Feeds
@@ -69,7 +70,7 @@ class Debugger(QObject):
     def can_continue(self) -> bool:
         return self.can_step and (self.run is None or _end_of_pass(self.run) > self.cursor)
 
-    def compile_kernels(self) -> None:
+    def start_compiler(self) -> None:
         def work(control: Control) -> None:
             try:
                 warm_up(control)
@@ -143,6 +144,7 @@ class Debugger(QObject):
             while not self._compiled.wait(0.05):
                 control.check()
             control.report(0, 1, "Preparing the run")
+            _load_kernels()
             return driver.move(destination, minimizer, needs_loss, control)
 
         def arrived(news: str) -> None:
@@ -187,6 +189,13 @@ class Debugger(QObject):
             self.changed.emit()
         elif not self._ticker.isActive():
             self._ticker.start()
+
+
+@cache
+def _load_kernels() -> None:
+    """Or else the first node to use each kernel would be charged for reading it from the cache."""
+    if is_warm():
+        compile_kernels()
 
 
 def _end_of_pass(run: Run) -> int:

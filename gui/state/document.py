@@ -68,7 +68,8 @@ class Document(QObject):
         """`index` is written as between NumPy's brackets, and is empty for the whole tensor."""
 
         def apply(model: Model) -> None:
-            apply_expression(model, name, expression, index=parse_index(index))
+            cells = f"[{index.strip().removeprefix('[').removesuffix(']')}]" if index.strip() else ""
+            apply_expression(model, name, expression, parse_index(index), label=f"{name}{cells} = {expression}")
 
         self._change(apply, f"Editing {name}")
 

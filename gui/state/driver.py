@@ -23,7 +23,7 @@ from netloupe.engine import (
 )
 from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.running.program import graph_of
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.feeds import Feeds
 
 Destination = Callable[[Run], int]
@@ -70,7 +70,7 @@ class Driver:
         finally:
             self._remember(run)
         if run.reached(LOSS) and (needs_loss or not had_loss):
-            return f"Loss {number_text(run.loss, 5)}: {self._goal_text()}"
+            return f"Loss {run.loss:.5g}: {self._goal_text()}"
         made_up = [name for name in self.graph.inputs if name not in self.feeds.sources]
         return f"No file is chosen for '{made_up[0]}', so it is seeded random" if made_up and run.cursor else ""
 
@@ -83,7 +83,7 @@ class Driver:
         self._remember(self.run)
         news = [_change(name, old, self._outputs[name]) for name, old in outputs.items() if name in self._outputs]
         if loss is not None and self.loss is not None:
-            news.append(f"loss {number_text(loss, 5)} → {number_text(self.loss, 5)}")
+            news.append(f"loss {change_text(loss, self.loss)}")
         return "; ".join(news)
 
     def _goals(self) -> list[Objective]:
@@ -112,7 +112,7 @@ class Driver:
         before = run.loss
         run.seek(run.end_of(Phase.BACKWARD))
         run.refresh(control)
-        change = f"{number_text(before, 5)} → {number_text(run.loss, 5)}"
+        change = change_text(before, run.loss)
         return f"{minimizer.title} step at rate {minimizer.rate:g}: loss {change} ({self._goal_text()})"
 
     def _remember(self, run: Run) -> None:

@@ -58,7 +58,10 @@ class Feeds:
         return replace(self, sources={**self.sources, **dict.fromkeys(names, Source(path))})
 
     def summary(self, graph: Graph) -> str:
-        return ", ".join(dict.fromkeys(str(self.source(graph, name)) for name in graph.inputs)) or "none"
+        sources = [self.source(graph, name) for name in graph.inputs]
+        if len(sources) == 1:
+            return str(sources[0])
+        return ", ".join(dict.fromkeys(each.path.name if each.path else "random" for each in sources)) or "none"
 
     def arrays(self, graph: Graph) -> dict[str, Array]:
         return {

@@ -23,6 +23,8 @@ from netloupe.gui.window.toolbar import ToolBar
 if TYPE_CHECKING:
     from netloupe.gui.window.workbench import Workbench
 
+BEST_SIZE, LEAST_SIZE = QSize(1600, 960), QSize(960, 600)
+
 
 class MainWindow(QMainWindow):
     def __init__(self, settings: QSettings) -> None:
@@ -44,7 +46,8 @@ class MainWindow(QMainWindow):
         self.setStatusBar(self.status)
         self.setCentralWidget(self._pages)
         self.setAcceptDrops(True)
-        self.resize(QSize(1600, 960).boundedTo(self.screen().availableSize()))
+        self.setMinimumSize(LEAST_SIZE)
+        self.resize(BEST_SIZE.boundedTo(self.screen().availableSize() - QSize(16, 48)))
         if isinstance(geometry := settings.value("geometry"), QByteArray):
             self.restoreGeometry(geometry)
 
@@ -54,7 +57,7 @@ class MainWindow(QMainWindow):
             signal.connect(self._refresh)
         workspace.diagram.laid_out.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
-        workspace.debugger.compile_kernels()
+        workspace.debugger.start_compiler()
         self._refresh()
 
     @property
