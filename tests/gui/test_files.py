@@ -1,0 +1,117 @@
+import numpy as np
+from PySide6.QtWidgets import QFileDialog, QMessageBox
+
+from netloupe.engine import ArrayTensor, Model
+from netloupe.io import load, save
+from netloupe.resources import EXAMPLE
+
+Button = QMessageBox.StandardButton
+
+
+def test_a_bad_file_gives_one_message_and_the_model_stays(user, tmp_path):
+    (tmp_path / "junk.onnx").write_text("<b>not a model</b>")
+    model = user.model
+    user.drop(tmp_path / "junk.onnx")
+    assert "junk.onnx" in user.answer()
+    assert user.model is model
+
+
+def test_an_unexpected_error_comes_with_its_traceback(user, make_model, monkeypatch):
+    monkeypatch.setattr("netloupe.gui.state.document.load", lambda *_: 1 / 0)
+    user.drop(make_model())
+    assert "Traceback" in user.dialogs(QMessageBox)[0].detailedText()
+    assert "ZeroDivisionError" in user.answer()
+
+
+def test_closing_with_unsaved_edits_can_be_cancelled_or_saved(user, tmp_path):
+    user.edit("net.conv1.bias", "7")
+    assert not user.window.close()
+    assert "1 unsaved edit" in user.answer(Button.Cancel)
+    assert user.window.isVisible()
+
+    user.window.close()
+    user.answer(Button.Save)
+    user.choose_file(tmp_path / "kept.sqlite")
+    user.qtbot.waitUntil(user.window.isHidden)
+    assert (load(tmp_path / "kept.sqlite").tensors["net.conv1.bias"].read() == 7).all()
+
+
+def test_a_failed_save_keeps_the_window_and_the_edits(user, tmp_path):
+    user.edit("net.conv1.bias", "7")
+    user.window.close()
+    user.answer(Button.Save)
+    user.choose_file(tmp_path / "model.unknown")
+    assert "model.unknown" in user.answer()
+    assert user.window.isVisible() and user.model.modified
+
+
+def test_opening_another_file_asks_first(user, make_model):
+    user.edit("net.conv1.bias", "7")
+    user.drop(make_model("other.onnx"))
+    assert user.model.path.name == "tiny.onnx"
+    user.answer(Button.Discard)
+    assert user.model.path.name == "other.onnx" and not user.window.isWindowModified()
+
+
+def test_the_second_save_does_not_ask(user, tmp_path):
+    user.press("Ctrl+S")
+    user.choose_file(tmp_path / "project.sqlite")
+    user.edit("net.conv1.bias", "3")
+    user.press("Ctrl+S")
+    assert not user.dialogs(QFileDialog) and user.news == "Saved project.sqlite"
+    assert (load(tmp_path / "project.sqlite").tensors["net.conv1.bias"].read() == 3).all()
+
+
+def test_an_edit_can_be_undone_after_saving_over_the_open_file(newcomer, make_model, tmp_path):
+    save(original := load(make_model()), tmp_path / "project.sqlite")
+    newcomer.drop(tmp_path / "project.sqlite")
+    newcomer.edit("net.conv1.bias", "3")
+    newcomer.press("Ctrl+S", "Ctrl+Z")
+    np.testing.assert_array_equal(newcomer.reading.array, original.tensors["net.conv1.bias"].read())
+    assert newcomer.window.isWindowModified()
+
+
+def test_closing_during_a_load_opens_nothing(newcomer, make_model):
+    newcomer.drop(make_model(), wait=False)
+    assert newcomer.window.close()
+    newcomer.wait()
+    assert newcomer.model is None
+
+
+def test_a_bare_checkpoint_offers_to_find_its_graph(newcomer):
+    newcomer.drop(EXAMPLE.weights)
+    assert newcomer.bench.graph.no_graph.isVisible() and newcomer.reading.editable
+    assert not newcomer.window.toolbar.buttons["step"].isEnabled()
+    newcomer.window.commands.by_id["bind-graph"].trigger()
+    newcomer.choose_file(EXAMPLE.graph)
+    assert newcomer.canvas.isVisible() and not newcomer.model.missing_weights
+
+
+def test_a_graph_without_weights_says_so_until_they_are_bound(newcomer, tmp_path):
+    (tmp_path / "graph.json").write_bytes(EXAMPLE.graph.read_bytes())
+    newcomer.drop(tmp_path / "graph.json")
+    assert newcomer.bench.graph.notes.isVisible() and newcomer.canvas.marks.missing
+    newcomer.window.commands.by_id["bind-weights"].trigger()
+    newcomer.choose_file(EXAMPLE.weights)
+    assert not newcomer.canvas.marks.missing
+
+
+def test_tensors_of_every_rank_and_type_can_be_shown(newcomer, tmp_path):
+    arrays = {
+        "scalar": np.array(2.5, np.float32),
+        "empty": np.zeros((0, 3), np.float32),
+        "flags": np.array([True, False]),
+        "nothing finite": np.array([np.nan, np.inf], np.float16),
+        "constant": np.full((3, 3), 7, np.int64),
+        "widest": np.array([[-1e300, 1e300], [0, 1]]),
+        "long": np.arange(5000, dtype=np.int32),
+        "six axes": np.ones((2, 1, 2, 3, 2, 2), np.float32),
+    }
+    save(Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()}), tmp_path / "odd.sqlite")
+    newcomer.drop(tmp_path / "odd.sqlite")
+    for page in (newcomer.inspector.slices, newcomer.inspector.table):
+        newcomer.click_tab(newcomer.inspector.tabs, page)
+        for name, array in arrays.items():
+            newcomer.click_tensor(name)
+            newcomer.window.grab()
+            np.testing.assert_array_equal(newcomer.reading.array, array)
