@@ -12,7 +12,7 @@ from netloupe.cli.terminal import say
 @file_argument
 @click.argument("out", type=PATH)
 @weights_option
-@click.option("--expand", is_flag=True, help="Open every group of nodes.")
+@click.option("--expand", is_flag=True, help="Also show the nodes that compute on constants alone.")
 def render(file: Path, out: Path, weights: Path | None, expand: bool) -> None:
     """Draw the graph as a .png or .svg file. It needs no display."""
     model = open_model(file, weights)

@@ -40,6 +40,16 @@ FOR_WAYLAND = {"libwayland-client.so.0": "libwayland-client0", "libwayland-curso
 WITHOUT_DISPLAY = "Without one, `netloupe info`, `run`, `edit`, `convert` and `render` still work."
 
 
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY")) or _has_wayland()
+
+
+def missing_packages() -> list[str]:
+    """The Debian packages that this machine lacks, for pictures and for a window."""
+    libraries = ALWAYS | FOR_X11 | (FOR_WAYLAND if _has_wayland() else {}) if sys.platform == "linux" else {}
+    return [package for library, package in libraries.items() if not _loads(library)]
+
+
 def check_for_pictures() -> None:
     if sys.platform == "linux":
         _require(ALWAYS)

@@ -1,0 +1,51 @@
+# `make run` and `make test` need nothing but Python 3.11 or newer: they build the environment in .venv themselves.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
+PACKAGES := cli engine gui io resources
+
+.PHONY: run test test-kernels lint benchmark environment clean
+
+run: environment
+	$(BIN)/netloupe example
+
+test: environment
+	$(BIN)/python -P -m netloupe.engine.warmup
+	QT_QPA_PLATFORM=offscreen $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+# The kernels check no bounds, and their tile follows the processor: test every width, with checks compiled in.
+test-kernels: $(addprefix test-kernels-,avx512 avx2 neon sse)
+test-kernels-%: environment
+	NETLOUPE_SIMD=$* NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/kernels
+
+# Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
+lint: environment
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	mkdir -p build/typing/netloupe
+	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/netloupe/$$package; done
+	cd build/typing && $(BIN)/mypy --config-file ../../pyproject.toml -p netloupe
+	cd build/typing && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml
+
+benchmark: environment
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/python benchmarks/run.py
+
+environment: $(VENV)/installed
+	@missing=$$($(BIN)/python -P -c 'from netloupe.gui.requirements import missing_packages; print(*missing_packages())'); \
+	if [ -n "$$missing" ] && command -v apt-get >/dev/null; then \
+		echo "Installing the system packages that Qt needs: $$missing"; \
+		$(APT) update -qq && $(APT) install -y -qq --no-install-recommends $$missing; \
+	fi
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Netloupe needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT) update -qq && $(APT) install -y -qq python3-venv; }
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	touch $@
+
+clean:
+	rm -rf $(VENV) build netloupe-example *.egg-info
