@@ -9,7 +9,7 @@ from workloads import NETWORKS, Workload, noise, unet
 from netloupe.engine import Session
 from netloupe.io import load
 
-PREAMBLE = "import sys, numpy as np; path, threads = sys.argv[1], int(sys.argv[2]); x = np.ones(list(map(int, sys.argv[3:])), 'f')"
+PREAMBLE = "import sys, numpy; path = sys.argv[1]; threads, *shape = map(int, sys.argv[2:]); x = numpy.ones(shape, 'f')"
 OURS = "from netloupe.engine import *; from netloupe.io import load; session = Session(load(path), threads)"
 SCRIPTS = {
     "run": f"{OURS}; [session.run({{'x': x}}) and 0 for _ in range(2)]",

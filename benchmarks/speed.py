@@ -1,6 +1,7 @@
 """Netloupe beside PyTorch, ONNX Runtime and OpenVINO. A ratio is the fastest peer's time over ours."""
 
 import copy
+import importlib
 import statistics
 import sys
 
@@ -14,7 +15,7 @@ from netloupe.engine import Session
 from netloupe.io import load
 
 sys.modules["openvino_telemetry"] = None  # Or importing OpenVINO would report to its makers.
-import openvino
+openvino = importlib.import_module("openvino")
 
 
 def in_both_layouts(module, *arrays):

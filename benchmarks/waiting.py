@@ -56,20 +56,27 @@ def longest_stop(session, x):
     return max(waits)
 
 
+def stepped_over_plain(session, x):
+    times = best_times({"plain": lambda: session.run({"x": x}), "stepped": lambda: session.start({"x": x}).finish()})
+    return times["stepped"] / times["plain"]
+
+
 def report(folder, threads):
     def session_for(workload: Workload):
         workload.export(folder / "model.onnx")
         return Session(load(folder / "model.onnx"), threads), noise(workload.shape)
 
+    def row(what, measured, target):
+        print(f"| {what} | {measured} | {target} |", flush=True)
+
     print("\n| Waiting for | Measured | Target |\n|---|---|---|")
     cache = {"NETLOUPE_CACHE_DIR": str(folder / "cache")}
-    print(f"| `netloupe run` on the example, cold cache | {seconds_for(RUN_THE_EXAMPLE, **cache):.1f} s | 30 s |")
-    print(f"| the same, warm cache | {min(seconds_for(RUN_THE_EXAMPLE, **cache) for _ in range(3)):.2f} s | 2 s |")
+    row("`netloupe run` on the example, cold cache", f"{seconds_for(RUN_THE_EXAMPLE, **cache):.1f} s", "30 s")
+    row("the same, warm cache", f"{min(seconds_for(RUN_THE_EXAMPLE, **cache) for _ in range(3)):.2f} s", "2 s")
     window = [sys.executable, "-P", "-c", UNTIL_THE_FIRST_PAINT]
     platform = {} if "DISPLAY" in os.environ else {"QT_QPA_PLATFORM": "offscreen"}
-    print(
-        f"| the window's first paint | {min(seconds_for(window, **cache, **platform) for _ in range(3)):.2f} s | 1.5 s |"
-    )
+    first_paint = min(seconds_for(window, **cache, **platform) for _ in range(3))
+    row("the window's first paint", f"{first_paint:.2f} s", "1.5 s")
 
     heavy = [
         layers((1, 32, 128, 128, 128), 3, widths=[32], padding=1),
@@ -77,19 +84,9 @@ def report(folder, threads):
         layers((1, 1024, 8, 14, 14), 3, widths=[1024], padding=1),
         LAYERS["3×3×3, stride 2"],
     ]
-    print(
-        f"| Stop, in large convolutions | {max(longest_stop(*session_for(each)) for each in heavy) * 1e3:.0f} ms | 200 ms |"
-    )
+    stop = max(longest_stop(*session_for(each)) for each in heavy)
+    row("Stop, in large convolutions", f"{stop * 1e3:.0f} ms", "200 ms")
 
     for name, workload in NETWORKS.items():
-        session, x = session_for(workload)
-        times = best_times(
-            {
-                "plain": lambda s=session, x=x: s.run({"x": x}),
-                "stepped": lambda s=session, x=x: s.start({"x": x}).finish(),
-            }
-        )
-        print(
-            f"| stepping {name}, all kept, over a plain run | {times['stepped'] / times['plain']:.2f}× | 1.5× |",
-            flush=True,
-        )
+        ratio = stepped_over_plain(*session_for(workload))
+        row(f"stepping through {name} with everything kept, over a plain run", f"{ratio:.2f}×", "1.5×")
