@@ -27,7 +27,7 @@ lint: environment
 	mkdir -p build/typing/netloupe
 	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/netloupe/$$package; done
 	cd build/typing && $(BIN)/mypy --config-file ../../pyproject.toml -p netloupe
-	cd build/typing && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml
+	cd build/typing && PYTHONPATH=. $(BIN)/lint-imports --no-logo ../../pyproject.toml
 
 benchmark: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'

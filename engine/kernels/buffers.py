@@ -7,7 +7,7 @@ import math
 import threading
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -56,8 +56,8 @@ class _Pool:
             self._lent -= self._free[-1].size
 
 
-def _aligned(size: int) -> Array:
-    block = np.empty(size + ALIGNMENT, np.uint8)
+def _aligned(size: int, make: Callable[..., Array] = np.empty) -> Array:
+    block = make(size + ALIGNMENT, np.uint8)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + size]
 
@@ -89,9 +89,7 @@ def empty_like(array: Array) -> Array:
 
 def lasting(shape: Sequence[int]) -> Array:
     """Aligned float32 zeros that are not from the pool, for packed weights."""
-    array = _aligned(4 * math.prod(shape)).view(np.float32).reshape(shape)
-    array.fill(0)
-    return array
+    return _aligned(4 * math.prod(shape), np.zeros).view(np.float32).reshape(shape)
 
 
 def scratch(*sizes: int) -> tuple[Array, ...]:

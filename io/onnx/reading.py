@@ -1,5 +1,6 @@
 """Opening an ONNX file."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ from onnx import ModelProto, TensorProto
 from netloupe.engine import GraphSource, Tensor
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents
+from netloupe.io.onnx import wire
 from netloupe.io.onnx.document import to_document
 from netloupe.io.onnx.graph import build_graph
 from netloupe.io.onnx.protos import check_text, is_constant, model_nodes, slots, subgraphs
@@ -22,6 +24,7 @@ MAX_MESSAGE_BYTES = (1 << 31) - 1
 @dataclass(frozen=True)
 class Original:
     model: ModelProto
+    """Less the payloads of the tensors that are held as arrays."""
     tensors: dict[str, Tensor]
     source: GraphSource
     path: Path
@@ -31,13 +34,16 @@ def read(path: Path, format: str) -> Contents:
     if path.stat().st_size > MAX_MESSAGE_BYTES:
         raise FormatError("an ONNX file cannot be larger than 2 GB. Export the model with external data")
     try:
-        model = ModelProto.FromString(path.read_bytes())
+        with path.open("rb") as file:
+            model, payloads = wire.parse(file)
     except DecodeError as error:
         raise FormatError(f"it starts like an ONNX model, but cannot be parsed. {FETCH_AGAIN}") from error
     if not model.HasField("graph") or (model.ir_version >= 3 and not model.opset_import):
         raise FormatError(f"it starts like an ONNX model, but lacks its graph or its opsets. {FETCH_AGAIN}")
     check_text(model)
-    reader = TensorReader(path)
+    if twice := [name for name, count in Counter(each.name for each in model.graph.initializer).items() if count > 1]:
+        raise FormatError(f"'{twice[0]}' is defined twice. Export the model again")
+    reader = TensorReader(path, payloads)
     for tensor in _unlisted_tensors(model):
         reader.embed(tensor)
     tensors = {name: reader.tensor(name, slot) for name, slot in slots(model.graph).items()}

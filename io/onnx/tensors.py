@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,13 @@ def slot_array(name: str, slot: Slot) -> Array:
 
 def is_external(tensor: TensorProto) -> bool:
     return tensor.data_location == TensorProto.EXTERNAL
+
+
+def is_plain(tensor: TensorProto, length: int) -> bool:
+    """Whether raw data of this length is simply its elements."""
+    shape, dtype = _header(tensor.name, tensor)
+    whole_bytes = dtype.kind != "O" and _bits(dtype) >= 8
+    return whole_bytes and not is_external(tensor) and length == _packed_bytes(shape, dtype)
 
 
 def clear_payload(tensor: TensorProto) -> None:
@@ -149,14 +157,16 @@ class PackedTensor(MappedTensor):
 class TensorReader:
     """Makes lazy tensors of one model's slots, and maps each of its data files once."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, payloads: Mapping[str, bytes]) -> None:
+        self._path, self._payloads = path, payloads
         self._files: dict[str, MappedFile] = {}
 
     def tensor(self, name: str, slot: Slot) -> Tensor:
         if isinstance(slot, AttributeProto):
             return ArrayTensor.of(_plain_constant(name, slot))
         shape, dtype = _header(name, slot)
+        if name in self._payloads:
+            return ArrayTensor.of(np.frombuffer(self._payloads[name], dtype).reshape(shape))
         if isinstance(slot, TensorProto):
             if is_external(slot):
                 return self._mapped(name, slot)

@@ -231,3 +231,20 @@ def test_weights_from_another_file_replace_those_of_the_same_name(written, check
         load(path, checkpoint({"w": np.float32([1, 2])}))
     with pytest.raises(FormatError, match="none of its tensors"):
         load(path, checkpoint({"module.w": np.float32([1, 2, 3])}))
+
+
+def test_large_inline_tensors_are_read_and_written_back_whole(tmp_path):
+    arrays = {"large": np.arange(50_000, dtype=np.float32).reshape(250, 200), "small": np.ones(200, np.float32)}
+    initializers = [onnx.numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    initializers[0].doc_string = "follows the payload on the wire"
+    output = onnx.helper.make_empty_tensor_value_info("y")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Add", list(arrays), ["y"])], "g", [], [output], initializers)
+    source = onnx.helper.make_model(graph, doc_string="precedes the graph").SerializeToString()
+    (tmp_path / "a.onnx").write_bytes(source)
+    model = load(tmp_path / "a.onnx")
+    (tmp_path / "a.onnx").write_bytes(source[:100_000])
+    np.testing.assert_array_equal(model.tensors["large"].read(), arrays["large"])
+    save(model, tmp_path / "b.onnx")
+    assert (tmp_path / "b.onnx").read_bytes() == source
+    with pytest.raises(FormatError, match="cut off"):
+        load(tmp_path / "a.onnx")

@@ -14,6 +14,7 @@ from netloupe.engine import Control, Stopped
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.conv import choice, costs
 from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.tile import TILES
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.workers import Settings
 
@@ -45,15 +46,15 @@ def operands(g):
     )
 
 
-def all_three(g, x, w, y, schemes, threads=2):
+def all_three(g, x, w, y, recipe, threads=2):
     """The three products by the given path, and the methods that were really used."""
-    with mock.patch.object(choice, "best_schemes", lambda *_, **__: schemes), (used := Settings(threads)).applied():
+    with mock.patch.object(choice, "best_recipe", lambda *_, **__: recipe), (used := Settings(threads)).applied():
         found = choice.convolve(g, x, w), choice.convolve(g, y, w, transposed=True), choice.weight_gradient(g, x, y)
     return found, used.methods
 
 
-def assert_like_the_twin(g, x, w, y, schemes):
-    found, methods = all_three(g, x, w, y, schemes)
+def assert_like_the_twin(g, x, w, y, recipe):
+    found, methods = all_three(g, x, w, y, recipe)
     with np.errstate(invalid="ignore"):
         wanted = naive.convolve(g, x, w), naive.transpose(g, y, w), naive.weight_gradient(g, x, y)
     for name, got, want in zip(("forward", "transposed", "weights"), found, wanted, strict=True):
@@ -61,9 +62,10 @@ def assert_like_the_twin(g, x, w, y, schemes):
     return methods
 
 
-def some_schemes(g, data):
+def some_recipe(g, data):
     assume(costs.candidates(g) and costs.candidates(g.reversed()))
-    return data.draw(st.sampled_from(costs.candidates(g)))
+    recipe = data.draw(st.sampled_from(costs.candidates(g)))
+    return recipe._replace(stored=data.draw(st.booleans()), tile=data.draw(st.sampled_from(TILES)))
 
 
 @quick
@@ -75,7 +77,7 @@ def test_direct(g):
 @quick
 @given(geometries(winograd=True), st.data())
 def test_winograd(g, data):
-    methods = assert_like_the_twin(g, *operands(g), some_schemes(g, data))
+    methods = assert_like_the_twin(g, *operands(g), some_recipe(g, data))
     assert all(method.startswith("Winograd") for method in methods)
 
 
@@ -92,7 +94,7 @@ def test_nan_and_inf_land_where_the_definition_puts_them(winograd, poison, which
     g = data.draw(geometries(winograd))
     arrays = operands(g)
     arrays[which].flat[data.draw(st.integers(0, arrays[which].size - 1))] = poison
-    assert_like_the_twin(g, *arrays, some_schemes(g, data) if winograd else None)
+    assert_like_the_twin(g, *arrays, some_recipe(g, data) if winograd else None)
 
 
 LARGE = [
@@ -109,8 +111,9 @@ LARGE = [
 def test_many_jobs_give_the_same_bits_on_any_number_of_threads(g):
     x, w, y = operands(g)
     wanted = all_three(g, *(each.astype(np.float64) for each in (x, w, y)), None)[0]
-    for schemes in [None, *costs.candidates(g)[::4]]:
-        alone, shared = all_three(g, x, w, y, schemes, 1)[0], all_three(g, x, w, y, schemes, 5)[0]
+    recipes = [each._replace(stored=stored) for each in costs.candidates(g)[::4] for stored in (True, False)]
+    for recipe in [None, *recipes]:
+        alone, shared = all_three(g, x, w, y, recipe, 1)[0], all_three(g, x, w, y, recipe, 5)[0]
         for one, many, want in zip(alone, shared, wanted, strict=True):
             np.testing.assert_array_equal(one, many)
             assert_close(one, want, 5e-5)
@@ -120,10 +123,10 @@ def test_many_jobs_give_the_same_bits_on_any_number_of_threads(g):
 @given(st.booleans(), st.sampled_from(["whole", "channel", "voxel"]), st.data())
 def test_bias_addend_and_activation_on_sliced_operands(winograd, addend_kind, data):
     g = data.draw(geometries(winograd))
-    (x, w, y), bias, schemes = operands(g), normal(g.outputs), some_schemes(g, data) if winograd else None
+    (x, w, y), bias, recipe = operands(g), normal(g.outputs), some_recipe(g, data) if winograd else None
     addend = {"whole": y, "channel": y[:1, :, :1, :1, :1], "voxel": y[:, :1]}[addend_kind]
     inside_a_wider_array = layout.channels_last(np.concatenate([np.full_like(x, np.nan), x], 1))[:, g.inputs :]
-    with mock.patch.object(choice, "best_schemes", lambda *_, **__: schemes):
+    with mock.patch.object(choice, "best_recipe", lambda *_, **__: recipe):
         got = choice.convolve(g, inside_a_wider_array, w, bias, Epilogue(addend, 0.25, -1.0, 6.0))
     summed = naive.convolve(g, x, w) + bias.reshape(-1, 1, 1, 1) + addend
     want = np.clip(np.where(summed < 0, summed / 4, summed), -1, 6)

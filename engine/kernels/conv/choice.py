@@ -10,12 +10,12 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.conv import by_taps, direct, direct_gradient, winograd, winograd_gradient
-from netloupe.engine.kernels.conv.costs import best_schemes
+from netloupe.engine.kernels.conv.costs import best_recipe
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.lattices import pieces
-from netloupe.engine.kernels.conv.patches import Schemes
 from netloupe.engine.kernels.conv.transforms import PLAIN
 from netloupe.engine.kernels.conv.volumes import Result, with_adjacent_channels
+from netloupe.engine.kernels.conv.winograd import Recipe
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.moments import all_finite
@@ -47,8 +47,8 @@ def convolve(
     if (addend := epilogue.addend) is not None:
         addend = with_adjacent_channels(np.broadcast_to(addend, (addend.shape[0], shape[1], *addend.shape[2:])))
         epilogue = epilogue._replace(addend=np.broadcast_to(addend, shape))
-    if (schemes := _schemes(view)) and _by_winograd(view, schemes, x, w, transposed, y, bias, epilogue):
-        note_method(_winograd_name(schemes))
+    if (recipe := _recipe(view)) and _by_winograd(view, recipe, x, w, transposed, y, bias, epilogue):
+        note_method(_winograd_name(recipe))
     else:
         direct.convolve(g, x, w, Result.of(y, bias, epilogue), transposed=transposed)
         note_method(_direct_name(g))
@@ -63,43 +63,45 @@ def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
         note_method("NumPy")
         return by_taps.weight_gradient(g, x, upstream)
     x, upstream = with_adjacent_channels(x), with_adjacent_channels(upstream)
-    if schemes := _schemes(g):
-        found = [winograd_gradient.weight_gradient(p.geometry, schemes, x[p.x], upstream[p.y]) for p in pieces(g)]
+    if recipe := _recipe(g):
+        found = [
+            winograd_gradient.weight_gradient(p.geometry, recipe.schemes, x[p.x], upstream[p.y]) for p in pieces(g)
+        ]
         gradient = (
             found[0] if len(found) == 1 else np.reshape(found, (g.groups, -1, *found[0].shape)).sum(1).reshape(shape)
         )
         if all_finite(gradient):
-            note_method(_winograd_name(schemes))
+            note_method(_winograd_name(recipe))
             return gradient
     note_method(_direct_name(g))
     return direct_gradient.weight_gradient(g, x, upstream)
 
 
-def _schemes(g: Geometry) -> Schemes | None:
-    return None if settings().exact else best_schemes(g)
+def _recipe(g: Geometry) -> Recipe | None:
+    return None if settings().exact else best_recipe(g)
 
 
 def _by_winograd(
-    g: Geometry, schemes: Schemes, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
+    g: Geometry, recipe: Recipe, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
 ) -> bool:
     parts = pieces(g)
 
     def pack() -> list[Array]:
         filters = w.reshape(g.groups, -1, w.shape[1], *g.kernel)
         filters = filters.swapaxes(1, 2)[..., ::-1, ::-1, ::-1] if flipped else filters
-        return [winograd.packed(parts[0].geometry, each, schemes) for each in filters]
+        return [winograd.packed(parts[0].geometry, each, recipe) for each in filters]
 
-    weights = derived(w, (schemes, g.groups, flipped), pack)
+    weights = derived(w, (recipe, g.groups, flipped), pack)
     for piece in parts:
         part = epilogue if epilogue.addend is None else epilogue._replace(addend=epilogue.addend[piece.y])
         result = Result.of(y[piece.y], bias[piece.outputs], part)
-        if not winograd.convolve(piece.geometry, schemes, x[piece.x], weights[piece.group], result):
+        if not winograd.convolve(piece.geometry, recipe, x[piece.x], weights[piece.group], result):
             return False
     return True
 
 
-def _winograd_name(schemes: Schemes) -> str:
-    used = [scheme for scheme in schemes if scheme != PLAIN]
+def _winograd_name(recipe: Recipe) -> str:
+    used = [scheme for scheme in recipe.schemes if scheme != PLAIN]
     return f"Winograd F({'×'.join(str(each.outputs) for each in used)}, {'×'.join(str(each.taps) for each in used)})"
 
 

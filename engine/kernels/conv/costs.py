@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.patches import Schemes, Tiling
-from netloupe.engine.kernels.conv.tile import tile_for
+from netloupe.engine.kernels.conv.tile import Tile, tile_for
 from netloupe.engine.kernels.conv.transforms import PLAIN, SCHEMES
+from netloupe.engine.kernels.conv.winograd import BLOCK_ROWS, Recipe
 from netloupe.engine.kernels.simd import LANES
 
 LAUNCH = 400_000
@@ -19,41 +20,63 @@ PATCH = 300
 FETCH = 7.0
 """One vector of filters from beyond the caches."""
 CACHED_FLOATS = 1 << 20
+LARGEST_STORED = 17 << 18
+"""The floats of one layer's transformed filters. More would save little time, since they come from main memory."""
+FILTER_PASS = 4.0
+"""One vector of filters that is transformed on the way, for each point."""
 
 
-def candidates(g: Geometry) -> list[Schemes]:
+def candidates(g: Geometry) -> list[Recipe]:
     if g.stride != (1, 1, 1) or any(size < step for size, step in zip(g.size, g.dilation, strict=True)):
         return []
     depths = dict.fromkeys([PLAIN, *SCHEMES.get(g.kernel[0], [])])
-    found = itertools.product(depths, SCHEMES.get(g.kernel[1], []), SCHEMES.get(g.kernel[2], []))
-    return [schemes for schemes in found if schemes != (PLAIN, PLAIN, PLAIN)]
+    recipes = []
+    for schemes in itertools.product(depths, SCHEMES.get(g.kernel[1], []), SCHEMES.get(g.kernel[2], [])):
+        tiling = _tiling(g, schemes)
+        if tiling.points > 1:
+            stored = tiling.points * tiling.depth_taps * g.group_inputs * g.outputs <= LARGEST_STORED
+            recipes.append(Recipe(schemes, tile_for(g.group_outputs, g.batch * math.prod(tiling.tiles)), stored))
+    return recipes
 
 
 @lru_cache(maxsize=4096)
-def best_schemes(g: Geometry) -> Schemes | None:
+def best_recipe(g: Geometry) -> Recipe | None:
     """None for the direct path."""
-    best = min(candidates(g), key=lambda schemes: _winograd_cost(g, schemes), default=None)
-    return best if best and _winograd_cost(g, best) < _direct_cost(g) else None
+    best = min(candidates(g), key=lambda recipe: winograd_cost(g, recipe), default=None)
+    return best if best and winograd_cost(g, best) < direct_cost(g) else None
 
 
-def _products(g: Geometry, rows: int, taps: int) -> float:
-    """Multiplying so many rows with filters of so many taps, or else waiting for those filters, if that is longer."""
-    tile = tile_for(g.group_outputs)
-    vectors = g.groups * taps * g.group_inputs * tile.effort(g.group_outputs) / LANES
-    return vectors * (tile.padded_rows(rows) + (FETCH if vectors * LANES > CACHED_FLOATS else FETCH / 3))
-
-
-def _direct_cost(g: Geometry) -> float:
+def direct_cost(g: Geometry) -> float:
     if g.is_depthwise:
         return 0
-    return LAUNCH + _products(g, g.batch * math.prod(g.out_size), g.taps)
+    tile, rows = tile_for(g.group_outputs), g.batch * math.prod(g.out_size)
+    return LAUNCH + _filter_vectors(g, tile, g.taps) * tile.padded_rows(rows) + _fetching(g, tile, g.taps)
 
 
-def _winograd_cost(g: Geometry, schemes: Schemes) -> float:
-    lattices = math.prod(g.dilation)
-    d, h, w = (-(-size // step) for size, step in zip(g.out_size, g.dilation, strict=True))
-    tiling = Tiling.of(g._replace(out_size=(d, h, w)), schemes)
-    tiles, passes = g.batch * math.prod(tiling.tiles), 2 + (schemes[0] != PLAIN)
-    vectors = -(-g.group_inputs // LANES) * (1 + (tiling.depth_taps - 1) / min(d, 12)) + -(-g.group_outputs // LANES)
+def winograd_cost(g: Geometry, recipe: Recipe) -> float:
+    tiling, tile = _tiling(g, recipe.schemes), recipe.tile
+    tiles, passes = g.batch * math.prod(tiling.tiles), 2 + (recipe.schemes[0] != PLAIN)
+    shared = 1 + (tiling.depth_taps - 1) / min(tiling.tiles[0], 12)
+    vectors = -(-g.group_inputs // LANES) * shared + -(-g.group_outputs // LANES)
     transforms = g.groups * tiles * (PATCH + PASS * passes * tiling.points * vectors)
-    return lattices * (g.groups * LAUNCH + transforms + _products(g, tiles, tiling.points * tiling.depth_taps))
+    taps = tiling.points * tiling.depth_taps
+    filters = _fetching(g, tile, taps if recipe.stored else g.taps)
+    if not recipe.stored:
+        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // (2 * BLOCK_ROWS))
+    products = _filter_vectors(g, tile, taps) * tile.padded_rows(tiles)
+    return math.prod(g.dilation) * (g.groups * LAUNCH + transforms + filters + products)
+
+
+def _tiling(g: Geometry, schemes: Schemes) -> Tiling:
+    """Of one of the lattices into which a dilation splits the volume."""
+    d, h, w = (-(-size // step) for size, step in zip(g.out_size, g.dilation, strict=True))
+    return Tiling.of(g._replace(out_size=(d, h, w)), schemes)
+
+
+def _filter_vectors(g: Geometry, tile: Tile, taps: int) -> float:
+    return g.groups * taps * g.group_inputs * tile.effort(g.group_outputs) / LANES
+
+
+def _fetching(g: Geometry, tile: Tile, taps: int) -> float:
+    vectors = _filter_vectors(g, tile, taps)
+    return vectors * (FETCH if vectors * LANES > CACHED_FLOATS else FETCH / 3)

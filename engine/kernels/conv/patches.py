@@ -134,6 +134,21 @@ def spread(
 
 
 @routine
+def spread_filters(tiling: Tiling, source: Pointer, step: int, length: int, target: Pointer, plane: int) -> None:
+    """Transform runs of filters, which lie a step apart for each tap, into target[point]."""
+    sd, sh, sw = tiling.schemes
+    line, sheet = sw.points * plane, sh.points * sw.points * plane
+    for i in range(sd.taps):
+        taps, points = source + i * sh.taps * sw.taps * step, target + i * sheet
+        transform(sw.spread_filter, taps, step, sw.taps * step, 0, sw.taps, points, plane, line, length, sh.taps)
+        transform(sh.spread_filter, points, line, plane, 0, sh.taps, points, line, plane, length, sw.points)
+    if sd.points > 1:
+        transform(
+            sd.spread_filter, target, sheet, plane, 0, sd.taps, target, sheet, plane, length, sh.points * sw.points
+        )
+
+
+@routine
 def gather(
     tiling: Tiling, to_filter: bool, source: Pointer, plane: int, length: int, stage: Pointer, chunk: int
 ) -> None:

@@ -42,8 +42,8 @@ TILES = [Tile(rows, vectors * LANES, False) for vectors, rows in enumerate(TARGE
 LANEWISE = Tile(6, 2 * LANES, True)
 
 
-def tile_for(columns: int) -> Tile:
-    return min(TILES, key=lambda tile: tile.effort(columns))
+def tile_for(columns: int, rows: int = 12) -> Tile:
+    return min(TILES, key=lambda tile: tile.effort(columns) * tile.padded_rows(rows))
 
 
 def _product(tile: Tile) -> Any:

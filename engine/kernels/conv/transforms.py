@@ -26,7 +26,7 @@ MATRICES: list[Array] = []
 
 
 class Scheme(NamedTuple):
-    """F(outputs, taps). The last four are places in `MATRICES`."""
+    """F(outputs, taps). The last five are places in `MATRICES`."""
 
     outputs: int
     taps: int
@@ -35,10 +35,11 @@ class Scheme(NamedTuple):
     gather_output: int
     spread_gradient: int
     gather_filter: int
+    spread_filter: int
 
     @property
     def filter_matrix(self) -> Array:
-        return MATRICES[self.gather_filter].T
+        return MATRICES[self.spread_filter]
 
 
 def _number(matrix: Array) -> int:
@@ -57,7 +58,8 @@ def _scheme(outputs: int, taps: int) -> Scheme:
     others = [np.delete(points, place) for place in range(len(points))]
     spread = np.array([*(np.append(np.poly(each)[::-1], 0) for each in others), np.atleast_1d(np.poly(points))[::-1]])
     scales = np.array([*(np.prod(point - each) for point, each in zip(points, others, strict=True)), 1])
-    matrices = spread, powers(outputs).T, powers(outputs), (powers(taps) / scales[:, None]).T
+    filters = powers(taps) / scales[:, None]
+    matrices = spread, powers(outputs).T, powers(outputs), filters.T, filters
     return Scheme(outputs, taps, count, *map(_number, matrices))
 
 
