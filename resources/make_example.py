@@ -27,14 +27,16 @@ SHIPPED_SEED = 1003
 def synthetic_scan(seed: int) -> tuple[Array, Array]:
     """A head with a bright skull, folded tissue, dark ventricles and up to three lesions; and the lesions' mask."""
     rng = np.random.default_rng(seed)
-    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, SIDE)] * 3, indexing="ij"), -1)
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, SIDE, dtype=np.float32)] * 3, indexing="ij"))
 
     def ripples(frequency: float) -> Array:
-        waves = np.sin(grid @ rng.normal(0, frequency, (3, 8)) + rng.uniform(0, 2 * math.pi, 8))
-        return np.asarray(waves.sum(-1) / 2)
+        directions, phases = rng.normal(0, frequency, (8, 3)), rng.uniform(0, 2 * math.pi, (8, 1, 1, 1))
+        angles = np.einsum("wa,adhk->wdhk", directions.astype(np.float32), grid) + phases.astype(np.float32)
+        return np.asarray(np.sin(angles).sum(0) / 2)
 
     def radius(centre: Any, semi_axes: Any) -> Array:
-        return np.asarray(np.linalg.norm((grid - centre) / semi_axes, axis=-1))
+        centre, semi_axes = np.array([centre, semi_axes], np.float32)[..., None, None, None]
+        return np.asarray(np.linalg.norm((grid - centre) / semi_axes, axis=0))
 
     def inside(distance: Array, softness: float) -> Array:
         return np.asarray(0.5 - 0.5 * np.tanh((distance - 1) / softness))

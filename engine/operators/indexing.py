@@ -179,3 +179,24 @@ def triangle(x: Array, k: Array | None = None, *, upper: int = 1) -> Array:
 
 
 triangle.gradient("x")(lambda upstream, k, upper: triangle(upstream, k, upper=upper))
+
+
+def _ranked(x: Array, k: Array | int, axis: int, largest: int) -> Array:
+    """Of equal values the earlier comes first, whichever way they are ranked."""
+    length, count = x.shape[axis], ints(np.asarray(k))[0]
+    if not 0 <= count <= length:
+        raise ValueError(f"it cannot take {count} of {length} values")
+    if largest:
+        return (length - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)).take(range(count), axis)
+    return x.argsort(axis, kind="stable").take(range(count), axis)
+
+
+@operator("TopK")
+def top(x: Array, k: Array | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, Array]:
+    indices = _ranked(x, k, axis, largest).astype(np.int64)
+    return np.take_along_axis(x, indices, axis), indices
+
+
+@top.gradient("x")
+def _(upstream: Array, x: Array, k: Array | int, axis: int, largest: int) -> Array:
+    return _scattered(upstream, x, _along(_ranked(x, k, axis, largest), axis))
