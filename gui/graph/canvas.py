@@ -28,6 +28,8 @@ ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0,
 class Canvas(QWidget):
     picked = Signal(object, object)
     """A box, and the row of it or None."""
+    opened = Signal()
+    """A node with a subgraph was double-clicked."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,10 +51,12 @@ class Canvas(QWidget):
         return QRectF(self._anchor - QPointF(size.width() / 2, 0), size)
 
     def show_scene(self, scene: Scene | None) -> None:
-        self.scene, self.marks, self.zoom = scene, Marks(), 1.0
-        if scene and scene.layout.rectangles:
+        """A new scene in place of another keeps the view."""
+        fresh, self.scene, self.marks = self.scene is None, scene, Marks()
+        if fresh and scene and scene.layout.rectangles:
+            self.zoom = 1.0
             self._anchor = QPointF(QRectF(*scene.layout.rectangles[0]).center().x() + MARGIN, -MARGIN / 2)
-        self._moved()
+        self._pan(QPointF())
 
     def show_marks(self, marks: Marks) -> None:
         self.marks = marks
@@ -112,7 +116,10 @@ class Canvas(QWidget):
             self.picked.emit(*hit)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if self.zoom < 1:
+        if (hit := self._hit(event.position())) and hit[0].node and hit[0].node.subgraphs:
+            self._pressed = QPointF(-1e6, -1e6)  # The release must not pick from the subgraph.
+            self.opened.emit()
+        elif self.zoom < 1:
             self.zoom_by(1 / self.zoom, event.position())
 
     def wheelEvent(self, event: QWheelEvent) -> None:

@@ -22,6 +22,8 @@ class Box:
     rows: tuple[str, ...] = ()
     """The weights that it reads, and the values that are computed from weights alone."""
     more_rows: int = 0
+    labels: tuple[str, ...] = ()
+    """What the rows say, if not their names."""
 
 
 @dataclass(frozen=True)

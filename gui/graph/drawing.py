@@ -18,6 +18,7 @@ LEGIBLE = 0.35
 """Below this zoom, boxes are plain blocks and edges are straight."""
 TIME_BAR = 44
 LABEL_ROOM = 160
+REFERENCE = "onnx.reference"
 
 
 class Drawing:
@@ -91,7 +92,7 @@ class Drawing:
             pen = QPen(QColor(theme.attention), 2)
         elif number == marks.selected_box:
             pen = QPen(QColor(theme.accent), 2)
-        elif (cost and cost.non_finite) or (box.node and box.node.problem):
+        elif (cost and cost.non_finite) or (box.node and box.node.problem and not cost):
             pen = QPen(QColor(theme.error), 1.5)
         else:
             pen = QPen(QColor(theme.outline), 1)
@@ -120,13 +121,22 @@ class Drawing:
             self._time_bar(second, cost)
             second.setRight(second.right() - TIME_BAR - 6)
         first.setLeft(first.left() + self._text(first, box.title, font(13, bold=True), ink) + 8)
-        if box.node.problem or (cost and cost.non_finite):
+        if any(name in self._marks.supplied for name in box.node.outputs):
+            self._text(first, "supplied", font(11), theme.attention)
+        elif box.node.problem or (cost and cost.non_finite):
             self._text(first, "cannot run" if box.node.problem else "NaN or Inf", font(11), theme.error)
         elif cost:
-            fits = QFontMetricsF(font(10)).horizontalAdvance(cost.method) <= first.width()
-            method = cost.method if fits else cost.method.partition(" ")[0]
-            self._text(first.translated(0, 0.5), method, font(10), theme.kinds[box.kind])
+            self._method(first.translated(0, 0.5), cost.method, theme.kinds[box.kind])
         self._text(second, joined(box.node.name, box.attributes), font(11), theme.muted, keep_end=True)
+
+    def _method(self, line: QRectF, method: str, ink: str) -> None:
+        """The longest form that fits whole. The Node page has the full one."""
+        forms = [method, method.partition(" ")[0].rstrip(",")]
+        if REFERENCE in method:
+            forms, ink = [REFERENCE, "reference", "ref"], self._theme.attention
+        # With a pixel to spare, since eliding measures a little differently.
+        fitting = (form for form in forms if QFontMetricsF(font(10)).horizontalAdvance(form) + 2 <= line.width())
+        self._text(line, next(fitting, forms[-1]), font(10), ink)
 
     def _time_bar(self, line: QRectF, cost: Cost) -> None:
         scale = TIME_BAR / (self._marks.slowest or 1)
@@ -143,14 +153,14 @@ class Drawing:
         line = QRectF(place.left() + 20, place.top() + HEADER, place.width() - 30, ROW)
         if box.rows:
             self._painter.fillRect(QRectF(place.left() + 8, line.top() - 2, place.width() - 16, 1), theme.border)
-        for name in box.rows:
+        for name, label in zip(box.rows, box.labels or box.rows, strict=True):
             if name in (marks.selected_value, marks.next_row):
                 colour = theme.attention if name == marks.next_row else theme.accent
                 self._painter.fillRect(line.adjusted(-12, 0, 2, 0), translucent(colour, 0.22))
             ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else theme.muted
             shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, ValueType()).shape)
             used = self._text(line, shape, font(10), ink, RIGHT)
-            self._text(line.adjusted(0, 0, -used - 8, 0), name, font(11), ink, keep_end=True)
+            self._text(line.adjusted(0, 0, -used - 8, 0), label, font(11), ink, keep_end=True)
             if name in marks.edited:
                 self._pill(QRectF(line.left() - 10, line.center().y() - 2.5, 5, 5), theme.attention)
             line.translate(0, ROW)
@@ -159,8 +169,11 @@ class Drawing:
 
     def _next_marker(self, place: QRectF) -> None:
         label, face = f"◀ {self._marks.next_label}", font(12, bold=True)
-        width = min(LABEL_ROOM, QFontMetricsF(face).horizontalAdvance(label) + 2)
+        width = min(LABEL_ROOM, QFontMetricsF(face).horizontalAdvance(label) + 6)
         line = QRectF(place.right() + 8, place.top() + min(place.height(), HEADER) / 2 - 10, width, 20)
+        if self._scene.boxes_in((line.left(), line.top(), line.right(), line.bottom())):
+            label = f"▼ {self._marks.next_label}"
+            line.moveBottomLeft(place.topLeft() + QPointF(40, -3))
         self._pill(line.adjusted(-4, 0, 6, 0), self._theme.canvas)
         self._text(line, label, face, self._theme.attention)
 

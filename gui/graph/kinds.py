@@ -4,7 +4,7 @@ import re
 
 from netloupe.engine import Node, Primitive
 from netloupe.engine.arrays import shape_text
-from netloupe.gui.look.wording import attribute_text, joined
+from netloupe.gui.look.wording import attribute_text, counted, joined
 
 # In order of precedence: a fused convolution and ReLU is a layer.
 KINDS = {
@@ -23,6 +23,8 @@ def kind_of(node: Node) -> str:
 
 
 def key_attributes(node: Node) -> str:
+    if node.subgraphs:
+        return f"▸ {counted(len(node.subgraphs), 'subgraph')}"
     if (primitive := _main_part(node)[1]) is None:
         return ""
     attributes = primitive.attributes

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from netloupe.engine import Control, Graph, Model, Phase, Run, ValueType
+from netloupe.engine import Control, ExtendedGraph, Graph, Model, Phase, Run, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.gui.graph.display import Box, Display, display_of
 from netloupe.gui.graph.layout import Layout, Size, lay_out
@@ -28,8 +28,11 @@ class Scene:
         self.width, self.height = float(corners[:, 2].max()), float(corners[:, 3].max())
 
     @classmethod
-    def of(cls, graph: Graph, *, expand: bool = False, control: Control | None = None) -> "Scene":
-        display = display_of(graph, expand=expand)
+    def of(cls, graph: Graph, *, expand: bool = False) -> "Scene":
+        return cls.laid_out(display_of(graph, expand=expand))
+
+    @classmethod
+    def laid_out(cls, display: Display, control: Control | None = None) -> "Scene":
         edges = [(link.source, link.target) for link in display.links]
         return cls(display, lay_out([_size(box) for box in display.boxes], edges, control))
 
@@ -62,6 +65,7 @@ class Marks:
     types: Mapping[str, ValueType] = field(default_factory=dict)
     edited: Collection[str] = ()
     missing: Collection[str] = ()
+    supplied: Collection[str] = ()
     costs: Mapping[int, Cost] = field(default_factory=dict)
     slowest: float = 0.0
     selected_box: int | None = None
@@ -76,10 +80,19 @@ def known_types(model: Model, inferred: Mapping[str, ValueType]) -> dict[str, Va
     return {**(model.graph.types if model.graph else {}), **inferred, **stored}
 
 
-def costs_of(run: Run, display: Display) -> dict[int, Cost]:
+def boxes_of_steps(display: Display, extended: ExtendedGraph | None) -> dict[int, int]:
+    """By step number, for the steps after the forward pass, if they have boxes of their own."""
+    nodes = (node for node in extended.graph.nodes if not node.lowering and not node.problem) if extended else ()
+    return {extended.steps[node.name]: display.box_of_node[node.name] for node in nodes if extended}
+
+
+def costs_of(run: Run, display: Display, own_boxes: Mapping[int, int]) -> dict[int, Cost]:
     costs: dict[int, Cost] = {}
-    for step, record in zip(run.steps, map(run.records.get, range(run.cursor)), strict=False):
-        if record and step.node and display.boxes[box := display.box_of_node[step.node.name]].node is step.node:
+    for number, step in enumerate(run.steps[: run.cursor]):
+        box = own_boxes.get(number)
+        if box is None and step.node and display.boxes[display.box_of_node[step.node.name]].node is step.node:
+            box = display.box_of_node[step.node.name]
+        if box is not None and (record := run.records.get(number)):
             cost = costs.setdefault(box, Cost())
             if step.phase is Phase.FORWARD:
                 cost.forward, cost.method = record.seconds, record.method

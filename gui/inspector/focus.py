@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Key, NetloupeError
+from netloupe.engine.training.state import resumable
 from netloupe.gui.inspector.reading import Reading, Request
 from netloupe.gui.inspector.slicing import Place, Position
 from netloupe.gui.state.workspace import Workspace
@@ -48,7 +49,10 @@ class Focus(QObject):
             self._request = None
             self._show(None, "Select a node or a tensor.")
             return
-        request = Request(key, model.tensors.get(key.name), self._workspace.debugger.run, model.graph)
+        debugger = self._workspace.debugger
+        state = resumable(model.revision, debugger.recipe.minimizer) if key.kind == "saved" else None
+        saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else None
+        request = Request(key, model.tensors.get(key.name), debugger.run, model.graph, saved)
         if not (request.is_stored and request == self._request):
             self._request = request
             self._lane.replace(
@@ -66,8 +70,16 @@ class Focus(QObject):
 
     def _why_absent(self, key: Key) -> str:
         model, run = self._workspace.document.model, self._workspace.debugger.run
-        if (node := self._workspace.selection.node) and node.problem and key.name in node.outputs:
-            return f"This node cannot run: {node.problem}"
+        node = self._workspace.selection.node
+        if node and key.name in node.outputs and self._workspace.debugger.cannot_run(node):
+            reason = f": {node.problem}" if node.problem else "."
+            return f"This node cannot run{reason}\nTo go on, choose Run › Supply output from a file."
+        if model and model.graph and key.name and key.name not in model.graph.values:
+            return "Values inside a subgraph are not kept: its node runs as one step."
+        if key.kind in ("updated", "next"):
+            return "Not computed yet. Step (F10) through this weight's update."
+        if key.kind == "saved":
+            return "The minimizer has saved nothing for this weight yet."
         if key.kind != "value":
             if run and run.objectives and run.step_of(key) is None:
                 return "This has no gradient: the loss does not depend on it smoothly."

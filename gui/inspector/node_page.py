@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QStackedWidget, QTreeWidget, QTreeWidgetItem
 from netloupe.engine import Node
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Hint, Themed, column
-from netloupe.gui.look.wording import attribute_text, joined, time_text, tooltip
+from netloupe.gui.look.wording import amount_text, attribute_text, joined, time_text, tooltip
 from netloupe.gui.state.workspace import Workspace
 
 LINK = Qt.ItemDataRole.UserRole
@@ -46,7 +46,7 @@ class NodePage(Themed):
         self._stack.setCurrentIndex(int(node is not None))
         if node is None:
             return
-        self._section("Node", [("name", node.name), ("operator", node.op), *self._costs(node)])
+        self._section("Node", [("name", node.name), ("operator", node.op), *self._size(node), *self._costs(node)])
         self._section("Cannot run", [(node.problem, "")] if node.problem else [])
         self._section("Attributes", [(name, attribute_text(value)) for name, value in node.attributes.items()])
         for title, names in (("Inputs", node.reads), ("Outputs", node.outputs)):
@@ -56,6 +56,13 @@ class NodePage(Themed):
             for each in node.lowering
         ]
         self._section("Lowering", lowering)
+
+    def _size(self, node: Node) -> list[tuple[str, str]]:
+        graph, cost = self._workspace.document.graph, self._workspace.diagram.costs.get(node.name)
+        if not (graph and cost and graph.by_name.get(node.name) is node):
+            return []
+        flops = "unknown" if cost.flops is None else amount_text(cost.flops, "FLOPs")
+        return [("parameters", f"{cost.parameters:,}"), ("arithmetic", flops)]
 
     def _costs(self, node: Node) -> list[tuple[str, str]]:
         if not (run := self._workspace.debugger.run):

@@ -1,40 +1,55 @@
 """The inspector: a heading with the Value and Gradient switch, the pages, the figures and the expression box."""
 
+from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QButtonGroup, QTabWidget, QWidget
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QTabWidget, QWidget
 
-from netloupe.engine.arrays import shape_text
+from netloupe.engine import Key
+from netloupe.engine.arrays import is_float, shape_text
+from netloupe.engine.training.state import resumable
 from netloupe.gui.inspector.editor import Editor
 from netloupe.gui.inspector.figures import Figures
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.node_page import NodePage
 from netloupe.gui.inspector.slices import SlicesPage
+from netloupe.gui.inspector.slicing import index_text
 from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
 from netloupe.gui.look.widgets import Line, button, column, row
 from netloupe.gui.look.wording import joined, size_text
+from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
+
+SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
 
 
 class Inspector(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace = workspace
         self.focus = focus = Focus(workspace)
         self.title, self.subtitle = Line(role="title"), Line(role="muted")
         self.value = button("Value", partial(workspace.selection.show_gradient, False), "segment")
         self.gradient = button("Gradient", partial(workspace.selection.show_gradient, True), "segment")
-        switch = QButtonGroup(self)
-        for segment in (self.value, self.gradient):
+        self.saved = {part: button(part, partial(workspace.selection.show_saved, part), "segment") for part in SAVED}
+        for part, segment in self.saved.items():
+            segment.setToolTip(f"{SAVED[part]}, as the minimizer keeps it for this weight")
+        for segment in (self.value, self.gradient, *self.saved.values()):
             segment.setCheckable(True)
-            switch.addButton(segment)
+            segment.clicked.connect(self._refresh)
+        self.from_here = button("Backward from here", actions["backward-here"].trigger, "small")
+        self.from_here.setToolTip(actions["backward-here"].toolTip())
 
         self.slices = SlicesPage(focus, workspace.workers.lane("slices"))
         self.table, self.node = TablePage(focus), NodePage(workspace)
         self.tabs = QTabWidget()
         for page, name in ((self.slices, "Slices"), (self.table, "Table"), (self.node, "Node")):
             self.tabs.addTab(page, name)
+        corner = QWidget()
+        corner.setLayout(row(self.from_here, *self.saved.values(), margins=(0, 2, 14, 0), spacing=3))
+        self.tabs.setCornerWidget(corner)
         self.sliders, self.figures, self.editor = Sliders(focus), Figures(focus), Editor(focus, workspace.document)
 
         top = row(self.title, self.value, self.gradient, spacing=3, grow=0)
@@ -48,7 +63,26 @@ class Inspector(QWidget):
         self.table.selected.connect(self.editor.index.setText)
         self.tabs.currentChanged.connect(self._refresh)
         focus.changed.connect(self._refresh)
+        workspace.diagram.laid_out.connect(self._refresh)
+        workspace.debugger.recipe_changed.connect(self._refresh)
         self._refresh()
+
+    @property
+    def probe(self) -> Probe | None:
+        """The selected cells of the Table, or else the element under the crosshair, of a value that is computed."""
+        reading, graph = self.focus.reading, self._workspace.document.graph
+        if not (reading and graph and reading.drawable and is_float(reading.array.dtype)):
+            return None
+        if reading.key.kind != "value" or reading.key.name not in graph.producers or reading.is_weight:
+            return None
+        cells = self.table.selected_index if self.tabs.currentWidget() is self.table else ""
+        return Probe(reading.key.name, cells or index_text(self.focus.position))
+
+    def _saved_parts(self, name: str) -> tuple[str, ...]:
+        model, minimizer = self._workspace.document.model, self._workspace.debugger.recipe.minimizer
+        state, run = resumable(model.revision, minimizer) if model else None, self._workspace.debugger.run
+        updated = self._workspace.diagram.extended and run and run.step_of(Key(name, "updated")) is not None
+        return minimizer.auxiliary if updated or (state and name in state.auxiliary) else ()
 
     def _refresh(self) -> None:
         reading, selection, model = self.focus.reading, self._workspace.selection, self._workspace.document.model
@@ -65,9 +99,15 @@ class Inspector(QWidget):
         else:
             self.subtitle.setText(str(self._workspace.diagram.types.get(key.name, "")) if key else "")
 
-        (self.gradient if selection.shows_gradient else self.value).setChecked(True)
+        chosen, parts = selection.key or Key(""), self._saved_parts(key.name) if key else ()
+        self.value.setChecked(chosen.kind == "value")
+        self.gradient.setChecked(selection.shows_gradient)
+        for part, segment in self.saved.items():
+            segment.setChecked(chosen.kind == "saved" and chosen.part == part)
+            segment.setVisible(part in parts)
+        self.from_here.setVisible(self.probe is not None)
         for segment in (self.value, self.gradient):
-            segment.setVisible(bool(key and model and model.graph))
+            segment.setVisible(bool(key and key.name and model and model.graph))
         shown = reading if self.tabs.currentWidget() is not self.node else None
         self.sliders.setVisible(shown is not None)
         self.figures.setVisible(bool(shown and shown.drawable))

@@ -8,7 +8,7 @@ import numpy as np
 from netloupe.engine import Control, Graph, InputError, Key, Run, Statistics, Tensor, statistics
 from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.summary import histogram
-from netloupe.gui.inspector.slicing import Axes
+from netloupe.gui.inspector.slicing import SPATIAL, Axes
 
 BINS = 80
 TYPICAL_SHADE = 0.25
@@ -60,10 +60,12 @@ class Request:
     """The stored tensor of the key's name, if there is one."""
     run: Run | None
     graph: Graph | None
+    saved: Tensor | None = None
+    """The minimizer's tensor that the key names, if the model keeps it."""
 
     @property
     def is_stored(self) -> bool:
-        return self.tensor is not None and self.key.kind == "value"
+        return self.saved is not None or (self.tensor is not None and self.key.kind == "value")
 
     def read(self, control: Control) -> Reading | None:
         """None if the run has not got that far."""
@@ -80,7 +82,7 @@ class Request:
 
     def _array(self, control: Control) -> Array | None:
         if self.tensor and self.is_stored:
-            return self.tensor.read()
+            return (self.saved or self.tensor).read()
         if not (self.run and self.run.reached(self.key)):
             return None
         try:
@@ -95,6 +97,9 @@ class Request:
     def _layout(self) -> str | None:
         """What the file says of the order of the axes: of this tensor, or of the values of the graph."""
         if self.tensor:
+            readers = self.graph.consumers.get(self.key.name, ()) if self.graph else ()
+            if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
+                return "IO" + SPATIAL[5 - len(self.tensor.shape) :]
             return self.tensor.layout
         layouts = (node.attributes.get("data_layout") for node in (self.graph.nodes if self.graph else ()))
         return next((layout for layout in layouts if isinstance(layout, str)), None)

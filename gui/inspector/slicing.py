@@ -28,7 +28,7 @@ class Axes:
         if layout and len(layout) == len(set(layout)) == rank:
             names = list(layout)
         elif rank in (4, 5):
-            names = [*(names[:2] if is_weight else "NC"), *SPATIAL[5 - rank :]]
+            names = [*("OI" if is_weight else "NC"), *SPATIAL[5 - rank :]]
         long = [axis for axis in range(rank) if shape[axis] > 1]
         spatial = [axis for axis in long if names[axis] in SPATIAL]
         return cls(shape, tuple(names), tuple(spatial if len(spatial) > 1 else long[-2:]))

@@ -112,7 +112,7 @@ class TablePage(QStackedWidget):
         self.view.selectionModel().selectionChanged.connect(self._announce)
         focus.changed.connect(self._refresh)
         focus.moved.connect(self._refresh)
-        self._index = ""
+        self.selected_index = ""
 
     def _refresh(self) -> None:
         self.cells.show_slice(self._focus.reading, self._focus.position)
@@ -128,6 +128,6 @@ class TablePage(QStackedWidget):
             rows = range(min(part.top() for part in parts), max(part.bottom() for part in parts) + 1)
             columns = range(min(part.left() for part in parts), max(part.right() for part in parts) + 1)
             index = index_text(self.cells.position, dict(zip(self.cells.plane, (rows, columns), strict=False)))
-        if index != self._index:
-            self._index = index
+        if index != self.selected_index:
+            self.selected_index = index
             self.selected.emit(index)

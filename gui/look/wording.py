@@ -19,6 +19,14 @@ def size_text(size: float) -> str:
     return f"{size:.1f} TB"
 
 
+def amount_text(amount: float, unit: str) -> str:
+    for prefix in ("", "k", "M", "G"):
+        if amount < 999.5:
+            return f"{amount:.3g} {prefix}{unit}"
+        amount /= 1000
+    return f"{amount:,.1f} T{unit}"
+
+
 def time_text(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.1f} s"

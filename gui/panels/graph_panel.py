@@ -8,9 +8,10 @@ from PySide6.QtWidgets import QStackedLayout, QToolButton, QWidget
 from netloupe.engine import Phase, Step
 from netloupe.gui.graph.canvas import Canvas
 from netloupe.gui.graph.display import Box, Display
-from netloupe.gui.graph.scene import Marks, costs_of
+from netloupe.gui.graph.scene import Marks, boxes_of_steps, costs_of
 from netloupe.gui.look.widgets import CENTRE, Hint, Line, button, column, frame, row
 from netloupe.gui.look.wording import counted, joined, size_text
+from netloupe.gui.panels.graph_bar import GraphBar
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace
 
@@ -25,7 +26,8 @@ class GraphPanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self._followed: Step | None = None
-        self.canvas = Canvas()
+        self._own_boxes: Mapping[int, int] = {}
+        self.canvas, self.bar = Canvas(), GraphBar(workspace, actions)
         tools = [QToolButton() for _ in range(3)]
         for tool, command in zip(tools, ("zoom-in", "zoom-out", "fit"), strict=True):
             tool.setDefaultAction(actions[command])
@@ -40,9 +42,10 @@ class GraphPanel(QWidget):
         self._stack = QStackedLayout()
         self._stack.addWidget(self.canvas)
         self._stack.addWidget(self.no_graph)
-        self.setLayout(column(self._banner, self._stack, spacing=0, grow=1))
+        self.setLayout(column(self._banner, self.bar, self._stack, spacing=0, grow=2))
 
         self.canvas.picked.connect(self._pick)
+        self.canvas.opened.connect(workspace.open_subgraph)
         workspace.opened.connect(self._opened)
         workspace.diagram.laid_out.connect(self._laid_out)
         workspace.diagram.typed.connect(self._mark)
@@ -58,17 +61,24 @@ class GraphPanel(QWidget):
             size = size_text(sum(tensor.stored_bytes for tensor in model.tensors.values()))
             values = counted(sum(tensor.size for tensor in model.tensors.values()), "value")
             self._contents.setText(joined(counted(len(model.tensors), "tensor"), values, size))
+            self.bar.setVisible(model.graph is not None)
             self._stack.setCurrentWidget(self.canvas if model.graph else self.no_graph)
 
     def _laid_out(self) -> None:
-        self.canvas.show_scene(self._workspace.diagram.scene)
+        diagram, had_backward = self._workspace.diagram, bool(self._own_boxes)
+        self._own_boxes = boxes_of_steps(diagram.scene.display, diagram.extended) if diagram.scene else {}
+        self.canvas.show_scene(diagram.scene)
         self._follow_selection()
+        if self._own_boxes and not had_backward:
+            marks, boxes = self.canvas.marks, self._own_boxes.values()
+            marked = (box for box in boxes if box in (marks.selected_box, marks.next_box))
+            self.canvas.reveal(next(marked, min(boxes)))
 
     def _pick(self, box: Box, weight: str | None) -> None:
         if box.node and not weight:
-            self._workspace.selection.select_node(box.node)
+            self._workspace.select_node(box.node)
         else:
-            self._workspace.selection.select_value(weight or box.value, self._workspace.document.graph, box.node)
+            self._workspace.select_value(weight or box.value, box.node)
 
     def _follow_cursor(self) -> None:
         self._mark()
@@ -86,27 +96,42 @@ class GraphPanel(QWidget):
 
     def _mark(self) -> None:
         workspace, scene = self._workspace, self.canvas.scene
-        model, run, key = workspace.document.model, workspace.debugger.run, workspace.selection.key
-        if not (scene and model):
+        model, key, driver = workspace.document.model, workspace.selection.key, workspace.debugger.driver
+        if not (scene and model and scene is workspace.diagram.scene):
             return
-        costs, step = costs_of(run, scene.display) if run else {}, run.next_step if run else None
+        # A node with a subgraph is one step, so there is no run to show inside it.
+        run = None if workspace.diagram.trail else workspace.debugger.run
+        costs, step = costs_of(run, scene.display, self._own_boxes) if run else {}, run.next_step if run else None
         next_box, label = self._next(step, scene.display) if step else (None, "")
+        if run and (own_box := self._own_boxes.get(run.cursor)) is not None:
+            next_box, label = own_box, "next"
+        has_own_row = key and self._own_boxes and key.kind in ("saved", "next", "updated", "target")
         marks = Marks(
             types=workspace.diagram.types,
             edited=set(model.edited),
             missing=set(model.missing_weights),
+            supplied=driver.supplied if driver else (),
             costs=costs,
             slowest=max((cost.forward + cost.backward for cost in costs.values()), default=0),
             selected_box=self._selected_box(scene.display),
-            selected_value=key.name if key else None,
+            selected_value=str(key) if has_own_row else key.name if key else None,
             next_box=next_box,
-            next_row=step.name if step and step.phase is Phase.UPDATE else None,
+            next_row=step.name if step and step.phase is Phase.UPDATE and not self._own_boxes else None,
             next_label=label,
         )
         self.canvas.show_marks(marks)
 
     def _selected_box(self, display: Display) -> int | None:
-        selection = self._workspace.selection
+        selection, run = self._workspace.selection, self._workspace.debugger.run
+        if self._own_boxes and run and (key := selection.key):
+            number = run.step_of(key._replace(kind="next") if key.kind == "saved" else key)
+            # A click on an added node selects it, though a later one may make the array that it shows.
+            if (
+                number is not None
+                and number in self._own_boxes
+                and (self._workspace.selected_node or not selection.node)
+            ):
+                return self._own_boxes[number]
         if selection.node:
             return display.box_of_node.get(selection.node.name)
         return display.box_of_input.get(selection.key.name) if selection.key else None

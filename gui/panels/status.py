@@ -35,6 +35,7 @@ class StatusBar(QStatusBar):
         workspace.document.changed.connect(self._refresh)
         workspace.debugger.progressed.connect(self._refresh)
         workspace.debugger.changed.connect(self._refresh)
+        workspace.training.changed.connect(self._refresh)
 
     def _tell(self, news: str) -> None:
         self._news = news
@@ -59,10 +60,14 @@ class StatusBar(QStatusBar):
     def _refresh(self) -> None:
         document, debugger = self._workspace.document, self._workspace.debugger
         driver, run, edits = debugger.driver, debugger.run, document.unsaved_edits
-        self.state.setText(_state(debugger) if driver else "Tensors only" if document.model else "")
+        training = self._workspace.training
+        if training.running:
+            self.state.setText(f"Step {len(training.progress.losses) + 1:,} of {training.steps:,}")
+        else:
+            self.state.setText(_state(debugger) if driver else "Tensors only" if document.model else "")
         self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
         totals = joined(
-            f"loss {driver.loss:.4g}" if driver and driver.loss is not None else None,
+            f"loss {driver.loss:.4g}" if driver and driver.loss is not None and not training.running else None,
             counted(edits, "unsaved edit") if edits else None,
             f"values {size_text(run.nbytes)}" if run else None,
             counted(driver.session.threads, "thread") if driver else None,

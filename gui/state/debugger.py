@@ -1,19 +1,21 @@
 """The run of the open model: its commands, carried out on a lane, and where it stands."""
 
-import threading
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum, auto
-from functools import cache
+from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import SGD, Control, Key, NodeError, Phase, Run
-from netloupe.engine.warmup import compile_kernels, is_warm, warm_up
+from netloupe.engine import Control, Key, Node, NodeError, Phase, Run, ValueType
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.driver import Destination, Driver
+from netloupe.gui.state.driver import Destination, Driver, Probe
 from netloupe.gui.state.feeds import Feeds
+from netloupe.gui.state.kernels import Kernels
+from netloupe.gui.state.recipe import Recipe
 from netloupe.gui.state.selection import Selection
-from netloupe.gui.state.workers import Workers
+from netloupe.gui.state.workers import Job, Workers
 
 
 class Show(Enum):
@@ -22,6 +24,7 @@ class Show(Enum):
     SAME = auto()
     LAST_STEP = auto()
     GRADIENT = auto()
+    INPUT_GRADIENT = auto()
 
 
 class Debugger(QObject):
@@ -30,17 +33,20 @@ class Debugger(QObject):
     progressed = Signal()
     """The cursor may have moved. Also sent while the run is under way."""
     fed = Signal()
+    recipe_changed = Signal()
     news = Signal(str)
 
     def __init__(self, workers: Workers, document: Document, selection: Selection) -> None:
         super().__init__(workers)
         self.driver: Driver | None = None
-        self.minimizer = SGD(rate=0.01)
+        self.recipe, self.kernels = Recipe(), Kernels()
         self.interruption = ""
         """Why the last command did not get where it was going."""
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._lane = workers.lane("compiler"), workers.lane("run")
-        self._compiled = threading.Event()
+        self._feeding: Job | None = None
+        self._deferred: list[Callable[[], None]] = []
+        """Commands that were given while other inputs were being read, and are meant for those."""
         self._ticker = QTimer(self, interval=100)
         self._ticker.timeout.connect(self.progressed)
         self._lane.changed.connect(self._lane_changed)
@@ -70,20 +76,25 @@ class Debugger(QObject):
     def can_continue(self) -> bool:
         return self.can_step and (self.run is None or _end_of_pass(self.run) > self.cursor)
 
-    def start_compiler(self) -> None:
-        def work(control: Control) -> None:
-            try:
-                warm_up(control)
-            finally:
-                self._compiled.set()
+    @property
+    def stuck_at(self) -> Node | None:
+        """The node whose forward step has just failed."""
+        step = self.run.next_step if self.run and self.interruption == "Failed" else None
+        return step.node if step and step.phase is Phase.FORWARD else None
 
-        self._compiler.submit(work, activity="Starting")
+    def cannot_run(self, node: Node) -> bool:
+        """Some formats know that on opening. An unknown ONNX operator only shows when its turn comes."""
+        return bool(node.problem) or node is self.stuck_at
+
+    def start_compiler(self) -> None:
+        self._compiler.submit(self.kernels.compile, activity="Starting")
 
     def reset(self) -> None:
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._lane.stop()
         model, self.interruption = self._document.model, ""
         self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
+        self.set_recipe(Recipe.of(model))
         if driver:
             self._lane.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
         self.fed.emit()
@@ -94,6 +105,8 @@ class Debugger(QObject):
         if not self.driver:
             return
         driver = Driver(self.driver.model, feeds)
+        if feeds.sources == self.driver.feeds.sources:
+            driver.supplied = self.driver.supplied
 
         def adopt(_: Run) -> None:
             cursor, self.driver, self.interruption = self.cursor, driver, ""
@@ -102,11 +115,36 @@ class Debugger(QObject):
             self.fed.emit()
             if cursor:
                 self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME)
+            for command in deferred:
+                command()
 
-        self._lane.replace(lambda _: driver.start(), adopt, activity="Reading the inputs")
+        self._lane.stop()
+        self._deferred = deferred = list[Callable[[], None]]()
+        self._feeding = self._lane.submit(lambda _: driver.start(), adopt, activity="Reading the inputs")
+
+    def set_recipe(self, recipe: Recipe) -> None:
+        if recipe != self.recipe:
+            self.recipe = recipe
+            self.recipe_changed.emit()
 
     def set_rate(self, rate: float) -> None:
-        self.minimizer = SGD(rate=rate)
+        self.set_recipe(replace(self.recipe, minimizer=replace(self.recipe.minimizer, rate=rate)))
+
+    def plan(self, failed: Callable[[BaseException], object]) -> None:
+        """Work out the backward and update steps, without taking any."""
+        if driver := self.driver:
+            recipe = self.recipe
+            self._lane.submit(lambda _: driver.plan(recipe), failed=failed)
+
+    def supply(self, name: str, path: Path, known: ValueType) -> None:
+        """Take a node's output from a file, and go on to the end of the forward pass."""
+
+        def go_on(news: str) -> None:
+            self.news.emit(news)
+            self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
+
+        if driver := self.driver:
+            self._lane.submit(lambda _: driver.supply(name, path, known), go_on, activity=f"Reading {path.name}")
 
     def resume(self) -> None:
         self._move(_end_of_pass)
@@ -120,8 +158,10 @@ class Debugger(QObject):
     def go_to(self, cursor: int) -> None:
         self._move(lambda _: cursor)
 
-    def backward(self) -> None:
-        self._move(lambda run: run.end_of(Phase.BACKWARD), Show.GRADIENT, needs_loss=True)
+    def backward(self, probe: Probe | None = None) -> None:
+        """From the loss, or from a part of any value."""
+        show = Show.INPUT_GRADIENT if probe else Show.GRADIENT
+        self._move(lambda run: run.end_of(Phase.BACKWARD), show, needs_loss=True, probe=probe)
 
     def minimize(self) -> None:
         self._move(lambda run: len(run.steps), Show.SAME, needs_loss=True)
@@ -133,19 +173,29 @@ class Debugger(QObject):
     def stop(self) -> None:
         self.interruption = "Stopped"
         self._lane.stop()
+        self._document.interrupt()
 
-    def _move(self, destination: Destination, show: Show = Show.LAST_STEP, *, needs_loss: bool = False) -> None:
+    def _move(
+        self,
+        destination: Destination,
+        show: Show = Show.LAST_STEP,
+        *,
+        needs_loss: bool = False,
+        probe: Probe | None = None,
+    ) -> None:
+        """With `needs_loss`, the backward pass starts from `probe` or else the loss; without, from where it did."""
         if not (driver := self.driver):
             return
-        minimizer, self.interruption = self.minimizer, ""
+        if self._feeding and self._lane.holds(self._feeding) and not self._feeding.control.stopped:
+            self._deferred.append(partial(self._move, destination, show, needs_loss=needs_loss, probe=probe))
+            return
+        recipe, self.interruption = self.recipe, ""
+        self._document.interrupt()
 
         def work(control: Control) -> str:
-            control.report(0, 1, "Waiting for the kernels")
-            while not self._compiled.wait(0.05):
-                control.check()
-            control.report(0, 1, "Preparing the run")
-            _load_kernels()
-            return driver.move(destination, minimizer, needs_loss, control)
+            if needs_loss:
+                driver.probe = probe
+            return driver.move(destination, recipe, needs_loss, control)
 
         def arrived(news: str) -> None:
             self.news.emit(news)
@@ -154,17 +204,21 @@ class Debugger(QObject):
         self._submit(work, arrived)
 
     def _refresh(self) -> None:
-        if self.driver and (self.cursor or self.busy):
+        if self.driver and (self.cursor or (self.busy and not self._lane.holds(self._feeding))):
             self._submit(self.driver.refresh, lambda news: self.news.emit(news) if news else None)
 
     def _submit(self, work: Callable[[Control], str], done: Callable[[str], object]) -> None:
-        self._lane.submit(work, done, self._failed, "Running")
+        def in_turn(control: Control) -> str:
+            with self.kernels.turn(control):
+                return work(control)
+
+        self._lane.submit(in_turn, done, self._failed, "Running")
 
     def _show(self, driver: Driver, show: Show) -> None:
         if not (run := driver.run) or show is Show.SAME:
             return
-        selected = [self._selection.key.name] if self._selection.key else []
-        if show is Show.GRADIENT:
+        selected = [self._selection.key.name] if self._selection.key and show is Show.GRADIENT else []
+        if show in (Show.GRADIENT, Show.INPUT_GRADIENT):
             gradients = (Key(name, "gradient") for name in (*selected, *driver.graph.inputs, *driver.graph.weights))
             if key := next(filter(run.reached, gradients), None):
                 self._selection.select_value(key.name, driver.graph)
@@ -189,13 +243,6 @@ class Debugger(QObject):
             self.changed.emit()
         elif not self._ticker.isActive():
             self._ticker.start()
-
-
-@cache
-def _load_kernels() -> None:
-    """Or else the first node to use each kernel would be charged for reading it from the cache."""
-    if is_warm():
-        compile_kernels()
 
 
 def _end_of_pass(run: Run) -> int:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from netloupe.engine import Graph, Model, Revision
+from netloupe.engine import Control, Graph, Model, Revision
 from netloupe.engine.editing import apply_expression, parse_index
-from netloupe.gui.state.workers import Workers
+from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, save
 
 PROJECT_SUFFIX = ".sqlite"
@@ -20,6 +20,8 @@ class Document(QObject):
     changed = Signal()
     """Its tensors, its history, or what of them is saved."""
     news = Signal(str)
+    released = Signal()
+    """The work that held the model has ended, in whatever way."""
     _touched = Signal()
 
     def __init__(self, workers: Workers) -> None:
@@ -29,7 +31,13 @@ class Document(QObject):
         """Where Save writes without asking. A file of another format is only overwritten by Save As."""
         # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
         self._loader, self._writer = workers.lane("load"), workers.lane("edit")
-        self._touched.connect(self.changed, Qt.ConnectionType.QueuedConnection)
+        self._holder: Job | None = None
+        self._touched.connect(self._announce, Qt.ConnectionType.QueuedConnection)
+        self._writer.changed.connect(self._release)
+
+    @property
+    def held(self) -> bool:
+        return self._holder is not None
 
     @property
     def graph(self) -> Graph | None:
@@ -55,6 +63,7 @@ class Document(QObject):
         """The model that is open stays so, if this one cannot be."""
 
         def adopt(model: Model) -> None:
+            self.interrupt()
             self.replacing.emit()
             self.model = model
             self.destination = path if path.suffix.lower() == PROJECT_SUFFIX else None
@@ -93,16 +102,38 @@ class Document(QObject):
             self.news.emit(f"Saved {' and '.join(each.name for each in written)}")
             then()
 
+        self.interrupt()
         self._writer.submit(lambda control: save(model, path, control=control), saved, activity=f"Saving {path.name}")
 
     def when_settled(self, then: Callable[[], object]) -> None:
         """Call `then` once the edits and saves that are under way are done."""
+        self.interrupt()
         if self.writing:
             self._writer.submit(lambda _: None, lambda _: then())
         else:
             then()
 
+    def hold(self, work: Callable[[Control], None], failed: Callable[[BaseException], object], activity: str) -> None:
+        """Let long work change the model again and again. `changed` waits for its end; any other edit stops it."""
+        self.news.emit("")
+        self._holder = self._writer.submit(work, failed=failed, activity=activity)
+
+    def interrupt(self) -> None:
+        if self._holder:
+            self._holder.control.stop()
+
+    def _announce(self) -> None:
+        if not self.held:
+            self.changed.emit()
+
+    def _release(self) -> None:
+        if self.held and not self._writer.holds(self._holder):
+            self._holder = None
+            self.released.emit()
+            self.changed.emit()
+
     def _change(self, change: Callable[[Model], object], activity: str = "") -> None:
         if model := self.model:
+            self.interrupt()
             self.news.emit("")
             self._writer.submit(lambda _: change(model), activity=activity)

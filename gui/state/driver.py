@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -22,12 +24,24 @@ from netloupe.engine import (
     statistics,
 )
 from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.editing import parse_index
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.feeds import Feeds
+from netloupe.gui.state.recipe import Recipe
+from netloupe.io import load_input
 
 Destination = Callable[[Run], int]
 """Where a command takes the cursor. It is worked out when its turn comes, so that quick key presses add up."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An element or region of a value, whose sum stands in for the loss."""
+
+    value: str
+    index: str
+    """As between NumPy's brackets."""
 
 
 class Driver:
@@ -39,9 +53,17 @@ class Driver:
         self.run: Run | None = None
         self.input_types: dict[str, ValueType] = {}
         self.loss: float | None = None
+        self.supplied: dict[str, Array] = {}
+        """What stands in for the outputs of nodes."""
+        self.probe: Probe | None = None
+        self._planned: tuple[Recipe, Probe | None] | None = None
         self._objectives: list[Objective] | None = None
         self._outputs: dict[str, Array] = {}
         self._seen = model.revision
+
+    @property
+    def chosen_loss(self) -> str | None:
+        return self._objectives[0].loss if self.feeds.goals and self._objectives else None
 
     def start(self) -> Run:
         """Read the feeds. This needs no kernel, so it does not wait for the compiler."""
@@ -50,26 +72,43 @@ class Driver:
             self.input_types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
             if self.feeds.goals:
                 self._goals()
-            self.run = self.session.start(arrays)
+            self.run = self.session.start(arrays | self.supplied)
         return self.run
 
-    def move(self, destination: Destination, minimizer: Minimizer, needs_loss: bool, control: Control) -> str:
+    def supply(self, name: str, path: Path, known: ValueType) -> str:
+        array = load_input(path, name, known).array
+        self.start().supply(name, array)
+        self.supplied = self.supplied | {name: array}
+        return f"'{name}' is taken from {path.name}"
+
+    def plan(self, recipe: Recipe) -> None:
+        goals = self._goals_now()
+        if not goals:
+            raise InputError("There is no loss to differentiate: none of the model's outputs holds floats.")
+        if self._planned != (recipe, self.probe):
+            self.start().plan(goals, recipe.minimizer, frozen=recipe.frozen, batch_statistics=recipe.batch_statistics)
+            self._planned = recipe, self.probe
+            self.loss = self.loss if self.start().reached(LOSS) else None
+
+    def move(self, destination: Destination, recipe: Recipe, needs_loss: bool, control: Control) -> str:
         run = self.start()
         if needs_loss:
-            self._plan(run, minimizer)
+            self.plan(recipe)
         else:
             with suppress(NetloupeError):  # A model that has no loss can still run forward.
-                self._plan(run, minimizer)
+                self.plan(recipe)
         cursor, had_loss = destination(run), run.reached(LOSS)
         try:
             run.seek(cursor)
             run.refresh(control)
             run.run_to(cursor, control)
             if run.steps and run.next_step is None and run.steps[-1].phase is Phase.UPDATE:
-                return self._measure_update(run, minimizer, control)
+                return self._measure_update(run, recipe.minimizer, control)
         finally:
             self._remember(run)
         if run.reached(LOSS) and (needs_loss or not had_loss):
+            if self.probe:
+                return f"Backward from {self._goal_text()} = {run.loss:.5g}"
             return f"Loss {run.loss:.5g}: {self._goal_text()}"
         made_up = [name for name in self.graph.inputs if name not in self.feeds.sources]
         return f"No file is chosen for '{made_up[0]}', so it is seeded random" if made_up and run.cursor else ""
@@ -91,7 +130,16 @@ class Driver:
             self._objectives = self.feeds.objectives(self.graph, infer_types(self.model, self.input_types))
         return self._objectives
 
+    def _goals_now(self) -> list[Objective]:
+        if not self.probe:
+            return self._goals()
+        if self._planned and self._planned[1] == self.probe and self.run:
+            return list(self.run.objectives)
+        return [Objective(self.probe.value, "sum", index=parse_index(self.probe.index))]
+
     def _goal_text(self) -> str:
+        if self.probe:
+            return f"{'the sum of ' * (':' in self.probe.index)}{self.probe.value}[{self.probe.index}]"
         files = {name: goal.path.name for name, goal in self.feeds.goals.items() if goal.path}
         terms = dict.fromkeys(
             f"{each.loss} of {each.value}"
@@ -100,12 +148,6 @@ class Driver:
             for each in self._goals()
         )
         return " + ".join(terms) + ("" if self.feeds.goals else ", as no target is chosen")
-
-    def _plan(self, run: Run, minimizer: Minimizer) -> None:
-        if not self._goals():
-            raise InputError("There is no loss to differentiate: none of the model's outputs holds floats.")
-        if run.minimizer != minimizer:
-            run.plan(self._goals(), minimizer)
 
     def _measure_update(self, run: Run, minimizer: Minimizer, control: Control) -> str:
         """Take the pass again with the new weights: that gives the new loss, and the next update's gradients."""

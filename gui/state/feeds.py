@@ -7,7 +7,7 @@ from pathlib import Path
 
 from netloupe.engine import Graph, InputError, Objective, ValueType
 from netloupe.engine.arrays import Array, is_float
-from netloupe.io import load_input, random_input
+from netloupe.io import load_input, load_target, random_input
 
 Paths = Mapping[str, str | PathLike[str]]
 
@@ -68,10 +68,13 @@ class Feeds:
             name: _array(name, self.source(graph, name), graph.types.get(name, ValueType())) for name in graph.inputs
         }
 
+    def goals_in(self, graph: Graph, types: Mapping[str, ValueType]) -> Mapping[str, Goal]:
+        dtypes = {name: types.get(value, ValueType()).dtype for name, value in graph.outputs.items()}
+        return self.goals or {name: Goal() for name, dtype in dtypes.items() if dtype is None or is_float(dtype)}
+
     def objectives(self, graph: Graph, types: Mapping[str, ValueType]) -> list[Objective]:
-        outputs = {name: types.get(value, ValueType()) for name, value in graph.outputs.items()}
-        floats = {name: Goal() for name, known in outputs.items() if known.dtype is None or is_float(known.dtype)}
-        return [_objective(name, goal, outputs[name]) for name, goal in (self.goals or floats).items()]
+        goals = self.goals_in(graph, types)
+        return [_objective(name, goal, types.get(graph.outputs[name], ValueType())) for name, goal in goals.items()]
 
 
 def _known(name: str, names: Collection[str], what: str) -> str:
@@ -94,13 +97,10 @@ def _array(name: str, source: Source, declared: ValueType) -> Array:
 def _objective(name: str, goal: Goal, output: ValueType) -> Objective:
     if goal.path is None:
         return Objective(name, goal.loss or "mse")
+    loss = goal.loss or "mse"
     try:
-        return Objective(name, goal.loss or "mse", load_input(goal.path, name, output).array)
-    except InputError as misfit:
-        if output.shape is None or len(output.shape) < 2:
+        return Objective(name, loss, load_target(goal.path, name, output, loss).array)
+    except InputError:
+        if goal.loss:
             raise
-        try:
-            labels = load_input(goal.path, name, replace(output, shape=(output.shape[0], 1, *output.shape[2:])))
-        except InputError:
-            raise misfit from None
-        return Objective(name, goal.loss or "cross_entropy", labels.array)
+        return _objective(name, Goal(goal.path, "cross_entropy"), output)

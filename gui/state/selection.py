@@ -43,6 +43,11 @@ class Selection(QObject):
         if self.key:
             self.set(Key(self.key.name, "gradient" if gradient else "value"), self.node)
 
+    def show_saved(self, part: str) -> None:
+        """One of the minimizer's tensors for the selected weight."""
+        if self.key:
+            self.set(Key(self.key.name, "saved", part), self.node)
+
     def _key(self, name: str) -> Key:
         return Key(name, "gradient" if self.shows_gradient else "value")
 

@@ -47,11 +47,11 @@ class Lane(QObject):
         done: Callable[[Result], object] = lambda _: None,
         failed: Callable[[BaseException], object] | None = None,
         activity: str = "",
-    ) -> None:
+    ) -> Job:
         """Queue `work`. With an `activity`, the status bar tells of it. A stopped request gets no answer."""
-        if self._workers.closed:
-            return
         job = Job(done, failed or self._workers.failed.emit, activity)
+        if self._workers.closed:
+            return job
 
         def perform() -> Result:
             job.control.check()
@@ -60,6 +60,7 @@ class Lane(QObject):
         self._jobs.append(job)
         self._thread.submit(perform).add_done_callback(lambda future: self._finished.emit(job, future))
         self.changed.emit()
+        return job
 
     def replace(
         self,
@@ -71,6 +72,9 @@ class Lane(QObject):
         """Submit a request that supersedes all earlier ones."""
         self.stop()
         self.submit(work, done, failed, activity)
+
+    def holds(self, job: Job | None) -> bool:
+        return job in self._jobs
 
     def stop(self) -> None:
         for job in self._jobs:

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import InputError, NetloupeError
+from netloupe.engine import InputError, NetloupeError, Node, ValueType
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.feeds import Feeds, Paths
 from netloupe.gui.state.selection import Selection
+from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
 
 
@@ -26,9 +27,16 @@ class Workspace(QObject):
         self.document = Document(self.workers)
         self.debugger = Debugger(self.workers, self.document, self.selection)
         self.diagram = Diagram(self.workers, self.document, self.debugger)
+        self.training = Training(self.workers, self.document, self.debugger)
         self.document.opened.connect(self._reset)
         self.document.news.connect(self.news)
         self.debugger.news.connect(self.news)
+
+    @property
+    def selected_node(self) -> Node | None:
+        """If it belongs to the graph or subgraph that is on show."""
+        graph, node = self.diagram.graph, self.selection.node
+        return node if graph and node and graph.by_name.get(node.name) is node else None
 
     def open(
         self, path: Path, weights: Path | None = None, inputs: Paths | None = None, targets: Paths | None = None
@@ -55,14 +63,46 @@ class Workspace(QObject):
         except NetloupeError as error:
             self.workers.failed.emit(error)
 
-    def select_value(self, name: str) -> None:
-        self.selection.select_value(name, self.document.graph)
+    def select_value(self, name: str, node: Node | None = None) -> None:
+        """By the name that it has in the diagram."""
+        key = self.diagram.extended.keys.get(name) if self.diagram.extended else None
+        if key and key.kind != "value":
+            self.selection.set(key, node or self.selection.node)
+        else:
+            self.selection.select_value(name, self.diagram.graph, node)
+
+    def select_node(self, node: Node) -> None:
+        extended = self.diagram.extended
+        if extended and node.outputs and (key := extended.keys.get(node.outputs[0])) and key.kind != "value":
+            self.selection.set(key, node)
+        else:
+            self.selection.select_node(node)
+
+    def open_subgraph(self, name: str | None = None) -> None:
+        """Of the selected node; by default its first."""
+        if (node := self.selected_node) and node.subgraphs:
+            self.diagram.enter(node, name or next(iter(node.subgraphs)))
+
+    def leave_subgraph(self) -> None:
+        if trail := self.diagram.trail:
+            self.diagram.leave()
+            self.selection.select_node(trail[-1][0])
+
+    def output_to_supply(self, node: Node) -> str | None:
+        """Of a node that cannot run, the first that is still lacking; otherwise the selected one."""
+        driver, key, names = self.debugger.driver, self.selection.key, [name for name in node.outputs if name]
+        lacking = [name for name in names if driver and name not in driver.supplied and self.debugger.cannot_run(node)]
+        return next(iter([*lacking, *(name for name in names if key and key.name == name), *names]), None)
+
+    def supply(self, name: str, path: Path) -> None:
+        self.debugger.supply(name, path, self.diagram.types.get(name, ValueType()))
 
     def _reset(self) -> None:
         model = self.document.model
         assert model
         self.selection.set(None, None)
         self.diagram.reset()
+        self.training.reset()
         self.debugger.reset()
         self.news.emit("")
         self.opened.emit()

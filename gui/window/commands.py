@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.window.files import Files
 
@@ -27,28 +28,40 @@ class Frame(Protocol):
     def close(self) -> bool: ...
     def choose_inputs(self) -> None: ...
     def choose_rate(self) -> None: ...
+    def choose_training_settings(self) -> None: ...
+    def show_training(self) -> None: ...
     def show_palette(self) -> None: ...
     def show_about(self) -> None: ...
     def zoom_graph(self, factor: float) -> None: ...
     def fit_graph(self) -> None: ...
     def set_theme(self, name: str) -> None: ...
 
+    @property
+    def probe(self) -> Probe | None: ...
+
     theme_choice: str
 
 
+SUPPLY = "Supply output from a file…"
 SEPARATOR = "|"
 MENUS = {
     "&File": "open example | bind-weights bind-graph | save save-as | quit",
     "&Edit": "undo redo | palette",
-    "&View": "zoom-in zoom-out fit | constants | theme-system theme-dark theme-light",
-    "&Run": "inputs | continue step step-back backward | minimize rate | stop restart",
+    "&View": "zoom-in zoom-out fit | constants backward-graph | enter leave | theme-system theme-dark theme-light",
+    "&Run": "inputs | continue step step-back backward backward-here | minimize rate | supply | stop restart",
+    "&Train": "train train-step train-stop | data-present data-file data-folder | train-settings",
     "&Help": "about",
 }
 TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart"
 
 
 def commands(frame: Frame, workspace: Workspace, files: Files) -> list[Command]:
-    return [*_file(frame, workspace, files), *_view(frame, workspace), *_run(frame, workspace)]
+    return [
+        *_file(frame, workspace, files),
+        *_view(frame, workspace),
+        *_run(frame, workspace, files),
+        *_train(frame, workspace, files),
+    ]
 
 
 def _file(frame: Frame, workspace: Workspace, files: Files) -> list[Command]:
@@ -97,13 +110,29 @@ def _view(frame: Frame, workspace: Workspace) -> list[Command]:
         Command("zoom-out", "Zoom out", lambda: frame.zoom_graph(0.8), "Ctrl+-", "minus", drawn),
         Command("fit", "Fit the graph", frame.fit_graph, "Ctrl+0", "fit-to-screen-outline", drawn),
         Command("constants", "Show constant nodes", diagram.toggle_constants, "", "", drawn, lambda: diagram.expanded),
+        Command(
+            "backward-graph",
+            "Show the backward and update graph",
+            diagram.toggle_backward,
+            "Ctrl+B",
+            enabled=lambda: drawn() and not diagram.trail,
+            checked=lambda: diagram.shows_backward,
+        ),
+        Command(
+            "enter",
+            "Open the node's subgraph",
+            workspace.open_subgraph,
+            "Alt+Down",
+            enabled=lambda: workspace.selected_node and workspace.selected_node.subgraphs,
+        ),
+        Command("leave", "Back out of the subgraph", workspace.leave_subgraph, "Alt+Up", enabled=lambda: diagram.trail),
         theme("system", "Theme of the system"),
         theme("dark", "Dark theme"),
         theme("light", "Light theme"),
     ]
 
 
-def _run(frame: Frame, workspace: Workspace) -> list[Command]:
+def _run(frame: Frame, workspace: Workspace, files: Files) -> list[Command]:
     debugger = workspace.debugger
 
     def runnable() -> bool:
@@ -141,9 +170,57 @@ def _run(frame: Frame, workspace: Workspace) -> list[Command]:
             "F7",
             "trending-down",
             runnable,
-            tip="Update the weights by one step of SGD. It can be undone",
+            tip="Update the weights by one step of the minimizer chosen under Training. It can be undone",
         ),
-        Command("rate", "Set the learning rate", frame.choose_rate, enabled=runnable),
-        Command("stop", "Stop", debugger.stop, "Shift+F5", "stop", lambda: debugger.busy),
+        Command(
+            "backward-here",
+            "Backward from here",
+            lambda: debugger.backward(frame.probe),
+            "Shift+F6",
+            enabled=lambda: frame.probe,
+            tip="Compute the gradients of the element under the crosshair, or of the sum of the selected cells",
+        ),
+        Command(
+            "supply",
+            SUPPLY,
+            lambda: files.choose_output(workspace.selected_node),
+            enabled=lambda: workspace.selected_node and not workspace.diagram.trail,
+        ),
+        Command(
+            "rate",
+            "Set the learning rate",
+            frame.choose_rate,
+            enabled=lambda: runnable() and not workspace.training.running,
+        ),
+        Command("stop", "Stop", debugger.stop, "Shift+F5", "stop", lambda: debugger.busy or workspace.training.running),
         Command("restart", "Restart", debugger.restart, "Ctrl+Shift+F5", "restart", started),
+    ]
+
+
+def _train(frame: Frame, workspace: Workspace, files: Files) -> list[Command]:
+    training = workspace.training
+
+    def trainable() -> bool:
+        return workspace.debugger.driver is not None
+
+    def at_rest() -> bool:
+        return trainable() and not training.running
+
+    def command(id: str, title: str, run: Callable[[], object], enabled: Callable[[], bool], keys: str = "") -> Command:
+        def in_view() -> None:
+            frame.show_training()
+            run()
+
+        return Command(id, title, in_view, keys, enabled=enabled)
+
+    return [
+        command("train", "Start or pause training", training.start_or_pause, trainable, "F8"),
+        command("train-step", "Train one step", training.one_step, at_rest, "Ctrl+F8"),
+        command("train-stop", "Stop training", training.stop, lambda: training.under_way, "Shift+F8"),
+        command("data-present", "Train on the present input and target", lambda: training.choose(data=None), at_rest),
+        command("data-file", "Train on an .npz file…", lambda: files.choose_data(folder=False), at_rest),
+        command("data-folder", "Train on a folder…", lambda: files.choose_data(folder=True), at_rest),
+        command(
+            "train-settings", "Hyperparameters, batches and frozen tensors…", frame.choose_training_settings, at_rest
+        ),
     ]

@@ -26,7 +26,8 @@ def message(parent: QWidget, text: str, icon: str = "information-outline", colou
     return box
 
 
-def show_error(parent: QWidget, error: BaseException) -> None:
+def show_error(parent: QWidget, error: BaseException, remedy: tuple[str, Callable[[], object]] | None = None) -> None:
+    """A remedy is a button's text, and what it does."""
     expected = isinstance(error, NetloupeError)
     text = (
         str(error) if expected else f"Something went wrong inside Netloupe. The model is still open.\n\n{error!r:.400}"
@@ -36,6 +37,9 @@ def show_error(parent: QWidget, error: BaseException) -> None:
         return
     box = message(parent, text, "alert-circle-outline", theme.current().error)
     box.setStandardButtons(Button.Ok)
+    if remedy:
+        box.addButton(remedy[0], QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda: remedy[1]())
+        box.setEscapeButton(Button.Ok)
     if not expected:
         box.setDetailedText("".join(traceback.format_exception(error)))
     box.open()

@@ -1,11 +1,13 @@
 """The conversations around files: which one to open, where to save, and what to do with unsaved edits."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QFileDialog, QWidget
 
+from netloupe.engine import Node
 from netloupe.gui.look.theme import RESOURCES
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.document import PROJECT_SUFFIX
@@ -41,6 +43,22 @@ class Files:
             self.unless_unsaved(lambda: self._workspace.open(graph, self._document.path))
 
         self._choose("Open a graph for these weights", bind)
+
+    def choose_output(self, node: Node | None) -> None:
+        if node and (name := self._workspace.output_to_supply(node)):
+            filters = [file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES]
+            supply = partial(self._workspace.supply, name)
+            file_dialog(self._window, f"Supply '{name}'", self.folder, filters, supply).open()
+
+    def choose_data(self, *, folder: bool) -> None:
+        def chosen(path: Path) -> None:
+            self._workspace.training.choose(data=path)
+
+        filters = [] if folder else [file_filter("NumPy archives", [".npz"]), ALL_FILES]
+        dialog = file_dialog(self._window, "Choose the training data", self.folder, filters, chosen)
+        if folder:
+            dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.open()
 
     def open(self, path: Path) -> None:
         self.unless_unsaved(lambda: self._workspace.open(path))

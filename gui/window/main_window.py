@@ -1,5 +1,6 @@
 """The window: menus, toolbar and status bar around the welcome page or the workbench."""
 
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,13 +9,16 @@ from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
 
+from netloupe.engine import NodeError
 from netloupe.gui.look import theme
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
+from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.window import dialogs
 from netloupe.gui.window.actions import Actions
-from netloupe.gui.window.commands import commands
+from netloupe.gui.window.commands import SUPPLY, commands
 from netloupe.gui.window.files import Files
 from netloupe.gui.window.inputs import InputsDialog
 from netloupe.gui.window.palette import Palette
@@ -30,6 +34,7 @@ class MainWindow(QMainWindow):
     def __init__(self, settings: QSettings) -> None:
         super().__init__()
         self._settings, self._may_close = settings, False
+        self._workbench: Workbench | None = None
         self.theme_choice = str(settings.value("theme", "system"))
         theme.install()
         theme.apply(self._theme_name())
@@ -40,7 +45,6 @@ class MainWindow(QMainWindow):
         self.commands.fill(self.menuBar())
         self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
         self.welcome, self._pages = Welcome(self.commands.by_id), QStackedWidget()
-        self._workbench: Workbench | None = None
         self._pages.addWidget(self.welcome)
         self.addToolBar(self.toolbar)
         self.setStatusBar(self.status)
@@ -55,7 +59,8 @@ class MainWindow(QMainWindow):
         workspace.document.replacing.connect(self._show_workbench)
         for signal in (workspace.opened, workspace.document.changed, workspace.debugger.progressed):
             signal.connect(self._refresh)
-        workspace.diagram.laid_out.connect(self._refresh)
+        for signal in (workspace.diagram.laid_out, workspace.selection.changed, workspace.training.changed):
+            signal.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
         workspace.debugger.start_compiler()
         self._refresh()
@@ -68,11 +73,26 @@ class MainWindow(QMainWindow):
 
             self._workbench = Workbench(self.workspace, self.commands.by_id)
             self._pages.addWidget(self._workbench)
+            self._workbench.inspector.focus.changed.connect(self._refresh)
         return self._workbench
 
     def show_error(self, error: BaseException) -> None:
         asking = QApplication.activeModalWidget()
-        dialogs.show_error(asking if isinstance(asking, InputsDialog) else self, error)
+        node, remedy = self.workspace.debugger.stuck_at, None
+        if isinstance(error, NodeError) and node and node.name == error.node:
+            remedy = SUPPLY, partial(self.files.choose_output, node)
+        dialogs.show_error(asking if isinstance(asking, InputsDialog) else self, error, remedy)
+
+    @property
+    def probe(self) -> Probe | None:
+        return self._workbench.inspector.probe if self._workbench else None
+
+    def show_training(self) -> None:
+        self.workbench.run_tabs.setCurrentWidget(self.workbench.training)
+
+    def choose_training_settings(self) -> None:
+        if model := self.workspace.document.model:
+            SettingsDialog(self, self.workspace, model).open()
 
     def choose_inputs(self) -> None:
         if graph := self.workspace.document.graph:

@@ -68,14 +68,21 @@ class ToolBar(QToolBar):
         validator.setLocale(locale)
         self.rate.setValidator(validator)
         self.rate.setFixedSize(62, 30)
-        self.rate.setToolTip("The learning rate of Minimize")
-        self.rate.setText(f"{self._debugger.minimizer.rate:g}")
+        self.rate.setToolTip("The learning rate of Minimize and of training")
+        self.rate.setText(f"{self._debugger.recipe.minimizer.rate:g}")
+        self._debugger.recipe_changed.connect(self._show_rate)
         self.rate.textChanged.connect(self._set_rate)
         self.rate.returnPressed.connect(self.rate.clearFocus)
         box = QWidget()
         box.setLayout(row(Label("rate", "muted"), self.rate, margins=(2, 0, 4, 0), spacing=5))
         box.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         return box
+
+    def _show_rate(self) -> None:
+        rate = self._debugger.recipe.minimizer.rate
+        if not (self.rate.hasAcceptableInput() and float(self.rate.text()) == rate):
+            self.rate.setText(f"{rate:.12g}")
+            self.rate.setCursorPosition(0)
 
     def _set_rate(self, text: str) -> None:
         if self.rate.hasAcceptableInput():

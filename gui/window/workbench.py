@@ -13,6 +13,7 @@ from netloupe.gui.panels.nodes import NodeList
 from netloupe.gui.panels.tensors import TensorTree
 from netloupe.gui.panels.timeline import Timeline
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.training.panel import TrainingPanel
 
 Area = Qt.DockWidgetArea
 
@@ -21,9 +22,13 @@ class Workbench(QMainWindow):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace, self._arranged = workspace, False
-        self.graph, self.inspector = GraphPanel(workspace, actions), Inspector(workspace)
+        self.graph, self.inspector = GraphPanel(workspace, actions), Inspector(workspace, actions)
         self.tensors, self.nodes = TensorTree(workspace), NodeList(workspace)
         self.history, self.timeline = History(workspace), Timeline(workspace)
+        self.training = TrainingPanel(workspace, actions)
+        self.run_tabs = _tabs(Timeline=self.timeline, Training=self.training)
+        self.run_tabs.setCornerWidget(self.training.buttons)
+        self.training.buttons.hide()
         self.lists = _tabs(Tensors=self.tensors, Nodes=self.nodes)
 
         self.setCentralWidget(self.graph)
@@ -32,9 +37,10 @@ class Workbench(QMainWindow):
         self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
         self._lists = self._dock("lists", self.lists, Area.LeftDockWidgetArea)
         self._history = self._dock("history", _tabs(History=self.history), Area.LeftDockWidgetArea)
-        self._run = self._dock("run", _tabs(Timeline=self.timeline), Area.BottomDockWidgetArea)
+        self._run = self._dock("run", self.run_tabs, Area.BottomDockWidgetArea)
         self._inspector = self._dock("inspector", self.inspector, Area.RightDockWidgetArea)
         workspace.opened.connect(self._opened)
+        self.run_tabs.currentChanged.connect(self._run_tab_changed)
 
     def showEvent(self, event: QShowEvent) -> None:
         if not self._arranged:
@@ -44,6 +50,12 @@ class Workbench(QMainWindow):
             self.resizeDocks([self._lists, self._inspector], sides, Qt.Orientation.Horizontal)
             heights = [height * 3 // 4, height // 4, height // 5]
             self.resizeDocks([self._lists, self._history, self._run], heights, Qt.Orientation.Vertical)
+
+    def _run_tab_changed(self) -> None:
+        training = self.run_tabs.currentWidget() is self.training
+        self.training.buttons.setVisible(training)
+        if training and self._run.height() < (wanted := self.window().height() * 3 // 10):
+            self.resizeDocks([self._run], [wanted], Qt.Orientation.Vertical)
 
     def _opened(self) -> None:
         self._run.setVisible(self._workspace.document.graph is not None)

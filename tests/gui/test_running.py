@@ -33,7 +33,7 @@ def slow_compiler(monkeypatch):
             control.check()
         warm_up(control)
 
-    monkeypatch.setattr("netloupe.gui.state.debugger.warm_up", slow)
+    monkeypatch.setattr("netloupe.gui.state.kernels.warm_up", slow)
     return done
 
 

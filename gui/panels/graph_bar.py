@@ -1,0 +1,63 @@
+"""The line above the graph: the model's totals or the way out of a subgraph, and what the selected node offers."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QPushButton, QWidget
+
+from netloupe.gui.look.widgets import Line, button, column, frame, row
+from netloupe.gui.look.wording import amount_text, counted, joined
+from netloupe.gui.state.workspace import Workspace
+
+
+class GraphBar(QWidget):
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.summary = Line(role="caption")
+        self.summary.setFixedHeight(34)
+        self.back = button("← Back", actions["leave"].trigger, "small")
+        self.supply = button("Supply output…", actions["supply"].trigger, "small")
+        self.backward = button("Backward graph", actions["backward-graph"].trigger, "segment")
+        self.backward.setCheckable(True)
+        for widget, command in ((self.back, "leave"), (self.supply, "supply"), (self.backward, "backward-graph")):
+            widget.setToolTip(actions[command].toolTip())
+        self.openers: list[QPushButton] = []
+        self._offers = row(spacing=4)
+        parts = self.back, self.summary, self._offers, self.supply, self.backward
+        self.setLayout(column(row(*parts, margins=(12, 0, 8, 0), grow=1), frame("rule"), spacing=0))
+        diagram = workspace.diagram
+        for signal in (diagram.laid_out, diagram.typed, workspace.debugger.changed, workspace.selection.changed):
+            signal.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        diagram, node = self._workspace.diagram, self._workspace.selected_node
+        trail = " › ".join(f"{opened.name}: {name}" for opened, name in diagram.trail)
+        self.summary.setText(trail or self._totals())
+        self.back.setVisible(bool(trail))
+        self.supply.setVisible(bool(node and self._workspace.debugger.cannot_run(node) and not trail))
+        self.backward.setVisible(not trail)
+        self.backward.setChecked(diagram.shows_backward)
+        while self.openers:
+            self.openers[-1].hide()
+            self.openers.pop().deleteLater()
+        for name in node.subgraphs if node else ():
+            self.openers.append(
+                button(f"Open {name}".replace("&", "&&"), partial(self._workspace.open_subgraph, name), "small")
+            )
+            self._offers.addWidget(self.openers[-1])
+
+    def _totals(self) -> str:
+        model, costs = self._workspace.document.model, self._workspace.diagram.costs
+        if not (model and (graph := model.graph) and costs):
+            return ""
+        # A shared weight counts once, so this is not the sum over the nodes.
+        weights = set(graph.weights).intersection(model.tensors) - graph.fixed
+        counts = [cost.flops for cost in costs.values()]
+        flops = amount_text(sum(filter(None, counts)), "FLOPs")
+        return joined(
+            counted(len(graph.nodes), "node"),
+            counted(sum(model.tensors[name].size for name in weights), "parameter"),
+            flops if None not in counts else f"at least {flops}" if any(counts) else None,
+        )

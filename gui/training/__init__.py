@@ -1,0 +1,1 @@
+"""The Training panel, its plots and its settings."""

@@ -1,0 +1,154 @@
+"""The backward graph, subgraphs, nodes that cannot run, costs, and where a backward pass starts."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QMessageBox
+
+from netloupe.engine import Key, Objective, Session
+from netloupe.gui.graph.scene import HEADER, ROW
+from netloupe.gui.window.inputs import InputsDialog
+
+WEIGHT = "net.conv1.weight"
+
+
+def value(name, dtype=TensorProto.FLOAT, shape=(2, 3)):
+    return helper.make_tensor_value_info(name, dtype, shape)
+
+
+def save(path, nodes, inputs, outputs):
+    graph = helper.make_graph(nodes, "graph", inputs, outputs)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    return path
+
+
+def marked(user, box):
+    return user.canvas.scene.display.boxes[box].node.name
+
+
+def test_the_backward_graph_is_stepped_through_and_its_saved_tensors_inspected(user):
+    QTest.keyClicks(user.bench.training.minimizer, "Adam")
+    user.click(user.bench.graph.bar.backward)
+    user.press("F5")
+    assert marked(user, user.canvas.marks.next_box) == "loss"
+    user.press("F10", "F10")
+    assert [marked(user, user.canvas.marks.selected_box), marked(user, user.canvas.marks.next_box)] == [
+        "∂ last",
+        "∂ conv2",
+    ]
+    user.press("F6", "F10")
+    user.click_node("∂ relu")
+    assert user.reading.key == Key("a", "gradient")
+
+    update = f"update {WEIGHT}"
+    display = user.canvas.scene.display
+    labels = display.boxes[display.box_of_node[update]].labels
+    assert labels == tuple(f"{end} {part}" for end in ("source", "destination") for part in ("weight", "m", "v"))
+    user.click_node(update, below=HEADER + ROW * labels.index("destination m") + 5)
+    np.testing.assert_allclose(user.reading.array, 0.1 * user.run.gradient(WEIGHT), rtol=1e-5)
+    user.click(user.inspector.saved["m"])
+    assert user.reading.key == Key(WEIGHT, "saved", "m") and not user.reading.array.any()
+    user.press("Ctrl+B")
+    assert update not in user.canvas.scene.display.box_of_node
+
+
+def test_a_subgraph_opens_and_there_is_a_way_back(newcomer, tmp_path):
+    user = newcomer
+    branches = {
+        name: helper.make_graph([helper.make_node(op, ["x"], [op.lower()], op)], name, [], [value(op.lower())])
+        for name, op in (("then_branch", "Relu"), ("else_branch", "Neg"))
+    }
+    nodes = [helper.make_node("If", ["c"], ["y"], "choice", **branches)]
+    user.drop(save(tmp_path / "if.onnx", nodes, [value("c", TensorProto.BOOL, ()), value("x")], [value("y")]))
+    user.press("F5")
+    user.click_node("choice")
+    bar = user.bench.graph.bar
+    assert user.canvas.marks.costs[user.canvas.marks.selected_box].method == "onnx.reference"
+    user.click(next(each for each in bar.openers if each.text() == "Open then_branch"))
+    assert bar.summary.text() == "choice: then_branch"
+    user.click_node("Relu")
+    assert "inside a subgraph" in user.inspector.focus.absence
+    user.click(bar.back)
+    assert marked(user, user.canvas.marks.selected_box) == "choice"
+    point = user.canvas.place_of(user.canvas.marks.selected_box).center().toPoint()
+    QTest.mouseDClick(user.canvas, Qt.MouseButton.LeftButton, pos=point)
+    user.wait()
+    assert bar.back.isVisible()
+
+
+def test_a_supplied_output_gets_past_a_node_and_survives_restart(newcomer, make_model, tmp_path):
+    user = newcomer
+    np.save(tmp_path / "wrong.npy", np.ones(3))
+    np.save(tmp_path / "y.npy", np.full((4, 6, 8), 7.0))
+    user.drop(make_model(last="Mystery"))
+    user.press("F5")
+    [box] = user.dialogs(QMessageBox)
+    user.click(next(each for each in box.buttons() if each.text().startswith("Supply")))
+    user.choose_file(tmp_path / "wrong.npy")
+    assert "wrong.npy" in user.answer()
+    user.click(user.bench.graph.bar.supply)
+    user.choose_file(tmp_path / "y.npy")
+    assert user.state == "Forward pass done"
+    user.press("Ctrl+Shift+F5")
+    user.press("F5")
+    assert (user.reading.array == 7).all() and "y" in user.canvas.marks.supplied
+
+
+def test_parameters_and_flops_are_known_before_a_run(user):
+    assert user.bench.graph.bar.summary.text().startswith("5 nodes · 116 parameters · 4")
+    user.click_node("conv1")
+    rows = user.inspector.node.tree.topLevelItem(0)
+    facts = {rows.child(row).text(0): rows.child(row).text(1) for row in range(rows.childCount())}
+    assert (facts["parameters"], facts["arithmetic"]) == ("112", "41.5 kFLOPs")
+    user.click_tensor(WEIGHT)
+    assert user.reading.axes.names == tuple("OIDHW")
+
+
+def test_backward_from_an_element_then_from_a_region_then_from_the_loss(user):
+    def saliency(index):
+        goal = Objective("a", "sum", index=index)
+        return Session(user.model).gradients({"x": user.run.value("x")}, [goal], wrt=["x"])["x"]
+
+    user.press("F5")
+    user.click_node("conv1")
+    position = user.inspector.focus.position
+    user.click(user.inspector.from_here)
+    assert user.reading.key == Key("x", "gradient") and user.news.startswith("Backward from a[")
+    np.testing.assert_allclose(user.reading.array, saliency(position), atol=1e-5)
+
+    user.click_node("conv1")
+    user.click(user.inspector.value)
+    user.click_tab(user.inspector.tabs, table := user.inspector.table)
+    user.click_item(table.view, table.cells.index(0, 0))
+    user.click_item(table.view, table.cells.index(1, 2), Qt.KeyboardModifier.ShiftModifier)
+    user.press("Shift+F6")
+    np.testing.assert_allclose(user.reading.array, saliency((*position[:3], slice(2), slice(3))), atol=1e-5)
+    user.press("F6")
+    assert "mse against zero" in user.news
+
+
+def test_each_output_has_its_own_target_and_loss(newcomer, tmp_path):
+    user = newcomer
+    nodes = [helper.make_node("Neg", ["x"], ["scores"]), helper.make_node("Relu", ["x"], ["y"])]
+    user.drop(save(tmp_path / "two.onnx", nodes, [value("x")], [value("scores"), value("y")]))
+    np.save(tmp_path / "classes.npy", np.array([[2], [0]]))
+    user.press("Ctrl+I")
+    [dialog] = user.dialogs(InputsDialog)
+    user.type(dialog.outputs["scores"].file, str(tmp_path / "classes.npy"), enter=False)
+    QTest.keyClicks(dialog.outputs["y"].loss, "mean")
+    user.click(dialog.use)
+    user.press("F6")
+    scores = user.run.value("scores")
+    entropy = np.mean(np.log(np.exp(scores).sum(1)) - scores[[0, 1], [2, 0]])
+    assert user.run.loss == pytest.approx(entropy + user.run.value("y").mean(), rel=1e-5)
+
+
+def test_a_key_pressed_while_an_input_is_read_runs_on_that_input(user, tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
+    user.press("F10")
+    user.drop(tmp_path / "ones.npy", wait=False)
+    user.press("F10")
+    assert user.run.cursor == 2 and (user.run.value("x") == 1).all()
