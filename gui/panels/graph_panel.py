@@ -73,6 +73,8 @@ class GraphPanel(QWidget):
             marks, boxes = self.canvas.marks, self._own_boxes.values()
             marked = (box for box in boxes if box in (marks.selected_box, marks.next_box))
             self.canvas.reveal(next(marked, min(boxes)))
+        elif had_backward and not self._own_boxes and self.canvas.marks.selected_box is None:
+            self.canvas.reveal(self.canvas.marks.next_box or 0)
 
     def _pick(self, box: Box, weight: str | None) -> None:
         if box.node and not weight:

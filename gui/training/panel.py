@@ -101,7 +101,9 @@ class TrainingPanel(QWidget):
         if latest := progress.latest:
             taken = len(progress.losses)
             self.curve.show_losses(progress.numbers[:taken], progress.losses[:taken])
-            self.norms.show_norms(latest.gradient_norms)
+            graph, norms = self._workspace.document.graph, latest.gradient_norms
+            # In the order in which they are read, which a file's list of weights need not have.
+            self.norms.show_norms({name: norms[name] for name in (graph.consumers if graph else ()) if name in norms})
             in_all = f"{latest.number:,} in all" if latest.number != taken else None
             self.state.setText(
                 joined(f"Loss {number_text(latest.loss, 5)}", f"step {taken:,} of {training.steps:,}", in_all)
