@@ -19,7 +19,9 @@ def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
         return np.asarray(function(*operands))
     whole = [each for each in operands if each.shape == shape and 0 not in each.strides]
     order = memory_order(whole[0]) if whole else list(range(len(shape)))
-    spread = [np.broadcast_to(each, shape).transpose(order) for each in operands]
+    # NumPy is several times slower at walking two layouts together than the kernel is at changing one.
+    alike = (layout.arranged(each, order) if _lies_otherwise(each, shape, order) else each for each in operands)
+    spread = [np.broadcast_to(each, shape).transpose(order) for each in alike]
     corner = (slice(1),) * len(shape)
     result = buffers.empty(shape, function(*(each[corner] for each in spread)).dtype, order)
     target = result.transpose(order)
@@ -34,6 +36,11 @@ def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
 
     for_each(compute, len(parts))
     return result
+
+
+def _lies_otherwise(array: Array, shape: tuple[int, ...], order: list[int]) -> bool:
+    innermost = next(axis for axis in reversed(order) if shape[axis] > 1)
+    return array.shape == shape and 0 not in array.strides and abs(array.strides[innermost]) > 8 * array.itemsize
 
 
 def sum_to(array: Array, shape: tuple[int, ...]) -> Array:

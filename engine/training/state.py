@@ -45,7 +45,7 @@ def commit_update(
     *,
     amend: bool = False,
 ) -> None:
-    advice = "The weights have not been changed; lower the rate, or step through the run to find the cause."
+    advice = "This step has not changed the weights. Lower the rate, or step through the run to find the cause."
     if not math.isfinite(loss):
         raise Diverged(f"The loss is {loss}. {advice}")
     for name, array in weights.items():

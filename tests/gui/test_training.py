@@ -105,7 +105,7 @@ def test_frozen_tensors_are_left_alone_by_minimize_and_by_training(user, panel, 
 def test_a_nan_loss_pauses_before_it_reaches_the_weights(user, panel):
     user.type(user.window.toolbar.rate, "900000")
     user.click(panel.start)
-    assert panel.problem.isVisible() and "have not been changed" in panel.problem.text()
+    assert panel.problem.isVisible() and "has not changed the weights" in panel.problem.text()
     assert panel.start.text() == "Resume"
     assert all(np.isfinite(tensor.read()).all() for tensor in user.model.tensors.values())
 
