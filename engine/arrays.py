@@ -39,7 +39,7 @@ def widened(array: Array) -> Array:
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

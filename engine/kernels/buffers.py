@@ -1,13 +1,17 @@
-"""Memory for results and scratch. A fresh page costs more than most kernels spend on it, so blocks are reused.
+"""Memory for results and scratch. A fresh page costs more than most kernels spend on it, so memory is reused.
 
-A block comes back by itself when the last view of its array is gone: results can be handed out like any array.
+It comes back by itself when the last view of its array is gone: results can be handed out like any array.
 """
 
+import bisect
+import itertools
 import math
+import mmap
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,50 +20,72 @@ from netloupe.engine.arrays import Array, memory_order
 
 ALIGNMENT = 64
 SMALLEST_POOLED = 1 << 16
-SPARE = 1.25
-"""The pool holds at most this many times the most that has been in use at once."""
+ARENA = 1 << 30
+"""Only the pages that have been written to take memory."""
 
 
 class _Pool:
+    """First fit keeps to the low addresses, so the pages in use stay close to the most that was needed at once."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._returned: deque[Array] = deque()  # finalizers may run inside the lock, so they only append here
-        self._free: list[Array] = []
-        self._lent = self._most_lent = 0
+        self._arenas: dict[int, mmap.mmap] = {}
+        self._free: list[tuple[int, int, int]] = []
+        """(arena, start, end), in order."""
+        self._lent: dict[int, tuple[weakref.ref[Array], tuple[int, int, int]]] = {}
+        self._returned: deque[weakref.ref[Array]] = deque()  # A collection may return one inside the lock.
 
     def lend(self, size: int) -> Array:
+        room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
         with self._lock:
             self._collect()
-            fitting = [place for place, block in enumerate(self._free) if size <= block.size <= 2 * size]
-            if fitting:
-                block = self._free.pop(min(reversed(fitting), key=lambda place: self._free[place].size))
-            else:
-                block = _aligned(size)
-            self._lent += block.size
-            self._most_lent = max(self._most_lent, self._lent)
-            while not fitting and self._lent + sum(each.size for each in self._free) > SPARE * self._most_lent:
-                del self._free[0]
-        # Views of an array over a memoryview keep that array, not the block, as their base.
-        array = np.frombuffer(memoryview(block), np.uint8, size)  # type: ignore[arg-type]
-        weakref.finalize(array, self._returned.append, block)
+            place = next((place for place, (_, start, end) in enumerate(self._free) if end - start >= room), None)
+            if place is None:
+                place = self._add_arena(room)
+            arena, start, end = self._free[place]
+            self._free[place : place + 1] = [(arena, start + room, end)] if start + room < end else []
+            # Views of an array over a foreign buffer keep that array as their base.
+            array = np.frombuffer(self._arenas[arena], np.uint8, size, start)
+            reference = weakref.ref(array, self._returned.append)
+            self._lent[id(reference)] = reference, (arena, start, start + room)
         return array
 
     def release(self) -> None:
-        with self._lock:
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
             self._collect()
-            self._free.clear()
-            self._most_lent = self._lent
+            for arena, start, end in list(self._free):
+                if end - start == len(self._arenas[arena]):
+                    del self._arenas[arena]
+                    self._free.remove((arena, start, end))
+                elif hasattr(mmap, "MADV_DONTNEED"):
+                    self._arenas[arena].madvise(mmap.MADV_DONTNEED, start, end - start)
+        finally:
+            self._lock.release()
+
+    def _add_arena(self, room: int) -> int:
+        for size in (max(2 * room, ARENA), room):
+            with suppress(OSError, OverflowError):
+                memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+                break
+        else:
+            raise MemoryError(f"there is not enough memory for a value of {room / 1e9:.1f} GB")
+        with suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        self._arenas[arena := max(self._arenas, default=0) + 1] = memory
+        self._free.append((arena, 0, size))
+        return len(self._free) - 1
 
     def _collect(self) -> None:
         while self._returned:
-            self._free.append(self._returned.popleft())
-            self._lent -= self._free[-1].size
-
-
-def _aligned(size: int, make: Callable[..., Array] = np.empty) -> Array:
-    block = make(size + ALIGNMENT, np.uint8)
-    start = -block.ctypes.data % ALIGNMENT
-    return block[start : start + size]
+            arena, start, end = self._lent.pop(id(self._returned.popleft()))[1]
+            first = last = bisect.bisect(self._free, (arena, start, end))
+            if last < len(self._free) and self._free[last][:2] == (arena, end):
+                end, last = self._free[last][2], last + 1
+            if first and self._free[first - 1][::2] == (arena, start):
+                start, first = self._free[first - 1][1], first - 1
+            self._free[first:last] = [(arena, start, end)]
 
 
 _pool = _Pool()
@@ -67,7 +93,7 @@ _local = threading.local()
 
 
 def release() -> None:
-    """Give the unused blocks back to the system."""
+    """Give the unused memory back to the system."""
     _pool.release()
 
 
@@ -89,16 +115,18 @@ def empty_like(array: Array) -> Array:
 
 def lasting(shape: Sequence[int]) -> Array:
     """Aligned float32 zeros that are not from the pool, for packed weights."""
-    return _aligned(4 * math.prod(shape), np.zeros).view(np.float32).reshape(shape)
+    block = np.zeros(4 * math.prod(shape) + ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + block.size - ALIGNMENT].view(np.float32).reshape(shape)
 
 
 def scratch(*sizes: int) -> tuple[Array, ...]:
     """Flat float32 arrays for the calling thread alone, valid until its next call."""
-    rooms = [-(-size // 16) * 16 for size in sizes]
-    if getattr(_local, "floats", np.empty(0)).size < sum(rooms) + 1:
-        _local.floats = lasting([sum(rooms) + 1])
-    arrays, start = [], 0
-    for size, room in zip(sizes, rooms, strict=True):
-        arrays.append(_local.floats[start : start + size])
-        start += room
-    return tuple(arrays)
+    cut = getattr(_local, "cut", {})
+    if sizes not in cut:
+        starts = [0, *itertools.accumulate(-(-size // 16) * 16 for size in sizes)]
+        if not cut or len(cut) > 1024 or _local.floats.size < starts[-1]:
+            _local.floats, _local.cut = lasting([max(starts[-1], _local.floats.size if cut else 0)]), (cut := {})
+        cut[sizes] = tuple(_local.floats[start : start + size] for start, size in zip(starts, sizes, strict=False))
+    rooms: tuple[Array, ...] = cut[sizes]
+    return rooms

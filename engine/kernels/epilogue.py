@@ -23,7 +23,9 @@ class Epilogue(NamedTuple):
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether the addend leaves the result this shape."""
-        return self.addend is None or np.broadcast_shapes(self.addend.shape, shape) == shape
+        return (
+            self.addend is None or self.addend.shape == shape or np.broadcast_shapes(self.addend.shape, shape) == shape
+        )
 
     def apply(self, y: Array) -> Array:
         """The same in NumPy, for the paths that have no kernel."""

@@ -2,12 +2,13 @@
 
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -40,7 +41,9 @@ class Settings:
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)
-_pool = ThreadPoolExecutor(max_workers=256, thread_name_prefix="netloupe-kernel")
+# Not concurrent.futures: its bookkeeping takes as long as a small layer.
+_tasks: SimpleQueue["_Task"] = SimpleQueue()
+_workers: list[threading.Thread] = []
 
 
 @cache
@@ -57,18 +60,48 @@ def note_method(method: str) -> None:
     settings().methods.append(method)
 
 
+class _Task:
+    """One thread's part in some work. Whoever takes `unclaimed` first, a worker or the impatient caller, has it."""
+
+    def __init__(self, work: Callable[[Array], object], counter: Array) -> None:
+        self.call: Callable[[], object] | None = partial(work, counter)
+        self.error: BaseException | None = None
+        self.unclaimed, self.unfinished = threading.Lock(), threading.Lock()
+        self.unfinished.acquire()
+
+
+def _serve() -> None:
+    while True:
+        task = _tasks.get()
+        if task.unclaimed.acquire(blocking=False) and task.call:
+            try:
+                task.call()
+            except BaseException as error:
+                task.error = error
+            task.call = None  # It holds buffers, which should go back to their pool now.
+            task.unfinished.release()
+
+
 def share(work: Callable[[Array], object], jobs: int) -> None:
     """Have each thread call `work(counter)`, a kernel that takes jobs from the counter until there are none left."""
     control = current_control()
     control.jobs[TAKEN], control.jobs[TOTAL] = 0, jobs
-    helpers = [_pool.submit(work, control.jobs) for _ in range(min(settings().threads, jobs) - 1)]
+    tasks = [_Task(work, control.jobs) for _ in range(min(settings().threads, jobs) - 1)]
+    while len(_workers) < len(tasks):
+        _workers.append(worker := threading.Thread(target=_serve, name="netloupe-kernel", daemon=True))
+        worker.start()
+    for task in tasks:
+        _tasks.put(task)
     try:
         work(control.jobs)
     finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        for task in tasks:
+            if not task.unclaimed.acquire(blocking=False):
+                task.unfinished.acquire()
+            task.call = None
+    for task in tasks:
+        if task.error:
+            raise task.error
     control.check()
 
 

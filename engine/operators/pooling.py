@@ -1,6 +1,7 @@
 """Pools, one axis at a time."""
 
 import itertools
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,13 @@ def _cells(window: Window) -> Array:
     )
 
 
+@lru_cache(maxsize=256)
 def _taps(
-    x: Array, kernel_shape: Sizes, count_include_pad: int | None = None, **placing: Any
+    shape: Sizes, kernel_shape: Sizes, count_include_pad: int | None = None, **placing: Any
 ) -> list[tuple[int, Taps]]:
     """For the axes that the pool changes. With `count_include_pad` the weights are an average's; without, ones."""
     found = []
-    for axis, window in enumerate(windows(x.shape[2:], kernel_shape, **placing), 2):
+    for axis, window in enumerate(windows(shape[2:], kernel_shape, **placing), 2):
         cells = _cells(window)
         real = (cells >= 0) & (cells < window.size)
         counted = cells < window.size + window.after if count_include_pad else real
@@ -53,7 +55,7 @@ def _unpooled(upstream: Array, taps: list[tuple[int, Taps]]) -> Array:
 
 @operator("MaxPool")
 def max_pool(x: Array, *, storage_order: int = 0, outputs: int, **attributes: Any) -> tuple[Array, ...]:
-    y = _pooled(x, _taps(x, **attributes), maximum=True)
+    y = _pooled(x, _taps(x.shape, **attributes), maximum=True)
     return (y, _winners(x, y, storage_order, **attributes)) if outputs > 1 else (y,)
 
 
@@ -76,7 +78,7 @@ def _winners(x: Array, y: Array, storage_order: int, kernel_shape: Sizes, **plac
 def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array:
     # Pooling the last axis first makes the winner of a tie the first in row-major order.
     stages = []
-    for axis, taps in reversed(_taps(x, **attributes)):
+    for axis, taps in reversed(_taps(x.shape, **attributes)):
         stages.append((x, x := resample(x, axis, taps, maximum=True), axis, taps))
     for stage in reversed(stages):
         upstream = route_to_maxima(upstream, *stage)
@@ -85,20 +87,20 @@ def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array
 
 @operator("AveragePool")
 def average_pool(x: Array, *, count_include_pad: int = 0, **attributes: Any) -> Array:
-    return _pooled(x, _taps(x, count_include_pad=count_include_pad, **attributes))
+    return _pooled(x, _taps(x.shape, count_include_pad=count_include_pad, **attributes))
 
 
-average_pool.gradient("x")(lambda upstream, x, **attributes: _unpooled(upstream, _taps(x, **attributes)))
+average_pool.gradient("x")(lambda upstream, x, **attributes: _unpooled(upstream, _taps(x.shape, **attributes)))
 
 
 @operator("LpPool", since=2)
 def lp_pool(x: Array, *, p: int = 2, **attributes: Any) -> Array:
-    return np.asarray(_pooled(np.abs(x) ** p, _taps(x, **attributes)) ** (1 / p))
+    return np.asarray(_pooled(np.abs(x) ** p, _taps(x.shape, **attributes)) ** (1 / p))
 
 
 @lp_pool.gradient("x")
 def _(upstream: Array, x: Array, output: Array, p: int, **attributes: Any) -> Array:
-    shared = _unpooled(np.where(output == 0, 0, upstream * output ** (1 - p)), _taps(x, **attributes))
+    shared = _unpooled(np.where(output == 0, 0, upstream * output ** (1 - p)), _taps(x.shape, **attributes))
     return np.asarray(shared * np.sign(x) * np.abs(x) ** (p - 1))
 
 

@@ -1,5 +1,6 @@
 """Makes calls. It holds what outlives a run: weights that have been read, and values that depend on weights alone."""
 
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
+from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import freeze, is_frozen
 from netloupe.engine.kernels.workers import Settings, core_count
 from netloupe.engine.model.graph import Graph
@@ -26,6 +28,7 @@ class Executor:
         if threads is not None and threads < 1:
             raise InputError(f"The number of threads must be 1 or more, not {threads}.")
         self.graph, self.threads, self.exact = graph, threads or core_count(), exact
+        weakref.finalize(self, buffers.release)
         self._weights: dict[str, tuple[Tensor, Array]] = {}
         self._folded: dict[tuple[Key | None, ...], tuple[Sequence[Any], Sequence[Any]]] = {}
 

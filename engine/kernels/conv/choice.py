@@ -3,12 +3,12 @@
 `g` always describes the forward convolution, whose filters are `w`; the other arrays have five axes.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import buffers, layout
+from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv import by_taps, direct, direct_gradient, winograd, winograd_gradient
 from netloupe.engine.kernels.conv.costs import best_recipe
 from netloupe.engine.kernels.conv.geometry import Geometry
@@ -43,10 +43,9 @@ def convolve(
         y = by_taps.transpose(g, x, w) if transposed else by_taps.convolve(g, x, w)
         return epilogue.apply(y + bias.reshape(-1, 1, 1, 1))
 
-    x, y = with_adjacent_channels(x), buffers.empty(shape, order=layout.channels_last_order(5))
-    if (addend := epilogue.addend) is not None:
-        addend = with_adjacent_channels(np.broadcast_to(addend, (addend.shape[0], shape[1], *addend.shape[2:])))
-        epilogue = epilogue._replace(addend=np.broadcast_to(addend, shape))
+    x, y = with_adjacent_channels(x), buffers.empty((g.batch, *view.out_size, view.outputs)).transpose(0, 4, 1, 2, 3)
+    if epilogue.addend is not None:
+        epilogue = Epilogue(_as_addend(epilogue.addend, shape), *epilogue[1:])
     if (recipe := _recipe(view)) and _by_winograd(view, recipe, x, w, transposed, y, bias, epilogue):
         note_method(_winograd_name(recipe))
     else:
@@ -77,6 +76,13 @@ def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
     return direct_gradient.weight_gradient(g, x, upstream)
 
 
+def _as_addend(addend: Array, shape: tuple[int, ...]) -> Array:
+    if addend.shape == shape:
+        return with_adjacent_channels(addend)
+    for_each_channel = np.broadcast_to(addend, (addend.shape[0], shape[1], *addend.shape[2:]))
+    return np.broadcast_to(with_adjacent_channels(for_each_channel), shape)
+
+
 def _recipe(g: Geometry) -> Recipe | None:
     return None if settings().exact else best_recipe(g)
 
@@ -92,6 +98,8 @@ def _by_winograd(
         return [winograd.packed(parts[0].geometry, each, recipe) for each in filters]
 
     weights = derived(w, (recipe, g.groups, flipped), pack)
+    if len(parts) == 1 and g.dilation == (1, 1, 1):
+        return winograd.convolve(g, recipe, x, weights[0], Result.of(y, bias, epilogue))
     for piece in parts:
         part = epilogue if epilogue.addend is None else epilogue._replace(addend=epilogue.addend[piece.y])
         result = Result.of(y[piece.y], bias[piece.outputs], part)
@@ -100,6 +108,7 @@ def _by_winograd(
     return True
 
 
+@cache
 def _winograd_name(recipe: Recipe) -> str:
     used = [scheme for scheme in recipe.schemes if scheme != PLAIN]
     return f"Winograd F({'×'.join(str(each.outputs) for each in used)}, {'×'.join(str(each.taps) for each in used)})"

@@ -8,12 +8,12 @@ from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.patches import Schemes, Tiling
 from netloupe.engine.kernels.conv.tile import Tile, tile_for
 from netloupe.engine.kernels.conv.transforms import PLAIN, SCHEMES
-from netloupe.engine.kernels.conv.winograd import BLOCK_ROWS, Recipe
+from netloupe.engine.kernels.conv.winograd import Recipe
 from netloupe.engine.kernels.simd import LANES
 
 LAUNCH = 400_000
 """Starting a kernel on the pool."""
-PASS = 4.0
+PASS = 5.0
 """One vector through one pass of a transform."""
 PATCH = 300
 """Finding a patch and calling its passes."""
@@ -22,7 +22,7 @@ FETCH = 7.0
 CACHED_FLOATS = 1 << 20
 LARGEST_STORED = 17 << 18
 """The floats of one layer's transformed filters. More would save little time, since they come from main memory."""
-FILTER_PASS = 4.0
+FILTER_PASS = 6.0
 """One vector of filters that is transformed on the way, for each point."""
 
 
@@ -62,7 +62,7 @@ def winograd_cost(g: Geometry, recipe: Recipe) -> float:
     taps = tiling.points * tiling.depth_taps
     filters = _fetching(g, tile, taps if recipe.stored else g.taps)
     if not recipe.stored:
-        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // (2 * BLOCK_ROWS))
+        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // recipe.block_rows)
     products = _filter_vectors(g, tile, taps) * tile.padded_rows(tiles)
     return math.prod(g.dilation) * (g.groups * LAUNCH + transforms + filters + products)
 

@@ -34,10 +34,10 @@ class _Plan(NamedTuple):
 def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
     plan = _plan(g)
     source, arriving, sums = Volume.of(x), Volume.of(upstream), plan.parts.buffer()
-    cells, width = math.prod(plan.slab.block), plan.tile.width
+    cells, width = math.prod(plan.slab.block), plan.parts.most_panels * plan.tile.width
 
     def work(counter: Array) -> None:
-        rooms = buffers.scratch(plan.slab.size, cells * width, plan.parts.most_panels * len(plan.rows) * width)
+        rooms = buffers.scratch(plan.slab.size, cells * width, len(plan.rows) * width)
         _accumulate(counter, plan, source, arriving, sums.reshape(-1), *rooms, np.empty(cells, np.int64))
 
     share(work, len(plan.parts.jobs))
@@ -63,7 +63,7 @@ def _plan(g: Geometry) -> _Plan:
     rows = np.zeros(tile.padded_rows(g.taps * chunk), np.int64)
     rows[: g.taps * chunk] = np.add.outer(taps, np.arange(chunk)).ravel()
     origins = block_origins(g.batch, axes, block)
-    most_panels = max(1, SUM_FLOATS // (len(rows) * tile.width))
+    most_panels = max(1, SUM_FLOATS // (max(len(rows), math.prod(block)) * tile.width))
     shape = groups, g.taps, inputs, outputs
     return _Plan(tile, slab, origins, rows, partition(shape, tile, chunk, most_panels, len(origins), math.prod(block)))
 
@@ -96,20 +96,28 @@ def _accumulate(
             depth = min(block[0], upstream.size[0] - origin[1])
             height = min(block[1], upstream.size[1] - origin[2])
             width = min(block[2], upstream.size[2] - origin[3])
-            for panel in range(job[5], job[6]):
-                first = group * parts.outputs + panel * tile.width
-                count = min(tile.width, parts.outputs - panel * tile.width, upstream.channels - first)
-                if count < tile.width:
-                    clear_run(packed, depth * height * width * tile.width)
-                for line in range(depth * height):
-                    d, h = line // height, line % height
-                    lines[line] = d * step[0] + h * step[1]
-                    at = offset(upstream, origin[0], origin[1] + d, origin[2] + h, origin[3]) + first
-                    for w in range(width):
-                        voxel = pointer(upstream.data) + (at + w * upstream.step[2])
-                        copy_run(packed + (line * width + w) * tile.width, voxel, count)
-                results, rows, more = sums + (panel - job[5]) * panel_sums, pointer(plan.rows), block_number > job[1]
-                multiply(tile, slab, rows, lines, packed, results, row_count, depth * height, width, step[2], more)
+            # The gradient is read once, in order, and dealt out to the panels.
+            first, panel_size = group * parts.outputs + job[5] * tile.width, depth * height * width * tile.width
+            count = min((job[6] - job[5]) * tile.width, parts.outputs - job[5] * tile.width, upstream.channels - first)
+            if count % tile.width:
+                clear_run(packed + count // tile.width * panel_size, panel_size)
+            for line in range(depth * height):
+                d, h = line // height, line % height
+                lines[line] = d * step[0] + h * step[1]
+                at = offset(upstream, origin[0], origin[1] + d, origin[2] + h, origin[3]) + first
+                for w in range(width):
+                    voxel, to = (
+                        pointer(upstream.data) + (at + w * upstream.step[2]),
+                        packed + (line * width + w) * tile.width,
+                    )
+                    for c in range(0, count, tile.width):
+                        copy_run(to, voxel + c, min(tile.width, count - c))
+                        to += panel_size
+            for panel in range(job[6] - job[5]):
+                rows, b, c = pointer(plan.rows), packed + panel * panel_size, sums + panel * panel_sums
+                multiply(
+                    tile, slab, rows, lines, b, c, row_count, depth * height, width, step[2], block_number > job[1]
+                )
         for panel in range(job[5], job[6]):
             for tap in range(parts.taps):
                 results = sums + ((panel - job[5]) * panel_sums + tap * parts.chunk * tile.width)

@@ -40,18 +40,18 @@ class Tiling(NamedTuple):
     def stage_size(self) -> int:
         return max(STAGE_FLOATS, self.points * 3 * LANES)
 
-    def blocks(self, batch: int, most_rows: int, tile_rows: int) -> Array:
+    def blocks(self, batch: int, most_rows: int, tile_rows: int, threads: int = 1) -> Array:
         """Rows of (first slice, end slice, first patch, end patch): the cut into blocks that wastes least."""
         slices, patches = self.tiles[0], batch * self.tiles[1] * self.tiles[2]
 
         def waste(cuts: tuple[int, int]) -> float:
             deep, wide = -(-slices // cuts[0]), -(-patches // cuts[1])
             rows = -(-deep * wide // tile_rows) * tile_rows
-            return cuts[0] * cuts[1] * (rows + 0.25 * (self.depth_taps - 1) * wide + 0.15 * deep + 4)
+            return -(-cuts[0] * cuts[1] // threads) * (rows + 0.25 * (self.depth_taps - 1) * wide + 0.15 * deep + 4)
 
         depths = range(1, min(slices, most_rows) + 1)
         widths = (
-            (deep, wide) for deep in depths for wide in range(max(1, most_rows // deep - 12), most_rows // deep + 1)
+            (deep, wide) for deep in depths for wide in range(max(1, most_rows // deep - 24), most_rows // deep + 1)
         )
         best = min(sorted({(-(-slices // deep), -(-patches // wide)) for deep, wide in widths}), key=waste)
         return job_table(spans(slices, best[0]), spans(patches, best[1]))
@@ -131,21 +131,6 @@ def spread(
                 lines = sd.points * sh.points
                 transform(matrices[2], stage, chunk, line, w0, w1, target + c, plane, sw.points * plane, whole, lines)
             target += pitch
-
-
-@routine
-def spread_filters(tiling: Tiling, source: Pointer, step: int, length: int, target: Pointer, plane: int) -> None:
-    """Transform runs of filters, which lie a step apart for each tap, into target[point]."""
-    sd, sh, sw = tiling.schemes
-    line, sheet = sw.points * plane, sh.points * sw.points * plane
-    for i in range(sd.taps):
-        taps, points = source + i * sh.taps * sw.taps * step, target + i * sheet
-        transform(sw.spread_filter, taps, step, sw.taps * step, 0, sw.taps, points, plane, line, length, sh.taps)
-        transform(sh.spread_filter, points, line, plane, 0, sh.taps, points, line, plane, length, sw.points)
-    if sd.points > 1:
-        transform(
-            sd.spread_filter, target, sheet, plane, 0, sd.taps, target, sheet, plane, length, sh.points * sw.points
-        )
 
 
 @routine

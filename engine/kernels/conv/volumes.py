@@ -1,5 +1,6 @@
 """How convolution kernels see their operands, and how they write their results."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,20 +25,29 @@ class Volume(NamedTuple):
 
     @classmethod
     def of(cls, array: Array, *, written: bool = False) -> "Volume":
-        n, c, d, h, w = array.shape
-        sample, _, *steps = (
-            stride // 4 if size > 1 else 0 for stride, size in zip(array.strides, array.shape, strict=True)
-        )
-        span = (n - 1) * sample + (d - 1) * steps[0] + (h - 1) * steps[1] + (w - 1) * steps[2] + c
-        dense = array.transpose(0, 2, 3, 4, 1)
-        data = dense.reshape(-1) if dense.flags.c_contiguous else as_strided(array, (span,), (4,))
-        return cls(data if written else read_only(data), c, (d, h, w), sample, (steps[0], steps[1], steps[2]))
+        span, is_dense, description = _described(array.shape, array.strides)
+        data = array.transpose(0, 2, 3, 4, 1).reshape(-1) if is_dense else as_strided(array, (span,), (4,))
+        data.setflags(write=written)
+        return cls(data, *description)
+
+
+@lru_cache(maxsize=4096)
+def _described(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, bool, tuple[int, Triple, int, Triple]]:
+    """How many elements lie from the first to the last, whether they are all its own, and a volume's fields."""
+    n, c, d, h, w = shape
+    sample, _, sd, sh, sw = (stride // 4 if size > 1 else 0 for stride, size in zip(strides, shape, strict=True))
+    span = (n - 1) * sample + (d - 1) * sd + (h - 1) * sh + (w - 1) * sw + c
+    dense = zip((n, d, h, w), (sample, sd, sh, sw), (d * h * w * c, h * w * c, w * c, c), strict=True)
+    return span, all(size == 1 or step == want for size, step, want in dense), (c, (d, h, w), sample, (sd, sh, sw))
 
 
 def with_adjacent_channels(x: Array) -> Array:
     """`x` itself if a `Volume` can describe it, as it can a slice of a channels-last array; otherwise a copy."""
-    usable = (x.shape[1] == 1 or x.strides[1] == 4) and all(stride >= 0 and stride % 4 == 0 for stride in x.strides)
+    usable = (x.shape[1] == 1 or x.strides[1] == 4) and min(x.strides) >= 0 and x.flags.aligned
     return x if usable else layout.channels_last(x)
+
+
+_NO_ADDEND = Volume(read_only(np.empty(0, np.float32)), 0, (0, 0, 0), 0, (0, 0, 0))
 
 
 class Result(NamedTuple):
@@ -52,7 +62,7 @@ class Result(NamedTuple):
     @classmethod
     def of(cls, y: Array, bias: Array, epilogue: Epilogue) -> "Result":
         target = Volume.of(y, written=True)
-        addend = target._replace(data=read_only(target.data)) if epilogue.addend is None else Volume.of(epilogue.addend)
+        addend = _NO_ADDEND if epilogue.addend is None else Volume.of(epilogue.addend)
         return cls(
             target, read_only(np.ascontiguousarray(bias)), addend, epilogue.addend is not None, epilogue.rectifier
         )

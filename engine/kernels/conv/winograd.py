@@ -1,5 +1,6 @@
 """The Winograd path, for a stride and a dilation of 1 and a single group."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,18 +18,17 @@ from netloupe.engine.kernels.conv.patches import (
     patch_place,
     plane_size,
     spread,
-    spread_filters,
 )
 from netloupe.engine.kernels.conv.tile import Tile, multiply
+from netloupe.engine.kernels.conv.transforms import transform
 from netloupe.engine.kernels.conv.volumes import Result, Volume, write_line
-from netloupe.engine.kernels.simd import LANES, Pointer, kernel, lane, pointer, routine, splat, take_jobs
+from netloupe.engine.kernels.simd import LANES, Pointer, kernel, lane, pointer, prefetch, routine, splat, take_jobs
 from netloupe.engine.kernels.workers import settings, share
 
-BLOCK_ROWS = 48
 JOB_PRODUCTS = 1 << 29
 """A bound on a job, and so on the time that Stop takes."""
-FILTER_FLOATS = 1 << 15
-"""Filters that are transformed on the way are taken in portions that come to this much, and stay in the L2 cache."""
+FILTER_FLOATS = 1536
+"""Filters that are transformed on the way are taken in portions of this much for each tap."""
 
 
 class Recipe(NamedTuple):
@@ -36,6 +36,13 @@ class Recipe(NamedTuple):
     tile: Tile
     stored: bool
     """Whether the filters are kept transformed, at two to eight times their size, or transformed on the way."""
+
+    @property
+    def block_rows(self) -> int:
+        """The tiles of one job: enough to be worth fetching the filters for, few enough to stay near the L2 cache."""
+        if self.schemes[0].points > 1:
+            return 36 if self.stored else 48
+        return 48 if self.stored else 96
 
 
 class _Plan(NamedTuple):
@@ -65,7 +72,9 @@ def convolve(g: Geometry, recipe: Recipe, x: Array, weights: Array, result: Resu
     """False if a NaN or an Inf turned up. It has then been smeared over its patch, and the result is of no use."""
     plan, source, finite = _plan(g, recipe, settings().threads), Volume.of(x), []
     tiling = plan.tiling
-    sizes = [tiling.points * plane for plane in (plan.input_plane, plan.sums_plane, plan.filter_plane)]
+    sd, sh, sw = tiling.schemes
+    filter_planes = sw.points + sh.points * sw.taps + sd.points * sh.taps * sw.taps
+    sizes = tiling.points * plan.input_plane, tiling.points * plan.sums_plane, filter_planes * plan.filter_plane
 
     def work(counter: Array) -> None:
         rooms = buffers.scratch(*sizes, tiling.stage_size)
@@ -78,14 +87,15 @@ def convolve(g: Geometry, recipe: Recipe, x: Array, weights: Array, result: Resu
 @lru_cache(maxsize=1024)
 def _plan(g: Geometry, recipe: Recipe, threads: int) -> _Plan:
     tiling, tile = Tiling.of(g, recipe.schemes), recipe.tile
-    blocks = tiling.blocks(g.batch, BLOCK_ROWS * (1 if recipe.stored else 2), tile.rows)
+    several = g.batch * math.prod(tiling.tiles) > recipe.block_rows
+    blocks = tiling.blocks(g.batch, recipe.block_rows, tile.rows, threads if several else 1)
     deep, wide = int(np.diff(blocks[:, :2]).max()), int(np.diff(blocks[:, 2:]).max())
     rows, pitch = tile.padded_rows(deep * wide), -(-g.inputs // LANES) * LANES
     products = rows * tiling.points * tiling.depth_taps * g.inputs * g.outputs
     # With few blocks, the threads split the output channels instead, at the price of transforming the input again.
     for_balance = 1 if len(blocks) >= 6 * threads else threads // int(np.gcd(len(blocks), threads))
     jobs = job_table(blocks, spans(tile.panels(g.outputs), for_balance * -(-products // (for_balance * JOB_PRODUCTS))))
-    portion = 0 if recipe.stored else max(16, FILTER_FLOATS // (tiling.points * tile.width))
+    portion = 0 if recipe.stored else FILTER_FLOATS // tile.width
     planes = map(plane_size, ((rows + (tiling.depth_taps - 1) * wide) * pitch, rows * tile.width, portion * tile.width))
     input_plane, sums_plane, filter_plane = planes
     return _Plan(tile, tiling, jobs, np.arange(rows) * pitch, pitch, input_plane, sums_plane, portion, filter_plane)
@@ -110,15 +120,57 @@ def _products(
             a, b, c = inputs + point * plan.input_plane, panel + point * step, sums + point * plan.sums_plane
             multiply(tile, a, rows, taps, b, c, count, tiling.depth_taps, channels, 1, False)
         return
+    # Each axis is transformed just before it is used, so that the last and largest results stay in the L1 cache.
+    (sd, sh, sw), plane = tiling.schemes, plan.filter_plane
+    sheet, lines = sh.taps * sw.taps, filters + sw.points * plane
+    sheets = lines + sh.points * sw.taps * plane
     for tap in range(tiling.depth_taps):
         for first in range(0, channels, plan.portion):
             depth, plain = min(plan.portion, channels - first), panel + (tap * channels + first) * tile.width
-            spread_filters(tiling, plain, step, depth * tile.width, filters, plan.filter_plane)
-            for point in range(tiling.points):
-                a, b = inputs + (point * plan.input_plane + first), filters + point * plan.filter_plane
-                multiply(
-                    tile, a, rows, taps + tap, b, sums + point * plan.sums_plane, count, 1, depth, 1, tap + first > 0
+            length, point = depth * tile.width, 0
+            if sd.points > 1:
+                transform(
+                    sd.spread_filter, plain, sheet * step, step, 0, sd.taps, sheets, sheet * plane, plane, length, sheet
                 )
+            # Meanwhile the next portion is fetched, a little at each point.
+            ahead, fetched = plain + length, 0
+            for i in range(sd.points):
+                source, gap = (sheets + i * sheet * plane, plane) if sd.points > 1 else (plain, step)
+                transform(
+                    sh.spread_filter,
+                    source,
+                    sw.taps * gap,
+                    gap,
+                    0,
+                    sh.taps,
+                    lines,
+                    sw.taps * plane,
+                    plane,
+                    length,
+                    sw.taps,
+                )
+                for j in range(sh.points):
+                    transform(
+                        sw.spread_filter,
+                        lines + j * sw.taps * plane,
+                        plane,
+                        0,
+                        0,
+                        sw.taps,
+                        filters,
+                        plane,
+                        0,
+                        length,
+                        1,
+                    )
+                    for k in range(sw.points):
+                        while fetched * tiling.points < (point + 1) * length:
+                            for each in range(sd.taps * sheet):
+                                prefetch(ahead + (each * step + fetched))
+                            fetched += 16
+                        a, c = inputs + (point * plan.input_plane + first), sums + point * plan.sums_plane
+                        multiply(tile, a, rows, taps + tap, filters + k * plane, c, count, 1, depth, 1, tap + first > 0)
+                        point += 1
 
 
 @kernel

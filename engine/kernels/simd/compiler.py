@@ -22,10 +22,21 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Called from Python, always with the same argument types, and cached on disk."""
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
     try:
-        KERNELS.append(numba.njit(function, nogil=True, cache=True, **FLAGS))
+        KERNELS.append(dispatcher := numba.njit(function, nogil=True, cache=True, **FLAGS))
     finally:
         numba.config.CACHE_DIR = usual
-    return cast(Callable[..., Any], KERNELS[-1])
+    entries: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any) -> Any:
+        if entries:
+            return entries[0](*arguments)
+        result = dispatcher(*arguments)
+        # Working out the types of nested tuples is slow, and holds the GIL while the other threads want to start.
+        if not numba.config.BOUNDSCHECK:
+            entries.extend(compiled.entry_point for compiled in dispatcher.overloads.values())
+        return result
+
+    return call
 
 
 def routine(function: Function) -> Function:

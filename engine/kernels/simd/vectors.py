@@ -77,8 +77,21 @@ def emit_store(address: Address, value: Any, count: Any = None) -> None:
         with whole:
             emit_store(address, value)
         with part:
-            operands = value, _vector_at(address, count), WORD(4), _first_lanes(builder, count)
-            _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *operands)
+            _store_in_pieces(address, value, count)
+
+
+def _store_in_pieces(address: Address, value: Any, count: Any) -> None:
+    """Half a vector, a quarter, and so on, as the bits of `count` say. AMD's masked store is several times slower."""
+    builder = address.builder
+    rest = cgutils.alloca_once_value(builder, value)
+    for size in (LANES >> halvings for halvings in range(1, LANES.bit_length())):
+        with builder.if_then(builder.icmp_signed("!=", builder.and_(count, INDEX(size)), INDEX(0))):
+            vector, place = builder.load(rest), (address + builder.and_(count, INDEX(-2 * size))).checked(size)
+            piece = builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(WORD, size), list(range(size))))
+            builder.store(piece, builder.bitcast(place, piece.type.as_pointer()), align=4)
+            builder.store(
+                builder.shuffle_vector(vector, vector, ir.Constant(WORDS, list(range(size, size + LANES)))), rest
+            )
 
 
 @intrinsic
