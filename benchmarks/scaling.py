@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from timing import best_times
-from workloads import NETWORKS, Workload, noise, unet
+from workloads import NETWORKS, Workload, layers, noise, unet
 
 from netloupe.engine import Session
 from netloupe.io import load
@@ -29,7 +29,8 @@ def peak_megabytes(script, path, threads, shape):
 def report(folder, threads):
     path, large = folder / "model.onnx", Workload(unet, (1, 1, 128, 128, 128))
     print("\n| Peak memory of the process | Netloupe | ONNX Runtime |\n|---|---|---|")
-    for name, workload in (NETWORKS | {"3D U-Net on 128³": large}).items():
+    smallest = {"a tiny model: the libraries alone": layers((1, 8, 16, 16, 16), 3)}
+    for name, workload in (smallest | NETWORKS | {"3D U-Net on 128³": large}).items():
         workload.export(path)
         ours, theirs = (peak_megabytes(script, path, threads, workload.shape) for script in ("run", "onnxruntime"))
         print(f"| {name} | {ours:,.0f} MB | {theirs:,.0f} MB |", flush=True)

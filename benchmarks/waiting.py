@@ -26,7 +26,7 @@ import netloupe.cli
 
 usual = QMainWindow.event
 QMainWindow.event = lambda self, event: os._exit(0) if event.type() == QEvent.Type.Paint else usual(self, event)
-netloupe.cli.main(["example"])
+netloupe.cli.main()
 """
 
 
@@ -73,7 +73,7 @@ def report(folder, threads):
     cache = {"NETLOUPE_CACHE_DIR": str(folder / "cache")}
     row("`netloupe run` on the example, cold cache", f"{seconds_for(RUN_THE_EXAMPLE, **cache):.1f} s", "30 s")
     row("the same, warm cache", f"{min(seconds_for(RUN_THE_EXAMPLE, **cache) for _ in range(3)):.2f} s", "2 s")
-    window = [sys.executable, "-P", "-c", UNTIL_THE_FIRST_PAINT]
+    window = [sys.executable, "-P", "-c", UNTIL_THE_FIRST_PAINT, EXAMPLE.graph, "--weights", EXAMPLE.weights]
     platform = {} if "DISPLAY" in os.environ else {"QT_QPA_PLATFORM": "offscreen"}
     first_paint = min(seconds_for(window, **cache, **platform) for _ in range(3))
     row("the window's first paint", f"{first_paint:.2f} s", "1.5 s")

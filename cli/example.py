@@ -39,7 +39,7 @@ def _main_job(project: Path) -> None:
     from netloupe.engine import SGD, Objective, Phase, Session
     from netloupe.engine.arrays import shape_text
     from netloupe.engine.running.program import graph_of
-    from netloupe.engine.warmup import compile_kernels
+    from netloupe.engine.warmup import load_kernels
     from netloupe.io import load_input
     from netloupe.resources import EXAMPLE
 
@@ -48,7 +48,7 @@ def _main_job(project: Path) -> None:
     inputs = {name: load_input(path, name, types[name]).array for name, path in EXAMPLE.inputs.items()}
     goals = [Objective(name, "mse", load_input(path, name).array) for name, path in EXAMPLE.targets.items()]
     ensure_kernels()
-    compile_kernels()  # Loads them, so that no step is charged for that.
+    load_kernels()
     run = Session(model).start(inputs)
     run.plan(goals, SGD(rate=0.1))
     while run.cursor < run.end_of(Phase.BACKWARD) and (step := run.step()):

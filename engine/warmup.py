@@ -1,15 +1,20 @@
-"""Compiling the kernels. It happens once for each machine and version, and holds the GIL, so a window leaves it to a
-child process: `python -m netloupe.engine.warmup`.
+"""Compiling the kernels. It happens once for each machine and version, and holds the GIL, so it is left to child
+processes. `python -m netloupe.engine.warmup` does it ahead of time.
 """
 
 import subprocess
 import sys
+import tempfile
+import time
+from contextlib import ExitStack
 
 from netloupe.engine.control import Control
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.kernels.cache import cache_folder
 
 MARK = "complete"
+HALVES = ("exercise_winograd", "exercise_the_rest")
+"""They take about as long as each other, and share little code."""
 
 
 def is_warm() -> bool:
@@ -18,36 +23,36 @@ def is_warm() -> bool:
 
 
 def warm_up(control: Control | None = None) -> None:
-    """Fill the cache in a child process, and wait for it without holding the GIL. Returns at once if it is full."""
+    """Fill the cache, and wait for that without holding the GIL. Returns at once if it is full."""
     if is_warm():
         return
     control = control or Control()
     control.report(0, 1, "Compiling the kernels for this processor (once only)")
-    # -P keeps the working folder, which may hold anything, off the child's import path.
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as child:
-        try:
-            while True:
-                try:
-                    complaint = child.communicate(timeout=0.05)[1]
-                    break
-                except subprocess.TimeoutExpired:
-                    control.check()
-        finally:
-            child.kill()
-    if child.returncode:
-        last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        raise NetloupeError(f"The kernels could not be compiled: {last_line}")
-
-
-def compile_kernels() -> None:
-    from netloupe.engine.kernels.exercise import exercise
-
-    exercise()
+    with ExitStack() as stack:
+        complaints, children = stack.enter_context(tempfile.TemporaryFile()), []
+        for half in HALVES:
+            # -P keeps the working folder, which may hold anything, off the child's import path.
+            command = [sys.executable, "-P", "-c", f"from netloupe.engine.kernels import exercise; exercise.{half}()"]
+            children.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=complaints, stderr=complaints))
+            stack.enter_context(children[-1])
+            stack.callback(children[-1].kill)
+        while any(child.poll() is None for child in children):
+            control.check()
+            time.sleep(0.05)
+        if any(child.returncode for child in children):
+            complaints.seek(0)
+            last_line = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise NetloupeError(f"The kernels could not be compiled: {last_line}")
     (cache_folder() / MARK).touch()
 
 
+def load_kernels() -> None:
+    """Read them all from the cache now, so that no step is charged for that."""
+    from netloupe.engine.kernels import exercise
+
+    exercise.exercise_winograd()
+    exercise.exercise_the_rest()
+
+
 if __name__ == "__main__":
-    compile_kernels()
+    warm_up()

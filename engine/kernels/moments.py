@@ -1,5 +1,7 @@
 """Statistics of float32 arrays at the speed of memory, so that a stepped run can afford them for every value."""
 
+import math
+
 import numpy as np
 
 from netloupe.engine.arrays import Array
@@ -11,25 +13,24 @@ from netloupe.engine.summary import Statistics, statistics
 BLOCK = 4096
 """Short enough to be read twice from the L1 cache, and for float32 sums to stay accurate."""
 JOB_BLOCKS = 32
+PAIR = 2 * LANES
 
 
 def quick_statistics(array: Array) -> Statistics:
     """What `statistics` gives, to rounding."""
-    if array.dtype != np.float32 or array.size < BLOCK:
+    if array.dtype != np.float32 or array.size < PAIR:
         return statistics(array)
     flat = layout.flat(array)
-    blocks = flat[: flat.size // BLOCK * BLOCK].reshape(-1, BLOCK)
-    found = np.empty((5, len(blocks)))
-    share(lambda counter: _measure(counter, flat, found), -(-len(blocks) // JOB_BLOCKS))
-    # Blocks with NaN, Inf or extreme magnitudes take the slow way.
-    usual = np.isfinite(found).all(0)
-    parts = [statistics(flat[blocks.size :]), statistics(blocks[~usual])]
-    if usual.any():
-        low, high, zeros, means, variances = found[:, usual]
-        spread = float(np.sqrt(variances.mean() + means.var()))
-        counts = len(means) * BLOCK, 0, 0, int(zeros.sum())
-        parts.append(Statistics(*counts, float(low.min()), float(high.max()), float(means.mean()), spread))
-    return Statistics.merged(parts)
+    paired = flat[: flat.size // PAIR * PAIR]
+    found = np.empty((-(-paired.size // BLOCK), 6))
+    share(lambda counter: _measure(counter, paired, found), -(-len(found) // JOB_BLOCKS))
+    count, zeros, *figures = _merge(found)
+    usual = Statistics(int(count), 0, 0, int(zeros), *figures)
+    if count == flat.size:
+        return usual
+    # The last few elements, and blocks with NaN, Inf or extreme magnitudes, take the slow way.
+    unusual = np.repeat(~np.isfinite(found).all(1), BLOCK)[: paired.size] if count < paired.size else slice(0)
+    return Statistics.merged([usual, statistics(paired[unusual]), statistics(flat[paired.size :])])
 
 
 def all_finite(array: Array) -> bool:
@@ -48,13 +49,14 @@ def _total(vector: Vec) -> float:
 
 @kernel
 def _measure(counter: Array, flat: Array, found: Array) -> None:
+    """A row of `found` is a block's count, zeros, minimum, maximum, mean and variance."""
     zero, one = splat(0), splat(1)
     for job in take_jobs(counter):
-        for block in range(job * JOB_BLOCKS, min((job + 1) * JOB_BLOCKS, found.shape[1])):
-            x = pointer(flat) + block * BLOCK
+        for block in range(job * JOB_BLOCKS, min((job + 1) * JOB_BLOCKS, len(found))):
+            x, count = pointer(flat) + block * BLOCK, min(BLOCK, len(flat) - block * BLOCK)
             lows = highs = load(x)
             zeros = sums = zero
-            for at in range(0, BLOCK, 2 * LANES):
+            for at in range(0, count, PAIR):
                 a, b = load(x + at), load(x + (at + LANES))
                 lesser, greater = where(a < b, a, b), where(a > b, a, b)
                 lows, highs = where(lesser < lows, lesser, lows), where(greater > highs, greater, highs)
@@ -64,14 +66,29 @@ def _measure(counter: Array, flat: Array, found: Array) -> None:
             for place in range(LANES):
                 low, high = min(low, lane(lows, place)), max(high, lane(highs, place))
             # The second pass is centred and scaled: squares neither cancel, overflow nor vanish.
-            guess = np.float32(min(max(_total(sums) / BLOCK, low), high))
+            guess = np.float32(min(max(_total(sums) / count, low), high))
             scale = np.float32(1 / (high - low) if high > low else 1)
             centre, factor = splat(guess), splat(scale)
             errors = first = second = zero
-            for at in range(0, BLOCK, 2 * LANES):
+            for at in range(0, count, PAIR):
                 a, b = (load(x + at) - centre) * factor, (load(x + (at + LANES)) - centre) * factor
                 errors, first, second = errors + (a + b), fma(a, a, first), fma(b, b, second)
-            error = _total(errors) / BLOCK
-            found[0, block], found[1, block], found[2, block] = low, high, _total(zeros)
-            found[3, block] = guess + error / scale
-            found[4, block] = max(_total(first + second) / BLOCK - error * error, 0) / scale / scale
+            error = _total(errors) / count
+            found[block, 0], found[block, 1], found[block, 2], found[block, 3] = count, _total(zeros), low, high
+            found[block, 4] = guess + error / scale
+            found[block, 5] = max(_total(first + second) / count - error * error, 0) / scale / scale
+
+
+@kernel
+def _merge(found: Array) -> tuple[float, float, float, float, float, float]:
+    """The same figures, with the deviation for the variance, of all the blocks whose own are finite."""
+    count = zeros = mean = squares = 0.0
+    low, high = math.inf, -math.inf
+    for block in range(len(found)):
+        size, own_mean, variance = found[block, 0], found[block, 4], found[block, 5]
+        if math.isfinite(found[block, 2] + found[block, 3] + own_mean + variance):
+            low, high = min(low, found[block, 2]), max(high, found[block, 3])
+            squares += size * variance + (own_mean - mean) ** 2 * count * size / (count + size)
+            count, zeros = count + size, zeros + found[block, 1]
+            mean += (own_mean - mean) * size / count
+    return count, zeros, low, high, mean, math.sqrt(squares / count)

@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -31,10 +31,10 @@ class Settings:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        token = _settings.set(self)
+        outermost, token = _settings.get() is None, _settings.set(self)
         try:
             # Idle BLAS threads spin, and would steal a core from the pool. Large products are cut into jobs instead.
-            with _blas().limit(limits=1), np.errstate(all="ignore"):
+            with _blas().limit(limits=1) if outermost else nullcontext(), np.errstate(all="ignore"):
                 yield
         finally:
             _settings.reset(token)

@@ -135,16 +135,9 @@ class Run:
     def run_to(self, cursor: int, control: Control | None = None) -> None:
         """Take steps until `cursor` of them have been taken."""
         control, first, last = control or Control(), self.cursor, min(cursor, len(self.steps))
-        while True:
-            with self._lock:
-                self._catch_up()
-                if self.cursor >= last or not (step := self.next_step):
-                    return
-                control.report(self.cursor - first, last - first, step.name)
-                self._take(self.cursor, control)
-                if step.phase is Phase.UPDATE and self.cursor + 1 == len(self.steps):
-                    self._commit(control)
-                self.cursor += 1
+        with self._executor.working(control):
+            while self._advance(first, last, control):
+                pass
 
     def seek(self, cursor: int) -> None:
         """Move the cursor back. A finished update stays in the model: going forward again makes the next one."""
@@ -221,6 +214,19 @@ class Run:
     def loss(self) -> float:
         return float(self.read(LOSS))
 
+    def _advance(self, first: int, last: int, control: Control) -> bool:
+        """The lock is held for one step at a time, so that other threads can read in between."""
+        with self._lock:
+            self._catch_up()
+            if self.cursor >= last or not (step := self.next_step):
+                return False
+            control.report(self.cursor - first, last - first, step.name)
+            self._take(self.cursor, control)
+            if step.phase is Phase.UPDATE and self.cursor + 1 == len(self.steps):
+                self._commit(control)
+            self.cursor += 1
+            return True
+
     def _take(self, number: int, control: Control) -> None:
         from netloupe.engine.kernels.moments import quick_statistics
 
@@ -232,7 +238,7 @@ class Run:
         values = self._gather([key for call in calls for key in call.reads if key not in own], control)
         with self._executor.working(control) as settings:
             started = time.perf_counter()
-            for call in fused(calls, keep={*step.results, *self._given}):
+            for call in fused(calls, keep={*step.results, *self._given}) if len(calls) > 1 else calls:
                 values |= self._make(call, values)
             seconds = time.perf_counter() - started
             results = self._gather(step.results, control)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from netloupe.engine import Control
-from netloupe.engine.warmup import compile_kernels, is_warm, warm_up
+from netloupe.engine.warmup import is_warm, load_kernels, warm_up
 
 
 class Kernels:
@@ -37,4 +37,4 @@ class Kernels:
 def _load() -> None:
     """Or else the first node to use each kernel would be charged for reading it from the cache."""
     if is_warm():
-        compile_kernels()
+        load_kernels()

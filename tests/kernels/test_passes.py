@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from netloupe.engine import statistics
 from netloupe.engine.kernels import buffers, channels, layout, pointwise, resampling
 from netloupe.engine.kernels.epilogue import Epilogue
-from netloupe.engine.kernels.exercise import exercise
 from netloupe.engine.kernels.moments import quick_statistics
 from netloupe.engine.kernels.simd.compiler import KERNELS
 from netloupe.engine.kernels.workers import Settings
 from netloupe.engine.operators.elementwise import blockwise
+from netloupe.engine.warmup import load_kernels
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -126,6 +126,6 @@ def test_a_buffer_is_reused_only_once_its_last_view_is_gone():
 
 
 def test_warming_up_leaves_nothing_to_compile():
-    """After the tests above too, each kernel has the one signature that `exercise` gives it."""
-    exercise()
+    """With bounds checks on, calls are dispatched by type, so this also finds a call with other types."""
+    load_kernels()
     assert {each.__name__: len(each.signatures) for each in KERNELS} == {each.__name__: 1 for each in KERNELS}

@@ -22,6 +22,7 @@ PANEL_FLOATS = 4096
 """So much of a panel stays in the L1 cache while every row of a block meets it."""
 SLAB_FLOATS = 1 << 16
 BLOCK_CELLS = 288
+DEPTHWISE_CHANNELS = 128
 JOB_PRODUCTS = 1 << 29
 """A bound on a job, and so on the time that Stop takes."""
 
@@ -39,7 +40,7 @@ class _Plan(NamedTuple):
     """Between the outputs of one phase."""
     inputs: int
     outputs: int
-    """Both are a group's. Depthwise, a group is as many channels as a tile is wide."""
+    """Both are a group's. Depthwise, a group is as many channels as a slab takes."""
     lines: int
     """In one panel."""
 
@@ -72,8 +73,8 @@ def _plan(g: Geometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int
     inputs, outputs = (g.group_outputs, g.group_inputs) if transposed else (g.group_inputs, g.group_outputs)
     tile, groups, lines_per_tap = tile_for(outputs), g.groups, inputs
     if g.is_depthwise:
-        tile, groups, lines_per_tap = LANEWISE, LANEWISE.panels(g.groups), 1
-        inputs = outputs = tile.width
+        tile, groups, lines_per_tap = LANEWISE, -(-g.groups // DEPTHWISE_CHANNELS), 1
+        inputs = outputs = tile.panels(-(-g.groups // groups)) * tile.width
     # A pitch of a large power of two would put all the rows of a tile into one set of the cache.
     pitch = inputs + 16 * (inputs % 128 == 0)
     block = best_block(axes, BLOCK_CELLS, SLAB_FLOATS // pitch + 1, tile.rows)
@@ -143,12 +144,13 @@ def _convolve(
                 for spare in range(count, -(-count // tile.rows) * tile.rows):
                     rows[spare] = 0
                 chunk = max(1, PANEL_FLOATS // (phase[5] * tile.width))
-                for panel in range(job[3], job[4]):
+                for panel in range(job[3], min(job[4], -((group * plan.outputs - result.y.channels) // tile.width))):
+                    a = slab + panel * tile.width * tile.lanewise
                     lines = pointer(weights) + ((group * panels + panel) * plan.lines + phase[6]) * tile.width
                     # A phase without taps still makes one pass, which clears the sums.
                     for tap in range(phase[3], max(phase[4], phase[3] + 1), chunk):
                         taps, tap_count = pointer(plan.taps) + tap, min(chunk, phase[4] - tap)
-                        multiply(tile, slab, rows, taps, lines, sums, count, tap_count, phase[5], 1, tap > phase[3])
+                        multiply(tile, a, rows, taps, lines, sums, count, tap_count, phase[5], 1, tap > phase[3])
                         lines += chunk * phase[5] * tile.width
                     first = group * plan.outputs + panel * tile.width
                     channels = min(tile.width, plan.outputs - panel * tile.width, result.y.channels - first)

@@ -111,7 +111,9 @@ def multiply(
     a_step: int,
     accumulate: bool,
 ) -> None:
-    if tile.lanewise:
+    if tile.lanewise and depth == 1:  # As a constant, it lets the compiler drop the innermost loop.
+        _lanewise(a, rows, taps, b, sums, row_count, tap_count, 1, a_step, accumulate)
+    elif tile.lanewise:
         _lanewise(a, rows, taps, b, sums, row_count, tap_count, depth, a_step, accumulate)
     elif tile.width == LANES:
         _narrow(a, rows, taps, b, sums, row_count, tap_count, depth, a_step, accumulate)
