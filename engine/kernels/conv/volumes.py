@@ -27,7 +27,8 @@ class Volume(NamedTuple):
     def of(cls, array: Array, *, written: bool = False) -> "Volume":
         span, is_dense, description = _described(array.shape, array.strides)
         data = array.transpose(0, 2, 3, 4, 1).reshape(-1) if is_dense else as_strided(array, (span,), (4,))
-        data.setflags(write=written)
+        if not written:
+            data.setflags(write=False)
         return cls(data, *description)
 
 
