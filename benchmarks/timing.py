@@ -1,7 +1,7 @@
 import time
 
 
-def best_times(contenders, rounds=3, seconds=0.4):
+def best_times(contenders, rounds=2, seconds=0.2):
     """Each one's shortest time. They take turns, so that a busy moment of the machine hits them alike."""
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):

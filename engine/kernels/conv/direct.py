@@ -21,6 +21,7 @@ from netloupe.engine.kernels.workers import settings, share
 PANEL_FLOATS = 4096
 """So much of a panel stays in the L1 cache while every row of a block meets it."""
 SLAB_FLOATS = 1 << 16
+SUM_FLOATS = 1 << 15
 BLOCK_CELLS = 288
 DEPTHWISE_CHANNELS = 128
 JOB_PRODUCTS = 1 << 29
@@ -43,6 +44,8 @@ class _Plan(NamedTuple):
     """Both are a group's. Depthwise, a group is as many channels as a slab takes."""
     lines: int
     """In one panel."""
+    together: int
+    """The panels that are summed before any is written, so that memory is written nearly in order."""
 
 
 def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
@@ -52,7 +55,7 @@ def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: boo
     source, rows = Volume.of(x), plan.tile.padded_rows(math.prod(plan.slab.block))
 
     def work(counter: Array) -> None:
-        slab, sums = buffers.scratch(plan.slab.size, rows * plan.tile.width)
+        slab, sums = buffers.scratch(plan.slab.size, plan.together * rows * plan.tile.width)
         _convolve(counter, plan, source, weights, result, slab, sums, np.empty(rows, np.int64))
 
     share(work, len(plan.jobs))
@@ -101,8 +104,11 @@ def _plan(g: Geometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int
     panel_spans = spans(panels, -(-pieces // len(group_spans)))
     jobs = job_table(np.arange(len(origins))[:, None], group_spans, panel_spans)
     spacing = (len(axes[0].phases), len(axes[1].phases), len(axes[2].phases))
+    together = max(1, min(panels, SUM_FLOATS // (math.prod(block) * tile.width)))
     tables = np.array(phases, np.int64), np.array(taps, np.int64)
-    return _Plan(tile, slab, origins, jobs, *tables, spacing, inputs, outputs, len(order) * lines_per_tap), tuple(order)
+    return _Plan(
+        tile, slab, origins, jobs, *tables, spacing, inputs, outputs, len(order) * lines_per_tap, together
+    ), tuple(order)
 
 
 @kernel
@@ -118,7 +124,7 @@ def _convolve(
 ) -> None:
     tile, block, step, size, spacing = plan.tile, plan.slab.block, plan.slab.cell_step, result.y.size, plan.spacing
     slab, sums, rows = pointer(slab_room), pointer(sums_room), pointer(rows_room)
-    panels = -(-plan.outputs // tile.width)
+    panels, panel_sums = -(-plan.outputs // tile.width), len(rows_room) * tile.width
     for number in take_jobs(counter):
         job = pointer(plan.jobs) + 5 * number
         origin = pointer(plan.origins) + 4 * job[0]
@@ -144,18 +150,20 @@ def _convolve(
                 for spare in range(count, -(-count // tile.rows) * tile.rows):
                     rows[spare] = 0
                 chunk = max(1, PANEL_FLOATS // (phase[5] * tile.width))
-                for panel in range(job[3], min(job[4], -((group * plan.outputs - result.y.channels) // tile.width))):
-                    a = slab + panel * tile.width * tile.lanewise
-                    lines = pointer(weights) + ((group * panels + panel) * plan.lines + phase[6]) * tile.width
-                    # A phase without taps still makes one pass, which clears the sums.
-                    for tap in range(phase[3], max(phase[4], phase[3] + 1), chunk):
-                        taps, tap_count = pointer(plan.taps) + tap, min(chunk, phase[4] - tap)
-                        multiply(tile, a, rows, taps, lines, sums, count, tap_count, phase[5], 1, tap > phase[3])
-                        lines += chunk * phase[5] * tile.width
-                    first = group * plan.outputs + panel * tile.width
-                    channels = min(tile.width, plan.outputs - panel * tile.width, result.y.channels - first)
-                    for d in range(depth):
-                        for h in range(height):
-                            line = sums + (d * height + h) * width * tile.width
-                            place = (origin[0], d0 + d * spacing[0], h0 + h * spacing[1], w0)
-                            write_line(result, line, tile.width, place, spacing[2], width, first, channels)
+                last = min(job[4], -((group * plan.outputs - result.y.channels) // tile.width))
+                for leader in range(job[3], last, plan.together):
+                    for panel in range(leader, min(leader + plan.together, last)):
+                        a, c = slab + panel * tile.width * tile.lanewise, sums + (panel - leader) * panel_sums
+                        b = pointer(weights) + ((group * panels + panel) * plan.lines + phase[6]) * tile.width
+                        # A phase without taps still makes one pass, which clears the sums.
+                        for tap in range(phase[3], max(phase[4], phase[3] + 1), chunk):
+                            taps, tap_count = pointer(plan.taps) + tap, min(chunk, phase[4] - tap)
+                            multiply(tile, a, rows, taps, b, c, count, tap_count, phase[5], 1, tap > phase[3])
+                            b += chunk * phase[5] * tile.width
+                    for line in range(depth * height):
+                        place = (origin[0], d0 + line // height * spacing[0], h0 + line % height * spacing[1], w0)
+                        for panel in range(leader, min(leader + plan.together, last)):
+                            first = group * plan.outputs + panel * tile.width
+                            channels = min(tile.width, plan.outputs - panel * tile.width, result.y.channels - first)
+                            c = sums + ((panel - leader) * panel_sums + line * width * tile.width)
+                            write_line(result, c, tile.width, place, spacing[2], width, first, channels)
