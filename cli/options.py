@@ -29,19 +29,23 @@ input_option = click.option(
 )
 
 
+def note(text: str) -> None:
+    say(f"Note: {text}", aside=True)
+
+
 def open_model(file: Path, weights: Path | None) -> "Model":
     from netloupe.io import load
 
     model = load(file, weights)
-    for note in model.notes:
-        say(f"Note: {note}", aside=True)
+    for text in model.notes:
+        note(text)
     return model
 
 
 def save_model(model: "Model", out: Path, out_weights: Path | None) -> None:
     from netloupe.io import save
 
-    written = with_progress(lambda control: save(model, out, out_weights, control))
+    written = with_progress(lambda control: save(model, out, out_weights, control, warn=note))
     say(f"Saved {' and '.join(map(str, reversed(written)))}")
 
 

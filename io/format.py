@@ -1,7 +1,7 @@
 """What a file format has to provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,10 @@ class SaveJob:
     """The `Contents.original` of the file of this format that the model came from, if any."""
     staging: Staging
     control: Control
+    warn: Callable[[str], object]
+    """Tell the user, in a sentence, of anything that the file will not hold exactly."""
+    lowered: Graph | None
+    """The model's graph as the engine has it."""
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""

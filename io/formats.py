@@ -5,12 +5,21 @@ from pathlib import Path
 from netloupe.io.ccv import Checkpoint
 from netloupe.io.errors import FormatError
 from netloupe.io.files import head_of
+from netloupe.io.foreign import foreign
 from netloupe.io.format import Format
+from netloupe.io.numpy_files import Npy, Npz
 from netloupe.io.onnx import Onnx
+from netloupe.io.pytorch import PyTorch
+from netloupe.io.safetensors import Safetensors, ShardIndex
 from netloupe.io.tvm import TvmJson, TvmParams
 
 FORMATS: tuple[Format, ...] = (
     Checkpoint(),
+    Safetensors(),
+    Npz(),
+    Npy(),
+    PyTorch(),
+    ShardIndex(Safetensors(), PyTorch()),
     TvmJson(),
     TvmParams(),
     Onnx(),  # Last, because protobuf has no signature.
@@ -19,6 +28,8 @@ FORMATS: tuple[Format, ...] = (
 
 def format_of(path: Path) -> Format:
     head = head_of(path)
+    if reason := foreign(head):
+        raise FormatError(reason)
     for format in FORMATS:
         if format.recognises(head):
             return format

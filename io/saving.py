@@ -1,6 +1,8 @@
 """From a `Model` to one or two files, all or nothing."""
 
 import tempfile
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -18,16 +20,29 @@ def save(
     path: str | PathLike[str],
     weights: str | PathLike[str] | None = None,
     control: Control | None = None,
+    *,
+    warn: Callable[[str], object] = warnings.warn,
 ) -> list[Path]:
     """Write the model in the format that the suffix names, and give the files that were written.
 
-    `weights` is where the tensors go in a format that keeps them in a file of their own.
+    `weights` is where the tensors go in a format that keeps them in a file of their own. `warn` is told of whatever
+    the format cannot hold exactly, such as the error of a tensor that had to be quantised again.
     """
     path, revision, control = Path(path), model.revision, control or Control()
     origin, sources = _origin(model)
     with about(path), Staging() as staging:
         graph, format = _graph_and_format(model, path, weights)
-        job = SaveJob(path, graph, revision.tensors, revision.training, _original(format, sources), staging, control)
+        job = SaveJob(
+            path,
+            graph,
+            revision.tensors,
+            revision.training,
+            _original(format, sources),
+            staging,
+            control,
+            warn,
+            model.graph,
+        )
         if format.weights_suffix and (weights or revision.tensors):
             second = Path(weights) if weights else _weights_path(path, format.weights_suffix, origin)
             with about(second):
@@ -64,7 +79,7 @@ def _graph_and_format(model: Model, path: Path, weights: object) -> tuple[GraphS
 def _format_for(path: Path, graph: GraphSource | None, sources: list[SourceFile]) -> Format:
     suffix = path.suffix.lower()
     named = [source.format for source in sources if source.path.suffix.lower() == suffix]
-    named += [format for format in FORMATS if suffix in format.suffixes]
+    named += sorted((format for format in FORMATS if suffix in format.suffixes), key=lambda each: not each.holds(graph))
     if named and named[0].holds(graph):
         return named[0]
     reason = f"this model cannot be saved as {named[0].title}" if named else f"no format goes by the suffix '{suffix}'"

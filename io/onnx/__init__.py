@@ -33,7 +33,7 @@ class Onnx(Format):
         return build_graph(from_document(document), GraphSource(self.name, lambda: document))
 
     def holds(self, graph: GraphSource | None) -> bool:
-        return graph is not None and graph.format == self.name
+        return graph is not None
 
     def write(self, job: SaveJob) -> None:
         from netloupe.io.onnx.writing import write

@@ -1,4 +1,4 @@
-"""Saving as ONNX: a copy of the source with the tensors put in, so that everything else in it survives."""
+"""Saving as ONNX: a copy of the source with the tensors put in, so that all else survives, or an export."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +13,7 @@ from netloupe.io.files import MappedTensor
 from netloupe.io.format import SaveJob
 from netloupe.io.names import Names
 from netloupe.io.onnx.document import copy_of, from_document
+from netloupe.io.onnx.export import exported
 from netloupe.io.onnx.protos import Slot, is_constant, slots
 from netloupe.io.onnx.reading import Original
 from netloupe.io.onnx.tensors import clear_payload, is_external, slot_array
@@ -27,7 +28,10 @@ def write(job: SaveJob) -> None:
     assert job.graph is not None
     # A source that only lent its weights has another graph.
     original = job.original if isinstance(job.original, Original) and job.original.source is job.graph else None
-    model = copy_of(original.model) if original else from_document(job.graph.document())
+    if job.graph.format != "onnx" and job.lowered:
+        model = exported(job.lowered, job.tensors)
+    else:
+        model = copy_of(original.model) if original else from_document(job.graph.document())
     places = slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")

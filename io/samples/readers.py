@@ -13,14 +13,13 @@ import numpy as np
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, is_float
+from netloupe.io.archives import DEFLATE_RATIO
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 
 GZIP = b"\x1f\x8b"
 # A NIfTI file starts with the size of its header, in either byte order.
 NIFTI_1 = struct.pack("<i", 348), struct.pack(">i", 348)
 NIFTI_2 = struct.pack("<i", 540), struct.pack(">i", 540)
-DEFLATE_RATIO = 1032
-"""The most that deflate can compress."""
 IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 

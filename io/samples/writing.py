@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.arrays import Array
+from netloupe.io.dtypes import nearest_in_numpy
 from netloupe.io.errors import FormatError, about
 from netloupe.io.staging import Staging
 
@@ -35,9 +36,4 @@ def _plain(values: Mapping[str, Any]) -> Iterator[tuple[str, Array]]:
         if isinstance(value, list | tuple):
             yield from _plain({f"{name}[{place}]": item for place, item in enumerate(value)})
         elif value is not None:
-            array = np.asarray(value)
-            if array.dtype.kind == "O":
-                array = array.astype(str)
-            elif array.dtype.type.__module__ != "numpy":
-                array = array.astype(np.float32 if is_float(array.dtype) else np.int8)
-            yield name, array
+            yield name, nearest_in_numpy(np.asarray(value))
