@@ -7,6 +7,7 @@ from netloupe.io.errors import FormatError
 from netloupe.io.files import head_of
 from netloupe.io.foreign import foreign
 from netloupe.io.format import Format
+from netloupe.io.mxnet import MxnetParams, MxnetSymbol
 from netloupe.io.numpy_files import Npy, Npz
 from netloupe.io.onnx import Onnx
 from netloupe.io.pytorch import PyTorch
@@ -20,8 +21,10 @@ FORMATS: tuple[Format, ...] = (
     Npy(),
     PyTorch(),
     ShardIndex(Safetensors(), PyTorch()),
+    MxnetSymbol(),
     TvmJson(),
     TvmParams(),
+    MxnetParams(),
     Onnx(),  # Last, because protobuf has no signature.
 )
 

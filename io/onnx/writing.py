@@ -14,7 +14,7 @@ from netloupe.io.format import SaveJob
 from netloupe.io.names import Names
 from netloupe.io.onnx.document import copy_of, from_document
 from netloupe.io.onnx.export import exported
-from netloupe.io.onnx.protos import Slot, is_constant, slots
+from netloupe.io.onnx.protos import Slot, initializers, is_constant, slots
 from netloupe.io.onnx.reading import Original
 from netloupe.io.onnx.tensors import clear_payload, is_external, slot_array
 
@@ -30,9 +30,10 @@ def write(job: SaveJob) -> None:
     original = job.original if isinstance(job.original, Original) and job.original.source is job.graph else None
     if job.graph.format != "onnx" and job.lowered:
         model = exported(job.lowered, job.tensors)
+        places = initializers(model.graph)
     else:
         model = copy_of(original.model) if original else from_document(job.graph.document())
-    places = slots(model.graph)
+        places = slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
     oversized = sum(tensor.stored_bytes for tensor in job.tensors.values()) > INLINE_LIMIT

@@ -47,7 +47,7 @@ def parse(document: Any) -> tuple[list[Record], tuple[Entry, ...]]:
     records = [_record(node, f"node {id}", len(nodes)) for id, node in enumerate(nodes)]
     if any(record.kind in ("null", "tvm_op") for record in records):
         records = _with_executor_types(records, document.get("attrs"))
-    return records, _entries(document.get("heads", [[len(nodes) - 1, 0]]), "'heads'", len(nodes))
+    return records, entries_of(document.get("heads", [[len(nodes) - 1, 0]]), "'heads'", len(nodes))
 
 
 def _record(node: Any, where: str, count: int) -> Record:
@@ -70,14 +70,14 @@ def _record(node: Any, where: str, count: int) -> Record:
         kind,
         name,
         label,
-        _entries(node.get("inputs", []), where, count),
+        entries_of(node.get("inputs", []), where, count),
         _types(attributes, where),
         {key: _decoded(value) for key, value in attributes.items() if key not in STRUCTURAL},
         any(map(_is_text_list, attributes.values())),
     )
 
 
-def _entries(entries: Any, where: str, count: int) -> tuple[Entry, ...]:
+def entries_of(entries: Any, where: str, count: int) -> tuple[Entry, ...]:
     if not isinstance(entries, list):
         raise FormatError(f"{where} needs a list of entries, each [node id, output index]")
     result = []
