@@ -187,7 +187,8 @@ def _ranked(x: Array, k: Array | int, axis: int, largest: int) -> Array:
     if not 0 <= count <= length:
         raise ValueError(f"it cannot take {count} of {length} values")
     if largest:
-        return (length - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)).take(range(count), axis)
+        from_the_end = np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
+        return length - 1 - from_the_end.take(range(count), axis)
     return x.argsort(axis, kind="stable").take(range(count), axis)
 
 

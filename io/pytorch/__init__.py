@@ -31,7 +31,7 @@ class PyTorch(Format):
 
     def read(self, path: Path) -> Contents:
         file = MappedFile(path)
-        return contents_of(*(_zipped(path) if file.view(0, 2, "the header") == b"PK" else _legacy(file)))
+        return contents_of(*(_zipped(path) if bytes(file.view(0, 2, "the header")) == b"PK" else _legacy(file)))
 
 
 def _zipped(path: Path) -> tuple[Any, Mapping[str, Member]]:
