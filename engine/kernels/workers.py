@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from queue import SimpleQueue
@@ -115,4 +115,5 @@ def for_each(job: Callable[[int], object], jobs: int) -> None:
                 counter[TAKEN] = number
                 job(number)
 
-    share(work, jobs)
+    # In a context of its own, a job that starts a kernel runs it alone, and does not disturb this counter.
+    share(lambda counter: Context().run(work, counter), jobs)

@@ -17,11 +17,12 @@ from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, checked_value, targets_of
 from netloupe.engine.running.fusion import fused
 from netloupe.engine.running.program import known_value, plan
-from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Call, Key, Phase, Step
+from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Key, Phase, Step
+from netloupe.engine.running.values import Values
 from netloupe.engine.summary import Statistics
 from netloupe.engine.training.losses import Objective
 from netloupe.engine.training.minimizers import Minimizer
-from netloupe.engine.training.state import commit_update, saved_tensor, steps_taken
+from netloupe.engine.training.state import commit_update
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,20 @@ class Run:
         self.records: dict[int, Record] = {}
         """By step number, for the steps taken whose results are up to date."""
         self.objectives: tuple[Objective, ...] = ()
-        self.minimizer: Minimizer | None = None
         self._executor = executor
-        self._given = {key: _snapshot(array) for key, array in checked_inputs(executor.graph, inputs).items()}
-        self._values: dict[Key, Any] = {}
-        self._program = plan(model)
-        self._revision = model.revision
+        self._values = Values(executor, plan(model), model.revision)
+        self._values.give(checked_inputs(executor.graph, inputs))
         self._options: dict[str, Any] = {}
         self._committed: Revision | None = None
         self._lock = threading.RLock()
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return self._program.steps
+        return self._values.program.steps
+
+    @property
+    def minimizer(self) -> Minimizer | None:
+        return self._values.minimizer
 
     @property
     def next_step(self) -> Step | None:
@@ -73,8 +75,7 @@ class Run:
     @property
     def nbytes(self) -> int:
         """The memory that the computed values take."""
-        arrays = [each for each in list(self._values.values()) if isinstance(each, np.ndarray)]
-        return sum({id(each.base): each.nbytes for each in arrays}.values())
+        return self._values.nbytes
 
     def end_of(self, phase: Phase) -> int:
         """Where the cursor stands once `phase` is over."""
@@ -83,7 +84,7 @@ class Run:
 
     def step_of(self, key: Key) -> int | None:
         """The number of the step that computes `key`, if one does."""
-        return self._program.producers.get(key, (None,))[0]
+        return self._values.program.producers.get(key, (None,))[0]
 
     def plan(
         self,
@@ -101,7 +102,7 @@ class Run:
         options: dict[str, Any] = {"wrt": wrt, "frozen": frozen, "batch_statistics": batch_statistics}
         with self._lock:
             self._catch_up()
-            program = plan(self.model, self._given, objectives, minimizer=minimizer, **options)
+            program = plan(self.model, self._values.given, objectives, minimizer=minimizer, **options)
             if self._committed:
                 self.seek(self.end_of(Phase.BACKWARD))
             same_goal = self.objectives == tuple(objectives)
@@ -114,11 +115,11 @@ class Run:
                     break
                 kept += 1
             self._forget(key for step in self.steps[kept:] for call in step.calls for key in call.writes)
-            self._given = {key: array for key, array in self._given.items() if key.kind != "target"}
-            self._given |= {key: _snapshot(each) for key, each in targets_of(self._executor.graph, objectives).items()}
+            self._values.given = {key: array for key, array in self._values.given.items() if key.kind != "target"}
+            self._values.give(targets_of(self._executor.graph, objectives))
             self.cursor = min(self.cursor, kept)
-            self._program, self.objectives, self.minimizer = program, tuple(objectives), minimizer
-            self._options = options
+            self._values.program, self._values.minimizer = program, minimizer
+            self.objectives, self._options = tuple(objectives), options
 
     def step(self, control: Control | None = None) -> Step | None:
         """Take the next step and return it; None at the end."""
@@ -158,7 +159,7 @@ class Run:
                 self._catch_up()
                 stale, revision = (
                     [number for number in range(self.cursor) if number not in self.records],
-                    self._revision,
+                    self._values.revision,
                 )
             for done, number in enumerate(stale):
                 with self._lock:
@@ -175,17 +176,17 @@ class Run:
         graph = self._executor.graph
         key = Key(known_value(graph, name))
         with self._lock:
-            is_new = key not in self._given
-            self._given[key] = _snapshot(checked_value(graph, key.name, array))
+            is_new = key not in self._values.given
+            self._values.give({key: checked_value(graph, key.name, array)})
             if self._committed:
                 self.seek(self.end_of(Phase.BACKWARD))
-            self._spoil({key})
+            self._forget(self._values.downstream_of([key]))
             if is_new:
                 self.plan(self.objectives, self.minimizer, **self._options)
 
     def reached(self, key: Key) -> bool:
         """Whether `read` has an answer at the present cursor."""
-        if key in self._given:
+        if key in self._values.given:
             return True
         if (number := self.step_of(key)) is not None:
             return number < self.cursor
@@ -195,14 +196,14 @@ class Run:
 
     def read(self, key: Key, control: Control | None = None) -> Array:
         """A read-only array, computed again first if need be."""
-        if self._is_current() and self.reached(key) and (ready := self._values.get(key)) is not None:
+        if self._is_current() and self.reached(key) and (ready := self._values.computed.get(key)) is not None:
             return _as_read(ready)
         with self._lock:
             self._catch_up()
             if not self.reached(key):
                 why = "is not part of this run" if self.step_of(key) is None else "has not been computed yet"
                 raise InputError(f"'{key}' {why}.")
-            return _as_read(self._gather([key], control or Control())[key])
+            return _as_read(self._values.gather([key], control or Control())[key])
 
     def value(self, name: str) -> Array:
         return self.read(Key(known_value(self._executor.graph, name)))
@@ -231,60 +232,25 @@ class Run:
         from netloupe.engine.kernels.moments import quick_statistics
 
         step = self.steps[number]
-        calls = [call for call in step.calls if any(key not in self._given for key in call.writes)]
-        if all(key in self._given for key in step.results):
+        calls = [call for call in step.calls if any(key not in self._values.given for key in call.writes)]
+        if all(key in self._values.given for key in step.results):
             calls = []
         own = {key for call in calls for key in call.writes}
-        values = self._gather([key for call in calls for key in call.reads if key not in own], control)
+        values = self._values.gather([key for call in calls for key in call.reads if key not in own], control)
         with self._executor.working(control) as settings:
             started = time.perf_counter()
-            for call in fused(calls, keep={*step.results, *self._given}) if len(calls) > 1 else calls:
-                values |= self._make(call, values)
+            for call in fused(calls, keep={*step.results, *self._values.given}) if len(calls) > 1 else calls:
+                values |= self._values.make(call, values)
             seconds = time.perf_counter() - started
-            results = self._gather(step.results, control)
+            results = self._values.gather(step.results, control)
             statistics = {key: quick_statistics(each) for key, each in results.items() if isinstance(each, np.ndarray)}
         self.records = self.records | {number: Record(seconds, ", ".join(dict.fromkeys(settings.methods)), statistics)}
 
-    def _make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
-        made = {key: self._given.get(key, value) for key, value in self._executor.make(call, values).items()}
-        self._values |= {key: value for key, value in made.items() if key not in self._given}
-        return made
-
-    def _gather(self, keys: Collection[Key], control: Control) -> dict[Key, Any]:
-        """The arrays of `keys`. Those that were dropped are computed again, without recursion."""
-        pending = list(keys)
-        while pending:
-            if not self._is_missing(pending[-1]):
-                pending.pop()
-                continue
-            call = self._program.producers[pending[-1]][1]
-            if missing := [key for key in call.reads if self._is_missing(key)]:
-                pending += missing
-                continue
-            control.check()
-            with self._executor.working(control):
-                self._make(call, {key: self._at_hand(key) for key in call.reads})
-        return {key: self._at_hand(key) for key in keys}
-
-    def _is_missing(self, key: Key) -> bool:
-        return key not in self._values and key not in self._given and key in self._program.producers
-
-    def _at_hand(self, key: Key) -> Any:
-        if key in self._given:
-            return self._given[key]
-        if key in self._values:
-            return self._values[key]
-        if key.kind == "value":
-            return self._executor.weight(key.name, self._revision)
-        if key == STEP_NUMBER:
-            return np.asarray(steps_taken(self._revision, self.minimizer) + 1)
-        return saved_tensor(self._revision, self.minimizer, key.name, str(key.part))
-
     def _commit(self, control: Control) -> None:
         assert self.minimizer
-        updates, parameters = self._program.updates, self._program.parameters
+        updates, parameters = self._values.program.updates, self._values.program.parameters
         saved = [Key(name, "next", aux) for name in parameters for aux in self.minimizer.auxiliary]
-        found = self._gather([LOSS, *updates.values(), *saved], control)
+        found = self._values.gather([LOSS, *updates.values(), *saved], control)
         weights = {name: found[key] for name, key in updates.items()}
         auxiliary = {
             name: {aux: found[Key(name, "next", aux)] for aux in self.minimizer.auxiliary} for name in parameters
@@ -296,13 +262,13 @@ class Run:
         self._committed = self.model.revision
 
     def _is_current(self) -> bool:
-        return self.model.revision is (self._committed or self._revision)
+        return self.model.revision is (self._committed or self._values.revision)
 
     def _catch_up(self) -> None:
         """Drop what the model's edits have spoiled."""
         if self._is_current():
             return
-        old, new = self._revision, self.model.revision
+        old, new = self._values.revision, self.model.revision
         changed = {
             Key(name) for name in {*old.tensors, *new.tensors} if old.tensors.get(name) is not new.tensors.get(name)
         }
@@ -311,18 +277,12 @@ class Run:
         if self._committed:
             self.cursor, self._committed = self.end_of(Phase.BACKWARD), None
             changed.add(STEP_NUMBER)
-        self._spoil(changed)
-        self._revision = new
-
-    def _spoil(self, keys: set[Key]) -> None:
-        for call in self._program.calls:
-            if not keys.isdisjoint(call.reads):
-                keys.update(key for key in call.writes if key not in self._given)
-        self._forget(keys)
+        self._forget(self._values.downstream_of(changed))
+        self._values.revision = new
 
     def _forget(self, keys: Iterable[Key]) -> None:
         gone = set(keys)
-        self._values = {key: value for key, value in self._values.items() if key not in gone}
+        self._values.drop(gone)
         self.records = {
             number: record for number, record in self.records.items() if gone.isdisjoint(self.steps[number].results)
         }
@@ -330,10 +290,6 @@ class Run:
 
 def _same_work(a: Step, b: Step) -> bool:
     return [(call.inputs, call.outputs) for call in a.calls] == [(call.inputs, call.outputs) for call in b.calls]
-
-
-def _snapshot(array: Array) -> Array:
-    return read_only(np.array(array))
 
 
 def _as_read(value: Any) -> Array:

@@ -66,7 +66,9 @@ class Objective:
                 np.add.at(gradient, self.index, within)
         except (ValueError, IndexError) as error:
             raise InputError(f"The loss {self.loss} on '{self.value}': {str(error).rstrip('.')}.") from error
-        return np.asarray(self.weight * loss), np.asarray(gradient if self.weight == 1 else self.weight * gradient)
+        return np.asarray(self.weight * loss), np.asarray(
+            gradient if self.weight == 1 else self.weight * gradient, value.dtype
+        )
 
 
 def _like(y: Array, target: Array) -> Array:
