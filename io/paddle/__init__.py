@@ -1,0 +1,63 @@
+"""Paddle Lite: `.nb` models, and files of their weights alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine import Graph, GraphSource, Tensor
+from netloupe.io.errors import FormatError
+from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.paddle import container, writing
+from netloupe.io.paddle.container import Source
+from netloupe.io.paddle.graph import build_graph
+
+__all__ = ["PaddleLite", "PaddleParams"]
+
+
+class PaddleLite(Format):
+    name = "paddle-lite"
+    title = "Paddle Lite model"
+    suffixes = (".nb",)
+
+    def recognises(self, head: bytes) -> bool:
+        return container.is_model(head) or container.is_two_file_model(head)
+
+    def read(self, path: Path) -> Contents:
+        source = container.read_model(path)
+        return Contents(source.tensors, GraphSource(self.name, source.document), notes=source.notes, original=source)
+
+    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
+        return build_graph(document, GraphSource(self.name, lambda: document))
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is not None and graph.format == self.name
+
+    def write(self, job: SaveJob) -> None:
+        if not (isinstance(job.original, Source) and job.graph and job.original.has_graph(job.graph.document())):
+            raise FormatError(
+                "a Paddle Lite model is saved by patching the file that it came from. "
+                "Run 'netloupe convert model.nb out.nb --weights project.sqlite'"
+            )
+        writing.write_patched(job, job.original)
+
+
+class PaddleParams(Format):
+    name = "paddle-lite-params"
+    title = "Paddle Lite parameters"
+    suffixes = (".nb",)
+
+    def recognises(self, head: bytes) -> bool:
+        return container.is_params(head)
+
+    def read(self, path: Path) -> Contents:
+        source = container.read_params(path)
+        return Contents(source.tensors, notes=source.notes, original=source)
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is None
+
+    def write(self, job: SaveJob) -> None:
+        if isinstance(job.original, Source) and job.original.tensors.keys() == job.tensors.keys():
+            writing.write_patched(job, job.original)
+        else:
+            writing.write_params(job)
