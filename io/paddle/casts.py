@@ -48,5 +48,6 @@ def _quantized(kernel: Kernel, x: str, scale: float) -> str:
 
 
 def _dequantized(kernel: Kernel, x: str, scale: float) -> str:
-    kernel.dtype = FLOAT
-    return kernel.emit("DequantizeLinear", x, kernel.scalar(scale), kernel.emit.constant(0, INT8))
+    emit, kernel.dtype = kernel.emit, FLOAT
+    # Scaled apart, or ONNX Runtime would move the cast past what follows and put in integer kernels of its own.
+    return emit("Mul", emit("DequantizeLinear", x, kernel.scalar(1), emit.constant(0, INT8)), kernel.scalar(scale))

@@ -104,8 +104,8 @@ def matmul(kernel: Kernel) -> str:
     ranks = [rank for value in operands if (rank := kernel.rank_of(value)) is not None]
     kernel.rank = max(ranks) - (1 in ranks) if len(ranks) == 2 else None
     for place, name in enumerate(("trans_x", "trans_y")):
-        if kernel.flag(name) and (rank := kernel.needed_rank(operands[place])) > 1:
-            operands[place] = emit("Transpose", operands[place], perm=(*range(rank - 2), rank - 1, rank - 2))
+        if kernel.flag(name) and (last := kernel.needed_rank(operands[place]) - 1) > 0:
+            operands[place] = emit("Transpose", operands[place], perm=(*range(last - 1), last, last - 1))
     y, alpha = emit("MatMul", *operands), kernel.real("alpha", 1)
     return y if alpha == 1 else emit("Mul", y, kernel.scalar(alpha))
 

@@ -92,7 +92,7 @@ def _roles(slots: list[Table]) -> dict[str, list[str]]:
 
 def _attributes(op: Table) -> dict[str, Any]:
     return {
-        table.text(0): ATTRIBUTE_VALUES.get(table.scalar(1, "i"), lambda _: None)(table)
+        table.text(0): value_of(table) if (value_of := ATTRIBUTE_VALUES.get(table.scalar(1, "i"))) else None
         for table in op.tables(ATTRIBUTES_SLOT)
     }
 
