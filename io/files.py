@@ -3,6 +3,7 @@
 import math
 import mmap
 import struct
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,9 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 
 MAX_RANK = 32
 MAX_ELEMENTS = 1 << 48
+SMALLEST_RELEASE = 1 << 16
+FAULT_AROUND = 2 << 20
+"""The system may map this much around a page that is touched."""
 
 
 def head_of(path: Path) -> bytes:
@@ -76,7 +80,13 @@ class MappedFile:
         # Touching a page that another program has cut off would kill the process.
         if self._map.size() < offset + length:
             raise FormatError("another program has cut the file short since it was opened. Open it again", self.path)
-        return memoryview(self._map)[offset : offset + length]
+        if length < SMALLEST_RELEASE or not hasattr(mmap, "MADV_DONTNEED"):
+            return memoryview(self._map)[offset : offset + length]
+        # Mapped pages count as the process's memory, so they are given back once nothing refers to these bytes.
+        owner = np.frombuffer(self._map, np.uint8, length, offset)
+        start = max(0, offset - offset % FAULT_AROUND - FAULT_AROUND)
+        weakref.finalize(owner, self._map.madvise, mmap.MADV_DONTNEED, start, offset + length + FAULT_AROUND - start)
+        return owner.data
 
 
 class Cursor:

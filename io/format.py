@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,33 @@ class Contents:
     notes: tuple[str, ...] = ()
     original: object = None
     """Handed back to the same format on saving, so that it can patch a copy of the file."""
+    stored_names: Mapping[str, str] = field(default_factory=dict)
+    """The file's own name for each tensor that the model knows by another."""
+    left_out: Mapping[str, Tensor] = field(default_factory=dict)
+    """The tensors of the file that a key did not pick."""
+
+    def as_stored(self) -> "Contents":
+        """Every tensor of the file, by the file's own name."""
+        tensors = {self.stored_names.get(name, name): tensor for name, tensor in self.tensors.items()}
+        training = renamed_training(self.training, self.stored_names)
+        return replace(self, tensors={**tensors, **self.left_out}, training=training, stored_names={}, left_out={})
+
+    def picked(self, stored_names: Mapping[str, str]) -> "Contents":
+        """Of the tensors as stored, only these, by their new names."""
+        names = {stored: name for name, stored in stored_names.items()}
+        return replace(
+            self,
+            tensors={names[stored]: tensor for stored, tensor in self.tensors.items() if stored in names},
+            training=renamed_training(self.training, names),
+            stored_names={name: stored for name, stored in stored_names.items() if name != stored},
+            left_out={stored: tensor for stored, tensor in self.tensors.items() if stored not in names},
+        )
+
+
+def renamed_training(training: TrainingState | None, names: Mapping[str, str]) -> TrainingState | None:
+    if training is None or not names:
+        return training
+    return replace(training, auxiliary={names.get(name, name): slots for name, slots in training.auxiliary.items()})
 
 
 @dataclass(frozen=True)
@@ -40,6 +67,12 @@ class SaveJob:
     """Tell the user, in a sentence, of anything that the file will not hold exactly."""
     lowered: Graph | None
     """The model's graph as the engine has it."""
+    codec: str | None = None
+    """One of the format's `codecs`."""
+    graph_names: Mapping[str, str] = field(default_factory=dict)
+    """For each of `tensors` that is stored under a key, what the graph calls it."""
+    source_names: Mapping[str, str] = field(default_factory=dict)
+    """For each of those, what the file that it came from calls it."""
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""
@@ -56,6 +89,10 @@ class Format(ABC):
     """For file dialogs and for saving. Reading goes by content."""
     weights_suffix: str | None = None
     """Set if the tensors are a file of their own, which by default lies beside the graph with this suffix."""
+    has_keys = False
+    """Whether it can store a model under a key, as `__key__[name]`."""
+    codecs: tuple[str, ...] = ()
+    """The encodings that a save may ask for."""
 
     @abstractmethod
     def recognises(self, head: bytes) -> bool:

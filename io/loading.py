@@ -1,14 +1,16 @@
 """From one or two files to a `Model`."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import Graph, GraphSource, Model, Tensor, ValueType
-from netloupe.io.binding import binding_notes, bound
+from netloupe.io.binding import binding_notes, bound, near_names
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats import format_named, format_of
+from netloupe.io.keys import NoSuchKey, keys_in, split_key, under_key
 
 
 @dataclass(frozen=True)
@@ -26,26 +28,36 @@ class Origin:
     weights: SourceFile | None
 
 
-def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None) -> Model:
-    """Open a model or a bare checkpoint, by its content. `weights` is a file of any format, bound by name."""
+def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, key: str | None = None) -> Model:
+    """Open a model or a bare checkpoint, by its content. `weights` is a file of any format, bound by name.
+
+    `key` picks the tensors called `__key__[name]` or `key.name` from the weights, or from a bare checkpoint.
+    """
     main = _read(Path(path))
     weights = weights or _companion(main)
     extra = _read(Path(weights)) if weights else None
+    if key and not extra:
+        main = _alone_under(key, main)
     own, offered = main.contents.tensors, extra.contents.tensors if extra else {}
+    if key and extra:
+        offered = {**extra.contents.as_stored().tensors, **_under(key, extra).contents.tensors}
     with about(main.path):
         graph = main.contents.graph
         if isinstance(graph, GraphSource):
             graph = format_named(graph.format).lower(graph.document(), {**own, **offered})
     wanted = _wanted(graph, main)
+    if key and extra:
+        extra = _under(key, extra, wanted)
+        offered = extra.contents.tensors
     if extra and own and not wanted.keys() & offered.keys():
-        raise FormatError(
-            f"none of its tensors has a name that {main.path.name} uses, such as {listed(list(wanted), 2)}", extra.path
-        )
+        reason = f"none of its tensors has a name that {main.path.name} uses, such as {listed(list(wanted), 2)}."
+        raise FormatError(reason + near_names(list(wanted), list(offered)), extra.path)
 
-    # A file that is only a graph shows the whole of its weights file; any other takes what it has a place for.
-    tensors: dict[str, Tensor] = {**own, **{name: offered[name] for name in offered if name in wanted or not own}}
-    for name in filter(tensors.__contains__, wanted):
-        tensors[name] = bound(name, tensors[name], wanted[name], extra.path if extra and name in offered else main.path)
+    tensors: dict[str, Tensor] = dict(own)
+    tensors |= bound({name: own[name] for name in own if name not in offered}, wanted, main.path)
+    if extra:
+        # A file that is only a graph shows the whole of its weights file; any other takes what it has a place for.
+        tensors |= bound({name: offered[name] for name in offered if name in wanted or not own}, wanted, extra.path)
     notes = binding_notes(list(wanted), tensors, list(offered), extra.path if extra else None)
     return Model(
         graph,
@@ -62,6 +74,36 @@ def _read(path: Path) -> SourceFile:
     with about(path):
         format = format_of(path)
         return SourceFile(path.absolute(), format, format.read(path))
+
+
+def _under(key: str, source: SourceFile, wanted: Collection[str] = ()) -> SourceFile:
+    """The file as its tensors under the key, and any others that a model asks for by their whole names."""
+    contents = source.contents.as_stored()
+    with about(source.path):
+        keyed = under_key(contents.tensors, key)
+    names = {stored if stored in wanted and name not in wanted else name: stored for name, stored in keyed.items()}
+    taken = set(names.values())
+    outsiders = [name for name in wanted if name in contents.tensors and name not in names and name not in taken]
+    contents = contents.picked(names | {name: name for name in outsiders})
+    notes = [f"Bound by their whole names, though not under the key '{key}': {listed(outsiders)}."] if outsiders else []
+    if contents.left_out:
+        notes.append(f"Left out, as they are not under the key '{key}': {listed(list(contents.left_out), 3)}.")
+    return replace(source, contents=replace(contents, notes=(*contents.notes, *notes)))
+
+
+def _alone_under(key: str, source: SourceFile) -> SourceFile:
+    if source.contents.graph is None:
+        return _under(key, source)
+    if key not in {split_key(name)[0] for name in source.contents.as_stored().tensors}:
+        raise NoSuchKey(f"it has no weights under the key '{key}'. Leave the key out, or give weights", source.path)
+    return source
+
+
+def keys_on_offer(model: Model) -> list[str]:
+    """The keys that the model's file of weights, or the bare checkpoint, could be opened with."""
+    if not isinstance(origin := model.origin, Origin) or (model.graph and not origin.weights):
+        return []
+    return keys_in((origin.weights or origin.model).contents.as_stored().tensors)
 
 
 def _companion(source: SourceFile) -> Path | None:

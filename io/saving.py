@@ -8,9 +8,10 @@ from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import Control, GraphSource, Model
-from netloupe.io.errors import FormatError, about
-from netloupe.io.format import Format, SaveJob
+from netloupe.io.errors import FormatError, about, listed
+from netloupe.io.format import Contents, Format, SaveJob, renamed_training
 from netloupe.io.formats import FORMATS
+from netloupe.io.keys import with_key
 from netloupe.io.loading import Origin, SourceFile
 from netloupe.io.staging import Staging
 
@@ -22,11 +23,16 @@ def save(
     control: Control | None = None,
     *,
     warn: Callable[[str], object] = warnings.warn,
+    key: str | None = None,
+    codec: str | None = None,
 ) -> list[Path]:
     """Write the model in the format that the suffix names, and give the files that were written.
 
     `weights` is where the tensors go in a format that keeps them in a file of their own. `warn` is told of whatever
     the format cannot hold exactly, such as the error of a tensor that had to be quantised again.
+
+    `key` stores the tensors of a checkpoint as `__key__[name]`, and `codec` compresses them. Without a key, a model
+    that was opened with one goes back among the rest of its file; the empty key saves it alone, by its own names.
     """
     path, revision, control = Path(path), model.revision, control or Control()
     origin, sources = _origin(model)
@@ -47,7 +53,10 @@ def save(
             second = Path(weights) if weights else _weights_path(path, format.weights_suffix, origin)
             with about(second):
                 holder = _format_for(second, None, sources)
-                holder.write(replace(job, path=second, graph=None, original=_original(holder, sources)))
+                job_for_weights = replace(job, path=second, graph=None, original=_original(holder, sources))
+                holder.write(_as_stored(job_for_weights, holder, sources, key, codec))
+        else:
+            job = _as_stored(job, format, sources, key, codec)
         format.write(job)
         control.check()
     model.mark_saved(revision)
@@ -59,6 +68,37 @@ def check_destination(model: Model, path: Path, weights: Path | None = None) -> 
     with about(path):
         _graph_and_format(model, path, weights)
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
+
+
+def _as_stored(job: SaveJob, format: Format, sources: list[SourceFile], key: str | None, codec: str | None) -> SaveJob:
+    """The job with its tensors under the names that the file is to have."""
+    if key and not format.has_keys:
+        raise FormatError(f"the {format.title} format has no keys. Save the tensors as .ckpt or .sqlite")
+    if codec and codec not in format.codecs:
+        advice = f"Choose from {', '.join(format.codecs)}" if format.codecs else "Save the tensors as .ckpt or .sqlite"
+        raise FormatError(f"the {format.title} format cannot be written with the codec '{codec}'. {advice}")
+    # Other formats tie a tensor's name to their graph.
+    alike = [each for each in sources if each.format is format and (format.has_keys or not each.contents.graph)]
+    overwritten = next((each for each in alike if each.path.resolve() == job.path.resolve()), None)
+    source = (overwritten or alike[0]).contents if alike else Contents()
+    former = {name: source.stored_names.get(name, name) for name in job.tensors}
+    stored = former if key is None else with_key(job.tensors, key) if key else {name: name for name in job.tensors}
+    tensors = {stored[name]: tensor for name, tensor in job.tensors.items()}
+    if overwritten or key is None:
+        if clashes := [name for name in source.left_out if name in tensors]:
+            raise FormatError(
+                f"this would overwrite {listed(clashes)}, which the key left out. Use another key or file"
+            )
+        tensors |= source.left_out
+    moved = [name for name in job.tensors if not name == stored[name] == former[name]]
+    return replace(
+        job,
+        tensors=tensors,
+        training=renamed_training(job.training, stored),
+        codec=codec,
+        graph_names={stored[name]: name for name in moved},
+        source_names={stored[name]: former[name] for name in moved},
+    )
 
 
 def _origin(model: Model) -> tuple[Origin | None, list[SourceFile]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from netloupe.engine import GraphSource
 from netloupe.io.ccv import reading, writing
+from netloupe.io.ccv.compression import WRITTEN
 from netloupe.io.ccv.database import SIGNATURE
 from netloupe.io.format import Contents, Format, SaveJob
 
@@ -14,6 +15,8 @@ class Checkpoint(Format):
     name = "ccv"
     title = "Netloupe project or ccv checkpoint"
     suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")
+    has_keys = True
+    codecs = tuple(WRITTEN)
 
     def recognises(self, head: bytes) -> bool:
         return head.startswith(SIGNATURE)

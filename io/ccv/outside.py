@@ -22,6 +22,9 @@ class Outside:
         except FormatError as error:
             self.problem = error.reason
 
+    def ends_before(self, offset: int) -> bool:
+        return self._file is not None and self._file.size < self._start + offset
+
     def view(self, offset: int, length: int, what: str) -> memoryview:
         if self._file is None:
             raise FormatError(f"{what} cannot be read: {self.problem}")

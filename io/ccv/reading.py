@@ -10,8 +10,10 @@ from netloupe.io.ccv.database import Database
 from netloupe.io.ccv.outside import Outside
 from netloupe.io.ccv.project import ChunkedTensor, damaged, parsed
 from netloupe.io.ccv.rows import RowTensor
-from netloupe.io.errors import FormatError, listed
+from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
+
+MOST_OBSTACLES = 12
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,20 @@ def read(path: Path) -> Contents:
         if not isinstance(name, str) or not isinstance(position, int) or id not in arrays:
             raise damaged("netloupe_tensors")
         tensors.insert(position, (name, arrays[id]))
-    return Contents(
+    contents = Contents(
         dict(tensors), _graph(database), _training(database, arrays), _notes(table, outside), Original(database, table)
     )
+    names = _graph_names(database)
+    keyed = {names[stored]: stored for stored in contents.tensors if stored in names}
+    return contents.picked({stored: stored for stored in contents.tensors if stored not in names} | keyed)
+
+
+def _graph_names(database: Database) -> dict[str, str]:
+    """What the graph calls the tensors that are stored under a key."""
+    names = parsed(dict(database.rows("netloupe_meta", "key, value")).get("names", "{}"), "netloupe_meta")
+    if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
+        raise damaged("netloupe_meta")
+    return names
 
 
 def _check_version(database: Database) -> None:
@@ -87,9 +100,13 @@ def _training(database: Database, arrays: Mapping[int, Tensor]) -> TrainingState
 def _notes(table: Mapping[str, RowTensor], outside: Outside) -> tuple[str, ...]:
     """ccv checks nothing when it reads, so a file may well hold rows that make no sense."""
     notes = []
-    if encoded := [name for name, row in table.items() if row.encoding != "plain"]:
-        encodings = ", ".join(sorted({table[name].encoding for name in encoded}))
-        notes.append(f"Stored in an encoding that this version cannot decode ({encodings}): {listed(encoded)}.")
+    obstacles = {name: obstacle for name, row in table.items() if (obstacle := row.obstacle)}
+    for obstacle in list(dict.fromkeys(obstacles.values()))[:MOST_OBSTACLES]:
+        notes.append(
+            f"{listed([name for name in obstacles if obstacles[name] == obstacle])} cannot be read: {obstacle}."
+        )
+    if cut_off := [name for name, row in table.items() if row.is_cut_off]:
+        notes.append(f"The data file ends before the bytes of {listed(cut_off)}. {FETCH_AGAIN}.")
     if misshapen := [name for name, row in table.items() if row.is_misshapen]:
         notes.append(f"The stored bytes do not fit the shape of {listed(misshapen)}.")
     if outside.problem and (away := [name for name, row in table.items() if row.lies_outside]):

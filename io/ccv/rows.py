@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType
+from netloupe.io.ccv import fpzip_streams
 from netloupe.io.ccv.database import Database
-from netloupe.io.ccv.encodings import EZM7, PALETTE_CODECS, decode, encoding_name
+from netloupe.io.ccv.encodings import EZM7, FPZIP, PALETTE_BITS, Decoder, decoder_for, encoding_name, palettized
 from netloupe.io.ccv.outside import Outside
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
@@ -45,6 +47,10 @@ def dim_of(shape: tuple[int, ...]) -> bytes:
     return struct.pack(f"<{MAX_RANK}i", *shape, *[0] * (MAX_RANK - len(shape)))
 
 
+def _element(datatype: int) -> int:
+    return (datatype & 0xFF) << 12 if datatype & 0xFF000 == QUANTIZED else datatype & 0xFFFFFFFF
+
+
 @dataclass(frozen=True, eq=False)
 class RowTensor(Tensor):
     database: Database
@@ -63,9 +69,8 @@ class RowTensor(Tensor):
             case (str() | int() | float() as key, int(type), int(format), int(datatype), bytes(dim), length):
                 slots = struct.unpack_from(f"<{len(dim) // 4}i", dim)
                 shape = checked_shape(str(key), tuple(takewhile(bool, slots)) or (0,))
-                element = (datatype & 0xFF) << 12 if datatype & 0xFF000 == QUANTIZED else datatype & 0xFFFFFFFF
                 # One row of an unknown type should not keep the others from being read.
-                dtype = ELEMENTS.get(element, DTYPES["uint8"])
+                dtype = ELEMENTS.get(_element(datatype), DTYPES["uint8"])
                 return cls(shape, dtype, database, outside, key, type, format, datatype, dim, length or 0)
         raise FormatError(f"the row of tensor {row[0]!r} is not one that ccv writes. {FETCH_AGAIN}")
 
@@ -80,10 +85,31 @@ class RowTensor(Tensor):
 
     @property
     def encoding(self) -> str:
-        if self.datatype & 0xFF000 == QUANTIZED:
-            bits = (self.datatype >> 8) & 15
-            return f"{bits}-bit palette" if 4 <= bits <= 8 else f"quantization {bits}"
-        return encoding_name(self.codec) if self.datatype & 0xFFFFFFFF in ELEMENTS else f"datatype {self.datatype:#x}"
+        if _element(self.datatype) not in ELEMENTS:
+            return f"datatype {self.datatype:#x}"
+        if (bits := self._palette_bits) is None:
+            return encoding_name(self.codec)
+        quantization = f"{bits}-bit palette" if 4 <= bits <= 8 else f"quantization {bits}"
+        return f"{encoding_name(self.codec)} of {quantization}" if self.codec else quantization
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no row of this encoding can be decoded, if so."""
+        if self.encoding != "plain" and not self._decoder:
+            return f"this version of Netloupe cannot decode {self.encoding}"
+        return fpzip_streams.INSTALL if self.codec == FPZIP and not fpzip_streams.is_available() else None
+
+    @property
+    def _palette_bits(self) -> int | None:
+        return (self.datatype >> 8) & 15 if self.datatype & 0xFF000 == QUANTIZED else None
+
+    @property
+    def _decoder(self) -> Decoder | None:
+        if _element(self.datatype) not in ELEMENTS:
+            return None
+        if (bits := self._palette_bits) is None:
+            return decoder_for(self.codec, self.dtype)
+        return partial(palettized, bits, self.datatype >> 32) if 4 <= bits <= 8 and not self.codec else None
 
     @property
     def layout(self) -> str | None:
@@ -91,11 +117,17 @@ class RowTensor(Tensor):
 
     @property
     def stored_bytes(self) -> int:
-        return self._pointer()[2] if self.lies_outside else self.length
+        return self._pointer[2] if self.lies_outside and self._pointer else self.length
 
     @property
     def is_misshapen(self) -> bool:
-        return self.encoding == "plain" and not self.lies_outside and not self._fits(self.length)
+        if self.lies_outside and not self._pointer:
+            return True
+        return self.encoding == "plain" and not self._fits(self.stored_bytes)
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.lies_outside and self._pointer is not None and self.outside.ends_before(sum(self._pointer[1:]))
 
     def _fits(self, length: int) -> bool:
         needed = self.size * self.dtype.itemsize
@@ -106,7 +138,9 @@ class RowTensor(Tensor):
         """The bytes as they would be inline, wherever they lie."""
         if not self.lies_outside:
             return self._data()
-        prefix, offset, length = self._pointer()
+        if not self._pointer:
+            raise FormatError(f"tensor '{self.key}' has a malformed pointer. {FETCH_AGAIN}", self.database.path)
+        prefix, offset, length = self._pointer
         with about(self.database.path):
             view = self.outside.view(offset, length, f"tensor '{self.key}'")
         return prefix + view if prefix else view
@@ -121,16 +155,28 @@ class RowTensor(Tensor):
         reason = f"tensor '{self.key}' is no longer as it was when the file was opened. Open the file again"
         raise FormatError(reason, self.database.path)
 
-    def _pointer(self) -> tuple[bytes, int, int]:
+    @cached_property
+    def _pointer(self) -> tuple[bytes, int, int] | None:
         """What precedes the outside bytes in an inline payload, and their offset and length."""
-        layout = "<4s4xQQ" if self.codec in PALETTE_CODECS else "<0sQQ"
-        if len(data := self._data()) != struct.calcsize(layout):
-            raise FormatError(f"tensor '{self.key}' has a malformed pointer. {FETCH_AGAIN}", self.database.path)
-        return struct.unpack(layout, data)
+        layout = "<4s4xQQ" if self.codec in PALETTE_BITS else "<0sQQ"
+        if self.length != struct.calcsize(layout):
+            return None
+        try:
+            return struct.unpack(layout, self._data())
+        except (FormatError, struct.error):
+            return None
 
     def _decode(self) -> Array:
         with about(self.database.path):
-            data, needed = decode(str(self.key), self.encoding, self.payload), self.size * self.dtype.itemsize
+            if obstacle := self.obstacle:
+                raise FormatError(f"tensor '{self.key}' cannot be read: {obstacle}")
+            data = self.payload()
+            if decoder := self._decoder:
+                try:
+                    return decoder(data, self.shape, self.dtype).reshape(self.shape)
+                except FormatError as error:
+                    raise FormatError(f"tensor '{self.key}' ({self.encoding}): {error} {FETCH_AGAIN}") from error
             if not self._fits(len(data)):
+                needed = self.size * self.dtype.itemsize
                 raise FormatError(f"tensor '{self.key}' has {len(data)} bytes, but its shape needs {needed}")
         return np.require(np.frombuffer(data, self.dtype, self.size), requirements="A").reshape(self.shape)

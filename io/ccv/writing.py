@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from netloupe.engine import Tensor, TrainingState
 from netloupe.io.binding import AdaptedTensor
 from netloupe.io.ccv import project, rows
+from netloupe.io.ccv.compression import Compressor
 from netloupe.io.ccv.database import retire_journals
 from netloupe.io.ccv.project import ChunkedTensor
 from netloupe.io.ccv.reading import Original
@@ -53,6 +54,16 @@ def _without_triggers(connection: sqlite3.Connection) -> Iterator[None]:
         connection.execute(definition)
 
 
+def _columns(tensor: Tensor, shape: tuple[int, ...], like: RowTensor | None, codec: int) -> dict[str, object]:
+    """All but the data of a new row, which keeps the device and layout of the one that it is `like`."""
+    return {
+        "type": (like.type & 0xFFFFFFFF if like else rows.CPU) | codec << 32,
+        "format": like.format if like else LAYOUT_CODES.get(tensor.layout or "", 1),
+        "datatype": rows.DATATYPES[tensor.dtype],
+        "dim": rows.dim_of(shape),
+    }
+
+
 class _Update:
     """Makes a database hold the job's model. What is there already is not written again."""
 
@@ -61,6 +72,7 @@ class _Update:
         self.source = original.database if original else None
         self.old_rows = original.rows if original else {}
         self.is_project = self.source is not None and "netloupe_meta" in self.source.tables
+        self.compressor = Compressor(job.codec) if job.codec else None
 
     def apply(self) -> None:
         self.execute(rows.SCHEMA)
@@ -79,6 +91,9 @@ class _Update:
             self._become_project()
             self.execute("DELETE FROM netloupe_graph")
             self._insert("netloupe_graph", format=graph.format, document=json.dumps(graph.document()))
+        self._put_graph_names()
+        if self.compressor and (report := self.compressor.report(len(self.job.tensors))):
+            self.job.warn(report)
         if self.job.training:
             self._put_training(self.job.training)
         for id in superseded - self._referenced_arrays():
@@ -87,27 +102,47 @@ class _Update:
 
     def _put_row(self, name: str, tensor: Tensor, present: bool) -> bool:
         """Store a tensor in ccv's own table, if that can hold it."""
-        stored, old = tensor.base if isinstance(tensor, AdaptedTensor) else tensor, self.old_rows.get(name)
-        columns: dict[str, object]
-        if isinstance(stored, RowTensor):
-            if stored is old and present and not stored.lies_outside:
-                return True
-            if stored.stored_bytes <= MAX_BLOB_BYTES:
-                # Its bytes and codec stay, but it moves inline: the new file has no side file or trailer.
-                columns = {"type": stored.type & ~rows.OUTSIDE, "format": stored.format, "datatype": stored.datatype}
-                self._write_row(name, present, columns | {"dim": stored.dim, "data": stored.payload()})
-                return True
+        stored = tensor.base if isinstance(tensor, AdaptedTensor) else tensor
+        old = self.old_rows.get(self.job.source_names.get(name, name))
         # A scalar that ccv held as a vector stays where ccv looks for it.
         shape = old.shape if old and old.shape == (1,) and tensor.shape == () else tensor.shape
-        if not rows.expressible(shape, tensor.dtype) or tensor.size * tensor.dtype.itemsize > MAX_BLOB_BYTES:
+        like = stored if isinstance(stored, RowTensor) else old
+        if rows.expressible(shape, stored.dtype) and (data := self._compressed(name, stored)):
+            assert self.compressor
+            columns = _columns(stored, shape, like, self.compressor.codec) | {"data": data}
+        elif isinstance(stored, RowTensor) and self._keeps_bytes(stored):
+            if stored is self.old_rows.get(name) and present and not stored.lies_outside:
+                return True
+            # Its bytes and codec stay, but it moves inline: the new file has no side file or trailer.
+            columns = {"type": stored.type & ~rows.OUTSIDE, "format": stored.format, "datatype": stored.datatype}
+            columns |= {"dim": stored.dim, "data": stored.payload()}
+        elif rows.expressible(shape, tensor.dtype) and tensor.size * tensor.dtype.itemsize <= MAX_BLOB_BYTES:
+            columns = _columns(tensor, shape, like, 0) | {"data": raw_bytes(tensor.read())}
+        else:
             return False
-        columns = {
-            "type": old.type & 0xFFFFFFFF if old else rows.CPU,
-            "format": old.format if old else LAYOUT_CODES.get(tensor.layout or "", 1),
-            "datatype": rows.DATATYPES[tensor.dtype],
-        }
-        self._write_row(name, present, columns | {"dim": rows.dim_of(shape), "data": raw_bytes(tensor.read())})
+        self._write_row(name, present, columns)
         return True
+
+    def _compressed(self, name: str, tensor: Tensor) -> bytes | bytearray | None:
+        if not self.compressor or not self.compressor.codec:
+            return None
+        room = tensor.size * tensor.dtype.itemsize
+        if isinstance(tensor, RowTensor):
+            if tensor.obstacle or tensor.codec == self.compressor.codec:
+                return None
+            room = tensor.stored_bytes
+        return self.compressor.payload(name, tensor.read(), min(room, MAX_BLOB_BYTES))
+
+    def _keeps_bytes(self, row: RowTensor) -> bool:
+        if self.job.codec == "plain" and row.encoding != "plain":
+            return False
+        return row.stored_bytes <= MAX_BLOB_BYTES or (row.database is self.source and not row.lies_outside)
+
+    def _put_graph_names(self) -> None:
+        if self.is_project:
+            self.execute("DELETE FROM netloupe_meta WHERE key = 'names'")
+            if self.job.graph_names and self.execute("SELECT 1 FROM netloupe_graph").fetchall():
+                self._insert("netloupe_meta", key="names", value=json.dumps(dict(self.job.graph_names)))
 
     def _write_row(self, name: str, present: bool, columns: dict[str, object]) -> None:
         if present:

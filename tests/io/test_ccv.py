@@ -25,20 +25,6 @@ def tables(path):
     return {name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
-@pytest.mark.parametrize("name", ["datatypes", "bfloat16", "old_dim8", "cnnp_named", "s4nnc_external", "s4nnc_trailer"])
-def test_plain_rows_read_as_in_ccv_and_others_name_their_encoding(case, name):
-    files = case(f"ccv/{name}")
-    model = load(files.path)
-    for key, want in files.arrays("tensors").items():
-        tensor = model.tensors[key]
-        assert tensor.shape == want.shape
-        if tensor.encoding == "plain":
-            np.testing.assert_array_equal(tensor.read().astype(want.dtype), want)
-        else:
-            with pytest.raises(FormatError, match=f"stored as {tensor.encoding}"):
-                tensor.read()
-
-
 @pytest.mark.parametrize("name", ["old_dim8", "cnnp_named"])
 def test_an_edit_changes_one_row_and_adds_no_tables(case, tmp_path, name):
     source, copy = case(f"ccv/{name}").path, tmp_path / "copy.ckpt"

@@ -85,7 +85,7 @@ def test_the_sources_own_suffix_means_its_own_format(case, tmp_path):
 @pytest.mark.parametrize(
     ("name", "weights", "message"),
     [
-        ("copy.onnx", None, r"cannot be saved as ONNX model\. Save it as \.sqlite or \.json"),
+        ("copy.npy", None, r"cannot be saved as NumPy array\. Save it as \.sqlite or .*\.json"),
         ("copy.params", None, "cannot be saved as TVM parameters"),
         ("copy.txt", None, "no format goes by the suffix '.txt'"),
         ("copy.sqlite", "copy.params", "no separate weights file"),

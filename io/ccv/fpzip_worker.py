@@ -1,0 +1,27 @@
+"""The child process that runs fpzip's decoder. It is started as a script, and imports nothing of Netloupe."""
+
+import faulthandler
+import pickle
+import sys
+
+import fpzip
+
+
+def serve() -> None:
+    """Until the parent is gone, which ends this with an EOFError."""
+    while True:
+        stream, precision, seconds = pickle.load(sys.stdin.buffer)
+        faulthandler.dump_traceback_later(seconds, exit=True)  # This watchdog needs no GIL.
+        values = fpzip.decompress(stream, order="C")
+        # The decoder notices neither damage nor the stream's end, but only a sound stream encodes back to itself.
+        sound = stream.startswith(fpzip.compress(values, precision=precision, order="C"))
+        faulthandler.cancel_dump_traceback_later()
+        data = values.tobytes() if sound else b""
+        sys.stdout.buffer.write(len(data).to_bytes(8, "little"))
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        del stream, values, data
+
+
+if __name__ == "__main__":
+    serve()
