@@ -4,13 +4,22 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, file_argument, open_model, out_weights_option, save_model, weights_option
+from netloupe.cli.options import (
+    PATH,
+    file_argument,
+    key_option,
+    open_model,
+    out_weights_option,
+    save_model,
+    weights_option,
+)
 from netloupe.cli.terminal import say
 
 
 @click.command()
 @file_argument
 @weights_option
+@key_option
 @click.option(
     "--set",
     "statements",
@@ -21,7 +30,9 @@ from netloupe.cli.terminal import say
 )
 @click.option("--out", type=PATH, required=True, help="Where to save. It may be FILE itself.")
 @out_weights_option
-def edit(file: Path, weights: Path | None, statements: tuple[str, ...], out: Path, out_weights: Path | None) -> None:
+def edit(
+    file: Path, weights: Path | None, key: str | None, statements: tuple[str, ...], out: Path, out_weights: Path | None
+) -> None:
     """Change tensors and save the model. If one edit is refused, nothing is written.
 
     \b
@@ -32,7 +43,7 @@ def edit(file: Path, weights: Path | None, statements: tuple[str, ...], out: Pat
     from netloupe.engine import statistics
     from netloupe.engine.editing import apply_statement
 
-    model = open_model(file, weights)
+    model = open_model(file, weights, key)
     for name in dict.fromkeys([apply_statement(model, statement) for statement in statements]):
         before, after = model.saved.tensors[name].read(), model.tensors[name].read()
         changed = ((before != after) & ((before == before) | (after == after))).sum()

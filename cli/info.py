@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import file_argument, open_model, weights_option
+from netloupe.cli.options import file_argument, key_option, open_model, weights_option
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
@@ -21,11 +21,12 @@ PROBLEMS_SHOWN = 10
 @click.command()
 @file_argument
 @weights_option
+@key_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats", is_flag=True, help="Read every tensor: range, mean, deviation, NaN and Inf.")
-def info(file: Path, weights: Path | None, as_json: bool, stats: bool) -> None:
+def info(file: Path, weights: Path | None, key: str | None, as_json: bool, stats: bool) -> None:
     """Summarise a model or a checkpoint."""
-    model = open_model(file, weights)
+    model = open_model(file, weights, key)
     statistics, failures = with_progress(lambda control: _measure(model, control)) if stats else (None, [])
     if as_json:
         click.echo(json.dumps(_summary(model, statistics), indent=2))
@@ -65,7 +66,7 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
         return {"name": name, "shape": value.shape, "dtype": None if value.dtype is None else value.dtype.name}
 
     def described(name: str, tensor: "Tensor") -> dict[str, Any]:
-        entry = typed(name, tensor) | {"encoding": tensor.encoding}
+        entry = typed(name, tensor) | {"encoding": tensor.encoding, "stored_bytes": tensor.stored_bytes}
         if statistics and name in statistics:
             figures = asdict(statistics[name]).items()
             entry["stats"] = {key: figure if math.isfinite(figure) else None for key, figure in figures}
@@ -111,7 +112,9 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
                 (
                     name,
                     shape_text(tensor.shape),
-                    tensor.dtype if tensor.encoding == "plain" else f"{tensor.dtype} ({tensor.encoding})",
+                    tensor.dtype
+                    if tensor.encoding == "plain"
+                    else f"{tensor.dtype} ({tensor.encoding}, {tensor.stored_bytes:,} bytes)",
                     *(() if statistics is None else statistics_cells(statistics.get(name))),
                 )
                 for name, tensor in tensors.items()

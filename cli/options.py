@@ -17,6 +17,9 @@ PATH = click.Path(path_type=Path, readable=False)
 
 file_argument = click.argument("file", type=PATH)
 weights_option = click.option("--weights", type=PATH, help="A file of tensors, of any format, bound by name.")
+key_option = click.option(
+    "--key", metavar="KEY", help="Take the tensors called __KEY__[name] or KEY.name, and call them name."
+)
 out_weights_option = click.option(
     "--out-weights", type=PATH, help="Where a JSON graph's tensors go. By default: beside it, as .params."
 )
@@ -33,19 +36,24 @@ def note(text: str) -> None:
     say(f"Note: {text}", aside=True)
 
 
-def open_model(file: Path, weights: Path | None) -> "Model":
+def open_model(file: Path, weights: Path | None, key: str | None = None) -> "Model":
     from netloupe.io import load
 
-    model = load(file, weights)
+    return noted(load(file, weights, key))
+
+
+def noted(model: "Model") -> "Model":
     for text in model.notes:
         note(text)
     return model
 
 
-def save_model(model: "Model", out: Path, out_weights: Path | None) -> None:
+def save_model(
+    model: "Model", out: Path, out_weights: Path | None, key: str | None = None, codec: str | None = None
+) -> None:
     from netloupe.io import save
 
-    written = with_progress(lambda control: save(model, out, out_weights, control, warn=note))
+    written = with_progress(lambda control: save(model, out, out_weights, control, warn=note, key=key, codec=codec))
     say(f"Saved {' and '.join(map(str, reversed(written)))}")
 
 

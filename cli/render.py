@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, file_argument, open_model, weights_option
+from netloupe.cli.options import PATH, file_argument, key_option, open_model, weights_option
 from netloupe.cli.terminal import say
 
 
@@ -12,10 +12,11 @@ from netloupe.cli.terminal import say
 @file_argument
 @click.argument("out", type=PATH)
 @weights_option
+@key_option
 @click.option("--expand", is_flag=True, help="Also show the nodes that compute on constants alone.")
-def render(file: Path, out: Path, weights: Path | None, expand: bool) -> None:
+def render(file: Path, out: Path, weights: Path | None, key: str | None, expand: bool) -> None:
     """Draw the graph as a .png or .svg file. It needs no display."""
-    model = open_model(file, weights)
+    model = open_model(file, weights, key)
 
     from netloupe.gui import render_graph
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import PATH, file_argument, input_option, named_paths, open_model, weights_option
+from netloupe.cli.options import PATH, file_argument, input_option, key_option, named_paths, open_model, weights_option
 from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @file_argument
 @weights_option
+@key_option
 @input_option
 @click.option("--out", type=PATH, help="Save the results as .npz, or a single one as .npy.")
 @click.option("--all", "keep_all", is_flag=True, help="Keep every node's output, not only the graph's.")
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 def run(
     file: Path,
     weights: Path | None,
+    key: str | None,
     inputs: tuple[str, ...],
     out: Path | None,
     keep_all: bool,
@@ -47,7 +49,7 @@ def run(
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
         raise click.BadParameter("it should end in .npz or .npy.", param_hint="--out")
-    model = open_model(file, weights)
+    model = open_model(file, weights, key)
     session = Session(model, threads, exact=exact)
     graph = model.graph
     assert graph is not None  # A session refuses a model without one.

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import PATH, file_argument, open_model, out_weights_option, save_model, weights_option
+from netloupe.cli.options import (
+    PATH,
+    file_argument,
+    key_option,
+    open_model,
+    out_weights_option,
+    save_model,
+    weights_option,
+)
 from netloupe.cli.terminal import ensure_kernels, say, with_progress
 
 if TYPE_CHECKING:
@@ -18,6 +26,7 @@ REPORTS = 10
 @click.command()
 @file_argument
 @weights_option
+@key_option
 @click.option("--data", type=PATH, required=True, help="An .npz with the samples along axis 0, or a folder of pairs.")
 @click.option(
     "--loss",
@@ -47,6 +56,7 @@ REPORTS = 10
 def train(
     file: Path,
     weights: Path | None,
+    key: str | None,
     data: Path,
     loss: str,
     minimizer: str,
@@ -75,7 +85,7 @@ def train(
     from netloupe.io import load_examples
     from netloupe.io.saving import check_destination
 
-    model, loss = open_model(file, weights), loss.lower().replace("-", "_")
+    model, loss = open_model(file, weights, key), loss.lower().replace("-", "_")
     check_destination(model, out, out_weights)
     trainer = Trainer(
         model,

@@ -21,12 +21,14 @@ def application(*, offscreen: bool = False) -> QApplication:
     return existing
 
 
-def run_window(path: Path | None, weights: Path | None, inputs: Paths | None, targets: Paths | None) -> int:
+def run_window(
+    path: Path | None, weights: Path | None, inputs: Paths | None, targets: Paths | None, key: str | None
+) -> int:
     qt = application()
     window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
     window.show()
     if path:
-        window.workspace.open(path, weights, inputs, targets)
+        window.workspace.open(path, weights, inputs, targets, key)
     # Python only sees Ctrl+C while it runs, so the timer gives it a turn now and then.
     heartbeat = QTimer(window, interval=250)
     heartbeat.timeout.connect(lambda: None)

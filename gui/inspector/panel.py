@@ -94,7 +94,9 @@ class Inspector(QWidget):
         else:
             self.title.setText(str(key or (node.name if node else "Inspector")))
         if reading:
-            array, encoding = reading.array, tensor.encoding if tensor and tensor.encoding != "plain" else None
+            array, encoding = reading.array, None
+            if tensor and tensor.encoding != "plain" and key and key.kind == "value":
+                encoding = f"stored as {tensor.encoding} in {size_text(tensor.stored_bytes)}"
             self.subtitle.setText(joined(str(array.dtype), shape_text(array.shape), size_text(array.nbytes), encoding))
         else:
             self.subtitle.setText(str(self._workspace.diagram.types.get(key.name, "")) if key else "")

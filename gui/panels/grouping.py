@@ -5,7 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from netloupe.io.keys import split_key
+
 PART = re.compile(r"[./]*[^./]+|[./]+")
+CCV_NAME = re.compile(r"([tr])-(.+)-(\d+)(?:\((\d+)\))?(?:__(\w+)__)?")
+"""Parameter or internal, layer, place in the layer, device, and part of a LoRA."""
 DEEPEST, SMALLEST_GROUP = 12, 3
 
 
@@ -18,11 +22,32 @@ class Branch:
 
 
 def grouped(names: Iterable[str]) -> tuple[Branch, ...]:
-    """Split at dots and slashes. No level is spent on a single branch, or on just a weight and its bias."""
-    return _branches([(name, PART.findall(name)) for name in names], 0)
+    """By ccv's model key, then by ccv's layers or at dots and slashes."""
+    models: defaultdict[str | None, list[tuple[str, str]]] = defaultdict(list)
+    for name in names:
+        key, rest = split_key(name)
+        models[key].append((name, rest))
+    keyless = _within_model(models.pop(None, []))
+    keyed = (Branch(str(key), tuple(name for name, _ in each), _within_model(each)) for key, each in models.items())
+    return (*keyed, *keyless)
+
+
+def _within_model(members: list[tuple[str, str]]) -> tuple[Branch, ...]:
+    layers: defaultdict[str, list[Branch]] = defaultdict(list)
+    others = []
+    for name, rest in members:
+        if match := CCV_NAME.fullmatch(rest):
+            kind, layer, place, device, part = match.groups()
+            words = ["parameter" if kind == "t" else "internal", place, device and f"on device {device}", part]
+            layers[layer].append(Branch(" ".join(filter(None, words)), (name,)))
+        else:
+            others.append((name, PART.findall(rest)))
+    branches = (Branch(layer, tuple(leaf.names[0] for leaf in leaves), (*leaves,)) for layer, leaves in layers.items())
+    return (*branches, *_branches(others, 0))
 
 
 def _branches(entries: list[tuple[str, list[str]]], depth: int) -> tuple[Branch, ...]:
+    """No level is spent on a single branch, or on just a weight and its bias."""
     groups = defaultdict(list)
     for name, parts in entries:
         groups[(parts[0],) if len(parts) > 1 and depth < DEEPEST else name].append((name, parts))

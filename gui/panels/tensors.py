@@ -34,7 +34,9 @@ class TensorTree(FilteredList):
         size = size_text(sum(model.tensors[name].stored_bytes for name in branch.names))
         if not branch.children:
             [name] = branch.names
-            return self.row(branch.label, shape_text(model.tensors[name].shape), size, name=name)
+            tensor = model.tensors[name]
+            encoding = "" if tensor.encoding == "plain" else f"{tensor.encoding}  "
+            return self.row(branch.label, f"{encoding}{shape_text(tensor.shape)}", size, name=name)
         cells = self.row(branch.label, "", size)
         for child in branch.children:
             cells[0].appendRow(self._row_of(child, model))

@@ -9,8 +9,10 @@ from netloupe.engine import Control, Graph, Model, Revision
 from netloupe.engine.editing import apply_expression, parse_index
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, save
+from netloupe.io.loading import keys_on_offer
 
 PROJECT_SUFFIX = ".sqlite"
+MOST_WARNINGS = 8
 
 
 class Document(QObject):
@@ -20,6 +22,8 @@ class Document(QObject):
     changed = Signal()
     """Its tensors, its history, or what of them is saved."""
     news = Signal(str)
+    warned = Signal(str, object)
+    """What a saved file does not hold exactly, and what to call once the user has read that."""
     released = Signal()
     """The work that held the model has ended, in whatever way."""
     _touched = Signal()
@@ -27,6 +31,11 @@ class Document(QObject):
     def __init__(self, workers: Workers) -> None:
         super().__init__(workers)
         self.model: Model | None = None
+        self.files: tuple[Path, Path | None] | None = None
+        """The model and the weights that were opened."""
+        self.key: str | None = None
+        self.keys: list[str] = []
+        """Those that could be picked."""
         self.destination: Path | None = None
         """Where Save writes without asking. A file of another format is only overwritten by Save As."""
         # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
@@ -59,19 +68,21 @@ class Document(QObject):
         place = history.index(revision) if revision in history else len(history)
         return abs(place - history.index(model.saved)) if model.saved in history else max(place, 1)
 
-    def open(self, path: Path, weights: Path | None = None, then: Callable[[], object] = lambda: None) -> None:
+    def open(
+        self, path: Path, weights: Path | None = None, then: Callable[[], object] = lambda: None, key: str | None = None
+    ) -> None:
         """The model that is open stays so, if this one cannot be."""
 
         def adopt(model: Model) -> None:
             self.interrupt()
             self.replacing.emit()
-            self.model = model
+            self.model, self.files, self.key, self.keys = model, (path, weights), key, keys_on_offer(model)
             self.destination = path if path.suffix.lower() == PROJECT_SUFFIX else None
             model.watch(self._touched.emit)
             self.opened.emit()
             then()
 
-        self._loader.replace(lambda _: load(path, weights), adopt, activity=f"Opening {path.name}")
+        self._loader.replace(lambda _: load(path, weights, key), adopt, activity=f"Opening {path.name}")
 
     def edit(self, name: str, index: str, expression: str) -> None:
         """`index` is written as between NumPy's brackets, and is empty for the whole tensor."""
@@ -95,15 +106,25 @@ class Document(QObject):
         if not (model := self.model):
             return
 
+        warnings: list[str] = []
+
         def saved(written: list[Path]) -> None:
             if model is self.model:
                 self.destination = path
                 self.changed.emit()
             self.news.emit(f"Saved {' and '.join(each.name for each in written)}")
-            then()
+            if warnings:
+                more = [f"And {len(warnings) - MOST_WARNINGS} more."] if len(warnings) > MOST_WARNINGS else []
+                self.warned.emit("\n\n".join([f"Saved {path.name}.", *warnings[:MOST_WARNINGS], *more]), then)
+            else:
+                then()
 
         self.interrupt()
-        self._writer.submit(lambda control: save(model, path, control=control), saved, activity=f"Saving {path.name}")
+        self._writer.submit(
+            lambda control: save(model, path, control=control, warn=warnings.append),
+            saved,
+            activity=f"Saving {path.name}",
+        )
 
     def when_settled(self, then: Callable[[], object]) -> None:
         """Call `then` once the edits and saves that are under way are done."""

@@ -39,7 +39,12 @@ class Workspace(QObject):
         return node if graph and node and graph.by_name.get(node.name) is node else None
 
     def open(
-        self, path: Path, weights: Path | None = None, inputs: Paths | None = None, targets: Paths | None = None
+        self,
+        path: Path,
+        weights: Path | None = None,
+        inputs: Paths | None = None,
+        targets: Paths | None = None,
+        key: str | None = None,
     ) -> None:
         def feed() -> None:
             if (inputs or targets) and (model := self.document.model):
@@ -48,12 +53,19 @@ class Workspace(QObject):
                 except NetloupeError as error:
                     self.workers.failed.emit(error)
 
-        self.document.open(path, weights, feed)
+        self.document.open(path, weights, feed, key)
 
     def bind_weights(self, weights: Path) -> None:
         if path := self.document.path:
-            feeds = self.debugger.feeds
-            self.document.open(path, weights, lambda: self.debugger.feed(feeds) if feeds != Feeds() else None)
+            self._reopen(path, weights, None)
+
+    def pick_key(self, key: str | None) -> None:
+        if self.document.files:
+            self._reopen(*self.document.files, key)
+
+    def _reopen(self, path: Path, weights: Path | None, key: str | None) -> None:
+        feeds = self.debugger.feeds
+        self.document.open(path, weights, lambda: self.debugger.feed(feeds) if feeds != Feeds() else None, key)
 
     def feed_file(self, path: Path) -> None:
         try:

@@ -45,7 +45,7 @@ class Frame(Protocol):
 SUPPLY = "Supply output from a file…"
 SEPARATOR = "|"
 MENUS = {
-    "&File": "open example | bind-weights bind-graph | save save-as | quit",
+    "&File": "open example | bind-weights bind-graph pick-key | save save-as | quit",
     "&Edit": "undo redo | palette",
     "&View": "zoom-in zoom-out fit | constants backward-graph | enter leave | theme-system theme-dark theme-light",
     "&Run": "inputs | continue step step-back backward backward-here | minimize rate | supply | stop restart",
@@ -77,6 +77,7 @@ def _file(frame: Frame, workspace: Workspace, files: Files) -> list[Command]:
             icon="graph-outline",
             enabled=lambda: document.model and not document.graph,
         ),
+        Command("pick-key", "Pick a key…", files.choose_key, icon="key-outline", enabled=lambda: document.keys),
         Command("save", "Save", files.save, "Ctrl+S", "content-save-outline", lambda: document.model),
         Command("save-as", "Save as…", files.save_as, "Ctrl+Shift+S", enabled=lambda: document.model),
         Command("quit", "Quit", frame.close, "Ctrl+Q"),

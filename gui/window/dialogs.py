@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from netloupe.engine import NetloupeError
 from netloupe.gui.look import theme
@@ -43,6 +43,25 @@ def show_error(parent: QWidget, error: BaseException, remedy: tuple[str, Callabl
     if not expected:
         box.setDetailedText("".join(traceback.format_exception(error)))
     box.open()
+
+
+def show_warning(parent: QWidget, text: str, then: Callable[[], object]) -> None:
+    box = message(parent, text, "alert-outline", theme.current().attention)
+    box.setStandardButtons(Button.Ok)
+    box.finished.connect(lambda _: then())
+    box.open()
+
+
+def ask_for_key(parent: QWidget, keys: Sequence[str], present: str | None, chosen: Callable[[str], object]) -> None:
+    dialog = QInputDialog(parent)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setWindowTitle("Pick a key")
+    dialog.setLabelText("Take the tensors called __key__[name] or key.name.\nLeave it empty for the whole file.")
+    dialog.setComboBoxItems([*keys, ""])
+    dialog.setComboBoxEditable(True)
+    dialog.setTextValue(present or keys[0])
+    dialog.textValueSelected.connect(chosen)
+    dialog.open()
 
 
 def ask_to_save(parent: QWidget, text: str, save: Callable[[], object], discard: Callable[[], object]) -> None:

@@ -12,11 +12,11 @@ from netloupe.gui.look.theme import RESOURCES
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.document import PROJECT_SUFFIX
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import ALL_FILES, ask_to_save, file_dialog, file_filter
+from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, ask_to_save, file_dialog, file_filter
 from netloupe.io import FORMATS, INPUT_FORMATS
 from netloupe.resources import EXAMPLE
 
-MODEL_SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
+MODEL_SUFFIXES = tuple(dict.fromkeys(suffix for format in FORMATS for suffix in format.suffixes))
 INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 
 
@@ -40,9 +40,15 @@ class Files:
 
     def choose_graph(self) -> None:
         def bind(graph: Path) -> None:
-            self.unless_unsaved(lambda: self._workspace.open(graph, self._document.path))
+            self.unless_unsaved(lambda: self._workspace.open(graph, self._document.path, key=self._document.key))
 
         self._choose("Open a graph for these weights", bind)
+
+    def choose_key(self) -> None:
+        def pick(key: str) -> None:
+            self.unless_unsaved(lambda: self._workspace.pick_key(key.strip() or None))
+
+        ask_for_key(self._window, self._document.keys, self._document.key, pick)
 
     def choose_output(self, node: Node | None) -> None:
         if node and (name := self._workspace.output_to_supply(node)):
@@ -69,13 +75,15 @@ class Files:
         )
 
     def drop(self, paths: Sequence[Path]) -> None:
-        """A model opens, with a second one as its weights; a sample becomes the input."""
+        """A model opens, with a second one as its weights; a sample becomes the input, if there is a graph to feed."""
         samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES)]
         graphs = tuple(suffix for format in FORMATS if format.weights_suffix for suffix in format.suffixes)
         models = sorted((path for path in paths if path not in samples), key=lambda path: path.suffix not in graphs)
         if models:
             weights, inputs = next(iter(models[1:]), None), {"": samples[0]} if samples else None
             self.unless_unsaved(lambda: self._workspace.open(models[0], weights, inputs))
+        elif samples and not self._document.graph and samples[0].suffix.lower() in MODEL_SUFFIXES:
+            self.open(samples[0])
         elif samples:
             self._workspace.feed_file(samples[0])
 
@@ -123,6 +131,7 @@ class Files:
             then(path)
 
         filters = [file_filter("Models and checkpoints", MODEL_SUFFIXES), ALL_FILES]
+        filters += [file_filter(format.title, format.suffixes) for format in FORMATS]
         file_dialog(self._window, title, self.folder, filters, chosen).open()
 
     def _remember(self, path: Path) -> None:

@@ -56,6 +56,7 @@ class MainWindow(QMainWindow):
             self.restoreGeometry(geometry)
 
         workspace.workers.failed.connect(self.show_error)
+        workspace.document.warned.connect(partial(dialogs.show_warning, self))
         workspace.document.replacing.connect(self._show_workbench)
         for signal in (workspace.opened, workspace.document.changed, workspace.debugger.progressed):
             signal.connect(self._refresh)

@@ -28,6 +28,7 @@ GRAPH = {
 def folder(tmp_path, monkeypatch):
     shutil.copytree(TESTS / "data/tvm-json/relay_cnn3d", tmp_path, dirs_exist_ok=True)
     (tmp_path / "odd.json").write_text(json.dumps(GRAPH))
+    (tmp_path / "junk.txt").write_text("Dear diary")
     monkeypatch.chdir(tmp_path)
 
 
@@ -64,9 +65,11 @@ def test_info_shows_names_as_plain_text():
 
 
 def test_info_shows_what_it_can_read_and_then_fails():
-    result = netloupe(f"info '{TESTS}/data/ccv/s4nnc_external/model.ckpt' --stats", status=2)
-    assert re.search(r"t-0-1\] +8 +float16 +-2.365", result.stdout)
-    assert "is stored as q6p" in result.stderr
+    shutil.copy(TESTS / "data/ccv/s4nnc_external/model.ckpt", "alone.ckpt")
+    result = netloupe("info alone.ckpt --stats", status=2)
+    assert re.search(r"t-0-1\] +8 +float16 +-2\.365 ", result.stdout)
+    assert re.search(r"float16 \(q6p, 3,826 bytes\) +- ", result.stdout)
+    assert "'alone.ckpt-tensordata' is missing" in result.stderr
 
 
 def test_run_gives_tvms_output():
@@ -105,12 +108,12 @@ def test_edit_in_place_and_convert():
     ("line", "message"),
     [
         ("info absent.onnx", "absent.onnx: No such file"),
-        ("info inputs.npz", "not a model"),
+        ("info junk.txt", "not a model"),
         ("run model.params", "graph"),
         ("run model.json --input outputs.npz", "outputs.npz: its data is 2×5, but 'volume' takes 2×2×9×12×14"),
         ("run model.json --input volum=inputs.npz", "Did you mean 'volume'"),
         ("edit model.json --set 'nothing = 0' --out out.sqlite", "'nothing'"),
-        ("convert model.json out.onnx", "cannot be saved as ONNX"),
+        ("convert model.json out.npy", "cannot be saved as NumPy"),
     ],
 )
 def test_bad_input_gives_one_line_and_status_2(line, message):
@@ -132,7 +135,7 @@ def test_anything_but_a_command_goes_to_the_window(monkeypatch):
     netloupe("")
     netloupe("--weights model.params model.json --input inputs.npz --target output_0=outputs.npz")
     files = Path("model.json"), Path("model.params"), {"": Path("inputs.npz")}, {"output_0": Path("outputs.npz")}
-    assert calls == [(None, None, {}, {}), files]
+    assert calls == [(None, None, {}, {}, None), (*files, None)]
     assert "Did you mean 'info'" in netloupe("inof model.json", status=2).stderr
 
 
@@ -141,3 +144,18 @@ def test_render_needs_no_display(monkeypatch):
         monkeypatch.delenv(variable, raising=False)
     subprocess.run([sys.executable, "-P", "-m", "netloupe.cli", "render", "model.json", "graph.svg"], check=True)
     assert "nn.batch_norm" in Path("graph.svg").read_text(encoding="utf-8")
+
+
+def test_convert_writes_a_key_and_a_codec_and_picks_the_model_again():
+    np.savez("bare.npz", **{"unet.w": np.random.default_rng(0).normal(size=(64, 64)), "b": np.ones(3)})
+    assert "relative RMS error" in netloupe("convert bare.npz small.ckpt --key unet --codec q6p").stderr
+    tensors = json.loads(netloupe("info small.ckpt --json").stdout)["tensors"]
+    assert [(each["name"], each["encoding"], each["stored_bytes"]) for each in tensors] == [
+        ("__unet__[unet.w]", "q6p", 4 + 64 * 8 + 3072),
+        ("__unet__[b]", "plain", 24),
+    ]
+    netloupe("edit small.ckpt --key unet --set 'b = 5' --out small.ckpt")
+    netloupe("convert small.ckpt back.npz --key unet")
+    netloupe("convert back.npz stripped.npz --key unet")
+    assert (arrays("back.npz")["b"].tolist(), list(arrays("stripped.npz"))) == ([5, 5, 5], ["w"])
+    assert "It has 'unet'" in netloupe("info small.ckpt --key vae", 2).stderr

@@ -1,5 +1,5 @@
 import numpy as np
-from PySide6.QtWidgets import QFileDialog, QMessageBox
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 
 from netloupe.engine import ArrayTensor, Model
 from netloupe.io import load, save
@@ -115,3 +115,23 @@ def test_tensors_of_every_rank_and_type_can_be_shown(newcomer, tmp_path):
             newcomer.click_tensor(name)
             newcomer.window.grab()
             np.testing.assert_array_equal(newcomer.reading.array, array)
+
+
+def test_a_dropped_array_opens_as_a_checkpoint_and_a_key_can_be_picked(newcomer, tmp_path):
+    np.savez(tmp_path / "weights.npz", **{"module.w": np.ones(3), "step": np.ones(1)})
+    newcomer.drop(tmp_path / "weights.npz")
+    assert list(newcomer.model.tensors) == ["module.w", "step"]
+    newcomer.window.commands.by_id["pick-key"].trigger()
+    newcomer.dialogs(QInputDialog)[0].accept()
+    newcomer.wait()
+    assert list(newcomer.model.tensors) == ["w"]
+
+
+def test_what_a_save_could_not_keep_is_told_before_the_window_closes(user, tmp_path):
+    user.edit("net.conv1.bias", "7")
+    user.window.close()
+    user.answer(Button.Save)
+    user.choose_file(tmp_path / "weights.safetensors")
+    assert user.window.isVisible()
+    assert "without the graph" in user.answer()
+    user.qtbot.waitUntil(user.window.isHidden)

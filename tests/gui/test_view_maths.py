@@ -89,3 +89,10 @@ def test_names_are_grouped_without_idle_levels():
     net, head = grouped(["net.block.0.w", "net.block.0.b", "net.block.1.w", "/head/w"])
     assert (net.label, head.label) == ("net.block", "head/w")
     assert [child.label for child in net.children] == ["0.w", "0.b", "1.w"]
+
+
+def test_ccv_names_are_grouped_by_key_and_layer():
+    unet, vae = grouped(["__unet__[t-bn-0-0]", "__vae__[t-3-0]__up__", "__unet__[t-1-0]", "__unet__[r-bn-0-1(2)]"])
+    assert (unet.label, [layer.label for layer in unet.children]) == ("unet", ["bn-0", "1"])
+    assert [leaf.label for leaf in unet.children[0].children] == ["parameter 0", "internal 1 on device 2"]
+    assert vae.children[0].children[0].label == "parameter 0 up"
