@@ -7,9 +7,11 @@ from netloupe.io.errors import FormatError
 from netloupe.io.files import head_of
 from netloupe.io.foreign import foreign
 from netloupe.io.format import Format
+from netloupe.io.mnn import Mnn
 from netloupe.io.mxnet import MxnetParams, MxnetSymbol
 from netloupe.io.numpy_files import Npy, Npz
 from netloupe.io.onnx import Onnx
+from netloupe.io.paddle import PaddleLite, PaddleParams
 from netloupe.io.pytorch import PyTorch
 from netloupe.io.safetensors import Safetensors, ShardIndex
 from netloupe.io.tvm import TvmJson, TvmParams
@@ -24,7 +26,10 @@ FORMATS: tuple[Format, ...] = (
     MxnetSymbol(),
     TvmJson(),
     TvmParams(),
+    PaddleLite(),
+    PaddleParams(),
     MxnetParams(),
+    Mnn(),
     Onnx(),  # Last, because protobuf has no signature.
 )
 
