@@ -100,6 +100,9 @@ def im2col(kernel: Kernel) -> str:
 def col2im(kernel: Kernel) -> str:
     """A transposed convolution whose kernel puts each row of a patch in its cell."""
     (x, size), emit = kernel.operands(2), kernel.emit
+    # The runtime would read the packed memory of an NC4HW4 tensor as if it were plain.
+    if kernel.first.layout == "NC4HW4":
+        raise Unsupported("it is not implemented for an input in the format NC4HW4")
     window = Window.of(kernel, over_input=False)
     if (pads := window.pads) is None:
         raise Unsupported("its 'padMode' is SAME, which is not implemented")

@@ -48,10 +48,11 @@ def test_gradients_pass_through_im2col_and_col2im(tmp_path):
     random, window = np.random.default_rng(0), {"kernelY": 2, "kernelX": 3, "strideY": 2, "padX": 1}
     ops = [
         op("Convolution", "Convolution2D", common=COMMON, weight=random.normal(size=8), bias=[1, 2]),
+        op("ConvertTensor", "TensorConvertInfo", dest="NCHW"),
         op("Im2Col", "Convolution2D", common=window),
         op("Reshape", "Reshape", dims=[1, 12, -1]),
         op("Const", "Blob", [], dims=[2], dataType="int32", int32s=[4, 4]),
-        op("Col2Im", "Convolution2D", [3, 4], common=window),
+        op("Col2Im", "Convolution2D", [4, 5], common=window),
     ]
     model = load(write_net(tmp_path / "net.mnn", (1, 2, 4, 5), ops))
     inputs, target = {"x": random.normal(size=(1, 2, 4, 5)).astype("f4")}, np.ones((1, 2, 4, 4), "f4")

@@ -204,6 +204,7 @@ def convolution(**more):
         (op("LSTM"), "'LSTM'"),
         (op(9999), "'OpType9999'"),
         (op("Im2Col", "Convolution2D", common={"padMode": "VALID", "padX": 1}), "VALID"),
+        (op("Col2Im", "Convolution2D", [0, 0], common=KERNEL), "NC4HW4"),
         (op("Softmax"), "not Axis"),
         (op("UnaryOp", "UnaryOp", opType=99), "'opType' is 99"),
         (op("Eltwise", "Eltwise", [0, 0], type="SUM", coeff=[1, 2]), "coeff"),
