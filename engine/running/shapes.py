@@ -77,8 +77,7 @@ class Inference:
             return
         inputs = [self._value(name) if name else None for name in primitive.inputs]
         if primitive.op in ("Shape", "Size"):
-            shape = self.types.get(primitive.inputs[0], ValueType()).static_shape
-            inputs = [None if shape is None else np.broadcast_to(False, shape)]
+            inputs = [self._stand_in(primitive)]
         if any(name and each is None for name, each in zip(primitive.inputs, inputs, strict=True)):
             return
         try:
@@ -86,3 +85,11 @@ class Inference:
                 self._known |= zip(primitive.outputs, apply(primitive, *inputs), strict=True)
         except Exception:
             return
+
+    def _stand_in(self, measuring: Primitive) -> Array | None:
+        """An array of the input's shape, if the sizes that are measured are known. The others do not matter."""
+        shape = self.types.get(measuring.inputs[0], ValueType()).shape
+        measured = slice(measuring.attributes.get("start"), measuring.attributes.get("end"))
+        if shape is None or ValueType(shape=shape[measured]).static_shape is None:
+            return None
+        return np.broadcast_to(False, [size if isinstance(size, int) else 1 for size in shape])

@@ -203,6 +203,12 @@ def test_shapes_parameters_and_flops_are_known_through_shape_arithmetic():
     )
 
 
+def test_a_free_batch_does_not_hide_the_sizes_that_are_known():
+    nodes = [node("Shape", "x", "plane", start=2), node("ConstantOfShape", "plane", "y")]
+    assert infer_types(model_of(nodes, types={"x": ValueType(FLOAT, ("n", 3, 4, 5))}))["y"].shape == (4, 5)
+    assert infer_types(model_of(nodes, types={"x": ValueType(FLOAT, (2, 3, 4, "w"))}))["y"].static_shape is None
+
+
 def test_importing_loads_no_heavy_library():
     heavy = "{'numba', 'onnx', 'PySide6', 'nibabel'}"
     script = f"import sys, netloupe.engine, netloupe.io, netloupe.gui; print(sorted({heavy} & set(sys.modules)))"
