@@ -89,6 +89,8 @@ class Format(ABC):
     """For file dialogs and for saving. Reading goes by content."""
     weights_suffix: str | None = None
     """Set if the tensors are a file of their own, which by default lies beside the graph with this suffix."""
+    weights_format: str | None = None
+    """The name of that file's format."""
     has_keys = False
     """Whether it can store a model under a key, as `__key__[name]`."""
     codecs: tuple[str, ...] = ()
@@ -104,6 +106,10 @@ class Format(ABC):
     def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
         """Build the graph of a `GraphSource` that bears this format's name."""
         raise FormatError(f"the {self.title} format has no graphs")
+
+    def weights_beside(self, path: Path) -> list[Path]:
+        """Where the weights of the graph at `path` may lie. The first is also where they are saved."""
+        return [path.with_suffix(spell(self.weights_suffix or "")) for spell in (str.lower, str.upper)]
 
     def holds(self, graph: GraphSource | None) -> bool:
         """Whether a model with this graph can be saved in this format."""

@@ -34,7 +34,8 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
     `key` picks the tensors called `__key__[name]` or `key.name` from the weights, or from a bare checkpoint.
     """
     main = _read(Path(path))
-    weights = weights or _companion(main)
+    companions = [] if weights else _companions(main)
+    weights = companions[0] if companions else weights
     extra = _read(Path(weights)) if weights else None
     if key and not extra:
         main = _alone_under(key, main)
@@ -59,6 +60,8 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
         # A file that is only a graph shows the whole of its weights file; any other takes what it has a place for.
         tensors |= bound({name: offered[name] for name in offered if name in wanted or not own}, wanted, extra.path)
     notes = binding_notes(list(wanted), tensors, list(offered), extra.path if extra else None)
+    if others := [each.name for each in companions if not each.samefile(companions[0])]:
+        notes.append(f"The weights are those of {companions[0].name}. Others lie beside it: {listed(others)}.")
     return Model(
         graph,
         tensors,
@@ -106,12 +109,13 @@ def keys_on_offer(model: Model) -> list[str]:
     return keys_in((origin.weights or origin.model).contents.as_stored().tensors)
 
 
-def _companion(source: SourceFile) -> Path | None:
-    if (suffix := source.format.weights_suffix) is None:
-        return None
+def _companions(source: SourceFile) -> list[Path]:
+    """The files of weights that lie beside a graph, the likeliest first."""
+    if source.format.weights_suffix is None:
+        return []
     graphs = source.path, source.path.resolve()
-    candidates = (graph.with_suffix(ending) for graph in graphs for ending in (suffix, suffix.upper()))
-    return next((path for path in candidates if path not in graphs and path.is_file()), None)
+    beside = ([each for each in source.format.weights_beside(graph) if each.is_file()] for graph in graphs)
+    return [path for path in next(filter(None, beside), []) if path not in graphs]
 
 
 def _wanted(graph: Graph | None, source: SourceFile) -> dict[str, ValueType]:

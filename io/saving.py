@@ -10,7 +10,7 @@ from pathlib import Path
 from netloupe.engine import Control, GraphSource, Model
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, SaveJob, renamed_training
-from netloupe.io.formats import FORMATS
+from netloupe.io.formats import FORMATS, format_named
 from netloupe.io.keys import with_key
 from netloupe.io.loading import Origin, SourceFile
 from netloupe.io.staging import Staging
@@ -50,9 +50,10 @@ def save(
             model.graph,
         )
         if format.weights_suffix and (weights or revision.tensors):
-            second = Path(weights) if weights else _weights_path(path, format.weights_suffix, origin)
+            second = Path(weights) if weights else _weights_path(path, format, origin)
             with about(second):
-                holder = _format_for(second, None, sources)
+                usual = format.weights_format if second.suffix.lower() == format.weights_suffix else None
+                holder = format_named(usual) if usual else _format_for(second, None, sources)
                 job_for_weights = replace(job, path=second, graph=None, original=_original(holder, sources))
                 holder.write(_as_stored(job_for_weights, holder, sources, key, codec))
         else:
@@ -131,8 +132,8 @@ def _original(format: Format, sources: list[SourceFile]) -> object:
     return next((source.contents.original for source in sources if source.format is format), None)
 
 
-def _weights_path(path: Path, suffix: str, origin: Origin | None) -> Path:
+def _weights_path(path: Path, format: Format, origin: Origin | None) -> Path:
     """Saving over the open graph saves over its weights, whatever they are called."""
     if origin and origin.weights and path.resolve() == origin.model.path.resolve():
         return origin.weights.path
-    return path.with_suffix(suffix)
+    return format.weights_beside(path)[0]

@@ -1,4 +1,4 @@
-"""FlatBuffers: reading tables with every offset checked, and appending new ones to a buffer."""
+"""FlatBuffers: reading whole tables by a schema, and appending new ones to a buffer."""
 
 import struct
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io import flat_tables
 from netloupe.io.files import MappedFile, MappedTensor, raw_bytes
 
 SCALARS = {"bool": "?", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "f16": "e", "f32": "f"}
@@ -46,63 +46,42 @@ class Table(dict[str, Any]):
 class Reader:
     def __init__(self, file: MappedFile, schema: Schema) -> None:
         self.file, self.schema = file, schema
-        # Offsets may all point to one large item, which would make a small file take for ever.
-        self._budget = 16 * file.size
+        self._buffer = flat_tables.FlatBuffer(file.view(0, file.size, "the model"), "its structure")
 
     def root(self, type: str) -> Table:
-        return self._table(self._follow(0), type)
+        return self._table(self._buffer.root, type)
 
-    def _unpack(self, layout: str, place: int) -> tuple[Any, ...]:
-        return struct.unpack(f"<{layout}", self.file.view(place, struct.calcsize(f"<{layout}"), "a field"))
-
-    def _follow(self, place: int) -> int:
-        target = place + int(self._unpack("I", place)[0])
-        self.file.check(target, 4, "a field")
-        return target
-
-    def _spend(self, size: int) -> None:
-        self._budget -= size
-        if self._budget < 0:
-            raise FormatError(f"it describes far more than a file of its size can hold. {FETCH_AGAIN}")
-
-    def _table(self, place: int, type: str) -> Table:
-        vtable = place - self._unpack("i", place)[0]
-        size, _ = self._unpack("HH", vtable)
-        if size < 4 or size % 2:
-            raise FormatError(f"a table of type {type} is malformed. {FETCH_AGAIN}")
-        self._spend(size)
-        offsets, fields, table = self._unpack(f"{size // 2 - 2}H", vtable + 4), self.schema.tables[type], Table()
-        table.unknown += [f"{type}.{slot}" for slot, offset in enumerate(offsets) if offset and slot >= len(fields)]
+    def _table(self, raw: flat_tables.Table, type: str) -> Table:
+        fields, table = self.schema.tables[type], Table()
+        table.unknown += [f"{type}.{slot}" for slot in range(len(fields), raw.slots) if raw.field(slot)]
         for slot, field in enumerate(fields):
             kind = table[fields[slot - 1].name] if field.type == "union" else field.type
-            if present := slot < len(offsets) and offsets[slot]:
-                table.places[field.name] = place + present
+            if place := raw.field(slot):
+                table.places[field.name] = place
             if layout := self.schema.scalars.get(field.type):
-                default = struct.pack(f"<{layout}", field.default)
-                (value,) = self._unpack(layout, place + present) if present else struct.unpack(f"<{layout}", default)
+                (default,) = struct.unpack(f"<{layout}", struct.pack(f"<{layout}", field.default))
+                value = raw.scalar(slot, layout, default)
                 table[field.name] = self.schema.enums.get(kind, {}).get(value, value)
-            elif present and (value := self._item(self._follow(place + present), str(kind))) is not None:
+            elif place and (value := self._item(self._buffer.follow(place), str(kind))) is not None:
                 table[field.name] = value
                 table.unknown += value.unknown if isinstance(value, Table) else []
-            elif present:
+            elif place:
                 table.unknown.append(field.name)
         return table
 
     def _item(self, place: int, type: str) -> Any:
         if type in self.schema.tables:
-            return self._table(place, type)
+            return self._table(flat_tables.Table.at(self._buffer, place), type)
         if type != "str" and not type.startswith("["):
             return None
-        (count,) = self._unpack("I", place)
-        layout = "B" if type == "str" else SCALARS.get(type[1:-1])
+        count, layout = self._buffer.scalar(place, "I"), "B" if type == "str" else SCALARS.get(type[1:-1])
         dtype = np.dtype(f"<{layout or 'I'}")
-        self.file.check(place + 4, count * dtype.itemsize, "a vector")
-        self._spend(count * dtype.itemsize)
+        data = self._buffer.view(place + 4, count * dtype.itemsize)
         if type == "str":
-            return str(self.file.view(place + 4, count, "a name"), "utf-8", "replace")
+            return str(data, "utf-8", "replace")
         if layout:
             return MappedTensor((count,), dtype, self.file, place + 4)
-        return [self._item(self._follow(place + 4 + 4 * index), type[1:-1]) for index in range(count)]
+        return [self._item(self._buffer.follow(place + 4 + 4 * index), type[1:-1]) for index in range(count)]
 
 
 class Appender:

@@ -21,6 +21,7 @@ class TvmJson(Format):
     title = "TVM JSON graph"
     suffixes = (".json",)
     weights_suffix = ".params"
+    weights_format = "tvm-params"
 
     def recognises(self, head: bytes) -> bool:
         # A comment or a code fence is not JSON, but the parser's complaint says best what to remove.
