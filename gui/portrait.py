@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QPointF, QSettings
+from PySide6.QtCore import QEventLoop, QSettings
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine import Key
@@ -34,13 +34,9 @@ def take_portrait(path: Path, weights: Path | None, inputs: Paths | None, target
             if graph := workspace.document.graph:
                 workspace.debugger.backward()
                 settle()
-                # Where a network first branches, its features still look like the input, and the graph has a shape.
-                forks = (name for name in graph.producers if len(graph.consumers.get(name, ())) > 1)
-                for name in [*forks, *graph.outputs.values()][:1]:
-                    workspace.selection.set(Key(name), graph.producers.get(name))
+                for name in graph.inputs[:1]:
+                    workspace.selection.set(Key(name), None)
                 settle()
-                canvas = window.workbench.graph.canvas
-                canvas.centre_on(canvas.view.center() + QPointF(0, canvas.height() / 4))
             QApplication.processEvents()
             write_png(window.grab().toImage(), out)
         finally:

@@ -188,7 +188,7 @@ def _ranked(x: Array, k: Array | int, axis: int, largest: int) -> Array:
         raise ValueError(f"it cannot take {count} of {length} values")
     if largest:
         from_the_end = np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
-        return length - 1 - from_the_end.take(range(count), axis)
+        return np.asarray(length - 1 - from_the_end.take(range(count), axis))
     return x.argsort(axis, kind="stable").take(range(count), axis)
 
 

@@ -35,7 +35,8 @@ class TensorTree(FilteredList):
         if not branch.children:
             [name] = branch.names
             tensor = model.tensors[name]
-            encoding = "" if tensor.encoding == "plain" else f"{tensor.encoding}  "
+            # The inspector has room for the rest of "int8 per channel"; here it would crowd out the name.
+            encoding = "" if tensor.encoding == "plain" else f"{tensor.encoding.partition(' per ')[0]}  "
             return self.row(branch.label, f"{encoding}{shape_text(tensor.shape)}", size, name=name)
         cells = self.row(branch.label, "", size)
         for child in branch.children:
