@@ -74,8 +74,8 @@ def check_for_window() -> None:
 def _require(libraries: Mapping[str, str]) -> None:
     if missing := [library for library in libraries if not _loads(library)]:
         raise NetloupeError(
-            f"Qt needs system libraries that are not installed: {', '.join(missing)}. On Debian or Ubuntu, run:\n"
-            f"    sudo apt-get install {' '.join(libraries[library] for library in missing)}"
+            f"Qt needs system libraries that are not installed: {', '.join(missing)}. On Debian or Ubuntu, run: "
+            f"sudo apt-get install {' '.join(libraries[library] for library in missing)}"
         )
 
 
