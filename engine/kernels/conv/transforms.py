@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels.simd import LANES, Pointer, routine
+from netloupe.engine.kernels.simd import LANES, Pointer, bulky
 from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
 from netloupe.engine.kernels.simd.pointers import FLOATS, Address
 from netloupe.engine.kernels.simd.vectors import VECTOR, ZERO, emit_fma, emit_load, emit_store
@@ -154,7 +154,7 @@ def _transform(_: Any, matrix: Any, arguments: Any) -> Any:
     return types.void(types.int64, types.Tuple([FLOATS, *[types.int64] * 4] * 2)), emit
 
 
-@routine
+@bulky
 def transform(
     matrix: int,
     source: Pointer,

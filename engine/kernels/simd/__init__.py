@@ -1,6 +1,6 @@
 """The little language that kernels are written in: Numba, with pointers and SIMD vectors added to it."""
 
-from netloupe.engine.kernels.simd.compiler import inlined, kernel, routine
+from netloupe.engine.kernels.simd.compiler import bulky, inlined, kernel, routine
 from netloupe.engine.kernels.simd.jobs import take_jobs
 from netloupe.engine.kernels.simd.pointers import Pointer, pointer, prefetch
 from netloupe.engine.kernels.simd.target import LANES
@@ -10,6 +10,7 @@ __all__ = [
     "LANES",
     "Pointer",
     "Vec",
+    "bulky",
     "fma",
     "inlined",
     "kernel",

@@ -44,6 +44,11 @@ def routine(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, **FLAGS))
 
 
+def bulky(function: Function) -> Function:
+    """A routine that is compiled once, where Numba would compile it again for each set of constant arguments."""
+    return cast(Function, extending.register_jitable(**FLAGS)(function))
+
+
 def inlined(function: Function) -> Function:
     """A routine that is too short to be worth a call."""
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **FLAGS))
