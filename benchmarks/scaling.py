@@ -38,7 +38,7 @@ def report(folder, threads):
 
     contenders = {}
     for shape in ((1, 1, 48, 64, 64), (1, 1, 96, 128, 160)):
-        Workload(unet, shape).export(path)
+        Workload(unet, shape).export(path := folder / f"{shape[2]}.onnx")
         session, x = Session(load(path), threads), noise(shape)
         contenders[x.size] = lambda session=session, x=x: session.run({"x": x})
     (few, short), (many, long) = best_times(contenders).items()

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 import struct
 import weakref
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 
 MAX_RANK = 32
 MAX_ELEMENTS = 1 << 48
+SMALLEST_MAPPED = 16 << 20
+"""A smaller file is read whole, so it does not matter what becomes of it afterwards."""
 SMALLEST_RELEASE = 1 << 16
 FAULT_AROUND = 2 << 20
 """The system may map this much around a page that is touched."""
@@ -66,8 +69,14 @@ class MappedFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with about(path), path.open("rb") as file:
-            self.size = file.seek(0, 2)
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if self.size else None
+            status = os.fstat(file.fileno())
+            if status.st_size < SMALLEST_MAPPED:
+                self._bytes: bytes | mmap.mmap = file.read()
+            else:
+                self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._descriptor, self._written = os.dup(file.fileno()), status.st_mtime_ns
+                weakref.finalize(self, os.close, self._descriptor)
+        self.size = len(self._bytes)
 
     def check(self, offset: int, length: int, what: str) -> None:
         if offset < 0 or length < 0 or offset + length > self.size:
@@ -75,17 +84,18 @@ class MappedFile:
 
     def view(self, offset: int, length: int, what: str) -> memoryview:
         self.check(offset, length, what)
-        if self._map is None:
-            return memoryview(b"")
-        # Touching a page that another program has cut off would kill the process.
-        if self._map.size() < offset + length:
-            raise FormatError("another program has cut the file short since it was opened. Open it again", self.path)
+        if isinstance(self._bytes, bytes):
+            return memoryview(self._bytes)[offset : offset + length]
+        # Its pages would hold other values, and touching one that has been cut off would kill the process.
+        status = os.fstat(self._descriptor)
+        if (status.st_size, status.st_mtime_ns) != (self.size, self._written):
+            raise FormatError("another program has changed the file since it was opened. Open it again", self.path)
         if length < SMALLEST_RELEASE or not hasattr(mmap, "MADV_DONTNEED"):
-            return memoryview(self._map)[offset : offset + length]
+            return memoryview(self._bytes)[offset : offset + length]
         # Mapped pages count as the process's memory, so they are given back once nothing refers to these bytes.
-        owner = np.frombuffer(self._map, np.uint8, length, offset)
+        owner = np.frombuffer(self._bytes, np.uint8, length, offset)
         start = max(0, offset - offset % FAULT_AROUND - FAULT_AROUND)
-        weakref.finalize(owner, self._map.madvise, mmap.MADV_DONTNEED, start, offset + length + FAULT_AROUND - start)
+        weakref.finalize(owner, self._bytes.madvise, mmap.MADV_DONTNEED, start, offset + length + FAULT_AROUND - start)
         return owner.data
 
 

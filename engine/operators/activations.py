@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from netloupe.engine import probabilities
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.pointwise import erf, finished, leaked
@@ -19,21 +20,17 @@ def _times(upstream: Array, slope: Callable[[Array], Any], x: Array) -> Array:
     return blockwise(lambda upstream, x: upstream * slope(x), upstream, x)
 
 
-def _sigmoid(x: Array) -> Any:
-    return 1 / (1 + np.exp(-x))
-
-
 def _softplus(x: Array) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def _mish_slope(x: Array) -> Any:
     gate = np.tanh(_softplus(x))
-    return gate + x * (1 - gate * gate) * _sigmoid(x)
+    return gate + x * (1 - gate * gate) * probabilities.sigmoid(x)
 
 
 unary("Tanh", np.tanh, lambda x: 1 / np.cosh(x) ** 2)
-unary("Softplus", _softplus, _sigmoid)
+unary("Softplus", _softplus, probabilities.sigmoid)
 unary("Softsign", lambda x: x / (1 + np.abs(x)), lambda x: 1 / (1 + np.abs(x)) ** 2)
 unary("Mish", lambda x: x * np.tanh(_softplus(x)), _mish_slope)
 unary(
@@ -45,7 +42,7 @@ unary(
 
 @operator("Sigmoid")
 def sigmoid(x: Array) -> Array:
-    return blockwise(_sigmoid, x)
+    return blockwise(probabilities.sigmoid, x)
 
 
 # From the rounded output, so that it cancels the 1 / (1 − p) of a cross-entropy however close p is to 1.
@@ -160,12 +157,14 @@ thresholded_relu.gradient("x")(lambda upstream, x, alpha: np.where(x <= alpha, 0
 
 @operator("Swish")
 def swish(x: Array, *, alpha: float = 1.0) -> Array:
-    return blockwise(lambda x: x * _sigmoid(alpha * x), x)
+    return blockwise(lambda x: x * probabilities.sigmoid(alpha * x), x)
 
 
 @swish.gradient("x")
 def _(upstream: Array, x: Array, alpha: float) -> Array:
-    return _times(upstream, lambda x: _sigmoid(alpha * x) * (1 + alpha * x * _sigmoid(-alpha * x)), x)
+    return _times(
+        upstream, lambda x: probabilities.sigmoid(alpha * x) * (1 + alpha * x * probabilities.sigmoid(-alpha * x)), x
+    )
 
 
 def _gelu_gate(x: Array, approximate: str) -> Any:
@@ -195,11 +194,6 @@ def _softmax(x: Array, axis: int) -> Any:
     return powers / powers.sum(axis, keepdims=True)
 
 
-def _log_softmax(x: Array, axis: int) -> Any:
-    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-
-
 def _hardmax(x: Array, axis: int) -> Array:
     y = np.zeros_like(x)
     if x.size:
@@ -224,7 +218,7 @@ _along_an_axis(
 )
 _along_an_axis(
     "LogSoftmax",
-    _log_softmax,
+    probabilities.log_softmax,
     lambda upstream, output, axis: upstream - np.exp(output) * upstream.sum(axis, keepdims=True),
 )
 _along_an_axis("Hardmax", _hardmax, lambda upstream, output, axis: np.zeros_like(upstream))

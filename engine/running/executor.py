@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.arrays import shape_text
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.frozen import freeze, is_frozen
+from netloupe.engine.kernels.frozen import Unread, freeze, is_frozen
 from netloupe.engine.kernels.workers import Settings, core_count
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Revision
-from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.operators.registry import Unknown
 from netloupe.engine.running.forward import cannot_run
 from netloupe.engine.running.steps import Call, Key
@@ -29,7 +29,7 @@ class Executor:
             raise InputError(f"The number of threads must be 1 or more, not {threads}.")
         self.graph, self.threads, self.exact = graph, threads or core_count(), exact
         weakref.finalize(self, buffers.release)
-        self._weights: dict[str, tuple[Tensor, Array]] = {}
+        self._weights: dict[str, tuple[Tensor, Any]] = {}
         self._folded: dict[tuple[Key | None, ...], tuple[Sequence[Any], Sequence[Any]]] = {}
 
     @contextmanager
@@ -38,13 +38,20 @@ class Executor:
         with control.governing(), settings.applied():
             yield settings
 
-    def weight(self, name: str, revision: Revision) -> Array:
+    def weight(self, name: str, revision: Revision, *, only_packed: bool = False) -> Any:
+        """An array; or, for filters that nothing but convolutions will read, perhaps `Unread`."""
         if (tensor := revision.tensors.get(name)) is None:
             raise InputError(f"The weight '{name}' is missing. Open the graph with a file of weights that has it.")
-        known = self._weights.get(name)
-        if known is None or known[0] is not tensor:
-            known = self._weights[name] = tensor, freeze(np.require(tensor.read(), requirements="A"))
-        return known[1]
+        known, weight = self._weights.get(name, (None, None))
+        if known is not tensor or (isinstance(weight, Unread) and not only_packed):
+            if isinstance(tensor, ArrayTensor):
+                weight = freeze(np.require(tensor.read(), requirements="A"))
+            elif only_packed and tensor.dtype == np.float32 and len(tensor.shape) <= 5:
+                weight = Unread(tensor)
+            else:
+                weight = freeze(np.array(tensor.read()))  # A copy, as another program may overwrite a mapped file.
+            self._weights[name] = tensor, weight
+        return weight
 
     def make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
         """The outputs of a call whose inputs are in `values`."""
@@ -73,7 +80,7 @@ class Executor:
             raise cannot_run(call.name, call.op, str(error)) from error
         except Exception as error:
             operands = zip(call.inputs, inputs, strict=True)
-            given = [f"'{key}' {shape_text(each.shape)}" for key, each in operands if isinstance(each, np.ndarray)]
+            given = [f"'{key}' {shape_text(each.shape)}" for key, each in operands if hasattr(each, "shape")]
             reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
             raise NodeError(call.name, call.op, f"{reason}. It was given {', '.join(given) or 'nothing'}.") from error
         if any(call.outputs[len(outputs) :]):

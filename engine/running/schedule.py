@@ -1,11 +1,12 @@
 """The least work and memory that gives some wanted keys: prune, fuse, and drop each value after its last use."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from netloupe.engine.control import Control
 from netloupe.engine.model.model import Revision
+from netloupe.engine.operators import registry
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.fusion import fused
 from netloupe.engine.running.steps import Call, Key
@@ -14,7 +15,8 @@ from netloupe.engine.running.steps import Call, Key
 @dataclass(frozen=True)
 class Schedule:
     wanted: tuple[Key, ...]
-    weights: tuple[Key, ...]
+    weights: Mapping[Key, bool]
+    """And for each, whether it serves only as the filters of convolutions."""
     calls: tuple[tuple[Call, tuple[Key, ...]], ...]
     """Each with the keys that nothing needs after it."""
 
@@ -25,15 +27,18 @@ class Schedule:
             if not needed.isdisjoint(call.writes):
                 kept.append(call)
                 needed.update(key for key in call.reads if key not in given)
-        weights = needed.difference(key for call in kept for key in call.writes)
+        plainly_read = {*wanted, *(key for call in kept for key in _besides_filters(call))}
+        stored = needed.difference(key for call in kept for key in call.writes)
+        weights = {key: key not in plainly_read for key in sorted(stored)}
         live, scheduled = set(wanted), []
         for call in reversed(fused(kept[::-1], keep={*wanted, *given})):
             scheduled.append((call, tuple({*call.reads, *call.writes} - live)))
             live.update(call.reads)
-        return cls(tuple(wanted), tuple(sorted(weights)), tuple(reversed(scheduled)))
+        return cls(tuple(wanted), weights, tuple(reversed(scheduled)))
 
     def run(self, executor: Executor, revision: Revision, given: dict[Key, Any], control: Control) -> dict[Key, Any]:
-        values = {key: executor.weight(key.name, revision) for key in self.weights} | given
+        values = {key: executor.weight(key.name, revision, only_packed=only) for key, only in self.weights.items()}
+        values |= given
         with executor.working(control):
             for number, (call, dead) in enumerate(self.calls):
                 control.report(number, len(self.calls), call.name)
@@ -41,3 +46,8 @@ class Schedule:
                 for key in dead:
                     del values[key]
         return {key: values[key] for key in self.wanted}
+
+
+def _besides_filters(call: Call) -> tuple[Key | None, ...]:
+    convolves = call.primitive and call.primitive.op in ("Conv", "ConvTranspose") and registry.find(call.primitive)
+    return call.inputs[::2] if convolves else call.inputs

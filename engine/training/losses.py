@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, Index, is_float, is_number, shape_text, widened
 from netloupe.engine.errors import InputError
+from netloupe.engine.probabilities import log_softmax, sigmoid
 
 TINY = 1e-12
 DICE_SMOOTHING = 1e-5
@@ -138,17 +139,6 @@ def _in_unit_range(array: Array, what: str) -> Array:
     return array
 
 
-def _log_softmax(y: Array, axis: int) -> Array:
-    shifted = y - y.max(axis, keepdims=True)
-    result: Array = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-    return result
-
-
-def _sigmoid(y: Array) -> Array:
-    result: Array = np.exp(-np.logaddexp(0, -y))
-    return result
-
-
 def _cross_entropy(y: Array, target: Array, objective: Objective) -> Measured:
     axis = _class_axis(y, objective)
     t = _class_probabilities(y, target, axis)
@@ -160,7 +150,7 @@ def _cross_entropy(y: Array, target: Array, objective: Objective) -> Measured:
         p = np.maximum(_in_unit_range(y, "value"), TINY)
         log_p, gradient = np.log(p), -t / p
     else:
-        log_p = _log_softmax(y, axis)
+        log_p = log_softmax(y, axis)
         gradient = np.exp(log_p) * t.sum(axis, keepdims=True) - t
     # A class that is masked with -inf, and is not the target, costs nothing.
     return -_mean(np.where((t == 0) & np.isneginf(log_p), 0, t * log_p)) * y.shape[axis], gradient / cells
@@ -169,7 +159,7 @@ def _cross_entropy(y: Array, target: Array, objective: Objective) -> Measured:
 def _binary_cross_entropy(y: Array, target: Array, objective: Objective) -> Measured:
     t = _in_unit_range(_like(y, target), "target")
     if not objective.probabilities:
-        return _mean(np.logaddexp(0, y) - t * y), (_sigmoid(y) - t) / y.size
+        return _mean(np.logaddexp(0, y) - t * y), (sigmoid(y) - t) / y.size
     p, q = np.maximum(_in_unit_range(y, "value"), TINY), np.maximum(1 - y, TINY)
     return -_mean(t * np.log(p) + (1 - t) * np.log(q)), ((1 - t) / q - t / p) / y.size
 
@@ -185,7 +175,7 @@ def _dice(y: Array, target: Array, objective: Objective) -> Measured:
     if objective.probabilities:
         p = _in_unit_range(y, "value")
     else:
-        p = _sigmoid(y) if single else np.exp(_log_softmax(y, axis))
+        p = sigmoid(y) if single else np.exp(log_softmax(y, axis))
     space = tuple(each for each in range(1, y.ndim) if each != axis)
     shared = 2 * (p * t).sum(space, np.float64, keepdims=True) + DICE_SMOOTHING
     total = (p + t).sum(space, np.float64, keepdims=True) + DICE_SMOOTHING

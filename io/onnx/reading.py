@@ -24,7 +24,7 @@ MAX_MESSAGE_BYTES = (1 << 31) - 1
 @dataclass(frozen=True)
 class Original:
     model: ModelProto
-    """Less the payloads of the tensors that are held as arrays."""
+    """Less the payloads of the tensors that are read on demand."""
     tensors: dict[str, Tensor]
     source: GraphSource
     path: Path

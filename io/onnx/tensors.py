@@ -157,16 +157,17 @@ class PackedTensor(MappedTensor):
 class TensorReader:
     """Makes lazy tensors of one model's slots, and maps each of its data files once."""
 
-    def __init__(self, path: Path, payloads: Mapping[str, bytes]) -> None:
+    def __init__(self, path: Path, payloads: Mapping[str, int]) -> None:
         self._path, self._payloads = path, payloads
+        self._model_file = MappedFile(path) if payloads else None
         self._files: dict[str, MappedFile] = {}
 
     def tensor(self, name: str, slot: Slot) -> Tensor:
         if isinstance(slot, AttributeProto):
             return ArrayTensor.of(_plain_constant(name, slot))
         shape, dtype = _header(name, slot)
-        if name in self._payloads:
-            return ArrayTensor.of(np.frombuffer(self._payloads[name], dtype).reshape(shape))
+        if self._model_file and name in self._payloads:
+            return MappedTensor.at(self._model_file, self._payloads[name], name, shape, dtype)
         if isinstance(slot, TensorProto):
             if is_external(slot):
                 return self._mapped(name, slot)

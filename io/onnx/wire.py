@@ -1,4 +1,4 @@
-"""Parsing a model without its large payloads, which protobuf would hold a second time for as long as it is open."""
+"""Parsing a model without its large payloads, which are then read on demand like those of a data file."""
 
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
@@ -12,19 +12,18 @@ LARGE = 1 << 16
 VARINT, LENGTH_DELIMITED, FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 
 
-def parse(file: BinaryIO) -> tuple[ModelProto, dict[str, bytes]]:
-    """The model, and by name the raw data that has been left out of its initializers."""
+def parse(file: BinaryIO) -> tuple[ModelProto, dict[str, int]]:
+    """The model, and by name where the raw data lies that has been left out of its initializers."""
     model, payloads = ModelProto(), {}
 
     def initializer(end: int) -> None:
-        tensor, found = model.graph.initializer.add(), list[bytes]()
-        _merge(
-            file, end, tensor, TensorProto.RAW_DATA_FIELD_NUMBER, lambda end: found.append(file.read(end - file.tell()))
-        )
+        tensor, found = model.graph.initializer.add(), list[range]()
+        _merge(file, end, tensor, TensorProto.RAW_DATA_FIELD_NUMBER, lambda end: found.append(range(file.tell(), end)))
         if found and len(found[-1]) >= LARGE and is_plain(tensor, len(found[-1])):
-            payloads[tensor.name] = found[-1]
+            payloads[tensor.name] = found[-1].start
         elif found:
-            tensor.raw_data = found[-1]
+            file.seek(found[-1].start)
+            tensor.raw_data = file.read(len(found[-1]))
 
     def graph(end: int) -> None:
         model.graph.SetInParent()

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
-from netloupe.engine import ArrayTensor, Tensor
+from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.files import MappedTensor
@@ -47,7 +47,7 @@ def write(job: SaveJob) -> None:
             if is_external(slot) or large:
                 data = data or stack.enter_context(job.staging.file(job.path.with_name(location)).open("wb"))
                 _store_outside(slot, tensor.read(), data, location)
-            elif not original or tensor is not original.tensors.get(name) or isinstance(tensor, ArrayTensor):
+            elif not original or tensor is not original.tensors.get(name) or isinstance(tensor, MappedTensor):
                 _store_inline(slot, tensor.read())
     job.staging.file(job.path).write_bytes(model.SerializeToString())
 

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import weakref
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from netloupe.engine import (
     NodeError,
     Objective,
     Session,
+    Tensor,
     ValueType,
     infer_types,
     node_costs,
@@ -213,3 +216,20 @@ def test_importing_loads_no_heavy_library():
     heavy = "{'numba', 'onnx', 'PySide6', 'nibabel'}"
     script = f"import sys, netloupe.engine, netloupe.io, netloupe.gui; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_filters_from_a_file_are_read_once_and_not_kept():
+    model, reads = residual_block(), []
+
+    @dataclass(frozen=True, eq=False)
+    class Stored(Tensor):
+        def _decode(self):
+            reads.append(weakref.ref(array := model.tensors["w"].read().copy()))
+            return array
+
+    session = Session(Model(model.graph, {**model.tensors, "w": Stored((16, 16, 3, 3, 3), FLOAT)}))
+    for _ in range(2):
+        assert_close(session.run({"x": X})["y"], by_onnxruntime(model, {"x": X})["y"], 1e-4)
+    assert [read() for read in reads] == [None]
+    wanted = Session(model).gradients({"x": X}, {"y": X})["w"]
+    np.testing.assert_array_equal(session.gradients({"x": X}, {"y": X})["w"], wanted)

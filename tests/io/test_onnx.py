@@ -185,11 +185,14 @@ def test_external_data_is_never_read_from_outside_the_folder(external, way):
         load(inner / "model.onnx")
 
 
-def test_a_short_or_missing_data_file_is_named(external):
-    model = load(external)
+def test_a_short_or_missing_data_file_is_named(external, monkeypatch):
+    small = load(external)
+    monkeypatch.setattr("netloupe.io.files.SMALLEST_MAPPED", 1)
+    model, before = load(external), small.tensors["w"].read().copy()
     external.with_name("weights.bin").write_bytes(b"1234")
-    with pytest.raises(FormatError, match="cut the file short"):
+    with pytest.raises(FormatError, match="has changed the file"):
         model.tensors["w"].read()
+    np.testing.assert_array_equal(small.tensors["w"].read(), before)
     with pytest.raises(FormatError, match=r"weights\.bin: tensor 'w' lies beyond the end"):
         load(external)
     external.with_name("weights.bin").unlink()

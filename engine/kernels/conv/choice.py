@@ -1,9 +1,9 @@
 """The three products of a convolution, each by the fastest path that gives the direct path's answer.
 
-`g` always describes the forward convolution, whose filters are `w`; the other arrays have five axes.
+`g` always describes the forward convolution, whose filters `w` may be `Unread`. The other arrays have five axes.
 """
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -38,9 +38,9 @@ def convolve(
     if not (x.size and all(shape)):
         return epilogue.apply(np.zeros(shape, x.dtype) + bias.reshape(-1, 1, 1, 1))
     # The kernels gather where the transpose scatters. They would also multiply a NaN weight with cells beyond the edge.
-    if x.dtype != np.float32 or (transposed and not derived(w, "finite", partial(all_finite, w))):
+    if x.dtype != np.float32 or (transposed and not derived(w, "finite", lambda: all_finite(np.asarray(w)))):
         note_method("NumPy")
-        y = by_taps.transpose(g, x, w) if transposed else by_taps.convolve(g, x, w)
+        y = (by_taps.transpose if transposed else by_taps.convolve)(g, x, np.asarray(w))
         return epilogue.apply(y + bias.reshape(-1, 1, 1, 1))
 
     x, y = with_adjacent_channels(x), buffers.empty((g.batch, *view.out_size, view.outputs)).transpose(0, 4, 1, 2, 3)
@@ -93,7 +93,7 @@ def _by_winograd(
     parts = pieces(g)
 
     def pack() -> list[Array]:
-        filters = w.reshape(g.groups, -1, w.shape[1], *g.kernel)
+        filters = np.reshape(w, (g.groups, -1, w.shape[1], *g.kernel))
         filters = filters.swapaxes(1, 2)[..., ::-1, ::-1, ::-1] if flipped else filters
         return [winograd.packed(parts[0].geometry, each, recipe) for each in filters]
 

@@ -10,7 +10,7 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import Geometry, forward_axes, transposed_axes
-from netloupe.engine.kernels.conv.panels import job_table, pack, spans
+from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
 from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, fill_slab, slab_for
 from netloupe.engine.kernels.conv.tile import LANEWISE, Tile, multiply, tile_for
 from netloupe.engine.kernels.conv.volumes import Result, Triple, Volume, write_line
@@ -24,8 +24,6 @@ SLAB_FLOATS = 1 << 16
 SUM_FLOATS = 1 << 15
 BLOCK_CELLS = 288
 DEPTHWISE_CHANNELS = 128
-JOB_PRODUCTS = 1 << 29
-"""A bound on a job, and so on the time that Stop takes."""
 
 
 class _Plan(NamedTuple):
@@ -64,8 +62,8 @@ def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: boo
 def _packed(g: Geometry, w: Array, transposed: bool, order: tuple[int, ...], tile: Tile) -> Array:
     """[group, panel, tap, input, output]"""
     if g.is_depthwise:
-        return pack(w.reshape(1, g.outputs, 1, g.taps), order, tile).reshape(-1)
-    filters = w.reshape(g.groups, g.group_outputs, g.group_inputs, g.taps)
+        return pack(np.reshape(w, (1, g.outputs, 1, g.taps)), order, tile).reshape(-1)
+    filters = np.reshape(w, (g.groups, g.group_outputs, g.group_inputs, g.taps))
     return pack(filters.swapaxes(1, 2) if transposed else filters, order, tile).reshape(-1)
 
 

@@ -9,6 +9,9 @@ from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.tile import Tile
 from netloupe.engine.kernels.workers import for_each
 
+JOB_PRODUCTS = 1 << 29
+"""A bound on a job, and so on the time that Stop takes."""
+
 
 def pack(filters: Array, order: Sequence[int], tile: Tile, mix: Array | None = None) -> Array:
     """From [group, output, input, tap] to [group, panel, tap, input, output], with the taps in `order`.

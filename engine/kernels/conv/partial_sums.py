@@ -6,13 +6,11 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.panels import job_table, spans
+from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, spans
 from netloupe.engine.kernels.conv.slabs import copy_run
 from netloupe.engine.kernels.conv.tile import Tile
 from netloupe.engine.kernels.simd import Pointer, inlined
 
-JOB_PRODUCTS = 1 << 30
-"""A bound on a job, and so on the time that Stop takes."""
 FEWEST_JOBS = 16
 FEWEST_VOXELS = 2048
 """In a stretch: with fewer, writing out its sums would cost as much as finding them."""
@@ -44,7 +42,8 @@ def partition(
     panel_spans = spans(panels, -(-panels // most_panels))
     most_panels = -(-panels // len(panel_spans))
     voxels, others = blocks * block_voxels, groups * len(firsts) * len(panel_spans)
-    for_stopping = -(-voxels * taps * chunk * most_panels * tile.width // JOB_PRODUCTS)
+    # Each cut adds a set of sums, so these jobs may be twice as long as others.
+    for_stopping = -(-voxels * taps * chunk * most_panels * tile.width // (2 * JOB_PRODUCTS))
     for_balance = min(-(-FEWEST_JOBS // others), voxels // FEWEST_VOXELS)
     stretches = spans(blocks, max(for_stopping, for_balance, 1))
     numbered = np.column_stack([np.arange(len(stretches)), stretches])

@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import Geometry
-from netloupe.engine.kernels.conv.panels import job_table, pack, spans
+from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
 from netloupe.engine.kernels.conv.patches import (
     STAGE_FLOATS,
     Schemes,
@@ -25,8 +25,6 @@ from netloupe.engine.kernels.conv.volumes import Result, Volume, write_line
 from netloupe.engine.kernels.simd import LANES, Pointer, kernel, lane, pointer, prefetch, routine, splat, take_jobs
 from netloupe.engine.kernels.workers import settings, share
 
-JOB_PRODUCTS = 1 << 29
-"""A bound on a job, and so on the time that Stop takes."""
 FILTER_FLOATS = 1536
 """Filters that are transformed on the way are taken in portions of this much for each tap."""
 
