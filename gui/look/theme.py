@@ -63,7 +63,7 @@ def apply(name: str) -> None:
         return
     application.setProperty("theme", name)
     application.setPalette(_palette(theme))
-    style = Template((RESOURCES / "themes" / "style.qss").read_text(encoding="utf-8"))
+    style = Template("".join(path.read_text(encoding="utf-8") for path in sorted(RESOURCES.glob("themes/*.qss"))))
     application.setStyleSheet(style.substitute(asdict(theme), icons=(RESOURCES / "icons").as_posix()))
 
 

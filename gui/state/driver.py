@@ -29,7 +29,7 @@ from netloupe.engine.running.program import graph_of
 from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.feeds import Feeds
 from netloupe.gui.state.recipe import Recipe
-from netloupe.io import load_input
+from netloupe.io import Sample, load_input
 
 Destination = Callable[[Run], int]
 """Where a command takes the cursor. It is worked out when its turn comes, so that quick key presses add up."""
@@ -51,6 +51,8 @@ class Driver:
         self.model, self.feeds, self.graph = model, feeds, graph_of(model)
         self.session = Session(model)
         self.run: Run | None = None
+        self.samples: dict[str, Sample] = {}
+        """The inputs as they are fed, and where in the world each lies."""
         self.input_types: dict[str, ValueType] = {}
         self.loss: float | None = None
         self.supplied: dict[str, Array] = {}
@@ -68,7 +70,8 @@ class Driver:
     def start(self) -> Run:
         """Read the feeds. This needs no kernel, so it does not wait for the compiler."""
         if self.run is None:
-            arrays = self.feeds.arrays(self.graph)
+            self.samples = self.feeds.samples(self.graph)
+            arrays = {name: sample.array for name, sample in self.samples.items()}
             self.input_types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
             if self.feeds.goals:
                 self._goals()

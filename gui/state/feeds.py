@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import Graph, InputError, Objective, ValueType
-from netloupe.engine.arrays import Array, is_float
-from netloupe.io import load_input, load_target, random_input
+from netloupe.engine.arrays import is_float
+from netloupe.io import Sample, load_input, load_target, random_input
 
 Paths = Mapping[str, str | PathLike[str]]
 
@@ -63,9 +63,9 @@ class Feeds:
             return str(sources[0])
         return ", ".join(dict.fromkeys(each.path.name if each.path else "random" for each in sources)) or "none"
 
-    def arrays(self, graph: Graph) -> dict[str, Array]:
+    def samples(self, graph: Graph) -> dict[str, Sample]:
         return {
-            name: _array(name, self.source(graph, name), graph.types.get(name, ValueType())) for name in graph.inputs
+            name: _sample(name, self.source(graph, name), graph.types.get(name, ValueType())) for name in graph.inputs
         }
 
     def goals_in(self, graph: Graph, types: Mapping[str, ValueType]) -> Mapping[str, Goal]:
@@ -84,12 +84,12 @@ def _known(name: str, names: Collection[str], what: str) -> str:
     raise InputError(f"{problem}. Its {what}s are: {', '.join(names) or 'none'}.")
 
 
-def _array(name: str, source: Source, declared: ValueType) -> Array:
+def _sample(name: str, source: Source, declared: ValueType) -> Sample:
     if source.path:
-        return load_input(source.path, name, declared).array
+        return load_input(source.path, name, declared)
     shape = declared.shape and tuple(source.sizes.get(axis, size) for axis, size in enumerate(declared.shape))
     try:
-        return random_input(replace(declared, shape=shape), source.seed).array
+        return random_input(replace(declared, shape=shape), source.seed)
     except InputError as error:
         raise InputError(f"Input '{name}': {error}") from error
 

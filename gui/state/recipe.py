@@ -59,7 +59,7 @@ class Course:
 
     def _present(self, model: Model, feeds: Feeds) -> "_OneBatch":
         graph = graph_of(model)
-        arrays = feeds.arrays(graph)
+        arrays = {name: sample.array for name, sample in feeds.samples(graph).items()}
         types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
         goals = {name: Goal(goal.path, self.loss) for name, goal in feeds.goals_in(graph, types).items()}
         for each in replace(feeds, goals=goals).objectives(graph, types):

@@ -18,6 +18,8 @@ from netloupe.gui.state.workers import Workers
 class Workspace(QObject):
     opened = Signal()
     """Another model is open, and every part of the workspace knows."""
+    adjusted = Signal()
+    """A panel has changed something of its own that decides whether a command is enabled or checked."""
     news = Signal(str)
 
     def __init__(self, parent: QObject | None = None) -> None:

@@ -10,6 +10,9 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplicat
 from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
 
 from netloupe.engine import NodeError
+from netloupe.gui.commands import edit, file, graph, help, run, tensor, train, view
+from netloupe.gui.commands.actions import Actions
+from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.look import theme
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
@@ -17,10 +20,7 @@ from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.window import dialogs
-from netloupe.gui.window.actions import Actions
-from netloupe.gui.window.commands import SUPPLY, commands
 from netloupe.gui.window.files import Files
-from netloupe.gui.window.inputs import InputsDialog
 from netloupe.gui.window.palette import Palette
 from netloupe.gui.window.toolbar import ToolBar
 
@@ -41,8 +41,7 @@ class MainWindow(QMainWindow):
 
         self.workspace = workspace = Workspace(self)
         self.files = Files(self, workspace, settings)
-        self.commands = Actions(self, commands(self, workspace, self.files))
-        self.commands.fill(self.menuBar())
+        self.commands = Actions(self, [each.menu(self) for each in (file, edit, view, graph, tensor, run, train, help)])
         self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
         self.welcome, self._pages = Welcome(self.commands.by_id), QStackedWidget()
         self._pages.addWidget(self.welcome)
@@ -58,7 +57,7 @@ class MainWindow(QMainWindow):
         workspace.workers.failed.connect(self.show_error)
         workspace.document.warned.connect(partial(dialogs.show_warning, self))
         workspace.document.replacing.connect(self._show_workbench)
-        for signal in (workspace.opened, workspace.document.changed, workspace.debugger.progressed):
+        for signal in (workspace.opened, workspace.adjusted, workspace.document.changed, workspace.debugger.progressed):
             signal.connect(self._refresh)
         for signal in (workspace.diagram.laid_out, workspace.selection.changed, workspace.training.changed):
             signal.connect(self._refresh)
@@ -81,7 +80,7 @@ class MainWindow(QMainWindow):
         asking = QApplication.activeModalWidget()
         node, remedy = self.workspace.debugger.stuck_at, None
         if isinstance(error, NodeError) and node and node.name == error.node:
-            remedy = SUPPLY, partial(self.files.choose_output, node)
+            remedy = run.SUPPLY, partial(self.files.choose_output, node)
         dialogs.show_error(asking if isinstance(asking, InputsDialog) else self, error, remedy)
 
     @property
@@ -96,8 +95,8 @@ class MainWindow(QMainWindow):
             SettingsDialog(self, self.workspace, model).open()
 
     def choose_inputs(self) -> None:
-        if graph := self.workspace.document.graph:
-            InputsDialog(self, self.workspace, graph, self.files.folder).open()
+        if self.workspace.document.graph:
+            InputsDialog(self, self.workspace, self.files.folder).open()
 
     def choose_rate(self) -> None:
         self.toolbar.rate.setFocus()
@@ -108,12 +107,6 @@ class MainWindow(QMainWindow):
 
     def show_about(self) -> None:
         dialogs.message(self, f"Netloupe {version('netloupe')}\nA debugger for neural networks.").open()
-
-    def zoom_graph(self, factor: float) -> None:
-        self.workbench.graph.canvas.zoom_by(factor)
-
-    def fit_graph(self) -> None:
-        self.workbench.graph.canvas.fit()
 
     def set_theme(self, name: str) -> None:
         self.theme_choice = name

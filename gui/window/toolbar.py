@@ -10,8 +10,9 @@ from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Label, button, field, row
 from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.debugger import Debugger
-from netloupe.gui.window.commands import SEPARATOR, TOOLBAR
 
+SEPARATOR = "|"
+TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart"
 ICON_ONLY = ("open", "save")
 LONGEST_INPUTS = 130
 

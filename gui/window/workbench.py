@@ -6,13 +6,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
+from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
-from netloupe.gui.panels.graph_panel import GraphPanel
 from netloupe.gui.panels.history import History
 from netloupe.gui.panels.nodes import NodeList
-from netloupe.gui.panels.tensors import TensorTree
 from netloupe.gui.panels.timeline import Timeline
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
 
 Area = Qt.DockWidgetArea

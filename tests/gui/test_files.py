@@ -1,7 +1,6 @@
 import numpy as np
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 
-from netloupe.engine import ArrayTensor, Model
 from netloupe.io import load, save
 from netloupe.resources import EXAMPLE
 
@@ -78,15 +77,6 @@ def test_closing_during_a_load_opens_nothing(newcomer, make_model):
     assert newcomer.model is None
 
 
-def test_a_bare_checkpoint_offers_to_find_its_graph(newcomer):
-    newcomer.drop(EXAMPLE.weights)
-    assert newcomer.bench.graph.no_graph.isVisible() and newcomer.reading.editable
-    assert not newcomer.window.toolbar.buttons["step"].isEnabled()
-    newcomer.window.commands.by_id["bind-graph"].trigger()
-    newcomer.choose_file(EXAMPLE.graph)
-    assert newcomer.canvas.isVisible() and not newcomer.model.missing_weights
-
-
 def test_a_graph_without_weights_says_so_until_they_are_bound(newcomer, tmp_path):
     (tmp_path / "graph.json").write_bytes(EXAMPLE.graph.read_bytes())
     newcomer.drop(tmp_path / "graph.json")
@@ -94,27 +84,6 @@ def test_a_graph_without_weights_says_so_until_they_are_bound(newcomer, tmp_path
     newcomer.window.commands.by_id["bind-weights"].trigger()
     newcomer.choose_file(EXAMPLE.weights)
     assert not newcomer.canvas.marks.missing
-
-
-def test_tensors_of_every_rank_and_type_can_be_shown(newcomer, tmp_path):
-    arrays = {
-        "scalar": np.array(2.5, np.float32),
-        "empty": np.zeros((0, 3), np.float32),
-        "flags": np.array([True, False]),
-        "nothing finite": np.array([np.nan, np.inf], np.float16),
-        "constant": np.full((3, 3), 7, np.int64),
-        "widest": np.array([[-1e300, 1e300], [0, 1]]),
-        "long": np.arange(5000, dtype=np.int32),
-        "six axes": np.ones((2, 1, 2, 3, 2, 2), np.float32),
-    }
-    save(Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()}), tmp_path / "odd.sqlite")
-    newcomer.drop(tmp_path / "odd.sqlite")
-    for page in (newcomer.inspector.slices, newcomer.inspector.table):
-        newcomer.click_tab(newcomer.inspector.tabs, page)
-        for name, array in arrays.items():
-            newcomer.click_tensor(name)
-            newcomer.window.grab()
-            np.testing.assert_array_equal(newcomer.reading.array, array)
 
 
 def test_a_dropped_array_opens_as_a_checkpoint_and_a_key_can_be_picked(newcomer, tmp_path):

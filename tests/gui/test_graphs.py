@@ -1,28 +1,16 @@
 """The backward graph, subgraphs, nodes that cannot run, costs, and where a backward pass starts."""
 
 import numpy as np
-import onnx
-import pytest
 from onnx import TensorProto, helper
-from PySide6.QtCore import Qt
+from onnx_building import save, value
+from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
-from netloupe.engine import Key, Objective, Session
+from netloupe.engine import Key
 from netloupe.gui.graph.scene import HEADER, ROW
-from netloupe.gui.window.inputs import InputsDialog
 
 WEIGHT = "net.conv1.weight"
-
-
-def value(name, dtype=TensorProto.FLOAT, shape=(2, 3)):
-    return helper.make_tensor_value_info(name, dtype, shape)
-
-
-def save(path, nodes, inputs, outputs):
-    graph = helper.make_graph(nodes, "graph", inputs, outputs)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
-    return path
 
 
 def marked(user, box):
@@ -107,48 +95,15 @@ def test_parameters_and_flops_are_known_before_a_run(user):
     assert user.reading.axes.names == tuple("OIDHW")
 
 
-def test_backward_from_an_element_then_from_a_region_then_from_the_loss(user):
-    def saliency(index):
-        goal = Objective("a", "sum", index=index)
-        return Session(user.model).gradients({"x": user.run.value("x")}, [goal], wrt=["x"])["x"]
-
-    user.press("F5")
-    user.click_node("conv1")
-    position = user.inspector.focus.position
-    user.click(user.inspector.from_here)
-    assert user.reading.key == Key("x", "gradient") and user.news.startswith("Backward from a[")
-    np.testing.assert_allclose(user.reading.array, saliency(position), atol=1e-5)
-
-    user.click_node("conv1")
-    user.click(user.inspector.value)
-    user.click_tab(user.inspector.tabs, table := user.inspector.table)
-    user.click_item(table.view, table.cells.index(0, 0))
-    user.click_item(table.view, table.cells.index(1, 2), Qt.KeyboardModifier.ShiftModifier)
-    user.press("Shift+F6")
-    np.testing.assert_allclose(user.reading.array, saliency((*position[:3], slice(2), slice(3))), atol=1e-5)
-    user.press("F6")
-    assert "mse against zero" in user.news
-
-
-def test_each_output_has_its_own_target_and_loss(newcomer, tmp_path):
-    user = newcomer
-    nodes = [helper.make_node("Neg", ["x"], ["scores"]), helper.make_node("Relu", ["x"], ["y"])]
-    user.drop(save(tmp_path / "two.onnx", nodes, [value("x")], [value("scores"), value("y")]))
-    np.save(tmp_path / "classes.npy", np.array([[2], [0]]))
-    user.press("Ctrl+I")
-    [dialog] = user.dialogs(InputsDialog)
-    user.type(dialog.outputs["scores"].file, str(tmp_path / "classes.npy"), enter=False)
-    QTest.keyClicks(dialog.outputs["y"].loss, "mean")
-    user.click(dialog.use)
-    user.press("F6")
-    scores = user.run.value("scores")
-    entropy = np.mean(np.log(np.exp(scores).sum(1)) - scores[[0, 1], [2, 0]])
-    assert user.run.loss == pytest.approx(entropy + user.run.value("y").mean(), rel=1e-5)
-
-
-def test_a_key_pressed_while_an_input_is_read_runs_on_that_input(user, tmp_path):
-    np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
-    user.press("F10")
-    user.drop(tmp_path / "ones.npy", wait=False)
-    user.press("F10")
-    assert user.run.cursor == 2 and (user.run.value("x") == 1).all()
+def test_the_graph_pans_zooms_and_fits(user):
+    canvas, top = user.canvas, user.canvas.view.top()
+    QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(20, 200))
+    QTest.mouseMove(canvas, QPoint(20, 150))
+    QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=QPoint(20, 150))
+    assert canvas.view.top() == top + 50
+    user.press("Ctrl+=", "Ctrl+=", "Ctrl+=")
+    assert canvas.zoom > 1.9 and canvas.minimap.isVisible()
+    user.press("Ctrl+0")
+    assert canvas.view.contains(QPointF(0, 0)) and canvas.view.contains(
+        QPointF(canvas.scene.width, canvas.scene.height)
+    )

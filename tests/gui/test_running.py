@@ -5,7 +5,6 @@ import pytest
 
 from netloupe.engine import Key, Phase, Run
 from netloupe.engine.warmup import warm_up
-from netloupe.gui.window.inputs import InputsDialog
 
 
 @pytest.fixture
@@ -115,39 +114,3 @@ def test_a_node_that_cannot_run_is_named_once_and_selected(newcomer, make_model)
     assert newcomer.workspace.selection.node.name == "last" and newcomer.state.startswith("Failed at step 5")
     newcomer.click_node("relu")
     assert newcomer.reading.array.shape == (1, 4, 4, 6, 8)
-
-
-def test_a_dropped_array_becomes_the_input_and_the_run_keeps_its_place(user, tmp_path):
-    np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
-    user.press("F10", "F10")
-    user.drop(tmp_path / "ones.npy")
-    assert user.run.cursor == 2 and (user.run.value("x") == 1).all()
-    assert "ones.npy" in user.window.toolbar.buttons["inputs"].text()
-
-
-def test_an_input_that_does_not_fit_is_refused_and_the_old_one_stays(user, tmp_path):
-    np.save(tmp_path / "small.npy", np.ones((2, 2)))
-    run = user.run
-    user.drop(tmp_path / "small.npy")
-    assert "small.npy" in user.answer()
-    assert user.run is run
-
-
-def test_the_inputs_dialog_sets_free_sizes_target_and_loss(newcomer, make_model, tmp_path):
-    user = newcomer
-    np.save(tmp_path / "target.npy", np.ones((1, 1, 5, 6, 8), np.float32))
-    user.drop(make_model(depth="depth"))
-    user.press("Ctrl+I")
-    [dialog] = user.dialogs(InputsDialog)
-    user.type(dialog.inputs["x"].sizes[2], "5", enter=False)
-    user.type(dialog.outputs["y"].file, str(tmp_path / "absent.npy"), enter=False)
-    dialog.outputs["y"].loss.setCurrentText("l1")
-    user.click(dialog.use)
-    assert "absent.npy" in user.answer()
-    user.type(dialog.outputs["y"].file, str(tmp_path / "target.npy"))
-    assert not user.dialogs(InputsDialog)
-
-    user.press("F6")
-    assert user.run.loss == pytest.approx(np.abs(user.run.value("y") - 1).mean())
-    assert "l1 against target.npy" in user.news
-    assert user.canvas.marks.types["a"].shape == (1, 4, 5, 6, 8)

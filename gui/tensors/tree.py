@@ -5,9 +5,9 @@ from PySide6.QtGui import QStandardItem
 from netloupe.engine import Model
 from netloupe.engine.arrays import shape_text
 from netloupe.gui.look.wording import size_text
-from netloupe.gui.panels.grouping import Branch, grouped
 from netloupe.gui.panels.lists import MARKED, FilteredList
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.tensors.grouping import Branch, grouped
 
 MOST_UNFOLDED = 200
 

@@ -1,31 +1,26 @@
-"""Commands as Qt actions, kept in step with the state."""
+"""Commands as Qt actions and menus, kept in step with the state."""
 
 from collections.abc import Sequence
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMenuBar, QWidget
+from PySide6.QtWidgets import QMainWindow, QMenu
 
+from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.look import theme
-from netloupe.gui.window.commands import MENUS, SEPARATOR, Command
 
 
 class Actions(QObject):
-    def __init__(self, window: QWidget, commands: Sequence[Command]) -> None:
+    def __init__(self, window: QMainWindow, menus: Sequence[Menu]) -> None:
         super().__init__(window)
-        self._commands = commands
-        self.by_id = {command.id: self._action(command) for command in commands}
+        self._commands = [command for menu in menus for command in menu.commands]
+        self.by_id = {command.id: self._action(command) for command in self._commands}
+        self.paths: dict[str, str] = {}
+        """For each command, the menus that lead to it."""
+        for menu in menus:
+            self._fill(window.menuBar().addMenu(menu.title), menu, menu.title.replace("&", ""))
         self.recolour()
         self.refresh()
-
-    def fill(self, bar: QMenuBar) -> None:
-        for title, entries in MENUS.items():
-            menu = bar.addMenu(title)
-            for entry in entries.split():
-                if entry == SEPARATOR:
-                    menu.addSeparator()
-                else:
-                    menu.addAction(self.by_id[entry])
 
     def refresh(self) -> None:
         for command in self._commands:
@@ -37,6 +32,17 @@ class Actions(QObject):
         for command in self._commands:
             if command.icon:
                 self.by_id[command.id].setIcon(theme.icon(command.icon))
+
+    def _fill(self, widget: QMenu, menu: Menu, path: str) -> None:
+        widget.aboutToShow.connect(self.refresh)
+        for entry in menu.entries:
+            if isinstance(entry, Menu):
+                self._fill(widget.addMenu(entry.title), entry, f"{path} › {entry.title}")
+            elif entry:
+                widget.addAction(self.by_id[entry.id])
+                self.paths[entry.id] = path
+            else:
+                widget.addSeparator()
 
     def _action(self, command: Command) -> QAction:
         action = QAction(command.title, self)

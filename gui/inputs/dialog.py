@@ -5,7 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QDialog, QFrame, QLayout, QScrollArea, QSpinBox, QWidget
 
-from netloupe.engine import Graph, ValueType
+from netloupe.engine import ValueType
 from netloupe.engine.training.losses import LOSSES
 from netloupe.gui.look.widgets import Label, Line, button, column, field, frame, row
 from netloupe.gui.state.feeds import Feeds, Goal, Source
@@ -77,8 +77,10 @@ class OutputRow(FileRow):
 
 
 class InputsDialog(QDialog):
-    def __init__(self, parent: QWidget, workspace: Workspace, graph: Graph, folder: Path) -> None:
+    def __init__(self, parent: QWidget, workspace: Workspace, folder: Path) -> None:
         super().__init__(parent)
+        graph = workspace.document.graph
+        assert graph
         self.setWindowTitle("Inputs and targets")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._debugger, feeds, types = workspace.debugger, workspace.debugger.feeds, workspace.diagram.types

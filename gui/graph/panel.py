@@ -6,12 +6,12 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QStackedLayout, QToolButton, QWidget
 
 from netloupe.engine import Phase, Step
+from netloupe.gui.graph.bar import GraphBar
 from netloupe.gui.graph.canvas import Canvas
 from netloupe.gui.graph.display import Box, Display
 from netloupe.gui.graph.scene import Marks, boxes_of_steps, costs_of
 from netloupe.gui.look.widgets import CENTRE, Hint, Line, button, column, frame, row
 from netloupe.gui.look.wording import counted, joined, size_text
-from netloupe.gui.panels.graph_bar import GraphBar
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace
 

@@ -1,0 +1,1 @@
+"""The arithmetic behind looking at an array: its axes, planes, mosaics and overlays."""

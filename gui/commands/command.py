@@ -1,0 +1,32 @@
+"""What a command and a menu are."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Command:
+    id: str
+    title: str
+    run: Callable[[], object]
+    shortcut: str = ""
+    """Several are parted by semicolons."""
+    icon: str = ""
+    enabled: Callable[[], object] = lambda: True
+    checked: Callable[[], bool] | None = None
+    tip: str = ""
+
+
+@dataclass(frozen=True)
+class Menu:
+    title: str
+    entries: Sequence["Command | Menu | None"]
+    """None is a separator."""
+
+    @property
+    def commands(self) -> Iterator[Command]:
+        for entry in self.entries:
+            if isinstance(entry, Menu):
+                yield from entry.commands
+            elif entry:
+                yield entry

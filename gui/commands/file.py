@@ -1,0 +1,32 @@
+"""The File menu."""
+
+from typing import TYPE_CHECKING
+
+from netloupe.gui.commands.command import Command, Menu
+
+if TYPE_CHECKING:
+    from netloupe.gui.window.main_window import MainWindow
+
+
+def menu(window: "MainWindow") -> Menu:
+    document, files = window.workspace.document, window.files
+    entries = [
+        Command("open", "Open…", files.choose_model, "Ctrl+O", "folder-open-outline"),
+        Command("example", "Open the example", files.open_example, icon="cube-outline"),
+        None,
+        Command("bind-weights", "Bind weights…", files.choose_weights, "", "link-variant", lambda: document.graph),
+        Command(
+            "bind-graph",
+            "Open a graph for these weights…",
+            files.choose_graph,
+            icon="graph-outline",
+            enabled=lambda: document.model and not document.graph,
+        ),
+        Command("pick-key", "Pick a key…", files.choose_key, icon="key-outline", enabled=lambda: document.keys),
+        None,
+        Command("save", "Save", files.save, "Ctrl+S", "content-save-outline", lambda: document.model),
+        Command("save-as", "Save as…", files.save_as, "Ctrl+Shift+S", enabled=lambda: document.model),
+        None,
+        Command("quit", "Quit", window.close, "Ctrl+Q"),
+    ]
+    return Menu("&File", entries)

@@ -1,0 +1,80 @@
+"""The Run menu."""
+
+from typing import TYPE_CHECKING
+
+from netloupe.gui.commands.command import Command, Menu
+
+if TYPE_CHECKING:
+    from netloupe.gui.window.main_window import MainWindow
+
+SUPPLY = "Supply output from a file…"
+
+
+def menu(window: "MainWindow") -> Menu:
+    workspace, debugger = window.workspace, window.workspace.debugger
+
+    def runnable() -> bool:
+        return debugger.driver is not None
+
+    def started() -> bool:
+        return debugger.cursor > 0
+
+    entries = [
+        Command("inputs", "Inputs and targets…", window.choose_inputs, "Ctrl+I", "import", runnable),
+        None,
+        Command(
+            "continue",
+            "Continue",
+            debugger.resume,
+            "F5",
+            "play",
+            lambda: debugger.can_continue,
+            tip="Run to the end of the forward pass, or of the backward pass",
+        ),
+        Command("step", "Step", debugger.step, "F10", "debug-step-over", lambda: debugger.can_step),
+        Command("step-back", "Step back", debugger.step_back, "Shift+F10", "step-backward", started),
+        Command(
+            "backward",
+            "Backward",
+            debugger.backward,
+            "F6",
+            "arrow-u-left-top",
+            runnable,
+            tip="Compute the loss and every gradient",
+        ),
+        Command(
+            "backward-here",
+            "Backward from here",
+            lambda: debugger.backward(window.probe),
+            "Shift+F6",
+            enabled=lambda: window.probe,
+            tip="Compute the gradients of the element under the crosshair, or of the sum of the selected cells",
+        ),
+        None,
+        Command(
+            "minimize",
+            "Minimize",
+            debugger.minimize,
+            "F7",
+            "trending-down",
+            runnable,
+            tip="Update the weights by one step of the minimizer chosen under Training. It can be undone",
+        ),
+        Command(
+            "rate",
+            "Set the learning rate",
+            window.choose_rate,
+            enabled=lambda: runnable() and not workspace.training.running,
+        ),
+        None,
+        Command(
+            "supply",
+            SUPPLY,
+            lambda: window.files.choose_output(workspace.selected_node),
+            enabled=lambda: workspace.selected_node and not workspace.diagram.trail,
+        ),
+        None,
+        Command("stop", "Stop", debugger.stop, "Shift+F5", "stop", lambda: debugger.busy or workspace.training.running),
+        Command("restart", "Restart", debugger.restart, "Ctrl+Shift+F5", "restart", started),
+    ]
+    return Menu("&Run", entries)

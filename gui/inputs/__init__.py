@@ -1,0 +1,1 @@
+"""Choosing and preparing what a model is fed."""

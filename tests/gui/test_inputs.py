@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from onnx import helper
+from onnx_building import save, value
+from PySide6.QtTest import QTest
+
+from netloupe.gui.inputs.dialog import InputsDialog
+
+
+def test_a_dropped_array_becomes_the_input_and_the_run_keeps_its_place(user, tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
+    user.press("F10", "F10")
+    user.drop(tmp_path / "ones.npy")
+    assert user.run.cursor == 2 and (user.run.value("x") == 1).all()
+    assert "ones.npy" in user.window.toolbar.buttons["inputs"].text()
+
+
+def test_an_input_that_does_not_fit_is_refused_and_the_old_one_stays(user, tmp_path):
+    np.save(tmp_path / "small.npy", np.ones((2, 2)))
+    run = user.run
+    user.drop(tmp_path / "small.npy")
+    assert "small.npy" in user.answer()
+    assert user.run is run
+
+
+def test_the_inputs_dialog_sets_free_sizes_target_and_loss(newcomer, make_model, tmp_path):
+    user = newcomer
+    np.save(tmp_path / "target.npy", np.ones((1, 1, 5, 6, 8), np.float32))
+    user.drop(make_model(depth="depth"))
+    user.press("Ctrl+I")
+    [dialog] = user.dialogs(InputsDialog)
+    user.type(dialog.inputs["x"].sizes[2], "5", enter=False)
+    user.type(dialog.outputs["y"].file, str(tmp_path / "absent.npy"), enter=False)
+    dialog.outputs["y"].loss.setCurrentText("l1")
+    user.click(dialog.use)
+    assert "absent.npy" in user.answer()
+    user.type(dialog.outputs["y"].file, str(tmp_path / "target.npy"))
+    assert not user.dialogs(InputsDialog)
+
+    user.press("F6")
+    assert user.run.loss == pytest.approx(np.abs(user.run.value("y") - 1).mean())
+    assert "l1 against target.npy" in user.news
+    assert user.canvas.marks.types["a"].shape == (1, 4, 5, 6, 8)
+
+
+def test_each_output_has_its_own_target_and_loss(newcomer, tmp_path):
+    user = newcomer
+    nodes = [helper.make_node("Neg", ["x"], ["scores"]), helper.make_node("Relu", ["x"], ["y"])]
+    user.drop(save(tmp_path / "two.onnx", nodes, [value("x")], [value("scores"), value("y")]))
+    np.save(tmp_path / "classes.npy", np.array([[2], [0]]))
+    user.press("Ctrl+I")
+    [dialog] = user.dialogs(InputsDialog)
+    user.type(dialog.outputs["scores"].file, str(tmp_path / "classes.npy"), enter=False)
+    QTest.keyClicks(dialog.outputs["y"].loss, "mean")
+    user.click(dialog.use)
+    user.press("F6")
+    scores = user.run.value("scores")
+    entropy = np.mean(np.log(np.exp(scores).sum(1)) - scores[[0, 1], [2, 0]])
+    assert user.run.loss == pytest.approx(entropy + user.run.value("y").mean(), rel=1e-5)
+
+
+def test_a_key_pressed_while_an_input_is_read_runs_on_that_input(user, tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
+    user.press("F10")
+    user.drop(tmp_path / "ones.npy", wait=False)
+    user.press("F10")
+    assert user.run.cursor == 2 and (user.run.value("x") == 1).all()
