@@ -1,24 +1,18 @@
-"""The middle of the window: the canvas tied to the run and the selection, or what to do if there is no graph."""
+"""The middle of the window: the canvas, tied to the run and the selection."""
 
 from collections.abc import Mapping
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QStackedLayout, QToolButton, QWidget
+from PySide6.QtWidgets import QToolButton, QWidget
 
 from netloupe.engine import Phase, Step
 from netloupe.gui.graph.bar import GraphBar
 from netloupe.gui.graph.canvas import Canvas
 from netloupe.gui.graph.display import Box, Display
 from netloupe.gui.graph.scene import Marks, boxes_of_steps, costs_of
-from netloupe.gui.look.widgets import CENTRE, Hint, Line, button, column, frame, row
-from netloupe.gui.look.wording import counted, joined, size_text
+from netloupe.gui.look.widgets import column, row
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace
-
-NO_GRAPH = (
-    "This file holds tensors but no graph. You can inspect, edit and save them.\n"
-    "To run them, open a graph whose weights have the same names."
-)
 
 
 class GraphPanel(QWidget):
@@ -33,36 +27,15 @@ class GraphPanel(QWidget):
             tool.setDefaultAction(actions[command])
         self.canvas.setLayout(row(column(None, *tools, spacing=4), None, margins=(12, 12, 12, 12)))
 
-        self.notes, self._bind = Line(role="attention"), button("Bind weights…", actions["bind-weights"].trigger)
-        self._banner = frame("banner", row(self.notes, self._bind, margins=(14, 6, 8, 6), grow=0))
-        self._contents = Line(role="title")
-        self._contents.setAlignment(CENTRE)
-        offer = row(None, button("Open a graph for these weights…", actions["bind-graph"].trigger, "primary"), None)
-        self.no_graph = frame("page", column(None, self._contents, Hint(NO_GRAPH), offer, None, spacing=0))
-        self._stack = QStackedLayout()
-        self._stack.addWidget(self.canvas)
-        self._stack.addWidget(self.no_graph)
-        self.setLayout(column(self._banner, self.bar, self._stack, spacing=0, grow=2))
+        self.setLayout(column(self.bar, self.canvas, spacing=0, grow=1))
 
         self.canvas.picked.connect(self._pick)
         self.canvas.opened.connect(workspace.open_subgraph)
-        workspace.opened.connect(self._opened)
         workspace.diagram.laid_out.connect(self._laid_out)
         workspace.diagram.typed.connect(self._mark)
         workspace.document.changed.connect(self._mark)
         workspace.debugger.progressed.connect(self._follow_cursor)
         workspace.selection.changed.connect(self._follow_selection)
-
-    def _opened(self) -> None:
-        if model := self._workspace.document.model:
-            self.notes.setText(" ".join(model.notes))
-            self._bind.setVisible(bool(model.missing_weights))
-            self._banner.setVisible(bool(model.notes))
-            size = size_text(sum(tensor.stored_bytes for tensor in model.tensors.values()))
-            values = counted(sum(tensor.size for tensor in model.tensors.values()), "value")
-            self._contents.setText(joined(counted(len(model.tensors), "tensor"), values, size))
-            self.bar.setVisible(model.graph is not None)
-            self._stack.setCurrentWidget(self.canvas if model.graph else self.no_graph)
 
     def _laid_out(self) -> None:
         diagram, had_backward = self._workspace.diagram, bool(self._own_boxes)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
-from netloupe.engine import NodeError
 from netloupe.gui.commands import edit, file, graph, help, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.inputs.dialog import InputsDialog
@@ -20,6 +19,7 @@ from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.window import dialogs
+from netloupe.gui.window.errors import tell_of
 from netloupe.gui.window.files import Files
 from netloupe.gui.window.palette import Palette
 from netloupe.gui.window.toolbar import ToolBar
@@ -54,7 +54,7 @@ class MainWindow(QMainWindow):
         if isinstance(geometry := settings.value("geometry"), QByteArray):
             self.restoreGeometry(geometry)
 
-        workspace.workers.failed.connect(self.show_error)
+        workspace.workers.failed.connect(partial(tell_of, self))
         workspace.document.warned.connect(partial(dialogs.show_warning, self))
         workspace.document.replacing.connect(self._show_workbench)
         for signal in (workspace.opened, workspace.adjusted, workspace.document.changed, workspace.debugger.progressed):
@@ -75,13 +75,6 @@ class MainWindow(QMainWindow):
             self._pages.addWidget(self._workbench)
             self._workbench.inspector.focus.changed.connect(self._refresh)
         return self._workbench
-
-    def show_error(self, error: BaseException) -> None:
-        asking = QApplication.activeModalWidget()
-        node, remedy = self.workspace.debugger.stuck_at, None
-        if isinstance(error, NodeError) and node and node.name == error.node:
-            remedy = run.SUPPLY, partial(self.files.choose_output, node)
-        dialogs.show_error(asking if isinstance(asking, InputsDialog) else self, error, remedy)
 
     @property
     def probe(self) -> Probe | None:

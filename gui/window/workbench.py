@@ -4,14 +4,17 @@ from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedLayout, QTabWidget, QWidget
 
 from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
+from netloupe.gui.look.widgets import column, frame
 from netloupe.gui.panels.history import History
 from netloupe.gui.panels.nodes import NodeList
+from netloupe.gui.panels.notes import Notes
 from netloupe.gui.panels.timeline import Timeline
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
 
@@ -31,7 +34,11 @@ class Workbench(QMainWindow):
         self.training.buttons.hide()
         self.lists = _tabs(Tensors=self.tensors, Nodes=self.nodes)
 
-        self.setCentralWidget(self.graph)
+        self.notes, self.overview = Notes(workspace, actions), Overview(workspace, actions)
+        self._middle = QStackedLayout()
+        self._middle.addWidget(self.graph)
+        self._middle.addWidget(self.overview)
+        self.setCentralWidget(frame("page", column(self.notes, self._middle, spacing=0, grow=1)))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
         self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
@@ -59,6 +66,7 @@ class Workbench(QMainWindow):
 
     def _opened(self) -> None:
         self._run.setVisible(self._workspace.document.graph is not None)
+        self._middle.setCurrentWidget(self.graph if self._workspace.document.graph else self.overview)
         self.graph.canvas.setFocus()
 
     def _dock(self, name: str, content: QWidget, area: Area) -> QDockWidget:

@@ -80,7 +80,7 @@ def test_closing_during_a_load_opens_nothing(newcomer, make_model):
 def test_a_graph_without_weights_says_so_until_they_are_bound(newcomer, tmp_path):
     (tmp_path / "graph.json").write_bytes(EXAMPLE.graph.read_bytes())
     newcomer.drop(tmp_path / "graph.json")
-    assert newcomer.bench.graph.notes.isVisible() and newcomer.canvas.marks.missing
+    assert newcomer.bench.notes.text.isVisible() and newcomer.canvas.marks.missing
     newcomer.window.commands.by_id["bind-weights"].trigger()
     newcomer.choose_file(EXAMPLE.weights)
     assert not newcomer.canvas.marks.missing

@@ -15,7 +15,7 @@ def test_the_filter_hides_tensors_and_leaves_the_selection(user):
 
 def test_a_bare_checkpoint_offers_to_find_its_graph(newcomer):
     newcomer.drop(EXAMPLE.weights)
-    assert newcomer.bench.graph.no_graph.isVisible() and newcomer.reading.editable
+    assert newcomer.bench.overview.isVisible() and newcomer.reading.editable
     assert not newcomer.window.toolbar.buttons["step"].isEnabled()
     newcomer.window.commands.by_id["bind-graph"].trigger()
     newcomer.choose_file(EXAMPLE.graph)
