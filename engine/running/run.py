@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,15 @@ class Record:
     """The kernel that was chosen, or `onnx.reference`; empty if there was no choice."""
     statistics: Mapping[Key, Statistics]
     """Of each of the step's results."""
+
+    @cached_property
+    def summary(self) -> Statistics:
+        """Of all its results together."""
+        return Statistics.merged(self.statistics.values())
+
+    @property
+    def has_faults(self) -> bool:
+        return self.summary.finite < self.summary.count
 
 
 class Run:

@@ -1,6 +1,7 @@
 """Commands as Qt actions and menus, kept in step with the state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QKeySequence
@@ -15,12 +16,16 @@ class Actions(QObject):
         super().__init__(window)
         self._commands = [command for menu in menus for command in menu.commands]
         self.by_id = {command.id: self._action(command) for command in self._commands}
-        self.paths: dict[str, str] = {}
-        """For each command, the menus that lead to it."""
+        self._menus: list[tuple[Menu, str]] = []
         for menu in menus:
             self._fill(window.menuBar().addMenu(menu.title), menu, menu.title.replace("&", ""))
         self.recolour()
         self.refresh()
+
+    def listed(self) -> Iterator[tuple[Command, str]]:
+        """Every command, with the menus that lead to it."""
+        for menu, path in self._menus:
+            yield from ((each, path) for each in (*menu.passing(), *menu.entries) if isinstance(each, Command))
 
     def refresh(self) -> None:
         for command in self._commands:
@@ -34,15 +39,25 @@ class Actions(QObject):
                 self.by_id[command.id].setIcon(theme.icon(command.icon))
 
     def _fill(self, widget: QMenu, menu: Menu, path: str) -> None:
+        self._menus.append((menu, path))
         widget.aboutToShow.connect(self.refresh)
+        widget.aboutToShow.connect(partial(self._fill_passing, widget, menu, []))
         for entry in menu.entries:
             if isinstance(entry, Menu):
                 self._fill(widget.addMenu(entry.title), entry, f"{path} › {entry.title}")
             elif entry:
                 widget.addAction(self.by_id[entry.id])
-                self.paths[entry.id] = path
             else:
                 widget.addSeparator()
+
+    def _fill_passing(self, widget: QMenu, menu: Menu, shown: list[QAction]) -> None:
+        for action in shown:
+            widget.removeAction(action)
+            action.deleteLater()
+        shown[:] = [self._action(command) for command in menu.passing()]
+        for action in shown:
+            action.setText(action.text().replace("&", "&&"))
+        widget.insertActions(widget.actions()[0], shown)
 
     def _action(self, command: Command) -> QAction:
         action = QAction(command.title, self)

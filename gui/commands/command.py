@@ -22,6 +22,8 @@ class Menu:
     title: str
     entries: Sequence["Command | Menu | None"]
     """None is a separator."""
+    passing: Callable[[], Sequence[Command]] = tuple
+    """Further commands that come and go, such as recent files. They stand first, and have no shortcuts."""
 
     @property
     def commands(self) -> Iterator[Command]:

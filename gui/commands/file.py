@@ -1,5 +1,6 @@
 """The File menu."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from netloupe.gui.commands.command import Command, Menu
@@ -10,8 +11,13 @@ if TYPE_CHECKING:
 
 def menu(window: "MainWindow") -> Menu:
     document, files = window.workspace.document, window.files
-    entries = [
+
+    def recent() -> list[Command]:
+        return [Command("", each.title, partial(files.reopen, each), icon="history") for each in files.recent.openings]
+
+    entries: list[Command | Menu | None] = [
         Command("open", "Open…", files.choose_model, "Ctrl+O", "folder-open-outline"),
+        Menu("Open recent", [None, Command("forget-recent", "Clear the recent files", files.recent.clear)], recent),
         Command("example", "Open the example", files.open_example, icon="cube-outline"),
         None,
         Command("bind-weights", "Bind weights…", files.choose_weights, "", "link-variant", lambda: document.graph),

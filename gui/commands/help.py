@@ -9,4 +9,5 @@ if TYPE_CHECKING:
 
 
 def menu(window: "MainWindow") -> Menu:
-    return Menu("&Help", [Command("about", "About Netloupe", window.show_about, icon="information-outline")])
+    keys = Command("keys", "Keyboard shortcuts", window.show_keys, "F1", "keyboard-outline")
+    return Menu("&Help", [keys, Command("about", "About Netloupe", window.show_about, icon="information-outline")])

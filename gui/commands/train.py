@@ -20,7 +20,7 @@ def menu(window: "MainWindow") -> Menu:
 
     def command(id: str, title: str, run: Callable[[], object], enabled: Callable[[], bool], keys: str = "") -> Command:
         def in_view() -> None:
-            window.show_training()
+            window.workbench.show_panel("Training")
             run()
 
         return Command(id, title, in_view, keys, enabled=enabled)

@@ -4,12 +4,13 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from netloupe.engine import Phase
-from netloupe.gui.look.widgets import CENTRE, Label, Line, row
+from netloupe.gui.look.widgets import CENTRE, Label, Line, button, row
 from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.workspace import Workspace
 
 PROGRESS_STEPS = 1000
+STARTING, RUNNING = "Starting", "Running"
 
 
 class StatusBar(QStatusBar):
@@ -20,10 +21,14 @@ class StatusBar(QStatusBar):
         self.message.setAlignment(CENTRE)
         self.progress = QProgressBar(textVisible=False)
         self.progress.setFixedWidth(110)
-        self.progress.hide()
+        self.progress.setAccessibleName("Progress")
+        self.cancel = button("Cancel", self._cancel, "link")
+        self.cancel.setToolTip("Stop this work. What it has not finished is left as it was")
+        for part in (self.progress, self.cancel):
+            part.hide()
         content = QWidget()
-        parts = self.state, self.progress, self.message, self.totals
-        content.setLayout(row(*parts, margins=(10, 2, 10, 2), spacing=14, grow=2))
+        parts = self.state, self.progress, self.cancel, self.message, self.totals
+        content.setLayout(row(*parts, margins=(10, 2, 10, 2), spacing=14, grow=3))
         self.addPermanentWidget(content, 1)
         self.setSizeGripEnabled(False)
 
@@ -41,6 +46,14 @@ class StatusBar(QStatusBar):
         self._news = news
         self.message.setText(news)
 
+    def _cancel(self) -> None:
+        if job := self._workspace.workers.announced:
+            if job.activity == RUNNING:
+                self._workspace.debugger.stop()
+            job.control.stop()
+            self._tell(f"Cancelled: {job.activity[0].lower()}{job.activity[1:]}")
+            self._work_changed()
+
     def _work_changed(self) -> None:
         if not self._workspace.workers.announced:
             self._ticker.stop()
@@ -51,6 +64,7 @@ class StatusBar(QStatusBar):
     def _show_work(self) -> None:
         job = self._workspace.workers.announced
         self.progress.setVisible(job is not None)
+        self.cancel.setVisible(job is not None and job.activity != STARTING)
         self.message.set_role("attention" if job else "")
         self.message.setText(f"{job.control.activity or job.activity}…" if job else self._news)
         if job:

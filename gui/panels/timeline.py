@@ -1,21 +1,26 @@
-"""A bar for each step of the run, as high as the largest magnitude that it computed."""
+"""A bar for each step of the run, from the lowest value that it computed to the highest."""
 
 import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from PySide6.QtCore import QEvent, QRectF, Qt
-from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent
+import numpy as np
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from netloupe.engine import Phase, Record, Statistics, Step
+from netloupe.engine import Phase, Record, Run, Step
+from netloupe.engine.arrays import Array
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT
+from netloupe.gui.look.widgets import LEFT, RIGHT
 from netloupe.gui.look.wording import joined, number_text, time_text, tooltip
 from netloupe.gui.state.workspace import Workspace
 
-CAPTION = "Largest magnitude per step (log scale). Click a step to go to it."
-WIDEST = 26
+CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
+WIDEST, MARGIN = 26, 14
+LARGEST_HALF = 65504
+ABOVE = 0.62
+"""The share of the height that is for positive values."""
 
 
 class Timeline(QWidget):
@@ -34,8 +39,8 @@ class Timeline(QWidget):
 
     def slot(self, number: int) -> QRectF:
         """The room for one step's bar."""
-        pitch = min(WIDEST, (self.width() - 28) / max(len(self._steps), 1))
-        return QRectF(14 + number * pitch, 30, pitch, self.height() - 54)
+        pitch = min(WIDEST, (self.width() - 2 * MARGIN) / max(len(self._steps), 1))
+        return QRectF(MARGIN + number * pitch, 30, pitch, self.height() - 54)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         colours, run = theme.current(), self._debugger.run
@@ -43,11 +48,11 @@ class Timeline(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setFont(theme.font(11))
             painter.setPen(QColor(colours.muted))
-            painter.drawText(QRectF(14, 6, self.width(), 18), LEFT, CAPTION if run else "No run yet.")
-            if run:
-                steps = run.steps
+            caption = CAPTION if run and run.cursor else "Press Continue (F5) or Step (F10) to run, or click a step."
+            painter.drawText(QRectF(MARGIN, 6, self.width(), 18), LEFT, caption)
+            if run and (steps := run.steps):
                 self._phases(painter, steps)
-                self._bars(painter, steps, run.records, run.cursor)
+                self._bars(painter, steps, run)
                 place = self.slot(run.cursor)
                 painter.fillRect(QRectF(place.left() - 1, place.top() - 2, 2, place.height() + 5), colours.attention)
 
@@ -64,8 +69,17 @@ class Timeline(QWidget):
         return super().event(event)
 
     def _step_at(self, x: float) -> int | None:
-        number = math.floor((x - self.slot(0).left()) / self.slot(0).width())
-        return number if 0 <= number < len(self._steps) else None
+        """Where several steps share a bar, the first that has a fault, since that is what the bar shows."""
+        if not (run := self._debugger.run):
+            return None
+        number, each = math.floor((x - MARGIN) / self.slot(0).width()), self._steps_in_a_bar
+        sharing = range(number - number % each, number - number % each + each)
+        number = next((n for n in sharing if (record := run.records.get(n)) and record.has_faults), number)
+        return number if 0 <= number < len(run.steps) else None
+
+    @property
+    def _steps_in_a_bar(self) -> int:
+        return math.ceil(1.5 / self.slot(0).width())
 
     def _phases(self, painter: QPainter, steps: Sequence[Step]) -> None:
         first = 0
@@ -79,31 +93,54 @@ class Timeline(QWidget):
             painter.drawText(line, LEFT, phase.value)
             first += count
 
-    def _bars(self, painter: QPainter, steps: Sequence[Step], records: dict[int, Record], cursor: int) -> None:
-        colours = theme.current()
-        summaries = {number: Statistics.merged(record.statistics.values()) for number, record in records.items()}
-        powers = {number: math.log10(each.magnitude) for number, each in summaries.items() if each.magnitude > 0}
-        low, high = min(powers.values(), default=0) - 0.5, max(powers.values(), default=1)
-        inks = {Phase.FORWARD: colours.bar, Phase.UPDATE: colours.update}
+    def _bars(self, painter: QPainter, steps: Sequence[Step], run: Run) -> None:
+        colours, each, room = theme.current(), self._steps_in_a_bar, self.slot(0)
+        taken, faults, up, down = _extremes(dict(run.records), len(steps), each)
+        powers = np.concatenate([up, down])
+        powers = powers[np.isfinite(powers)]
+        largest = np.maximum(up, down)
+        low, high = np.min(largest, initial=0, where=np.isfinite(largest)) - 1, powers.max(initial=0.5)
+        line, width = room.top() + ABOVE * room.height(), room.width() * each
+        up, down = (np.clip((side - low) / (high - low), 0, 1) for side in (up, down))
+        gap = width * 0.16 if width > 2.5 else 0
+        inks = {Phase.FORWARD: QColor(colours.bar), Phase.UPDATE: theme.translucent(colours.update, 0.7)}
+        backward = theme.translucent(colours.backward, 0.7)
         painter.setPen(Qt.PenStyle.NoPen)
-        for number, step in enumerate(steps):
-            place, summary = self.slot(number), summaries.get(number)
-            share = (powers.get(number, low) - low) / (high - low)
-            if summary is None:
+        for bar, first in enumerate(range(0, len(steps), each)):
+            top, bottom = line - up[bar] * (line - room.top()), line + down[bar] * (room.bottom() - line)
+            if faults[bar]:
+                ink, top, bottom = QColor(colours.error), room.top(), room.bottom()
+            elif not taken[bar]:
                 ink = QColor(colours.hover)
-            elif summary.nans or summary.infinities:
-                ink, share = QColor(colours.error), 1.0
-            elif number == cursor - 1:
-                ink = QColor(colours.accent)
             else:
-                ink = theme.translucent(
-                    inks.get(step.phase, colours.backward), 1 if step.phase is Phase.FORWARD else 0.7
+                ink = (
+                    QColor(colours.accent)
+                    if first < run.cursor <= first + each
+                    else inks.get(steps[first].phase, backward)
                 )
-            gap = place.width() * 0.16 if place.width() > 2.5 else 0
-            place.adjust(gap, place.height() - max(3, share * place.height()), -gap, 0)
-            place.setWidth(max(place.width(), 1))
             painter.setBrush(ink)
+            top = min(top, line - 2)
+            place = QRectF(room.left() + bar * width + gap, top, width - 2 * gap, max(bottom - top, 3))
             painter.drawRoundedRect(place, min(gap, 2), min(gap, 2))
+        if run.cursor:
+            painter.fillRect(QRectF(room.left(), line, room.width() * run.cursor, 1), colours.panel)
+        if (share := (math.log10(LARGEST_HALF) - low) / (high - low)) < 1:
+            self._limit(painter, line - share * (line - room.top()))
+
+    def _limit(self, painter: QPainter, height: float) -> None:
+        painter.setPen(QPen(QColor(theme.current().attention), 1, Qt.PenStyle.DashLine))
+        painter.drawLine(QPointF(MARGIN, height), QPointF(self.width() - MARGIN, height))
+        painter.drawText(QRectF(0, height, self.width() - MARGIN, 16), RIGHT, "float16 overflows")
+
+
+def _extremes(records: dict[int, Record], steps: int, each: int) -> Array:
+    """For each bar: whether it was taken, its faults, and the powers of ten of its largest value of either sign."""
+    table = np.zeros((-(-steps // each) * each, 4))
+    if known := {number: record for number, record in records.items() if number < steps}:
+        table[list(known)] = [(1, one.has_faults, one.summary.maximum, -one.summary.minimum) for one in known.values()]
+    bars = np.nan_to_num(table).reshape(-1, each, 4).max(1).clip(0).T
+    with np.errstate(divide="ignore"):
+        return np.vstack([bars[:2], np.log10(bars[2:])])
 
 
 def _description(step: Step, record: Record | None) -> str:

@@ -118,7 +118,9 @@ class Workers(QObject):
     @property
     def announced(self) -> Job | None:
         """The work that the user should know of, from the earliest lane that has some."""
-        return next((job for lane in self._lanes if (job := lane.current) and job.activity), None)
+        return next(
+            (job for lane in self._lanes if (job := lane.current) and job.activity and not job.control.stopped), None
+        )
 
     def close(self) -> None:
         self.closed = True

@@ -29,9 +29,9 @@ class TrainingPanel(QWidget):
         self.start.setFixedWidth(72)
         for widget, command in ((self.start, "train"), (self.one_step, "train-step"), (self.stop, "train-stop")):
             widget.setToolTip(actions[command].toolTip())
-        self.buttons = QWidget()
+        self.tools = QWidget()
         """They go beside the tabs, which leaves the height to the plots."""
-        self.buttons.setLayout(row(self.start, self.one_step, self.stop, margins=(0, 4, 12, 0), spacing=4))
+        self.tools.setLayout(row(self.start, self.one_step, self.stop, margins=(0, 4, 12, 0), spacing=4))
 
         self.data = QPushButton()
         self.data.setProperty("role", "menu")

@@ -1,10 +1,13 @@
 """Messages and file dialogs. None of them blocks: each calls back when it is answered."""
 
+import platform
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from netloupe.engine import NetloupeError
@@ -41,7 +44,11 @@ def show_error(parent: QWidget, error: BaseException, remedy: tuple[str, Callabl
         box.addButton(remedy[0], QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda: remedy[1]())
         box.setEscapeButton(Button.Ok)
     if not expected:
-        box.setDetailedText("".join(traceback.format_exception(error)))
+        about = f"Netloupe {version('netloupe')}, Python {platform.python_version()}, {platform.platform()}\n\n"
+        box.setDetailedText(details := about + "".join(traceback.format_exception(error)))
+        copy = box.addButton("Copy the details", QMessageBox.ButtonRole.ActionRole)
+        copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(details))
+        box.setEscapeButton(Button.Ok)
     box.open()
 
 

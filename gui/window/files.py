@@ -13,6 +13,7 @@ from netloupe.gui.look.wording import counted
 from netloupe.gui.state.document import PROJECT_SUFFIX
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, ask_to_save, file_dialog, file_filter
+from netloupe.gui.window.recent import Opening, Recent
 from netloupe.io import FORMATS, INPUT_FORMATS
 from netloupe.resources import EXAMPLE
 
@@ -23,7 +24,8 @@ INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.s
 class Files:
     def __init__(self, window: QWidget, workspace: Workspace, settings: QSettings) -> None:
         self._window, self._workspace, self._settings = window, workspace, settings
-        self._document = workspace.document
+        self._document, self.recent = workspace.document, Recent(settings, window)
+        workspace.opened.connect(self._add_to_recent)
 
     @property
     def folder(self) -> Path:
@@ -69,6 +71,11 @@ class Files:
     def open(self, path: Path) -> None:
         self.unless_unsaved(lambda: self._workspace.open(path))
 
+    def reopen(self, opening: Opening) -> None:
+        if not opening.path.exists():
+            self.recent.remove(opening)
+        self.unless_unsaved(lambda: self._workspace.open(opening.path, opening.weights, key=opening.key))
+
     def open_example(self) -> None:
         self.unless_unsaved(
             lambda: self._workspace.open(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets)
@@ -100,7 +107,11 @@ class Files:
 
         def chosen(destination: Path) -> None:
             self._remember(destination)
-            self._document.save(destination, then)
+            self._document.save(destination, partial(saved, destination))
+
+        def saved(destination: Path) -> None:
+            self.recent.add(destination)
+            then()
 
         def retype(choice: str) -> None:
             dialog.setDefaultSuffix(suffixes[choice])
@@ -133,6 +144,10 @@ class Files:
         filters = [file_filter("Models and checkpoints", MODEL_SUFFIXES), ALL_FILES]
         filters += [file_filter(format.title, format.suffixes) for format in FORMATS]
         file_dialog(self._window, title, self.folder, filters, chosen).open()
+
+    def _add_to_recent(self) -> None:
+        if self._document.files:
+            self.recent.add(*self._document.files, self._document.key)
 
     def _remember(self, path: Path) -> None:
         self._settings.setValue("folder", str(path.parent))

@@ -9,7 +9,7 @@ from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
-from netloupe.gui.commands import edit, file, graph, help, run, tensor, train, view
+from netloupe.gui.commands import edit, file, graph, help, panels, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.look import theme
@@ -21,6 +21,7 @@ from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.window import dialogs
 from netloupe.gui.window.errors import tell_of
 from netloupe.gui.window.files import Files
+from netloupe.gui.window.keys import KeysDialog
 from netloupe.gui.window.palette import Palette
 from netloupe.gui.window.toolbar import ToolBar
 
@@ -41,9 +42,11 @@ class MainWindow(QMainWindow):
 
         self.workspace = workspace = Workspace(self)
         self.files = Files(self, workspace, settings)
-        self.commands = Actions(self, [each.menu(self) for each in (file, edit, view, graph, tensor, run, train, help)])
+        self.commands = Actions(
+            self, [each.menu(self) for each in (file, edit, view, graph, tensor, run, train, panels, help)]
+        )
         self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
-        self.welcome, self._pages = Welcome(self.commands.by_id), QStackedWidget()
+        self.welcome, self._pages = Welcome(self.commands.by_id, self.files.recent, self.files.reopen), QStackedWidget()
         self._pages.addWidget(self.welcome)
         self.addToolBar(self.toolbar)
         self.setStatusBar(self.status)
@@ -71,7 +74,7 @@ class MainWindow(QMainWindow):
         if self._workbench is None:
             from netloupe.gui.window.workbench import Workbench
 
-            self._workbench = Workbench(self.workspace, self.commands.by_id)
+            self._workbench = Workbench(self.workspace, self.commands.by_id, self._settings)
             self._pages.addWidget(self._workbench)
             self._workbench.inspector.focus.changed.connect(self._refresh)
         return self._workbench
@@ -79,9 +82,6 @@ class MainWindow(QMainWindow):
     @property
     def probe(self) -> Probe | None:
         return self._workbench.inspector.probe if self._workbench else None
-
-    def show_training(self) -> None:
-        self.workbench.run_tabs.setCurrentWidget(self.workbench.training)
 
     def choose_training_settings(self) -> None:
         if model := self.workspace.document.model:
@@ -96,7 +96,10 @@ class MainWindow(QMainWindow):
         self.toolbar.rate.selectAll()
 
     def show_palette(self) -> None:
-        Palette(self, self.commands.by_id, self.workspace).show()
+        Palette(self, self.commands, self.workspace).show()
+
+    def show_keys(self) -> None:
+        KeysDialog(self, self.commands).show()
 
     def show_about(self) -> None:
         dialogs.message(self, f"Netloupe {version('netloupe')}\nA debugger for neural networks.").open()
@@ -121,6 +124,8 @@ class MainWindow(QMainWindow):
             self.files.unless_unsaved(lambda: QTimer.singleShot(0, self, self.close_regardless))
             return
         self._settings.setValue("geometry", self.saveGeometry())
+        if self._workbench:
+            self._workbench.remember_layout()
         self.workspace.workers.close()
 
     def close_regardless(self) -> None:

@@ -1,15 +1,15 @@
 """The Ctrl+K palette: type to find a command, a node or a tensor."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from itertools import islice
+import heapq
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QAction, QColor, QIcon, QKeyEvent
+from PySide6.QtGui import QColor, QKeyEvent
 from PySide6.QtWidgets import QApplication, QFrame, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from netloupe.engine.arrays import shape_text
+from netloupe.gui.commands.actions import Actions
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import RIGHT, column, field
 from netloupe.gui.state.workspace import Workspace
@@ -21,27 +21,30 @@ LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageD
 class Entry(NamedTuple):
     title: str
     detail: str
-    icon: QIcon
-    choose: Callable[[], object]
+    icon: str
+    choose: Callable[..., object]
+    arguments: tuple[object, ...] = ()
 
 
 class Palette(QFrame):
-    def __init__(self, window: QWidget, actions: Mapping[str, QAction], workspace: Workspace) -> None:
+    def __init__(self, window: QWidget, commands: Actions, workspace: Workspace) -> None:
         super().__init__(window, Qt.WindowType.Popup)
-        self._actions, self._workspace = actions, workspace
+        self._workspace = workspace
+        self._everything = [(f"{each.title}\n{each.detail}".casefold(), each) for each in self._entries(commands)]
         self._found: list[Entry] = []
         self.setProperty("role", "popup")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.query, self.results = field("Find", "Find node, tensor or command"), QTreeWidget(columnCount=2)
+        self.results.setAccessibleName("Results")
         self.results.setHeaderHidden(True)
         self.results.setRootIsDecorated(False)
         self.results.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.results.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.results.header().setStretchLastSection(False)
         self.results.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.results.setColumnWidth(1, 170)
+        self.results.setColumnWidth(1, 230)
         self.setLayout(column(self.query, self.results, margins=(8, 8, 8, 8)))
-        self.resize(580, 380)
+        self.resize(640, 400)
         self.move(window.mapToGlobal(QPoint((window.width() - self.width()) // 2, 72)))
         self.query.textChanged.connect(self._search)
         self.query.returnPressed.connect(self._choose)
@@ -55,29 +58,33 @@ class Palette(QFrame):
         else:
             super().keyPressEvent(event)
 
-    def _entries(self) -> Iterator[Entry]:
-        for command, action in self._actions.items():
-            if action.isEnabled() and command != "palette":
-                icon = theme.icon("chevron-right") if action.icon().isNull() else action.icon()
-                yield Entry(action.text(), action.shortcut().toString(), icon, action.trigger)
+    def _entries(self, commands: Actions) -> Iterator[Entry]:
+        for command, path in commands.listed():
+            if command.enabled() and command.id != "palette":
+                action = commands.by_id.get(command.id)
+                keys = action.shortcut().toString() if action else ""
+                run = action.trigger if action else command.run
+                yield Entry(command.title, f"{path}   {keys}".strip(), command.icon or "chevron-right", run)
         workspace, model = self._workspace, self._workspace.document.model
-        node_icon, tensor_icon = theme.icon("vector-rectangle"), theme.icon("grid")
         for node in model.graph.nodes if model and model.graph else ():
-            yield Entry(node.name, node.op, node_icon, partial(workspace.selection.select_node, node))
+            yield Entry(node.name, node.op, "vector-rectangle", workspace.selection.select_node, (node,))
         for name, tensor in model.tensors.items() if model else ():
-            yield Entry(name, shape_text(tensor.shape), tensor_icon, partial(workspace.select_value, name))
+            yield Entry(name, shape_text(tensor.shape), "grid", workspace.select_value, (name,))
 
     def _search(self, text: str) -> None:
-        words = text.casefold().split()
-        matches = [
-            each for each in self._entries() if all(w in f"{each.title} {each.detail}".casefold() for w in words)
-        ]
-        matches.sort(key=lambda entry: entry.title.casefold() != " ".join(words))
-        self._found = list(islice(matches, MOST_SHOWN))
+        """What is called just so comes first, then what starts so."""
+        words, matches = text.casefold().split(), self._everything
+        for word in words:
+            matches = [each for each in matches if word in each[0]]
+        whole = " ".join(words)
+        ranked = heapq.nsmallest(
+            MOST_SHOWN, matches, lambda each: -each[0].startswith(whole) - each[0].startswith(f"{whole}\n")
+        )
+        self._found = [entry for _, entry in ranked]
         self.results.clear()
         for entry in self._found:
             item = QTreeWidgetItem(self.results, [entry.title, entry.detail])
-            item.setIcon(0, entry.icon)
+            item.setIcon(0, theme.icon(entry.icon))
             item.setTextAlignment(1, RIGHT)
             item.setForeground(1, QColor(theme.current().muted))
         self.results.setCurrentIndex(self.results.model().index(0, 0))
@@ -86,4 +93,4 @@ class Palette(QFrame):
         if self._found:
             entry = self._found[self.results.currentIndex().row()]
             self.close()
-            entry.choose()
+            entry.choose(*entry.arguments)

@@ -1,10 +1,10 @@
-"""The panels of an open model, docked around the graph."""
+"""The panels of an open model, docked around the graph. They keep their places from one launch to the next."""
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedLayout, QTabWidget, QWidget
+from PySide6.QtWidgets import QMainWindow, QStackedLayout
 
 from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
@@ -17,69 +17,92 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
+from netloupe.gui.window.docks import Dock
 
 Area = Qt.DockWidgetArea
 
 
 class Workbench(QMainWindow):
-    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction], settings: QSettings) -> None:
         super().__init__()
-        self._workspace, self._arranged = workspace, False
+        self._workspace, self._settings, self._arranged = workspace, settings, False
         self.graph, self.inspector = GraphPanel(workspace, actions), Inspector(workspace, actions)
+        self.notes, self.overview = Notes(workspace, actions), Overview(workspace, actions)
         self.tensors, self.nodes = TensorTree(workspace), NodeList(workspace)
         self.history, self.timeline = History(workspace), Timeline(workspace)
         self.training = TrainingPanel(workspace, actions)
-        self.run_tabs = _tabs(Timeline=self.timeline, Training=self.training)
-        self.run_tabs.setCornerWidget(self.training.buttons)
-        self.training.buttons.hide()
-        self.lists = _tabs(Tensors=self.tensors, Nodes=self.nodes)
 
-        self.notes, self.overview = Notes(workspace, actions), Overview(workspace, actions)
+        self.docks = {
+            "Lists": Dock("Lists", {"Tensors": self.tensors, "Nodes": self.nodes}),
+            "Edits": Dock("Edits", {"History": self.history}),
+            "Run": Dock("Run", {"Timeline": self.timeline, "Training": self.training}),
+            "Inspector": Dock("Inspector", {"Inspector": self.inspector}, tabbed=False),
+        }
+        self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
         self._middle = QStackedLayout()
         self._middle.addWidget(self.graph)
         self._middle.addWidget(self.overview)
         self.setCentralWidget(frame("page", column(self.notes, self._middle, spacing=0, grow=1)))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-        self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
-        self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
-        self._lists = self._dock("lists", self.lists, Area.LeftDockWidgetArea)
-        self._history = self._dock("history", _tabs(History=self.history), Area.LeftDockWidgetArea)
-        self._run = self._dock("run", self.run_tabs, Area.BottomDockWidgetArea)
-        self._inspector = self._dock("inspector", self.inspector, Area.RightDockWidgetArea)
+        self.setDockOptions(QMainWindow.DockOption.AllowNestedDocks)
+        self._place_docks()
         workspace.opened.connect(self._opened)
-        self.run_tabs.currentChanged.connect(self._run_tab_changed)
+        self.docks["Run"].turned.connect(self._make_room)
+
+    def dock_of(self, panel: str) -> Dock:
+        return next(dock for dock in self.docks.values() if panel in dock.pages)
+
+    def show_panel(self, panel: str) -> None:
+        dock = self.dock_of(panel)
+        self.closed.discard(dock.objectName())
+        dock.turn_to(dock.pages[panel])
+
+    def toggle_dock(self, name: str) -> None:
+        self.closed ^= {name}
+        self._show_docks()
+
+    def reset_layout(self) -> None:
+        self.closed.clear()
+        self._place_docks()
+        self._show_docks()
+        QTimer.singleShot(0, self, self._size_docks)  # They have no sizes to change until they are laid out.
+
+    def remember_layout(self) -> None:
+        if self._arranged:
+            self._settings.setValue("docks", self.saveState())
+            self._settings.setValue("closed-docks", sorted(self.closed))
 
     def showEvent(self, event: QShowEvent) -> None:
         if not self._arranged:
-            self._arranged = True
-            width, height = self.window().width(), self.window().height()
-            sides = [max(290, width // 5), width * 35 // 100]
-            self.resizeDocks([self._lists, self._inspector], sides, Qt.Orientation.Horizontal)
-            heights = [height * 3 // 4, height // 4, height // 5]
-            self.resizeDocks([self._lists, self._history, self._run], heights, Qt.Orientation.Vertical)
+            self._arranged, state = True, self._settings.value("docks")
+            if not (isinstance(state, QByteArray) and self.restoreState(state)):
+                self._size_docks()
 
-    def _run_tab_changed(self) -> None:
-        training = self.run_tabs.currentWidget() is self.training
-        self.training.buttons.setVisible(training)
-        if training and self._run.height() < (wanted := self.window().height() * 3 // 10):
-            self.resizeDocks([self._run], [wanted], Qt.Orientation.Vertical)
+    def _place_docks(self) -> None:
+        self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
+        self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
+        sides = Area.LeftDockWidgetArea, Area.LeftDockWidgetArea, Area.BottomDockWidgetArea, Area.RightDockWidgetArea
+        for dock, side in zip(self.docks.values(), sides, strict=True):
+            dock.setFloating(False)
+            self.addDockWidget(side, dock)
+
+    def _size_docks(self) -> None:
+        lists, edits, run, inspector = self.docks.values()
+        width, height = self.window().width(), self.window().height()
+        self.resizeDocks([lists, inspector], [max(290, width // 5), width * 35 // 100], Qt.Orientation.Horizontal)
+        self.resizeDocks([lists, edits, run], [height * 3 // 4, height // 4, height // 5], Qt.Orientation.Vertical)
+
+    def _show_docks(self) -> None:
+        for name, dock in self.docks.items():
+            dock.setVisible(name not in self.closed and (name != "Run" or self._workspace.document.graph is not None))
+
+    def _make_room(self) -> None:
+        """The Timeline does with little height; its neighbours do not."""
+        dock = self.docks["Run"]
+        if dock.page is not self.timeline and dock.height() < (wanted := self.window().height() * 3 // 10):
+            self.resizeDocks([dock], [wanted], Qt.Orientation.Vertical)
 
     def _opened(self) -> None:
-        self._run.setVisible(self._workspace.document.graph is not None)
+        self._show_docks()
         self._middle.setCurrentWidget(self.graph if self._workspace.document.graph else self.overview)
         self.graph.canvas.setFocus()
-
-    def _dock(self, name: str, content: QWidget, area: Area) -> QDockWidget:
-        dock = QDockWidget(self)
-        dock.setObjectName(name)
-        dock.setTitleBarWidget(QWidget())
-        dock.setWidget(content)
-        self.addDockWidget(area, dock)
-        return dock
-
-
-def _tabs(**pages: QWidget) -> QTabWidget:
-    tabs = QTabWidget()
-    for title, page in pages.items():
-        tabs.addTab(page, title)
-    return tabs

@@ -85,6 +85,18 @@ class User:
     def click_tab(self, tabs, page):
         self.click(tabs.tabBar(), tabs.tabBar().tabRect(tabs.indexOf(page)).center())
 
+    def click_panel(self, name):
+        dock = self.bench.dock_of(name)
+        self.click(dock.tabs, dock.tabs.tabRect(dock.place_of(dock.pages[name])).center())
+        return dock.page
+
+    def command(self, id):
+        """As from its menu."""
+        self.window.commands.refresh()
+        assert self.window.commands.by_id[id].isEnabled()
+        self.window.commands.by_id[id].trigger()
+        self.wait()
+
     def click_node(self, name, below=10):
         box = self.canvas.scene.display.box_of_node[name]
         self.canvas.reveal(box)

@@ -15,7 +15,7 @@ def test_all_panels_share_one_selection(user):
     assert user.reading.key == Key(WEIGHT)
     assert user.bench.tensors.view.currentIndex() == user.bench.tensors.index_of(WEIGHT)
 
-    user.click_tab(user.bench.lists, user.bench.nodes)
+    user.click_panel("Nodes")
     user.click_item(user.bench.nodes.view, user.bench.nodes.index_of("conv2"))
     assert user.canvas.marks.selected_box == user.canvas.scene.display.box_of_node["conv2"]
     assert "Not computed yet" in user.inspector.slices.hint.text()

@@ -14,7 +14,7 @@ BIAS, WEIGHT = "net.conv1.bias", "net.conv1.weight"
 
 @pytest.fixture
 def panel(user):
-    user.click_tab(user.bench.run_tabs, user.bench.training)
+    user.click_panel("Training")
     return user.bench.training
 
 
