@@ -1,9 +1,10 @@
 """What several commands share: naming a model, opening it, saving it, and pairing values with files."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -11,6 +12,8 @@ from netloupe.cli.terminal import printable, say, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Model
+    from netloupe.io import Preparation
+    from netloupe.io.samples.feeds import Feeds
 
 # Whether a file exists or can be read is left to `io`, so that the window and the terminal say the same.
 PATH = click.Path(path_type=Path, readable=False)
@@ -30,6 +33,90 @@ input_option = click.option(
     metavar="[NAME=]PATH",
     help="An input: .npy, .npz, NIfTI, PNG or JPEG. A model with one input needs no name.",
 )
+
+PREPARATION_FLAGS = {
+    "axes": ("ORDER", "Reorder the spatial axes of a volume or picture, or all axes of an array: 2,1,0."),
+    "flip": ("AXES", "Reverse these spatial axes: 0,2."),
+    "crop": ("REGION", "Keep this region: 10:74,:,0:64."),
+    "fit": ("HOW", "Reach the model's size: centre (crop or pad), crop, pad, resize, cover or contain."),
+    "size": ("SIZE", "Fit to this size, where the model leaves it free: 96x96x64."),
+    "multiple": ("N", "Pad free sizes to a multiple of N, or reach one as --fit says."),
+    "clip": ("LOW:HIGH", "Clip the values to a window: -1000:400."),
+    "normalise": ("HOW", "zscore, range (0 to 1), signed (-1 to 1), imagenet or bytes (0 to 255)."),
+    "mean": ("VALUES", "Then subtract this, or one value for each channel."),
+    "std": ("VALUES", "Then divide by this, or by one value for each channel."),
+    "channels": ("ORDER", "rgb, or bgr to swap red and blue."),
+    "fill": ("VALUE", "What padding holds; 0 by default."),
+}
+GENERATOR_FLAGS = {
+    "generate": ("KIND", "Make an input up: normal, uniform, integers:BOUND, zeros, ones, impulse or ramp."),
+    "seed": ("N", "For random values; 0 by default."),
+    "dim": ("N", "Set a free size by its symbol, or as INPUT:AXIS, for every input that has it."),
+}
+Command = TypeVar("Command", bound=Callable[..., Any])
+Choices = dict[str, dict[str, str]]
+
+
+def choice_options(flags: Mapping[str, tuple[str, str]]) -> Callable[[Command], Command]:
+    """Flags for all inputs or for one by name. The command gets them together, as `choices`."""
+
+    def collect(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
+        choices = context.params.setdefault("choices", {})
+        for name, _, value in (text.rpartition("=") for text in texts):
+            if name in (named := choices.setdefault(option.name, {})):
+                raise click.BadParameter(
+                    printable(f"it is given twice for '{name}'." if name else "it is given twice.")
+                )
+            named[name] = value
+
+    def decorate(command: Command) -> Command:
+        for flag, (value, help) in reversed(flags.items()):
+            names = [f"--{flag}", *(["--normalize"] if flag == "normalise" else [])]
+            command = click.option(
+                *names, multiple=True, metavar=f"[NAME=]{value}", help=help, callback=collect, expose_value=False
+            )(command)
+        return command
+
+    return decorate
+
+
+def input_options(command: Command) -> Command:
+    """All that says what a model is fed. The command gets `inputs` and `choices`, for `chosen_feeds`."""
+    return input_option(choice_options(GENERATOR_FLAGS | PREPARATION_FLAGS)(command))
+
+
+def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Feeds":
+    """Without --input, the flags add to what a project remembers."""
+    from netloupe.engine.running.program import graph_of
+    from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, recalled, with_files
+
+    graph = graph_of(model)
+    paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
+    if not paths and (flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS)):
+        note(f"Using the inputs that the project remembers: {flags}")
+    elif paths and kept.preparations and not choices.keys() & PREPARATION_FLAGS.keys():
+        flags = flags_of(choices_of(graph, kept), without=("input", *GOAL_FLAGS, *GENERATOR_FLAGS))
+        note(f"With --input, the preparation that the project remembers is not used. It is: {flags}")
+    return feeds_of(graph, with_files(choices, paths), None if paths else kept)
+
+
+@contextmanager
+def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
+    """Add to the error about a file of the wrong size the flags that would fit it."""
+    from netloupe.engine import InputError
+    from netloupe.io.samples.choices import flags_of
+    from netloupe.io.samples.sample import Misfit
+
+    try:
+        yield
+    except Misfit as misfit:
+        had = preparations[misfit.name].texts() if misfit.name in preparations else {}
+        ways = []
+        for title, offer in misfit.offers.items():
+            texts = dict.fromkeys(had, "") | offer.texts()
+            changes = {step: {misfit.name: text} for step, text in texts.items() if text != had.get(step)}
+            ways.append(f"{flags_of(changes)} ({title.lower()})")
+        raise InputError(f"{misfit} To fit it, use {' or '.join(ways)}." if ways else str(misfit)) from misfit
 
 
 def note(text: str) -> None:

@@ -8,8 +8,13 @@ import click
 
 from netloupe.cli.options import (
     PATH,
+    PREPARATION_FLAGS,
+    Choices,
+    choice_options,
     file_argument,
     key_option,
+    naming_flags,
+    note,
     open_model,
     out_weights_option,
     save_model,
@@ -19,6 +24,7 @@ from netloupe.cli.terminal import ensure_kernels, say, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Control, Model
+    from netloupe.io import Preparation
 
 REPORTS = 10
 
@@ -28,6 +34,7 @@ REPORTS = 10
 @weights_option
 @key_option
 @click.option("--data", type=PATH, required=True, help="An .npz with the samples along axis 0, or a folder of pairs.")
+@choice_options(PREPARATION_FLAGS)
 @click.option(
     "--loss",
     default="mse",
@@ -58,6 +65,7 @@ def train(
     weights: Path | None,
     key: str | None,
     data: Path,
+    choices: Choices,
     loss: str,
     minimizer: str,
     steps: int,
@@ -87,9 +95,10 @@ def train(
 
     model, loss = open_model(file, weights, key), loss.lower().replace("-", "_")
     check_destination(model, out, out_weights)
+    preparations = _preparations(model, data, choices)
     trainer = Trainer(
         model,
-        load_examples(data, model, loss),
+        load_examples(data, model, loss, preparations),
         minimizer_from({"name": minimizer} | {name: value for name, value in settings.items() if value is not None}),
         loss,
         batch=batch,
@@ -109,13 +118,27 @@ def train(
 
     before = model.revision
     try:
-        with_progress(work)
+        with naming_flags(preparations):
+            with_progress(work)
     except Diverged as error:
         say(f"Stopped at step {trainer.steps_taken + 1}. {error}", aside=True)
         raise SystemExit(1) from error
     finally:
         if model.revision is not before:
             save_model(model, out, out_weights)
+
+
+def _preparations(model: "Model", data: Path, choices: Choices) -> "dict[str, Preparation]":
+    """Without flags, a folder's files are prepared as the project remembers."""
+    from netloupe.engine.running.program import graph_of
+    from netloupe.io.samples.choices import feeds_of, recalled
+
+    if choices or not data.is_dir():
+        return feeds_of(graph_of(model), choices, files_to_come=True).preparations
+    remembered = recalled(model.graph, model.settings)[0].preparations
+    for name, preparation in remembered.items():
+        note(f"'{name}' is prepared as the project remembers: {preparation}.")
+    return remembered
 
 
 def _matching(model: "Model", pattern: str) -> list[str]:

@@ -4,17 +4,18 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, input_option, key_option, named_paths, weights_option
+from netloupe.cli.options import PATH, Choices, choice_options, input_options, key_option, named_paths, weights_option
 
 
 @click.command("open")
 @click.argument("file", type=PATH, required=False)
 @weights_option
 @key_option
-@input_option
+@input_options
 @click.option(
     "--target", "targets", multiple=True, metavar="[NAME=]PATH", help="What an output should be, for the loss."
 )
+@choice_options({"loss": ("LOSS", "By default mse, or cross_entropy for a target of class indices.")})
 @click.pass_context
 def window(
     context: click.Context,
@@ -23,12 +24,13 @@ def window(
     key: str | None,
     inputs: tuple[str, ...],
     targets: tuple[str, ...],
+    choices: Choices,
 ) -> None:
     """Open the window. The word 'open' may be left out."""
-    if file is None and (weights or key or inputs or targets):
-        raise click.UsageError("--weights, --key, --input and --target need a FILE to go with.")
+    if file is None and (weights or key or inputs or targets or choices):
+        raise click.UsageError("--weights, --key, --input, --target and the other flags need a FILE to go with.")
     samples, goals = named_paths("--input", inputs), named_paths("--target", targets)
 
     from netloupe.gui import launch
 
-    context.exit(launch(file, weights, samples, goals, key))
+    context.exit(launch(file, weights, samples, goals, key, choices))

@@ -8,8 +8,8 @@ from PySide6.QtCore import QSettings, QTimer
 from PySide6.QtWidgets import QApplication
 
 from netloupe.gui.look import theme
-from netloupe.gui.state.feeds import Paths
 from netloupe.gui.window.main_window import MainWindow
+from netloupe.io.samples.choices import Choices, Paths
 
 
 def application(*, offscreen: bool = False) -> QApplication:
@@ -22,13 +22,18 @@ def application(*, offscreen: bool = False) -> QApplication:
 
 
 def run_window(
-    path: Path | None, weights: Path | None, inputs: Paths | None, targets: Paths | None, key: str | None
+    path: Path | None,
+    weights: Path | None,
+    inputs: Paths | None,
+    targets: Paths | None,
+    key: str | None,
+    choices: Choices | None,
 ) -> int:
     qt = application()
     window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
     window.show()
     if path:
-        window.workspace.open(path, weights, inputs, targets, key)
+        window.workspace.open(path, weights, inputs, targets, key, choices)
     # Python only sees Ctrl+C while it runs, so the timer gives it a turn now and then.
     heartbeat = QTimer(window, interval=250)
     heartbeat.timeout.connect(lambda: None)

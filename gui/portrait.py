@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QApplication
 
 from netloupe.engine import Key
 from netloupe.gui.graph.export import write_png
-from netloupe.gui.state.feeds import Paths
 from netloupe.gui.window.main_window import BEST_SIZE, MainWindow
+from netloupe.io.samples.choices import Paths
 
 
 def take_portrait(path: Path, weights: Path | None, inputs: Paths | None, targets: Paths | None, out: Path) -> None:

@@ -7,7 +7,7 @@ from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
 from netloupe.io.formats import FORMATS
 from netloupe.io.loading import load
-from netloupe.io.samples import INPUT_FORMATS, Sample, load_input, random_input
+from netloupe.io.samples import INPUT_FORMATS, Preparation, Sample, load_input, random_input
 from netloupe.io.samples.examples import load_examples
 from netloupe.io.samples.targets import load_target
 from netloupe.io.samples.writing import save_arrays
@@ -18,6 +18,7 @@ __all__ = [
     "INPUT_FORMATS",
     "Format",
     "FormatError",
+    "Preparation",
     "Sample",
     "load",
     "load_examples",

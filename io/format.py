@@ -26,6 +26,7 @@ class Contents:
     """The file's own name for each tensor that the model knows by another."""
     left_out: Mapping[str, Tensor] = field(default_factory=dict)
     """The tensors of the file that a key did not pick."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     def as_stored(self) -> "Contents":
         """Every tensor of the file, by the file's own name."""
@@ -73,6 +74,8 @@ class SaveJob:
     """For each of `tensors` that is stored under a key, what the graph calls it."""
     source_names: Mapping[str, str] = field(default_factory=dict)
     """For each of those, what the file that it came from calls it."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """For a format that can keep them with a graph."""
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""

@@ -11,6 +11,7 @@ from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats import format_named, format_of
 from netloupe.io.keys import NoSuchKey, keys_in, split_key, under_key
+from netloupe.io.samples.choices import as_opened, recalled
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
     notes = binding_notes(list(wanted), tensors, list(offered), extra.path if extra else None)
     if others := [each.name for each in companions if not each.samefile(companions[0])]:
         notes.append(f"The weights are those of {companions[0].name}. Others lie beside it: {listed(others)}.")
+    settings = as_opened(main.contents.settings, main.path)
+    notes += recalled(graph, settings)[1]
     return Model(
         graph,
         tensors,
@@ -70,6 +73,7 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
         training=(extra if extra and not own else main).contents.training,
         notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes),
         origin=Origin(main, extra),
+        settings=settings,
     )
 
 

@@ -13,6 +13,7 @@ from netloupe.io.format import Contents, Format, SaveJob, renamed_training
 from netloupe.io.formats import FORMATS, format_named
 from netloupe.io.keys import with_key
 from netloupe.io.loading import Origin, SourceFile
+from netloupe.io.samples.choices import as_stored
 from netloupe.io.staging import Staging
 
 
@@ -48,13 +49,16 @@ def save(
             control,
             warn,
             model.graph,
+            settings=as_stored(model.settings, path),
         )
         if format.weights_suffix and (weights or revision.tensors):
             second = Path(weights) if weights else _weights_path(path, format, origin)
             with about(second):
                 usual = format.weights_format if second.suffix.lower() == format.weights_suffix else None
                 holder = format_named(usual) if usual else _format_for(second, None, sources)
-                job_for_weights = replace(job, path=second, graph=None, original=_original(holder, sources))
+                job_for_weights = replace(
+                    job, path=second, graph=None, settings={}, original=_original(holder, sources)
+                )
                 holder.write(_as_stored(job_for_weights, holder, sources, key, codec))
         else:
             job = _as_stored(job, format, sources, key, codec)

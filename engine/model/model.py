@@ -50,6 +50,7 @@ class Model:
         training: TrainingState | None = None,
         notes: tuple[str, ...] = (),
         origin: object = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.graph = graph
         self.format = format
@@ -58,6 +59,8 @@ class Model:
         """What the user should know about the file, though it opened."""
         self.origin = origin
         """Whatever `io` keeps in order to write the file back."""
+        self.settings: dict[str, Any] = dict(settings or {})
+        """JSON data by topic, which a project keeps. They are no part of the history."""
         label = f"Opened {path.name}" if path else "Opened"
         self.revision = self.saved = Revision(label, MappingProxyType(dict(tensors)), training)
         self.history: tuple[Revision, ...] = (self.revision,)

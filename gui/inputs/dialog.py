@@ -1,118 +1,178 @@
-"""The dialog that chooses a file or random values for each input, and a target and loss for each output."""
+"""The dialog that chooses and prepares each input, and gives each output a target and a loss."""
 
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QFrame, QLayout, QScrollArea, QSpinBox, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QDialog,
+    QListWidget,
+    QListWidgetItem,
+    QMenu,
+    QPushButton,
+    QScrollArea,
+    QStackedWidget,
+    QWidget,
+)
 
-from netloupe.engine import ValueType
-from netloupe.engine.training.losses import LOSSES
-from netloupe.gui.look.widgets import Label, Line, button, column, field, frame, row
-from netloupe.gui.state.feeds import Feeds, Goal, Source
+from netloupe.engine import InputError, ValueType
+from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
+from netloupe.gui.inputs.preview import PreviewPane
+from netloupe.gui.look import theme
+from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
+from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
-from netloupe.gui.window.files import INPUT_SUFFIXES
-from netloupe.io.samples import FREE_SIZE
+from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, flags_of
+from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
+from netloupe.io.samples.preparation import Preparation
+from netloupe.io.samples.preview import Preview, Previewer
 
-AUTOMATIC = "automatic"
-LOSS_TIP = "Automatic is mse, or cross_entropy if the target holds class indices"
-
-
-class FileRow(QWidget):
-    def __init__(self, name: str, known: ValueType, path: Path | None, without: str, folder: Path) -> None:
-        super().__init__()
-        self._folder = folder
-        self.file = field(f"File for {name}", without)
-        self.file.setClearButtonEnabled(True)
-        self.file.setText(str(path or ""))
-        heading = row(Line(name), Label(str(known), "muted"), None, spacing=10)
-        self._lines = column(heading, row(self.file, button("Browse…", self._browse)), margins=(0, 0, 0, 6))
-        self.setLayout(self._lines)
-
-    @property
-    def path(self) -> Path | None:
-        return Path(text).expanduser() if (text := self.file.text().strip()) else None
-
-    def _browse(self) -> None:
-        filters = [file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES]
-        folder = self.path.parent if self.path else self._folder
-        file_dialog(self, "Choose a file", folder, filters, lambda path: self.file.setText(str(path))).open()
-
-
-class InputRow(FileRow):
-    def __init__(self, name: str, declared: ValueType, source: Source, folder: Path) -> None:
-        super().__init__(name, declared, source.path, "No file: seeded random values", folder)
-        self.seed = _number("Seed", 0, source.seed)
-        self.sizes: dict[int, QSpinBox] = {}
-        parts: list[QWidget] = [Label("seed", "muted"), self.seed]
-        for axis, size in enumerate(declared.shape or ()):
-            if not isinstance(size, int):
-                title = size or f"axis {axis}"
-                self.sizes[axis] = _number(title, 1, source.sizes.get(axis, FREE_SIZE if axis else 1))
-                parts += [Line(title, "muted"), self.sizes[axis]]
-        random = QWidget()
-        random.setLayout(row(*parts, None))
-        random.setEnabled(source.path is None)
-        self.file.textChanged.connect(lambda text: random.setEnabled(not text))
-        self._lines.addWidget(random)
-
-    @property
-    def source(self) -> Source:
-        return Source(self.path, self.seed.value(), {axis: box.value() for axis, box in self.sizes.items()})
-
-
-class OutputRow(FileRow):
-    def __init__(self, name: str, known: ValueType, goal: Goal, folder: Path) -> None:
-        super().__init__(name, known, goal.path, "No target: zero", folder)
-        self.loss = QComboBox()
-        self.loss.setAccessibleName(f"Loss for {name}")
-        self.loss.setToolTip(LOSS_TIP)
-        self.loss.addItems([AUTOMATIC, *LOSSES])
-        self.loss.setCurrentText(goal.loss or AUTOMATIC)
-        self._lines.addLayout(row(Label("loss", "muted"), self.loss, None))
-
-    @property
-    def goal(self) -> Goal:
-        return Goal(self.path, self.loss.currentText() if self.loss.currentIndex() else None)
+SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is 32, or 1 for a first axis"
+NO_TARGET = "Choose a file to hold this output against."
+MOST_SIZES_SHOWN = 5
 
 
 class InputsDialog(QDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, folder: Path) -> None:
         super().__init__(parent)
-        graph = workspace.document.graph
-        assert graph
+        model = workspace.document.model
+        assert model and model.graph
         self.setWindowTitle("Inputs and targets")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._debugger, feeds, types = workspace.debugger, workspace.debugger.feeds, workspace.diagram.types
+        self._graph, self._debugger, self._lane = model.graph, workspace.debugger, workspace.previews
+        graph, feeds, types = model.graph, workspace.debugger.feeds, workspace.diagram.types
+        self._previewer = Previewer(model)
         self.inputs = {
-            name: InputRow(name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder)
+            name: InputPage(name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder)
             for name in graph.inputs
         }
         self.outputs = {
-            name: OutputRow(name, types.get(value, ValueType()), feeds.goals.get(name, Goal()), folder)
+            name: OutputPage(name, types.get(value, ValueType()), feeds.goals.get(name, Goal()), folder)
             for name, value in graph.outputs.items()
         }
-        rows: list[QWidget | QLayout | None] = [Label("Inputs", "title"), *self.inputs.values(), frame("rule")]
-        rows += [Label("Targets", "title"), *self.outputs.values(), None]
-        content, scroller = QWidget(), QScrollArea(widgetResizable=True)
-        content.setLayout(column(*rows, margins=(18, 16, 18, 0), spacing=10))
-        scroller.setFrameShape(QFrame.Shape.NoFrame)
-        scroller.setWidget(content)
+        self.sizes = {symbol: number(symbol, SIZE_TIP, 0, feeds.sizes.get(symbol, 0)) for symbol in free_sizes(graph)}
+        self.list, self._stack, self.preview = QListWidget(), QStackedWidget(), PreviewPane()
+        self._pages: dict[int, Page] = {}
+        self._stack.setFixedWidth(390)
+        self.message = Line("", "muted")
         self.use = button("Use these", self._apply, "primary")
         self.use.setDefault(True)
-        buttons = row(None, button("Cancel", self.reject), self.use, margins=(18, 6, 18, 14))
-        self.setLayout(column(scroller, buttons, grow=0))
-        self.resize(620, min(620, content.sizeHint().height() + 70))
+        self.copy = self._copy_button()
+        work = row(self._stack, self.preview, margins=(20, 16, 18, 14), spacing=20, grow=1)
+        buttons = row(
+            self.copy, self.message, button("Cancel", self.reject), self.use, margins=(14, 10, 18, 12), grow=1
+        )
+        self.setLayout(column(row(self._sidebar(), work, spacing=0, grow=1), frame("rule"), buttons, spacing=0, grow=0))
+        self.resize(1100, 590)
+        self.preview.offer_taken.connect(self.take_offer)
+        self.list.currentRowChanged.connect(self._turn_page)
+        self.finished.connect(lambda _: self._lane.stop())
+        self.list.setCurrentRow(next(iter(self._pages), -1))
+
+    @property
+    def feeds(self) -> Feeds:
+        """Raises an `InputError` while a field holds nonsense."""
+        sources = {}
+        for index, (name, page) in enumerate(self.inputs.items()):
+            try:
+                if page.source != Source(seed=index):
+                    sources[name] = page.source
+            except InputError as error:
+                raise InputError(f"Input '{name}': {error}") from error
+        goals = {name: page.goal for name, page in self.outputs.items() if page.goal != Goal()}
+        return Feeds(sources, goals, {symbol: box.value() for symbol, box in self.sizes.items() if box.value()})
+
+    def show_page(self, page: Page) -> None:
+        self.list.setCurrentRow(next(line for line, each in self._pages.items() if each is page))
+
+    def take_offer(self, preparation: Preparation) -> None:
+        """For the input that is on show."""
+        if isinstance(page := self._stack.currentWidget(), InputPage):
+            page.prepare(preparation)
+
+    def _sidebar(self) -> QWidget:
+        self.list.setAccessibleName("Inputs and outputs")
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        for title, pages in (("INPUTS", self.inputs), ("TARGETS", self.outputs)):
+            heading = QListWidgetItem(title, self.list)
+            heading.setFlags(Qt.ItemFlag.NoItemFlags)
+            heading.setFont(theme.font(10, bold=True))
+            for page in pages.values():
+                self._pages[self.list.count()] = page
+                QListWidgetItem(page.name, self.list).setToolTip(tooltip(page.name))
+                self._stack.addWidget(page)
+                page.changed.connect(self._refresh)
+        layout = column(self.list, margins=(8, 8, 8, 12), spacing=2, grow=0)
+        if self.sizes:
+            content, scroller = QWidget(), QScrollArea(widgetResizable=True)
+            for box in self.sizes.values():
+                box.setSpecialValueText("auto")
+                box.setFixedSize(72, 26)
+                box.valueChanged.connect(self._refresh)
+            lines = (row(Line(symbol), box, grow=0) for symbol, box in self.sizes.items())
+            content.setLayout(column(*lines, margins=(12, 2, 4, 2), spacing=4))
+            scroller.setWidget(content)
+            scroller.setFixedHeight(30 * min(len(self.sizes), MOST_SIZES_SHOWN) + 2)
+            layout.addLayout(row(Label("FREE SIZES", "section"), margins=(9, 0, 0, 2)))
+            layout.addWidget(scroller)
+        sidebar = frame("feeds", layout)
+        sidebar.setFixedWidth(220)
+        return sidebar
+
+    def _copy_button(self) -> QPushButton:
+        result = button("Copy as flags", lambda: None, "flags")
+        result.setToolTip("Copy these choices for the command line")
+        menu = QMenu(result)
+        menu.addAction("For netloupe run", partial(self._copy, GOAL_FLAGS))
+        menu.addAction("For the window, with targets", partial(self._copy, ()))
+        result.setMenu(menu)
+        return result
+
+    def _copy(self, without: tuple[str, ...]) -> None:
+        try:
+            flags = flags_of(choices_of(self._graph, self.feeds), without)
+        except InputError as error:
+            self.message.setText(str(error))
+            return
+        if flags:
+            QApplication.clipboard().setText(flags)
+        self.message.setText(f"Copied {flags}" if flags else "These are the defaults, which need no flags.")
+
+    def _turn_page(self, line: int) -> None:
+        if line in self._pages:
+            self._stack.setCurrentWidget(self._pages[line])
+            self.preview.present(Preview(), "Reading…")
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self.message.setText("")
+        if not (page := self._pages.get(self.list.currentRow())):
+            return
+        try:
+            feeds = self.feeds
+        except InputError as error:
+            self._lane.stop()
+            self.preview.present(Preview(problem=str(error)))
+            return
+        for line, each in self._pages.items():
+            if isinstance(each, OutputPage):
+                detail = each.path.name if each.path else each.goal.loss or "no target"
+            else:
+                detail = str(feeds.source(self._graph, each.name))
+            self.list.item(line).setText(f"{each.name}\n{detail}")
+        is_input, name = isinstance(page, InputPage), page.name
+        work = self._previewer.of_input if is_input else self._previewer.of_target
+        hint = "" if is_input or page.path else NO_TARGET
+        self._lane.replace(lambda _: work(feeds, name), lambda preview: self.preview.present(preview, hint))
 
     def _apply(self) -> None:
         """The dialog stays until the feeds are taken, so that a file which does not fit can be put right."""
-        goals = {name: each.goal for name, each in self.outputs.items() if each.goal != Goal()}
+        try:
+            feeds = self.feeds
+        except InputError as error:
+            self.message.setText(str(error))
+            return
         self._debugger.fed.connect(self.accept, Qt.ConnectionType.UniqueConnection)
-        self._debugger.feed(Feeds({name: each.source for name, each in self.inputs.items()}, goals))
-
-
-def _number(name: str, least: int, value: int) -> QSpinBox:
-    box = QSpinBox(minimum=least, maximum=999_999, value=value)
-    box.setAccessibleName(name)
-    box.setFixedWidth(64)
-    return box
+        self._debugger.feed(feeds)

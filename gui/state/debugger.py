@@ -11,11 +11,12 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from netloupe.engine import Control, Key, Node, NodeError, Phase, Run, ValueType
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.driver import Destination, Driver, Probe
-from netloupe.gui.state.feeds import Feeds
 from netloupe.gui.state.kernels import Kernels
 from netloupe.gui.state.recipe import Recipe
 from netloupe.gui.state.selection import Selection
 from netloupe.gui.state.workers import Job, Workers
+from netloupe.io.samples.choices import remember
+from netloupe.io.samples.feeds import Feeds
 
 
 class Show(Enum):
@@ -100,18 +101,28 @@ class Debugger(QObject):
         self.fed.emit()
         self.changed.emit()
 
-    def feed(self, feeds: Feeds) -> None:
-        """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes."""
+    def feed(self, feeds: Feeds, *, recalled: bool = False) -> None:
+        """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
+
+        The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
+        """
         if not self.driver:
             return
         driver = Driver(self.driver.model, feeds)
-        if feeds.sources == self.driver.feeds.sources:
+        if (feeds.sources, feeds.sizes) == (self.driver.feeds.sources, self.driver.feeds.sizes):
             driver.supplied = self.driver.supplied
 
         def adopt(_: Run) -> None:
             cursor, self.driver, self.interruption = self.cursor, driver, ""
             self._lane.stop()
-            self.news.emit("")
+            if not recalled:
+                remember(driver.model, feeds)
+            steps = [
+                f"'{name}' is prepared: {each}"
+                for name, each in feeds.preparations.items()
+                if driver.samples[name].path
+            ]
+            self.news.emit("; ".join(steps))
             self.fed.emit()
             if cursor:
                 self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME)

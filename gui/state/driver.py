@@ -27,9 +27,9 @@ from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.editing import parse_index
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.look.wording import change_text, number_text
-from netloupe.gui.state.feeds import Feeds
 from netloupe.gui.state.recipe import Recipe
 from netloupe.io import Sample, load_input
+from netloupe.io.samples.feeds import Feeds
 
 Destination = Callable[[Run], int]
 """Where a command takes the cursor. It is worked out when its turn comes, so that quick key presses add up."""
@@ -53,6 +53,8 @@ class Driver:
         self.run: Run | None = None
         self.samples: dict[str, Sample] = {}
         """The inputs as they are fed, and where in the world each lies."""
+        self.targets: dict[str, Sample] = {}
+        """The target files as prepared, by the name of their output."""
         self.input_types: dict[str, ValueType] = {}
         self.loss: float | None = None
         self.supplied: dict[str, Array] = {}
@@ -85,6 +87,7 @@ class Driver:
         return f"'{name}' is taken from {path.name}"
 
     def plan(self, recipe: Recipe) -> None:
+        self.start()
         goals = self._goals_now()
         if not goals:
             raise InputError("There is no loss to differentiate: none of the model's outputs holds floats.")
@@ -113,7 +116,7 @@ class Driver:
             if self.probe:
                 return f"Backward from {self._goal_text()} = {run.loss:.5g}"
             return f"Loss {run.loss:.5g}: {self._goal_text()}"
-        made_up = [name for name in self.graph.inputs if name not in self.feeds.sources]
+        made_up = [name for name in self.graph.inputs if self._is_unchosen(name)]
         return f"No file is chosen for '{made_up[0]}', so it is seeded random" if made_up and run.cursor else ""
 
     def refresh(self, control: Control) -> str:
@@ -128,9 +131,14 @@ class Driver:
             news.append(f"loss {change_text(loss, self.loss)}")
         return "; ".join(news)
 
+    def _is_unchosen(self, name: str) -> bool:
+        source = self.feeds.source(self.graph, name)
+        return source.path is None and source.generator == "random"
+
     def _goals(self) -> list[Objective]:
         if self._objectives is None:
-            self._objectives = self.feeds.objectives(self.graph, infer_types(self.model, self.input_types))
+            types = infer_types(self.model, self.input_types)
+            self._objectives, self.targets = self.feeds.objectives(self.graph, types, self.samples)
         return self._objectives
 
     def _goals_now(self) -> list[Objective]:

@@ -11,8 +11,8 @@ from netloupe.engine import SGD, Examples, Graph, Minimizer, Model, NetloupeErro
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.minimizers import minimizer_from
-from netloupe.gui.state.feeds import Feeds, Goal
 from netloupe.io import load_examples
+from netloupe.io.samples.feeds import Feeds, Goal
 
 PLAIN_SGD = SGD(rate=0.01)
 
@@ -45,7 +45,11 @@ class Course:
     shuffle: bool = False
 
     def trainer(self, model: Model, recipe: Recipe, feeds: Feeds) -> Trainer:
-        examples: Examples = load_examples(self.data, model, self.loss) if self.data else self._present(model, feeds)
+        examples: Examples
+        if self.data:
+            examples = load_examples(self.data, model, self.loss, feeds.preparations if self.data.is_dir() else None)
+        else:
+            examples = self._present(model, feeds)
         return Trainer(
             model,
             examples,
@@ -59,10 +63,11 @@ class Course:
 
     def _present(self, model: Model, feeds: Feeds) -> "_OneBatch":
         graph = graph_of(model)
-        arrays = {name: sample.array for name, sample in feeds.samples(graph).items()}
+        samples = feeds.samples(graph)
+        arrays = {name: sample.array for name, sample in samples.items()}
         types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
         goals = {name: Goal(goal.path, self.loss) for name, goal in feeds.goals_in(graph, types).items()}
-        for each in replace(feeds, goals=goals).objectives(graph, types):
+        for each in replace(feeds, goals=goals).objectives(graph, types, samples)[0]:
             arrays[each.value] = np.asarray(0.0 if each.target is None else each.target)
         return _OneBatch(arrays, _fixed_batch(graph))
 

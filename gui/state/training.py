@@ -108,7 +108,7 @@ class Training(QObject):
         if self.stage is not Stage.PAUSED or broken_off:
             self.progress = Progress()
         progress, left = self.progress, count or max(1, self.steps - len(self.progress.losses))
-        choices = course, recipe.frozen, recipe.batch_statistics, None if course.data else feeds
+        choices = course, recipe.frozen, recipe.batch_statistics, feeds.preparations if course.data else feeds
 
         def work(control: Control) -> None:
             with self._debugger.kernels.turn(control):

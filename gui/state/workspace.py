@@ -9,10 +9,11 @@ from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.feeds import Feeds, Paths
 from netloupe.gui.state.selection import Selection
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
+from netloupe.io.samples.choices import Choices, Paths, feeds_of, recalled, with_files
+from netloupe.io.samples.feeds import Feeds
 
 
 class Workspace(QObject):
@@ -30,6 +31,7 @@ class Workspace(QObject):
         self.debugger = Debugger(self.workers, self.document, self.selection)
         self.diagram = Diagram(self.workers, self.document, self.debugger)
         self.training = Training(self.workers, self.document, self.debugger)
+        self.previews = self.workers.lane("preview")
         self.document.opened.connect(self._reset)
         self.document.news.connect(self.news)
         self.debugger.news.connect(self.news)
@@ -47,13 +49,20 @@ class Workspace(QObject):
         inputs: Paths | None = None,
         targets: Paths | None = None,
         key: str | None = None,
+        choices: Choices | None = None,
     ) -> None:
+        """Without `inputs`, a project is fed as it remembers. `choices` are the other flags of the command."""
+        given = with_files(choices, inputs, targets)
+
         def feed() -> None:
-            if (inputs or targets) and (model := self.document.model):
-                try:
-                    self.debugger.feed(Feeds.of_files(graph_of(model), inputs or {}, targets or {}))
-                except NetloupeError as error:
-                    self.workers.failed.emit(error)
+            if not (model := self.document.model):
+                return
+            feeds = Feeds() if inputs else recalled(model.graph, model.settings)[0]
+            try:
+                if given or feeds != Feeds():
+                    self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
+            except NetloupeError as error:
+                self.workers.failed.emit(error)
 
         self.document.open(path, weights, feed, key)
 

@@ -1,14 +1,19 @@
 """Telling of an error, with a way on where there is one."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from netloupe.engine import NodeError
 from netloupe.gui.commands.run import SUPPLY
 from netloupe.gui.inputs.dialog import InputsDialog
+from netloupe.gui.look import theme
+from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.window import dialogs
+from netloupe.io.samples.feeds import FeedMisfit
 
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
@@ -16,7 +21,34 @@ if TYPE_CHECKING:
 
 def tell_of(window: "MainWindow", error: BaseException) -> None:
     asking = QApplication.activeModalWidget()
-    node, remedy = window.workspace.debugger.stuck_at, None
+    if isinstance(error, FeedMisfit) and error.offers:
+        if isinstance(asking, InputsDialog):
+            asking.show_page(asking.inputs[error.name])
+            asking.message.setText(f"'{error.name}' does not fit yet. Choose how to fit it.")
+        else:
+            _offer_to_fit(window, error)
+        return
+    debugger = window.workspace.debugger
+    node, remedy = debugger.stuck_at, None
     if isinstance(error, NodeError) and node and node.name == error.node:
-        remedy = SUPPLY, partial(window.files.choose_output, node)
+        remedy = _padding(debugger, error) or (SUPPLY, partial(window.files.choose_output, node))
     dialogs.show_error(asking if isinstance(asking, InputsDialog) else window, error, remedy)
+
+
+def _offer_to_fit(window: "MainWindow", misfit: FeedMisfit) -> None:
+    text = f"{misfit}\n\nHow should it be fitted? The file stays as it is."
+    box = dialogs.message(window, text, "crop", theme.current().attention)
+    box.setStandardButtons(dialogs.Button.Cancel)
+    for title, preparation in misfit.offers.items():
+        feed = partial(window.workspace.debugger.feed, misfit.feeds.with_preparation(misfit.name, preparation))
+        box.addButton(title, QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda *_, feed=feed: feed())
+    box.open()
+
+
+def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], object]] | None:
+    driver = debugger.driver
+    if not (driver and (likely := driver.feeds.likely_multiple(driver.graph, driver.samples, error.op))):
+        return None
+    name, multiple = likely
+    feeds = driver.feeds.with_preparation(name, replace(driver.feeds.sources[name].preparation, multiple=multiple))
+    return f"Pad the input to a multiple of {multiple}", partial(debugger.feed, feeds)

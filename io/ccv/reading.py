@@ -1,8 +1,10 @@
 """Opening a checkpoint or a project. Only the tables' small columns are read."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from netloupe.engine import GraphSource, Tensor, TrainingState
 from netloupe.io.ccv import project, rows
@@ -14,6 +16,7 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 
 MOST_OBSTACLES = 12
+MOST_SETTINGS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,22 @@ def read(path: Path) -> Contents:
         if not isinstance(name, str) or not isinstance(position, int) or id not in arrays:
             raise damaged("netloupe_tensors")
         tensors.insert(position, (name, arrays[id]))
-    contents = Contents(
-        dict(tensors), _graph(database), _training(database, arrays), _notes(table, outside), Original(database, table)
-    )
+    settings, notices = _settings(database)
+    notes = (*_notes(table, outside), *notices)
+    graph, training = _graph(database), _training(database, arrays)
+    contents = Contents(dict(tensors), graph, training, notes, Original(database, table), settings=settings)
     names = _graph_names(database)
     keyed = {names[stored]: stored for stored in contents.tensors if stored in names}
     return contents.picked({stored: stored for stored in contents.tensors if stored not in names} | keyed)
+
+
+def _settings(database: Database) -> tuple[dict[str, Any], list[str]]:
+    """The model opens without them if they are damaged, with a notice."""
+    text = dict(database.rows("netloupe_meta", "key, value")).get("settings", "{}")
+    with suppress(FormatError, RecursionError):
+        if isinstance(text, str) and len(text) <= MOST_SETTINGS and isinstance(data := parsed(text, ""), dict):
+            return data, []
+    return {}, ["The settings of this project are damaged, and are not used."]
 
 
 def _graph_names(database: Database) -> dict[str, str]:

@@ -92,6 +92,7 @@ class _Update:
             self.execute("DELETE FROM netloupe_graph")
             self._insert("netloupe_graph", format=graph.format, document=json.dumps(graph.document()))
         self._put_graph_names()
+        self._put_settings()
         if self.compressor and (report := self.compressor.report(len(self.job.tensors))):
             self.job.warn(report)
         if self.job.training:
@@ -143,6 +144,17 @@ class _Update:
             self.execute("DELETE FROM netloupe_meta WHERE key = 'names'")
             if self.job.graph_names and self.execute("SELECT 1 FROM netloupe_graph").fetchall():
                 self._insert("netloupe_meta", key="names", value=json.dumps(dict(self.job.graph_names)))
+
+    def _put_settings(self) -> None:
+        if self.is_project:
+            self.execute("DELETE FROM netloupe_meta WHERE key = 'settings'")
+        if self.job.settings:
+            try:
+                text = json.dumps(dict(self.job.settings))
+            except (TypeError, ValueError) as error:
+                raise FormatError(f"the model's settings are not JSON data: {error}") from error
+            self._become_project()
+            self._insert("netloupe_meta", key="settings", value=text)
 
     def _write_row(self, name: str, present: bool, columns: dict[str, object]) -> None:
         if present:

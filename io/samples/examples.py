@@ -15,7 +15,9 @@ from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import ArrayExamples
 from netloupe.io.errors import FormatError, about
 from netloupe.io.files import head_of
-from netloupe.io.samples import INPUT_FORMATS, load_input, readers
+from netloupe.io.samples import INPUT_FORMATS, Sample, load_input, readers
+from netloupe.io.samples.feeds import leading
+from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.targets import load_target
 
 INPUT_WORDS = ("input", "inputs", "image", "images", "imagestr")
@@ -23,12 +25,21 @@ TARGET_WORDS = ("target", "targets", "label", "labels", "labelstr", "mask", "mas
 SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 
 
-def load_examples(path: str | PathLike[str], model: Model, loss: str = "mse") -> Examples:
-    """A folder's files are only listed here, and read when their batch comes. `loss` decides how targets are read."""
-    path, graph = Path(path), graph_of(model)
+def load_examples(
+    path: str | PathLike[str], model: Model, loss: str = "mse", preparations: Mapping[str, Preparation] | None = None
+) -> Examples:
+    """A folder's files are only listed here, and read when their batch comes. `loss` decides how targets are read.
+
+    `preparations` are for a folder's files, by the name of an input. Each target gets the geometry of its input.
+    """
+    path, graph, preparations = Path(path), graph_of(model), preparations or {}
+    if unknown := [name for name in preparations if name not in graph.inputs]:
+        raise InputError(f"The model has no input '{unknown[0]}' to prepare.")
     with about(path):
         if path.is_dir():
-            return _Folder(_cases(path, graph), graph, infer_types(model), loss)
+            return _Folder(_cases(path, graph), graph, infer_types(model), loss, preparations)
+        if preparations:
+            raise FormatError("only the files of a folder can be prepared. An archive is used as it is")
         if not head_of(path).startswith(b"PK"):
             raise FormatError("training data is an .npz file or a folder, and this is neither")
         with readers.decoding("NumPy archive"), np.load(path, allow_pickle=False) as archive:
@@ -45,6 +56,7 @@ class _Folder:
     graph: Graph
     types: Mapping[str, ValueType]
     loss: str
+    preparations: Mapping[str, Preparation]
 
     @property
     def names(self) -> Collection[str]:
@@ -54,18 +66,34 @@ class _Folder:
         return len(self.cases)
 
     def take(self, samples: Sequence[int]) -> Mapping[str, Array]:
-        return {name: self._stacked(name, [self.cases[sample][name] for sample in samples]) for name in self.names}
+        cases = [self._read(self.cases[sample]) for sample in samples]
+        return {name: _stacked([case[name] for case in cases]) for name in self.names}
 
-    def _stacked(self, name: str, paths: Sequence[Path]) -> Array:
+    def _read(self, case: Mapping[str, Path]) -> dict[str, Sample]:
+        inputs = {
+            name: load_input(case[name], name, self._type_of_one(name), self.preparations.get(name, AS_IT_IS))
+            for name in self.graph.inputs
+            if name in case
+        }
+        return inputs | {
+            name: load_target(path, name, self._type_of_one(name), self.loss, leading(inputs))
+            for name, path in case.items()
+            if name not in inputs
+        }
+
+    def _type_of_one(self, name: str) -> ValueType:
         whole = self.types.get(self.graph.resolve(name), ValueType())
-        one = ValueType(whole.dtype, whole.shape and (1, *whole.shape[1:]))
-        is_input = name in self.graph.inputs
-        samples = [load_input(p, name, one) if is_input else load_target(p, name, one, self.loss) for p in paths]
-        for sample in samples:
-            if sample.array.shape != samples[0].array.shape:
-                sizes = " and ".join(f"{each.path} is {shape_text(each.array.shape)}" for each in (samples[0], sample))
-                raise InputError(f"A batch needs samples of one size, but {sizes}. Use a batch of 1.")
-        return np.concatenate([sample.array for sample in samples])
+        return ValueType(whole.dtype, whole.shape and (1, *whole.shape[1:]))
+
+
+def _stacked(samples: Sequence[Sample]) -> Array:
+    for sample in samples:
+        if sample.array.shape != samples[0].array.shape:
+            sizes = " and ".join(f"{each.path} is {shape_text(each.array.shape)}" for each in (samples[0], sample))
+            raise InputError(
+                f"A batch needs samples of one size, but {sizes}. Use a batch of 1, or fit them to a size."
+            )
+    return np.concatenate([sample.array for sample in samples])
 
 
 def _cases(folder: Path, graph: Graph) -> list[dict[str, Path]]:

@@ -31,6 +31,15 @@ class Data:
     affine: Array | None = None
     spacing: tuple[float, ...] | None = None
 
+    @property
+    def is_picture(self) -> bool:
+        return self.has_channels and self.affine is None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As the user knows it: without an axis for a single channel."""
+        return self.array.shape[:-1] if self.has_channels and self.array.shape[-1] == 1 else self.array.shape
+
 
 Reader = Callable[[Path, str, ValueType], Data]
 

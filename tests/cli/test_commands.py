@@ -135,7 +135,7 @@ def test_anything_but_a_command_goes_to_the_window(monkeypatch):
     netloupe("")
     netloupe("--weights model.params model.json --input inputs.npz --target output_0=outputs.npz")
     files = Path("model.json"), Path("model.params"), {"": Path("inputs.npz")}, {"output_0": Path("outputs.npz")}
-    assert calls == [(None, None, {}, {}, None), (*files, None)]
+    assert calls == [(None, None, {}, {}, None, {}), (*files, None, {})]
     assert "Did you mean 'info'" in netloupe("inof model.json", status=2).stderr
 
 

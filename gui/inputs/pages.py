@@ -1,0 +1,168 @@
+"""The choices for one input, and for one output."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinBox, QWidget
+
+from netloupe.engine import ValueType
+from netloupe.engine.training.losses import LOSSES
+from netloupe.gui.look.widgets import Label, Line, button, column, field, row
+from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
+from netloupe.gui.window.files import INPUT_SUFFIXES
+from netloupe.io.samples.feeds import Goal, Source
+from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, parse_generator
+from netloupe.io.samples.preparation import FITS, NORMALISATIONS, Preparation
+
+FILE = "file"
+LABEL_WIDTH = 76
+CHOICES = {
+    "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),
+    "normalise": ({"": "None"} | NORMALISATIONS, "With a clip window, a range is that window"),
+    "channels": ({"": "RGB, as in the file", "bgr": "BGR"}, "The order of a picture's colours"),
+}
+FIELDS = {
+    "axes": ("as stored", "A new order, such as 2,1,0: of the spatial axes of a volume or picture, or all of an array"),
+    "flip": ("none", "Spatial axes to reverse, counted from 0 in the new order, such as 0,2"),
+    "crop": ("all, or such as 10:74,:,0:64", "START:STOP for each spatial axis. It comes before the fit"),
+    "size": ("the model's", "What to fit to where the model leaves sizes free, such as 96x96x64"),
+    "multiple": ("1", "Free sizes become multiples of this, such as a U-Net's 16"),
+    "fill": ("0", "The value of padding, which is added after normalising"),
+    "clip": ("none, or such as -1000:400", "LOW:HIGH, such as a CT window"),
+    "mean": ("0", "Subtracted after normalising: one number, or one for each channel"),
+    "std": ("1", "Divides after that: one number, or one for each channel"),
+}
+
+
+def number(name: str, tip: str, least: int, value: int) -> QSpinBox:
+    box = QSpinBox(minimum=least, maximum=MOST_BOUND, value=min(value, MOST_BOUND))
+    box.setAccessibleName(name)
+    box.setToolTip(tip)
+    return box
+
+
+class Page(QWidget):
+    changed = Signal()
+
+    def __init__(self, name: str, known: ValueType, path: Path | None, without: str, folder: Path) -> None:
+        super().__init__()
+        self.name, self._folder = name, folder
+        self.file = field(f"File for {name}", without)
+        self.file.setToolTip("A NumPy array or archive, a NIfTI volume, or a PNG or JPEG image")
+        self.file.setClearButtonEnabled(True)
+        self.file.setText(str(path or ""))
+        self.file.textChanged.connect(self.changed)
+        self._file_row = row(self.file, button("Browse…", self._browse))
+        self._form = QFormLayout(horizontalSpacing=10, verticalSpacing=6)
+        heading = column(Line(name, "title"), Line(str(known), "muted"), spacing=2)
+        self.setLayout(column(heading, self._form, None, spacing=12))
+
+    @property
+    def path(self) -> Path | None:
+        text = self.file.text().strip()
+        return Path(Path.home() / text[2:] if text.startswith("~/") else text) if text else None
+
+    def _add(self, title: str, part: QWidget | QLayout) -> None:
+        label = Label(title, "muted")
+        label.setFixedWidth(LABEL_WIDTH)
+        self._form.addRow(label, part)
+
+    def _combo(self, name: str, titles: Mapping[str, str], tip: str) -> QComboBox:
+        box = QComboBox()
+        box.setAccessibleName(f"{name} for {self.name}")
+        box.setToolTip(tip)
+        for key, title in titles.items():
+            box.addItem(title, key)
+        box.currentIndexChanged.connect(self.changed)
+        return box
+
+    def _browse(self) -> None:
+        filters = [file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES]
+        folder = self.path.parent if self.path else self._folder
+        file_dialog(self, "Choose a file", folder, filters, lambda path: self.file.setText(str(path))).open()
+
+
+class InputPage(Page):
+    def __init__(self, name: str, declared: ValueType, source: Source, folder: Path) -> None:
+        super().__init__(name, declared, source.path, "Choose a file, or a generator below", folder)
+        kind, bound = parse_generator(source.generator)
+        self.generator = self._combo("Generator", GENERATORS, "What the input holds while it has no file")
+        self.generator.setCurrentIndex(self.generator.findData(kind))
+        self.seed = number("Seed", "The same seed gives the same values", 0, source.seed)
+        self.bound = number("Bound", "Values run from 0 to one below this, such as a vocabulary's size", 1, bound)
+        self.fields = {step: self._field(step, *texts) for step, texts in FIELDS.items()}
+        self.choices = {step: self._combo(step.title(), *texts) for step, texts in CHOICES.items()}
+        self._add("File", self._file_row)
+        for title, control in (("Generator", self.generator), ("Seed", self.seed), ("Below", self.bound)):
+            self._add(title, control)
+        self._first_step = self._form.rowCount()
+        self._form.addRow(Label("GEOMETRY", "section"))
+        self._add("Axis order", self._beside("axes", "Flip", "flip"))
+        self._add("Crop", self.fields["crop"])
+        self._add("Fit", self.choices["fit"])
+        self._add("To size", self._beside("size", "Multiple", "multiple"))
+        self._add("Pad with", self.fields["fill"])
+        self._form.addRow(Label("VALUES", "section"))
+        self._add("Clip", self.fields["clip"])
+        self._add("Normalise", self.choices["normalise"])
+        self._add("Subtract", self._beside("mean", "Divide by", "std"))
+        self._add("Channels", self.choices["channels"])
+        self.prepare(source.preparation)
+        self.seed.valueChanged.connect(self.changed)
+        self.bound.valueChanged.connect(self.changed)
+        self.changed.connect(self._show_what_applies)
+        self._show_what_applies()
+
+    @property
+    def source(self) -> Source:
+        """Raises an `InputError` while a field holds nonsense."""
+        if self.path:
+            texts = {step: each.text() for step, each in self.fields.items()}
+            texts |= {step: each.currentData() for step, each in self.choices.items()}
+            return Source(self.path, preparation=Preparation.parse(texts))
+        kind = self.generator.currentData()
+        return Source(None, self.seed.value(), f"{kind}:{self.bound.value()}" if kind == "integers" else kind)
+
+    def prepare(self, preparation: Preparation) -> None:
+        texts = preparation.texts()
+        for step, each in self.fields.items():
+            each.setText(texts.get(step, ""))
+        for step, box in self.choices.items():
+            box.setCurrentIndex(box.findData(texts.get(step, "")))
+
+    def _field(self, step: str, placeholder: str, tip: str) -> QLineEdit:
+        result = field(f"{step.title()} for {self.name}", placeholder)
+        result.setToolTip(tip)
+        result.textChanged.connect(self.changed)
+        return result
+
+    def _beside(self, first: str, title: str, second: str) -> QLayout:
+        label = Label(title, "muted")
+        label.setFixedWidth(60)
+        return row(self.fields[first], label, self.fields[second], spacing=10)
+
+    def _show_what_applies(self) -> None:
+        kind = FILE if self.path else self.generator.currentData()
+        self._form.setRowVisible(self.generator, kind != FILE)
+        self._form.setRowVisible(self.seed, kind in SEEDED)
+        self._form.setRowVisible(self.bound, kind == "integers")
+        for line in range(self._first_step, self._form.rowCount()):
+            self._form.setRowVisible(line, kind == FILE)
+
+
+class OutputPage(Page):
+    def __init__(self, name: str, known: ValueType, goal: Goal, folder: Path) -> None:
+        super().__init__(name, known, goal.path, "No target: zero", folder)
+        tip = "Automatic is mse, or cross_entropy if the target holds class indices"
+        self.loss = self._combo("Loss", {"": "automatic"} | {loss: loss for loss in LOSSES}, tip)
+        self.loss.setCurrentIndex(self.loss.findData(goal.loss or ""))
+        note = Label("A target is cropped, resized and flipped along with its input, but never normalised.", "caption")
+        note.setWordWrap(True)
+        self._add("Target", self._file_row)
+        self._add("Loss", self.loss)
+        self._add("", note)
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.path, self.loss.currentData() or None)

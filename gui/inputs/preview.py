@@ -1,0 +1,106 @@
+"""What the chosen input or target comes to: pictures or a line, figures, and ways to fit a file that does not."""
+
+from functools import partial
+
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QFormLayout, QPushButton, QWidget
+
+from netloupe.gui.look import theme
+from netloupe.gui.look.widgets import CENTRE, Label, Line, button, column, frame
+from netloupe.io.samples.preview import Picture, Preview
+
+FIGURES = ("Shape", "Spacing", "Values", "Type", "Loss")
+GAP, CAPTION = 10, 18
+
+
+class Glance(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.preview, self.hint = Preview(), ""
+        self.setAccessibleName("Preview")
+        self.setMinimumSize(300, 140)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colours, room = theme.current(), QRectF(self.rect()).adjusted(GAP, GAP, -GAP, -GAP)
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(colours.canvas))
+            painter.drawRoundedRect(self.rect(), 8, 8)
+            painter.setPen(QColor(colours.muted))
+            if pictures := self.preview.pictures:
+                painter.setFont(theme.font(11))
+                for picture, place in zip(pictures, _places(pictures, room), strict=True):
+                    _draw(painter, picture, place)
+            elif line := self.preview.line:
+                room.adjust(GAP, room.height() / 5, -GAP, -room.height() / 5)
+                step = room.width() / len(line)
+                points = [
+                    QPointF(room.left() + (index + 0.5) * step, room.bottom() - value * room.height())
+                    for index, value in enumerate(line)
+                ]
+                painter.setPen(QPen(QColor(colours.accent), 1.5 if step > 2 else 0))
+                painter.drawPolyline(points)
+                painter.setBrush(QColor(colours.accent))
+                for point in points if step > 6 else ():
+                    painter.drawEllipse(point, 2, 2)
+            else:
+                painter.drawText(room, CENTRE | Qt.TextFlag.TextWordWrap, self.hint)
+
+
+def _places(pictures: list[Picture], room: QRectF) -> list[QRectF]:
+    """One picture fills the room. Of three, the last is large and the others are stacked beside it."""
+    if len(pictures) == 1:
+        return [room]
+    side, half = room.width() * 0.36, (room.height() - GAP) / 2
+    upper = QRectF(room.right() - side, room.top(), side, half)
+    return [upper, upper.translated(0, half + GAP), room.adjusted(0, 0, -side - GAP, 0)]
+
+
+def _draw(painter: QPainter, picture: Picture, place: QRectF) -> None:
+    place = place.adjusted(0, 0, 0, -CAPTION if picture.caption else 0)
+    width = min(place.width(), place.height() * picture.aspect)
+    target = QRectF(0, 0, width, width / picture.aspect)
+    target.moveCenter(place.center())
+    rows, columns, _ = picture.pixels.shape
+    painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, columns > width / 2)
+    painter.drawImage(target, QImage(picture.pixels.data, columns, rows, columns * 3, QImage.Format.Format_RGB888))
+    painter.drawText(QRectF(place.left(), target.bottom(), place.width(), CAPTION), CENTRE, picture.caption)
+
+
+class PreviewPane(QWidget):
+    offer_taken = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.glance, self.problem = Glance(), Label()
+        self.problem.setWordWrap(True)
+        self.problem.setMinimumWidth(200)
+        self.offers: list[QPushButton] = []
+        self.figures = {name: Line() for name in FIGURES}
+        self._table = QFormLayout(horizontalSpacing=16, verticalSpacing=5)
+        for name, figure in self.figures.items():
+            self._table.addRow(Label(name, "muted"), figure)
+        self._ways = column(self.problem, margins=(12, 10, 12, 10))
+        self._notice = frame("misfit", self._ways)
+        self.setLayout(column(self.glance, self._notice, self._table, spacing=10, grow=0))
+        self.present(Preview())
+
+    def present(self, preview: Preview, hint: str = "") -> None:
+        self.glance.preview, self.glance.hint = preview, hint
+        self.glance.update()
+        for name, figure in self.figures.items():
+            figure.setText(preview.figures.get(name, ""))
+            self._table.setRowVisible(figure, bool(figure.text()))
+        self.problem.setText(preview.problem)
+        self._notice.setVisible(bool(preview.problem))
+        for old in self.offers:
+            old.hide()
+            old.deleteLater()
+        self.offers = [
+            button(title, partial(self.offer_taken.emit, offer), "small-primary")
+            for title, offer in preview.offers.items()
+        ]
+        for offer in self.offers:
+            self._ways.addWidget(offer)

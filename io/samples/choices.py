@@ -1,0 +1,196 @@
+"""Feeds as plain text: what flags say, and what a project remembers."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine import Graph, InputError, Model
+from netloupe.engine.model.fitting import suggestion
+from netloupe.engine.training.losses import LOSSES
+from netloupe.io.errors import listed
+from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
+from netloupe.io.samples.generators import MOST_BOUND, parse_generator
+from netloupe.io.samples.preparation import AS_IT_IS, STEPS, Preparation
+
+Paths = Mapping[str, str | PathLike[str]]
+Choices = Mapping[str, Mapping[str, str]]
+"""For each flag, its text by the name of an input, output or free size. The empty name stands for all of them."""
+
+TOPIC = "inputs"
+FILE_FLAGS = ("input", "target")
+GOAL_FLAGS = ("target", "loss")
+
+
+def with_files(choices: Choices | None, inputs: Paths | None, targets: Paths | None = None) -> Choices:
+    files = zip(FILE_FLAGS, (inputs, targets), strict=True)
+    named = {flag: {name: fspath(path) for name, path in paths.items()} for flag, paths in files if paths}
+    return {**(choices or {}), **named}
+
+
+def feeds_of(graph: Graph, choices: Choices, base: Feeds | None = None, *, files_to_come: bool = False) -> Feeds:
+    """`base` with these choices made. With `files_to_come`, an input can have a preparation though it has no file."""
+    base, given = base or Feeds(), _checked(graph, choices)
+    sources, goals = dict(base.sources), dict(base.goals)
+    for index, name in enumerate(graph.inputs):
+        source = before = base.source(graph, name)
+        if path := given["input"].get(name):
+            source = replace(source, path=Path(path))
+        if (text := given["generate"].get(name, None if source.path else given["generate"].get(""))) is not None:
+            if path:
+                raise InputError(f"The input '{name}' is given both a file and a generator. Leave one out.")
+            kind, bound = parse_generator(text)
+            source = Source(None, source.seed, f"{kind}:{bound}" if kind == "integers" else kind)
+        if (text := given["seed"].get(name, given["seed"].get(""))) is not None:
+            source = replace(source, seed=_whole("seed", text, 0) + (0 if name in given["seed"] else index))
+        if source.path or files_to_come:
+            texts = {step: given[step][key] for step in STEPS for key in ("", name) if key in given[step]}
+            source = replace(source, preparation=Preparation.parse(source.preparation.texts() | texts))
+        if source != before or name in given["generate"]:
+            sources[name] = source
+    with_file = {name for name, source in sources.items() if source.path}
+    for step in () if files_to_come else STEPS:
+        if lacking := [name for name in given[step] if name not in with_file and (name or not with_file)]:
+            what = f"'{lacking[0]}'" if lacking[0] else "any input"
+            raise InputError(f"--{step} prepares a file, but none is given for {what}. Add --input.")
+    for name, path in given["target"].items():
+        goals[name] = replace(goals.get(name, Goal()), path=Path(path))
+    for key, loss in sorted(given["loss"].items()):
+        if loss not in LOSSES:
+            raise InputError(f"--loss takes one of {', '.join(LOSSES)}, not '{loss:.60}'.")
+        for name in [key] if key else list(goals or graph.outputs):
+            goals[name] = replace(goals.get(name, Goal()), loss=loss)
+    sizes = {symbol: _whole("dim", text, 1) for symbol, text in given["dim"].items()}
+    return Feeds(sources, goals, {**base.sizes, **sizes})
+
+
+def choices_of(graph: Graph, feeds: Feeds) -> dict[str, dict[str, str]]:
+    """The inverse of `feeds_of`."""
+    choices: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, source in feeds.sources.items():
+        texts = {"generate": source.generator}
+        if source.path:
+            texts = {"input": str(source.path.absolute()), **source.preparation.texts()}
+        elif source.is_seeded and source.seed != graph.inputs.index(name):
+            texts["seed"] = str(source.seed)
+        for flag, text in texts.items():
+            choices[flag][name] = text
+    for symbol, size in feeds.sizes.items():
+        choices["dim"][symbol] = str(size)
+    for name, goal in feeds.goals.items():
+        if goal.path:
+            choices["target"][name] = str(goal.path.absolute())
+        if goal.loss:
+            choices["loss"][name] = goal.loss
+    return dict(choices)
+
+
+def flags_of(choices: Choices, without: Collection[str] = ()) -> str:
+    """Quoted for a POSIX shell."""
+    pairs = ((flag, name, text) for flag in choices if flag not in without for name, text in choices[flag].items())
+    return shlex.join(word for flag, name, text in pairs for word in (f"--{flag}", f"{name}={text}" if name else text))
+
+
+def remember(model: Model, feeds: Feeds) -> None:
+    others = {topic: data for topic, data in model.settings.items() if topic != TOPIC}
+    choices = choices_of(model.graph, feeds) if model.graph else {}
+    model.settings = others | ({TOPIC: choices} if choices else {})
+
+
+def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, list[str]]:
+    """What can be used of the feeds that a project remembers, and notices about the rest."""
+    if not graph or TOPIC not in settings:
+        return Feeds(), []
+    try:
+        if not _is_choices(settings[TOPIC]):
+            raise InputError("They are damaged.")
+        feeds = feeds_of(graph, {flag: texts for flag, texts in settings[TOPIC].items() if flag in _names(graph)})
+    except InputError as error:
+        return Feeds(), [f"The inputs that this project remembers are not used. {error}"]
+    chosen: list[tuple[str, Source | Goal]] = [*feeds.sources.items(), *feeds.goals.items()]
+    lost = {each.path: name for name, each in chosen if each.path and not _exists(each.path)}
+    # An input keeps its preparation, for the file that takes the place of the lost one.
+    sources = {name: replace(each, path=None) if each.path in lost else each for name, each in feeds.sources.items()}
+    return (
+        Feeds(
+            {
+                name: each
+                for name, each in sources.items()
+                if each.preparation != AS_IT_IS or each is feeds.sources[name]
+            },
+            {name: each for name, each in feeds.goals.items() if each.path not in lost},
+            feeds.sizes,
+        ),
+        [f"The file for '{name}' is missing, and is not used: {path!s:.300}" for path, name in lost.items()],
+    )
+
+
+def as_stored(settings: Mapping[str, Any], project: Path) -> dict[str, Any]:
+    """A file in or below the project's folder goes by a relative path, so that the folder can be moved."""
+    folders = project.absolute().parent, project.resolve().parent
+
+    def stored(path: Path) -> Path:
+        return next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), path)
+
+    return _relocated(settings, stored)
+
+
+def as_opened(settings: Mapping[str, Any], project: Path) -> dict[str, Any]:
+    return _relocated(settings, project.resolve().parent.joinpath)
+
+
+def _relocated(settings: Mapping[str, Any], move: Callable[[Path], Path]) -> dict[str, Any]:
+    if not _is_choices(choices := settings.get(TOPIC, "")):
+        return dict(settings)
+    files = {
+        flag: {name: move(Path(path)).as_posix() for name, path in choices[flag].items()}
+        for flag in FILE_FLAGS
+        if flag in choices
+    }
+    return {**settings, TOPIC: choices | files}
+
+
+def _is_choices(data: Any) -> bool:
+    return isinstance(data, dict) and all(
+        isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values()) for texts in data.values()
+    )
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+def _names(graph: Graph) -> dict[str, list[str]]:
+    """What each flag can be given for."""
+    of_inputs = dict.fromkeys(("input", "generate", "seed", *STEPS), list(graph.inputs))
+    return of_inputs | dict.fromkeys(GOAL_FLAGS, list(graph.outputs)) | {"dim": free_sizes(graph)}
+
+
+def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
+    """Every flag, with a name filled in for a file or a size that was given without."""
+    known = _names(graph)
+    given: dict[str, dict[str, str]] = {flag: {} for flag in known}
+    for flag, texts in choices.items():
+        if flag not in known:
+            raise InputError(f"There is no choice called '{flag}'.{suggestion(flag, known)}")
+        names, alone = known[flag], flag in (*FILE_FLAGS, "dim")
+        for name, text in texts.items():
+            if alone and not name and (len(names) != 1 or len(texts) > 1):
+                raise InputError(f"Say what {text} is for, with --{flag} NAME={text}: {listed(names) or 'none'}.")
+            if name and name not in names:
+                near = suggestion(name[:200], names)
+                raise InputError(f"--{flag} takes {listed(names) or 'nothing'}, not '{name:.200}'.{near}")
+            given[flag][name or (names[0] if alone else "")] = text
+    return given
+
+
+def _whole(flag: str, text: str, least: int) -> int:
+    if not (text.isdecimal() and len(text) < 40 and least <= int(text) and (flag == "seed" or int(text) <= MOST_BOUND)):
+        raise InputError(f"--{flag} takes a whole number from {least}, not '{text:.60}'.")
+    return int(text)

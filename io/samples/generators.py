@@ -1,0 +1,79 @@
+"""Inputs that are made up."""
+
+import math
+
+import numpy as np
+
+from netloupe.engine import InputError, ValueType
+from netloupe.engine.arrays import Array, is_float, is_number, shape_text
+from netloupe.engine.model.fitting import converted
+from netloupe.io.samples.axes import spatial_axes
+from netloupe.io.samples.preparation import MAX_ELEMENTS
+from netloupe.io.samples.sample import Sample
+
+FREE_SIZE = 32
+GENERATORS = {
+    "random": "Random: normal, or 0 and 1",
+    "normal": "Standard normal",
+    "uniform": "Uniform from 0 to 1",
+    "integers": "Integers below a bound",
+    "zeros": "Zeros",
+    "ones": "Ones",
+    "impulse": "An impulse at the centre",
+    "ramp": "A ramp",
+}
+SEEDED = ("random", "normal", "uniform", "integers")
+MOST_BOUND = 2**31 - 1
+
+
+def parse_generator(text: str) -> tuple[str, int]:
+    """The kind, and the bound of `integers:BOUND`."""
+    kind, _, bound = text.strip().lower().partition(":")
+    if kind == "integers" and bound.isdecimal() and len(bound) < 11 and 0 < int(bound) <= MOST_BOUND:
+        return kind, int(bound)
+    if kind not in GENERATORS or kind == "integers" or bound:
+        kinds = ", ".join(GENERATORS).replace("integers", "integers:BOUND")
+        raise InputError(f"'generate' takes one of {kinds}, not '{text:.60}'.")
+    return kind, 2
+
+
+def random_input(value_type: ValueType, seed: int = 0, generator: str = "random") -> Sample:
+    """By default standard normal floats; other types get 0 and 1, which are valid as indices and as masks.
+
+    `generator` may also be normal, uniform, integers:BOUND, zeros, ones, impulse or ramp.
+    """
+    dtype = np.dtype(np.float32) if value_type.dtype is None else value_type.dtype
+    if value_type.shape is None or not is_number(dtype):
+        raise InputError(f"No values can be made up for an input of type {value_type}. Give a file for it.")
+    shape = [size if isinstance(size, int) else FREE_SIZE if axis else 1 for axis, size in enumerate(value_type.shape)]
+    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+        raise InputError(f"An input of {shape_text(shape)} is too large to be made up. Give a file for it.")
+    kind, bound = parse_generator(generator)
+    if kind == "random":
+        kind = "normal" if is_float(dtype) else "integers"
+    values = np.asarray(_values(kind, shape, np.random.default_rng(seed), bound, is_float(dtype)))
+    if kind in ("normal", "uniform") and is_float(dtype):
+        return Sample(values.astype(dtype, copy=False))
+    try:
+        return Sample(converted(values, dtype))
+    except ValueError as error:
+        raise InputError(f"The generator '{generator}' does not suit it: {error}.") from error
+
+
+def _values(kind: str, shape: list[int], random: np.random.Generator, bound: int, floats: bool) -> Array:
+    match kind:
+        case "normal":
+            return random.standard_normal(shape, np.float32)
+        case "uniform":
+            return random.random(shape, np.float32)
+        case "integers":
+            return random.integers(0, bound, shape)
+        case "ramp" if floats:
+            return np.linspace(0, 1, math.prod(shape), dtype=np.float32).reshape(shape)
+        case "ramp":
+            return np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape).copy()
+    values = np.full(shape, kind == "ones", np.float32)
+    if kind == "impulse" and values.size:
+        spatial = spatial_axes(tuple(shape))
+        values[tuple(size // 2 if axis in spatial else slice(None) for axis, size in enumerate(shape))] = 1
+    return values

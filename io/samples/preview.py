@@ -1,0 +1,157 @@
+"""A glance at what an input or a target comes to: small pictures or a line, and a few figures."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from netloupe.engine import Model, NetloupeError, ValueType, infer_types
+from netloupe.engine.arrays import Array, is_number, shape_text
+from netloupe.engine.running.program import graph_of
+from netloupe.io.samples import read_data
+from netloupe.io.samples.axes import located
+from netloupe.io.samples.feeds import Feeds, Goal, free_axes, sized, target_of
+from netloupe.io.samples.preparation import Preparation
+from netloupe.io.samples.readers import Data, Reader
+from netloupe.io.samples.sample import Misfit, Sample
+
+MOST_PIXELS = 1024
+FILES_KEPT = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: Array
+    """Rows, columns and RGB, as bytes."""
+    aspect: float
+    """Its true width over its height."""
+    caption: str
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    pictures: list[Picture] = field(default_factory=list)
+    line: list[float] = field(default_factory=list)
+    """From 0 to 1."""
+    figures: Mapping[str, str] = field(default_factory=dict)
+    problem: str = ""
+    offers: Mapping[str, Preparation] = field(default_factory=dict)
+
+
+class Previewer:
+    """It keeps the last few files, so that another preparation does not read them again."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._graph = model, graph_of(model)
+        self._read: Reader = lru_cache(FILES_KEPT)(read_data)
+
+    def of_input(self, feeds: Feeds, name: str) -> Preview:
+        source, graph = feeds.source(self._graph, name), self._graph
+        try:
+            data = self._read(source.path, name, sized(graph, name, feeds.sizes)) if source.path else None
+            try:
+                sample = feeds.sample(graph, name, {} if data else self._sizes_of_files(feeds), self._read)
+            except Misfit as misfit:
+                assert data
+                problem = str(misfit).replace(str(source.path), str(source), 1)
+                figures = {"Shape": shape_text(data.shape), "Spacing": _spacing(data.spacing)}
+                return Preview(*_drawn(_with_channels_last(data), data.spacing), figures, problem, misfit.offers)
+        except NetloupeError as error:
+            return Preview(problem=str(error))
+        return _preview(sample, data, bgr=source.preparation.channels == "bgr")
+
+    def of_target(self, feeds: Feeds, name: str) -> Preview:
+        if not (goal := feeds.goals.get(name, Goal())).path:
+            return Preview()
+        try:
+            samples = feeds.samples(self._graph, self._read)
+            fed = {each: ValueType(sample.array.dtype, sample.array.shape) for each, sample in samples.items()}
+            output = infer_types(self._model, fed).get(self._graph.outputs[name], ValueType())
+            loss, target = target_of(name, goal, output, samples, self._read)
+            assert target
+            return _preview(target, self._read(goal.path, name, output), loss=loss)
+        except NetloupeError as error:
+            return Preview(problem=str(error))
+
+    def _sizes_of_files(self, feeds: Feeds) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for name in self._graph.inputs:
+            if feeds.source(self._graph, name).path and (free := free_axes(self._graph, name)):
+                with suppress(NetloupeError):  # That input's own preview tells of it.
+                    shape = feeds.sample(self._graph, name, {}, self._read).array.shape
+                    sizes = {symbol: shape[axis] for axis, symbol in free.items()} | sizes
+        return sizes
+
+
+def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str = "") -> Preview:
+    array, shown = sample.array, _with_channels_last(Data(sample.array))
+    spacings = dict.fromkeys(map(_spacing, (data.spacing if data else None, sample.spacing)))
+    figures = {
+        "Shape": " → ".join(map(shape_text, (data.shape, array.shape) if data else (array.shape,))),
+        "Spacing": " → ".join(spacings),
+        "Values": " → ".join(dict.fromkeys(map(_range, (data.array, array) if data else (array,)))),
+        "Type": str(array.dtype),
+        "Loss": loss,
+    }
+    return Preview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
+
+
+def _spacing(spacing: tuple[float, ...] | None) -> str:
+    return " × ".join(f"{each:.3g}" for each in spacing or ())
+
+
+def _range(array: Array) -> str:
+    if not (array.size and is_number(array.dtype.newbyteorder("="))):
+        return ""
+    finite = np.isfinite(array)
+    values, others = (array, "") if finite.all() else (array[finite], f" and {np.count_nonzero(~finite):,} NaN or Inf")
+    return f"{float(values.min()):.5g} … {float(values.max()):.5g}{others}" if values.size else "all NaN or Inf"
+
+
+def _with_channels_last(data: Data) -> Array:
+    """Of a batch, the first sample."""
+    if data.has_channels or not data.array.size:
+        return data.array
+    spatial, channel = located(data.array.shape, None)
+    if channel is None or data.array.ndim < 3:
+        array, rank = data.array[..., None], min(data.array.ndim, 2)
+    else:
+        array, rank = np.moveaxis(data.array, channel, -1), len(spatial)
+    return array[(0,) * (array.ndim - 1 - min(rank, 3))]
+
+
+def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Picture], list[float]]:
+    if not (array.size and is_number(array.dtype.newbyteorder("="))):
+        return [], []
+    if sum(size > 1 for size in array.shape[:-1]) < 2:
+        values = array[..., 0].reshape(-1)
+        return [], _scaled([values[:: -(-len(values) // MOST_PIXELS)]])[0].tolist()
+    rank = array.ndim - 1
+    extents = np.multiply(array.shape[:-1], spacing if spacing and len(spacing) == rank and min(spacing) > 0 else 1)
+    colours = array if array.shape[-1] == 3 and rank == 2 else array[..., :1]
+    planes = {"": (colours, extents)}
+    if rank == 3:
+        middles = [(axis, size // 2) for axis, size in enumerate(array.shape[:3])]
+        planes = {
+            f"axis {axis} = {middle}": (colours[(slice(None),) * axis + (middle,)], np.delete(extents, axis))
+            for axis, middle in middles
+        }
+    small = [each[:: -(-len(each) // MOST_PIXELS), :: -(-each.shape[1] // MOST_PIXELS)] for each, _ in planes.values()]
+    pictures = []
+    for (caption, (_, (height, width))), plane in zip(planes.items(), _scaled(small), strict=True):
+        pixels = np.broadcast_to((plane * 255).astype(np.uint8), (*plane.shape[:2], 3))
+        pictures.append(Picture(np.ascontiguousarray(pixels), float(width / height), caption))
+    return pictures, []
+
+
+def _scaled(arrays: list[Array]) -> list[Array]:
+    """From 0 to 1, all by one range."""
+    arrays = [each.astype(np.float64) for each in arrays]
+    finite = np.concatenate([each[np.isfinite(each)] for each in arrays])
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    if low == high:
+        low, high = low - 1, high + 1
+    with np.errstate(all="ignore"):
+        return [np.nan_to_num((each - low) / (high - low)).clip(0, 1) for each in arrays]
