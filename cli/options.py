@@ -47,6 +47,7 @@ PREPARATION_FLAGS = {
     "std": ("VALUES", "Then divide by this, or by one value for each channel."),
     "channels": ("ORDER", "rgb, or bgr to swap red and blue."),
     "fill": ("VALUE", "What padding holds; 0 by default."),
+    "repeat": ("N", "Fill a batch with N copies."),
 }
 GENERATOR_FLAGS = {
     "generate": ("KIND", "Make an input up: normal, uniform, integers:BOUND, zeros, ones, impulse or ramp."),
@@ -70,7 +71,7 @@ def choice_options(flags: Mapping[str, tuple[str, str]]) -> Callable[[Command], 
             named[name] = value
 
     def decorate(command: Command) -> Command:
-        for flag, (value, help) in reversed(flags.items()):
+        for flag, (value, help) in reversed(list(flags.items())):
             names = [f"--{flag}", *(["--normalize"] if flag == "normalise" else [])]
             command = click.option(
                 *names, multiple=True, metavar=f"[NAME=]{value}", help=help, callback=collect, expose_value=False

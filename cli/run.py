@@ -80,7 +80,7 @@ def run(
     except NodeError as error:
         if not (likely := feeds.likely_multiple(graph, samples, error.op)):
             raise
-        flag = flags_of({"multiple": {likely[0]: str(likely[1])}})
+        flag = flags_of({"multiple": dict.fromkeys(likely[0], str(likely[1]))})
         raise InputError(f"{error} If the model halves and doubles its sizes, pad the input with {flag}.") from error
     _print(results)
     if out:

@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
 )
 
 from netloupe.engine import InputError, ValueType
+from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
 from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
 from netloupe.gui.inputs.preview import PreviewPane
-from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
 from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.workspace import Workspace
@@ -94,11 +94,9 @@ class InputsDialog(QDialog):
     def _sidebar(self) -> QWidget:
         self.list.setAccessibleName("Inputs and outputs")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.list.setItemDelegate(EntryDelegate(self.list))
         for title, pages in (("INPUTS", self.inputs), ("TARGETS", self.outputs)):
-            heading = QListWidgetItem(title, self.list)
-            heading.setFlags(Qt.ItemFlag.NoItemFlags)
-            heading.setFont(theme.font(10, bold=True))
+            QListWidgetItem(title, self.list).setFlags(Qt.ItemFlag.NoItemFlags)
             for page in pages.values():
                 self._pages[self.list.count()] = page
                 QListWidgetItem(page.name, self.list).setToolTip(tooltip(page.name))
@@ -115,7 +113,7 @@ class InputsDialog(QDialog):
             content.setLayout(column(*lines, margins=(12, 2, 4, 2), spacing=4))
             scroller.setWidget(content)
             scroller.setFixedHeight(30 * min(len(self.sizes), MOST_SIZES_SHOWN) + 2)
-            layout.addLayout(row(Label("FREE SIZES", "section"), margins=(9, 0, 0, 2)))
+            layout.addLayout(row(Label("FREE SIZES", "section"), margins=(12, 0, 0, 2)))
             layout.addWidget(scroller)
         sidebar = frame("feeds", layout)
         sidebar.setFixedWidth(220)
@@ -161,7 +159,7 @@ class InputsDialog(QDialog):
                 detail = each.path.name if each.path else each.goal.loss or "no target"
             else:
                 detail = str(feeds.source(self._graph, each.name))
-            self.list.item(line).setText(f"{each.name}\n{detail}")
+            self.list.item(line).setData(DETAIL, detail)
         is_input, name = isinstance(page, InputPage), page.name
         work = self._previewer.of_input if is_input else self._previewer.of_target
         hint = "" if is_input or page.path else NO_TARGET

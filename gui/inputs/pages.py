@@ -15,7 +15,6 @@ from netloupe.io.samples.feeds import Goal, Source
 from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, parse_generator
 from netloupe.io.samples.preparation import FITS, NORMALISATIONS, Preparation
 
-FILE = "file"
 LABEL_WIDTH = 76
 CHOICES = {
     "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),
@@ -29,6 +28,7 @@ FIELDS = {
     "size": ("the model's", "What to fit to where the model leaves sizes free, such as 96x96x64"),
     "multiple": ("1", "Free sizes become multiples of this, such as a U-Net's 16"),
     "fill": ("0", "The value of padding, which is added after normalising"),
+    "repeat": ("1", "Fills a batch with this many copies of the file"),
     "clip": ("none, or such as -1000:400", "LOW:HIGH, such as a CT window"),
     "mean": ("0", "Subtracted after normalising: one number, or one for each channel"),
     "std": ("1", "Divides after that: one number, or one for each channel"),
@@ -85,7 +85,7 @@ class Page(QWidget):
 
 class InputPage(Page):
     def __init__(self, name: str, declared: ValueType, source: Source, folder: Path) -> None:
-        super().__init__(name, declared, source.path, "Choose a file, or a generator below", folder)
+        super().__init__(name, declared, source.path, "None: generated", folder)
         kind, bound = parse_generator(source.generator)
         self.generator = self._combo("Generator", GENERATORS, "What the input holds while it has no file")
         self.generator.setCurrentIndex(self.generator.findData(kind))
@@ -102,7 +102,7 @@ class InputPage(Page):
         self._add("Crop", self.fields["crop"])
         self._add("Fit", self.choices["fit"])
         self._add("To size", self._beside("size", "Multiple", "multiple"))
-        self._add("Pad with", self.fields["fill"])
+        self._add("Pad with", self._beside("fill", "Copies", "repeat"))
         self._form.addRow(Label("VALUES", "section"))
         self._add("Clip", self.fields["clip"])
         self._add("Normalise", self.choices["normalise"])
@@ -143,12 +143,12 @@ class InputPage(Page):
         return row(self.fields[first], label, self.fields[second], spacing=10)
 
     def _show_what_applies(self) -> None:
-        kind = FILE if self.path else self.generator.currentData()
-        self._form.setRowVisible(self.generator, kind != FILE)
+        kind = None if self.path else self.generator.currentData()
+        self._form.setRowVisible(self.generator, kind is not None)
         self._form.setRowVisible(self.seed, kind in SEEDED)
         self._form.setRowVisible(self.bound, kind == "integers")
         for line in range(self._first_step, self._form.rowCount()):
-            self._form.setRowVisible(line, kind == FILE)
+            self._form.setRowVisible(line, kind is None)
 
 
 class OutputPage(Page):

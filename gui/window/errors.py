@@ -49,6 +49,7 @@ def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], ob
     driver = debugger.driver
     if not (driver and (likely := driver.feeds.likely_multiple(driver.graph, driver.samples, error.op))):
         return None
-    name, multiple = likely
-    feeds = driver.feeds.with_preparation(name, replace(driver.feeds.sources[name].preparation, multiple=multiple))
+    (names, multiple), feeds = likely, driver.feeds
+    for name in names:
+        feeds = feeds.with_preparation(name, replace(feeds.sources[name].preparation, multiple=multiple))
     return f"Pad the input to a multiple of {multiple}", partial(debugger.feed, feeds)

@@ -107,7 +107,7 @@ def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, l
     try:
         if not _is_choices(settings[TOPIC]):
             raise InputError("They are damaged.")
-        feeds = feeds_of(graph, {flag: texts for flag, texts in settings[TOPIC].items() if flag in _names(graph)})
+        feeds = feeds_of(graph, settings[TOPIC])
     except InputError as error:
         return Feeds(), [f"The inputs that this project remembers are not used. {error}"]
     chosen: list[tuple[str, Source | Goal]] = [*feeds.sources.items(), *feeds.goals.items()]
@@ -168,8 +168,8 @@ def _exists(path: Path) -> bool:
 
 def _names(graph: Graph) -> dict[str, list[str]]:
     """What each flag can be given for."""
-    of_inputs = dict.fromkeys(("input", "generate", "seed", *STEPS), list(graph.inputs))
-    return of_inputs | dict.fromkeys(GOAL_FLAGS, list(graph.outputs)) | {"dim": free_sizes(graph)}
+    of_inputs = {flag: list(graph.inputs) for flag in ("input", "generate", "seed", *STEPS)}
+    return of_inputs | {flag: list(graph.outputs) for flag in GOAL_FLAGS} | {"dim": free_sizes(graph)}
 
 
 def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
@@ -178,7 +178,7 @@ def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
     given: dict[str, dict[str, str]] = {flag: {} for flag in known}
     for flag, texts in choices.items():
         if flag not in known:
-            raise InputError(f"There is no choice called '{flag}'.{suggestion(flag, known)}")
+            raise InputError(f"There is no choice called '{flag:.60}'.{suggestion(flag[:60], known)}")
         names, alone = known[flag], flag in (*FILE_FLAGS, "dim")
         for name, text in texts.items():
             if alone and not name and (len(names) != 1 or len(texts) > 1):

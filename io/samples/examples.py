@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from netloupe.io.errors import FormatError, about
 from netloupe.io.files import head_of
 from netloupe.io.samples import INPUT_FORMATS, Sample, load_input, readers
 from netloupe.io.samples.feeds import leading
+from netloupe.io.samples.planning import of_one
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.targets import load_target
 
@@ -37,7 +38,8 @@ def load_examples(
         raise InputError(f"The model has no input '{unknown[0]}' to prepare.")
     with about(path):
         if path.is_dir():
-            return _Folder(_cases(path, graph), graph, infer_types(model), loss, preparations)
+            single = {name: replace(each, repeat=1) for name, each in preparations.items()}  # Cases fill the batch.
+            return _Folder(_cases(path, graph), graph, infer_types(model), loss, single)
         if preparations:
             raise FormatError("only the files of a folder can be prepared. An archive is used as it is")
         if not head_of(path).startswith(b"PK"):
@@ -82,8 +84,7 @@ class _Folder:
         }
 
     def _type_of_one(self, name: str) -> ValueType:
-        whole = self.types.get(self.graph.resolve(name), ValueType())
-        return ValueType(whole.dtype, whole.shape and (1, *whole.shape[1:]))
+        return of_one(self.types.get(self.graph.resolve(name), ValueType()))
 
 
 def _stacked(samples: Sequence[Sample]) -> Array:

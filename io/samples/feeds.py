@@ -98,7 +98,7 @@ class Feeds:
         sources, sizes = dict(self.sources), dict(self.sizes)
         for name in graph.inputs if path.suffix.lower() == ".npz" else free[:1]:
             steps = self.source(graph, name).preparation
-            steps = replace(steps, crop=(), size=(), fit=steps.fit if steps.multiple > 1 else "")
+            steps = replace(steps, crop=(), size=(), repeat=1, fit=steps.fit if steps.multiple > 1 else "")
             sources[name] = Source(path, preparation=steps)
             for symbol in free_axes(graph, name).values():
                 sizes.pop(symbol, None)
@@ -133,15 +133,17 @@ class Feeds:
         except InputError as error:
             raise InputError(f"Input '{name}': {error}") from error
 
-    def likely_multiple(self, graph: Graph, samples: Mapping[str, Sample], op: str) -> tuple[str, int] | None:
-        """An input, and a multiple to pad it to, if a failure of this operator looks like a U-Net's uneven halving."""
+    def likely_multiple(self, graph: Graph, samples: Mapping[str, Sample], op: str) -> tuple[list[str], int] | None:
+        """Inputs, and a multiple to pad them to, if a failure of this operator looks like a U-Net's uneven halving."""
+        free = {}
         for name, sample in samples.items():
-            shape = sized(graph, name, self.sizes).shape or ()
-            free = [sample.array.shape[axis] for axis in spatial_axes(shape) if not isinstance(shape[axis], int)]
-            if sample.path and len(shape) > 3 and any(word in op.lower() for word in ("concat", "add")):
-                for multiple in USUAL_MULTIPLES:
-                    if any(size % multiple for size in free):
-                        return name, multiple
+            if sample.path and len(shape := sized(graph, name, self.sizes).shape or ()) > 3:
+                free[name] = [
+                    sample.array.shape[axis] for axis in spatial_axes(shape) if not isinstance(shape[axis], int)
+                ]
+        for multiple in USUAL_MULTIPLES if any(word in op.lower() for word in ("concat", "add")) else ():
+            if uneven := [name for name, sizes in free.items() if any(size % multiple for size in sizes)]:
+                return uneven, multiple
         return None
 
     def goals_in(self, graph: Graph, types: Mapping[str, ValueType]) -> Mapping[str, Goal]:
@@ -163,7 +165,7 @@ class Feeds:
 
 def leading(samples: Mapping[str, Sample]) -> Sample | None:
     """The input whose geometry the targets follow."""
-    return next((sample for sample in samples.values() if sample.geometry), None)
+    return next((sample for sample in samples.values() if sample.geometry or sample.copies > 1), None)
 
 
 def target_of(

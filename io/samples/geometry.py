@@ -61,7 +61,7 @@ class Geometry:
             if others * math.prod(sizes) > max(MAX_ELEMENTS, array.size):
                 raise InputError(f"{shape_text(sizes)} is too large: at most {MAX_ELEMENTS:,} values are prepared.")
         array = np.moveaxis(array, [first + axis for axis in self.order], axes)
-        array = np.flip(array, [first + axis for axis in self.flip])
+        array = np.flip(array, tuple(first + axis for axis in self.flip))
         array = array[(slice(None),) * first + tuple(slice(span.start, span.stop) for span in self.region)]
         # Shrinking comes first, so that no array on the way is larger than both ends.
         for axis in sorted(axes, key=lambda axis: self.resized[axis - first] / len(self.region[axis - first])):
@@ -115,7 +115,7 @@ def _fitted(sizes: Sizes, wanted: Sequence[int | None], steps: Preparation) -> t
 
 
 def _nearest(array: Array, axis: int, size: int) -> Array:
-    return array.take((2 * np.arange(size) + 1) * array.shape[axis] // (2 * size), axis)
+    return np.asarray(array.take((2 * np.arange(size) + 1) * array.shape[axis] // (2 * size), axis))
 
 
 def _linear(array: Array, axis: int, size: int) -> Array:
@@ -127,4 +127,5 @@ def _linear(array: Array, axis: int, size: int) -> Array:
     # A tap without weight must not bring in a neighbour's NaN.
     taps = np.where(weights > 0, taps, np.rint(centres).astype(np.intp).clip(0, length - 1))
     weights = (weights / weights.sum(1, keepdims=True)).astype(np.result_type(array.dtype, np.float32))
-    return np.moveaxis(np.einsum("ot,ot...->o...", weights, np.moveaxis(array, axis, 0)[taps]), 0, axis)
+    blended: Array = np.einsum("ot,ot...->o...", weights, np.moveaxis(array, axis, 0)[taps])
+    return np.moveaxis(blended, 0, axis)

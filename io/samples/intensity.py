@@ -22,7 +22,7 @@ def adjusted(array: Array, spatial: range, channel: int | None, steps: Preparati
     if steps.clip or steps.normalise or steps.mean or steps.std:
         array = array.astype(np.result_type(array.dtype, np.float32))
     if steps.clip:
-        array = array.clip(*steps.clip)
+        array = array.clip(steps.clip[0], steps.clip[1])
     if steps.normalise == "zscore":
         array = _zscore(array, tuple(spatial))
     elif steps.normalise in ("range", "signed"):

@@ -49,7 +49,9 @@ class Preparation:
     std: tuple[float, ...] = ()
     channels: str = "rgb"
     fill: float = 0.0
-    """The value of padding, which comes last."""
+    """The value of padding, which is not normalised."""
+    repeat: int = 1
+    """How many copies make the batch."""
 
     def __post_init__(self) -> None:
         sound = {
@@ -65,6 +67,7 @@ class Preparation:
             "std": all(0 < each < math.inf for each in self.std),
             "channels": self.channels in ("rgb", "bgr"),
             "fill": math.isfinite(self.fill),
+            "repeat": 0 < self.repeat <= MAX_ELEMENTS,
         }
         for step in sound:
             if not sound[step]:
@@ -114,6 +117,7 @@ STEPS: Mapping[str, tuple[Callable[[str], Any], str]] = {
     "std": (_several(float), "a number above 0, or one for each channel"),
     "channels": (str, "rgb or bgr"),
     "fill": (float, "a number"),
+    "repeat": (int, "a whole number from 1"),
 }
 """How each step's text is read, and what it should be."""
 AS_IT_IS = Preparation()

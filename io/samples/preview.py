@@ -107,7 +107,10 @@ def _range(array: Array) -> str:
         return ""
     finite = np.isfinite(array)
     values, others = (array, "") if finite.all() else (array[finite], f" and {np.count_nonzero(~finite):,} NaN or Inf")
-    return f"{float(values.min()):.5g} … {float(values.max()):.5g}{others}" if values.size else "all NaN or Inf"
+    if not values.size:
+        return "all NaN or Inf"
+    ends = (f"{end:.0f}" if 100 <= abs(end) < 1e9 else f"{end:.3g}" for end in map(float, (values.min(), values.max())))
+    return " … ".join(ends) + others
 
 
 def _with_channels_last(data: Data) -> Array:
@@ -119,7 +122,7 @@ def _with_channels_last(data: Data) -> Array:
         array, rank = data.array[..., None], min(data.array.ndim, 2)
     else:
         array, rank = np.moveaxis(data.array, channel, -1), len(spatial)
-    return array[(0,) * (array.ndim - 1 - min(rank, 3))]
+    return np.asarray(array[(0,) * (array.ndim - 1 - min(rank, 3))])
 
 
 def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Picture], list[float]]:

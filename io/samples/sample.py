@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from netloupe.engine import InputError, ValueType
-from netloupe.engine.arrays import Array, is_float, is_number, shape_text
+from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.model.fitting import converted
-from netloupe.io.samples.axes import arranged, located, spatial_axes, spatial_sizes
+from netloupe.io.samples.axes import arranged
 from netloupe.io.samples.geometry import Geometry
 from netloupe.io.samples.intensity import adjusted
-from netloupe.io.samples.preparation import AS_IT_IS, FITS, Preparation
+from netloupe.io.samples.planning import is_slice, of_one, offers_for, planned
+from netloupe.io.samples.preparation import AS_IT_IS, MAX_ELEMENTS, Preparation
 from netloupe.io.samples.readers import Data
 
 
@@ -29,6 +30,8 @@ class Sample:
     """Of a NIfTI volume: a voxel's size along each spatial axis of `array`."""
     geometry: Geometry | None = None
     """What was done to the file's spatial axes, if anything."""
+    copies: int = 1
+    """How often the file is repeated along the batch axis."""
 
 
 class Misfit(InputError):
@@ -40,20 +43,34 @@ class Misfit(InputError):
 
 
 def prepared(data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation = AS_IT_IS) -> Sample:
-    if steps == AS_IT_IS:
-        result, geometry = data, None
-    else:
+    result, geometry = data, None
+    if replace(steps, repeat=1) != AS_IT_IS:
         with refusing(path, name):
             result, geometry = _taken_through(data, wanted, steps)
-    if (array := arranged(result.array, wanted, data.has_channels)) is None:
+    array = arranged(result.array, of_one(wanted) if steps.repeat > 1 else wanted, data.has_channels)
+    if array is not None and steps.repeat > 1:
+        if not array.ndim or array.size * steps.repeat > MAX_ELEMENTS:
+            raise InputError(f"{path}: {steps.repeat:,} copies of {shape_text(array.shape)} cannot be made.")
+        array = array.repeat(steps.repeat, 0)
+    if array is None or not wanted.admits(array.shape):
         after = f" ({shape_text(result.shape)} once prepared)" if result.shape != data.shape else ""
         message = f"{path}: its data is {shape_text(data.shape)}{after}, but '{name}' takes {shape_text(wanted.shape)}."
-        raise Misfit(message, name, _offers(data, wanted, steps))
+        raise Misfit(message, name, offers_for(data, wanted, steps))
     with refusing(path, name):
         native = array.astype(array.dtype.newbyteorder("="), copy=False)
         array = converted(native, native.dtype if wanted.dtype is None else wanted.dtype)
-    spacing = result.spacing[:2] if result.spacing and _is_slice(result.array.shape[:-1], wanted) else result.spacing
-    return Sample(np.array(array, order="C"), path, result.affine, spacing, geometry)
+    return Sample(np.array(array, order="C"), path, *_placed(result, wanted), geometry, steps.repeat)
+
+
+def _placed(data: Data, wanted: ValueType) -> tuple[Array | None, tuple[float, ...] | None]:
+    """The affine and the spacing. A 2D model that is fed one slice has only the other two axes."""
+    sizes = data.array.shape[:-1]
+    if data.affine is not None and data.spacing:
+        if is_slice(sizes, wanted):
+            return data.affine, data.spacing[:2]
+        if is_slice(sizes[::-1], wanted):
+            return data.affine[:, [1, 2, 0, 3]], data.spacing[1:]
+    return data.affine, data.spacing
 
 
 @contextmanager
@@ -70,38 +87,8 @@ def moved(data: Data, array: Array, geometry: Geometry) -> Data:
     return replace(data, array=array, affine=affine, spacing=data.spacing and geometry.spacing(data.spacing))
 
 
-def _is_slice(sizes: tuple[int, ...], wanted: ValueType) -> bool:
-    """Whether a volume of one slice goes to a 2D model."""
-    return sizes[2:] == (1,) and len(wanted.shape or ()) == 4
-
-
-def _planned(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Array, range, int | None, Geometry]:
-    """A view of the data with its spatial axes side by side, those axes, its channel axis, and what is to be done."""
-    array, rank = data.array, data.array.ndim - data.has_channels
-    if not (array.size and rank and is_number(array.dtype.newbyteorder("="))):
-        raise ValueError("only an array of numbers can be prepared")
-    if steps.axes and len(steps.axes) != rank:
-        raise ValueError(f"'axes' names {len(steps.axes)} axes, but it has {rank}")
-    axes = list(steps.axes or range(rank))
-    channel: int | None
-    if data.has_channels:
-        spatial, channel = range(rank), rank
-    else:
-        spatial, channel = located(array.transpose(axes).shape, wanted.shape)
-    chosen = axes[spatial.start : spatial.stop]
-    array = array.transpose([*axes[: spatial.start], *sorted(chosen), *axes[spatial.stop :], *range(rank, array.ndim)])
-    source, order = array.shape[spatial.start : spatial.stop], tuple(map(sorted(chosen).index, chosen))
-    channels = array.shape[-1] if data.has_channels else None
-    cropped = Geometry.plan(source, order, [None] * len(source), Preparation(crop=steps.crop)).final
-    if data.has_channels and _is_slice(cropped, wanted):
-        sizes = [*spatial_sizes(wanted.shape, 2, channels), 1]
-    else:
-        sizes = spatial_sizes(wanted.shape, len(source), channels)
-    return array, spatial, channel, Geometry.plan(source, order, sizes, steps)
-
-
 def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Data, Geometry | None]:
-    array, spatial, channel, geometry = _planned(data, wanted, steps)
+    array, spatial, channel, geometry = planned(data, wanted, steps)
     dtype = wanted.dtype or array.dtype.newbyteorder("=")
     whole, white = not is_float(dtype), 255 if array.dtype == np.uint8 else 1
     # Whole numbers are ids or labels, which cannot be blended, unless they are a picture's.
@@ -113,30 +100,3 @@ def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[D
         array = converted(array, wanted.dtype)
     array = geometry.padded(array, spatial.start, converted(np.array(steps.fill), array.dtype))
     return moved(data, array, geometry), None if geometry.is_identity else geometry
-
-
-def _offers(data: Data, wanted: ValueType, steps: Preparation) -> dict[str, Preparation]:
-    """Only shapes are worked out, so this is quick."""
-
-    def fits(candidate: Preparation) -> bool:
-        try:
-            array, spatial, _, geometry = _planned(data, wanted, candidate)
-        except ValueError:
-            return False
-        shape = (*array.shape[: spatial.start], *geometry.final, *array.shape[spatial.stop :])
-        alike = data.is_picture or len(spatial) == len(spatial_axes(wanted.shape or ()))
-        alike |= _is_slice(geometry.final, wanted) or (data.has_channels and len(wanted.shape or ()) < 4)
-        return alike and arranged(np.broadcast_to(False, shape), wanted, data.has_channels) is not None
-
-    rank = data.array.ndim - data.has_channels
-    orders = {"Reverse the axes": tuple(reversed(range(rank)))}
-    if not data.has_channels and rank > 2:
-        batch = rank == len(wanted.shape or ())
-        orders = {"Put the channels first": (*range(batch), rank - 1, *range(batch, rank - 1))} | orders
-    offers = {title: replace(steps, axes=axes) for title, axes in orders.items()}
-    for base in (steps, next(iter(offers.values())))[: 1 if data.has_channels else 2]:
-        ways = ("cover", "resize", "centre") if data.is_picture else ("centre", "resize")
-        if fitting := {FITS[fit]: each for fit in ways if fits(each := replace(base, fit=fit, size=()))}:
-            break
-    reordered = [(title, each) for title, each in offers.items() if fits(each)][:1]
-    return dict(reordered) | fitting

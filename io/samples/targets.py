@@ -1,5 +1,6 @@
 """A target is read like an input, except that a loss over classes also takes a map of class indices."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.training.losses import OVER_CLASSES
 from netloupe.io.samples import Sample, read_data
 from netloupe.io.samples.geometry import Geometry
+from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.readers import Data, Reader
 from netloupe.io.samples.sample import Misfit, moved, prepared, refusing
 
@@ -37,6 +39,9 @@ def load_target(
         if like and like.geometry:
             with refusing(file, name):
                 data = _following(data, like.geometry, wanted, loss)
+        if like and like.copies > 1:
+            with suppress(Misfit):  # The file may hold a target for each copy.
+                return prepared(data, file, name, wanted, Preparation(repeat=like.copies))
         try:
             return prepared(data, file, name, wanted)
         except Misfit as error:

@@ -1,8 +1,11 @@
+import shlex
+
 import numpy as np
 import pytest
 from onnx import helper
 from onnx_building import save, value
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from netloupe.gui.inputs.dialog import InputsDialog
 
@@ -66,3 +69,62 @@ def test_a_key_pressed_while_an_input_is_read_runs_on_that_input(user, tmp_path)
     user.drop(tmp_path / "ones.npy", wait=False)
     user.press("F10")
     assert user.run.cursor == 2 and (user.run.value("x") == 1).all()
+
+
+def take(user, title):
+    [box] = user.dialogs(QMessageBox)
+    user.click(next(each for each in box.buttons() if each.text().startswith(title)))
+
+
+def test_a_volume_of_the_wrong_size_is_fitted_on_request_and_remembered(user, tmp_path):
+    array = np.random.default_rng(0).random((6, 6, 10), np.float32)
+    np.save(tmp_path / "big.npy", array)
+    user.workspace.open(user.model.path, None, {"": tmp_path / "big.npy"}, {"": tmp_path / "big.npy"})
+    user.wait()
+    assert user.workspace.debugger.driver.samples["x"].path is None
+    take(user, "Crop or pad")
+    assert "fit centre" in user.news
+    user.workspace.document.save(tmp_path / "p.sqlite")
+    user.wait()
+    user.drop(tmp_path / "p.sqlite")
+    driver = user.workspace.debugger.driver
+    for sample in (driver.samples["x"], driver.targets["y"]):
+        np.testing.assert_array_equal(sample.array[0, 0], array[1:5, :, 1:9])
+
+
+def test_the_dialog_previews_offers_and_copies_flags(user, tmp_path):
+    np.save(path := tmp_path / "it's big.npy", np.arange(360.0).reshape(6, 6, 10))
+    user.press("Ctrl+I")
+    [dialog] = user.dialogs(InputsDialog)
+    page, preview = dialog.inputs["x"], dialog.preview
+    user.type(page.file, str(path))
+    assert "6×6×10" in preview.problem.text() and dialog.isVisible()
+    user.click(preview.offers[1])
+    user.type(page.fields["clip"], "9:1", enter=False)
+    assert "LOW:HIGH" in preview.problem.text()
+    user.type(page.fields["clip"], "100:200", enter=False)
+    assert preview.figures["Shape"].text() == "6×6×10 → 1×1×4×6×8"
+    assert preview.figures["Values"].text() == "0 … 359 → 100 … 200"
+    assert len(preview.glance.preview.pictures) == 3
+    dialog.copy.menu().actions()[0].trigger()
+    flags = ["--input", f"x={path}", "--fit", "x=resize", "--clip", "x=100:200"]
+    assert shlex.split(QApplication.clipboard().text()) == flags
+    user.click(dialog.use)
+    assert user.run.value("x").max() == 200
+
+
+def test_uneven_halving_gets_an_offer_to_pad(newcomer, tmp_path):
+    user, shape = newcomer, (1, 1, "h", "w")
+    nodes = [
+        helper.make_node("MaxPool", ["x"], ["half"], kernel_shape=[2, 2], strides=[2, 2]),
+        helper.make_node("Constant", [], ["scales"], value_floats=[1.0, 1.0, 2.0, 2.0]),
+        helper.make_node("Resize", ["half", "", "scales"], ["whole"]),
+        helper.make_node("Add", ["whole", "x"], ["y"]),
+    ]
+    user.drop(save(tmp_path / "u.onnx", nodes, [value("x", shape=shape)], [value("y", shape=shape)]))
+    np.save(tmp_path / "odd.npy", np.ones((7, 19)))
+    user.drop(tmp_path / "odd.npy")
+    user.press("F5")
+    take(user, "Pad the input")
+    user.press("F5")
+    assert user.run.value("y").shape == (1, 1, 16, 32)
