@@ -101,7 +101,7 @@ class Debugger(QObject):
         self.fed.emit()
         self.changed.emit()
 
-    def feed(self, feeds: Feeds, *, recalled: bool = False) -> None:
+    def feed(self, feeds: Feeds, *, recalled: bool = False, news: str = "") -> None:
         """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
 
         The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
@@ -122,7 +122,7 @@ class Debugger(QObject):
                 for name, each in feeds.preparations.items()
                 if driver.samples[name].path
             ]
-            self.news.emit("; ".join(steps))
+            self.news.emit("; ".join(steps) or news)
             self.fed.emit()
             if cursor:
                 self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME)

@@ -15,6 +15,8 @@ from netloupe.gui.state.workers import Workers
 from netloupe.io.samples.choices import Choices, Paths, feeds_of, recalled, with_files
 from netloupe.io.samples.feeds import Feeds
 
+UNPREPARED = "With --input, the preparation that the project remembers is not used"
+
 
 class Workspace(QObject):
     opened = Signal()
@@ -57,10 +59,11 @@ class Workspace(QObject):
         def feed() -> None:
             if not (model := self.document.model):
                 return
-            feeds = Feeds() if inputs else recalled(model.graph, model.settings)[0]
+            kept = recalled(model.graph, model.settings)[0]
+            feeds, news = (Feeds(), UNPREPARED if kept.preparations else "") if inputs else (kept, "")
             try:
                 if given or feeds != Feeds():
-                    self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
+                    self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given, news=news)
             except NetloupeError as error:
                 self.workers.failed.emit(error)
 

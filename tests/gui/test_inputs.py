@@ -90,6 +90,10 @@ def test_a_volume_of_the_wrong_size_is_fitted_on_request_and_remembered(user, tm
     driver = user.workspace.debugger.driver
     for sample in (driver.samples["x"], driver.targets["y"]):
         np.testing.assert_array_equal(sample.array[0, 0], array[1:5, :, 1:9])
+    np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
+    user.workspace.open(tmp_path / "p.sqlite", None, {"": tmp_path / "ones.npy"})
+    user.wait()
+    assert "remembers is not used" in user.news
 
 
 def test_the_dialog_previews_offers_and_copies_flags(user, tmp_path):

@@ -101,6 +101,18 @@ def test_a_picture_is_normalised_in_rgb_and_then_swapped(tmp_path):
     np.testing.assert_allclose(load_input(tmp_path / "p.PNG", "x", floats(1, 6, 6, 3), steps).array[0], want, atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["deep", "palette", "alpha", "turned"])
+def test_any_picture_is_prepared_as_it_is_seen(tmp_path, kind):
+    grey = RANDOM.integers(0, 256, (6, 8), np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6 if kind == "turned" else 1
+    stored = {"deep": grey.astype(np.uint16) * 257, "turned": np.rot90(grey)}.get(kind, grey)
+    image = Image.fromarray(stored)
+    image.convert({"palette": "P", "alpha": "RGBA"}.get(kind, image.mode)).save(tmp_path / "p.png", exif=exif)
+    found = load_input(tmp_path / "p.png", "x", floats(1, 3, 4, 4), Preparation(fit="crop", normalise="bytes")).array
+    np.testing.assert_allclose(found[0], [grey[1:5, 2:6]] * 3, atol=1e-3)
+
+
 def test_a_ct_window_and_a_z_score(tmp_path):
     array = RANDOM.integers(-2000, 2000, (4, 5, 6, 2)).astype(np.int16)
     path, channels = volume(tmp_path / "ct.nii.gz", array), np.moveaxis(array, -1, 0)
