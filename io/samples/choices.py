@@ -185,7 +185,8 @@ def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
                 raise InputError(f"Say what {text} is for, with --{flag} NAME={text}: {listed(names) or 'none'}.")
             if name and name not in names:
                 near = suggestion(name[:200], names)
-                raise InputError(f"--{flag} takes {listed(names) or 'nothing'}, not '{name:.200}'.{near}")
+                what = "free size" if flag == "dim" else "output" if flag in GOAL_FLAGS else "input"
+                raise InputError(f"The model has no {what} '{name:.200}' (it has {listed(names) or 'none'}).{near}")
             given[flag][name or (names[0] if alone else "")] = text
     return given
 

@@ -57,7 +57,7 @@ def test_a_project_is_fed_as_it_remembers():
     [
         ("--fit resize", "none is given"),
         ("--generate noise", "takes one of"),
-        ("--dim n=3", "--dim takes nothing"),
+        ("--dim n=3", "no free size 'n'"),
         ("--input 'a=b #1.npy' --fit pad", "cannot make 4×4 of 6×8"),
         ("--input 'a=b #1.npy' --crop 0:4,6:10", "reaches beyond"),
         ("--input 'a=b #1.npy' --fit crop --normalise imagenet", "needs values from 0 to 1"),
