@@ -38,13 +38,17 @@ def info(file: Path, weights: Path | None, key: str | None, as_json: bool, stats
 
 def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics], list[NetloupeError]]":
     """A tensor that cannot be read does not keep the others from being shown."""
-    from netloupe.engine import NetloupeError, statistics
+    from netloupe.engine import NetloupeError, Stopped
+    from netloupe.engine.summary import tensor_statistics
 
     measured, failures = {}, []
     for done, (name, tensor) in enumerate(model.tensors.items()):
         control.report(done, len(model.tensors), name)
         try:
-            measured[name] = statistics(tensor.read())
+            with control.part(done, len(model.tensors)):
+                measured[name] = tensor_statistics(tensor, control)
+        except Stopped:
+            raise
         except NetloupeError as error:
             failures.append(error)
     return measured, failures

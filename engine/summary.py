@@ -6,9 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, is_number, memory_order
+from netloupe.engine.arrays import Array, Index, is_number, memory_order
+from netloupe.engine.control import Control
+from netloupe.engine.model.tensors import Tensor
 
 BLOCK = 1 << 16
+"""So many values stay in the processor's cache from one pass to the next."""
+TALLIED_BLOCK = 1 << 19
+SMALLEST_TALLIED = 1 << 17
+LARGEST_READ = 1 << 22
+SAFE_EXPONENT = 400
+"""Between two to the minus and the plus this, squares neither vanish nor overflow in float64."""
 
 
 @dataclass(frozen=True)
@@ -50,36 +58,118 @@ class Statistics:
         return cls(count, nans, infinities, zeros, low, high, mean, std)
 
 
-def statistics(array: Array) -> Statistics:
+def statistics(array: Array, control: Control | None = None) -> Statistics:
     if not is_number(array.dtype):
         return Statistics(array.size)
-    return Statistics.merged(map(_of_block, _blocks(array)))
+    if _is_tallied(array):
+        return _of_tally(*_tally(array, control))
+    return Statistics.merged(map(_of_block, _blocks(array, BLOCK, control)))
 
 
-def histogram(array: Array, low: float, high: float, bins: int = 96) -> tuple[Array, Array]:
+def tensor_statistics(tensor: Tensor, control: Control | None = None) -> Statistics:
+    """Piece by piece where a piece can be read alone. Any other tensor is decoded once."""
+    if not is_number(tensor.dtype):
+        return Statistics(tensor.size)
+    control = control or Control()
+    # The base class's `read` decodes everything, whatever part is asked for.
+    piecewise = tensor.size > LARGEST_READ and tensor.encoding == "plain" and type(tensor).read is not Tensor.read
+    pieces, parts = _pieces(tensor.shape) if piecewise else [...], []
+    for done, piece in enumerate(pieces):
+        with control.part(done, len(pieces)):
+            parts.append(statistics(tensor.read(piece), control))
+    return Statistics.merged(parts)
+
+
+def histogram(
+    array: Array, low: float, high: float, bins: int = 96, control: Control | None = None
+) -> tuple[Array, Array]:
     """The counts of the values from `low` to `high`, and the edges of their bins."""
     if high - low <= (room := max(abs(low), abs(high)) * 1e-12):
         margin = max(0.5, room * 1e9)
         low, high = low - margin, high + margin
-    counts = np.zeros(bins, np.int64)
-    for block in _blocks(array):
-        counts += np.histogram(block, bins, (low, high))[0]
-    return counts, np.linspace(low, high, bins + 1)
+    edges = np.linspace(low, high, bins + 1)
+    if _is_tallied(array):
+        values, counts = _tally(array, control)
+        return np.histogram(values, edges, weights=counts)[0], edges
+    # NumPy sorts with vector instructions, which is quicker than working out each value's bin.
+    bounds, below = np.append(edges[:-1], np.nextafter(high, math.inf)), np.zeros(bins + 1, np.int64)
+    with np.errstate(invalid="ignore"):
+        for block in _blocks(array, BLOCK, control):
+            below += np.sort(_native(block)).searchsorted(bounds)
+    return np.diff(below), edges
 
 
-def _blocks(array: Array) -> Iterator[Array]:
+def _pieces(shape: tuple[int, ...]) -> list[Index]:
+    """Runs of neighbouring elements that cover the shape, none longer than `LARGEST_READ`."""
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= LARGEST_READ)
+    step = LARGEST_READ // math.prod(shape[axis + 1 :])
+    starts = range(0, shape[axis], step)
+    return [(*outer, slice(start, start + step)) for outer in np.ndindex(shape[:axis]) for start in starts]
+
+
+def _blocks(array: Array, length: int, control: Control | None) -> Iterator[Array]:
     flat = array.transpose(memory_order(array)).reshape(-1)
-    for start in range(0, flat.size, BLOCK):
-        with np.errstate(invalid="ignore"):
-            block = flat[start : start + BLOCK].astype(np.float64)
-        yield block
+    for start in range(0, flat.size, length):
+        if control:
+            control.report(start, flat.size, control.activity)
+        yield flat[start : start + length]
+
+
+def _native(block: Array) -> Array:
+    """In a type that the processor computes with."""
+    return block if block.itemsize >= 4 else block.astype(np.float32)
+
+
+def _is_tallied(array: Array) -> bool:
+    return array.itemsize <= 2 and array.size >= SMALLEST_TALLIED
+
+
+def _tally(array: Array, control: Control | None) -> tuple[Array, Array]:
+    """The values of a narrow type that occur, and how often. Counting bit patterns spares converting each element."""
+    patterns, counts = np.dtype(f"u{array.itemsize}"), np.zeros(256**array.itemsize, np.int64)
+    for block in _blocks(array, TALLIED_BLOCK, control):
+        counts += np.bincount(block.view(patterns), minlength=counts.size)
+    present = np.flatnonzero(counts)
+    with np.errstate(invalid="ignore"):
+        return present.astype(patterns).view(array.dtype).astype(np.float64), counts[present]
+
+
+def _of_tally(values: Array, counts: Array) -> Statistics:
+    kinds = slice(None), np.isnan(values), np.isinf(values), values == 0
+    count, nans, infinities, zeros = (int(counts[kind].sum()) for kind in kinds)
+    if not (finite := np.isfinite(values)).any():
+        return Statistics(count, nans, infinities, zeros)
+    values, counts = values[finite], counts[finite]
+    mean = float(np.average(values, weights=counts))
+    std = math.sqrt(np.average((values - mean) ** 2, weights=counts))
+    return Statistics(count, nans, infinities, zeros, float(values.min()), float(values.max()), mean, std)
 
 
 def _of_block(block: Array) -> Statistics:
-    finite = block if (mask := np.isfinite(block)).all() else block[mask]
-    nans = 0 if finite is block else int(np.isnan(block).sum())
-    counts = block.size, nans, block.size - finite.size - nans, int(np.count_nonzero(finite == 0))
-    if not finite.size:
-        return Statistics(*counts)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Statistics(*counts, float(finite.min()), float(finite.max()), float(finite.mean()), float(finite.std()))
+    with np.errstate(invalid="ignore"):
+        finite = block = _native(block)
+        nans, low, high = 0, float(block.min()), float(block.max())
+        # Any NaN or Inf shows in the extremes, so that a sound block needs no search for them.
+        if not (math.isfinite(low) and math.isfinite(high)):
+            finite, nans = block[np.isfinite(block)], int(np.count_nonzero(np.isnan(block)))
+            if not finite.size:
+                return Statistics(block.size, nans, block.size - nans)
+            low, high = float(finite.min()), float(finite.max())
+    zeros = int(np.count_nonzero(finite == 0)) if low <= 0 <= high else 0
+    moments = (low, 0.0) if low == high else _moments(finite, max(-low, high))
+    return Statistics(block.size, nans, block.size - finite.size - nans, zeros, low, high, *moments)
+
+
+def _moments(finite: Array, magnitude: float) -> tuple[float, float]:
+    """The mean and the deviation. `einsum` sums without waking BLAS's threads."""
+    wide, exponent = finite.astype(np.float64, copy=False), math.frexp(magnitude)[1]
+    if abs(exponent) > SAFE_EXPONENT:
+        mean, std = _moments(np.ldexp(wide, -exponent), 1)
+        return math.ldexp(mean, exponent), math.ldexp(std, exponent)
+    mean = float(np.einsum("i->", wide)) / wide.size
+    variance = float(np.einsum("i,i->", wide, wide)) / wide.size - mean * mean
+    if variance < mean * mean:  # That difference has lost digits.
+        wide = wide - mean
+        error = float(np.einsum("i->", wide)) / wide.size
+        mean, variance = mean + error, float(np.einsum("i,i->", wide, wide)) / wide.size - error * error
+    return mean, math.sqrt(max(variance, 0))
