@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from netloupe.gui.commands import tree
 from netloupe.gui.commands.command import Command, Menu
 
 if TYPE_CHECKING:
@@ -14,6 +15,5 @@ def menu(window: "MainWindow") -> Menu:
             f"theme-{name}", title, lambda: window.set_theme(name), checked=lambda: window.theme_choice == name
         )
 
-    return Menu(
-        "&View", [theme("system", "Theme of the system"), theme("dark", "Dark theme"), theme("light", "Light theme")]
-    )
+    themes = theme("system", "Theme of the system"), theme("dark", "Dark theme"), theme("light", "Light theme")
+    return Menu("&View", [tree.menu(window), None, *themes])

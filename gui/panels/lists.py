@@ -1,119 +1,135 @@
-"""What the lists on the left share: a filter box over a tree that follows the selection."""
+"""What the lists share: a filter box over rows that follow the selection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSortFilterProxyModel, Qt, Signal
-from PySide6.QtGui import QColor, QPainter, QStandardItem, QStandardItemModel
-from PySide6.QtWidgets import (
-    QAbstractItemView,
-    QHeaderView,
-    QStyle,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
-    QTreeView,
-    QWidget,
-)
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, Signal
+from PySide6.QtWidgets import QWidget
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, RIGHT, Hint, column, field
+from netloupe.gui.look.widgets import Hint, column, field, row
 from netloupe.gui.look.wording import tooltip
+from netloupe.gui.panels.rows import MARKED, Cell, Rows, rows_view
 
-NAME, DETAIL, SEARCHED, MARKED = (Qt.ItemDataRole.UserRole + number for number in range(4))
-Index = QModelIndex | QPersistentModelIndex
+__all__ = ["MARKED", "FilteredList", "matcher"]
+
+FILTER_TIP = "Every word must be found. * stands for any text, 3x3 finds a shape, and -word leaves out."
+Select = QItemSelectionModel.SelectionFlag
 
 
-class _Row(QStyledItemDelegate):
-    """A label with a muted detail at its right. They share a cell, so the label gets whatever the detail leaves."""
+def matcher(query: str) -> Callable[[str], bool]:
+    """A test of lower-case text. It takes linear time, which a regular expression full of stars would not."""
+    words = query.lower().replace("×", "x").split()
+    wanted = [word.split("*") for word in words if word == "-" or word[0] != "-"]
+    unwanted = [word[1:].split("*") for word in words if word != "-" and word[0] == "-"]
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        colours, place, marked = theme.current(), option.rect.adjusted(3, 0, -3, 0), index.data(MARKED)
-        if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(option.rect, colours.selected)
-        painter.save()
-        for text, font, ink, side, share in (
-            (index.data(DETAIL), theme.font(11), colours.muted, RIGHT, 1 if index.column() else 0.6),
-            (index.data(), theme.font(12), colours.attention if marked else colours.text, LEFT, 1),
-        ):
-            if text:
-                painter.setFont(font)
-                painter.setPen(QColor(ink))
-                metrics, text = painter.fontMetrics(), f"● {text}" if marked and side == LEFT else text
-                text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(place.width() * share))
-                painter.drawText(place, side | Qt.TextFlag.TextSingleLine, text)
-                place.adjust(0, 0, -metrics.horizontalAdvance(text) - 8, 0)
-        painter.restore()
+    def holds(text: str, pieces: list[str]) -> bool:
+        start = 0
+        for piece in pieces:
+            if (start := text.find(piece, start)) < 0:
+                return False
+            start += len(piece)
+        return True
+
+    return lambda text: all(holds(text, each) for each in wanted) and not any(holds(text, each) for each in unwanted)
 
 
 class FilteredList(QWidget):
+    """Each row has a key. That of a row which can be chosen is its name."""
+
     chosen = Signal(str)
 
     def __init__(self, title: str, headings: Sequence[str]) -> None:
         super().__init__()
-        self.items: dict[str, QStandardItem] = {}
-        self.filter, self.view, self._hint = field(f"Filter the {title}", "Filter"), QTreeView(), Hint()
+        self.keys: Sequence[Hashable] = ()
+        self.picked: set[Hashable] = set()
+        """The keys of the selected rows, also of those that are out of sight."""
+        self.filter, self._hint = field(f"Filter the {title}", "Filter"), Hint()
         self.filter.setClearButtonEnabled(True)
-        self._title, self._following = title, False
-        self._rows = QStandardItemModel(self)
-        for place, heading in enumerate(headings):
-            self._rows.setHorizontalHeaderItem(place, item := QStandardItem(heading))
-            item.setTextAlignment(RIGHT if place else LEFT)
-        self._shown = QSortFilterProxyModel(self, recursiveFilteringEnabled=True, filterRole=SEARCHED)
-        self._shown.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-        self._shown.setSourceModel(self._rows)
+        self.filter.setToolTip(tooltip(FILTER_TIP))
+        self._title, self._quiet = title, False
+        self._current: Hashable = None
+        self._places: dict[Hashable, int] = {}
+        self.rows = Rows(self.cell, self.tip)
+        self.rows.setParent(self)
+        self.rows.headings = headings
 
-        self.view.setModel(self._shown)
-        self.view.setAccessibleName(title)
-        self.view.setIndentation(11)
-        self.view.setUniformRowHeights(True)
-        self.view.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.view.setItemDelegate(_Row(self))
-        self.view.header().setStretchLastSection(False)
-        self.view.header().setMinimumSectionSize(30)
-        self.view.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        box = column(self.filter, margins=(4, 0, 4, 0))
-        self.setLayout(column(box, self._hint, self.view, margins=(6, 8, 6, 0), grow=2))
-        self.filter.textChanged.connect(self._filter)
-        self.view.selectionModel().currentRowChanged.connect(self._choose)
-        self.view.clicked.connect(self._choose)
+        self.view = view = rows_view(self.rows, self.painted)
+        view.setAccessibleName(title)
+        self.bar = row(self.filter, margins=(4, 0, 4, 0), spacing=4, grow=0)
+        self.body = column(self.bar, self._hint, view, margins=(6, 8, 6, 0), grow=2)
+        self.setLayout(self.body)
+        self._hint.hide()
+        view.selectionModel().currentRowChanged.connect(self._choose)
+        view.selectionModel().selectionChanged.connect(self._note_picks)
+        view.clicked.connect(self._choose)
 
-    def row(self, label: str, detail: str, *figures: str, name: str | None = None) -> list[QStandardItem]:
-        """A row that can be chosen has a `name`. Each figure has a column of its own."""
-        first, *_ = cells = [QStandardItem(label), *(QStandardItem() for _ in figures)]
-        for cell, text in zip(cells, (detail, *figures), strict=True):
-            cell.setData(text, DETAIL)
-        if name is not None:
-            self.items[name] = first
-            first.setData(name, NAME)
-            first.setData(f"{name} {detail}", SEARCHED)
-        first.setToolTip(tooltip(f"{name or label}\n{detail}".strip()))
-        return cells
+    def cell(self, row: int, column: int) -> Cell:
+        raise NotImplementedError
 
-    def fill(self, rows: list[list[QStandardItem]]) -> None:
-        self._following = True
-        self._rows.removeRows(0, self._rows.rowCount())
-        for cells in rows:
-            self._rows.appendRow(cells)
-        self.filter.clear()
-        self._filter("")
+    def tip(self, row: int) -> str:
+        raise NotImplementedError
 
-    def index_of(self, name: str | None) -> QModelIndex:
-        return self._shown.mapFromSource(self.items[name].index()) if name in self.items else QModelIndex()
+    def painted(self, row: int) -> None:
+        """The row is on screen."""
 
-    def follow(self, name: str | None) -> None:
-        self._following = True
-        self.view.setCurrentIndex(self.index_of(name))
-        self.view.scrollTo(self.index_of(name))
-        self._following = False
+    def show_rows(self, keys: Sequence[Hashable]) -> None:
+        """What was selected stays so, and the view stays where it is scrolled to."""
+        if keys != self.keys:
+            with self._quietly():
+                self.rows.beginResetModel()
+                self.keys, self.rows.count = keys, len(keys)
+                self._places = dict(zip(keys, range(len(keys)), strict=True))
+                self.rows.endResetModel()
+            self.pick(self.picked)
+        self.repaint_rows()
+        self._hint.setText("Nothing matches." if self.filter.text() else f"This file has no {self._title}.")
+        self._hint.setVisible(not keys)
+
+    def repaint_rows(self) -> None:
+        self.view.viewport().update()
+
+    def index_of(self, name: Hashable) -> QModelIndex:
+        return self.rows.index(self._places.get(name, -1), 0)
+
+    def pick(self, keys: Iterable[Hashable]) -> None:
+        self.picked, selection = set(keys), QItemSelection()
+        places = sorted(self._places[key] for key in self.picked if key in self._places)
+        for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0]):
+            rows = [place for _, place in run]
+            selection.select(self.rows.index(rows[0], 0), self.rows.index(rows[-1], len(self.rows.headings) - 1))
+        with self._quietly():
+            current = self.rows.index(self._places.get(self._current, -1), 0)
+            self.view.selectionModel().setCurrentIndex(current, Select.NoUpdate)
+            self.view.selectionModel().select(selection, Select.ClearAndSelect)
+
+    def follow(self, name: str | None, *, reveal: bool = True) -> None:
+        """Unless the choice was made here, in which case several rows may be selected."""
+        if not self._quiet:
+            index = self.index_of(name) if reveal else QModelIndex()
+            same, self._current = name == self._current and name in self.picked, name
+            self.pick(self.picked if same else [] if name is None else [name])
+            self.view.scrollTo(index)
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        before, self._quiet = self._quiet, True
+        self.view.setAutoScroll(False)
+        try:
+            yield
+        finally:
+            self._quiet = before
+            self.view.setAutoScroll(not before)
 
     def _choose(self, index: QModelIndex) -> None:
-        if not self._following and (name := index.siblingAtColumn(0).data(NAME)) is not None:
-            self.chosen.emit(name)
+        if not self._quiet and index.isValid():
+            self._current = key = self.keys[index.row()]
+            if isinstance(key, str):
+                with self._quietly():
+                    self.chosen.emit(key)
 
-    def _filter(self, text: str) -> None:
-        self._following = True
-        self._shown.setFilterFixedString(text)
-        self._following = False
-        if text:
-            self.view.expandAll()
-        self._hint.setText("Nothing matches." if text else f"This file has no {self._title}.")
-        self._hint.setVisible(not self._shown.rowCount())
+    def _note_picks(self) -> None:
+        if not self._quiet:
+            selection = self.view.selectionModel().selection()
+            spans = (selection.at(place) for place in range(selection.count()))
+            self.picked = {key for span in spans for key in self.keys[span.top() : span.bottom() + 1]}

@@ -2,35 +2,57 @@
 
 from PySide6.QtGui import QShowEvent
 
-from netloupe.engine import Graph
-from netloupe.gui.panels.lists import FilteredList
+from netloupe.engine import Graph, Node
+from netloupe.gui.panels.lists import FilteredList, matcher
+from netloupe.gui.panels.rows import Cell
 from netloupe.gui.state.workspace import Workspace
 
 
 class NodeList(FilteredList):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("nodes", ("NAME AND OPERATOR",))
-        self._workspace = workspace
+        self._workspace, self._lane = workspace, workspace.workers.lane("nodes")
         self._listed: Graph | None = None
-        self.view.setRootIsDecorated(False)
-        self.fill([])
-        self.chosen.connect(self._select)
+        self._nodes: dict[str, Node] = {}
+        self.show_rows([])
+        self.chosen.connect(lambda name: workspace.selection.select_node(self._nodes[name]))
+        self.filter.textChanged.connect(self._list)
         workspace.opened.connect(self._refresh)
         workspace.selection.changed.connect(self._refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
+    def cell(self, row: int, column: int) -> Cell:
+        node = self._nodes[str(self.keys[row])]
+        return Cell(node.name, node.op, badge="cannot run" if node.problem else "")
+
+    def tip(self, row: int) -> str:
+        node = self._nodes[str(self.keys[row])]
+        return "\n".join(filter(None, (node.name, node.op, node.problem)))
+
     def _refresh(self) -> None:
-        """A large graph takes a moment to list, so that waits until the list is looked at."""
+        """Nothing is listed until the list is looked at."""
         if not self.isVisible():
             return
-        graph, node = self._workspace.document.graph, self._workspace.selection.node
-        if graph is not self._listed:
-            self._listed, self.items = graph, {}
-            self.fill([self.row(each.name, each.op, name=each.name) for each in (graph.nodes if graph else ())])
-        self.follow(node.name if node else None)
+        if (graph := self._workspace.document.graph) is not self._listed:
+            self._listed = graph
+            self._show({})
+            self.filter.clear()
+            self._list()
+        self._follow_selection()
 
-    def _select(self, name: str) -> None:
-        if self._listed:
-            self._workspace.selection.select_node(self._listed.by_name[name])
+    def _list(self) -> None:
+        nodes, matches = self._listed.nodes if self._listed else (), matcher(self.filter.text())
+        self._lane.replace(
+            lambda _: {node.name: node for node in nodes if matches(f"{node.name} {node.op}".lower())}, self._show
+        )
+
+    def _show(self, nodes: dict[str, Node]) -> None:
+        self._nodes = nodes
+        self.show_rows(list(nodes))
+        self._follow_selection()
+
+    def _follow_selection(self) -> None:
+        node = self._workspace.selection.node
+        self.follow(node.name if node else None)

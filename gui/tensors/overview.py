@@ -1,32 +1,146 @@
 """What takes the graph's place when the file is a bare checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QFrame, QSplitter
 
-from netloupe.gui.look.widgets import CENTRE, Hint, Line, button, column, row
-from netloupe.gui.look.wording import counted, joined, size_text
+from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
+from netloupe.gui.look.wording import counted, joined, size_text, tooltip
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.tensors.catalogue import Entry, Item
+from netloupe.gui.tensors.shares import Shares, compression_text
+from netloupe.gui.tensors.table import TensorTable
+from netloupe.gui.tensors.treemap import Treemap
 
 NO_GRAPH = (
     "This file holds tensors but no graph. You can inspect, edit and save them.\n"
     "To run them, open a graph whose weights have the same names."
 )
+MARGINS = (10, 8, 10, 8)
+MOST_CRUMBS, LONGEST_CRUMB = 4, 110
 
 
 class Overview(QFrame):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self.setProperty("role", "page")
-        self._workspace, self._contents = workspace, Line(role="title")
-        self._contents.setAlignment(CENTRE)
-        offer = row(None, button("Open a graph for these weights…", actions["bind-graph"].trigger, "primary"), None)
-        self.setLayout(column(None, self._contents, Hint(NO_GRAPH), offer, None, spacing=0))
+        self.table = TensorTable(workspace)
+        self.treemap = Treemap(self.table)
+        self.title, self.totals, self.health = Line(role="title"), Line(role="muted"), Label(role="muted")
+        self.types, self.encodings, self.keys = Shares("type"), Shares("encoding", compression=True), Shares("key")
+        self.trail: Sequence[Item] = ()
+        """The groups that lead to the one on show, from the whole file on."""
+        self._workspace, self._crumbs, self._scope = workspace, row(spacing=0), button("", self._list_all, "small")
+        self._ranks: dict[str, int] = {}
+        self._scope.setToolTip("List the whole file again")
+        self._scope.setAccessibleName(self._scope.toolTip())
+        self.table.bar.addWidget(self._scope)
+        self.table.bar.addSpacing(6)
+        self.table.bar.addWidget(self.health)
+
+        self.offer = button("Open a graph for these weights…", actions["bind-graph"].trigger, "small-primary")
+        self.offer.setToolTip(tooltip(NO_GRAPH))
+        heading = column(row(self.title, self.offer, grow=0), self.totals, spacing=2)
+        shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
+        caption = row(Label("BY LAYER", "caption"), self._crumbs, None)
+        parts = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
+        parts.addWidget(frame("sheet", column(caption, self.treemap, margins=(10, 5, 9, 8), spacing=3, grow=1)))
+        parts.addWidget(frame("sheet", column(self.table, margins=(1, 1, 1, 5))))
+        parts.setSizes([4000, 5000])
+        self.setLayout(column(heading, shares, parts, margins=(12, 10, 12, 10), spacing=8, grow=2))
+
+        self.table.catalogued.connect(self._refresh)
+        self.table.survey.changed.connect(self._show_health)
+        self.treemap.entered.connect(lambda trail: self._go([*self.trail, *trail]))
+        self.treemap.left.connect(lambda: self._go(self.trail[:-1] or self.trail))
         workspace.opened.connect(self._opened)
+        for widget, by in self._divisions:
+            widget.chosen.connect(partial(self._list_share, by))
+
+    @property
+    def _divisions(self) -> list[tuple[Shares, Callable[[Entry], str | None]]]:
+        widgets = self.types, self.encodings, self.keys
+        return list(zip(widgets, map(attrgetter, ("dtype", "encoding", "model_key")), strict=True))
 
     def _opened(self) -> None:
-        if model := self._workspace.document.model:
-            size = size_text(sum(tensor.stored_bytes for tensor in model.tensors.values()))
-            values = counted(sum(tensor.size for tensor in model.tensors.values()), "value")
-            self._contents.setText(joined(counted(len(model.tensors), "tensor"), values, size))
+        self.treemap.show_group(self.table.catalogue.root, {})
+
+    def _refresh(self, another_file: bool) -> None:
+        catalogue, document = self.table.catalogue, self._workspace.document
+        entries, stored = catalogue.entries.values(), catalogue.root.stored
+        decoded = sum(entry.decoded for entry in entries)
+        ratio = compression_text(stored, decoded) if decoded > stored else ""
+        self.title.setText(document.path.name if document.path else "")
+        self.totals.setText(
+            joined(
+                document.model.format if document.model else None,
+                counted(len(entries), "tensor"),
+                counted(sum(entry.values for entry in entries), "value"),
+                size_text(stored),
+                f"{size_text(decoded)} decoded" if ratio else None,
+            )
+        )
+        shares = {widget: catalogue.shares(by) for widget, by in self._divisions}
+        encoded = any(share.label != "plain" for share in shares[self.encodings])
+        legend = self.encodings if encoded else self.types
+        self._ranks = {share.label: rank for rank, share in enumerate(shares[legend])}
+        for widget, each in shares.items():
+            widget.show_shares(each, self._ranks if widget is legend else {})
+        trail = [catalogue.root]
+        for before in () if another_file else self.trail[1:]:
+            trail += [item for item in trail[-1].children if item.key == before.key]
+        if another_file or len(trail) != len(self.trail):
+            self._go(trail)
+        else:
+            self.trail = trail
+            self.treemap.show_group(trail[-1], self._ranks)
+        self._show_health()
+
+    def _go(self, trail: Sequence[Item]) -> None:
+        self.trail = trail
+        self.treemap.show_group(trail[-1], self._ranks)
+        self._limit(trail[-1].label, frozenset(trail[-1].names) if len(trail) > 1 else None)
+        while (taken := self._crumbs.takeAt(0)) and (widget := taken.widget()):
+            widget.hide()
+            widget.deleteLater()
+        for depth, item in enumerate(trail):
+            if not depth or depth > len(trail) - MOST_CRUMBS:
+                if depth:
+                    self._crumbs.addWidget(Label("›", "muted"))
+                crumb = button(self._caption(item.label), partial(self._go, trail[: depth + 1]), "crumb")
+                crumb.setEnabled(depth < len(trail) - 1)
+                self._crumbs.addWidget(crumb)
+
+    def _list_all(self) -> None:
+        self._go(self.trail[:1])
+
+    def _list_share(self, by: Callable[[Entry], str | None], label: str) -> None:
+        self._list_all()
+        self._limit(
+            label, frozenset(name for name, entry in self.table.catalogue.entries.items() if by(entry) == label)
+        )
+
+    def _limit(self, label: str, names: frozenset[str] | None) -> None:
+        self._scope.setText(f"{self._caption(label)}  ×")
+        self._scope.setVisible(names is not None)
+        if names != self.table.within:
+            self.table.within = names
+            self.table.rearrange()
+
+    def _caption(self, label: str) -> str:
+        """A button takes a lone ampersand for the sign of a shortcut."""
+        return self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideMiddle, LONGEST_CRUMB).replace("&", "&&")
+
+    def _show_health(self) -> None:
+        survey = self.table.survey
+        troubles = joined(
+            f"{len(survey.not_finite):,} with NaN or Inf" if survey.not_finite else None,
+            f"{len(survey.unreadable):,} unreadable" if survey.unreadable else None,
+        )
+        progress = None if survey.complete else f"{int(survey.fraction * 100)}% read"
+        self.health.setText(joined(troubles, progress) or "No NaN or Inf")
+        self.health.set_role("error" if troubles else "muted")

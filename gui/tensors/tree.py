@@ -1,55 +1,193 @@
-"""The stored tensors, grouped by name."""
+"""The stored tensors, grouped by name or ranked by a figure."""
 
-from PySide6.QtGui import QStandardItem
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
-from netloupe.engine import Model
-from netloupe.engine.arrays import shape_text
-from netloupe.gui.look.wording import size_text
-from netloupe.gui.panels.lists import MARKED, FilteredList
+from PySide6.QtCore import QEvent, QModelIndex, QObject, QPoint, Qt
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QMouseEvent
+from PySide6.QtWidgets import QAbstractItemView, QMenu
+
+from netloupe.gui.look.wording import counted, size_text
+from netloupe.gui.panels.rows import FOLD, INDENT, MARGIN, Cell
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.tensors.grouping import Branch, grouped
+from netloupe.gui.tensors.arrangement import FILE_ORDER, SORTINGS, Order
+from netloupe.gui.tensors.catalogue import Item
+from netloupe.gui.tensors.controls import IconButton, SurveyProgress
+from netloupe.gui.tensors.listing import TensorList
+from netloupe.gui.tensors.measures import MEASURES
 
 MOST_UNFOLDED = 200
+LABELS = "NAME AND SHAPE"
+SORT_MENU = (*(f"sort-{by}" for by in SORTINGS), None, "sort-reverse")
+CONTEXT_MENU = ("copy-tensor-names", "select-listed", None, "unfold-tensors", "fold-tensors")
+"""Ids of commands. None is a separator."""
 
 
-class TensorTree(FilteredList):
+class TensorTree(TensorList):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("tensors", ("NAME AND SHAPE", "SIZE"))
-        self._workspace = workspace
-        self._marked: set[str] = set()
-        self.view.setColumnWidth(1, 50)
-        self.chosen.connect(workspace.select_value)
-        workspace.opened.connect(self._rebuild)
-        workspace.document.changed.connect(self._mark_edits)
-        workspace.selection.changed.connect(self._follow_selection)
+        super().__init__(workspace, (LABELS, "SIZE"))
+        self._roots: Sequence[Item] = ()
+        self._depths: list[int] = []
+        self._figure, self._nested = "size", False
+        self._folds: dict[Hashable, bool] = {}
+        """The groups that the user has unfolded or folded."""
+        self._filtered_folds: dict[Hashable, bool] = {}
+        self.sorter = IconButton("sort-variant", "Sort the tensors", self._offer_sortings)
+        self.progress = SurveyProgress(self.survey)
+        self.bar.addWidget(self.sorter)
+        self.body.addWidget(self.progress)
+        view = self.view
+        view.setColumnWidth(1, 62)
+        view.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        view.customContextMenuRequested.connect(lambda at: self._offer(CONTEXT_MENU, view.viewport().mapToGlobal(at)))
+        view.horizontalHeader().sectionClicked.connect(self._heading_clicked)
+        view.doubleClicked.connect(lambda index: self._fold(index.row()))
+        view.installEventFilter(self)
+        view.viewport().installEventFilter(self)
+        self.filter.textChanged.connect(lambda: self._filtered_folds.clear())
+        workspace.opened.connect(lambda: self._folds.clear())
 
-    def _rebuild(self) -> None:
-        self.items, self._marked = {}, set()
-        if model := self._workspace.document.model:
-            self.fill([self._row_of(branch, model) for branch in grouped(model.tensors)])
-            if len(model.tensors) <= MOST_UNFOLDED:
-                self.view.expandAll()
+    @property
+    def grouped(self) -> bool:
+        return self.order.keeps_groups
 
-    def _row_of(self, branch: Branch, model: Model) -> list[QStandardItem]:
-        size = size_text(sum(model.tensors[name].stored_bytes for name in branch.names))
-        if not branch.children:
-            [name] = branch.names
-            tensor = model.tensors[name]
-            # The inspector has room for the rest of "int8 per channel"; here it would crowd out the name.
-            encoding = "" if tensor.encoding == "plain" else f"{tensor.encoding.partition(' per ')[0]}  "
-            return self.row(branch.label, f"{encoding}{shape_text(tensor.shape)}", size, name=name)
-        cells = self.row(branch.label, "", size)
-        for child in branch.children:
-            cells[0].appendRow(self._row_of(child, model))
-        return cells
+    @property
+    def selected_names(self) -> list[str]:
+        """As listed. A group stands for its tensors, and what the filter hides is left out."""
+        return list(self._selected_under(self._roots))
 
-    def _mark_edits(self) -> None:
-        model = self._workspace.document.model
-        edited = set(model.edited if model else ())
-        for name in (edited ^ self._marked) & self.items.keys():
-            self.items[name].setData(name in edited, MARKED)
-        self._marked = edited
+    @property
+    def has_selection(self) -> bool:
+        return next(self._selected_under(self._roots), None) is not None
 
-    def _follow_selection(self) -> None:
-        key = self._workspace.selection.key
-        self.follow(key.name if key else None)
+    def select_listed(self) -> None:
+        self.pick([*self.keys, *(name for item in self._roots for name in item.names)])
+        self.workspace.adjusted.emit()
+
+    def copy_names(self) -> None:
+        QGuiApplication.clipboard().setText("\n".join(names := self.selected_names))
+        self.workspace.news.emit(f"Copied {counted(len(names), 'name')}")
+
+    def unfold_all(self, unfolded: bool) -> None:
+        def groups(items: Sequence[Item]) -> Iterator[Hashable]:
+            for item in items:
+                if item.children:
+                    yield item.key
+                    yield from groups(item.children)
+
+        self._chosen_folds.update(dict.fromkeys(groups(self._roots), unfolded))
+        self._flatten()
+
+    def index_of(self, name: Hashable) -> QModelIndex:
+        """Unfolds the groups that hide it."""
+        if isinstance(name, str) and name in self.catalogue.entries and not super().index_of(name).isValid():
+            items = self._roots
+            while group := next((item for item in items if item.children and name in item.names), None):
+                self._chosen_folds[group.key], items = True, group.children
+            self._flatten()
+        return super().index_of(name)
+
+    def show_items(self, items: Sequence[Item]) -> None:
+        self._roots, self._figure = items, "size" if self.grouped else self.order.by
+        self.show_headings(
+            (LABELS, MEASURES[self._figure].heading), None if self.order == Order() else 1 - self.grouped
+        )
+        self._flatten()
+
+    def cell(self, row: int, column: int) -> Cell:
+        item, depth = self.items[row], self._depths[row]
+        if not isinstance(item.key, str):
+            if column:
+                return Cell(size_text(item.stored))
+            return self.label(item, counted(len(item.names), "tensor"), depth, self._is_unfolded(item))
+        if column:
+            return self.figure(item.key, self._figure)
+        entry = self.catalogue.entries[item.key]
+        # The inspector has room for the rest of "int8 per channel"; here it would crowd out the name.
+        encoding = "" if entry.encoding == "plain" else f"{entry.encoding.partition(' per ')[0]}  "
+        return self.label(item, encoding + entry.shape, depth if self._nested else None)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
+            return self._key_pressed(event)
+        if isinstance(event, QMouseEvent) and event.type() in (
+            QEvent.Type.MouseButtonPress,
+            QEvent.Type.MouseButtonDblClick,
+        ):
+            point = event.position().toPoint()
+            row = self.view.rowAt(point.y()) if watched is self.view.viewport() else -1
+            if row >= 0 and self.items[row].children and point.x() < MARGIN + self._depths[row] * INDENT + FOLD:
+                self._fold(row)
+                return True
+        return False
+
+    @property
+    def _chosen_folds(self) -> dict[Hashable, bool]:
+        return self._filtered_folds if self.filter.text() else self._folds
+
+    def _selected_under(self, items: Sequence[Item]) -> Iterator[str]:
+        for item in items:
+            if item.key in self.picked:
+                yield from item.names
+            elif item.children:
+                yield from self._selected_under(item.children)
+
+    def _is_unfolded(self, item: Item) -> bool:
+        alone = len(item.names) == len(self.catalogue.entries)
+        usual = alone or bool(self.filter.text()) or len(self.catalogue.entries) <= MOST_UNFOLDED
+        return self._chosen_folds.get(item.key, usual)
+
+    def _flatten(self) -> None:
+        items, depths = [], []
+
+        def add(members: Sequence[Item], depth: int) -> None:
+            for item in members:
+                items.append(item)
+                depths.append(depth)
+                if item.children and self._is_unfolded(item):
+                    add(item.children, depth + 1)
+
+        add(self._roots, 0)
+        self._depths, self._nested = depths, any(item.children for item in self._roots)
+        super().show_items(items)
+
+    def _fold(self, row: int) -> None:
+        if (item := self.items[row]).children:
+            self._chosen_folds[item.key] = not self._is_unfolded(item)
+            self._flatten()
+
+    def _key_pressed(self, event: QKeyEvent) -> bool:
+        row, key = self.view.currentIndex().row(), event.key()
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy_names()
+        elif row < 0 or key not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            return False
+        elif self.items[row].children and self._is_unfolded(self.items[row]) == (key == Qt.Key.Key_Left):
+            self._fold(row)
+        elif key == Qt.Key.Key_Left and self._depths[row]:
+            parent = next(above for above in range(row, -1, -1) if self._depths[above] < self._depths[row])
+            self.view.setCurrentIndex(self.rows.index(parent, 0))
+        return True
+
+    def _note_picks(self) -> None:
+        super()._note_picks()
+        self.workspace.adjusted.emit()
+
+    def _heading_clicked(self, column: int) -> None:
+        by = self._figure if column else FILE_ORDER if self.order.by == "name" else "name"
+        self.sort_by(Order(by, by == self.order.by and not self.order.reversed))
+
+    def _offer_sortings(self) -> None:
+        self._offer(SORT_MENU, self.sorter.mapToGlobal(self.sorter.rect().bottomLeft()))
+
+    def _offer(self, commands: Sequence[str | None], at: QPoint) -> None:
+        window: Any = self.workspace.parent()
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for command in commands:
+            if command:
+                menu.addAction(window.commands.by_id[command])
+            else:
+                menu.addSeparator()
+        menu.popup(at)
