@@ -14,7 +14,7 @@ from netloupe.gui.tensors.catalogue import Entry, Item
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.tiling import squarified
 
-CAPTION, LEAST_OPENED, LEAST_LABELLED, LEAST_AREA = 17, (84, 52), 34, 30
+CAPTION, LEAST_OPENED, LEAST_LABELLED, LEAST_AREA = 17, (60, 48), 34, 30
 HUES = ("layer", "normalisation", "activation", "shape", "pooling", "other")
 
 
