@@ -7,11 +7,13 @@ from typing import Any
 import click
 
 from netloupe.cli.convert import convert
+from netloupe.cli.diff import diff
 from netloupe.cli.edit import edit
 from netloupe.cli.example import example
 from netloupe.cli.info import info
 from netloupe.cli.render import render
 from netloupe.cli.run import run
+from netloupe.cli.runs import runs
 from netloupe.cli.terminal import printable
 from netloupe.cli.train import train
 from netloupe.cli.window import window
@@ -53,7 +55,7 @@ class Commands(click.Group):
 @click.group(
     "netloupe",
     cls=Commands,
-    commands=[window, info, run, train, edit, convert, render, example],
+    commands=[window, info, run, runs, diff, train, edit, convert, render, example],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     subcommand_metavar="[FILE | COMMAND [ARGS]...]",
 )
@@ -66,7 +68,8 @@ def main() -> None:
       netloupe unet.onnx --input scan.nii.gz
       netloupe info unet.json --weights unet.ckpt --stats
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
+      netloupe diff source.onnx model.mnn --input scan.nii.gz
       netloupe edit unet.onnx --set 'head.weight[0] = x * 0.5' --out unet.sqlite
 
-    The exit status is 0 when done, 1 when training met a NaN, and 2 after bad input.
+    The exit status is 0 when done, 1 at a break, a difference or a NaN in training, and 2 after bad input.
     """

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +11,8 @@ import click
 from netloupe.cli.terminal import printable, say, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Model
+    from netloupe.engine import Model, Precision, SavedRun
+    from netloupe.engine.arrays import Array
     from netloupe.io import Preparation
     from netloupe.io.samples.feeds import Feeds
 
@@ -32,6 +33,14 @@ input_option = click.option(
     multiple=True,
     metavar="[NAME=]PATH",
     help="An input: .npy, .npz, NIfTI, PNG or JPEG. A model with one input needs no name.",
+)
+
+precision_option = click.option(
+    "--precision",
+    "precisions",
+    multiple=True,
+    metavar="[NODE=]TYPE",
+    help="Simulate float16 or bfloat16, everywhere or at one node; or keep a node in float32.",
 )
 
 PREPARATION_FLAGS = {
@@ -118,6 +127,56 @@ def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
             changes = {step: {misfit.name: text} for step, text in texts.items() if text != had.get(step)}
             ways.append(f"{flags_of(changes)} ({title.lower()})")
         raise InputError(f"{misfit} To fit it, use {' or '.join(ways)}." if ways else str(misfit)) from misfit
+
+
+def fed_arrays(
+    model: "Model", inputs: Iterable[str], choices: Choices
+) -> "tuple[dict[str, Array], Feeds, AbstractContextManager[None]]":
+    """What the flags come to, told of aside; and a block for the run, which adds advice to a failure of theirs."""
+    from netloupe.engine import InputError, NodeError
+    from netloupe.engine.arrays import shape_text
+    from netloupe.engine.running.program import graph_of
+    from netloupe.io.samples.choices import flags_of
+
+    graph, feeds = graph_of(model), chosen_feeds(model, inputs, choices)
+    with naming_flags(feeds.preparations):
+        samples = feeds.samples(graph)
+    for name, sample in samples.items():
+        source, shape = feeds.source(graph, name), shape_text(sample.array.shape)
+        if not source.path and source.generator == "random":
+            say(f"The input '{name}' was not given: using random values ({shape}, seed {source.seed}).", aside=True)
+        elif source.path and name in feeds.preparations:
+            say(f"The input '{name}' is {source} as {shape}: {source.preparation}.", aside=True)
+
+    @contextmanager
+    def advising() -> Iterator[None]:
+        try:
+            yield
+        except NodeError as error:
+            if not (likely := feeds.likely_multiple(graph, samples, error.op)):
+                raise
+            flag = flags_of({"multiple": dict.fromkeys(likely[0], str(likely[1]))})
+            raise InputError(
+                f"{error} If the model halves and doubles its sizes, pad the input with {flag}."
+            ) from error
+
+    return {name: sample.array for name, sample in samples.items()}, feeds, advising()
+
+
+def chosen_precision(texts: Iterable[str]) -> "Precision":
+    from netloupe.engine import Precision
+
+    named = {node: kind for node, _, kind in (text.rpartition("=") for text in texts)}
+    return Precision(named.pop("", "float32"), named)
+
+
+def saved_run(model: "Model", name: str) -> "SavedRun":
+    from netloupe.engine import InputError
+    from netloupe.io.errors import listed
+
+    if name not in model.runs:
+        raise InputError(f"{model.path} has no run '{name}'. It has {listed(list(model.runs)) or 'none'}.")
+    return model.runs[name]
 
 
 def note(text: str) -> None:

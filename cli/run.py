@@ -9,22 +9,22 @@ import click
 from netloupe.cli.options import (
     PATH,
     Choices,
-    chosen_feeds,
+    chosen_precision,
+    fed_arrays,
     file_argument,
     input_options,
     key_option,
     named_paths,
-    naming_flags,
     open_model,
+    precision_option,
+    save_model,
     weights_option,
 )
 from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Graph
+    from netloupe.engine import Breakpoint, Control, Graph, Model, Run
     from netloupe.engine.arrays import Array
-    from netloupe.io import Sample
-    from netloupe.io.samples.feeds import Feeds
 
 
 @click.command()
@@ -34,7 +34,13 @@ if TYPE_CHECKING:
 @input_options
 @click.option("--out", type=PATH, help="Save the results as .npz, or a single one as .npy.")
 @click.option("--all", "keep_all", is_flag=True, help="Keep every node's output, not only the graph's.")
+@click.option("--break-on-nan", is_flag=True, help="Stop at the first node that yields NaN or Inf, and exit with 1.")
+@click.option("--break-if", multiple=True, metavar="EXPRESSION", help="The same for a condition: 'abs(x).max() > 1e4'.")
+@precision_option
 @click.option("--supply", multiple=True, metavar="VALUE=PATH", help="Use a file as a node's output, and skip the node.")
+@click.option("--save", "project", type=PATH, metavar="PROJECT", help="Keep the run in a project, made if need be.")
+@click.option("--name", help="What to call the saved run. One of that name is replaced.")
+@click.option("--profile", "show_profile", is_flag=True, help="Show the time, FLOPs and memory of each operator.")
 @click.option("--threads", type=click.IntRange(1), help="By default, every core.")
 @click.option("--exact", is_flag=True, help="Use direct convolutions only, never Winograd's.")
 def run(
@@ -42,10 +48,16 @@ def run(
     weights: Path | None,
     key: str | None,
     inputs: tuple[str, ...],
+    choices: Choices,
     out: Path | None,
     keep_all: bool,
-    choices: Choices,
+    break_on_nan: bool,
+    break_if: tuple[str, ...],
+    precisions: tuple[str, ...],
     supply: tuple[str, ...],
+    project: Path | None,
+    name: str | None,
+    show_profile: bool,
     threads: int | None,
     exact: bool,
 ) -> None:
@@ -54,38 +66,82 @@ def run(
     \b
     Examples:
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
+      netloupe run unet.onnx --input scan.nii.gz --precision float16 --break-on-nan
       netloupe run net.onnx --input photo.jpg --fit cover --normalise imagenet
       netloupe run bert.onnx --generate ids=integers:30000 --generate mask=ones --dim sequence=128
-      netloupe run pair.json --input left=a.npy --input right=b.npy --all --out values.npz
+      netloupe run pair.json --input left=a.npy --input right=b.npy --all --save pair.sqlite
     """
-    from netloupe.engine import InputError, NodeError, Session
+    from netloupe.engine import Breakpoint, SavedRun, Session
+    from netloupe.engine.running.program import graph_of
     from netloupe.io import save_arrays
-    from netloupe.io.samples.choices import flags_of
+    from netloupe.io.samples.choices import remember
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
         raise click.BadParameter("it should end in .npz or .npy.", param_hint="--out")
+    if name is not None and not project:
+        raise click.UsageError("--name is for a run that is saved. Add --save PROJECT.")
+    breakpoints = [Breakpoint("nan")] * break_on_nan + [Breakpoint("expression", expression=each) for each in break_if]
     model = open_model(file, weights, key)
-    session = Session(model, threads, exact=exact)
-    graph = model.graph
-    assert graph is not None  # A session refuses a model without one.
-    feeds = chosen_feeds(model, inputs, choices)
-    with naming_flags(feeds.preparations):
-        samples = feeds.samples(graph)
-    _announce(graph, feeds, samples)
-    arrays = {name: sample.array for name, sample in samples.items()} | _supplied(graph, supply)
-    wanted = list(dict.fromkeys((*graph.producers, *graph.outputs))) if keep_all else None
+    graph, keeper = graph_of(model), _keeper(model, project) if project else None
+    session = Session(model, threads, exact=exact, precision=chosen_precision(precisions))
+    arrays, feeds, advising = fed_arrays(model, inputs, choices)
+    arrays |= _supplied(graph, supply)
+    wanted = list(dict.fromkeys((*(graph.producers if keep_all else ()), *graph.outputs)))
+    stepped = session.start(arrays) if breakpoints or project or show_profile else None
     ensure_kernels()
-    try:
-        results = with_progress(lambda control: session.run(arrays, wanted, control=control))
-    except NodeError as error:
-        if not (likely := feeds.likely_multiple(graph, samples, error.op)):
-            raise
-        flag = flags_of({"multiple": dict.fromkeys(likely[0], str(likely[1]))})
-        raise InputError(f"{error} If the model halves and doubles its sizes, pad the input with {flag}.") from error
-    _print(results)
-    if out:
+    with advising:
+        if stepped:
+            results, pause = with_progress(
+                lambda control: _watched(stepped, breakpoints, wanted, show_profile, control)
+            )
+        else:
+            results, pause = with_progress(lambda control: session.run(arrays, wanted, control=control)), ""
+    if results:
+        _print(results)
+    if stepped and show_profile:
+        _print_profile(stepped)
+    if out and results:
         save_arrays(results, out)
         say(f"Saved {out}")
+    if stepped and keeper and project:
+        name = keeper.unused_run_name() if name is None else name
+        about = {"model": file.name, "inputs": feeds.summary(graph)}
+        keeper.keep_run(SavedRun.of(stepped, name, None if keep_all else (), settings=about))
+        if keeper is model:
+            remember(model, feeds)
+        save_model(keeper, project, None)
+        say(f"The run is called '{name.strip()}'.")
+    if pause:
+        say(pause)
+        raise SystemExit(1)
+
+
+def _keeper(model: "Model", project: Path) -> "Model":
+    """A project that is there already keeps its own model, and only gains the run."""
+    from netloupe.engine import InputError
+    from netloupe.io.ccv import Checkpoint
+    from netloupe.io.saving import check_destination
+
+    is_open = project.exists() and model.path is not None and project.samefile(model.path)
+    keeper = open_model(project, None) if project.exists() and not is_open else model
+    if (keeper.format != Checkpoint.name) if project.exists() else (project.suffix.lower() not in Checkpoint.suffixes):
+        raise InputError(f"{project}: only a project can hold runs. Give a name that ends in .sqlite.")
+    check_destination(keeper, project)
+    return keeper
+
+
+def _watched(
+    run: "Run", breakpoints: "list[Breakpoint]", wanted: list[str], warm: bool, control: "Control"
+) -> tuple[dict[str, Any], str]:
+    """The wanted values that were reached, and why the run stopped if it did."""
+    from netloupe.engine import Key, Watch
+    from netloupe.engine.running.program import graph_of
+
+    pause, graph = Watch(run, breakpoints).finish(control=control), graph_of(run.model)
+    if warm and not pause:
+        run.restart()  # The first pass has paid for loading the kernels and packing the weights.
+        run.finish(control=control)
+    return {name: run.value(name) for name in wanted if run.reached(Key(graph.resolve(name)))}, str(pause or "")
 
 
 def _supplied(graph: "Graph", texts: tuple[str, ...]) -> "dict[str, Array]":
@@ -108,17 +164,6 @@ def _supplied(graph: "Graph", texts: tuple[str, ...]) -> "dict[str, Array]":
     return {name: load_input(path, name, graph.types.get(name)).array for name, path in paths.items()}
 
 
-def _announce(graph: "Graph", feeds: "Feeds", samples: "Mapping[str, Sample]") -> None:
-    from netloupe.engine.arrays import shape_text
-
-    for name, sample in samples.items():
-        source, shape = feeds.source(graph, name), shape_text(sample.array.shape)
-        if not source.path and source.generator == "random":
-            say(f"The input '{name}' was not given: using random values ({shape}, seed {source.seed}).", aside=True)
-        elif source.path and name in feeds.preparations:
-            say(f"The input '{name}' is {source} as {shape}: {source.preparation}.", aside=True)
-
-
 def _print(results: Mapping[str, Any]) -> None:
     import numpy as np
 
@@ -132,3 +177,24 @@ def _print(results: Mapping[str, Any]) -> None:
         for name, value in results.items()
     ]
     table(("value", "shape", "type", *STATISTICS_HEADINGS), rows)
+
+
+def _print_profile(run: "Run") -> None:
+    from netloupe.engine import ValueType, infer_types, node_costs, profile
+    from netloupe.engine.debugging.profile import by_operator
+
+    types = infer_types(run.model, {name: ValueType(array.dtype, array.shape) for name, array in run.given.items()})
+    rows = [
+        (
+            each.op,
+            each.nodes,
+            f"{each.forward * 1e3:.2f}",
+            "-" if each.flops is None else f"{each.flops / 1e6:,.1f}",
+            f"{each.flops_a_second / 1e9:.1f}" if each.flops_a_second else "-",
+            f"{each.nbytes / 1e6:,.1f}",
+            ", ".join(each.kernels),
+        )
+        for each in sorted(by_operator(profile(run, node_costs(run.model, types))), key=lambda each: -each.forward)
+    ]
+    say()
+    table(("operator", "nodes", "ms", "MFLOPs", "GFLOP/s", "MB", "kernels"), rows)

@@ -3,14 +3,26 @@
 Importing this does not import Numba or onnx: they are loaded by the first run that needs them.
 """
 
+from netloupe.engine.comparing.comparison import Comparison, compare
+from netloupe.engine.comparing.measures import Difference
+from netloupe.engine.comparing.pairs import Pair
+from netloupe.engine.comparing.sides import Side
 from netloupe.engine.control import Control
+from netloupe.engine.debugging.breakpoints import Breakpoint
+from netloupe.engine.debugging.problems import Problem, find_problems
+from netloupe.engine.debugging.profile import profile
+from netloupe.engine.debugging.saliency import grad_cam, input_gradient
+from netloupe.engine.debugging.saved import SavedRun
+from netloupe.engine.debugging.watching import Break, Watch
 from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.model.graph import Graph, GraphSource, Node, Primitive, ValueType
 from netloupe.engine.model.model import Model, Revision, TrainingState
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.running.alterations import Override, Precision
 from netloupe.engine.running.costs import Cost, infer_types, node_costs
 from netloupe.engine.running.extended import ExtendedGraph, extended_graph
-from netloupe.engine.running.run import Record, Run
+from netloupe.engine.running.records import Record
+from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.steps import LOSS, Key, Phase, Step
 from netloupe.engine.summary import Statistics, statistics
@@ -27,8 +39,12 @@ __all__ = [
     "Adam",
     "AdamW",
     "ArrayTensor",
+    "Break",
+    "Breakpoint",
+    "Comparison",
     "Control",
     "Cost",
+    "Difference",
     "Diverged",
     "EditError",
     "Examples",
@@ -44,13 +60,19 @@ __all__ = [
     "Node",
     "NodeError",
     "Objective",
+    "Override",
+    "Pair",
     "Phase",
+    "Precision",
     "Primitive",
+    "Problem",
     "RMSProp",
     "Record",
     "Revision",
     "Run",
+    "SavedRun",
     "Session",
+    "Side",
     "Statistics",
     "Step",
     "Stopped",
@@ -59,8 +81,14 @@ __all__ = [
     "TrainingState",
     "TrainingStep",
     "ValueType",
+    "Watch",
+    "compare",
     "extended_graph",
+    "find_problems",
+    "grad_cam",
     "infer_types",
+    "input_gradient",
     "node_costs",
+    "profile",
     "statistics",
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Control, Graph, GraphSource, Tensor, TrainingState
+from netloupe.engine.model.model import Shelf
 from netloupe.io.errors import FormatError
 from netloupe.io.staging import Staging
 
@@ -27,6 +28,7 @@ class Contents:
     left_out: Mapping[str, Tensor] = field(default_factory=dict)
     """The tensors of the file that a key did not pick."""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    shelf: Shelf = field(default_factory=Shelf)
 
     def as_stored(self) -> "Contents":
         """Every tensor of the file, by the file's own name."""
@@ -76,6 +78,8 @@ class SaveJob:
     """For each of those, what the file that it came from calls it."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For a format that can keep them with a graph."""
+    shelf: Shelf = field(default_factory=Shelf)
+    """For a format that `keeps_shelf`."""
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""
@@ -96,6 +100,7 @@ class Format(ABC):
     """The name of that file's format."""
     has_keys = False
     """Whether it can store a model under a key, as `__key__[name]`."""
+    keeps_shelf = False
     codecs: tuple[str, ...] = ()
     """The encodings that a save may ask for."""
 

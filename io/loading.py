@@ -74,6 +74,7 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
         notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes),
         origin=Origin(main, extra),
         settings=settings,
+        shelf=(extra if extra and not main.format.keeps_shelf else main).contents.shelf,
     )
 
 

@@ -26,6 +26,7 @@ def save(
     warn: Callable[[str], object] = warnings.warn,
     key: str | None = None,
     codec: str | None = None,
+    edits: bool = True,
 ) -> list[Path]:
     """Write the model in the format that the suffix names, and give the files that were written.
 
@@ -34,8 +35,11 @@ def save(
 
     `key` stores the tensors of a checkpoint as `__key__[name]`, and `codec` compresses them. Without a key, a model
     that was opened with one goes back among the rest of its file; the empty key saves it alone, by its own names.
+
+    Without `edits`, the tensors are written as they were last saved, so that only saved runs and settings are new.
     """
-    path, revision, control = Path(path), model.revision, control or Control()
+    path, control = Path(path), control or Control()
+    revision, shelf = model.revision if edits else model.saved, model.shelf
     origin, sources = _origin(model)
     with about(path), Staging() as staging:
         graph, format = _graph_and_format(model, path, weights)
@@ -50,7 +54,9 @@ def save(
             warn,
             model.graph,
             settings=as_stored(model.settings, path),
+            shelf=shelf,
         )
+        holder = format
         if format.weights_suffix and (weights or revision.tensors):
             second = Path(weights) if weights else _weights_path(path, format, origin)
             with about(second):
@@ -64,7 +70,9 @@ def save(
             job = _as_stored(job, format, sources, key, codec)
         format.write(job)
         control.check()
-    model.mark_saved(revision)
+    if shelf.runs and not holder.keeps_shelf:
+        warn(f"The {holder.title} format cannot hold saved runs ({listed(list(shelf.runs))}). A project can.")
+    model.mark_saved(revision, shelf if holder.keeps_shelf else None)
     return staging.destinations
 
 

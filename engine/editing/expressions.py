@@ -33,6 +33,19 @@ class ExpressionError(EditError):
         return f"Cannot evaluate '{shown}': {self.reason}{'' if self.reason.endswith(('.', '?')) else '.'}"
 
 
+class _NotAllowed(ValueError):
+    """Wrong whatever `x` is."""
+
+
+def check_expression(expression: str) -> None:
+    """Refuse an expression in `x` that no array could make sense of."""
+    try:
+        evaluate(expression, np.ones((1,) * 5, np.float32))
+    except ExpressionError as error:
+        if not isinstance(error.__cause__, ValueError | IndexError) or isinstance(error.__cause__, _NotAllowed):
+            raise
+
+
 def evaluate(expression: str, x: Array | None = None, model: Model | None = None) -> Array:
     """The value of an expression in `x`. Given a model, `t("name")` is one of its tensors."""
     return np.asarray(_computed(_Evaluator.array, _expression(expression, expression), expression, x, model))
@@ -89,7 +102,7 @@ class _Evaluator:
     def value(self, node: ast.expr | None) -> Any:
         self._depth += 1
         if self._depth > MAX_DEPTH:
-            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+            raise _NotAllowed(f"it is nested more than {MAX_DEPTH} deep")
         result = None if node is None else self._visit(node)
         self._depth -= 1
         return result
@@ -110,7 +123,7 @@ class _Evaluator:
                 return constant
             case ast.Name(name):
                 if name not in self._names:
-                    raise ValueError(f"'{name}' is not defined. Another tensor is written t(\"name\")")
+                    raise _NotAllowed(f"'{name}' is not defined. Another tensor is written t(\"name\")")
                 return self._names[name]
             case ast.UnaryOp(op, operand):
                 return self._elementwise(OPERATORS[type(op)], self.value(operand))
@@ -140,22 +153,22 @@ class _Evaluator:
                 return self._call(name, arguments, keywords)
             case ast.Call(ast.Attribute(owner, name), arguments, keywords):
                 return self._call(name, [owner, *arguments], keywords)
-        raise ValueError(f"'{ast.unparse(node)}' is not allowed in an expression")
+        raise _NotAllowed(f"'{ast.unparse(node)}' is not allowed in an expression")
 
     def _call(self, name: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Any:
         if name in ELEMENTWISE:
             count, function = ELEMENTWISE[name]
             if len(arguments) != count or keywords:
-                raise ValueError(f"{name} takes {count} argument{'s' * (count > 1)}, without names")
+                raise _NotAllowed(f"{name} takes {count} argument{'s' * (count > 1)}, without names")
             return self._elementwise(function, *map(self.value, arguments))
         if name in WHOLE and arguments:
             named = {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
             return WHOLE[name](self.array(arguments[0]), *map(self.value, arguments[1:]), **named)
         if name == "t":
-            raise ValueError('t takes the name of one of the model\'s tensors, in quotes: t("conv.weight")')
+            raise _NotAllowed('t takes the name of one of the model\'s tensors, in quotes: t("conv.weight")')
         if name in WHOLE:
-            raise ValueError(f"{name} needs an argument")
-        raise ValueError(f"there is no function '{name}'.{suggestion(name, [*ELEMENTWISE, *WHOLE])}")
+            raise _NotAllowed(f"{name} needs an argument")
+        raise _NotAllowed(f"there is no function '{name}'.{suggestion(name, [*ELEMENTWISE, *WHOLE])}")
 
     def _elementwise(self, function: Function, *operands: Any) -> Any:
         arrays = [self._array(operand) for operand in operands if operand is not None or function is not np.clip]

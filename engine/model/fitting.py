@@ -39,11 +39,16 @@ def converted(array: Array, dtype: DType) -> Array:
     return result
 
 
-def fitted(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DType) -> Array:
+def fitted(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DType, *, broadcast: bool = False) -> Array:
     """A private copy of `values` that can be written to a selection of this shape and type."""
     try:
         array = np.array(values)
-        if array.ndim and array.shape != shape:
+        spreads = (
+            broadcast
+            and array.ndim <= len(shape)
+            and all(n in (1, m) for n, m in zip(array.shape[::-1], shape[::-1], strict=False))
+        )
+        if array.ndim and array.shape != shape and not spreads:
             raise ValueError(f"the new values are {shape_text(array.shape)}, but the selection is {shape_text(shape)}")
         return converted(array, dtype)
     except ValueError as error:

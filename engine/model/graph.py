@@ -131,6 +131,15 @@ class Graph:
     def values(self) -> frozenset[str]:
         return frozenset((*self.inputs, *self.weights, *self.producers))
 
+    @cached_property
+    def data(self) -> frozenset[str]:
+        """The values that depend on what the inputs hold, and not only on weights and sizes."""
+        data = set(self.inputs)
+        for node in self.nodes:
+            if not data.isdisjoint(node.reads) and not _measures(node):
+                data.update(filter(None, node.outputs))
+        return frozenset(data)
+
     def resolve(self, name: str) -> str:
         """The value behind a name that may be an output's."""
         return self.outputs.get(name, name)
@@ -174,3 +183,9 @@ class Graph:
                 index = place[self.producers[min(waiting[index])].name]
             raise GraphError(f"the graph has a cycle: node '{self.nodes[index].name}' depends on its own output")
         return tuple(ordered)
+
+
+def _measures(node: Node) -> bool:
+    """Whether all that it does with what it is given is to take its size."""
+    readers = [each.op for each in node.lowering if not set(node.reads).isdisjoint(each.inputs)]
+    return bool(readers) and set(readers) <= {"Shape", "Size"}

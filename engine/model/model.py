@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,9 @@ from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import fitted, suggestion
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
+
+if TYPE_CHECKING:
+    from netloupe.engine.debugging.saved import SavedRun
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,13 @@ class Revision:
     training: TrainingState | None = field(default=None, repr=False)
 
 
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """What the user has put by under a name. A project keeps it, and undo does not touch it."""
+
+    runs: Mapping[str, "SavedRun"] = field(default_factory=dict)
+
+
 class Model:
     """Edits are undoable, and never touch the file. Any thread may read while one thread edits."""
 
@@ -51,6 +62,7 @@ class Model:
         notes: tuple[str, ...] = (),
         origin: object = None,
         settings: Mapping[str, Any] | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         self.graph = graph
         self.format = format
@@ -61,6 +73,7 @@ class Model:
         """Whatever `io` keeps in order to write the file back."""
         self.settings: dict[str, Any] = dict(settings or {})
         """JSON data by topic, which a project keeps. They are no part of the history."""
+        self.shelf = self.saved_shelf = shelf or Shelf()
         label = f"Opened {path.name}" if path else "Opened"
         self.revision = self.saved = Revision(label, MappingProxyType(dict(tensors)), training)
         self.history: tuple[Revision, ...] = (self.revision,)
@@ -86,7 +99,7 @@ class Model:
 
     @property
     def modified(self) -> bool:
-        return self.revision is not self.saved
+        return self.revision is not self.saved or self.shelf is not self.saved_shelf
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
@@ -138,14 +151,32 @@ class Model:
         self.revision = revision
         self._notify()
 
-    def mark_saved(self, revision: Revision) -> None:
-        """`revision` is the one that was written: edits made during the save stay unsaved."""
-        self.saved = revision
+    @property
+    def runs(self) -> Mapping[str, "SavedRun"]:
+        return self.shelf.runs
+
+    def keep_run(self, run: "SavedRun") -> None:
+        """In place of any of that name. It reaches the file with the next save."""
+        self._shelve(replace(self.shelf, runs={**self.runs, run.name: run}))
+
+    def delete_run(self, name: str) -> None:
+        self._shelve(replace(self.shelf, runs={each: run for each, run in self.runs.items() if each != name}))
+
+    def unused_run_name(self) -> str:
+        return next(name for number in count(len(self.runs) + 1) if (name := f"run {number}") not in self.runs)
+
+    def mark_saved(self, revision: Revision, shelf: Shelf | None = None) -> None:
+        """These are what was written: edits made during the save stay unsaved."""
+        self.saved, self.saved_shelf = revision, shelf or self.saved_shelf
         self._notify()
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Call `watcher` after every change, on the thread that made it."""
         self._watchers.append(watcher)
+
+    def _shelve(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        self._notify()
 
     def _notify(self) -> None:
         for watcher in self._watchers:

@@ -26,6 +26,7 @@ from netloupe.engine.model.graph import Primitive
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+OWN_DOMAIN = "netloupe"
 MODULES = (
     "activations",
     "arithmetic",
@@ -112,6 +113,7 @@ class Operator:
 
 
 _operators: dict[str, list[Operator]] = defaultdict(list)
+_own: dict[str, Operator] = {}
 
 
 def operator(name: str, *, since: int = 1, computes: bool = True) -> Callable[[Callable[..., Any]], Operator]:
@@ -125,6 +127,11 @@ def operator(name: str, *, since: int = 1, computes: bool = True) -> Callable[[C
     return register
 
 
+def own_operator(name: str) -> Callable[[Callable[..., Any]], Operator]:
+    """Register one that is no part of ONNX, for the primitives that the engine adds itself."""
+    return lambda forward: _own.setdefault(name, Operator(name, 1, forward, computes=False))
+
+
 @cache
 def operators() -> dict[str, list[Operator]]:
     for module in MODULES:
@@ -135,7 +142,7 @@ def operators() -> dict[str, list[Operator]]:
 def find(primitive: Primitive) -> Operator | None:
     """Our own implementation, unless it would have to ignore one of the attributes."""
     if primitive.domain:
-        return None
+        return _own.get(primitive.op) if primitive.domain == OWN_DOMAIN else None
     found = next((each for each in operators().get(primitive.op, ()) if each.since <= primitive.opset), None)
     if found and ("attributes" in found.parameters or primitive.attributes.keys() <= found.parameters.keys()):
         return found

@@ -1,5 +1,6 @@
 """Makes calls. It holds what outlives a run: weights that have been read, and values that depend on weights alone."""
 
+import operator
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ from netloupe.engine.running.forward import cannot_run
 from netloupe.engine.running.steps import Call, Key
 
 UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan")
+
+
+def is_repeatable(call: Call) -> bool:
+    return not (call.primitive and call.primitive.op.startswith(UNREPEATABLE))
 
 
 class Executor:
@@ -58,18 +63,16 @@ class Executor:
         inputs = [values[key] if key else None for key in call.inputs]
         if not self._is_constant(call, inputs):
             outputs = self._compute(call, inputs)
-        elif (known := self._folded.get(call.outputs)) and all(a is b for a, b in zip(known[0], inputs, strict=True)):
+        elif (known := self._folded.get(call.outputs)) and all(map(operator.is_, known[0], [call.primitive, *inputs])):
             outputs = known[1]
         else:
             outputs = [freeze(each) if isinstance(each, np.ndarray) else each for each in self._compute(call, inputs)]
-            self._folded[call.outputs] = inputs, outputs
+            self._folded[call.outputs] = [call.primitive, *inputs], outputs
         return {key: output for key, output in zip(call.outputs, outputs, strict=False) if key}
 
     @staticmethod
     def _is_constant(call: Call, inputs: Sequence[Any]) -> bool:
-        if call.primitive is None or not all(each is None or is_frozen(each) for each in inputs):
-            return False
-        return not call.primitive.op.startswith(UNREPEATABLE)
+        return bool(call.primitive) and all(each is None or is_frozen(each) for each in inputs) and is_repeatable(call)
 
     def _compute(self, call: Call, inputs: Sequence[Any]) -> Sequence[Any]:
         try:

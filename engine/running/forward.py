@@ -19,11 +19,13 @@ def keys(names: Sequence[str]) -> tuple[Key | None, ...]:
     return tuple(Key(name) if name else None for name in names)
 
 
-def forward_step(node: Node, rewrite: Callable[[Primitive], Primitive] = lambda primitive: primitive) -> Step:
+def forward_step(
+    node: Node, lowering: Sequence[Primitive], rewrite: Callable[[Primitive], Primitive] = lambda primitive: primitive
+) -> Step:
     if node.problem:
         calls = [Call(node.name, node.op, partial(_refuse, node), keys(node.reads), keys(node.outputs))]
     else:
-        calls = [_call(node, rewrite(primitive)) for primitive in node.lowering]
+        calls = [_call(node, rewrite(primitive)) for primitive in lowering]
     return Step(Phase.FORWARD, node.name, node.op, tuple(calls), tuple(filter(None, keys(node.outputs))), node)
 
 

@@ -1,8 +1,10 @@
 """The whole list of steps for a model and a goal: forward, the loss, backward, then one update for each parameter."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Model
+from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
 from netloupe.engine.running.feeds import float_names
 from netloupe.engine.running.forward import forward_step, with_batch_statistics
@@ -32,6 +35,12 @@ class Program:
     @cached_property
     def calls(self) -> list[Call]:
         return [call for step in self.steps for call in step.calls]
+
+    @cached_property
+    def ends(self) -> dict[Phase, int]:
+        """Where the cursor stands once each phase is over."""
+        counts = Counter(step.phase for step in self.steps)
+        return dict(zip(Phase, accumulate(counts[phase] for phase in Phase), strict=True))
 
     @cached_property
     def producers(self) -> dict[Key, tuple[int, Call]]:
@@ -62,11 +71,13 @@ def plan(
     minimizer: Minimizer | None = None,
     frozen: Collection[str] = (),
     batch_statistics: bool = False,
+    alterations: Alterations | None = None,
 ) -> Program:
     """`wrt=None` means every float weight and `given` value that has a gradient by nature."""
     graph, updates = graph_of(model), dict[str, Key]()
     rewrite = [partial(with_batch_statistics, graph, updates)] if batch_statistics else []
-    forward = [forward_step(node, *rewrite) for node in graph.nodes]
+    altered = alterations.lowerings(graph) if alterations else {}
+    forward = [forward_step(node, altered.get(node.name, node.lowering), *rewrite) for node in graph.nodes]
     if not objectives:
         return Program(tuple(forward))
 
@@ -142,5 +153,5 @@ def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:
 
 def _passing(calls: Sequence[Call]) -> list[Call]:
     """The calls that hand their input's numbers on unchanged."""
-    ops = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+    ops = ("Alter", "Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
     return [call for call in calls if call.primitive and call.primitive.op in ops]

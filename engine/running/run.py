@@ -1,306 +1,104 @@
-"""A run that is stepped through: a list of steps, a cursor, and the values computed so far."""
+"""A run that is stepped through, and the what-ifs that can be put to it."""
 
+import copy
 import threading
-import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
-from netloupe.engine.errors import InputError
-from netloupe.engine.model.model import Model, Revision
+from netloupe.engine.model.model import Model
+from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.running.alterations import Alterations, Override, Precision
 from netloupe.engine.running.executor import Executor
-from netloupe.engine.running.feeds import checked_inputs, checked_value, targets_of
-from netloupe.engine.running.fusion import fused
-from netloupe.engine.running.program import known_value, plan
-from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Key, Phase, Step
-from netloupe.engine.running.values import Values
-from netloupe.engine.summary import Statistics
-from netloupe.engine.training.losses import Objective
-from netloupe.engine.training.minimizers import Minimizer
-from netloupe.engine.training.state import commit_update
+from netloupe.engine.running.feeds import checked_value
+from netloupe.engine.running.program import known_value
+from netloupe.engine.running.records import Records
+from netloupe.engine.running.schedule import Schedule
+from netloupe.engine.running.stepping import Stepping, as_read, common_start
+from netloupe.engine.running.steps import Key, Phase
 
 
-@dataclass(frozen=True)
-class Record:
-    """What a step cost and gave."""
-
-    seconds: float
-    method: str
-    """The kernel that was chosen, or `onnx.reference`; empty if there was no choice."""
-    statistics: Mapping[Key, Statistics]
-    """Of each of the step's results."""
-
-    @cached_property
-    def summary(self) -> Statistics:
-        """Of all its results together."""
-        return Statistics.merged(self.statistics.values())
+class Run(Stepping):
+    """Made by `Session.start`. Whatever is changed, the cursor stays, and only what lies downstream is spoiled."""
 
     @property
-    def has_faults(self) -> bool:
-        return self.summary.finite < self.summary.count
-
-
-class Run:
-    """Made by `Session.start`. It has forward steps only, until `plan` adds the other phases.
-
-    The steps before `cursor` have been taken, and their results can be read. An edit to the model leaves the cursor
-    where it is; what lies downstream is computed again when it is next read, or by `refresh`.
-
-    A step that fails or is stopped leaves the cursor before it, and everything earlier intact. One thread may drive
-    the run while others read it; `steps`, `cursor`, `records`, `reached` and `nbytes` never wait.
-    """
-
-    def __init__(self, model: Model, executor: Executor, inputs: Mapping[str, ArrayLike]) -> None:
-        self.model = model
-        self.cursor = 0
-        self.records: dict[int, Record] = {}
-        """By step number, for the steps taken whose results are up to date."""
-        self.objectives: tuple[Objective, ...] = ()
-        self._executor = executor
-        self._values = Values(executor, plan(model), model.revision)
-        self._values.give(checked_inputs(executor.graph, inputs))
-        self._options: dict[str, Any] = {}
-        self._committed: Revision | None = None
-        self._lock = threading.RLock()
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return self._values.program.steps
-
-    @property
-    def minimizer(self) -> Minimizer | None:
-        return self._values.minimizer
-
-    @property
-    def next_step(self) -> Step | None:
-        steps, cursor = self.steps, self.cursor
-        return steps[cursor] if cursor < len(steps) else None
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that the computed values take."""
-        return self._values.nbytes
-
-    def end_of(self, phase: Phase) -> int:
-        """Where the cursor stands once `phase` is over."""
-        phases = list(Phase)[: list(Phase).index(phase) + 1]
-        return sum(step.phase in phases for step in self.steps)
-
-    def step_of(self, key: Key) -> int | None:
-        """The number of the step that computes `key`, if one does."""
-        return self._values.program.producers.get(key, (None,))[0]
-
-    def plan(
-        self,
-        objectives: Sequence[Objective],
-        minimizer: Minimizer | None = None,
-        *,
-        wrt: Collection[str] | None = None,
-        frozen: Collection[str] = (),
-        batch_statistics: bool = False,
-    ) -> None:
-        """Set what follows the forward steps: the loss and backward steps and, given a minimizer, the updates.
-
-        The cursor moves back no further than it must. Taking the last update changes the model, as one undoable edit.
-        """
-        options: dict[str, Any] = {"wrt": wrt, "frozen": frozen, "batch_statistics": batch_statistics}
-        with self._lock:
-            self._catch_up()
-            program = plan(self.model, self._values.given, objectives, minimizer=minimizer, **options)
-            if self._committed:
-                self.seek(self.end_of(Phase.BACKWARD))
-            same_goal = self.objectives == tuple(objectives)
-            kept = 0
-            for old, new in zip(self.steps, program.steps, strict=False):
-                if (
-                    not (_same_work(old, new) and (same_goal or old.phase is Phase.FORWARD))
-                    or old.phase is Phase.UPDATE
-                ):
-                    break
-                kept += 1
-            self._forget(key for step in self.steps[kept:] for call in step.calls for key in call.writes)
-            self._values.given = {key: array for key, array in self._values.given.items() if key.kind != "target"}
-            self._values.give(targets_of(self._executor.graph, objectives))
-            self.cursor = min(self.cursor, kept)
-            self._values.program, self._values.minimizer = program, minimizer
-            self.objectives, self._options = tuple(objectives), options
-
-    def step(self, control: Control | None = None) -> Step | None:
-        """Take the next step and return it; None at the end."""
-        with self._lock:
-            self._catch_up()
-            if step := self.next_step:
-                self.run_to(self.cursor + 1, control)
-            return step
-
-    def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> None:
-        """Go on to the end of `phase`."""
-        self.run_to(self.end_of(phase), control)
-
-    def run_to(self, cursor: int, control: Control | None = None) -> None:
-        """Take steps until `cursor` of them have been taken."""
-        control, first, last = control or Control(), self.cursor, min(cursor, len(self.steps))
-        with self._executor.working(control):
-            while self._advance(first, last, control):
-                pass
-
-    def seek(self, cursor: int) -> None:
-        """Move the cursor back. A finished update stays in the model: going forward again makes the next one."""
-        with self._lock:
-            self.cursor, self._committed = max(0, min(cursor, self.cursor)), None
-            self.records = {number: each for number, each in self.records.items() if number < self.cursor}
-            self._forget([key for step in self.steps[self.cursor :] for call in step.calls for key in call.writes])
-            self._catch_up()
-
-    def restart(self) -> None:
-        self.seek(0)
-
-    def refresh(self, control: Control | None = None) -> None:
-        """Take again those steps before the cursor that an edit has spoiled."""
-        control = control or Control()
-        while True:
-            with self._lock:
-                self._catch_up()
-                stale, revision = (
-                    [number for number in range(self.cursor) if number not in self.records],
-                    self._values.revision,
-                )
-            for done, number in enumerate(stale):
-                with self._lock:
-                    if self.model.revision is not revision and self._committed is not self.model.revision:
-                        break
-                    if number < self.cursor:
-                        control.report(done, len(stale), self.steps[number].name)
-                        self._take(number, control)
-            else:
-                return
+    def given(self) -> Mapping[str, Array]:
+        """The inputs, and the values that have been supplied, before any override."""
+        return {key.name: array for key, array in self._unaltered.items()}
 
     def supply(self, name: str, array: ArrayLike) -> None:
         """Use `array` for an input, or in place of a node's output. A node that cannot run is then passed over."""
         graph = self._executor.graph
         key = Key(known_value(graph, name))
         with self._lock:
-            is_new = key not in self._values.given
-            self._values.give({key: checked_value(graph, key.name, array)})
-            if self._committed:
-                self.seek(self.end_of(Phase.BACKWARD))
-            self._forget(self._values.downstream_of([key]))
-            if is_new:
-                self.plan(self.objectives, self.minimizer, **self._options)
+            self._change(
+                self._unaltered | {key: read_only(np.array(checked_value(graph, key.name, array)))}, self.alterations
+            )
 
-    def reached(self, key: Key) -> bool:
-        """Whether `read` has an answer at the present cursor."""
-        if key in self._values.given:
-            return True
-        if (number := self.step_of(key)) is not None:
-            return number < self.cursor
-        if key.kind == "saved":
-            return bool(self.minimizer and key.part in self.minimizer.auxiliary) and key.name in self.model.tensors
-        return key.name in self.model.tensors if key.kind == "value" else key == STEP_NUMBER
-
-    def read(self, key: Key, control: Control | None = None) -> Array:
-        """A read-only array, computed again first if need be."""
-        if self._is_current() and self.reached(key) and (ready := self._values.computed.get(key)) is not None:
-            return _as_read(ready)
+    def withdraw(self, name: str) -> None:
+        """Compute a node's output again, in place of what was supplied for it."""
+        key = Key(known_value(self._executor.graph, name))
         with self._lock:
-            self._catch_up()
-            if not self.reached(key):
-                why = "is not part of this run" if self.step_of(key) is None else "has not been computed yet"
-                raise InputError(f"'{key}' {why}.")
-            return _as_read(self._values.gather([key], control or Control())[key])
+            if key.name in self._executor.graph.producers:
+                self._change({each: array for each, array in self._unaltered.items() if each != key}, self.alterations)
 
-    def value(self, name: str) -> Array:
-        return self.read(Key(known_value(self._executor.graph, name)))
-
-    def gradient(self, name: str) -> Array:
-        return self.read(Key(known_value(self._executor.graph, name), "gradient"))
-
-    @property
-    def loss(self) -> float:
-        return float(self.read(LOSS))
-
-    def _advance(self, first: int, last: int, control: Control) -> bool:
-        """The lock is held for one step at a time, so that other threads can read in between."""
-        with self._lock:
-            self._catch_up()
-            if self.cursor >= last or not (step := self.next_step):
-                return False
-            control.report(self.cursor - first, last - first, step.name)
-            self._take(self.cursor, control)
-            if step.phase is Phase.UPDATE and self.cursor + 1 == len(self.steps):
-                self._commit(control)
-            self.cursor += 1
-            return True
-
-    def _take(self, number: int, control: Control) -> None:
-        from netloupe.engine.kernels.moments import quick_statistics
-
-        step = self.steps[number]
-        calls = [call for call in step.calls if any(key not in self._values.given for key in call.writes)]
-        if all(key in self._values.given for key in step.results):
-            calls = []
-        own = {key for call in calls for key in call.writes}
-        values = self._values.gather([key for call in calls for key in call.reads if key not in own], control)
-        with self._executor.working(control) as settings:
-            started = time.perf_counter()
-            for call in fused(calls, keep={*step.results, *self._values.given}) if len(calls) > 1 else calls:
-                values |= self._values.make(call, values)
-            seconds = time.perf_counter() - started
-            results = self._values.gather(step.results, control)
-            statistics = {key: quick_statistics(each) for key, each in results.items() if isinstance(each, np.ndarray)}
-        self.records = self.records | {number: Record(seconds, ", ".join(dict.fromkeys(settings.methods)), statistics)}
-
-    def _commit(self, control: Control) -> None:
-        assert self.minimizer
-        updates, parameters = self._values.program.updates, self._values.program.parameters
-        saved = [Key(name, "next", aux) for name in parameters for aux in self.minimizer.auxiliary]
-        found = self._values.gather([LOSS, *updates.values(), *saved], control)
-        weights = {name: found[key] for name, key in updates.items()}
-        auxiliary = {
-            name: {aux: found[Key(name, "next", aux)] for aux in self.minimizer.auxiliary} for name in parameters
-        }
-        commit_update(
-            self.model, self.minimizer, float(found[LOSS]), weights, auxiliary, f"{self.minimizer.title} step"
+    def alter(self, precision: Precision | None = None, overrides: Sequence[Override] | None = None) -> None:
+        """Go on in another precision, or with other overrides. Like an edit, that spoils only what is downstream."""
+        graph, old = self._executor.graph, self.alterations
+        resolved = (
+            replace(each, value=known_value(graph, each.value))
+            for each in (old.overrides if overrides is None else overrides)
         )
-        # The run goes on showing the pass that led to the update, until it is moved or the model changes again.
-        self._committed = self.model.revision
+        with self._lock:
+            self._change(self._unaltered, Alterations(precision or old.precision, tuple(resolved)))
 
-    def _is_current(self) -> bool:
-        return self.model.revision is (self._committed or self._values.revision)
+    def twin(self, tensors: Mapping[str, Tensor] | None = None) -> "Run":
+        """Another run at the same place, on a model of its own with these tensors, by default the present ones.
 
-    def _catch_up(self) -> None:
-        """Drop what the model's edits have spoiled."""
-        if self._is_current():
-            return
-        old, new = self._values.revision, self.model.revision
-        changed = {
-            Key(name) for name in {*old.tensors, *new.tensors} if old.tensors.get(name) is not new.tensors.get(name)
-        }
-        if old.training is not new.training:
-            changed.add(STEP_NUMBER)
+        It starts with the values that this one has, so it computes only what comes out otherwise.
+        """
+        with self._lock:
+            self._catch_up()
+            twin, values, executor = copy.copy(self), self._values, self._executor
+            tensors = values.revision.tensors if tensors is None else tensors
+            twin.model = Model(executor.graph, tensors, path=self.model.path, training=values.revision.training)
+            twin._executor = Executor(executor.graph, executor.threads, executor.exact)
+            twin._values = replace(values, executor=twin._executor, computed=values.computed.copy())
+            twin._records, twin._committed, twin._lock = Records(self._records.current), None, threading.RLock()
+            return twin
+
+    def recomputed(self, name: str, instead: Mapping[str, Array], control: Control | None = None) -> Array:
+        """What a value would be if some of those that it comes from were others. The run stays as it is."""
+        with self._lock:
+            self._catch_up()
+            values, key = self._values, Key(name)
+            given = values.given | {Key(each): array for each, array in instead.items()}
+            schedule = Schedule.of(values.program.calls, given, [key])
+            return as_read(schedule.run(self._executor, values.revision, given, control or Control())[key])
+
+    def _change(self, unaltered: dict[Key, Array], alterations: Alterations) -> None:
+        """If the new inputs or alterations are refused, nothing changes."""
+        self._catch_up()
+        values, old = self._values, self.alterations
+        given = {key: array for key, array in values.given.items() if key.kind == "target"} | unaltered
+        for each in alterations.overrides:
+            if (key := Key(each.value)) in given:
+                given[key] = read_only(each.applied(given[key]))
+            elif each not in old.overrides and self.reached(key):
+                each.applied(self.read(key))
+        program = self._planned(given, alterations, self.objectives, self.minimizer, self._options)
         if self._committed:
-            self.cursor, self._committed = self.end_of(Phase.BACKWARD), None
-            changed.add(STEP_NUMBER)
-        self._forget(self._values.downstream_of(changed))
-        self._values.revision = new
-
-    def _forget(self, keys: Iterable[Key]) -> None:
-        gone = set(keys)
-        self._values.drop(gone)
-        self.records = {
-            number: record for number, record in self.records.items() if gone.isdisjoint(self.steps[number].results)
-        }
-
-
-def _same_work(a: Step, b: Step) -> bool:
-    return [(call.inputs, call.outputs) for call in a.calls] == [(call.inputs, call.outputs) for call in b.calls]
-
-
-def _as_read(value: Any) -> Array:
-    return read_only(value) if isinstance(value, np.ndarray) else value
+            self.seek(self.end_of(Phase.BACKWARD))
+        changed = {key for key in {*given, *values.given} if given.get(key) is not values.given.get(key)}
+        altered = [step for step in self.steps if step.node and old.of(step.node) != alterations.of(step.node)]
+        changed.update(key for step in altered for call in step.calls for key in call.writes)
+        # Supplying a value may take steps out of the backward pass, or put some in.
+        kept = common_start(self.steps, program.steps, lambda a, b: (a.name, a.results) == (b.name, b.results))
+        values.given = given
+        self._forget({*values.downstream_of(changed), *self._written_from(kept)})
+        values.program, self.cursor = program, min(self.cursor, kept)
+        self._unaltered, self.alterations = unaltered, alterations

@@ -10,6 +10,7 @@ from netloupe.engine.arrays import Array, widened
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.model import Model
+from netloupe.engine.running.alterations import Alterations, Precision
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, float_names, targets_of
 from netloupe.engine.running.program import Program, graph_of, known_value, plan
@@ -25,13 +26,17 @@ class Session:
     """Runs a model as it stands, edits included. Returned arrays belong to the caller.
 
     `threads` defaults to every core; results do not depend on it. `exact` rules out Winograd convolutions, whose
-    rounding error is relative to the largest value nearby rather than to each result.
+    rounding error is relative to the largest value nearby rather than to each result. `precision` simulates float16
+    or bfloat16.
 
     `inputs` may also name a weight or a node's output: that array is then used in its place.
     """
 
-    def __init__(self, model: Model, threads: int | None = None, *, exact: bool = False) -> None:
+    def __init__(
+        self, model: Model, threads: int | None = None, *, exact: bool = False, precision: Precision | str = "float32"
+    ) -> None:
         self.model = model
+        self._alterations = Alterations(Precision(precision) if isinstance(precision, str) else precision)
         self._executor = Executor(graph_of(model), threads, exact)
         self.threads = self._executor.threads
         self._plans: dict[Hashable, tuple[Program, Schedule]] = {}
@@ -49,7 +54,7 @@ class Session:
         wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
         signature = (frozenset(given), tuple(wanted.values()))
         if signature not in self._plans:
-            program = plan(self.model)
+            program = plan(self.model, alterations=self._alterations)
             self._remember(signature, program, Schedule.of(program.calls, given, wanted.values()))
         values = self._plans[signature][1].run(self._executor, self.model.revision, given, control or Control())
         return _owned({name: values[key] for name, key in wanted.items()})
@@ -77,7 +82,7 @@ class Session:
         goals = tuple(objective.identity for objective in targets)
         signature = (frozenset(given), float_names(given), goals, None if wrt is None else tuple(wrt))
         if signature not in self._plans:
-            program = plan(self.model, given, targets, wrt=wrt)
+            program = plan(self.model, given, targets, wrt=wrt, alterations=self._alterations)
             keys = [self._gradient_key(program, name) for name in program.differentiated]
             self._remember(signature, program, Schedule.of(program.calls, given, keys))
         program, schedule = self._plans[signature]
@@ -90,9 +95,12 @@ class Session:
             }
         )
 
-    def start(self, inputs: Mapping[str, ArrayLike]) -> Run:
-        """A run to step through, with its cursor before the first node."""
-        return Run(self.model, self._executor, inputs)
+    def start(self, inputs: Mapping[str, ArrayLike], *, budget: int | None = None) -> Run:
+        """A run to step through, with its cursor before the first node.
+
+        It keeps `budget` bytes of values, by default half of the memory, and computes others again when they are read.
+        """
+        return Run(self.model, self._executor, inputs, self._alterations, budget)
 
     def _gradient_key(self, program: Program, name: str) -> Key:
         """For a value that these losses do not depend on, the value itself: its gradient is zeros of that shape."""

@@ -1,6 +1,7 @@
-"""The arrays of a stepped run. Whatever is missing is computed again when it is asked for."""
+"""The arrays of a stepped run. Whatever is missing, spoiled by an edit or evicted, is computed again when asked for."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
 from netloupe.engine.model.model import Revision
-from netloupe.engine.running.executor import Executor
+from netloupe.engine.running.cache import Cache
+from netloupe.engine.running.executor import Executor, is_repeatable
+from netloupe.engine.running.fusion import fused
 from netloupe.engine.running.program import Program
-from netloupe.engine.running.steps import STEP_NUMBER, Call, Key
+from netloupe.engine.running.steps import STEP_NUMBER, Call, Key, Step
 from netloupe.engine.training.minimizers import Minimizer
 from netloupe.engine.training.state import saved_tensor, steps_taken
 
@@ -22,40 +25,42 @@ class Values:
     program: Program
     revision: Revision
     """Of the model, from which the weights and the minimizer's saved tensors are taken."""
+    computed: Cache
     minimizer: Minimizer | None = None
     given: dict[Key, Array] = field(default_factory=dict)
     """Inputs, targets, and what the user has put in place of a node's output."""
-    computed: dict[Key, Any] = field(default_factory=dict)
-
-    @property
-    def nbytes(self) -> int:
-        arrays = [each for each in list(self.computed.values()) if isinstance(each, np.ndarray)]
-        return sum({id(each if each.base is None else each.base): each.nbytes for each in arrays}.values())
 
     def give(self, arrays: Mapping[Key, Array]) -> None:
         """They are copied, since their owner may change them before they are next read."""
         self.given = self.given | {key: read_only(np.array(array)) for key, array in arrays.items()}
 
+    def calls_of(self, step: Step) -> Sequence[Call]:
+        """What is left to do of a step. Computing a value again takes the same calls, and so gives the same bits."""
+        if all(key in self.given for key in step.results):
+            return []
+        calls = [call for call in step.calls if any(key not in self.given for key in call.writes)]
+        return fused(calls, keep={*step.results, *self.given}) if len(calls) > 1 else calls
+
     def make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
         made = {key: self.given.get(key, value) for key, value in self.executor.make(call, values).items()}
-        self.computed |= {key: value for key, value in made.items() if key not in self.given}
+        for key, value in made.items():
+            if key not in self.given:
+                self.computed.put(key, value, repeatable=is_repeatable(call))
         return made
 
     def gather(self, keys: Collection[Key], control: Control) -> dict[Key, Any]:
-        """It keeps a stack of its own, as a chain of nodes may be far longer than Python's."""
-        pending = list(keys)
-        while pending:
-            if not self._is_missing(pending[-1]):
-                pending.pop()
-                continue
-            call = self.program.producers[pending[-1]][1]
-            if missing := [key for key in call.reads if self._is_missing(key)]:
-                pending += missing
-                continue
+        """On the way it holds, whatever the budget, what a plain run of the missing part would."""
+        calls, values = self._way_to(keys)
+        uses = Counter([*keys, *(key for call in calls for key in call.reads)])
+        for call in calls:
             control.check()
             with self.executor.working(control):
-                self.make(call, {key: self._at_hand(key) for key in call.reads})
-        return {key: self._at_hand(key) for key in keys}
+                values |= {key: value for key, value in self.make(call, values).items() if key in uses}
+            for key in call.reads:
+                uses[key] -= 1
+                if not uses[key]:
+                    del values[key], uses[key]
+        return values
 
     def downstream_of(self, keys: Collection[Key]) -> set[Key]:
         """These keys, and all that are computed from them."""
@@ -65,17 +70,27 @@ class Values:
                 reached.update(key for key in call.writes if key not in self.given)
         return reached
 
-    def drop(self, keys: Collection[Key]) -> None:
-        self.computed = {key: value for key, value in self.computed.items() if key not in keys}
-
-    def _is_missing(self, key: Key) -> bool:
-        return key not in self.computed and key not in self.given and key in self.program.producers
+    def _way_to(self, keys: Collection[Key]) -> tuple[list[Call], dict[Key, Any]]:
+        """The calls to make, in order, and the arrays that they start from."""
+        at_hand, places, pending, seen = {}, {}, list(keys), set(keys)
+        while pending:
+            key = pending.pop()
+            if key in self.computed or key in self.given or key not in self.program.producers:
+                at_hand[key] = self._at_hand(key)
+                continue
+            number, plain = self.program.producers[key]
+            step = self.program.steps[number]
+            call = next((each for each in self.calls_of(step) if key in each.writes), plain)
+            places[call.outputs] = number, step.calls.index(plain), call
+            pending += [each for each in dict.fromkeys(call.reads) if each not in seen]
+            seen.update(call.reads)
+        return [call for *_, call in sorted(places.values(), key=lambda place: place[:2])], at_hand
 
     def _at_hand(self, key: Key) -> Any:
         if key in self.given:
             return self.given[key]
         if key in self.computed:
-            return self.computed[key]
+            return self.computed.use(key)
         if key.kind == "value":
             return self.executor.weight(key.name, self.revision)
         if key == STEP_NUMBER:

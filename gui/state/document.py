@@ -66,7 +66,7 @@ class Document(QObject):
             return 0
         history, revision = model.history, model.revision
         place = history.index(revision) if revision in history else len(history)
-        return abs(place - history.index(model.saved)) if model.saved in history else max(place, 1)
+        return max(1, abs(place - history.index(model.saved)) if model.saved in history else place)
 
     def open(
         self, path: Path, weights: Path | None = None, then: Callable[[], object] = lambda: None, key: str | None = None

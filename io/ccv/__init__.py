@@ -15,7 +15,7 @@ class Checkpoint(Format):
     name = "ccv"
     title = "Netloupe project or ccv checkpoint"
     suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")
-    has_keys = True
+    has_keys = keeps_shelf = True
     codecs = tuple(WRITTEN)
 
     def recognises(self, head: bytes) -> bool:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import GraphSource, Tensor, TrainingState
+from netloupe.engine.model.model import Shelf
 from netloupe.io.ccv import project, rows
 from netloupe.io.ccv.database import Database
 from netloupe.io.ccv.outside import Outside
 from netloupe.io.ccv.project import ChunkedTensor, damaged, parsed
 from netloupe.io.ccv.rows import RowTensor
+from netloupe.io.ccv.runs import read_runs
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 
@@ -23,6 +25,7 @@ MOST_SETTINGS = 1 << 22
 class Original:
     database: Database
     rows: Mapping[str, RowTensor]
+    shelf: Shelf
 
 
 def read(path: Path) -> Contents:
@@ -43,7 +46,9 @@ def read(path: Path) -> Contents:
     settings, notices = _settings(database)
     notes = (*_notes(table, outside), *notices)
     graph, training = _graph(database), _training(database, arrays)
-    contents = Contents(dict(tensors), graph, training, notes, Original(database, table), settings=settings)
+    shelf = Shelf(read_runs(database, arrays))
+    original = Original(database, table, shelf)
+    contents = Contents(dict(tensors), graph, training, notes, original, settings=settings, shelf=shelf)
     names = _graph_names(database)
     keyed = {names[stored]: stored for stored in contents.tensors if stored in names}
     return contents.picked({stored: stored for stored in contents.tensors if stored not in names} | keyed)

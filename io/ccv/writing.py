@@ -13,12 +13,15 @@ from netloupe.io.ccv.database import retire_journals
 from netloupe.io.ccv.project import ChunkedTensor
 from netloupe.io.ccv.reading import Original
 from netloupe.io.ccv.rows import RowTensor
+from netloupe.io.ccv.runs import write_runs
 from netloupe.io.errors import FormatError
 from netloupe.io.files import raw_bytes
 from netloupe.io.format import SaveJob
 
 MAX_BLOB_BYTES = 999_000_000
 """A stock SQLite refuses a row of more than 1e9 bytes."""
+HOLDERS = {"netloupe_tensors", "netloupe_auxiliary", "netloupe_run_arrays"}
+"""The tables that refer to arrays."""
 LAYOUT_CODES = {layout: code for code, layout in rows.LAYOUTS.items()}
 
 
@@ -71,6 +74,7 @@ class _Update:
         self.connection, self.execute, self.job = connection, connection.execute, job
         self.source = original.database if original else None
         self.old_rows = original.rows if original else {}
+        self.old_runs = original.shelf.runs if original else {}
         self.is_project = self.source is not None and "netloupe_meta" in self.source.tables
         self.compressor = Compressor(job.codec) if job.codec else None
 
@@ -97,6 +101,7 @@ class _Update:
             self.job.warn(report)
         if self.job.training:
             self._put_training(self.job.training)
+        write_runs(self.connection, self.job.shelf.runs, self.old_runs, self._array, self.job.control)
         for id in superseded - self._referenced_arrays():
             self.execute("DELETE FROM netloupe_chunks WHERE array = ?", (id,))
             self.execute("DELETE FROM netloupe_arrays WHERE id = ?", (id,))
@@ -188,8 +193,8 @@ class _Update:
         return project.insert_array(self.connection, name, tensor.read())
 
     def _referenced_arrays(self) -> set[int]:
-        statement = "SELECT array FROM netloupe_tensors UNION SELECT array FROM netloupe_auxiliary"
-        return {id for (id,) in self.execute(statement)} if self.is_project else set()
+        tables = {name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        return {id for table in tables & HOLDERS for (id,) in self.execute(f"SELECT array FROM {table}")}
 
     def _become_project(self) -> None:
         if not self.is_project:

@@ -1,0 +1,54 @@
+"""`netloupe runs`."""
+
+from pathlib import Path
+
+import click
+
+from netloupe.cli.options import PATH, open_model, save_model, saved_run
+from netloupe.cli.terminal import say, table
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.option("--export", nargs=2, type=(str, PATH), metavar="NAME OUT.npz", help="Write a run's arrays to a file.")
+@click.option("--delete", multiple=True, metavar="NAME", help="Remove a run from the project.")
+def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]) -> None:
+    """List the runs that a project holds.
+
+    \b
+    Examples:
+      netloupe run unet.onnx --input scan.nii.gz --all --save unet.sqlite --name baseline
+      netloupe runs unet.sqlite --export baseline baseline.npz
+      netloupe diff unet.sqlite --run baseline
+    """
+    from netloupe.io import save_arrays
+
+    model = open_model(project, None)
+    if export:
+        arrays = saved_run(model, export[0]).arrays.items()
+        save_arrays(
+            {key.name if key.kind == "value" else f"{key.kind}:{key.name}": each.read() for key, each in arrays},
+            export[1],
+        )
+        say(f"Saved {export[1]}")
+    if delete:
+        for name in delete:
+            model.delete_run(saved_run(model, name).name)
+        save_model(model, project, None)
+    if not model.runs:
+        say(f"{project.name} holds no runs. Add one with: netloupe run FILE --save PROJECT")
+    elif not export:
+        rows = [
+            (
+                name,
+                f"{run.created.astimezone():%Y-%m-%d %H:%M}",
+                run.settings.get("precision", "-"),
+                len(run.steps),
+                f"{run.seconds:.3f}",
+                "-" if run.loss is None else f"{run.loss:.5g}",
+                len(run.arrays),
+                f"{run.nbytes:,}",
+            )
+            for name, run in model.runs.items()
+        ]
+        table(("run", "saved", "precision", "steps", "seconds", "loss", "arrays", "bytes"), rows)

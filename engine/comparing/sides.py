@@ -1,0 +1,145 @@
+"""What stands on one side of a comparison: tensors, and values that are either computed or stored."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, is_number, shape_text
+from netloupe.engine.comparing.layouts import arranged, arrangements
+from netloupe.engine.comparing.likeness import namesakes_of
+from netloupe.engine.control import Control
+from netloupe.engine.debugging.saved import SavedRun
+from netloupe.engine.errors import InputError, NodeError
+from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.model import Model
+from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.running.program import graph_of
+from netloupe.engine.running.run import Run
+from netloupe.engine.running.session import Session
+from netloupe.engine.running.steps import Key
+
+NOISE = {"float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1, "quantised": 1e-1}
+"""What rounding alone may come to after many layers, relative to a value's largest magnitude."""
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    title: str
+    tensors: Mapping[str, Tensor] | None = None
+    """None if it has nothing to say of the weights."""
+    graph: Graph | None = None
+    run: Run | None = None
+    stored: Mapping[str, Tensor] = field(default_factory=dict)
+    """Values, in place of a run."""
+    precision: str = "float32"
+    """Of the stored values, if it is less than their type's."""
+
+    @classmethod
+    def of_model(cls, model: Model) -> "Side":
+        """Its tensors alone."""
+        return cls(model.path.name if model.path else "the model", model.tensors, model.graph)
+
+    @classmethod
+    def of_run(cls, run: Run, title: str | None = None) -> "Side":
+        """Its model as it is now, and all its forward values, however far its cursor is."""
+        twin = run.twin()
+        return cls(title or cls.of_model(run.model).title, twin.model.tensors, twin.model.graph, twin)
+
+    @classmethod
+    def of_saved_run(cls, saved: SavedRun) -> "Side":
+        values = {key.name: tensor for key, tensor in saved.arrays.items() if key.kind == "value"}
+        return cls(saved.name, stored=values, precision=str(saved.settings.get("precision")))
+
+    @classmethod
+    def beside(cls, run: Run, other: Model) -> "Side":
+        """Another file, fed as `run` is. Without a graph, it is either weights for the run's graph or dumped values."""
+        side, graph = cls.of_model(other), graph_of(run.model)
+        if other.graph:
+            return cls.of_run(Session(other).start(_inputs_for(other.graph, run, side.title), budget=run.budget))
+        if is_dump(other, graph):
+            return cls(side.title, stored=other.tensors)
+        weights, own = namesakes_of(run.model.tensors, other.tensors), run.model.tensors
+        fitting = {
+            name: other.tensors[its] for name, its in weights.items() if other.tensors[its].shape == own[name].shape
+        }
+        for name, tensor in fitting.items():
+            if tensor.dtype != own[name].dtype:
+                fitting[name] = ArrayTensor.of(tensor.read().astype(own[name].dtype))
+        twin = run.twin({**own, **fitting})
+        return cls(side.title, other.tensors, graph, twin)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the values that depend on the inputs, in running order."""
+        if self.run and self.graph:
+            return [name for name in (*self.graph.inputs, *self.graph.producers) if name in self.graph.data]
+        return list(self.stored)
+
+    @property
+    def noise(self) -> float:
+        kinds = {self.precision, *map(kind_of, (*self.stored.values(), *(self.tensors or {}).values()))}
+        if self.run and self.graph:
+            kinds |= self.run.alterations.precision.reduced
+            if any("Quantize" in each.op for node in self.graph.nodes for each in node.lowering):
+                kinds.add("quantised")
+        return max(NOISE.get(kind, NOISE["float32"]) for kind in kinds)
+
+    def value(self, name: str, control: Control | None = None) -> Array:
+        return self.run.read(Key(name), control, ahead=True) if self.run else self.stored[name].read()
+
+    def values(self, notes: list[str], control: Control) -> Iterator[tuple[str, Array]]:
+        """Those that are arrays of numbers. What lies beyond a node that cannot run is left out, with a note."""
+        names, lost = self.names, set[str]()
+        for done, name in enumerate(names):
+            control.report(done, len(names), f"Running {self.title}")
+            node = self.graph.producers.get(name) if self.graph else None
+            if node and not lost.isdisjoint((*node.reads, *node.outputs)):
+                lost.add(name)
+                continue
+            try:
+                with control.part(done, len(names)):
+                    array = self.value(name, control)
+            except NodeError as error:
+                lost.add(name)
+                notes.append(f"{self.title} was compared only in part. {error}")
+                continue
+            if isinstance(array, np.ndarray) and is_number(array.dtype) and array.size:
+                yield name, array
+
+
+def kind_of(tensor: Tensor) -> str:
+    """Which entry of `NOISE` it calls for."""
+    if re.search("int[1-8]|palette|ezm7|i8x", tensor.encoding):
+        return "quantised"
+    return next((name for name in ("bfloat16", "float16") if name in f"{tensor.dtype} {tensor.encoding}"), "float32")
+
+
+def is_dump(checkpoint: Model, graph: Graph) -> bool:
+    """Whether it holds a graph's values rather than its weights, which it would have mostly by name."""
+    named = len(namesakes_of(graph.weights, checkpoint.tensors))
+    return 2 * named < len(checkpoint.tensors) and 2 * named < len(graph.weights) + 1
+
+
+def _inputs_for(graph: Graph, run: Run, title: str) -> dict[str, Array]:
+    """Paired by name, or else in order, and with the channels where that graph has them."""
+    ours = [name for name in graph_of(run.model).inputs if name in run.given]
+    sources = namesakes_of(graph.inputs, ours)
+    rest = [name for name in graph.inputs if name not in sources]
+    sources |= dict(zip(rest, [name for name in ours if name not in sources.values()], strict=False))
+    inputs = {}
+    for name, source in sources.items():
+        array, declared = run.value(source), graph.types.get(name, ValueType())
+        if not declared.admits(array.shape):
+            every = range(array.ndim)
+            moves = [(0, *every[2:], 1), (0, array.ndim - 1, *every[1:-1])] if array.ndim > 2 else []
+            tries = [array.transpose(axes) for axes in moves]
+            if shape := declared.static_shape:
+                tries += [arranged(array, axes, shape) for axes in arrangements(array.shape, shape)]
+            if (fitting := next((each for each in tries if declared.admits(each.shape)), None)) is None:
+                sizes = f"{shape_text(declared.shape)}, but '{source}' is {shape_text(array.shape)}"
+                raise InputError(f"{title} cannot be fed the same: its input '{name}' takes {sizes}.")
+            array = fitting
+        inputs[name] = array
+    return inputs

@@ -1,0 +1,84 @@
+"""Why this prediction: what a logit, a voxel or a region owes to each place of the input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, Index, is_float, shape_text, widened
+from netloupe.engine.control import Control
+from netloupe.engine.debugging.problems import channel_axis
+from netloupe.engine.errors import InputError
+from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.running.program import graph_of, known_value
+from netloupe.engine.running.run import Run
+from netloupe.engine.running.steps import Key
+from netloupe.engine.training.losses import Objective
+
+
+def input_gradient(run: Run, value: str, index: Index, input: str, control: Control | None = None) -> Array:
+    """The gradient of the sum of `value[index]` for an input. The run stays where it is."""
+    return _gradient(run, value, index, input, control)
+
+
+def grad_cam(
+    run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
+) -> Array:
+    """The channels of `layer`, each weighted by its mean gradient, summed and cut off at zero (Selvaraju et al., 2017).
+
+    The result has the layer's shape with one channel. `axis` is that of the channels, by default as the graph has it.
+    """
+    graph = graph_of(run.model)
+    layer = known_value(graph, layer)
+    activations = widened(run.read(Key(layer), control, ahead=True))
+    if activations.ndim < 3:
+        raise InputError(
+            f"Grad-CAM needs a layer with channels and space, but '{layer}' is {shape_text(activations.shape)}."
+        )
+    axis = (channel_axis(graph.producers.get(layer), activations.ndim) if axis is None else axis) % activations.ndim
+    space = tuple(each for each in range(1, activations.ndim) if each != axis)
+    weights = _gradient(run, value, index, layer, control).mean(space, np.float64, keepdims=True)
+    heat: Array = np.maximum((activations * weights.astype(activations.dtype)).sum(axis, keepdims=True), 0)
+    return heat
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The values at which Grad-CAM can explain another."""
+
+    names: tuple[str, ...]
+    usual: str | None
+    """The last that has several channels and some extent, and lies before a further layer with weights."""
+
+    @classmethod
+    def before(cls, graph: Graph, value: str, types: Mapping[str, ValueType]) -> "Layers":
+        upstream, deep = {graph.resolve(value)}, set[str]()
+        for node in reversed(graph.nodes):
+            if not upstream.isdisjoint(node.outputs):
+                upstream.update(node.reads)
+                if not deep.isdisjoint(node.outputs) or any(each.op in _WEIGHTED for each in node.lowering):
+                    deep.update(node.reads)
+        rank = max((len(types.get(name, ValueType()).shape or ()) for name in graph.inputs), default=0)
+        names = tuple(
+            name
+            for name in graph.producers
+            if name in upstream and name in graph.data and _is_map(types.get(name), rank)
+        )
+        return cls(names, next((name for name in reversed(names) if name in deep), names[-1] if names else None))
+
+
+_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+
+
+def _is_map(known: ValueType | None, rank: int) -> bool:
+    if not (known and known.shape and len(known.shape) == rank > 2 and known.dtype and is_float(known.dtype)):
+        return False
+    return sum(size != 1 for size in known.shape[1:]) > 1
+
+
+def _gradient(run: Run, value: str, index: Index, source: str, control: Control | None) -> Array:
+    twin, key = run.twin(), Key(known_value(graph_of(run.model), source), "gradient")
+    twin.plan([Objective(value, "sum", index=index)], wrt=[source])
+    if twin.step_of(key) is None:
+        raise InputError(f"'{value}' does not depend smoothly on '{source}', so there is no gradient to show.")
+    return twin.read(key, control, ahead=True)

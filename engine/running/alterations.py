@@ -1,0 +1,162 @@
+"""What a run does otherwise than the file says: a simulated precision, and values that the user overrides.
+
+Both only add primitives to a node's lowering, so stepping, gradients and recomputing need know nothing of them.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import ml_dtypes
+import numpy as np
+
+from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.editing.expressions import evaluate, parse_index
+from netloupe.engine.errors import EditError, InputError
+from netloupe.engine.model.fitting import fitted, suggestion
+from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.operators.differentiability import gradient_inputs
+from netloupe.engine.operators.registry import OWN_DOMAIN, own_operator
+
+PRECISIONS = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+FULL = "float32"
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Nodes compute in float32 as ever, but their weights, the graph's inputs and their outputs are rounded."""
+
+    default: str = FULL
+    nodes: Mapping[str, str] = field(default_factory=dict)
+    """The exceptions, by node name."""
+
+    def __post_init__(self) -> None:
+        for name in (self.default, *self.nodes.values()):
+            if name not in PRECISIONS:
+                raise InputError(f"There is no precision '{name}'. Choose one of {', '.join(PRECISIONS)}.")
+
+    def of(self, node: str) -> str:
+        return self.nodes.get(node, self.default)
+
+    @property
+    def reduced(self) -> set[str]:
+        """The types other than float32 that it uses."""
+        return {self.default, *self.nodes.values()} - {FULL}
+
+    def __str__(self) -> str:
+        exceptions = sum(each != self.default for each in self.nodes.values())
+        return self.default + (f" but for {exceptions} node{'s' * (exceptions > 1)}" if exceptions else "")
+
+
+@dataclass(frozen=True)
+class Override:
+    """Sets cells of an input or of a node's output each time it is computed. No gradient flows back through them."""
+
+    value: str
+    expression: str
+    """In `x`, which is those cells."""
+    index: str = ""
+    """As between NumPy's brackets; empty for the whole value."""
+
+    def __str__(self) -> str:
+        return f"{self.value}{f'[{self.index}]' if self.index else ''} = {self.expression}"
+
+    def applied(self, array: Array) -> Array:
+        index = parse_index(self.index, array)
+        try:
+            cells = array[index]
+        except IndexError as error:
+            raise EditError(f"'{self.value}' ({shape_text(array.shape)}) cannot be overridden: {error}.") from error
+        if not cells.size:
+            raise EditError(f"'{self.value}' ({shape_text(array.shape)}) cannot be overridden: the selection is empty.")
+        result = array.copy("K")
+        result[index] = fitted(self.value, evaluate(self.expression, cells), cells.shape, array.dtype, broadcast=True)
+        return result
+
+
+@dataclass(frozen=True)
+class Alterations:
+    precision: Precision = field(default_factory=Precision)
+    overrides: tuple[Override, ...] = ()
+
+    def of(self, node: Node) -> tuple[str, tuple[Override, ...]]:
+        """All that bears on one node."""
+        return self.precision.of(node.name), self.overrides and tuple(
+            each for each in self.overrides if each.value in node.outputs
+        )
+
+    def lowerings(self, graph: Graph) -> dict[str, tuple[Primitive, ...]]:
+        """Of the nodes that are altered, by name."""
+        for name in self.precision.nodes:
+            if name not in graph.by_name:
+                raise InputError(f"The graph has no node '{name}'.{suggestion(name, graph.by_name)}")
+        for each in self.overrides:
+            if each.value not in graph.producers and each.value not in graph.inputs:
+                raise InputError(f"'{each.value}' is neither an input nor a node's output, so it cannot be overridden.")
+        # Sizes and scales are left exact, as converters leave them.
+        data = graph.data if self.precision.reduced else frozenset()
+        lowerings = {}
+        for node in graph.nodes if data or self.overrides else ():
+            (precision, overrides), lowering = self.of(node), node.lowering
+            if precision != FULL and not data.isdisjoint(node.outputs):
+                lowering = tuple(_rounding(node, precision, graph))
+            for number, each in enumerate(overrides, 1):
+                lowering = _then(lowering, each.value, f"{each.value} (before override {number})", override=each)
+            if lowering is not node.lowering:
+                lowerings[node.name] = lowering
+        return lowerings
+
+
+def unrounded(value: str) -> str:
+    """The name of a node's output as it was before it was rounded."""
+    return f"{value} (before rounding)"
+
+
+def rounded(array: Array, precision: str) -> Array:
+    from netloupe.engine.operators.elementwise import blockwise
+
+    if not is_float(array.dtype):
+        return array
+    with np.errstate(over="ignore"):
+        return blockwise(lambda x: x.astype(PRECISIONS[precision]).astype(x.dtype), array)
+
+
+@own_operator("Alter")
+def _alter(x: Array, *, precision: str = FULL, override: Override | None = None) -> Array:
+    if not isinstance(x, np.ndarray):
+        return x
+    return override.applied(x) if override else rounded(x, precision)
+
+
+@_alter.gradient("x")
+def _(upstream: Array, x: Array, override: Override | None) -> Array:
+    if override:
+        upstream = upstream.copy("K")
+        upstream[parse_index(override.index, x)] = 0
+    return upstream
+
+
+def _rounding(node: Node, precision: str, graph: Graph) -> Iterator[Primitive]:
+    lowering, read = node.lowering, dict[str, str]()
+    for name in filter(None, node.outputs):
+        lowering = _then(lowering, name, unrounded(name), precision=precision)
+    for primitive in lowering:
+        smooth, inputs = set(gradient_inputs(primitive)), list(primitive.inputs)
+        for place, name in enumerate(inputs):
+            if place in smooth and name in node.reads and (name not in graph.data or name in graph.inputs):
+                if name not in read:
+                    read[name] = f"{name} (as {precision} in {node.name})"
+                    yield Primitive("Alter", (name,), (read[name],), {"precision": precision}, domain=OWN_DOMAIN)
+                inputs[place] = read[name]
+        yield replace(primitive, inputs=tuple(inputs))
+
+
+def _then(lowering: tuple[Primitive, ...], value: str, before: str, **how: object) -> tuple[Primitive, ...]:
+    """The lowering with `value` altered at its end. Until then it goes by the name `before`."""
+
+    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(before if name == value else name for name in names)
+
+    if not any(value in each.outputs for each in lowering):
+        return lowering
+    earlier = (replace(each, inputs=renamed(each.inputs), outputs=renamed(each.outputs)) for each in lowering)
+    return (*earlier, Primitive("Alter", (before,), (value,), how, domain=OWN_DOMAIN))

@@ -1,0 +1,50 @@
+"""What each step of a run cost and gave."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from netloupe.engine.running.steps import Key
+from netloupe.engine.summary import Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    seconds: float
+    method: str
+    """The kernel that was chosen, or `onnx.reference`; empty if there was no choice."""
+    statistics: Mapping[Key, Statistics]
+    """Of each of the step's results."""
+    nbytes: int = 0
+    """Of those results."""
+
+    @cached_property
+    def summary(self) -> Statistics:
+        """Of all its results together."""
+        return Statistics.merged(self.statistics.values())
+
+    @property
+    def has_faults(self) -> bool:
+        return self.summary.finite < self.summary.count
+
+
+class Records:
+    """By step number. One thread changes them; any may take a `snapshot`, which is copied only after a change."""
+
+    def __init__(self, records: Mapping[int, Record] = {}) -> None:
+        self.current, self._changes = dict(records), 0
+        self._snapshot: tuple[int, dict[int, Record]] = (-1, {})
+
+    @property
+    def snapshot(self) -> dict[int, Record]:
+        if self._snapshot[0] != self._changes:
+            self._snapshot = self._changes, self.current.copy()
+        return self._snapshot[1]
+
+    def add(self, number: int, record: Record) -> None:
+        self.current[number] = record
+        self._changes += 1
+
+    def keep(self, wanted: Callable[[int], bool]) -> None:
+        self.current = {number: record for number, record in self.current.items() if wanted(number)}
+        self._changes += 1
