@@ -13,12 +13,13 @@ from netloupe.cli.terminal import say
 @click.argument("out", type=PATH)
 @weights_option
 @key_option
-@click.option("--expand", is_flag=True, help="Also show the nodes that compute on constants alone.")
-def render(file: Path, out: Path, weights: Path | None, key: str | None, expand: bool) -> None:
+@click.option("--expand", is_flag=True, help="Open every group.")
+@click.option("--constants", is_flag=True, help="Also show the nodes that compute on constants or shapes alone.")
+def render(file: Path, out: Path, weights: Path | None, key: str | None, expand: bool, constants: bool) -> None:
     """Draw the graph as a .png or .svg file. It needs no display."""
     model = open_model(file, weights, key)
 
     from netloupe.gui import render_graph
 
-    render_graph(model, out, expand=expand)
+    render_graph(model, out, expand=expand, constants=constants)
     say(f"Saved {out}")

@@ -31,12 +31,15 @@ def launch(
     return run_window(Path(path) if path else None, Path(weights) if weights else None, inputs, targets, key, choices)
 
 
-def render_graph(model: Model, path: _File, expand: bool = False) -> None:
-    """Draw the graph as PNG or SVG, by the suffix. `expand` also shows the nodes that compute on constants alone."""
+def render_graph(model: Model, path: _File, expand: bool = False, constants: bool = False) -> None:
+    """Draw the graph as PNG or SVG, by the suffix, folded as the window would open it.
+
+    `expand` opens every group. `constants` also shows the nodes that compute on constants or shapes alone.
+    """
     _start_offscreen()
     from netloupe.gui.graph.export import export_graph
 
-    export_graph(model, Path(path), expand=expand)
+    export_graph(model, Path(path), expand=expand, constants=constants)
 
 
 def photograph(

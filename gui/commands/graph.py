@@ -1,11 +1,27 @@
 """The Graph menu."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFileDialog
+
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.graph.colourings import COLOURINGS, Colouring
+from netloupe.gui.state.diagram import Diagram, Tracing
+from netloupe.gui.window.dialogs import file_dialog, file_filter
 
 if TYPE_CHECKING:
+    from netloupe.gui.graph.panel import GraphPanel
     from netloupe.gui.window.main_window import MainWindow
+
+WALKS = {
+    "producer": ("Go to a producer", 0, -1, "Up"),
+    "consumer": ("Go to a consumer", 0, 1, "Down"),
+    "left": ("Go to the sibling on the left", -1, 0, "Left"),
+    "right": ("Go to the sibling on the right", 1, 0, "Right"),
+}
+PICTURES = {file_filter("PNG picture", [".png"]): "png", file_filter("SVG drawing", [".svg"]): "svg"}
 
 
 def menu(window: "MainWindow") -> Menu:
@@ -14,22 +30,61 @@ def menu(window: "MainWindow") -> Menu:
     def drawn() -> bool:
         return diagram.scene is not None
 
-    def zoom(factor: float) -> None:
-        window.workbench.graph.canvas.zoom_by(factor)
+    def grouped() -> bool:
+        return any(outline.groups for outline in diagram.outlines)
 
-    entries = [
+    def panel() -> "GraphPanel":
+        return window.workbench.graph
+
+    def zoom(factor: float) -> None:
+        panel().canvas.zoom_by(factor)
+
+    def walk(name: str, title: str, across: int, down: int, key: str) -> Command:
+        tip = f"{title} ({key} in the graph)"
+        return Command(f"walk-{name}", title, lambda: panel().walk(across, down), enabled=drawn, tip=tip)
+
+    def copy_name() -> None:
+        if part := workspace.selection.group or workspace.selection.node:
+            QGuiApplication.clipboard().setText(part.name)
+
+    entries: list[Command | Menu | None] = [
+        Command("find", "Find in the graph", lambda: panel().finder.start(), "Ctrl+F", "magnify", drawn),
+        Command("find-next", "Find next", lambda: panel().finder.go(1), "F3", "chevron-down", drawn),
+        Command("find-previous", "Find previous", lambda: panel().finder.go(-1), "Shift+F3", "chevron-up", drawn),
+        Menu("Walk", [walk(name, *each) for name, each in WALKS.items()]),
+        None,
         Command("zoom-in", "Zoom in", lambda: zoom(1.25), "Ctrl++; Ctrl+=", "plus", drawn),
         Command("zoom-out", "Zoom out", lambda: zoom(0.8), "Ctrl+-", "minus", drawn),
-        Command(
-            "fit",
-            "Fit the graph",
-            lambda: window.workbench.graph.canvas.fit(),
-            "Ctrl+0",
-            "fit-to-screen-outline",
-            drawn,
-        ),
+        Command("actual-size", "Zoom to actual size", lambda: zoom(1 / panel().canvas.zoom), enabled=drawn),
+        Command("fit", "Fit the graph", lambda: panel().canvas.fit(), "Ctrl+0", "fit-to-screen-outline", drawn),
         None,
-        Command("constants", "Show constant nodes", diagram.toggle_constants, "", "", drawn, lambda: diagram.expanded),
+        Command(
+            "fold",
+            "Fold or unfold the group",
+            lambda: panel().fold(),
+            "Ctrl+.",
+            enabled=lambda: drawn() and panel().group_at_hand,
+        ),
+        Command("fold-all", "Fold all groups", diagram.fold_all, "Ctrl+[", "unfold-less-horizontal", grouped),
+        Command("unfold-all", "Unfold all groups", diagram.unfold_all, "Ctrl+]", "unfold-more-horizontal", grouped),
+        None,
+        Menu("Colour by", [_colour_by(diagram, each) for each in (None, *COLOURINGS)]),
+        _trace(diagram, "upstream", "Highlight what it depends on", "Ctrl+Shift+Up"),
+        _trace(diagram, "downstream", "Highlight what it feeds", "Ctrl+Shift+Down"),
+        Command(
+            "constants",
+            "Show constant nodes",
+            diagram.toggle_constants,
+            enabled=drawn,
+            checked=lambda: diagram.detail.constants,
+        ),
+        Command(
+            "shape-arithmetic",
+            "Show shape arithmetic",
+            diagram.toggle_shape_arithmetic,
+            enabled=drawn,
+            checked=lambda: diagram.detail.shape_arithmetic,
+        ),
         Command(
             "backward-graph",
             "Show the backward and update graph",
@@ -47,5 +102,34 @@ def menu(window: "MainWindow") -> Menu:
             enabled=lambda: workspace.selected_node and workspace.selected_node.subgraphs,
         ),
         Command("leave", "Back out of the subgraph", workspace.leave_subgraph, "Alt+Up", enabled=lambda: diagram.trail),
+        None,
+        Command("copy-name", "Copy the name", copy_name, enabled=lambda: workspace.selection.node),
+        Command("export-graph", "Export the graph as PNG or SVG…", partial(_choose_picture, window), enabled=drawn),
     ]
     return Menu("&Graph", entries)
+
+
+def _colour_by(diagram: Diagram, colouring: Colouring | None) -> Command:
+    name, title = (colouring.id, colouring.title) if colouring else ("kind", "Kind")
+    return Command(
+        f"colour-{name}",
+        f"Colour by {title if title[1].isupper() else title.lower()}",
+        partial(diagram.colour_by, colouring),
+        enabled=lambda: diagram.scene,
+        checked=lambda: diagram.colouring is colouring,
+    )
+
+
+def _trace(diagram: Diagram, way: Tracing, title: str, shortcut: str) -> Command:
+    toggle = partial(diagram.toggle_tracing, way)
+    return Command(f"trace-{way}", title, toggle, shortcut, "", lambda: diagram.scene, lambda: diagram.tracing == way)
+
+
+def _choose_picture(window: "MainWindow") -> None:
+    dialog = file_dialog(window, "Export the graph", window.files.folder, list(PICTURES), window.workbench.graph.export)
+    dialog.setFileMode(QFileDialog.FileMode.AnyFile)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix("png")
+    dialog.filterSelected.connect(lambda choice: dialog.setDefaultSuffix(PICTURES[choice]))
+    dialog.selectFile(path.stem if (path := window.workspace.document.path) else "graph")
+    dialog.open()

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QPushButton, QWidget
+from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
+from netloupe.gui.graph.colourings import COLOURINGS
 from netloupe.gui.look.widgets import Line, button, column, frame, row
 from netloupe.gui.look.wording import amount_text, counted, joined
 from netloupe.gui.state.workspace import Workspace
@@ -14,7 +15,7 @@ from netloupe.gui.state.workspace import Workspace
 class GraphBar(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._workspace = workspace
+        self._workspace, self._counted = workspace, ""
         self.summary = Line(role="caption")
         self.summary.setFixedHeight(34)
         self.back = button("← Back", actions["leave"].trigger, "small")
@@ -23,18 +24,27 @@ class GraphBar(QWidget):
         self.backward.setCheckable(True)
         for widget, command in ((self.back, "leave"), (self.supply, "supply"), (self.backward, "backward-graph")):
             widget.setToolTip(actions[command].toolTip())
+        self.colour, menu = QPushButton(), QMenu(self)
+        menu.addActions([actions[f"colour-{name}"] for name in ("kind", *(each.id for each in COLOURINGS))])
+        self.colour.setMenu(menu)
+        self.colour.setProperty("role", "colouring")
+        self.colour.setAccessibleName("Colour by")
+        self.colour.setToolTip("What the nodes are coloured by")
         self.openers: list[QPushButton] = []
         self._offers = row(spacing=4)
-        parts = self.back, self.summary, self._offers, self.supply, self.backward
+        parts = self.back, self.summary, self._offers, self.supply, self.colour, self.backward
         self.setLayout(column(row(*parts, margins=(12, 0, 8, 0), grow=1), frame("rule"), spacing=0))
         diagram = workspace.diagram
-        for signal in (diagram.laid_out, diagram.typed, workspace.debugger.changed, workspace.selection.changed):
+        for signal in (diagram.laid_out, diagram.restyled, workspace.debugger.changed, workspace.selection.changed):
             signal.connect(self._refresh)
+        for signal in (diagram.typed, workspace.opened):
+            signal.connect(self._count)
 
     def _refresh(self) -> None:
         diagram, node = self._workspace.diagram, self._workspace.selected_node
         trail = " › ".join(f"{opened.name}: {name}" for opened, name in diagram.trail)
-        self.summary.setText(trail or self._totals())
+        self.summary.setText(trail or self._counted)
+        self.colour.setText(f"Colour: {diagram.colouring.title if diagram.colouring else 'Kind'}")
         self.back.setVisible(bool(trail))
         self.supply.setVisible(bool(node and self._workspace.debugger.cannot_run(node) and not trail))
         self.backward.setVisible(not trail)
@@ -47,6 +57,10 @@ class GraphBar(QWidget):
                 button(f"Open {name}".replace("&", "&&"), partial(self._workspace.open_subgraph, name), "small")
             )
             self._offers.addWidget(self.openers[-1])
+
+    def _count(self) -> None:
+        self._counted = self._totals()
+        self._refresh()
 
     def _totals(self) -> str:
         model, costs = self._workspace.document.model, self._workspace.diagram.costs

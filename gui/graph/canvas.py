@@ -1,177 +1,173 @@
-"""The view of a scene: pan, zoom, picking and tooltips. It knows nothing of runs or of the selection."""
+"""The view of a scene: painting, picking and tooltips. It knows nothing of runs or of the selection."""
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import (
-    QHelpEvent,
-    QKeyEvent,
-    QMouseEvent,
-    QNativeGestureEvent,
-    QPainter,
-    QPaintEvent,
-    QResizeEvent,
-    QWheelEvent,
-)
-from PySide6.QtWidgets import QApplication, QToolTip, QWidget
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QApplication, QToolTip
 
-from netloupe.gui.graph.display import Box
-from netloupe.gui.graph.drawing import Drawing
+from netloupe.engine.model.outline import Group
+from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.minimap import Minimap
-from netloupe.gui.graph.scene import Marks, Scene
+from netloupe.gui.graph.painting.drawing import LEGEND, Drawing
+from netloupe.gui.graph.painting.tools import rectangle
+from netloupe.gui.graph.scene import HEADER, WIDTH, Hit, Scene
+from netloupe.gui.graph.tips import tip_of
+from netloupe.gui.graph.viewport import ARROWS, MARGIN, Viewport
 from netloupe.gui.look import theme
 from netloupe.gui.look.wording import tooltip
 
-MARGIN = 24
-CLOSEST = 3.0
-ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
+SMALLEST_AT_FIRST = 0.7
 
 
-class Canvas(QWidget):
-    picked = Signal(object, object)
-    """A box, and the row of it or None."""
+class Canvas(Viewport):
+    picked = Signal(object)
+    """A Hit."""
+    toggled = Signal(object)
+    """A group is to be folded or unfolded."""
     opened = Signal()
-    """A node with a subgraph was double-clicked."""
+    """The selected node or group is to be opened or closed."""
+    walked = Signal(int, int)
+    """An arrow key was pressed: across and down."""
+    menu_wanted = Signal(QPoint)
 
     def __init__(self) -> None:
         super().__init__()
         self.scene: Scene | None = None
         self.marks = Marks()
-        self.zoom = 1.0
-        self._anchor = QPointF()
-        """The point of the scene at the middle of the top edge. It stays there when the canvas is resized."""
-        self._pressed = self._dragged = QPointF()
+        self._pressed: QPointF | None = None
+        self._dragged = QPointF()
         self.minimap = Minimap(self)
         self.minimap.pointed.connect(self.centre_on)
+        self.moved.connect(self._follow_view)
         self.setAccessibleName("Graph")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMouseTracking(True)
         self.setMinimumSize(280, 160)
 
-    @property
-    def view(self) -> QRectF:
-        size = QSizeF(self.size()) / self.zoom
-        return QRectF(self._anchor - QPointF(size.width() / 2, 0), size)
-
-    def show_scene(self, scene: Scene | None) -> None:
-        """A new scene in place of another keeps the view."""
-        fresh, self.scene, self.marks = self.scene is None, scene, Marks()
-        if fresh and scene and scene.layout.rectangles:
-            self.zoom = 1.0
-            self._anchor = QPointF(QRectF(*scene.layout.rectangles[0]).center().x() + MARGIN, -MARGIN / 2)
-        self._pan(QPointF())
+    def show_scene(self, scene: Scene | None, pivot: Group | None = None) -> None:
+        """In place of another, it keeps `pivot` where it is on screen, or else what is in the middle of the view."""
+        old, marked, self.scene, self.marks = self.scene, self.marks.selected_box, scene, Marks()
+        self.extent = QSizeF(scene.width, scene.height) if scene else QSizeF(1, 1)
+        if not (scene and scene.display.boxes):
+            self.pan(QPointF())
+        elif old is None:
+            self._start(scene)
+        elif pivot and (before := old.area_of(pivot)) and (after := scene.area_of(pivot)):
+            self.pan(QPointF(*after[:2]) - QPointF(*before[:2]))
+        else:
+            if marked is None or not self.view.intersects(_place(old, marked)):
+                marked = old.nearest(self.view.center().x(), self.view.center().y())
+            nodes = old.display.boxes[marked].nodes
+            box = scene.display.box_of_node.get(nodes[-1].name, 0) if nodes else self._same_end(old, scene, marked)
+            self.pan(_place(scene, box).topLeft() - _place(old, marked).topLeft())
+            self.reveal(box)
 
     def show_marks(self, marks: Marks) -> None:
         self.marks = marks
-        self._moved()
+        self._follow_view()
 
-    def place_of(self, box: int) -> QRectF:
+    def place_of(self, part: int | Group) -> QRectF:
         """In the widget's coordinates."""
         assert self.scene
-        place = QRectF(*self.scene.layout.rectangles[box])
+        place = _place(self.scene, part)
         return QRectF((place.topLeft() - self.view.topLeft()) * self.zoom, place.size() * self.zoom)
 
-    def reveal(self, box: int) -> None:
-        """Scroll no further than it takes to bring a box into view."""
+    def reveal(self, part: int | Group) -> None:
+        """Of a frame, that is its title."""
         if self.scene:
-            place, view = QRectF(*self.scene.layout.rectangles[box]).adjusted(-12, -MARGIN, 12, MARGIN), self.view
-            aside = place.left() < view.left() or place.right() > view.right()
-            dy = min(0.0, place.top() - view.top()) or max(0.0, place.bottom() - view.bottom())
-            self._pan(QPointF(place.center().x() + MARGIN - view.center().x() if aside else 0, dy))
-
-    def centre_on(self, point: QPointF) -> None:
-        self._pan(point - self.view.center())
-
-    def fit(self) -> None:
-        if self.scene:
-            self.zoom = self._fitting_zoom()
-            self.centre_on(QPointF(self.scene.width / 2, self.scene.height / 2))
-
-    def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
-        about = QRectF(self.rect()).center() if about is None else about
-        fixed = self._in_scene(about)
-        self.zoom = min(CLOSEST, max(self._fitting_zoom() / 2, self.zoom * factor))
-        self._pan(fixed - self._in_scene(about))
+            place = _place(self.scene, part)
+            self.bring_in(QRectF(place.topLeft(), QSizeF(WIDTH, HEADER)) if isinstance(part, Group) else place)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), theme.current().canvas)
             if self.scene:
+                drawing = Drawing(painter, self.scene, self.marks, theme.current())
                 painter.scale(self.zoom, self.zoom)
                 painter.translate(-self.view.topLeft())
-                Drawing(painter, self.scene, self.marks, theme.current()).paint(self.view, self.zoom)
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self._moved()
+                drawing.paint(self.view, self.zoom)
+                painter.resetTransform()
+                drawing.legend(QPointF(self.width() - LEGEND.width() - 12.5, 12.5))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._pressed = self._dragged = event.position()
+        if event.button() != Qt.MouseButton.RightButton:
+            self._pressed = self._dragged = event.position()
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self.setCursor(Qt.CursorShape.ClosedHandCursor)
-        self._pan((self._dragged - event.position()) / self.zoom)
-        self._dragged = event.position()
+        if self._pressed is not None:
+            self.setCursor(Qt.CursorShape.ClosedHandCursor)
+            self.pan((self._dragged - event.position()) / self.zoom)
+            self._dragged = event.position()
+        elif (hit := self._hit(event.position())) and (hit.on_handle or hit.value):
+            self.setCursor(Qt.CursorShape.PointingHandCursor)
+        else:
+            self.unsetCursor()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.unsetCursor()
-        still = (event.position() - self._pressed).manhattanLength() < QApplication.startDragDistance()
+        pressed, self._pressed = self._pressed, None
+        still = (
+            pressed is not None and (event.position() - pressed).manhattanLength() < QApplication.startDragDistance()
+        )
         if still and (hit := self._hit(event.position())):
-            self.picked.emit(*hit)
+            if hit.on_handle:
+                self.toggled.emit(hit.group)
+            else:
+                self.picked.emit(hit)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if (hit := self._hit(event.position())) and hit[0].node and hit[0].node.subgraphs:
-            self._pressed = QPointF(-1e6, -1e6)  # The release must not pick from the subgraph.
+        hit = self._hit(event.position()) or Hit()
+        if hit.group:
+            if not hit.on_handle:  # There, the first click has done it.
+                self.toggled.emit(hit.group)
+        elif hit.box and hit.box.node and hit.box.node.subgraphs:
             self.opened.emit()
         elif self.zoom < 1:
             self.zoom_by(1 / self.zoom, event.position())
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            self.zoom_by(1.0015 ** event.angleDelta().y(), event.position())
-            return
-        delta = event.angleDelta() if event.pixelDelta().isNull() else event.pixelDelta()
-        sideways = event.modifiers() & Qt.KeyboardModifier.ShiftModifier and not delta.x()
-        self._pan(-QPointF(delta.transposed() if sideways else delta) / self.zoom)
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Mouse and (hit := self._hit(QPointF(event.pos()))):
+            self.picked.emit(hit)
+        self.menu_wanted.emit(event.globalPos())
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if direction := ARROWS.get(Qt.Key(event.key())):
-            self._pan(QPointF(*direction) * 60 / self.zoom)
+        key = Qt.Key(event.key())
+        if key in ARROWS and not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.walked.emit(*ARROWS[key])
+        elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space):
+            self.opened.emit()
         else:
             super().keyPressEvent(event)
 
     def event(self, event: QEvent) -> bool:
-        if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
-            self.zoom_by(1 + event.value(), event.position())
-            return True
-        if isinstance(event, QHelpEvent):
+        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
             hit = self._hit(QPointF(event.pos()))
-            QToolTip.showText(event.globalPos(), tooltip(_description(*hit) if hit else ""), self)
+            tip = tip_of(hit, self.scene.display, self.marks) if hit and self.scene else ""
+            QToolTip.showText(event.globalPos(), tooltip(tip), self)
             return True
         return super().event(event)
 
-    def _in_scene(self, point: QPointF) -> QPointF:
-        return self.view.topLeft() + point / self.zoom
+    def _start(self, scene: Scene) -> None:
+        """At the first input, and with the whole width in view if that can still be read."""
+        across = (self.width() - 2 * MARGIN) / scene.width
+        self.zoom = min(1.0, across) if across >= SMALLEST_AT_FIRST else 1.0
+        x = scene.width / 2 if across >= SMALLEST_AT_FIRST else _place(scene, 0).center().x()
+        self.centre_on(QPointF(x, _place(scene, 0).top() - MARGIN / 2 + self.view.height() / 2))
 
-    def _hit(self, point: QPointF) -> tuple[Box, str | None] | None:
-        point = self._in_scene(point)
+    @staticmethod
+    def _same_end(old: Scene, scene: Scene, number: int) -> int:
+        box = old.display.boxes[number]
+        return number if box.role == "input" else scene.display.box_of_output[box.value]
+
+    def _hit(self, point: QPointF) -> Hit | None:
+        point = self.in_scene(point)
         return self.scene.hit(point.x(), point.y()) if self.scene else None
 
-    def _fitting_zoom(self) -> float:
-        width, height = (self.scene.width, self.scene.height) if self.scene else (1, 1)
-        return min(1.0, (self.width() - 2 * MARGIN) / width, (self.height() - 2 * MARGIN) / height)
-
-    def _pan(self, by: QPointF) -> None:
-        """The graph never leaves the view altogether."""
-        if self.scene:
-            point, slack = self._anchor + by, self.view.height() / 2
-            x, y = min(max(point.x(), 0), self.scene.width), min(max(point.y(), -slack), self.scene.height - slack)
-            self._anchor = QPointF(x, y)
-        self._moved()
-
-    def _moved(self) -> None:
+    def _follow_view(self) -> None:
         self.minimap.follow(self.scene, self.marks, self.view)
         self.minimap.move(self.width() - self.minimap.width() - 12, self.height() - self.minimap.height() - 12)
         self.update()
 
 
-def _description(box: Box, row: str | None) -> str:
-    if row or not box.node:
-        return row or f"{box.role} {box.title}"
-    return "\n".join(filter(None, (box.node.op, box.node.name, box.attributes, box.node.problem)))
+def _place(scene: Scene, part: int | Group) -> QRectF:
+    return rectangle(area) if (area := scene.area_of(part)) else QRectF()

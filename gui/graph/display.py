@@ -1,80 +1,164 @@
-"""What is displayed of a graph: boxes and links. A box may stand for several nodes. No Qt, and no positions."""
+"""What is displayed of a graph: boxes, frames and links. A box may stand for several nodes. No Qt, and no positions."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Literal
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple
 
 from netloupe.engine import Graph, Node
-from netloupe.gui.graph.kinds import key_attributes, kind_of
+from netloupe.engine.model.outline import Group, Outline
+from netloupe.gui.graph.kinds import KINDS, key_attributes, kind_of
+from netloupe.gui.look.wording import counted, joined
 
 MOST_ROWS = 6
+REARRANGING = {"Transpose": " (transposed)", **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), " (reshaped)")}
+FAN_OUT, FAR, TOO_FAR = 4, 6, 1000
+"""A link is a stub if its value has more than FAN_OUT readers that are FAR boxes on, or if it is TOO_FAR."""
 
 
-@dataclass(frozen=True)
-class Box:
-    role: Literal["input", "node", "output"]
+class Box(NamedTuple):
+    role: Literal["input", "node", "group", "output"]
     title: str
     value: str = ""
     """The value that an input or output is."""
     node: Node | None = None
     kind: str = "other"
-    attributes: str = ""
+    subtitle: str = ""
     rows: tuple[str, ...] = ()
-    """The weights that it reads, and the values that are computed from weights alone."""
-    more_rows: int = 0
+    """The weights that it reads, and the values of the nodes that are tucked into it."""
     labels: tuple[str, ...] = ()
-    """What the rows say, if not their names."""
+    """What the rows say."""
+    more_rows: int = 0
+    group: Group | None = None
+    """The folded group that it is."""
+    frame: Group | None = None
+    """The open group that it lies in."""
+    problems: int = 0
+    """How many of its nodes cannot run."""
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self.group.nodes if self.group else [self.node] if self.node else []
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     source: int
     target: int
     value: str
 
 
 @dataclass(frozen=True)
+class Detail:
+    """How much of a graph to show."""
+
+    folded: Collection[Group] = frozenset()
+    constants: bool = False
+    shape_arithmetic: bool = False
+
+
+@dataclass
 class Display:
     """Boxes are known by their number, and every link leads to a higher one."""
 
-    boxes: tuple[Box, ...]
-    links: tuple[Link, ...]
-    box_of_node: Mapping[str, int]
-    """For every node, its own box or the one that it is tucked into."""
-    box_of_input: Mapping[str, int]
-    box_of_output: Mapping[str, int]
+    boxes: list[Box] = field(default_factory=list)
+    frames: list[Group] = field(default_factory=list)
+    """The open groups, each before those inside it."""
+    links: list[Link] = field(default_factory=list)
+    box_of_node: dict[str, int] = field(default_factory=dict)
+    """For every node, its own box, its folded group's, or the one that it is tucked into."""
+    box_of_input: dict[str, int] = field(default_factory=dict)
+    box_of_output: dict[str, int] = field(default_factory=dict)
+
+    def add(self, outline: Outline, detail: Detail, sources: dict[str, int], describe: "Describer") -> None:
+        """`sources` gives the box of each value that travels by links, and gains the new ones."""
+        holders: dict[Group | None, Group | None] = {None: None}
+        for group in outline.groups:
+            holders[group] = holders[group.parent] or (group if group in detail.folded else None)
+        self.frames += [group for group in outline.groups if not holders[group]]
+        tucked = []
+        for node in outline.nodes:
+            shown = detail.constants if node.name in outline.constants else detail.shape_arithmetic
+            if node.name in outline.hosts and not shown:
+                tucked.append(node.name)
+                continue
+            frame = outline.group_of.get(node.name)
+            if not (holder := holders[frame]):
+                self.boxes.append(describe(node, [name for name in node.reads if name not in sources], frame))
+            elif not self.boxes or self.boxes[-1].group is not holder:
+                self.boxes.append(_group_box(holder, outline))
+            self.box_of_node[node.name] = number = len(self.boxes) - 1
+            self.links += [
+                Link(sources[name], number, name) for name in node.reads if sources.get(name, number) < number
+            ]
+            sources.update(dict.fromkeys(node.outputs, number))
+        self.box_of_node |= {name: self.box_of_node[outline.hosts[name].name] for name in tucked}
+
+    def edges_and_stubs(self) -> tuple[list[Link], list[Link]]:
+        """One edge for each pair of boxes. What fans out far, such as an attention mask, would only be a tangle."""
+        links, readers = list(dict.fromkeys(self.links)), defaultdict[str, list[int]](list)
+        for link in links:
+            readers[link.value].append(link.target)
+        fanning = {value for value, boxes in readers.items() if sum(box - boxes[0] > FAR for box in boxes) > FAN_OUT}
+        edges, stubs = dict[tuple[int, int], Link](), []
+        for link in links:
+            if link.target - link.source > TOO_FAR or (link.value in fanning and link.target > readers[link.value][0]):
+                stubs.append(link)
+            else:
+                edges.setdefault((link.source, link.target), link)
+        return list(edges.values()), stubs
 
 
-def display_of(graph: Graph, *, expand: bool = False) -> Display:
-    """Unless `expand` is set, nodes that do not depend on an input are tucked into the nodes that they feed."""
-    tucked = {} if expand else {node.name: node for node in _constant_nodes(graph)}
-    boxes = [Box("input", name, name) for name in graph.inputs]
-    box_of_input = {name: number for number, name in enumerate(graph.inputs)}
-    sources, box_of_node, box_of_output, links = dict(box_of_input), {}, {}, []
+Describer = Callable[[Node, list[str], Group | None], Box]
+"""Makes the box of a node, given what it reads by other ways than links, and its frame."""
 
-    for node in graph.nodes:
-        if node.name not in tucked:
-            box_of_node[node.name] = number = len(boxes)
-            rows = tuple(name for name in node.reads if name not in sources)
-            links += [Link(sources[name], number, name) for name in node.reads if name in sources]
-            sources |= dict.fromkeys(node.outputs, number)
-            hidden = max(0, len(rows) - MOST_ROWS)
-            boxes.append(Box("node", node.op, "", node, kind_of(node), key_attributes(node), rows[:MOST_ROWS], hidden))
-    for node in reversed(tucked.values()):
-        readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
-        box_of_node[node.name] = min(box_of_node[reader.name] for reader in readers)
+
+def display_of(graph: Graph, outline: Outline, detail: Detail) -> Display:
+    display = Display([Box("input", name, name) for name in graph.inputs])
+    display.box_of_input = {name: number for number, name in enumerate(graph.inputs)}
+    display.add(outline, detail, sources := dict(display.box_of_input), partial(node_box, graph))
     for title, value in graph.outputs.items():
-        box_of_output[value] = len(boxes)
+        display.box_of_output[value] = len(display.boxes)
         if value in sources:
-            links.append(Link(sources[value], len(boxes), value))
-        boxes.append(Box("output", title, value))
-    return Display(tuple(boxes), tuple(links), box_of_node, box_of_input, box_of_output)
+            display.links.append(Link(sources[value], len(display.boxes), value))
+        display.boxes.append(Box("output", title, value))
+    return display
 
 
-def _constant_nodes(graph: Graph) -> Iterator[Node]:
-    constants, outputs = set(graph.weights) - {*graph.inputs, *graph.producers}, set(graph.outputs.values())
-    for node in graph.nodes:
-        feeds_a_node = any(name in graph.consumers for name in node.outputs)
-        if feeds_a_node and not node.problem and constants.issuperset(node.reads) and outputs.isdisjoint(node.outputs):
-            constants.update(node.outputs)
-            yield node
+def node_box(graph: Graph, node: Node, rows: list[str], frame: Group | None) -> Box:
+    shown, subtitle = tuple(rows[:MOST_ROWS]), joined(_name_within(node, frame), key_attributes(node))
+    labels, more = tuple(_row_label(graph, name) for name in shown), len(rows) - len(shown)
+    return Box("node", node.op, "", node, kind_of(node), subtitle, shown, labels, more, None, frame, bool(node.problem))
+
+
+def short_name(value: str) -> str:
+    """The end of a long name, which is what tells it from its neighbours."""
+    return ".".join(value.rpartition("/")[2].removesuffix("_output_0").split(".")[-2:]) or value
+
+
+def _row_label(graph: Graph, value: str) -> str:
+    """A weight that is only transposed or the like on its way is still known by its own name."""
+    maker = graph.producers.get(value)
+    if maker and maker.reads and maker.op in REARRANGING and (source := maker.reads[0]) not in graph.producers:
+        return short_name(source) + REARRANGING[maker.op]
+    return short_name(value)
+
+
+def _name_within(node: Node, frame: Group | None) -> str:
+    """Without what the frames around it say already."""
+    if not (frame and node.scope[: len(frame.path)] == frame.path):
+        return node.name
+    inner, leaf = node.scope[len(frame.path) :], re.split("[/.]", node.name)[-1]
+    generated = leaf == node.op or (inner and leaf.startswith((node.op, "node_")))
+    return ".".join(inner if generated else (*inner, leaf))
+
+
+def _group_box(group: Group, outline: Outline) -> Box:
+    """It takes the colour of its weightiest kind, and names the operators of that kind."""
+    samples = {node.op: node for node in group.nodes if node.name not in outline.hosts}
+    kinds = {op: kind_of(node) for op, node in samples.items()}
+    kind = next((kind for kind in KINDS if kind in kinds.values()), "other")
+    subtitle = joined(counted(len(group.nodes), "node"), ", ".join(op for op in kinds if kinds[op] == kind))
+    problems = sum(bool(node.problem) for node in group.nodes)
+    return Box("group", group.title, "", None, kind, subtitle, group=group, frame=group.parent, problems=problems)

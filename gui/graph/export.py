@@ -3,36 +3,53 @@
 import math
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QRectF
+from PySide6.QtCore import QBuffer, QPointF, QRectF
 from PySide6.QtGui import QImage, QImageWriter, QPaintDevice, QPainter
 from PySide6.QtSvg import QSvgGenerator
 
 from netloupe.engine import InputError, Model, infer_types
+from netloupe.engine.model.outline import outline_of
 from netloupe.engine.running.program import graph_of
-from netloupe.gui.graph.drawing import Drawing
-from netloupe.gui.graph.scene import Marks, Scene, known_types
+from netloupe.gui.graph.display import Detail, display_of
+from netloupe.gui.graph.marks import Marks, known_types
+from netloupe.gui.graph.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing
+from netloupe.gui.graph.scene import Scene
 from netloupe.gui.look import theme
 
 MARGIN = 32
 SHARPEST, LONGEST_SIDE, MOST_PIXELS = 2.0, 32_000, 100e6
 
 
-def export_graph(model: Model, path: Path, *, expand: bool) -> None:
-    if (suffix := path.suffix.lower()) not in (".png", ".svg"):
-        raise InputError(f"{path}: a graph is drawn as .png or .svg.")
-    scene = Scene.of(graph_of(model), expand=expand)
+def export_graph(model: Model, path: Path, *, expand: bool, constants: bool) -> None:
+    check_suffix(path)
+    outline = outline_of(graph := graph_of(model))
+    scene = Scene(display_of(graph, outline, Detail(() if expand else outline.readable(), constants, constants)))
     marks = Marks(known_types(model, infer_types(model, {})), missing=set(model.missing_weights))
-    view = QRectF(0, 0, scene.width, scene.height).adjusted(-MARGIN, -MARGIN, MARGIN, MARGIN)
-    colours = theme.named("light")
+    export_scene(scene, marks, theme.named("light"), path)
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"{path}: a graph is drawn as .png or .svg.")
+
+
+def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path) -> None:
+    """It touches no widget, so it may run on a lane."""
+    check_suffix(path)
+    above = MARGIN + (LEGEND.height() + MARGIN / 2 if marks.heat else 0)
+    beside = MARGIN + (LABEL_ROOM if marks.next_box is not None else 0)
+    view = QRectF(0, 0, scene.width, scene.height).adjusted(-MARGIN, -above, beside, MARGIN)
 
     def paint(device: QPaintDevice, zoom: float) -> None:
         with QPainter(device) as painter:
             painter.scale(zoom, zoom)
             painter.translate(-view.topLeft())
             painter.fillRect(view.adjusted(0, 0, 1 / zoom, 1 / zoom), colours.canvas)
-            Drawing(painter, scene, marks, colours).paint(view, zoom)
+            drawing = Drawing(painter, scene, marks, colours)
+            drawing.paint(view, zoom if zoom < LEGIBLE else None)
+            drawing.legend(view.topLeft() + QPointF(MARGIN, MARGIN))
 
-    if suffix == ".svg":
+    if path.suffix.lower() == ".svg":
         svg, buffer = QSvgGenerator(), QBuffer()
         svg.setOutputDevice(buffer)
         svg.setTitle("Graph")

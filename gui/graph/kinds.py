@@ -1,6 +1,7 @@
 """What sort of thing a node is, and what is worth saying about it. Read from its lowering, so alike for all formats."""
 
 import re
+from functools import lru_cache
 
 from netloupe.engine import Node, Primitive
 from netloupe.engine.arrays import shape_text
@@ -14,6 +15,8 @@ KINDS = {
     "activation": re.compile("elu|sigmoid|tanh|softmax|softplus|swish|mish|clip|erf"),
     "shape": re.compile("concat|split|slice|shape|transpose|flatten|squeeze|gather|pad|expand|tile|tospace|todepth"),
 }
+KIND_ORDER = ("other", *reversed(KINDS), "gradient", "update")
+"""From far out, the later ones cover the earlier."""
 SPATIAL = {"strides": "stride", "dilations": "dilation"}
 PLAIN = ("group", "axis", "axes", "perm", "alpha", "mode")
 
@@ -39,10 +42,16 @@ def key_attributes(node: Node) -> str:
 
 
 def _main_part(node: Node) -> tuple[str, Primitive | None]:
-    candidates = [((each or node).op.lower(), each) for each in node.lowering or (None,)]
+    kind, place = _main_place(tuple(each.op for each in node.lowering) or (node.op,))
+    return kind, node.lowering[place] if node.lowering else None
+
+
+@lru_cache(maxsize=1024)
+def _main_place(ops: tuple[str, ...]) -> tuple[str, int]:
+    candidates = list(enumerate(ops))
     for kind, pattern in KINDS.items():
         # Many lowerings reshape an operand on the way; only the last primitive makes a node a change of shape.
-        for op, primitive in candidates[-1:] if kind == "shape" else candidates:
-            if pattern.search(op):
-                return kind, primitive
-    return "other", candidates[0][1]
+        for place, op in candidates[-1:] if kind == "shape" else candidates:
+            if pattern.search(op.lower()):
+                return kind, place
+    return "other", 0

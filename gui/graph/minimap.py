@@ -4,7 +4,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
 from PySide6.QtWidgets import QWidget
 
-from netloupe.gui.graph.scene import Marks, Scene
+from netloupe.gui.graph.marks import Marks
+from netloupe.gui.graph.painting.tools import rectangle
+from netloupe.gui.graph.scene import Scene
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Themed
 
@@ -24,7 +26,7 @@ class Minimap(Themed):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def follow(self, scene: Scene | None, marks: Marks, view: QRectF) -> None:
-        if scene is not self._scene or marks.costs.keys() != self._marks.costs.keys():
+        if scene is not self._scene or marks.costs is not self._marks.costs or marks.matches is not self._marks.matches:
             self._boxes = None
         self._scene, self._marks, self._view = scene, marks, view
         self.setVisible(scene is not None and not view.contains(QRectF(0, 0, scene.width, scene.height)))
@@ -64,18 +66,25 @@ class Minimap(Themed):
         picture = QPixmap(self.size() * self.devicePixelRatioF())
         picture.setDevicePixelRatio(self.devicePixelRatioF())
         picture.fill(Qt.GlobalColor.transparent)
-        done, waiting = QColor(theme.current().accent), QColor(theme.current().faint)
+        colours = theme.current()
+        done, waiting = QColor(colours.accent), QColor(colours.faint)
         count = len(scene.display.boxes)
         with QPainter(picture) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             # More boxes than this would only land on the same pixels.
-            for box in range(0, count, 1 + count // 2000):
+            for box in range(0, count, 1 + count // 500):
                 painter.fillRect(self._block(scene, box), done if box in self._marks.costs else waiting)
+            for boxes, ink in (
+                (self._marks.matches, colours.update),
+                (scene.broken | self._marks.non_finite, colours.error),
+            ):
+                for box in list(boxes)[:: 1 + len(boxes) // 300]:
+                    painter.fillRect(self._block(scene, box).adjusted(0, -0.5, 0, 0.5), ink)
         return picture
 
     @staticmethod
     def _block(scene: Scene, box: int) -> QRectF:
-        block = _shrinking(scene).mapRect(QRectF(*scene.layout.rectangles[box]))
+        block = _shrinking(scene).mapRect(rectangle(scene.layout.boxes[box].tolist()))
         return QRectF(block.x(), block.y(), max(block.width(), 1), max(block.height(), 0.5))
 
 

@@ -1,121 +1,179 @@
 """The middle of the window: the canvas, tied to the run and the selection."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QToolButton, QWidget
+from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 
 from netloupe.engine import Phase, Step
+from netloupe.engine.model.outline import Group
 from netloupe.gui.graph.bar import GraphBar
 from netloupe.gui.graph.canvas import Canvas
-from netloupe.gui.graph.display import Box, Display
-from netloupe.gui.graph.scene import Marks, boxes_of_steps, costs_of
+from netloupe.gui.graph.export import export_scene
+from netloupe.gui.graph.finder import Finder
+from netloupe.gui.graph.marking import marked, selected_name
+from netloupe.gui.graph.marks import Marks
+from netloupe.gui.graph.scene import Hit
+from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import column, row
-from netloupe.gui.state.selection import node_of
+from netloupe.gui.state.overlay import Overlay
 from netloupe.gui.state.workspace import Workspace
+
+TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
+CONTEXT_MENU = (
+    *("fold", "enter", "supply", "copy-name", None),
+    *("trace-upstream", "trace-downstream", None),
+    *("fold-all", "unfold-all", "fit", "export-graph"),
+)
+"""Command ids. None is a separator, and what is not enabled is left out."""
 
 
 class GraphPanel(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._workspace = workspace
+        self._workspace, self._actions = workspace, actions
         self._followed: Step | None = None
-        self._own_boxes: Mapping[int, int] = {}
+        self._picking = self._seeking = self._had_backward = False
+        """Whether the selection comes from the canvas; and whether groups are unfolding to show it."""
+        self._overlay, self._exports = Overlay(workspace), workspace.workers.lane("pictures")
         self.canvas, self.bar = Canvas(), GraphBar(workspace, actions)
-        tools = [QToolButton() for _ in range(3)]
-        for tool, command in zip(tools, ("zoom-in", "zoom-out", "fit"), strict=True):
+        self.finder = Finder(workspace, self._overlay, actions)
+        tools = [QToolButton() for _ in TOOLS]
+        for tool, command in zip(tools, TOOLS, strict=True):
             tool.setDefaultAction(actions[command])
+            tool.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            tool.setProperty("role", "floating")
         self.canvas.setLayout(row(column(None, *tools, spacing=4), None, margins=(12, 12, 12, 12)))
-
-        self.setLayout(column(self.bar, self.canvas, spacing=0, grow=1))
+        self.setLayout(column(self.bar, self.finder, self.canvas, spacing=0, grow=2))
 
         self.canvas.picked.connect(self._pick)
-        self.canvas.opened.connect(workspace.open_subgraph)
+        self.canvas.toggled.connect(workspace.diagram.toggle_group)
+        self.canvas.opened.connect(self._open)
+        self.canvas.walked.connect(self.walk)
+        self.canvas.menu_wanted.connect(self._show_menu)
+        self.finder.closed.connect(self.canvas.setFocus)
         workspace.diagram.laid_out.connect(self._laid_out)
-        workspace.diagram.typed.connect(self._mark)
-        workspace.document.changed.connect(self._mark)
+        for signal in (workspace.diagram.typed, workspace.document.changed, self._overlay.changed):
+            signal.connect(self._mark)
         workspace.debugger.progressed.connect(self._follow_cursor)
         workspace.selection.changed.connect(self._follow_selection)
 
-    def _laid_out(self) -> None:
-        diagram, had_backward = self._workspace.diagram, bool(self._own_boxes)
-        self._own_boxes = boxes_of_steps(diagram.scene.display, diagram.extended) if diagram.scene else {}
-        self.canvas.show_scene(diagram.scene)
-        self._follow_selection()
-        if self._own_boxes and not had_backward:
-            marks, boxes = self.canvas.marks, self._own_boxes.values()
-            marked = (box for box in boxes if box in (marks.selected_box, marks.next_box))
-            self.canvas.reveal(next(marked, min(boxes)))
-        elif had_backward and not self._own_boxes and self.canvas.marks.selected_box is None:
-            self.canvas.reveal(self.canvas.marks.next_box or 0)
+    @property
+    def group_at_hand(self) -> Group | None:
+        """The selected group, or else the one that hides or frames the selected node."""
+        scene, box = self.canvas.scene, self.canvas.marks.selected_box
+        if scene and box is not None:
+            return scene.display.boxes[box].group or scene.display.boxes[box].frame
+        return self._workspace.selection.group if scene else None
 
-    def _pick(self, box: Box, weight: str | None) -> None:
-        if box.node and not weight:
-            self._workspace.select_node(box.node)
+    def fold(self) -> None:
+        if group := self.group_at_hand:
+            self._workspace.diagram.toggle_group(group)
+
+    def walk(self, across: int, down: int) -> None:
+        if not ((scene := self.canvas.scene) and scene.display.boxes):
+            return
+        box, group = self.canvas.marks.selected_box, self._workspace.selection.group
+        if box is not None:
+            box = scene.beside(box, across, down)
+        elif group and (area := scene.area_of(group)):
+            box = scene.nearest((area[0] + area[2]) / 2, area[1])
         else:
-            self._workspace.select_value(weight or box.value, box.node)
+            box = scene.nearest(self.canvas.view.center().x(), self.canvas.view.center().y())
+        if box is not None:
+            self._pick(Hit(scene.display.boxes[box], group=scene.display.boxes[box].group))
+            self.canvas.reveal(box)
+
+    def export(self, path: Path) -> None:
+        """All of the graph, as it is folded and coloured now."""
+        if scene := self.canvas.scene:
+            marks = replace(
+                self.canvas.marks, selected_box=None, selected_group=None, selected_value=None, next_box=None
+            )
+            colours = theme.current()
+            self._exports.submit(
+                lambda _: export_scene(scene, marks, colours, path),
+                lambda _: self._workspace.news.emit(f"Saved {path.name}"),
+                activity=f"Drawing {path.name}",
+            )
+
+    def _laid_out(self) -> None:
+        diagram, canvas = self._workspace.diagram, self.canvas
+        fresh, has_backward = canvas.scene is None, bool(diagram.added_steps)
+        canvas.show_scene(diagram.scene, diagram.pivot)
+        self._mark()
+        if diagram.scene and has_backward and not self._had_backward:
+            first = diagram.scene.display.box_of_node[diagram.outlines[1].nodes[0].name]
+            marks = (canvas.marks.selected_box, canvas.marks.next_box)
+            canvas.reveal(next((box for box in marks if box is not None and box >= first), first))
+        elif fresh:
+            self._follow_selection()
+        elif self._seeking or self._had_backward != has_backward:
+            self._reveal_selection()
+        elif diagram.pivot and not canvas.place_of(diagram.pivot).intersects(canvas.rect().toRectF()):
+            canvas.reveal(diagram.pivot)
+        self._seeking, self._had_backward = self._seeking and fresh, has_backward
+
+    def _pick(self, hit: Hit) -> None:
+        """What is picked here is in sight, so nothing unfolds for it. A stub, though, leads to its source."""
+        workspace, box = self._workspace, hit.box
+        self._picking = bool(box or hit.group)
+        if hit.group:
+            workspace.select_node(hit.group.nodes[-1])
+            workspace.selection.widen_to(hit.group)
+        elif box and box.node and not hit.value:
+            workspace.select_node(box.node)
+        elif value := hit.value or (box and box.value):
+            workspace.select_value(value, box.node if box else None)
+        self._picking = False
+
+    def _open(self) -> None:
+        if (node := self._workspace.selected_node) and node.subgraphs and not self._workspace.selection.group:
+            self._workspace.open_subgraph()
+        else:
+            self.fold()
+
+    def _show_menu(self, point: QPoint) -> None:
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for command in CONTEXT_MENU:
+            if command is None:
+                menu.addSeparator()
+            elif self._actions[command].isEnabled():
+                menu.addAction(self._actions[command])
+        menu.popup(point)
 
     def _follow_cursor(self) -> None:
         self._mark()
         run = self._workspace.debugger.run
         step, self._followed = self._followed, run.next_step if run else None
         # Once the backward pass is over, what matters is the selection, not the update that may never be taken.
-        at_rest = run and run.cursor == run.end_of(Phase.BACKWARD)
-        if step is not self._followed and not at_rest and self.canvas.marks.next_box is not None:
+        # Nor should a model open at the host of its first constant.
+        moved = run and step is not self._followed and (step or run.cursor) and run.cursor != run.end_of(Phase.BACKWARD)
+        if moved and self.canvas.marks.next_box is not None:
             self.canvas.reveal(self.canvas.marks.next_box)
 
     def _follow_selection(self) -> None:
         self._mark()
+        if self._picking:
+            return
+        name = None if self._workspace.selection.in_passing else selected_name(self._workspace)
+        if name and self._workspace.diagram.unfold_to(name):
+            self._seeking = True
+        else:
+            self._reveal_selection()
+
+    def _reveal_selection(self) -> None:
         if self.canvas.marks.selected_box is not None:
             self.canvas.reveal(self.canvas.marks.selected_box)
 
     def _mark(self) -> None:
-        workspace, scene = self._workspace, self.canvas.scene
-        model, key, driver = workspace.document.model, workspace.selection.key, workspace.debugger.driver
-        if not (scene and model and scene is workspace.diagram.scene):
-            return
-        # A node with a subgraph is one step, so there is no run to show inside it.
-        run = None if workspace.diagram.trail else workspace.debugger.run
-        costs, step = costs_of(run, scene.display, self._own_boxes) if run else {}, run.next_step if run else None
-        next_box, label = self._next(step, scene.display) if step else (None, "")
-        if run and (own_box := self._own_boxes.get(run.cursor)) is not None:
-            next_box, label = own_box, "next"
-        has_own_row = key and self._own_boxes and key.kind in ("saved", "next", "updated", "target")
-        marks = Marks(
-            types=workspace.diagram.types,
-            edited=set(model.edited),
-            missing=set(model.missing_weights),
-            supplied=driver.supplied if driver else (),
-            costs=costs,
-            slowest=max((cost.forward + cost.backward for cost in costs.values()), default=0),
-            selected_box=self._selected_box(scene.display),
-            selected_value=str(key) if has_own_row else key.name if key else None,
-            next_box=next_box,
-            next_row=step.name if step and step.phase is Phase.UPDATE and not self._own_boxes else None,
-            next_label=label,
-        )
-        self.canvas.show_marks(marks)
-
-    def _selected_box(self, display: Display) -> int | None:
-        selection, run = self._workspace.selection, self._workspace.debugger.run
-        if self._own_boxes and run and (key := selection.key):
-            number = run.step_of(key._replace(kind="next") if key.kind == "saved" else key)
-            # A click on an added node selects it, though a later one may make the array that it shows.
-            if (
-                number is not None
-                and number in self._own_boxes
-                and (self._workspace.selected_node or not selection.node)
-            ):
-                return self._own_boxes[number]
-        if selection.node:
-            return display.box_of_node.get(selection.node.name)
-        return display.box_of_input.get(selection.key.name) if selection.key else None
-
-    def _next(self, step: Step, display: Display) -> tuple[int | None, str]:
-        graph = self._workspace.document.graph
-        if not (graph and (node := node_of(step, graph))):
-            return next((display.box_of_output.get(key.name) for key in step.reads), None), "next: loss"
-        box = display.box_of_node[node.name]
-        if step.phase is not Phase.FORWARD:
-            return box, f"next: {step.phase}"
-        return box, "next" if display.boxes[box].node is node else f"next: {node.op}"
+        workspace, scene, survey = self._workspace, self.canvas.scene, self._overlay.survey
+        if scene and workspace.document.model and scene is workspace.diagram.scene:
+            group = self.group_at_hand
+            self.canvas.show_marks(marked(workspace, scene.display, survey.marks if survey.scene is scene else Marks()))
+            if (group is None) != (self.group_at_hand is None):
+                workspace.adjusted.emit()

@@ -1,119 +1,114 @@
-"""A displayed graph with its geometry, and the marks that a run and the selection put on it. No Qt."""
+"""A displayed graph with its geometry: what is in an area, at a point, or next to a box. No Qt."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
-from netloupe.engine import Control, ExtendedGraph, Graph, Model, Phase, Run, ValueType
+from netloupe.engine import Control
 from netloupe.engine.arrays import Array
-from netloupe.gui.graph.display import Box, Display, display_of
-from netloupe.gui.graph.layout import Layout, Size, lay_out
-from netloupe.gui.graph.sugiyama import Edge
+from netloupe.engine.model.outline import Group
+from netloupe.gui.graph.display import Box, Display
+from netloupe.gui.graph.kinds import KIND_ORDER
+from netloupe.gui.graph.layout.nesting import TOP, Plan, lay_out
 
-WIDTH, HEADER, ROW, PILL = 264, 46, 18, 28
+WIDTH, HEADER, ROW, PILL = 248, 46, 18, 28
+STUB, FRAME_TITLE, HANDLE = 24, 26, 34
+"""The room above a box for its stubs, the height of a frame's title, and the width of the arrow that folds."""
 Area = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 
 
+class Hit(NamedTuple):
+    box: Box | None = None
+    value: str | None = None
+    """Of a row or a stub."""
+    group: Group | None = None
+    on_handle: bool = False
+
+
 class Scene:
-    def __init__(self, display: Display, layout: Layout) -> None:
-        self.display, self.layout = display, layout
-        self.carried: dict[Edge, str] = {(link.source, link.target): link.value for link in reversed(display.links)}
-        """The value whose shape an edge is labelled with."""
-        self._edges = list(layout.routes)
-        self._box_areas = np.array([(x, y, x + w, y + h) for x, y, w, h in layout.rectangles]).reshape(-1, 4)
-        self._edge_areas = np.array([_area_of(route) for route in layout.routes.values()]).reshape(-1, 4)
-        corners = np.concatenate([self._box_areas, self._edge_areas, [(0, 0, 1, 1)]])
+    def __init__(self, display: Display, control: Control | None = None) -> None:
+        self.display, boxes = display, display.boxes
+        self.edges, stubs = display.edges_and_stubs()
+        self.stubs_into: dict[int, list[str]] = {}
+        for link in stubs:
+            self.stubs_into.setdefault(link.target, []).append(link.value)
+        self.stubs_from = Counter(link.source for link in stubs)
+        self._frames: dict[Group | None, int] = {None: TOP} | {group: n for n, group in enumerate(display.frames)}
+        plan = Plan(
+            [_size(box, number in self.stubs_into) for number, box in enumerate(boxes)],
+            [(link.source, link.target) for link in self.edges],
+            [self._frames[box.frame] for box in boxes],
+            [self._frames[group.parent] for group in display.frames],
+        )
+        self.layout = layout = lay_out(plan, control)
+        layout.boxes[list(self.stubs_into), 1] += STUB
+        self.kinds = np.array([KIND_ORDER.index(box.kind) for box in boxes])
+        self.broken = {number for number, box in enumerate(boxes) if box.problems}
+        self._ends = np.array([link[:2] for link in display.links], int).reshape(-1, 2)
+
+        within = np.ones(len(layout.points), bool)
+        within[layout.starts[1:] - 1] = False
+        self.segments = np.hstack([layout.points[within], layout.points[np.flatnonzero(within) + 1]])
+        """The two ends of each straight piece of a route."""
+        self.segment_areas = np.sort(self.segments.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        self._segment_edges = np.repeat(np.arange(len(self.edges)), np.diff(layout.starts) - 1)
+        corners = np.concatenate([layout.boxes, layout.frames, self.segment_areas, [(0, 0, 1, 1)]])
         self.width, self.height = float(corners[:, 2].max()), float(corners[:, 3].max())
 
-    @classmethod
-    def of(cls, graph: Graph, *, expand: bool = False) -> "Scene":
-        return cls.laid_out(display_of(graph, expand=expand))
+    def area_of(self, part: int | Group) -> Area | None:
+        """Of a box, or of a group's frame or box. None for a group that is not in this scene."""
+        if isinstance(part, Group):
+            if part in self._frames:
+                return tuple(self.layout.frames[self._frames[part]].tolist())
+            box = self.display.box_of_node.get(part.nodes[0].name)
+            return None if box is None else self.area_of(box)
+        return tuple(self.layout.boxes[part].tolist())
 
-    @classmethod
-    def laid_out(cls, display: Display, control: Control | None = None) -> "Scene":
-        edges = [(link.source, link.target) for link in display.links]
-        return cls(display, lay_out([_size(box) for box in display.boxes], edges, control))
+    def edges_in(self, area: Area) -> Array:
+        return np.unique(self._segment_edges[touching(self.segment_areas, area)])
 
-    def boxes_in(self, area: Area) -> list[int]:
-        return _touching(self._box_areas, area)
-
-    def edges_in(self, area: Area) -> list[Edge]:
-        return [self._edges[number] for number in _touching(self._edge_areas, area)]
-
-    def hit(self, x: float, y: float) -> tuple[Box, str | None] | None:
-        """The box at a point, and the row of it."""
-        for number in self.boxes_in((x, y, x, y)):
-            box, row = self.display.boxes[number], int((y - self.layout.rectangles[number][1] - HEADER) // ROW)
-            return box, box.rows[row] if 0 <= row < len(box.rows) else None
+    def hit(self, x: float, y: float) -> Hit | None:
+        for number in touching(self.layout.boxes, (x, y, x, y + STUB)).tolist():
+            box, (left, top, right, _) = self.display.boxes[number], self.layout.boxes[number]
+            if y >= top:
+                row = int((y - top - HEADER) // ROW)
+                value = box.rows[row] if 0 <= row < len(box.rows) else None
+                return Hit(box, value, box.group, bool(box.group and x < left + HANDLE))
+            if number in self.stubs_into and x > (left + right) / 2:
+                return Hit(value=self.stubs_into[number][0])
+        for number in touching(self.layout.frames, (x, y, x, y))[-1:]:
+            left, top, *_ = self.layout.frames[number]
+            if y < top + FRAME_TITLE:
+                return Hit(group=self.display.frames[number], on_handle=bool(x < left + HANDLE))
         return None
 
+    def nearest(self, x: float, y: float) -> int:
+        boxes = self.layout.boxes
+        return int(np.hypot((boxes[:, 0] + boxes[:, 2]) / 2 - x, boxes[:, 1] - y).argmin())
 
-@dataclass
-class Cost:
-    """What the steps of one box took and gave."""
-
-    forward: float = 0.0
-    backward: float = 0.0
-    method: str = ""
-    non_finite: bool = False
-
-
-@dataclass(frozen=True)
-class Marks:
-    types: Mapping[str, ValueType] = field(default_factory=dict)
-    edited: Collection[str] = ()
-    missing: Collection[str] = ()
-    supplied: Collection[str] = ()
-    costs: Mapping[int, Cost] = field(default_factory=dict)
-    slowest: float = 0.0
-    selected_box: int | None = None
-    selected_value: str | None = None
-    next_box: int | None = None
-    next_row: str | None = None
-    next_label: str = ""
+    def beside(self, box: int, across: int, down: int) -> int | None:
+        """The nearest producer (`down` is -1) or consumer (1); or the nearest sibling or neighbour to one side."""
+        boxes, (sources, targets) = self.layout.boxes, self._ends.T
+        producers, consumers = sources[targets == box], targets[sources == box]
+        dx, dy = (boxes[:, 0] + boxes[:, 2] - boxes[box, 0] - boxes[box, 2]) / 2, boxes[:, 1] - boxes[box, 1]
+        found = consumers if down > 0 else producers
+        if across:
+            level = np.flatnonzero((boxes[:, 1] < boxes[box, 3]) & (boxes[:, 3] > boxes[box, 1]))
+            found = np.concatenate([level, targets[np.isin(sources, producers)], sources[np.isin(targets, consumers)]])
+            found = found[dx[found] * across > 1]
+        return int(found[np.hypot(dx[found], dy[found]).argmin()]) if len(found) else None
 
 
-def known_types(model: Model, inferred: Mapping[str, ValueType]) -> dict[str, ValueType]:
-    stored = {name: ValueType(tensor.dtype, tensor.shape) for name, tensor in model.tensors.items()}
-    return {**(model.graph.types if model.graph else {}), **inferred, **stored}
+def touching(areas: Array, area: Area) -> Array:
+    left, top, right, bottom = area
+    found = np.flatnonzero((areas[:, 1] <= bottom) & (areas[:, 3] >= top))
+    return np.compress((areas[found, 0] <= right) & (areas[found, 2] >= left), found)
 
 
-def boxes_of_steps(display: Display, extended: ExtendedGraph | None) -> dict[int, int]:
-    """By step number, for the steps after the forward pass, if they have boxes of their own."""
-    nodes = (node for node in extended.graph.nodes if not node.lowering and not node.problem) if extended else ()
-    return {extended.steps[node.name]: display.box_of_node[node.name] for node in nodes if extended}
-
-
-def costs_of(run: Run, display: Display, own_boxes: Mapping[int, int]) -> dict[int, Cost]:
-    costs: dict[int, Cost] = {}
-    for number, step in enumerate(run.steps[: run.cursor]):
-        box = own_boxes.get(number)
-        if box is None and step.node and display.boxes[display.box_of_node[step.node.name]].node is step.node:
-            box = display.box_of_node[step.node.name]
-        if box is not None and (record := run.records.get(number)):
-            cost = costs.setdefault(box, Cost())
-            if step.phase is Phase.FORWARD:
-                cost.forward, cost.method = record.seconds, record.method
-            else:
-                cost.backward = record.seconds
-            cost.non_finite |= any(each.nans or each.infinities for each in record.statistics.values())
-    return costs
-
-
-def _size(box: Box) -> Size:
-    if box.role != "node":
-        return min(WIDTH, 96 + 7.5 * len(box.title)), PILL
+def _size(box: Box, has_stubs: bool) -> tuple[float, float]:
+    if box.value:
+        return min(WIDTH, 96 + 7.5 * len(box.title)), PILL + STUB * has_stubs
     rows = len(box.rows) + bool(box.more_rows)
-    return WIDTH, HEADER + (rows * ROW + 5 if rows else 0)
-
-
-def _area_of(route: list[tuple[float, float]]) -> Area:
-    across = [x for x, _ in route]
-    return min(across), route[0][1], max(across), route[-1][1]
-
-
-def _touching(areas: Array, area: Area) -> list[int]:
-    found: list[int] = np.flatnonzero((areas[:, :2] <= area[2:]).all(1) & (areas[:, 2:] >= area[:2]).all(1)).tolist()
-    return found
+    return WIDTH, HEADER + (rows * ROW + 5 if rows else 0) + STUB * has_stubs

@@ -1,24 +1,30 @@
-"""The Node page: what the file says of a node, what it is lowered to, and how it was computed."""
+"""The Node page: what the file says of a node, what it is lowered to, and how it was computed; or a group in sum."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTreeWidget, QTreeWidgetItem
 
-from netloupe.engine import Node
+from netloupe.engine import Node, Record, Step
+from netloupe.engine.model.outline import Group
+from netloupe.gui.graph.tips import operator_counts
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Hint, Themed, column
 from netloupe.gui.look.wording import amount_text, attribute_text, joined, time_text, tooltip
 from netloupe.gui.state.workspace import Workspace
 
 LINK = Qt.ItemDataRole.UserRole
+MOST_ROWS = 100
 
 
 class NodePage(Themed):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
+        self._shown: Node | Group | None = None
         self.tree = QTreeWidget(columnCount=2)
         self.tree.setAccessibleName("The node's details")
         self.tree.setHeaderHidden(True)
@@ -28,7 +34,7 @@ class NodePage(Themed):
         self.tree.setColumnWidth(0, 190)
         self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._stack = QStackedWidget()
-        self._stack.addWidget(Hint("Select a node in the graph."))
+        self._stack.addWidget(Hint("Select a node or a group in the graph."))
         self._stack.addWidget(self.tree)
         self.setLayout(column(self._stack, margins=(10, 6, 6, 0)))
         self.tree.itemClicked.connect(self._follow)
@@ -40,56 +46,121 @@ class NodePage(Themed):
     def recolour(self) -> None:
         self._refresh()
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self._fill()
+
     def _refresh(self) -> None:
+        if self.isVisible():
+            self._fill()
+
+    def _fill(self) -> None:
+        selection, scrolled = self._workspace.selection, self.tree.verticalScrollBar().value()
+        shown, self._shown = self._shown, selection.group or selection.node
         self.tree.clear()
-        node, types = self._workspace.selection.node, self._workspace.diagram.types
-        self._stack.setCurrentIndex(int(node is not None))
-        if node is None:
-            return
-        self._section("Node", [("name", node.name), ("operator", node.op), *self._size(node), *self._costs(node)])
+        self._stack.setCurrentIndex(int(selection.node is not None))
+        if selection.group:
+            self._describe_group(selection.group)
+        elif selection.node:
+            self._describe_node(selection.node)
+        self.tree.doItemsLayout()
+        self.tree.verticalScrollBar().setValue(scrolled if shown is self._shown else 0)
+
+    def _describe_group(self, group: Group) -> None:
+        nodes, graph = group.nodes, self._workspace.diagram.graph
+        taken = self._taken(nodes)
+        times, spent = defaultdict[str, float](float), defaultdict[str, float](float)
+        for step, record in taken:
+            times[step.phase.value] += record.seconds
+            spent[step.name] += record.seconds
+        totals = [(phase, time_text(seconds)) for phase, seconds in times.items()]
+        self._section("Group", [("name", group.name), ("nodes", f"{len(nodes):,}"), *self._size(nodes), *totals])
+        self._section("Cannot run", [(node.name, node.problem) for node in nodes if node.problem], self._select_node)
+        spoiled = (step for step, each in taken if any(s.nans or s.infinities for s in each.statistics.values()))
+        self._section("NaN or Inf", [(step.name, step.phase.value) for step in spoiled], self._select_node)
+        if graph and nodes[-1] is self._workspace.selected_node:
+            inside = {node.name for node in nodes}
+            made = [name for node in nodes for name in node.outputs]
+            outside = dict.fromkeys(name for node in nodes for name in node.reads).keys() - made
+            read = dict.fromkeys(name for node in nodes for name in node.reads if name in outside)
+            ends, weights = set(graph.outputs.values()), set(graph.weights)
+            self._values("Inputs", [name for name in read if name not in weights])
+            leaving = (name for name in made if any(each.name not in inside for each in graph.consumers.get(name, ())))
+            self._values("Outputs", [*leaving, *ends.intersection(made)])
+            self._values("Weights", [name for name in read if name in weights])
+        slowest = sorted(spent.items(), key=lambda each: -each[1])[:5]
+        self._section("Slowest", [(name, time_text(each)) for name, each in slowest], self._select_node)
+        self._section("Operators", [(op, f"{count:,}") for op, count in operator_counts(nodes)])
+
+    def _describe_node(self, node: Node) -> None:
+        times = [(step.phase.value, joined(time_text(each.seconds), each.method)) for step, each in self._taken([node])]
+        scope = [("module", ".".join(node.scope))] if node.scope else []
+        self._section("Node", [("name", node.name), ("operator", node.op), *scope, *self._size([node]), *times])
         self._section("Cannot run", [(node.problem, "")] if node.problem else [])
         self._section("Attributes", [(name, attribute_text(value)) for name, value in node.attributes.items()])
-        for title, names in (("Inputs", node.reads), ("Outputs", node.outputs)):
-            self._section(title, [(name, str(types.get(name, ""))) for name in names if name], links=True)
+        self._values("Inputs", node.reads)
+        self._values("Outputs", node.outputs)
+        if (graph := self._workspace.diagram.graph) and node is self._workspace.selected_node:
+            readers = {each.name: each.op for name in node.outputs for each in graph.consumers.get(name, ())}
+            self._section("Read by", list(readers.items()), self._select_node)
         lowering = [
             (each.op, joined(*(f"{name} {attribute_text(value)}" for name, value in each.attributes.items())))
             for each in node.lowering
         ]
         self._section("Lowering", lowering)
 
-    def _size(self, node: Node) -> list[tuple[str, str]]:
-        graph, cost = self._workspace.document.graph, self._workspace.diagram.costs.get(node.name)
-        if not (graph and cost and graph.by_name.get(node.name) is node):
+    def _size(self, nodes: Sequence[Node]) -> list[tuple[str, str]]:
+        diagram = self._workspace.diagram
+        costs = [diagram.costs[node.name] for node in nodes if node.name in diagram.costs]
+        if diagram.trail or not costs:
             return []
-        flops = "unknown" if cost.flops is None else amount_text(cost.flops, "FLOPs")
-        return [("parameters", f"{cost.parameters:,}"), ("arithmetic", flops)]
-
-    def _costs(self, node: Node) -> list[tuple[str, str]]:
-        if not (run := self._workspace.debugger.run):
-            return []
-        taken = zip(run.steps, map(run.records.get, range(run.cursor)), strict=False)
+        counts = [cost.flops for cost in costs]
+        flops = amount_text(sum(filter(None, counts)), "FLOPs")
         return [
-            (step.phase.value, joined(time_text(record.seconds), record.method))
-            for step, record in taken
-            if record and step.node is node
+            ("parameters", f"{sum(cost.parameters for cost in costs):,}"),
+            ("arithmetic", flops if None not in counts else f"at least {flops}" if any(counts) else "unknown"),
         ]
 
-    def _section(self, title: str, rows: Iterable[tuple[str, str]], *, links: bool = False) -> None:
-        if not (rows := list(rows)):
+    def _taken(self, nodes: Sequence[Node]) -> list[tuple[Step, Record]]:
+        if not (run := self._workspace.debugger.run):
+            return []
+        wanted, added = set(nodes), self._workspace.diagram.added_steps
+        names = {node.name for node in nodes}
+        return [
+            (step, record)
+            for number, step in enumerate(run.steps[: run.cursor])
+            if (step.node in wanted or added.get(number) in names) and (record := run.records.get(number))
+        ]
+
+    def _values(self, title: str, names: Iterable[str]) -> None:
+        types = self._workspace.diagram.types
+        rows = [(name, str(types.get(name, ""))) for name in dict.fromkeys(filter(None, names))]
+        self._section(title, rows, self._workspace.select_value)
+
+    def _select_node(self, name: str) -> None:
+        if (graph := self._workspace.diagram.graph) and name in graph.by_name:
+            self._workspace.select_node(graph.by_name[name])
+
+    def _section(
+        self, title: str, rows: Sequence[tuple[str, str]], follow: Callable[[str], None] | None = None
+    ) -> None:
+        """With `follow`, the rows' names are links."""
+        if not rows:
             return
         colours, heading = theme.current(), QTreeWidgetItem(self.tree, [title])
         heading.setFlags(Qt.ItemFlag.ItemIsEnabled)
         heading.setFont(0, theme.font(12, bold=True))
-        for name, text in rows:
+        for name, text in rows[:MOST_ROWS]:
             item = QTreeWidgetItem(heading, [name, text])
             item.setFlags(Qt.ItemFlag.ItemIsEnabled)
-            item.setForeground(0, QColor(colours.accent if links else colours.muted))
-            item.setData(0, LINK, name if links else None)
+            item.setForeground(0, QColor(colours.accent if follow else colours.muted))
+            item.setData(0, LINK, partial(follow, name) if follow else None)
             item.setToolTip(0, tooltip(name))
             item.setToolTip(1, tooltip(text))
             item.setFirstColumnSpanned(not text)
+        if len(rows) > MOST_ROWS:
+            QTreeWidgetItem(heading, [f"and {len(rows) - MOST_ROWS:,} more"]).setFlags(Qt.ItemFlag.NoItemFlags)
         heading.setExpanded(True)
 
     def _follow(self, item: QTreeWidgetItem) -> None:
-        if name := item.data(0, LINK):
-            self._workspace.select_value(name)
+        if follow := item.data(0, LINK):
+            follow()

@@ -1,6 +1,8 @@
 """The graph as it is drawn, and the types and costs of its parts. All are worked out on lanes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
 
@@ -12,21 +14,27 @@ from netloupe.engine import (
     Node,
     Step,
     ValueType,
-    extended_graph,
     infer_types,
     node_costs,
 )
-from netloupe.gui.graph.backward import with_backward
-from netloupe.gui.graph.display import display_of
-from netloupe.gui.graph.scene import Scene, known_types
+from netloupe.engine.model.outline import Group, Outline, outline_of
+from netloupe.gui.graph.backward import Backward, add_backward
+from netloupe.gui.graph.colourings import Colouring
+from netloupe.gui.graph.display import Detail, display_of
+from netloupe.gui.graph.marks import known_types
+from netloupe.gui.graph.scene import Scene
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
+
+Tracing = Literal["upstream", "downstream"]
 
 
 class Diagram(QObject):
     laid_out = Signal()
     typed = Signal()
+    restyled = Signal()
+    """The colouring or the tracing has changed."""
 
     def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
         super().__init__(workers)
@@ -36,7 +44,17 @@ class Diagram(QObject):
         self.trail: tuple[tuple[Node, str], ...] = ()
         """The nodes that have been opened, outermost first, each with the name of its subgraph."""
         self.costs: Mapping[str, Cost] = {}
-        self.expanded = self.shows_backward = False
+        self.shows_backward, self.detail = False, Detail()
+        self.colouring: Colouring | None = None
+        self.tracing: Tracing | None = None
+        self.outlines: tuple[Outline, ...] = ()
+        """The groups of the scene: of the forward graph, then of the backward one."""
+        self.added_steps: Mapping[int, str] = {}
+        """By step number, the names of the backward graph's nodes."""
+        self.pivot: Group | None = None
+        """The group whose folding or unfolding made this scene."""
+        self._outlines: dict[Graph, Outline] = {}
+        self._backward: Backward | None = None
         self._types: Mapping[str, ValueType] = {}
         self.types = self._types
         """Of the model's values, and of those that only the scene has."""
@@ -57,12 +75,54 @@ class Diagram(QObject):
         model = self._document.model
         self._types = known_types(model, {}) if model else {}
         self.costs, self.trail, self.shows_backward = {}, (), False
+        self._outlines, self._backward, self.detail = {}, None, replace(self.detail, folded=frozenset())
         self._inference.stop()
         self._show(None, None)
         self._lay_out()
 
+    def holds(self, node: Node) -> bool:
+        """Whether a node is one of the scene's, in sight or not."""
+        graph = self.extended.graph if self.extended else self.graph
+        return bool(graph and graph.by_name.get(node.name) is node)
+
+    def groups_around(self, name: str) -> list[Group]:
+        """Of a node, innermost first."""
+        inner = (outline.group_of[name] for outline in self.outlines if name in outline.group_of)
+        return [group for each in inner for group in each.lineage()]
+
+    def folded_group_of(self, name: str) -> Group | None:
+        """The group that is drawn in place of a node. Its `nodes` are all that it holds."""
+        return next((group for group in reversed(self.groups_around(name)) if group in self.detail.folded), None)
+
+    def toggle_group(self, group: Group) -> None:
+        self._refold({*self.detail.folded} ^ {group}, group)
+
+    def unfold_to(self, name: str) -> bool:
+        """Returns whether the node was hidden."""
+        if pivot := self.folded_group_of(name):
+            self._refold({*self.detail.folded}.difference(self.groups_around(name)), pivot)
+        return pivot is not None
+
+    def fold_all(self) -> None:
+        self._refold({*self.detail.folded}.union(*(outline.groups for outline in self.outlines)))
+
+    def unfold_all(self) -> None:
+        self._refold({*self.detail.folded}.difference(*(outline.groups for outline in self.outlines)))
+
+    def colour_by(self, colouring: Colouring | None) -> None:
+        self.colouring = colouring
+        self.restyled.emit()
+
+    def toggle_tracing(self, way: Tracing) -> None:
+        self.tracing = None if self.tracing == way else way
+        self.restyled.emit()
+
     def toggle_constants(self) -> None:
-        self.expanded = not self.expanded
+        self.detail = replace(self.detail, constants=not self.detail.constants)
+        self._lay_out()
+
+    def toggle_shape_arithmetic(self) -> None:
+        self.detail = replace(self.detail, shape_arithmetic=not self.detail.shape_arithmetic)
         self._lay_out()
 
     def toggle_backward(self) -> None:
@@ -95,20 +155,39 @@ class Diagram(QObject):
 
     def _follow_plan(self) -> None:
         if self.shows_backward and (run := self._debugger.run) and run.steps is not self._steps:
-            self._steps = run.steps
+            self._steps, self._backward = run.steps, None
             self._lay_out()
 
-    def _lay_out(self) -> None:
+    def _refold(self, folded: Iterable[Group], pivot: Group | None = None) -> None:
+        self.detail = replace(self.detail, folded=frozenset(folded))
+        self._lay_out(pivot)
+
+    def _lay_out(self, pivot: Group | None = None) -> None:
         self._layouts.stop()
         if not (graph := self.graph):
             return
-        expand, run = self.expanded, self._debugger.run if self.shows_backward and not self.trail else None
+        run = self._debugger.run if self.shows_backward and not self.trail else None
+        detail, known, backward = self.detail, self._outlines.get(graph), self._backward if run else None
 
-        def work(control: Control) -> tuple[Scene, ExtendedGraph | None]:
-            display, extended = display_of(graph, expand=expand), extended_graph(run) if run else None
-            return Scene.laid_out(with_backward(display, extended) if extended else display, control), extended
+        def work(control: Control) -> tuple[Scene, Outline, Backward | None, Detail]:
+            outline = known or outline_of(graph)
+            folded = {*detail.folded, *(() if known else outline.readable())}
+            added = backward or (Backward.of(run, outline) if run else None)
+            if added and not backward:
+                paths = {group.path for group in outline.groups if group not in folded}
+                folded.update(group for group in added.outline.groups if group.path not in paths)
+            display = display_of(graph, outline, shown := replace(detail, folded=frozenset(folded)))
+            if added:
+                add_backward(display, added, shown)
+            control.check()
+            return Scene(display, control), outline, added, shown
 
-        self._layouts.submit(work, lambda shown: self._show(*shown), activity="Laying out")
+        def done(result: tuple[Scene, Outline, Backward | None, Detail]) -> None:
+            scene, self._outlines[graph], added, self.detail = result
+            self._backward, self.pivot = added or self._backward, pivot
+            self._show(scene, added)
+
+        self._layouts.submit(work, done, activity="Laying out")
 
     def _infer(self) -> None:
         if not (driver := self._debugger.driver):
@@ -121,9 +200,13 @@ class Diagram(QObject):
 
         self._inference.replace(work, lambda found: self._label(*found))
 
-    def _show(self, scene: Scene | None, extended: ExtendedGraph | None) -> None:
-        self.scene, self.extended = scene, extended
-        self._gather_types()
+    def _show(self, scene: Scene | None, backward: Backward | None) -> None:
+        before, self.scene = self.extended, scene
+        self.extended, self.added_steps = (backward.extended, backward.steps) if backward else (None, {})
+        forward = self._outlines.get(self.graph) if scene and self.graph else None
+        self.outlines = tuple(filter(None, (forward, backward.outline if backward else None)))
+        if not scene or self.extended is not before:
+            self._gather_types()
         self.laid_out.emit()
 
     def _label(self, types: Mapping[str, ValueType], costs: Mapping[str, Cost]) -> None:

@@ -3,6 +3,7 @@
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Graph, Key, Node, Phase, Step
+from netloupe.engine.model.outline import Group
 
 
 class Selection(QObject):
@@ -14,15 +15,23 @@ class Selection(QObject):
         super().__init__(parent)
         self.key: Key | None = None
         self.node: Node | None = None
+        self.group: Group | None = None
+        """If a whole group is selected, `node` is its last."""
+        self.in_passing = False
+        """Whether the node came with a step or a group, and so is no reason to unfold the groups that hide it."""
 
     @property
     def shows_gradient(self) -> bool:
         return self.key is not None and self.key.kind in ("gradient", "partial")
 
-    def set(self, key: Key | None, node: Node | None) -> None:
-        if (key, node) != (self.key, self.node):
-            self.key, self.node = key, node
+    def set(self, key: Key | None, node: Node | None, *, in_passing: bool = False, group: Group | None = None) -> None:
+        changed = (key, node, group) != (self.key, self.node, self.group) or self.in_passing > in_passing
+        self.key, self.node, self.group, self.in_passing = key, node, group, in_passing
+        if changed:
             self.changed.emit()
+
+    def widen_to(self, group: Group) -> None:
+        self.set(self.key, self.node, in_passing=True, group=group)
 
     def select_node(self, node: Node) -> None:
         self.set(next((self._key(name) for name in node.outputs if name), None), node)
@@ -32,16 +41,18 @@ class Selection(QObject):
         node = node or (graph.producers.get(name) if graph else None)
         if graph and node is None and name not in graph.inputs:
             node = next(iter(graph.consumers.get(name, ())), None)
-        self.set(self._key(name), node)
+        same = self.key is not None and (name, node) == (self.key.name, self.node)
+        self.set(self._key(name), node, in_passing=same and self.in_passing, group=self.group if same else None)
 
     def select_step(self, step: Step, graph: Graph) -> None:
         """Show the most telling of what a step computed. For the loss, that is its gradient."""
         key = step.results[-1 if step.phase is Phase.LOSS else 0] if step.results else None
-        self.set(key, node_of(step, graph))
+        self.set(key, node_of(step, graph), in_passing=True)
 
     def show_gradient(self, gradient: bool) -> None:
         if self.key:
-            self.set(Key(self.key.name, "gradient" if gradient else "value"), self.node)
+            key = Key(self.key.name, "gradient" if gradient else "value")
+            self.set(key, self.node, in_passing=True, group=self.group)
 
     def show_saved(self, part: str) -> None:
         """One of the minimizer's tensors for the selected weight."""

@@ -1,5 +1,6 @@
 """From the graph as JSON data to a `Graph`: types and lowerings."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,10 @@ from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.mnn.kernel import Kernel, Known
 from netloupe.io.mnn.operators import lower_kernel
 from netloupe.io.names import Names, scope_of
+
+CONVERSION = "___tr4"
+"""The converter names a change of layout after its value, this, and its reader."""
+GENERATED = re.compile(r"[A-Z][A-Za-z0-9]*\d")
 
 
 def build_graph(document: Any, source: GraphSource) -> Graph:
@@ -36,9 +41,21 @@ def _graph(records: list[dict[str, Any]], outputs: dict[str, str], source: Graph
             known |= dict.fromkeys(record["outputs"], Known(type.dtype or DTYPES["float32"], layout, rank))
         else:
             nodes.append(_node(record, known, names))
+    nodes = _with_inherited_scopes(nodes)
     # A constant with one element is a number in a formula, not a parameter.
     fixed = frozenset(weight["name"] for role, weight in declared if role == "value" and set(weight["shape"]) <= {1})
     return Graph(tuple(nodes), tuple(inputs), outputs, tuple(weights), fixed, inputs | weights, source=source)
+
+
+def _with_inherited_scopes(nodes: list[Node]) -> list[Node]:
+    """When the converter breaks an operator up, the last piece keeps the name; others are like `Reshape23`."""
+    scope: tuple[str, ...] = ()
+    result = []
+    for node in reversed(nodes):
+        generated = GENERATED.fullmatch(node.name.rpartition(CONVERSION)[2])
+        scope = scope if generated else node.scope
+        result.append(replace(node, scope=scope))
+    return result[::-1]
 
 
 def _input_type(attributes: Mapping[str, Any]) -> ValueType:
@@ -60,4 +77,5 @@ def _node(record: dict[str, Any], known: dict[str, Known], names: Names) -> Node
     known |= dict.fromkeys(outputs, kernel.result if sensible else replace(kernel.result, rank=None))
     inputs = (*record["inputs"], *(weight["name"] for weight in record["weights"].values()))
     attributes = {key: tuple(value) if isinstance(value, list) else value for key, value in kernel.attributes.items()}
-    return Node(name, record["type"], inputs, outputs, attributes, lowering, problem, scope=scope_of(name))
+    scope = scope_of(name.rpartition(CONVERSION)[2])
+    return Node(name, record["type"], inputs, outputs, attributes, lowering, problem, scope=scope)

@@ -88,6 +88,7 @@ def test_a_supplied_output_gets_past_a_node_and_survives_restart(newcomer, make_
 def test_parameters_and_flops_are_known_before_a_run(user):
     assert user.bench.graph.bar.summary.text().startswith("5 nodes · 116 parameters · 4")
     user.click_node("conv1")
+    user.click_tab(user.inspector.tabs, user.inspector.node)
     rows = user.inspector.node.tree.topLevelItem(0)
     facts = {rows.child(row).text(0): rows.child(row).text(1) for row in range(rows.childCount())}
     assert (facts["parameters"], facts["arithmetic"]) == ("112", "41.5 kFLOPs")

@@ -1,0 +1,146 @@
+"""A graph's nodes as nested groups.
+
+A group is an unbroken stretch of an order in which the nodes can run. So no path leaves a group and comes back, and
+folding cannot make a cycle: a scope that is interrupted, or used twice, becomes several groups.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from netloupe.engine.model.graph import Graph, Node
+from netloupe.engine.model.scopes import Scope, guessed_scopes, helpers_of
+
+READABLE = 40
+"""About as many boxes as one takes in at once."""
+FEWEST_INSIDE, SHORT_LIST, DEEPEST = 3, 6, 32
+
+
+@dataclass(eq=False)
+class Group:
+    path: Scope
+    title: str
+    """Its name within its parent."""
+    parent: "Group | None"
+    nodes: list[Node] = field(default_factory=list)
+    """All that it holds, at any depth."""
+    groups: list["Group"] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    def lineage(self) -> Iterator["Group"]:
+        """Itself, then the groups around it."""
+        group: Group | None = self
+        while group:
+            yield group
+            group = group.parent
+
+
+class Outline:
+    def __init__(self, nodes: Sequence[Node], scopes: Mapping[str, Scope], hosts: Mapping[str, Node]) -> None:
+        """`nodes` are in running order. Those with a host come just before it, and join its group."""
+        self.nodes, self.hosts = nodes, hosts
+        self.groups: list[Group] = []
+        """Each before those inside it."""
+        self.group_of: dict[str, Group] = {}
+        """The innermost group of each node that is in one."""
+        self.constants: Collection[str] = ()
+        """The hosted nodes that compute on constants alone. The others are shape arithmetic."""
+        self._scopes = scopes
+        self._divide([node for node in nodes if node.name not in hosts], 0, None)
+        for node in nodes:
+            if group := self.group_of.get(hosts.get(node.name, node).name):
+                self.group_of[node.name] = group
+                for each in group.lineage():
+                    each.nodes.append(node)
+
+    def readable(self) -> frozenset[Group]:
+        """What to fold at first. Groups of like size open together, the largest first, while there is room."""
+        sizes = {group: sum(node.name not in self.hosts for node in group.nodes) for group in self.groups}
+        if (total := len(self.nodes) - len(self.hosts)) <= READABLE:
+            return frozenset()
+        folded, shown = set(self.groups), [group for group in self.groups if not group.parent]
+        while shown:
+            largest = max(sizes[group] for group in shown)
+            opening = {group for group in shown if 2 * sizes[group] > largest}
+            after = [each for group in shown for each in (group.groups if group in opening else [group])]
+            if total - sum(sizes[group] - 1 for group in after) > READABLE:
+                break
+            folded, shown = folded - opening, after
+        return frozenset(folded)
+
+    def _divide(self, nodes: list[Node], depth: int, parent: Group | None) -> None:
+        for name, members in self._parts(nodes, depth):
+            if not name or len(members) < (FEWEST_INSIDE if parent else 2):
+                self.group_of |= {node.name: parent for node in members if parent}
+                continue
+            # A module that only wraps another, or lists a few, is not worth a frame.
+            inner = [name for name, _ in self._parts(members, depth + 1)]
+            wraps = len(inner) == 1 and inner[0]
+            lists = len(inner) <= SHORT_LIST and all(map(str.isdigit, inner))
+            if wraps or lists or (not parent and len(members) == len(self.nodes) - len(self.hosts)):
+                self._divide(members, depth + 1, parent)
+                continue
+            path, start = self._scopes[members[0].name][: depth + 1], len(parent.path) if parent else 0
+            title = ".".join(path[start - 1 if start and path[start].isdigit() else start :])
+            self.groups.append(group := Group(path, title, parent))
+            if parent:
+                parent.groups.append(group)
+            self._divide(members, depth + 1, group)
+
+    def _parts(self, nodes: list[Node], depth: int) -> list[tuple[str, list[Node]]]:
+        stretches = groupby(nodes, lambda node: self._scopes[node.name][depth : depth + 1])
+        return [("".join(name), list(members)) for name, members in stretches]
+
+
+def outline_of(graph: Graph) -> Outline:
+    constants, arithmetic = helpers_of(graph)
+    main = [node for node in graph.nodes if node.name not in constants and node.name not in arithmetic]
+    scopes = {node.name: node.scope for node in main}
+    if len(main) > READABLE and 4 * sum(map(bool, scopes.values())) < len(main):
+        scopes |= {name: each for name, each in guessed_scopes(graph, main, constants).items() if not scopes[name]}
+    scopes = {name: scope[:DEEPEST] for name, scope in scopes.items()}
+    order = _gathered(graph, scopes)
+    place, hosts = {node.name: number for number, node in enumerate(order)}, dict[str, Node]()
+    for node in reversed(order):
+        if node.name not in scopes:
+            readers = [hosts.get(each.name, each) for name in node.outputs for each in graph.consumers.get(name, ())]
+            hosts[node.name] = order[min(place[reader.name] for reader in readers)]
+    outline = Outline(sorted(order, key=lambda node: place[hosts.get(node.name, node).name]), scopes, hosts)
+    outline.constants = constants
+    return outline
+
+
+def _gathered(graph: Graph, scopes: Mapping[str, Scope]) -> list[Node]:
+    """The running order, but staying in a scope for as long as one of its nodes is ready."""
+    place = {node.name: number for number, node in enumerate(graph.nodes)}
+    waiting = [sum(name in graph.producers for name in node.reads) for node in graph.nodes]
+    ready, unscoped, order = defaultdict[Scope, list[int]](list), list[int](), list[Node]()
+
+    def offer(number: int) -> None:
+        if (scope := scopes.get(graph.nodes[number].name)) is None:
+            unscoped.append(number)
+        else:
+            for depth in range(len(scope) + 1):
+                heapq.heappush(ready[scope[:depth]], number)
+
+    for number, count in enumerate(waiting):
+        if not count:
+            offer(number)
+    taken, scope = set[int](), Scope()
+    while len(order) < len(waiting):
+        if not (unscoped or ready[scope]):
+            scope = scope[:-1]
+        elif (number := unscoped.pop() if unscoped else heapq.heappop(ready[scope])) not in taken:
+            taken.add(number)
+            order.append(node := graph.nodes[number])
+            scope = scopes.get(node.name, scope)
+            for reader in (place[each.name] for name in node.outputs for each in graph.consumers.get(name, ())):
+                waiting[reader] -= 1
+                if not waiting[reader]:
+                    offer(reader)
+    return order

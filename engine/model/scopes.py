@@ -1,0 +1,77 @@
+"""Which nodes only serve others, and which module each of the rest lies in, guessed if the file does not say."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import takewhile
+
+from netloupe.engine.model.graph import Graph, Node
+
+Scope = tuple[str, ...]
+MEASURES = ("Shape", "Size")
+FILLS = ("ConstantOfShape", "Expand", "Range", "Tile")
+
+
+def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
+    """The names of the nodes that compute on constants alone, and of those that compute on shapes and constants."""
+    known, outputs = set(graph.weights) - {*graph.inputs, *graph.producers}, set(graph.outputs.values())
+    measured, constants, arithmetic = set[str](), set[str](), set[str]()
+    for node in graph.nodes:
+        if node.problem or not outputs.isdisjoint(node.outputs) or graph.consumers.keys().isdisjoint(node.outputs):
+            continue
+        if known.issuperset(node.reads):
+            constants.add(node.name)
+            known.update(node.outputs)
+        elif _only_measures(node, known, measured):
+            arithmetic.add(node.name)
+            measured.update(node.outputs)
+    return constants, arithmetic
+
+
+def _only_measures(node: Node, known: Collection[str], measured: Collection[str]) -> bool:
+    """A node that makes a whole tensor from a shape, such as a mask, is where the arithmetic ends."""
+    data = {name for name in node.reads if name not in known and name not in measured}
+    for primitive in node.lowering:
+        if primitive.op in FILLS:
+            return False
+        if primitive.op not in MEASURES and not data.isdisjoint((*primitive.inputs, *primitive.captures)):
+            data.update(primitive.outputs)
+    return bool(node.lowering) and data.isdisjoint(node.outputs)
+
+
+def guessed_scopes(graph: Graph, nodes: Sequence[Node], constants: Collection[str]) -> dict[str, Scope]:
+    """From the names of weights. A node without any stays with the module before it."""
+    own = [_scope_of_weights(graph, node, constants) for node in nodes]
+    following: list[Scope] = [()]
+    for scope in reversed(own):
+        following.append(scope or following[-1])
+    scopes, before = dict[str, Scope](), Scope()
+    for node, scope, after in zip(nodes, own, reversed(following), strict=False):
+        shared = shared_depth(before, after)
+        scopes[node.name] = scope or before[: shared + (len(after) > shared)]
+        before = scope or before
+    return scopes
+
+
+def shared_depth(a: Scope, b: Scope) -> int:
+    return sum(takewhile(bool, (x == y for x, y in zip(a, b, strict=False))))
+
+
+def _scope_of_weights(graph: Graph, node: Node, constants: Collection[str]) -> Scope:
+    """A weight may reach the node through a few constant nodes, which transpose or unsqueeze it."""
+    for name in node.reads:
+        for _ in range(3):
+            producer = graph.producers.get(name)
+            if name in graph.inputs or (producer and producer.name not in constants):
+                break
+            if scope := _scope_of_weight(name):
+                return scope
+            if not (producer and producer.reads):
+                break
+            name = producer.reads[0]
+    return ()
+
+
+def _scope_of_weight(name: str) -> Scope:
+    """`layer1.0.weight`, `arg:stage1_unit1_gamma` and `conv2_1/x1_w_0` each end in the weight's role."""
+    name = re.sub(r"^\w+:+|([_:]\d+)+$", "", name)
+    return tuple(filter(None, re.split(r"[./]" if "." in name else r"[/_]", name)[:-1]))

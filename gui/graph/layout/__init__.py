@@ -1,0 +1,1 @@
+"""Where boxes, frames and edges go. No Qt."""

@@ -1,0 +1,66 @@
+"""Where the selection and the run's cursor are in the scene."""
+
+from dataclasses import replace
+
+from netloupe.engine import Phase, Step
+from netloupe.gui.graph.display import Display
+from netloupe.gui.graph.marks import Marks
+from netloupe.gui.state.selection import node_of
+from netloupe.gui.state.workspace import Workspace
+
+
+def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
+    """`marks`, with all that takes no time to find out."""
+    diagram, model, driver = workspace.diagram, workspace.document.model, workspace.debugger.driver
+    assert model
+    # A node with a subgraph is one step, so there is no run to show inside it.
+    run, key = None if diagram.trail else workspace.debugger.run, workspace.selection.key
+    step = run.next_step if run else None
+    next_box, label = _next(workspace, step, display) if step else (None, "")
+    if run and step and (added := diagram.added_steps.get(run.cursor)):
+        next_box = display.box_of_node[added]
+        label = f"next: {step.phase} {step.op}" if display.boxes[next_box].group else "next"
+    has_own_row = key and diagram.extended and key.kind in ("saved", "next", "updated", "target")
+    return replace(
+        marks,
+        types=diagram.types,
+        edited=set(model.edited),
+        missing=set(model.missing_weights),
+        supplied=driver.supplied if driver else (),
+        selected_box=_selected_box(workspace, display),
+        selected_group=workspace.selection.group,
+        selected_value=str(key) if has_own_row else key.name if key else None,
+        next_box=next_box,
+        next_row=step.name if step and step.phase is Phase.UPDATE and not diagram.extended else None,
+        next_label=label,
+    )
+
+
+def selected_name(workspace: Workspace) -> str | None:
+    """Of the node that stands for the selection. In the backward graph, that is the one which makes the gradient."""
+    selection, run, added = workspace.selection, workspace.debugger.run, workspace.diagram.added_steps
+    # A click on an added node selects it, though a later one may make the array that it shows.
+    if added and run and (key := selection.key) and (workspace.selected_node or not selection.node):
+        number = run.step_of(key._replace(kind="next") if key.kind == "saved" else key)
+        if number is not None and number in added and not selection.group:
+            return added[number]
+    return selection.node.name if selection.node else None
+
+
+def _selected_box(workspace: Workspace, display: Display) -> int | None:
+    selection = workspace.selection
+    if selection.group in display.frames:
+        return None
+    if name := selected_name(workspace):
+        return display.box_of_node.get(name)
+    return display.box_of_input.get(selection.key.name) if selection.key else None
+
+
+def _next(workspace: Workspace, step: Step, display: Display) -> tuple[int | None, str]:
+    graph = workspace.document.graph
+    if not (graph and (node := node_of(step, graph))):
+        return next((display.box_of_output.get(key.name) for key in step.reads), None), "next: loss"
+    box = display.box_of_node[node.name]
+    if step.phase is not Phase.FORWARD:
+        return box, f"next: {step.phase}"
+    return box, "next" if display.boxes[box].node is node else f"next: {node.op}"

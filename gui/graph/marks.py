@@ -1,0 +1,66 @@
+"""The marks that a run, the selection and a search put on a scene. No Qt."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from netloupe.engine import Model, Phase, Record, Step, ValueType
+from netloupe.engine.model.outline import Group
+from netloupe.gui.graph.colourings import Heat
+from netloupe.gui.graph.display import Display
+
+
+@dataclass(slots=True)
+class Cost:
+    """What the steps of one box took and gave."""
+
+    forward: float = 0.0
+    backward: float = 0.0
+    method: str = ""
+    non_finite: bool = False
+
+
+@dataclass(frozen=True)
+class Marks:
+    types: Mapping[str, ValueType] = field(default_factory=dict)
+    edited: Collection[str] = ()
+    missing: Collection[str] = ()
+    supplied: Collection[str] = ()
+    costs: Mapping[int, Cost] = field(default_factory=dict)
+    slowest: float = 0.0
+    non_finite: frozenset[int] = frozenset()
+    heat: Heat | None = None
+    matches: Mapping[int, int] = field(default_factory=dict)
+    """How many of the nodes that were found each box holds."""
+    traced: Collection[int] | None = None
+    """If given, all other boxes are dimmed."""
+    selected_box: int | None = None
+    selected_group: Group | None = None
+    selected_value: str | None = None
+    next_box: int | None = None
+    next_row: str | None = None
+    next_label: str = ""
+
+
+def known_types(model: Model, inferred: Mapping[str, ValueType]) -> dict[str, ValueType]:
+    stored = {name: ValueType(tensor.dtype, tensor.shape) for name, tensor in model.tensors.items()}
+    return {**(model.graph.types if model.graph else {}), **inferred, **stored}
+
+
+def costs_of(taken: Iterable[tuple[str, Step, Record]], display: Display, helpers: Collection[str]) -> dict[int, Cost]:
+    """From the steps taken, each with the name of its node. Helpers count in a folded group, once that has begun."""
+    costs, begun = dict[int, Cost](), set[int]()
+    for name, step, record in taken:
+        box = display.boxes[number := display.box_of_node[name]]
+        own = box.node is not None and box.node.name == name
+        if not (own or box.group):
+            continue
+        if own or name not in helpers:
+            begun.add(number)
+        cost = costs.get(number) or costs.setdefault(number, Cost())
+        if step.phase is Phase.FORWARD:
+            cost.forward += record.seconds
+            cost.method = record.method if own else ""
+        else:
+            cost.backward += record.seconds
+        cost.non_finite |= any(each.nans or each.infinities for each in record.statistics.values())
+    return {number: costs[number] for number in begun}

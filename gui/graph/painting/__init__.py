@@ -1,0 +1,1 @@
+"""Paints a scene, for the canvas and for exported pictures alike."""

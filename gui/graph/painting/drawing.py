@@ -1,0 +1,126 @@
+"""The part of a scene that is in view, with as much detail as can be read."""
+
+from itertools import pairwise
+
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QColor, QLinearGradient, QPainter, QPainterPath, QPen
+
+from netloupe.engine import ValueType
+from netloupe.engine.arrays import shape_text
+from netloupe.gui.graph.painting.cards import Cards
+from netloupe.gui.graph.painting.distant import Distant
+from netloupe.gui.graph.painting.tools import area_of, blend, fitted, heat_colour, rectangle
+from netloupe.gui.graph.scene import FRAME_TITLE, HEADER, STUB, touching
+
+DETAILED, LEGIBLE = 0.55, 0.22
+"""Below the first zoom, boxes have only their titles. Below the second, they are plain blocks."""
+MOST_DETAILED, MOST_LEGIBLE = 80, 220
+"""The same for the boxes on a screen, which bounds the time that a frame takes."""
+LABEL_ROOM = 160
+LEGEND = QRectF(0, 0, 176, 58)
+
+
+class Drawing(Cards):
+    def paint(self, view: QRectF, zoom: float | None = None) -> None:
+        """Without a zoom, everything is in full detail."""
+        area = area_of(view.adjusted(-LABEL_ROOM, -20, 20, STUB))
+        boxes = touching(self.scene.layout.boxes, area)
+        if zoom and (zoom < LEGIBLE or len(boxes) > MOST_LEGIBLE):
+            Distant(self.painter, self.scene, self.marks, self.theme).paint(view, zoom)
+            return
+        brief = bool(zoom and (zoom < DETAILED or len(boxes) > MOST_DETAILED))
+        frames, edges = touching(self.scene.layout.frames, area).tolist(), self.scene.edges_in(area).tolist()
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self._frames(frames, view)
+        for edge in edges:
+            self._edge(edge, 2.2 if brief else 1.4)
+        if not brief:
+            self._shapes(edges)
+        self.dim()
+        for frame in frames:
+            self._title(frame, view, 18 if brief else 12)
+        for number in boxes.tolist():
+            self.card(number, brief=brief)
+        self.dim()
+        if self.marks.next_box is not None:
+            self._next_marker(rectangle(self.scene.layout.boxes[self.marks.next_box].tolist()))
+
+    def legend(self, corner: QPointF) -> None:
+        """Of the colouring, if there is one."""
+        if not (heat := self.marks.heat):
+            return
+        theme, place = self.theme, LEGEND.translated(corner)
+        left, top, room = place.left() + 10, place.top(), place.width() - 20
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self.plate(place, theme.panel, 6, theme.outline)
+        self.text(left, top + 14, room, heat.colouring.title, 11, theme.text, bold=True)
+        if not heat.numbers:
+            self.text(left, top + 38, room, heat.colouring.absence, 11, theme.muted)
+            return
+        self.text(left + room, top + 14, -room, "log scale" if heat.colouring.logarithmic else "", 10, theme.muted)
+        ramp = QLinearGradient(left, 0, left + room, 0)
+        ramp.setStops([(share, heat_colour(theme, share)) for share in (0.0, 1.0)])
+        self.painter.setPen(QColor(theme.outline))
+        self.painter.setBrush(ramp)
+        self.painter.drawRoundedRect(QRectF(left, top + 26, room, 9), 3, 3)
+        self.text(left, top + 46, room / 2, heat.colouring.text(heat.low), 10, theme.muted)
+        self.text(left + room, top + 46, -room / 2, heat.colouring.text(heat.high), 10, theme.muted)
+
+    def _frames(self, frames: list[int], view: QRectF) -> None:
+        theme = self.theme
+        for number in frames:
+            group = self.scene.display.frames[number]
+            fill = blend(theme.canvas, theme.muted, 0.045 if len(list(group.lineage())) % 2 else 0.015)
+            place = rectangle(self.scene.layout.frames[number].tolist()) & view.adjusted(-20, -20, 20, 20)
+            self.plate(
+                place, fill, 9, *((theme.accent, 2) if group is self.marks.selected_group else (theme.outline, 1))
+            )
+
+    def _title(self, frame: int, view: QRectF, size: int) -> None:
+        left, top, right, _ = self.scene.layout.frames[frame].tolist()
+        middle, title = top + FRAME_TITLE / 2 + 1, self.scene.display.frames[frame].title
+        if middle > view.top() - FRAME_TITLE:
+            title, width = fitted(title, size, True, right - left - 36, True)
+            self.plate(
+                QRectF(left + 7, middle - 9, width + 22, 18), blend(self.theme.canvas, self.theme.muted, 0.03), 4
+            )
+            self.arrow(left + 15, middle, self.theme.muted)
+            self.text(left + 25, middle, width, title, size, self.theme.muted, bold=True)
+
+    def _edge(self, edge: int, weight: float) -> None:
+        source, target, _ = self.scene.edges[edge]
+        *route, (x, y) = self.scene.layout.route(edge)
+        tip = y + STUB * (target in self.scene.stubs_into)
+        path = QPainterPath(QPointF(*route[0]))
+        for (x0, y0), (x1, y1) in pairwise([*route, (x, y - 6), (x, tip - 5)]):
+            if abs(x1 - x0) < 0.5:
+                path.lineTo(x1, y1)
+            else:
+                path.cubicTo(x0, y0 + (y1 - y0) * 0.8, x1, y1 - (y1 - y0) * 0.8, x1, y1)
+        traced = self.marks.traced
+        lit = self.marks.selected_box in (source, target) if traced is None else source in traced and target in traced
+        ink = self.theme.accent if lit else self.theme.faint
+        self.dim(source, target)
+        self.painter.strokePath(path, QPen(QColor(ink), weight))
+        self.arrow(x, tip - 3.5, ink)
+
+    def _shapes(self, edges: list[int]) -> None:
+        """One label for each box, beside the rightmost edge that leaves it."""
+        starts: dict[int, tuple[float, float, str]] = {}
+        for edge in edges:
+            (x, y), (source, _, value) = self.scene.layout.route(edge)[0], self.scene.edges[edge]
+            starts[source] = max((x, y, value), starts.get(source, (x, y, value)))
+        for source, (x, y, value) in starts.items():
+            if (shape := self.marks.types.get(value, ValueType()).shape) is not None:
+                self.dim(source)
+                drop = 14 if self.scene.display.boxes[source].group else 11
+                self.text(x + 8, y + drop, LABEL_ROOM, shape_text(shape), 10, self.theme.muted)
+
+    def _next_marker(self, place: QRectF) -> None:
+        label, width = fitted(f"◀ {self.marks.next_label}", 12, True, LABEL_ROOM)
+        line = QRectF(place.right() + 8, place.top() + min(place.height(), HEADER) / 2 - 10, width, 20)
+        if len(touching(self.scene.layout.boxes, area_of(line))):
+            label = f"▼ {self.marks.next_label}"
+            line.moveBottomRight(place.topRight() + QPointF(-4, -3))
+        self.plate(line.adjusted(-4, 0, 6, 0), self.theme.canvas, 5)
+        self.text(line.left(), line.center().y(), LABEL_ROOM, label, 12, self.theme.attention, bold=True)

@@ -1,0 +1,84 @@
+"""What all painting of the graph is done with."""
+
+from functools import lru_cache
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
+
+from netloupe.gui.graph.marks import Marks
+from netloupe.gui.graph.scene import Area, Scene
+from netloupe.gui.look.theme import Theme, font
+
+DIMMED = 0.22
+
+
+def rectangle(area: Area) -> QRectF:
+    return QRectF(area[0], area[1], area[2] - area[0], area[3] - area[1])
+
+
+def area_of(place: QRectF) -> Area:
+    return place.left(), place.top(), place.right(), place.bottom()
+
+
+@lru_cache(maxsize=1024)
+def blend(under: str, over: str, share: float) -> QColor:
+    a, b = QColor(under), QColor(over)
+    channels = ((a.red(), b.red()), (a.green(), b.green()), (a.blue(), b.blue()))
+    red, green, blue = (round(x + (y - x) * share) for x, y in channels)
+    return QColor(red, green, blue)
+
+
+def heat_colour(theme: Theme, share: float) -> QColor:
+    return blend(theme.card, theme.time, round(0.04 + 0.62 * share, 2))
+
+
+@lru_cache(maxsize=8192)
+def fitted(text: str, size: int, bold: bool = False, room: float = 1e6, keep_end: bool = False) -> tuple[str, float]:
+    """As much of a text as there is room for, and its width."""
+    metrics = QFontMetricsF(font(size, bold=bold))
+    text = text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+    if (width := metrics.horizontalAdvance(text)) <= room:
+        return text, width
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideLeft if keep_end else Qt.TextElideMode.ElideRight, room)
+    return text, metrics.horizontalAdvance(text)
+
+
+class Tools:
+    def __init__(self, painter: QPainter, scene: Scene, marks: Marks, theme: Theme) -> None:
+        self.painter, self.scene, self.marks, self.theme = painter, scene, marks, theme
+
+    def text(
+        self,
+        x: float,
+        middle: float,
+        room: float,
+        text: str,
+        size: int,
+        ink: str,
+        *,
+        bold: bool = False,
+        keep_end: bool = False,
+    ) -> float:
+        """Written from `x` on or, if `room` is negative, up to it. Returns the width that it took."""
+        text, width = fitted(text, size, bold, abs(room), keep_end)
+        self.painter.setFont(font(size, bold=bold))
+        self.painter.setPen(QColor(ink))
+        self.painter.drawText(QPointF(x if room > 0 else x - width, middle + size * 0.36), text)
+        return width
+
+    def plate(self, place: QRectF, fill: QColor | str, radius: float = 2.5, rim: str = "", weight: float = 1) -> None:
+        self.painter.setPen(QPen(QColor(rim), weight) if rim else Qt.PenStyle.NoPen)
+        self.painter.setBrush(QColor(fill))
+        self.painter.drawRoundedRect(place, radius, radius)
+
+    def arrow(self, x: float, y: float, ink: str, *, down: bool = True) -> None:
+        """A small triangle about a point."""
+        corners = ((-4, -3.5), (4, -3.5), (0, 3.5))
+        self.painter.setPen(Qt.PenStyle.NoPen)
+        self.painter.setBrush(QColor(ink))
+        self.painter.drawPolygon([QPointF(x + a, y + b) if down else QPointF(x + b, y + a) for a, b in corners])
+
+    def dim(self, *boxes: int) -> None:
+        """What is painted next fades, unless all these boxes are traced."""
+        if (traced := self.marks.traced) is not None:
+            self.painter.setOpacity(1 if all(box in traced for box in boxes) else DIMMED)

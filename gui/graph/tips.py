@@ -1,0 +1,38 @@
+"""What the graph's tooltips say. No Qt."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from netloupe.engine import Node
+from netloupe.gui.graph.display import Display
+from netloupe.gui.graph.marks import Marks
+from netloupe.gui.graph.scene import Hit
+from netloupe.gui.look.wording import attribute_text, counted, joined, time_text
+
+MOST_LINES = 8
+
+
+def tip_of(hit: Hit, display: Display, marks: Marks) -> str:
+    def typed(name: str) -> str:
+        return joined(name, str(marks.types.get(name, "")))
+
+    if value := hit.value or (hit.box and hit.box.value):
+        return typed(value)
+    if hit.group:
+        operators = ", ".join(f"{count} {op}" for op, count in operator_counts(hit.group.nodes)[:MOST_LINES])
+        lines = [joined(hit.group.name, counted(len(hit.group.nodes), "node")), operators]
+        lines.append(f"Double-click to {'unfold' if hit.box else 'fold'}")
+    elif hit.box and (node := hit.box.node):
+        lines = [joined(node.op, node.name), node.problem or ""]
+        lines += [f"{name} = {attribute_text(each)}" for name, each in list(node.attributes.items())[:MOST_LINES]]
+        lines += [f"→ {typed(name)}" for name in node.outputs[:MOST_LINES] if name]
+    else:
+        return ""
+    if hit.box and (cost := marks.costs.get(display.box_of_node[hit.box.nodes[-1].name])):
+        times = (("forward", cost.forward), ("backward", cost.backward))
+        lines.insert(1, joined(*(f"{phase} {time_text(seconds)}" for phase, seconds in times if seconds), cost.method))
+    return "\n".join(filter(None, lines))
+
+
+def operator_counts(nodes: Iterable[Node]) -> list[tuple[str, int]]:
+    return Counter(node.op for node in nodes).most_common()

@@ -1,0 +1,123 @@
+"""What is worked out for every box: times, colours, what was found and what is traced. That is done on a lane."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from PySide6.QtCore import QObject, Signal
+
+from netloupe.engine import Control, Node
+from netloupe.engine.model.finding import find_nodes, related
+from netloupe.gui.graph.colourings import Evidence, heat_of
+from netloupe.gui.graph.marks import Marks, costs_of
+from netloupe.gui.graph.scene import Scene
+from netloupe.gui.state.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Survey:
+    scene: Scene | None = None
+    marks: Marks = field(default_factory=Marks)
+    query: str = ""
+    found: Sequence[Node] = ()
+
+
+class Overlay(QObject):
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.survey, self.query = Survey(), ""
+        self._workspace, self._lane, self._stale = workspace, workspace.workers.lane("overlay"), False
+        self._searched: object = None
+        diagram = workspace.diagram
+        for signal in (diagram.laid_out, diagram.typed, diagram.restyled, workspace.debugger.progressed):
+            signal.connect(self._request)
+        workspace.selection.changed.connect(self._follow_selection)
+        self._lane.changed.connect(self._catch_up)
+
+    def search(self, query: str) -> None:
+        self.query = query
+        self._request()
+
+    def _follow_selection(self) -> None:
+        if self._workspace.diagram.tracing:
+            self._request()
+
+    def _request(self) -> None:
+        self._stale = True
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        """One at a time, and none dropped: during a long run, each would supersede the one before."""
+        if self._stale and not self._lane.busy:
+            self._stale = False
+            if work := self._work():
+                self._lane.submit(work, self._show)
+
+    def _show(self, survey: Survey) -> None:
+        self.survey = survey
+        self.changed.emit()
+
+    def _work(self) -> Callable[[Control], Survey] | None:
+        diagram, query = self._workspace.diagram, self.query
+        if not ((scene := diagram.scene) and (graph := diagram.graph)):
+            return None
+        # A node with a subgraph is one step, so there is no run to show inside it.
+        run = None if diagram.trail else self._workspace.debugger.run
+        steps, records = (run.steps[: run.cursor], dict(run.records)) if run else ((), {})
+        added, helpers, colouring, tracing = (
+            diagram.added_steps,
+            diagram.outlines[0].hosts,
+            diagram.colouring,
+            diagram.tracing,
+        )
+        whole, types = diagram.extended.graph if diagram.extended else graph, diagram.types
+        costs, (nodes, values) = {} if diagram.trail else diagram.costs, self._origins()
+        known = self.survey.found if self._searched == (query, whole, id(types)) else None
+        self._searched = query, whole, id(types)
+
+        def work(_: Control) -> Survey:
+            boxes = scene.display.box_of_node
+            names = (added.get(number) or (step.node and step.node.name) for number, step in enumerate(steps))
+            taken = [
+                (name, steps[n], records[n]) for n, name in enumerate(names) if name and name in boxes and n in records
+            ]
+            tally = costs_of(taken, scene.display, helpers)
+            found = find_nodes(whole.nodes, types, query) if known is None else known
+            marks = Marks(
+                costs=tally,
+                slowest=max((cost.forward + cost.backward for cost in tally.values()), default=0),
+                non_finite=frozenset(box for box, cost in tally.items() if cost.non_finite),
+                heat=heat_of(colouring, Evidence(graph, types, costs, helpers, taken), boxes) if colouring else None,
+                matches=Counter(boxes[node.name] for node in found),
+            )
+            if tracing and (nodes or values):
+                downstream = tracing == "downstream"
+                readers = [node for name in values if downstream for node in whole.consumers.get(name, ())]
+                reached = related(whole, [*nodes, *readers], downstream=downstream)
+                marks = replace(
+                    marks, traced=_traced(scene, [whole.by_name[each] for each in reached], values, downstream)
+                )
+            return Survey(scene, marks, query, found)
+
+        return work
+
+    def _origins(self) -> tuple[Sequence[Node], Sequence[str]]:
+        """What tracing starts from: nodes, or else a value that no node makes."""
+        selection, scene = self._workspace.selection, self._workspace.diagram.scene
+        if selection.node:
+            nodes = selection.group.nodes if selection.group else [selection.node]
+            return (nodes if scene and self._workspace.diagram.holds(selection.node) else ()), ()
+        return (), [selection.key.name] if selection.key else ()
+
+
+def _traced(scene: Scene, nodes: Sequence[Node], values: Sequence[str], downstream: bool) -> Collection[int]:
+    display = scene.display
+    ends: Mapping[str, int] = display.box_of_output if downstream else display.box_of_input
+    touched = (name for node in nodes for name in (node.outputs if downstream else node.reads))
+    return {
+        *(display.box_of_node[node.name] for node in nodes),
+        *(ends[name] for name in touched if name in ends),
+        *(display.box_of_input[name] for name in values if name in display.box_of_input),
+    }
