@@ -106,11 +106,15 @@ def outline_of(graph: Graph) -> Outline:
     scopes = {name: scope[:DEEPEST] for name, scope in scopes.items()}
     order = _gathered(graph, scopes)
     place, hosts = {node.name: number for number, node in enumerate(order)}, dict[str, Node]()
+
+    def seat(node: Node) -> int:
+        return place[hosts.get(node.name, node).name]
+
     for node in reversed(order):
         if node.name not in scopes:
-            readers = [hosts.get(each.name, each) for name in node.outputs for each in graph.consumers.get(name, ())]
-            hosts[node.name] = order[min(place[reader.name] for reader in readers)]
-    outline = Outline(sorted(order, key=lambda node: place[hosts.get(node.name, node).name]), scopes, hosts)
+            readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
+            hosts[node.name] = order[min(map(seat, readers))]
+    outline = Outline(sorted(order, key=seat), scopes, hosts)
     outline.constants = constants
     return outline
 
