@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QApplication, QToolTip
 from netloupe.engine.model.outline import Group
 from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.minimap import Minimap
-from netloupe.gui.graph.painting.drawing import LEGEND, Drawing
+from netloupe.gui.graph.painting.drawing import LEGEND, Drawing, paint_view
+from netloupe.gui.graph.painting.surfaces import Painted
 from netloupe.gui.graph.painting.tools import rectangle
 from netloupe.gui.graph.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph.tips import tip_of
@@ -82,11 +83,8 @@ class Canvas(Viewport):
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), theme.current().canvas)
             if self.scene:
-                drawing = Drawing(painter, self.scene, self.marks, theme.current())
-                painter.scale(self.zoom, self.zoom)
-                painter.translate(-self.view.topLeft())
-                drawing.paint(self.view, self.zoom)
-                painter.resetTransform()
+                paint_view(painter, self.scene, self.marks, theme.current(), self.view, self.zoom)
+                drawing = Drawing(Painted(painter), self.scene, self.marks, theme.current())
                 drawing.legend(QPointF(self.width() - LEGEND.width() - 12.5, 12.5))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

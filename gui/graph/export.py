@@ -1,18 +1,19 @@
 """A whole graph as a PNG or SVG file."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QPointF, QRectF
-from PySide6.QtGui import QImage, QImageWriter, QPaintDevice, QPainter
-from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtGui import QImage, QImageWriter, QPainter
 
 from netloupe.engine import InputError, Model, infer_types
 from netloupe.engine.model.outline import outline_of
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.graph.display import Detail, display_of
 from netloupe.gui.graph.marks import Marks, known_types
-from netloupe.gui.graph.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing
+from netloupe.gui.graph.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing, paint_view
+from netloupe.gui.graph.painting.surfaces import Painted, Surface, Svg
 from netloupe.gui.graph.scene import Scene
 from netloupe.gui.look import theme
 
@@ -23,9 +24,12 @@ SHARPEST, LONGEST_SIDE, MOST_PIXELS = 2.0, 32_000, 100e6
 def export_graph(model: Model, path: Path, *, expand: bool, constants: bool) -> None:
     check_suffix(path)
     outline = outline_of(graph := graph_of(model))
-    scene = Scene(display_of(graph, outline, Detail(() if expand else outline.readable(), constants, constants)))
-    marks = Marks(known_types(model, infer_types(model, {})), missing=set(model.missing_weights))
-    export_scene(scene, marks, theme.named("light"), path)
+    display = display_of(graph, outline, Detail(() if expand else outline.readable(), constants, constants))
+    # A large layout is done by a child process, so the shapes are inferred meanwhile.
+    with ThreadPoolExecutor(1) as thread:
+        scene = thread.submit(Scene, display)
+        marks = Marks(known_types(model, infer_types(model, {})), missing=set(model.missing_weights))
+    export_scene(scene.result(), marks, theme.named("light"), path)
 
 
 def check_suffix(path: Path) -> None:
@@ -40,41 +44,38 @@ def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path) -
     beside = MARGIN + (LABEL_ROOM if marks.next_box is not None else 0)
     view = QRectF(0, 0, scene.width, scene.height).adjusted(-MARGIN, -above, beside, MARGIN)
 
-    def paint(device: QPaintDevice, zoom: float) -> None:
-        with QPainter(device) as painter:
-            painter.scale(zoom, zoom)
-            painter.translate(-view.topLeft())
-            painter.fillRect(view.adjusted(0, 0, 1 / zoom, 1 / zoom), colours.canvas)
-            drawing = Drawing(painter, scene, marks, colours)
-            drawing.paint(view, zoom if zoom < LEGIBLE else None)
-            drawing.legend(view.topLeft() + QPointF(MARGIN, MARGIN))
+    def draw(surface: Surface) -> None:
+        surface.plate(view.adjusted(-8, -8, 8, 8), colours.canvas, 0)
+        drawing = Drawing(surface, scene, marks, colours)
+        drawing.paint(view)
+        drawing.legend(view.topLeft() + QPointF(MARGIN, MARGIN))
 
     if path.suffix.lower() == ".svg":
-        svg, buffer = QSvgGenerator(), QBuffer()
-        svg.setOutputDevice(buffer)
-        svg.setTitle("Graph")
-        svg.setDescription("Drawn by Netloupe")
-        svg.setResolution(96)
-        svg.setSize(view.size().toSize())
-        svg.setViewBox(QRectF(0, 0, view.width(), view.height()))
-        paint(svg, 1)
-        _write(buffer, path)
-    else:
-        width, height = view.width(), view.height()
-        zoom = min(SHARPEST, LONGEST_SIDE / max(width, height), math.sqrt(MOST_PIXELS / (width * height)))
-        image = QImage(math.ceil(width * zoom), math.ceil(height * zoom), QImage.Format.Format_RGB32)
-        paint(image, zoom)
-        write_png(image, path)
+        draw(svg := Svg(view))
+        _write(svg.document(), path)
+        return
+    width, height = view.width(), view.height()
+    zoom = min(SHARPEST, LONGEST_SIDE / max(width, height), math.sqrt(MOST_PIXELS / (width * height)))
+    image = QImage(math.ceil(width * zoom), math.ceil(height * zoom), QImage.Format.Format_RGB32)
+    image.fill(colours.canvas)
+    with QPainter(image) as painter:
+        if zoom < LEGIBLE:
+            paint_view(painter, scene, marks, colours, view, zoom)
+        else:
+            painter.scale(zoom, zoom)
+            painter.translate(-view.topLeft())
+            draw(Painted(painter))
+    write_png(image, path)
 
 
 def write_png(image: QImage, path: Path) -> None:
     buffer = QBuffer()
     QImageWriter(buffer, b"png").write(image)
-    _write(buffer, path)
+    _write(buffer.data().data(), path)
 
 
-def _write(buffer: QBuffer, path: Path) -> None:
+def _write(data: bytes | bytearray | memoryview, path: Path) -> None:
     try:
-        path.write_bytes(buffer.data().data())
+        path.write_bytes(data)
     except OSError as error:
         raise InputError(f"{path}: it cannot be written: {error.strerror}.") from error

@@ -7,9 +7,9 @@ from itertools import count, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from netloupe.gui.graph.layout.sugiyama import Edge, ordered
+from netloupe.gui.graph.layout.sugiyama import Edge, components, ordered
 
-LAYER_GAP, BOX_GAP, EDGE_GAP = 34.0, 28.0, 14.0
+LAYER_GAP, BOX_GAP, EDGE_GAP, APART = 34.0, 28.0, 14.0, 64.0
 FRAME_TOP, FRAME_BOTTOM, FRAME_SIDE = 32.0, 22.0, 16.0
 TRUNK_INERTIA, BOX_INERTIA, EDGE_INERTIA, NO_WISH = 1e12, 1e6, 1.0, 1e-6
 """Who gives way to whom, when several want the same place."""
@@ -75,6 +75,22 @@ def arrange(items: Sequence[Item], edges: Sequence[Edge], framed: bool) -> Level
     return Level(Item(left + side, right + side, floor), places, floors, bends)
 
 
+def arrange_apart(items: Sequence[Item], edges: Sequence[Edge]) -> Level:
+    """The outermost level. Graphs that are not joined stand side by side, each with layers of its own."""
+    places, floors, bends = dict[int, Point](), dict[int, float](), dict[Edge, list[Point]]()
+    right, height = -APART, 0.0
+    for members, joins in components(range(len(items)), edges):
+        members.sort()
+        local = {item: number for number, item in enumerate(members)}
+        part = arrange([items[item] for item in members], [(local[a], local[b]) for a, b in sorted(joins)], False)
+        axis = right + APART + part.extent.left
+        right, height = axis + part.extent.right, max(height, part.extent.height)
+        for item, number in local.items():
+            places[item], floors[item] = (axis + part.places[number][0], part.places[number][1]), part.floors[number]
+        bends |= {(members[a], members[b]): [(axis + x, y) for x, y in each] for (a, b), each in part.bends.items()}
+    return Level(Item(0, right, height), places, floors, bends)
+
+
 def straightened(points: list[Point]) -> list[Point]:
     """Without the points in the middle of a vertical stretch."""
     inner = [b for a, b, c in zip(points, points[1:], points[2:], strict=False) if not a[0] == b[0] == c[0]]
@@ -106,13 +122,7 @@ def _neighbours(edges: Sequence[Edge]) -> tuple[Mapping[int, list[int]], Mapping
 def _axes(layers: Layers, hops: Sequence[Edge], items: Mapping[int, Item]) -> dict[int, float]:
     """The trunk is straight, other boxes line up under the boxes that feed them, and long edges go round."""
     above, below = _neighbours(hops)
-    trunk = _trunk(layers, above, items) if items else set()
-    # Long edges go on the left, which leaves the right for labels, and makes those of nested levels meet.
-    lean = 0
-    for layer in layers:
-        middle = next((place for place, vertex in enumerate(layer) if vertex in trunk), len(layer))
-        lean += sum(1 if place > middle else -1 for place, each in enumerate(layer) if each < 0 and place != middle)
-    layers = [layer[::-1] for layer in layers] if lean > 0 else layers
+    trunk = _trunk(layers, above, items)
     x: dict[int, float] = {}
 
     def wish(vertex: int, leaders: list[int]) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Lays out frames from the inside out, each as one item of the level around it, and joins up the edges."""
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 
 from netloupe.engine import Control
 from netloupe.engine.arrays import Array
-from netloupe.gui.graph.layout.level import Item, Level, Point, arrange, straightened
+from netloupe.gui.graph.layout.level import Item, Level, Point, arrange, arrange_apart, straightened
 from netloupe.gui.graph.layout.sugiyama import Edge
 
 LARGE = 1000
@@ -81,9 +82,9 @@ class _Nest:
         self._levels: dict[int, Level] = {}
         arrange_once = cache(arrange)  # Models repeat their blocks.
         for frame in reversed(range(TOP, len(plan.frame_parents))):
-            items = tuple(map(self._item, self._members[frame]))
-            self._levels[frame] = arrange_once(items, tuple(self._edges[frame]), frame != TOP)
-        self._origins = {TOP: (self._levels[TOP].extent.left, 0.0)}
+            items, edges = tuple(map(self._item, self._members[frame])), tuple(self._edges[frame])
+            self._levels[frame] = arrange_apart(items, edges) if frame == TOP else arrange_once(items, edges, True)
+        self._origins = {TOP: (0.0, 0.0)}
         for frame in range(len(plan.frame_parents)):
             self._origins[frame] = self._place(*self._seats[~frame])
 
@@ -155,4 +156,5 @@ class _Nest:
 
 
 if __name__ == "__main__":
+    gc.disable()
     pickle.dump(tuple(_Nest(Plan(*pickle.load(sys.stdin.buffer))).layout()), sys.stdout.buffer)

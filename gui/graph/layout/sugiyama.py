@@ -19,12 +19,14 @@ def ordered(ranks: Mapping[int, int], hops: Sequence[Edge]) -> list[list[int]]:
     layers: list[list[int]] = [[] for _ in range(max(ranks.values(), default=-1) + 1)]
     widths = Counter(ranks.values())
     inner = [(a, b) for a, b in hops if widths[ranks[a]] > 1 and widths[ranks[b]] > 1]
-    # Negative vertices are waypoints, and a lane of those alone goes on the left.
-    for members, edges in sorted(_components(ranks, inner), key=lambda part: max(part[0]) >= 0):
+    # Long edges, whose vertices are negative, go on the left: the right is for labels, and nested levels then agree.
+    for members, edges in sorted(components(ranks, inner), key=lambda part: max(part[0]) >= 0):
         members.sort(key=lambda vertex: (ranks[vertex], vertex))
         if len({ranks[vertex] for vertex in members}) < len(members):
             local = {vertex: number for number, vertex in enumerate(members)}
             members = [members[each] for each in _left_to_right(tuple(sorted((local[a], local[b]) for a, b in edges)))]
+            lean = sum(place - (len(members) - 1) / 2 for place, vertex in enumerate(members) if vertex < 0)
+            members = members[::-1] if lean > 0 else members
         for vertex in members:
             layers[ranks[vertex]].append(vertex)
     return layers
@@ -36,7 +38,7 @@ def _left_to_right(edges: tuple[Edge, ...]) -> list[int]:
     return [int(number) for number, _ in sorted(positions, key=lambda each: each[1][0])]
 
 
-def _components(vertices: Iterable[int], hops: Sequence[Edge]) -> Iterator[tuple[list[int], list[Edge]]]:
+def components(vertices: Iterable[int], hops: Sequence[Edge]) -> Iterator[tuple[list[int], list[Edge]]]:
     below, neighbours = defaultdict[int, list[int]](list), defaultdict[int, set[int]](set)
     for a, b in hops:
         below[a].append(b)

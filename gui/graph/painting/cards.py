@@ -1,7 +1,6 @@
 """The box of a node, a folded group, an input or an output."""
 
 from PySide6.QtCore import QRectF
-from PySide6.QtGui import QColor
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
@@ -9,7 +8,6 @@ from netloupe.gui.graph.display import Box, short_name
 from netloupe.gui.graph.marks import Cost
 from netloupe.gui.graph.painting.tools import Tools, blend, fitted, heat_colour, rectangle
 from netloupe.gui.graph.scene import HEADER, ROW, STUB
-from netloupe.gui.look.theme import translucent
 from netloupe.gui.look.wording import time_text
 
 TIME_BAR = 44
@@ -25,7 +23,7 @@ class Cards(Tools):
         ink, radius = theme.muted if waiting else theme.text, place.height() / 2 if box.value else 7
         self.dim(number)
         if number in marks.matches:
-            self.plate(place.adjusted(-5, -5, 5, 5), translucent(theme.update, 0.4), radius + 5)
+            self.plate(place.adjusted(-5, -5, 5, 5), blend(theme.canvas, theme.update, 0.55), radius + 5)
         if box.group:
             self.plate(place.adjusted(6, 6, -6, 4), blend(theme.canvas, theme.card, 0.6), radius, theme.outline)
         self.plate(place, self._fill(box, number, waiting, brief), radius, *self._rim(box, number, cost))
@@ -43,7 +41,7 @@ class Cards(Tools):
             self._rows(box, place)
         self._stubs(number, place)
 
-    def _fill(self, box: Box, number: int, waiting: bool, brief: bool) -> QColor:
+    def _fill(self, box: Box, number: int, waiting: bool, brief: bool) -> str:
         theme, heat = self.theme, self.marks.heat
         if heat and number in heat.numbers:
             return heat_colour(theme, heat.share(heat.numbers[number]))
@@ -66,7 +64,7 @@ class Cards(Tools):
         left, right, first, second = place.left() + 20, place.right() - 10, place.top() + 15, place.top() + 32
         x, end, room, quiet = left, right, right - left, theme.muted
         if heat and number in heat.numbers:
-            quiet = blend(theme.muted, theme.text, 0.7).name()
+            quiet = blend(theme.muted, theme.text, 0.7)
             end -= self.text(right, first, -90, heat.colouring.text(heat.numbers[number]), 11, theme.text) + 6
         elif cost and not heat:
             end -= self.text(right, first, -90, time_text(cost.forward + cost.backward), 11, theme.muted) + 6
@@ -112,11 +110,11 @@ class Cards(Tools):
         theme, marks = self.theme, self.marks
         left, room, middle = place.left() + 20, place.width() - 30, place.top() + HEADER + ROW / 2
         if box.rows:
-            self.painter.fillRect(QRectF(left - 12, place.top() + HEADER - 2, room + 14, 1), theme.border)
+            self.plate(QRectF(left - 12, place.top() + HEADER - 2, room + 14, 1), theme.border, 0)
         for name, label in zip(box.rows, box.labels, strict=True):
             if name in (marks.selected_value, marks.next_row):
                 colour = theme.attention if name == marks.next_row else theme.accent
-                self.plate(QRectF(left - 12, middle - ROW / 2, room + 14, ROW), translucent(colour, 0.22))
+                self.plate(QRectF(left - 12, middle - ROW / 2, room + 14, ROW), blend(theme.card, colour, 0.22))
             ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else theme.muted
             shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, ValueType()).shape)
             used = self.text(left + room, middle, -room / 2, shape, 10, ink)
@@ -137,5 +135,3 @@ class Cards(Tools):
             self.plate(tag, theme.canvas, 8, ink)
             self.text(tag.left() + 7, tag.center().y(), width, label, 10, ink)
             self.arrow(tag.center().x(), place.top() - 4, ink)
-        if count := self.scene.stubs_from.get(number):
-            self.text(place.center().x() - 10, place.bottom() + 12, -110, f"also to {count} more ↓", 10, theme.muted)

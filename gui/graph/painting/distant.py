@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 from PySide6.QtCore import QLine, QRect, QRectF, Qt
-from PySide6.QtGui import QColor, QPen, QTransform
+from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from netloupe.engine.arrays import Array
 from netloupe.gui.graph.kinds import KIND_ORDER
@@ -15,10 +15,11 @@ MOST_SHAPES, SHADES = 1500, 8
 
 
 class Distant(Tools):
-    def paint(self, view: QRectF, zoom: float) -> None:
-        painter, theme, scene, marks = self.painter, self.theme, self.scene, self.marks
+    def paint(self, painter: QPainter, view: QRectF, zoom: float) -> None:
+        theme, scene, marks = self.theme, self.scene, self.marks
         self._view, self._zoom = view, zoom
         painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         painter.translate(view.topLeft())
         painter.setTransform(QTransform.fromScale(1 / zoom, 1 / zoom), combine=True)
         frames = touching(scene.layout.frames, area_of(view))
@@ -35,7 +36,7 @@ class Distant(Tools):
         boxes = touching(scene.layout.boxes, area_of(view))
         painter.setPen(Qt.PenStyle.NoPen)
         for colour, members, least in self._layers(boxes):
-            painter.setBrush(colour)
+            painter.setBrush(QColor(colour))
             painter.drawRects(self._blocks(scene.layout.boxes[members], least))
         painter.setBrush(Qt.BrushStyle.NoBrush)
         for box, ink in ((marks.selected_box, theme.text), (marks.next_box, theme.attention)):
@@ -45,7 +46,7 @@ class Distant(Tools):
         self._titles(frames)
         painter.restore()
 
-    def _layers(self, boxes: Array) -> list[tuple[QColor, Array, int]]:
+    def _layers(self, boxes: Array) -> list[tuple[str, Array, int]]:
         """Colours with their boxes and least width. What matters most comes last, so that it is not covered."""
         theme, marks, layers = self.theme, self.marks, []
 
@@ -56,15 +57,15 @@ class Distant(Tools):
             layers.append((blend(theme.canvas, theme.faint, 2 * DIMMED), boxes, 4))
             boxes = among(marks.traced)
         if heat := marks.heat:
-            layers.append((QColor(theme.outline), boxes, 4))
+            layers.append((theme.outline, boxes, 4))
             for shade in range(SHADES + 1):
                 members = among(heat.boxes[np.rint(heat.shares * SHADES) == shade])
                 layers.append((heat_colour(theme, 0.15 + 1.35 * shade / SHADES), members, 4))
         else:
             kinds = self.scene.kinds[boxes]
-            layers += [(QColor(theme.kinds[kind]), boxes[kinds == KIND_ORDER.index(kind)], 4) for kind in KIND_ORDER]
-        layers.append((QColor(theme.error), among(self.scene.broken | marks.non_finite), 10))
-        return [*layers, (QColor(theme.update), among(marks.matches), 14)]
+            layers += [(theme.kinds[kind], boxes[kinds == KIND_ORDER.index(kind)], 4) for kind in KIND_ORDER]
+        layers.append((theme.error, among(self.scene.broken | marks.non_finite), 10))
+        return [*layers, (theme.update, among(marks.matches), 14)]
 
     def _titles(self, frames: Array) -> None:
         """Beside the frames, at a size that can be read, as far as there is room."""

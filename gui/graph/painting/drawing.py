@@ -1,41 +1,55 @@
 """The part of a scene that is in view, with as much detail as can be read."""
 
-from itertools import pairwise
+from collections import defaultdict
 
 from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QColor, QLinearGradient, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QPainter
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
+from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.painting.cards import Cards
 from netloupe.gui.graph.painting.distant import Distant
+from netloupe.gui.graph.painting.surfaces import Painted
 from netloupe.gui.graph.painting.tools import area_of, blend, fitted, heat_colour, rectangle
-from netloupe.gui.graph.scene import FRAME_TITLE, HEADER, STUB, touching
+from netloupe.gui.graph.scene import FRAME_TITLE, HEADER, STUB, Area, Scene, touching
+from netloupe.gui.look.theme import Theme
+from netloupe.gui.look.wording import joined
 
 DETAILED, LEGIBLE = 0.55, 0.22
 """Below the first zoom, boxes have only their titles. Below the second, they are plain blocks."""
 MOST_DETAILED, MOST_LEGIBLE = 80, 220
 """The same for the boxes on a screen, which bounds the time that a frame takes."""
-LABEL_ROOM = 160
+LABEL_ROOM, SHADES = 160, 26
 LEGEND = QRectF(0, 0, 176, 58)
 
 
+def paint_view(painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view: QRectF, zoom: float) -> None:
+    surface, count = Painted(painter), len(touching(scene.layout.boxes, _with_labels(view)))
+    painter.save()
+    painter.scale(zoom, zoom)
+    painter.translate(-view.topLeft())
+    if zoom < LEGIBLE or count > MOST_LEGIBLE:
+        Distant(surface, scene, marks, theme).paint(painter, view, zoom)
+    else:
+        Drawing(surface, scene, marks, theme).paint(view, brief=zoom < DETAILED or count > MOST_DETAILED)
+    painter.restore()
+
+
+def _with_labels(view: QRectF) -> Area:
+    return area_of(view.adjusted(-LABEL_ROOM, -20, 20, STUB))
+
+
 class Drawing(Cards):
-    def paint(self, view: QRectF, zoom: float | None = None) -> None:
-        """Without a zoom, everything is in full detail."""
-        area = area_of(view.adjusted(-LABEL_ROOM, -20, 20, STUB))
-        boxes = touching(self.scene.layout.boxes, area)
-        if zoom and (zoom < LEGIBLE or len(boxes) > MOST_LEGIBLE):
-            Distant(self.painter, self.scene, self.marks, self.theme).paint(view, zoom)
-            return
-        brief = bool(zoom and (zoom < DETAILED or len(boxes) > MOST_DETAILED))
-        frames, edges = touching(self.scene.layout.frames, area).tolist(), self.scene.edges_in(area).tolist()
-        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    def paint(self, view: QRectF, *, brief: bool = False) -> None:
+        area = _with_labels(view)
+        boxes, frames = touching(self.scene.layout.boxes, area), touching(self.scene.layout.frames, area).tolist()
+        edges = self.scene.edges_in(area).tolist()
         self._frames(frames, view)
         for edge in edges:
             self._edge(edge, 2.2 if brief else 1.4)
         if not brief:
-            self._shapes(edges)
+            self._shapes(edges, boxes.tolist())
         self.dim()
         for frame in frames:
             self._title(frame, view, 18 if brief else 12)
@@ -51,18 +65,16 @@ class Drawing(Cards):
             return
         theme, place = self.theme, LEGEND.translated(corner)
         left, top, room = place.left() + 10, place.top(), place.width() - 20
-        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         self.plate(place, theme.panel, 6, theme.outline)
         self.text(left, top + 14, room, heat.colouring.title, 11, theme.text, bold=True)
         if not heat.numbers:
             self.text(left, top + 38, room, heat.colouring.absence, 11, theme.muted)
             return
         self.text(left + room, top + 14, -room, "log scale" if heat.colouring.logarithmic else "", 10, theme.muted)
-        ramp = QLinearGradient(left, 0, left + room, 0)
-        ramp.setStops([(share, heat_colour(theme, share)) for share in (0.0, 1.0)])
-        self.painter.setPen(QColor(theme.outline))
-        self.painter.setBrush(ramp)
-        self.painter.drawRoundedRect(QRectF(left, top + 26, room, 9), 3, 3)
+        self.plate(QRectF(left - 1, top + 25, room + 2, 11), theme.outline, 1)
+        for step in range(SHADES):
+            rest = QRectF(left, top + 26, room, 9).adjusted(room * step / SHADES, 0, 0, 0)
+            self.plate(rest, heat_colour(theme, step / (SHADES - 1)), 0)
         self.text(left, top + 46, room / 2, heat.colouring.text(heat.low), 10, theme.muted)
         self.text(left + room, top + 46, -room / 2, heat.colouring.text(heat.high), 10, theme.muted)
 
@@ -91,30 +103,28 @@ class Drawing(Cards):
         source, target, _ = self.scene.edges[edge]
         *route, (x, y) = self.scene.layout.route(edge)
         tip = y + STUB * (target in self.scene.stubs_into)
-        path = QPainterPath(QPointF(*route[0]))
-        for (x0, y0), (x1, y1) in pairwise([*route, (x, y - 6), (x, tip - 5)]):
-            if abs(x1 - x0) < 0.5:
-                path.lineTo(x1, y1)
-            else:
-                path.cubicTo(x0, y0 + (y1 - y0) * 0.8, x1, y1 - (y1 - y0) * 0.8, x1, y1)
         traced = self.marks.traced
         lit = self.marks.selected_box in (source, target) if traced is None else source in traced and target in traced
         ink = self.theme.accent if lit else self.theme.faint
         self.dim(source, target)
-        self.painter.strokePath(path, QPen(QColor(ink), weight))
+        self.surface.curve([*route, (x, y - 6), (x, tip - 5)], ink, weight)
         self.arrow(x, tip - 3.5, ink)
 
-    def _shapes(self, edges: list[int]) -> None:
-        """One label for each box, beside the rightmost edge that leaves it."""
-        starts: dict[int, tuple[float, float, str]] = {}
+    def _shapes(self, edges: list[int], boxes: list[int]) -> None:
+        """One label for each box, beside the edge that leaves it nearest to the middle, on the side that is free."""
+        scene, leaving = self.scene, defaultdict[int, list[tuple[float, str]]](list)
         for edge in edges:
-            (x, y), (source, _, value) = self.scene.layout.route(edge)[0], self.scene.edges[edge]
-            starts[source] = max((x, y, value), starts.get(source, (x, y, value)))
-        for source, (x, y, value) in starts.items():
-            if (shape := self.marks.types.get(value, ValueType()).shape) is not None:
-                self.dim(source)
-                drop = 14 if self.scene.display.boxes[source].group else 11
-                self.text(x + 8, y + drop, LABEL_ROOM, shape_text(shape), 10, self.theme.muted)
+            leaving[scene.edges[edge].source].append((scene.layout.route(edge)[0][0], scene.edges[edge].value))
+        for box in boxes:
+            left, _, right, bottom = scene.layout.boxes[box].tolist()
+            middle, far = (left + right) / 2, scene.stubs_from.get(box)
+            _, x, value = min(((abs(x - middle), x, value) for x, value in leaving[box]), default=(0, middle, ""))
+            shape = self.marks.types.get(value, ValueType()).shape
+            label = joined(None if shape is None else shape_text(shape), f"to {far} more" if far else None)
+            side = -1 if any(other > middle + 1 for other, _ in leaving[box]) and x == min(leaving[box])[0] else 1
+            drop = 14 if scene.display.boxes[box].group else 11
+            self.dim(box)
+            self.text(x + 8 * side, bottom + drop, LABEL_ROOM * side, label, 10, self.theme.muted)
 
     def _next_marker(self, place: QRectF) -> None:
         label, width = fitted(f"◀ {self.marks.next_label}", 12, True, LABEL_ROOM)

@@ -2,10 +2,11 @@
 
 from functools import lru_cache
 
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF
 
 from netloupe.gui.graph.marks import Marks
+from netloupe.gui.graph.painting.surfaces import Surface
 from netloupe.gui.graph.scene import Area, Scene
 from netloupe.gui.look.theme import Theme, font
 
@@ -21,14 +22,14 @@ def area_of(place: QRectF) -> Area:
 
 
 @lru_cache(maxsize=1024)
-def blend(under: str, over: str, share: float) -> QColor:
+def blend(under: str, over: str, share: float) -> str:
     a, b = QColor(under), QColor(over)
     channels = ((a.red(), b.red()), (a.green(), b.green()), (a.blue(), b.blue()))
     red, green, blue = (round(x + (y - x) * share) for x, y in channels)
-    return QColor(red, green, blue)
+    return QColor(red, green, blue).name()
 
 
-def heat_colour(theme: Theme, share: float) -> QColor:
+def heat_colour(theme: Theme, share: float) -> str:
     return blend(theme.card, theme.time, round(0.04 + 0.62 * share, 2))
 
 
@@ -44,8 +45,9 @@ def fitted(text: str, size: int, bold: bool = False, room: float = 1e6, keep_end
 
 
 class Tools:
-    def __init__(self, painter: QPainter, scene: Scene, marks: Marks, theme: Theme) -> None:
-        self.painter, self.scene, self.marks, self.theme = painter, scene, marks, theme
+    def __init__(self, surface: Surface, scene: Scene, marks: Marks, theme: Theme) -> None:
+        self.surface, self.scene, self.marks, self.theme = surface, scene, marks, theme
+        self.plate = surface.plate
 
     def text(
         self,
@@ -61,24 +63,16 @@ class Tools:
     ) -> float:
         """Written from `x` on or, if `room` is negative, up to it. Returns the width that it took."""
         text, width = fitted(text, size, bold, abs(room), keep_end)
-        self.painter.setFont(font(size, bold=bold))
-        self.painter.setPen(QColor(ink))
-        self.painter.drawText(QPointF(x if room > 0 else x - width, middle + size * 0.36), text)
+        if text:
+            self.surface.text(x if room > 0 else x - width, middle + size * 0.36, text, size, bold, ink)
         return width
-
-    def plate(self, place: QRectF, fill: QColor | str, radius: float = 2.5, rim: str = "", weight: float = 1) -> None:
-        self.painter.setPen(QPen(QColor(rim), weight) if rim else Qt.PenStyle.NoPen)
-        self.painter.setBrush(QColor(fill))
-        self.painter.drawRoundedRect(place, radius, radius)
 
     def arrow(self, x: float, y: float, ink: str, *, down: bool = True) -> None:
         """A small triangle about a point."""
         corners = ((-4, -3.5), (4, -3.5), (0, 3.5))
-        self.painter.setPen(Qt.PenStyle.NoPen)
-        self.painter.setBrush(QColor(ink))
-        self.painter.drawPolygon([QPointF(x + a, y + b) if down else QPointF(x + b, y + a) for a, b in corners])
+        self.surface.triangle([(x + a, y + b) if down else (x + b, y + a) for a, b in corners], ink)
 
     def dim(self, *boxes: int) -> None:
         """What is painted next fades, unless all these boxes are traced."""
         if (traced := self.marks.traced) is not None:
-            self.painter.setOpacity(1 if all(box in traced for box in boxes) else DIMMED)
+            self.surface.fade(1 if all(box in traced for box in boxes) else DIMMED)
