@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, Index, read_only
+from netloupe.engine.model.boxes import Box, box_of, indexed_shape, patch, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,25 @@ class Tensor(ABC):
 
     def read(self, index: Index = ...) -> Array:
         """The real values, or those at `index`, as a read-only array."""
+        if index is not ... and self.reads_parts and (box := box_of(index, self.shape)):
+            return read_only(self._part(box).reshape(indexed_shape(self.shape, index)))
         return read_only(np.asarray(self._decode()[index], self.dtype))
+
+    @property
+    def reads_parts(self) -> bool:
+        """Whether `_part` spares decoding the rest."""
+        return False
+
+    def _part(self, box: Box) -> Array:
+        return self._decode()[slices(box)]
+
+    def sliceable(self) -> "Tensor":
+        """The same values, of which any part is cheap to read. If that takes decoding them all, it is done now."""
+        return self if self.reads_parts else ArrayTensor.of(self.read())
+
+    def held_open(self) -> AbstractContextManager[object]:
+        """Reading many parts is quicker inside this. It may keep other programs from writing to the file."""
+        return nullcontext()
 
     @property
     def size(self) -> int:
@@ -65,13 +85,39 @@ class PatchedTensor(Tensor):
     index: Index
     values: Array
 
+    @property
+    def reads_parts(self) -> bool:
+        return True
+
+    def sliceable(self) -> Tensor:
+        tensor, patches = self._history()
+        tensor = tensor.sliceable()
+        for each in patches:
+            tensor = replace(each, base=tensor)
+        return tensor
+
+    def held_open(self) -> AbstractContextManager[object]:
+        return self._history()[0].held_open()
+
     def _decode(self) -> Array:
+        original, patches = self._history()
+        array = np.array(original.read())
+        for each in patches:
+            array[each.index] = each.values
+        return array
+
+    def _part(self, box: Box) -> Array:
+        original, patches = self._history()
+        part = np.array(original.read(slices(box)))
+        for each in patches:
+            patch(part, box, self.shape, each.index, each.values)
+        return part
+
+    def _history(self) -> tuple[Tensor, list["PatchedTensor"]]:
+        """The tensor under all the patches, and those from the oldest on."""
         patches: list[PatchedTensor] = []
         tensor: Tensor = self
         while isinstance(tensor, PatchedTensor):
             patches.append(tensor)
             tensor = tensor.base
-        array = np.array(tensor.read())
-        for patch in reversed(patches):
-            array[patch.index] = patch.values
-        return array
+        return tensor, patches[::-1]

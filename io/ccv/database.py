@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 import weakref
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,8 @@ class Database:
         self.path = path
         self._connection = _connect_for_reading(path)
         self._lock = threading.Lock()
+        self._blobs: dict[tuple[str, int], sqlite3.Blob] = {}
+        self._holders = 0
         weakref.finalize(self, self._connection.close)
         # Views and virtual tables are programs, and none from a file is run.
         self.tables = {
@@ -90,6 +93,31 @@ class Database:
     def rows(self, table: str, columns: str, order: str = "rowid") -> list[Any]:
         """All rows of a table that may be absent."""
         return self.query(f"SELECT {columns} FROM {table} ORDER BY {order}") if table in self.tables else []
+
+    @contextmanager
+    def holding_blobs(self) -> Iterator[None]:
+        """A blob is a chain of pages, which only an open handle remembers. But a handle holds a read lock."""
+        with self._lock:
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                while self._blobs and not self._holders:
+                    self._blobs.popitem()[1].close()
+
+    def read_data(self, table: str, rowid: int, offset: int, length: int) -> bytes:
+        """Part of a row's `data`."""
+        with about(self.path), self.holding_blobs(), self._lock:
+            if (table, rowid) not in self._blobs:
+                self._blobs[table, rowid] = self._connection.blobopen(table, "data", rowid, readonly=True)
+            blob = self._blobs[table, rowid]
+            blob.seek(min(offset, len(blob)))
+            data = blob.read(length)
+        if len(data) != length:
+            raise FormatError("a tensor is no longer as it was when the file was opened. Open it again", self.path)
+        return data
 
     def copy_to(self, destination: sqlite3.Connection, control: Control) -> None:
         def between_steps(status: int, remaining: int, total: int) -> None:

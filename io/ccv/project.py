@@ -5,13 +5,17 @@ Released files must open for ever: add tables, but never change the meaning of o
 
 import json
 import sqlite3
+from bisect import bisect_right
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.boxes import Box, gathered
 from netloupe.io.ccv.database import Database
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
@@ -70,6 +74,34 @@ class ChunkedTensor(Tensor):
     @property
     def stored_bytes(self) -> int:
         return self.length
+
+    @property
+    def reads_parts(self) -> bool:
+        return self.dtype.kind != "O"
+
+    def held_open(self) -> AbstractContextManager[object]:
+        return self.database.holding_blobs()
+
+    def _part(self, box: Box) -> Array:
+        statement = "SELECT rowid, length(data), position FROM netloupe_chunks WHERE array = ? ORDER BY position"
+        chunks = self.database.query(statement, self.id)
+        starts = [0, *accumulate(length or 0 for _, length, _ in chunks)]
+
+        def fetch(offset: int, length: int) -> bytes:
+            parts, end = [], offset + length
+            while offset < end:
+                number = bisect_right(starts, offset) - 1
+                count = min(end, starts[number + 1]) - offset
+                parts.append(
+                    self.database.read_data("netloupe_chunks", chunks[number][0], offset - starts[number], count)
+                )
+                offset += count
+            return b"".join(parts)
+
+        with about(self.database.path), self.held_open():
+            if starts[-1] != self.length or [position for *_, position in chunks] != list(range(len(chunks))):
+                raise damaged("netloupe_chunks")
+            return gathered(fetch, self.shape, self.dtype, box)
 
     def _decode(self) -> Array:
         data = bytearray()

@@ -1,6 +1,7 @@
 """The rows of ccv's `tensors` table."""
 
 import struct
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import takewhile
@@ -10,6 +11,7 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType
+from netloupe.engine.model.boxes import Box, gathered
 from netloupe.io.ccv import fpzip_streams
 from netloupe.io.ccv.database import Database
 from netloupe.io.ccv.encodings import EZM7, FPZIP, PALETTE_BITS, Decoder, decoder_for, encoding_name, palettized
@@ -145,11 +147,29 @@ class RowTensor(Tensor):
             view = self.outside.view(offset, length, f"tensor '{self.key}'")
         return prefix + view if prefix else view
 
+    @property
+    def reads_parts(self) -> bool:
+        return self.encoding == "plain" and not self.lies_outside and self._fits(self.length)
+
+    def held_open(self) -> AbstractContextManager[object]:
+        return self.database.holding_blobs()
+
+    def _part(self, box: Box) -> Array:
+        with self.held_open():
+            fetch = partial(self.database.read_data, "tensors", self._select("rowid"))
+            return gathered(fetch, self.shape, self.dtype, box)
+
     def _data(self) -> bytes:
-        statement = "SELECT data FROM tensors WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
+        data: bytes = self._select("data")
+        return data
+
+    def _select(self, column: str) -> Any:
+        statement = (
+            f"SELECT {column}, typeof(data) FROM tensors WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
+        )
         match self.database.query(statement, self.key, self.type, self.datatype, self.dim):
-            case [(bytes(data),)]:
-                return data
+            case [(value, "blob")]:
+                return value
             case [_]:
                 raise FormatError(f"tensor '{self.key}' has no data. {FETCH_AGAIN}", self.database.path)
         reason = f"tensor '{self.key}' is no longer as it was when the file was opened. Open the file again"
