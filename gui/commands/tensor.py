@@ -1,16 +1,95 @@
-"""The Tensor menu: what the inspector shows."""
+"""The Tensor menu: what the inspector shows, and how."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.inspector.choices import COLOUR_MAPS, LANDMARKS, OVERLAYS
 
 if TYPE_CHECKING:
+    from netloupe.gui.inspector.panel import Inspector
+    from netloupe.gui.inspector.reading import Reading
     from netloupe.gui.window.main_window import MainWindow
+
+    Use = Callable[[Inspector, Reading], object]
+
+JUMP_KEYS = {"min": "Ctrl+Shift+M", "max": "Ctrl+M", "fault": "Ctrl+J"}
+OVERLAY_KEYS = {"none": "", "values": "Ctrl+Shift+L", "labels": "Ctrl+L", "target": ""}
+ZOOM_STEP = 2
 
 
 def menu(window: "MainWindow") -> Menu:
     selection, document = window.workspace.selection, window.workspace.document
-    entries = [
+
+    def bound(use: "Use") -> Callable[[], bool]:
+        """The inspector is only built for the first model, and has not always read something."""
+
+        def call() -> bool:
+            reading = window.workbench.inspector.focus.reading if document.model else None
+            return bool(reading and use(window.workbench.inspector, reading))
+
+        return call
+
+    def command(
+        id: str, title: str, run: "Use", keys: str = "", when: "Use" = _drawable, checked: "Use | None" = None
+    ) -> Command:
+        return Command(id, title, bound(run), keys, enabled=bound(when), checked=bound(checked) if checked else None)
+
+    def jump(name: str) -> Command:
+        return command(
+            f"go-to-{name}",
+            LANDMARKS[name],
+            lambda it, reading: it.focus.go_to(reading.key, name),
+            JUMP_KEYS[name],
+            lambda it, reading: name in reading.survey.landmarks if reading.survey else it.focus.surveying,
+        )
+
+    def colours(name: str) -> Command:
+        return command(
+            f"colours-{name}",
+            COLOUR_MAPS[name],
+            lambda it, _: it.appearance.set_colour_map(name),
+            checked=lambda it, _: it.appearance.colour_map == name,
+        )
+
+    def overlay(name: str) -> Command:
+        return command(
+            f"overlay-{name}",
+            OVERLAYS[name],
+            lambda it, _: it.appearance.set_overlay("none" if it.appearance.overlay == name else name),
+            OVERLAY_KEYS[name],
+            lambda it, reading: it.appearance.can_overlay(reading, name),
+            lambda it, _: it.appearance.overlay == name,
+        )
+
+    def page(name: str, title: str) -> Command:
+        return command(f"tensor-{name}", title, lambda it, _: it.tabs.setCurrentWidget(getattr(it, name)), when=_always)
+
+    colour_entries = [
+        *map(colours, COLOUR_MAPS),
+        None,
+        command(
+            "rgb",
+            "Three channels as RGB",
+            lambda it, reading: it.appearance.toggle_rgb(reading),
+            when=lambda _, reading: reading.drawable and reading.axes.colour is not None,
+            checked=lambda it, reading: it.appearance.is_rgb(reading),
+        ),
+        command(
+            "hold-window",
+            "Keep this window for all tensors",
+            lambda it, reading: it.appearance.toggle_held_window(reading),
+            when=lambda _, reading: reading.drawable and reading.survey,
+            checked=lambda it, _: it.appearance.held_window,
+        ),
+        command(
+            "reset-window",
+            "Reset the window",
+            lambda it, reading: it.appearance.set_window(reading, None),
+            when=lambda it, reading: it.appearance.window(reading),
+        ),
+    ]
+    entries: list[Command | Menu | None] = [
         Command(
             "show-gradient",
             "Show the gradient",
@@ -19,5 +98,63 @@ def menu(window: "MainWindow") -> Menu:
             enabled=lambda: selection.key and document.graph,
             checked=lambda: selection.shows_gradient,
         ),
+        None,
+        page("slices", "Show the slices"),
+        page("channels", "Show the channels"),
+        page("table", "Show the table"),
+        page("statistics", "Show each channel's statistics"),
+        None,
+        *map(jump, LANDMARKS),
+        command("slice-zoom-in", "Zoom into the picture", lambda it, _: it.zoom_by(ZOOM_STEP)),
+        command("slice-zoom-out", "Zoom out of the picture", lambda it, _: it.zoom_by(1 / ZOOM_STEP)),
+        command("slice-fit", "Fit the picture", lambda it, _: it.zoom_by(0)),
+        None,
+        Menu("Colours", colour_entries),
+        Menu("Overlay", list(map(overlay, OVERLAYS))),
+        command("assign-axes", "Assign axes…", lambda it, _: it.choose_axes(), when=lambda _, r: len(r.axes.shape) > 1),
+        command(
+            "pin-tensor",
+            "Pin beside the next ones",
+            lambda it, _: it.toggle_pin(),
+            "Ctrl+Shift+P",
+            lambda it, reading: it.focus.beside or (reading.drawable and reading.axes.shown),
+            lambda it, _: it.focus.beside,
+        ),
+        None,
+        command("select-slice", "Select the slice", lambda it, _: it.focus.select_slice(), when=_has_elements),
+        command(
+            "select-nothing",
+            "Clear the selection",
+            lambda it, _: it.focus.select({}),
+            when=lambda it, _: it.focus.selection,
+        ),
+        command("copy-values", "Copy as TSV", lambda it, _: it.exports.copy(), "Ctrl+Shift+C", _has_elements),
+        command(
+            "export-tensor",
+            "Export the tensor or selection…",
+            lambda it, _: it.exports.choose_file(window, window.files.folder),
+            "Ctrl+Shift+X",
+            _always,
+        ),
+        command(
+            "export-labels",
+            "Export its label map…",
+            lambda it, _: it.exports.choose_file(window, window.files.folder, labels=True),
+            when=lambda _, reading: (
+                reading.drawable and reading.survey and reading.axes.is_image and not reading.is_weight
+            ),
+        ),
     ]
     return Menu("Te&nsor", entries)
+
+
+def _always(inspector: "Inspector", reading: "Reading") -> bool:
+    return True
+
+
+def _drawable(inspector: "Inspector", reading: "Reading") -> bool:
+    return reading.drawable
+
+
+def _has_elements(inspector: "Inspector", reading: "Reading") -> bool:
+    return reading.tensor.size > 0

@@ -11,8 +11,9 @@ class Editor(QWidget):
     def __init__(self, focus: Focus, document: Document) -> None:
         super().__init__()
         self._focus, self._document, self._name = focus, document, ""
+        self._selected = ""
         self.index = field("Cells to edit", "all cells", mono=True)
-        self.index.setToolTip("As between NumPy's brackets, such as 0:4 or 2, :, 1. Selecting cells fills it in.")
+        self.index.setToolTip("As between NumPy's brackets, such as 0:4 or 2, :, 1. A selection fills it in.")
         self.expression = field("Expression", "clip(x, -1, 1)", mono=True)
         self.expression.setToolTip('A number, or an expression in x, the selected cells. t("name") is another tensor.')
         self.apply = button("Apply", self._apply)
@@ -26,12 +27,14 @@ class Editor(QWidget):
         self.expression.returnPressed.connect(self.apply.click)
         self.index.returnPressed.connect(self.apply.click)
         focus.changed.connect(self._retarget)
+        focus.moved.connect(self._retarget)
 
     def _retarget(self) -> None:
         name = self._focus.reading.key.name if self._focus.reading else ""
-        if name != self._name:
-            self._name = name
-            self.index.clear()
+        if (name, self._focus.selected_index) != (self._name, self._selected):
+            self._name, self._selected = name, self._focus.selected_index
+            self.index.setText(self._selected)
+            self.index.setCursorPosition(0)
 
     def _apply(self) -> None:
         self._document.edit(self._name, self.index.text(), self.expression.text())

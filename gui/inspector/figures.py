@@ -1,45 +1,82 @@
 """The histogram and statistics of the whole array."""
 
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QStackedWidget, QWidget
 
+from netloupe.engine.viewing.colouring import Levels
+from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.plots import Histogram
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Label, Line, column, frame
+from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
 from netloupe.gui.look.wording import number_text
 
-NAMES = ("min", "max", "mean", "std", "zeros", "NaN / Inf")
+DEAD = "dead channels"
+NAMES = ("min", "max", "mean", "std", "zeros", "NaN / Inf", DEAD)
+MOST_LISTED = 20
 
 
 class Figures(QWidget):
-    def __init__(self, focus: Focus) -> None:
+    def __init__(self, focus: Focus, appearance: Appearance) -> None:
         super().__init__()
-        self._focus = focus
-        self._histogram = Histogram()
-        self._histogram.setMinimumHeight(56)
-        self.setMaximumHeight(190)
+        self._focus, self._appearance = focus, appearance
+        self.histogram, self._note, waiting = Histogram(), Label(role="muted"), QWidget()
+        self.resume = button("Compute", focus.survey, "small")
+        waiting.setLayout(row(None, self._note, self.resume, None))
+        self._stack = QStackedWidget()
+        self._stack.addWidget(waiting)
+        self._stack.addWidget(self.histogram)
+        self._stack.setMinimumHeight(60)
+        self.setMaximumHeight(170)
         self.figures = {name: Line() for name in NAMES}
         grid = QGridLayout()
-        grid.setVerticalSpacing(2)
+        grid.setVerticalSpacing(1)
+        grid.setHorizontalSpacing(9)
         for place, (name, figure) in enumerate(self.figures.items()):
-            figure.setFont(theme.font(12, mono=True))
+            figure.setFont(theme.font(11, mono=True))
             grid.addWidget(Label(name, "caption"), 0, place)
             grid.addWidget(figure, 1, place)
-        self.setLayout(column(frame("rule"), column(self._histogram, grid, margins=(14, 4, 14, 10), grow=0), grow=1))
+        self.setLayout(
+            column(frame("rule"), column(self._stack, grid, margins=(14, 0, 14, 6), spacing=2, grow=0), grow=1)
+        )
+        self.histogram.dragged.connect(self._set_window)
         focus.changed.connect(self._refresh)
+        focus.survey_changed.connect(self._show_progress)
+        appearance.changed.connect(self._show_window)
 
     def _refresh(self) -> None:
         if not (reading := self._focus.reading):
             return
-        summary = reading.statistics
-        self._histogram.setVisible(reading.histogram is not None)
-        if reading.histogram:
-            self._histogram.show_bars(*reading.histogram)
-        texts = [number_text(each) for each in (summary.minimum, summary.maximum, summary.mean, summary.std)]
-        texts += [
-            f"{number_text(100 * summary.zeros / (summary.count or 1))}%",
-            f"{summary.nans} / {summary.infinities}",
-        ]
+        survey, texts = reading.survey, ["–"] * len(NAMES)
+        self._stack.setCurrentIndex(bool(survey and survey.histogram))
+        dead = survey.channels.dead if survey and survey.channels else []
+        if survey:
+            summary = survey.statistics
+            texts[:4] = map(number_text, (summary.minimum, summary.maximum, summary.mean, summary.std))
+            texts[4] = f"{number_text(100 * summary.zeros / (summary.count or 1))}%"
+            texts[5:] = f"{summary.nans} / {summary.infinities}", str(len(dead)) if survey.channels else "–"
+            if survey.histogram:
+                self.histogram.show_bars(*survey.histogram)
         for figure, text in zip(self.figures.values(), texts, strict=True):
             figure.setText(text)
-        self.figures["NaN / Inf"].set_role("error" if summary.nans or summary.infinities else "")
+        self.figures["NaN / Inf"].set_role("error" if survey and "fault" in survey.landmarks else "")
+        self.figures[DEAD].set_role("attention" if dead else "")
+        listed = ", ".join(map(str, dead[:MOST_LISTED])) + ("…" if len(dead) > MOST_LISTED else "")
+        self.figures[DEAD].setToolTip(f"Channels that hold nothing but zeros: {listed or 'none'}")
+        self._show_window()
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        reading, busy = self._focus.reading, self._focus.surveying
+        self.resume.setVisible(not (busy or (reading and reading.survey)))
+        if reading and reading.survey:
+            self._note.setText("No value is finite.")
+        else:
+            self._note.setText(f"Statistics {'are on their way' if busy else 'were stopped'}. Colours are provisional.")
+
+    def _show_window(self) -> None:
+        if reading := self._focus.reading:
+            self.histogram.show_window(self._appearance.window(reading))
+
+    def _set_window(self, levels: Levels | None) -> None:
+        if reading := self._focus.reading:
+            self._appearance.set_window(reading, levels)

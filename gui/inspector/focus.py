@@ -1,67 +1,170 @@
-"""The inspector's own state: the selected array once it is read, and the place in it. All its pages watch this."""
+"""The inspector's own state: the selected array once it is read, the place in it, and the selected elements."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Key, NetloupeError
 from netloupe.engine.training.state import resumable
+from netloupe.engine.viewing.axes import Place, Position, Spans, index_text, only
 from netloupe.gui.inspector.reading import Reading, Request
-from netloupe.gui.inspector.slicing import Place, Position
 from netloupe.gui.state.workspace import Workspace
 
 
 class Focus(QObject):
     changed = Signal()
+    """There is another reading, its survey has come, or other arrays stand beside it."""
     moved = Signal()
+    """The position, the zoom or the selection has changed."""
+    jumped = Signal()
+    """The crosshair was sent to an element, which the pages should bring into view."""
+    survey_changed = Signal()
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.reading: Reading | None = None
         self.absence = ""
         """Why there is no reading, and what to do about it."""
+        self.selection: Spans = {}
+        self.beside: Sequence[Reading] = ()
+        """Arrays that are shown next to the reading, with linked cursors."""
         self._workspace = workspace
-        self._lane = workspace.workers.lane("inspector")
+        self._lane, self._surveyor = workspace.workers.lane("inspector"), workspace.workers.lane("survey")
         self._request: Request | None = None
+        self._destination: tuple[Key, Position | str] | None = None
+        self._layouts: dict[str | None, dict[int, tuple[str, ...]]] = {}
+        """By a weight's name, or None for all values; then by rank."""
         self._in_weights, self._in_values = Place(), Place()
+        self._surveyor.changed.connect(self.survey_changed)
         workspace.selection.changed.connect(self._read)
         workspace.document.changed.connect(self._read)
         workspace.debugger.changed.connect(self._read)
         workspace.debugger.fed.connect(self._read)
+        workspace.opened.connect(self._forget)
+
+    @property
+    def place(self) -> Place:
+        return self._in_weights if self.reading and self.reading.is_weight else self._in_values
 
     @property
     def position(self) -> Position:
-        return self._place.position(self.reading.axes) if self.reading else ()
+        return self.place.position(self.reading.axes) if self.reading else ()
+
+    @property
+    def selected_index(self) -> str:
+        """As between NumPy's brackets, and empty without a selection."""
+        return index_text(self.position, self.selection) if self.selection else ""
+
+    @property
+    def surveying(self) -> bool:
+        return self._surveyor.busy
 
     def move(self, indices: Mapping[int, int]) -> None:
         if self.reading:
-            self._place.move(self.reading.axes, indices)
+            self.place.move(self.reading.axes, indices)
             self.moved.emit()
 
-    @property
-    def _place(self) -> Place:
-        return self._in_weights if self.reading and self.reading.is_weight else self._in_values
+    def select(self, spans: Spans, indices: Mapping[int, int] | None = None) -> None:
+        """With `indices`, the crosshair moves too."""
+        self.selection = spans
+        self.move(indices or {})
+
+    def select_all_of(self, spans: Spans, indices: Mapping[int, int]) -> None:
+        """Whole channels or filters."""
+        if self.reading:
+            self.select(only(self.reading.axes, spans), indices)
+
+    def select_slice(self) -> None:
+        if self.reading and self.reading.tensor.size:
+            self.select({axis: range(self.reading.axes.shape[axis]) for axis in self.reading.axes.planes[0]})
+
+    def look(self, zoom: float, centre: Mapping[int, float]) -> None:
+        if self.reading:
+            self.place.zoom = self.reading.axes.allowed_zoom(zoom)
+            self.place.centre_on(self.reading.axes, centre)
+            self.moved.emit()
+
+    def zoom_by(self, factor: float) -> None:
+        """About the crosshair."""
+        if self.reading and self.reading.drawable:
+            self.place.reveal(self.reading.axes, self.reading.axes.shown, always=True)
+            self.look(self.place.zoom_in(self.reading.axes) * factor, {})
+
+    def go_to(self, key: Key, element: Position | str) -> None:
+        """Put the crosshair on an element of the selected key, or on a landmark of its survey, once that is read."""
+        self._destination = key, element
+        self._arrive()
+
+    def show_beside(self, readings: Sequence[Reading]) -> None:
+        self.beside = tuple(readings)
+        self.changed.emit()
+
+    def assign_axes(self, letters: tuple[str, ...] | None) -> None:
+        """For this weight, or for all values of this rank. None goes back to what the file says."""
+        if reading := self.reading:
+            layouts = self._layouts.setdefault(reading.key.name if reading.is_weight else None, {})
+            layouts.pop(len(reading.axes.shape), None)
+            if letters:
+                layouts[len(letters)] = letters
+            self._read()
+
+    def survey(self) -> None:
+        if (reading := self.reading) and not reading.survey:
+            self._surveyor.replace(reading.surveyed, self._surveyed, self._failed, f"Summarising {reading.key}")
+
+    def _surveyed(self, reading: Reading) -> None:
+        self.reading = reading
+        self.changed.emit()
+        self._arrive()
+
+    def _forget(self) -> None:
+        self._layouts.clear()
+        self._in_weights, self._in_values = Place(), Place()
+        self.show_beside(())
+
+    def _arrive(self) -> None:
+        if not (self._destination and (reading := self.reading)) or self._lane.busy:
+            return
+        key, element = self._destination
+        if key != reading.key or (isinstance(element, str) and not reading.survey):
+            return
+        self._destination = None
+        position = reading.survey and reading.survey.landmarks.get(element) if isinstance(element, str) else element
+        if isinstance(position, tuple) and len(position) == len(reading.axes.shape) and reading.tensor.size:
+            self.place.move(reading.axes, dict(enumerate(position)))
+            self.place.reveal(reading.axes, reading.axes.shown)
+            self.select({})
+            self.jumped.emit()
 
     def _read(self) -> None:
         key, model = self._workspace.selection.key, self._workspace.document.model
+        if self._destination and self._destination[0] != key:
+            self._destination = None
         if key is None or model is None:
             self._lane.stop()
             self._request = None
             self._show(None, "Select a node or a tensor.")
             return
-        debugger = self._workspace.debugger
+        debugger, tensor = self._workspace.debugger, model.tensors.get(key.name)
         state = resumable(model.revision, debugger.recipe.minimizer) if key.kind == "saved" else None
         saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else None
-        request = Request(key, model.tensors.get(key.name), debugger.run, model.graph, saved)
+        layouts = tuple(self._layouts.get(key.name if tensor else None, {}).values())
+        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts)
         if not (request.is_stored and request == self._request):
             self._request = request
+            self._surveyor.stop()
             self._lane.replace(
                 request.read, lambda read: self._show(read, self._why_absent(key)), self._failed, f"Reading {key}"
             )
 
     def _show(self, reading: Reading | None, absence: str) -> None:
-        self.reading, self.absence = reading, absence
+        self._surveyor.stop()
+        old, self.reading, self.absence = self.reading, reading, absence
+        if not (old and reading and (old.key.name, old.axes) == (reading.key.name, reading.axes)):
+            self.selection = {}
+        self.survey()
         self.changed.emit()
+        self._arrive()
 
     def _failed(self, error: BaseException) -> None:
         self._show(None, str(error))

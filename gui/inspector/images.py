@@ -1,70 +1,74 @@
 """One slice with its crosshair, and the colour bar beside it."""
 
 from collections.abc import Sequence
-from functools import cache
 
-import numpy as np
-import pyqtgraph
-from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
+from netloupe.engine import Statistics
 from netloupe.engine.arrays import Array
-from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.inspector.slicing import Plane, Position
+from netloupe.engine.viewing.colouring import LABELS, Scale
+from netloupe.engine.viewing.pictures import Picture
+from netloupe.gui.inspector.pane import Pane
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import CENTRE, LEFT
 from netloupe.gui.look.wording import number_text
 
-SHADES = 2047
 MOST_OBLONG = 4
 """A slice keeps square cells up to this ratio of its sides. Beyond it, it would be a sliver, and is stretched."""
 
 
-def palette_of(reading: Reading) -> Sequence[int]:
-    """In the form that `slicing.coloured` takes."""
-    return _palette(theme.current(), reading.diverging, reading.contrast)
+def image_of(pixels: Array) -> QImage:
+    rows, columns = pixels.shape
+    return QImage(pixels.data, columns, rows, QImage.Format.Format_ARGB32_Premultiplied).copy()
 
 
-@cache
-def _palette(colours: theme.Theme, diverging: bool, power: float) -> Sequence[int]:
-    colour_map = pyqtgraph.ColorMap(None, colours.diverging) if diverging else pyqtgraph.colormap.get("viridis")
-    signed = np.linspace(-1, 1, SHADES)
-    shades = [QColor(*each) for each in colour_map.map((1 + np.sign(signed) * abs(signed) ** power) / 2).tolist()]
-    return tuple(colour.rgb() for colour in (*shades, QColor(colours.nan), QColor(colours.infinity)))
+def draw_tag(painter: QPainter, corner: QRectF, text: str, size: int = 11) -> None:
+    """In the top left corner, and legible on any picture."""
+    painter.setFont(theme.font(size, bold=True))
+    tag = QRectF(corner.topLeft(), QSizeF(painter.fontMetrics().horizontalAdvance(text) + size - 2, size + 5))
+    painter.fillRect(tag, QColor(0, 0, 0, 130))
+    painter.setPen(QColor("white"))
+    painter.drawText(tag, CENTRE, text)
 
 
-class SliceImage(QWidget):
-    pointed = Signal(object)
-    """The indices under the mouse, by axis; empty when it leaves."""
-    picked = Signal(object)
+def draw_selection(painter: QPainter, rect: QRectF) -> None:
+    for pen in (QPen(QColor(0, 0, 0, 150), 3), QPen(QColor(theme.current().attention), 1.5)):
+        pen.setJoinStyle(Qt.PenJoinStyle.MiterJoin)
+        painter.setPen(pen)
+        painter.drawRect(rect)
 
+
+class SliceImage(Pane):
     def __init__(self) -> None:
-        super().__init__()
-        self.image = QImage()
-        self._plane: Plane = ()
-        self._sides, self._cell, self._caption = (1, 1), (0, 0), ""
-        self.setMouseTracking(True)
-        self.setCursor(Qt.CursorShape.CrossCursor)
-        self.setAccessibleName("Slice")
-        self.setMinimumSize(40, 40)
+        super().__init__("Slice")
+        self.layers: list[tuple[QImage, Picture]] = []
 
-    def show_slice(self, pixels: Array, reading: Reading, plane: Plane, position: Position) -> None:
-        (rows, columns), (down, across) = pixels.shape, plane
-        self.image = QImage(pixels.data, columns, rows, QImage.Format.Format_RGB32).copy()
-        self._plane, self._caption = plane, reading.axes.caption(plane, position)
-        self._sides = reading.axes.shape[down], reading.axes.shape[across]
-        self._cell = position[down], position[across]
+    def show_pictures(self, pictures: Sequence[Picture]) -> None:
+        self.layers = [(image_of(picture.pixels), picture) for picture in pictures]
         self.update()
 
+    def size_at(self, zoom: float) -> tuple[float, float]:
+        aim, area = self.aim, self.area()
+        down, across = (aim.lengths.get(axis, aim.axes.shape[axis]) for axis in aim.plane)
+        ratio = across / down if aim.lengths else min(MOST_OBLONG, max(1 / MOST_OBLONG, across / down))
+        fitted = QSizeF(ratio, 1).scaled(area.size(), Qt.AspectRatioMode.KeepAspectRatio)
+        # A stretched side starts to grow once the cells have become square.
+        unit = min(fitted.height() / down, fitted.width() / across) * zoom
+        return max(fitted.height(), unit * down), max(fitted.width(), unit * across)
+
     def paintEvent(self, event: QPaintEvent) -> None:
-        frame, (rows, columns) = self._frame(), self._sides
-        cell = QRectF(0, 0, frame.width() / columns, frame.height() / rows)
-        cell.translate(frame.left() + self._cell[1] * cell.width(), frame.top() + self._cell[0] * cell.height())
+        frame, cell = self.frame().intersected(self.area()), self.cells_rect({})
         x, y = cell.center().x(), cell.center().y()
         with QPainter(self) as painter:
-            painter.drawImage(frame, self.image)
-            painter.setPen(QColor(theme.current().border))
+            painter.setClipRect(frame)
+            painter.fillRect(frame, QColor(theme.current().canvas))
+            for image, picture in self.layers:
+                painter.setOpacity(picture.opacity)
+                painter.drawImage(self.rect_of(picture.extent), image)
+            painter.setOpacity(1)
+            painter.setPen(QColor(theme.current().accent if self.hasFocus() else theme.current().border))
             painter.drawRect(frame.adjusted(0, 0, -1, -1))
             # The hairs stop short of the cell, which stays in its own colour.
             hairs = [QLineF(frame.left(), y, cell.left(), y), QLineF(cell.right(), y, frame.right() - 1, y)]
@@ -74,71 +78,60 @@ class SliceImage(QWidget):
                 painter.drawLines([hair.translated(shift, shift) for hair in hairs])
                 if cell.width() > 8:
                     painter.drawRect(cell.adjusted(shift, shift, shift - 1, shift - 1))
-            if self._caption:
-                painter.setFont(theme.font(11, bold=True))
-                tag = QRectF(frame.topLeft(), QSizeF(painter.fontMetrics().horizontalAdvance(self._caption) + 10, 17))
-                painter.fillRect(tag, QColor(0, 0, 0, 130))
-                painter.setPen(QColor("white"))
-                painter.drawText(tag, CENTRE, self._caption)
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.picked.emit(self._indices(event.position()))
-
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if event.buttons():
-            self.picked.emit(self._indices(event.position()))
-        else:
-            self.pointed.emit(self._indices(event.position()) if self._frame().contains(event.position()) else {})
-
-    def leaveEvent(self, event: QEvent) -> None:
-        self.pointed.emit({})
-
-    def _frame(self) -> QRectF:
-        ratio = min(MOST_OBLONG, max(1 / MOST_OBLONG, self._sides[1] / self._sides[0]))
-        frame = QRectF(QPointF(), QSizeF(ratio, 1).scaled(QSizeF(self.size()), Qt.AspectRatioMode.KeepAspectRatio))
-        frame.moveCenter(QRectF(self.rect()).center())
-        return frame
-
-    def _indices(self, point: QPointF) -> dict[int, int]:
-        frame = self._frame()
-        fractions = (point.y() - frame.top()) / frame.height(), (point.x() - frame.left()) / frame.width()
-        spots = zip(self._plane, fractions, self._sides, strict=False)
-        return {axis: max(0, min(size - 1, int(fraction * size))) for axis, fraction, size in spots}
+            if (selected := self.selection_rect()) is not None:
+                draw_selection(painter, selected.intersected(frame.adjusted(1, 1, -1, -1)))
+            zoom = f"×{self.aim.zoom:,.{1 if self.aim.zoom < 10 else 0}f}" if self.aim.zoom > 1 else ""
+            draft = "" if all(picture.cells.exact for _, picture in self.layers) else "draft"
+            if text := "  ".join(filter(None, (self.aim.axes.caption(self.aim.plane, self.aim.position), zoom, draft))):
+                draw_tag(painter, frame, text)
 
 
 class ColourBar(QWidget):
+    """The scale of values, or the colours of labels; and those of NaN and Inf if there are any."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._reading: Reading | None = None
-        self.setFixedWidth(56)
+        self.scale: Scale | None = None
+        self._summary: Statistics | None = None
+        self._style, self._classes = "values", 0
+        self.setFixedWidth(50)
+        self.setAccessibleName("Colour bar")
 
-    def show_reading(self, reading: Reading) -> None:
-        self._reading = reading
+    def show_scale(self, scale: Scale | None, summary: Statistics | None, style: str, classes: int) -> None:
+        self.scale, self._summary, self._style, self._classes = scale, summary, style, classes
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not (reading := self._reading):
+        if not (scale := self.scale):
             return
-        colours, summary, bottom = theme.current(), reading.statistics, self.height()
+        summary, bottom = self._summary or Statistics(), self.height()
         with QPainter(self) as painter:
             painter.setFont(theme.font(10))
-            painter.setPen(QColor(colours.muted))
+            painter.setPen(QColor(theme.current().muted))
 
-            def label(top: float, text: str) -> None:
+            def label(top: float, text: str, colour: int | None = None) -> None:
+                if colour is not None:
+                    painter.fillRect(QRectF(0, top + 1, 10, 10), QColor(colour))
                 painter.drawText(QRectF(13, top, self.width() - 13, 12), LEFT, text)
 
             for name, count, colour in (
-                ("Inf", summary.infinities, colours.infinity),
-                ("NaN", summary.nans, colours.nan),
+                ("Inf", summary.infinities, scale.faults[1]),
+                ("NaN", summary.nans, scale.faults[0]),
             ):
                 if count:
-                    painter.fillRect(0, bottom - 11, 10, 10, QColor(colour))
-                    label(bottom - 12, name)
+                    label(bottom - 12, name, colour)
                     bottom -= 16
-            palette = palette_of(reading)
+            if self._style == "labels":
+                for number in range(min(self._classes, bottom // 16)):
+                    label(number * 16, str(number + 1), LABELS[number % len(LABELS)])
+                return
             for y in range(bottom):
-                painter.fillRect(0, bottom - 1 - y, 10, 1, QColor(palette[y * SHADES // bottom]))
-            label(0, number_text(reading.levels[1], 2))
-            label(bottom - 12, number_text(reading.levels[0], 2))
-            if reading.diverging:
-                label(bottom / 2 - 6, "0")
+                shade = int(scale.palette[y * len(scale.palette) // bottom])
+                painter.fillRect(
+                    0, bottom - 1 - y, 10, 1, QColor(0x010101 * (y * 256 // bottom) if self._style == "rgb" else shade)
+                )
+            low, high = scale.levels
+            label(0, number_text(high, 2))
+            label(bottom - 12, number_text(low, 2))
+            if low < 0 < high and 18 < (zero := bottom / (1 - low / high)) < bottom - 18:
+                label(zero - 6, "0")

@@ -1,22 +1,32 @@
 """The inspector: a heading with the Value and Gradient switch, the pages, the figures and the expression box."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
-from PySide6.QtGui import QAction
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from netloupe.engine import Key
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.training.state import resumable
+from netloupe.engine.viewing.axes import index_text
+from netloupe.gui.inspector.appearance import Appearance
+from netloupe.gui.inspector.axes_dialog import AxesDialog
+from netloupe.gui.inspector.channel_statistics import StatisticsPage
+from netloupe.gui.inspector.channels import ChannelsPage
 from netloupe.gui.inspector.editor import Editor
+from netloupe.gui.inspector.exports import Exports
+from netloupe.gui.inspector.fetching import Elements
 from netloupe.gui.inspector.figures import Figures
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.node_page import NodePage
+from netloupe.gui.inspector.readout import Readout
 from netloupe.gui.inspector.slices import SlicesPage
-from netloupe.gui.inspector.slicing import index_text
 from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
+from netloupe.gui.inspector.tools import Tools
 from netloupe.gui.look.widgets import Line, button, column, row
 from netloupe.gui.look.wording import joined, size_text
 from netloupe.gui.state.driver import Probe
@@ -30,6 +40,8 @@ class Inspector(QWidget):
         super().__init__()
         self._workspace = workspace
         self.focus = focus = Focus(workspace)
+        self.appearance = appearance = Appearance(self)
+        self.exports, elements = Exports(workspace, focus, appearance), Elements(workspace.workers.lane("cells"), self)
         self.title, self.subtitle = Line(role="title"), Line(role="muted")
         self.value = button("Value", partial(workspace.selection.show_gradient, False), "segment")
         self.gradient = button("Gradient", partial(workspace.selection.show_gradient, True), "segment")
@@ -42,25 +54,41 @@ class Inspector(QWidget):
         self.from_here = button("Backward from here", actions["backward-here"].trigger, "small")
         self.from_here.setToolTip(actions["backward-here"].toolTip())
 
-        self.slices = SlicesPage(focus, workspace.workers.lane("slices"))
-        self.table, self.node = TablePage(focus), NodePage(workspace)
+        self.slices = SlicesPage(focus, appearance, workspace.workers)
+        self.channels = ChannelsPage(focus, appearance, workspace.workers.lane("channels"))
+        self.table, self.statistics, self.node = TablePage(focus, elements), StatisticsPage(focus), NodePage(workspace)
         self.tabs = QTabWidget()
-        for page, name in ((self.slices, "Slices"), (self.table, "Table"), (self.node, "Node")):
+        self.tabs.setProperty("role", "inspector")
+        pages = self.slices, self.channels, self.table, self.statistics, self.node
+        for page, name in zip(pages, ("Slices", "Channels", "Table", "Stats", "Node"), strict=True):
             self.tabs.addTab(page, name)
         corner = QWidget()
         corner.setLayout(row(self.from_here, *self.saved.values(), margins=(0, 2, 14, 0), spacing=3))
         self.tabs.setCornerWidget(corner)
-        self.sliders, self.figures, self.editor = Sliders(focus), Figures(focus), Editor(focus, workspace.document)
+        self.sliders, self.figures, self.editor = (
+            Sliders(focus, appearance),
+            Figures(focus, appearance),
+            Editor(focus, workspace.document),
+        )
+        self.readout, self.buttons, self._bar = Readout(focus, elements), Tools(actions), QWidget()
+        self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 
         top = row(self.title, self.value, self.gradient, spacing=3, grow=0)
         heading = column(top, self.subtitle, margins=(14, 8, 14, 0), spacing=0)
-        self.setLayout(layout := column(heading, self.tabs, self.sliders, self.figures, self.editor, spacing=0))
-        layout.setStretch(1, 5)
-        layout.setStretch(3, 2)
+        self.setLayout(
+            layout := column(heading, self.tabs, self._bar, self.sliders, self.figures, self.editor, spacing=0)
+        )
+        layout.setStretch(1, 4)
+        layout.setStretch(4, 1)
         self.setMinimumWidth(360)
 
         self.table.cells.typed.connect(workspace.document.edit)
-        self.table.selected.connect(self.editor.index.setText)
+        self.slices.pointed.connect(self.readout.point_at)
+        self.channels.tiles.opened.connect(lambda: self.tabs.setCurrentWidget(self.slices))
+        workspace.opened.connect(appearance.forget)
+        workspace.opened.connect(elements.forget)
+        for signal in (focus.moved, focus.survey_changed, appearance.changed):
+            signal.connect(workspace.adjusted)
         self.tabs.currentChanged.connect(self._refresh)
         focus.changed.connect(self._refresh)
         workspace.diagram.laid_out.connect(self._refresh)
@@ -69,14 +97,37 @@ class Inspector(QWidget):
 
     @property
     def probe(self) -> Probe | None:
-        """The selected cells of the Table, or else the element under the crosshair, of a value that is computed."""
+        """The selection, or else the element under the crosshair, of a value that is computed."""
         reading, graph = self.focus.reading, self._workspace.document.graph
-        if not (reading and graph and reading.drawable and is_float(reading.array.dtype)):
+        if not (reading and graph and reading.drawable and is_float(reading.tensor.dtype)):
             return None
         if reading.key.kind != "value" or reading.key.name not in graph.producers or reading.is_weight:
             return None
-        cells = self.table.selected_index if self.tabs.currentWidget() is self.table else ""
-        return Probe(reading.key.name, cells or index_text(self.focus.position))
+        return Probe(reading.key.name, index_text(self.focus.position, self.focus.selection))
+
+    def toggle_pin(self) -> None:
+        """What is pinned keeps its values, so it also shows how things were before an edit."""
+        reading = None if self.focus.beside else self.focus.reading
+        self.focus.show_beside([replace(reading, title=f"Pinned: {self.title.text()}")] if reading else [])
+        self.tabs.setCurrentWidget(self.slices)
+
+    def choose_axes(self) -> None:
+        if reading := self.focus.reading:
+            AxesDialog(self, self.focus, reading.axes, reading.is_weight).open()
+
+    def zoom_by(self, factor: float) -> None:
+        """Zero fits the picture."""
+        (self.channels.tiles if self.tabs.currentWidget() is self.channels else self.focus).zoom_by(factor)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.exports.copy()
+        elif event.matches(QKeySequence.StandardKey.SelectAll):
+            self.focus.select_slice()
+        elif event.key() == Qt.Key.Key_Escape:
+            self.focus.select({})
+        else:
+            super().keyPressEvent(event)
 
     def _saved_parts(self, name: str) -> tuple[str, ...]:
         model, minimizer = self._workspace.document.model, self._workspace.debugger.recipe.minimizer
@@ -94,10 +145,13 @@ class Inspector(QWidget):
         else:
             self.title.setText(str(key or (node.name if node else "Inspector")))
         if reading:
-            array, encoding = reading.array, None
+            array, encoding = reading.tensor, None
             if tensor and tensor.encoding != "plain" and key and key.kind == "value":
                 encoding = f"stored as {tensor.encoding} in {size_text(tensor.stored_bytes)}"
-            self.subtitle.setText(joined(str(array.dtype), shape_text(array.shape), size_text(array.nbytes), encoding))
+            layout = "".join(reading.axes.letters) if all(reading.axes.letters) else ""
+            shape, size = f"{shape_text(array.shape)} {layout}".strip(), size_text(array.size * array.dtype.itemsize)
+            note = "drawn as magnitudes" if array.dtype.kind == "c" else None
+            self.subtitle.setText(joined(str(array.dtype), shape, size, encoding, note))
         else:
             self.subtitle.setText(str(self._workspace.diagram.types.get(key.name, "")) if key else "")
 
@@ -111,6 +165,7 @@ class Inspector(QWidget):
         for segment in (self.value, self.gradient):
             segment.setVisible(bool(key and key.name and model and model.graph))
         shown = reading if self.tabs.currentWidget() is not self.node else None
+        self._bar.setVisible(shown is not None)
         self.sliders.setVisible(shown is not None)
         self.figures.setVisible(bool(shown and shown.drawable))
         self.editor.setVisible(bool(shown and shown.editable))

@@ -1,17 +1,14 @@
-"""The histogram, and the plot of a vector."""
+"""The histogram, on which the window of the colours is dragged."""
 
 from typing import Any
 
-import numpy as np
 import pyqtgraph
-from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 
 from netloupe.engine.arrays import Array
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Themed, column
 from netloupe.gui.look.wording import number_text
-
-MOST_DOTS = 128
 
 
 class Plot(Themed):
@@ -39,52 +36,48 @@ class Plot(Themed):
 
 
 class Histogram(Plot):
+    dragged = Signal(object)
+    """The new levels, or None after a double click."""
+
     def __init__(self) -> None:
         super().__init__("Histogram")
         self._bars = pyqtgraph.BarGraphItem(x0=[0], width=1, height=[0], pen=pyqtgraph.mkPen(None))
+        self.levels = pyqtgraph.LinearRegionItem(swapMode="block")
         self._plot.addItem(self._bars)
+        self._plot.addItem(self.levels, ignoreBounds=True)
         self._plot.hideAxis("left")
-        self.setToolTip("How many values fall in each range, on a log scale")
+        self._ends = 0.0, 1.0
+        self.setToolTip(
+            "How many values fall in each range, on a log scale.\n"
+            "Drag the edges or the middle of the band to set the colours' window. Double-click to reset it."
+        )
+        for line in self.levels.lines:
+            line.setCursor(Qt.CursorShape.SizeHorCursor)
+        self.levels.sigRegionChanged.connect(lambda: self.dragged.emit(tuple(map(float, self.levels.getRegion()))))
+        self._plot.scene().sigMouseClicked.connect(self._clicked)
         self.recolour()
 
     def show_bars(self, heights: Array, edges: Array) -> None:
+        self._ends = float(edges[0]), float(edges[-1])
         self._bars.setOpts(x0=edges[:-1], width=(edges[1] - edges[0]) * 0.84, height=heights)
-        self._plot.setRange(xRange=(edges[0], edges[-1]), yRange=(0, heights.max()), padding=0.005)
+        self._plot.setRange(xRange=self._ends, yRange=(0, heights.max()), padding=0.012)
 
-    def recolour(self) -> None:
-        super().recolour()
-        self._bars.setOpts(brush=theme.current().bar)
-
-
-class VectorPlot(Plot):
-    pointed = Signal(int)
-
-    def __init__(self) -> None:
-        super().__init__("Plot of the values")
-        self._line = self._plot.plot(connect="finite", antialias=True)
-        self._faults: list[Any] = [self._plot.plot(pen=None, symbol="x", symbolPen=None) for _ in range(2)]
-        self._plot.showGrid(y=True, alpha=1)
-        self._plot.scene().sigMouseMoved.connect(self._hovered)
-        self.recolour()
-
-    def show_curve(self, x: Array, y: Array) -> None:
-        finite = np.isfinite(y)
-        self._line.setSymbol(None)
-        self._line.setData(*((x, np.where(finite, y, np.nan)) if finite.any() else ([], [])), connect="finite")
-        self._line.setSymbol("o" if len(x) <= MOST_DOTS else None)
-        for marks, wrong in zip(self._faults, (np.isnan(y), np.isinf(y)), strict=True):
-            marks.setData(x[wrong], np.zeros(wrong.sum()))
-        self._axes[1].setTickSpacing(*((1, 1) if len(x) <= 12 else ()))
+    def show_window(self, levels: tuple[float, float] | None) -> None:
+        if not (self.levels.moving or any(line.moving for line in self.levels.lines)):
+            with QSignalBlocker(self.levels):
+                self.levels.setRegion(levels or self._ends)
+        self.levels.setBrush(theme.translucent(theme.current().accent, 0.16 if levels else 0))
+        self.levels.update()
 
     def recolour(self) -> None:
         super().recolour()
         colours = theme.current()
-        self._line.setPen(colours.accent)
-        self._line.setSymbolPen(None)
-        self._line.setSymbolBrush(colours.accent)
-        self._line.setSymbolSize(6)
-        for marks, colour in zip(self._faults, (colours.nan, colours.infinity), strict=True):
-            marks.setSymbolBrush(colour)
+        self._bars.setOpts(brush=colours.bar)
+        self.levels.setHoverBrush(theme.translucent(colours.accent, 0.2))
+        for line in self.levels.lines:
+            line.setPen(colours.accent, width=2)
+            line.setHoverPen(colours.text, width=3)
 
-    def _hovered(self, point: QPointF) -> None:
-        self.pointed.emit(round(self._plot.getViewBox().mapSceneToView(point).x()))
+    def _clicked(self, click: Any) -> None:
+        if click.double():
+            self.dragged.emit(None)

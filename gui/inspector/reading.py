@@ -1,56 +1,70 @@
-"""An array as the inspector needs it: read, summarised, and with names for its axes. No Qt."""
+"""An array as the inspector needs it: ready to be sliced, with names for its axes and the input behind it. No Qt."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from netloupe.engine import Control, Graph, InputError, Key, Run, Statistics, Tensor, statistics
+from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Statistics, Tensor
 from netloupe.engine.arrays import Array, is_number
-from netloupe.engine.summary import histogram
-from netloupe.gui.inspector.slicing import SPATIAL, Axes
+from netloupe.engine.viewing.axes import SPATIAL, Axes
+from netloupe.engine.viewing.geometry import Geometry
+from netloupe.engine.viewing.planes import BLOCK, is_drawable
+from netloupe.engine.viewing.survey import Survey
+from netloupe.gui.state.driver import Driver
+from netloupe.io.files import MappedTensor
 
-BINS = 80
-TYPICAL_SHADE = 0.25
+MOST_BYTES_HELD = 128 << 20
+"""A larger stored tensor stays in its file, if parts of it can be read from there."""
+Layout = Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     key: Key
-    array: Array
+    tensor: Tensor
     axes: Axes
-    statistics: Statistics
-    histogram: tuple[Array, Array] | None
-    """The logarithms of the counts, in which one outlier shows, and the edges of the bins."""
-    is_weight: bool
+    is_weight: bool = False
     """Whether this is a stored tensor, or the gradient or update of one."""
+    is_input: bool = False
+    survey: Survey | None = None
+    """That of a large array comes later."""
+    backdrop: "Reading | None" = None
+    """The input that it can be laid over."""
+    target: "Reading | None" = None
+    geometry: Geometry | None = None
+    title: str = ""
+    """What it is called beside another, if not by its key."""
+
+    @classmethod
+    def of(cls, key: Key, array: Array, layout: Layout = None) -> "Reading":
+        return cls(key, ArrayTensor.of(array), Axes.of(array.shape, layout))
+
+    def surveyed(self, control: Control) -> "Reading":
+        return replace(self, survey=Survey.of(self.tensor, self.axes.channel, control))
+
+    @property
+    def array(self) -> Array:
+        """All of it, which may take long."""
+        return self.tensor.read()
+
+    @property
+    def lengths(self) -> dict[int, float]:
+        """Of each axis: in the world's units where those are known, and else in cells."""
+        return dict(enumerate(self.axes.shape)) | (self.geometry.lengths(self.axes) if self.geometry else {})
+
+    @property
+    def statistics(self) -> Statistics | None:
+        return self.survey.statistics if self.survey else None
 
     @property
     def editable(self) -> bool:
-        return self.is_weight and self.key.kind == "value" and is_number(self.array.dtype)
+        return self.is_weight and self.key.kind == "value" and is_number(self.tensor.dtype)
 
     @property
     def drawable(self) -> bool:
-        return is_number(self.array.dtype) and self.array.size > 0
-
-    @property
-    def diverging(self) -> bool:
-        """Weights and gradients are read by their sign."""
-        return (self.is_weight or self.key.kind != "value") and self.statistics.minimum < 0
-
-    @property
-    def contrast(self) -> float:
-        """A power for the colours, so that beside far outliers the typical values do not all look like zero."""
-        typical = self.statistics.std / self.statistics.magnitude if self.diverging else 1
-        return round(max(0.3, math.log(TYPICAL_SHADE, typical)), 1) if 0 < typical < TYPICAL_SHADE else 1
-
-    @property
-    def levels(self) -> tuple[float, float]:
-        """What the ends of the colour bar stand for. They are the whole array's, so that slices can be compared."""
-        summary = self.statistics
-        if not summary.finite or not self.drawable:
-            return 0.0, 1.0
-        return (-summary.magnitude, summary.magnitude) if self.diverging else (summary.minimum, summary.maximum)
+        return is_drawable(self.tensor.dtype) and self.tensor.size > 0
 
 
 @dataclass(frozen=True)
@@ -58,10 +72,13 @@ class Request:
     key: Key
     tensor: Tensor | None
     """The stored tensor of the key's name, if there is one."""
+    driver: Driver | None
     run: Run | None
     graph: Graph | None
     saved: Tensor | None = None
     """The minimizer's tensor that the key names, if the model keeps it."""
+    layouts: tuple[tuple[str, ...], ...] = ()
+    """What the user has said of the axes: for each rank, at most one."""
 
     @property
     def is_stored(self) -> bool:
@@ -69,20 +86,21 @@ class Request:
 
     def read(self, control: Control) -> Reading | None:
         """None if the run has not got that far."""
-        if (array := self._array(control)) is None:
+        if (tensor := self._tensor(control)) is None:
             return None
-        control.check()
-        summary, bars = statistics(array), None
-        control.check()
-        if is_number(array.dtype) and summary.finite:
-            counts, edges = histogram(array, summary.minimum, summary.maximum, BINS)
-            bars = np.log1p(counts), edges
-        is_weight = self.tensor is not None
-        return Reading(self.key, array, Axes.of(array.shape, self._layout(), is_weight), summary, bars, is_weight)
+        is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key.kind == "value")
+        reading = Reading(self.key, tensor, self._axes(tensor.shape), self.tensor is not None, is_input)
+        if self.driver and self.run and not reading.is_weight and reading.axes.is_image:
+            reading = self._placed(reading, self.driver, control)
+        return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
-    def _array(self, control: Control) -> Array | None:
+    def _tensor(self, control: Control) -> Tensor | None:
         if self.tensor and self.is_stored:
-            return (self.saved or self.tensor).read()
+            tensor = self.saved or self.tensor
+            if tensor.size * tensor.dtype.itemsize <= MOST_BYTES_HELD:
+                return ArrayTensor.of(tensor.read())
+            # Read afresh each time, a mapped file gives its pages back.
+            return tensor if isinstance(tensor, MappedTensor) and tensor.encoding == "plain" else tensor.sliceable()
         if not (self.run and self.run.reached(self.key)):
             return None
         try:
@@ -92,14 +110,59 @@ class Request:
                 raise
             return None  # The cursor moved back meanwhile.
         # ONNX also has sequences and maps.
-        return value if isinstance(value, np.ndarray) else np.array(str(value), object)
+        return ArrayTensor.of(value if isinstance(value, np.ndarray) else np.array(str(value), object))
+
+    def _axes(self, shape: tuple[int, ...]) -> Axes:
+        chosen = next((layout for layout in self.layouts if len(layout) == len(shape)), None)
+        return Axes.of(shape, chosen or self._layout(), self.tensor is not None)
 
     def _layout(self) -> str | None:
         """What the file says of the order of the axes: of this tensor, or of the values of the graph."""
         if self.tensor:
             readers = self.graph.consumers.get(self.key.name, ()) if self.graph else ()
             if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
-                return "IO" + SPATIAL[5 - len(self.tensor.shape) :]
+                return "".join(("IO", *SPATIAL[5 - len(self.tensor.shape) :]))
             return self.tensor.layout
         layouts = (node.attributes.get("data_layout") for node in (self.graph.nodes if self.graph else ()))
         return next((layout for layout in layouts if isinstance(layout, str)), None)
+
+    def _placed(self, reading: Reading, driver: Driver, control: Control) -> Reading:
+        """With the nearest input that has as many spatial axes, and a target that has too."""
+        if driver not in _FED:
+            _FED[driver] = _fed(driver, control)
+
+        def alike(others: Sequence[Reading]) -> Reading | None:
+            for other in others:
+                axes, own = self._axes(other.tensor.shape), reading.axes
+                if other.drawable and (len(axes.spatial), len(axes.shown)) == (len(own.spatial), len(own.shown)):
+                    return replace(other, axes=axes)
+            return None
+
+        inputs, targets = _FED[driver]
+        if not (backdrop := alike([inputs[name] for name in _sources(driver.graph, self.key.name) if name in inputs])):
+            return reading
+        sample = driver.samples[backdrop.key.name]
+        geometry = Geometry.of(backdrop.axes, sample.spacing, sample.affine)
+        target = alike(sorted(targets, key=lambda each: each.key.name != self.key.name))
+        return replace(reading, backdrop=backdrop, target=target, geometry=geometry)
+
+
+_FED: WeakKeyDictionary[Driver, tuple[dict[str, Reading], list[Reading]]] = WeakKeyDictionary()
+
+
+def _fed(driver: Driver, control: Control) -> tuple[dict[str, Reading], list[Reading]]:
+    """The inputs and the targets."""
+    inputs = {name: Reading.of(Key(name), sample.array).surveyed(control) for name, sample in driver.samples.items()}
+    outputs = driver.graph.outputs
+    targets = [Reading.of(Key(outputs[name]), each.array).surveyed(control) for name, each in driver.targets.items()]
+    return {name: replace(each, is_input=True) for name, each in inputs.items()}, targets
+
+
+def _sources(graph: Graph, name: str) -> list[str]:
+    """A value and all that it is computed from, the nearest first."""
+    names, seen = [name], {name}
+    for each in names:
+        if node := graph.producers.get(each):
+            names += (fresh := [source for source in node.inputs if source not in seen])
+            seen.update(fresh)
+    return names

@@ -1,99 +1,116 @@
-"""The Slices page: three linked slices of a volume, one of a matrix, or the plot of a vector."""
+"""The Slices page: a view of the selected array, and one of each array beside it."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Sequence
+from functools import partial
 
-from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QStackedLayout, QWidget
+from PySide6.QtCore import QSize, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedLayout, QWidget
 
-from netloupe.engine.arrays import Array
+from netloupe.engine import Control
+from netloupe.engine.viewing.pictures import Picture, Scene
+from netloupe.gui.inspector.appearance import Appearance
+from netloupe.gui.inspector.fetching import Pacer
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.inspector.images import ColourBar, SliceImage, palette_of
-from netloupe.gui.inspector.plots import VectorPlot
-from netloupe.gui.inspector.slicing import coloured, curve, cut, index_text, moved
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Hint, Line, Themed, column, row
+from netloupe.gui.inspector.view import View
+from netloupe.gui.look.widgets import Hint, Themed, row
 from netloupe.gui.look.wording import cell_text
-from netloupe.gui.state.workers import Lane
+from netloupe.gui.state.workers import Workers
+
+MOST_VIEWS = 3
+DRAFT_SECONDS = 0.15
+SLIGHT = 12
+Drawn = Sequence[Sequence[Sequence[Picture]]]
+"""By view, plane and layer."""
 
 
 class SlicesPage(Themed):
-    def __init__(self, focus: Focus, lane: Lane) -> None:
-        super().__init__()
-        self._focus, self._lane = focus, lane
-        self.images = [SliceImage() for _ in range(3)]
-        self.readout, self.hint = Line(), Hint()
-        self.readout.setFont(theme.font(12, mono=True))
-        self._bar, self._vector, self._pictures, self._sides = ColourBar(), VectorPlot(), QWidget(), QWidget()
-        self._pair, self._trio = column(*self.images[1:], spacing=5), row(self.images[0], self._sides, spacing=5)
-        self._trio.setStretch(0, 2)
-        self._trio.setStretch(1, 1)
-        self._sides.setLayout(self._pair)
-        self._pictures.setLayout(row(self._trio, self._bar, spacing=5, grow=0))
-        self._stack = QStackedLayout()
-        for page in (self.hint, self._pictures, self._vector):
-            self._stack.addWidget(page)
-        self.setLayout(column(self._stack, self.readout, margins=(14, 10, 6, 0), spacing=8, grow=0))
+    pointed = Signal(object, object)
+    drawn = Signal()
 
-        for image in self.images:
-            image.picked.connect(focus.move)
-            image.pointed.connect(self._read_out)
-        self._vector.pointed.connect(self._read_out_element)
-        focus.changed.connect(self._draw)
-        focus.moved.connect(self._draw)
+    def __init__(self, focus: Focus, appearance: Appearance, workers: Workers) -> None:
+        super().__init__()
+        self._focus, self._appearance = focus, appearance
+        self._lane, self._refiner = workers.lane("slices"), workers.lane("exact slices")
+        self._pacer = Pacer(self._lane, self._request, self)
+        self.views, self.hint, self._row = [View(focus) for _ in range(MOST_VIEWS)], Hint(), QWidget()
+        self.images = self.views[0].images
+        self._count = 0
+        self._refined_at: QSize | None = None
+        """The page's size when the present picture was drafted, if it took a second pass."""
+        self._row.setLayout(layout := row(*self.views, margins=(14, 8, 4, 0), spacing=2))
+        self._stack = QStackedLayout(self)
+        self._stack.addWidget(self.hint)
+        self._stack.addWidget(self._row)
+        for number, view in enumerate(self.views):
+            layout.setStretch(number, 1)
+            view.pointed.connect(self.pointed)
+            view.resized.connect(self._resized)
+        for signal in (focus.changed, focus.moved, appearance.changed):
+            signal.connect(self._refresh)
 
     def recolour(self) -> None:
-        self._draw()
+        self._pacer.ask()
 
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        """The small slices go beside the main one or below it, whichever leaves them larger."""
-        directions = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBottom
-        tall = self.height() > self.width() - self._bar.width()
-        self._trio.setDirection(directions[tall])
-        self._pair.setDirection(directions[not tall])
+    def showEvent(self, event: QShowEvent) -> None:
+        self._pacer.ask()
 
-    def _draw(self) -> None:
-        reading, position = self._focus.reading, self._focus.position
-        self._lane.stop()
-        self._read_out({})
-        if not reading:
+    def _refresh(self) -> None:
+        lead, self._count = self._focus.reading, 0
+        self._refiner.stop()
+        if not lead:
             self._say(self._focus.absence)
-        elif not reading.drawable:
-            self._say("These are not numbers: see the Table." if reading.array.size else "This tensor is empty.")
-        elif not (planes := reading.axes.planes)[0]:
-            self._say(f"A single value: {cell_text(reading.array[position])}")
-        elif len(planes[0]) == 1:
-            self._lane.submit(lambda _: curve(cut(reading.array, planes[0], position)), self._plot)
+        elif not lead.drawable:
+            self._say("These are not numbers: see the Table." if lead.tensor.size else "This tensor is empty.")
+        elif not lead.axes.shown:
+            self._say(f"A single value: {cell_text(lead.array[self._focus.position])}")
         else:
-            palette = palette_of(reading)
+            readings = [lead, *(each for each in self._focus.beside if each.drawable and each.axes.shown)][:MOST_VIEWS]
+            for view, reading in zip(self.views, readings, strict=False):
+                view.aim(reading, lead)
+                view.caption.setText(reading.title or str(reading.key))
+                view.caption.setVisible(len(readings) > 1)
+            self._count = len(readings)
+            self._stack.setCurrentWidget(self._row)
+        for number, view in enumerate(self.views):
+            view.setVisible(number < self._count)
+            view.reading = view.reading if number < self._count else None
+        self._pacer.ask()
 
-            def show(pictures: list[Array]) -> None:
-                for image, pixels, plane in zip(self.images, pictures, planes, strict=False):
-                    image.show_slice(pixels, reading, plane, position)
-                self._bar.show_reading(reading)
-                self._sides.setVisible(len(planes) > 1)
-                self._stack.setCurrentWidget(self._pictures)
-
-            self._lane.submit(
-                lambda _: [coloured(cut(reading.array, each, position), reading.levels, palette) for each in planes],
-                show,
-            )
+    def _resized(self) -> None:
+        """A slow picture outlasts a slight change, such as the status bar making room to tell of it."""
+        change = self.size() - self._refined_at if self._refined_at else None
+        if change is None or max(abs(change.width()), abs(change.height())) > SLIGHT:
+            self._pacer.ask()
 
     def _say(self, text: str) -> None:
         self.hint.setText(text)
         self._stack.setCurrentWidget(self.hint)
 
-    def _plot(self, points: tuple[Array, Array]) -> None:
-        self._vector.show_curve(*points)
-        self._stack.setCurrentWidget(self._vector)
+    def _request(self) -> None:
+        if not (self._count and self.isVisible()):
+            return
+        scenes = [view.scene(self._appearance) for view in self.views if view.reading]
 
-    def _read_out_element(self, index: int) -> None:
-        if reading := self._focus.reading:
-            self._read_out(dict.fromkeys(reading.axes.shown[:1], index))
+        def draw(draft: bool, control: Control) -> Drawn:
+            deadline = time.monotonic() + DRAFT_SECONDS if draft else None
+            return [scene.draw(control, deadline) for scene in scenes]
 
-    def _read_out(self, indices: Mapping[int, int]) -> None:
-        """The value under the mouse, or else under the crosshair."""
-        reading, position = self._focus.reading, moved(self._focus.position, indices)
-        if not (reading and reading.drawable):
-            self.readout.setText("")
-        elif all(0 <= index < size for index, size in zip(position, reading.axes.shape, strict=True)):
-            self.readout.setText(f"[{index_text(position)}] = {cell_text(reading.array[position])}")
+        def show_draft(drawn: Drawn) -> None:
+            self._show(scenes, drawn)
+            exact = all(picture.cells.exact for planes in drawn for pictures in planes for picture in pictures)
+            if not (exact or self._pacer.is_behind):
+                self._refined_at = self.size()
+                self._refiner.replace(
+                    partial(draw, False), partial(self._show, scenes), activity="Drawing every element"
+                )
+
+        self._refined_at = None
+        self._refiner.stop()
+        self._lane.submit(partial(draw, True), show_draft)
+
+    def _show(self, scenes: Sequence[Scene], drawn: Drawn) -> None:
+        for view, scene, planes in zip(self.views, scenes, drawn, strict=False):
+            view.show_scene(scene, planes)
+        self.drawn.emit()

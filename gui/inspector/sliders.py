@@ -1,22 +1,32 @@
-"""A slider for each axis that the main slice and the table do not run along."""
+"""A slider for each axis that the main slice and the table do not run along, and one for the overlay's opacity."""
 
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
 
+from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.look.widgets import RIGHT, Label
 
+MOST_ROWS = 32
+Row = tuple[Label, QSlider, Label]
+
 
 class Sliders(QWidget):
-    def __init__(self, focus: Focus) -> None:
+    def __init__(self, focus: Focus, appearance: Appearance) -> None:
         super().__init__()
-        self._focus = focus
-        self.rows: list[tuple[Label, QSlider, Label]] = []
+        self._focus, self._appearance = focus, appearance
+        self.rows: list[Row] = []
         self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(14, 6, 14, 8)
-        self._grid.setVerticalSpacing(4)
+        self._grid.setContentsMargins(14, 0, 14, 6)
+        self._grid.setVerticalSpacing(2)
+        self.opacity = self._add_row(MOST_ROWS)
+        self.opacity[0].setText("Opacity")
+        self.opacity[1].setAccessibleName("Opacity of the overlay")
+        self.opacity[1].setRange(0, 100)
+        self.opacity[1].valueChanged.connect(lambda percent: appearance.set_opacity(percent / 100))
+        appearance.changed.connect(self._refresh)
         focus.changed.connect(self._refresh)
         focus.moved.connect(self._refresh)
 
@@ -24,7 +34,13 @@ class Sliders(QWidget):
         reading, position = self._focus.reading, self._focus.position
         axes = reading.axes.sliders if reading else ()
         while len(self.rows) < len(axes):
-            self._add_row()
+            self.rows.append(added := self._add_row(number := len(self.rows)))
+            added[1].valueChanged.connect(partial(self._slid, number))
+        for widget in self.opacity:
+            widget.setVisible(reading is not None and self._appearance.overlay_of(reading) != "none")
+        self.opacity[2].setText(f"{self._appearance.opacity:.0%}")
+        with QSignalBlocker(self.opacity[1]):
+            self.opacity[1].setValue(round(100 * self._appearance.opacity))
         for number, (name, slider, figure) in enumerate(self.rows):
             for widget in (name, slider, figure):
                 widget.setVisible(number < len(axes))
@@ -38,16 +54,14 @@ class Sliders(QWidget):
                     slider.setPageStep(max(1, size // 8))
                     slider.setValue(position[axis])
 
-    def _add_row(self) -> None:
-        number = len(self.rows)
+    def _add_row(self, number: int) -> Row:
         name, slider, figure = Label(role="muted"), QSlider(Qt.Orientation.Horizontal), Label()
         name.setMinimumWidth(18)
         figure.setMinimumWidth(58)
         figure.setAlignment(RIGHT)
-        slider.valueChanged.connect(partial(self._slid, number))
-        self.rows.append((name, slider, figure))
-        for place, widget in enumerate(self.rows[-1]):
+        for place, widget in enumerate((name, slider, figure)):
             self._grid.addWidget(widget, number, place)
+        return name, slider, figure
 
     def _slid(self, number: int, index: int) -> None:
         if reading := self._focus.reading:

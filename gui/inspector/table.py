@@ -1,133 +1,163 @@
-"""The Table page: the cells of the main slice. Only those in view are ever formatted."""
+"""The Table page. Its scroll bars span the whole slice, and move the stretch of it that Qt's table knows."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
-from PySide6.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QAbstractItemView, QStackedWidget, QTableView
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence, QShowEvent
+from PySide6.QtWidgets import QAbstractItemView, QGridLayout, QScrollBar, QStackedWidget, QTableView, QWidget
 
+from netloupe.engine.viewing.axes import between, box_at
+from netloupe.gui.inspector.cells import STRETCH, Cells
+from netloupe.gui.inspector.fetching import Elements
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.inspector.slicing import Plane, Position, index_text, moved
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import RIGHT, Hint
-from netloupe.gui.look.wording import cell_text, tooltip
+from netloupe.gui.look.widgets import Hint
 
-Cell = QModelIndex | QPersistentModelIndex
-Role = Qt.ItemDataRole
-ROOT = QModelIndex()
+Flag = QItemSelectionModel.SelectionFlag
+ORIENTATIONS = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
+MOST_STEPS = 1 << 30
 
 
-class Cells(QAbstractTableModel):
-    typed = Signal(str, str, str)
-    """The tensor's name, the cell's index, and what was typed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.reading: Reading | None = None
-        self.position: Position = ()
-
-    @property
-    def plane(self) -> Plane:
-        return self.reading.axes.planes[0] if self.reading else ()
-
-    def show_slice(self, reading: Reading | None, position: Position) -> None:
-        """New values of the same tensor keep the selection and the scroll position."""
-        old = self.reading
-        if old and reading and (old.key, old.axes) == (reading.key, reading.axes):
-            self.reading, self.position = reading, position
+class Table(QTableView):
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Copying and selecting all are the inspector's, since they reach past the stretch."""
+        if event.matches(QKeySequence.StandardKey.Copy) or event.matches(QKeySequence.StandardKey.SelectAll):
+            event.ignore()
         else:
-            self.beginResetModel()
-            self.reading, self.position = reading, position
-            self.endResetModel()
-
-    def position_of(self, cell: Cell) -> Position:
-        return moved(self.position, dict(zip(self.plane, (cell.row(), cell.column()), strict=False)))
-
-    def rowCount(self, parent: Cell = ROOT) -> int:
-        return 0 if parent.isValid() else self._side(0)
-
-    def columnCount(self, parent: Cell = ROOT) -> int:
-        return 0 if parent.isValid() else self._side(1)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
-        if role == Role.TextAlignmentRole:
-            return RIGHT
-        side = int(orientation == Qt.Orientation.Horizontal)
-        if role != Role.DisplayRole or not self.reading or side >= len(self.plane):
-            return None
-        name = self.reading.axes.names[self.plane[side]]
-        return f"{name} {section}" if name.isalpha() else str(section)
-
-    def flags(self, cell: Cell) -> Qt.ItemFlag:
-        editable = self.reading and self.reading.editable
-        return super().flags(cell) | (Qt.ItemFlag.ItemIsEditable if editable else Qt.ItemFlag.NoItemFlags)
-
-    def data(self, cell: Cell, role: int = Role.DisplayRole) -> Any:
-        if not self.reading or not cell.isValid():
-            return None
-        value = self.reading.array[position := self.position_of(cell)]
-        match role:
-            case Role.DisplayRole:
-                return cell_text(value, 5)
-            case Role.EditRole:
-                return cell_text(value)
-            case Role.ToolTipRole:
-                return tooltip(f"[{index_text(position)}] = {cell_text(value)}")
-            case Role.TextAlignmentRole:
-                return RIGHT
-            case Role.ForegroundRole if cell_text(value) in ("nan", "inf", "-inf"):
-                return QColor(theme.current().error)
-        return None
-
-    def setData(self, cell: Cell, text: Any, role: int = Role.EditRole) -> bool:
-        if self.reading and text.strip() not in ("", self.data(cell, Role.EditRole)):
-            self.typed.emit(self.reading.key.name, index_text(self.position_of(cell)), text)
-        return True
-
-    def _side(self, side: int) -> int:
-        if not self.reading or not self.reading.array.size:
-            return 0
-        return self.reading.axes.shape[self.plane[side]] if side < len(self.plane) else 1
+            super().keyPressEvent(event)
 
 
 class TablePage(QStackedWidget):
-    selected = Signal(str)
-    """The index of the selected cells, or nothing."""
-
-    def __init__(self, focus: Focus) -> None:
+    def __init__(self, focus: Focus, elements: Elements) -> None:
         super().__init__()
-        self._focus, self._hint = focus, Hint()
-        self.cells, self.view = Cells(), QTableView()
+        self._focus, self._hint, self._content, self._following = focus, Hint(), QWidget(), False
+        self.cells, self.view = Cells(elements), Table()
         self.view.setModel(self.cells)
         self.view.setAccessibleName("Table of values")
         self.view.setFont(theme.font(12, mono=True))
         self.view.setWordWrap(False)
+        self.view.setCornerButtonEnabled(False)
         self.view.setSelectionMode(QAbstractItemView.SelectionMode.ContiguousSelection)
+        self.view.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerItem)
+        self.view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerItem)
+        self.view.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.view.horizontalHeader().setDefaultSectionSize(94)
         self.view.verticalHeader().setDefaultSectionSize(24)
-        self.setContentsMargins(10, 8, 10, 0)
+        self.bars = [QScrollBar(orientation) for orientation in ORIENTATIONS]
+        self._inner = self.view.verticalScrollBar(), self.view.horizontalScrollBar()
+        grid = QGridLayout(self._content)
+        grid.setContentsMargins(10, 8, 4, 0)
+        grid.setSpacing(0)
+        grid.addWidget(self.view, 0, 0)
+        for side, (bar, inner) in enumerate(zip(self.bars, self._inner, strict=True)):
+            grid.addWidget(bar, side, 1 - side)
+            bar.valueChanged.connect(partial(self._dragged, side))
+            inner.valueChanged.connect(partial(self._scrolled, side))
+            inner.rangeChanged.connect(partial(self._scrolled, side))
         self.addWidget(self._hint)
-        self.addWidget(self.view)
+        self.addWidget(self._content)
         self.view.selectionModel().selectionChanged.connect(self._announce)
+        elements.fetched.connect(self.view.viewport().update)
         focus.changed.connect(self._refresh)
         focus.moved.connect(self._refresh)
-        self.selected_index = ""
+        focus.jumped.connect(self._reveal)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._reveal()
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        """What the view does meanwhile is not the user's doing."""
+        before, self._following = self._following, True
+        try:
+            yield
+        finally:
+            self._following = before
 
     def _refresh(self) -> None:
-        self.cells.show_slice(self._focus.reading, self._focus.position)
-        self.view.viewport().update()
+        if self._following:
+            return
+        old, reading = self.cells.reading, self._focus.reading
+        with self._quietly():
+            self.cells.show_slice(reading, self._focus.position)
         self._hint.setText(self._focus.absence)
-        self.setCurrentWidget(self.view if self._focus.reading else self._hint)
-        self._announce()
+        self.setCurrentWidget(self._content if reading else self._hint)
+        self._show_selection()
+        if reading and not (old and old.axes == reading.axes) and self.isVisible():
+            self._reveal()
+
+    def _reveal(self) -> None:
+        with self._quietly():
+            self.view.doItemsLayout()
+        for side, inner in enumerate(self._inner):
+            index = self.cells.position[self.cells.plane[side]] if side < len(self.cells.plane) else 0
+            first = self.cells.origin[side] + inner.value()
+            self._scroll_to(side, first if first <= index < first + inner.pageStep() else index - inner.pageStep() // 2)
+
+    def _stride(self, side: int) -> int:
+        """How many rows or columns a step of the bar stands for. Qt counts in 32 bits."""
+        return self.cells.length(side) // MOST_STEPS + 1
+
+    def _dragged(self, side: int, value: int) -> None:
+        if not self._following:
+            self._scroll_to(side, value * self._stride(side))
+
+    def _scrolled(self, side: int, *_: int) -> None:
+        if not self._following:
+            self._scroll_to(side, self.cells.origin[side] + self._inner[side].value())
+
+    def _scroll_to(self, side: int, first: int) -> None:
+        cells, bar, inner = self.cells, self.bars[side], self._inner[side]
+        beyond, quarter = max(0, cells.length(side) - STRETCH), STRETCH // 4
+        origin = max(0, min(beyond, (first // quarter - 1) * quarter))
+        with self._quietly():
+            if origin != cells.origin[side]:
+                cells.origin[side] = origin
+                cells.headerDataChanged.emit(ORIENTATIONS[side], 0, STRETCH - 1)
+                self._show_selection()
+            inner.setValue(first - origin)
+            bar.setRange(0, -(-(beyond + inner.maximum()) // self._stride(side)))
+            bar.setEnabled(bar.maximum() > 0)
+            bar.setPageStep(inner.pageStep())
+            bar.setValue((origin + inner.value()) // self._stride(side))
+
+    def _show_selection(self) -> None:
+        cells, selection, block = self.cells, self._focus.selection, QItemSelection()
+        box = box_at(cells.position, selection)
+        spans = [*(box[axis] for axis in cells.plane), range(1), range(1)][:2]
+        (top, bottom), (left, right) = (
+            (max(0, span.start - origin), min(STRETCH, span.stop - origin) - 1)
+            for span, origin in zip(spans, cells.origin, strict=True)
+        )
+        meets = all(cells.position[axis] in span for axis, span in selection.items() if axis not in cells.plane)
+        if selection and meets and top <= bottom and left <= right:
+            block.select(cells.index(top, left), cells.index(bottom, right))
+        row, column = [*(cells.position[axis] for axis in cells.plane), 0, 0][:2]
+        with self._quietly():
+            self.view.setAutoScroll(False)
+            current = (
+                cells.index(row - cells.origin[0], column - cells.origin[1]) if cells.length(0) else cells.index(-1, -1)
+            )
+            self.view.selectionModel().setCurrentIndex(current, Flag.NoUpdate)
+            self.view.selectionModel().select(block, Flag.ClearAndSelect | Flag.Current)
+            self.view.setAutoScroll(True)
+        self.view.viewport().update()
 
     def _announce(self) -> None:
-        blocks: QItemSelection = self.view.selectionModel().selection()
-        index = ""
+        if self._following:
+            return
+        blocks, cells, spans, indices = self.view.selectionModel().selection(), self.cells, {}, {}
         if parts := [blocks.at(number) for number in range(blocks.count())]:
-            rows = range(min(part.top() for part in parts), max(part.bottom() for part in parts) + 1)
-            columns = range(min(part.left() for part in parts), max(part.right() for part in parts) + 1)
-            index = index_text(self.cells.position, dict(zip(self.cells.plane, (rows, columns), strict=False)))
-        if index != self.selected_index:
-            self.selected_index = index
-            self.selected.emit(index)
+            first = cells.indices(min(part.top() for part in parts), min(part.left() for part in parts))
+            last = cells.indices(max(part.bottom() for part in parts), max(part.right() for part in parts))
+            spans = {axis: between(first[axis], last[axis]) for axis in first}
+            for side, axis in enumerate(cells.plane):
+                if len(spans[axis]) == STRETCH:  # A click on a heading means the whole row or column.
+                    spans[axis] = range(cells.length(side))
+            indices = first
+        with self._quietly():
+            self._focus.select(spans, indices)
+        cells.position = self._focus.position

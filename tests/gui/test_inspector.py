@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QColor
@@ -18,13 +19,13 @@ def test_the_slices_are_linked_and_keep_their_place_while_stepping(user):
     QTest.keyClick(user.inspector.sliders.rows[0][1], Qt.Key.Key_End)
     assert user.inspector.focus.position == (0, 3, 2, 3, 0)
     user.press("F10")
-    assert slices.readout.text() == f"[0, 3, 2, 3, 0] = {user.run.value('b')[0, 3, 2, 3, 0]!s}"
+    assert user.inspector.readout.text() == f"[0, 3, 2, 3, 0] = {user.run.value('b')[0, 3, 2, 3, 0]!s}"
 
 
 def test_nan_has_its_own_colour_and_marks_the_nodes_that_it_reaches(user):
     user.press("F5")
     user.edit(WEIGHT, "nan", "0, 0, 1, 0, 2")
-    assert user.inspector.slices.images[0].image.pixelColor(2, 0) == QColor(theme.current().nan)
+    assert user.inspector.slices.images[0].layers[0][0].pixelColor(2, 0) == QColor(theme.current().nan)
     assert user.inspector.figures.figures["NaN / Inf"].text() == "1 / 0"
     assert all(cost.non_finite for cost in user.canvas.marks.costs.values())
     assert "holds NaN or Inf" in user.news
@@ -72,15 +73,19 @@ def test_tensors_of_every_rank_and_type_can_be_shown(newcomer, tmp_path):
         "constant": np.full((3, 3), 7, np.int64),
         "widest": np.array([[-1e300, 1e300], [0, 1]]),
         "long": np.arange(5000, dtype=np.int32),
+        "complex": np.array([[1 + 2j, 3j], [0, -1]], np.complex64),
+        "text": np.array([["=a", "<b>"], ["", "c"]], object),
+        "narrow": np.arange(6).reshape(2, 3).astype(ml_dtypes.float8_e4m3fn),
+        "eight axes": np.ones((2,) * 8, ml_dtypes.bfloat16),
         "six axes": np.ones((2, 1, 2, 3, 2, 2), np.float32),
     }
     save(Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()}), tmp_path / "odd.sqlite")
     newcomer.drop(tmp_path / "odd.sqlite")
-    for page in (newcomer.inspector.slices, newcomer.inspector.table):
+    for page in (getattr(newcomer.inspector, name) for name in ("slices", "channels", "table", "statistics")):
         newcomer.click_tab(newcomer.inspector.tabs, page)
         for name, array in arrays.items():
             newcomer.click_tensor(name)
-            newcomer.window.grab()
+            newcomer.inspector.grab()
             np.testing.assert_array_equal(newcomer.reading.array, array)
 
 

@@ -1,0 +1,93 @@
+"""From values to ARGB pixels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.summary import Statistics
+
+Levels = tuple[float, float]
+OPAQUE = 0xFF000000
+TYPICAL_SHADE = 0.25
+LABELS = (0xF03E3E, 0x37B24D, 0x339AF0, 0xFCC419, 0xAE3EC9, 0xFF922B, 0x20C997, 0xF783AC, 0xA9E34B, 0x7950F2, 0xB5835A)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    levels: Levels
+    """What the ends of the palette stand for."""
+    palette: Array
+    faults: tuple[int, int]
+    """The colours of NaN and Inf."""
+
+    def coloured(self, values: Array) -> Array:
+        return self._marked(self.palette[self._shades(values, len(self.palette))], values)
+
+    def mixed(self, planes: Sequence[Array]) -> Array:
+        """Of red, green and blue."""
+        red, green, blue = (self._shades(plane, 256).astype(np.uint32) for plane in planes)
+        pixels = OPAQUE | red << 16 | green << 8 | blue
+        for plane in planes:
+            self._marked(pixels, plane)
+        return pixels
+
+    def labelled(self, labels: Array) -> Array:
+        """Label 0 is the background, and is clear."""
+        numbers = np.nan_to_num(labels, posinf=0, neginf=0).clip(-1, 1 << 53).astype(np.int64)
+        pixels = (np.array(LABELS, np.uint32) | OPAQUE)[(numbers - 1) % len(LABELS)]
+        pixels[numbers == 0] = 0
+        return self._marked(pixels, labels)
+
+    def _shades(self, values: Array, steps: int) -> Array:
+        low, high = self.levels[0] / 2, self.levels[1] / 2  # Halved, so that the widest range does not overflow.
+        with np.errstate(all="ignore"):
+            shades: Array = np.fmin(np.fmax((values / 2 - low) / ((high - low) or 1) * steps, 0), steps - 1)
+        return shades.astype(np.intp)
+
+    def _marked(self, pixels: Array, values: Array) -> Array:
+        if not np.isfinite(values).all():
+            pixels[np.isinf(values)], pixels[np.isnan(values)] = self.faults[1], self.faults[0]
+        return pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Colouring:
+    """The choices that make a scale once the values are known. Without one of the palettes, the other is used."""
+
+    sequential: Array | None
+    diverging: Array | None
+    faults: tuple[int, int]
+    signed: bool = False
+    """Whether the sign is what matters, as in a weight or a gradient."""
+    window: Levels | None = None
+
+    def scale(self, summary: Statistics) -> Scale:
+        low, high = (summary.minimum, summary.maximum) if summary.finite else (0.0, 1.0)
+        reach = max(abs(low), abs(high)) or 1.0
+        two_sided = low < 0 and (self.signed or min(-low, high) > reach / 3)
+        if self.sequential is not None and not (two_sided and self.diverging is not None):
+            return Scale(self.window or (low, high), self.sequential, self.faults)
+        assert self.diverging is not None
+        # Beside far outliers the typical values must not all look like zero.
+        typical = summary.std / reach if self.signed and not self.window else 1
+        power = max(0.3, math.log(TYPICAL_SHADE, typical)) if 0 < typical < TYPICAL_SHADE else 1
+        levels = self.window or (-reach, reach)
+        # Zero keeps the middle colour, wherever the window lies.
+        furthest = max(abs(levels[0]), abs(levels[1])) or 1
+        signed = np.linspace(levels[0] / furthest, levels[1] / furthest, len(self.diverging))
+        shades = np.rint((1 + np.sign(signed) * abs(signed) ** power) / 2 * (len(self.diverging) - 1)).astype(int)
+        return Scale(levels, self.diverging[shades], self.faults)
+
+
+def packed(colours: Array) -> Array:
+    """Rows of red, green and blue bytes as ARGB."""
+    red, green, blue = colours.astype(np.uint32).T[:3]
+    return np.asarray(OPAQUE | red << 16 | green << 8 | blue)
+
+
+def unpacked(pixels: Array) -> Array:
+    """ARGB as red, green, blue and alpha bytes along a new last axis."""
+    return np.stack([(pixels >> shift).astype(np.uint8) for shift in (16, 8, 0, 24)], -1)

@@ -1,0 +1,136 @@
+"""Pictures of planes. Any arrays can be layers of one picture: each covers the same field at its own resolution."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.control import Control
+from netloupe.engine.model.boxes import Box
+from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
+from netloupe.engine.viewing.colouring import Colouring, Scale, unpacked
+from netloupe.engine.viewing.planes import Cells, read_plane
+
+Extent = tuple[tuple[float, float], ...]
+"""From where to where along each axis of a plane, as fractions of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    tensor: Tensor
+    axes: Axes
+    colouring: Colouring
+    summary: Statistics | None
+    """While it is unknown, the first plane that is read stands in for the whole."""
+    style: str = "values"
+    """Or "rgb", or "labels"."""
+    opacity: float = 1.0
+    fixed: Mapping[int, int] = field(default_factory=dict)
+    """Indices that do not follow the crosshair."""
+    classes: int = 0
+    """Of labels: the highest that may occur."""
+
+    def boxes(self, box: Box) -> list[Box]:
+        """What makes up the picture of a box: itself, or its three colours."""
+        if self.style != "rgb" or (axis := self.axes.colour) is None:
+            return [box]
+        return [(*box[:axis], range(index, index + 1), *box[axis + 1 :]) for index in range(3)]
+
+    def scale(self, planes: Sequence[Array]) -> Scale:
+        return self.colouring.scale(self.summary or Statistics.merged(map(statistics, planes)))
+
+    def pixels(self, planes: Sequence[Array], scale: Scale) -> Array:
+        if len(planes) == 3:
+            return np.ascontiguousarray(scale.mixed(planes))
+        return np.ascontiguousarray((scale.labelled if self.style == "labels" else scale.coloured)(planes[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: Array
+    extent: Extent
+    scale: Scale
+    opacity: float
+    cells: Cells
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Layers from the bottom up, seen at a position in an array with these axes."""
+
+    layers: Sequence[Layer]
+    axes: Axes
+    position: Position
+    extents: Sequence[Extent]
+    """What is in view of each plane."""
+    sizes: Sequence[Sequence[int]]
+    """How many pixels there are for that. More cells than pixels would let an outlier fall between them."""
+
+    def draw(self, control: Control, deadline: float | None = None) -> list[list[Picture]]:
+        """For each plane, a picture of each layer."""
+        layers = []
+        for layer in self.layers:
+            with layer.tensor.held_open():
+                layers.append(self._draw(layer, control, deadline))
+        return [list(pictures) for pictures in zip(*layers, strict=True)]
+
+    def _draw(self, layer: Layer, control: Control, deadline: float | None) -> list[Picture]:
+        axes, scale, pictures = layer.axes, None, []
+        position = moved(self.axes.position_in(axes, self.position), layer.fixed)
+        for plane, extent, size in zip(axes.planes, self.extents, self.sizes, strict=False):
+            spans = {axis: _span(ends, axes.shape[axis]) for axis, ends in zip(plane, extent, strict=True)}
+            boxes = layer.boxes(box_at(position, spans))
+            parts = [read_plane(layer.tensor, box, plane, control, size, deadline) for box in boxes]
+            values, cells = [part.values for part in parts], min(parts, key=lambda part: part.exact)
+            scale = scale or layer.scale(values)
+            pixels = layer.pixels(values, scale)
+            for part in parts:
+                if part.unread is not None:
+                    pixels[part.unread] = 0
+            covered = zip(plane, cells.covered, strict=True)
+            extent = tuple((span.start / axes.shape[axis], span.stop / axes.shape[axis]) for axis, span in covered)
+            pictures.append(Picture(pixels, extent, scale, layer.opacity, cells))
+        return pictures
+
+
+def _span(ends: tuple[float, float], size: int) -> range:
+    start = max(0, min(size - 1, math.floor(ends[0] * size + 1e-6)))
+    return range(start, max(start + 1, min(size, math.ceil(ends[1] * size - 1e-6))))
+
+
+def flattened(pictures: Sequence[Picture], extent: Extent, ratio: float | None = None) -> Array:
+    """The layers as one RGBA image at the finest one's resolution, stretched to a ratio of width to height."""
+    shape = [
+        max(round(len_ * (high - low) / (end - start)) for len_, (start, end) in _along(pictures, side)) or 1
+        for side, (low, high) in enumerate(extent)
+    ]
+    if ratio:
+        shape = [max(shape[0], round(shape[1] / ratio)), max(shape[1], round(shape[0] * ratio))]
+    image = np.zeros((*shape, 4), np.float32)
+    image[..., 3] = 255
+    for picture in pictures:
+        nearest = []
+        for count, (low, high), size, (start, end) in zip(
+            shape, extent, picture.pixels.shape, picture.extent, strict=True
+        ):
+            centres = low + (np.arange(count) + 0.5) / count * (high - low)
+            nearest.append(((centres - start) / (end - start) * size).astype(int).clip(0, size - 1))
+        colours = unpacked(picture.pixels[np.ix_(*nearest)])
+        image += (colours - image) * (colours[..., 3:] * np.float32(picture.opacity / 255))
+    return np.rint(image).astype(np.uint8)
+
+
+def _along(pictures: Sequence[Picture], side: int) -> list[tuple[int, tuple[float, float]]]:
+    return [(picture.pixels.shape[side], picture.extent[side]) for picture in pictures]
+
+
+def outline(picture: Picture) -> list[tuple[float, float, float]]:
+    """Of a line's cells that have been read: the centre as a fraction of the axis, the least and the greatest value."""
+    cells, [(start, end)] = picture.cells, picture.extent
+    centres = start + (np.arange(len(cells.low)) + 0.5) / len(cells.low) * (end - start)
+    points = np.stack([centres, cells.low, cells.high], 1)
+    return list(map(tuple, (points if cells.unread is None else points[~cells.unread]).tolist()))

@@ -1,0 +1,109 @@
+"""Copying and exporting what the inspector shows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from netloupe.engine import Control, InputError
+from netloupe.engine.arrays import shape_text
+from netloupe.engine.model.boxes import Box, sides, whole
+from netloupe.engine.viewing.axes import box_at
+from netloupe.engine.viewing.labels import label_map
+from netloupe.engine.viewing.pictures import Layer, Scene, flattened
+from netloupe.gui.inspector.appearance import Appearance
+from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.reading import Reading
+from netloupe.gui.look.wording import counted
+from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.window.dialogs import file_dialog, file_filter
+from netloupe.io.samples.exporting import Excerpt, as_tsv, export, export_picture
+
+MOST_COPIED = 1_000_000
+LARGEST_PICTURE = 4096, 4096
+FORMATS = {
+    file_filter(title, suffixes): suffixes[0]
+    for title, suffixes in (
+        ("NumPy array", (".npy",)),
+        ("Comma-separated values", (".csv", ".tsv")),
+        ("NIfTI volume", (".nii.gz", ".nii")),
+        ("PNG picture of the slice", (".png",)),
+    )
+}
+
+
+class Exports:
+    def __init__(self, workspace: Workspace, focus: Focus, appearance: Appearance) -> None:
+        self._workspace, self._focus, self._appearance = workspace, focus, appearance
+        self._lane = workspace.workers.lane("export")
+
+    def copy(self) -> None:
+        """The selection, or else the main slice, laid out as in the Table."""
+        if not ((reading := self._focus.reading) and reading.tensor.size):
+            return
+        axes, plane = reading.axes, reading.axes.planes[0]
+        spans = self._focus.selection or {axis: range(axes.shape[axis]) for axis in plane}
+        excerpt = Excerpt(reading.tensor, box_at(self._focus.position, spans), plane=plane)
+        if excerpt.size > MOST_COPIED:
+            reason = f"{excerpt.size:,} values of '{reading.key}' are more than the {MOST_COPIED:,} that can be copied."
+            self._workspace.workers.failed.emit(InputError(f"{reason} Select fewer, or choose Tensor › Export."))
+            return
+
+        def copied(text: str) -> None:
+            QGuiApplication.clipboard().setText(text)
+            self._workspace.news.emit(f"Copied {counted(excerpt.size, 'value')}")
+
+        self._lane.submit(partial(as_tsv, excerpt), copied, activity="Copying")
+
+    def choose_file(self, parent: QWidget, folder: Path, labels: bool = False) -> None:
+        """For the selection, or else the whole tensor; with `labels`, for the label map of that."""
+        if not (reading := self._focus.reading):
+            return
+        selection, name = self._focus.selection, re.sub(r"[^\w-]+", "_", str(reading.key)).strip("_") or "tensor"
+        box = box_at(self._focus.position, selection) if selection else whole(reading.axes.shape)
+        if labels:
+            tensor, axes = label_map(reading.tensor, reading.axes, reading.survey)
+            box = tuple(span if size > 1 else range(1) for span, size in zip(box, axes.shape, strict=True))
+            scene = self._scene(reading, box, self._appearance.layers(reading, "labels"))
+            reading, name = replace(reading, tensor=tensor, axes=axes), f"{name}_labels"
+        else:
+            scene = self._scene(reading, box, self._appearance.layers(reading))
+        title = f"Export {'the selection, ' if selection else ''}{shape_text(sides(box))}"
+        dialog = file_dialog(parent, title, folder, list(FORMATS), partial(self._write, reading, box, scene))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setFileMode(QFileDialog.FileMode.AnyFile)
+        dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(FORMATS[chosen]))
+        dialog.selectNameFilter(first := list(FORMATS)[2 if reading.geometry else 0])
+        dialog.setDefaultSuffix(FORMATS[first])
+        dialog.selectFile(name[:100])
+        dialog.open()
+
+    def _scene(self, reading: Reading, box: Box, layers: Sequence[Layer]) -> Scene | None:
+        if not reading.drawable or len(plane := reading.axes.planes[0]) < 2:
+            return None
+        extent = tuple(
+            (box[axis].start / reading.axes.shape[axis], box[axis].stop / reading.axes.shape[axis]) for axis in plane
+        )
+        return Scene(layers, reading.axes, self._focus.position, [extent], [LARGEST_PICTURE])
+
+    def _write(self, reading: Reading, box: Box, scene: Scene | None, path: Path) -> None:
+        axes, geometry = reading.axes, reading.geometry
+
+        def write(control: Control) -> None:
+            if path.suffix.lower() != ".png":
+                affine = geometry.affine_of(axes, box) if geometry else None
+                export(Excerpt(reading.tensor, box, axes.planes[0], axes.spatial, affine), path, control)
+            elif scene:
+                down, across = (reading.lengths[axis] * len(box[axis]) / axes.shape[axis] for axis in axes.planes[0])
+                pictures = scene.draw(control)[0]
+                export_picture(flattened(pictures, scene.extents[0], across / down if geometry else None), path)
+            else:
+                raise InputError(f"'{reading.key}' has no slice to make a picture of. Export it as .npy or .csv.")
+
+        self._lane.submit(
+            write, lambda _: self._workspace.news.emit(f"Exported {path.name}"), activity=f"Exporting {path.name}"
+        )
