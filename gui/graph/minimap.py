@@ -23,6 +23,7 @@ class Minimap(Themed):
         self._boxes: QPixmap | None = None
         self.setFixedSize(WIDTH, HEIGHT)
         self.setAccessibleName("Minimap")
+        self.setToolTip("The whole graph. Click or drag to go there")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def follow(self, scene: Scene | None, marks: Marks, view: QRectF) -> None:
