@@ -68,6 +68,10 @@ class Axes:
         """The axis that scrubbing a plane moves along."""
         return next((axis for axis in (*self.shown, *reversed(self.sliders)) if axis not in plane), None)
 
+    def plane_of(self, box: Box) -> Plane:
+        """The first in which a box is more than a line."""
+        return next((plane for plane in self.planes if all(len(box[axis]) > 1 for axis in plane)), self.planes[0])
+
     def caption(self, plane: Plane, position: Position) -> str:
         return ", ".join(f"{self.names[axis]} = {position[axis]}" for axis in self.shown if axis not in plane)
 

@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
 from netloupe.engine.model.boxes import slices
-from netloupe.engine.viewing.axes import Axes, Position, box_at
+from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
 from netloupe.engine.viewing.pictures import Layer
 from netloupe.engine.viewing.planes import read_plane, real
 
@@ -52,13 +52,20 @@ class Mosaic:
         self, layer: Layer, position: Position, spans: Sequence[range], side: int, control: Control
     ) -> dict[Tile, Array]:
         """The pixels of the tiles within these spans of the tiled axes, at most `side` long."""
-        if self.is_filters:
-            return self._filters(layer, position, spans)
+        with layer.tensor.held_open():
+            if self.is_filters:
+                return self._filters(layer, position, spans)
+            return self._channels(layer, position, spans[0], side, control)
+
+    def _channels(
+        self, layer: Layer, position: Position, span: range, side: int, control: Control
+    ) -> dict[Tile, Array]:
         plane, tiles = self.axes.planes[0], {}
-        for index in spans[0]:
+        for index in span:
             control.check()
-            box = box_at(position, {axis: range(self.axes.shape[axis]) for axis in plane})
-            box = tuple(range(index, index + 1) if axis in self.tiled else span for axis, span in enumerate(box))
+            box = box_at(
+                moved(position, {self.tiled[0]: index}), {axis: range(self.axes.shape[axis]) for axis in plane}
+            )
             tiles[index] = read_plane(layer.tensor, box, plane, control, (side, side)).values
         scale = layer.scale(list(tiles.values()))
         return {(index,): layer.pixels([values], scale) for index, values in tiles.items()}

@@ -15,6 +15,7 @@ from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
 from netloupe.engine.viewing.colouring import Colouring, Scale, unpacked
 from netloupe.engine.viewing.planes import Cells, read_plane
 
+LONGEST_STRETCH = 4096
 Extent = tuple[tuple[float, float], ...]
 """From where to where along each axis of a plane, as fractions of it."""
 
@@ -104,12 +105,10 @@ def _span(ends: tuple[float, float], size: int) -> range:
 
 def flattened(pictures: Sequence[Picture], extent: Extent, ratio: float | None = None) -> Array:
     """The layers as one RGBA image at the finest one's resolution, stretched to a ratio of width to height."""
-    shape = [
-        max(round(len_ * (high - low) / (end - start)) for len_, (start, end) in _along(pictures, side)) or 1
-        for side, (low, high) in enumerate(extent)
-    ]
+    shape = [max(_count(picture, side, extent) for picture in pictures) for side in range(2)]
     if ratio:
-        shape = [max(shape[0], round(shape[1] / ratio)), max(shape[1], round(shape[0] * ratio))]
+        stretched = round(shape[1] / ratio), round(shape[0] * ratio)
+        shape = [max(count, min(wish, LONGEST_STRETCH)) for count, wish in zip(shape, stretched, strict=True)]
     image = np.zeros((*shape, 4), np.float32)
     image[..., 3] = 255
     for picture in pictures:
@@ -124,8 +123,10 @@ def flattened(pictures: Sequence[Picture], extent: Extent, ratio: float | None =
     return np.rint(image).astype(np.uint8)
 
 
-def _along(pictures: Sequence[Picture], side: int) -> list[tuple[int, tuple[float, float]]]:
-    return [(picture.pixels.shape[side], picture.extent[side]) for picture in pictures]
+def _count(picture: Picture, side: int, extent: Extent) -> int:
+    """How many of its pixels lie along one side of an extent."""
+    (start, end), (low, high) = picture.extent[side], extent[side]
+    return max(1, round(int(picture.pixels.shape[side]) * (high - low) / (end - start)))
 
 
 def outline(picture: Picture) -> list[tuple[float, float, float]]:

@@ -47,7 +47,8 @@ class Exports:
             return
         axes, plane = reading.axes, reading.axes.planes[0]
         spans = self._focus.selection or {axis: range(axes.shape[axis]) for axis in plane}
-        excerpt = Excerpt(reading.tensor, box_at(self._focus.position, spans), plane=plane)
+        box = box_at(self._focus.position, spans)
+        excerpt = Excerpt(reading.tensor, box, axes.plane_of(box))
         if excerpt.size > MOST_COPIED:
             reason = f"{excerpt.size:,} values of '{reading.key}' are more than the {MOST_COPIED:,} that can be copied."
             self._workspace.workers.failed.emit(InputError(f"{reason} Select fewer, or choose Tensor › Export."))
@@ -83,24 +84,25 @@ class Exports:
         dialog.open()
 
     def _scene(self, reading: Reading, box: Box, layers: Sequence[Layer]) -> Scene | None:
-        if not reading.drawable or len(plane := reading.axes.planes[0]) < 2:
+        axes = reading.axes
+        if not reading.drawable or len(axes.shown) < 2:
             return None
-        extent = tuple(
-            (box[axis].start / reading.axes.shape[axis], box[axis].stop / reading.axes.shape[axis]) for axis in plane
-        )
-        return Scene(layers, reading.axes, self._focus.position, [extent], [LARGEST_PICTURE])
+        ends = [(span.start / size, span.stop / size) for span, size in zip(box, axes.shape, strict=True)]
+        position = tuple(max(span[0], min(at, span[-1])) for span, at in zip(box, self._focus.position, strict=True))
+        extents = [tuple(ends[axis] for axis in plane) for plane in axes.planes]
+        return Scene(layers, axes, position, extents, [LARGEST_PICTURE] * len(extents))
 
     def _write(self, reading: Reading, box: Box, scene: Scene | None, path: Path) -> None:
-        axes, geometry = reading.axes, reading.geometry
+        axes, geometry, plane = reading.axes, reading.geometry, reading.axes.plane_of(box)
 
         def write(control: Control) -> None:
             if path.suffix.lower() != ".png":
                 affine = geometry.affine_of(axes, box) if geometry else None
-                export(Excerpt(reading.tensor, box, axes.planes[0], axes.spatial, affine), path, control)
+                export(Excerpt(reading.tensor, box, plane, axes.spatial, affine), path, control)
             elif scene:
-                down, across = (reading.lengths[axis] * len(box[axis]) / axes.shape[axis] for axis in axes.planes[0])
-                pictures = scene.draw(control)[0]
-                export_picture(flattened(pictures, scene.extents[0], across / down if geometry else None), path)
+                down, across = (reading.lengths[axis] * len(box[axis]) / axes.shape[axis] for axis in plane)
+                pictures = scene.draw(control)[number := axes.planes.index(plane)]
+                export_picture(flattened(pictures, scene.extents[number], across / down if geometry else None), path)
             else:
                 raise InputError(f"'{reading.key}' has no slice to make a picture of. Export it as .npy or .csv.")
 

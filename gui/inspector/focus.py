@@ -64,6 +64,13 @@ class Focus(QObject):
             self.place.move(self.reading.axes, indices)
             self.moved.emit()
 
+    def step(self, axis: int, count: int) -> None:
+        """The zoomed view follows the crosshair."""
+        if self.reading:
+            self.place.move(self.reading.axes, {axis: self.position[axis] + count})
+            self.place.reveal(self.reading.axes, [axis])
+            self.moved.emit()
+
     def select(self, spans: Spans, indices: Mapping[int, int] | None = None) -> None:
         """With `indices`, the crosshair moves too."""
         self.selection = spans

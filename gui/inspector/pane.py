@@ -47,7 +47,8 @@ class Pane(QWidget):
     pointed = Signal(object)
     """The indices under the mouse, by axis; empty when it leaves."""
     picked = Signal(object)
-    stepped = Signal(object)
+    stepped = Signal(int, int)
+    """An axis, and how far to go along it."""
     framed = Signal(object)
     looked = Signal(float, object)
     """A zoom, and the centre of the view along each axis."""
@@ -132,6 +133,7 @@ class Pane(QWidget):
             self.looked.emit(self.aim.zoom, self._fractions(self.area().center() + self._pressed - point))
             self._pressed = point
         elif buttons & Button.RightButton or held & Modifier.ShiftModifier:
+            self.pointed.emit(indices)
             self.framed.emit({axis: between(self._corner.get(axis, index), index) for axis, index in indices.items()})
         else:
             self.pointed.emit({})
@@ -163,7 +165,7 @@ class Pane(QWidget):
 
     def _step(self, axis: int | None, count: int) -> None:
         if axis is not None and count:
-            self.stepped.emit({axis: max(0, min(self.aim.position[axis] + count, self.aim.axes.shape[axis] - 1))})
+            self.stepped.emit(axis, count)
 
     def _zoom(self, factor: float, point: QPointF) -> None:
         """What is at the point stays there."""

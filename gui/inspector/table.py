@@ -115,6 +115,7 @@ class TablePage(QStackedWidget):
         origin = max(0, min(beyond, (first // quarter - 1) * quarter))
         with self._quietly():
             if origin != cells.origin[side]:
+                self.view.selectionModel().clearCurrentIndex()  # What is being typed belongs to the old origin.
                 cells.origin[side] = origin
                 cells.headerDataChanged.emit(ORIENTATIONS[side], 0, STRETCH - 1)
                 self._show_selection()

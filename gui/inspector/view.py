@@ -114,11 +114,9 @@ class View(QWidget):
         lead = self._focus.reading
         return self.reading.axes.carried(indices, lead.axes) if self.reading and lead else {}
 
-    def _step(self, indices: Mapping[int, int]) -> None:
-        if lead := self._focus.reading:
-            self._focus.place.move(lead.axes, self._in_focus(indices))
-            self._focus.place.reveal(lead.axes, list(self._in_focus(indices)))
-            self._focus.moved.emit()
+    def _step(self, axis: int, count: int) -> None:
+        for twin in self._in_focus({axis: 0}):
+            self._focus.step(twin, count)
 
     def _frame(self, spans: Spans) -> None:
         """A rectangle in one slice of a volume keeps the depth that was drawn in another, which makes a box."""

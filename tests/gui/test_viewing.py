@@ -76,6 +76,9 @@ def test_a_volume_keeps_its_spacing_under_labels_and_a_box_of_it_is_exported_in_
     np.testing.assert_allclose(image.affine[:3, 3], (3, 1, 1))
     with Image.open(tmp_path / "box.png") as picture:
         assert picture.size == (5, 6)
+    command(user, "export-labels")
+    user.choose_file(tmp_path / "labels.nii")
+    np.testing.assert_array_equal(nibabel.load(tmp_path / "labels.nii").dataobj, values[0, :, 1:3, 1:4, 2:7].argmax(0))
 
 
 def test_the_wheel_scrubs_and_zooms_and_a_pinned_tensor_follows(user):
@@ -161,3 +164,12 @@ def test_the_focus_can_be_sent_to_an_element_that_is_still_being_read(user):
     user.inspector.focus.go_to(Key(WEIGHT), (3, 0, 2, 0, 1))
     user.wait()
     assert user.inspector.focus.position == (3, 0, 2, 0, 1)
+
+
+def test_scalars_and_empty_tensors_can_be_exported(checkpoint, tmp_path):
+    user = checkpoint(scalar=np.array(2.5, np.float32), empty=np.zeros((0, 3), np.float32))
+    for name in user.model.tensors:
+        user.click_tensor(name)
+        user.press("Ctrl+Shift+X")
+        user.choose_file(tmp_path / f"{name}.npy")
+        np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), user.reading.array, strict=True)
