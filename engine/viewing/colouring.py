@@ -41,6 +41,11 @@ class Scale:
         pixels[numbers == 0] = 0
         return self._marked(pixels, labels)
 
+    def ramp(self, grey: bool) -> Array:
+        """A column of pixels from the high level down to the low one."""
+        colours = np.arange(256, dtype=np.uint32) * 0x010101 | OPAQUE if grey else self.palette
+        return np.ascontiguousarray(colours[::-1, None])
+
     def _shades(self, values: Array, steps: int) -> Array:
         low, high = self.levels[0] / 2, self.levels[1] / 2  # Halved, so that the widest range does not overflow.
         with np.errstate(all="ignore"):

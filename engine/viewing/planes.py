@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -17,6 +18,7 @@ BLOCK = 1 << 20
 QUICK = 1 << 21
 """So many cells in memory take no time worth a draft."""
 DRAFT_BANDS = 32
+SHORT_RUN = 8
 
 
 def is_drawable(dtype: DType) -> bool:
@@ -106,11 +108,25 @@ def _extremes(tensor: Tensor, box: Box, steps: list[int], shape: tuple[int, ...]
             range(offset // step, (offset + len(span) - 1) // step + 1)
             for offset, span, step in zip(offsets, part, steps, strict=True)
         )
+        values = np.ascontiguousarray(values)
         for result, keep in zip(results, (np.minimum, np.maximum), strict=True):
             kept = values
             with np.errstate(invalid="ignore"):
-                for axis in reversed(range(len(box))):
-                    if steps[axis] > 1:
-                        kept = keep.reduceat(kept, (np.array(bins[axis]) * steps[axis] - offsets[axis]).clip(0), axis)
+                for axis, span in reversed(list(enumerate(bins))):
+                    edges = np.arange(span.start, span.stop + 1) * steps[axis] - offsets[axis]
+                    kept = _runs(keep, kept, axis, edges.clip(0, len(part[axis])), steps[axis])
                 result[slices(bins)] = keep(result[slices(bins)], kept)
     return results
+
+
+def _runs(keep: np.ufunc, values: Array, axis: int, edges: Array, longest: int) -> Array:
+    """One element of each run between the edges. `reduceat` pays for every run, which is slow for short ones."""
+    if longest == 1:
+        return values
+    if longest > SHORT_RUN and axis == values.ndim - 1:
+        return np.asarray(keep.reduceat(values, edges[:-1], axis))
+    if longest > len(edges):
+        return np.concatenate(
+            [keep.reduce(run, axis, keepdims=True) for run in np.split(values, edges[1:-1], axis)], axis
+        )
+    return reduce(keep, (values.take(np.minimum(edges[:-1] + n, edges[1:] - 1), axis) for n in range(longest)))

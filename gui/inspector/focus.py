@@ -16,6 +16,8 @@ class Focus(QObject):
     """There is another reading, its survey has come, or other arrays stand beside it."""
     moved = Signal()
     """The position, the zoom or the selection has changed."""
+    selected = Signal()
+    """There is a selection where there was none, or the reverse."""
     jumped = Signal()
     """The crosshair was sent to an element, which the pages should bring into view."""
     survey_changed = Signal()
@@ -73,8 +75,10 @@ class Focus(QObject):
 
     def select(self, spans: Spans, indices: Mapping[int, int] | None = None) -> None:
         """With `indices`, the crosshair moves too."""
-        self.selection = spans
+        had, self.selection = bool(self.selection), spans
         self.move(indices or {})
+        if had != bool(spans):
+            self.selected.emit()
 
     def select_all_of(self, spans: Spans, indices: Mapping[int, int]) -> None:
         """Whole channels or filters."""

@@ -125,11 +125,7 @@ class ColourBar(QWidget):
                 for number in range(min(self._classes, bottom // 16)):
                     label(number * 16, str(number + 1), LABELS[number % len(LABELS)])
                 return
-            for y in range(bottom):
-                shade = int(scale.palette[y * len(scale.palette) // bottom])
-                painter.fillRect(
-                    0, bottom - 1 - y, 10, 1, QColor(0x010101 * (y * 256 // bottom) if self._style == "rgb" else shade)
-                )
+            painter.drawImage(QRectF(0, 0, 10, bottom), image_of(scale.ramp(self._style == "rgb")))
             low, high = scale.levels
             label(0, number_text(high, 2))
             label(bottom - 12, number_text(low, 2))

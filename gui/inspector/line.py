@@ -1,7 +1,7 @@
 """The plot of a vector. Where a pixel covers many elements, it spans their least and greatest."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QLineF, QPointF, QRectF
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
@@ -41,11 +41,12 @@ class LinePlot(Pane):
             x = self.cells_rect({}).center().x()
             painter.drawLine(QLineF(x, area.top(), x, area.bottom()))
             lines, dots, last = [], [], None
+            left, width, y_of = frame.left(), frame.width(), self._heights()
             for centre, low, high in self.points:
-                x = frame.left() + centre * frame.width()
+                x = left + centre * width
                 if math.isfinite(low) and math.isfinite(high):
-                    dots.append(top := QPointF(x, self._y(high)))
-                    lines += [QLineF(last or top, top), QLineF(top, last := QPointF(x, self._y(low)))]
+                    dots.append(top := QPointF(x, y_of(high)))
+                    lines += [QLineF(last or top, top), QLineF(top, last := QPointF(x, y_of(low)))]
                 else:
                     painter.setPen(QPen(QColor(colours.nan if math.isnan(low) else colours.infinity), 2))
                     painter.drawLine(QLineF(x, area.top(), x, area.bottom()))
@@ -63,15 +64,17 @@ class LinePlot(Pane):
             if not self._exact:
                 draw_tag(painter, area, "draft")
 
-    def _y(self, value: float) -> float:
+    def _heights(self) -> Callable[[float], float]:
+        """From a value to where it is drawn. Halving keeps the widest range from overflowing."""
         area, (low, high) = self.area().adjusted(0, 6, 0, -6), self._levels
-        return area.bottom() - max(-1, min(2, (value / 2 - low / 2) / ((high / 2 - low / 2) or 1))) * area.height()
+        bottom, height, reach = area.bottom(), area.height(), (high / 2 - low / 2) or 1
+        return lambda value: bottom - max(-1, min(2, (value / 2 - low / 2) / reach)) * height
 
     def _draw_axes(self, painter: QPainter) -> None:
         colours, area, frame, (low, high) = theme.current(), self.area(), self.frame(), self._levels
         painter.setFont(theme.font(10))
         for quarter in range(5):
-            y = self._y(value := low * (1 - quarter / 4) + high * (quarter / 4))
+            y = self._heights()(value := low * (1 - quarter / 4) + high * (quarter / 4))
             painter.setPen(QColor(colours.border))
             painter.drawLine(QLineF(area.left(), y, area.right(), y))
             painter.setPen(QColor(colours.muted))

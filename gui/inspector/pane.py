@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
@@ -57,6 +57,7 @@ class Pane(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.aim = Aim()
+        self._frame: tuple[Aim, QSize, QRectF] | None = None
         self._pressed, self._corner, self._turned = QPointF(), dict[int, int](), 0
         self._held = Modifier.NoModifier
         """The keys that were down when the drag began."""
@@ -79,6 +80,11 @@ class Pane(QWidget):
 
     def frame(self) -> QRectF:
         """Where the whole plane lies. Zoomed in, it reaches past the area."""
+        if not (self._frame and self._frame[0] is self.aim and self._frame[1] == self.size()):
+            self._frame = self.aim, self.size(), self._placed()
+        return self._frame[2]
+
+    def _placed(self) -> QRectF:
         area, (height, width), centre = self.area(), self.size_at(self.aim.zoom), self.aim.centre
 
         def start(room: float, length: float, middle: float) -> float:

@@ -87,7 +87,7 @@ class Inspector(QWidget):
         self.channels.tiles.opened.connect(lambda: self.tabs.setCurrentWidget(self.slices))
         workspace.opened.connect(appearance.forget)
         workspace.opened.connect(elements.forget)
-        for signal in (focus.moved, focus.survey_changed, appearance.changed):
+        for signal in (focus.selected, focus.survey_changed, appearance.changed):
             signal.connect(workspace.adjusted)
         self.tabs.currentChanged.connect(self._refresh)
         focus.changed.connect(self._refresh)

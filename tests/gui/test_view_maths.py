@@ -56,12 +56,13 @@ def test_a_place_survives_a_change_of_resolution():
     assert place.position(fine) == (0, 5, 13, 8, 8)
 
 
-def test_shrinking_keeps_the_extremes_of_each_block():
-    values = np.random.default_rng(1).normal(size=(12, 70))
+@pytest.mark.parametrize(("down", "across"), [(3, 7), (11, 12), (2, 60)])
+def test_shrinking_keeps_the_extremes_of_each_block(down, across):
+    values = np.random.default_rng(1).normal(size=(4 * down, 10 * across))
     values[5, 41] = np.nan
     cells = read_plane(ArrayTensor.of(values), whole(values.shape), (1, 0), Control(), (10, 4))
-    np.testing.assert_array_equal(cells.low, values.reshape(4, 3, 10, 7).min((1, 3)).T)
-    np.testing.assert_array_equal(cells.high, values.reshape(4, 3, 10, 7).max((1, 3)).T)
+    np.testing.assert_array_equal(cells.low, values.reshape(4, down, 10, across).min((1, 3)).T)
+    np.testing.assert_array_equal(cells.high, values.reshape(4, down, 10, across).max((1, 3)).T)
 
 
 def test_a_draft_that_runs_out_of_time_says_what_it_has_not_read(monkeypatch):
