@@ -124,9 +124,10 @@ def _runs(keep: np.ufunc, values: Array, axis: int, edges: Array, longest: int) 
     if longest == 1:
         return values
     if longest > SHORT_RUN and axis == values.ndim - 1:
-        return np.asarray(keep.reduceat(values, edges[:-1], axis))
+        return keep.reduceat(values, edges[:-1], axis)
     if longest > len(edges):
         return np.concatenate(
             [keep.reduce(run, axis, keepdims=True) for run in np.split(values, edges[1:-1], axis)], axis
         )
-    return reduce(keep, (values.take(np.minimum(edges[:-1] + n, edges[1:] - 1), axis) for n in range(longest)))
+    nths = (values.take(np.minimum(edges[:-1] + n, edges[1:] - 1), axis) for n in range(longest))
+    return np.asarray(reduce(keep, nths))
