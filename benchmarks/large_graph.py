@@ -10,8 +10,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 from PySide6.QtCore import QPointF
-
-sys.path.insert(0, str(Path(__file__).parent))
 from window import watched_window
 
 FRAMES = 20

@@ -14,7 +14,6 @@ from netloupe.io import save
 
 
 def report(folder, elements=250_000_000, side=256):
-    print("| work | measured | target |\n|---|---|---|")
     edge, width = int(elements ** (1 / 3)), math.isqrt(elements)
     values = np.random.default_rng(0).standard_normal(elements, np.float32)
     shapes = {"matrix": (width, width), "volume": (edge,) * 3, "vector": (elements,)}

@@ -1,16 +1,14 @@
 """Measures Netloupe, and prints the tables of docs/performance.md. Run it on an idle machine: `make benchmark`."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
-import scaling
-import speed
-import waiting
-
 from netloupe.engine.warmup import warm_up
 
-PARTS = ("speed", "waiting", "scaling")
+PARTS = ("speed", "waiting", "scaling", "large_checkpoint", "large_graph", "large_tensors")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
@@ -20,9 +18,20 @@ arguments = parser.parse_args()
 
 warm_up()
 with tempfile.TemporaryDirectory() as scratch:
+    # PyTorch is imported only by the parts that need it.
     if "speed" in arguments.parts:
+        import speed
+
         speed.report(Path(scratch), arguments.threads, arguments.only)
     if "waiting" in arguments.parts:
+        import waiting
+
         waiting.report(Path(scratch), arguments.threads)
     if "scaling" in arguments.parts:
+        import scaling
+
         scaling.report(Path(scratch), arguments.threads)
+# Those of the window get a process each, since what else is in memory lengthens its garbage collections.
+for part in (each for each in arguments.parts if each.startswith("large")):
+    print("\n| Work | Measured | Target |\n|---|---|---|", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{part}.py")], check=True)

@@ -14,3 +14,8 @@ def total_memory() -> int:
     with suppress(OSError, ValueError):
         total = min(total, int(CONTAINER_LIMIT.read_text(encoding="ascii")))
     return total
+
+
+def default_budget() -> int:
+    """For the values of a stepped run."""
+    return total_memory() // 2

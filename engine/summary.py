@@ -71,12 +71,13 @@ def tensor_statistics(tensor: Tensor, control: Control | None = None) -> Statist
     if not is_number(tensor.dtype):
         return Statistics(tensor.size)
     control = control or Control()
-    # The base class's `read` decodes everything, whatever part is asked for.
-    piecewise = tensor.size > LARGEST_READ and tensor.encoding == "plain" and type(tensor).read is not Tensor.read
-    pieces, parts = _pieces(tensor.shape) if piecewise else [...], []
-    for done, piece in enumerate(pieces):
-        with control.part(done, len(pieces)):
-            parts.append(statistics(tensor.read(piece), control))
+    if tensor.size <= LARGEST_READ:
+        return statistics(tensor.read(), control)
+    tensor, pieces, parts = tensor.sliceable(), _pieces(tensor.shape), []
+    with tensor.held_open():
+        for done, piece in enumerate(pieces):
+            with control.part(done, len(pieces)):
+                parts.append(statistics(tensor.read(piece), control))
     return Statistics.merged(parts)
 
 

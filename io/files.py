@@ -133,6 +133,11 @@ class MappedTensor(Tensor):
         file.check(offset, tensor.stored_bytes, f"tensor '{name}'")
         return tensor
 
+    @property
+    def reads_parts(self) -> bool:
+        """Mapped afresh for each part, the file also gives its pages back."""
+        return self.stored_bytes == self.size * self.dtype.itemsize
+
     def _decode(self) -> Array:
         return np.frombuffer(self.file.view(self.offset, self.stored_bytes, "a tensor"), self.dtype).reshape(self.shape)
 

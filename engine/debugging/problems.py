@@ -40,8 +40,8 @@ class Problem:
     text: str
     key: Key | None = None
     node: str | None = None
-    channel: int | None = None
-    """The first dead one."""
+    element: tuple[int, ...] | None = None
+    """In the middle of the first dead channel."""
 
     @property
     def subject(self) -> str:
@@ -148,7 +148,8 @@ def _dead_channels(run: Run, key: Key, step: Step, control: Control) -> Iterator
     if dead:
         named = ", ".join(map(str, dead[:MOST_NAMED])) + ", …" * (len(dead) > MOST_NAMED)
         text = f"{len(dead)} of {array.shape[axis]} are all zero for this input: {named}"
-        yield Problem("dead", text, key, step.name, dead[0])
+        middle = tuple(dead[0] if each == axis else size // 2 for each, size in enumerate(array.shape))
+        yield Problem("dead", text, key, step.name, middle)
 
 
 def channel_axis(node: Node | None, rank: int) -> int:

@@ -21,6 +21,13 @@ def input_gradient(run: Run, value: str, index: Index, input: str, control: Cont
     return _gradient(run, value, index, input, control)
 
 
+def saliency(run: Run, value: str, index: Index, input: str, control: Control | None = None) -> Array:
+    """That gradient's magnitude; of a picture or a volume, the largest over the channels."""
+    graph, magnitudes = graph_of(run.model), np.abs(input_gradient(run, value, index, input, control))
+    reader = next(iter(graph.consumers.get(input, ())), None)
+    return magnitudes.max(channel_axis(reader, magnitudes.ndim), keepdims=True) if magnitudes.ndim > 3 else magnitudes
+
+
 def grad_cam(
     run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
 ) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.running.alterations import FULL, Precision
 from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.records import Record
 from netloupe.engine.running.run import Run
@@ -77,6 +78,12 @@ class SavedRun:
             tuple(map(float, losses)),
             {**how, "overrides": list(map(str, overrides)), **settings},
         )
+
+    @property
+    def precision(self) -> Precision:
+        nodes = self.settings.get("node_precisions")
+        exceptions = {name: str(each) for name, each in nodes.items()} if isinstance(nodes, dict) else {}
+        return Precision(str(self.settings.get("precision", FULL)), exceptions)
 
     @property
     def seconds(self) -> float:

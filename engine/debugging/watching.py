@@ -92,6 +92,15 @@ class Watch:
     def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> Break | None:
         return self.run_to(self.run.end_of(phase), control)
 
+    def check_again(self, control: Control | None = None) -> Break | None:
+        """After an edit: whether the condition that paused the run still holds there."""
+        if (old := self.paused) and old.breakpoint.condition != "reached":
+            self.run.refresh(control)
+            self.paused = next(
+                self._test(old.breakpoint, old.number, self.run.steps[old.number], control or Control()), None
+            )
+        return self.paused
+
     def _test(self, breakpoint: Breakpoint, number: int, step: Step, control: Control) -> Iterator[Break]:
         for key in step.results:
             record = self.run.record_of(key)

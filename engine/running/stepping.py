@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
-from netloupe.engine.memory import total_memory
+from netloupe.engine.memory import default_budget
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.cache import Cache
@@ -49,7 +49,7 @@ class Stepping:
         self.cursor = 0
         self.objectives: tuple[Objective, ...] = ()
         self._executor, self._records = executor, Records()
-        cache = Cache(total_memory() // 2 if budget is None else budget)
+        cache = Cache(default_budget() if budget is None else budget)
         self._values = Values(executor, plan(model, alterations=alterations), model.revision, cache)
         self._values.give(checked_inputs(executor.graph, inputs))
         self._unaltered = self._values.given

@@ -22,6 +22,8 @@ class Key(NamedTuple):
     target    what objective number `part` aims at         partial   a share of a gradient, before the shares are summed
     loss      that objective's loss; see also `LOSS`       updated   a weight after the update
     saved     the minimizer's tensor `part` before it      next      the same after it
+
+    A value or gradient with a `part` is one from elsewhere, such as a saved run, which `part` then names.
     """
 
     name: str
@@ -29,7 +31,8 @@ class Key(NamedTuple):
     part: int | str = ""
 
     def __str__(self) -> str:
-        return _TITLES[self.kind].format(name=self.name, part=self.part).strip()
+        title = _TITLES[self.kind].format(name=self.name, part=self.part).strip()
+        return f"{title} ({self.part})" if self.part and self.kind in ("value", "gradient") else title
 
 
 _TITLES = {

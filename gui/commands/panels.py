@@ -7,7 +7,10 @@ from netloupe.gui.commands.command import Command, Menu
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
 
-ALWAYS, WITH_A_GRAPH = ("Tensors", "History"), ("Nodes", "Timeline", "Training")
+ALWAYS, WITH_A_GRAPH = (
+    ("Tensors", "History", "Compare", "Problems"),
+    ("Nodes", "Runs", "Breakpoints", "What if", "Timeline", "Training", "Profile"),
+)
 DOCKS = {
     "Lists": "Show the lists",
     "Edits": "Show the history",
@@ -21,7 +24,7 @@ def menu(window: "MainWindow") -> Menu:
 
     def panel(name: str) -> Command:
         return Command(
-            f"panel-{name.lower()}",
+            f"panel-{name.lower().replace(' ', '-')}",
             f"Go to {name}",
             lambda: window.workbench.show_panel(name),
             enabled=lambda: document.model if name in ALWAYS else document.graph,
@@ -33,7 +36,7 @@ def menu(window: "MainWindow") -> Menu:
             DOCKS[name],
             lambda: window.workbench.toggle_dock(name),
             f"Ctrl+{number}",
-            enabled=lambda: document.graph if name == "Run" else document.model,
+            enabled=lambda: document.model,
             checked=lambda: document.model is not None and name not in window.workbench.closed,
         )
 

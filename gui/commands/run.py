@@ -32,6 +32,20 @@ def menu(window: "MainWindow") -> Menu:
             tip="Run to the end of the forward pass, or of the backward pass",
         ),
         Command("step", "Step", debugger.step, "F10", "debug-step-over", lambda: debugger.can_step),
+        Command(
+            "step-over",
+            "Step over the folded group",
+            lambda: debugger.step_over(workspace.diagram.folded_with()),
+            "F11",
+            enabled=lambda: debugger.can_step,
+        ),
+        Command(
+            "run-to",
+            "Run to the selected node",
+            lambda: debugger.run_to(node.name) if (node := workspace.selected_node) else None,
+            "Ctrl+F10",
+            enabled=lambda: workspace.selected_node and not workspace.diagram.trail,
+        ),
         Command("step-back", "Step back", debugger.step_back, "Shift+F10", "step-backward", started),
         Command(
             "backward",

@@ -13,6 +13,8 @@ from netloupe.engine.arrays import Array
 from netloupe.gui.look.wording import amount_text, number_text, size_text, time_text
 
 Numbers = Iterable[tuple[str, float]]
+LARGEST_ERROR = 2
+"""No relative error of finite values is larger, so this also stands for NaN and Inf."""
 RUN_FIRST = "Run the model (F5)"
 
 
@@ -27,11 +29,13 @@ class Evidence:
     """The nodes that compute on constants or shapes alone."""
     taken: Sequence[tuple[str, Step, Record]]
     """Each step that has been taken, with the name of the node that stands for it."""
+    errors: Mapping[str, float]
+    """Relative to the reference, if there is a comparison."""
 
     def results(self, phase: Phase) -> Iterator[tuple[str, Statistics]]:
         for name, step, record in self.taken:
             if step.phase is phase and record.statistics:
-                yield name, Statistics.merged(record.statistics.values())
+                yield name, record.summary
 
 
 @dataclass(frozen=True)
@@ -128,5 +132,14 @@ COLOURINGS = (
         lambda norms: math.hypot(*norms),
         logarithmic=True,
         absence="Run backward (F6)",
+    ),
+    Colouring(
+        "error",
+        "Error",
+        lambda known: ((name, min(error, LARGEST_ERROR)) for name, error in known.errors.items()),
+        lambda number: number_text(number, 2),
+        max,
+        logarithmic=True,
+        absence="Compare with something first",
     ),
 )

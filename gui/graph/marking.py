@@ -1,12 +1,17 @@
 """Where the selection and the run's cursor are in the scene."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from netloupe.engine import Phase, Step
 from netloupe.gui.graph.display import Display
 from netloupe.gui.graph.marks import Marks
+from netloupe.gui.state.driver import Driver
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace
+
+Mark = TypeVar("Mark")
 
 
 def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
@@ -26,7 +31,8 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
         types=diagram.types,
         edited=set(model.edited),
         missing=set(model.missing_weights),
-        supplied=driver.supplied if driver else (),
+        altered=_by_box(_altered(driver), display) if driver and run else {},
+        breakpoints=_by_box(workspace.debugger.breakpoints.nodes, display) if not diagram.trail else {},
         selected_box=_selected_box(workspace, display),
         selected_group=workspace.selection.group,
         selected_value=str(key) if has_own_row else key.name if key else None,
@@ -45,6 +51,21 @@ def selected_name(workspace: Workspace) -> str | None:
         if number is not None and number in added and not selection.group:
             return added[number]
     return selection.node.name if selection.node else None
+
+
+def _altered(driver: Driver) -> dict[str, str]:
+    values = {each.value: "overridden" for each in driver.alterations.overrides} | dict.fromkeys(
+        driver.supplied, "supplied"
+    )
+    producers = driver.graph.producers
+    return {
+        **driver.alterations.precision.nodes,
+        **{producers[name].name: word for name, word in values.items() if name in producers},
+    }
+
+
+def _by_box(by_node: Mapping[str, Mark], display: Display) -> dict[int, Mark]:
+    return {display.box_of_node[name]: mark for name, mark in by_node.items() if name in display.box_of_node}
 
 
 def _selected_box(workspace: Workspace, display: Display) -> int | None:

@@ -24,7 +24,10 @@ class Marks:
     types: Mapping[str, ValueType] = field(default_factory=dict)
     edited: Collection[str] = ()
     missing: Collection[str] = ()
-    supplied: Collection[str] = ()
+    altered: Mapping[int, str] = field(default_factory=dict)
+    """By box, a word for what the run does otherwise there."""
+    breakpoints: Mapping[int, bool] = field(default_factory=dict)
+    """By box, whether it is enabled."""
     costs: Mapping[int, Cost] = field(default_factory=dict)
     slowest: float = 0.0
     non_finite: frozenset[int] = frozenset()
@@ -62,5 +65,5 @@ def costs_of(taken: Iterable[tuple[str, Step, Record]], display: Display, helper
             cost.method = record.method if own else ""
         else:
             cost.backward += record.seconds
-        cost.non_finite |= any(each.nans or each.infinities for each in record.statistics.values())
+        cost.non_finite |= record.has_faults
     return {number: costs[number] for number in begun}

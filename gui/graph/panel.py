@@ -25,6 +25,7 @@ from netloupe.gui.state.workspace import Workspace
 TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
 CONTEXT_MENU = (
     *("fold", "enter", "supply", "copy-name", None),
+    *("breakpoint", "run-to", "node-float32", "node-float16", None),
     *("trace-upstream", "trace-downstream", None),
     *("fold-all", "unfold-all", "fit", "export-graph"),
 )
@@ -56,7 +57,13 @@ class GraphPanel(QWidget):
         self.canvas.menu_wanted.connect(self._show_menu)
         self.finder.closed.connect(self.canvas.setFocus)
         workspace.diagram.laid_out.connect(self._laid_out)
-        for signal in (workspace.diagram.typed, workspace.document.changed, self._overlay.changed):
+        for signal in (
+            workspace.diagram.typed,
+            workspace.document.changed,
+            self._overlay.changed,
+            workspace.debugger.breakpoints.changed,
+            workspace.debugger.altered,
+        ):
             signal.connect(self._mark)
         workspace.debugger.progressed.connect(self._follow_cursor)
         workspace.selection.changed.connect(self._follow_selection)
@@ -113,7 +120,7 @@ class GraphPanel(QWidget):
             self._follow_selection()
         elif self._seeking or self._had_backward != has_backward:
             self._reveal_selection()
-        elif diagram.pivot and not canvas.place_of(diagram.pivot).intersects(canvas.rect().toRectF()):
+        elif diagram.scene and diagram.pivot and not canvas.place_of(diagram.pivot).intersects(canvas.rect().toRectF()):
             canvas.reveal(diagram.pivot)
         self._seeking, self._had_backward = self._seeking and fresh, has_backward
 

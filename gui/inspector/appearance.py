@@ -83,7 +83,11 @@ class Appearance(QObject):
         signed = reading.is_weight or reading.key.kind != "value"
         colouring = Colouring(sequential, diverging, faults, signed, self.window(reading))
         return Layer(
-            reading.tensor, reading.axes, colouring, reading.statistics, "rgb" if self.is_rgb(reading) else "values"
+            reading.tensor,
+            reading.axes,
+            colouring,
+            reading.span or reading.statistics,
+            "rgb" if self.is_rgb(reading) else "values",
         )
 
     def layers(self, reading: Reading, overlay: str | None = None) -> Sequence[Layer]:

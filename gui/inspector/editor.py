@@ -1,16 +1,16 @@
-"""The expression box, which edits the selected cells of a weight."""
+"""The expression box, which edits the selected cells of a weight, or overrides those of a value."""
 
 from PySide6.QtWidgets import QWidget
 
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.look.widgets import Label, button, column, field, frame, row
-from netloupe.gui.state.document import Document
+from netloupe.gui.state.workspace import Workspace
 
 
 class Editor(QWidget):
-    def __init__(self, focus: Focus, document: Document) -> None:
+    def __init__(self, focus: Focus, workspace: Workspace) -> None:
         super().__init__()
-        self._focus, self._document, self._name = focus, document, ""
+        self._focus, self._workspace, self._name = focus, workspace, ""
         self._selected = ""
         self.index = field("Cells to edit", "all cells", mono=True)
         self.index.setToolTip("As between NumPy's brackets, such as 0:4 or 2, :, 1. A selection fills it in.")
@@ -21,8 +21,8 @@ class Editor(QWidget):
         line = row(self.index, Label("=", "muted"), self.expression, self.apply)
         line.setStretch(0, 1)
         line.setStretch(2, 1)
-        content = column(Label("Edit the selection", "caption"), line, margins=(14, 2, 14, 10), spacing=4)
-        self.setLayout(column(frame("rule"), content))
+        line.setContentsMargins(14, 2, 14, 8)
+        self.setLayout(column(frame("rule"), line))
         self.expression.textChanged.connect(lambda text: self.apply.setEnabled(bool(text.strip())))
         self.expression.returnPressed.connect(self.apply.click)
         self.index.returnPressed.connect(self.apply.click)
@@ -30,6 +30,11 @@ class Editor(QWidget):
         focus.moved.connect(self._retarget)
 
     def _retarget(self) -> None:
+        is_weight = bool(self._focus.reading and self._focus.reading.is_weight)
+        self.apply.setText("Edit" if is_weight else "Override")
+        self.apply.setToolTip(
+            "Change the weight" if is_weight else "What if this value were so? Only what follows it is run again"
+        )
         name = self._focus.reading.key.name if self._focus.reading else ""
         if (name, self._focus.selected_index) != (self._name, self._selected):
             self._name, self._selected = name, self._focus.selected_index
@@ -37,6 +42,6 @@ class Editor(QWidget):
             self.index.setCursorPosition(0)
 
     def _apply(self) -> None:
-        self._document.edit(self._name, self.index.text(), self.expression.text())
+        self._workspace.set_cells(self._name, self.index.text(), self.expression.text())
         # While the box has the focus, Ctrl+Z would undo the typing and not the edit.
         self.setFocus()

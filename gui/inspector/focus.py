@@ -28,8 +28,7 @@ class Focus(QObject):
         self.absence = ""
         """Why there is no reading, and what to do about it."""
         self.selection: Spans = {}
-        self.beside: Sequence[Reading] = ()
-        """Arrays that are shown next to the reading, with linked cursors."""
+        self.pinned: Sequence[Reading] = ()
         self._workspace = workspace
         self._lane, self._surveyor = workspace.workers.lane("inspector"), workspace.workers.lane("survey")
         self._request: Request | None = None
@@ -43,6 +42,13 @@ class Focus(QObject):
         workspace.debugger.changed.connect(self._read)
         workspace.debugger.fed.connect(self._read)
         workspace.opened.connect(self._forget)
+        workspace.selection.pointed.connect(self.go_to)
+        workspace.comparing.changed.connect(lambda: self._read() if workspace.selection.shows_difference else None)
+
+    @property
+    def beside(self) -> Sequence[Reading]:
+        """The arrays that are shown next to the reading, with linked cursors."""
+        return (self.reading and self.reading.companions) or self.pinned
 
     @property
     def place(self) -> Place:
@@ -106,8 +112,8 @@ class Focus(QObject):
         self._destination = key, element
         self._arrive()
 
-    def show_beside(self, readings: Sequence[Reading]) -> None:
-        self.beside = tuple(readings)
+    def pin(self, readings: Sequence[Reading]) -> None:
+        self.pinned = tuple(readings)
         self.changed.emit()
 
     def assign_axes(self, letters: tuple[str, ...] | None) -> None:
@@ -131,7 +137,7 @@ class Focus(QObject):
     def _forget(self) -> None:
         self._layouts.clear()
         self._in_weights, self._in_values = Place(), Place()
-        self.show_beside(())
+        self.pin(())
 
     def _arrive(self) -> None:
         if not (self._destination and (reading := self.reading)) or self._lane.busy:
@@ -151,16 +157,17 @@ class Focus(QObject):
         key, model = self._workspace.selection.key, self._workspace.document.model
         if self._destination and self._destination[0] != key:
             self._destination = None
-        if key is None or model is None:
+        both = self._workspace.comparing.both(key) if key and self._workspace.selection.shows_difference else None
+        if key is None or model is None or isinstance(both, str):
             self._lane.stop()
             self._request = None
-            self._show(None, "Select a node or a tensor.")
+            self._show(None, both if isinstance(both, str) else "Select a node or a tensor.")
             return
         debugger, tensor = self._workspace.debugger, model.tensors.get(key.name)
         state = resumable(model.revision, debugger.recipe.minimizer) if key.kind == "saved" else None
-        saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else None
+        saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else self._workspace.exhibits.get(key)
         layouts = tuple(self._layouts.get(key.name if tensor else None, {}).values())
-        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts)
+        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts, both)
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

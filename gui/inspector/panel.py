@@ -28,7 +28,7 @@ from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
 from netloupe.gui.inspector.tools import Tools
 from netloupe.gui.look.widgets import Line, button, column, row
-from netloupe.gui.look.wording import joined, size_text
+from netloupe.gui.look.wording import joined, size_text, tooltip
 from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 
@@ -43,12 +43,13 @@ class Inspector(QWidget):
         self.appearance = appearance = Appearance(self)
         self.exports, elements = Exports(workspace, focus, appearance), Elements(workspace.workers.lane("cells"), self)
         self.title, self.subtitle = Line(role="title"), Line(role="muted")
-        self.value = button("Value", partial(workspace.selection.show_gradient, False), "segment")
+        self.value = button("Value", self._show_value, "segment")
+        self.diff = button("Diff", partial(workspace.selection.show_difference, True), "segment")
         self.gradient = button("Gradient", partial(workspace.selection.show_gradient, True), "segment")
         self.saved = {part: button(part, partial(workspace.selection.show_saved, part), "segment") for part in SAVED}
         for part, segment in self.saved.items():
             segment.setToolTip(f"{SAVED[part]}, as the minimizer keeps it for this weight")
-        for segment in (self.value, self.gradient, *self.saved.values()):
+        for segment in (self.value, self.gradient, self.diff, *self.saved.values()):
             segment.setCheckable(True)
             segment.clicked.connect(self._refresh)
         self.from_here = button("Backward from here", actions["backward-here"].trigger, "small")
@@ -68,12 +69,12 @@ class Inspector(QWidget):
         self.sliders, self.figures, self.editor = (
             Sliders(focus, appearance),
             Figures(focus, appearance),
-            Editor(focus, workspace.document),
+            Editor(focus, workspace),
         )
         self.readout, self.buttons, self._bar = Readout(focus, elements), Tools(actions), QWidget()
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 
-        top = row(self.title, self.value, self.gradient, spacing=3, grow=0)
+        top = row(self.title, self.value, self.gradient, self.diff, spacing=3, grow=0)
         heading = column(top, self.subtitle, margins=(14, 8, 14, 0), spacing=0)
         self.setLayout(
             layout := column(heading, self.tabs, self._bar, self.sliders, self.figures, self.editor, spacing=0)
@@ -82,7 +83,7 @@ class Inspector(QWidget):
         layout.setStretch(4, 1)
         self.setMinimumWidth(360)
 
-        self.table.cells.typed.connect(workspace.document.edit)
+        self.table.cells.typed.connect(workspace.set_cells)
         self.slices.pointed.connect(self.readout.point_at)
         self.channels.tiles.opened.connect(lambda: self.tabs.setCurrentWidget(self.slices))
         workspace.opened.connect(appearance.forget)
@@ -101,14 +102,18 @@ class Inspector(QWidget):
         reading, graph = self.focus.reading, self._workspace.document.graph
         if not (reading and graph and reading.drawable and is_float(reading.tensor.dtype)):
             return None
-        if reading.key.kind != "value" or reading.key.name not in graph.producers or reading.is_weight:
+        if reading.key != Key(reading.key.name) or reading.key.name not in graph.producers or reading.is_weight:
             return None
         return Probe(reading.key.name, index_text(self.focus.position, self.focus.selection))
 
     def toggle_pin(self) -> None:
         """What is pinned keeps its values, so it also shows how things were before an edit."""
-        reading = None if self.focus.beside else self.focus.reading
-        self.focus.show_beside([replace(reading, title=f"Pinned: {self.title.text()}")] if reading else [])
+        reading = None if self.focus.pinned else self.focus.reading
+        self.focus.pin([replace(reading, companions=(), title=f"Pinned: {self.title.text()}")] if reading else [])
+        self.tabs.setCurrentWidget(self.slices)
+
+    def lay_over_input(self) -> None:
+        self.appearance.set_overlay("values")
         self.tabs.setCurrentWidget(self.slices)
 
     def choose_axes(self) -> None:
@@ -129,6 +134,10 @@ class Inspector(QWidget):
         else:
             super().keyPressEvent(event)
 
+    def _show_value(self) -> None:
+        self._workspace.selection.show_difference(False)
+        self._workspace.selection.show_gradient(False)
+
     def _saved_parts(self, name: str) -> tuple[str, ...]:
         model, minimizer = self._workspace.document.model, self._workspace.debugger.recipe.minimizer
         state, run = resumable(model.revision, minimizer) if model else None, self._workspace.debugger.run
@@ -141,6 +150,7 @@ class Inspector(QWidget):
         tensor = model.tensors.get(key.name) if model and key else None
         if key and node and key.name in node.outputs and not tensor:
             name = node.name if node.name.endswith(node.op) else f"{node.name} / {node.op}"
+            name = selection.group.name if selection.group else name
             self.title.setText(str(key._replace(name=name if len(node.outputs) == 1 else key.name)))
         else:
             self.title.setText(str(key or (node.name if node else "Inspector")))
@@ -151,19 +161,24 @@ class Inspector(QWidget):
             layout = "".join(reading.axes.letters) if all(reading.axes.letters) else ""
             shape, size = f"{shape_text(array.shape)} {layout}".strip(), size_text(array.size * array.dtype.itemsize)
             note = "drawn as magnitudes" if array.dtype.kind == "c" else None
-            self.subtitle.setText(joined(str(array.dtype), shape, size, encoding, note))
+            self.subtitle.setText(
+                joined(shape, reading.note) if reading.note else joined(str(array.dtype), shape, size, encoding, note)
+            )
         else:
             self.subtitle.setText(str(self._workspace.diagram.types.get(key.name, "")) if key else "")
 
         chosen, parts = selection.key or Key(""), self._saved_parts(key.name) if key else ()
-        self.value.setChecked(chosen.kind == "value")
+        self.value.setChecked(chosen == Key(chosen.name) and not selection.shows_difference)
+        self.diff.setChecked(selection.shows_difference)
+        self.diff.setToolTip(tooltip(f"A, B and A − B (Ctrl+D), where B is {self._workspace.comparing.title}"))
         self.gradient.setChecked(selection.shows_gradient)
         for part, segment in self.saved.items():
             segment.setChecked(chosen.kind == "saved" and chosen.part == part)
             segment.setVisible(part in parts)
         self.from_here.setVisible(self.probe is not None)
-        for segment in (self.value, self.gradient):
-            segment.setVisible(bool(key and key.name and model and model.graph))
+        for segment in (self.value, self.diff):
+            segment.setVisible(bool(key and key.name))
+        self.gradient.setVisible(bool(key and key.name and model and model.graph))
         shown = reading if self.tabs.currentWidget() is not self.node else None
         self._bar.setVisible(shown is not None)
         self.sliders.setVisible(shown is not None)

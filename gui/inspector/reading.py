@@ -8,12 +8,14 @@ import numpy as np
 
 from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Statistics, Tensor
 from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.viewing.axes import SPATIAL, Axes
 from netloupe.engine.viewing.geometry import Geometry
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
 from netloupe.engine.viewing.survey import Survey
+from netloupe.gui.look.wording import number_text
+from netloupe.gui.state.comparing import Both
 from netloupe.gui.state.driver import Driver
-from netloupe.io.files import MappedTensor
 
 MOST_BYTES_HELD = 128 << 20
 """A larger stored tensor stays in its file, if parts of it can be read from there."""
@@ -36,6 +38,11 @@ class Reading:
     geometry: Geometry | None = None
     title: str = ""
     """What it is called beside another, if not by its key."""
+    companions: "tuple[Reading, ...]" = ()
+    """In a diff: B, and A − B."""
+    span: Statistics | None = None
+    """What its colours should cover, if more than its own values."""
+    note: str = ""
 
     @classmethod
     def of(cls, key: Key, array: Array, layout: Layout = None) -> "Reading":
@@ -60,7 +67,8 @@ class Reading:
 
     @property
     def editable(self) -> bool:
-        return self.is_weight and self.key.kind == "value" and is_number(self.tensor.dtype)
+        """A weight can be edited, and a value overridden."""
+        return self.key == Key(self.key.name) and is_number(self.tensor.dtype)
 
     @property
     def drawable(self) -> bool:
@@ -76,9 +84,11 @@ class Request:
     run: Run | None
     graph: Graph | None
     saved: Tensor | None = None
-    """The minimizer's tensor that the key names, if the model keeps it."""
+    """What the key names, if that is kept apart: a tensor of the minimizer's, or an exhibit."""
     layouts: tuple[tuple[str, ...], ...] = ()
     """What the user has said of the axes: for each rank, at most one."""
+    both: Both | None = None
+    """For a diff."""
 
     @property
     def is_stored(self) -> bool:
@@ -86,21 +96,39 @@ class Request:
 
     def read(self, control: Control) -> Reading | None:
         """None if the run has not got that far."""
-        if (tensor := self._tensor(control)) is None:
-            return None
-        is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key.kind == "value")
+        if self.both:
+            return self._diff(*self.both(control), control)
+        tensor = self._tensor(control)
+        return None if tensor is None else self._reading(tensor, control)
+
+    def _diff(self, a: Array, b: Array, control: Control) -> Reading:
+        if not (is_number(a.dtype) and is_number(b.dtype)):
+            raise InputError("These are not numbers, so they have no difference.")
+        found, arrays = difference(a, b), (a, b, subtracted(a, b))
+        ours, theirs, apart = (self._reading(ArrayTensor.of(each), control) for each in arrays)
+        ours, theirs, apart = (each if each.survey else each.surveyed(control) for each in (ours, theirs, apart))
+        span = Statistics.merged(filter(None, (ours.statistics, theirs.statistics)))
+        apart = replace(apart, key=self.key._replace(kind="gradient", part="A − B"), title="A − B", is_input=False)
+        note = (
+            f"off by up to {number_text(found.largest)}, cosine {found.cosine:.6f}"
+            if found.unequal
+            else "no difference"
+        )
+        note = f"{found.faults:,} NaN or Inf in only one" if found.faults else note
+        return replace(ours, title="A", span=span, note=note, companions=(replace(theirs, title="B", span=span), apart))
+
+    def _reading(self, tensor: Tensor, control: Control) -> Reading:
+        is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key == Key(self.key.name))
         reading = Reading(self.key, tensor, self._axes(tensor.shape), self.tensor is not None, is_input)
         if self.driver and self.run and not reading.is_weight and reading.axes.is_image:
             reading = self._placed(reading, self.driver, control)
         return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
     def _tensor(self, control: Control) -> Tensor | None:
-        if self.tensor and self.is_stored:
-            tensor = self.saved or self.tensor
+        if self.is_stored and (tensor := self.saved or self.tensor):
             if tensor.size * tensor.dtype.itemsize <= MOST_BYTES_HELD:
                 return ArrayTensor.of(tensor.read())
-            # Read afresh each time, a mapped file gives its pages back.
-            return tensor if isinstance(tensor, MappedTensor) and tensor.encoding == "plain" else tensor.sliceable()
+            return tensor.sliceable()
         if not (self.run and self.run.reached(self.key)):
             return None
         try:

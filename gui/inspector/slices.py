@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QSize, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
@@ -20,7 +20,6 @@ from netloupe.gui.state.workers import Workers
 
 MOST_VIEWS = 3
 DRAFT_SECONDS = 0.15
-SLIGHT = 12
 Drawn = Sequence[Sequence[Sequence[Picture]]]
 """By view, plane and layer."""
 
@@ -37,8 +36,6 @@ class SlicesPage(Themed):
         self.views, self.hint, self._row = [View(focus) for _ in range(MOST_VIEWS)], Hint(), QWidget()
         self.images = self.views[0].images
         self._count = 0
-        self._refined_at: QSize | None = None
-        """The page's size when the present picture was drafted, if it took a second pass."""
         self._row.setLayout(layout := row(*self.views, margins=(14, 8, 4, 0), spacing=2))
         self._stack = QStackedLayout(self)
         self._stack.addWidget(self.hint)
@@ -46,7 +43,7 @@ class SlicesPage(Themed):
         for number, view in enumerate(self.views):
             layout.setStretch(number, 1)
             view.pointed.connect(self.pointed)
-            view.resized.connect(self._resized)
+            view.resized.connect(self._pacer.ask)
         for signal in (focus.changed, focus.moved, appearance.changed):
             signal.connect(self._refresh)
 
@@ -78,12 +75,6 @@ class SlicesPage(Themed):
             view.reading = view.reading if number < self._count else None
         self._pacer.ask()
 
-    def _resized(self) -> None:
-        """A slow picture outlasts a slight change, such as the status bar making room to tell of it."""
-        change = self.size() - self._refined_at if self._refined_at else None
-        if change is None or max(abs(change.width()), abs(change.height())) > SLIGHT:
-            self._pacer.ask()
-
     def _say(self, text: str) -> None:
         self.hint.setText(text)
         self._stack.setCurrentWidget(self.hint)
@@ -101,12 +92,10 @@ class SlicesPage(Themed):
             self._show(scenes, drawn)
             exact = all(picture.cells.exact for planes in drawn for pictures in planes for picture in pictures)
             if not (exact or self._pacer.is_behind):
-                self._refined_at = self.size()
                 self._refiner.replace(
                     partial(draw, False), partial(self._show, scenes), activity="Drawing every element"
                 )
 
-        self._refined_at = None
         self._refiner.stop()
         self._lane.submit(partial(draw, True), show_draft)
 

@@ -1,10 +1,22 @@
 """Small widgets and layouts. Their `role` picks a rule of the style sheet; their text is never taken as markup."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
-from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QBoxLayout, QFrame, QLabel, QLayout, QLineEdit, QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QFrame,
+    QLabel,
+    QLayout,
+    QLineEdit,
+    QPushButton,
+    QSizePolicy,
+    QWidget,
+)
 
 from netloupe.gui.look import theme
 from netloupe.gui.look.wording import tooltip
@@ -113,3 +125,33 @@ def column(*parts: QWidget | QLayout | None, margins: Margins = NONE, spacing: i
     layout = row(*parts, margins=margins, spacing=spacing, grow=grow)
     layout.setDirection(QBoxLayout.Direction.TopToBottom)
     return layout
+
+
+def choice(name: str, options: Mapping[Any, str], chosen: object = None) -> QComboBox:
+    """Each option's key is its item's data."""
+    result = QComboBox()
+    result.setAccessibleName(name)
+    result.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    for key, text in options.items():
+        result.addItem(text, key)
+    result.setCurrentIndex(list(options).index(chosen) if chosen in options else 0)
+    return result
+
+
+class Segments(QWidget):
+    """Buttons of which one is down."""
+
+    changed = Signal()
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        super().__init__()
+        self.buttons = {key: button(text, partial(self.choose, key), "segment") for key, text in options.items()}
+        self.setLayout(row(*self.buttons.values(), spacing=3))
+        self.choose(next(iter(options)))
+
+    def choose(self, value: str) -> None:
+        self.value = value
+        for key, each in self.buttons.items():
+            each.setCheckable(True)
+            each.setChecked(key == value)
+        self.changed.emit()

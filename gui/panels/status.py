@@ -30,6 +30,7 @@ class StatusBar(QStatusBar):
         parts = self.state, self.progress, self.cancel, self.message, self.totals
         content.setLayout(row(*parts, margins=(10, 2, 10, 2), spacing=14, grow=3))
         self.addPermanentWidget(content, 1)
+        self.setFixedHeight(26)  # Or the whole window would be laid out again whenever Cancel shows.
         self.setSizeGripEnabled(False)
 
         # Work is only told of once it has lasted a tick, so that quick work does not flicker.
@@ -83,7 +84,7 @@ class StatusBar(QStatusBar):
         totals = joined(
             f"loss {driver.loss:.4g}" if driver and driver.loss is not None and not training.running else None,
             counted(edits, "unsaved edit") if edits else None,
-            f"values {size_text(run.nbytes)}" if run else None,
+            f"values {size_text(run.nbytes)} of {size_text(run.budget)}" if run else None,
             counted(driver.session.threads, "thread") if driver else None,
         )
         self.totals.setText(totals.replace(" · ", "   ·   "))
@@ -93,6 +94,8 @@ def _state(debugger: Debugger) -> str:
     run = debugger.run
     if run is None or not (run.cursor or debugger.busy or debugger.interruption):
         return "Ready"
+    if (found := debugger.paused) and not debugger.interruption:
+        return f"Paused at a breakpoint: step {found.number + 1} of {len(run.steps)}, {found.step.phase}"
     word, step = "Running" if debugger.busy else debugger.interruption, run.next_step
     for phase in (Phase.FORWARD, Phase.BACKWARD):
         if not word and run.cursor == run.end_of(phase):

@@ -1,6 +1,6 @@
 """The run of the open model: its commands, carried out on a lane, and where it stands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
@@ -8,12 +8,29 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import Control, Key, Node, NodeError, Phase, Run, ValueType
+from netloupe.engine import (
+    Break,
+    Control,
+    EditError,
+    Key,
+    Node,
+    NodeError,
+    Override,
+    Phase,
+    Precision,
+    Run,
+    SavedRun,
+    ValueType,
+)
+from netloupe.engine.memory import default_budget
+from netloupe.engine.running.alterations import Alterations
+from netloupe.engine.running.program import graph_of
+from netloupe.gui.state.breakpoints import Breakpoints
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.driver import Destination, Driver, Probe
 from netloupe.gui.state.kernels import Kernels
 from netloupe.gui.state.recipe import Recipe
-from netloupe.gui.state.selection import Selection
+from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io.samples.choices import remember
 from netloupe.io.samples.feeds import Feeds
@@ -34,13 +51,17 @@ class Debugger(QObject):
     progressed = Signal()
     """The cursor may have moved. Also sent while the run is under way."""
     fed = Signal()
+    altered = Signal()
+    """The precision, the overrides or the supplied values are others."""
     recipe_changed = Signal()
     news = Signal(str)
 
     def __init__(self, workers: Workers, document: Document, selection: Selection) -> None:
         super().__init__(workers)
         self.driver: Driver | None = None
-        self.recipe, self.kernels = Recipe(), Kernels()
+        self.recipe, self.kernels, self.breakpoints = Recipe(), Kernels(), Breakpoints(self)
+        self.budget: int | None = None
+        """The bytes of values to keep. None is half of the memory."""
         self.interruption = ""
         """Why the last command did not get where it was going."""
         self._workers, self._document, self._selection = workers, document, selection
@@ -60,6 +81,14 @@ class Debugger(QObject):
     @property
     def feeds(self) -> Feeds:
         return self.driver.feeds if self.driver else Feeds()
+
+    @property
+    def alterations(self) -> Alterations:
+        return self.driver.alterations if self.driver else Alterations()
+
+    @property
+    def paused(self) -> Break | None:
+        return self.driver.paused if self.driver and not self.busy else None
 
     @property
     def cursor(self) -> int:
@@ -96,20 +125,29 @@ class Debugger(QObject):
         model, self.interruption = self._document.model, ""
         self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
         self.set_recipe(Recipe.of(model))
+        if problem := self.breakpoints.reset(model):
+            self.news.emit(problem)
         if driver:
+            driver.budget = self.budget
             self._lane.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
         self.fed.emit()
         self.changed.emit()
 
-    def feed(self, feeds: Feeds, *, recalled: bool = False, news: str = "") -> None:
+    def feed(self, feeds: Feeds, *, recalled: bool = False, news: str = "", replayed: SavedRun | None = None) -> None:
         """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
 
         The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
         """
         if not self.driver:
             return
-        driver = Driver(self.driver.model, feeds)
-        if (feeds.sources, feeds.sizes) == (self.driver.feeds.sources, self.driver.feeds.sizes):
+        driver = Driver(self.driver.model, feeds, replayed)
+        driver.alterations = Alterations(replayed.precision) if replayed else self.driver.alterations
+        driver.budget = self.budget
+        if (feeds.sources, feeds.sizes, replayed) == (
+            self.driver.feeds.sources,
+            self.driver.feeds.sizes,
+            self.driver.replayed,
+        ):
             driver.supplied = self.driver.supplied
 
         def adopt(_: Run) -> None:
@@ -125,13 +163,18 @@ class Debugger(QObject):
             self.news.emit("; ".join(steps) or news)
             self.fed.emit()
             if cursor:
-                self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME)
+                self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
             for command in deferred:
                 command()
 
         self._lane.stop()
         self._deferred = deferred = list[Callable[[], None]]()
         self._feeding = self._lane.submit(lambda _: driver.start(), adopt, activity="Reading the inputs")
+
+    def replay(self, saved: SavedRun) -> None:
+        """Run forward on the inputs of a saved run, and in its precision."""
+        self.feed(self.feeds, recalled=True, replayed=saved)
+        self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
 
     def set_recipe(self, recipe: Recipe) -> None:
         if recipe != self.recipe:
@@ -152,10 +195,37 @@ class Debugger(QObject):
 
         def go_on(news: str) -> None:
             self.news.emit(news)
+            self.altered.emit()
             self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
 
         if driver := self.driver:
             self._lane.submit(lambda _: driver.supply(name, path, known), go_on, activity=f"Reading {path.name}")
+
+    def withdraw(self, name: str) -> None:
+        if driver := self.driver:
+            self._submit(partial(driver.withdraw, name), self._tell_of_alteration)
+
+    def override(self, override: Override) -> None:
+        self._alter(lambda old: replace(old, overrides=(*old.overrides, override)))
+
+    def drop_override(self, override: Override) -> None:
+        self._alter(lambda old: replace(old, overrides=tuple(each for each in old.overrides if each != override)))
+
+    def set_precision(self, name: str) -> None:
+        self._alter(lambda old: replace(old, precision=Precision(name)))
+
+    def set_precision_of(self, nodes: Collection[str], name: str) -> None:
+        def changed(old: Alterations) -> Alterations:
+            default, chosen = old.precision.default, {**old.precision.nodes, **dict.fromkeys(nodes, name)}
+            exceptions = {node: each for node, each in chosen.items() if each != default}
+            return replace(old, precision=Precision(default, exceptions))
+
+        self._alter(changed)
+
+    def set_budget(self, nbytes: int | None) -> None:
+        self.budget = nbytes
+        if run := self.run:
+            self._lane.submit(lambda _: setattr(run, "budget", default_budget() if nbytes is None else nbytes))
 
     def resume(self) -> None:
         self._move(_end_of_pass)
@@ -163,11 +233,23 @@ class Debugger(QObject):
     def step(self) -> None:
         self._move(lambda run: run.cursor + 1)
 
+    def step_over(self, group_of: Callable[[str], Collection[str]]) -> None:
+        """`group_of` gives the nodes that are folded together with one. It is called on the lane."""
+
+        def beyond(run: Run) -> int:
+            node = node_of(run.next_step, graph_of(run.model)) if run.next_step else None
+            return run.after(group_of(node.name)) if node else run.cursor + 1
+
+        self._move(beyond)
+
     def step_back(self) -> None:
         self._move(lambda run: run.cursor - 1)
 
+    def run_to(self, node: str) -> None:
+        self._move(lambda run: run.before(node))
+
     def go_to(self, cursor: int) -> None:
-        self._move(lambda _: cursor)
+        self._move(lambda _: cursor, watched=False)
 
     def backward(self, probe: Probe | None = None) -> None:
         """From the loss, or from a part of any value."""
@@ -193,26 +275,42 @@ class Debugger(QObject):
         *,
         needs_loss: bool = False,
         probe: Probe | None = None,
+        watched: bool = True,
     ) -> None:
         """With `needs_loss`, the backward pass starts from `probe` or else the loss; without, from where it did."""
         if not (driver := self.driver):
             return
         if self._feeding and self._lane.holds(self._feeding) and not self._feeding.control.stopped:
-            self._deferred.append(partial(self._move, destination, show, needs_loss=needs_loss, probe=probe))
+            self._deferred.append(
+                partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)
+            )
             return
-        recipe, self.interruption = self.recipe, ""
+        recipe, breakpoints, self.interruption = self.recipe, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
 
         def work(control: Control) -> str:
             if needs_loss:
                 driver.probe = probe
-            return driver.move(destination, recipe, needs_loss, control)
+            return driver.move(destination, recipe, needs_loss, breakpoints, control)
 
         def arrived(news: str) -> None:
             self.news.emit(news)
-            self._show(driver, show)
+            if (found := driver.paused) and found.spot:
+                self._selection.show_difference(False)
+                self._selection.point_at(found.spot.key, node_of(found.step, driver.graph), found.spot.element)
+            else:
+                self._show(driver, Show.LAST_STEP if found else show)
 
         self._submit(work, arrived)
+
+    def _alter(self, change: Callable[[Alterations], Alterations]) -> None:
+        if driver := self.driver:
+            self._document.interrupt()
+            self._submit(partial(driver.alter, change), self._tell_of_alteration)
+
+    def _tell_of_alteration(self, news: str) -> None:
+        self.news.emit(news)
+        self.altered.emit()
 
     def _refresh(self) -> None:
         if self.driver and (self.cursor or (self.busy and not self._lane.holds(self._feeding))):
@@ -242,7 +340,7 @@ class Debugger(QObject):
     def _failed(self, error: BaseException) -> None:
         # The commands that are queued behind this one would only fail in the same way.
         self._lane.stop()
-        self.interruption = "Failed"
+        self.interruption = "" if isinstance(error, EditError) else "Failed"
         if isinstance(error, NodeError) and self.driver and (node := self.driver.graph.by_name.get(error.node)):
             self._selection.select_node(node)
         self._workers.failed.emit(error)

@@ -1,7 +1,7 @@
 """The graph as it is drawn, and the types and costs of its parts. All are worked out on lanes."""
 
 import gc
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -97,6 +97,16 @@ class Diagram(QObject):
     def folded_group_of(self, name: str) -> Group | None:
         """The group that is drawn in place of a node. Its `nodes` are all that it holds."""
         return next((group for group in reversed(self.groups_around(name)) if group in self.detail.folded), None)
+
+    def folded_with(self) -> Callable[[str], list[str]]:
+        """Gives the nodes that are drawn as one with a node, as things are folded now. Any thread may call it."""
+        outline, folded = self._outlines.get(graph) if (graph := self._document.graph) else None, self.detail.folded
+
+        def nodes(name: str) -> list[str]:
+            around = list(outline.group_of[name].lineage()) if outline and name in outline.group_of else []
+            return next(([node.name for node in group.nodes] for group in reversed(around) if group in folded), [name])
+
+        return nodes
 
     def toggle_group(self, group: Group) -> None:
         self._refold({*self.detail.folded} ^ {group}, group)

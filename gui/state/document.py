@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from netloupe.engine import Control, Graph, Model, Revision
+from netloupe.engine import Control, Graph, Model, Revision, SavedRun
 from netloupe.engine.editing import apply_expression, parse_index
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, save
@@ -93,6 +93,16 @@ class Document(QObject):
 
         self._change(apply, f"Editing {name}")
 
+    def keep_run(self, make: Callable[[Control], SavedRun], then: Callable[[], object]) -> None:
+        if model := self.model:
+            self.interrupt()
+            self._writer.submit(
+                lambda control: model.keep_run(make(control)), lambda _: then(), activity="Gathering the run"
+            )
+
+    def delete_run(self, name: str) -> None:
+        self._change(lambda model: model.delete_run(name))
+
     def undo(self) -> None:
         self._change(Model.undo)
 
@@ -102,7 +112,7 @@ class Document(QObject):
     def go_to(self, revision: Revision) -> None:
         self._change(lambda model: model.go_to(revision) if revision in model.history else None)
 
-    def save(self, path: Path, then: Callable[[], object] = lambda: None) -> None:
+    def save(self, path: Path, then: Callable[[], object] = lambda: None, *, edits: bool = True) -> None:
         if not (model := self.model):
             return
 
@@ -121,7 +131,7 @@ class Document(QObject):
 
         self.interrupt()
         self._writer.submit(
-            lambda control: save(model, path, control=control, warn=warnings.append),
+            lambda control: save(model, path, control=control, warn=warnings.append, edits=edits),
             saved,
             activity=f"Saving {path.name}",
         )

@@ -1,6 +1,6 @@
 """What the debugger's commands do to a run. No Qt: these methods are called on the run's lane, one at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,8 @@ import numpy as np
 
 from netloupe.engine import (
     LOSS,
+    Break,
+    Breakpoint,
     Control,
     InputError,
     Key,
@@ -18,13 +20,16 @@ from netloupe.engine import (
     Objective,
     Phase,
     Run,
+    SavedRun,
     Session,
     ValueType,
+    Watch,
     infer_types,
-    statistics,
 )
 from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.comparing.measures import difference
 from netloupe.engine.editing import parse_index
+from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.recipe import Recipe
@@ -47,10 +52,14 @@ class Probe:
 class Driver:
     """One model with one set of feeds. Methods that return text return news for the user, or nothing."""
 
-    def __init__(self, model: Model, feeds: Feeds) -> None:
-        self.model, self.feeds, self.graph = model, feeds, graph_of(model)
+    def __init__(self, model: Model, feeds: Feeds, replayed: SavedRun | None = None) -> None:
+        """The inputs of `replayed` take the place of those of the feeds."""
+        self.model, self.feeds, self.graph, self.replayed = model, feeds, graph_of(model), replayed
         self.session = Session(model)
         self.run: Run | None = None
+        self.alterations = Alterations()
+        self.budget: int | None = None
+        self._watch: Watch | None = None
         self.samples: dict[str, Sample] = {}
         """The inputs as they are fed, and where in the world each lies."""
         self.targets: dict[str, Sample] = {}
@@ -69,16 +78,42 @@ class Driver:
     def chosen_loss(self) -> str | None:
         return self._objectives[0].loss if self.feeds.goals and self._objectives else None
 
+    @property
+    def summary(self) -> str:
+        """Of what it is fed."""
+        return self.replayed.name if self.replayed else self.feeds.summary(self.graph)
+
+    @property
+    def paused(self) -> Break | None:
+        return self._watch.paused if self._watch else None
+
     def start(self) -> Run:
         """Read the feeds. This needs no kernel, so it does not wait for the compiler."""
         if self.run is None:
-            self.samples = self.feeds.samples(self.graph)
+            self.samples = self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.graph)
             arrays = {name: sample.array for name, sample in self.samples.items()}
             self.input_types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
             if self.feeds.goals:
                 self._goals()
-            self.run = self.session.start(arrays | self.supplied)
+            run = self.session.start(arrays | self.supplied, budget=self.budget)
+            if self.alterations != Alterations():
+                run.alter(self.alterations.precision, self.alterations.overrides)
+            self.run, self._watch = run, Watch(run)
         return self.run
+
+    def alter(self, change: Callable[[Alterations], Alterations], control: Control) -> str:
+        run, wanted = self.start(), change(self.alterations)
+        for each in wanted.overrides:
+            if each not in self.alterations.overrides:  # It is refused now if it does not fit, not in mid-run.
+                each.applied(run.read(Key(self.graph.resolve(each.value)), control, ahead=True))
+        run.alter(wanted.precision, wanted.overrides)
+        self.alterations = run.alterations
+        return self._catch_up(run, control)
+
+    def withdraw(self, name: str, control: Control) -> str:
+        (run := self.start()).withdraw(name)
+        self.supplied = {each: array for each, array in self.supplied.items() if each != name}
+        return self._catch_up(run, control)
 
     def supply(self, name: str, path: Path, known: ValueType) -> str:
         array = load_input(path, name, known).array
@@ -96,8 +131,16 @@ class Driver:
             self._planned = recipe, self.probe
             self.loss = self.loss if self.start().reached(LOSS) else None
 
-    def move(self, destination: Destination, recipe: Recipe, needs_loss: bool, control: Control) -> str:
-        run = self.start()
+    def move(
+        self,
+        destination: Destination,
+        recipe: Recipe,
+        needs_loss: bool,
+        breakpoints: Sequence[Breakpoint],
+        control: Control,
+    ) -> str:
+        run, watch = self.start(), self._watch
+        assert watch
         if needs_loss:
             self.plan(recipe)
         else:
@@ -105,13 +148,20 @@ class Driver:
                 self.plan(recipe)
         cursor, had_loss = destination(run), run.reached(LOSS)
         try:
+            if cursor <= run.cursor:
+                watch.paused = None
             run.seek(cursor)
             run.refresh(control)
-            run.run_to(cursor, control)
+            watch.breakpoints = tuple(breakpoints)
+            if watch.run_to(cursor, control):
+                return ""
             if run.steps and run.next_step is None and run.steps[-1].phase is Phase.UPDATE:
                 return self._measure_update(run, recipe.minimizer, control)
         finally:
             self._remember(run)
+        faulty = next((number for number, record in sorted(run.records.items()) if record.has_faults), None)
+        if faulty is not None and run.records[run.cursor - 1].has_faults:
+            return f"NaN or Inf first shows at '{run.steps[faulty].name}'. Debug › Break on NaN or Inf pauses there"
         if run.reached(LOSS) and (needs_loss or not had_loss):
             if self.probe:
                 return f"Backward from {self._goal_text()} = {run.loss:.5g}"
@@ -123,17 +173,27 @@ class Driver:
         """Bring the run up to date after an edit, and say what that did to the outputs."""
         if self.run is None or self.model.revision is self._seen:
             return ""
-        outputs, loss = self._outputs, self.loss
-        self.run.refresh(control)
-        self._remember(self.run)
+        return self._catch_up(self.run, control)
+
+    def _catch_up(self, run: Run, control: Control) -> str:
+        outputs, loss, paused = self._outputs, self.loss, self.paused
+        run.refresh(control)
+        self._remember(run)
         news = [_change(name, old, self._outputs[name]) for name, old in outputs.items() if name in self._outputs]
         if loss is not None and self.loss is not None:
             news.append(f"loss {change_text(loss, self.loss)}")
+        if paused and self._watch and not self._watch.check_again(control):
+            news.append(f"No more {paused.breakpoint.wording} at '{paused.step.name}'")
         return "; ".join(news)
+
+    def _replayed_samples(self, saved: SavedRun) -> dict[str, Sample]:
+        if missing := [name for name in self.graph.inputs if Key(name) not in saved.arrays]:
+            raise InputError(f"The run '{saved.name}' holds no input '{missing[0]}': it was made with another model.")
+        return {name: Sample(saved.arrays[Key(name)].read()) for name in self.graph.inputs}
 
     def _is_unchosen(self, name: str) -> bool:
         source = self.feeds.source(self.graph, name)
-        return source.path is None and source.generator == "random"
+        return not self.replayed and source.path is None and source.generator == "random"
 
     def _goals(self) -> list[Objective]:
         if self._objectives is None:
@@ -170,7 +230,7 @@ class Driver:
 
     def _remember(self, run: Run) -> None:
         def up_to_date(key: Key) -> bool:
-            return run.step_of(key) in run.records
+            return run.record_of(key) is not None
 
         self._outputs = {name: run.value(value) for name, value in self.graph.outputs.items() if up_to_date(Key(value))}
         self.loss, self._seen = run.loss if up_to_date(LOSS) else None, self.model.revision
@@ -179,10 +239,7 @@ class Driver:
 def _change(name: str, old: Array, new: Array) -> str:
     if not (isinstance(new, np.ndarray) and is_number(new.dtype) and old.shape == new.shape):
         return f"Output '{name}' was computed again"
-    with np.errstate(all="ignore"):
-        difference = statistics(np.asarray(new.astype(np.float64) - old.astype(np.float64)))
-    if difference.finite < difference.count:
+    found = difference(new, old)
+    if found.faults:
         return f"Output '{name}' {'is finite again' if np.isfinite(new).all() else 'holds NaN or Inf'}"
-    if difference.zeros == difference.count:
-        return f"Output '{name}' did not change"
-    return f"Output '{name}' changed by up to {number_text(difference.magnitude)}"
+    return f"Output '{name}' {f'changed by up to {number_text(found.largest)}' if found.unequal else 'did not change'}"

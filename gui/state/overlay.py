@@ -31,7 +31,13 @@ class Overlay(QObject):
         self._workspace, self._lane, self._stale = workspace, workspace.workers.lane("overlay"), False
         self._searched: object = None
         diagram = workspace.diagram
-        for signal in (diagram.laid_out, diagram.typed, diagram.restyled, workspace.debugger.progressed):
+        for signal in (
+            diagram.laid_out,
+            diagram.typed,
+            diagram.restyled,
+            workspace.debugger.progressed,
+            workspace.comparing.changed,
+        ):
             signal.connect(self._request)
         workspace.selection.changed.connect(self._follow_selection)
         self._lane.changed.connect(self._catch_up)
@@ -65,7 +71,7 @@ class Overlay(QObject):
             return None
         # A node with a subgraph is one step, so there is no run to show inside it.
         run = None if diagram.trail else self._workspace.debugger.run
-        steps, records = (run.steps[: run.cursor], dict(run.records)) if run else ((), {})
+        steps, records = (run.steps[: run.cursor], run.records) if run else ((), {})
         added, helpers, colouring, tracing = (
             diagram.added_steps,
             diagram.outlines[0].hosts,
@@ -74,6 +80,7 @@ class Overlay(QObject):
         )
         whole, types = diagram.extended.graph if diagram.extended else graph, diagram.types
         costs, (nodes, values) = {} if diagram.trail else diagram.costs, self._origins()
+        errors = self._workspace.comparing.errors if colouring and not diagram.trail else {}
         known = self.survey.found if self._searched == (query, whole, id(types)) else None
         self._searched = query, whole, id(types)
 
@@ -89,7 +96,9 @@ class Overlay(QObject):
                 costs=tally,
                 slowest=max((cost.forward + cost.backward for cost in tally.values()), default=0),
                 non_finite=frozenset(box for box, cost in tally.items() if cost.non_finite),
-                heat=heat_of(colouring, Evidence(graph, types, costs, helpers, taken), boxes) if colouring else None,
+                heat=heat_of(colouring, Evidence(graph, types, costs, helpers, taken, errors), boxes)
+                if colouring
+                else None,
                 matches=Counter(boxes[node.name] for node in found),
             )
             if tracing and (nodes or values):

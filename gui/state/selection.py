@@ -10,6 +10,8 @@ class Selection(QObject):
     """An array, and the node that it is seen from. Either may be absent."""
 
     changed = Signal()
+    pointed = Signal(object, object)
+    """The selected key, and an element of it or the name of a landmark."""
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -17,6 +19,7 @@ class Selection(QObject):
         self.node: Node | None = None
         self.group: Group | None = None
         """If a whole group is selected, `node` is its last."""
+        self.shows_difference = False
         self.in_passing = False
         """Whether the node came with a step or a group, and so is no reason to unfold the groups that hide it."""
 
@@ -27,6 +30,7 @@ class Selection(QObject):
     def set(self, key: Key | None, node: Node | None, *, in_passing: bool = False, group: Group | None = None) -> None:
         changed = (key, node, group) != (self.key, self.node, self.group) or self.in_passing > in_passing
         self.key, self.node, self.group, self.in_passing = key, node, group, in_passing
+        self.shows_difference &= key is not None and key == Key(key.name)
         if changed:
             self.changed.emit()
 
@@ -37,10 +41,7 @@ class Selection(QObject):
         self.set(next((self._key(name) for name in node.outputs if name), None), node)
 
     def select_value(self, name: str, graph: Graph | None, node: Node | None = None) -> None:
-        """By default a value is seen from the node that makes it, and a weight from the first that reads it."""
-        node = node or (graph.producers.get(name) if graph else None)
-        if graph and node is None and name not in graph.inputs:
-            node = next(iter(graph.consumers.get(name, ())), None)
+        node = node or seen_from(name, graph)
         same = self.key is not None and (name, node) == (self.key.name, self.node)
         self.set(self._key(name), node, in_passing=same and self.in_passing, group=self.group if same else None)
 
@@ -54,6 +55,18 @@ class Selection(QObject):
             key = Key(self.key.name, "gradient" if gradient else "value")
             self.set(key, self.node, in_passing=True, group=self.group)
 
+    def show_difference(self, shown: bool) -> None:
+        """Of values and weights only, so it takes the place of the gradient."""
+        if shown != self.shows_difference:
+            self.shows_difference = shown
+            self.key = Key(self.key.name) if self.key and shown else self.key
+            self.changed.emit()
+
+    def point_at(self, key: Key, node: Node | None, element: tuple[int, ...] | str | None = None) -> None:
+        self.set(key, node)
+        if element is not None:
+            self.pointed.emit(key, element)
+
     def show_saved(self, part: str) -> None:
         """One of the minimizer's tensors for the selected weight."""
         if self.key:
@@ -61,6 +74,13 @@ class Selection(QObject):
 
     def _key(self, name: str) -> Key:
         return Key(name, "gradient" if self.shows_gradient else "value")
+
+
+def seen_from(name: str, graph: Graph | None) -> Node | None:
+    """A value is seen from the node that makes it, and a weight from the first that reads it."""
+    if graph is None or name in graph.inputs:
+        return None
+    return graph.producers.get(name) or next(iter(graph.consumers.get(name, ())), None)
 
 
 def node_of(step: Step, graph: Graph) -> Node | None:

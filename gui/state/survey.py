@@ -8,7 +8,9 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import Control, NetloupeError, Statistics, Stopped, Tensor
 from netloupe.engine.summary import tensor_statistics
-from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.state.debugger import Debugger
+from netloupe.gui.state.document import Document
+from netloupe.gui.state.workers import Workers
 from netloupe.io import FormatError
 
 Finding = Statistics | str
@@ -24,14 +26,14 @@ class Survey(QObject):
     changed = Signal()
     """There are other findings, or it was paused or resumed. Sent a few times a second at most while it works."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
+    def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
+        super().__init__(workers)
         self.paused = False
         self.findings: dict[str, Finding] = {}
         """For the tensors as they are now. Those still to be read are absent."""
         self.not_finite: set[str] = set()
         self.unreadable: set[str] = set()
-        self._workspace, self._lane = workspace, workspace.workers.lane("survey")
+        self._document, self._debugger, self._lane = document, debugger, workers.lane("survey")
         self._known: WeakKeyDictionary[Tensor, Finding] = WeakKeyDictionary()
         self._tensors: Mapping[str, Tensor] = {}
         self._pending: dict[str, Tensor] = {}
@@ -39,9 +41,8 @@ class Survey(QObject):
         self._values = self._values_read = 0
         self._news = QTimer(self, singleShot=True, interval=NEWS_INTERVAL)
         self._news.timeout.connect(self.changed)
-        workspace.opened.connect(self._follow)
-        workspace.document.changed.connect(self._follow)
-        workspace.workers.changed.connect(self._advance)
+        document.changed.connect(self.follow)
+        workers.changed.connect(self._advance)
 
     @property
     def complete(self) -> bool:
@@ -67,8 +68,8 @@ class Survey(QObject):
         self._advance()
         self._announce()
 
-    def _follow(self) -> None:
-        model = self._workspace.document.model
+    def follow(self) -> None:
+        model = self._document.model
         if not model or model.tensors is self._tensors:
             return
         self._tensors, self._pending, self._wanted = model.tensors, {}, {}
@@ -84,7 +85,7 @@ class Survey(QObject):
         self._announce()
 
     def _advance(self) -> None:
-        if self.paused or self._workspace.debugger.busy or self._workspace.document.held:
+        if self.paused or self._debugger.busy or self._document.held:
             self._lane.stop()
         elif self._pending and not self._lane.busy:
             batch = self._next_batch()
@@ -121,12 +122,6 @@ class Survey(QObject):
     def _announce(self) -> None:
         self._news.stop()
         self.changed.emit()
-        self._workspace.adjusted.emit()
-
-
-def survey_of(workspace: Workspace) -> Survey:
-    """The workspace's one survey, made on first use."""
-    return workspace.findChild(Survey) or Survey(workspace)
 
 
 def _measure(tensor: Tensor, control: Control) -> Finding:

@@ -4,12 +4,14 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import InputError, NetloupeError, Node, ValueType
+from netloupe.engine import InputError, Key, NetloupeError, Node, Override, Tensor, ValueType
 from netloupe.engine.running.program import graph_of
+from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.selection import Selection
+from netloupe.gui.state.selection import Selection, seen_from
+from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
 from netloupe.io.samples.choices import Choices, Paths, feeds_of, recalled, with_files
@@ -33,7 +35,14 @@ class Workspace(QObject):
         self.debugger = Debugger(self.workers, self.document, self.selection)
         self.diagram = Diagram(self.workers, self.document, self.debugger)
         self.training = Training(self.workers, self.document, self.debugger)
-        self.previews = self.workers.lane("preview")
+        self.comparing = Comparing(self.workers, self.document, self.debugger)
+        self.previews, self.explanations = self.workers.lane("preview"), self.workers.lane("explain")
+        self.survey = Survey(self.workers, self.document, self.debugger)
+        self.exhibits: dict[Key, Tensor] = {}
+        """The latest array that was selected though it is no part of the model or the run."""
+        self.survey.changed.connect(self.adjusted)
+        for signal in (self.comparing.changed, self.debugger.altered, self.debugger.breakpoints.changed):
+            signal.connect(self.adjusted)
         self.document.opened.connect(self._reset)
         self.document.news.connect(self.news)
         self.debugger.news.connect(self.news)
@@ -97,12 +106,28 @@ class Workspace(QObject):
         else:
             self.selection.select_value(name, self.diagram.graph, node)
 
+    def point_at(self, key: Key, element: tuple[int, ...] | str | None = None, node: Node | None = None) -> None:
+        self.selection.point_at(key, node or seen_from(key.name, self.document.graph), element)
+
+    def exhibit(self, key: Key, tensor: Tensor) -> None:
+        self.exhibits = {key: tensor}
+        self.selection.set(key, seen_from(key.name, self.document.graph), in_passing=True)
+
     def select_node(self, node: Node) -> None:
         extended = self.diagram.extended
         if extended and node.outputs and (key := extended.keys.get(node.outputs[0])) and key.kind != "value":
             self.selection.set(key, node)
         else:
             self.selection.select_node(node)
+
+    def set_cells(self, name: str, index: str, expression: str) -> None:
+        """Edit a weight, or else override a value."""
+        if (model := self.document.model) and name in model.tensors:
+            self.document.edit(name, index, expression)
+        else:
+            self.debugger.override(
+                Override(name, expression.strip(), index.strip().removeprefix("[").removesuffix("]"))
+            )
 
     def open_subgraph(self, name: str | None = None) -> None:
         """Of the selected node; by default its first."""
@@ -127,10 +152,13 @@ class Workspace(QObject):
         model = self.document.model
         assert model
         self.selection.set(None, None)
+        self.exhibits = {}
+        self.survey.follow()
         self.diagram.reset()
         self.training.reset()
-        self.debugger.reset()
+        self.comparing.end()
         self.news.emit("")
+        self.debugger.reset()
         self.opened.emit()
         if first := next(iter((model.graph and model.graph.inputs) or model.tensors), None):
             self.select_value(first)

@@ -8,7 +8,7 @@ from netloupe.engine import Control, Model, Statistics
 from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.panels.lists import FilteredList, matcher
 from netloupe.gui.panels.rows import Cell
-from netloupe.gui.state.survey import Survey, survey_of
+from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order, as_ranking, as_tree, matching
 from netloupe.gui.tensors.catalogue import Catalogue, Item
@@ -23,7 +23,7 @@ class TensorList(FilteredList):
 
     def __init__(self, workspace: Workspace, headings: Sequence[str]) -> None:
         super().__init__("tensors", headings)
-        self.survey, self.catalogue, self.order = survey_of(workspace), NOTHING, Order()
+        self.survey, self.catalogue, self.order = workspace.survey, NOTHING, Order()
         self.items: Sequence[Item] = ()
         """One for each row."""
         self.edited: set[str] = set()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QLocale, Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
@@ -69,6 +69,33 @@ def ask_for_key(parent: QWidget, keys: Sequence[str], present: str | None, chose
     dialog.setTextValue(present or keys[0])
     dialog.textValueSelected.connect(chosen)
     dialog.open()
+
+
+def ask_for_number(parent: QWidget, title: str, text: str, present: float, chosen: Callable[[float], object]) -> None:
+    """From 0 up. It is typed freely, since it may be as small as 1e-6."""
+
+    def take(typed: str) -> None:
+        number, is_number = QLocale.c().toDouble(typed.replace(",", "."))
+        if is_number and 0 <= number < 1e9:
+            chosen(number)
+        else:
+            message(parent, f"'{typed}' is not a number from 0 up.").open()
+
+    dialog = QInputDialog(parent)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setWindowTitle(title)
+    dialog.setLabelText(text)
+    dialog.setTextValue(f"{present:g}")
+    dialog.textValueSelected.connect(take)
+    dialog.open()
+
+
+def confirm(parent: QWidget, text: str, verb: str, then: Callable[[], object]) -> None:
+    box = message(parent, text, "alert-outline", theme.current().attention)
+    box.setStandardButtons(Button.Yes | Button.Cancel)
+    box.button(Button.Yes).setText(verb)
+    box.finished.connect(lambda answer: then() if answer == Button.Yes else None)
+    box.open()
 
 
 def ask_to_save(parent: QWidget, text: str, save: Callable[[], object], discard: Callable[[], object]) -> None:

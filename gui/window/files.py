@@ -7,14 +7,16 @@ from pathlib import Path
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from netloupe.engine import Node
+from netloupe.engine import Node, SavedRun
 from netloupe.gui.look.theme import RESOURCES
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.document import PROJECT_SUFFIX
+from netloupe.gui.state.references import Reference
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, ask_to_save, file_dialog, file_filter
+from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, ask_to_save, confirm, file_dialog, file_filter
 from netloupe.gui.window.recent import Opening, Recent
 from netloupe.io import FORMATS, INPUT_FORMATS
+from netloupe.io.ccv import Checkpoint
 from netloupe.resources import EXAMPLE
 
 MODEL_SUFFIXES = tuple(dict.fromkeys(suffix for format in FORMATS for suffix in format.suffixes))
@@ -45,6 +47,9 @@ class Files:
             self.unless_unsaved(lambda: self._workspace.open(graph, self._document.path, key=self._document.key))
 
         self._choose("Open a graph for these weights", bind)
+
+    def choose_reference(self) -> None:
+        self._choose("Compare with", lambda path: self._workspace.comparing.start(Reference.of_file(path)))
 
     def choose_key(self) -> None:
         def pick(key: str) -> None:
@@ -99,6 +104,21 @@ class Files:
             self._document.save(self._document.destination, then)
         else:
             self.save_as(then)
+
+    def save_shelf(self) -> None:
+        """Write the saved runs at once, and leave unsaved edits unsaved. Without a project, ask for one."""
+        destination = self._document.destination
+        if destination and destination.suffix.lower() in Checkpoint.suffixes:
+            self._document.save(destination, edits=False)
+        elif self._document.model and self._document.model.runs:
+            self.save_as()
+
+    def delete_run(self, run: SavedRun) -> None:
+        def delete() -> None:
+            self._document.delete_run(run.name)
+            self._document.when_settled(self.save_shelf)
+
+        confirm(self._window, f"Delete the run '{run.name}' from the project? That cannot be undone.", "Delete", delete)
 
     def save_as(self, then: Callable[[], object] = lambda: None) -> None:
         graph, path = self._document.graph, self._document.path

@@ -9,7 +9,7 @@ from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
-from netloupe.gui.commands import edit, file, graph, help, panels, run, tensor, train, view
+from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.look import theme
@@ -41,9 +41,11 @@ class MainWindow(QMainWindow):
         theme.apply(self._theme_name())
 
         self.workspace = workspace = Workspace(self)
+        workspace.debugger.budget = int(kept) if (kept := str(settings.value("budget"))).isdecimal() else None
         self.files = Files(self, workspace, settings)
         self.commands = Actions(
-            self, [each.menu(self) for each in (file, edit, view, graph, tensor, run, train, panels, help)]
+            self,
+            [each.menu(self) for each in (file, edit, view, graph, tensor, run, debug, compare, train, panels, help)],
         )
         self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
         self.welcome, self._pages = Welcome(self.commands.by_id, self.files.recent, self.files.reopen), QStackedWidget()
@@ -74,7 +76,7 @@ class MainWindow(QMainWindow):
         if self._workbench is None:
             from netloupe.gui.window.workbench import Workbench
 
-            self._workbench = Workbench(self.workspace, self.commands.by_id, self._settings)
+            self._workbench = Workbench(self.workspace, self.commands.by_id, self.files, self._settings)
             self._pages.addWidget(self._workbench)
             self._workbench.inspector.focus.changed.connect(self._refresh)
         return self._workbench
@@ -108,6 +110,10 @@ class MainWindow(QMainWindow):
         self.theme_choice = name
         self._settings.setValue("theme", name)
         self._recolour()
+
+    def set_budget(self, nbytes: int | None) -> None:
+        self._settings.setValue("budget", str(nbytes or ""))
+        self.workspace.debugger.set_budget(nbytes)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):

@@ -1,20 +1,23 @@
 """The toolbar: buttons for commands, the choice of inputs, the learning rate, and the way into the palette."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from PySide6.QtCore import QLocale, QSize, Qt
 from PySide6.QtGui import QAction, QDoubleValidator
-from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
+from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
 
+from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Label, button, field, row
 from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.debugger import Debugger
 
 SEPARATOR = "|"
-TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart"
-ICON_ONLY = ("open", "save")
-LONGEST_INPUTS = 130
+TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart | break-on-nan precision"
+ICON_ONLY = ("open", "save", "stop", "restart")
+SHORT_TITLES = {"break-on-nan": "Break on NaN", "step-back": "Back"}
+LONGEST_INPUTS = 110
 
 
 class ToolBar(QToolBar):
@@ -22,7 +25,7 @@ class ToolBar(QToolBar):
         super().__init__("Toolbar")
         self._actions, self._debugger = actions, debugger
         self.buttons: dict[str, QToolButton] = {}
-        self.rate = field("Learning rate")
+        self.rate, self.precision = field("Learning rate"), QPushButton()
         self.setMovable(False)
         self.setIconSize(QSize(17, 17))
         self.toggleViewAction().setVisible(False)
@@ -30,10 +33,13 @@ class ToolBar(QToolBar):
             if entry == SEPARATOR:
                 self.addSeparator()
             else:
-                self.addWidget(self._rate_box() if entry == "rate" else self._button(entry))
+                self.addWidget(
+                    {"rate": self._rate_box, "precision": self._precision}.get(entry, partial(self._button, entry))()
+                )
         self.buttons["continue"].setProperty("role", "primary")
         self.addWidget(self._search_box())
         debugger.fed.connect(self.refresh)
+        debugger.altered.connect(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
@@ -41,10 +47,15 @@ class ToolBar(QToolBar):
             action = self._actions[command]
             tool.setEnabled(action.isEnabled())
             tool.setIcon(action.icon())
+            tool.setChecked(action.isChecked())
+        self.precision.setEnabled(self._debugger.driver is not None)
+        self.precision.setText(
+            self._debugger.alterations.precision.default + "*" * bool(self._debugger.alterations.precision.nodes)
+        )
         self.buttons["continue"].setIcon(theme.icon("play", theme.current().on_accent))
         self.rate.setEnabled(self._actions["rate"].isEnabled())
         driver, inputs = self._debugger.driver, self.buttons["inputs"]
-        summary = driver.feeds.summary(driver.graph) if driver else ""
+        summary = driver.summary if driver else ""
         short = inputs.fontMetrics().elidedText(summary, Qt.TextElideMode.ElideMiddle, LONGEST_INPUTS)
         inputs.setText(f"Inputs: {short}".replace("&", "&&") if driver else "Inputs")
         inputs.setToolTip(tooltip(f"{self._actions['inputs'].toolTip()}\n{summary}".strip()))
@@ -53,7 +64,8 @@ class ToolBar(QToolBar):
         """Not tied by `setDefaultAction`, which would overwrite the texts and icons that differ from the menu's."""
         action = self._actions[command]
         self.buttons[command] = tool = QToolButton()
-        tool.setText(action.text())
+        tool.setText(SHORT_TITLES.get(command, action.text()))
+        tool.setCheckable(action.isCheckable())
         tool.setToolTip(action.toolTip())
         tool.setFixedHeight(30)
         if command not in ICON_ONLY:
@@ -61,6 +73,16 @@ class ToolBar(QToolBar):
         tool.clicked.connect(action.trigger)
         action.changed.connect(self.refresh)
         return tool
+
+    def _precision(self) -> QWidget:
+        self.precision.setMenu(menu := QMenu(self))
+        menu.addActions([self._actions[f"precision-{name}"] for name in PRECISIONS])
+        self.precision.setProperty("role", "menu")
+        self.precision.setFixedHeight(30)
+        self.precision.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.precision.setAccessibleName("Precision")
+        self.precision.setToolTip("The precision to simulate. A star means that some nodes have another")
+        return self.precision
 
     def _rate_box(self) -> QWidget:
         validator = QDoubleValidator(0, 1e6, 12, self)

@@ -6,6 +6,14 @@ from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QMainWindow, QStackedLayout
 
+from netloupe.gui.commands.panels import WITH_A_GRAPH
+from netloupe.gui.debugging.breakpoints import BreakpointList
+from netloupe.gui.debugging.compare import ComparePanel
+from netloupe.gui.debugging.pause import PauseBanner
+from netloupe.gui.debugging.problems import Problems
+from netloupe.gui.debugging.profile import Profile
+from netloupe.gui.debugging.runs import RunList
+from netloupe.gui.debugging.what_if import WhatIfs
 from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
 from netloupe.gui.look.widgets import column, frame
@@ -18,12 +26,13 @@ from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
 from netloupe.gui.window.docks import Dock
+from netloupe.gui.window.files import Files
 
 Area = Qt.DockWidgetArea
 
 
 class Workbench(QMainWindow):
-    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction], settings: QSettings) -> None:
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction], files: Files, settings: QSettings) -> None:
         super().__init__()
         self._workspace, self._settings, self._arranged = workspace, settings, False
         self.graph, self.inspector = GraphPanel(workspace, actions), Inspector(workspace, actions)
@@ -31,22 +40,32 @@ class Workbench(QMainWindow):
         self.tensors, self.nodes = TensorTree(workspace), NodeList(workspace)
         self.history, self.timeline = History(workspace), Timeline(workspace)
         self.training = TrainingPanel(workspace, actions)
+        self.breakpoints, self.what_ifs = BreakpointList(workspace, actions), WhatIfs(workspace, actions)
+        self.pause, self.compare = PauseBanner(workspace), ComparePanel(workspace, actions)
+        self.problems, self.profile = Problems(workspace), Profile(workspace)
+        self.runs = RunList(workspace, actions, files.delete_run)
 
+        about_the_run = {"Timeline": self.timeline, "Training": self.training, "Profile": self.profile}
         self.docks = {
-            "Lists": Dock("Lists", {"Tensors": self.tensors, "Nodes": self.nodes}),
-            "Edits": Dock("Edits", {"History": self.history}),
-            "Run": Dock("Run", {"Timeline": self.timeline, "Training": self.training}),
+            "Lists": Dock("Lists", {"Tensors": self.tensors, "Nodes": self.nodes, "Runs": self.runs}),
+            "Edits": Dock(
+                "Edits", {"History": self.history, "Breakpoints": self.breakpoints, "What if": self.what_ifs}
+            ),
+            "Run": Dock("Run", {**about_the_run, "Compare": self.compare, "Problems": self.problems}),
             "Inspector": Dock("Inspector", {"Inspector": self.inspector}, tabbed=False),
         }
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
+        self._wanted: set[str] = set()
+        """A bare checkpoint has no use for the run's dock until one of its panels is asked for."""
         self._middle = QStackedLayout()
         self._middle.addWidget(self.graph)
         self._middle.addWidget(self.overview)
-        self.setCentralWidget(frame("page", column(self.notes, self._middle, spacing=0, grow=1)))
+        self.setCentralWidget(frame("page", column(self.notes, self.pause, self._middle, spacing=0, grow=2)))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setDockOptions(QMainWindow.DockOption.AllowNestedDocks)
         self._place_docks()
         workspace.opened.connect(self._opened)
+        workspace.comparing.started.connect(lambda: self.show_panel("Compare"))
         self.docks["Run"].turned.connect(self._make_room)
 
     def dock_of(self, panel: str) -> Dock:
@@ -55,6 +74,7 @@ class Workbench(QMainWindow):
     def show_panel(self, panel: str) -> None:
         dock = self.dock_of(panel)
         self.closed.discard(dock.objectName())
+        self._wanted.add(dock.objectName())
         dock.turn_to(dock.pages[panel])
 
     def toggle_dock(self, name: str) -> None:
@@ -93,8 +113,11 @@ class Workbench(QMainWindow):
         self.resizeDocks([lists, edits, run], [height * 3 // 4, height // 4, height // 5], Qt.Orientation.Vertical)
 
     def _show_docks(self) -> None:
+        runs = self._workspace.document.graph is not None
         for name, dock in self.docks.items():
-            dock.setVisible(name not in self.closed and (name != "Run" or self._workspace.document.graph is not None))
+            dock.setVisible(name not in self.closed and (runs or name != "Run" or name in self._wanted))
+            for place, panel in enumerate(dock.pages):
+                dock.tabs.setTabVisible(place, runs or panel not in WITH_A_GRAPH)
 
     def _make_room(self) -> None:
         """The Timeline does with little height; its neighbours do not."""
@@ -103,6 +126,7 @@ class Workbench(QMainWindow):
             self.resizeDocks([dock], [wanted], Qt.Orientation.Vertical)
 
     def _opened(self) -> None:
+        self._wanted.clear()
         self._show_docks()
         self._middle.setCurrentWidget(self.graph if self._workspace.document.graph else self.overview)
         self.graph.canvas.setFocus()

@@ -5,7 +5,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from netloupe.engine import Control, Stopped, Tensor, statistics, summary
+from netloupe.engine import ArrayTensor, Control, Stopped, Tensor, statistics, summary
+from netloupe.engine.model.boxes import slices
 from netloupe.engine.summary import histogram, tensor_statistics
 
 FLOATS = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2]
@@ -49,9 +50,11 @@ class Counted(Tensor):
 
 
 class Piecewise(Counted):
-    def read(self, index=...):
-        self.decodings.append(self.array[index].size)
-        return self.array[index]
+    reads_parts = True
+
+    def _part(self, box):
+        self.decodings.append(self.array[slices(box)].size)
+        return self.array[slices(box)]
 
 
 @pytest.mark.parametrize("shape", [(1001,), (1, 7, 143), (11, 13, 7)])
@@ -60,7 +63,7 @@ def test_a_large_tensor_is_read_once_and_in_pieces_if_it_can_be(shape, monkeypat
     array = sample(np.float32, 1001).reshape(shape)
     whole, pieces = (kind(shape, array.dtype, array) for kind in (Counted, Piecewise))
     assert vars(tensor_statistics(pieces)) == pytest.approx(vars(statistics(array)))
-    assert tensor_statistics(whole) == statistics(array)
+    assert tensor_statistics(whole) == tensor_statistics(ArrayTensor.of(array))
     assert whole.decodings == [1001] and sum(pieces.decodings) == 1001 and max(pieces.decodings) <= 100
 
 

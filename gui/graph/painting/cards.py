@@ -40,6 +40,9 @@ class Cards(Tools):
             self._header(box, number, place, ink)
             self._rows(box, place)
         self._stubs(number, place)
+        if number in marks.breakpoints:
+            dot = QRectF(place.left() - 19, place.top() + HEADER / 2 - 6, 12, 12)
+            self.plate(dot, theme.error if marks.breakpoints[number] else theme.canvas, 6, theme.error)
 
     def _fill(self, box: Box, number: int, waiting: bool, brief: bool) -> str:
         theme, heat = self.theme, self.marks.heat
@@ -80,8 +83,8 @@ class Cards(Tools):
         self.text(left, second, room, box.subtitle, 11, quiet, keep_end=not box.group)
 
     def _warning(self, box: Box, number: int, cost: Cost | None) -> tuple[str, str] | None:
-        if box.node and any(name in self.marks.supplied for name in box.node.outputs):
-            return "supplied", self.theme.attention
+        if number in self.marks.altered:
+            return self.marks.altered[number], self.theme.attention
         if box.problems:
             return f"{box.problems} cannot run" if box.group else "cannot run", self.theme.error
         if cost and cost.non_finite:

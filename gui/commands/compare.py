@@ -1,0 +1,101 @@
+"""The Compare menu, with the saved runs."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from netloupe.engine.running.alterations import PRECISIONS
+from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.state.comparing import AS_SAVED
+from netloupe.gui.state.references import Reference
+from netloupe.gui.window.dialogs import ask_for_number
+
+if TYPE_CHECKING:
+    from netloupe.gui.window.main_window import MainWindow
+
+
+def menu(window: "MainWindow") -> Menu:
+    workspace, comparing, document = window.workspace, window.workspace.comparing, window.workspace.document
+
+    def with_saved() -> None:
+        if model := document.model:
+            comparing.start(Reference.of_tensors(AS_SAVED, model.saved.tensors))
+
+    def with_precision(name: str) -> Command:
+        start = partial(comparing.start, Reference.of_precision(name))
+        return Command(
+            f"compare-{name}",
+            f"Compare with itself in {name}",
+            start,
+            enabled=lambda: workspace.debugger.run and str(workspace.debugger.alterations.precision) != name,
+        )
+
+    def kept() -> list[Command]:
+        runs = document.model.runs if document.model and document.graph else {}
+        return [
+            Command("", f"Compare with the run {name}", partial(comparing.start, Reference.of_saved_run(run)))
+            for name, run in runs.items()
+        ]
+
+    def choose_tolerance() -> None:
+        text = (
+            "The share of a value's largest magnitude that counts as rounding noise.\n0 goes by the coarser precision."
+        )
+        ask_for_number(
+            window, "Tolerance", text, comparing.tolerance or 0, lambda share: comparing.set_tolerance(share or None)
+        )
+
+    def save_run() -> None:
+        from netloupe.gui.debugging.runs import SaveRunDialog
+
+        window.workbench.show_panel("Runs")
+        SaveRunDialog(window, workspace, window.files.save_shelf).open()
+
+    def has_values() -> bool:
+        return bool(comparing.result and comparing.result.values.pairs)
+
+    entries: list[Command | Menu | None] = [
+        Command(
+            "compare-file",
+            "Compare with a file…",
+            window.files.choose_reference,
+            "Ctrl+Shift+O",
+            "compare-horizontal",
+            lambda: document.model,
+        ),
+        Command("compare-saved", "Compare with the saved weights", with_saved, enabled=lambda: document.model),
+        *map(with_precision, PRECISIONS),
+        Menu(
+            "Saved runs",
+            [
+                None,
+                Command("save-run", "Save this run…", save_run, "Ctrl+R", enabled=lambda: workspace.debugger.cursor),
+            ],
+            kept,
+        ),
+        None,
+        Command(
+            "show-difference",
+            "Show A, B and A − B",
+            lambda: workspace.selection.show_difference(not workspace.selection.shows_difference),
+            "Ctrl+D",
+            enabled=lambda: workspace.selection.key,
+            checked=lambda: workspace.selection.shows_difference,
+        ),
+        Command(
+            "first-divergence",
+            "Go to the first divergence",
+            lambda: window.workbench.compare.go_to_first_divergence(),
+            "F12",
+            enabled=lambda: comparing.result and comparing.result.first_divergence,
+        ),
+        Command(
+            "own-errors",
+            "Find each node's own error",
+            comparing.find_own_errors,
+            enabled=has_values,
+            tip="Feed each node the reference's values, to tell the error that it makes from the one that it inherits",
+        ),
+        Command("tolerance", "Tolerance…", choose_tolerance, enabled=has_values),
+        Command("end-comparison", "End the comparison", comparing.end, enabled=lambda: comparing.reference),
+    ]
+    return Menu("&Compare", entries)

@@ -1,0 +1,134 @@
+"""The Debug menu: breakpoints, precision, what-ifs and explanations."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from netloupe.engine import Breakpoint, Key
+from netloupe.engine.memory import default_budget
+from netloupe.engine.running.alterations import PRECISIONS
+from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.state.breakpoints import ON_NAN
+from netloupe.gui.window.dialogs import ask_for_number
+
+if TYPE_CHECKING:
+    from netloupe.gui.window.main_window import MainWindow
+
+GIGABYTE = 1e9
+
+
+def menu(window: "MainWindow") -> Menu:
+    workspace, debugger, breakpoints = (
+        window.workspace,
+        window.workspace.debugger,
+        window.workspace.debugger.breakpoints,
+    )
+
+    def runnable() -> bool:
+        return debugger.driver is not None
+
+    def nodes() -> list[str]:
+        """The selected node, or those of the selected group."""
+        node, group = workspace.selected_node, workspace.selection.group
+        return (
+            [each.name for each in (group.nodes if group else [node])] if node and not workspace.diagram.trail else []
+        )
+
+    def toggle_here() -> None:
+        graph = workspace.document.graph
+        assert graph
+        names = [name for name in nodes() if name in breakpoints.nodes]
+        computing = (name for name in nodes() if not graph.data.isdisjoint(graph.by_name[name].outputs))
+        for name in names or [next(computing, nodes()[0])]:
+            breakpoints.toggle_at(name)
+
+    def toggle_operator() -> None:
+        if node := workspace.selected_node:
+            breakpoints.toggle(Breakpoint(op=node.op))
+
+    def new_breakpoint() -> None:
+        from netloupe.gui.debugging.breakpoints import BreakpointDialog
+
+        window.workbench.show_panel("Breakpoints")
+        BreakpointDialog(window, workspace).open()
+
+    def everywhere(name: str) -> Command:
+        return Command(
+            f"precision-{name}",
+            f"Run in {name}",
+            partial(debugger.set_precision, name),
+            enabled=runnable,
+            checked=lambda: debugger.alterations.precision.default == name,
+        )
+
+    def here(name: str) -> Command:
+        return Command(
+            f"node-{name}",
+            f"Run the selection in {name}",
+            lambda: debugger.set_precision_of(nodes(), name),
+            enabled=lambda: any(debugger.alterations.precision.of(each) != name for each in nodes()),
+        )
+
+    def before_and_after() -> None:
+        if graph := workspace.document.graph:
+            workspace.comparing.end()
+            workspace.selection.show_difference(True)
+            workspace.point_at(Key(next(iter(graph.outputs.values()))))
+            window.workbench.show_panel("Inspector")
+
+    def why() -> None:
+        from netloupe.gui.debugging.why import WhyDialog
+
+        if probe := window.probe:
+            WhyDialog(window, workspace, probe, lambda: window.workbench.inspector.lay_over_input()).show()
+
+    def choose_budget() -> None:
+        def chosen(gigabytes: float) -> None:
+            window.set_budget(round(gigabytes * GIGABYTE) or None)
+
+        text = "Gigabytes of values to keep. Others are computed again when needed.\n"
+        text += f"0 is half of the memory: {default_budget() / GIGABYTE:.1f} GB."
+        ask_for_number(window, "Memory budget", text, (debugger.budget or 0) / GIGABYTE, chosen)
+
+    entries: list[Command | Menu | None] = [
+        Command("breakpoint", "Set or remove a breakpoint here", toggle_here, "F9", "circle-medium", nodes),
+        Command("operator-breakpoint", "Break at every node of this operator", toggle_operator, enabled=nodes),
+        Command(
+            "break-on-nan",
+            "Break on NaN or Inf",
+            partial(breakpoints.toggle, ON_NAN),
+            "Ctrl+Shift+N",
+            enabled=runnable,
+            checked=lambda: breakpoints.on_nan,
+            tip="Pause at the first value or gradient that holds NaN or Inf",
+        ),
+        Command("new-breakpoint", "Break on a condition…", new_breakpoint, "Shift+F9", enabled=runnable),
+        Command(
+            "clear-breakpoints",
+            "Remove all breakpoints",
+            breakpoints.clear,
+            "Ctrl+Shift+F9",
+            enabled=lambda: breakpoints.all,
+        ),
+        None,
+        Menu("Precision", [*map(everywhere, PRECISIONS), None, *map(here, PRECISIONS)]),
+        Command(
+            "before-and-after",
+            "Show the output before and after",
+            before_and_after,
+            "Ctrl+Shift+D",
+            enabled=lambda: workspace.document.graph and workspace.document.graph.outputs,
+            tip="The output with the edits and what-ifs, beside that of the saved model",
+        ),
+        Command(
+            "why",
+            "Why this prediction?…",
+            why,
+            "F4",
+            "help-circle-outline",
+            lambda: window.probe,
+            tip="Lay Grad-CAM or the input gradient of the element or selection over the input",
+        ),
+        None,
+        Command("budget", "Memory budget…", choose_budget, icon="memory"),
+    ]
+    return Menu("&Debug", entries)

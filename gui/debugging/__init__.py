@@ -1,0 +1,1 @@
+"""The debugger's panels: breakpoints, what-ifs, problems, the profile, comparison and saved runs."""

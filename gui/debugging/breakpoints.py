@@ -1,0 +1,125 @@
+"""The list of breakpoints, and the dialog that sets one."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QWidget
+
+from netloupe.engine import Breakpoint, Graph, NetloupeError, Node
+from netloupe.engine.debugging.breakpoints import LIMITS
+from netloupe.gui.look.sheet import Column, Sheet
+from netloupe.gui.look.widgets import Label, button, choice, column, field, row
+from netloupe.gui.state.workspace import Workspace
+
+CONDITIONS = {
+    "reached": "it is reached",
+    "nan": "a result holds NaN or Inf",
+    "above": "a magnitude is above a limit",
+    "zeros": "a result is all zeros",
+    "vanishing": "a gradient vanishes",
+    "expression": "an expression holds",
+}
+SUBJECTS = {
+    "both": "values and gradients",
+    "values": "values: the forward pass",
+    "gradients": "gradients: the backward pass",
+}
+NONE_YET = "F9 sets a breakpoint on the selected node. Add… sets one on an operator or a condition."
+
+
+class BreakpointList(QWidget):
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._workspace, self._breakpoints = workspace, workspace.debugger.breakpoints
+        columns: list[Column[Breakpoint]] = [
+            Column("", lambda each: "●" if each.enabled else "○", 22, ink=lambda _: "error"),
+            Column("", str, ink=lambda each: "text" if each.enabled else "faint"),
+        ]
+        self.sheet = Sheet("Breakpoints", columns, headed=False)
+        self.sheet.setToolTip("Click a dot to disable it, double-click to edit, or press Delete")
+        self.add = button("Add…", actions["new-breakpoint"].trigger, "link")
+        self.remove = button("Remove", lambda: self._breakpoints.remove(self.sheet.current), "link")
+        self.setLayout(
+            column(self.sheet, row(self.add, self.remove, None, margins=(8, 0, 8, 4)), margins=(4, 4, 0, 0), spacing=2)
+        )
+        self.sheet.clicked.connect(self._clicked)
+        self.sheet.opened.connect(lambda each: BreakpointDialog(self, workspace, each).open())
+        self.sheet.deleted.connect(self._breakpoints.remove)
+        self._breakpoints.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.sheet.fill(self._breakpoints.all, NONE_YET)
+        self.remove.setVisible(bool(self._breakpoints.all))
+
+    def _clicked(self, index: QModelIndex) -> None:
+        breakpoint, graph = self.sheet.rows[index.row()], self._workspace.document.graph
+        if index.column() == 0:
+            self._breakpoints.switch(breakpoint)
+        elif graph and breakpoint.node in graph.by_name:
+            self._workspace.select_node(graph.by_name[breakpoint.node])
+
+
+class BreakpointDialog(QDialog):
+    def __init__(self, parent: QWidget, workspace: Workspace, old: Breakpoint | None = None) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Breakpoint")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._breakpoints, self._old, shown = (
+            workspace.debugger.breakpoints,
+            old,
+            old or Breakpoint("expression", expression="abs(x).max() > 1e4"),
+        )
+        self.place = _places(workspace.document.graph, workspace.selected_node, shown)
+        self.condition = choice("Condition", CONDITIONS, shown.condition)
+        self.subject = choice("What to watch", SUBJECTS, shown.subject)
+        self.limit, self.expression = field("Limit", mono=True), field("Expression", "abs(x).max() > 1e4", mono=True)
+        self.limit.setText("" if shown.limit is None else f"{shown.limit:g}")
+        self.expression.setText(shown.expression)
+        self.expression.setToolTip(
+            "x is each value or gradient in turn. Try isnan(x), x.std() < 1e-3 or (x == 0).mean() > 0.9"
+        )
+        self.problem, self.use = Label(role="error"), button("Set", self._apply, "primary")
+        self.problem.setWordWrap(True)
+        self.use.setDefault(True)
+        self._form = form = QFormLayout()
+        form.setSpacing(8)
+        parts = self.place, self.condition, self.limit, self.expression, self.subject
+        for title, part in zip(("Pause at", "when", "limit", "expression", "watching"), parts, strict=True):
+            form.addRow(Label(title, "muted"), part)
+        self.setLayout(
+            column(
+                form, self.problem, None, row(None, button("Cancel", self.reject), self.use), margins=(18, 16, 18, 14)
+            )
+        )
+        self.resize(500, 250)
+        self.condition.currentIndexChanged.connect(self._show_fields)
+        self._show_fields()
+
+    def _show_fields(self) -> None:
+        condition = self.condition.currentData()
+        self._form.setRowVisible(self.limit, condition in LIMITS)
+        self._form.setRowVisible(self.expression, condition == "expression")
+        self._form.setRowVisible(self.subject, condition != "vanishing")
+        self.limit.setPlaceholderText(f"{LIMITS.get(condition, 0):g}")
+
+    def _apply(self) -> None:
+        condition, (node, op), text = self.condition.currentData(), self.place.currentData(), self.limit.text().strip()
+        try:
+            limit = float(text) if text and condition in LIMITS else None
+            expression = self.expression.text().strip() if condition == "expression" else ""
+            subject = "both" if condition == "vanishing" else self.subject.currentData()
+            self._breakpoints.put(Breakpoint(condition, node, op, limit, expression, subject), self._old)
+            self.accept()
+        except ValueError:
+            self.problem.setText(f"'{text}' is not a number. Write it like 10000, 0.5 or 1e-7.")
+        except NetloupeError as error:
+            self.problem.setText(str(error))
+
+
+def _places(graph: Graph | None, selected: Node | None, shown: Breakpoint) -> QComboBox:
+    places: dict[object, str] = {(None, None): "any node"}
+    places |= {(name, None): f"the node {name}" for name in (shown.node, selected and selected.name) if name}
+    places |= {(None, op): f"any {op}" for op in sorted({node.op for node in graph.nodes} if graph else ())}
+    return choice("Where", places, (shown.node, shown.op))

@@ -1,0 +1,49 @@
+"""A banner that says why the run has paused, with the ways on."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame
+
+from netloupe.engine.running.alterations import FULL
+from netloupe.gui.look.widgets import Label, Line, button, column, row
+from netloupe.gui.state.workspace import Workspace
+
+
+class PauseBanner(QFrame):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.setProperty("role", "banner")
+        self._workspace, self._debugger = workspace, workspace.debugger
+        self.title, self.reason = Line(role="error"), Label()
+        self.reason.setWordWrap(True)
+        self.reason.setMinimumWidth(100)
+        self.reason.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.element = button("Go to the element", lambda: self._go(source=False), "small")
+        self.source = button("", lambda: self._go(source=True), "small")
+        self.widen = button("Keep this node in float32", self._widen, "small")
+        ways = row(self.element, self.source, self.widen, None, spacing=4)
+        self.setLayout(column(self.title, self.reason, ways, margins=(14, 8, 8, 8), spacing=3))
+        self._debugger.changed.connect(self._refresh)
+        self.hide()
+
+    def _refresh(self) -> None:
+        found, model = self._debugger.paused, self._workspace.document.model
+        self.setVisible(bool(found and found.reason))
+        if found and model:
+            self.title.setText(found.title)
+            self.reason.setText(f"{found.spot}. {found.reason}" if found.spot else found.reason)
+            self.element.setVisible(found.spot is not None)
+            self.source.setVisible(found.source is not None)
+            self.source.setText(
+                f"Go to the {'weight' if found.source and found.source.key.name in model.tensors else 'input'}"
+            )
+            self.widen.setVisible(
+                bool(found.step.node) and self._debugger.alterations.precision.of(found.step.name) != FULL
+            )
+
+    def _go(self, *, source: bool) -> None:
+        if (found := self._debugger.paused) and (spot := found.source if source else found.spot):
+            self._workspace.point_at(spot.key, spot.element)
+
+    def _widen(self) -> None:
+        if found := self._debugger.paused:
+            self._debugger.set_precision_of([found.step.name], FULL)

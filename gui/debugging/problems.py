@@ -1,0 +1,75 @@
+"""The Problems panel. It looks while it is in sight, and each row leads to its place."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from netloupe.engine import Control, Key, NetloupeError, Problem, Statistics, find_problems
+from netloupe.engine.debugging.problems import ERRORS, KINDS
+from netloupe.gui.look.sheet import Column, Sheet
+from netloupe.gui.look.widgets import Line, column
+from netloupe.gui.look.wording import counted, joined
+from netloupe.gui.state.workspace import Workspace
+
+LANDMARKS = {"nan": "fault", "range": "max", "exploding": "max"}
+
+
+class Problems(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, self._lane = workspace, workspace.workers.lane("problems")
+        columns: list[Column[Problem]] = [
+            Column(
+                "KIND",
+                lambda each: KINDS[each.kind],
+                124,
+                ink=lambda each: "error" if each.kind in ERRORS else "attention",
+            ),
+            Column("WHERE", lambda each: each.subject, 170),
+            Column("WHAT", lambda each: each.text, ink=lambda _: "muted"),
+        ]
+        self.summary, self.sheet = Line(role="caption"), Sheet("Problems", columns)
+        self.setLayout(column(self.summary, self.sheet, margins=(12, 6, 4, 0), spacing=2))
+        self.sheet.chosen.connect(self._go)
+        for signal in (workspace.survey.changed, workspace.debugger.changed, workspace.opened):
+            signal.connect(self._look)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._look()
+
+    def _look(self) -> None:
+        workspace, model = self._workspace, self._workspace.document.model
+        if not (model and self.isVisible()) or workspace.debugger.busy:
+            return
+        run, cursor = workspace.debugger.run, workspace.debugger.cursor
+        known = {name: each for name, each in workspace.survey.findings.items() if isinstance(each, Statistics)}
+        looked = joined(
+            f"{len(known):,} of {counted(len(model.tensors), 'tensor')}",
+            f"{cursor:,} of {counted(len(run.steps), 'step')}" if run else None,
+        )
+
+        def work(control: Control) -> list[Problem] | None:
+            try:
+                return find_problems(model, run, summaries=known, control=control)
+            except (NetloupeError, IndexError):
+                if run and run.cursor == cursor:
+                    raise
+                return None  # The run has moved meanwhile, and will be looked at again.
+
+        def show(found: list[Problem] | None) -> None:
+            if found is not None:
+                self.summary.setText(f"{counted(len(found), 'problem')} in {looked.replace(' · ', ' and ')}")
+                more = " Continue (F5) and Backward (F6) bring values and gradients to look at." * (
+                    not cursor and bool(run)
+                )
+                self.sheet.fill(found, f"Nothing looks wrong.{more}")
+
+        self._lane.replace(work, show)
+
+    def _go(self, problem: Problem) -> None:
+        graph = self._workspace.document.graph
+        node = graph.by_name.get(problem.node or "") if graph else None
+        key = problem.key or (Key(node.outputs[0]) if node and node.outputs else None)
+        if key:
+            self._workspace.point_at(key, problem.element or LANDMARKS.get(problem.kind), node)
+        elif node:
+            self._workspace.select_node(node)

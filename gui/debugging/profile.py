@@ -1,0 +1,75 @@
+"""The Profile panel: time, arithmetic and memory, by node or by operator."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from netloupe.engine import Control, profile
+from netloupe.engine.debugging.profile import Spending, by_operator
+from netloupe.gui.look.sheet import Column, Sheet
+from netloupe.gui.look.widgets import Line, Segments, column, row
+from netloupe.gui.look.wording import amount_text, counted, joined, size_text, time_text
+from netloupe.gui.state.workspace import Workspace
+
+COLUMNS: list[Column[Spending]] = [
+    Column("NAME", lambda each: each.name if each.name != each.op else f"{each.op} × {each.nodes}"),
+    Column("FORWARD", lambda each: time_text(each.forward), 68, lambda each: each.forward),
+    Column("BACKWARD", lambda each: time_text(each.backward) if each.backward else "", 74, lambda each: each.backward),
+    Column(
+        "FLOPS", lambda each: amount_text(each.flops, "").strip() if each.flops else "", 56, lambda each: each.flops
+    ),
+    Column(
+        "GFLOP/S",
+        lambda each: f"{each.flops_a_second / 1e9:,.1f}" if each.flops_a_second else "",
+        62,
+        lambda each: each.flops_a_second,
+        tip="Of the forward pass, counting the operations that a direct computation would need",
+    ),
+    Column("MEMORY", lambda each: size_text(each.nbytes), 64, lambda each: each.nbytes, tip="Of the outputs"),
+    Column("KERNEL", lambda each: ", ".join(each.kernels), 120, ink=lambda _: "muted"),
+]
+
+
+class Profile(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, self._lane = workspace, workspace.workers.lane("profile")
+        self.summary, self.sheet = Line(role="caption"), Sheet("Profile", COLUMNS)
+        self.grouping = Segments({"nodes": "By node", "operators": "By operator"})
+        self.setLayout(column(row(self.summary, self.grouping, grow=0), self.sheet, margins=(12, 2, 4, 0), spacing=0))
+        self.sheet.chosen.connect(self._go)
+        for signal in (self.grouping.changed, workspace.debugger.changed, workspace.diagram.typed):
+            signal.connect(self._measure)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._measure()
+
+    def _measure(self) -> None:
+        run, costs, grouped = (
+            self._workspace.debugger.run,
+            self._workspace.diagram.costs,
+            self.grouping.value != "nodes",
+        )
+
+        def work(_: Control) -> tuple[list[Spending], str]:
+            rows = profile(run, costs) if run else []
+            backward = sum(each.backward for each in rows)
+            totals = (
+                f"{time_text(sum(each.forward for each in rows))} forward",
+                backward and f"{time_text(backward)} backward",
+            )
+            return by_operator(rows) if grouped else rows, joined(
+                counted(len(rows), "node"), totals[0], totals[1] or None
+            )
+
+        def show(found: tuple[list[Spending], str]) -> None:
+            self.summary.setText(found[1] if found[0] else "")
+            self.sheet.fill(
+                found[0], "Press Continue (F5) to measure. A first pass also packs the weights, so run twice."
+            )
+
+        if self.isVisible():
+            self._lane.replace(work, show)
+
+    def _go(self, spending: Spending) -> None:
+        if self.grouping.value == "nodes" and (graph := self._workspace.document.graph):
+            self._workspace.select_node(graph.by_name[spending.name])

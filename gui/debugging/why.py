@@ -1,0 +1,92 @@
+"""The dialog that lays the reasons for a logit, a voxel or a region over the input."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
+
+from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam
+from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.debugging.saliency import Layers, saliency
+from netloupe.engine.editing import parse_index
+from netloupe.gui.look.widgets import Label, Line, button, choice, column, row
+from netloupe.gui.state.driver import Probe
+from netloupe.gui.state.workspace import Workspace
+
+METHODS = {
+    "cam": "Grad-CAM: the regions that a layer counts for it",
+    "gradient": "Input gradient: how much each cell moves it",
+}
+
+
+class WhyDialog(QDialog):
+    """It stays open, so that layers can be tried one after another."""
+
+    def __init__(self, parent: QWidget, workspace: Workspace, probe: Probe, shown: Callable[[], object]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Why this prediction?")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._workspace, self._probe, self._shown, graph = workspace, probe, shown, workspace.document.graph
+        assert graph
+        self._lane = workspace.explanations
+        types, layers = workspace.diagram.types, Layers.before(graph, probe.value, workspace.diagram.types)
+        self._sources = {
+            "cam": {
+                name: f"{graph.producers[name].name}   {shape_text(types.get(name, ValueType()).shape)}"
+                for name in layers.names
+            },
+            "gradient": {name: name for name in graph.inputs},
+        }
+        self._usual = {"cam": layers.usual, "gradient": next(iter(graph.inputs), None)}
+        self.method = choice("Method", {key: text for key, text in METHODS.items() if self._sources[key]})
+        self.source, self.note = choice("Layer or input", {}), Label(role="caption")
+        self.note.setWordWrap(True)
+        form = QFormLayout()
+        form.setSpacing(8)
+        subject = Line(f"{'the sum of ' * (':' in probe.index)}{probe.value}[{probe.index}]")
+        for title, part in (("explain", subject), ("by", self.method), ("at", self.source)):
+            form.addRow(Label(title, "muted"), part)
+        self.setLayout(
+            column(form, row(self.note, button("Close", self.close), grow=0), margins=(18, 16, 18, 14), spacing=10)
+        )
+        self.resize(470, 150)
+        self.method.currentIndexChanged.connect(self._list)
+        self.source.activated.connect(self._explain)
+        self.finished.connect(self._lane.stop)
+        workspace.opened.connect(self.close)
+        self._list()
+
+    def _list(self) -> None:
+        method = self.method.currentData()
+        self.source.clear()
+        for name, text in self._sources.get(method, {}).items():
+            self.source.addItem(text, name)
+        self.source.setCurrentIndex(self.source.findData(self._usual.get(method)))
+        self._explain()
+
+    def _explain(self) -> None:
+        debugger, probe, source, is_cam = (
+            self._workspace.debugger,
+            self._probe,
+            self.source.currentData(),
+            self.method.currentData() == "cam",
+        )
+        if not (source and (run := debugger.run)):
+            return
+
+        def work(control: Control) -> tuple[Array, bool]:
+            with debugger.kernels.turn(control):
+                heat = (grad_cam if is_cam else saliency)(run, probe.value, parse_index(probe.index), source, control)
+            return heat, bool(heat.any())
+
+        def show(found: tuple[Array, bool]) -> None:
+            title = f"{'Grad-CAM' if is_cam else 'gradient'} of {probe.value}[{probe.index}]"
+            self._workspace.exhibit(Key(source, "value", title), ArrayTensor.of(found[0]))
+            self.note.setText(
+                "It is laid over the input in the inspector."
+                if found[1]
+                else "The map is all zero: nothing here counts for it. Try another layer."
+            )
+            self._shown()
+
+        self._lane.replace(work, show, lambda error: self.note.setText(str(error)), "Explaining")

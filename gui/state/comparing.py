@@ -1,0 +1,163 @@
+"""The comparison of the open model with a reference. It is made again whenever the model or its inputs change."""
+
+from collections.abc import Callable, Mapping
+
+from PySide6.QtCore import QObject, Signal
+
+from netloupe.engine import Comparison, Control, Difference, InputError, Key, Side, compare
+from netloupe.engine.arrays import Array
+from netloupe.gui.state.debugger import Debugger
+from netloupe.gui.state.document import Document
+from netloupe.gui.state.references import Reference
+from netloupe.gui.state.workers import Workers
+
+Both = Callable[[Control], tuple[Array, Array]]
+AS_SAVED = "the model as saved"
+
+
+class Comparing(QObject):
+    changed = Signal()
+    started = Signal()
+    finished = Signal()
+    """The first comparison with a new reference is there."""
+
+    def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
+        super().__init__(workers)
+        self.reference: Reference | None = None
+        self.result: Comparison | None = None
+        self.own_errors: dict[str, Difference] = {}
+        self.tolerance: float | None = None
+        self._workers, self._document, self._debugger = workers, document, debugger
+        self._lane = workers.lane("compare")
+        self._compared: object = None
+        self._before: tuple[object, Side] | None = None
+        self._lane.changed.connect(self._notice_cancelling)
+        for signal in (document.changed, debugger.fed, debugger.altered):
+            signal.connect(self._follow)
+
+    @property
+    def busy(self) -> bool:
+        return self._lane.busy
+
+    @property
+    def title(self) -> str:
+        """What Diff shows as B."""
+        return self.reference.title if self.reference else AS_SAVED
+
+    @property
+    def errors(self) -> Mapping[str, float]:
+        """By node, the relative error of its output."""
+        pairs = self.result.values.pairs if self.result else ()
+        return {pair.node: pair.error for pair in sorted(pairs, key=lambda pair: pair.error) if pair.node}
+
+    @property
+    def state(self) -> object:
+        """Equal for as long as Diff would show the same."""
+        model, run = self._document.model, self._debugger.run
+        supplied = self._debugger.driver and list(map(id, self._debugger.driver.supplied.values()))
+        return model and (model.revision, model.saved, run, run and run.alterations, supplied)
+
+    def start(self, reference: Reference) -> None:
+        self.reference, self.result, self.tolerance = reference, None, None
+        self._compare(first=True)
+        self.changed.emit()
+        self.started.emit()
+
+    def end(self) -> None:
+        self._lane.stop()
+        self.reference, self.result, self.own_errors, self._before = None, None, {}, None
+        self.changed.emit()
+
+    def set_tolerance(self, tolerance: float | None) -> None:
+        self.tolerance = tolerance
+        self._compare()
+
+    def find_own_errors(self) -> None:
+        """Feed each node the reference's values."""
+        result = self.result
+        wanted = [pair for pair in result.values.pairs if pair.node and pair.difference] if result else []
+
+        def work(control: Control) -> dict[str, Difference]:
+            assert result
+            found = {}
+            with self._debugger.kernels.turn(control):
+                for done, pair in enumerate(wanted):
+                    control.report(done, len(wanted), f"Feeding {pair.node} the reference's values")
+                    with control.part(done, len(wanted)):
+                        found[pair.a] = result.own_error(pair, control)
+            return found
+
+        def adopt(found: dict[str, Difference]) -> None:
+            self.own_errors = self.own_errors | found
+            self.changed.emit()
+
+        if result:
+            self._lane.submit(work, adopt, activity="Finding own errors")
+
+    def both(self, key: Key) -> Both | str:
+        """How to get A and B for an array, or why there is no B. Without a reference, B is the model as saved."""
+        model, run, result, state = self._document.model, self._debugger.run, self.result, self.state
+        if not model or key != Key(key.name):
+            return "Diff shows values and weights. Choose Value first."
+        if self.reference:
+            if not result:
+                return f"Comparing with {self.title}…"
+            pair = result.values.of(key.name) or result.tensors.of(key.name)
+            return (lambda control: result.arrays(pair, control)) if pair else f"This has no partner in {self.title}."
+        tensors, saved = model.tensors, model.saved.tensors
+        if key.name in tensors:
+            if key.name not in saved or saved[key.name].shape != tensors[key.name].shape:
+                return "The saved file has no such tensor."
+            return lambda _: (tensors[key.name].read(), saved[key.name].read())
+
+        def before_and_after(control: Control) -> tuple[Array, Array]:
+            if run is None:
+                raise InputError("The model has not been fed yet.")
+            with self._debugger.kernels.turn(control):
+                after = run.read(key, control, ahead=True)
+                if not (before := self._before) or before[0] != state:
+                    self._before = before = state, Reference.of_tensors(AS_SAVED, saved).side(run)
+                return after, before[1].value(key.name, control)
+
+        return before_and_after
+
+    def _follow(self) -> None:
+        if self.reference and self.state != self._compared:
+            self._compare(first=self.result is None)
+
+    def _compare(self, *, first: bool = False) -> None:
+        model, driver, reference, tolerance = (
+            self._document.model,
+            self._debugger.driver,
+            self.reference,
+            self.tolerance,
+        )
+        if not (model and reference):
+            return
+
+        def work(control: Control) -> tuple[Comparison, dict[str, Difference]]:
+            if driver is None or driver.run is None or model.missing_weights:
+                return compare(Side.of_model(model), reference.side(None), control=control), {}
+            with self._debugger.kernels.turn(control):
+                result = compare(
+                    Side.of_run(driver.run), reference.side(driver.run), tolerance=tolerance, control=control
+                )
+                pair = result.first_divergence
+                return result, {pair.a: result.own_error(pair, control)} if pair and pair.difference else {}
+
+        def adopt(found: tuple[Comparison, dict[str, Difference]]) -> None:
+            self.result, self.own_errors = found
+            self.changed.emit()
+            if first:
+                self.finished.emit()
+
+        def failed(error: BaseException) -> None:
+            self.end()
+            self._workers.failed.emit(error)
+
+        self._compared = self.state
+        self._lane.replace(work, adopt, failed, f"Comparing with {reference.title}")
+
+    def _notice_cancelling(self) -> None:
+        if self.reference and self.result is None and not self.busy:
+            self.end()

@@ -1,0 +1,53 @@
+"""What the open model can be held against. No Qt: sides are made on a lane."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from netloupe.engine import Precision, Run, SavedRun, Side, Tensor
+from netloupe.engine.debugging.problems import obstacle
+from netloupe.engine.running.program import graph_of
+from netloupe.io import load
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    title: str
+    side: Callable[[Run | None], Side]
+    """Given the present run, if the model has a graph."""
+
+    @classmethod
+    def of_file(cls, path: Path, weights: Path | None = None) -> "Reference":
+        other = cache(lambda: load(path, weights))
+        return cls(path.name, lambda run: Side.beside(run, other()) if run else Side.of_model(other()))
+
+    @classmethod
+    def of_saved_run(cls, saved: SavedRun) -> "Reference":
+        return cls(saved.name, lambda _: Side.of_saved_run(saved))
+
+    @classmethod
+    def of_tensors(cls, title: str, tensors: Mapping[str, Tensor]) -> "Reference":
+        """The same graph with other weights, and without the what-ifs."""
+
+        def side(run: Run | None) -> Side:
+            if run is None:
+                return Side(title, tensors)
+            twin, graph = run.twin(tensors), graph_of(run.model)
+            if twin.alterations.overrides:
+                twin.alter(overrides=())
+            for name in twin.given:
+                if name in graph.producers and not obstacle(graph.producers[name]):
+                    twin.withdraw(name)
+            return Side(title, tensors, graph, twin)
+
+        return cls(title, side)
+
+    @classmethod
+    def of_precision(cls, name: str) -> "Reference":
+        def side(run: Run | None) -> Side:
+            assert run
+            (twin := run.twin()).alter(Precision(name))
+            return Side(f"itself in {name}", None, graph_of(run.model), twin)
+
+        return cls(f"itself in {name}", side)
