@@ -1,15 +1,23 @@
 """Progress and cancellation for long work, shared between the thread that works and the one that watches."""
 
-from collections.abc import Iterator
+import sys
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 import numpy as np
 
 from netloupe.engine.errors import Stopped
 
 TAKEN, TOTAL, STOP = range(3)
+LONGEST_WAIT, QUICK_SWITCH, ITEMS_BETWEEN_CHECKS = 0.1, 1e-4, 8
 _WHOLE = (0.0, 1.0)
+_way_is_clear = threading.Event()
+_way_is_clear.set()
+
+Item = TypeVar("Item")
 
 
 class Control:
@@ -37,6 +45,8 @@ class Control:
         return float(start + length * min(1.0, (self._done + min(taken, total) / max(total, 1)) / self._parts))
 
     def check(self) -> None:
+        if not _way_is_clear.is_set() and threading.current_thread() is not threading.main_thread():
+            _way_is_clear.wait(LONGEST_WAIT)
         if self.stopped:
             raise Stopped
 
@@ -74,3 +84,31 @@ _current: ContextVar[Control | None] = ContextVar("control", default=None)
 
 def current_control() -> Control:
     return _current.get() or Control()
+
+
+def stepwise(items: Iterable[Item]) -> Iterator[Item]:
+    """For a long loop that is handed no control: it obeys the one that governs its thread."""
+    control = _current.get()
+    for count, item in enumerate(items):
+        if control and not count % ITEMS_BETWEEN_CHECKS:
+            control.check()
+        yield item
+
+
+@contextmanager
+def right_of_way() -> Iterator[None]:
+    """For the main thread: other work pauses at its next check until this block is done.
+
+    Qt gives up the GIL at nearly every call, and beside a busy thread waits 5 ms each time to get it back.
+    """
+    if not _way_is_clear.is_set():
+        yield
+        return
+    usual = sys.getswitchinterval()
+    _way_is_clear.clear()
+    sys.setswitchinterval(QUICK_SWITCH)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+        _way_is_clear.set()

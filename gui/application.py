@@ -11,12 +11,16 @@ from netloupe.gui.look import theme
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io.samples.choices import Choices, Paths
 
+SWITCH_INTERVAL = 5e-4
+"""How long the window waits for the GIL beside a busy lane, at each event. Python's own is ten times this."""
+
 
 def application(*, offscreen: bool = False) -> QApplication:
     existing = QApplication.instance()
     if not isinstance(existing, QApplication):
         existing = QApplication(["netloupe", *(("-platform", "offscreen") if offscreen else ())])
         existing.setApplicationName("Netloupe")
+        sys.setswitchinterval(SWITCH_INTERVAL)
     theme.install()
     return existing
 

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import count
+from datetime import UTC, datetime
+from itertools import count, filterfalse
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -42,10 +43,20 @@ class Revision:
 
 
 @dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The tensors as they were at some time. Those that have not changed since are the very same objects."""
+
+    name: str
+    created: datetime
+    tensors: Mapping[str, Tensor] = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
 class Shelf:
     """What the user has put by under a name. A project keeps it, and undo does not touch it."""
 
     runs: Mapping[str, "SavedRun"] = field(default_factory=dict)
+    snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
 
 
 class Model:
@@ -90,12 +101,15 @@ class Model:
 
     @property
     def missing_weights(self) -> list[str]:
-        return [name for name in self.graph.weights if name not in self.tensors] if self.graph else []
+        return list(filterfalse(self.tensors.__contains__, self.graph.weights)) if self.graph else []
 
     @property
     def edited(self) -> list[str]:
         """The tensors that have been edited since the last save."""
-        return [name for name, tensor in self.tensors.items() if tensor is not self.saved.tensors.get(name)]
+        now, saved = self.revision, self.saved
+        return (
+            [] if now is saved else [name for name, each in now.tensors.items() if each is not saved.tensors.get(name)]
+        )
 
     @property
     def modified(self) -> bool:
@@ -161,6 +175,20 @@ class Model:
 
     def delete_run(self, name: str) -> None:
         self._shelve(replace(self.shelf, runs={each: run for each, run in self.runs.items() if each != name}))
+
+    @property
+    def snapshots(self) -> Mapping[str, Snapshot]:
+        return self.shelf.snapshots
+
+    def take_snapshot(self, name: str) -> None:
+        """In place of any of that name. It reaches the file with the next save."""
+        if not (name := name.strip()):
+            raise EditError("A snapshot needs a name.")
+        snapshot = Snapshot(name, datetime.now(UTC).replace(microsecond=0), self.tensors)
+        self._shelve(replace(self.shelf, snapshots={**self.snapshots, name: snapshot}))
+
+    def delete_snapshot(self, name: str) -> None:
+        self._shelve(replace(self.shelf, snapshots={key: each for key, each in self.snapshots.items() if key != name}))
 
     def unused_run_name(self) -> str:
         return next(name for number in count(len(self.runs) + 1) if (name := f"run {number}") not in self.runs)

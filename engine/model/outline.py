@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from netloupe.engine.control import stepwise
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.scopes import Scope, guessed_scopes, helpers_of
 
@@ -52,7 +53,7 @@ class Outline:
         """The hosted nodes that compute on constants alone. The others are shape arithmetic."""
         self._scopes = scopes
         self._divide([node for node in nodes if node.name not in hosts], 0, None)
-        for node in nodes:
+        for node in stepwise(nodes):
             if group := self.group_of.get(hosts.get(node.name, node).name):
                 self.group_of[node.name] = group
                 for each in group.lineage():
@@ -74,7 +75,7 @@ class Outline:
         return frozenset(folded)
 
     def _divide(self, nodes: list[Node], depth: int, parent: Group | None) -> None:
-        for name, members in self._parts(nodes, depth):
+        for name, members in stepwise(self._parts(nodes, depth)):
             if not name or len(members) < (FEWEST_INSIDE if parent else 2):
                 self.group_of |= {node.name: parent for node in members if parent}
                 continue
@@ -136,7 +137,7 @@ def _gathered(graph: Graph, scopes: Mapping[str, Scope]) -> list[Node]:
         if not count:
             offer(number)
     taken, scope = set[int](), Scope()
-    while len(order) < len(waiting):
+    for _ in stepwise(iter(lambda: len(order) < len(waiting), False)):
         if not (unscoped or ready[scope]):
             scope = scope[:-1]
         elif (number := unscoped.pop() if unscoped else heapq.heappop(ready[scope])) not in taken:

@@ -9,6 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.control import stepwise
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
@@ -77,7 +78,7 @@ def plan(
     graph, updates = graph_of(model), dict[str, Key]()
     rewrite = [partial(with_batch_statistics, graph, updates)] if batch_statistics else []
     altered = alterations.lowerings(graph) if alterations else {}
-    forward = [forward_step(node, altered.get(node.name, node.lowering), *rewrite) for node in graph.nodes]
+    forward = [forward_step(node, altered.get(node.name, node.lowering), *rewrite) for node in stepwise(graph.nodes)]
     if not objectives:
         return Program(tuple(forward))
 

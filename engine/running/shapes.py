@@ -7,10 +7,12 @@ import numpy as np
 import onnx
 from onnx import numpy_helper, shape_inference
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.control import stepwise
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators.protos import node_proto, opset_imports, schema_of, type_proto, value_type
+from netloupe.engine.running.forward import apply
 from netloupe.engine.running.program import graph_of
 
 LARGEST_KNOWN = 64
@@ -20,11 +22,15 @@ SHAPE_ARITHMETIC = frozenset(
     "Reciprocal ReduceProd Reshape Shape Size Slice Split Sqrt Squeeze Sub Transpose Unsqueeze Where".split()
 )
 
+SIZED_BY_FLOATS = frozenset(("Resize", "Upsample", "Range", "OneHot"))
+
 
 class Inference:
     def __init__(self, model: Model, inputs: Mapping[str, ValueType]) -> None:
         self._graph, self._tensors = graph_of(model), model.tensors
         self._known: dict[str, Array] = {}
+        self._inferred: dict[object, list[ValueType | None]] = {}
+        """A model repeats its layers, and asking ONNX is slow."""
         stored = ((name, self._tensors[name]) for name in self._graph.weights if name in self._tensors)
         self.types = {
             **self._graph.types,
@@ -32,7 +38,7 @@ class Inference:
             **inputs,
         }
         self._symbols = {size for kind in self.types.values() for size in kind.shape or () if isinstance(size, str)}
-        for node in self._graph.nodes:
+        for node in stepwise(self._graph.nodes):
             for primitive in node.lowering:
                 self._infer(primitive)
                 self._work_out(primitive)
@@ -42,22 +48,34 @@ class Inference:
             self._known[name] = tensor.read()
         return self._known.get(name)
 
+    def _may_matter(self, primitive: Primitive, name: str) -> bool:
+        """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""
+        dtype = self.types.get(name, ValueType()).dtype
+        return primitive.op in SIZED_BY_FLOATS or bool(primitive.captures) or dtype is None or not is_float(dtype)
+
     def _infer(self, primitive: Primitive) -> None:
         if not (schema := schema_of(primitive)):
             return
         names = list(filter(None, (*primitive.inputs, *primitive.captures)))
-        try:
-            types = {name: type_proto(self.types.get(name, ValueType())) for name in names}
-            values = {name: numpy_helper.from_array(each) for name in names if (each := self._value(name)) is not None}
-            found = shape_inference.infer_node_outputs(
-                schema, node_proto(primitive), types, values, opset_imports=opset_imports(primitive)
+        kinds, values = (
+            [self.types.get(name, ValueType()) for name in names],
+            [self._value(name) if self._may_matter(primitive, name) else None for name in names],
+        )
+        telling = (None if each is None else each.tolist() for each in values)
+        blanks = [bool(name) for name in (*primitive.inputs, *primitive.outputs)]
+        signature = (
+            repr((primitive.op, primitive.domain, primitive.opset, blanks, len(primitive.inputs), *telling)),
+            *kinds,
+        )
+        plain = all(isinstance(each, int | float | str | tuple) for each in primitive.attributes.values())
+        key = (signature, repr(primitive.attributes)) if plain else (primitive,)
+        if key not in self._inferred:
+            self._inferred[key] = _inferred(
+                schema, primitive, dict(zip(names, kinds, strict=True)), dict(zip(names, values, strict=True))
             )
-        except Exception:
-            # A model that does not hold together still opens. The run says what is wrong with it, and where.
-            return
-        for name, proto in found.items():
-            if isinstance(proto, onnx.TypeProto) and name:
-                self.types[name] = self._merged(value_type(proto), self.types.get(name, ValueType()))
+        for name, found in zip(primitive.outputs, self._inferred[key], strict=False):
+            if found:
+                self.types[name] = self._merged(found, self.types.get(name, ValueType()))
 
     def _merged(self, inferred: ValueType, declared: ValueType) -> ValueType:
         if inferred.shape is None:
@@ -70,9 +88,7 @@ class Inference:
         return ValueType(inferred.dtype or declared.dtype, tuple(sizes))
 
     def _work_out(self, primitive: Primitive) -> None:
-        from netloupe.engine.running.forward import apply
-
-        shapes = [self.types.get(name, ValueType()).static_shape for name in primitive.outputs]
+        shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
         if primitive.op not in SHAPE_ARITHMETIC or any(s is None or math.prod(s) > LARGEST_KNOWN for s in shapes):
             return
         inputs = [self._value(name) if name else None for name in primitive.inputs]
@@ -93,3 +109,20 @@ class Inference:
         if shape is None or ValueType(shape=shape[measured]).static_shape is None:
             return None
         return np.broadcast_to(False, [size if isinstance(size, int) else 1 for size in shape])
+
+
+def _inferred(
+    schema: onnx.defs.OpSchema, primitive: Primitive, kinds: Mapping[str, ValueType], values: Mapping[str, Array | None]
+) -> list[ValueType | None]:
+    """For each output."""
+    try:
+        types = {name: type_proto(kind) for name, kind in kinds.items()}
+        data = {name: numpy_helper.from_array(each) for name, each in values.items() if each is not None}
+        found = shape_inference.infer_node_outputs(
+            schema, node_proto(primitive), types, data, opset_imports=opset_imports(primitive)
+        )
+    except Exception:
+        # A model that does not hold together still opens. The run says what is wrong with it, and where.
+        return []
+    protos = (found.get(name) if name else None for name in primitive.outputs)
+    return [value_type(proto) if isinstance(proto, onnx.TypeProto) else None for proto in protos]

@@ -36,6 +36,11 @@ def menu(window: "MainWindow") -> Menu:
             for name, run in runs.items()
         ]
 
+    def snapshots() -> list[Command]:
+        kept = document.model.snapshots if document.model else {}
+        references = [Reference.of_tensors(f"the snapshot {name}", each.tensors) for name, each in kept.items()]
+        return [Command("", f"Compare with {each.title}", partial(comparing.start, each)) for each in references]
+
     def choose_tolerance() -> None:
         text = (
             "The share of a value's largest magnitude that counts as rounding noise.\n0 goes by the coarser precision."
@@ -98,4 +103,4 @@ def menu(window: "MainWindow") -> Menu:
         Command("tolerance", "Tolerance…", choose_tolerance, enabled=has_values),
         Command("end-comparison", "End the comparison", comparing.end, enabled=lambda: comparing.reference),
     ]
-    return Menu("&Compare", entries)
+    return Menu("&Compare", entries, snapshots)

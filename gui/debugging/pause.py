@@ -18,7 +18,7 @@ class PauseBanner(QFrame):
         self.reason.setMinimumWidth(100)
         self.reason.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.element = button("Go to the element", lambda: self._go(source=False), "small")
-        self.source = button("", lambda: self._go(source=True), "small")
+        self.source = button("Go to the input", lambda: self._go(source=True), "small")
         self.widen = button("Keep this node in float32", self._widen, "small")
         ways = row(self.element, self.source, self.widen, None, spacing=4)
         self.setLayout(column(self.title, self.reason, ways, margins=(14, 8, 8, 8), spacing=3))

@@ -48,7 +48,10 @@ class Minimap(Themed):
             painter.drawRoundedRect(inside, 6, 6)
             painter.drawPixmap(0, 0, self._boxes)
             if self._marks.next_box is not None:
-                painter.fillRect(self._block(scene, self._marks.next_box).adjusted(-1, -1, 1, 1), colours.attention)
+                painter.fillRect(
+                    self._block(scene, _shrinking(scene), self._marks.next_box).adjusted(-1, -1, 1, 1),
+                    colours.attention,
+                )
             painter.setPen(QColor(colours.accent))
             painter.setBrush(theme.translucent(colours.accent, 0.1))
             painter.drawRoundedRect(_shrinking(scene).mapRect(self._view) & inside.adjusted(3, 3, -3, -3), 2, 2)
@@ -69,23 +72,23 @@ class Minimap(Themed):
         picture.fill(Qt.GlobalColor.transparent)
         colours = theme.current()
         done, waiting = QColor(colours.accent), QColor(colours.faint)
-        count = len(scene.display.boxes)
+        count, shrinking = len(scene.display.boxes), _shrinking(scene)
         with QPainter(picture) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             # More boxes than this would only land on the same pixels.
             for box in range(0, count, 1 + count // 500):
-                painter.fillRect(self._block(scene, box), done if box in self._marks.costs else waiting)
+                painter.fillRect(self._block(scene, shrinking, box), done if box in self._marks.costs else waiting)
             for boxes, ink in (
                 (self._marks.matches, colours.update),
                 (scene.broken | self._marks.non_finite, colours.error),
             ):
                 for box in list(boxes)[:: 1 + len(boxes) // 300]:
-                    painter.fillRect(self._block(scene, box).adjusted(0, -0.5, 0, 0.5), ink)
+                    painter.fillRect(self._block(scene, shrinking, box).adjusted(0, -0.5, 0, 0.5), ink)
         return picture
 
     @staticmethod
-    def _block(scene: Scene, box: int) -> QRectF:
-        block = _shrinking(scene).mapRect(rectangle(scene.layout.boxes[box].tolist()))
+    def _block(scene: Scene, shrinking: QTransform, box: int) -> QRectF:
+        block = shrinking.mapRect(rectangle(scene.layout.boxes[box].tolist()))
         return QRectF(block.x(), block.y(), max(block.width(), 1), max(block.height(), 0.5))
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QToolButton, QWidget
+from PySide6.QtWidgets import QToolButton, QWidget
 
 from netloupe.engine import Phase, Step
 from netloupe.engine.model.outline import Group
@@ -18,7 +19,7 @@ from netloupe.gui.graph.marking import marked, selected_name
 from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.scene import Hit
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import column, row
+from netloupe.gui.look.widgets import column, offer, row
 from netloupe.gui.state.overlay import Overlay
 from netloupe.gui.state.workspace import Workspace
 
@@ -35,7 +36,7 @@ CONTEXT_MENU = (
 class GraphPanel(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._workspace, self._actions = workspace, actions
+        self._workspace = workspace
         self._followed: Step | None = None
         self._picking = self._seeking = self._had_backward = False
         """Whether the selection comes from the canvas; and whether groups are unfolding to show it."""
@@ -54,7 +55,7 @@ class GraphPanel(QWidget):
         self.canvas.toggled.connect(workspace.diagram.toggle_group)
         self.canvas.opened.connect(self._open)
         self.canvas.walked.connect(self.walk)
-        self.canvas.menu_wanted.connect(self._show_menu)
+        self.canvas.menu_wanted.connect(partial(offer, self, actions, CONTEXT_MENU))
         self.finder.closed.connect(self.canvas.setFocus)
         workspace.diagram.laid_out.connect(self._laid_out)
         for signal in (
@@ -142,16 +143,6 @@ class GraphPanel(QWidget):
             self._workspace.open_subgraph()
         else:
             self.fold()
-
-    def _show_menu(self, point: QPoint) -> None:
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        for command in CONTEXT_MENU:
-            if command is None:
-                menu.addSeparator()
-            elif self._actions[command].isEnabled():
-                menu.addAction(self._actions[command])
-        menu.popup(point)
 
     def _follow_cursor(self) -> None:
         self._mark()

@@ -1,11 +1,11 @@
 """Small widgets and layouts. Their `role` picks a rule of the style sheet; their text is never taken as markup."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QEvent, QSize, Qt, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QPoint, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QLineEdit,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QWidget,
@@ -155,3 +156,15 @@ class Segments(QWidget):
             each.setCheckable(True)
             each.setChecked(key == value)
         self.changed.emit()
+
+
+def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Sequence[str | None], at: QPoint) -> None:
+    """A context menu of those commands that are enabled. None is a separator."""
+    menu = QMenu(parent)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    for command in commands:
+        if command is None:
+            menu.addSeparator()
+        elif actions[command].isEnabled():
+            menu.addAction(actions[command])
+    menu.popup(at)

@@ -1,8 +1,7 @@
 """A bar for each step of the run, from the lowest value that it computed to the highest."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
@@ -51,7 +50,7 @@ class Timeline(QWidget):
             caption = CAPTION if run and run.cursor else "Press Continue (F5) or Step (F10) to run, or click a step."
             painter.drawText(QRectF(MARGIN, 6, self.width(), 18), LEFT, caption)
             if run and (steps := run.steps):
-                self._phases(painter, steps)
+                self._phases(painter, run)
                 self._bars(painter, steps, run)
                 place = self.slot(run.cursor)
                 painter.fillRect(QRectF(place.left() - 1, place.top() - 2, 2, place.height() + 5), colours.attention)
@@ -79,23 +78,23 @@ class Timeline(QWidget):
 
     @property
     def _steps_in_a_bar(self) -> int:
-        return math.ceil(1.5 / self.slot(0).width())
+        return math.ceil(3 / self.slot(0).width())
 
-    def _phases(self, painter: QPainter, steps: Sequence[Step]) -> None:
+    def _phases(self, painter: QPainter, run: Run) -> None:
         first = 0
-        for phase, members in groupby(steps, lambda step: Phase.BACKWARD if step.phase is Phase.LOSS else step.phase):
-            place, count = self.slot(first), len(list(members))
-            if first:
+        for phase in (Phase.FORWARD, Phase.BACKWARD, Phase.UPDATE):
+            place, count = self.slot(first), run.end_of(phase) - first
+            if count and first:
                 painter.fillRect(
                     QRectF(place.left() - 0.5, place.top(), 1, place.height() + 19), theme.current().border
                 )
             line = QRectF(place.left() + (5 if first else 0), place.bottom() + 5, place.width() * count + 9, 16)
-            painter.drawText(line, LEFT, phase.value)
+            painter.drawText(line, LEFT, phase.value if count else "")
             first += count
 
     def _bars(self, painter: QPainter, steps: Sequence[Step], run: Run) -> None:
         colours, each, room = theme.current(), self._steps_in_a_bar, self.slot(0)
-        taken, faults, up, down = _extremes(dict(run.records), len(steps), each)
+        taken, faults, up, down = _extremes(run.records, len(steps), each)
         powers = np.concatenate([up, down])
         powers = powers[np.isfinite(powers)]
         largest = np.maximum(up, down)
@@ -133,7 +132,7 @@ class Timeline(QWidget):
         painter.drawText(QRectF(0, height, self.width() - MARGIN, 16), RIGHT, "float16 overflows")
 
 
-def _extremes(records: dict[int, Record], steps: int, each: int) -> Array:
+def _extremes(records: Mapping[int, Record], steps: int, each: int) -> Array:
     """For each bar: whether it was taken, its faults, and the powers of ten of its largest value of either sign."""
     table = np.zeros((-(-steps // each) * each, 4))
     if known := {number: record for number, record in records.items() if number < steps}:

@@ -129,7 +129,7 @@ class Debugger(QObject):
             self.news.emit(problem)
         if driver:
             driver.budget = self.budget
-            self._lane.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
+            self._start(driver)
         self.fed.emit()
         self.changed.emit()
 
@@ -167,9 +167,14 @@ class Debugger(QObject):
             for command in deferred:
                 command()
 
+        def refused(error: BaseException) -> None:
+            if self.driver and not self.driver.run:  # It was stopped for these before it had started.
+                self._start(self.driver)
+            self._workers.failed.emit(error)
+
         self._lane.stop()
         self._deferred = deferred = list[Callable[[], None]]()
-        self._feeding = self._lane.submit(lambda _: driver.start(), adopt, activity="Reading the inputs")
+        self._feeding = self._lane.submit(lambda _: driver.start(), adopt, refused, "Reading the inputs")
 
     def replay(self, saved: SavedRun) -> None:
         """Run forward on the inputs of a saved run, and in its precision."""
@@ -302,6 +307,9 @@ class Debugger(QObject):
                 self._show(driver, Show.LAST_STEP if found else show)
 
         self._submit(work, arrived)
+
+    def _start(self, driver: Driver) -> None:
+        self._lane.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
 
     def _alter(self, change: Callable[[Alterations], Alterations]) -> None:
         if driver := self.driver:

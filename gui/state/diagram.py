@@ -1,6 +1,5 @@
 """The graph as it is drawn, and the types and costs of its parts. All are worked out on lanes."""
 
-import gc
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -29,8 +28,6 @@ from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
 
 Tracing = Literal["upstream", "downstream"]
-HUGE = 5000
-"""A full garbage collection goes through every node, and from this many on the window would be seen to stall."""
 
 
 class Diagram(QObject):
@@ -75,9 +72,7 @@ class Diagram(QObject):
         return self.trail[-1][0].subgraphs[self.trail[-1][1]] if self.trail else self._document.graph
 
     def reset(self) -> None:
-        gc.unfreeze()
-        model = self._document.model
-        self._types = known_types(model, {}) if model else {}
+        self._types = graph.types if (graph := self._document.graph) else {}
         self.costs, self.trail, self.shows_backward = {}, (), False
         self._outlines, self._backward, self.detail = {}, None, replace(self.detail, folded=frozenset())
         self._inference.stop()
@@ -180,8 +175,6 @@ class Diagram(QObject):
         self._layouts.stop()
         if not (graph := self.graph):
             return
-        if len(graph.nodes) >= HUGE:
-            gc.freeze()  # Until the next model opens.
         run = self._debugger.run if self.shows_backward and not self.trail else None
         detail, known, backward = self.detail, self._outlines.get(graph), self._backward if run else None
 

@@ -1,7 +1,9 @@
 """The open model: opening, editing, undoing and saving it, all off the GUI thread."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Qt, Signal
 
@@ -40,6 +42,8 @@ class Document(QObject):
         """Where Save writes without asking. A file of another format is only overwritten by Save As."""
         # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
         self._loader, self._writer = workers.lane("load"), workers.lane("edit")
+        self._preparer = workers.lane("prepare")
+        self._ready: threading.Event | None = None
         self._holder: Job | None = None
         self._touched.connect(self._announce, Qt.ConnectionType.QueuedConnection)
         self._writer.changed.connect(self._release)
@@ -68,6 +72,12 @@ class Document(QObject):
         place = history.index(revision) if revision in history else len(history)
         return max(1, abs(place - history.index(model.saved)) if model.saved in history else place)
 
+    def wait_for(self, ready: threading.Event, prepare: Callable[[], object], then: Callable[[Any], object]) -> None:
+        """No model opens until `ready` is set. `prepare` is called on a lane, and `then` with its answer."""
+        self._ready = ready
+        self._preparer.submit(lambda _: prepare(), then)
+        self._preparer.submit(self._wait)
+
     def open(
         self, path: Path, weights: Path | None = None, then: Callable[[], object] = lambda: None, key: str | None = None
     ) -> None:
@@ -82,7 +92,12 @@ class Document(QObject):
             self.opened.emit()
             then()
 
-        self._loader.replace(lambda _: load(path, weights, key), adopt, activity=f"Opening {path.name}")
+        def read(control: Control) -> Model:
+            model = load(path, weights, key)
+            self._wait(control)
+            return model
+
+        self._loader.replace(read, adopt, activity=f"Opening {path.name}")
 
     def edit(self, name: str, index: str, expression: str) -> None:
         """`index` is written as between NumPy's brackets, and is empty for the whole tensor."""
@@ -152,6 +167,10 @@ class Document(QObject):
     def interrupt(self) -> None:
         if self._holder:
             self._holder.control.stop()
+
+    def _wait(self, control: Control) -> None:
+        while self._ready and not self._ready.wait(0.01):
+            control.check()
 
     def _announce(self) -> None:
         if not self.held:

@@ -75,11 +75,10 @@ class Survey(QObject):
         self._tensors, self._pending, self._wanted = model.tensors, {}, {}
         self.findings, self.not_finite, self.unreadable = {}, set(), set()
         self._values, self._values_read = sum(tensor.size for tensor in self._tensors.values()), 0
-        for name, tensor in self._tensors.items():
-            if tensor in self._known:
-                self._record(name, self._known[tensor])
-            else:
-                self._pending[name] = tensor
+        known = dict(self._known)
+        self._pending = {name: tensor for name, tensor in self._tensors.items() if tensor not in known}
+        for name in self._tensors.keys() - self._pending.keys():
+            self._record(name, known[self._tensors[name]])
         self._lane.stop()
         self._advance()
         self._announce()

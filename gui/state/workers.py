@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Qt, Signal
 
 from netloupe.engine import Control, Stopped
+from netloupe.engine.control import right_of_way
 
 Result = TypeVar("Result")
 
@@ -55,7 +56,8 @@ class Lane(QObject):
 
         def perform() -> Result:
             job.control.check()
-            return work(job.control)
+            with job.control.governing():
+                return work(job.control)
 
         self._jobs.append(job)
         self._thread.submit(perform).add_done_callback(lambda future: self._finished.emit(job, future))
@@ -83,6 +85,7 @@ class Lane(QObject):
     def join(self) -> None:
         self._thread.shutdown()
 
+    @right_of_way()
     def _deliver(self, job: Job, future: Future[Any]) -> None:
         self._jobs.remove(job)
         error = future.exception()

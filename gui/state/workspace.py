@@ -10,6 +10,7 @@ from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
+from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.training import Training
@@ -43,6 +44,8 @@ class Workspace(QObject):
         self.survey.changed.connect(self.adjusted)
         for signal in (self.comparing.changed, self.debugger.altered, self.debugger.breakpoints.changed):
             signal.connect(self.adjusted)
+        self._collector = Collector(self.workers)
+        self.document.replacing.connect(lambda: self._collector.start() if self.document.model else None)
         self.document.opened.connect(self._reset)
         self.document.news.connect(self.news)
         self.debugger.news.connect(self.news)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import shape_text
+from netloupe.engine.control import stepwise
 from netloupe.gui.look.wording import joined
 from netloupe.gui.tensors.grouping import Branch, grouped
 from netloupe.io.keys import split_key
@@ -74,11 +75,11 @@ class Catalogue:
 
     @classmethod
     def of(cls, tensors: Mapping[str, Tensor]) -> "Catalogue":
-        entries = {name: Entry.of(name, tensor) for name, tensor in tensors.items()}
+        entries = {name: Entry.of(name, tensor) for name, tensor in stepwise(tensors.items())}
 
         def item(branch: Branch, path: Path) -> Item:
             if len(branch.names) > 1 or not path:
-                children = (item(child, (*path, place)) for place, child in enumerate(branch.children))
+                children = (item(child, (*path, place)) for place, child in stepwise(enumerate(branch.children)))
                 return Item.group(path, branch.label, children)
             [name], label = branch.names, branch.label
             while branch.children:

@@ -1,12 +1,13 @@
 """The stored tensors, grouped by name or ranked by a figure."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 
-from PySide6.QtCore import QEvent, QModelIndex, QObject, QPoint, Qt
-from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QMouseEvent
-from PySide6.QtWidgets import QAbstractItemView, QMenu
+from PySide6.QtCore import QEvent, QModelIndex, QObject, Qt
+from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence, QMouseEvent
+from PySide6.QtWidgets import QAbstractItemView
 
+from netloupe.gui.look.widgets import offer
 from netloupe.gui.look.wording import counted, size_text
 from netloupe.gui.panels.rows import FOLD, INDENT, MARGIN, Cell
 from netloupe.gui.state.workspace import Workspace
@@ -24,7 +25,7 @@ CONTEXT_MENU = ("copy-tensor-names", "select-listed", None, "unfold-tensors", "f
 
 
 class TensorTree(TensorList):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__(workspace, (LABELS, "SIZE"))
         self._roots: Sequence[Item] = ()
         self._depths: list[int] = []
@@ -39,6 +40,7 @@ class TensorTree(TensorList):
         view = self.view
         view.setColumnWidth(1, 62)
         view.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        self._offer = partial(offer, self, actions)
         view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         view.customContextMenuRequested.connect(lambda at: self._offer(CONTEXT_MENU, view.viewport().mapToGlobal(at)))
         view.horizontalHeader().sectionClicked.connect(self._heading_clicked)
@@ -59,7 +61,7 @@ class TensorTree(TensorList):
 
     @property
     def has_selection(self) -> bool:
-        return next(self._selected_under(self._roots), None) is not None
+        return bool(self.picked)
 
     def select_listed(self) -> None:
         self.pick([*self.keys, *(name for item in self._roots for name in item.names)])
@@ -180,14 +182,3 @@ class TensorTree(TensorList):
 
     def _offer_sortings(self) -> None:
         self._offer(SORT_MENU, self.sorter.mapToGlobal(self.sorter.rect().bottomLeft()))
-
-    def _offer(self, commands: Sequence[str | None], at: QPoint) -> None:
-        window: Any = self.workspace.parent()
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        for command in commands:
-            if command:
-                menu.addAction(window.commands.by_id[command])
-            else:
-                menu.addSeparator()
-        menu.popup(at)

@@ -1,14 +1,17 @@
 """The window: menus, toolbar and status bar around the welcome page or the workbench."""
 
+import threading
 from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QEvent, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
+from netloupe.engine.control import right_of_way
 from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.inputs.dialog import InputsDialog
@@ -28,6 +31,7 @@ from netloupe.gui.window.toolbar import ToolBar
 if TYPE_CHECKING:
     from netloupe.gui.window.workbench import Workbench
 
+WORKBENCH = "netloupe.gui.window.workbench"
 BEST_SIZE, LEAST_SIZE = QSize(1600, 960), QSize(960, 600)
 
 
@@ -36,6 +40,7 @@ class MainWindow(QMainWindow):
         super().__init__()
         self._settings, self._may_close = settings, False
         self._workbench: Workbench | None = None
+        self._built = threading.Event()
         self.theme_choice = str(settings.value("theme", "system"))
         theme.install()
         theme.apply(self._theme_name())
@@ -68,18 +73,20 @@ class MainWindow(QMainWindow):
             signal.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
         workspace.debugger.start_compiler()
+        workspace.document.wait_for(self._built, lambda: import_module(WORKBENCH), self._start_building)
         self._refresh()
 
     @property
     def workbench(self) -> "Workbench":
-        """Built for the first model, so that the window is up before pyqtgraph is imported."""
-        if self._workbench is None:
-            from netloupe.gui.window.workbench import Workbench
-
-            self._workbench = Workbench(self.workspace, self.commands.by_id, self.files, self._settings)
-            self._pages.addWidget(self._workbench)
-            self._workbench.inspector.focus.changed.connect(self._refresh)
+        """It is built once the window is up, a little at a time, and no model opens before that."""
+        assert self._workbench
         return self._workbench
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.UpdateRequest:
+            return super().event(event)
+        with right_of_way():
+            return super().event(event)
 
     @property
     def probe(self) -> Probe | None:
@@ -138,9 +145,28 @@ class MainWindow(QMainWindow):
         self._may_close = True
         self.close()
 
+    def _start_building(self, module: Any) -> None:
+        workbench = module.Workbench(self.workspace, self._settings)
+        pieces = workbench.build(self.commands.by_id, self.files)
+
+        @right_of_way()
+        def build_on() -> None:
+            if self.workspace.workers.closed:
+                return
+            if next(pieces, True) is None:
+                QTimer.singleShot(0, self, build_on)
+                return
+            self._pages.addWidget(workbench)
+            workbench.inspector.focus.changed.connect(self._refresh)
+            self._workbench = workbench
+            self._built.set()
+
+        build_on()
+
     def _show_workbench(self) -> None:
         self._pages.setCurrentWidget(self.workbench)
 
+    @right_of_way()
     def _refresh(self) -> None:
         self.commands.refresh()
         path = self.workspace.document.path

@@ -1,6 +1,6 @@
 """The panels of an open model, docked around the graph. They keep their places from one launch to the next."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
@@ -32,19 +32,29 @@ Area = Qt.DockWidgetArea
 
 
 class Workbench(QMainWindow):
-    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction], files: Files, settings: QSettings) -> None:
+    def __init__(self, workspace: Workspace, settings: QSettings) -> None:
         super().__init__()
         self._workspace, self._settings, self._arranged = workspace, settings, False
-        self.graph, self.inspector = GraphPanel(workspace, actions), Inspector(workspace, actions)
-        self.notes, self.overview = Notes(workspace, actions), Overview(workspace, actions)
-        self.tensors, self.nodes = TensorTree(workspace), NodeList(workspace)
+
+    def build(self, actions: Mapping[str, QAction], files: Files) -> Iterator[None]:
+        """It yields between panels, so that the window can answer meanwhile."""
+        workspace, settings = self._workspace, self._settings
+        self.graph, self.notes = GraphPanel(workspace, actions), Notes(workspace, actions)
+        yield
+        self.inspector = Inspector(workspace, actions)
+        yield
+        self.overview = Overview(workspace, actions)
+        yield
+        self.tensors, self.nodes = TensorTree(workspace, actions), NodeList(workspace)
         self.history, self.timeline = History(workspace), Timeline(workspace)
+        yield
         self.training = TrainingPanel(workspace, actions)
+        yield
         self.breakpoints, self.what_ifs = BreakpointList(workspace, actions), WhatIfs(workspace, actions)
         self.pause, self.compare = PauseBanner(workspace), ComparePanel(workspace, actions)
         self.problems, self.profile = Problems(workspace), Profile(workspace)
         self.runs = RunList(workspace, actions, files.delete_run)
-
+        yield
         about_the_run = {"Timeline": self.timeline, "Training": self.training, "Profile": self.profile}
         self.docks = {
             "Lists": Dock("Lists", {"Tensors": self.tensors, "Nodes": self.nodes, "Runs": self.runs}),

@@ -8,6 +8,7 @@ from typing import Any
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, helper
 
 from netloupe.engine import Graph, GraphError, GraphSource, Node, Primitive, ValueType
+from netloupe.engine.control import stepwise
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.lowering import Unsupported
 from netloupe.io.names import Names, scope_of
@@ -28,10 +29,10 @@ def _graph(
 ) -> Graph:
     stored = protos.slots(graph)
     types = {value.name: _value_type(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
-    types |= {name: slot_type(name, slot) for name, slot in stored.items()}
+    types |= {name: slot_type(name, slot) for name, slot in stepwise(stored.items())}
     names = _node_names(graph.node)
     return Graph(
-        tuple(_node(node, name, opsets, inliner) for node, name in zip(graph.node, names, strict=True)),
+        tuple(_node(node, name, opsets, inliner) for node, name in stepwise(zip(graph.node, names, strict=True))),
         inputs=(*dict.fromkeys(value.name for value in graph.input if value.name not in stored), *outer),
         outputs={value.name: value.name for value in graph.output},
         weights=tuple(stored),

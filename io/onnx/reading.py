@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from netloupe.engine import GraphSource, Tensor
+from netloupe.engine.control import stepwise
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents
 from netloupe.io.onnx import wire
@@ -46,7 +47,7 @@ def read(path: Path, format: str) -> Contents:
     reader = TensorReader(path, payloads)
     for tensor in _unlisted_tensors(model):
         reader.embed(tensor)
-    tensors = {name: reader.tensor(name, slot) for name, slot in slots(model.graph).items()}
+    tensors = {name: reader.tensor(name, slot) for name, slot in stepwise(slots(model.graph).items())}
     source = GraphSource(format, partial(to_document, model))
     return Contents(tensors, build_graph(model, source), original=Original(model, tensors, source, path.resolve()))
 
@@ -55,7 +56,7 @@ def _unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Those that are part of the graph instead of `Model.tensors`. They must not depend on a data file."""
     sparse = list(model.graph.sparse_initializer)
     listed = {id(node): node for node in model.graph.node if is_constant(node)}
-    for node in model_nodes(model):
+    for node in stepwise(model_nodes(model)):
         for attribute in node.attribute:
             yield from attribute.tensors if id(node) in listed else (attribute.t, *attribute.tensors)
             sparse += (attribute.sparse_tensor, *attribute.sparse_tensors)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto
 
+from netloupe.engine.control import stepwise
 from netloupe.io.onnx.tensors import is_plain
 
 LARGE = 1 << 16
@@ -38,7 +39,7 @@ def parse(file: BinaryIO) -> tuple[ModelProto, dict[str, int]]:
 def _merge(file: BinaryIO, end: int, message: Message, number: int, take: Callable[[int], None]) -> None:
     """Protobuf parses all fields but those of this number. `take` gets the file at each of those, and its end."""
     done = file.tell()
-    for start, contents, after in [*_fields(file, end, number), (end, end, end)]:
+    for start, contents, after in stepwise([*_fields(file, end, number), (end, end, end)]):
         file.seek(done)
         message.MergeFromString(file.read(start - done))
         if start < end:

@@ -28,10 +28,11 @@ print("PySide6" in sys.modules)
 from PySide6.QtCore import QTimer
 from netloupe.gui.application import application
 qt = application()
+print("pyqtgraph" in sys.modules)
 QTimer.singleShot(50, qt.closeAllWindows)
-print(netloupe.gui.launch(), {"numba", "onnx", "pyqtgraph"} & set(sys.modules))
+print(netloupe.gui.launch(), {"numba", "onnx"} & set(sys.modules))
 """
-    assert python(code, tmp_path) == "False\n0 set()"
+    assert python(code, tmp_path) == "False\nFalse\n0 set()"
 
 
 def test_svg_keeps_names_as_text(qapp, make_model, tmp_path):

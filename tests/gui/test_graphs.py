@@ -82,7 +82,7 @@ def test_a_supplied_output_gets_past_a_node_and_survives_restart(newcomer, make_
     assert user.state == "Forward pass done"
     user.press("Ctrl+Shift+F5")
     user.press("F5")
-    assert (user.reading.array == 7).all() and "y" in user.canvas.marks.supplied
+    assert (user.reading.array == 7).all() and list(user.canvas.marks.altered.values()) == ["supplied"]
 
 
 def test_parameters_and_flops_are_known_before_a_run(user):

@@ -59,9 +59,13 @@ def test_a_refused_edit_says_why_and_changes_nothing(user):
     assert not user.model.modified
 
 
-def test_values_cannot_be_edited(user):
+def test_a_cell_of_a_value_is_overridden_not_edited(user):
+    user.press("F5")
+    user.click_node("relu")
     cells = user.inspector.table.cells
-    assert not user.inspector.editor.isVisible() and not cells.flags(cells.index(0, 0)) & Qt.ItemFlag.ItemIsEditable
+    assert cells.setData(cells.index(0, 0), "7", Qt.ItemDataRole.EditRole)
+    user.wait()
+    assert (user.run.value("b") == 7).sum() == 1 and not user.model.modified
 
 
 def test_tensors_of_every_rank_and_type_can_be_shown(newcomer, tmp_path):
