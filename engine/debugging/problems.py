@@ -116,7 +116,12 @@ def _in_run(run: Run, control: Control) -> Iterator[Problem]:
                 continue
             if summary.finite < summary.count:
                 if all(each.finite == each.count for each in given):
-                    yield Problem("nan", f"{_faults(summary)} first show here, in {key}", key, node)
+                    yield Problem(
+                        "nan",
+                        f"{_faults(summary)} first show in its {'output' if key.kind == 'value' else key.kind}",
+                        key,
+                        node,
+                    )
             elif key.kind == "value":
                 if summary.magnitude > LARGEST_HALF and not any(each.magnitude > LARGEST_HALF for each in given):
                     if is_float(run.read(key, control).dtype):

@@ -14,6 +14,7 @@ from netloupe.gui.look.wording import number_text
 from netloupe.gui.state.workspace import Workspace
 
 PURPOSE = "Hold this model against another file of any format, or against an .npz of values dumped on a device."
+NAME_COLUMNS, OWN_COLUMN = 2, 4
 INKS = {"same": "muted", "rounding": "text", "differs": "error"}
 
 
@@ -105,9 +106,10 @@ class ComparePanel(QWidget):
                 ]
         elif result:
             entries = [Entry(pair.a, pair.b, pair) for pair in getattr(result, kind).pairs]
-        for number in range(2, self.sheet.model().columnCount()):
-            hidden = kind == "unpaired" or (number == 4 and (kind == "tensors" or not self._comparing.own_errors))
-            self.sheet.setColumnHidden(number, hidden)
+        has_own = kind == "values" and bool(self._comparing.own_errors)
+        self.sheet.show_columns(
+            lambda number: number < NAME_COLUMNS or (kind != "unpaired" and (has_own or number != OWN_COLUMN))
+        )
         self.sheet.fill(entries, "Everything has a partner." if kind == "unpaired" else f"No {kind} were compared.")
 
     def _go(self, entry: Entry) -> None:

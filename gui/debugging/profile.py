@@ -7,7 +7,7 @@ from netloupe.engine import Control, profile
 from netloupe.engine.debugging.profile import Spending, by_operator
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import Line, Segments, column, row
-from netloupe.gui.look.wording import amount_text, counted, joined, size_text, time_text
+from netloupe.gui.look.wording import amount_text, counted, joined, number_text, size_text, time_text
 from netloupe.gui.state.workspace import Workspace
 
 COLUMNS: list[Column[Spending]] = [
@@ -19,7 +19,7 @@ COLUMNS: list[Column[Spending]] = [
     ),
     Column(
         "GFLOP/S",
-        lambda each: f"{each.flops_a_second / 1e9:,.1f}" if each.flops_a_second else "",
+        lambda each: number_text(each.flops_a_second / 1e9) if each.flops_a_second else "",
         62,
         lambda each: each.flops_a_second,
         tip="Of the forward pass, counting the operations that a direct computation would need",

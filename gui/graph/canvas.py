@@ -1,7 +1,7 @@
 """The view of a scene: painting, picking and tooltips. It knows nothing of runs or of the selection."""
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QToolTip
 
 from netloupe.engine.model.outline import Group
@@ -78,6 +78,13 @@ class Canvas(Viewport):
         if self.scene:
             place = _place(self.scene, part)
             self.bring_in(QRectF(place.topLeft(), QSizeF(WIDTH, HEADER)) if isinstance(part, Group) else place)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """A banner or a growing dock must not push the selection out of sight."""
+        super().resizeEvent(event)
+        box, before = self.marks.selected_box, QRectF(QPointF(), QSizeF(event.oldSize()))
+        if self.scene and box is not None and self.place_of(box).intersects(before):
+            self.reveal(box)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QGridLayout, QStackedLayout, QWidget
 
 from netloupe.engine import Control
 from netloupe.engine.viewing.pictures import Picture, Scene
@@ -14,11 +14,12 @@ from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.fetching import Pacer
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.view import View
-from netloupe.gui.look.widgets import Hint, Themed, row
+from netloupe.gui.look.widgets import Hint, Themed
 from netloupe.gui.look.wording import cell_text
 from netloupe.gui.state.workers import Workers
 
 MOST_VIEWS = 3
+TALL = 0.7
 DRAFT_SECONDS = 0.15
 Drawn = Sequence[Sequence[Sequence[Picture]]]
 """By view, plane and layer."""
@@ -36,19 +37,24 @@ class SlicesPage(Themed):
         self.views, self.hint, self._row = [View(focus) for _ in range(MOST_VIEWS)], Hint(), QWidget()
         self.images = self.views[0].images
         self._count = 0
-        self._row.setLayout(layout := row(*self.views, margins=(14, 8, 4, 0), spacing=2))
+        self._grid = QGridLayout(self._row)
+        self._grid.setContentsMargins(14, 8, 4, 0)
+        self._grid.setSpacing(2)
         self._stack = QStackedLayout(self)
         self._stack.addWidget(self.hint)
         self._stack.addWidget(self._row)
-        for number, view in enumerate(self.views):
-            layout.setStretch(number, 1)
+        for view in self.views:
             view.pointed.connect(self.pointed)
             view.resized.connect(self._pacer.ask)
+        self._arrange()
         for signal in (focus.changed, focus.moved, appearance.changed):
             signal.connect(self._refresh)
 
     def recolour(self) -> None:
         self._pacer.ask()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._pacer.ask()
@@ -70,10 +76,22 @@ class SlicesPage(Themed):
                 view.caption.setVisible(len(readings) > 1)
             self._count = len(readings)
             self._stack.setCurrentWidget(self._row)
+        self._arrange()
         for number, view in enumerate(self.views):
             view.setVisible(number < self._count)
             view.reading = view.reading if number < self._count else None
         self._pacer.ask()
+
+    def _arrange(self) -> None:
+        """The third view, which is the difference of the others, gets a row of its own if there is height for it."""
+        below = self._count == MOST_VIEWS and self.height() > TALL * self.width()
+        cells = [(0, 0, 1, 1), (0, 1, 1, 1), (1, 0, 1, 2) if below else (0, 2, 1, 1)]
+        for view, cell in zip(self.views, cells, strict=True):
+            if (place := self._grid.indexOf(view)) < 0 or self._grid.getItemPosition(place) != cell:
+                self._grid.addWidget(view, *cell)
+        for number in range(MOST_VIEWS):
+            self._grid.setColumnStretch(number, number < self._count - below)
+            self._grid.setRowStretch(number, number <= below)
 
     def _say(self, text: str) -> None:
         self.hint.setText(text)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QAbstractItemView, QTableView
 
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import CENTRE, LEFT, RIGHT
@@ -16,6 +16,7 @@ Row = TypeVar("Row")
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
 ROOT = QModelIndex()
+NARROWEST_SHARE = 130
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Column(Generic[Row]):
     ink: Callable[[Row], str] = lambda _: "text"
     """The name of a colour of the theme."""
     tip: str = ""
+
+
+def _indent(columns: Sequence[Column[Any]], number: int) -> str:
+    """Text that is set flush left would touch a figure before it."""
+    return "   " if number and columns[number - 1].figure and not columns[number].figure else ""
 
 
 class _Rows(QAbstractTableModel):
@@ -47,7 +53,7 @@ class _Rows(QAbstractTableModel):
         row, column = self.shown[index.row()], self.columns[index.column()]
         match role:
             case Role.DisplayRole:
-                return column.text(row).replace("\n", " ")
+                return _indent(self.columns, index.column()) + column.text(row).replace("\n", " ")
             case Role.ToolTipRole:
                 return None if column.figure else tooltip(column.text(row))
             case Role.ForegroundRole:
@@ -62,7 +68,7 @@ class _Rows(QAbstractTableModel):
         column, (sorted_by, order) = self.columns[section], self._order
         arrow = (" ↑" if order is Qt.SortOrder.AscendingOrder else " ↓") * (section == sorted_by)
         answers = {
-            Role.DisplayRole: column.title + arrow,
+            Role.DisplayRole: _indent(self.columns, section) + column.title + arrow,
             Role.ToolTipRole: column.tip or None,
             Role.TextAlignmentRole: RIGHT if column.figure else LEFT,
         }
@@ -109,6 +115,7 @@ class Sheet(QTableView):
         self.setAccessibleName(name)
         self.setFont(theme.font(12))
         self.setShowGrid(False)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -122,9 +129,6 @@ class Sheet(QTableView):
         header.setHighlightSections(False)
         header.setMinimumSectionSize(20)
         for number, column in enumerate(columns):
-            header.setSectionResizeMode(
-                number, QHeaderView.ResizeMode.Interactive if column.width else QHeaderView.ResizeMode.Stretch
-            )
             header.resizeSection(number, column.width)
         header.sectionClicked.connect(self._rows.turn)
         self.clicked.connect(lambda _: self._tell(self.chosen))
@@ -149,7 +153,27 @@ class Sheet(QTableView):
 
     def select(self, wanted: Callable[[Any], bool]) -> None:
         if (number := next((number for number, row in enumerate(self.rows) if wanted(row)), None)) is not None:
-            self.setCurrentIndex(self._rows.index(number, 0))
+            self.setCurrentIndex(index := self._rows.index(number, 0))
+            self.scrollTo(index, QAbstractItemView.ScrollHint.PositionAtCenter)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_width()
+        if self.current is not None:
+            self.scrollTo(self._rows.index(self.currentIndex().row(), 0))
+
+    def show_columns(self, shown: Callable[[int], bool]) -> None:
+        for number in range(len(self._rows.columns)):
+            self.setColumnHidden(number, not shown(number))
+        self._share_width()
+
+    def _share_width(self) -> None:
+        """Where that would leave too little of the names, the table scrolls sideways instead."""
+        shown = [(number, each) for number, each in enumerate(self._rows.columns) if not self.isColumnHidden(number)]
+        left = self.viewport().width() - sum(self.columnWidth(number) for number, each in shown if each.width)
+        sharing = [number for number, each in shown if not each.width]
+        for number in sharing:
+            self.setColumnWidth(number, max(NARROWEST_SHARE, left // len(sharing)))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         before = self.current

@@ -16,7 +16,7 @@ from netloupe.gui.state.debugger import Debugger
 SEPARATOR = "|"
 TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart | break-on-nan precision"
 ICON_ONLY = ("open", "save", "stop", "restart")
-SHORT_TITLES = {"break-on-nan": "Break on NaN", "step-back": "Back"}
+SHORT_TITLES = {"break-on-nan": "Break on NaN"}
 LONGEST_INPUTS = 110
 
 
