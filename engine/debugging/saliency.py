@@ -83,6 +83,12 @@ def _is_map(known: ValueType | None, rank: int) -> bool:
     return sum(size != 1 for size in known.shape[1:]) > 1
 
 
+def logits_of(graph: Graph, value: str) -> str:
+    """What goes into a final sigmoid or softmax. The surer a prediction is, the less gradient gets through that."""
+    node = graph.producers.get(graph.resolve(value))
+    return node.reads[0] if node and [each.op for each in node.lowering] in (["Sigmoid"], ["Softmax"]) else value
+
+
 def _gradient(run: Run, value: str, index: Index, source: str, control: Control | None) -> Array:
     twin, key = run.twin(), Key(known_value(graph_of(run.model), source), "gradient")
     twin.plan([Objective(value, "sum", index=index)], wrt=[source])

@@ -17,9 +17,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netloupe.engine.arrays import Array, memory_order
+from netloupe.engine.memory import available_memory
 
 ALIGNMENT = 64
 SMALLEST_POOLED = 1 << 16
+SMALLEST_CHECKED = 1 << 24
 ARENA = 1 << 30
 """Only the pages that have been written to take memory."""
 
@@ -30,6 +32,8 @@ class _Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._arenas: dict[int, mmap.mmap] = {}
+        self._touched: dict[int, int] = {}
+        """How far into each arena the pages may have been written to."""
         self._free: list[tuple[int, int, int]] = []
         """(arena, start, end), in order."""
         self._lent: dict[int, tuple[weakref.ref[Array], tuple[int, int, int]]] = {}
@@ -43,6 +47,7 @@ class _Pool:
             if place is None:
                 place = self._add_arena(room)
             arena, start, end = self._free[place]
+            self._touch(arena, start + room)
             self._free[place : place + 1] = [(arena, start + room, end)] if start + room < end else []
             # Views of an array over a foreign buffer keep that array as their base.
             array = np.frombuffer(self._arenas[arena], np.uint8, size, start)
@@ -56,6 +61,8 @@ class _Pool:
         try:
             self._collect()
             for arena, start, end in list(self._free):
+                if end == len(self._arenas[arena]):
+                    self._touched[arena] = start
                 if end - start == len(self._arenas[arena]):
                     del self._arenas[arena]
                     self._free.remove((arena, start, end))
@@ -63,6 +70,13 @@ class _Pool:
                     self._arenas[arena].madvise(mmap.MADV_DONTNEED, start, end - start)
         finally:
             self._lock.release()
+
+    def _touch(self, arena: int, end: int) -> None:
+        """The system lends any amount, and kills the process once more of it is written to than there is."""
+        fresh = end - self._touched.get(arena, 0)
+        if fresh > SMALLEST_CHECKED and fresh > (free := available_memory()):
+            raise MemoryError(f"it needs another {fresh / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free")
+        self._touched[arena] = end - min(fresh, 0)
 
     def _add_arena(self, room: int) -> int:
         for size in (max(2 * room, ARENA), room):

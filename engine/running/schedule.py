@@ -1,14 +1,17 @@
 """The least work and memory that gives some wanted keys: prune, fuse, and drop each value after its last use."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from netloupe.engine.control import Control
 from netloupe.engine.model.model import Revision
 from netloupe.engine.operators import registry
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.fusion import fused
+from netloupe.engine.running.needs import check_memory
 from netloupe.engine.running.steps import Call, Key
 
 
@@ -19,6 +22,8 @@ class Schedule:
     """And for each, whether it serves only as the filters of convolutions."""
     calls: tuple[tuple[Call, tuple[Key, ...]], ...]
     """Each with the keys that nothing needs after it."""
+    _afforded: set[object] = field(default_factory=set)
+    """The shapes of the inputs that there has been memory for."""
 
     @classmethod
     def of(cls, calls: Sequence[Call], given: Collection[Key], wanted: Collection[Key]) -> "Schedule":
@@ -36,7 +41,13 @@ class Schedule:
             live.update(call.reads)
         return cls(tuple(wanted), weights, tuple(reversed(scheduled)))
 
+    def check_memory(self, executor: Executor, revision: Revision, given: Mapping[Key, Any]) -> None:
+        if (shapes := tuple(map(np.shape, given.values()))) not in self._afforded:
+            check_memory(executor.graph, revision, given, self.calls)
+            self._afforded.add(shapes)
+
     def run(self, executor: Executor, revision: Revision, given: dict[Key, Any], control: Control) -> dict[Key, Any]:
+        self.check_memory(executor, revision, given)
         values = {key: executor.weight(key.name, revision, only_packed=only) for key, only in self.weights.items()}
         values |= given
         with executor.working(control):

@@ -20,6 +20,7 @@ from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, targets_of
 from netloupe.engine.running.program import Program, known_value, plan
 from netloupe.engine.running.records import Record, Records
+from netloupe.engine.running.schedule import Schedule
 from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Key, Phase, Step
 from netloupe.engine.running.values import Values
 from netloupe.engine.training.losses import Objective
@@ -56,6 +57,7 @@ class Stepping:
         """What was given, before any override."""
         self._options: dict[str, Any] = {}
         self._committed: Revision | None = None
+        self._afforded = False
         self._lock = threading.RLock()
 
     @property
@@ -246,6 +248,12 @@ class Stepping:
     def _take(self, number: int, control: Control) -> None:
         from netloupe.engine.kernels.moments import quick_statistics
 
+        if not self._afforded:
+            # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
+            outputs = [Key(name) for name in self._executor.graph.outputs.values()]
+            plain = Schedule.of(self._values.program.calls, self._values.given, outputs)
+            plain.check_memory(self._executor, self._values.revision, self._values.given)
+            self._afforded = True
         step = self.steps[number]
         calls = self._values.calls_of(step)
         own = {key for call in calls for key in call.writes}

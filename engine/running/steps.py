@@ -32,7 +32,7 @@ class Key(NamedTuple):
 
     def __str__(self) -> str:
         title = _TITLES[self.kind].format(name=self.name, part=self.part).strip()
-        return f"{title} ({self.part})" if self.part and self.kind in ("value", "gradient") else title
+        return f"{self.part}: {title}" if self.part and self.kind in ("value", "gradient") else title
 
 
 _TITLES = {

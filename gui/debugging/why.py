@@ -1,13 +1,14 @@
 """The dialog that lays the reasons for a logit, a voxel or a region over the input."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.debugging.saliency import Layers, saliency
+from netloupe.engine.debugging.saliency import Layers, logits_of, saliency
 from netloupe.engine.editing import parse_index
 from netloupe.gui.look.widgets import Label, Line, button, choice, column, row
 from netloupe.gui.state.driver import Probe
@@ -26,8 +27,9 @@ class WhyDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Why this prediction?")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._workspace, self._probe, self._shown, graph = workspace, probe, shown, workspace.document.graph
+        self._workspace, self._shown, graph = workspace, shown, workspace.document.graph
         assert graph
+        self._probe = probe = replace(probe, value=logits_of(graph, probe.value))
         self._lane = workspace.explanations
         types, layers = workspace.diagram.types, Layers.before(graph, probe.value, workspace.diagram.types)
         self._sources = {
@@ -80,7 +82,7 @@ class WhyDialog(QDialog):
             return heat, bool(heat.any())
 
         def show(found: tuple[Array, bool]) -> None:
-            title = f"{'Grad-CAM' if is_cam else 'gradient'} of {probe.value}[{probe.index}]"
+            title = "Grad-CAM" if is_cam else "Saliency"
             self._workspace.exhibit(Key(source, "value", title), ArrayTensor.of(found[0]))
             self.note.setText(
                 "It is laid over the input in the inspector."

@@ -32,7 +32,7 @@ class Appearance(QObject):
         self._rgb: dict[Key, bool] = {}
 
     def forget(self) -> None:
-        self._windows, self._rgb, self.held_window = {}, {}, None
+        self._windows, self._rgb, self.held_window, self.overlay = {}, {}, None, "none"
 
     def set_colour_map(self, name: str) -> None:
         self.colour_map = name

@@ -97,14 +97,15 @@ class View(QWidget):
     def _arrange(self) -> None:
         """The small slices go beside the main one or below it, whichever leaves them larger, and stay close to it."""
         directions = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBottom
-        tall = self.height() > self.width() - self.bar.width()
-        self._trio.setDirection(directions[tall])
-        self._pair.setDirection(directions[not tall])
         width = self.width() - self.bar.width() - GAP
         height = self.height() - self.caption.height() * self.caption.isVisible()
+        reading = self.reading if self.reading and self.reading.axes.is_image else None
+        main, *small = [reading.lengths[a] / reading.lengths[b] for a, b in reading.axes.planes] if reading else [1.0]
+        tall = height > width * main
+        self._trio.setDirection(directions[tall])
+        self._pair.setDirection(directions[not tall])
         across = down = 0
-        if (reading := self.reading) and reading.axes.is_image and self.images[0].aim.zoom == 1:
-            main, *small = (reading.lengths[first] / reading.lengths[last] for first, last in reading.axes.planes)
+        if reading and self.images[0].aim.zoom == 1:
             ratio = max(main, *small) * (1.5 if tall else 2 / 3) if small else main
             down = max(0, int(height - max(width * ratio + GAP, LEAST_SIDE)) // 2)
             across = max(0, int(width - max(height / ratio, LEAST_SIDE)) // 2) if tall or not small else 0

@@ -17,7 +17,7 @@ class Dock(QDockWidget):
         """A page's `tools`, if it has some, stand beside the tabs while it shows."""
         super().__init__(title)
         self.setObjectName(title)
-        self.pages, self.tabs, self._stack = pages, QTabBar(expanding=False), QStackedWidget()
+        self.pages, self.tabs, self._stack = pages, _Tabs(expanding=False), QStackedWidget()
         self.tabs.setAccessibleName(f"{title} panels")
         self.tabs.setUsesScrollButtons(False)
         self.tabs.setElideMode(Qt.TextElideMode.ElideRight)
@@ -50,6 +50,16 @@ class Dock(QDockWidget):
         for page, tools in self._tools.items():
             tools.setVisible(page is self.page)
         self.turned.emit()
+
+
+class _Tabs(QTabBar):
+    def setTabVisible(self, index: int, visible: bool) -> None:
+        """Qt forgets that it has to lay the tabs out again when it is told what it knows already."""
+        if visible != self.isTabVisible(index):
+            super().setTabVisible(index, visible)
+            self.updateGeometry()
+            if visible and index == 0:
+                self.setCurrentIndex(0)
 
 
 class _Grip(QWidget):

@@ -233,3 +233,16 @@ def test_filters_from_a_file_are_read_once_and_not_kept():
     assert [read() for read in reads] == [None]
     wanted = Session(model).gradients({"x": X}, {"y": X})["w"]
     np.testing.assert_array_equal(session.gradients({"x": X}, {"y": X})["w"], wanted)
+
+
+def test_a_run_that_cannot_fit_is_refused_with_the_figure():
+    model = model_of([node("Expand", "x size", "e"), node("Exp", "e", "y")], size=np.array([10**6, 10**6]))
+    for start in (Session(model).run, lambda inputs: Session(model).start(inputs).finish()):
+        with pytest.raises(NodeError, match=r"'y_node'.* needs 8,000\.0 GB of memory here, and [\d.,]+ GB are free"):
+            start({"x": normal(1)})
+
+
+def test_a_buffer_that_cannot_fit_is_refused_where_shapes_are_not_known_beforehand(monkeypatch):
+    monkeypatch.setattr("netloupe.engine.kernels.buffers.available_memory", lambda: 10**8)
+    with pytest.raises(NodeError, match=r"'y_node'.* another [\d.]+ GB of memory, and 0\.1 GB are free"):
+        Session(model_of([node("Add", "x w", "y")], w=normal(1, 30_000))).run({"x": normal(30_000, 1)})

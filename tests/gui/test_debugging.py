@@ -187,6 +187,14 @@ def test_grad_cam_and_the_input_gradient_lie_over_the_input(opened):
     np.testing.assert_allclose(user.reading.array, abs(slopes["x"]), atol=1e-5)
 
 
+def test_a_saturated_voxel_of_the_example_is_explained_by_its_logit(newcomer):
+    newcomer.click(newcomer.window.welcome.example)
+    for keys in ("F5", "Ctrl+M", "F4"):
+        newcomer.press(keys)
+    hottest = np.unravel_index(newcomer.reading.array.argmax(), newcomer.reading.array.shape)
+    assert newcomer.reading.array.any() and newcomer.workspace.debugger.driver.targets["output_0"].array[hottest] == 1
+
+
 def test_a_small_budget_changes_nothing_but_the_memory(opened):
     (user := opened()).command("budget")
     [dialog] = user.dialogs(QInputDialog)
@@ -202,7 +210,8 @@ def test_a_small_budget_changes_nothing_but_the_memory(opened):
 def test_a_run_is_saved_reopened_compared_and_deleted(opened, tmp_path):
     save((user := opened()).model, project := tmp_path / "net.sqlite")
     user.drop(project)
-    user.press("F5", "Ctrl+R")
+    user.press("F5")
+    user.press("Ctrl+R")
     [dialog] = user.dialogs(SaveRunDialog)
     QTest.keyClick(dialog.values, Qt.Key.Key_End)
     user.type(dialog.name, "<b>first")
