@@ -136,10 +136,20 @@ class Model:
         self.commit(label or f"Edit {name}", {name: edited})
 
     def commit(
-        self, label: str, tensors: Mapping[str, Tensor], training: TrainingState | None = None, *, amend: bool = False
+        self,
+        label: str,
+        tensors: Mapping[str, Tensor | None],
+        training: TrainingState | None = None,
+        *,
+        amend: bool = False,
     ) -> None:
-        """Replace several tensors as one entry of the history. `amend` folds that into the current entry."""
-        revision = Revision(label, MappingProxyType({**self.tensors, **tensors}), training or self.training)
+        """Replace, add or, with None, delete tensors as one entry. `amend` folds that into the current entry."""
+        merged = {**self.tensors, **tensors}
+        kept = {name: tensor for name, tensor in merged.items() if tensor is not None}
+        self.record(Revision(label, MappingProxyType(kept), training or self.training), amend=amend)
+
+    def record(self, revision: Revision, *, amend: bool = False) -> None:
+        """Make this the newest entry of the history, in place of those that have been undone."""
         place = self.history.index(self.revision)
         self.history = (*self.history[: place if amend and place else place + 1], revision)
         self.go_to(revision)
