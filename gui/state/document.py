@@ -99,14 +99,21 @@ class Document(QObject):
 
         self._loader.replace(read, adopt, activity=f"Opening {path.name}")
 
+    def change(self, work: Callable[[Model, Control], object], activity: str = "") -> None:
+        """`work` runs on the editing lane, after the edits and saves that were asked for before it."""
+        if model := self.model:
+            self.interrupt()
+            self.news.emit("")
+            self._writer.submit(lambda control: work(model, control), activity=activity)
+
     def edit(self, name: str, index: str, expression: str) -> None:
         """`index` is written as between NumPy's brackets, and is empty for the whole tensor."""
 
-        def apply(model: Model) -> None:
+        def apply(model: Model, _: Control) -> None:
             cells = f"[{index.strip().removeprefix('[').removesuffix(']')}]" if index.strip() else ""
             apply_expression(model, name, expression, parse_index(index), label=f"{name}{cells} = {expression}")
 
-        self._change(apply, f"Editing {name}")
+        self.change(apply, f"Editing {name}")
 
     def keep_run(self, make: Callable[[Control], SavedRun], then: Callable[[], object]) -> None:
         if model := self.model:
@@ -116,16 +123,16 @@ class Document(QObject):
             )
 
     def delete_run(self, name: str) -> None:
-        self._change(lambda model: model.delete_run(name))
+        self.change(lambda model, _: model.delete_run(name))
 
     def undo(self) -> None:
-        self._change(Model.undo)
+        self.change(lambda model, _: model.undo())
 
     def redo(self) -> None:
-        self._change(Model.redo)
+        self.change(lambda model, _: model.redo())
 
     def go_to(self, revision: Revision) -> None:
-        self._change(lambda model: model.go_to(revision) if revision in model.history else None)
+        self.change(lambda model, _: model.go_to(revision) if revision in model.history else None)
 
     def save(self, path: Path, then: Callable[[], object] = lambda: None, *, edits: bool = True) -> None:
         if not (model := self.model):
@@ -181,9 +188,3 @@ class Document(QObject):
             self._holder = None
             self.released.emit()
             self.changed.emit()
-
-    def _change(self, change: Callable[[Model], object], activity: str = "") -> None:
-        if model := self.model:
-            self.interrupt()
-            self.news.emit("")
-            self._writer.submit(lambda _: change(model), activity=activity)
