@@ -3,7 +3,7 @@
 Importing this does not import onnx, nibabel or Pillow: each is loaded by the first file that needs it.
 """
 
-from netloupe.io.errors import FormatError
+from netloupe.io.errors import FileChanged, FormatError
 from netloupe.io.format import Format
 from netloupe.io.formats import FORMATS
 from netloupe.io.loading import load
@@ -16,6 +16,7 @@ from netloupe.io.saving import save
 __all__ = [
     "FORMATS",
     "INPUT_FORMATS",
+    "FileChanged",
     "Format",
     "FormatError",
     "Preparation",

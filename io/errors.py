@@ -22,6 +22,10 @@ class FormatError(NetloupeError):
         return f"{self.path}: {sentence}" if self.path else sentence
 
 
+class FileChanged(FormatError):
+    """A save would replace what another program has done. `save(..., overwrite=True)` goes ahead."""
+
+
 @contextmanager
 def about(path: Path) -> Iterator[None]:
     """Turn whatever is wrong with a file into a `FormatError` that names it."""

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -27,6 +27,8 @@ def save(
     key: str | None = None,
     codec: str | None = None,
     edits: bool = True,
+    only: Collection[str] | None = None,
+    overwrite: bool = False,
 ) -> list[Path]:
     """Write the model in the format that the suffix names, and give the files that were written.
 
@@ -37,7 +39,10 @@ def save(
     that was opened with one goes back among the rest of its file; the empty key saves it alone, by its own names.
 
     Without `edits`, the tensors are written as they were last saved, so that only saved runs and settings are new.
+    `only` exports those tensors as a bare checkpoint, which does not count as saving the model.
     """
+    if only is not None:
+        model = Model(None, {name: model.tensor(name) for name in only})
     path, control = Path(path), control or Control()
     revision, shelf = model.revision if edits else model.saved, model.shelf
     origin, sources = _origin(model)
@@ -74,6 +79,22 @@ def save(
         warn(f"The {holder.title} format cannot hold saved runs ({listed(list(shelf.runs))}). A project can.")
     model.mark_saved(revision, shelf if holder.keeps_shelf else None)
     return staging.destinations
+
+
+def losses(model: Model, path: str | PathLike[str]) -> list[str]:
+    """What the format that the suffix names cannot hold of the model, in sentences. Nothing is written."""
+    with about(Path(path)):
+        graph, format = _graph_and_format(model, Path(path), None)
+    if format.keeps_shelf:
+        return []
+    parts = {
+        "the graph": graph and format.holds(None),
+        "the minimizer's state": model.training,
+        f"saved runs ({listed(list(model.runs))})": model.runs,
+        f"snapshots ({listed(list(model.snapshots))})": model.snapshots,
+        "settings, such as inputs and breakpoints": model.settings,
+    }
+    return [f"The {format.title} format cannot hold {part}." for part, present in parts.items() if present]
 
 
 def check_destination(model: Model, path: Path, weights: Path | None = None) -> None:
