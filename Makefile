@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 PACKAGES := cli engine gui io resources
 
-.PHONY: run test test-kernels lint benchmark environment clean
+.PHONY: run test test-kernels lint benchmark docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -32,6 +32,10 @@ lint: environment
 benchmark: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python benchmarks/run.py
+
+docs: environment
+	$(BIN)/python -P docs/make_operators.py
+	$(BIN)/python -P docs/make_pictures.py
 
 environment: $(VENV)/installed
 	@missing=$$($(BIN)/python -P -c 'from netloupe.gui.requirements import missing_packages; print(*missing_packages())'); \

@@ -1,5 +1,6 @@
 """`netloupe example`."""
 
+import shutil
 from pathlib import Path
 
 import click
@@ -12,17 +13,27 @@ EDITED = "head.conv.bias"
 
 @click.command()
 @click.option("--out", type=PATH, help="Work in the terminal, and leave the project and a picture in this folder.")
-def example(out: Path | None) -> None:
+@click.option("--files", type=PATH, metavar="FOLDER", help="Only copy the model and its scans here, to practise on.")
+def example(out: Path | None, files: Path | None) -> None:
     """Open the example: a 3D U-Net, a synthetic scan, and the lesions that it should find.
 
     Without a display, or with --out, it does the main job in the terminal instead: forward, backward, an update, an
     edit and a save. The results go to the folder netloupe-example unless --out names another.
+
+    \b
+    Examples:
+      netloupe example
+      netloupe example --files practice
     """
     from netloupe.gui import launch, photograph
     from netloupe.gui.requirements import has_display
     from netloupe.io.errors import about
     from netloupe.resources import EXAMPLE
 
+    if files:
+        write_files(files)
+        say(f"Saved unet.onnx, unet.json, unet.ckpt, scan.nii.gz and lesions.nii.gz in {files}")
+        return
     if out is None and has_display():
         raise SystemExit(launch(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets))
     if out is None:
@@ -33,6 +44,23 @@ def example(out: Path | None) -> None:
     _main_job(out / "unet.sqlite")
     photograph(out / "unet.sqlite", None, EXAMPLE.inputs, EXAMPLE.targets, out / "window.png")
     say(f"Saved {out / 'window.png'}")
+
+
+def write_files(folder: Path) -> None:
+    from netloupe.engine import InputError
+    from netloupe.io import save
+    from netloupe.io.errors import about
+    from netloupe.resources import EXAMPLE
+
+    sources = [EXAMPLE.graph, EXAMPLE.weights, *EXAMPLE.inputs.values(), *EXAMPLE.targets.values()]
+    for name in ("unet.onnx", *(each.name for each in sources)):
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} is there already. Choose another folder.")
+    with about(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for source in sources:
+            shutil.copyfile(source, folder / source.name)
+    save(open_model(EXAMPLE.graph, EXAMPLE.weights), folder / "unet.onnx")
 
 
 def _main_job(project: Path) -> None:

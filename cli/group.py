@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from netloupe.cli.convert import convert
+from netloupe.cli.desktop import desktop
 from netloupe.cli.diff import diff
 from netloupe.cli.edit import edit
 from netloupe.cli.example import example
@@ -55,7 +56,7 @@ class Commands(click.Group):
 @click.group(
     "netloupe",
     cls=Commands,
-    commands=[window, info, run, runs, diff, train, edit, convert, render, example],
+    commands=[window, info, run, runs, diff, train, edit, convert, render, example, desktop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     subcommand_metavar="[FILE | COMMAND [ARGS]...]",
 )
@@ -68,8 +69,8 @@ def main() -> None:
       netloupe unet.onnx --input scan.nii.gz
       netloupe info unet.json --weights unet.ckpt --stats
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
-      netloupe diff source.onnx model.mnn --input scan.nii.gz
-      netloupe edit unet.onnx --set 'head.weight[0] = x * 0.5' --out unet.sqlite
+      netloupe diff source.onnx model.mnn --seed 0
+      netloupe edit unet.onnx --set 'head.conv.weight[0] = x * 0.5' --out unet.sqlite
 
     The exit status is 0 when done, 1 at a break, a difference or a NaN in training, and 2 after bad input.
     """

@@ -25,7 +25,13 @@ PROBLEMS_SHOWN = 10
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats", is_flag=True, help="Read every tensor: range, mean, deviation, NaN and Inf.")
 def info(file: Path, weights: Path | None, key: str | None, as_json: bool, stats: bool) -> None:
-    """Summarise a model or a checkpoint."""
+    """Summarise a model or a checkpoint.
+
+    \b
+    Examples:
+      netloupe info unet.onnx
+      netloupe info unet.json --weights unet.ckpt --stats --json
+    """
     model = open_model(file, weights, key)
     statistics, failures = with_progress(lambda control: _measure(model, control)) if stats else (None, [])
     if as_json:

@@ -16,7 +16,12 @@ from netloupe.cli.terminal import say
 @click.option("--expand", is_flag=True, help="Open every group.")
 @click.option("--constants", is_flag=True, help="Also show the nodes that compute on constants or shapes alone.")
 def render(file: Path, out: Path, weights: Path | None, key: str | None, expand: bool, constants: bool) -> None:
-    """Draw the graph as a .png or .svg file. It needs no display."""
+    """Draw the graph as a .png or .svg file. It needs no display.
+
+    \b
+    Examples:
+      netloupe render unet.onnx unet.svg --expand
+    """
     model = open_model(file, weights, key)
 
     from netloupe.gui import render_graph

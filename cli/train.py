@@ -85,8 +85,8 @@ def train(
 
     \b
     Examples:
-      netloupe train unet.onnx --data scans.npz --loss dice --minimizer adam --lr 1e-3 --steps 200 --out unet.sqlite
-      netloupe train unet.sqlite --data scans/ --batch 2 --freeze 'encoder.*' --steps 50 --out unet.sqlite
+      netloupe train unet.onnx --data scans.npz --loss dice --minimizer adam --lr 1e-3 --steps 10 --out unet.sqlite
+      netloupe train unet.sqlite --data scans/ --freeze 'encoder.*' --steps 5 --out unet.sqlite
     """
     from netloupe.engine import Diverged, Trainer
     from netloupe.engine.training.minimizers import minimizer_from

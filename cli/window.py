@@ -26,7 +26,13 @@ def window(
     targets: tuple[str, ...],
     choices: Choices,
 ) -> None:
-    """Open the window. The word 'open' may be left out."""
+    """Open the window. The word 'open' may be left out.
+
+    \b
+    Examples:
+      netloupe unet.onnx --input scan.nii.gz --target lesions.nii.gz
+      netloupe unet.json --weights unet.ckpt
+    """
     if file is None and (weights or key or inputs or targets or choices):
         raise click.UsageError("--weights, --key, --input, --target and the other flags need a FILE to go with.")
     samples, goals = named_paths("--input", inputs), named_paths("--target", targets)

@@ -1,21 +1,117 @@
+"""The manual holds: every command and snippet in it runs, its links lead somewhere, and its lists are the code's."""
+
 import re
+import runpy
+import shlex
+import shutil
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
-from netloupe.engine.operators.registry import operators
+import pytest
+from click.testing import CliRunner
+from manual import furnish
 
-DOCS = Path(__file__).parents[1] / "docs"
+from netloupe.cli import main
+from netloupe.engine.operators import registry
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SYNOPSIS = re.compile(r"\[FILE\]")
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands_in(text):
+    lines = re.findall(r"^ *(netloupe .*)", text.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True)[1:] for line in lines if not SYNOPSIS.search(line)]
+
+
+@pytest.fixture(scope="module")
+def furniture(tmp_path_factory):
+    return furnish(tmp_path_factory.mktemp("manual"))
+
+
+@pytest.fixture
+def run(furniture, tmp_path, monkeypatch):
+    """Runs a command among the files that the manual names. In place of the window, the model is run on its inputs."""
+
+    def command(words):
+        if words[0] not in main.commands:
+            words = ["run" if "--input" in words else "info", *words]
+            if "--target" in words:
+                assert Path(words.pop(words.index("--target") + 1)).exists()
+                words.remove("--target")
+        if words[:2] == ["example", "--files"]:
+            shutil.rmtree(tmp_path / "work")
+            (tmp_path / "work").mkdir()
+            monkeypatch.chdir(tmp_path / "work")
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        may_find = words[0] == "diff" or "--break-on-nan" in words
+        assert result.exit_code in (0, may_find), f"netloupe {shlex.join(words)}\n{result.output}"
+        return result
+
+    monkeypatch.chdir(shutil.copytree(furniture, tmp_path / "work"))
+    return command
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_in(page.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_the_commands_of_a_page_run(run, page):
+    for words in commands_in(page.read_text("utf-8")):
+        run(words)
+
+
+@pytest.mark.parametrize("name", ["", *main.commands])
+def test_the_help_has_examples_that_run(run, name):
+    text = run([name, "--help"]).output if name else CliRunner().invoke(main, ["--help"]).output
+    examples = commands_in(text.partition("Examples:")[2])
+    assert examples
+    for words in examples if name not in ("example", "desktop") else ():
+        run(words)
+
+
+def test_the_faults_of_the_walk_through_are_found(run):
+    said = "".join(run(words).output for words in commands_in((ROOT / "docs/jobs.md").read_text("utf-8")))
+    assert "NaN or Inf at 'encoder.1.conv1'" in said and "born here" in said
+    assert "first divergence is at 'decoder.1.conv1'" in said
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_of_a_page_runs(run, page, monkeypatch):
+    registry.operators()
+    monkeypatch.setattr(registry, "_operators", defaultdict(list))  # The recipe for an operator registers one.
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text("utf-8"), re.DOTALL):
+    for block in blocks(page, "python"):
         exec(block, names)
-    assert names["load"]("unet.sqlite").training.steps == 3
+    assert len(names) > 1
 
 
-def test_the_operators_page_lists_the_registry():
-    sections = (DOCS / "operators.md").read_text("utf-8").split("\n## ")
-    smooth, flat = (set(re.findall(r"`(\w+)`", section.split("\n\n")[1])) for section in sections[1:3])
-    assert smooth | flat == set(operators())
-    assert smooth == {name for name, entries in operators().items() if entries[0].rules} - {"MatMulInteger"}
+def test_the_sql_runs(run):
+    run(["run", "unet.onnx", "--input", "scan.nii.gz", "--save", "runs.sqlite", "--name", "baseline"])
+    statements = [each for page in PAGES for block in blocks(page, "sql") for each in block.split(";") if each.strip()]
+    with closing(sqlite3.connect("runs.sqlite")) as database:
+        assert statements and all(database.execute(each).fetchall() for each in statements)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                file,
+                anchor,
+            )
+
+
+def test_the_operators_page_is_what_the_registry_gives():
+    assert runpy.run_path(str(ROOT / "docs/make_operators.py"))["page"]() == (ROOT / "docs/operators.md").read_text(
+        "utf-8"
+    )
