@@ -1,6 +1,8 @@
 """`netloupe edit`."""
 
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,46 +10,133 @@ from netloupe.cli.options import (
     PATH,
     file_argument,
     key_option,
+    note,
     open_model,
     out_weights_option,
     save_model,
     weights_option,
 )
-from netloupe.cli.terminal import say
+from netloupe.cli.terminal import say, table, with_progress
+
+if TYPE_CHECKING:
+    from netloupe.engine import Model
+
+STEPS = ("set", "script", "snapshot", "restore", "delete_snapshot")
 
 
-@click.command()
+class InOrder(click.Command):
+    """Click gathers each option's values apart, but a snapshot's place among the edits matters."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        order = self.make_parser(ctx).parse_args(list(args))[2]
+        rest = super().parse_args(ctx, args)
+        values = {name: iter(ctx.params.pop(name)) for name in STEPS}
+        ctx.params["steps"] = [(each.name, next(values[each.name])) for each in order if each.name in values]
+        return rest
+
+
+@click.command(cls=InOrder)
 @file_argument
 @weights_option
 @key_option
 @click.option(
     "--set",
-    "statements",
     multiple=True,
-    required=True,
-    metavar="'NAME[SLICE] = EXPRESSION'",
-    help='An edit. The slice is optional; x is the selection, and t("name") another tensor.',
+    metavar="'NAME[SLICE] = VALUE'",
+    help="An edit. NAME may be a pattern, and the slice is optional. VALUE is an operation, or an expression in x, "
+    'the selection, where t("name") is another tensor.',
 )
-@click.option("--out", type=PATH, required=True, help="Where to save. It may be FILE itself.")
+@click.option("--script", multiple=True, metavar="FILE", help="Edits, one on each line. - is standard input.")
+@click.option("--snapshot", multiple=True, metavar="NAME", help="Keep the tensors as they are at this point.")
+@click.option("--restore", multiple=True, metavar="NAME", help="Go back to a snapshot.")
+@click.option("--delete-snapshot", multiple=True, metavar="NAME", help="Take a snapshot out of the project.")
+@click.option("--snapshots", "listing", is_flag=True, help="List the snapshots.")
+@click.option("--out", type=PATH, help="Where to save. It may be FILE itself.")
 @out_weights_option
 def edit(
-    file: Path, weights: Path | None, key: str | None, statements: tuple[str, ...], out: Path, out_weights: Path | None
+    file: Path,
+    weights: Path | None,
+    key: str | None,
+    steps: list[tuple[str, str]],
+    listing: bool,
+    out: Path | None,
+    out_weights: Path | None,
 ) -> None:
-    """Change tensors and save the model. If one edit is refused, nothing is written.
+    """Change tensors, in the order given, and save the model. If one edit is refused, nothing is written.
+
+    \b
+    Operations:
+      zero()  scale(0.5)  clamp(-1, 1)  replace_nan(0)  noise(0.01, seed=1)  reinitialise("he_normal")
+      prune(0.3)  prune_channels(0.25, axis=0)  quantise(4, per="channel")  round_to("float16")
+      load("values.csv")  blend("other.ckpt", share=0.5)  revert()
+    In a bare checkpoint also:
+      cast("float16")  rename("new.name")  delete()  create([64, 3], type="float32")
 
     \b
     Examples:
       netloupe edit unet.onnx --set 'conv1.weight[0:4] = x * 0.5' --out unet.onnx
       netloupe edit unet.ckpt --set '__unet__[t-0-0] = where(isnan(x), 0, x)' --out mended.ckpt
+      netloupe edit unet.onnx --snapshot dense --set '*.weight = prune(0.3)' --out unet.sqlite
     """
-    from netloupe.engine import statistics
-    from netloupe.engine.editing import apply_statement
-
+    if not (steps or listing):
+        raise click.UsageError("Nothing to do. Give --set, --script, --snapshot, --restore or --snapshots.")
+    if steps and not out:
+        raise click.UsageError("Missing option '--out'.")
     model = open_model(file, weights, key)
-    for name in dict.fromkeys([apply_statement(model, statement) for statement in statements]):
-        before, after = model.saved.tensors[name].read(), model.tensors[name].read()
-        changed = ((before != after) & ((before == before) | (after == after))).sum()
-        summary = statistics(after)
-        broken = f"; it holds {summary.nans} NaN and {summary.infinities} Inf" if summary.finite < summary.count else ""
-        say(f"{name}: {changed:,} of {after.size:,} values changed{broken}")
-    save_model(model, out, out_weights)
+    for kind, text in steps:
+        _take(model, kind, text)
+    if steps and out:
+        _report(model)
+        save_model(model, out, out_weights)
+    if listing:
+        _list_snapshots(model)
+
+
+def _take(model: "Model", kind: str, text: str) -> None:
+    from netloupe.engine import Restore
+    from netloupe.engine.editing import parse_edit
+    from netloupe.io.editing import OPERATIONS, read_script
+
+    if kind == "snapshot":
+        model.take_snapshot(text)
+    elif kind == "restore":
+        Restore(model.snapshot(text)).apply(model)
+    elif kind == "delete_snapshot":
+        model.delete_snapshot(model.snapshot(text).name)
+    else:
+        for statement in read_script(text) if kind == "script" else [text]:
+            parsed = parse_edit(model, statement, OPERATIONS)
+            if not with_progress(partial(parsed.apply, model)):
+                say(f"{parsed.label} changes nothing")
+
+
+def _report(model: "Model") -> None:
+    from netloupe.engine.editing.preview import Tally
+    from netloupe.engine.editing.selections import sharing
+
+    saved = model.saved.tensors
+    gone = {tensor: name for name, tensor in saved.items() if name not in model.tensors}
+    for name in model.edited:
+        tensor = model.tensors[name]
+        if name not in saved:
+            say(f"{name}: renamed from {gone.pop(tensor)}" if tensor in gone else f"{name}: added")
+            continue
+        tally = Tally.of(saved[name], tensor)
+        retyped = f", now {tensor.dtype}" if tensor.dtype != saved[name].dtype else ""
+        broken = f"; it holds {tally.nans} NaN and {tally.infinities} Inf" if tally.nans or tally.infinities else ""
+        say(f"{name}: {tally.changed:,} of {tensor.size:,} values changed{retyped}{broken}")
+        if shared := sharing(model.graph, name):
+            note(f"'{name}': {shared}.")
+    for name in gone.values():
+        say(f"{name}: deleted")
+
+
+def _list_snapshots(model: "Model") -> None:
+    if not model.snapshots:
+        say("There are no snapshots.")
+        return
+    rows = (
+        (each.name, f"{each.created.astimezone():%Y-%m-%d %H:%M}", each.differing(model.tensors))
+        for each in model.snapshots.values()
+    )
+    table(("snapshot", "taken", "tensors that differ"), rows)

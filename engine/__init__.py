@@ -14,6 +14,7 @@ from netloupe.engine.debugging.profile import profile
 from netloupe.engine.debugging.saliency import grad_cam, input_gradient
 from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.debugging.watching import Break, Watch
+from netloupe.engine.editing.edits import Edit, Restore
 from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.model.graph import Graph, GraphSource, Node, Primitive, ValueType
 from netloupe.engine.model.model import Model, Revision, TrainingState
@@ -46,6 +47,7 @@ __all__ = [
     "Cost",
     "Difference",
     "Diverged",
+    "Edit",
     "EditError",
     "Examples",
     "ExtendedGraph",
@@ -68,6 +70,7 @@ __all__ = [
     "Problem",
     "RMSProp",
     "Record",
+    "Restore",
     "Revision",
     "Run",
     "SavedRun",

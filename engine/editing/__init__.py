@@ -1,6 +1,51 @@
-"""Expressions over tensors, and edits written as `NAME[slice] = expression`. Nothing here is ever passed to `eval`."""
+"""Expressions over tensors, ready operations, and the edits made of them. Nothing here is ever passed to `eval`."""
 
+from netloupe.engine.editing.edits import Edit, Restore
 from netloupe.engine.editing.expressions import ExpressionError, evaluate, parse_index
-from netloupe.engine.editing.statements import apply_expression, apply_statement
+from netloupe.engine.editing.operation import Operation
+from netloupe.engine.editing.operations import (
+    Clamp,
+    Formula,
+    Noise,
+    Prune,
+    PruneChannels,
+    Quantise,
+    Reinitialise,
+    ReplaceNaN,
+    Revert,
+    RoundTo,
+    Scale,
+    Zero,
+)
+from netloupe.engine.editing.selections import matching
+from netloupe.engine.editing.statements import apply_expression, apply_statement, parse_edit
+from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
 
-__all__ = ["ExpressionError", "apply_expression", "apply_statement", "evaluate", "parse_index"]
+__all__ = [
+    "Cast",
+    "Clamp",
+    "Create",
+    "Delete",
+    "Edit",
+    "ExpressionError",
+    "Formula",
+    "Noise",
+    "Operation",
+    "Prune",
+    "PruneChannels",
+    "Quantise",
+    "Reinitialise",
+    "Rename",
+    "ReplaceNaN",
+    "Restore",
+    "Revert",
+    "RoundTo",
+    "Scale",
+    "Zero",
+    "apply_expression",
+    "apply_statement",
+    "evaluate",
+    "matching",
+    "parse_edit",
+    "parse_index",
+]

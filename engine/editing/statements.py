@@ -1,80 +1,116 @@
-"""Edits made by expression."""
+"""Edits written as `NAME[index] = expression`, or `= operation(options)`."""
 
 import ast
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 
-import numpy as np
-
-from netloupe.engine.arrays import Index, shape_text
-from netloupe.engine.editing.expressions import (
-    MAX_ELEMENTS,
-    ExpressionError,
-    evaluate,
-    parse_index,
-    picked_elements,
-    syntax_tree,
-)
+from netloupe.engine.arrays import Index
+from netloupe.engine.editing import operations, structure
+from netloupe.engine.editing.edits import Edit
+from netloupe.engine.editing.expressions import ExpressionError, syntax_tree
+from netloupe.engine.editing.operation import Operation
+from netloupe.engine.editing.selections import matching
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.model import Model
 
+Kinds = Sequence[type[Operation]]
+OPERATIONS: Kinds = (
+    operations.Zero,
+    operations.Scale,
+    operations.Clamp,
+    operations.ReplaceNaN,
+    operations.Noise,
+    operations.Reinitialise,
+    operations.Prune,
+    operations.PruneChannels,
+    operations.Quantise,
+    operations.RoundTo,
+    operations.Revert,
+    operations.Block,
+    structure.Cast,
+    structure.Rename,
+    structure.Delete,
+    structure.Create,
+)
 AFTER_NAME = re.compile(r"\s*(\[|[-+*/]?=)")
+QUOTED = r'"(?:[^"\\]|\\.)*"'
+QUOTED_NAMES = re.compile(rf"{QUOTED}(?:\s*,\s*{QUOTED})*(?={AFTER_NAME.pattern})")
+ASSIGNMENT = re.compile(rf"{QUOTED}|[=<>!]=|(?P<sign>[-+*/]?)=")
+DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 USAGE = "an edit is written NAME = expression, or NAME[slice] = expression"
-AUGMENTED = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+
+
+def parse_operation(text: str, kinds: Kinds = OPERATIONS) -> Operation:
+    """A call of one of the operations, or else an expression."""
+    word, bracket, _ = (text := text.strip()).partition("(")
+    if kind := next((kind for kind in kinds if bracket and kind.word == word.strip()), None):
+        return kind.parse(text)
+    return operations.Formula(with_point(text))
+
+
+def with_point(text: str) -> str:
+    """A number that was typed with a decimal comma, as Python writes it. Other text stays."""
+    if THOUSANDS.fullmatch(text):
+        raise EditError(f"'{text}' is ambiguous. Write {text.replace(',', '.')} or {text.replace(',', '')}.")
+    return text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text
+
+
+def parse_edit(model: Model, statement: str, kinds: Kinds = OPERATIONS) -> Edit:
+    """The target is a name, a pattern, or names in double quotes. The index may be a mask in `x`."""
+    statement = statement.strip()
+    names, rest = _target(model, statement)
+    if not (equals := _assignment(rest)):
+        raise ExpressionError(statement, USAGE)
+    index, value = rest[: equals.start()].strip(), rest[equals.end() :].strip()
+    if equals["sign"]:
+        syntax_tree(value, statement)  # So that its brackets cannot pair with those put around it.
+        return Edit(names, operations.Formula(f"x {equals['sign']} ({with_point(value)})"), index)
+    return Edit(names, parse_operation(value, kinds), index)
+
+
+def apply_statement(model: Model, statement: str, kinds: Kinds = OPERATIONS) -> tuple[str, ...]:
+    """Carry out a statement as one undoable edit, and give the names that it was about."""
+    (edit := parse_edit(model, statement, kinds)).apply(model, label=statement.strip()[:200])
+    return edit.names
 
 
 def apply_expression(model: Model, name: str, expression: str, index: Index = ..., *, label: str | None = None) -> None:
     """Set a tensor, or its cells at `index`, to an expression in which `x` is that selection. One undoable edit."""
-    tensor = model.tensor(name)
-    try:
-        if picked_elements(tensor.shape, index) > max(tensor.size, MAX_ELEMENTS):
-            raise IndexError("the index selects more cells than there are")
-        selection = tensor.read(index)
-    except (IndexError, OverflowError, TypeError, ValueError) as error:
-        raise EditError(f"Tensor '{name}' ({shape_text(tensor.shape)}) was not changed: {error}.") from error
-    if not selection.size:
-        raise EditError(f"Tensor '{name}' ({shape_text(tensor.shape)}) was not changed: the selection is empty.")
-    try:
-        values = evaluate(expression, selection, model)
-    except ExpressionError as error:
-        raise EditError(f"Tensor '{name}' was not changed. {error}") from error
-    if values.ndim:
-        # Values that do not broadcast are left for `Model.edit` to refuse.
-        with suppress(ValueError):
-            values = np.broadcast_to(values, selection.shape)
-    model.edit(name, values, index, label=label or f"{name} = {expression.strip()}")
+    Edit((name,), parse_operation(expression), index).apply(model, label=label)
 
 
-def apply_statement(model: Model, statement: str) -> str:
-    """Carry out `NAME[index] = expression`, and give the name. The index is optional, and may be a mask in `x`."""
-    statement = statement.strip()
-    name = _tensor_name(model, statement)
-    rest = f"x{statement.removeprefix(name)}"
-    match syntax_tree(rest, statement):
-        case [ast.Assign([target], value)]:
-            expression = _source(rest, value)
-        case [ast.AugAssign(target, op, value)] if type(op) in AUGMENTED:
-            expression = f"x {AUGMENTED[type(op)]} ({_source(rest, value)})"
-        case _:
-            raise ExpressionError(statement, USAGE)
-    uses_tensor = sum(isinstance(node, ast.Name) for node in ast.walk(target)) > 1
-    index = parse_index(_source(rest, target)[1:], model.tensors[name].read() if uses_tensor else None, model)
-    apply_expression(model, name, expression, index, label=statement)
-    return name
+def _assignment(rest: str) -> re.Match[str] | None:
+    """The equals sign that follows the index, which may hold some of its own."""
+    for match in ASSIGNMENT.finditer(rest):
+        before = re.sub(QUOTED, "", rest[: match.start()])
+        if match["sign"] is not None and before.count("[") == before.count("]"):
+            return match if before.rstrip()[-1:] in ("", "]") else None
+    return None
 
 
-def _tensor_name(model: Model, statement: str) -> str:
+def _target(model: Model, statement: str) -> tuple[tuple[str, ...], str]:
     """Names may hold brackets and equals signs themselves, so the longest that fits is the one."""
+    if quoted := QUOTED_NAMES.match(statement):
+        try:
+            return tuple(map(ast.literal_eval, re.findall(QUOTED, quoted[0]))), statement[quoted.end() :]
+        except (SyntaxError, ValueError) as error:
+            raise ExpressionError(statement, "a name in quotes is written as in Python") from error
+    head, equals, value = statement.partition("=")
+    if not equals:
+        raise ExpressionError(statement, USAGE)
+    if value.lstrip().startswith(f"{structure.Create.word}("):
+        return (head.strip(),), equals + value
     fitting = [name for name in model.tensors if statement.startswith(name) and AFTER_NAME.match(statement, len(name))]
     if fitting:
-        return max(fitting, key=len)
-    if "=" not in statement:
-        raise ExpressionError(statement, USAGE)
-    target = statement.partition("=")[0].rstrip("-+*/ ")
+        return (name := max(fitting, key=len),), statement[len(name) :]
+    # A sign that touches the equals sign belongs to it: `*.bias*=2` multiplies.
+    target = (head[:-1] if head.endswith(tuple("+-*/")) else head).rstrip()
+    for end in reversed(range(1, len(target) + 1)):
+        if AFTER_NAME.match(statement, end) and (names := matching(target[:end], model.tensors)):
+            return names, statement[end:]
+    if "*" in target or "?" in target:
+        raise EditError(f"No tensor matches '{target}'. A pattern covers the whole name, as *conv*.weight does.")
     hint = suggestion(target, model.tensors) or suggestion(target.partition("[")[0], model.tensors)
     raise EditError(f"'{target}' does not start with the name of a tensor.{hint}")
-
-
-def _source(text: str, node: ast.expr) -> str:
-    return ast.get_source_segment(text, node) or ""

@@ -27,6 +27,11 @@ def slices(box: Box) -> tuple[slice, ...]:
     return tuple(slice(span.start, span.stop, span.step) for span in box)
 
 
+def overlap(a: Box, b: Box) -> bool:
+    """Whether their extents meet, whatever their steps."""
+    return all(one.start < other.stop and other.start < one.stop for one, other in zip(a, b, strict=True))
+
+
 def indexed_shape(shape: tuple[int, ...], index: Index) -> tuple[int, ...]:
     return tuple(np.broadcast_to(False, shape)[index].shape)
 

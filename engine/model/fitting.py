@@ -1,13 +1,19 @@
 """Does what the user gave fit where it is meant to go? If not, say why."""
 
+import copy
 import difflib
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netloupe.engine.arrays import Array, DType, is_float, is_number, limits, shape_text
+from netloupe.engine.arrays import Array, DType, Index, is_float, is_number, limits, shape_text
 from netloupe.engine.errors import EditError
+from netloupe.engine.model.boxes import box_of, indexed_shape, sides
+from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
+
+FEW = 16
+"""When at most one cell in so many changes, a list of them is smaller than a copy."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -53,3 +59,25 @@ def fitted(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DType, *
         return converted(array, dtype)
     except ValueError as error:
         raise EditError(f"Tensor '{name}' was not changed: {error}.") from error
+
+
+def rewritten(name: str, tensor: Tensor, values: ArrayLike, index: Index = ..., old: Array | None = None) -> Tensor:
+    """The tensor with `values` at `index`. Given the `old` values there, it keeps only the cells that differ."""
+    try:
+        shape = indexed_shape(tensor.shape, index)
+    except (IndexError, TypeError, ValueError) as error:
+        raise EditError(f"Tensor '{name}': {error}.") from error
+    array = fitted(name, values, shape, tensor.dtype)
+    if old is not None and is_number(tensor.dtype):
+        new, bits = np.broadcast_to(array, shape), f"u{array.itemsize}"
+        differs = new.view(bits) != old.view(bits)
+        if not (count := np.count_nonzero(differs)):
+            return tensor
+        if count * FEW <= differs.size and (box := box_of(index, tensor.shape)):
+            cells = np.nonzero(differs)
+            within = np.unravel_index(np.ravel_multi_index(cells, shape), sides(box))
+            places = tuple(span.start + span.step * at for span, at in zip(box, within, strict=True))
+            return PatchedTensor(tensor.shape, tensor.dtype, tensor, places, new[cells])
+    if index is ...:
+        return ArrayTensor.of(np.array(np.broadcast_to(array, shape), order="C", copy=None))
+    return PatchedTensor(tensor.shape, tensor.dtype, tensor, copy.deepcopy(index), array)

@@ -1,6 +1,5 @@
 """An open file: its graph, its tensors as edited so far, and the history of those edits."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,17 +8,17 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Index
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import fitted, suggestion
+from netloupe.engine.model.fitting import rewritten, suggestion
 from netloupe.engine.model.graph import Graph
-from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
+from netloupe.engine.model.tensors import Tensor
 
 if TYPE_CHECKING:
     from netloupe.engine.debugging.saved import SavedRun
+    from netloupe.engine.editing.edits import Edit, Restore
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,8 @@ class Revision:
     label: str
     tensors: Mapping[str, Tensor] = field(repr=False)
     training: TrainingState | None = field(default=None, repr=False)
+    edit: "Edit | Restore | None" = field(default=None, repr=False)
+    """What makes it again from the entry before, if anything does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,10 @@ class Snapshot:
     name: str
     created: datetime
     tensors: Mapping[str, Tensor] = field(repr=False)
+
+    def differing(self, tensors: Mapping[str, Tensor]) -> int:
+        """How many tensors have been edited, added or deleted between this and those."""
+        return sum(self.tensors.get(name) is not tensors.get(name) for name in {*self.tensors, *tensors})
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +89,7 @@ class Model:
         """Whatever `io` keeps in order to write the file back."""
         self.settings: dict[str, Any] = dict(settings or {})
         """JSON data by topic, which a project keeps. They are no part of the history."""
-        self.shelf = self.saved_shelf = shelf or Shelf()
+        self.shelf = self.saved_shelf = self.opened_shelf = shelf or Shelf()
         label = f"Opened {path.name}" if path else "Opened"
         self.revision = self.saved = Revision(label, MappingProxyType(dict(tensors)), training)
         self.history: tuple[Revision, ...] = (self.revision,)
@@ -122,17 +127,7 @@ class Model:
 
     def edit(self, name: str, values: ArrayLike, index: Index = ..., *, label: str | None = None) -> None:
         """Replace a tensor's values, or those at `index`. `values` has the selection's shape, or is one number."""
-        tensor = self.tensor(name)
-        try:
-            shape = np.broadcast_to(False, tensor.shape)[index].shape
-        except (IndexError, TypeError, ValueError) as error:
-            raise EditError(f"Tensor '{name}': {error}.") from error
-        array = fitted(name, values, shape, tensor.dtype)
-        edited: Tensor
-        if index is ...:
-            edited = ArrayTensor.of(np.array(np.broadcast_to(array, shape), order="C", copy=None))
-        else:
-            edited = PatchedTensor(tensor.shape, tensor.dtype, tensor, copy.deepcopy(index), array)
+        edited = rewritten(name, self.tensor(name), values, index)
         self.commit(label or f"Edit {name}", {name: edited})
 
     def commit(
@@ -196,6 +191,11 @@ class Model:
             raise EditError("A snapshot needs a name.")
         snapshot = Snapshot(name, datetime.now(UTC).replace(microsecond=0), self.tensors)
         self._shelve(replace(self.shelf, snapshots={**self.snapshots, name: snapshot}))
+
+    def snapshot(self, name: str) -> Snapshot:
+        if name not in self.snapshots:
+            raise EditError(f"There is no snapshot '{name}'.{suggestion(name, self.snapshots)}")
+        return self.snapshots[name]
 
     def delete_snapshot(self, name: str) -> None:
         self._shelve(replace(self.shelf, snapshots={key: each for key, each in self.snapshots.items() if key != name}))

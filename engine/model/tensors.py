@@ -4,11 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, Index, read_only
-from netloupe.engine.model.boxes import Box, box_of, indexed_shape, patch, slices
+from netloupe.engine.model.boxes import Box, box_of, indexed_shape, overlap, patch, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +111,14 @@ class PatchedTensor(Tensor):
         original, patches = self._history()
         part = np.array(original.read(slices(box)))
         for each in patches:
-            patch(part, box, self.shape, each.index, each.values)
+            if not each._box or overlap(each._box, box):
+                patch(part, box, self.shape, each.index, each.values)
         return part
+
+    @cached_property
+    def _box(self) -> Box | None:
+        """It lets a read pass quickly over thousands of patches that lie elsewhere."""
+        return box_of(self.index, self.shape)
 
     def _history(self) -> tuple[Tensor, list["PatchedTensor"]]:
         """The tensor under all the patches, and those from the oldest on."""

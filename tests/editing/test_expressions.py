@@ -114,7 +114,7 @@ def test_parse_index(text, index):
 )
 def test_a_statement_is_one_undoable_edit(model, statement, name, want):
     dtype = model.tensors[name].dtype
-    assert apply_statement(model, statement) == name
+    assert apply_statement(model, statement) == (name,)
     np.testing.assert_array_equal(model.tensors[name].read(), np.array(want, dtype), strict=True)
     assert (model.edited, model.revision.label) == ([name], statement)
     model.undo()

@@ -1,0 +1,105 @@
+"""An edit: one operation on the same cells of one tensor or many, as one entry of the history."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+
+from netloupe.engine.arrays import Index
+from netloupe.engine.control import Control
+from netloupe.engine.editing.expressions import ExpressionError
+from netloupe.engine.editing.operation import Operation, literal
+from netloupe.engine.editing.selections import bracketed
+from netloupe.engine.editing.structure import Rename
+from netloupe.engine.errors import EditError
+from netloupe.engine.model.fitting import rewritten
+from netloupe.engine.model.model import Model, Revision, Snapshot, TrainingState
+from netloupe.engine.model.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class Edit:
+    """If one tensor refuses it, none changes. `str` gives a statement that parses back to it."""
+
+    names: tuple[str, ...]
+    operation: Operation
+    index: Index = ""
+    """NumPy's, or the text between its brackets."""
+
+    def __post_init__(self) -> None:
+        names = [self.names] if isinstance(self.names, str) else self.names
+        object.__setattr__(self, "names", tuple(dict.fromkeys(names)))
+        if not self.names:
+            raise EditError("No tensor is selected.")
+
+    def __str__(self) -> str:
+        return f"{', '.join(map(literal, self.names))}{bracketed(self.index)} = {self.operation}"
+
+    @property
+    def label(self) -> str:
+        target = self.names[0] if len(self.names) == 1 else f"{len(self.names):,} tensors"
+        return f"{target}{bracketed(self.index):.200} = {self.operation.label}"
+
+    def result(self, model: Model, control: Control | None = None) -> dict[str, Tensor]:
+        """All the model's tensors as they would be. The model stays as it is."""
+        control, changes = control or Control(), dict[str, Tensor | None]()
+        for done, name in enumerate(self.names):
+            control.report(done, len(self.names), f"Editing {name}")
+            try:
+                made = self.operation.changes_to(model, name, self.index)
+                if twice := made.keys() & changes.keys():
+                    raise ValueError(f"two tensors would be called '{twice.pop()}'")
+            except ExpressionError as error:
+                raise EditError(f"Tensor '{name}' was not changed. {error}") from error
+            except (ValueError, OverflowError) as error:
+                raise EditError(f"Tensor '{name}' was not changed: {str(error).rstrip('.')}.") from error
+            changes |= made
+        control.check()
+        new_names = self.new_names
+        merged = {**{new_names.get(name, name): each for name, each in model.tensors.items()}, **changes}
+        return {name: tensor for name, tensor in merged.items() if tensor is not None}
+
+    def apply(self, model: Model, control: Control | None = None, *, label: str | None = None) -> bool:
+        """False if it would change nothing. The history then gains no entry."""
+        if (tensors := self.result(model, control)) == model.tensors:
+            return False
+        training = _following(model.training, tensors, self.new_names)
+        edit = self if self.operation.is_repeatable(model) else None
+        model.record(Revision(label or self.label, MappingProxyType(tensors), training, edit))
+        return True
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        return {name: self.operation.of(name) for name in self.names} if isinstance(self.operation, Rename) else {}
+
+
+@dataclass(frozen=True)
+class Restore:
+    """Going back to a snapshot, as one undoable edit."""
+
+    snapshot: Snapshot
+
+    def apply(self, model: Model, control: Control | None = None) -> bool:
+        tensors = self.snapshot.tensors
+        if model.graph:
+            tensors = MappingProxyType({name: self._for_graph(name, each) for name, each in model.tensors.items()})
+        if list(tensors.items()) == list(model.tensors.items()):
+            return False
+        model.record(Revision(f"Restore {self.snapshot.name}", tensors, _following(model.training, tensors, {}), self))
+        return True
+
+    def _for_graph(self, name: str, present: Tensor) -> Tensor:
+        """It may have been taken of the weights alone, with other types or names."""
+        if (kept := self.snapshot.tensors.get(name)) is None:
+            raise EditError(f"The snapshot '{self.snapshot.name}' has no tensor '{name}', so it was not restored.")
+        fits = (kept.shape, kept.dtype) == (present.shape, present.dtype)
+        return kept if fits else rewritten(name, present, kept.read())
+
+
+def _following(
+    training: TrainingState | None, tensors: Mapping[str, Tensor], new_names: Mapping[str, str]
+) -> TrainingState | None:
+    """The minimizer's tensors are renamed and deleted with their weights."""
+    if training is None or (not new_names and training.auxiliary.keys() <= tensors.keys()):
+        return training
+    renamed = {new_names.get(name, name): saved for name, saved in training.auxiliary.items()}
+    return replace(training, auxiliary={name: saved for name, saved in renamed.items() if name in tensors})

@@ -1,0 +1,90 @@
+"""The history as a shell command or a Python script that repeats it."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from netloupe.engine import Edit, Model, Restore, Revision
+from netloupe.engine.editing.expressions import MAX_LENGTH
+from netloupe.engine.editing.operation import literal
+from netloupe.engine.editing.selections import index_source
+from netloupe.io.loading import Origin
+
+LONGEST_ARGUMENTS = 30_000
+"""Systems limit the length of a command. Longer edits go to its standard input."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The entries up to the present one. The result goes to a new file, beside the one that was opened."""
+
+    file: Path
+    weights: Path | None
+    key: str | None
+    out: Path
+    restored: str | None
+    """A snapshot in the file, from which the statements start."""
+    statements: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def of(cls, model: Model, key: str | None = None) -> "Replay":
+        origin = model.origin if isinstance(model.origin, Origin) else None
+        file = origin.model.path if origin else Path("model.sqlite")
+        graph = model.graph.source if model.graph else None
+        suffix = file.suffix if origin and file.suffix and origin.model.format.holds(graph) else ".sqlite"
+        restored, entries = _needed(model)
+        statements, warnings = [], []
+        for entry in entries:
+            if isinstance(entry.edit, Edit) and len(index_source(entry.edit.index)) < MAX_LENGTH - 3:
+                statements.append(str(entry.edit))
+            else:
+                warnings.append(f"Left out, as it cannot be repeated: {literal(entry.label)}. The result will differ.")
+        if model.saved is not model.history[0]:
+            warnings.append("This starts from the file as it was opened. If a save has changed it, use a copy of that.")
+        weights = origin.weights.path if origin and origin.weights else None
+        out = file.with_name(f"{file.stem}-edited{suffix}")
+        return cls(file, weights, key, out, restored, tuple(statements), tuple(warnings))
+
+    def command(self) -> str:
+        """For a POSIX shell."""
+        options = {"--weights": self.weights, "--key": self.key, "--restore": self.restored, "--out": self.out}
+        words = [f"netloupe edit {shlex.quote(str(self.file))}"]
+        words += [f"{flag} {shlex.quote(str(value))}" for flag, value in options.items() if value]
+        if 0 < sum(map(len, self.statements)) <= LONGEST_ARGUMENTS:
+            words[-1:-1] = [f"--set {shlex.quote(each)}" for each in self.statements]
+        else:  # Each statement is one line that starts with a quote, so none can end the document.
+            words.append("\n".join(["--script - <<'EDITS'", *self.statements, "EDITS"]))
+        return self._commented(" \\\n  ".join(words))
+
+    def script(self) -> str:
+        options = {"weights": self.weights, "key": self.key}
+        opening = "".join(f", {name}={literal(value)}" for name, value in options.items() if value)
+        lines = ["from netloupe.io import load, save", "from netloupe.io.editing import edit", ""]
+        lines.append(f"model = load({literal(self.file)}{opening})")
+        if self.restored:
+            lines.insert(0, "from netloupe.engine import Restore")
+            lines.append(f"Restore(model.snapshot({literal(self.restored)})).apply(model)")
+        lines += [f"edit(model, {each!r})" for each in self.statements]
+        return self._commented("\n".join([*lines, f"save(model, {literal(self.out)})"]))
+
+    def _commented(self, text: str) -> str:
+        return "".join(f"# {warning}\n" for warning in self.warnings) + f"{text}\n"
+
+
+def _needed(model: Model) -> tuple[str | None, list[Revision]]:
+    """The snapshot to start from, and the entries after it. A restore makes those that it takes back needless."""
+    history, entries = model.history, list[Revision]()
+    place = history.index(model.revision)
+    while place:
+        if isinstance(edit := history[place].edit, Restore):
+            snapshot = edit.snapshot
+            taken = next((at for at in range(place) if history[at].tensors is snapshot.tensors), None)
+            if taken is not None:
+                place = taken
+                continue
+            if model.opened_shelf.snapshots.get(snapshot.name) is snapshot:
+                return snapshot.name, entries[::-1]
+        entries.append(history[place])
+        place -= 1
+    return None, entries[::-1]
