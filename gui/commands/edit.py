@@ -1,17 +1,40 @@
 """The Edit menu."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+from netloupe.engine.editing import Formula, Operation
+from netloupe.engine.editing.structure import Structural
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.editing import requests
+from netloupe.io.replaying import Replay
 
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
 
 
 def menu(window: "MainWindow") -> Menu:
-    document = window.workspace.document
+    workspace, document = window.workspace, window.workspace.document
+
+    def has_edits() -> object:
+        return document.model and document.model.can_undo
+
+    def operation(kind: type[Operation]) -> Command:
+        return Command(
+            requests.command_of(kind),
+            f"{'Edit by expression' if kind is Formula else kind.title}…",
+            lambda: window.workbench.operate(kind),
+            "Ctrl+E" if kind is Formula else "",
+            enabled=lambda: document.model and requests.is_offered(kind, document.graph),
+            tip=kind.__doc__ or "",
+        )
+
+    def take_snapshot() -> None:
+        window.workbench.show_panel("History")
+        window.workbench.history.take_snapshot()
+
     entries = [
-        Command("undo", "Undo", document.undo, "Ctrl+Z", "undo", lambda: document.model and document.model.can_undo),
+        Command("undo", "Undo", document.undo, "Ctrl+Z", "undo", has_edits),
         Command(
             "redo",
             "Redo",
@@ -19,6 +42,33 @@ def menu(window: "MainWindow") -> Menu:
             "Ctrl+Shift+Z; Ctrl+Y",
             "redo",
             lambda: document.model and document.model.can_redo,
+        ),
+        None,
+        Command(
+            "paste",
+            "Paste into the weight",
+            lambda: window.workbench.inspector.paste(),
+            icon="content-paste",
+            enabled=lambda: document.model and window.workbench.inspector.edited_weight,
+            tip="A block from a spreadsheet, from the selected cell on (Ctrl+V in the inspector)",
+        ),
+        Menu("Change the values", [operation(kind) for kind in requests.ON_OFFER if not issubclass(kind, Structural)]),
+        *(operation(kind) for kind in requests.ON_OFFER if issubclass(kind, Structural)),
+        None,
+        Command(
+            "take-snapshot", "Take a snapshot…", take_snapshot, icon="camera-outline", enabled=lambda: document.model
+        ),
+        Command(
+            "copy-history-command",
+            "Copy the history as a shell command",
+            partial(requests.copy_history, workspace, Replay.command),
+            enabled=has_edits,
+        ),
+        Command(
+            "copy-history-script",
+            "Copy the history as a Python script",
+            partial(requests.copy_history, workspace, Replay.script),
+            enabled=has_edits,
         ),
         None,
         Command("palette", "Find node, tensor or command…", window.show_palette, "Ctrl+K", "magnify"),

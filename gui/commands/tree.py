@@ -45,6 +45,7 @@ def menu(window: "MainWindow") -> Menu:
         Command("unfold-tensors", "Unfold all tensor groups", lambda: tree().unfold_all(True), enabled=grouped),
         Command("fold-tensors", "Fold all tensor groups", lambda: tree().unfold_all(False), enabled=grouped),
         Command("select-listed", "Select all that match the filter", lambda: tree().select_listed(), enabled=listed),
+        Command("select-pattern", "Select by pattern…", lambda: tree().select_by_pattern(), enabled=once_open()),
         Command(
             "copy-tensor-names",
             "Copy name",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Key, NetloupeError
+from netloupe.engine.editing.selections import region
 from netloupe.engine.training.state import resumable
 from netloupe.engine.viewing.axes import Place, Position, Spans, index_text, only
 from netloupe.gui.inspector.reading import Reading, Request
@@ -85,6 +86,15 @@ class Focus(QObject):
         self.move(indices or {})
         if had != bool(spans):
             self.selected.emit()
+
+    def select_index(self, index: str) -> None:
+        """Show a typed index. One that is no single block, such as a mask, leaves nothing selected."""
+        if self.reading and (box := region(index, self.reading.axes.shape)):
+            nearest = {axis: min(max(self.position[axis], span[0]), span[-1]) for axis, span in enumerate(box)}
+            self.select(dict(enumerate(box)), nearest)
+            self.jumped.emit()
+        else:
+            self.select({})
 
     def select_all_of(self, spans: Spans, indices: Mapping[int, int]) -> None:
         """Whole channels or filters."""
@@ -205,6 +215,8 @@ class Focus(QObject):
             if run and run.objectives and run.step_of(key) is None:
                 return "This has no gradient: the loss does not depend on it smoothly."
             return "No gradient yet. Press Backward (F6)."
+        if model and not model.graph:
+            return "This tensor has been renamed or deleted."
         if model and key.name in model.missing_weights:
             return "This weight is missing. Choose File › Bind weights."
         if model and model.graph and key.name in model.graph.inputs:

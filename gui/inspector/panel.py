@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from netloupe.engine import Key
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.training.state import resumable
-from netloupe.engine.viewing.axes import index_text
+from netloupe.engine.viewing.axes import box_at, index_text
+from netloupe.gui.editing import requests
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.axes_dialog import AxesDialog
 from netloupe.gui.inspector.channel_statistics import StatisticsPage
@@ -69,7 +70,7 @@ class Inspector(QWidget):
         self.sliders, self.figures, self.editor = (
             Sliders(focus, appearance),
             Figures(focus, appearance),
-            Editor(focus, workspace),
+            Editor(focus, workspace, actions),
         )
         self.readout, self.buttons, self._bar = Readout(focus, elements), Tools(actions), QWidget()
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
@@ -83,7 +84,7 @@ class Inspector(QWidget):
         layout.setStretch(4, 1)
         self.setMinimumWidth(360)
 
-        self.table.cells.typed.connect(workspace.set_cells)
+        self.table.cells.typed.connect(partial(requests.set_cells, workspace))
         self.slices.pointed.connect(self.readout.point_at)
         self.channels.tiles.opened.connect(lambda: self.tabs.setCurrentWidget(self.slices))
         workspace.opened.connect(appearance.forget)
@@ -106,6 +107,18 @@ class Inspector(QWidget):
             return None
         return Probe(reading.key.name, index_text(self.focus.position, self.focus.selection))
 
+    @property
+    def edited_weight(self) -> str | None:
+        """The one whose values are on show."""
+        reading = self.focus.reading
+        return reading.key.name if reading and reading.is_weight and reading.editable and reading.tensor.size else None
+
+    def paste(self) -> None:
+        if (name := self.edited_weight) and (reading := self.focus.reading):
+            requests.paste(self._workspace, name, reading.axes, box_at(self.focus.position, self.focus.selection))
+        else:
+            self._workspace.news.emit("Only the values of a weight can be pasted over")
+
     def toggle_pin(self) -> None:
         """What is pinned keeps its values, so it also shows how things were before an edit."""
         reading = None if self.focus.pinned else self.focus.reading
@@ -127,6 +140,8 @@ class Inspector(QWidget):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
             self.exports.copy()
+        elif event.matches(QKeySequence.StandardKey.Paste):
+            self.paste()
         elif event.matches(QKeySequence.StandardKey.SelectAll):
             self.focus.select_slice()
         elif event.key() == Qt.Key.Key_Escape:

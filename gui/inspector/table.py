@@ -22,8 +22,9 @@ MOST_STEPS = 1 << 30
 
 class Table(QTableView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Copying and selecting all are the inspector's, since they reach past the stretch."""
-        if event.matches(QKeySequence.StandardKey.Copy) or event.matches(QKeySequence.StandardKey.SelectAll):
+        """Copying, pasting and selecting all are the inspector's, since they reach past the stretch."""
+        keys = QKeySequence.StandardKey
+        if any(map(event.matches, (keys.Copy, keys.Paste, keys.SelectAll))):
             event.ignore()
         else:
             super().keyPressEvent(event)

@@ -1,50 +1,69 @@
-"""The edits made so far. A click undoes or redoes as far as an entry."""
+"""The edits made so far, and the snapshots. A click undoes or redoes as far as an entry."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QListWidget, QListWidgetItem
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from netloupe.engine import Revision
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Themed, column
-from netloupe.gui.look.wording import tooltip
+from netloupe.gui.editing.snapshots import Snapshots
+from netloupe.gui.look.sheet import Column, Sheet
+from netloupe.gui.look.widgets import Segments, column, offer, row
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.tensors.controls import IconButton
+
+COPYING = ("copy-history-command", "copy-history-script")
+Entry = tuple[int, Revision]
 
 
-class History(Themed):
-    def __init__(self, workspace: Workspace) -> None:
+class History(QWidget):
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction], save_shelf: Callable[[], object]) -> None:
         super().__init__()
-        self._document = workspace.document
-        self._revisions: tuple[Revision, ...] = ()
-        self.view = QListWidget()
-        self.view.setAccessibleName("History")
-        self.view.setFont(theme.font(12))
-        self.view.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setLayout(column(self.view, margins=(2, 6, 2, 0)))
-        self.view.itemClicked.connect(self._go)
-        self.view.itemActivated.connect(self._go)
+        self._document, self._place = workspace.document, 0
+        self.view = Sheet("History", [Column[Any]("EDIT", self._text, ink=self._ink)], headed=False)
+        self.snapshots, self.pages = Snapshots(workspace, save_shelf), Segments({"edits": "Edits", "kept": "Snapshots"})
+        self.take = IconButton("camera-outline", "Take a snapshot", actions["take-snapshot"].trigger)
+        self.copy = IconButton(
+            "content-copy",
+            "Copy the history as a command or a script",
+            lambda: offer(self, actions, COPYING, self.copy.mapToGlobal(self.copy.rect().bottomLeft())),
+        )
+        actions[COPYING[0]].enabledChanged.connect(self.copy.setEnabled)
+        self.copy.setEnabled(False)
+        edits, stack = QWidget(), QStackedLayout()
+        edits.setLayout(column(self.view, margins=(8, 0, 6, 0)))
+        stack.addWidget(edits)
+        stack.addWidget(self.snapshots)
+        bar = row(self.pages, None, self.take, self.copy, margins=(10, 6, 10, 0), spacing=3)
+        self.setLayout(column(bar, stack, spacing=4))
+        self.pages.changed.connect(lambda: stack.setCurrentIndex(self.pages.value == "kept"))
+        self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.view.customContextMenuRequested.connect(
+            lambda at: offer(self, actions, ("undo", "redo", None, *COPYING), self.view.viewport().mapToGlobal(at))
+        )
+        self.view.chosen.connect(lambda entry: self._document.go_to(entry[1]))
         workspace.opened.connect(self._refresh)
         workspace.document.changed.connect(self._refresh)
 
-    def recolour(self) -> None:
-        self._refresh()
+    def take_snapshot(self) -> None:
+        self.pages.choose("kept")
+        self.snapshots.take()
 
     def _refresh(self) -> None:
-        self.view.clear()
-        if not (model := self._document.model):
-            return
-        colours, self._revisions, undone = theme.current(), model.history, False
-        for revision in self._revisions:
-            saved = revision is model.saved and revision is not self._revisions[0]
-            item = QListWidgetItem(revision.label + (" (saved)" if saved else ""), self.view)
-            item.setToolTip(tooltip(revision.label))
-            item.setForeground(QColor(colours.faint if undone else colours.muted))
-            if revision is model.revision:
-                item.setForeground(QColor(colours.attention if model.modified else colours.text))
-                self.view.setCurrentItem(item)
-                undone = True
+        if model := self._document.model:
+            history, present = model.history, model.revision
+            self._place = history.index(present) if present in history else len(history) - 1
+            self.view.fill(list(enumerate(history)))
+            self.view.selectRow(self._place)
 
-    def _go(self, item: QListWidgetItem) -> None:
-        self._document.go_to(self._revisions[self.view.row(item)])
+    def _text(self, entry: Entry) -> str:
+        model, (place, revision) = self._document.model, entry
+        return revision.label + (" (saved)" if place and model and revision is model.saved else "")
+
+    def _ink(self, entry: Entry) -> str:
+        if entry[0] != self._place:
+            return "muted" if entry[0] < self._place else "faint"
+        model = self._document.model
+        return "attention" if model and entry[1] is not model.saved else "text"

@@ -7,6 +7,8 @@ from PySide6.QtCore import QEvent, QModelIndex, QObject, Qt
 from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence, QMouseEvent
 from PySide6.QtWidgets import QAbstractItemView
 
+from netloupe.engine.editing import matching
+from netloupe.gui.editing.asking import ask_for_text
 from netloupe.gui.look.widgets import offer
 from netloupe.gui.look.wording import counted, size_text
 from netloupe.gui.panels.rows import FOLD, INDENT, MARGIN, Cell
@@ -20,7 +22,26 @@ from netloupe.gui.tensors.measures import MEASURES
 MOST_UNFOLDED = 200
 LABELS = "NAME AND SHAPE"
 SORT_MENU = (*(f"sort-{by}" for by in SORTINGS), None, "sort-reverse")
-CONTEXT_MENU = ("copy-tensor-names", "select-listed", None, "unfold-tensors", "fold-tensors")
+EDITS = (
+    "edit-formula",
+    "edit-replace-nan",
+    "edit-prune",
+    "edit-revert",
+    "edit-cast",
+    "edit-rename",
+    "edit-delete",
+    "edit-create",
+)
+CONTEXT_MENU = (
+    "copy-tensor-names",
+    "select-listed",
+    "select-pattern",
+    None,
+    *EDITS,
+    None,
+    "unfold-tensors",
+    "fold-tensors",
+)
 """Ids of commands. None is a separator."""
 
 
@@ -66,6 +87,16 @@ class TensorTree(TensorList):
     def select_listed(self) -> None:
         self.pick([*self.keys, *(name for item in self._roots for name in item.names)])
         self.workspace.adjusted.emit()
+
+    def select_by_pattern(self) -> None:
+        def select(pattern: str) -> None:
+            self.filter.clear()
+            self.pick(names := matching(pattern.strip(), self.catalogue.entries))
+            self.workspace.news.emit(f"{counted(len(names), 'tensor')} selected by {pattern}")
+            self.workspace.adjusted.emit()
+
+        question = "The whole name, where * is any text and ? any character:"
+        ask_for_text(self, "Select tensors by pattern", question, "*weight", select)
 
     def copy_names(self) -> None:
         QGuiApplication.clipboard().setText("\n".join(names := self.selected_names))

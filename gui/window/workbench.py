@@ -6,6 +6,7 @@ from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QMainWindow, QStackedLayout
 
+from netloupe.engine.editing import Operation
 from netloupe.gui.commands.panels import WITH_A_GRAPH
 from netloupe.gui.debugging.breakpoints import BreakpointList
 from netloupe.gui.debugging.compare import ComparePanel
@@ -14,6 +15,7 @@ from netloupe.gui.debugging.problems import Problems
 from netloupe.gui.debugging.profile import Profile
 from netloupe.gui.debugging.runs import RunList
 from netloupe.gui.debugging.what_if import WhatIfs
+from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
 from netloupe.gui.look.widgets import column, frame
@@ -39,6 +41,7 @@ class Workbench(QMainWindow):
     def build(self, actions: Mapping[str, QAction], files: Files) -> Iterator[None]:
         """It yields between panels, so that the window can answer meanwhile."""
         workspace, settings = self._workspace, self._settings
+        self._files, self._previews = files, workspace.workers.lane("try-edit")
         self.graph, self.notes = GraphPanel(workspace, actions), Notes(workspace, actions)
         yield
         self.inspector = Inspector(workspace, actions)
@@ -46,7 +49,7 @@ class Workbench(QMainWindow):
         self.overview = Overview(workspace, actions)
         yield
         self.tensors, self.nodes = TensorTree(workspace, actions), NodeList(workspace)
-        self.history, self.timeline = History(workspace), Timeline(workspace)
+        self.history, self.timeline = History(workspace, actions, files.save_shelf), Timeline(workspace)
         yield
         self.training = TrainingPanel(workspace, actions)
         yield
@@ -77,6 +80,13 @@ class Workbench(QMainWindow):
         workspace.opened.connect(self._opened)
         workspace.comparing.started.connect(lambda: self.show_panel("Compare"))
         self.docks["Run"].turned.connect(self._make_room)
+
+    def operate(self, kind: type[Operation]) -> None:
+        """On the tensors that are selected in the tree; if that is the inspector's weight, on its selected cells."""
+        names, weight = self.tensors.selected_names, self.inspector.edited_weight
+        names = names or ([weight] if weight else [])
+        index = self.inspector.editor.index.text() if names == [weight] else ""
+        OperationDialog(self, self._workspace, self._previews, names, index, self._files.folder).offer(kind)
 
     def dock_of(self, panel: str) -> Dock:
         return next(dock for dock in self.docks.values() if panel in dock.pages)

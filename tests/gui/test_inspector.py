@@ -45,7 +45,7 @@ def test_an_expression_applies_to_the_selected_cells_and_history_undoes_it(user)
     assert user.bench.tensors.index_of(WEIGHT).data(MARKED)
 
     history = user.bench.history.view
-    assert history.item(1).text() == f"{WEIGHT}[0, 0, 1, 0:2, 1:3] = x * 2"
+    assert history.model().index(1, 0).data() == f"{WEIGHT}[0, 0, 1, 0:2, 1:3] = x * 2"
     user.click_item(history, history.model().index(0, 0))
     np.testing.assert_array_equal(user.reading.array, original)
     assert not user.bench.tensors.index_of(WEIGHT).data(MARKED)

@@ -1,0 +1,59 @@
+"""Edits as the window asks for them. Each is parsed and made on the document's editing lane."""
+
+from collections.abc import Callable
+
+from PySide6.QtGui import QGuiApplication
+
+from netloupe.engine import Control, Edit, Graph, Model, Restore
+from netloupe.engine.editing import Cast, Formula, Operation
+from netloupe.engine.editing.operations import Block
+from netloupe.engine.editing.pasting import pasted
+from netloupe.engine.editing.statements import parse_operation
+from netloupe.engine.editing.structure import Structural
+from netloupe.engine.model.boxes import Box
+from netloupe.engine.viewing.axes import Axes
+from netloupe.gui.state.workspace import Workspace
+from netloupe.io.editing import OPERATIONS
+from netloupe.io.replaying import Replay
+from netloupe.io.tables import pasted_table
+
+ON_OFFER: list[type[Operation]] = sorted(
+    (Formula, *(kind for kind in OPERATIONS if kind is not Block)), key=lambda kind: issubclass(kind, Structural)
+)
+
+
+def command_of(kind: type[Operation]) -> str:
+    return f"edit-{kind.word.replace('_', '-')}"
+
+
+def is_offered(kind: type[Operation], graph: Graph | None) -> bool:
+    """Beside a graph, Cast stays on offer in order to say what to do instead."""
+    return graph is None or kind is Cast or not issubclass(kind, Structural)
+
+
+def apply(workspace: Workspace, make: Callable[[], Edit | Restore]) -> None:
+    def work(model: Model, control: Control) -> None:
+        if not make().apply(model, control):
+            workspace.news.emit("Nothing changed: the values already are so")
+
+    workspace.document.change(work, "Editing")
+
+
+def set_cells(workspace: Workspace, name: str, index: str, text: str) -> None:
+    """Edit a weight, by an expression or an operation; or else override a value."""
+    if (model := workspace.document.model) and name in model.tensors:
+        apply(workspace, lambda: Edit((name,), parse_operation(text, OPERATIONS), index))
+    else:
+        workspace.set_cells(name, index, text)
+
+
+def paste(workspace: Workspace, name: str, axes: Axes, selection: Box) -> None:
+    text = QGuiApplication.clipboard().text()
+    apply(workspace, lambda: pasted(name, axes, selection, pasted_table(text)))
+
+
+def copy_history(workspace: Workspace, as_text: Callable[[Replay], str]) -> None:
+    if model := workspace.document.model:
+        replay = Replay.of(model, workspace.document.key)
+        QGuiApplication.clipboard().setText(as_text(replay))
+        workspace.news.emit(" ".join(["Copied the history.", *replay.warnings[:1]]))

@@ -1,0 +1,83 @@
+"""The named snapshots of the model's tensors."""
+
+from collections.abc import Callable
+from itertools import count
+
+from PySide6.QtWidgets import QWidget
+
+from netloupe.engine import Model, Restore
+from netloupe.engine.model.model import Snapshot
+from netloupe.gui.editing import requests
+from netloupe.gui.editing.asking import ask_for_text
+from netloupe.gui.look.sheet import Column, Sheet
+from netloupe.gui.look.widgets import button, column, row
+from netloupe.gui.state.references import Reference
+from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.window.dialogs import confirm
+
+NONE_YET = "A snapshot keeps the weights as they are now, to restore or compare with later."
+COLUMNS: list[Column[Snapshot]] = [
+    Column("SNAPSHOT", lambda each: each.name),
+    Column("TAKEN", lambda each: f"{each.created.astimezone():%d %b %H:%M}", 96, ink=lambda _: "muted"),
+]
+
+
+class Snapshots(QWidget):
+    def __init__(self, workspace: Workspace, save_shelf: Callable[[], object]) -> None:
+        super().__init__()
+        self._workspace, self._save_shelf = workspace, save_shelf
+        self.sheet = Sheet("Snapshots", COLUMNS, headed=False)
+        self.restore = button("Restore", lambda: self._restore(self.sheet.current), "link")
+        self.restore.setToolTip("Go back to these weights, as one edit that can be undone")
+        self.compare = button("Compare", lambda: self._compare(self.sheet.current), "link")
+        self.compare.setToolTip("Compare the weights and the run with this snapshot's")
+        self.delete = button("Delete", lambda: self._delete(self.sheet.current), "link")
+        self.delete.setToolTip("Take this snapshot out of the project")
+        ways = row(self.restore, self.compare, None, self.delete, margins=(2, 0, 2, 4))
+        self.setLayout(column(self.sheet, ways, margins=(8, 0, 6, 0), spacing=2))
+        self.sheet.opened.connect(self._restore)
+        self.sheet.deleted.connect(self._delete)
+        self.sheet.selectionModel().selectionChanged.connect(self._offer)
+        for signal in (workspace.opened, workspace.document.changed):
+            signal.connect(self._refresh)
+
+    def take(self) -> None:
+        """Asks for a name."""
+        taken = model.snapshots if (model := self._workspace.document.model) else {}
+
+        def named(name: str) -> None:
+            def keep() -> None:
+                self._shelve(lambda model: model.take_snapshot(name))
+
+            if name.strip() in taken:
+                confirm(self, f"Replace the snapshot '{name.strip()}'? That cannot be undone.", "Replace", keep)
+            else:
+                keep()
+
+        unused = next(name for number in count(len(taken) + 1) if (name := f"snapshot {number}") not in taken)
+        ask_for_text(self, "Take a snapshot", "Keep the weights as they are now, under the name:", unused, named)
+
+    def _refresh(self) -> None:
+        model = self._workspace.document.model
+        if (snapshots := list(model.snapshots.values()) if model else []) != self.sheet.rows or not snapshots:
+            self.sheet.fill(snapshots, NONE_YET)
+            self.sheet.selectRow(len(snapshots) - 1)
+        self._offer()
+
+    def _offer(self) -> None:
+        for each in (self.restore, self.compare, self.delete):
+            each.setVisible(self.sheet.current is not None)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        requests.apply(self._workspace, lambda: Restore(snapshot))
+
+    def _compare(self, snapshot: Snapshot) -> None:
+        self._workspace.comparing.start(Reference.of_tensors(f"the snapshot {snapshot.name}", snapshot.tensors))
+
+    def _delete(self, snapshot: Snapshot) -> None:
+        question = f"Delete the snapshot '{snapshot.name}'? That cannot be undone."
+        confirm(self, question, "Delete", lambda: self._shelve(lambda model: model.delete_snapshot(snapshot.name)))
+
+    def _shelve(self, change: Callable[[Model], object]) -> None:
+        self._workspace.document.change(lambda model, _: change(model))
+        self._workspace.document.when_settled(self._save_shelf)
