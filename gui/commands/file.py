@@ -31,8 +31,24 @@ def menu(window: "MainWindow") -> Menu:
         Command("pick-key", "Pick a key…", files.choose_key, icon="key-outline", enabled=lambda: document.keys),
         None,
         Command("save", "Save", files.save, "Ctrl+S", "content-save-outline", lambda: document.model),
-        Command("save-as", "Save as…", files.save_as, "Ctrl+Shift+S", enabled=lambda: document.model),
+        Command("save-as", "Save as…", files.saving.save_as, "Ctrl+Shift+S", enabled=lambda: document.model),
+        Command(
+            "export-tensors",
+            "Export the selected tensors…",
+            lambda: files.saving.export(window.workbench.tensors.selected_names),
+            icon="export",
+            enabled=lambda: document.model and window.workbench.tensors.has_selection,
+            tip="Write them, as they are now, to a file of their own",
+        ),
+        Command(
+            "recover",
+            "Recover unsaved edits…",
+            window.recovery.offer_again,
+            icon="backup-restore",
+            tip="Look for edits that a crash left behind",
+        ),
         None,
+        Command("close", "Close", files.close, "Ctrl+W", "close", lambda: document.model),
         Command("quit", "Quit", window.close, "Ctrl+Q"),
     ]
     return Menu("&File", entries)

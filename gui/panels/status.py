@@ -38,6 +38,8 @@ class StatusBar(QStatusBar):
         self._ticker.timeout.connect(self._show_work)
         workspace.workers.changed.connect(self._work_changed)
         workspace.news.connect(self._tell)
+        workspace.adjusted.connect(self._refresh)
+        workspace.debugger.fed.connect(self._refresh)
         workspace.document.changed.connect(self._refresh)
         workspace.debugger.progressed.connect(self._refresh)
         workspace.debugger.changed.connect(self._refresh)
@@ -74,7 +76,7 @@ class StatusBar(QStatusBar):
 
     def _refresh(self) -> None:
         document, debugger = self._workspace.document, self._workspace.debugger
-        driver, run, edits = debugger.driver, debugger.run, document.unsaved_edits
+        driver, run = debugger.driver, debugger.run
         training = self._workspace.training
         if training.running:
             self.state.setText(f"Step {len(training.progress.losses) + 1:,} of {training.steps:,}")
@@ -83,7 +85,7 @@ class StatusBar(QStatusBar):
         self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
         totals = joined(
             f"loss {driver.loss:.4g}" if driver and driver.loss is not None and not training.running else None,
-            counted(edits, "unsaved edit") if edits else None,
+            *document.unsaved,
             f"values {size_text(run.nbytes)} of {size_text(run.budget)}" if run else None,
             counted(driver.session.threads, "thread") if driver else None,
         )

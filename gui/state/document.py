@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,31 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from netloupe.engine import Control, Graph, Model, Revision, SavedRun
 from netloupe.engine.editing import apply_expression, parse_index
+from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, save
+from netloupe.io.ccv import Checkpoint
+from netloupe.io.journal_basis import Basis
 from netloupe.io.loading import keys_on_offer
 
 PROJECT_SUFFIX = ".sqlite"
 MOST_WARNINGS = 8
 
 
+@dataclass(frozen=True)
+class Target:
+    """Where and how to save."""
+
+    path: Path
+    codec: str | None = None
+    key: str | None = None
+
+
 class Document(QObject):
     replacing = Signal()
-    """Another model is about to be opened."""
+    """Another model is about to be opened, or this one closed."""
     opened = Signal()
+    """Also sent on closing, with no model."""
     changed = Signal()
     """Its tensors, its history, or what of them is saved."""
     news = Signal(str)
@@ -38,8 +52,11 @@ class Document(QObject):
         self.key: str | None = None
         self.keys: list[str] = []
         """Those that could be picked."""
-        self.destination: Path | None = None
-        """Where Save writes without asking. A file of another format is only overwritten by Save As."""
+        self.target: Target | None = None
+        """What Save writes without asking. A file of another format is only that once the user has said so."""
+        self.basis: Basis | None = None
+        """The files that were last opened or saved, and what they hold."""
+        self._saved_settings: dict[str, Any] = {}
         # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
         self._loader, self._writer = workers.lane("load"), workers.lane("edit")
         self._preparer = workers.lane("prepare")
@@ -58,7 +75,15 @@ class Document(QObject):
 
     @property
     def path(self) -> Path | None:
-        return self.destination or (self.model.path if self.model else None)
+        return self.target.path if self.target else self.model.path if self.model else None
+
+    @property
+    def in_project(self) -> bool:
+        """Whether Save writes a file that keeps runs, snapshots and settings."""
+        if not (self.target and self.model and self.model.path):
+            return False
+        own = [self.model.path.suffix.lower()] if self.model.format == Checkpoint.name else []
+        return self.target.path.suffix.lower() in (*Checkpoint.suffixes, *own)
 
     @property
     def writing(self) -> bool:
@@ -66,11 +91,23 @@ class Document(QObject):
 
     @property
     def unsaved_edits(self) -> int:
-        if not (model := self.model) or not model.modified:
+        if not (model := self.model) or model.revision is model.saved:
             return 0
         history, revision = model.history, model.revision
         place = history.index(revision) if revision in history else len(history)
         return max(1, abs(place - history.index(model.saved)) if model.saved in history else place)
+
+    @property
+    def unsaved(self) -> list[str]:
+        """What closing would lose, in words."""
+        if not (model := self.model):
+            return []
+        parts = {
+            counted(self.unsaved_edits, "unsaved edit"): self.unsaved_edits,
+            "unsaved runs or snapshots": model.shelf is not model.saved_shelf,
+            "unsaved inputs or breakpoints": self.in_project and model.graph and model.settings != self._saved_settings,
+        }
+        return [words for words, holds in parts.items() if holds]
 
     def wait_for(self, ready: threading.Event, prepare: Callable[[], object], then: Callable[[Any], object]) -> None:
         """No model opens until `ready` is set. `prepare` is called on a lane, and `then` with its answer."""
@@ -83,27 +120,26 @@ class Document(QObject):
     ) -> None:
         """The model that is open stays so, if this one cannot be."""
 
-        def adopt(model: Model) -> None:
-            self.interrupt()
-            self.replacing.emit()
-            self.model, self.files, self.key, self.keys = model, (path, weights), key, keys_on_offer(model)
-            self.destination = path if path.suffix.lower() == PROJECT_SUFFIX else None
-            model.watch(self._touched.emit)
-            self.opened.emit()
+        def adopt(basis: Basis) -> None:
+            self._adopt(basis)
             then()
 
-        def read(control: Control) -> Model:
-            model = load(path, weights, key)
+        def read(control: Control) -> Basis:
+            basis = Basis.opened(load(path, weights, key), path, weights, key)
             self._wait(control)
-            return model
+            return basis
 
         self._loader.replace(read, adopt, activity=f"Opening {path.name}")
+
+    def close(self) -> None:
+        self._loader.stop()
+        self._adopt(None)
 
     def change(self, work: Callable[[Model, Control], object], activity: str = "") -> None:
         """`work` runs on the editing lane, after the edits and saves that were asked for before it."""
         if model := self.model:
             self.interrupt()
-            self.news.emit("")
+            self._begin_edit()
             self._writer.submit(lambda control: work(model, control), activity=activity)
 
     def edit(self, name: str, index: str, expression: str) -> None:
@@ -134,46 +170,117 @@ class Document(QObject):
     def go_to(self, revision: Revision) -> None:
         self.change(lambda model, _: model.go_to(revision) if revision in model.history else None)
 
-    def save(self, path: Path, then: Callable[[], object] = lambda: None, *, edits: bool = True) -> None:
+    def save(
+        self,
+        target: Target | Path,
+        then: Callable[[], object] = lambda: None,
+        failed: Callable[[BaseException], object] | None = None,
+        *,
+        edits: bool = True,
+        overwrite: bool = False,
+    ) -> None:
+        """`then` is not called if the save fails or is cancelled."""
         if not (model := self.model):
             return
+        to = target if isinstance(target, Target) else Target(target)
+        key, warnings = self.key if to.key is None else to.key, list[str]()
 
+        def write(control: Control) -> tuple[list[Path], Basis, dict[str, Any]]:
+            settings, warn = model.settings, warnings.append
+            files = save(
+                model, to.path, None, control, warn=warn, key=to.key, codec=to.codec, edits=edits, overwrite=overwrite
+            )
+            return files, Basis.saved(model, to.path, files, key, exact=not warnings), settings
+
+        def saved(outcome: tuple[list[Path], Basis, dict[str, Any]]) -> None:
+            if model is self.model:
+                self.target, self.basis, self._saved_settings = to, *outcome[1:]
+                self.changed.emit()
+            left = "" if edits or not self.unsaved_edits else f", without {counted(self.unsaved_edits, 'unsaved edit')}"
+            self._tell_of_writing(f"Saved {' and '.join(each.name for each in outcome[0])}{left}", warnings, then)
+
+        self._write(to.path, write, saved, failed)
+
+    def export(self, to: Target, names: list[str], failed: Callable[[BaseException], object] | None = None) -> None:
+        """Write some tensors as they are now. The edits stay unsaved."""
+        if not (model := self.model):
+            return
         warnings: list[str] = []
 
-        def saved(written: list[Path]) -> None:
-            if model is self.model:
-                self.destination = path
-                self.changed.emit()
-            self.news.emit(f"Saved {' and '.join(each.name for each in written)}")
-            if warnings:
-                more = [f"And {len(warnings) - MOST_WARNINGS} more."] if len(warnings) > MOST_WARNINGS else []
-                self.warned.emit("\n\n".join([f"Saved {path.name}.", *warnings[:MOST_WARNINGS], *more]), then)
-            else:
-                then()
+        def write(control: Control) -> object:
+            return save(model, to.path, None, control, warn=warnings.append, key=to.key, codec=to.codec, only=names)
 
-        self.interrupt()
-        self._writer.submit(
-            lambda control: save(model, path, control=control, warn=warnings.append, edits=edits),
-            saved,
-            activity=f"Saving {path.name}",
-        )
+        news = f"Exported {counted(len(names), 'tensor')} to {to.path.name}"
+        self._write(to.path, write, lambda _: self._tell_of_writing(news, warnings, lambda: None), failed)
+
+    def consult(self, question: Callable[[Model], Any], then: Callable[[Any], object]) -> None:
+        """Ask something slow about the model, once the edits that are under way are done."""
+        if model := self.model:
+            self.interrupt()
+            self._writer.submit(lambda _: question(model), then, activity="Checking what the format holds")
 
     def when_settled(self, then: Callable[[], object]) -> None:
         """Call `then` once the edits and saves that are under way are done."""
         self.interrupt()
         if self.writing:
-            self._writer.submit(lambda _: None, lambda _: then())
+            self._writer.submit(lambda _: None, lambda _: self.when_settled(then))
         else:
             then()
 
     def hold(self, work: Callable[[Control], None], failed: Callable[[BaseException], object], activity: str) -> None:
         """Let long work change the model again and again. `changed` waits for its end; any other edit stops it."""
-        self.news.emit("")
+        self._begin_edit()
         self._holder = self._writer.submit(work, failed=failed, activity=activity)
 
     def interrupt(self) -> None:
         if self._holder:
             self._holder.control.stop()
+
+    def _adopt(self, basis: Basis | None) -> None:
+        self.interrupt()
+        self.replacing.emit()
+        self.model, self.basis, self.target, self.files, self.key, self.keys = None, basis, None, None, None, []
+        if basis:
+            self.model = model = basis.model
+            self.files, self.key, self.keys = (basis.path, basis.weights), basis.key, keys_on_offer(model)
+            self.target = Target(basis.path) if model.format == Checkpoint.name else None
+            self._saved_settings = model.settings
+            model.watch(self._touched.emit)
+        self.opened.emit()
+
+    def _begin_edit(self) -> None:
+        """A model that is still being opened would take this one's place, and nobody would be asked about the edit."""
+        self.news.emit("Opening was cancelled, to keep this edit" if self._loader.busy else "")
+        self._loader.stop()
+
+    def _write(
+        self,
+        path: Path,
+        write: Callable[[Control], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[BaseException], object] | None,
+    ) -> None:
+        """A stopped job gets no answer, though Cancel may come too late: so the job after it tells how it ended."""
+        outcomes: list[Any] = []
+
+        def conclude(_: None) -> None:
+            if outcomes:
+                done(outcomes[0])
+            elif job.control.stopped:
+                self.news.emit(f"Cancelled: saving {path.name}. The file is as it was, and no edit is lost")
+
+        self.interrupt()
+        activity = f"Saving {path.name}"
+        job = self._writer.submit(lambda control: outcomes.append(write(control)), failed=failed, activity=activity)
+        self._writer.submit(lambda _: None, conclude)
+
+    def _tell_of_writing(self, news: str, warnings: list[str], then: Callable[[], object]) -> None:
+        self.news.emit(news)
+        if warnings:
+            more = [f"And {len(warnings) - MOST_WARNINGS} more."] if len(warnings) > MOST_WARNINGS else []
+            self.warned.emit("\n\n".join([f"{news}.", *warnings[:MOST_WARNINGS], *more]), then)
+        else:
+            then()
 
     def _wait(self, control: Control) -> None:
         while self._ready and not self._ready.wait(0.01):

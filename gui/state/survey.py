@@ -70,9 +70,9 @@ class Survey(QObject):
 
     def follow(self) -> None:
         model = self._document.model
-        if not model or model.tensors is self._tensors:
+        if (tensors := model.tensors if model else {}) is self._tensors:
             return
-        self._tensors, self._pending, self._wanted = model.tensors, {}, {}
+        self._tensors, self._pending, self._wanted = tensors, {}, {}
         self.findings, self.not_finite, self.unreadable = {}, set(), set()
         self._values, self._values_read = sum(tensor.size for tensor in self._tensors.values()), 0
         known = dict(self._known)

@@ -1,8 +1,9 @@
 """Everything that one window shows, wired together."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QSettings, Signal
 
 from netloupe.engine import InputError, Key, NetloupeError, Node, Override, Tensor, ValueType
 from netloupe.engine.running.program import graph_of
@@ -11,11 +12,13 @@ from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.garbage import Collector
+from netloupe.gui.state.journalling import Journalling
+from netloupe.gui.state.known_inputs import KnownInputs
 from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
-from netloupe.io.samples.choices import Choices, Paths, feeds_of, recalled, with_files
+from netloupe.io.samples.choices import Choices, Paths, feeds_of, files_of, outside, recalled, with_files, without
 from netloupe.io.samples.feeds import Feeds
 
 UNPREPARED = "With --input, the preparation that the project remembers is not used"
@@ -23,12 +26,13 @@ UNPREPARED = "With --input, the preparation that the project remembers is not us
 
 class Workspace(QObject):
     opened = Signal()
-    """Another model is open, and every part of the workspace knows."""
+    """Another model is open, or none, and every part of the workspace knows."""
     adjusted = Signal()
     """A panel has changed something of its own that decides whether a command is enabled or checked."""
     news = Signal(str)
+    withheld_changed = Signal()
 
-    def __init__(self, parent: QObject | None = None) -> None:
+    def __init__(self, settings: QSettings, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.workers = Workers(self)
         self.selection = Selection(self)
@@ -39,6 +43,11 @@ class Workspace(QObject):
         self.comparing = Comparing(self.workers, self.document, self.debugger)
         self.previews, self.explanations = self.workers.lane("preview"), self.workers.lane("explain")
         self.survey = Survey(self.workers, self.document, self.debugger)
+        self.journalling = Journalling(self.workers, self.document)
+        self.withheld: list[Path] = []
+        """Input files that the project remembers, but may not read until the user says so."""
+        self._recalled, self._known = Feeds(), KnownInputs(settings)
+        self.debugger.fed.connect(self._follow_feeds)
         self.exhibits: dict[Key, Tensor] = {}
         """The latest array that was selected though it is no part of the model or the run."""
         self.survey.changed.connect(self.adjusted)
@@ -64,6 +73,7 @@ class Workspace(QObject):
         targets: Paths | None = None,
         key: str | None = None,
         choices: Choices | None = None,
+        then: Callable[[], object] = lambda: None,
     ) -> None:
         """Without `inputs`, a project is fed as it remembers. `choices` are the other flags of the command."""
         given = with_files(choices, inputs, targets)
@@ -73,13 +83,20 @@ class Workspace(QObject):
                 return
             kept = recalled(model.graph, model.settings)[0]
             feeds, news = (Feeds(), UNPREPARED if kept.preparations else "") if inputs else (kept, "")
+            if withheld := [each for each in outside(feeds, path) if each not in self._known]:
+                self._withhold(withheld, feeds)
+                feeds = without(feeds, withheld)
             try:
                 if given or feeds != Feeds():
                     self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given, news=news)
             except NetloupeError as error:
                 self.workers.failed.emit(error)
+            then()
 
         self.document.open(path, weights, feed, key)
+
+    def use_withheld(self) -> None:
+        self.debugger.feed(self._recalled, recalled=True)
 
     def bind_weights(self, weights: Path) -> None:
         if path := self.document.path:
@@ -151,9 +168,18 @@ class Workspace(QObject):
     def supply(self, name: str, path: Path) -> None:
         self.debugger.supply(name, path, self.diagram.types.get(name, ValueType()))
 
+    def _withhold(self, paths: list[Path], recalled: Feeds) -> None:
+        self.withheld, self._recalled = paths, recalled
+        self.withheld_changed.emit()
+
+    def _follow_feeds(self) -> None:
+        self._known.add(files_of(self.debugger.feeds))
+        if self.withheld and all(path in self._known for path in self.withheld):
+            self._withhold([], Feeds())
+
     def _reset(self) -> None:
         model = self.document.model
-        assert model
+        self._withhold([], Feeds())
         self.selection.set(None, None)
         self.exhibits = {}
         self.survey.follow()
@@ -163,5 +189,5 @@ class Workspace(QObject):
         self.news.emit("")
         self.debugger.reset()
         self.opened.emit()
-        if first := next(iter((model.graph and model.graph.inputs) or model.tensors), None):
+        if model and (first := next(iter((model.graph and model.graph.inputs) or model.tensors), None)):
             self.select_value(first)

@@ -2,7 +2,7 @@
 
 import platform
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -106,6 +106,23 @@ def ask_to_save(parent: QWidget, text: str, save: Callable[[], object], discard:
     answers: dict[int, Callable[[], object]] = {Button.Save: save, Button.Discard: discard}
     box.finished.connect(lambda answer: answers[answer]() if answer in answers else None)
     box.open()
+
+
+def ask(
+    parent: QWidget,
+    text: str,
+    ways: Mapping[str, Callable[[], object]],
+    icon: str = "alert-outline",
+    colour: str | None = None,
+) -> QMessageBox:
+    """A button for each way on, of which the first is the default, and Cancel. Call `open` on it."""
+    box = message(parent, text, icon, colour or theme.current().attention)
+    box.setStandardButtons(Button.Cancel)
+    buttons = {box.addButton(title, QMessageBox.ButtonRole.AcceptRole): way for title, way in ways.items()}
+    box.setDefaultButton(next(iter(buttons)))
+    box.setEscapeButton(Button.Cancel)
+    box.finished.connect(lambda _: next((way() for each, way in buttons.items() if each is box.clickedButton()), None))
+    return box
 
 
 def file_filter(title: str, suffixes: Iterable[str]) -> str:

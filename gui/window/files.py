@@ -1,4 +1,4 @@
-"""The conversations around files: which one to open, where to save, and what to do with unsaved edits."""
+"""The conversations around files: which one to open, to bind, or to read data from."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,15 +8,12 @@ from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from netloupe.engine import Node, SavedRun
-from netloupe.gui.look.theme import RESOURCES
-from netloupe.gui.look.wording import counted
-from netloupe.gui.state.document import PROJECT_SUFFIX
 from netloupe.gui.state.references import Reference
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, ask_to_save, confirm, file_dialog, file_filter
+from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, confirm, file_dialog, file_filter
 from netloupe.gui.window.recent import Opening, Recent
+from netloupe.gui.window.saving import Saving
 from netloupe.io import FORMATS, INPUT_FORMATS
-from netloupe.io.ccv import Checkpoint
 from netloupe.resources import EXAMPLE
 
 MODEL_SUFFIXES = tuple(dict.fromkeys(suffix for format in FORMATS for suffix in format.suffixes))
@@ -25,16 +22,16 @@ INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.s
 
 class Files:
     def __init__(self, window: QWidget, workspace: Workspace, settings: QSettings) -> None:
-        self._window, self._workspace, self._settings = window, workspace, settings
+        self._window, self._workspace = window, workspace
         self._document, self.recent = workspace.document, Recent(settings, window)
+        self.saving = Saving(window, self._document, self.recent)
+        self.save, self.save_shelf = self.saving.save, self.saving.save_shelf
+        self.unless_unsaved = self.saving.unless_unsaved
         workspace.opened.connect(self._add_to_recent)
 
     @property
     def folder(self) -> Path:
-        """Where dialogs start: beside the model, unless that is the example, which lies inside the package."""
-        if (path := self._document.path) and RESOURCES not in path.parents:
-            return path.absolute().parent
-        return Path(str(self._settings.value("folder", str(Path.cwd()))))
+        return self.recent.folder_beside(self._document.path)
 
     def choose_model(self) -> None:
         self._choose("Open a model", self.open)
@@ -99,19 +96,8 @@ class Files:
         elif samples:
             self._workspace.feed_file(samples[0])
 
-    def save(self, then: Callable[[], object] = lambda: None) -> None:
-        if self._document.destination:
-            self._document.save(self._document.destination, then)
-        else:
-            self.save_as(then)
-
-    def save_shelf(self) -> None:
-        """Write the saved runs at once, and leave unsaved edits unsaved. Without a project, ask for one."""
-        destination = self._document.destination
-        if destination and destination.suffix.lower() in Checkpoint.suffixes:
-            self._document.save(destination, edits=False)
-        elif self._document.model and self._document.model.runs:
-            self.save_as()
+    def close(self) -> None:
+        self.unless_unsaved(self._document.close)
 
     def delete_run(self, run: SavedRun) -> None:
         def delete() -> None:
@@ -120,45 +106,9 @@ class Files:
 
         confirm(self._window, f"Delete the run '{run.name}' from the project? That cannot be undone.", "Delete", delete)
 
-    def save_as(self, then: Callable[[], object] = lambda: None) -> None:
-        graph, path = self._document.graph, self._document.path
-        formats = [format for format in FORMATS if format.holds(graph.source if graph else None)]
-        suffixes = {file_filter(format.title, format.suffixes): format.suffixes[0] for format in formats}
-
-        def chosen(destination: Path) -> None:
-            self._remember(destination)
-            self._document.save(destination, partial(saved, destination))
-
-        def saved(destination: Path) -> None:
-            self.recent.add(destination)
-            then()
-
-        def retype(choice: str) -> None:
-            dialog.setDefaultSuffix(suffixes[choice])
-
-        dialog = file_dialog(self._window, "Save as", self.folder, list(suffixes), chosen)
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setFileMode(QFileDialog.FileMode.AnyFile)
-        dialog.setDefaultSuffix(PROJECT_SUFFIX)
-        dialog.selectFile(f"{path.stem if path else 'model'}{PROJECT_SUFFIX}")
-        dialog.filterSelected.connect(retype)
-        dialog.open()
-
-    def unless_unsaved(self, then: Callable[[], object]) -> None:
-        """Go on once there is nothing to lose: at once, after a save, or after the user has let the edits go."""
-
-        def check() -> None:
-            if (edits := self._document.unsaved_edits) and (path := self._document.path):
-                text = f"{path.name} has {counted(edits, 'unsaved edit')}. Save before going on?"
-                ask_to_save(self._window, text, lambda: self.save(then), then)
-            else:
-                then()
-
-        self._document.when_settled(check)
-
     def _choose(self, title: str, then: Callable[[Path], object]) -> None:
         def chosen(path: Path) -> None:
-            self._remember(path)
+            self.recent.visit(path)
             then(path)
 
         filters = [file_filter("Models and checkpoints", MODEL_SUFFIXES), ALL_FILES]
@@ -168,6 +118,3 @@ class Files:
     def _add_to_recent(self) -> None:
         if self._document.files:
             self.recent.add(*self._document.files, self._document.key)
-
-    def _remember(self, path: Path) -> None:
-        self._settings.setValue("folder", str(path.parent))

@@ -26,6 +26,7 @@ from netloupe.gui.window.errors import tell_of
 from netloupe.gui.window.files import Files
 from netloupe.gui.window.keys import KeysDialog
 from netloupe.gui.window.palette import Palette
+from netloupe.gui.window.recovery import Recovery
 from netloupe.gui.window.toolbar import ToolBar
 
 if TYPE_CHECKING:
@@ -45,9 +46,10 @@ class MainWindow(QMainWindow):
         theme.install()
         theme.apply(self._theme_name())
 
-        self.workspace = workspace = Workspace(self)
+        self.workspace = workspace = Workspace(settings, self)
         workspace.debugger.budget = int(kept) if (kept := str(settings.value("budget"))).isdecimal() else None
         self.files = Files(self, workspace, settings)
+        self.recovery = Recovery(self, workspace, self.files)
         self.commands = Actions(
             self,
             [each.menu(self) for each in (file, edit, view, graph, tensor, run, debug, compare, train, panels, help)],
@@ -67,13 +69,17 @@ class MainWindow(QMainWindow):
         workspace.workers.failed.connect(partial(tell_of, self))
         workspace.document.warned.connect(partial(dialogs.show_warning, self))
         workspace.document.replacing.connect(self._show_workbench)
+        workspace.opened.connect(self._welcome_back)
+        workspace.journalling.failed.connect(partial(dialogs.show_warning, self, then=lambda: None))
         for signal in (workspace.opened, workspace.adjusted, workspace.document.changed, workspace.debugger.progressed):
             signal.connect(self._refresh)
         for signal in (workspace.diagram.laid_out, workspace.selection.changed, workspace.training.changed):
             signal.connect(self._refresh)
+        workspace.debugger.fed.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
         workspace.debugger.start_compiler()
         workspace.document.wait_for(self._built, lambda: import_module(WORKBENCH), self._start_building)
+        self.recovery.offer()
         self._refresh()
 
     @property
@@ -132,7 +138,7 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         document = self.workspace.document
-        if not self._may_close and (document.unsaved_edits or document.writing):
+        if not self._may_close and (document.unsaved or document.writing):
             event.ignore()
             self.files.unless_unsaved(lambda: QTimer.singleShot(0, self, self.close_regardless))
             return
@@ -140,6 +146,8 @@ class MainWindow(QMainWindow):
         if self._workbench:
             self._workbench.remember_layout()
         self.workspace.workers.close()
+        self.workspace.journalling.end()
+        self.recovery.end()
 
     def close_regardless(self) -> None:
         self._may_close = True
@@ -166,12 +174,16 @@ class MainWindow(QMainWindow):
     def _show_workbench(self) -> None:
         self._pages.setCurrentWidget(self.workbench)
 
+    def _welcome_back(self) -> None:
+        if not self.workspace.document.model:
+            self._pages.setCurrentWidget(self.welcome)
+
     @right_of_way()
     def _refresh(self) -> None:
         self.commands.refresh()
         path = self.workspace.document.path
         self.setWindowTitle(f"{path.name.replace('[*]', '[*][*]')}[*] – Netloupe" if path else "Netloupe[*]")
-        self.setWindowModified(bool(self.workspace.document.unsaved_edits))
+        self.setWindowModified(bool(self.workspace.document.unsaved))
 
     def _theme_name(self) -> str:
         if self.theme_choice in ("dark", "light"):

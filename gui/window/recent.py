@@ -41,6 +41,15 @@ class Recent(QObject):
         except (TypeError, ValueError):
             return []
 
+    def folder_beside(self, model: Path | None) -> Path:
+        """Where dialogs start: beside the model, unless that is the example, which lies inside the package."""
+        if model and RESOURCES not in model.parents:
+            return model.absolute().parent
+        return Path(str(self._settings.value("folder", str(Path.cwd()))))
+
+    def visit(self, path: Path) -> None:
+        self._settings.setValue("folder", str(path.parent))
+
     def add(self, path: Path, weights: Path | None = None, key: str | None = None) -> None:
         if RESOURCES not in path.parents:
             opening = Opening(path.absolute(), weights and weights.absolute(), key)

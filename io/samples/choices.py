@@ -110,21 +110,29 @@ def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, l
         feeds = feeds_of(graph, settings[TOPIC])
     except InputError as error:
         return Feeds(), [f"The inputs that this project remembers are not used. {error}"]
+    lost = {path: name for path, name in files_of(feeds).items() if not _exists(path)}
+    notices = [f"The file for '{name}' is missing, and is not used: {path!s:.300}" for path, name in lost.items()]
+    return without(feeds, lost), notices
+
+
+def files_of(feeds: Feeds) -> dict[Path, str]:
+    """Each with the name of an input or output that it is for."""
     chosen: list[tuple[str, Source | Goal]] = [*feeds.sources.items(), *feeds.goals.items()]
-    lost = {each.path: name for name, each in chosen if each.path and not _exists(each.path)}
-    # An input keeps its preparation, for the file that takes the place of the lost one.
-    sources = {name: replace(each, path=None) if each.path in lost else each for name, each in feeds.sources.items()}
-    return (
-        Feeds(
-            {
-                name: each
-                for name, each in sources.items()
-                if each.preparation != AS_IT_IS or each is feeds.sources[name]
-            },
-            {name: each for name, each in feeds.goals.items() if each.path not in lost},
-            feeds.sizes,
-        ),
-        [f"The file for '{name}' is missing, and is not used: {path!s:.300}" for path, name in lost.items()],
+    return {each.path: name for name, each in chosen if each.path}
+
+
+def outside(feeds: Feeds, project: Path) -> list[Path]:
+    """The files that are not in or below the project's folder, once links and `..` have been followed."""
+    return [path for path in files_of(feeds) if not path.resolve().is_relative_to(project.resolve().parent)]
+
+
+def without(feeds: Feeds, files: Collection[Path]) -> Feeds:
+    """An input keeps its preparation, for the file that takes the place of its own."""
+    sources = {name: replace(each, path=None) if each.path in files else each for name, each in feeds.sources.items()}
+    return Feeds(
+        {name: each for name, each in sources.items() if each.preparation != AS_IT_IS or each is feeds.sources[name]},
+        {name: each for name, each in feeds.goals.items() if each.path not in files},
+        feeds.sizes,
     )
 
 

@@ -139,11 +139,12 @@ class User:
         self.wait()
 
     def answer(self, button=QMessageBox.StandardButton.Ok):
-        """Dismiss the one message that is showing, and give its text."""
+        """Dismiss the one message that is showing, and give its text. A button may be given by its title."""
         [box] = self.dialogs(QMessageBox)
         assert box.textFormat() == Qt.TextFormat.PlainText
         text = box.text()
-        self.click(box.button(button))
+        titled = {each.text(): each for each in box.buttons()}
+        self.click(titled[button] if isinstance(button, str) else box.button(button))
         return text
 
 
@@ -153,6 +154,13 @@ def settings_out_of_home(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("settings"))
     for format in (QSettings.Format.IniFormat, QSettings.Format.NativeFormat):
         QSettings.setPath(format, QSettings.Scope.UserScope, folder)
+
+
+@pytest.fixture(autouse=True)
+def journals(tmp_path_factory, monkeypatch):
+    """The folder of journals, for this test and its child processes alone."""
+    monkeypatch.setenv("NETLOUPE_DATA_DIR", str(folder := tmp_path_factory.mktemp("data")))
+    return folder / "journals"
 
 
 @pytest.fixture(autouse=True)

@@ -30,6 +30,7 @@ def test_closing_with_unsaved_edits_can_be_cancelled_or_saved(user, tmp_path):
 
     user.window.close()
     user.answer(Button.Save)
+    user.answer("Save as a project…")
     user.choose_file(tmp_path / "kept.sqlite")
     user.qtbot.waitUntil(user.window.isHidden)
     assert (load(tmp_path / "kept.sqlite").tensors["net.conv1.bias"].read() == 7).all()
@@ -39,8 +40,9 @@ def test_a_failed_save_keeps_the_window_and_the_edits(user, tmp_path):
     user.edit("net.conv1.bias", "7")
     user.window.close()
     user.answer(Button.Save)
+    user.answer("Save as a project…")
     user.choose_file(tmp_path / "model.unknown")
-    assert "model.unknown" in user.answer()
+    assert "model.unknown" in user.answer(Button.Cancel)
     assert user.window.isVisible() and user.model.modified
 
 
@@ -54,6 +56,7 @@ def test_opening_another_file_asks_first(user, make_model):
 
 def test_the_second_save_does_not_ask(user, tmp_path):
     user.press("Ctrl+S")
+    user.answer("Save as a project…")
     user.choose_file(tmp_path / "project.sqlite")
     user.edit("net.conv1.bias", "3")
     user.press("Ctrl+S")
@@ -100,6 +103,7 @@ def test_what_a_save_could_not_keep_is_told_before_the_window_closes(user, tmp_p
     user.edit("net.conv1.bias", "7")
     user.window.close()
     user.answer(Button.Save)
+    user.answer("Save as a project…")
     user.choose_file(tmp_path / "weights.safetensors")
     assert user.window.isVisible()
     assert "without the graph" in user.answer()

@@ -40,7 +40,7 @@ def test_open_step_backward_edit_save_and_reopen(newcomer, make_model, tmp_path)
     after = user.reading.array.copy()
     assert not np.allclose(before, after)
 
-    user.press("Ctrl+S")
+    user.press("Ctrl+Shift+S")
     user.choose_file(tmp_path / "patched")
     assert not user.window.isWindowModified()
 

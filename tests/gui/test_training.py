@@ -70,7 +70,7 @@ def test_an_archive_trains_as_the_api_does_and_a_project_goes_on(user, panel, tm
     list(Trainer(expected, samples(), Adam(beta1=0.5), "l1", batch=2).train(3))
     np.testing.assert_array_equal(user.model.tensors[WEIGHT].read(), expected.tensors[WEIGHT].read())
 
-    user.press("Ctrl+S")
+    user.press("Ctrl+Shift+S")
     user.choose_file(tmp_path / "trained.sqlite")
     user.drop(tmp_path / "trained.sqlite")
     assert user.workspace.debugger.recipe.minimizer == Adam(beta1=0.5) and user.window.toolbar.rate.text() == "0.001"

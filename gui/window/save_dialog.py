@@ -1,0 +1,54 @@
+"""Choosing a file to write, with a codec and a key where its format has them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QWidget
+
+from netloupe.gui.look.widgets import Label, choice, field, row
+from netloupe.gui.state.document import Target
+from netloupe.gui.window.dialogs import file_filter
+from netloupe.io import Format
+
+
+class SaveDialog(QFileDialog):
+    def __init__(
+        self, parent: QWidget, title: str, start: Path, formats: Sequence[Format], chosen: Callable[[Target], object]
+    ) -> None:
+        super().__init__(parent, title, str(start.parent))
+        self.setOption(QFileDialog.Option.DontUseNativeDialog)  # The system's has no place for further controls.
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        self._formats = {file_filter(format.title, format.suffixes): format for format in formats}
+        self.setNameFilters(list(self._formats))
+        codecs = {codec: codec for format in formats for codec in format.codecs}
+        self.codec, self.key = choice("Codec", {None: "as stored", **codecs}), field("Key", "as opened")
+        self.codec.setToolTip("How a checkpoint's tensors are compressed. Palettes lose precision; zip does not")
+        self.key.setToolTip("Store the tensors as __key__[name], as ccv does for a model")
+        grid, name = self.layout(), self.findChild(QLineEdit, "fileNameEdit")
+        assert isinstance(grid, QGridLayout) and name
+        grid.addWidget(Label("Codec:"), last := grid.rowCount(), 0)
+        grid.addLayout(row(self.codec, Label("Key:"), self.key, spacing=10, grow=2), last, 1)
+        self._name = name
+        self.selectFile(start.name)
+        self._retype()
+        self.filterSelected.connect(self._retype)
+        name.textChanged.connect(self._offer_options)
+        self.accepted.connect(lambda: chosen(self._target()))
+        self.resize(760, 480)
+
+    def _retype(self) -> None:
+        self.setDefaultSuffix(self._formats[self.selectedNameFilter()].suffixes[0])
+        self._offer_options()
+
+    def _offer_options(self) -> None:
+        suffix = Path(self._name.text()).suffix.lower() or f".{self.defaultSuffix()}"
+        formats = [format for format in self._formats.values() if suffix in format.suffixes]
+        self.codec.setEnabled(any(format.codecs for format in formats))
+        self.key.setEnabled(any(format.has_keys for format in formats))
+
+    def _target(self) -> Target:
+        codec = self.codec.currentData() if self.codec.isEnabled() else None
+        key = self.key.text().strip() if self.key.isEnabled() else ""
+        return Target(Path(self.selectedFiles()[0]), codec, key or None)
