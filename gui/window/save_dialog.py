@@ -4,12 +4,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QToolButton, QWidget
 
+from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Label, choice, field, row
 from netloupe.gui.state.document import Target
 from netloupe.gui.window.dialogs import file_filter
 from netloupe.io import Format
+
+ICONS = {
+    "backButton": "arrow-left",
+    "forwardButton": "arrow-right",
+    "toParentButton": "arrow-up",
+    "newFolderButton": "folder-plus-outline",
+    "listModeButton": "view-grid-outline",
+    "detailModeButton": "view-list-outline",
+}
 
 
 class SaveDialog(QFileDialog):
@@ -24,12 +34,16 @@ class SaveDialog(QFileDialog):
         self.setNameFilters(list(self._formats))
         codecs = {codec: codec for format in formats for codec in format.codecs}
         self.codec, self.key = choice("Codec", {None: "as stored", **codecs}), field("Key", "as opened")
+        self.codec.setMinimumWidth(150)
         self.codec.setToolTip("How a checkpoint's tensors are compressed. Palettes lose precision; zip does not")
         self.key.setToolTip("Store the tensors as __key__[name], as ccv does for a model")
         grid, name = self.layout(), self.findChild(QLineEdit, "fileNameEdit")
         assert isinstance(grid, QGridLayout) and name
         grid.addWidget(Label("Codec:"), last := grid.rowCount(), 0)
         grid.addLayout(row(self.codec, Label("Key:"), self.key, spacing=10, grow=2), last, 1)
+        for tool in self.findChildren(QToolButton):  # Qt's own arrows are black in any theme.
+            if icon := ICONS.get(tool.objectName()):
+                tool.setIcon(theme.icon(icon, theme.current().text))
         self._name = name
         self.selectFile(start.name)
         self._retype()

@@ -114,7 +114,7 @@ class Saving:
             return
         title = format_named(model.format).title
         lost = lost or [f"The {title} format holds every weight, but no runs, snapshots, inputs or breakpoints."]
-        question = f"Write over {path.name}, in the {title} format, or save a project beside it?"
+        question = f"Write over {path.name}, or save a project beside it?"
         text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
         ways: dict[str, Then] = {
             "Save as a project…": partial(self.save_as, then),

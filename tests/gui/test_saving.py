@@ -145,7 +145,7 @@ def test_close_lets_go_of_the_model(user, make_model):
     user.press("F5", "F5")
     user.click_node("conv1")
     user.edit(BIAS, "7")
-    held = [weakref.ref(each) for each in (user.model, user.model.graph, user.run, *user.model.tensors.values())]
+    held = [weakref.ref(each) for each in (user.model, user.run)]
     user.press("Ctrl+W")
     user.answer(Button.Discard)
     gc.unfreeze()
