@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -85,14 +86,14 @@ def _without_labels(rows: Rows) -> Rows:
         """A title that was split at its spaces or commas may hold a year, but no row of values starts with words."""
         return row[0].startswith("# ") or row[0] == "#" or not any(map(_is_number, row)) or _are_words(row[:2])
 
-    start = next((line for line, row in rows.items() if not is_heading(row)), 0)
-    rows = {line: row for line, row in rows.items() if line >= start > 0}
-    first, *others = [row[0] for row in rows.values()] or [""]
-    if not first and others and all(others):  # An empty corner: the first row and column are labels.
-        return {line: row[1:] for line, row in rows.items() if line > start}
-    if rows and not any(map(_is_number, (first, *others))):
-        return {line: row[1:] for line, row in rows.items()}
-    return rows
+    def is_numbering(row: list[str]) -> bool:
+        return any(row == ["", *map(str, range(first, first + len(row) - 1))] for first in (0, 1))
+
+    headings = list(takewhile(lambda row: is_heading(row) or is_numbering(row), rows.values()))
+    rows = dict(islice(rows.items(), len(headings), None))
+    # A header with an empty corner stands over a column of labels.
+    labelled = (headings and not headings[-1][0]) or not any(_is_number(row[0]) for row in rows.values())
+    return {line: row[1:] for line, row in rows.items()} if labelled else rows
 
 
 def _are_words(cells: list[str]) -> bool:

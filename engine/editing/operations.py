@@ -105,7 +105,7 @@ class ReplaceNaN(Operation):
 
 @dataclass(frozen=True)
 class Noise(Operation):
-    """Add normal noise."""
+    """Add seeded noise from a normal distribution around zero."""
 
     word, title = "noise", "Add noise"
     std: float = option(0.01, "Its standard deviation", low=0)

@@ -1,6 +1,7 @@
 """What an edit applies to: tensors by pattern, and cells by index."""
 
 import fnmatch
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from netloupe.engine.model.fitting import FEW, rewritten
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.summary import LARGEST_READ
 
 MENTIONS_X = re.compile(r"\bx\b")
 
@@ -74,7 +76,10 @@ class Cells:
         return np.moveaxis(array.reshape(sides(box)), axis, 0)
 
     def set_to(self, values: ArrayLike) -> Tensor:
-        return rewritten(self.name, self.tensor, values, self.index, vars(self).get("values"))
+        """The old values are compared with the new, unless that alone would mean a long read."""
+        partly = self.tensor.reads_parts and box_of(self.index, self.tensor.shape)
+        at_hand = "values" in vars(self) or (math.prod(self.shape) if partly else self.tensor.size) <= LARGEST_READ
+        return rewritten(self.name, self.tensor, values, self.index, self.values if at_hand else None)
 
 
 def matching(pattern: str, names: Iterable[str]) -> tuple[str, ...]:

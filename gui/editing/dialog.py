@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QStackedWidget, QWidget
 
 from netloupe.engine import Control, Difference, Edit, EditError, NetloupeError, Tensor
@@ -34,9 +34,10 @@ class OperationDialog(QDialog):
         self._kinds = [each for each in requests.ON_OFFER if requests.is_offered(each, workspace.document.graph)]
         self.kinds, self._pages = QListWidget(), QStackedWidget()
         self.kinds.setAccessibleName("Operation")
-        self.kinds.addItems([each.title for each in self._kinds])
         self.kinds.setFixedWidth(176)
-        for each in self._kinds:
+        for place, each in enumerate(self._kinds):
+            self.kinds.addItem(each.title)
+            self.kinds.item(place).setSizeHint(QSize(0, 27))
             self._pages.addWidget(options := Options(each, folder))
             options.changed.connect(self._pause.start)
 
@@ -44,6 +45,8 @@ class OperationDialog(QDialog):
         self.tensors, self.index = field("Tensors", mono=True), field("Cells", "all cells", mono=True)
         self.tensors.setToolTip("A name, or a pattern in which * is any text and ? any character: *conv*.weight")
         self.index.setToolTip("As between NumPy's brackets, such as 0:4 or :, 1; or a mask, such as abs(x) > 3")
+        self.tensors.setText(names[0] if len(names) == 1 else f"{len(names):,} selected" if names else "")
+        self._as_selected = self.tensors.text()
         self.index.setText(index)
         self.outcome, self.verdict, self.outputs = Outcome(), Label(), Label()
         self.users, self.statement = Line(role="attention"), Line(role="caption")
@@ -90,17 +93,18 @@ class OperationDialog(QDialog):
         self.title.setText(kind.title)
         self.about.setText(kind.__doc__ or "")
         self.index.setEnabled(not issubclass(kind, Structural))
-        selected = self._names[0] if len(self._names) == 1 else f"the {len(self._names):,} selected"
-        hint = f"{selected}, or type a pattern" if self._names else "a name, or a pattern such as *.weight"
+        hint = "a name, or a pattern such as *.weight"
         self.tensors.setPlaceholderText("the new tensor's name" if kind is Create else hint)
         self._preview()
 
     def _edit(self) -> Edit:
-        model, typed, operation = self._workspace.document.model, self.tensors.text().strip(), self.options.operation
+        model, typed, operation = self._workspace.document.model, self.tensors.text(), self.options.operation
         assert model
-        if isinstance(operation, Create) or typed in model.tensors:
-            names: tuple[str, ...] = (typed,)
-        elif not (names := matching(typed, model.tensors) if typed else self._names) and typed:
+        if typed == self._as_selected and not isinstance(operation, Create):
+            names = self._names
+        elif (typed := typed.strip()) in model.tensors or isinstance(operation, Create):
+            names = (typed,)
+        elif not (names := matching(typed, model.tensors)):
             raise EditError(f"No tensor matches '{typed}'. A pattern covers the whole name, as *conv*.weight does.")
         return Edit(names, operation, self.index.text() if self.index.isEnabled() else "")
 

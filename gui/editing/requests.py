@@ -33,8 +33,8 @@ def is_offered(kind: type[Operation], graph: Graph | None) -> bool:
 
 def apply(workspace: Workspace, make: Callable[[], Edit | Restore]) -> None:
     def work(model: Model, control: Control) -> None:
-        if not make().apply(model, control):
-            workspace.news.emit("Nothing changed: the values already are so")
+        changed = make().apply(model, control)
+        workspace.news.emit(model.revision.label if changed else "Nothing changed: the values already are so")
 
     workspace.document.change(work, "Editing")
 

@@ -1,13 +1,16 @@
 import tracemalloc
 from dataclasses import dataclass
+from itertools import product
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netloupe.engine import ArrayTensor, Edit, EditError, Model, Restore, Tensor
+from netloupe.engine import ArrayTensor, Control, Edit, EditError, Model, Restore, Tensor
 from netloupe.engine.editing import Noise, Rename, Scale, parse_edit
+from netloupe.engine.editing.preview import Preview, Tally
 from netloupe.engine.model.boxes import sides
 from netloupe.io import load, save
 from netloupe.io.editing import OPERATIONS, edit
@@ -183,3 +186,30 @@ def test_a_statement_is_one_line_that_parses_back_whatever_the_names(name, other
     for operation in (Rename(other, part=name), Noise(1e-9, seed=3), Scale(-1)):
         text = str(made := Edit((name, other), operation, index))
         assert len(text.splitlines()) == 1 and parse_edit(model, text) == made
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [each for each in OPERATIONS if each.word not in ("load", "blend")])
+def test_an_operation_on_an_odd_tensor_is_previewed_truly_or_refused(kind):
+    arrays = [
+        np.array(2.5, np.float32),
+        np.zeros((0, 3), np.float32),
+        np.array([True, False]),
+        np.array([[np.nan, np.inf], [-0.0, 6e4]], np.float16),
+        np.array([[-1e300, 1e300]]),
+        np.array([1 + 2j], np.complex64),
+        np.array(["a", ""], object),
+        np.arange(6).reshape(2, 3).T.astype(ml_dtypes.float8_e4m3fn),
+        np.arange(6, dtype=np.uint8),
+    ]
+    for array, index in product(arrays, ("", "0", "::-1", "[[0]]")):
+        model, made = model_of({"w": array}), Edit("w", kind(), index)
+        try:
+            preview = Preview.of(made, model, Control())
+        except EditError as error:
+            assert "'w'" in str(error)
+        else:
+            made.apply(model)
+            for name, tensor in model.tensors.items():
+                assert tensor.read().tobytes() == preview.tensors[name].read().tobytes()
+                assert Tally.of(model.saved.tensors[name], tensor).changed == preview.changed

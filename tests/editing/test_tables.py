@@ -18,6 +18,7 @@ WANT = [[1.5, -2], [0.25, 4000]]
         ("Gewichte für Schicht 1, alt\n\na;b\n1,5;-2;\n\n0,25;4.000,0;\n", "cp1252"),
         ('"1,5","-2"\r"0,25","4000"', "utf-8"),
         (",0,1\n0,1.5,-2\n1,0.25,4000", "utf-8"),
+        (",a,b\n0,1.5,-2\n1,0.25,4000", "utf-8"),
         ("row,a,b\nfirst,1.5,-2\nsecond,0.25,4000", "utf-8"),
         ("# made by savetxt 2\n1.5  -2\n .25 4000", "utf-8"),
     ],
@@ -25,6 +26,12 @@ WANT = [[1.5, -2], [0.25, 4000]]
 def test_a_table_is_read_however_it_was_saved(tmp_path, text, encoding):
     (path := tmp_path / "W.CSV").write_bytes(text.encode(encoding))
     assert read_table(path).tolist() == WANT
+
+
+def test_an_empty_first_cell_is_not_taken_for_a_corner(tmp_path):
+    (path := tmp_path / "w.csv").write_text("a,b\n,-2\n0.25,4\n")
+    with pytest.raises(FormatError, match="line 2, column 1: the cell is empty"):
+        read_table(path)
 
 
 def test_the_expected_size_tells_decimal_commas_from_columns(tmp_path):
