@@ -74,8 +74,8 @@ def edit(
 
     \b
     Examples:
-      netloupe edit unet.onnx --set 'conv1.weight[0:4] = x * 0.5' --out unet.onnx
-      netloupe edit unet.ckpt --set '__unet__[t-0-0] = where(isnan(x), 0, x)' --out mended.ckpt
+      netloupe edit unet.onnx --set 'encoder.0.conv1.weight[0:4] = x * 0.5' --out unet.onnx
+      netloupe edit unet.ckpt --set 'head.conv.weight = where(isnan(x), 0, x)' --out mended.ckpt
       netloupe edit unet.onnx --snapshot dense --set '*.weight = prune(0.3)' --out unet.sqlite
     """
     if not (steps or listing):

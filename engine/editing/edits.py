@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
+import numpy as np
+
 from netloupe.engine.arrays import Index
 from netloupe.engine.control import Control
 from netloupe.engine.editing.expressions import ExpressionError
@@ -45,12 +47,13 @@ class Edit:
         for done, name in enumerate(self.names):
             control.report(done, len(self.names), f"Editing {name}")
             try:
-                made = self.operation.changes_to(model, name, self.index)
+                with np.errstate(all="ignore", over="raise"):
+                    made = self.operation.changes_to(model, name, self.index)
                 if twice := made.keys() & changes.keys():
                     raise ValueError(f"two tensors would be called '{twice.pop()}'")
             except ExpressionError as error:
                 raise EditError(f"Tensor '{name}' was not changed. {error}") from error
-            except (ValueError, OverflowError) as error:
+            except (ValueError, ArithmeticError) as error:
                 raise EditError(f"Tensor '{name}' was not changed: {str(error).rstrip('.')}.") from error
             changes |= made
         control.check()

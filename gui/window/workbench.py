@@ -130,7 +130,9 @@ class Workbench(QMainWindow):
         lists, edits, run, inspector = self.docks.values()
         width, height = self.window().width(), self.window().height()
         self.resizeDocks([lists, inspector], [max(290, width // 5), width * 35 // 100], Qt.Orientation.Horizontal)
-        self.resizeDocks([lists, edits, run], [height * 7 // 10, height * 3 // 10, height // 5], Qt.Orientation.Vertical)
+        self.resizeDocks(
+            [lists, edits, run], [height * 7 // 10, height * 3 // 10, height // 5], Qt.Orientation.Vertical
+        )
 
     def _show_docks(self) -> None:
         runs = self._workspace.document.graph is not None

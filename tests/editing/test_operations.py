@@ -132,7 +132,8 @@ def test_a_checkpoint_is_restructured_in_order_and_saved_over_itself(model, tmp_
     assert list(model.tensors) == names and not model.edited
     model.undo()
     save(model, path, warn=lambda _: None)
-    assert (saved := load(path).tensors).keys() == model.tensors.keys()
+    saved = load(path).tensors
+    assert saved.keys() == model.tensors.keys()
     for name, tensor in model.tensors.items():
         np.testing.assert_array_equal(saved[name].read(), tensor.read(), strict=True)
 

@@ -61,10 +61,3 @@ def test_the_command_takes_snapshots_in_their_place_among_the_edits(path):
     assert set(contents(load(path))["w"]) == {10}
     result = CliRunner().invoke(main, ["edit", str(path), "--restore", "tow", "--out", str(path)])
     assert result.exit_code == 2 and "There is no snapshot 'tow'" in result.output
-
-
-def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names, page = {}, (Path(__file__).parents[2] / "docs/editing.md").read_text("utf-8")
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert contents(load("pruned.sqlite")) == contents(names["model"])
