@@ -1,13 +1,15 @@
 """The Compare menu, with the saved runs."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.state.comparing import AS_SAVED
 from netloupe.gui.state.references import Reference
-from netloupe.gui.window.dialogs import ask_for_number
+from netloupe.gui.window.dialogs import ALL_FILES, ask_for_number, file_dialog
 
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
@@ -18,7 +20,16 @@ def menu(window: "MainWindow") -> Menu:
 
     def with_saved() -> None:
         if model := document.model:
-            comparing.start(Reference.of_tensors(AS_SAVED, model.saved.tensors))
+            comparing.start(Reference.of_saved_model(AS_SAVED, model))
+
+    def with_two_files() -> None:
+        def choose(title: str, then: Callable[[Path], object]) -> None:
+            file_dialog(window, title, window.files.folder, [ALL_FILES], then).open()
+
+        def graph_chosen(graph: Path) -> None:
+            choose(f"The weights of {graph.name}", lambda weights: comparing.start(Reference.of_file(graph, weights)))
+
+        choose("Compare with this graph", graph_chosen)
 
     def with_precision(name: str) -> Command:
         start = partial(comparing.start, Reference.of_precision(name))
@@ -31,10 +42,21 @@ def menu(window: "MainWindow") -> Menu:
 
     def kept() -> list[Command]:
         runs = document.model.runs if document.model and document.graph else {}
-        return [
-            Command("", f"Compare with the run {name}", partial(comparing.start, Reference.of_saved_run(run)))
+        opening = [
+            Command("", f"Open the run {name}", partial(window.workbench.runs.open_run, run))
             for name, run in runs.items()
         ]
+        deleting = [
+            Command("", f"Delete the run {name}", partial(window.files.delete_run, run)) for name, run in runs.items()
+        ]
+        return (
+            opening
+            + deleting
+            + [
+                Command("", f"Compare with the run {name}", partial(comparing.start, Reference.of_saved_run(run)))
+                for name, run in runs.items()
+            ]
+        )
 
     def snapshots() -> list[Command]:
         kept = document.model.snapshots if document.model else {}
@@ -66,6 +88,9 @@ def menu(window: "MainWindow") -> Menu:
             "Ctrl+Shift+O",
             "compare-horizontal",
             lambda: document.model,
+        ),
+        Command(
+            "compare-files", "Compare with a graph and its weights…", with_two_files, enabled=lambda: document.model
         ),
         Command("compare-saved", "Compare with the saved weights", with_saved, enabled=lambda: document.model),
         *map(with_precision, PRECISIONS),

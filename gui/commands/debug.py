@@ -70,7 +70,9 @@ def menu(window: "MainWindow") -> Menu:
 
     def before_and_after() -> None:
         if graph := workspace.document.graph:
-            workspace.comparing.end()
+            if reference := workspace.comparing.reference:
+                workspace.comparing.end()
+                workspace.news.emit(f"The comparison with {reference.title} has ended: B is now the model as saved")
             workspace.selection.show_difference(True)
             workspace.point_at(Key(next(iter(graph.outputs.values()))))
             window.workbench.show_panel("Inspector")
@@ -108,6 +110,18 @@ def menu(window: "MainWindow") -> Menu:
             breakpoints.clear,
             "Ctrl+Shift+F9",
             enabled=lambda: breakpoints.all,
+        ),
+        Command(
+            "offender",
+            "Go to the offending element",
+            lambda: window.workbench.pause.go(source=False),
+            enabled=lambda: debugger.paused and debugger.paused.spot,
+        ),
+        Command(
+            "fault-source",
+            "Go to where the fault came from",
+            lambda: window.workbench.pause.go(source=True),
+            enabled=lambda: debugger.paused and debugger.paused.source,
         ),
         None,
         Menu("Precision", [*map(everywhere, PRECISIONS), None, *map(here, PRECISIONS)]),

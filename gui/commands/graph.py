@@ -103,6 +103,7 @@ def menu(window: "MainWindow") -> Menu:
         ),
         Command("leave", "Back out of the subgraph", workspace.leave_subgraph, "Alt+Up", enabled=lambda: diagram.trail),
         None,
+        Command("lay-out", "Lay the graph out again", diagram.lay_out_again, enabled=lambda: diagram.graph),
         Command("copy-name", "Copy the name", copy_name, enabled=lambda: workspace.selection.node),
         Command("export-graph", "Export the graph as PNG or SVG…", partial(_choose_picture, window), enabled=drawn),
     ]

@@ -22,7 +22,7 @@ def menu(window: "MainWindow") -> Menu:
     selection, document = window.workspace.selection, window.workspace.document
 
     def bound(use: "Use") -> Callable[[], bool]:
-        """The inspector is only built for the first model, and has not always read something."""
+        """The inspector has not always read something."""
 
         def call() -> bool:
             reading = window.workbench.inspector.focus.reading if document.model else None
@@ -103,6 +103,12 @@ def menu(window: "MainWindow") -> Menu:
         page("channels", "Show the channels"),
         page("table", "Show the table"),
         page("statistics", "Show each channel's statistics"),
+        Command(
+            "tensor-node",
+            "Show the node",
+            lambda: (it := window.workbench.inspector).tabs.setCurrentWidget(it.node),
+            enabled=lambda: selection.node,
+        ),
         None,
         *map(jump, LANDMARKS),
         command("slice-zoom-in", "Zoom into the picture", lambda it, _: it.zoom_by(ZOOM_STEP)),

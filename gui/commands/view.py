@@ -1,4 +1,4 @@
-"""The View menu: panels and themes."""
+"""The View menu: themes, and how the tensors are listed."""
 
 from typing import TYPE_CHECKING
 

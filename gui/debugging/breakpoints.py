@@ -10,6 +10,7 @@ from netloupe.engine import Breakpoint, Graph, NetloupeError, Node
 from netloupe.engine.debugging.breakpoints import LIMITS
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import Label, button, choice, column, field, row
+from netloupe.gui.look.wording import parse_number
 from netloupe.gui.state.workspace import Workspace
 
 CONDITIONS = {
@@ -43,6 +44,7 @@ class BreakpointList(QWidget):
         self.setLayout(
             column(self.sheet, row(self.add, self.remove, None, margins=(8, 0, 8, 4)), margins=(4, 4, 0, 0), spacing=2)
         )
+        self.sheet.selectionModel().selectionChanged.connect(self._offer)
         self.sheet.clicked.connect(self._clicked)
         self.sheet.opened.connect(lambda each: BreakpointDialog(self, workspace, each).open())
         self.sheet.deleted.connect(self._breakpoints.remove)
@@ -51,7 +53,10 @@ class BreakpointList(QWidget):
 
     def _refresh(self) -> None:
         self.sheet.fill(self._breakpoints.all, NONE_YET)
-        self.remove.setVisible(bool(self._breakpoints.all))
+        self._offer()
+
+    def _offer(self) -> None:
+        self.remove.setVisible(self.sheet.current is not None)
 
     def _clicked(self, index: QModelIndex) -> None:
         breakpoint, graph = self.sheet.rows[index.row()], self._workspace.document.graph
@@ -107,13 +112,11 @@ class BreakpointDialog(QDialog):
     def _apply(self) -> None:
         condition, (node, op), text = self.condition.currentData(), self.place.currentData(), self.limit.text().strip()
         try:
-            limit = float(text) if text and condition in LIMITS else None
+            limit = parse_number(text, "The limit") if text and condition in LIMITS else None
             expression = self.expression.text().strip() if condition == "expression" else ""
             subject = "both" if condition == "vanishing" else self.subject.currentData()
             self._breakpoints.put(Breakpoint(condition, node, op, limit, expression, subject), self._old)
             self.accept()
-        except ValueError:
-            self.problem.setText(f"'{text}' is not a number. Write it like 10000, 0.5 or 1e-7.")
         except NetloupeError as error:
             self.problem.setText(str(error))
 

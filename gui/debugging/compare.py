@@ -14,6 +14,7 @@ from netloupe.gui.look.wording import number_text
 from netloupe.gui.state.workspace import Workspace
 
 PURPOSE = "Hold this model against another file of any format, or against an .npz of values dumped on a device."
+BY_ERROR = next(each for each in COLOURINGS if each.id == "error")
 NAME_COLUMNS, OWN_COLUMN = 2, 4
 INKS = {"same": "muted", "rounding": "text", "differs": "error"}
 
@@ -67,7 +68,7 @@ class ComparePanel(QWidget):
                 "values" if result.first_divergence or (result.values.pairs and not changed) else "tensors"
             )
             if result.first_divergence:
-                self._workspace.diagram.colour_by(next(each for each in COLOURINGS if each.id == "error"))
+                self._workspace.diagram.colour_by(BY_ERROR)
             if pair := result.first_divergence or changed:
                 self._go_to(pair)
 
@@ -76,7 +77,9 @@ class ComparePanel(QWidget):
         self._go(Entry(pair.a, pair.b, pair))
 
     def _refresh(self) -> None:
-        result, reference = self._comparing.result, self._comparing.reference
+        result, reference, diagram = self._comparing.result, self._comparing.reference, self._workspace.diagram
+        if not reference and diagram.colouring is BY_ERROR:
+            diagram.colour_by(None)
         self._hint.setText(f"Comparing with {reference.title}…" if reference else PURPOSE)
         self._stack.setCurrentIndex(result is not None)
         if result:

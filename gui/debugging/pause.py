@@ -17,8 +17,8 @@ class PauseBanner(QFrame):
         self.reason.setWordWrap(True)
         self.reason.setMinimumWidth(100)
         self.reason.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.element = button("Go to the element", lambda: self._go(source=False), "small")
-        self.source = button("Go to the input", lambda: self._go(source=True), "small")
+        self.element = button("Go to the element", lambda: self.go(source=False), "small")
+        self.source = button("Go to the input", lambda: self.go(source=True), "small")
         self.widen = button("Keep this node in float32", self._widen, "small")
         ways = row(self.element, self.source, self.widen, None, spacing=4)
         self.setLayout(column(self.title, self.reason, ways, margins=(14, 8, 8, 8), spacing=3))
@@ -40,7 +40,7 @@ class PauseBanner(QFrame):
                 bool(found.step.node) and self._debugger.alterations.precision.of(found.step.name) != FULL
             )
 
-    def _go(self, *, source: bool) -> None:
+    def go(self, *, source: bool) -> None:
         if (found := self._debugger.paused) and (spot := found.source if source else found.spot):
             self._workspace.point_at(spot.key, spot.element)
 

@@ -34,14 +34,14 @@ class RunList(QWidget):
         self.save = button("Save this run…", actions["save-run"].trigger, "small")
         self.save.setEnabled(False)
         actions["save-run"].enabledChanged.connect(self.save.setEnabled)
-        self.open = button("Open", lambda: self._open(self.sheet.current), "link")
+        self.open = button("Open", lambda: self.open_run(self.sheet.current), "link")
         self.compare = button(
             "Compare", lambda: workspace.comparing.start(Reference.of_saved_run(self.sheet.current)), "link"
         )
         self.delete = button("Delete", lambda: delete(self.sheet.current), "link")
         ways = row(self.save, None, self.open, self.compare, self.delete, spacing=2)
         self.setLayout(column(ways, self.sheet, margins=(10, 8, 6, 0)))
-        self.sheet.opened.connect(self._open)
+        self.sheet.opened.connect(self.open_run)
         self.sheet.deleted.connect(delete)
         self.sheet.selectionModel().selectionChanged.connect(self._offer)
         for signal in (workspace.opened, workspace.document.changed):
@@ -59,7 +59,7 @@ class RunList(QWidget):
             each.setVisible(self.sheet.current is not None)
         self.compare.setEnabled(self._workspace.document.graph is not None)
 
-    def _open(self, run: SavedRun) -> None:
+    def open_run(self, run: SavedRun) -> None:
         SavedRunWindow(self, self._workspace, run).show()
 
 

@@ -45,7 +45,7 @@ class WhyDialog(QDialog):
         self.note.setWordWrap(True)
         form = QFormLayout()
         form.setSpacing(8)
-        subject = Line(f"{'the sum of ' * (':' in probe.index)}{probe.value}[{probe.index}]")
+        subject = Line(str(probe))
         for title, part in (("explain", subject), ("by", self.method), ("at", self.source)):
             form.addRow(Label(title, "muted"), part)
         self.setLayout(
@@ -56,6 +56,8 @@ class WhyDialog(QDialog):
         self.source.activated.connect(self._explain)
         self.finished.connect(self._lane.stop)
         workspace.opened.connect(self.close)
+        for signal in (workspace.debugger.fed, workspace.debugger.altered, workspace.document.changed):
+            signal.connect(self._explain)
         self._list()
 
     def _list(self) -> None:

@@ -30,9 +30,11 @@ class GraphBar(QWidget):
         self.colour.setProperty("role", "colouring")
         self.colour.setAccessibleName("Colour by")
         self.colour.setToolTip("What the nodes are coloured by")
+        self.again = button("Lay out", actions["lay-out"].trigger, "small-primary")
+        self.again.hide()
         self.openers: list[QPushButton] = []
         self._offers = row(spacing=4)
-        parts = self.back, self.summary, self._offers, self.supply, self.colour, self.backward
+        parts = self.back, self.summary, self.again, self._offers, self.supply, self.colour, self.backward
         self.setLayout(column(row(*parts, margins=(12, 0, 8, 0), grow=1), frame("rule"), spacing=0))
         diagram = workspace.diagram
         for signal in (diagram.laid_out, diagram.restyled, workspace.debugger.changed, workspace.selection.changed):
@@ -45,6 +47,7 @@ class GraphBar(QWidget):
         trail = " › ".join(f"{opened.name}: {name}" for opened, name in diagram.trail)
         self.summary.setText(trail or self._counted)
         self.colour.setText(f"Colour: {diagram.colouring.title if diagram.colouring else 'Kind'}")
+        self.again.setVisible(diagram.scene is None and diagram.given_up)
         self.back.setVisible(bool(trail))
         self.supply.setVisible(bool(node and self._workspace.debugger.cannot_run(node) and not trail))
         self.backward.setVisible(not trail)

@@ -8,6 +8,7 @@ from PySide6.QtCore import QBuffer, QPointF, QRectF
 from PySide6.QtGui import QImage, QImageWriter, QPainter
 
 from netloupe.engine import InputError, Model, infer_types
+from netloupe.engine.control import current_control
 from netloupe.engine.model.outline import outline_of
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.graph.display import Detail, display_of
@@ -16,6 +17,8 @@ from netloupe.gui.graph.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Dra
 from netloupe.gui.graph.painting.surfaces import Painted, Surface, Svg
 from netloupe.gui.graph.scene import Scene
 from netloupe.gui.look import theme
+from netloupe.io.errors import about
+from netloupe.io.staging import Staging
 
 MARGIN = 32
 SHARPEST, LONGEST_SIDE, MOST_PIXELS = 2.0, 32_000, 100e6
@@ -75,7 +78,6 @@ def write_png(image: QImage, path: Path) -> None:
 
 
 def _write(data: bytes | bytearray | memoryview, path: Path) -> None:
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{path}: it cannot be written: {error.strerror}.") from error
+    with about(path), Staging() as staging:
+        staging.file(path).write_bytes(data)
+        current_control().check()

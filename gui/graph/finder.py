@@ -6,9 +6,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QToolButton, QWidget
 
+from netloupe.gui.graph.annotations import Annotator
 from netloupe.gui.look.widgets import Label, button, column, field, frame, row
 from netloupe.gui.look.wording import tooltip
-from netloupe.gui.state.overlay import Overlay
 from netloupe.gui.state.workspace import Workspace
 
 HELP = "Every word must match. To look in one place only: name:encoder, op:conv, attr:strides=2,2 or shape:64x32"
@@ -17,9 +17,9 @@ HELP = "Every word must match. To look in one place only: name:encoder, op:conv,
 class Finder(QWidget):
     closed = Signal()
 
-    def __init__(self, workspace: Workspace, overlay: Overlay, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, workspace: Workspace, annotator: Annotator, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._workspace, self._overlay = workspace, overlay
+        self._workspace, self._annotator = workspace, annotator
         self._place: int | None = None
         self._waiting = 0
         """A move that was asked for before the search was done."""
@@ -33,7 +33,7 @@ class Finder(QWidget):
         self.setLayout(column(parts, frame("rule"), spacing=0))
         self.hide()
         self.query.textChanged.connect(self._search)
-        overlay.changed.connect(self._refresh)
+        annotator.changed.connect(self._refresh)
 
     def start(self) -> None:
         self.show()
@@ -50,11 +50,11 @@ class Finder(QWidget):
         """Select the next match, or the previous."""
         if self.isHidden():
             self.start()
-        survey = self._overlay.survey
-        self._waiting = by if survey.query != self._overlay.query else 0
-        if survey.found and not self._waiting:
-            self._place = (min(0, by) if self._place is None else self._place + by) % len(survey.found)
-            self._workspace.select_node(survey.found[self._place])
+        annotations = self._annotator.annotations
+        self._waiting = by if annotations.query != self._annotator.query else 0
+        if annotations.found and not self._waiting:
+            self._place = (min(0, by) if self._place is None else self._place + by) % len(annotations.found)
+            self._workspace.select_node(annotations.found[self._place])
             self._refresh()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -67,13 +67,13 @@ class Finder(QWidget):
 
     def _search(self, query: str) -> None:
         self._place, self._waiting = None, 0
-        self._overlay.search(query)
+        self._annotator.search(query)
 
     def _refresh(self) -> None:
-        survey, total = self._overlay.survey, len(self._overlay.survey.found)
-        if self._waiting and survey.query == self._overlay.query:
+        annotations, total = self._annotator.annotations, len(self._annotator.annotations.found)
+        if self._waiting and annotations.query == self._annotator.query:
             self.go(self._waiting)
         where = (
             f"{total:,} found" if self._place is None or self._place >= total else f"{self._place + 1:,} of {total:,}"
         )
-        self.count.setText(where if total else "None found" if survey.query.strip() else "")
+        self.count.setText(where if total else "None found" if annotations.query.strip() else "")

@@ -78,7 +78,7 @@ def _selected_box(workspace: Workspace, display: Display) -> int | None:
 
 
 def _next(workspace: Workspace, step: Step, display: Display) -> tuple[int | None, str]:
-    graph = workspace.document.graph
+    graph = workspace.debugger.driver.graph if workspace.debugger.driver else None
     if not (graph and (node := node_of(step, graph))):
         return next((display.box_of_output.get(key.name) for key in step.reads), None), "next: loss"
     box = display.box_of_node[node.name]

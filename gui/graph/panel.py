@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QToolButton, QWidget
 
 from netloupe.engine import Phase, Step
 from netloupe.engine.model.outline import Group
+from netloupe.gui.graph.annotations import Annotator
 from netloupe.gui.graph.bar import GraphBar
 from netloupe.gui.graph.canvas import Canvas
 from netloupe.gui.graph.export import export_scene
@@ -20,7 +21,6 @@ from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.scene import Hit
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import column, offer, row
-from netloupe.gui.state.overlay import Overlay
 from netloupe.gui.state.workspace import Workspace
 
 TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
@@ -40,9 +40,9 @@ class GraphPanel(QWidget):
         self._followed: Step | None = None
         self._picking = self._seeking = self._had_backward = False
         """Whether the selection comes from the canvas; and whether groups are unfolding to show it."""
-        self._overlay, self._exports = Overlay(workspace), workspace.workers.lane("pictures")
+        self._annotator, self._exports = Annotator(workspace), workspace.workers.lane("pictures")
         self.canvas, self.bar = Canvas(), GraphBar(workspace, actions)
-        self.finder = Finder(workspace, self._overlay, actions)
+        self.finder = Finder(workspace, self._annotator, actions)
         tools = [QToolButton() for _ in TOOLS]
         for tool, command in zip(tools, TOOLS, strict=True):
             tool.setDefaultAction(actions[command])
@@ -61,7 +61,7 @@ class GraphPanel(QWidget):
         for signal in (
             workspace.diagram.typed,
             workspace.document.changed,
-            self._overlay.changed,
+            self._annotator.changed,
             workspace.debugger.breakpoints.changed,
             workspace.debugger.altered,
         ):
@@ -169,9 +169,11 @@ class GraphPanel(QWidget):
             self.canvas.reveal(self.canvas.marks.selected_box)
 
     def _mark(self) -> None:
-        workspace, scene, survey = self._workspace, self.canvas.scene, self._overlay.survey
+        workspace, scene, annotations = self._workspace, self.canvas.scene, self._annotator.annotations
         if scene and workspace.document.model and scene is workspace.diagram.scene:
             group = self.group_at_hand
-            self.canvas.show_marks(marked(workspace, scene.display, survey.marks if survey.scene is scene else Marks()))
+            self.canvas.show_marks(
+                marked(workspace, scene.display, annotations.marks if annotations.scene is scene else Marks())
+            )
             if (group is None) != (self.group_at_hand is None):
                 workspace.adjusted.emit()

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QStackedWidget,
     QWidget,
 )
+from shiboken6 import isValid
 
 from netloupe.engine import InputError, ValueType
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
@@ -172,5 +173,4 @@ class InputsDialog(QDialog):
         except InputError as error:
             self.message.setText(str(error))
             return
-        self._debugger.fed.connect(self.accept, Qt.ConnectionType.UniqueConnection)
-        self._debugger.feed(feeds)
+        self._debugger.feed(feeds, then=lambda: self.accept() if isValid(self) else None)

@@ -2,10 +2,13 @@
 
 import html
 import math
+import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from netloupe.engine import InputError
 from netloupe.engine.arrays import is_float, shape_text
 
 LONGEST_ATTRIBUTE = 200
@@ -36,6 +39,15 @@ def time_text(seconds: float) -> str:
 def number_text(number: float, digits: int = 3) -> str:
     """A summary figure. NaN means that there was nothing to summarise."""
     return "–" if math.isnan(number) else f"{number:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
+
+
+def parse_number(text: str, what: str = "That") -> float:
+    """With a decimal point or comma. 1,000 could be either of two numbers, and is refused."""
+    if not re.fullmatch(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*", text):
+        with suppress(ValueError):
+            if math.isfinite(number := float(text.replace(",", "."))):
+                return number
+    raise InputError(f"{what} must be a number such as 10000, 0.5 or 1e-7, not '{text.strip()}'.")
 
 
 def change_text(before: float, after: float) -> str:

@@ -30,14 +30,11 @@ class Comparing(QObject):
         self._workers, self._document, self._debugger = workers, document, debugger
         self._lane = workers.lane("compare")
         self._compared: object = None
+        self._awaited = False
         self._before: tuple[object, Side] | None = None
-        self._lane.changed.connect(self._notice_cancelling)
+        self._lane.abandoned.connect(self._notice_cancelling)
         for signal in (document.changed, debugger.fed, debugger.altered):
             signal.connect(self._follow)
-
-    @property
-    def busy(self) -> bool:
-        return self._lane.busy
 
     @property
     def title(self) -> str:
@@ -54,8 +51,7 @@ class Comparing(QObject):
     def state(self) -> object:
         """Equal for as long as Diff would show the same."""
         model, run = self._document.model, self._debugger.run
-        supplied = self._debugger.driver and list(map(id, self._debugger.driver.supplied.values()))
-        return model and (model.revision, model.saved, run, run and run.alterations, supplied)
+        return model and (model.revision, model.saved, run, self._debugger.driver and self._debugger.driver.what_ifs)
 
     def start(self, reference: Reference) -> None:
         self.reference, self.result, self.tolerance = reference, None, None
@@ -65,7 +61,7 @@ class Comparing(QObject):
 
     def end(self) -> None:
         self._lane.stop()
-        self.reference, self.result, self.own_errors, self._before = None, None, {}, None
+        self.reference, self.result, self.own_errors, self._before, self._compared = None, None, {}, None, None
         self.changed.emit()
 
     def set_tolerance(self, tolerance: float | None) -> None:
@@ -146,7 +142,7 @@ class Comparing(QObject):
                 return result, {pair.a: result.own_error(pair, control)} if pair and pair.difference else {}
 
         def adopt(found: tuple[Comparison, dict[str, Difference]]) -> None:
-            self.result, self.own_errors = found
+            (self.result, self.own_errors), self._awaited = found, False
             self.changed.emit()
             if first:
                 self.finished.emit()
@@ -155,9 +151,10 @@ class Comparing(QObject):
             self.end()
             self._workers.failed.emit(error)
 
-        self._compared = self.state
+        self._compared, self._awaited = self.state, True
         self._lane.replace(work, adopt, failed, f"Comparing with {reference.title}")
 
     def _notice_cancelling(self) -> None:
-        if self.reference and self.result is None and not self.busy:
+        """A verdict that is out of date is worse than none."""
+        if self.reference and self._awaited:
             self.end()

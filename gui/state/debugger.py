@@ -64,6 +64,8 @@ class Debugger(QObject):
         """The bytes of values to keep. None is half of the memory."""
         self.interruption = ""
         """Why the last command did not get where it was going."""
+        self._failure: NodeError | None = None
+        self._announced: object = None
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._lane = workers.lane("compiler"), workers.lane("run")
         self._feeding: Job | None = None
@@ -110,7 +112,11 @@ class Debugger(QObject):
     def stuck_at(self) -> Node | None:
         """The node whose forward step has just failed."""
         step = self.run.next_step if self.run and self.interruption == "Failed" else None
-        return step.node if step and step.phase is Phase.FORWARD else None
+        return (
+            step.node
+            if step and self._failure and (step.phase, step.name) == (Phase.FORWARD, self._failure.node)
+            else None
+        )
 
     def cannot_run(self, node: Node) -> bool:
         """Some formats know that on opening. An unknown ONNX operator only shows when its turn comes."""
@@ -122,7 +128,7 @@ class Debugger(QObject):
     def reset(self) -> None:
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._lane.stop()
-        model, self.interruption = self._document.model, ""
+        model, self.interruption, self._feeding, self._failure = self._document.model, "", None, None
         self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
         self.set_recipe(Recipe.of(model))
         if problem := self.breakpoints.reset(model):
@@ -133,7 +139,15 @@ class Debugger(QObject):
         self.fed.emit()
         self.changed.emit()
 
-    def feed(self, feeds: Feeds, *, recalled: bool = False, news: str = "", replayed: SavedRun | None = None) -> None:
+    def feed(
+        self,
+        feeds: Feeds,
+        *,
+        recalled: bool = False,
+        news: str = "",
+        replayed: SavedRun | None = None,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
         """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
 
         The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
@@ -151,7 +165,7 @@ class Debugger(QObject):
             driver.supplied = self.driver.supplied
 
         def adopt(_: Run) -> None:
-            cursor, self.driver, self.interruption = self.cursor, driver, ""
+            cursor, self.driver, self.interruption, self._feeding = self.cursor, driver, "", None
             self._lane.stop()
             if not recalled:
                 remember(driver.model, feeds)
@@ -166,6 +180,7 @@ class Debugger(QObject):
                 self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
             for command in deferred:
                 command()
+            then()
 
         def refused(error: BaseException) -> None:
             if self.driver and not self.driver.run:  # It was stopped for these before it had started.
@@ -199,16 +214,14 @@ class Debugger(QObject):
         """Take a node's output from a file, and go on to the end of the forward pass."""
 
         def go_on(news: str) -> None:
-            self.news.emit(news)
-            self.altered.emit()
-            self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
+            self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)), told=news)
 
-        if driver := self.driver:
-            self._lane.submit(lambda _: driver.supply(name, path, known), go_on, activity=f"Reading {path.name}")
+        if (driver := self.driver) and not self._defers(partial(self.supply, name, path, known)):
+            self._submit(partial(driver.supply, name, path, known), go_on)
 
     def withdraw(self, name: str) -> None:
-        if driver := self.driver:
-            self._submit(partial(driver.withdraw, name), self._tell_of_alteration)
+        if (driver := self.driver) and not self._defers(partial(self.withdraw, name)):
+            self._submit(partial(driver.withdraw, name), self.news.emit)
 
     def override(self, override: Override) -> None:
         self._alter(lambda old: replace(old, overrides=(*old.overrides, override)))
@@ -266,10 +279,13 @@ class Debugger(QObject):
 
     def restart(self) -> None:
         self._lane.stop()
+        if driver := self.driver:
+            self._lane.submit(lambda _: setattr(driver, "probe", None))
         self.go_to(0)
 
     def stop(self) -> None:
-        self.interruption = "Stopped"
+        if self.busy:
+            self.interruption = "Stopped"
         self._lane.stop()
         self._document.interrupt()
 
@@ -281,14 +297,12 @@ class Debugger(QObject):
         needs_loss: bool = False,
         probe: Probe | None = None,
         watched: bool = True,
+        told: str = "",
     ) -> None:
         """With `needs_loss`, the backward pass starts from `probe` or else the loss; without, from where it did."""
         if not (driver := self.driver):
             return
-        if self._feeding and self._lane.holds(self._feeding) and not self._feeding.control.stopped:
-            self._deferred.append(
-                partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)
-            )
+        if self._defers(partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)):
             return
         recipe, breakpoints, self.interruption = self.recipe, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
@@ -299,7 +313,8 @@ class Debugger(QObject):
             return driver.move(destination, recipe, needs_loss, breakpoints, control)
 
         def arrived(news: str) -> None:
-            self.news.emit(news)
+            if news or show is not Show.SAME:
+                self.news.emit(told or news)
             if (found := driver.paused) and found.spot:
                 self._selection.show_difference(False)
                 self._selection.point_at(found.spot.key, node_of(found.step, driver.graph), found.spot.element)
@@ -312,13 +327,15 @@ class Debugger(QObject):
         self._lane.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
 
     def _alter(self, change: Callable[[Alterations], Alterations]) -> None:
-        if driver := self.driver:
+        if (driver := self.driver) and not self._defers(partial(self._alter, change)):
             self._document.interrupt()
-            self._submit(partial(driver.alter, change), self._tell_of_alteration)
+            self._submit(partial(driver.alter, change), self.news.emit)
 
-    def _tell_of_alteration(self, news: str) -> None:
-        self.news.emit(news)
-        self.altered.emit()
+    def _defers(self, command: Callable[[], None]) -> bool:
+        waits = bool(self._feeding and self._lane.holds(self._feeding) and not self._feeding.control.stopped)
+        if waits:
+            self._deferred.append(command)
+        return waits
 
     def _refresh(self) -> None:
         if self.driver and (self.cursor or (self.busy and not self._lane.holds(self._feeding))):
@@ -349,6 +366,7 @@ class Debugger(QObject):
         # The commands that are queued behind this one would only fail in the same way.
         self._lane.stop()
         self.interruption = "" if isinstance(error, EditError) else "Failed"
+        self._failure = NodeError(*error.args) if isinstance(error, NodeError) else None  # Without its traceback.
         if isinstance(error, NodeError) and self.driver and (node := self.driver.graph.by_name.get(error.node)):
             self._selection.select_node(node)
         self._workers.failed.emit(error)
@@ -357,6 +375,10 @@ class Debugger(QObject):
         self.progressed.emit()
         if not self.busy:
             self._ticker.stop()
+            # Told here, since a change holds even if the work that followed it was stopped.
+            if (what_ifs := self.driver and self.driver.what_ifs) != self._announced:
+                self._announced = what_ifs
+                self.altered.emit()
             self.changed.emit()
         elif not self._ticker.isActive():
             self._ticker.start()

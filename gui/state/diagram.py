@@ -61,6 +61,8 @@ class Diagram(QObject):
         self._steps: tuple[Step, ...] = ()
         self._workers, self._document, self._debugger = workers, document, debugger
         self._layouts, self._inference = workers.lane("layout"), workers.lane("types")
+        self._drawn, self.given_up = self.detail, False
+        self._layouts.abandoned.connect(self._give_up)
         debugger.fed.connect(self._infer)
         debugger.changed.connect(self._follow_plan)
         for signal in (debugger.fed, debugger.recipe_changed):
@@ -75,6 +77,7 @@ class Diagram(QObject):
         self._types = graph.types if (graph := self._document.graph) else {}
         self.costs, self.trail, self.shows_backward = {}, (), False
         self._outlines, self._backward, self.detail = {}, None, replace(self.detail, folded=frozenset())
+        self._drawn, self._steps, self.pivot = self.detail, (), None
         self._inference.stop()
         self._show(None, None)
         self._lay_out()
@@ -167,12 +170,23 @@ class Diagram(QObject):
             self._steps, self._backward = run.steps, None
             self._lay_out()
 
+    def _give_up(self) -> None:
+        """After a cancelled layout, things are folded as they are drawn."""
+        if self.scene:
+            self.detail, self.shows_backward = self._drawn, self.extended is not None
+        self.given_up = self.graph is not None
+        self.restyled.emit()
+
+    def lay_out_again(self) -> None:
+        self._lay_out()
+
     def _refold(self, folded: Iterable[Group], pivot: Group | None = None) -> None:
         self.detail = replace(self.detail, folded=frozenset(folded))
         self._lay_out(pivot)
 
     def _lay_out(self, pivot: Group | None = None) -> None:
         self._layouts.stop()
+        self.given_up = False
         if not (graph := self.graph):
             return
         run = self._debugger.run if self.shows_backward and not self.trail else None
@@ -193,6 +207,7 @@ class Diagram(QObject):
 
         def done(result: tuple[Scene, Outline, Backward | None, Detail]) -> None:
             scene, self._outlines[graph], added, self.detail = result
+            self._drawn = self.detail
             self._backward, self.pivot = added or self._backward, pivot
             self._show(scene, added)
 

@@ -48,6 +48,9 @@ class Probe:
     index: str
     """As between NumPy's brackets."""
 
+    def __str__(self) -> str:
+        return f"{'the sum of ' * (':' in self.index)}{self.value}[{self.index}]"
+
 
 class Driver:
     """One model with one set of feeds. Methods that return text return news for the user, or nothing."""
@@ -84,6 +87,11 @@ class Driver:
         return self.replayed.name if self.replayed else self.feeds.summary(self.graph)
 
     @property
+    def what_ifs(self) -> object:
+        """Equal for as long as they are the same."""
+        return self.alterations, {name: id(array) for name, array in self.supplied.items()}
+
+    @property
     def paused(self) -> Break | None:
         return self._watch.paused if self._watch else None
 
@@ -115,11 +123,11 @@ class Driver:
         self.supplied = {each: array for each, array in self.supplied.items() if each != name}
         return self._catch_up(run, control)
 
-    def supply(self, name: str, path: Path, known: ValueType) -> str:
+    def supply(self, name: str, path: Path, known: ValueType, control: Control) -> str:
         array = load_input(path, name, known).array
         self.start().supply(name, array)
         self.supplied = self.supplied | {name: array}
-        return f"'{name}' is taken from {path.name}"
+        return "; ".join(filter(None, (f"'{name}' is taken from {path.name}", self._catch_up(self.start(), control))))
 
     def plan(self, recipe: Recipe) -> None:
         self.start()
@@ -127,7 +135,13 @@ class Driver:
         if not goals:
             raise InputError("There is no loss to differentiate: none of the model's outputs holds floats.")
         if self._planned != (recipe, self.probe):
-            self.start().plan(goals, recipe.minimizer, frozen=recipe.frozen, batch_statistics=recipe.batch_statistics)
+            # An update from a probe would train the weights to make that one element small.
+            self.start().plan(
+                goals,
+                None if self.probe else recipe.minimizer,
+                frozen=recipe.frozen,
+                batch_statistics=recipe.batch_statistics,
+            )
             self._planned = recipe, self.probe
             self.loss = self.loss if self.start().reached(LOSS) else None
 
@@ -210,7 +224,7 @@ class Driver:
 
     def _goal_text(self) -> str:
         if self.probe:
-            return f"{'the sum of ' * (':' in self.probe.index)}{self.probe.value}[{self.probe.index}]"
+            return str(self.probe)
         files = {name: goal.path.name for name, goal in self.feeds.goals.items() if goal.path}
         terms = dict.fromkeys(
             f"{each.loss} of {each.value}"
@@ -233,7 +247,7 @@ class Driver:
             return run.record_of(key) is not None
 
         self._outputs = {name: run.value(value) for name, value in self.graph.outputs.items() if up_to_date(Key(value))}
-        self.loss, self._seen = run.loss if up_to_date(LOSS) else None, self.model.revision
+        self.loss, self._seen = run.loss if up_to_date(LOSS) and not self.probe else None, self.model.revision
 
 
 def _change(name: str, old: Array, new: Array) -> str:

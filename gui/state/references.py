@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from netloupe.engine import Precision, Run, SavedRun, Side, Tensor
+from netloupe.engine import InputError, Model, Precision, Run, SavedRun, Side, Tensor
 from netloupe.engine.debugging.problems import obstacle
 from netloupe.engine.running.program import graph_of
 from netloupe.io import load
@@ -20,7 +20,15 @@ class Reference:
     @classmethod
     def of_file(cls, path: Path, weights: Path | None = None) -> "Reference":
         other = cache(lambda: load(path, weights))
-        return cls(path.name, lambda run: Side.beside(run, other()) if run else Side.of_model(other()))
+
+        def side(run: Run | None) -> Side:
+            if run and other().missing_weights:
+                raise InputError(
+                    f"{path.name} lacks its weights. Choose Compare › Compare with a graph and its weights."
+                )
+            return Side.beside(run, other()) if run else Side.of_model(other())
+
+        return cls(path.name, side)
 
     @classmethod
     def of_saved_run(cls, saved: SavedRun) -> "Reference":
@@ -44,9 +52,17 @@ class Reference:
         return cls(title, side)
 
     @classmethod
+    def of_saved_model(cls, title: str, model: Model) -> "Reference":
+        """It moves on with each save."""
+        return cls(title, lambda run: cls.of_tensors(title, model.saved.tensors).side(run))
+
+    @classmethod
     def of_precision(cls, name: str) -> "Reference":
         def side(run: Run | None) -> Side:
-            assert run
+            if run is None:
+                raise InputError(
+                    "The model cannot be run, as it lacks weights or inputs, so it has no values to compare."
+                )
             (twin := run.twin()).alter(Precision(name))
             return Side(f"itself in {name}", None, graph_of(run.model), twin)
 

@@ -25,6 +25,8 @@ class Lane(QObject):
     """One thread that takes requests in order. A request must hold all that it needs, and touch no widget."""
 
     changed = Signal()
+    abandoned = Signal()
+    """A request was stopped and no other has taken its place, so what it was to replace may be out of date."""
     _finished = Signal(object, object)
 
     def __init__(self, name: str, workers: "Workers") -> None:
@@ -89,13 +91,17 @@ class Lane(QObject):
     def _deliver(self, job: Job, future: Future[Any]) -> None:
         self._jobs.remove(job)
         error = future.exception()
-        if not (job.control.stopped or isinstance(error, Stopped)):
-            if error:
+        try:
+            if job.control.stopped or isinstance(error, Stopped):
+                if not (self._jobs or self._workers.closed):
+                    self.abandoned.emit()
+            elif error:
                 job.failed(error)
             else:
                 job.done(future.result())
-        if not self._workers.closed:
-            self.changed.emit()
+        finally:
+            if not self._workers.closed:
+                self.changed.emit()
 
 
 class Workers(QObject):

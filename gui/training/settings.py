@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QFormLayout, QLineEdit, QSpace
 
 from netloupe.engine import InputError, Minimizer, Model
 from netloupe.gui.look.widgets import Label, button, column, field, row
+from netloupe.gui.look.wording import parse_number
 from netloupe.gui.state.recipe import Recipe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.frozen import FrozenList
@@ -79,7 +80,4 @@ def _editor(name: str, value: float) -> QCheckBox | QLineEdit:
 def _value(name: str, editor: QCheckBox | QLineEdit) -> float:
     if isinstance(editor, QCheckBox):
         return editor.isChecked()
-    try:
-        return float(editor.text())
-    except ValueError:
-        raise InputError(f"The {name} must be a number, not '{editor.text()}'.") from None
+    return parse_number(editor.text(), f"The {name}")

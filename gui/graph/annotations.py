@@ -15,20 +15,20 @@ from netloupe.gui.state.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Survey:
+class Annotations:
     scene: Scene | None = None
     marks: Marks = field(default_factory=Marks)
     query: str = ""
     found: Sequence[Node] = ()
 
 
-class Overlay(QObject):
+class Annotator(QObject):
     changed = Signal()
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.survey, self.query = Survey(), ""
-        self._workspace, self._lane, self._stale = workspace, workspace.workers.lane("overlay"), False
+        self.annotations, self.query = Annotations(), ""
+        self._workspace, self._lane, self._stale = workspace, workspace.workers.lane("annotator"), False
         self._searched: object = None
         diagram = workspace.diagram
         for signal in (
@@ -61,13 +61,14 @@ class Overlay(QObject):
             if work := self._work():
                 self._lane.submit(work, self._show)
 
-    def _show(self, survey: Survey) -> None:
-        self.survey = survey
+    def _show(self, annotations: Annotations) -> None:
+        self.annotations = annotations
         self.changed.emit()
 
-    def _work(self) -> Callable[[Control], Survey] | None:
+    def _work(self) -> Callable[[Control], Annotations] | None:
         diagram, query = self._workspace.diagram, self.query
         if not ((scene := diagram.scene) and (graph := diagram.graph)):
+            self.annotations, self._searched = Annotations(), None
             return None
         # A node with a subgraph is one step, so there is no run to show inside it.
         run = None if diagram.trail else self._workspace.debugger.run
@@ -81,10 +82,10 @@ class Overlay(QObject):
         whole, types = diagram.extended.graph if diagram.extended else graph, diagram.types
         costs, (nodes, values) = {} if diagram.trail else diagram.costs, self._origins()
         errors = self._workspace.comparing.errors if colouring and not diagram.trail else {}
-        known = self.survey.found if self._searched == (query, whole, id(types)) else None
+        known = self.annotations.found if self._searched == (query, whole, id(types)) else None
         self._searched = query, whole, id(types)
 
-        def work(_: Control) -> Survey:
+        def work(_: Control) -> Annotations:
             boxes = scene.display.box_of_node
             names = (added.get(number) or (step.node and step.node.name) for number, step in enumerate(steps))
             taken = [
@@ -108,7 +109,7 @@ class Overlay(QObject):
                 marks = replace(
                     marks, traced=_traced(scene, [whole.by_name[each] for each in reached], values, downstream)
                 )
-            return Survey(scene, marks, query, found)
+            return Annotations(scene, marks, query, found)
 
         return work
 
