@@ -1,5 +1,6 @@
 """The one error that a bad file raises."""
 
+import errno
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,13 @@ from pathlib import Path
 from netloupe.engine import GraphError, NetloupeError
 
 FETCH_AGAIN = "The file is cut off or damaged: copy or download it again"
+MAKE_ROOM = "Make room, or save to another disk"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+SQLITE_REASONS = {
+    "SQLITE_BUSY": "another program has locked this database. Close that and try again, or save under another name",
+    "SQLITE_FULL": f"the disk is full, or that of the temporary folder. {MAKE_ROOM}",
+    "SQLITE_IOERR": "the disk could not be read or written, and may be full. Try again, or save to another disk",
+}
 
 
 class FormatError(NetloupeError):
@@ -37,14 +45,20 @@ def about(path: Path) -> Iterator[None]:
     except GraphError as error:
         raise FormatError(f"{error}. Mend the graph or export it again", path) from error
     except OSError as error:
-        raise FormatError(error.strerror or str(error), path) from error
+        reason = error.strerror or str(error)
+        raise FormatError(f"{reason}. {MAKE_ROOM}" if error.errno in NO_ROOM else reason, path) from error
     except sqlite3.Error as error:
-        damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-        raise FormatError(f"{error}. {FETCH_AGAIN}" if damaged else f"SQLite reports: {error}", path) from error
+        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        reason = f"{error}. {FETCH_AGAIN}" if is_damage(error) else SQLITE_REASONS.get(code, f"SQLite reports: {error}")
+        raise FormatError(reason, path) from error
     except UnicodeError as error:
         raise FormatError("it holds text that is not UTF-8. Save it as UTF-8, or fetch it again", path) from error
     except RecursionError as error:
         raise FormatError("it is nested too deeply to be a model", path) from error
+
+
+def is_damage(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def listed(names: list[str], most: int = 5) -> str:

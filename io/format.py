@@ -29,12 +29,17 @@ class Contents:
     """The tensors of the file that a key did not pick."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     shelf: Shelf = field(default_factory=Shelf)
+    receipt: object = None
+    """As `Format.write` would have given it for this file."""
 
     def as_stored(self) -> "Contents":
         """Every tensor of the file, by the file's own name."""
         tensors = {self.stored_names.get(name, name): tensor for name, tensor in self.tensors.items()}
         training = renamed_training(self.training, self.stored_names)
-        return replace(self, tensors={**tensors, **self.left_out}, training=training, stored_names={}, left_out={})
+        shelf = renamed_shelf(self.shelf, self.stored_names)
+        return replace(
+            self, tensors={**tensors, **self.left_out}, training=training, shelf=shelf, stored_names={}, left_out={}
+        )
 
     def picked(self, stored_names: Mapping[str, str]) -> "Contents":
         """Of the tensors as stored, only these, by their new names."""
@@ -43,6 +48,7 @@ class Contents:
             self,
             tensors={names[stored]: tensor for stored, tensor in self.tensors.items() if stored in names},
             training=renamed_training(self.training, names),
+            shelf=renamed_shelf(self.shelf, names),
             stored_names={name: stored for name, stored in stored_names.items() if name != stored},
             left_out={stored: tensor for stored, tensor in self.tensors.items() if stored not in names},
         )
@@ -52,6 +58,14 @@ def renamed_training(training: TrainingState | None, names: Mapping[str, str]) -
     if training is None or not names:
         return training
     return replace(training, auxiliary={names.get(name, name): slots for name, slots in training.auxiliary.items()})
+
+
+def renamed_shelf(shelf: Shelf, names: Mapping[str, str]) -> Shelf:
+    snapshots = {
+        title: replace(snapshot, tensors={names.get(name, name): each for name, each in snapshot.tensors.items()})
+        for title, snapshot in shelf.snapshots.items()
+    }
+    return replace(shelf, snapshots=snapshots)
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,10 @@ class SaveJob:
     """For a format that can keep them with a graph."""
     shelf: Shelf = field(default_factory=Shelf)
     """For a format that `keeps_shelf`."""
+    receipt: object = None
+    """What `Format.write` gave when the model was last saved to this path, if the file is still as it was then."""
+    alone: bool = False
+    """No other file has to change with this one, so it may be changed in place."""
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""
@@ -101,6 +119,10 @@ class Format(ABC):
     has_keys = False
     """Whether it can store a model under a key, as `__key__[name]`."""
     keeps_shelf = False
+    keeps_graph = True
+    """False if it takes a model that has a graph, but stores the tensors alone."""
+    fixed_tensors = False
+    """True if tensors cannot be removed from its files, nor change their type."""
     codecs: tuple[str, ...] = ()
     """The encodings that a save may ask for."""
 
@@ -123,5 +145,6 @@ class Format(ABC):
         """Whether a model with this graph can be saved in this format."""
         return False
 
-    def write(self, job: SaveJob) -> None:
+    def write(self, job: SaveJob) -> object:
+        """May give a receipt, which the next save to this path is handed."""
         raise FormatError(f"Netloupe does not write the {self.title} format. Save as .sqlite")

@@ -1,17 +1,21 @@
 """From one or two files to a `Model`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import Graph, GraphSource, Model, Tensor, ValueType
-from netloupe.io.binding import binding_notes, bound, near_names
+from netloupe.engine.model.model import Shelf
+from netloupe.io.binding import AdaptedTensor, binding_notes, bound, near_names
 from netloupe.io.errors import FormatError, about, listed
+from netloupe.io.files import MappedTensor
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats import format_named, format_of
 from netloupe.io.keys import NoSuchKey, keys_in, split_key, under_key
+from netloupe.io.recovery import recover
 from netloupe.io.samples.choices import as_opened, recalled
+from netloupe.io.stamps import Stamp, stamp_of
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class SourceFile:
     path: Path
     format: Format
     contents: Contents
+    stamps: Mapping[Path, Stamp]
+    """Of this file and its data files, when they were read."""
 
 
 @dataclass(frozen=True)
@@ -74,14 +80,31 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
         notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes),
         origin=Origin(main, extra),
         settings=settings,
-        shelf=(extra if extra and not main.format.keeps_shelf else main).contents.shelf,
+        shelf=_adapted((extra if extra and not main.format.keeps_shelf else main).contents.shelf, tensors),
     )
 
 
 def _read(path: Path) -> SourceFile:
     with about(path):
+        recover(path)
         format = format_of(path)
-        return SourceFile(path.absolute(), format, format.read(path))
+        stamp, interrupted = stamp_of(target := path.resolve()), Path(f"{target}-journal").exists()
+        contents = format.read(path)
+        files = {tensor.file.path for tensor in contents.tensors.values() if isinstance(tensor, MappedTensor)}
+        stamps = {file.resolve(): stamp_of(file) for file in files}
+        # Reading has rolled back an interrupted write.
+        stamps[target] = stamp_of(target) if interrupted else stamp
+        return SourceFile(path.absolute(), format, contents, stamps)
+
+
+def _adapted(shelf: Shelf, tensors: Mapping[str, Tensor]) -> Shelf:
+    """What a snapshot shares with the file, it shares with the model."""
+    forms = {tensor.base: tensor for tensor in tensors.values() if isinstance(tensor, AdaptedTensor)}
+    snapshots = {
+        title: replace(snapshot, tensors={name: forms.get(each, each) for name, each in snapshot.tensors.items()})
+        for title, snapshot in shelf.snapshots.items()
+    }
+    return replace(shelf, snapshots=snapshots)
 
 
 def _under(key: str, source: SourceFile, wanted: Collection[str] = ()) -> SourceFile:

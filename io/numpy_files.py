@@ -94,6 +94,7 @@ class Npz(Format):
     name = "npz"
     title = "NumPy archive"
     suffixes = (".npz",)
+    keeps_graph = False
 
     def recognises(self, head: bytes) -> bool:
         return first_member(head).endswith(".npy")

@@ -43,6 +43,7 @@ class Safetensors(Format):
     name = "safetensors"
     title = "safetensors"
     suffixes = (".safetensors",)
+    keeps_graph = False
 
     def recognises(self, head: bytes) -> bool:
         return int.from_bytes(head[:8], "little") <= MAX_HEADER_BYTES and head[8:9] == b"{"

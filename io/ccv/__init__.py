@@ -5,7 +5,7 @@ from pathlib import Path
 from netloupe.engine import GraphSource
 from netloupe.io.ccv import reading, writing
 from netloupe.io.ccv.compression import WRITTEN
-from netloupe.io.ccv.database import SIGNATURE
+from netloupe.io.ccv.connections import SIGNATURE
 from netloupe.io.format import Contents, Format, SaveJob
 
 __all__ = ["Checkpoint"]
@@ -27,5 +27,5 @@ class Checkpoint(Format):
     def holds(self, graph: GraphSource | None) -> bool:
         return True
 
-    def write(self, job: SaveJob) -> None:
-        writing.write(job)
+    def write(self, job: SaveJob) -> object:
+        return writing.write(job)

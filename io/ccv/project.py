@@ -1,4 +1,4 @@
-"""The tables that make a checkpoint a project, and the arrays kept in them. docs/formats.md describes the schema.
+"""The tables that make a checkpoint a project, and the arrays kept in them. docs/projects.md describes the schema.
 
 Released files must open for ever: add tables, but never change the meaning of one that is here.
 """
@@ -6,17 +6,18 @@ Released files must open for ever: add tables, but never change the meaning of o
 import json
 import sqlite3
 from bisect import bisect_right
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from netloupe.engine import Tensor
+from netloupe.engine import Control, GraphSource, SavedRun, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, gathered
-from netloupe.io.ccv.database import Database
+from netloupe.io.ccv.database import Database, Item
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.files import checked_shape, raw_bytes
@@ -36,6 +37,21 @@ TABLES = {
     "netloupe_auxiliary": "parameter TEXT NOT NULL, slot TEXT NOT NULL, array INTEGER NOT NULL, "
     "PRIMARY KEY (parameter, slot)",
 }
+
+
+Deltas = dict[tuple[Tensor, Tensor], tuple[Tensor, Tensor] | None]
+"""For a tensor and its base: the positions and values that differ, or None if it is stored whole."""
+
+
+@dataclass(frozen=True)
+class Held:
+    """Which objects in memory a file holds, so that the next save need not write them."""
+
+    rows: Mapping[str, Tensor] = field(default_factory=dict)
+    arrays: Mapping[Tensor, int] = field(default_factory=dict)
+    graph: GraphSource | None = None
+    runs: Mapping[str, SavedRun] = field(default_factory=dict)
+    deltas: Deltas = field(default_factory=dict)
 
 
 def damaged(table: str) -> FormatError:
@@ -79,12 +95,16 @@ class ChunkedTensor(Tensor):
     def reads_parts(self) -> bool:
         return self.dtype.kind != "O"
 
+    @property
+    def _item(self) -> Item:
+        return "netloupe_chunks", self.id
+
     def held_open(self) -> AbstractContextManager[object]:
         return self.database.holding_blobs()
 
     def _part(self, box: Box) -> Array:
         statement = "SELECT rowid, length(data), position FROM netloupe_chunks WHERE array = ? ORDER BY position"
-        chunks = self.database.query(statement, self.id)
+        chunks = self.database.query(statement, self.id, item=self._item)
         starts = [0, *accumulate(length or 0 for _, length, _ in chunks)]
 
         def fetch(offset: int, length: int) -> bytes:
@@ -93,7 +113,7 @@ class ChunkedTensor(Tensor):
                 number = bisect_right(starts, offset) - 1
                 count = min(end, starts[number + 1]) - offset
                 parts.append(
-                    self.database.read_data("netloupe_chunks", chunks[number][0], offset - starts[number], count)
+                    self.database.read_data(self._item, chunks[number][0], offset - starts[number], count)
                 )
                 offset += count
             return b"".join(parts)
@@ -108,7 +128,7 @@ class ChunkedTensor(Tensor):
         statement = "SELECT CAST(data AS BLOB) FROM netloupe_chunks WHERE array = ? AND position = ?"
         with about(self.database.path):
             position = 0
-            while len(data) < self.length and (rows := self.database.query(statement, self.id, position)):
+            while len(data) < self.length and (rows := self.database.query(statement, self.id, position, item=self._item)):
                 data += rows[0][0] or b""
                 position += 1
             if len(data) != self.length:
@@ -121,7 +141,7 @@ class ChunkedTensor(Tensor):
             return np.array(texts, object).reshape(self.shape)
 
 
-def insert_array(connection: sqlite3.Connection, name: str, array: Array) -> int:
+def insert_array(connection: sqlite3.Connection, name: str, array: Array, control: Control) -> int:
     """Store an array, and give its id."""
     if array.dtype.kind in "OU":
         dtype, data = TEXT, memoryview(json.dumps(list(map(str, array.flat))).encode())
@@ -133,6 +153,7 @@ def insert_array(connection: sqlite3.Connection, name: str, array: Array) -> int
     id = connection.execute(statement, (dtype, json.dumps(array.shape))).lastrowid
     assert id is not None
     for position, start in enumerate(range(0, len(data), CHUNK_BYTES)):
+        control.check()
         chunk = data[start : start + CHUNK_BYTES]
         connection.execute(
             "INSERT INTO netloupe_chunks (array, position, data) VALUES (?, ?, ?)", (id, position, chunk)

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from netloupe.engine import GraphSource, Tensor, TrainingState
 from netloupe.engine.model.model import Shelf
 from netloupe.io.ccv import project, rows
-from netloupe.io.ccv.database import Database
+from netloupe.io.ccv.database import Database, readers_of
 from netloupe.io.ccv.outside import Outside
-from netloupe.io.ccv.project import ChunkedTensor, damaged, parsed
+from netloupe.io.ccv.project import ChunkedTensor, Held, damaged, parsed
 from netloupe.io.ccv.rows import RowTensor
 from netloupe.io.ccv.runs import read_runs
+from netloupe.io.ccv.snapshots import read_snapshots
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 
@@ -24,19 +25,32 @@ MOST_SETTINGS = 1 << 22
 @dataclass(frozen=True)
 class Original:
     database: Database
+    outside: Outside
     rows: Mapping[str, RowTensor]
-    shelf: Shelf
+    held: Held
+
+    @classmethod
+    def at(cls, path: Path, held: Held) -> "Original":
+        database = Database(path)
+        check_version(database)
+        _check_tables(database)
+        outside = Outside(path, database.query("PRAGMA user_version")[0][0])
+        table = {str(row[0]): RowTensor.of(database, outside, row) for row in database.rows("tensors", rows.COLUMNS)}
+        return cls(database, outside, table, held)
 
 
 def read(path: Path) -> Contents:
-    database = Database(path)
-    _check_version(database)
+    readers = readers_of(path)
+    with readers.turn:
+        return _contents(Original.at(path, Held()))
+
+
+def _contents(original: Original) -> Contents:
+    database, outside, table = original.database, original.outside, original.rows
     if "tensors" not in database.tables:
         raise FormatError(
             "this SQLite database has no table 'tensors', so it is neither a ccv checkpoint nor a project"
         )
-    outside = Outside(path, database.query("PRAGMA user_version")[0][0])
-    table = {str(row[0]): RowTensor.of(database, outside, row) for row in database.rows("tensors", rows.COLUMNS)}
     arrays = _arrays(database)
     tensors: list[tuple[str, Tensor]] = list(table.items())
     for name, position, id in database.rows("netloupe_tensors", "name, position, array", order="position"):
@@ -44,11 +58,15 @@ def read(path: Path) -> Contents:
             raise damaged("netloupe_tensors")
         tensors.insert(position, (name, arrays[id]))
     settings, notices = _settings(database)
+    snapshots, deltas, lost = read_snapshots(database, dict(tensors), arrays)
+    if lost:
+        notices.append(f"Left out of snapshots, as another program has changed what they rest on: {listed(lost)}.")
     notes = (*_notes(table, outside), *notices)
     graph, training = _graph(database), _training(database, arrays)
-    shelf = Shelf(read_runs(database, arrays))
-    original = Original(database, table, shelf)
-    contents = Contents(dict(tensors), graph, training, notes, original, settings=settings, shelf=shelf)
+    shelf = Shelf(read_runs(database, arrays), snapshots)
+    held = Held(table, {tensor: id for id, tensor in arrays.items()}, graph, shelf.runs, deltas)
+    original = replace(original, held=held)
+    contents = Contents(dict(tensors), graph, training, notes, original, settings=settings, shelf=shelf, receipt=held)
     names = _graph_names(database)
     keyed = {names[stored]: stored for stored in contents.tensors if stored in names}
     return contents.picked({stored: stored for stored in contents.tensors if stored not in names} | keyed)
@@ -71,17 +89,24 @@ def _graph_names(database: Database) -> dict[str, str]:
     return names
 
 
-def _check_version(database: Database) -> None:
-    if not database.tables & project.TABLES.keys():
-        return
-    version = dict(database.rows("netloupe_meta", "key, value")).get("version")
-    if not isinstance(version, int):
-        raise damaged("netloupe_meta")
-    if version > project.VERSION:
+def check_version(database: Database) -> None:
+    version = _version(database)
+    if isinstance(version, int) and version > project.VERSION:
         raise FormatError(
             f"this project has format version {version}, and this Netloupe reads up to version {project.VERSION}. "
             "Upgrade Netloupe"
         )
+
+
+def _version(database: Database) -> object:
+    return dict(database.rows("netloupe_meta", "key, value")).get("version")
+
+
+def _check_tables(database: Database) -> None:
+    if not database.tables & project.TABLES.keys():
+        return
+    if not isinstance(_version(database), int):
+        raise damaged("netloupe_meta")
     if missing := sorted(project.TABLES.keys() - database.tables):
         raise damaged(missing[0])
 

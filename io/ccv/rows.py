@@ -156,7 +156,7 @@ class RowTensor(Tensor):
 
     def _part(self, box: Box) -> Array:
         with self.held_open():
-            fetch = partial(self.database.read_data, "tensors", self._select("rowid"))
+            fetch = partial(self.database.read_data, ("tensors", self.key), self._select("rowid"))
             return gathered(fetch, self.shape, self.dtype, box)
 
     def _data(self) -> bytes:
@@ -167,7 +167,7 @@ class RowTensor(Tensor):
         statement = (
             f"SELECT {column}, typeof(data) FROM tensors WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
         )
-        match self.database.query(statement, self.key, self.type, self.datatype, self.dim):
+        match self.database.query(statement, self.key, self.type, self.datatype, self.dim, item=("tensors", self.key)):
             case [(value, "blob")]:
                 return value
             case [_]:

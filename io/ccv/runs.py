@@ -69,10 +69,11 @@ def write_runs(
     control: Control,
 ) -> None:
     """Make the tables hold `runs`, given that they hold `present`. `store` gives the id of an array."""
-    for table, columns in TABLES.items() if runs or present else ():
+    kept = json.dumps([name for name, run in present.items() if runs.get(name) is run])
+    for table, columns in TABLES.items():
         connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
-        gone = [(name,) for name, run in present.items() if runs.get(name) is not run]
-        connection.executemany(f"DELETE FROM {table} WHERE {'name' if table == 'netloupe_runs' else 'run'} = ?", gone)
+        column = "name" if table == "netloupe_runs" else "run"
+        connection.execute(f"DELETE FROM {table} WHERE {column} NOT IN (SELECT value FROM json_each(?))", (kept,))
 
     def insert(table: str, rows: list[tuple[Any, ...]]) -> None:
         if rows:

@@ -16,6 +16,7 @@ class Mnn(Format):
     name = "mnn"
     title = "MNN model"
     suffixes = (".mnn",)
+    fixed_tensors = True
 
     def recognises(self, head: bytes) -> bool:
         return reading.is_net(head)

@@ -17,6 +17,7 @@ class Onnx(Format):
     name = "onnx"
     title = "ONNX model"
     suffixes = (".onnx",)
+    fixed_tensors = True
 
     def recognises(self, head: bytes) -> bool:
         return len(head) > 2 and head[0] == 0x08 and head[1] < 0x80 and head[2] in SECOND_FIELDS

@@ -36,6 +36,8 @@ def write(job: SaveJob) -> None:
         places = slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
+    if job.graph.format == "onnx" and (homeless := [name for name in job.tensors if name not in places]):
+        job.warn(f"Left out, because the ONNX graph has no place for them: {listed(homeless)}.")
     oversized = sum(tensor.stored_bytes for tensor in job.tensors.values()) > INLINE_LIMIT
     location = _data_file_name(job.path, job.original)
     with ExitStack() as stack:

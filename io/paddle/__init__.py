@@ -18,6 +18,7 @@ class PaddleLite(Format):
     name = "paddle-lite"
     title = "Paddle Lite model"
     suffixes = (".nb",)
+    fixed_tensors = True
 
     def recognises(self, head: bytes) -> bool:
         return container.is_model(head) or container.is_two_file_model(head)
