@@ -59,8 +59,8 @@ def replace_together(targets: list[Path], token: str) -> None:
         raise
     try:
         _settle(targets, token)
-    except OSError as error:
-        raise OSError(error.errno, f"{error.strerror}. Opening the file will finish the save") from error
+    except OSError:
+        _settle(targets, token)  # If this fails too, the plan stays, and the next opening finishes the save.
 
 
 def recover(path: Path) -> None:

@@ -69,7 +69,12 @@ def save(
         return save(model, path, weights, control, warn=warn, key=key, codec=codec)
     origin, sources = _origin(model)
     receipts: dict[Path, object] = {}
-    with ledger.turn, about(path), accepting_changes() as changed, Staging(ledger.stamps, overwrite=overwrite) as staging:
+    with (
+        ledger.turn,
+        about(path),
+        accepting_changes() as changed,
+        Staging(ledger.stamps, overwrite=overwrite) as staging,
+    ):
         graph, format = _graph_and_format(model, path, weights)
         _check_tensors(model, revision.tensors, format, path)
 
@@ -139,7 +144,9 @@ def losses(model: Model, path: str | PathLike[str]) -> list[str]:
         "settings, such as inputs and breakpoints": model.settings and not format.keeps_shelf,
     }
     sentences = [f"The {format.title} format cannot hold {part}." for part, present in parts.items() if present]
-    opened = {name: each for source in sources if source.format is holder for name, each in source.contents.tensors.items()}
+    opened = {
+        name: each for source in sources if source.format is holder for name, each in source.contents.tensors.items()
+    }
     edited = [name for name, tensor in model.tensors.items() if name in opened and tensor.encoding == "plain"]
     if encoded := [name for name in edited if opened[name].encoding != "plain"]:
         fate = "stored uncompressed" if holder.keeps_shelf else "encoded again, which may round them, or else widened"

@@ -14,7 +14,9 @@ LOCK_SECONDS = 3.0
 def connect(path: Path, options: str, kind: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
     """A connection that has read the schema, so that whatever keeps the file from being read has shown."""
     uri = f"{path.resolve().as_uri()}?{options}"
-    connection = sqlite3.connect(uri, LOCK_SECONDS, factory=kind, uri=True, check_same_thread=False, isolation_level=None)
+    connection = sqlite3.connect(
+        uri, LOCK_SECONDS, factory=kind, uri=True, check_same_thread=False, isolation_level=None
+    )
     try:
         connection.execute("PRAGMA trusted_schema = OFF")
         connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
@@ -76,5 +78,3 @@ def retire_journals(path: Path) -> None:
                 raise FormatError("another program is using this database. Close that, or save under another name")
     for journal in _beside(path, "-wal", "-shm", "-journal"):
         journal.unlink()
-
-

@@ -112,9 +112,7 @@ class ChunkedTensor(Tensor):
             while offset < end:
                 number = bisect_right(starts, offset) - 1
                 count = min(end, starts[number + 1]) - offset
-                parts.append(
-                    self.database.read_data(self._item, chunks[number][0], offset - starts[number], count)
-                )
+                parts.append(self.database.read_data(self._item, chunks[number][0], offset - starts[number], count))
                 offset += count
             return b"".join(parts)
 
@@ -128,7 +126,9 @@ class ChunkedTensor(Tensor):
         statement = "SELECT CAST(data AS BLOB) FROM netloupe_chunks WHERE array = ? AND position = ?"
         with about(self.database.path):
             position = 0
-            while len(data) < self.length and (rows := self.database.query(statement, self.id, position, item=self._item)):
+            while len(data) < self.length and (
+                rows := self.database.query(statement, self.id, position, item=self._item)
+            ):
                 data += rows[0][0] or b""
                 position += 1
             if len(data) != self.length:

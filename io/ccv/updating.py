@@ -72,7 +72,9 @@ class Update:
         for position, (name, tensor) in enumerate(self.job.each_tensor()):
             if not self._put_row(name, tensor):
                 self._delete_row(name)
-                self._insert("netloupe_tensors", name=name, position=position, array=self._array(name, as_stored(tensor)))
+                self._insert(
+                    "netloupe_tensors", name=name, position=position, array=self._array(name, as_stored(tensor))
+                )
         if (graph := self.job.graph) and not self._holds(graph):
             self._become_project()
             self.execute("DELETE FROM netloupe_graph")

@@ -88,5 +88,3 @@ def _without_triggers(connection: sqlite3.Connection) -> Iterator[None]:
     yield
     for _, definition in triggers:
         connection.execute(definition)
-
-
