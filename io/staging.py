@@ -11,7 +11,7 @@ from typing import Self
 
 from netloupe.io.errors import FileChanged
 from netloupe.io.recovery import companion, flush, new_token, recover, replace_together, sweep
-from netloupe.io.stamps import Stamp, stamp_of
+from netloupe.io.stamps import BY_HEADER, Stamp, header_stamp, stamp_of
 
 
 class Staging:
@@ -28,7 +28,8 @@ class Staging:
         return destination.resolve() in self._stamps
 
     def is_unchanged(self, destination: Path) -> bool:
-        return self._stamps.get(target := destination.resolve()) == stamp_of(target)
+        known = self._stamps.get(target := destination.resolve())
+        return known == (header_stamp if known and known[0] == BY_HEADER else stamp_of)(target)
 
     def check(self, destination: Path) -> None:
         """Refuse a destination that may not be written."""
@@ -69,9 +70,9 @@ class Staging:
     def is_pending(self) -> bool:
         return bool(self._temporaries)
 
-    def restamp(self, destination: Path) -> None:
+    def restamp(self, destination: Path, stamp: Stamp = ()) -> None:
         """The file is as this save has left it."""
-        self._stamps[destination.resolve()] = stamp_of(destination.resolve())
+        self._stamps[destination.resolve()] = stamp or stamp_of(destination.resolve())
 
     def __enter__(self) -> Self:
         return self

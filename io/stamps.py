@@ -8,6 +8,7 @@ from pathlib import Path
 from netloupe.io.errors import FormatError
 
 Stamp = tuple[int, ...]
+BY_HEADER = -1
 _accepted: ContextVar[set[Path] | None] = ContextVar("accepted", default=None)
 
 
@@ -21,6 +22,13 @@ def stamp_of(path: Path) -> Stamp:
         if stamp and (log := Path(f"{path}-wal").stat()).st_size:
             stamp += log.st_size, log.st_mtime_ns
     return stamp
+
+
+def header_stamp(path: Path) -> Stamp:
+    """A database's header, which counts its commits. Unlike the time of writing, a rollback restores it."""
+    with suppress(OSError), path.open("rb") as file:
+        return BY_HEADER, *file.read(100)
+    return ()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from netloupe.engine import Control
 from netloupe.io.ccv.connections import connect_for_reading
 from netloupe.io.errors import FormatError, about
-from netloupe.io.stamps import refuse_changed, stamp_of
+from netloupe.io.stamps import Stamp, header_stamp, refuse_changed, stamp_of
 
 COPY_PAGES = 4096
 SMALLEST_SHARED = 16 << 20
@@ -69,6 +69,8 @@ class Database:
         self._holders = 0
         self.moved: dict[Item, Attic] = {}
         self.borrowed: sqlite3.Connection | None = None
+        self.restored_header: Stamp = ()
+        """After a failed save: the header that the file has again once that is rolled back."""
         self._saved_over = self._changed = False
         with self._readers.turn:
             self._connection = connect_for_reading(path)
@@ -104,6 +106,7 @@ class Database:
 
     @contextmanager
     def _reading(self, item: Item | None) -> Iterator[sqlite3.Connection]:
+        self._recover()
         try:
             yield self._home(item)
         finally:
@@ -113,7 +116,16 @@ class Database:
     def _home(self, item: Item | None) -> sqlite3.Connection:
         return self.moved[item].connection if item and item in self.moved else self.borrowed or self._connection
 
+    def _recover(self) -> None:
+        if self.restored_header and not self.borrowed:
+            if (stamp_of(self._target))[:1] == self._stamp[:1]:
+                connect_for_reading(self._target).close()
+                self._changed |= header_stamp(self._target) != self.restored_header
+                self._stamp = stamp_of(self._target)
+            self._version, self.restored_header = _data_version(self._connection), ()
+
     def _has_changed(self) -> bool:
+        self._recover()
         if self._is_shared and not self._changed and not self.borrowed:
             # SQLite does not notice a file that is copied over this one, if both have seen as many writes.
             now = stamp_of(self._target)
@@ -145,7 +157,7 @@ class Database:
                 # Whoever else has the file now, the save itself is over.
                 with suppress(sqlite3.Error):
                     self._stamp, self._version = stamp_of(self._target), _data_version(self._connection)
-                    self._changed |= _data_version(writer) != version
+                    self._changed |= not self.restored_header and _data_version(writer) != version
 
     def rows(self, table: str, columns: str, order: str = "rowid") -> list[Any]:
         """All rows of a table that may be absent."""

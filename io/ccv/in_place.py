@@ -10,6 +10,7 @@ from typing import Any
 from netloupe.io.ccv.connections import connect
 from netloupe.io.ccv.database import KEYS, Attic, Item, Readers, readers_of
 from netloupe.io.staging import Staging
+from netloupe.io.stamps import header_stamp
 
 
 class Transaction(sqlite3.Connection):
@@ -51,6 +52,7 @@ def transaction(path: Path, staging: Staging) -> Iterator[Transaction]:
         connection.execute("PRAGMA synchronous = EXTRA")
         connection.execute("PRAGMA secure_delete = FAST")
         with readers.lock:
+            header, committed = header_stamp(path), False
             for view in list(readers.views):
                 loans.enter_context(view.borrow(connection))
             connection.execute("BEGIN EXCLUSIVE")
@@ -58,6 +60,7 @@ def transaction(path: Path, staging: Staging) -> Iterator[Transaction]:
         try:
             yield connection
             connection.execute("COMMIT")
+            committed = True
         finally:
             with readers.lock:
                 for view in readers.borrowing():
@@ -66,6 +69,9 @@ def transaction(path: Path, staging: Staging) -> Iterator[Transaction]:
                 with suppress(sqlite3.Error):
                     connection.rollback()
                     connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
-                staging.restamp(path)
+                pending = not committed and Path(f"{path.resolve()}-journal").exists()
+                staging.restamp(path, header if pending else ())
+                for view in readers.borrowing():
+                    view.restored_header = () if committed else header
                 loans.close()
     staging.destinations.append(path)

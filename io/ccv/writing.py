@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from netloupe.io.ccv.connections import is_database, retire_journals, unless_damaged
+from netloupe.io.ccv.connections import connect_for_reading, is_database, retire_journals, unless_damaged
 from netloupe.io.ccv.database import Database
 from netloupe.io.ccv.in_place import transaction
 from netloupe.io.ccv.outside import FIRST_TRAILER_OFFSET
@@ -16,6 +16,9 @@ from netloupe.io.format import SaveJob
 
 
 def write(job: SaveJob) -> Held:
+    if is_database(job.path):
+        with unless_damaged():
+            connect_for_reading(job.path).close()  # Rolls back an interrupted write.
     job.staging.prepare(job.path)
     if (own := _destination(job)) is None:
         return _write_copy(job, _source(job))

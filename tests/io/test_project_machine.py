@@ -98,11 +98,15 @@ class Project(RuleBasedStateMachine):
     def agrees(self):
         for model, arrays, snapshots in [*self.earlier, (self.model, self.arrays, self.snapshots)]:
             assert plain(model.tensors) == plain(arrays)
-            assert {k: plain(s.tensors) for k, s in model.snapshots.items()} == {k: plain(s) for k, s in snapshots.items()}
+            assert {k: plain(s.tensors) for k, s in model.snapshots.items()} == {
+                k: plain(s) for k, s in snapshots.items()
+            }
 
 
 @pytest.mark.parametrize("smallest_shared", [0, 1 << 30], ids=["lazy", "read whole"])
 def test_a_project_agrees_with_a_dictionary(monkeypatch, smallest_shared):
     monkeypatch.setattr("netloupe.io.ccv.database.SMALLEST_SHARED", smallest_shared)
-    options = settings(max_examples=12 if smallest_shared else 30, stateful_step_count=30, deadline=None, derandomize=True)
+    options = settings(
+        max_examples=12 if smallest_shared else 30, stateful_step_count=30, deadline=None, derandomize=True
+    )
     run_state_machine_as_test(Project, settings=options)

@@ -8,11 +8,10 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
-from killed_saves import pair
+import killed_saves
 
 from netloupe.engine import ArrayTensor, Control, Stopped
 from netloupe.io import FileChanged, FormatError, load, save
@@ -37,7 +36,7 @@ def sql(path, script):
 @posix
 @pytest.mark.parametrize("kind", ["in place", "another file", "two files"])
 def test_a_killed_save_leaves_the_old_or_the_new(kind, tmp_path):
-    script = [sys.executable, Path(__file__).with_name("killed_saves.py"), kind, tmp_path]
+    script = [sys.executable, killed_saves.__file__, kind, tmp_path]
     results = json.loads(subprocess.check_output([*script, os.environ.get("NETLOUPE_KILLS", "4")]))
     print(kind, {each: results.count(each) for each in set(results)})
     assert set(results) == {"old", "new"}
@@ -46,7 +45,7 @@ def test_a_killed_save_leaves_the_old_or_the_new(kind, tmp_path):
 
 @pytest.mark.parametrize("call", ["fsync", "replace", "chmod"])
 def test_a_failure_at_any_stage_of_a_pair_loses_nothing(call, tmp_path, monkeypatch, contents):
-    model, real = load(path := pair(tmp_path)), getattr(os, call)
+    model, real = load(path := killed_saves.pair(tmp_path)), getattr(os, call)
     for stage in range(10):
         old, calls = contents(load(path)), itertools.count()
         for name in model.tensors:
@@ -177,7 +176,10 @@ def test_a_locked_database_is_left_alone(path, names):
 
 def test_what_others_added_survives_a_rename_and_an_edit(path):
     trigger = "CREATE TRIGGER t AFTER UPDATE ON tensors BEGIN DELETE FROM tensors; END"
-    sql(path, f"ALTER TABLE tensors ADD note / UPDATE tensors SET note = name / CREATE INDEX i ON tensors (note) / {trigger}")
+    sql(
+        path,
+        f"ALTER TABLE tensors ADD note / UPDATE tensors SET note = name / CREATE INDEX i ON tensors (note) / {trigger}",
+    )
     model = load(path)
     model.commit("Rename", {"a": None, "z": model.tensors["a"]})
     save(model, path)
