@@ -166,7 +166,7 @@ def _check_tensors(model: Model, tensors: Mapping[str, Tensor], format: Format, 
     sources = [source for source in _origin(model)[1] if source.format is format]
     if format.fixed_tensors and sources:
         opened = model.history[0].tensors
-        if gone := [name for name in sources[0].contents.tensors if name not in tensors]:
+        if gone := [name for name in sources[0].contents.tensors if name in opened and name not in tensors]:
             raise FormatError(f"the {format.title} format cannot do without {listed(gone)}. Save as .sqlite")
         if retyped := [name for name in opened if name in tensors and tensors[name].dtype != opened[name].dtype]:
             raise FormatError(f"the {format.title} format fixes the type of {listed(retyped)}. Save as .sqlite")

@@ -9,9 +9,9 @@ import sys
 import threading
 from contextlib import closing
 
+import killed_saves
 import numpy as np
 import pytest
-import killed_saves
 
 from netloupe.engine import ArrayTensor, Control, Stopped
 from netloupe.io import FileChanged, FormatError, load, save
