@@ -22,7 +22,7 @@ from netloupe.cli.options import (
 from netloupe.cli.terminal import ensure_kernels, say, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Comparison, Difference, Graph, Model, Pair
+    from netloupe.engine import Comparison, Difference, Pair
     from netloupe.engine.comparing.pairs import Pairing
 
 MOST_LISTED = 8
@@ -69,7 +69,7 @@ def diff(
       netloupe diff unet.onnx phone.npz --input scan.nii.gz --json
     """
     from netloupe.engine import Precision, Session, Side, compare
-    from netloupe.engine.comparing.sides import is_dump
+    from netloupe.engine.comparing.sides import dumped_inputs, is_dump
     from netloupe.engine.running.program import graph_of
 
     if not (b or precisions or run_name):
@@ -77,23 +77,16 @@ def diff(
     ours = open_model(a, weights, key)
     theirs = open_model(b, weights_b, key_b) if b else ours
     reference = Side.of_saved_run(saved_run(theirs, run_name)) if run_name else None
-    if (
-        not reference
-        and ours.graph
-        and not theirs.graph
-        and is_dump(theirs, ours.graph)
-        and _has_inputs(ours.graph, theirs)
-    ):
-        reference = Side(Side.of_model(theirs).title, stored=theirs.tensors)
+    if not reference and ours.graph and not theirs.graph and is_dump(theirs, ours.graph):
+        dump = Side(Side.of_model(theirs).title, stored=theirs.tensors)
+        reference = dump if dumped_inputs(ours.graph, dump.stored) else None
     if inputs or choices or precisions or reference:
-        graph, stored = graph_of(ours), reference.stored if reference and not (inputs or choices) else {}
-        known = {name: stored[name].read() for name in graph.inputs if name in stored}
-        arrays = known if known and len(known) == len(graph.inputs) else fed_arrays(ours, inputs, choices)[0]
+        stored = reference.stored if reference and not (inputs or choices) else {}
+        arrays = dumped_inputs(graph_of(ours), stored) or fed_arrays(ours, inputs, choices)[0]
         ensure_kernels()
         run = Session(ours, precision=chosen_precision(precisions)).start(arrays)
         side_a = Side.of_run(run, f"{a.name} in {run.alterations.precision}" if precisions else None)
-        if not (b or reference):
-            run.alter(Precision())
+        run.alter(Precision())  # A has its own twin by now, and B is to run in float32.
         side_b = reference or (Side.beside(run, theirs) if b else Side.of_run(run))
     else:
         side_a, side_b = Side.of_model(ours), Side.of_model(theirs)
@@ -105,10 +98,6 @@ def diff(
     else:
         _print(found, own, list_all)
     raise SystemExit(int(found.differs))
-
-
-def _has_inputs(graph: "Graph", dump: "Model") -> bool:
-    return bool(graph.inputs) and all(name in dump.tensors for name in graph.inputs)
 
 
 def _print(found: "Comparison", own: "Difference | None", list_all: bool) -> None:
@@ -125,6 +114,10 @@ def _print(found: "Comparison", own: "Difference | None", list_all: bool) -> Non
         say(found.account(first, own))
     elif found.values.pairs:
         say(f"No divergence: every value that has a partner is within {found.tolerance:g} of its magnitude.")
+        if found.changed:
+            say(f"But '{found.changed[0]}' has changed. A smaller --tolerance or another input may show its effect.")
+    elif found.a.graph and not found.b.graph and not found.tensors.pairs:
+        say("They have no tensor in common. If B holds dumped values, add the --input that gave them.")
     elif found.a.graph and found.b.graph:
         say("Only tensors were compared. To run both and compare their values, add --input PATH or --seed 0.")
     else:

@@ -1,13 +1,15 @@
 """A whole comparison, and the questions that can be put to it."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.comparing.layouts import arranged
 from netloupe.engine.comparing.measures import Difference, difference
 from netloupe.engine.comparing.pairs import Pair, Pairing
 from netloupe.engine.comparing.sides import Side
-from netloupe.engine.comparing.tensors import pair_tensors
+from netloupe.engine.comparing.tensors import pair_tensors, storage_noise
 from netloupe.engine.comparing.values import first_divergence, pair_values, paired_sources
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
@@ -61,8 +63,7 @@ class Comparison:
         """How far a value of A is from B's if its node is fed B's values: what is left is not inherited."""
         if not (self.a.run and self.a.graph):
             raise InputError(f"{self.a.title} has not been run, so its nodes cannot be fed other values.")
-        pairs = {each.a: each for each in self.values.pairs if each.difference}
-        sources = {name: self.arrays(pairs[name], control) for name in paired_sources(self.a.graph, pairs)[pair.a]}
+        sources = {each.a: self.arrays(each, control) for each in self._sources[pair.a]}
         instead = {name: theirs.astype(ours.dtype, copy=False) for name, (ours, theirs) in sources.items()}
         return difference(self.a.run.recomputed(pair.a, instead, control), self.arrays(pair, control)[1])
 
@@ -105,13 +106,22 @@ class Comparison:
                 wanted.update(name for name in node.reads if name in graph.data and name not in paired)
         return found[::-1]
 
+    @cached_property
+    def _sources(self) -> dict[str, list[Pair]]:
+        """For each value of A, the nearest pairs of one size that it is computed from."""
+        assert self.a.graph
+        pairs = {each.a: each for each in self.values.pairs if each.difference}
+        return {name: [pairs[each] for each in names] for name, names in paired_sources(self.a.graph, pairs).items()}
+
 
 def compare(a: Side, b: Side, *, tolerance: float | None = None, control: Control | None = None) -> Comparison:
     """Tensors, if both sides have them, and values likewise. By default `tolerance` follows the coarser precision."""
-    control, notes, tensors, values, first = control or Control(), list[str](), Pairing(), Pairing(), None
-    tolerance = max(a.noise, b.noise) if tolerance is None else tolerance
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise InputError(f"A tolerance is a number from 0 up, not {tolerance}.")
+    control, notes, tensors, values, first = control or Control(), [*a.notes, *b.notes], Pairing(), Pairing(), None
     if a.tensors is not None and b.tensors is not None:
         tensors = pair_tensors(a, b, notes, control)
+    tolerance = max(a.noise, b.noise, storage_noise(a, b, tensors)) if tolerance is None else tolerance
     if a.names and b.names:
         values = pair_values(a, b, tolerance, notes, control)
         first = first_divergence(values, a.graph, tolerance) if a.graph else None
@@ -120,4 +130,10 @@ def compare(a: Side, b: Side, *, tolerance: float | None = None, control: Contro
         notes += [
             f"The two were not fed the same '{pair.a}'." for pair in values.pairs if pair.differs and not pair.node
         ]
+        for side, unpaired in ((a, set(values.only_a)), (b, set(values.only_b))):
+            notes += [
+                f"The output '{name}' of {side.title} has no partner, so it was not compared."
+                for name, value in (side.graph.outputs.items() if side.graph else ())
+                if value in unpaired
+            ]
     return Comparison(a, b, tensors, values, first, tolerance, tuple(dict.fromkeys(notes)))

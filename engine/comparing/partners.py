@@ -34,6 +34,7 @@ class Partners:
                 self.of[name] = partner
         if a.graph and b.graph:
             self._add_by_structure(a.graph, b.graph)
+            self._match_outputs(a.graph, b.graph)
 
     def _by_name(self, name: str) -> Partner | None:
         """A name counts unless content speaks against it: a fused node often keeps the name of its first part."""
@@ -83,16 +84,31 @@ class Partners:
                 its = (*other.outputs, *[""] * len(node.outputs))[node.outputs.index(name)]
                 alike = its in shapes_b and its not in taken and work_of(ours, name) == work_of(theirs, its)
                 if alike and operands == [each for each in other.reads if each in shapes_b]:
-                    self.of[name] = Partner(its, (*arrangements(shapes_b[its], shapes_a[name]), None)[0], "structure")
+                    self.of[name] = self._by_structure(name, its)
                     taken.add(its)
                     break
-        outputs = [
-            [each for each in graph.outputs.values() if each in shapes]
-            for graph, shapes in ((ours, shapes_a), (theirs, shapes_b))
-        ]
-        left = [each for each in outputs[0] if each not in self.of], [each for each in outputs[1] if each not in taken]
-        for name, its in zip(*left, strict=False) if len(left[0]) == len(left[1]) else ():
-            self.of[name] = Partner(its, (*arrangements(shapes_b[its], shapes_a[name]), None)[0], "structure")
+
+    def _match_outputs(self, ours: Graph, theirs: Graph) -> None:
+        """An output is held against an output, however like an inner value it is: one side may lack a last layer."""
+        shapes_a, shapes_b = self.found.shapes_a, self.found.shapes_b
+        outputs_a = [each for each in dict.fromkeys(ours.outputs.values()) if each in shapes_a]
+        outputs_b = [each for each in dict.fromkeys(theirs.outputs.values()) if each in shapes_b]
+        met = {name: self.of[name].name for name in outputs_a if name in self.of and self.of[name].name in outputs_b}
+        left_a = [each for each in outputs_a if each not in met]
+        left_b = [each for each in outputs_b if each not in met.values()]
+        if len(left_a) != len(left_b):
+            return
+        for name in left_a:
+            if near := next((each for each in self.found.of[name] if each.b in left_b and each.distance < ALIKE), None):
+                self.of[name] = Partner(near.b, near.axes, "content")
+            else:
+                fitting = (each for each in left_b if arrangements(shapes_b[each], shapes_a[name]))
+                self.of[name] = self._by_structure(name, next(fitting, left_b[0]))
+            left_b.remove(self.of[name].name)
+
+    def _by_structure(self, ours: str, theirs: str) -> Partner:
+        ways = arrangements(self.found.shapes_b[theirs], self.found.shapes_a[ours])
+        return Partner(theirs, ways[0] if ways else None, "structure")
 
     def _are_outputs(self, ours: str, theirs: str) -> bool:
         a, b = self._a.graph, self._b.graph

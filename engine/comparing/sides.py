@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.running.alterations import FULL
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
@@ -33,8 +35,9 @@ class Side:
     run: Run | None = None
     stored: Mapping[str, Tensor] = field(default_factory=dict)
     """Values, in place of a run."""
-    precision: str = "float32"
+    precision: str = FULL
     """Of the stored values, if it is less than their type's."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of_model(cls, model: Model) -> "Side":
@@ -50,7 +53,8 @@ class Side:
     @classmethod
     def of_saved_run(cls, saved: SavedRun) -> "Side":
         values = {key.name: tensor for key, tensor in saved.arrays.items() if key.kind == "value"}
-        return cls(saved.name, stored=values, precision=str(saved.settings.get("precision")))
+        coarsest = max((FULL, *saved.precision.reduced), key=NOISE.__getitem__)
+        return cls(saved.name, stored=values, precision=coarsest)
 
     @classmethod
     def beside(cls, run: Run, other: Model) -> "Side":
@@ -68,7 +72,12 @@ class Side:
             if tensor.dtype != own[name].dtype:
                 fitting[name] = ArrayTensor.of(tensor.read().astype(own[name].dtype))
         twin = run.twin({**own, **fitting})
-        return cls(side.title, other.tensors, graph, twin)
+        kept = [name for name in graph.weights if name not in fitting and name not in graph.fixed]
+        notes = [
+            f"{side.title} has nothing of the name and shape of '{name}' ({len(kept):,} in all), so it ran with A's."
+            for name in kept[:1]
+        ]
+        return cls(side.title, other.tensors, graph, twin, notes=tuple(notes))
 
     @property
     def names(self) -> list[str]:
@@ -79,12 +88,20 @@ class Side:
 
     @property
     def noise(self) -> float:
-        kinds = {self.precision, *map(kind_of, (*self.stored.values(), *(self.tensors or {}).values()))}
+        """That of its arithmetic. Weights of a narrow type, unlike those that are only stored so, narrow that too."""
+        kinds = {self.precision, *map(kind_of, self.stored.values())}
+        kinds.update(str(tensor.dtype) for tensor in (self.tensors or {}).values())
         if self.run and self.graph:
             kinds |= self.run.alterations.precision.reduced
-            if any("Quantize" in each.op for node in self.graph.nodes for each in node.lowering):
-                kinds.add("quantised")
+        if self.quantises:
+            kinds.add("quantised")
         return max(NOISE.get(kind, NOISE["float32"]) for kind in kinds)
+
+    @cached_property
+    def quantises(self) -> bool:
+        """Whether it computes with quantised values, so that its bytes stand for magnitudes and not for classes."""
+        nodes = self.graph.nodes if self.run and self.graph else ()
+        return any("Quantize" in each.op for node in nodes for each in node.lowering)
 
     def value(self, name: str, control: Control | None = None) -> Array:
         return self.run.read(Key(name), control, ahead=True) if self.run else self.stored[name].read()
@@ -131,15 +148,27 @@ def _inputs_for(graph: Graph, run: Run, title: str) -> dict[str, Array]:
     inputs = {}
     for name, source in sources.items():
         array, declared = run.value(source), graph.types.get(name, ValueType())
-        if not declared.admits(array.shape):
-            every = range(array.ndim)
-            moves = [(0, *every[2:], 1), (0, array.ndim - 1, *every[1:-1])] if array.ndim > 2 else []
-            tries = [array.transpose(axes) for axes in moves]
-            if shape := declared.static_shape:
-                tries += [arranged(array, axes, shape) for axes in arrangements(array.shape, shape)]
-            if (fitting := next((each for each in tries if declared.admits(each.shape)), None)) is None:
-                sizes = f"{shape_text(declared.shape)}, but '{source}' is {shape_text(array.shape)}"
-                raise InputError(f"{title} cannot be fed the same: its input '{name}' takes {sizes}.")
-            array = fitting
-        inputs[name] = array
+        if (fitting := _laid_out(array, declared)) is None:
+            sizes = f"{shape_text(declared.shape)}, but '{source}' is {shape_text(array.shape)}"
+            raise InputError(f"{title} cannot be fed the same: its input '{name}' takes {sizes}.")
+        inputs[name] = fitting
     return inputs
+
+
+def dumped_inputs(graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Array]:
+    """All of a graph's inputs, with the channels where it has them; or none, if a dump or saved run lacks any."""
+    sources = namesakes_of(graph.inputs, stored)
+    found = {name: _laid_out(stored[its].read(), graph.types.get(name, ValueType())) for name, its in sources.items()}
+    inputs = {name: array for name, array in found.items() if array is not None}
+    return inputs if len(inputs) == len(graph.inputs) else {}
+
+
+def _laid_out(array: Array, declared: ValueType) -> Array | None:
+    if declared.admits(array.shape):
+        return array
+    every = range(array.ndim)
+    moves = [(0, *every[2:], 1), (0, array.ndim - 1, *every[1:-1])] if array.ndim > 2 else []
+    tries = [array.transpose(axes) for axes in moves]
+    if shape := declared.static_shape:
+        tries += [arranged(array, axes, shape) for axes in arrangements(array.shape, shape)]
+    return next((each for each in tries if declared.admits(each.shape)), None)

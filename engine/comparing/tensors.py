@@ -7,10 +7,11 @@ from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.likeness import ALIKE, FEWEST_TO_RECOGNISE, Likenesses, namesakes_of
 from netloupe.engine.comparing.measures import Difference, difference
 from netloupe.engine.comparing.pairs import How, Pair, Pairing, Verdict
-from netloupe.engine.comparing.sides import Side, kind_of
+from netloupe.engine.comparing.sides import NOISE, Side, kind_of
 from netloupe.engine.control import Control
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.running.alterations import FULL
 
 ROUNDING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7, "quantised": 2.0**-6}
 """What storing a tensor in that way may change, relative to its largest magnitude."""
@@ -29,7 +30,13 @@ def pair_tensors(side_a: Side, side_b: Side, notes: list[str], control: Control)
         except NetloupeError as error:
             notes.append(f"'{ours}' was not compared. {error}")
             del a[ours], b[theirs]
-    doubted = {name: pair for name, pair in pairs.items() if not pair.difference or pair.difference.cosine < RELATED}
+    # Only an exporter numbers tensors anew. Between checkpoints with the same names, two that changed places differ.
+    exported = side_a.graph and side_b.graph and side_a.graph is not side_b.graph
+    doubted = {
+        name: pair
+        for name, pair in (pairs.items() if exported or not len(a) == len(b) == len(pairs) else ())
+        if not pair.difference or pair.difference.cosine < RELATED
+    }
     pairs = {name: pair for name, pair in pairs.items() if name not in doubted}
     taken = {pair.b for pair in pairs.values()}
     left_a, left_b = (
@@ -38,8 +45,9 @@ def pair_tensors(side_a: Side, side_b: Side, notes: list[str], control: Control)
     )
 
     found = Likenesses(_read(left_a, left_b, notes, control), _read(left_b, left_a, notes, control), {})
+    named_b = set(namesakes.values())
     for each in sorted((each for near in found.of.values() for each in near), key=lambda each: each.distance):
-        named = each.a in namesakes or each.b in namesakes.values()
+        named = each.a in namesakes or each.b in named_b
         # Many biases are all zeros, so only something that stands out can overrule a name.
         plain = named and (a[each.a].size < FEWEST_TO_RECOGNISE or _is_flat(a[each.a]))
         limit = ALIKE if a[each.a].size >= FEWEST_TO_RECOGNISE and not named else ROUNDING["float16"]
@@ -57,6 +65,11 @@ def pair_tensors(side_a: Side, side_b: Side, notes: list[str], control: Control)
         if name not in pairs and pair.b not in taken:
             pairs[name] = pair
             taken.add(pair.b)
+    if moved := [pair for name, pair in pairs.items() if name in doubted and pair.how == "content"]:
+        notes.append(
+            f"'{moved[0].a}' was paired with '{moved[0].b}' and not with its namesake ({len(moved):,} such in all)."
+            " Unless they were numbered anew, they have changed places."
+        )
     if any(pair.how == "content" for pair in pairs.values()) or not pairs:
         for ours, theirs in _between_pairs(list(a), list(b), pairs, taken):
             if a[ours].shape == b[theirs].shape and ours in found.shapes_a and theirs in found.shapes_b:
@@ -67,6 +80,19 @@ def pair_tensors(side_a: Side, side_b: Side, notes: list[str], control: Control)
         tuple(name for name in a if name not in pairs),
         tuple(name for name in b if name not in taken),
     )
+
+
+def storage_noise(a: Side, b: Side, pairing: Pairing) -> float:
+    """What the weights' encodings may do to the values: nothing, if both sides were rounded alike."""
+    verdicts = {pair.a: pair.verdict for pair in pairing.pairs}, {pair.b: pair.verdict for pair in pairing.pairs}
+    narrow = {
+        (kind, known.get(name))
+        for side, known in zip((a, b), verdicts, strict=True)
+        for name, tensor in (side.tensors or {}).items()
+        if (kind := kind_of(tensor)) != FULL
+    }
+    alike = {verdict for _, verdict in narrow} in ({"same"}, {"same", "differs"})
+    return max((NOISE[kind] for kind, _ in narrow if not alike), default=0.0)
 
 
 def _in_order(side: Side) -> dict[str, Tensor]:

@@ -82,8 +82,9 @@ def _verdict(a: Side, name: str, x: Array, found: Difference | None, tolerance: 
         return "differs"
     if not found.unequal:
         return "same"
-    if not is_float(x.dtype):
-        return "differs" if found.unequal > max(tolerance, FLIPPED) * found.count else "rounding"
+    if not (is_float(x.dtype) or (a.quantises and x.dtype in ("int8", "uint8"))):
+        flipped = 0 if a.graph and name in a.graph.inputs else max(tolerance, FLIPPED)
+        return "differs" if found.unequal > flipped * found.count else "rounding"
     scale = found.scale
     if (
         found.relative > tolerance
@@ -97,11 +98,20 @@ def _verdict(a: Side, name: str, x: Array, found: Difference | None, tolerance: 
 
 
 def _credible(pairs: dict[str, Pair], ours: Graph, theirs: Graph | None) -> dict[str, Pair]:
-    """Two values that are merely alike, and whose difference goes nowhere, are halfway results of unlike methods."""
-    before, kept, felt = paired_sources(ours, pairs), {}, set(ours.outputs.values())
+    """Two values that are merely alike, and whose difference goes nowhere, are halfway results of unlike methods.
+
+    Nothing after them shows that of the last values that have partners, so those are believed, as outputs are.
+    """
+    before, kept = paired_sources(ours, pairs), {}
+    felt = {*ours.outputs.values(), *set(pairs).difference(*(before[name] for name in pairs))}
     for name, pair in reversed(pairs.items()):
         read_alike = theirs and _readers(ours, name) == _readers(theirs, pair.b)
-        if not pair.differs or name in felt or read_alike or (pair.how == "name" and theirs in (None, ours)):
+        if (
+            not pair.differs
+            or name in felt
+            or read_alike
+            or (pair.how == "name" and (theirs in (None, ours) or not pair.node))
+        ):
             kept[name] = pair
             felt.update(before[name] if pair.differs else ())
     return dict(reversed(kept.items()))

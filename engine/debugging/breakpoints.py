@@ -48,7 +48,7 @@ class Breakpoint:
             raise InputError(f"There is no condition '{self.condition}'. Choose one of {', '.join(CONDITIONS)}.")
         if self.subject not in SUBJECTS:
             raise InputError(f"A breakpoint watches {' or '.join(SUBJECTS)}, not '{self.subject}'.")
-        if self.condition == "reached" and self.node is None and self.op is None:
+        if self.condition == "reached" and self.is_everywhere:
             raise InputError("A breakpoint needs a node, an operator or a condition.")
         if self.limit is not None and not 0 <= self.limit < math.inf:
             raise InputError(f"A breakpoint's limit is a number from 0 up, not {self.limit}.")
@@ -78,11 +78,15 @@ class Breakpoint:
     def wording(self) -> str:
         return CONDITIONS[self.condition].format(limit=self._limit, expression=self.expression)
 
+    @property
+    def is_everywhere(self) -> bool:
+        return self.node is None and self.op is None
+
     def covers(self, step: Step) -> bool:
         subject = "values" if step.phase is Phase.FORWARD else "gradients"
         if not self.enabled or self.subject not in ("both", subject):
             return False
-        if self.node is None and self.op is None:
+        if self.is_everywhere:
             return True
         return step.node is not None and self.node in (None, step.name) and self.op in (None, step.op)
 

@@ -8,12 +8,13 @@ import numpy as np
 from netloupe.engine.arrays import is_float, limits
 from netloupe.engine.control import Control
 from netloupe.engine.debugging.breakpoints import LIMITS
+from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.model import Model
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.steps import Key, Phase, Step
-from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.summary import Statistics, tensor_statistics
 
 LARGEST_HALF = limits(np.dtype(np.float16))[1]
 VANISHING, EXPLODING = LIMITS["vanishing"], 1e5
@@ -61,7 +62,7 @@ def find_problems(
         summaries = {}
         for done, (name, tensor) in enumerate(model.tensors.items()):
             control.report(done, len(model.tensors), name)
-            summaries[name] = statistics(tensor.read())
+            summaries[name] = tensor_statistics(tensor)
     found = [*_in_weights(model, summaries), *(_in_graph(model, model.graph) if model.graph else ())]
     found += _in_run(run, control) if run else ()
     return sorted(found, key=lambda problem: list(KINDS).index(problem.kind))
@@ -143,9 +144,9 @@ def _rectifies(step: Step) -> bool:
 
 def _dead_channels(run: Run, key: Key, step: Step, control: Control) -> Iterator[Problem]:
     array = run.read(key, control)
-    if array.ndim < 3 or not step.node:
+    if array.ndim < 3:
         return
-    axis = channel_axis(step.node, array.ndim)
+    axis = channel_axis(graph_of(run.model), key.name, array.ndim)
     # Of a single cell for each channel, half are zero after a ReLU in any healthy network.
     if array.size < 16 * array.shape[axis]:
         return
@@ -155,11 +156,6 @@ def _dead_channels(run: Run, key: Key, step: Step, control: Control) -> Iterator
         text = f"{len(dead)} of {array.shape[axis]} are all zero for this input: {named}"
         middle = tuple(dead[0] if each == axis else size // 2 for each, size in enumerate(array.shape))
         yield Problem("dead", text, key, step.name, middle)
-
-
-def channel_axis(node: Node | None, rank: int) -> int:
-    layout = node.attributes.get("data_layout") if node else None
-    return layout.index("C") if isinstance(layout, str) and len(layout) == rank and "C" in layout else 1
 
 
 def _faults(summary: Statistics) -> str:

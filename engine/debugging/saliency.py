@@ -7,8 +7,8 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, Index, is_float, shape_text, widened
 from netloupe.engine.control import Control
-from netloupe.engine.debugging.problems import channel_axis
 from netloupe.engine.errors import InputError
+from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.run import Run
@@ -18,14 +18,14 @@ from netloupe.engine.training.losses import Objective
 
 def input_gradient(run: Run, value: str, index: Index, input: str, control: Control | None = None) -> Array:
     """The gradient of the sum of `value[index]` for an input. The run stays where it is."""
-    return _gradient(run, value, index, input, control)
+    return _gradient(run.twin(), value, index, input, control)
 
 
 def saliency(run: Run, value: str, index: Index, input: str, control: Control | None = None) -> Array:
     """That gradient's magnitude; of a picture or a volume, the largest over the channels."""
     graph, magnitudes = graph_of(run.model), np.abs(input_gradient(run, value, index, input, control))
-    reader = next(iter(graph.consumers.get(input, ())), None)
-    return magnitudes.max(channel_axis(reader, magnitudes.ndim), keepdims=True) if magnitudes.ndim > 3 else magnitudes
+    axis = channel_axis(graph, input, magnitudes.ndim)
+    return magnitudes.max(axis, keepdims=True) if magnitudes.ndim > 3 else magnitudes
 
 
 def grad_cam(
@@ -35,16 +35,17 @@ def grad_cam(
 
     The result has the layer's shape with one channel. `axis` is that of the channels, by default as the graph has it.
     """
-    graph = graph_of(run.model)
+    graph, twin = graph_of(run.model), run.twin()
     layer = known_value(graph, layer)
-    activations = widened(run.read(Key(layer), control, ahead=True))
+    twin.plan([])  # Without the batch's statistics, as the gradient is.
+    activations = widened(twin.read(Key(layer), control, ahead=True))
     if activations.ndim < 3:
         raise InputError(
             f"Grad-CAM needs a layer with channels and space, but '{layer}' is {shape_text(activations.shape)}."
         )
-    axis = (channel_axis(graph.producers.get(layer), activations.ndim) if axis is None else axis) % activations.ndim
+    axis = (channel_axis(graph, layer, activations.ndim) if axis is None else axis) % activations.ndim
     space = tuple(each for each in range(1, activations.ndim) if each != axis)
-    weights = _gradient(run, value, index, layer, control).mean(space, np.float64, keepdims=True)
+    weights = _gradient(twin, value, index, layer, control).mean(space, np.float64, keepdims=True)
     heat: Array = np.maximum((activations * weights.astype(activations.dtype)).sum(axis, keepdims=True), 0)
     return heat
 
@@ -89,8 +90,8 @@ def logits_of(graph: Graph, value: str) -> str:
     return node.reads[0] if node and [each.op for each in node.lowering] in (["Sigmoid"], ["Softmax"]) else value
 
 
-def _gradient(run: Run, value: str, index: Index, source: str, control: Control | None) -> Array:
-    twin, key = run.twin(), Key(known_value(graph_of(run.model), source), "gradient")
+def _gradient(twin: Run, value: str, index: Index, source: str, control: Control | None) -> Array:
+    key = Key(known_value(graph_of(twin.model), source), "gradient")
     twin.plan([Objective(value, "sum", index=index)], wrt=[source])
     if twin.step_of(key) is None:
         raise InputError(f"'{value}' does not depend smoothly on '{source}', so there is no gradient to show.")

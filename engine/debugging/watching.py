@@ -1,7 +1,9 @@
 """Running under breakpoints, and saying at a break where the fault comes from."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -10,7 +12,7 @@ from netloupe.engine.arrays import Array, is_float, is_number, limits
 from netloupe.engine.control import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element, first_fault
 from netloupe.engine.editing.expressions import ExpressionError
-from netloupe.engine.running.alterations import FULL, PRECISIONS, rounded, unrounded
+from netloupe.engine.running.alterations import FULL, PRECISIONS, rounded, unoverridden, unrounded
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.records import Record
 from netloupe.engine.running.run import Run
@@ -96,35 +98,39 @@ class Watch:
         """After an edit: whether the condition that paused the run still holds there."""
         if (old := self.paused) and old.breakpoint.condition != "reached":
             self.run.refresh(control)
-            self.paused = next(
-                self._test(old.breakpoint, old.number, self.run.steps[old.number], control or Control()), None
-            )
+            taken = self.run.steps[old.number : self.run.cursor][:1]  # A new plan may have taken the step away.
+            again = (self._test(old.breakpoint, old.number, step, control or Control()) for step in taken)
+            self.paused = next(chain.from_iterable(again), None)
         return self.paused
 
     def _test(self, breakpoint: Breakpoint, number: int, step: Step, control: Control) -> Iterator[Break]:
         for key in step.results:
             record = self.run.record_of(key)
-            if not (record and key in record.statistics and breakpoint.may_hold(key, record.statistics[key])):
+            known = record.statistics.get(key) if record else None
+            if step.calls and not (known and breakpoint.may_hold(key, known)):
                 continue
+            if not step.calls and breakpoint.is_everywhere and key.name in graph_of(self.run.model).consumers:
+                continue  # The node only holds a weight. Like any other, that is blamed where it is read.
             try:
-                spot = _spot(self.run, breakpoint, key, control, record.statistics[key])
+                spot = _spot(self.run, breakpoint, key, control, known)
             except ExpressionError as error:
                 yield Break(breakpoint, number, step, reason=f"It could not be tested on '{key}'. {error}")
                 continue
             if spot:
                 self._told[breakpoint, key] = record
                 found = explained(self.run, Break(breakpoint, number, step, spot), control)
-                if not (found.cause == "input" and found.source and self._was_told(breakpoint, found.source.key)):
+                if not (found.cause != "born" and found.source and self._was_told(breakpoint, found.source.key)):
                     yield found
 
     def _was_told(self, breakpoint: Breakpoint, key: Key) -> bool:
-        everywhere = breakpoint.node is None and breakpoint.op is None
-        return everywhere and self._told.get((breakpoint, key), False) is self.run.record_of(key)
+        return breakpoint.is_everywhere and self._told.get((breakpoint, key), False) is self.run.record_of(key)
 
 
 def explained(run: Run, found: Break, control: Control) -> Break:
     """With its cause. The same condition is tested on what the step was given."""
     graph, step = graph_of(run.model), found.step
+    if step.phase is Phase.FORWARD and (placed := _placed(run, found, control)):
+        return placed
     operands = [key for key in step.reads if key.name in graph.values]
     weights = [key for key in operands if key.kind == "value" and key.name not in graph.data]
     if found.breakpoint.condition in ("zeros", "vanishing") and step.phase is Phase.BACKWARD:
@@ -145,6 +151,21 @@ def explained(run: Run, found: Break, control: Control) -> Break:
         reason = f"It was born here. The largest of what it was given is {largest}."
         return replace(found, cause="born", source=largest, reason=reason)
     return replace(found, cause="born", reason="It was born here: it holds for nothing that the step was given.")
+
+
+def _placed(run: Run, found: Break, control: Control) -> Break | None:
+    """If the node's arithmetic is not to blame: its output is a weight, was supplied, or was overridden."""
+    assert found.spot
+    name = found.spot.key.name
+    if run.reached(before := Key(unoverridden(name))) and name not in run.given:
+        with suppress(ExpressionError):
+            if not _spot(run, found.breakpoint, before, control):
+                return replace(found, cause="born", reason="It was born here, by an override of that value.")
+    if name in run.given:
+        return replace(found, cause="born", reason="It was born here, in what was supplied for that value.")
+    if not found.step.calls:
+        return replace(found, cause="weight", source=found.spot, reason="That is a weight, which the node only holds.")
+    return None
 
 
 def _spot(run: Run, breakpoint: Breakpoint, key: Key, control: Control, known: Statistics | None = None) -> Spot | None:
@@ -168,9 +189,11 @@ def _overflow(run: Run, found: Break, operands: list[Key], weights: list[Key], c
             cause: Cause = "weight" if key in weights else "input"
             source = Spot.of(key, array, first_fault(narrow))
             return replace(found, cause=cause, source=source, reason=f"It came in by the {cause} {source}, {beyond}.")
-    exact = Key(unrounded(found.spot.key.name))
-    if run.reached(exact) and np.isfinite(true := float(run.read(exact, control)[found.spot.element])):
-        reason = f"It was born here: in float32 that element is {true:.6g}, {beyond}."
+    if not run.reached(exact := Key(unrounded(found.spot.key.name))):
+        return None
+    true = run.read(exact, control)[(*found.spot.element, None)]
+    if np.isfinite(true) and not np.isfinite(rounded(true, precision)):
+        reason = f"It was born here: in float32 that element is {float(true[0]):.6g}, {beyond}."
         return replace(found, cause="born", source=_largest(run, weights, control), reason=reason)
     return None
 

@@ -20,6 +20,8 @@ from netloupe.engine.operators.registry import OWN_DOMAIN, own_operator
 PRECISIONS = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 FULL = "float32"
 
+Lowering = tuple[Primitive, ...]
+
 
 @dataclass(frozen=True)
 class Precision:
@@ -84,26 +86,33 @@ class Alterations:
             each for each in self.overrides if each.value in node.outputs
         )
 
-    def lowerings(self, graph: Graph) -> dict[str, tuple[Primitive, ...]]:
-        """Of the nodes that are altered, by name."""
+    def check(self, graph: Graph) -> None:
         for name in self.precision.nodes:
             if name not in graph.by_name:
                 raise InputError(f"The graph has no node '{name}'.{suggestion(name, graph.by_name)}")
         for each in self.overrides:
+            if each.value in graph.weights and each.value not in graph.inputs:
+                raise InputError(f"'{each.value}' is a weight, so it cannot be overridden. Edit it instead.")
             if each.value not in graph.producers and each.value not in graph.inputs:
                 raise InputError(f"'{each.value}' is neither an input nor a node's output, so it cannot be overridden.")
-        # Sizes and scales are left exact, as converters leave them.
-        data = graph.data if self.precision.reduced else frozenset()
-        lowerings = {}
-        for node in graph.nodes if data or self.overrides else ():
-            (precision, overrides), lowering = self.of(node), node.lowering
-            if precision != FULL and not data.isdisjoint(node.outputs):
-                lowering = tuple(_rounding(node, precision, graph))
-            for number, each in enumerate(overrides, 1):
-                lowering = _then(lowering, each.value, f"{each.value} (before override {number})", override=each)
-            if lowering is not node.lowering:
-                lowerings[node.name] = lowering
-        return lowerings
+
+    def applied(self, graph: Graph, node: Node, lowering: Lowering) -> Lowering:
+        """A node's lowering, altered. Sizes and scales are left exact, as converters leave them."""
+        precision, overrides = self.of(node)
+        rounds = precision != FULL and not graph.data.isdisjoint(node.outputs)
+        if rounds:
+            lowering = tuple(_rounding(node, lowering, precision, graph))
+        for value in dict.fromkeys(each.value for each in overrides):
+            for number, override in enumerate(each for each in overrides if each.value == value):
+                lowering = _then(lowering, value, unoverridden(value, number), override=override)
+            if rounds:
+                lowering = _then(lowering, value, f"{value} (overridden, before rounding)", precision=precision)
+        return lowering
+
+
+def unoverridden(value: str, number: int = 0) -> str:
+    """The name of a node's output as it was before one of its overrides, by default the first."""
+    return f"{value} (before override {number + 1})"
 
 
 def unrounded(value: str) -> str:
@@ -135,8 +144,8 @@ def _(upstream: Array, x: Array, override: Override | None) -> Array:
     return upstream
 
 
-def _rounding(node: Node, precision: str, graph: Graph) -> Iterator[Primitive]:
-    lowering, read = node.lowering, dict[str, str]()
+def _rounding(node: Node, lowering: Lowering, precision: str, graph: Graph) -> Iterator[Primitive]:
+    read = dict[str, str]()
     for name in filter(None, node.outputs):
         lowering = _then(lowering, name, unrounded(name), precision=precision)
     for primitive in lowering:
@@ -150,7 +159,7 @@ def _rounding(node: Node, precision: str, graph: Graph) -> Iterator[Primitive]:
         yield replace(primitive, inputs=tuple(inputs))
 
 
-def _then(lowering: tuple[Primitive, ...], value: str, before: str, **how: object) -> tuple[Primitive, ...]:
+def _then(lowering: Lowering, value: str, before: str, **how: object) -> Lowering:
     """The lowering with `value` altered at its end. Until then it goes by the name `before`."""
 
     def renamed(names: tuple[str, ...]) -> tuple[str, ...]:

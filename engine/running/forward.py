@@ -1,6 +1,6 @@
 """The forward steps: a call for each primitive, to our own operator or else to onnx.reference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -19,13 +19,11 @@ def keys(names: Sequence[str]) -> tuple[Key | None, ...]:
     return tuple(Key(name) if name else None for name in names)
 
 
-def forward_step(
-    node: Node, lowering: Sequence[Primitive], rewrite: Callable[[Primitive], Primitive] = lambda primitive: primitive
-) -> Step:
+def forward_step(node: Node, lowering: Sequence[Primitive]) -> Step:
     if node.problem:
         calls = [Call(node.name, node.op, partial(_refuse, node), keys(node.reads), keys(node.outputs))]
     else:
-        calls = [_call(node, rewrite(primitive)) for primitive in lowering]
+        calls = [_call(node, primitive) for primitive in lowering]
     return Step(Phase.FORWARD, node.name, node.op, tuple(calls), tuple(filter(None, keys(node.outputs))), node)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -76,9 +76,13 @@ def plan(
 ) -> Program:
     """`wrt=None` means every float weight and `given` value that has a gradient by nature."""
     graph, updates = graph_of(model), dict[str, Key]()
-    rewrite = [partial(with_batch_statistics, graph, updates)] if batch_statistics else []
-    altered = alterations.lowerings(graph) if alterations else {}
-    forward = [forward_step(node, altered.get(node.name, node.lowering), *rewrite) for node in stepwise(graph.nodes)]
+    alterations, forward = alterations or Alterations(), list[Step]()
+    alterations.check(graph)
+    for node in stepwise(graph.nodes):
+        lowering = node.lowering
+        if batch_statistics:
+            lowering = tuple(with_batch_statistics(graph, updates, each) for each in lowering)
+        forward.append(forward_step(node, alterations.applied(graph, node, lowering)))
     if not objectives:
         return Program(tuple(forward))
 

@@ -13,11 +13,11 @@ from netloupe.engine.control import Control
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.running.alterations import Alterations, Override, Precision
+from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_value
 from netloupe.engine.running.program import known_value
 from netloupe.engine.running.records import Records
-from netloupe.engine.running.schedule import Schedule
 from netloupe.engine.running.stepping import Stepping, as_read, common_start
 from netloupe.engine.running.steps import Key, Phase
 
@@ -64,21 +64,30 @@ class Run(Stepping):
         with self._lock:
             self._catch_up()
             twin, values, executor = copy.copy(self), self._values, self._executor
-            tensors = values.revision.tensors if tensors is None else tensors
-            twin.model = Model(executor.graph, tensors, path=self.model.path, training=values.revision.training)
+            present = self._committed or values.revision
+            tensors = present.tensors if tensors is None else tensors
+            twin.model = Model(executor.graph, tensors, path=self.model.path, training=present.training)
             twin._executor = Executor(executor.graph, executor.threads, executor.exact)
             twin._values = replace(values, executor=twin._executor, computed=values.computed.copy())
             twin._records, twin._committed, twin._lock = Records(self._records.current), None, threading.RLock()
+            if self._committed:
+                twin.seek(self.end_of(Phase.BACKWARD))
             return twin
 
     def recomputed(self, name: str, instead: Mapping[str, Array], control: Control | None = None) -> Array:
-        """What a value would be if some of those that it comes from were others. The run stays as it is."""
+        """What a value would be if some of those that it comes from held other numbers. The run stays as it is."""
         with self._lock:
             self._catch_up()
-            values, key = self._values, Key(name)
+            values, graph, control = self._values, self._executor.graph, control or Control()
             given = values.given | {Key(each): array for each, array in instead.items()}
-            schedule = Schedule.of(values.program.calls, given, [key])
-            return as_read(schedule.run(self._executor, values.revision, given, control or Control())[key])
+            # Sizes stay as they are, and to work them out anew would be to run all that lies before them.
+            pending, seen = [name], {name}
+            while pending:
+                if Key(value := pending.pop()) not in given and value in graph.data and value in graph.producers:
+                    pending += [each for each in graph.producers[value].reads if each not in seen]
+                    seen.update(graph.producers[value].reads)
+            given |= values.gather([Key(each) for each in seen - graph.data if Key(each) not in given], control)
+            return as_read(replace(values, given=given, computed=Cache(0)).gather([Key(name)], control)[Key(name)])
 
     def _change(self, unaltered: dict[Key, Array], alterations: Alterations) -> None:
         """If the new inputs or alterations are refused, nothing changes."""
@@ -98,6 +107,7 @@ class Run(Stepping):
         changed.update(key for step in altered for call in step.calls for key in call.writes)
         # Supplying a value may take steps out of the backward pass, or put some in.
         kept = common_start(self.steps, program.steps, lambda a, b: (a.name, a.results) == (b.name, b.results))
+        self._afforded &= all(np.shape(given.get(key, 0)) == np.shape(values.given.get(key, 0)) for key in changed)
         values.given = given
         self._forget({*values.downstream_of(changed), *self._written_from(kept)})
         values.program, self.cursor = program, min(self.cursor, kept)

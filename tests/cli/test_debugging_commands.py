@@ -140,3 +140,18 @@ def test_the_profile_lists_each_operator():
         "Relu": "2",
         "InstanceNormalization": "1",
     }
+
+
+def test_a_dump_with_its_channels_last_brings_its_own_input():
+    values = Session(load("net.onnx")).run({"x": SCAN}, ["x", "c2", "y"])
+    dump = {name: np.moveaxis(array, 1, -1) for name, array in values.items()}
+    np.savez("phone.npz", **dump)
+    assert "No divergence" in netloupe("diff net.onnx phone.npz").output
+    np.savez("bare.npz", y=dump["y"])
+    assert "add the --input" in netloupe("diff net.onnx bare.npz", 1).output
+
+
+def test_a_checkpoint_is_a_reference_in_float32_whatever_precision_the_model_runs_in():
+    model = load(write_network("big.onnx", "overflow"))
+    np.savez("weights.npz", **{name: tensor.read() for name, tensor in model.tensors.items()})
+    assert "'enc.conv1'" in netloupe("diff big.onnx weights.npz --precision float16 --input scan.npy", 1).output

@@ -7,8 +7,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from netloupe.engine import ArrayTensor, InputError, Model, Precision, SavedRun, Session, Side, ValueType, compare
+from netloupe.engine import (
+    SGD,
+    ArrayTensor,
+    InputError,
+    Model,
+    Objective,
+    Precision,
+    SavedRun,
+    Session,
+    Side,
+    ValueType,
+    compare,
+)
 from netloupe.engine.comparing.measures import difference
+from netloupe.engine.running.executor import Executor
 
 X = normal(1, 3, 8, 9)
 PADS = (1,) * 4
@@ -178,3 +191,88 @@ def test_what_comes_before_a_node_that_cannot_run_is_still_compared():
     nodes = [node("Tanh", "x", "t"), node("Mystery", "t", "m", domain="custom"), node("Relu", "m", "y")]
     found = compared(model_of(nodes), model_of(nodes))
     assert [pair.a for pair in found.values.pairs] == ["x", "t"] and "m_node" in found.notes[0]
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_last_layer_that_only_one_side_has_is_a_divergence(swapped):
+    short = model_of([node("Tanh", "x", "y")])
+    long = model_of([node("Tanh", "x", "t"), node("Sigmoid", "t", "p")], outputs="p")
+    found = compared(long, short) if swapped else compared(short, long)
+    assert found.differs and found.first_divergence.node == ("p_node" if swapped else "y_node")
+
+
+def test_a_dump_without_the_output_can_still_diverge_and_says_what_it_lacks():
+    values = Session(original()).run({"x": X}, ["a0", "c1"])
+    values["c1"][:, 2] *= 1.3
+    found = compared(original(), checkpoint(first=values["a0"], second=values["c1"]))
+    assert found.first_divergence.node == "c1_node"
+    assert "The output 'out'" in found.notes[0]
+
+
+def test_tensors_that_have_changed_places_differ():
+    q, k = normal(20), normal(20, seed=1)
+    assert compare(Side.of_model(checkpoint(q=q, k=k)), Side.of_model(checkpoint(q=k, k=q))).changed == ["q", "k"]
+    (twin := original()).edit("w1", W[2])
+    twin.edit("w2", W[1])
+    assert "changed places" in compare(Side.of_model(original()), Side.of_model(twin)).notes[0]
+
+
+def test_weights_that_both_sides_store_narrowly_hide_no_small_change():
+    class Quantised(ArrayTensor):
+        encoding = property(lambda _: "int8", lambda *_: None)
+
+    def stored(**changes):
+        model = original()
+        arrays = {name: tensor.read() for name, tensor in model.tensors.items()} | changes
+        return Model(model.graph, {name: Quantised.of(array) for name, array in arrays.items()})
+
+    assert compared(stored(), stored(w1=W[1] * 1.01)).first_divergence.node == "c1_node"
+    found = compared(original(), stored(w1=W[1] * 1.01))
+    assert not found.differs and found.tolerance == 0.1
+
+
+def test_quantised_values_are_magnitudes_and_an_integer_input_must_be_the_same():
+    def quantiser(scale):
+        return model_of([node("QuantizeLinear", "x s z", "y")], s=np.float32(scale), z=np.int8(0))
+
+    assert compared(quantiser(0.03), quantiser(0.0303)).values.of("y").verdict == "rounding"
+    ids = np.arange(5000)
+    run = Session(model_of([node("Cast", "x", "y", to=1)])).start({"x": ids})
+    dump = checkpoint(x=np.maximum(ids, 1), y=ids.astype(np.float32))
+    assert "not fed the same" in compare(Side.of_run(run), Side.beside(run, dump)).notes[0]
+
+
+def test_a_saved_run_with_one_node_in_half_precision_is_judged_by_that():
+    (half := Session(original(), precision=Precision(nodes={"c1_node": "float16"})).start({"x": X})).finish()
+    run = Session(original()).start({"x": X})
+    assert not compare(Side.of_run(run), Side.of_saved_run(SavedRun.of(half, "half", None))).differs
+
+
+def test_a_checkpoint_that_lacks_a_weight_says_whose_it_ran_with():
+    weights = {name: tensor.read() for name, tensor in original().tensors.items() if name != "w1"}
+    assert "'w1'" in compared(original(), checkpoint(**weights)).notes[0]
+
+
+def test_a_tolerance_of_nan_is_refused():
+    with pytest.raises(InputError, match="tolerance"):
+        compared(original(), original(), tolerance=np.nan)
+
+
+def test_a_run_is_compared_with_the_weights_that_its_update_made():
+    run = Session(original()).start({"x": X})
+    run.plan([Objective("out")], SGD())
+    run.finish()
+    found = compare(Side.of_run(run), Side.beside(run, original()))
+    assert "w0" in found.changed and found.first_divergence.node == "c0_node"
+
+
+def test_own_errors_take_work_in_proportion_to_the_nodes(monkeypatch):
+    def layer(n):
+        size, turned = node("Shape", f"v{n}", f"s{n}"), node("Sin", f"v{n}", f"t{n}")
+        return size, turned, node("Reshape", f"t{n} s{n}", f"v{n + 1}")
+
+    nodes = [node("Cos", "x", "v0"), *(each for n in range(30) for each in layer(n))]
+    found, calls, make = compared(model_of(nodes, outputs="v30"), model_of(nodes, outputs="v30")), [], Executor.make
+    monkeypatch.setattr(Executor, "make", lambda *given: calls.append(1) or make(*given))
+    assert not any(found.own_error(pair).unequal for pair in found.values.pairs if pair.node)
+    assert 0 < len(calls) <= len(nodes)

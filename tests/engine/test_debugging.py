@@ -13,6 +13,7 @@ from netloupe.engine import (
     EditError,
     InputError,
     Key,
+    Node,
     Objective,
     Override,
     Phase,
@@ -29,7 +30,7 @@ from netloupe.engine import (
     profile,
 )
 from netloupe.engine.debugging.profile import by_operator
-from netloupe.engine.debugging.saliency import Layers
+from netloupe.engine.debugging.saliency import Layers, saliency
 
 X = normal(1, 2, 6, 7, 8)
 PADS = (1,) * 6
@@ -254,3 +255,61 @@ def test_a_saved_run_keeps_what_was_asked_for():
     assert (saved.name, saved.loss, len(saved.steps)) == ("first", run.loss, 11)
     assert set(saved.arrays) == {Key("x"), Key("y"), Key("a"), Key("w", "gradient")}
     assert len(SavedRun.of(run, "all", None, None).arrays) == 6 + 10
+
+
+def held_weight_network():
+    nodes = [Node("holder", "Constant", (), ("k",)), node("Neg", "k", "m"), node("Mul", "x m", "y")]
+    return model_of(nodes, k=np.float32([1] * 7 + [np.nan]))
+
+
+def test_a_nan_in_a_constant_node_is_a_weight_and_pauses_once():
+    watch = Watch(Session(held_weight_network()).start({"x": X}), [NAN])
+    found = [(each.step.name, each.cause, each.source.key.name) for each in iter(watch.finish, None)]
+    assert found == [("m_node", "weight", "k")]
+    named = Watch(Session(held_weight_network()).start({"x": X}), [Breakpoint("nan", node="holder")])
+    assert named.finish().cause == "weight"
+
+
+def test_an_override_of_a_constant_node_is_refused_and_not_ignored():
+    with pytest.raises(InputError, match="'k' is a weight"):
+        Session(held_weight_network()).start({"x": X}).alter(overrides=[Override("k", "0")])
+
+
+def test_an_override_is_rounded_too_and_is_blamed_for_what_it_brings():
+    run = Session(network(), precision="float16").start({"x": X})
+    run.alter(overrides=[Override("a", "1e6", "0, 1")])
+    found = Watch(run, [NAN]).finish()
+    assert found.step.name == "a_node" and "override" in found.reason and "float32" not in found.reason
+    run.restart()
+    run.supply("c", np.full((1, 4, 6, 7, 8), np.nan, np.float32))
+    assert "supplied" in Watch(run, [NAN]).finish().reason
+
+
+def test_running_statistics_are_updated_in_a_simulated_precision_too():
+    ones = np.ones(2, np.float32)
+    model = model_of([node("BatchNormalization", "x g b m v", "y")], g=ones, b=ones, m=ones, v=ones)
+    run = Session(model, precision="float16").start({"x": X})
+    run.plan([Objective("y")], SGD(), batch_statistics=True)
+    run.finish()
+    assert_close(model.tensors["m"].read(), 0.9 + 0.1 * X.mean((0, 2, 3, 4)), 1e-3)
+
+
+def test_channels_that_come_last_are_found_through_the_graph():
+    nodes = [
+        node("Transpose", "x", "t", perm=(0, 4, 1, 2, 3)),
+        node("Conv", "t v", "c", pads=PADS),
+        node("Transpose", "c", "u", perm=(0, 2, 3, 4, 1)),
+        node("Relu", "u", "y"),
+    ]
+    (filters := normal(4, 2, 3, 3, 3))[3] = 0
+    (run := Session(model_of(nodes, v=filters)).start({"x": X.transpose(0, 2, 3, 4, 1)})).finish()
+    dead = {each.node: each.text for each in find_problems(run.model, run) if each.kind == "dead"}
+    assert dead["y_node"] == dead["c_node"] == "1 of 4 are all zero for this input: 3"
+    assert saliency(run, "y", (), "x").shape == grad_cam(run, "y", (), "y").shape == (1, 6, 7, 8, 1)
+
+
+def test_a_break_lapses_when_a_new_plan_takes_its_step_away():
+    watch = Watch(run := started(network()), [Breakpoint("above", limit=0, subject="gradients")])
+    assert watch.finish()
+    run.plan([])
+    assert watch.check_again() is None

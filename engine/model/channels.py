@@ -1,0 +1,46 @@
+"""Where a value has its channels. Formats say so in many ways or not at all, but every lowered convolution knows."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from netloupe.engine.model.graph import Graph, Primitive
+
+CHANNELS_FIRST = ("Conv", "QLinearConv", "MaxPool", "AveragePool", "BatchNormalization", "InstanceNormalization")
+"""And those whose names begin so."""
+REARRANGING = ("Einsum", "Flatten", "Gather", "Gemm", "MatMul", "Reshape", "Squeeze", "Unsqueeze")
+
+_known: WeakKeyDictionary[Graph, dict[str, int]] = WeakKeyDictionary()
+
+
+def channel_axis(graph: Graph, value: str, rank: int) -> int:
+    """The second, unless the value leads to or from such an operator with its axes intact and that says otherwise."""
+    if graph not in _known:
+        _known[graph] = _traced(graph)
+    return axis if (axis := _known[graph].get(value, 1)) < rank else 1
+
+
+def _traced(graph: Graph) -> dict[str, int]:
+    primitives = [each for node in graph.nodes for each in node.lowering if each.inputs and each.outputs]
+    axes = {
+        name: 1
+        for each in primitives
+        if each.op.startswith(CHANNELS_FIRST)
+        for name in (each.inputs[0], each.outputs[0])
+    }
+
+    def carry(primitive: Primitive, sources: Sequence[str], targets: Sequence[str], forward: bool) -> None:
+        axis = next((axes[name] for name in sources if name in axes), None)
+        if axis is None or primitive.op.startswith(REARRANGING):
+            return
+        if primitive.op == "Transpose":
+            if axis not in (order := primitive.attributes.get("perm", ())):
+                return
+            axis = order.index(axis) if forward else order[axis]
+        for name in filter(None, targets):
+            axes.setdefault(name, axis)
+
+    for each in primitives:
+        carry(each, each.inputs, each.outputs, forward=True)
+    for each in reversed(primitives):
+        carry(each, each.outputs, each.inputs, forward=False)
+    return axes
