@@ -59,5 +59,9 @@ def test_the_command_takes_snapshots_in_their_place_among_the_edits(path):
     result = CliRunner().invoke(main, ["edit", str(path), *steps, "--snapshots", "--out", str(path)])
     assert result.exit_code == 0 and re.search(r"two .* 1\n", result.output)
     assert set(contents(load(path))["w"]) == {10}
+    Restore((model := load(path)).snapshot("two")).apply(model)
+    assert "--restore two" in Replay.of(model).command()
+    CliRunner().invoke(main, ["edit", str(path), "--restore", "two", "--out", str(path)])
+    assert set(contents(load(path))["w"]) == {2}
     result = CliRunner().invoke(main, ["edit", str(path), "--restore", "tow", "--out", str(path)])
     assert result.exit_code == 2 and "There is no snapshot 'tow'" in result.output
