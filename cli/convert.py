@@ -28,7 +28,7 @@ def convert(
     \b
     Examples:
       netloupe convert unet.json unet.sqlite --weights unet.ckpt
-      netloupe convert project.sqlite edited.onnx
+      netloupe convert unet.sqlite unet-copy.onnx
       netloupe convert unet.safetensors unet.ckpt --key unet --codec q6p
     """
     from netloupe.io import FORMATS
