@@ -8,7 +8,7 @@ from pathlib import Path
 
 from netloupe.engine.warmup import warm_up
 
-PARTS = ("speed", "waiting", "scaling", "large_checkpoint", "large_graph", "large_tensors")
+PARTS = ("speed", "waiting", "scaling", "large_checkpoint", "large_graph", "large_tensors", "large_project")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)

@@ -1,5 +1,6 @@
 """The real window under measurement: how long work takes, frames a second, and the GUI thread's longest stall."""
 
+import os
 import tempfile
 import time
 from contextlib import contextmanager
@@ -52,6 +53,7 @@ def watched_window():
     """An empty window, drawn by the processor alone."""
     application(offscreen=True)
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["NETLOUPE_DATA_DIR"] = folder
         window = MainWindow(QSettings(str(Path(folder, "settings.ini")), QSettings.Format.IniFormat))
         window.resize(BEST_SIZE)
         window.show()

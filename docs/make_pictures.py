@@ -10,6 +10,7 @@ from PySide6.QtCore import QEventLoop, QSettings
 from netloupe.cli.example import write_files
 from netloupe.engine import Key
 from netloupe.gui.application import application
+from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.state.references import Reference
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io import load, save
@@ -72,7 +73,7 @@ def take_all():
     studio.then(lambda: studio.workspace.comparing.start(Reference.of_file(Path(other)))).shoot("compare")
 
     studio = Studio("unet.json").then("continue", "go-to-max")
-    studio.then(lambda: studio.workspace.set_cells("encoder.0.conv2.weight", ":3", "0"), "before-and-after").shoot(
+    studio.then(lambda: set_cells(studio.workspace, "encoder.0.conv2.weight", ":3", "0"), "before-and-after").shoot(
         "edit"
     )
 
@@ -86,7 +87,7 @@ def take_all():
 if __name__ == "__main__":
     application(offscreen=True)
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["XDG_DATA_HOME"] = folder
+        os.environ["NETLOUPE_DATA_DIR"] = folder
         os.chdir(folder)
         write_files(Path())
         take_all()

@@ -20,6 +20,7 @@ def application(*, offscreen: bool = False) -> QApplication:
     if not isinstance(existing, QApplication):
         existing = QApplication(["netloupe", *(("-platform", "offscreen") if offscreen else ())])
         existing.setApplicationName("Netloupe")
+        existing.setDesktopFileName("netloupe")
         sys.setswitchinterval(SWITCH_INTERVAL)
     theme.install()
     return existing

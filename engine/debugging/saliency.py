@@ -87,6 +87,8 @@ def _is_map(known: ValueType | None, rank: int) -> bool:
 def logits_of(graph: Graph, value: str) -> str:
     """What goes into a final sigmoid or softmax. The surer a prediction is, the less gradient gets through that."""
     node = graph.producers.get(graph.resolve(value))
+    while node and [each.op for each in node.lowering] in (["Identity"], ["Cast"]):
+        node = graph.producers.get(node.reads[0])
     return node.reads[0] if node and [each.op for each in node.lowering] in (["Sigmoid"], ["Softmax"]) else value
 
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
 
 ALWAYS, WITH_A_GRAPH = (
-    ("Tensors", "History", "Compare", "Problems"),
+    ("Tensors", "History", "Inspector", "Compare", "Problems"),
     ("Nodes", "Runs", "Breakpoints", "What if", "Timeline", "Training", "Profile"),
 )
 DOCKS = {
@@ -37,7 +37,7 @@ def menu(window: "MainWindow") -> Menu:
             lambda: window.workbench.toggle_dock(name),
             f"Ctrl+{number}",
             enabled=lambda: document.model,
-            checked=lambda: document.model is not None and name not in window.workbench.closed,
+            checked=lambda: document.model is not None and window.workbench.shows(name),
         )
 
     reset = Command(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtGui import QGuiApplication
 
-from netloupe.engine import Control, Edit, Graph, Model, Restore
+from netloupe.engine import Control, Edit, Graph, Model, Override, Restore
 from netloupe.engine.editing import Cast, Formula, Operation
 from netloupe.engine.editing.operations import Block
 from netloupe.engine.editing.pasting import pasted
@@ -44,7 +44,7 @@ def set_cells(workspace: Workspace, name: str, index: str, text: str) -> None:
     if (model := workspace.document.model) and name in model.tensors:
         apply(workspace, lambda: Edit((name,), parse_operation(text, OPERATIONS), index))
     else:
-        workspace.set_cells(name, index, text)
+        workspace.debugger.override(Override(name, text.strip(), index.strip().removeprefix("[").removesuffix("]")))
 
 
 def paste(workspace: Workspace, name: str, axes: Axes, selection: Box) -> None:

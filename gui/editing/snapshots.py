@@ -8,12 +8,11 @@ from PySide6.QtWidgets import QWidget
 from netloupe.engine import Model, Restore
 from netloupe.engine.model.model import Snapshot
 from netloupe.gui.editing import requests
-from netloupe.gui.editing.asking import ask_for_text
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import button, column, row
 from netloupe.gui.state.references import Reference
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import confirm
+from netloupe.gui.window.dialogs import ask_for_text, confirm
 
 NONE_YET = "A snapshot keeps the weights as they are now, to restore or compare with later."
 COLUMNS: list[Column[Snapshot]] = [

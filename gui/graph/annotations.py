@@ -62,8 +62,9 @@ class Annotator(QObject):
                 self._lane.submit(work, self._show)
 
     def _show(self, annotations: Annotations) -> None:
-        self.annotations = annotations
-        self.changed.emit()
+        if self._workspace.diagram.scene:
+            self.annotations = annotations
+            self.changed.emit()
 
     def _work(self) -> Callable[[Control], Annotations] | None:
         diagram, query = self._workspace.diagram, self.query

@@ -43,6 +43,7 @@ class Focus(QObject):
         workspace.debugger.changed.connect(self._read)
         workspace.debugger.fed.connect(self._read)
         workspace.opened.connect(self._forget)
+        self._lane.abandoned.connect(self._give_up)
         workspace.selection.pointed.connect(self.go_to)
         workspace.comparing.changed.connect(lambda: self._read() if workspace.selection.shows_difference else None)
 
@@ -193,6 +194,11 @@ class Focus(QObject):
         self.survey()
         self.changed.emit()
         self._arrive()
+
+    def _give_up(self) -> None:
+        if self._request:
+            self._request = None
+            self._show(None, "Reading was cancelled. Select something else and come back, to try again.")
 
     def _failed(self, error: BaseException) -> None:
         self._show(None, str(error))

@@ -9,6 +9,7 @@ import numpy as np
 from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Statistics, Tensor
 from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.comparing.measures import difference, subtracted
+from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.viewing.axes import SPATIAL, Axes
 from netloupe.engine.viewing.geometry import Geometry
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
@@ -120,7 +121,9 @@ class Request:
     def _reading(self, tensor: Tensor, control: Control) -> Reading:
         is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key == Key(self.key.name))
         reading = Reading(self.key, tensor, self._axes(tensor.shape), self.tensor is not None, is_input)
-        if self.driver and self.run and not reading.is_weight and reading.axes.is_image:
+        # A saved run had inputs of its own, which need not be today's.
+        is_saved = self.driver and self.key.part in self.driver.model.runs
+        if self.driver and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:
             reading = self._placed(reading, self.driver, control)
         return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
@@ -142,17 +145,17 @@ class Request:
 
     def _axes(self, shape: tuple[int, ...]) -> Axes:
         chosen = next((layout for layout in self.layouts if len(layout) == len(shape)), None)
-        return Axes.of(shape, chosen or self._layout(), self.tensor is not None)
+        return Axes.of(shape, chosen or self._layout(len(shape)), self.tensor is not None)
 
-    def _layout(self) -> str | None:
+    def _layout(self, rank: int) -> str | None:
         """What the file says of the order of the axes: of this tensor, or of the values of the graph."""
         if self.tensor:
             readers = self.graph.consumers.get(self.key.name, ()) if self.graph else ()
             if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
                 return "".join(("IO", *SPATIAL[5 - len(self.tensor.shape) :]))
             return self.tensor.layout
-        layouts = (node.attributes.get("data_layout") for node in (self.graph.nodes if self.graph else ()))
-        return next((layout for layout in layouts if isinstance(layout, str)), None)
+        is_last = self.graph and 3 <= rank <= 5 and channel_axis(self.graph, self.key.name, rank) == rank - 1
+        return "".join(("N", *SPATIAL[5 - rank :], "C")) if is_last else None
 
     def _placed(self, reading: Reading, driver: Driver, control: Control) -> Reading:
         """With the nearest input that has as many spatial axes, and a target that has too."""

@@ -57,6 +57,8 @@ class History(QWidget):
             self._place = history.index(present) if present in history else len(history) - 1
             self.view.fill(list(enumerate(history)))
             self.view.selectRow(self._place)
+        else:
+            self.view.fill([])
 
     def _text(self, entry: Entry) -> str:
         model, (place, revision) = self._document.model, entry

@@ -9,7 +9,6 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, Signal
 
 from netloupe.engine import Control, Graph, Model, Revision, SavedRun
-from netloupe.engine.editing import apply_expression, parse_index
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, save
@@ -141,15 +140,6 @@ class Document(QObject):
             self.interrupt()
             self._begin_edit()
             self._writer.submit(lambda control: work(model, control), activity=activity)
-
-    def edit(self, name: str, index: str, expression: str) -> None:
-        """`index` is written as between NumPy's brackets, and is empty for the whole tensor."""
-
-        def apply(model: Model, _: Control) -> None:
-            cells = f"[{index.strip().removeprefix('[').removesuffix(']')}]" if index.strip() else ""
-            apply_expression(model, name, expression, parse_index(index), label=f"{name}{cells} = {expression}")
-
-        self.change(apply, f"Editing {name}")
 
     def keep_run(self, make: Callable[[Control], SavedRun], then: Callable[[], object]) -> None:
         if model := self.model:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.engine import InputError, Key, NetloupeError, Node, Override, Tensor, ValueType
+from netloupe.engine import InputError, Key, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
@@ -50,6 +50,8 @@ class Workspace(QObject):
         self.debugger.fed.connect(self._follow_feeds)
         self.exhibits: dict[Key, Tensor] = {}
         """The latest array that was selected though it is no part of the model or the run."""
+        for signal in (self.debugger.fed, self.debugger.altered, self.document.changed):
+            signal.connect(self._drop_exhibits)
         self.survey.changed.connect(self.adjusted)
         for signal in (self.comparing.changed, self.debugger.altered, self.debugger.breakpoints.changed):
             signal.connect(self.adjusted)
@@ -107,8 +109,15 @@ class Workspace(QObject):
             self._reopen(*self.document.files, key)
 
     def _reopen(self, path: Path, weights: Path | None, key: str | None) -> None:
-        feeds = self.debugger.feeds
-        self.document.open(path, weights, lambda: self.debugger.feed(feeds) if feeds != Feeds() else None, key)
+        feeds, breakpoints = self.debugger.feeds, self.debugger.breakpoints.all
+
+        def carry_over() -> None:
+            for each in breakpoints:
+                self.debugger.breakpoints.put(each)
+            if feeds != Feeds():
+                self.debugger.feed(feeds)
+
+        self.document.open(path, weights, carry_over, key)
 
     def feed_file(self, path: Path) -> None:
         try:
@@ -140,15 +149,6 @@ class Workspace(QObject):
         else:
             self.selection.select_node(node)
 
-    def set_cells(self, name: str, index: str, expression: str) -> None:
-        """Edit a weight, or else override a value."""
-        if (model := self.document.model) and name in model.tensors:
-            self.document.edit(name, index, expression)
-        else:
-            self.debugger.override(
-                Override(name, expression.strip(), index.strip().removeprefix("[").removesuffix("]"))
-            )
-
     def open_subgraph(self, name: str | None = None) -> None:
         """Of the selected node; by default its first."""
         if (node := self.selected_node) and node.subgraphs:
@@ -167,6 +167,12 @@ class Workspace(QObject):
 
     def supply(self, name: str, path: Path) -> None:
         self.debugger.supply(name, path, self.diagram.types.get(name, ValueType()))
+
+    def _drop_exhibits(self) -> None:
+        """An explanation holds only for the weights and the input that it was made with."""
+        if (key := self.selection.key) in self.exhibits:
+            self.select_value(key.name)
+        self.exhibits = {}
 
     def _withhold(self, paths: list[Path], recalled: Feeds) -> None:
         self.withheld, self._recalled = paths, recalled

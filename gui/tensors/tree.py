@@ -8,7 +8,6 @@ from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence, QMo
 from PySide6.QtWidgets import QAbstractItemView
 
 from netloupe.engine.editing import matching
-from netloupe.gui.editing.asking import ask_for_text
 from netloupe.gui.look.widgets import offer
 from netloupe.gui.look.wording import counted, size_text
 from netloupe.gui.panels.rows import FOLD, INDENT, MARGIN, Cell
@@ -18,6 +17,7 @@ from netloupe.gui.tensors.catalogue import Item
 from netloupe.gui.tensors.controls import IconButton, SurveyProgress
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.measures import MEASURES
+from netloupe.gui.window.dialogs import ask_for_text
 
 MOST_UNFOLDED = 200
 LABELS = "NAME AND SHAPE"
@@ -36,6 +36,7 @@ CONTEXT_MENU = (
     "copy-tensor-names",
     "select-listed",
     "select-pattern",
+    "export-tensors",
     None,
     *EDITS,
     None,

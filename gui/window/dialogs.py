@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from PySide6.QtCore import QLocale, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
-from netloupe.engine import NetloupeError
+from netloupe.engine import InputError, NetloupeError
 from netloupe.gui.look import theme
+from netloupe.gui.look.wording import parse_number
 
 Button = QMessageBox.StandardButton
 ALL_FILES = "All files (*)"
@@ -71,23 +72,30 @@ def ask_for_key(parent: QWidget, keys: Sequence[str], present: str | None, chose
     dialog.open()
 
 
-def ask_for_number(parent: QWidget, title: str, text: str, present: float, chosen: Callable[[float], object]) -> None:
-    """From 0 up. It is typed freely, since it may be as small as 1e-6."""
-
-    def take(typed: str) -> None:
-        number, is_number = QLocale.c().toDouble(typed.replace(",", "."))
-        if is_number and 0 <= number < 1e9:
-            chosen(number)
-        else:
-            message(parent, f"'{typed}' is not a number from 0 up.").open()
-
+def ask_for_text(parent: QWidget, title: str, question: str, present: str, given: Callable[[str], object]) -> None:
     dialog = QInputDialog(parent)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setWindowTitle(title)
-    dialog.setLabelText(text)
-    dialog.setTextValue(f"{present:g}")
-    dialog.textValueSelected.connect(take)
+    dialog.setLabelText(question)
+    dialog.setTextValue(present)
+    dialog.textValueSelected.connect(given)
     dialog.open()
+
+
+def ask_for_number(
+    parent: QWidget, title: str, question: str, present: float, given: Callable[[float], object]
+) -> None:
+    """From 0 up. It is typed freely, since it may be as small as 1e-6."""
+
+    def take(typed: str) -> None:
+        try:
+            if (number := parse_number(typed, f"The {title.lower()}")) < 0:
+                raise InputError(f"The {title.lower()} cannot be below 0.")
+            given(number)
+        except InputError as error:
+            show_error(parent, error)
+
+    ask_for_text(parent, title, question, f"{present:g}", take)
 
 
 def confirm(parent: QWidget, text: str, verb: str, then: Callable[[], object]) -> None:

@@ -97,8 +97,12 @@ class Workbench(QMainWindow):
         self._wanted.add(dock.objectName())
         dock.turn_to(dock.pages[panel])
 
+    def shows(self, dock: str) -> bool:
+        return not self.docks[dock].isHidden()
+
     def toggle_dock(self, name: str) -> None:
-        self.closed ^= {name}
+        self.closed = self.closed | {name} if self.shows(name) else self.closed - {name}
+        self._wanted.add(name)
         self._show_docks()
 
     def reset_layout(self) -> None:

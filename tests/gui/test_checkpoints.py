@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
 from netloupe.engine import ArrayTensor, Key, Model
+from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.look import theme
 from netloupe.gui.panels.lists import matcher
 from netloupe.gui.panels.rows import shortened
@@ -67,7 +68,7 @@ def test_statistics_follow_edits_and_undo_and_read_nothing_twice(reader, monkeyp
     monkeypatch.setattr(survey, "tensor_statistics", lambda *both: read.append(both[0]) or measure(*both))
     found = reader.bench.tensors.survey
     command(reader, "pause-statistics")
-    reader.workspace.document.edit(BAD, "", "7")
+    set_cells(reader.workspace, BAD, "", "7")
     reader.wait()
     assert BAD not in found.findings and not read and reader.bench.tensors.cell(0, 0).marked
     reader.click(reader.bench.tensors.progress.pause.button)

@@ -232,3 +232,36 @@ def test_a_run_is_saved_reopened_compared_and_deleted(opened, tmp_path):
     user.answer(QMessageBox.StandardButton.Yes)
     kept = load(tmp_path / "copy.sqlite")
     assert not kept.runs and kept.tensors[WEIGHT].read(0).any() and user.model.modified
+
+
+def test_an_explanation_does_not_outlast_its_input(opened, tmp_path):
+    (user := opened()).press("F5")
+    user.press("F4")
+    user.dialogs(WhyDialog)[0].close()
+    np.save(tmp_path / "other.npy", -SCAN)
+    user.drop(tmp_path / "other.npy")
+    assert user.reading.key == Key("a2")
+
+
+def test_a_probe_is_not_called_the_loss_and_never_trains_the_weights(opened):
+    (user := opened()).press("F5")
+    user.press("Shift+F6")
+    user.workspace.debugger.go_to(len(user.run.steps))
+    user.wait()
+    assert not user.model.modified and "loss" not in user.window.status.totals.text()
+
+
+def test_a_precision_chosen_while_an_input_is_read_holds(opened, tmp_path):
+    np.save(tmp_path / "other.npy", -SCAN)
+    (user := opened()).drop(tmp_path / "other.npy", wait=False)
+    user.command("precision-float16")
+    assert str(user.run.alterations.precision) == "float16" and (user.run.value("x") == -SCAN).all()
+
+
+def test_a_cancelled_comparison_leaves_no_old_verdict(opened):
+    (user := opened()).command("compare-saved")
+    comparing = user.workspace.comparing
+    comparing.set_tolerance(0.5)
+    user.workspace.workers.announced.control.stop()
+    user.wait()
+    assert comparing.result is None and not user.bench.compare.verdict.isVisible()

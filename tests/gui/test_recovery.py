@@ -28,7 +28,8 @@ from netloupe.gui.state.workspace import Workspace
 qt = application()
 workspace = Workspace(QSettings(sys.argv[2], QSettings.Format.IniFormat))
 workspace.document.changed.connect(lambda: workspace.journalling.when_written(lambda: print(flush=True)))
-workspace.open(Path(sys.argv[1]), then=lambda: workspace.document.edit("b", "1", "7"))
+edit = lambda model, _: model.edit("b", 7, 1, label="b[1] = 7")
+workspace.open(Path(sys.argv[1]), then=lambda: workspace.document.change(edit))
 qt.exec()
 """
 

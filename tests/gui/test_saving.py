@@ -9,6 +9,7 @@ import pytest
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
+from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.state import document
 from netloupe.io import load, save
 from netloupe.io.errors import FileChanged
@@ -73,7 +74,7 @@ def test_an_edit_during_the_save_on_closing_is_asked_about(newcomer, project, ga
     user = newcomer
     user.window.close()
     user.dialogs(QMessageBox)[0].button(Button.Save).click()
-    user.workspace.document.edit(BIAS, "", "9")
+    set_cells(user.workspace, BIAS, "", "9")
     gate.opened.set()
     user.wait()
     assert bias(project) == [7] * 4 and "1 unsaved edit" in user.answer(Button.Save)
@@ -145,7 +146,7 @@ def test_close_lets_go_of_the_model(user, make_model):
     user.press("F5", "F5")
     user.click_node("conv1")
     user.edit(BIAS, "7")
-    held = [weakref.ref(each) for each in (user.model, user.run)]
+    held = [weakref.ref(each) for each in (user.model, user.run, user.model.graph, *user.model.tensors.values())]
     user.press("Ctrl+W")
     user.answer(Button.Discard)
     gc.unfreeze()

@@ -16,6 +16,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QMenu, QTabBar
 
 from netloupe.engine import Key, NetloupeError, Session
+from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.window.palette import Palette
 
 DATA = Path(__file__).parents[1] / "data"
@@ -81,7 +82,7 @@ class Monkey:
 
     def edit(self):
         if name := self.select():
-            self.workspace.set_cells(name, self.random.choice(["", "0", "9999"]), self.random.choice(EXPRESSIONS))
+            set_cells(self.workspace, name, self.random.choice(["", "0", "9999"]), self.random.choice(EXPRESSIONS))
         return name
 
     def click(self):

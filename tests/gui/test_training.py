@@ -6,6 +6,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from netloupe.engine import Adam, Key, Run, Trainer
+from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.io import load
 
@@ -128,7 +129,7 @@ def test_undo_during_training_takes_all_of_it_back(user, panel, under_way):
 
 
 def test_an_edit_pauses_training_and_stop_ends_it(user, panel, under_way):
-    user.workspace.document.edit(BIAS, "", "0")
+    set_cells(user.workspace, BIAS, "", "0")
     user.wait()
     assert not user.model.tensors[BIAS].read().any() and panel.start.text() == "Resume"
     user.click(panel.stop)
