@@ -60,9 +60,11 @@ class Document(QObject):
         self._loader, self._writer = workers.lane("load"), workers.lane("edit")
         self._preparer = workers.lane("prepare")
         self._ready: threading.Event | None = None
+        self._waiting: list[Callable[[], object]] = []
         self._holder: Job | None = None
         self._touched.connect(self._announce, Qt.ConnectionType.QueuedConnection)
         self._writer.changed.connect(self._release)
+        self._writer.changed.connect(self._go_on)
 
     @property
     def held(self) -> bool:
@@ -212,10 +214,8 @@ class Document(QObject):
     def when_settled(self, then: Callable[[], object]) -> None:
         """Call `then` once the edits and saves that are under way are done."""
         self.interrupt()
-        if self.writing:
-            self._writer.submit(lambda _: None, lambda _: self.when_settled(then))
-        else:
-            then()
+        self._waiting.append(then)
+        self._go_on()
 
     def hold(self, work: Callable[[Control], None], failed: Callable[[BaseException], object], activity: str) -> None:
         """Let long work change the model again and again. `changed` waits for its end; any other edit stops it."""
@@ -279,6 +279,10 @@ class Document(QObject):
     def _announce(self) -> None:
         if not self.held:
             self.changed.emit()
+
+    def _go_on(self) -> None:
+        while self._waiting and not self.writing:
+            self._waiting.pop(0)()
 
     def _release(self) -> None:
         if self.held and not self._writer.holds(self._holder):

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
 
 from netloupe.gui.window.main_window import MainWindow
 
-PATIENCE = 600_000  # The first run may have to compile the kernels.
+PATIENCE = 180_000  # The first run may have to compile the kernels.
 LEFT = Qt.MouseButton.LeftButton
 
 
