@@ -11,13 +11,10 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.pointwise import erf, finished, leaked
 from netloupe.engine.operators.arithmetic import unary
-from netloupe.engine.operators.elementwise import blockwise
+from netloupe.engine.operators.attributes import one_of
+from netloupe.engine.operators.elementwise import blockwise, times_slope
 from netloupe.engine.operators.registry import Unsupported, operator
 from netloupe.engine.operators.shaping import flatten
-
-
-def _times(upstream: Array, slope: Callable[[Array], Any], x: Array) -> Array:
-    return blockwise(lambda upstream, x: upstream * slope(x), upstream, x)
 
 
 def _softplus(x: Array) -> Any:
@@ -46,7 +43,7 @@ def sigmoid(x: Array) -> Array:
 
 
 # From the rounded output, so that it cancels the 1 / (1 − p) of a cross-entropy however close p is to 1.
-sigmoid.gradient("x")(lambda upstream, output: _times(upstream, lambda y: y * (1 - y), output))
+sigmoid.gradient("x")(lambda upstream, output: times_slope(upstream, lambda y: y * (1 - y), output))
 
 
 @operator("Relu")
@@ -79,7 +76,7 @@ def _(upstream: Array, x: Array, slope: Array) -> Array:
     return blockwise(lambda u, x, slope: np.where(x > 0, u, u * slope), upstream, x, slope)
 
 
-parametric_relu.gradient("slope")(lambda upstream, x: _times(upstream, lambda x: np.minimum(x, 0), x))
+parametric_relu.gradient("slope")(lambda upstream, x: times_slope(upstream, lambda x: np.minimum(x, 0), x))
 
 
 def _bounds(low: Array | float | None, high: Array | float | None) -> tuple[float, float]:
@@ -112,7 +109,7 @@ def _scaled_elu(x: Array, alpha: float, gamma: float = 1.0) -> Array:
 
 
 def _scaled_elu_gradient(upstream: Array, x: Array, alpha: float, gamma: float) -> Array:
-    return _times(upstream, lambda x: gamma * np.where(x > 0, 1, alpha * np.exp(x)), x)
+    return times_slope(upstream, lambda x: gamma * np.where(x > 0, 1, alpha * np.exp(x)), x)
 
 
 @operator("Elu")
@@ -134,7 +131,7 @@ def celu(x: Array, *, alpha: float = 1.0) -> Array:
     return blockwise(lambda x: np.where(x > 0, x, alpha * np.expm1(x / alpha)), x)
 
 
-celu.gradient("x")(lambda upstream, x, alpha: _times(upstream, lambda x: np.where(x > 0, 1, np.exp(x / alpha)), x))
+celu.gradient("x")(lambda upstream, x, alpha: times_slope(upstream, lambda x: np.where(x > 0, 1, np.exp(x / alpha)), x))
 
 
 @operator("HardSigmoid")
@@ -162,13 +159,13 @@ def swish(x: Array, *, alpha: float = 1.0) -> Array:
 
 @swish.gradient("x")
 def _(upstream: Array, x: Array, alpha: float) -> Array:
-    return _times(
+    return times_slope(
         upstream, lambda x: probabilities.sigmoid(alpha * x) * (1 + alpha * x * probabilities.sigmoid(-alpha * x)), x
     )
 
 
 def _gelu_gate(x: Array, approximate: str) -> Any:
-    if approximate == "tanh":
+    if one_of("approximate", approximate, ("none", "tanh")) == "tanh":
         return 0.5 + 0.5 * np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
     return 0.5 + 0.5 * erf(x / math.sqrt(2))
 
@@ -186,7 +183,7 @@ def _(upstream: Array, x: Array, approximate: str) -> Array:
             return gate + x * 2 * gate * (1 - gate) * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
         return gate + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
 
-    return _times(upstream, slope, x)
+    return times_slope(upstream, slope, x)
 
 
 def _softmax(x: Array, axis: int) -> Any:

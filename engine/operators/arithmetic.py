@@ -10,14 +10,14 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.pointwise import erf, finished
-from netloupe.engine.operators.elementwise import blockwise
+from netloupe.engine.operators.elementwise import blockwise, times_slope
 from netloupe.engine.operators.registry import Unsupported, operator
 
 
 def unary(name: str, function: Callable[[Array], Any], slope: Callable[[Array], Any]) -> None:
     """Register an operator without attributes, given its derivative."""
     entry = operator(name)(lambda x: blockwise(function, x))
-    entry.gradient("x")(lambda upstream, x: blockwise(lambda upstream, x: upstream * slope(x), upstream, x))
+    entry.gradient("x")(lambda upstream, x: times_slope(upstream, slope, x))
 
 
 unary("Abs", np.abs, np.sign)
@@ -84,13 +84,18 @@ multiply.gradient("a")(lambda upstream, b: blockwise(np.multiply, upstream, b))
 multiply.gradient("b")(lambda upstream, a: blockwise(np.multiply, upstream, a))
 
 
+def _check_divisor(b: Array) -> None:
+    # NumPy would give 0.
+    if not (is_float(b.dtype) or b.all()):
+        raise ValueError("it divides integers by zero")
+
+
 @operator("Div", since=7)
 def divide(a: Array, b: Array) -> Array:
     _same_type(a, b)
     if is_float(a.dtype):
         return blockwise(np.divide, a, b)
-    if not b.all():
-        raise ValueError("it divides integers by zero")
+    _check_divisor(b)
     return np.asarray((a - np.fmod(a, b)) // b)  # towards zero
 
 
@@ -100,6 +105,7 @@ divide.gradient("b")(lambda upstream, a, b: blockwise(lambda u, a, b: -u * (a / 
 
 @operator("Mod")
 def modulo(a: Array, b: Array, *, fmod: int = 0) -> Array:
+    _check_divisor(b)
     return blockwise(np.fmod if fmod else np.mod, a, b)
 
 

@@ -12,10 +12,9 @@ from netloupe.engine.kernels.conv import choice
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.volumes import Triple
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
+from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.registry import Unsupported, operator
-from netloupe.engine.operators.windows import per_axis, split_padding, windows
-
-Sizes = tuple[int, ...]
+from netloupe.engine.operators.windows import per_axis, split_padding, stated_pads, windows
 
 
 @operator("Conv")
@@ -158,7 +157,7 @@ def _transposed_geometry(
     _check(x, w, w[0] if w else 0, group, kernel_shape)
     rank = len(x) - 2
     strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
-    pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0, 0)
+    pads = stated_pads(pads, auto_pad, rank)
     axes = zip(x[2:], w[2:], strides, dilations, per_axis("output_padding", output_padding, rank, 0, 0), strict=True)
     full = [(n - 1) * stride + (k - 1) * dilation + 1 + extra for n, k, stride, dilation, extra in axes]
     if output_shape or auto_pad.startswith("SAME"):

@@ -43,6 +43,10 @@ def _lies_otherwise(array: Array, shape: tuple[int, ...], order: list[int]) -> b
     return array.shape == shape and 0 not in array.strides and abs(array.strides[innermost]) > 8 * array.itemsize
 
 
+def times_slope(upstream: Array, slope: Callable[[Array], Any], x: Array) -> Array:
+    return blockwise(lambda upstream, x: upstream * slope(x), upstream, x)
+
+
 def sum_to(array: Array, shape: tuple[int, ...]) -> Array:
     """Undo broadcasting: sum over the axes that `shape` lacks or has only one of."""
     padded = (1,) * (array.ndim - len(shape)) + shape

@@ -5,7 +5,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, Index, memory_order
 from netloupe.engine.kernels import buffers
-from netloupe.engine.operators.attributes import Ints, axes_of, ints
+from netloupe.engine.operators.attributes import Ints, axes_of, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
 
 
@@ -62,7 +62,7 @@ def pad(
 ) -> Array:
     kept, margins = _margins(x, pads, axes)
     x, order = x[kept], memory_order(x)
-    if mode != "constant":
+    if one_of("mode", mode, ("constant", "edge", "reflect", "wrap")) != "constant":
         padded = np.pad(x.transpose(order), [margins[axis] for axis in order], mode)  # type: ignore[call-overload]
         return np.asarray(padded).transpose(np.argsort(order))
     result = buffers.empty([size + a + b for size, (a, b) in zip(x.shape, margins, strict=True)], x.dtype, order)

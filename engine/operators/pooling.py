@@ -9,10 +9,9 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.channels import channel_sums
 from netloupe.engine.kernels.resampling import Taps, resample, route_to_maxima
+from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.registry import operator
 from netloupe.engine.operators.windows import Window, windows
-
-Sizes = tuple[int, ...]
 
 
 def _cells(window: Window) -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.resampling import Taps, resample
-from netloupe.engine.operators.attributes import axes_of, ints
+from netloupe.engine.operators.attributes import axes_of, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
 
+FITS = {"not_larger": min, "not_smaller": max}
 ROUNDINGS = {
     "floor": np.floor,
     "ceil": np.ceil,
@@ -39,11 +40,13 @@ class _Sampling:
         if sizes is not None and sizes.size:
             wanted, scale_each = list(ints(sizes)), [None] * sizes.size
             if self.keep_aspect_ratio_policy != "stretch":
-                pick = min if self.keep_aspect_ratio_policy == "not_larger" else max
+                pick = FITS[one_of("keep_aspect_ratio_policy", self.keep_aspect_ratio_policy, FITS)]
                 scale = pick(size / length for size, length in zip(wanted, lengths, strict=True))
                 wanted, scale_each = [int(scale * length + 0.5) for length in lengths], [scale] * len(axes)
         elif scales is not None and len(scales):
             scale_each = list(map(float, scales))
+            if not all(0 < scale < math.inf for scale in scales):
+                raise ValueError(f"its scales must be positive, not {scale_each}")
             # In float32, as the runtimes do it: 10 × 0.7 must give 7.
             wanted = [
                 int(np.float32(scale) * np.float32(length)) for scale, length in zip(scales, lengths, strict=False)
@@ -83,10 +86,9 @@ class _Sampling:
     def _along(self, length: int, size: int, scale: float | None) -> Taps:
         at = self._coordinates(length, size, scale)[:, None]
         if self.mode == "nearest":
-            rounding = self.nearest_mode or ("floor" if size >= length else "ceil")
+            rounding = one_of("nearest_mode", self.nearest_mode or ("floor" if size >= length else "ceil"), ROUNDINGS)
             return Taps.of(np.clip(ROUNDINGS[rounding](at), 0, length - 1), np.ones_like(at), length)  # type: ignore[operator]
-        if self.mode not in ("linear", "bilinear", "cubic"):
-            raise ValueError(f"mode cannot be '{self.mode}'")
+        one_of("mode", self.mode, ("linear", "bilinear", "cubic"))
         squeeze = min(scale or size / length, 1) if self.antialias else 1
         radius = math.ceil((2 if self.mode == "cubic" else 1) / squeeze)
         cells = np.floor(at) + np.arange(1 - radius, radius + 1)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, memory_order, shape_text
 from netloupe.engine.kernels import buffers, layout
-from netloupe.engine.operators.attributes import Ints, ints
+from netloupe.engine.operators.attributes import Ints, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
 
 PLAIN_CONSTANTS = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
@@ -102,6 +102,8 @@ expand.gradient("x")(lambda upstream: upstream)
 
 @operator("Tile", since=6, computes=False)
 def tile(x: Array, repeats: Array) -> Array:
+    if repeats.size != x.ndim:
+        raise ValueError(f"it needs a number of repeats for each of {x.ndim} axes, but has {repeats.size}")
     return np.tile(x, ints(repeats))
 
 
@@ -158,10 +160,14 @@ def _(upstreams: Sequence[Array | None], x: Array, split: Ints | None, axis: int
     return gradient
 
 
+def _depth_first(mode: str) -> bool:
+    return one_of("mode", mode, ("DCR", "CRD")) == "DCR"
+
+
 @operator("DepthToSpace", computes=False)
 def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     (n, c, h, w), b = x.shape, blocksize
-    if mode == "DCR":
+    if _depth_first(mode):
         blocks = x.reshape(n, b, b, c // (b * b), h, w).transpose(0, 3, 4, 1, 5, 2)
     else:
         blocks = x.reshape(n, c // (b * b), b, b, h, w).transpose(0, 1, 4, 2, 5, 3)
@@ -172,7 +178,7 @@ def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
 def space_to_depth(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     (n, c, h, w), b = x.shape, blocksize
     blocks = x.reshape(n, c, h // b, b, w // b, b).transpose(
-        (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+        (0, 3, 5, 1, 2, 4) if _depth_first(mode) else (0, 1, 3, 5, 2, 4)
     )
     return blocks.reshape(n, c * b * b, h // b, w // b)
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from netloupe.engine.operators.attributes import one_of
+
 
 class Window(NamedTuple):
     size: int
@@ -21,6 +23,11 @@ def per_axis(name: str, values: Sequence[int] | None, count: int, default: int, 
     return values
 
 
+def stated_pads(pads: Sequence[int] | None, auto_pad: str, rank: int) -> tuple[int, ...]:
+    one_of("auto_pad", auto_pad, ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+    return per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0, 0)
+
+
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     """An odd cell goes at the end for SAME_UPPER, and otherwise in front."""
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
@@ -36,10 +43,8 @@ def windows(
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
 ) -> list[Window]:
-    if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ValueError(f"auto_pad cannot be '{auto_pad}'")
     rank, found = len(size), []
-    pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0, 0)
+    pads = stated_pads(pads, auto_pad, rank)
     steps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
     axes = zip(size, per_axis("the kernel", kernel, rank, 0), *steps, pads[:rank], pads[rank:], strict=True)
     for n, k, stride, dilation, before, after in axes:

@@ -195,3 +195,23 @@ def test_a_misshapen_convolution_never_reaches_a_kernel(w, b, attributes, compla
     model = model_of([node("Conv", "x w b", "y", **attributes)], w=normal(*w), b=normal(*b))
     with pytest.raises(NodeError, match=f"y_node.*{complaint}.*'w' 4×"):
         Session(model).run({"x": normal(1, 3, 6, 6)})
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "complaint"),
+    [
+        ("Mod", [[5, 3], [0, 2]], {}, "divides integers by zero"),
+        ("Tile", [normal(2, 3), [2]], {}, "each of 2 axes"),
+        ("Pad", [normal(2), [1, 1]], {"mode": "empty"}, "mode cannot be 'empty'"),
+        ("Gelu", [normal(2)], {"approximate": "Tanh"}, "approximate cannot be 'Tanh'"),
+        ("DepthToSpace", [normal(1, 4, 1, 1)], {"blocksize": 2, "mode": "dcr"}, "mode cannot be 'dcr'"),
+        ("ConvTranspose", [normal(1, 1, 4), normal(1, 1, 3)], {"auto_pad": "SAME"}, "auto_pad cannot be 'SAME'"),
+        ("Resize", [normal(2), normal(0), [-1.0]], {}, "scales must be positive"),
+        ("Resize", [normal(2), normal(0), [2.0]], {"nearest_mode": "up"}, "nearest_mode cannot be 'up'"),
+        ("DequantizeLinear", [np.ones((2, 1), np.int8), normal(3)], {}, "3 scales or zero points for an axis of 1"),
+    ],
+)
+def test_what_onnx_does_not_define_is_refused(op, inputs, attributes, complaint):
+    feeds = {f"x{place}": np.asarray(array) for place, array in enumerate(inputs)}
+    with pytest.raises(NodeError, match=complaint):
+        Session(model_of([node(op, " ".join(feeds), "y", **attributes)], " ".join(feeds))).run(feeds)
