@@ -138,12 +138,17 @@ def _(
     return gradient, products * inverse, sums, -scale * inverse * sums, -0.5 * scale * inverse**3 * products
 
 
+def _mean(x: Array, axes: tuple[int, ...]) -> Array:
+    # Unless they lie side by side, NumPy adds one term after another, which float32 does not survive.
+    return np.asarray(x.mean(axes, None if x.flags.c_contiguous else np.float64, keepdims=True), x.dtype)
+
+
 def _standardized(x: Array, axis: int, epsilon: float, *, centred: bool) -> tuple[Array, Array, Array, tuple[int, ...]]:
     """The normalised values, the mean, the inverse deviation, and the axes that those were taken over."""
     axes = tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
-    mean = x.mean(axes, keepdims=True) if centred else np.zeros((), x.dtype)
+    mean = _mean(x, axes) if centred else np.zeros((), x.dtype)
     x = x - mean if centred else x
-    inverse = 1 / np.sqrt((x * x).mean(axes, keepdims=True) + epsilon)
+    inverse = 1 / np.sqrt(_mean(x * x, axes) + epsilon)
     return x * inverse, mean, inverse, axes
 
 
@@ -165,8 +170,8 @@ def _trailing_gradients(
 ) -> tuple[Array, Array]:
     y, _, inverse, axes = _standardized(x, axis, epsilon, centred=centred)
     scaled = upstream * scale
-    gradient = scaled - y * (scaled * y).mean(axes, keepdims=True)
-    return inverse * (gradient - scaled.mean(axes, keepdims=True) if centred else gradient), upstream * y
+    gradient = scaled - y * _mean(scaled * y, axes)
+    return inverse * (gradient - _mean(scaled, axes) if centred else gradient), upstream * y
 
 
 layer_norm.gradient("x", "scale")(partial(_trailing_gradients, centred=True))

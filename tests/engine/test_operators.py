@@ -215,3 +215,10 @@ def test_what_onnx_does_not_define_is_refused(op, inputs, attributes, complaint)
     feeds = {f"x{place}": np.asarray(array) for place, array in enumerate(inputs)}
     with pytest.raises(NodeError, match=complaint):
         Session(model_of([node(op, " ".join(feeds), "y", **attributes)], " ".join(feeds))).run(feeds)
+
+
+def test_a_layer_norm_over_a_volume_is_as_exact_with_its_channels_last_in_memory():
+    x = np.moveaxis(normal(1, 64, 64, 64, 2) + 10, -1, 1)
+    session = Session(model_of([node("LayerNormalization", "x scale", "y", axis=2)], scale=np.ones(1, np.float32)))
+    wide, space = x.astype(np.float64), {"axis": (2, 3, 4), "keepdims": True}
+    assert_close(session.run({"x": x})["y"], (wide - wide.mean(**space)) / np.sqrt(wide.var(**space) + 1e-5), 1e-6)
