@@ -36,7 +36,13 @@ class Minimizer(ABC):
 
     def apply(self, step: int | Array, gradient: Array, w: Array, *saved: Array) -> tuple[Array, ...]:
         """The new weight and saved tensors. `step` counts from 1."""
-        updated, *after = self._update(int(step), self.scale * gradient, widened(w), *saved)
+        wide, g = widened(w), self.scale * gradient
+        if (finite := np.isfinite(wide)).all():
+            updated, *after = self._update(int(step), g, wide, *saved)
+        else:
+            # An infinite weight is a mask. It stays, where a decay or a norm would make NaN of it.
+            updated, *after = self._update(int(step), g, np.where(finite, wide, 0), *saved)
+            updated = np.where(finite, updated, wide)
         return np.asarray(updated, w.dtype), *map(np.asarray, after)
 
     @abstractmethod
@@ -157,5 +163,4 @@ def minimizer_from(description: Mapping[str, Any]) -> Minimizer:
 
 
 def _decayed(g: Array, decay: float, w: Array) -> Array:
-    # Without the test, an infinite weight (an attention mask) would become NaN through 0 × inf.
     return g + decay * w if decay else g

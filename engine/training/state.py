@@ -13,7 +13,7 @@ from netloupe.engine.training.minimizers import Minimizer
 
 
 class Diverged(NetloupeError):
-    """An update would have put NaN or Inf into the weights. They are as they were."""
+    """An update would have put NaN or Inf into the weights or the minimizer's state. They are as they were."""
 
 
 def resumable(revision: Revision, minimizer: Minimizer | None) -> TrainingState | None:
@@ -48,14 +48,18 @@ def commit_update(
     advice = "This step has not changed the weights. Lower the rate, or step through the run to find the cause."
     if not math.isfinite(loss):
         raise Diverged(f"The loss is {loss}. {advice}")
-    for name, array in weights.items():
+    with np.errstate(over="ignore"):
+        typed = {name: array.astype(model.tensors[name].dtype, copy=False) for name, array in weights.items()}
+    for name, array in typed.items():
         finite = np.isfinite(array)
         if not finite.all() and (~finite & np.isfinite(model.tensors[name].read())).any():
             raise Diverged(f"The update would put NaN or Inf into '{name}'. {advice}")
+        # Divided by an infinite variance, every later update would be zero.
+        if not all(np.isfinite(each).all() for each in auxiliary.get(name, {}).values()):
+            raise Diverged(f"The gradient of '{name}' is too large for {minimizer.title} to keep. {advice}")
     before = resumable(model.revision, minimizer)
     saved = dict(before.auxiliary if before else {}) | {name: _tensors(each) for name, each in auxiliary.items()}
     state = TrainingState(minimizer.describe(), steps_taken(model.revision, minimizer) + 1, saved)
-    typed = {name: array.astype(model.tensors[name].dtype, copy=False) for name, array in weights.items()}
     model.commit(label, _tensors(typed), state, amend=amend)
 
 

@@ -195,3 +195,25 @@ def test_data_that_does_not_fit_is_refused(data, options, complaint):
 def test_the_example_segments_scans_that_it_has_never_seen():
     assert min(make_example.dice(load(EXAMPLE.graph, EXAMPLE.weights), range(5000, 5004))) >= 0.9
     assert sum(path.stat().st_size for path in EXAMPLE.graph.parent.iterdir()) < 2_000_000
+
+
+@pytest.mark.parametrize("minimizer", [SGD(decay=0.1), AdamW(), LAMB()])
+def test_an_infinite_mask_outlasts_training(minimizer):
+    model = model_of([node("Add", "x w", "y")], w=np.float32([1, 2, -np.inf]))
+    list(Trainer(model, {"x": DATA["x"], "y": np.zeros(7, int)}, minimizer, "cross_entropy").train(2))
+    first, second, mask = model.tensors["w"].read()
+    assert first > 1 and second < 2 and mask == -np.inf
+
+
+def test_a_variance_that_overflows_does_not_freeze_its_weight_unnoticed():
+    model = model_of([node("Mul", "x w", "y")], w=np.float32([1, 2]))
+    with pytest.raises(Diverged, match="gradient of 'w' is too large for Adam"):
+        Trainer(model, {"x": np.float32([[1e12, 1]]), "y": np.zeros((1, 2))}, Adam()).step()
+
+
+def test_running_statistics_that_overflow_a_half_are_not_kept():
+    weights = dict.fromkeys(("scale", "shift", "mean", "variance"), np.ones(3, np.float16))
+    model = model_of([node("BatchNormalization", "x scale shift mean variance", "y")], **weights)
+    data = {"x": (DATA["x"] * 3000).astype(np.float16), "y": DATA["x"]}
+    with pytest.raises(Diverged, match="Inf into 'variance'"):
+        Trainer(model, data, SGD(), batch_statistics=True).step()
