@@ -58,14 +58,16 @@ class Objective:
             if not is_float(value.dtype) or not is_number(target.dtype):
                 raise ValueError(f"it takes floats and a numeric target, not {value.dtype} and {target.dtype}")
             value = widened(value)
+            if not (counted := np.asarray(value[self.index])).size:
+                raise ValueError("the value is empty" if self.index is ... else "the index selects nothing")
             if self.index is ...:
                 loss, gradient = LOSSES[self.loss](value, target, self)
             else:
                 part = target[self.index] if target.shape == value.shape else target
-                loss, within = LOSSES[self.loss](np.asarray(value[self.index]), np.asarray(part), self)
+                loss, within = LOSSES[self.loss](counted, np.asarray(part), self)
                 gradient = np.zeros_like(value)
                 np.add.at(gradient, self.index, within)
-        except (ValueError, IndexError) as error:
+        except (ValueError, IndexError, TypeError) as error:
             raise InputError(f"The loss {self.loss} on '{self.value}': {str(error).rstrip('.')}.") from error
         return np.asarray(self.weight * loss), np.asarray(
             gradient if self.weight == 1 else self.weight * gradient, value.dtype
@@ -76,8 +78,6 @@ def _like(y: Array, target: Array) -> Array:
     # Broadcasting is refused: a target of 8 against an output of 8×1 would silently compare every pair.
     if target.ndim and target.shape != y.shape:
         raise ValueError(f"the target is {shape_text(target.shape)}, but the value is {shape_text(y.shape)}")
-    if not y.size:
-        raise ValueError("the value is empty")
     return np.broadcast_to(target.astype(y.dtype, copy=False), y.shape)
 
 
@@ -89,7 +89,7 @@ def _mse(y: Array, target: Array, _: Objective) -> Measured:
     from netloupe.engine.kernels.moments import quick_statistics
     from netloupe.engine.operators.elementwise import blockwise
 
-    factor = 2 / max(y.size, 1)
+    factor = 2 / y.size
     gradient = blockwise(lambda y, target: (y - target) * factor, y, _like(y, target))
     summary = quick_statistics(gradient)
     if summary.finite < summary.count:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,7 +26,8 @@ class Minimizer(ABC):
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not (math.isfinite(value) and (value >= 0 or name == "scale")) or (name in BELOW_ONE and value >= 1):
+            number = isinstance(value, Real | np.bool_) and math.isfinite(value)
+            if not number or (value < 0 and name != "scale") or (name in BELOW_ONE and value >= 1):
                 allowed = "from 0 to just below 1" if name in BELOW_ONE else "a finite number, 0 or more"
                 raise InputError(f"{self.title}'s {name} must be {allowed}, not {value}.")
 
@@ -50,7 +52,7 @@ class Minimizer(ABC):
 
     def describe(self) -> dict[str, Any]:
         """JSON data, from which `minimizer_from` makes it again."""
-        return {"name": self.title.lower(), **asdict(self)}
+        return {"name": self.title.lower(), **{name: np.asarray(each).item() for name, each in asdict(self).items()}}
 
 
 @dataclass(frozen=True, kw_only=True)

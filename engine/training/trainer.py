@@ -24,6 +24,8 @@ from netloupe.engine.training.state import commit_update, saved_tensor, steps_ta
 
 PASS_ELEMENTS = 1 << 21
 """A batch with more input than this goes through the model in several passes, to bound the memory."""
+LARGEST_BATCH = 1 << 20
+"""For one that is larger than the examples, and so repeats them."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,10 @@ class Trainer:
         self.model, self.minimizer, self.loss = model, minimizer, loss
         self.examples = ArrayExamples(examples) if isinstance(examples, Mapping) else examples
         self.batch = len(self.examples) if batch is None else batch
-        if self.batch < 1:
-            raise InputError(f"A batch needs at least one sample, not {self.batch}.")
+        if not 1 <= self.batch <= (most := max(len(self.examples), LARGEST_BATCH)):
+            raise InputError(f"A batch needs at least one sample, and at most {most:,}, not {self.batch}.")
+        if shuffle is not None and shuffle < 0:
+            raise InputError(f"The seed for shuffling must be 0 or more, not {shuffle}.")
         self._graph = graph = graph_of(model)
         self._executor = Executor(graph, threads)
         self._frozen, self._batch_statistics, self._shuffle = frozen, batch_statistics, shuffle

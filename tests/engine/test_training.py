@@ -185,6 +185,8 @@ def test_running_statistics_are_not_trained_but_follow_the_batch_when_asked(batc
         (DATA | {"label": DATA["y"]}, {}, "holds 'label'"),
         (DATA | {"y": DATA["y"][:3]}, {}, "'x' has 7, 'y' has 3"),
         (DATA, {"frozen": ["w", "b"]}, "nothing to train"),
+        (DATA, {"batch": 10**13}, "at most 1,048,576"),
+        (DATA, {"shuffle": -1}, "seed"),
     ],
 )
 def test_data_that_does_not_fit_is_refused(data, options, complaint):
@@ -217,3 +219,15 @@ def test_running_statistics_that_overflow_a_half_are_not_kept():
     data = {"x": (DATA["x"] * 3000).astype(np.float16), "y": DATA["x"]}
     with pytest.raises(Diverged, match="Inf into 'variance'"):
         Trainer(model, data, SGD(), batch_statistics=True).step()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_an_index_that_selects_nothing_is_refused(loss):
+    with pytest.raises(InputError, match="selects nothing"):
+        Objective("y", loss, HOT, index=slice(5, 9)).measure(LOGITS, HOT)
+
+
+def test_settings_are_numbers_that_json_can_hold():
+    assert json.loads(json.dumps(SGD(rate=np.float32(0.5)).describe()))["rate"] == 0.5
+    with pytest.raises(InputError, match="rate must be a finite number"):
+        minimizer_from({"name": "adam", "rate": "fast"})
