@@ -27,6 +27,11 @@ def slices(box: Box) -> tuple[slice, ...]:
     return tuple(slice(span.start, span.stop, span.step) for span in box)
 
 
+def part_of(box: Box, inner: Box) -> Box:
+    """`inner` counts from the box's own corner, and in its steps."""
+    return tuple(span[each] for span, each in zip(box, slices(inner), strict=True))
+
+
 def overlap(a: Box, b: Box) -> bool:
     """Whether their extents meet, whatever their steps."""
     return all(one.start < other.stop and other.start < one.stop for one, other in zip(a, b, strict=True))

@@ -1,12 +1,12 @@
 """The cells in which one tensor differs from another, bit for bit."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, Index
 from netloupe.engine.control import Control
+from netloupe.engine.model.boxes import indexed_shape, pieces, slices, whole
 from netloupe.engine.model.tensors import PatchedTensor, Tensor
 
 BLOCK = 1 << 22
@@ -59,30 +59,19 @@ def _bits(flat: Array) -> Array:
 
 
 def _suspect_blocks(new: Tensor, old: Tensor) -> list[tuple[int, Index]]:
-    """Of two patched forms of one tensor, only the blocks that their own patches touch can differ."""
-    blocks = list(_blocks(new.shape))
+    """Each as its first flat position and its index. Of two forms of one tensor, only patched blocks can differ."""
+    corners = ((box, [span.start for span in box]) for box in pieces(whole(new.shape), BLOCK))
+    blocks = [(int(np.ravel_multi_index(corner, new.shape)) if box else 0, slices(box)) for box, corner in corners]
     ours, theirs = lineage(new), lineage(old)
-    if ours[-1] is not theirs[-1]:
+    if ours[-1] is not theirs[-1] or not blocks:
         return blocks
     starts, touched = np.array([start for start, _ in blocks]), np.zeros(len(blocks), bool)
     for each in {*ours} ^ {*theirs}:
         assert isinstance(each, PatchedTensor)
-        if len(blocks) < 2 or np.broadcast_to(False, new.shape)[each.index].size > BLOCK:
+        if len(blocks) < 2 or math.prod(indexed_shape(new.shape, each.index)) > BLOCK:
             return blocks
         touched[np.searchsorted(starts, _positions(new.shape, each.index), "right") - 1] = True
     return [blocks[number] for number in np.flatnonzero(touched)]
-
-
-def _blocks(shape: tuple[int, ...]) -> Iterator[tuple[int, Index]]:
-    """Runs of cells in row-major order, each as its first flat position and its index."""
-    if math.prod(shape) <= BLOCK:
-        yield 0, ...
-        return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= BLOCK)
-    inner = math.prod(shape[axis + 1 :])
-    for number, outer in enumerate(np.ndindex(*shape[:axis])):
-        for first in range(0, shape[axis], BLOCK // inner):
-            yield (number * shape[axis] + first) * inner, (*outer, slice(first, first + BLOCK // inner))
 
 
 def _positions(shape: tuple[int, ...], index: Index) -> Array:

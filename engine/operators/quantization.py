@@ -15,9 +15,10 @@ def _spread(parameter: Array | None, x: Array, axis: int, block_size: int) -> Ar
         return np.array(0 if parameter is None else parameter.item(), np.float32)
     if block_size:
         return np.repeat(parameter, block_size, axis).take(np.arange(x.shape[axis]), axis).astype(np.float32)
+    axis %= x.ndim
     if parameter.size != x.shape[axis]:
         raise ValueError(f"it has {parameter.size} scales or zero points for an axis of {x.shape[axis]}")
-    return parameter.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)).astype(np.float32)
+    return parameter.reshape(-1, *[1] * (x.ndim - 1 - axis)).astype(np.float32)
 
 
 def _stored_type(zero_point: Array | None, output_dtype: int) -> DType:

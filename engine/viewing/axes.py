@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from netloupe.engine.model.boxes import Box
+from netloupe.engine.model.boxes import Box, whole
 
 SPATIAL = ("D", "H", "W")
 Position = tuple[int, ...]
@@ -179,7 +179,7 @@ def box_at(position: Position, spans: Spans) -> Box:
 
 def only(axes: Axes, spans: Spans) -> dict[int, range]:
     """A selection of everything that lies within these spans, such as a whole channel."""
-    return dict(enumerate(map(range, axes.shape))) | dict(spans)
+    return dict(enumerate(whole(axes.shape))) | dict(spans)
 
 
 def between(first: int, second: int) -> range:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.model.boxes import Box, pieces, sides, slices, whole
+from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.viewing.axes import Axes
 from netloupe.engine.viewing.planes import BLOCK, real
@@ -34,7 +34,7 @@ class Winners(Tensor):
     def _part(self, box: Box) -> Array:
         labels = np.empty(sides(box), self.dtype)
         for piece in pieces(whole(labels.shape), max(1, BLOCK * self.size // self.scores.size)):
-            index = list(slices(tuple(span[each] for span, each in zip(box, slices(piece), strict=True))))
+            index = list(slices(part_of(box, piece)))
             if self.axis is None:
                 scores = real(self.scores.read(tuple(index)))
                 winners, lost = scores > self.threshold, np.isnan(scores)

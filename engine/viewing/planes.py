@@ -10,7 +10,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, DType, is_number, memory_order
 from netloupe.engine.control import Control
-from netloupe.engine.model.boxes import Box, pieces, sides, slices
+from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.viewing.axes import Plane
 
@@ -92,9 +92,8 @@ def read_plane(
 def _draft(tensor: Tensor, box: Box, deadline: float) -> tuple[Array, Array]:
     values, unread = np.zeros(sides(box)), np.ones(sides(box), bool)
     with tensor.held_open():
-        for band in pieces(tuple(map(range, values.shape)), max(1, values.size // DRAFT_BANDS)):
-            part = tuple(span[each] for span, each in zip(box, slices(band), strict=True))
-            values[slices(band)], unread[slices(band)] = real(tensor.read(slices(part))), False
+        for band in pieces(whole(values.shape), max(1, values.size // DRAFT_BANDS)):
+            values[slices(band)], unread[slices(band)] = real(tensor.read(slices(part_of(box, band)))), False
             if time.monotonic() > deadline:
                 break
     return values, unread
