@@ -79,6 +79,12 @@ class Node:
         captured = (name for primitive in self.lowering for name in primitive.captures)
         return tuple(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
 
+    @property
+    def only_measures(self) -> bool:
+        """Whether all that it does with what it is given is to take its size."""
+        readers = [each.op for each in self.lowering if not set(self.reads).isdisjoint(each.inputs)]
+        return bool(readers) and set(readers) <= {"Shape", "Size"}
+
 
 @dataclass(frozen=True)
 class GraphSource:
@@ -136,7 +142,7 @@ class Graph:
         """The values that depend on what the inputs hold, and not only on weights and sizes."""
         data = set(self.inputs)
         for node in self.nodes:
-            if not data.isdisjoint(node.reads) and not _measures(node):
+            if not data.isdisjoint(node.reads) and not node.only_measures:
                 data.update(filter(None, node.outputs))
         return frozenset(data)
 
@@ -183,9 +189,3 @@ class Graph:
                 index = place[self.producers[min(waiting[index])].name]
             raise GraphError(f"the graph has a cycle: node '{self.nodes[index].name}' depends on its own output")
         return tuple(ordered)
-
-
-def _measures(node: Node) -> bool:
-    """Whether all that it does with what it is given is to take its size."""
-    readers = [each.op for each in node.lowering if not set(node.reads).isdisjoint(each.inputs)]
-    return bool(readers) and set(readers) <= {"Shape", "Size"}

@@ -7,12 +7,15 @@ from itertools import takewhile
 from netloupe.engine.model.graph import Graph, Node
 
 Scope = tuple[str, ...]
-MEASURES = ("Shape", "Size")
 FILLS = ("ConstantOfShape", "Expand", "Range", "Tile")
 
 
 def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
-    """The names of the nodes that compute on constants alone, and of those that compute on shapes and constants."""
+    """The names of the nodes that compute on constants alone, and of those that compute on shapes and constants.
+
+    None gives any of `Graph.data`. Of the other nodes that give none, these leave out the ones worth a box of their
+    own: outputs, dead ends, problems, and masks.
+    """
     known, outputs = set(graph.weights) - {*graph.inputs, *graph.producers}, set(graph.outputs.values())
     measured, constants, arithmetic = set[str](), set[str](), set[str]()
     for node in graph.nodes:
@@ -21,21 +24,17 @@ def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
         if known.issuperset(node.reads):
             constants.add(node.name)
             known.update(node.outputs)
-        elif _only_measures(node, known, measured):
+        elif _is_arithmetic(node, known, measured):
             arithmetic.add(node.name)
             measured.update(node.outputs)
     return constants, arithmetic
 
 
-def _only_measures(node: Node, known: Collection[str], measured: Collection[str]) -> bool:
+def _is_arithmetic(node: Node, known: Collection[str], measured: Collection[str]) -> bool:
     """A node that makes a whole tensor from a shape, such as a mask, is where the arithmetic ends."""
-    data = {name for name in node.reads if name not in known and name not in measured}
-    for primitive in node.lowering:
-        if primitive.op in FILLS:
-            return False
-        if primitive.op not in MEASURES and not data.isdisjoint((*primitive.inputs, *primitive.captures)):
-            data.update(primitive.outputs)
-    return bool(node.lowering) and data.isdisjoint(node.outputs)
+    if not node.lowering or any(each.op in FILLS for each in node.lowering):
+        return False
+    return node.only_measures or all(name in known or name in measured for name in node.reads)
 
 
 def guessed_scopes(graph: Graph, nodes: Sequence[Node], constants: Collection[str]) -> dict[str, Scope]:
