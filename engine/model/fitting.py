@@ -24,8 +24,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def converted(array: Array, dtype: DType) -> Array:
     """`array` in another type. Floats may be rounded; any other loss raises a ValueError that names a value."""
-    if array.dtype == dtype or (array.dtype.kind in "OSU" and dtype.kind in "OSU"):
+    if array.dtype == dtype:
         return array
+    if array.dtype.kind in "OSU" and dtype.kind in "OSU":
+        text = array.astype(dtype)
+        if dtype.kind != "O" and (cut := text.astype(str) != array.astype(str)).any():
+            raise ValueError(f"'{array[cut].flat[0]}' is too long for {dtype}")
+        return text
     if not (is_number(array.dtype) and is_number(dtype)):
         raise ValueError(f"{array.dtype} values cannot be taken as {dtype}")
     wide = array.astype(np.float64) if array.dtype.kind == "V" else array
@@ -37,7 +42,7 @@ def converted(array: Array, dtype: DType) -> Array:
             # Such a type has no infinity and saturates instead.
             lost = ~(np.abs(wide) <= limits(dtype)[1])
         else:
-            lost = np.isfinite(wide) & ~np.isfinite(result)
+            lost = ~np.isfinite(result) & ~np.isnan(wide) & (result != wide)
     if lost.any():
         low, high = limits(dtype)
         holds = f"{low:g} to {high:g}" if is_float(dtype) else f"whole numbers from {low} to {high}"
