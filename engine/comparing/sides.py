@@ -11,6 +11,7 @@ from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.comparing.layouts import arranged, arrangements
 from netloupe.engine.comparing.likeness import namesakes_of
 from netloupe.engine.control import Control
+from netloupe.engine.debugging.problems import obstacle
 from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
@@ -49,6 +50,17 @@ class Side:
         """Its model as it is now, and all its forward values, however far its cursor is."""
         twin = run.twin()
         return cls(title or cls.of_model(run.model).title, twin.model.tensors, twin.model.graph, twin)
+
+    @classmethod
+    def of_weights(cls, run: Run, tensors: Mapping[str, Tensor], title: str) -> "Side":
+        """The same graph and inputs with other weights, such as a snapshot's, and without the what-ifs."""
+        twin, graph = run.twin(tensors), graph_of(run.model)
+        if twin.alterations.overrides:
+            twin.alter(overrides=())
+        for name in twin.given:
+            if name in graph.producers and not obstacle(graph.producers[name]):
+                twin.withdraw(name)
+        return cls(title, tensors, graph, twin)
 
     @classmethod
     def of_saved_run(cls, saved: SavedRun) -> "Side":

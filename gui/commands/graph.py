@@ -4,12 +4,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFileDialog
 
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.graph.colourings import COLOURINGS, Colouring
 from netloupe.gui.state.diagram import Diagram, Tracing
-from netloupe.gui.window.dialogs import file_dialog, file_filter
+from netloupe.gui.window.dialogs import export_dialog, file_filter
 
 if TYPE_CHECKING:
     from netloupe.gui.graph.panel import GraphPanel
@@ -21,7 +20,7 @@ WALKS = {
     "left": ("Go to the sibling on the left", -1, 0, "Left"),
     "right": ("Go to the sibling on the right", 1, 0, "Right"),
 }
-PICTURES = {file_filter("PNG picture", [".png"]): "png", file_filter("SVG drawing", [".svg"]): "svg"}
+PICTURES = {file_filter("PNG picture", [".png"]): ".png", file_filter("SVG drawing", [".svg"]): ".svg"}
 
 
 def menu(window: "MainWindow") -> Menu:
@@ -127,10 +126,5 @@ def _trace(diagram: Diagram, way: Tracing, title: str, shortcut: str) -> Command
 
 
 def _choose_picture(window: "MainWindow") -> None:
-    dialog = file_dialog(window, "Export the graph", window.files.folder, list(PICTURES), window.workbench.graph.export)
-    dialog.setFileMode(QFileDialog.FileMode.AnyFile)
-    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix("png")
-    dialog.filterSelected.connect(lambda choice: dialog.setDefaultSuffix(PICTURES[choice]))
-    dialog.selectFile(path.stem if (path := window.workspace.document.path) else "graph")
-    dialog.open()
+    suggested = window.files.folder / f"{path.stem if (path := window.workspace.document.path) else 'graph'}.png"
+    export_dialog(window, "Export the graph", suggested, PICTURES, window.workbench.graph.export)

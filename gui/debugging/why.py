@@ -54,7 +54,7 @@ class WhyDialog(QDialog):
         self.resize(470, 150)
         self.method.currentIndexChanged.connect(self._list)
         self.source.activated.connect(self._explain)
-        self.finished.connect(self._lane.stop)
+        self._lane.lend_to(self)
         workspace.opened.connect(self.close)
         for signal in (workspace.debugger.fed, workspace.debugger.altered, workspace.document.changed):
             signal.connect(self._explain)

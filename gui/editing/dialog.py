@@ -69,6 +69,7 @@ class OperationDialog(QDialog):
             line.textChanged.connect(self._pause.start)
         self._pause.timeout.connect(self._preview)
         self.finished.connect(self._end)
+        lane.lend_to(self)
         workspace.document.replacing.connect(self.reject)
 
     @property

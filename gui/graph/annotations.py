@@ -11,6 +11,7 @@ from netloupe.engine.model.finding import find_nodes, related
 from netloupe.gui.graph.colourings import Evidence, heat_of
 from netloupe.gui.graph.marks import Marks, costs_of
 from netloupe.gui.graph.scene import Scene
+from netloupe.gui.state.workers import Pacer
 from netloupe.gui.state.workspace import Workspace
 
 
@@ -28,7 +29,8 @@ class Annotator(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.annotations, self.query = Annotations(), ""
-        self._workspace, self._lane, self._stale = workspace, workspace.workers.lane("annotator"), False
+        self._workspace, self._lane = workspace, workspace.workers.lane("annotator")
+        self._pacer = Pacer(self._lane, self._request, self)
         self._searched: object = None
         diagram = workspace.diagram
         for signal in (
@@ -38,28 +40,20 @@ class Annotator(QObject):
             workspace.debugger.progressed,
             workspace.comparing.changed,
         ):
-            signal.connect(self._request)
+            signal.connect(self._pacer.ask)
         workspace.selection.changed.connect(self._follow_selection)
-        self._lane.changed.connect(self._catch_up)
 
     def search(self, query: str) -> None:
         self.query = query
-        self._request()
+        self._pacer.ask()
 
     def _follow_selection(self) -> None:
         if self._workspace.diagram.tracing:
-            self._request()
+            self._pacer.ask()
 
     def _request(self) -> None:
-        self._stale = True
-        self._catch_up()
-
-    def _catch_up(self) -> None:
-        """One at a time, and none dropped: during a long run, each would supersede the one before."""
-        if self._stale and not self._lane.busy:
-            self._stale = False
-            if work := self._work():
-                self._lane.submit(work, self._show)
+        if work := self._work():
+            self._lane.submit(work, self._show)
 
     def _show(self, annotations: Annotations) -> None:
         if self._workspace.diagram.scene:

@@ -1,8 +1,8 @@
 """The view of a scene: painting, picking and tooltips. It knows nothing of runs or of the selection."""
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QApplication, QToolTip
+from PySide6.QtCore import QPoint, QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QApplication
 
 from netloupe.engine.model.outline import Group
 from netloupe.gui.graph.marks import Marks
@@ -14,7 +14,6 @@ from netloupe.gui.graph.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph.tips import tip_of
 from netloupe.gui.graph.viewport import ARROWS, MARGIN, Viewport
 from netloupe.gui.look import theme
-from netloupe.gui.look.wording import tooltip
 
 SMALLEST_AT_FIRST = 0.7
 
@@ -144,13 +143,9 @@ class Canvas(Viewport):
         else:
             super().keyPressEvent(event)
 
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
-            hit = self._hit(QPointF(event.pos()))
-            tip = tip_of(hit, self.scene.display, self.marks) if hit and self.scene else ""
-            QToolTip.showText(event.globalPos(), tooltip(tip), self)
-            return True
-        return super().event(event)
+    def tip_at(self, point: QPointF) -> str:
+        hit = self._hit(point)
+        return tip_of(hit, self.scene.display, self.marks) if hit and self.scene else ""
 
     def _start(self, scene: Scene) -> None:
         """At the first input, and with the whole width in view if that can still be read."""

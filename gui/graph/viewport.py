@@ -2,14 +2,15 @@
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QNativeGestureEvent, QResizeEvent, QWheelEvent
-from PySide6.QtWidgets import QWidget
+
+from netloupe.gui.look.widgets import Tipped
 
 MARGIN = 24
 CLOSEST, KEY_STEP, EASING = 3.0, 80, 0.4
 ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 
 
-class Viewport(QWidget):
+class Viewport(Tipped):
     moved = Signal()
 
     def __init__(self) -> None:

@@ -68,7 +68,7 @@ class InputsDialog(QDialog):
         self.resize(1100, 590)
         self.preview.offer_taken.connect(self.take_offer)
         self.list.currentRowChanged.connect(self._turn_page)
-        self.finished.connect(lambda _: self._lane.stop())
+        self._lane.lend_to(self)
         self.list.setCurrentRow(next(iter(self._pages), -1))
 
     @property

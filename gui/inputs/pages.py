@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinB
 
 from netloupe.engine import ValueType
 from netloupe.engine.training.losses import LOSSES
-from netloupe.gui.look.widgets import Label, Line, button, column, field, row
+from netloupe.gui.look.widgets import Label, Line, button, choice, column, field, row
 from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
 from netloupe.gui.window.files import INPUT_SUFFIXES
 from netloupe.io.samples.feeds import Goal, Source
@@ -69,11 +69,7 @@ class Page(QWidget):
         self._form.addRow(label, part)
 
     def _combo(self, name: str, titles: Mapping[str, str], tip: str) -> QComboBox:
-        box = QComboBox()
-        box.setAccessibleName(f"{name} for {self.name}")
-        box.setToolTip(tip)
-        for key, title in titles.items():
-            box.addItem(title, key)
+        box = choice(f"{name} for {self.name}", titles, tip=tip)
         box.currentIndexChanged.connect(self.changed)
         return box
 

@@ -3,11 +3,11 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
 
 from netloupe.engine.viewing.axes import Axes
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.look.widgets import Label, column
+from netloupe.gui.look.widgets import Label, choice, column
 
 Button = QDialogButtonBox.StandardButton
 ROLES = {
@@ -28,10 +28,8 @@ class AxesDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Assign axes")
         self._letters = [letter if letter in ROLES else "" for letter in axes.letters]
-        self.boxes, form = [QComboBox() for _ in axes.shape], QFormLayout()
+        self.boxes, form = [choice(f"Axis {axis}", ROLES) for axis in range(len(axes.shape))], QFormLayout()
         for axis, box in enumerate(self.boxes):
-            box.addItems(list(ROLES.values()))
-            box.setAccessibleName(f"Axis {axis}")
             box.activated.connect(partial(self._assign, axis))
             form.addRow(f"Axis {axis}, of {axes.shape[axis]:,}", box)
         self.buttons = QDialogButtonBox(Button.Ok | Button.Cancel | Button.Reset)

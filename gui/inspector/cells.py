@@ -6,7 +6,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QColor
 
 from netloupe.engine.viewing.axes import Plane, Position, index_text, moved
-from netloupe.gui.inspector.fetching import Elements
+from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import RIGHT

@@ -9,12 +9,11 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.mosaic import Mosaic, Tile
 from netloupe.engine.viewing.pictures import Layer
 from netloupe.gui.inspector.appearance import Appearance
-from netloupe.gui.inspector.fetching import Pacer
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.images import ColourBar, image_of
 from netloupe.gui.inspector.tiles import Tiles
 from netloupe.gui.look.widgets import Hint, Themed, row
-from netloupe.gui.state.workers import Lane
+from netloupe.gui.state.workers import Lane, Pacer
 
 
 class ChannelsPage(Themed):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, InputError
 from netloupe.engine.arrays import shape_text
@@ -20,7 +20,7 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import file_dialog, file_filter
+from netloupe.gui.window.dialogs import export_dialog, file_filter
 from netloupe.io.samples.exporting import Excerpt, as_tsv, export, export_picture
 
 MOST_COPIED = 1_000_000
@@ -74,14 +74,8 @@ class Exports:
         else:
             scene = self._scene(reading, box, self._appearance.layers(reading))
         title = f"Export {'the selection, ' if selection else ''}{shape_text(sides(box))}"
-        dialog = file_dialog(parent, title, folder, list(FORMATS), partial(self._write, reading, box, scene))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setFileMode(QFileDialog.FileMode.AnyFile)
-        dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(FORMATS[chosen]))
-        dialog.selectNameFilter(first := list(FORMATS)[2 if reading.geometry else 0])
-        dialog.setDefaultSuffix(FORMATS[first])
-        dialog.selectFile(name[:100])
-        dialog.open()
+        suggested = folder / f"{name[:100]}{'.nii.gz' if reading.geometry else '.npy'}"
+        export_dialog(parent, title, suggested, FORMATS, partial(self._write, reading, box, scene))
 
     def _scene(self, reading: Reading, box: Box, layers: Sequence[Layer]) -> Scene | None:
         axes = reading.axes

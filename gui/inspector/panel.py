@@ -18,8 +18,8 @@ from netloupe.gui.inspector.axes_dialog import AxesDialog
 from netloupe.gui.inspector.channel_statistics import StatisticsPage
 from netloupe.gui.inspector.channels import ChannelsPage
 from netloupe.gui.inspector.editor import Editor
+from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.exports import Exports
-from netloupe.gui.inspector.fetching import Elements
 from netloupe.gui.inspector.figures import Figures
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.node_page import NodePage

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 
 from netloupe.engine.viewing.axes import index_text, moved
-from netloupe.gui.inspector.fetching import Elements
+from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.look import theme

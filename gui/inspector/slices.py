@@ -11,12 +11,11 @@ from PySide6.QtWidgets import QGridLayout, QStackedLayout, QWidget
 from netloupe.engine import Control
 from netloupe.engine.viewing.pictures import Picture, Scene
 from netloupe.gui.inspector.appearance import Appearance
-from netloupe.gui.inspector.fetching import Pacer
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.view import View
 from netloupe.gui.look.widgets import Hint, Themed
 from netloupe.gui.look.wording import cell_text
-from netloupe.gui.state.workers import Workers
+from netloupe.gui.state.workers import Pacer, Workers
 
 MOST_VIEWS = 3
 TALL = 0.7

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QAbstractItemView, QGridLayout, QScrollBar, QStack
 
 from netloupe.engine.viewing.axes import between, box_at
 from netloupe.gui.inspector.cells import STRETCH, Cells
-from netloupe.gui.inspector.fetching import Elements
+from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Hint

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QEvent, QPoint, QSize, Qt, Signal
-from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QPoint, QPointF, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QMenu,
     QPushButton,
     QSizePolicy,
+    QToolTip,
     QWidget,
 )
 
@@ -28,6 +29,7 @@ CENTRE = Qt.AlignmentFlag.AlignCenter
 
 Margins = tuple[int, int, int, int]
 NONE = (0, 0, 0, 0)
+LONGEST_OPTION = 40
 
 
 class Label(QLabel):
@@ -81,6 +83,19 @@ class Themed(QWidget):
         super().changeEvent(event)
 
 
+class Tipped(Themed):
+    """A widget that paints many things, and has a tooltip for the one under the pointer."""
+
+    def tip_at(self, point: QPointF) -> str:
+        raise NotImplementedError
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            QToolTip.showText(event.globalPos(), tooltip(self.tip_at(QPointF(event.pos()))), self)
+            return True
+        return super().event(event)
+
+
 def button(text: str, clicked: Callable[[], object], role: str = "") -> QPushButton:
     result = QPushButton(text)
     result.setProperty("role", role)
@@ -128,11 +143,13 @@ def column(*parts: QWidget | QLayout | None, margins: Margins = NONE, spacing: i
     return layout
 
 
-def choice(name: str, options: Mapping[Any, str], chosen: object = None) -> QComboBox:
+def choice(name: str, options: Mapping[Any, str], chosen: object = None, tip: str = "") -> QComboBox:
     """Each option's key is its item's data."""
     result = QComboBox()
     result.setAccessibleName(name)
-    result.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    result.setToolTip(tip or name)
+    if max(map(len, options.values()), default=LONGEST_OPTION) >= LONGEST_OPTION:  # Names from a file, now or later.
+        result.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     for key, text in options.items():
         result.addItem(text, key)
     result.setCurrentIndex(list(options).index(chosen) if chosen in options else 0)

@@ -3,8 +3,8 @@
 from PySide6.QtGui import QShowEvent
 
 from netloupe.engine import Graph, Node
-from netloupe.gui.panels.lists import FilteredList, matcher
-from netloupe.gui.panels.rows import Cell
+from netloupe.gui.look.lists import FilteredList, matcher
+from netloupe.gui.look.rows import Cell
 from netloupe.gui.state.workspace import Workspace
 
 

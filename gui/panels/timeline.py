@@ -4,15 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 
 from netloupe.engine import Phase, Record, Run, Step
 from netloupe.engine.arrays import Array
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, RIGHT
-from netloupe.gui.look.wording import joined, number_text, time_text, tooltip
+from netloupe.gui.look.widgets import LEFT, RIGHT, Tipped
+from netloupe.gui.look.wording import joined, number_text, time_text
 from netloupe.gui.state.workspace import Workspace
 
 CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
@@ -22,7 +21,7 @@ ABOVE = 0.62
 """The share of the height that is for positive values."""
 
 
-class Timeline(QWidget):
+class Timeline(Tipped):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._debugger = workspace.debugger
@@ -59,13 +58,9 @@ class Timeline(QWidget):
         if (number := self._step_at(event.position().x())) is not None:
             self._debugger.go_to(number + 1)
 
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent):
-            number, run = self._step_at(event.pos().x()), self._debugger.run
-            text = _description(run.steps[number], run.records.get(number)) if run and number is not None else ""
-            QToolTip.showText(event.globalPos(), tooltip(text), self)
-            return True
-        return super().event(event)
+    def tip_at(self, point: QPointF) -> str:
+        number, run = self._step_at(point.x()), self._debugger.run
+        return _description(run.steps[number], run.records.get(number)) if run and number is not None else ""
 
     def _step_at(self, x: float) -> int | None:
         """Where several steps share a bar, the first that has a fault, since that is what the bar shows."""

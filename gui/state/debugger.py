@@ -64,7 +64,7 @@ class Debugger(QObject):
         """The bytes of values to keep. None is half of the memory."""
         self.interruption = ""
         """Why the last command did not get where it was going."""
-        self._failure: NodeError | None = None
+        self._failed_node: str | None = None
         self._announced: object = None
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._lane = workers.lane("compiler"), workers.lane("run")
@@ -112,11 +112,7 @@ class Debugger(QObject):
     def stuck_at(self) -> Node | None:
         """The node whose forward step has just failed."""
         step = self.run.next_step if self.run and self.interruption == "Failed" else None
-        return (
-            step.node
-            if step and self._failure and (step.phase, step.name) == (Phase.FORWARD, self._failure.node)
-            else None
-        )
+        return step.node if step and (step.phase, step.name) == (Phase.FORWARD, self._failed_node) else None
 
     def cannot_run(self, node: Node) -> bool:
         """Some formats know that on opening. An unknown ONNX operator only shows when its turn comes."""
@@ -128,7 +124,7 @@ class Debugger(QObject):
     def reset(self) -> None:
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._lane.stop()
-        model, self.interruption, self._feeding, self._failure = self._document.model, "", None, None
+        model, self.interruption, self._feeding, self._failed_node = self._document.model, "", None, None
         self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
         self.set_recipe(Recipe.of(model))
         if problem := self.breakpoints.reset(model):
@@ -366,8 +362,8 @@ class Debugger(QObject):
         # The commands that are queued behind this one would only fail in the same way.
         self._lane.stop()
         self.interruption = "" if isinstance(error, EditError) else "Failed"
-        self._failure = NodeError(*error.args) if isinstance(error, NodeError) else None  # Without its traceback.
         if isinstance(error, NodeError) and self.driver and (node := self.driver.graph.by_name.get(error.node)):
+            self._failed_node = node.name
             self._selection.select_node(node)
         self._workers.failed.emit(error)
 

@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 from netloupe.engine import InputError, Model, Precision, Run, SavedRun, Side, Tensor
-from netloupe.engine.debugging.problems import obstacle
 from netloupe.engine.running.program import graph_of
 from netloupe.io import load
 
@@ -36,20 +35,7 @@ class Reference:
 
     @classmethod
     def of_tensors(cls, title: str, tensors: Mapping[str, Tensor]) -> "Reference":
-        """The same graph with other weights, and without the what-ifs."""
-
-        def side(run: Run | None) -> Side:
-            if run is None:
-                return Side(title, tensors)
-            twin, graph = run.twin(tensors), graph_of(run.model)
-            if twin.alterations.overrides:
-                twin.alter(overrides=())
-            for name in twin.given:
-                if name in graph.producers and not obstacle(graph.producers[name]):
-                    twin.withdraw(name)
-            return Side(title, tensors, graph, twin)
-
-        return cls(title, side)
+        return cls(title, lambda run: Side.of_weights(run, tensors, title) if run else Side(title, tensors))
 
     @classmethod
     def of_saved_model(cls, title: str, model: Model) -> "Reference":

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtWidgets import QDialog
 
 from netloupe.engine import Control, Stopped
 from netloupe.engine.control import right_of_way
@@ -84,6 +85,11 @@ class Lane(QObject):
         for job in self._jobs:
             job.control.stop()
 
+    def lend_to(self, dialog: QDialog) -> None:
+        """No answer reaches it once it has closed, even to a request that it made while closing, as focus left it."""
+        dialog.finished.connect(self.stop)
+        dialog.destroyed.connect(self.stop)
+
     def join(self) -> None:
         self._thread.shutdown()
 
@@ -102,6 +108,28 @@ class Lane(QObject):
         finally:
             if not self._workers.closed:
                 self.changed.emit()
+
+
+class Pacer(QObject):
+    """Calls `request` when asked to, once the lane is free. With `replace`, many requests would starve."""
+
+    def __init__(self, lane: Lane, request: Callable[[], None], parent: QObject) -> None:
+        super().__init__(parent)
+        self._lane, self._request, self._wanted = lane, request, False
+        lane.changed.connect(self._serve)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._wanted
+
+    def ask(self) -> None:
+        self._wanted = True
+        self._serve()
+
+    def _serve(self) -> None:
+        if self._wanted and not self._lane.busy:
+            self._wanted = False
+            self._request()
 
 
 class Workers(QObject):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt, Signal
 
 from netloupe.engine import Control, Model, Statistics
+from netloupe.gui.look.lists import FilteredList, matcher
+from netloupe.gui.look.rows import Cell
 from netloupe.gui.look.wording import counted, joined, size_text
-from netloupe.gui.panels.lists import FilteredList, matcher
-from netloupe.gui.panels.rows import Cell
 from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order, as_ranking, as_tree, matching

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, RIGHT
-from netloupe.gui.look.wording import counted, joined, size_text, tooltip
+from netloupe.gui.look.widgets import LEFT, RIGHT, Tipped
+from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.tensors.catalogue import Share
 from netloupe.gui.tensors.measures import share_text
 from netloupe.gui.tensors.treemap import hue
@@ -20,7 +19,7 @@ def compression_text(stored: int, decoded: int) -> str:
     return f"{decoded / stored:.1f}×" if stored and stored != decoded else ""
 
 
-class Shares(QWidget):
+class Shares(Tipped):
     chosen = Signal(str)
 
     def __init__(self, heading: str, *, compression: bool = False) -> None:
@@ -63,12 +62,8 @@ class Shares(QWidget):
                     painter.setBrush(QColor(colour))
                     painter.drawRoundedRect(QRectF(0, line.bottom() + 1, length, 4), 2, 2)
 
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
-            text = "\n".join(map(self._described, self._row_at(event.pos())[:30]))
-            QToolTip.showText(event.globalPos(), tooltip(text), self)
-            return True
-        return super().event(event)
+    def tip_at(self, point: QPointF) -> str:
+        return "\n".join(map(self._described, self._row_at(point.toPoint())[:30]))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if len(members := self._row_at(event.position().toPoint())) == 1:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 
 from netloupe.engine import Model
 from netloupe.gui.look import theme
-from netloupe.gui.panels.rows import Cell, rows_view
+from netloupe.gui.look.rows import Cell, rows_view
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order
 from netloupe.gui.tensors.catalogue import Item

@@ -8,9 +8,9 @@ from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence, QMo
 from PySide6.QtWidgets import QAbstractItemView
 
 from netloupe.engine.editing import matching
+from netloupe.gui.look.rows import FOLD, INDENT, MARGIN, Cell
 from netloupe.gui.look.widgets import offer
 from netloupe.gui.look.wording import counted, size_text
-from netloupe.gui.panels.rows import FOLD, INDENT, MARGIN, Cell
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import FILE_ORDER, SORTINGS, Order
 from netloupe.gui.tensors.catalogue import Item

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
-from PySide6.QtWidgets import QToolTip
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
 
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, Themed
-from netloupe.gui.look.wording import joined, size_text, tooltip
+from netloupe.gui.look.widgets import LEFT, Tipped
+from netloupe.gui.look.wording import joined, size_text
 from netloupe.gui.tensors.catalogue import Entry, Item
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.tiling import squarified
@@ -51,7 +50,7 @@ def tiles_of(group: Item, place: QRectF, trail: tuple[Item, ...] = ()) -> Iterat
             yield from tiles_of(item, tile.place.adjusted(3, CAPTION, -3, -3), tile.trail)
 
 
-class Treemap(Themed):
+class Treemap(Tipped):
     entered = Signal(object)
     """The trail to a group that was clicked."""
     left = Signal()
@@ -102,12 +101,8 @@ class Treemap(Themed):
             if self._hovered:
                 painter.fillRect(self._hovered.place, theme.translucent(colours.text, 0.12))
 
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
-            tile = self._tile_at(QPointF(event.pos()))
-            QToolTip.showText(event.globalPos(), tooltip(self._tensors.describe(tile.item)) if tile else "", self)
-            return True
-        return super().event(event)
+    def tip_at(self, point: QPointF) -> str:
+        return self._tensors.describe(tile.item) if (tile := self._tile_at(point)) else ""
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if (tile := self._tile_at(event.position())) is not self._hovered:

@@ -1,15 +1,15 @@
 """The Training panel: what to train on and how, its buttons, and how it goes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QComboBox, QMenu, QPushButton, QSpinBox, QStackedWidget, QWidget
+from PySide6.QtWidgets import QMenu, QPushButton, QSpinBox, QStackedWidget, QWidget
 
 from netloupe.engine.training.losses import LOSSES
 from netloupe.engine.training.minimizers import MINIMIZERS
-from netloupe.gui.look.widgets import Hint, Label, Line, button, column, row
+from netloupe.gui.look.widgets import Hint, Label, Line, button, choice, column, row
 from netloupe.gui.look.wording import counted, joined, number_text, tooltip
 from netloupe.gui.state.recipe import PLAIN_SGD, Recipe
 from netloupe.gui.state.training import Stage
@@ -37,8 +37,8 @@ class TrainingPanel(QWidget):
         self.data.setProperty("role", "menu")
         self.data.setMenu(menu := QMenu(self))
         menu.addActions([actions[each] for each in ("data-present", "data-file", "data-folder")])
-        self.loss = _choice("Loss", LOSSES)
-        self.minimizer = _choice("Minimizer", (each.title for each in MINIMIZERS.values()))
+        self.loss = choice("Loss", {loss: loss for loss in LOSSES})
+        self.minimizer = choice("Minimizer", {name: each.title for name, each in MINIMIZERS.items()})
         self.steps = QSpinBox(minimum=1, maximum=9_999_999, value=self._training.steps, suffix=" steps")
         self.steps.setAccessibleName("Number of steps")
         self.steps.setFixedWidth(88)
@@ -125,11 +125,3 @@ class TrainingPanel(QWidget):
             f"{counted(frozen, 'tensor')} frozen." if frozen else "",
         ]
         return "\n".join(filter(None, lines))
-
-
-def _choice(name: str, entries: Iterable[str]) -> QComboBox:
-    box = QComboBox()
-    box.setAccessibleName(name)
-    box.setToolTip(name)
-    box.addItems(list(entries))
-    return box

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from PySide6.QtCore import QEvent, QRectF, Signal
-from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.gui.inspector.plots import Plot
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, RIGHT
-from netloupe.gui.look.wording import number_text, tooltip
+from netloupe.gui.look.widgets import LEFT, RIGHT, Tipped
+from netloupe.gui.look.wording import number_text
 
 MOST_DOTS = 30
 
@@ -36,7 +35,7 @@ class LossCurve(Plot):
         self.line.setSymbolBrush(theme.current().accent)
 
 
-class NormBars(QWidget):
+class NormBars(Tipped):
     picked = Signal(str)
 
     def __init__(self) -> None:
@@ -75,13 +74,9 @@ class NormBars(QWidget):
         if name := self._name_at(event.position().x()):
             self.picked.emit(name)
 
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent):
-            name = self._name_at(event.pos().x())
-            text = f"{name}: {number_text(self.norms[name])}" if name else ""
-            QToolTip.showText(event.globalPos(), tooltip(text), self)
-            return True
-        return super().event(event)
+    def tip_at(self, point: QPointF) -> str:
+        name = self._name_at(point.x())
+        return f"{name}: {number_text(self.norms[name])}" if name else ""
 
     def _name_at(self, x: float) -> str | None:
         number = math.floor((x - self.slot(0).left()) / self.slot(0).width())

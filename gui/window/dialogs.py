@@ -147,3 +147,18 @@ def file_dialog(
     dialog.setNameFilters(list(filters))
     dialog.accepted.connect(lambda: chosen(Path(dialog.selectedFiles()[0])))
     return dialog
+
+
+def export_dialog(
+    parent: QWidget, title: str, suggested: Path, suffixes: Mapping[str, str], chosen: Callable[[Path], object]
+) -> None:
+    """`suffixes` are by filter. It starts with the filter that fits `suggested`."""
+    dialog = file_dialog(parent, title, suggested.parent, list(suffixes), chosen)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setFileMode(QFileDialog.FileMode.AnyFile)
+    dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(suffixes[kind]))
+    kind = next(kind for kind, suffix in suffixes.items() if suggested.name.endswith(suffix))
+    dialog.selectNameFilter(kind)
+    dialog.setDefaultSuffix(suffixes[kind])
+    dialog.selectFile(suggested.name.removesuffix(suffixes[kind]))
+    dialog.open()

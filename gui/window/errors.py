@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication
 
 from netloupe.engine import NodeError
 from netloupe.gui.commands.run import SUPPLY
 from netloupe.gui.inputs.dialog import InputsDialog
-from netloupe.gui.look import theme
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.window import dialogs
 from netloupe.io.samples.feeds import FeedMisfit
@@ -37,12 +36,11 @@ def tell_of(window: "MainWindow", error: BaseException) -> None:
 
 def _offer_to_fit(window: "MainWindow", misfit: FeedMisfit) -> None:
     text = f"{misfit}\n\nHow should it be fitted? The file stays as it is."
-    box = dialogs.message(window, text, "crop", theme.current().attention)
-    box.setStandardButtons(dialogs.Button.Cancel)
-    for title, preparation in misfit.offers.items():
-        feed = partial(window.workspace.debugger.feed, misfit.feeds.with_preparation(misfit.name, preparation))
-        box.addButton(title, QMessageBox.ButtonRole.AcceptRole).clicked.connect(lambda *_, feed=feed: feed())
-    box.open()
+    ways = {
+        title: partial(window.workspace.debugger.feed, misfit.feeds.with_preparation(misfit.name, preparation))
+        for title, preparation in misfit.offers.items()
+    }
+    dialogs.ask(window, text, ways, "crop").open()
 
 
 def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], object]] | None:

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QApplication, QMenu
 from netloupe.engine import ArrayTensor, Key, Model
 from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.look import theme
-from netloupe.gui.panels.lists import matcher
-from netloupe.gui.panels.rows import shortened
+from netloupe.gui.look.lists import matcher
+from netloupe.gui.look.rows import shortened
 from netloupe.gui.state import survey
 from netloupe.gui.tensors.tiling import squarified
 from netloupe.io import save

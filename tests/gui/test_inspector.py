@@ -6,7 +6,7 @@ from PySide6.QtTest import QTest
 
 from netloupe.engine import ArrayTensor, Key, Model, Objective, Session
 from netloupe.gui.look import theme
-from netloupe.gui.panels.lists import MARKED
+from netloupe.gui.look.lists import MARKED
 from netloupe.io import save
 
 WEIGHT = "net.conv1.weight"

@@ -11,9 +11,18 @@ import numpy as np
 import psutil
 import pytest
 from faults import SCAN, write_network
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QMenu, QTabBar
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QApplication,
+    QDialog,
+    QFileDialog,
+    QLineEdit,
+    QMenu,
+    QMessageBox,
+    QTabBar,
+)
 
 from netloupe.engine import Key, NetloupeError, Session
 from netloupe.gui.editing.requests import set_cells
@@ -121,6 +130,7 @@ class Monkey:
                     str(fresh if saving else self.random.choice(self.files))
                 )
                 if dialog.fileMode() != QFileDialog.FileMode.Directory:
+                    QTimer.singleShot(0, dialog, lambda dialog=dialog: self.dismiss(dialog))
                     dialog.accept()
             elif at_random and buttons:
                 self.log.append(("press", (pressed := self.random.choice(buttons)).text()))
@@ -128,6 +138,11 @@ class Monkey:
             if dialog.isVisible():
                 dialog.reject()
         return bool(dialogs)
+
+    def dismiss(self, dialog):
+        """Qt's own questions, such as whether to replace a file, wait in a loop of their own."""
+        for box in dialog.findChildren(QMessageBox):
+            box.reject()
 
     def settle(self):
         self.workspace.training.stop()

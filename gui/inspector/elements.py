@@ -1,6 +1,5 @@
-"""Two ways in which the pages wait for a worker: for the newest picture, and for single elements of a file."""
+"""Single elements of a tensor, for the table and the readout."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,28 +14,6 @@ from netloupe.gui.state.workers import Job, Lane
 
 BLOCK_SIDE = 64
 MOST_BLOCKS, MOST_WAITING = 64, 8
-
-
-class Pacer(QObject):
-    """Calls `request` when asked to, but only once the lane is free. Cancelling instead would starve the picture."""
-
-    def __init__(self, lane: Lane, request: Callable[[], None], parent: QObject) -> None:
-        super().__init__(parent)
-        self._lane, self._request, self._wanted = lane, request, False
-        lane.changed.connect(self._serve)
-
-    @property
-    def is_behind(self) -> bool:
-        return self._wanted
-
-    def ask(self) -> None:
-        self._wanted = True
-        self._serve()
-
-    def _serve(self) -> None:
-        if self._wanted and not self._lane.busy:
-            self._wanted = False
-            self._request()
 
 
 class Elements(QObject):

@@ -7,9 +7,9 @@ from itertools import groupby
 from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, Signal
 from PySide6.QtWidgets import QWidget
 
+from netloupe.gui.look.rows import MARKED, Cell, Rows, rows_view
 from netloupe.gui.look.widgets import Hint, column, field, row
 from netloupe.gui.look.wording import tooltip
-from netloupe.gui.panels.rows import MARKED, Cell, Rows, rows_view
 
 __all__ = ["MARKED", "FilteredList", "matcher"]
 

@@ -1,0 +1,45 @@
+"""The inputs and targets of a run, as training data."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from netloupe.engine import Examples, Graph, Model, ValueType, infer_types
+from netloupe.engine.arrays import Array
+from netloupe.engine.running.program import graph_of
+from netloupe.io.samples.feeds import Feeds, Goal
+
+
+def batch_of(feeds: Feeds, model: Model, loss: str) -> Examples:
+    graph = graph_of(model)
+    samples = feeds.samples(graph)
+    arrays = {name: sample.array for name, sample in samples.items()}
+    types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
+    goals = {name: Goal(goal.path, loss) for name, goal in feeds.goals_in(graph, types).items()}
+    for each in replace(feeds, goals=goals).objectives(graph, types, samples)[0]:
+        arrays[each.value] = np.asarray(0.0 if each.target is None else each.target)
+    return _OneBatch(arrays, _fixed_batch(graph))
+
+
+@dataclass(frozen=True)
+class _OneBatch:
+    """The same arrays at every step. Unlike a data set's, they need not share an axis of samples."""
+
+    arrays: Mapping[str, Array]
+    size: int
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.arrays.keys()
+
+    def __len__(self) -> int:
+        return self.size
+
+    def take(self, samples: Sequence[int]) -> Mapping[str, Array]:
+        return self.arrays
+
+
+def _fixed_batch(graph: Graph) -> int:
+    shapes = (graph.types.get(name, ValueType()).shape for name in graph.inputs)
+    return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), 1) or 1
