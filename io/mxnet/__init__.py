@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Graph, GraphSource, Tensor
-from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.mxnet import params
 from netloupe.io.mxnet.graph import build_graph
+from netloupe.io.params_files import ParamsFormat
 from netloupe.io.tvm import TvmJson
 from netloupe.io.tvm.document import KINDS
 
@@ -38,19 +38,9 @@ class MxnetSymbol(TvmJson):
         return [*(found or [path.with_name(f"{prefix}-0000.params")]), *super().weights_beside(path)]
 
 
-class MxnetParams(Format):
+class MxnetParams(ParamsFormat):
     name = "mxnet-params"
     title = "MXNet parameters"
-    suffixes = (".params",)
-
-    def recognises(self, head: bytes) -> bool:
-        return head.startswith(params.SIGNATURE)
-
-    def read(self, path: Path) -> Contents:
-        return params.read(path)
-
-    def holds(self, graph: GraphSource | None) -> bool:
-        return graph is None
-
-    def write(self, job: SaveJob) -> None:
-        params.write(job)
+    signature = params.SIGNATURE
+    read = staticmethod(params.read)
+    write = staticmethod(params.write)

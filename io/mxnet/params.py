@@ -14,6 +14,7 @@ from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.files import Cursor, MappedFile, MappedTensor, checked_shape, raw_bytes
 from netloupe.io.format import Contents, SaveJob
+from netloupe.io.params_files import packed_names, read_names
 
 SIGNATURE = struct.pack("<Q", 0x112)
 FIRST, USUAL, NUMPY_MODE = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
@@ -32,8 +33,7 @@ def read(path: Path) -> Contents:
     cursor = Cursor(MappedFile(path))
     cursor.take(16, "the header")
     arrays = [_read_array(cursor, str(place)) for place in range(cursor.count("Q", 4, "the list of arrays"))]
-    count = cursor.count("Q", 8, "the list of names")
-    names = [str(cursor.take(cursor.count("Q", 1, "a name"), "a name"), "utf-8") for _ in range(count)]
+    names = read_names(cursor)
     if names and not len(arrays) == len(names) == len(set(names)):
         raise FormatError(f"its names and arrays do not pair up. {FETCH_AGAIN}")
     tensors = {names[place] if names else str(place): tensor for place, (tensor, _) in enumerate(arrays)}
@@ -80,9 +80,7 @@ def write(job: SaveJob) -> None:
             if original and not original.named
             else [name if original else _prefixed(job, name) for name in job.tensors]
         )
-        file.write(struct.pack("<Q", len(names)))
-        for encoded in map(str.encode, names):
-            file.write(struct.pack("<Q", len(encoded)) + encoded)
+        file.write(packed_names(names))
 
 
 def _as_stored(job: SaveJob, name: str, tensor: Tensor, dtype: DType) -> Tensor:

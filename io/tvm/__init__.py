@@ -8,6 +8,7 @@ from typing import Any
 from netloupe.engine import Graph, GraphSource, Tensor
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.params_files import ParamsFormat
 from netloupe.io.tvm import params
 from netloupe.io.tvm.graph import build_graph
 
@@ -54,19 +55,9 @@ class TvmJson(Format):
         job.staging.file(job.path).write_bytes(text)
 
 
-class TvmParams(Format):
+class TvmParams(ParamsFormat):
     name = "tvm-params"
     title = "TVM parameters"
-    suffixes = (".params",)
-
-    def recognises(self, head: bytes) -> bool:
-        return head.startswith(params.SIGNATURE)
-
-    def read(self, path: Path) -> Contents:
-        return params.read(path)
-
-    def holds(self, graph: GraphSource | None) -> bool:
-        return graph is None
-
-    def write(self, job: SaveJob) -> None:
-        params.write(job)
+    signature = params.SIGNATURE
+    read = staticmethod(params.read)
+    write = staticmethod(params.write)

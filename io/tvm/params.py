@@ -8,6 +8,7 @@ from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.files import Cursor, MappedFile, MappedTensor, checked_shape, raw_bytes
 from netloupe.io.format import Contents, SaveJob
+from netloupe.io.params_files import packed_names, read_names
 
 SIGNATURE = struct.pack("<Q", 0xF7E58D4F05049CB7)
 TENSOR_MAGIC = 0xDD5E40F096B4A13F
@@ -29,9 +30,8 @@ CODES = {dtype: code for code, dtype in TYPES.items()}
 def read(path: Path) -> Contents:
     cursor = Cursor(MappedFile(path))
     cursor.take(16, "the header")
-    count = cursor.count("Q", 8, "the list of names")
-    names = [str(cursor.take(cursor.count("Q", 1, "a name"), "a name"), "utf-8") for _ in range(count)]
-    if cursor.unpack("Q", "the list of tensors") != (count,) or len(set(names)) != count:
+    names = read_names(cursor)
+    if cursor.unpack("Q", "the list of tensors") != (len(names),) or len(set(names)) != len(names):
         raise FormatError(f"its names and tensors do not pair up. {FETCH_AGAIN}")
     tensors, codes = {}, dict(CODES)
     for name in names:
@@ -61,10 +61,7 @@ def _read_tensor(cursor: Cursor, name: str) -> tuple[Tensor, tuple[int, int]]:
 def write(job: SaveJob) -> None:
     codes = job.original if isinstance(job.original, dict) else CODES
     with job.staging.file(job.path).open("wb") as file:
-        file.write(SIGNATURE + struct.pack("<QQ", 0, len(job.tensors)))
-        for encoded in map(str.encode, job.tensors):
-            file.write(struct.pack("<Q", len(encoded)) + encoded)
-        file.write(struct.pack("<Q", len(job.tensors)))
+        file.write(SIGNATURE + bytes(8) + packed_names(job.tensors) + struct.pack("<Q", len(job.tensors)))
         for name, tensor in job.each_tensor():
             if tensor.dtype not in codes:
                 raise FormatError(f"tensor '{name}' is {tensor.dtype}, which this format cannot hold. Save as .sqlite")
