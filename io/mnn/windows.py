@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from netloupe.io.lowering import Lowering, Unsupported
+from netloupe.io.lowering_idioms import same_pads
 from netloupe.io.mnn.kernel import Kernel
 
 
@@ -62,10 +63,9 @@ class Window:
         if pads := self.fixed_pads:
             n = len(self.sizes)
             return emit("Pad", x, emit.integers([0, 0, *pads[:n], 0, 0, *pads[n:]])) if any(pads) else x
-        last = emit("Mod", emit("Sub", emit("Shape", x, start=2), emit.integers([1])), emit.integers(self.strides))
-        total = emit("Max", emit("Sub", emit.integers(e - 1 for e in self.extents), last), emit.integers([0]))
-        before, none = emit("Div", total, emit.integers([2])), emit.integers([0, 0])
-        return emit("Pad", x, emit("Concat", none, before, none, emit("Sub", total, before), axis=0))
+        before, after = same_pads(emit, emit("Shape", x, start=2), emit.integers(self.extents), self.strides)
+        none = emit.integers([0, 0])
+        return emit("Pad", x, emit("Concat", none, before, none, after, axis=0))
 
 
 def halves(totals: list[int]) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from netloupe.engine.arrays import DType, limits
 from netloupe.io.lowering import Lowering, Unsupported
+from netloupe.io.lowering_idioms import coded_shape
 from netloupe.io.mxnet.layers import Layer
 from netloupe.io.tvm.document import MAX_OUTPUTS
 
@@ -152,26 +153,9 @@ def _dropout(c: _Context, x: str) -> str:
 
 
 def _reshape(c: _Context, x: str) -> str:
-    """0 keeps an axis, -1 infers one, -2 keeps the rest, -3 merges two, and -4 splits one into the next two sizes."""
-    emit, codes, sizes, axis = c.emit, list(c.layer.need("shape", tuple)), [], 0
     if c.layer.get("reverse", False) or c.layer.get("keep_highest", False):
         raise Unsupported("Netloupe does not implement 'reverse' or 'keep_highest'")
-    while codes:
-        code, own = codes.pop(0), emit.size(x, axis)
-        if code == -4 and len(codes) >= 2:
-            first, second, *codes = codes
-            rest = emit("Div", own, emit.integers([max(first, second)]))
-            sizes += [rest if size == -1 else emit.integers([size]) for size in (first, second)]
-        elif code == -3:
-            sizes.append(emit("Mul", own, emit.size(x, axis := axis + 1)))
-        elif code == -2 and all(later > 0 or later == -1 for later in codes):
-            sizes.append(emit("Shape", x, start=axis))
-        elif code >= -1:
-            sizes.append(emit.integers([code]) if code else own)
-        else:
-            raise Unsupported(f"its shape cannot be {c.layer.attributes['shape']}")
-        axis += 1
-    return emit("Reshape", x, emit("Concat", *sizes, axis=0))
+    return c.emit("Reshape", x, coded_shape(c.emit, x, c.layer.need("shape", tuple)))
 
 
 def _slice_channel(c: _Context, x: str) -> Sequence[str]:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from netloupe.io.lowering import Unsupported
+from netloupe.io.lowering_idioms import adaptive_pool, same_pads
 from netloupe.io.paddle.kernel import Kernel
 
-MAX_ADAPTIVE_SIZE = 256
 TO_FLOAT, TO_INT64 = 1, 7
 POOLS = {"max": ("MaxPool", "ReduceMax"), "avg": ("AveragePool", "ReduceMean")}
 
@@ -31,11 +31,7 @@ def pads_at_run_time(kernel: Kernel, size: str, window: str) -> tuple[str, str]:
     emit = kernel.emit
     if (pads := fixed_pads(kernel)) is not None:
         return emit.integers(pads[:2]), emit.integers(pads[2:])
-    strides = emit.integers(kernel.pair("strides", 1))
-    last_start = emit("Mul", emit("Div", emit("Sub", size, emit.integers([1])), strides), strides)
-    total = emit("Max", emit("Sub", emit("Add", last_start, window), size), emit.integers([0]))
-    before = emit("Div", total, emit.integers([2]))
-    return before, emit("Sub", total, before)
+    return same_pads(emit, size, window, kernel.pair("strides", 1))
 
 
 def pool(kernel: Kernel) -> str:
@@ -47,7 +43,7 @@ def pool(kernel: Kernel) -> str:
     if kernel.flag("global_pooling") or (kernel.flag("adaptive") and kernel.pair("ksize") == (1, 1)):
         return emit(f"Global{op}", x)
     if kernel.flag("adaptive"):
-        return _adaptive(kernel, reduction, x)
+        return adaptive_pool(emit, reduction, x, kernel.pair("ksize"))
     window, strides, pads = kernel.pair("ksize"), kernel.pair("strides", 1), fixed_pads(kernel)
     if pads is None or any(_can_overhang(kernel, window[axis], strides[axis], pads[axis::2]) for axis in (0, 1)):
         return _overhanging(kernel, op, x)
@@ -79,21 +75,6 @@ def _overhanging(kernel: Kernel, op: str, x: str) -> str:
     counted, start = (size, before) if kernel.flag("exclusive", True) else (padded, none)
     ones = emit("ConstantOfShape", emit("Concat", emit.integers([1, 1]), counted, axis=0), value=np.ones(1, np.float32))
     return emit("Div", pooled(x, size, before, 0), pooled(ones, counted, start, 0))
-
-
-def _adaptive(kernel: Kernel, reduction: str, x: str) -> str:
-    emit, counts = kernel.emit, kernel.pair("ksize")
-    if max(counts) > MAX_ADAPTIVE_SIZE:
-        raise Unsupported(f"adaptive pooling is implemented up to an output size of {MAX_ADAPTIVE_SIZE}")
-    for axis, count in enumerate(counts, 2):
-        length, axes, divisor, cells = emit.size(x, axis), emit.integers([axis]), emit.integers([count]), []
-        for cell in range(count):
-            start = emit("Mul", length, emit.integers([cell]))
-            end = emit("Add", emit("Add", start, length), emit.integers([count - 1]))
-            part = emit("Slice", x, emit("Div", start, divisor), emit("Div", end, divisor), axes)
-            cells.append(emit(reduction, part, axes))
-        x = emit("Concat", *cells, axis=axis)
-    return x
 
 
 def bilinear(kernel: Kernel) -> str:

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from netloupe.io.lowering import Unsupported
+from netloupe.io.lowering_idioms import DIVIDE, INFER, coded_shape
 from netloupe.io.tvm.document import MAX_OUTPUTS
 from netloupe.io.tvm.kernel import LARGEST, Kernel
-
-KEEP, INFER, REST, MERGE, DIVIDE = 0, -1, -2, -3, -4
-"""The codes in a reshape's `newshape`."""
 
 
 def concatenate(kernel: Kernel) -> str:
@@ -56,27 +54,7 @@ def reshape(kernel: Kernel) -> str:
     if min(codes) >= INFER:
         kernel.rank = len(codes)
         return emit("Reshape", x, emit.integers(codes), allowzero=int(literal_zero))
-    return emit("Reshape", x, emit("Concat", *_coded_sizes(kernel, x, codes, literal_zero), axis=0), allowzero=1)
-
-
-def _coded_sizes(kernel: Kernel, x: str, codes: tuple[int, ...], literal_zero: bool) -> list[str]:
-    emit, sizes, axis, remaining = kernel.emit, [], 0, iter(codes)
-    for code in remaining:
-        if code == REST:
-            sizes.append(emit("Shape", x, start=axis))
-        elif code == MERGE:
-            sizes.append(emit("Mul", emit.size(x, axis), emit.size(x, axis + 1)))
-            axis += 1
-        elif code == DIVIDE:
-            parts = next(remaining, 0), next(remaining, 0)
-            if 0 in parts or min(parts) < INFER or max(parts) < 1:
-                raise Unsupported("-4 in its 'newshape' must be followed by two sizes, of which one may be -1")
-            other = emit("Div", emit.size(x, axis), emit.integers([max(parts)]))
-            sizes += [other if part == INFER else emit.integers([part]) for part in parts]
-        else:
-            sizes.append(emit.size(x, axis) if code == KEEP and not literal_zero else emit.integers([code]))
-        axis += 1
-    return sizes
+    return emit("Reshape", x, coded_shape(emit, x, codes, literal_zero=literal_zero), allowzero=1)
 
 
 def transpose(kernel: Kernel) -> str:

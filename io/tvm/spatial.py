@@ -7,9 +7,9 @@ import numpy as np
 
 from netloupe.engine.arrays import limits
 from netloupe.io.lowering import Unsupported
+from netloupe.io.lowering_idioms import adaptive_pool
 from netloupe.io.tvm.kernel import Kernel
 
-MAX_ADAPTIVE_SIZE = 1024
 METHODS = {"nearest_neighbor": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
 COORDINATES = {mode: mode for mode in ("asymmetric", "half_pixel", "align_corners")}
 ROUNDINGS = {
@@ -103,18 +103,7 @@ def adaptive_average(n: int, kernel: Kernel) -> str:
     steps = tuple(old // new for old, new in zip(layout.input_sizes, sizes, strict=True) if old and old % new == 0)
     if len(steps) == n:
         return layout.leave(emit("AveragePool", x, kernel_shape=steps, strides=steps))
-    if max(sizes) > MAX_ADAPTIVE_SIZE:
-        raise Unsupported(f"uneven windows are implemented up to an output size of {MAX_ADAPTIVE_SIZE}")
-    for axis, size in enumerate(sizes, 2):
-        length, axes, cells = emit.size(x, axis), emit.integers([axis]), []
-        for cell in range(size):
-            start = emit("Div", emit("Mul", length, emit.integers([cell])), emit.integers([size]))
-            end = emit("Add", emit("Mul", length, emit.integers([cell + 1])), emit.integers([size - 1]))
-            cells.append(
-                emit("ReduceMean", emit("Slice", x, start, emit("Div", end, emit.integers([size])), axes), axes)
-            )
-        x = emit("Concat", *cells, axis=axis)
-    return layout.leave(x)
+    return layout.leave(adaptive_pool(emit, "ReduceMean", x, sizes))
 
 
 def resize(n: int, kernel: Kernel) -> str:
