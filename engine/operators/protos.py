@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from netloupe.engine.arrays import DType
 from netloupe.engine.model.graph import OPSET, Primitive, ValueType
 
 
@@ -53,8 +54,15 @@ def type_proto(kind: ValueType) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
 
 
-def value_type(proto: onnx.TypeProto) -> ValueType:
-    tensor = proto.tensor_type
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
-    sizes = (size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in tensor.shape.dim)
-    return ValueType(dtype, tuple(sizes) if tensor.HasField("shape") else None)
+def dtype_of(code: int) -> DType | None:
+    return helper.tensor_dtype_to_np_dtype(code) if code in helper.get_all_tensor_dtypes() else None
+
+
+def value_type(declared: onnx.TypeProto) -> ValueType:
+    """Sequences, maps and optional values have no type here."""
+    tensor = declared.tensor_type
+    sizes = (
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
+        for size in tensor.shape.dim
+    )
+    return ValueType(dtype_of(tensor.elem_type), tuple(sizes) if tensor.HasField("shape") else None)

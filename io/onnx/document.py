@@ -1,5 +1,6 @@
 """An ONNX model as JSON data, for project files: protobuf's own JSON mapping, less the dense tensors' values."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,8 @@ from netloupe.io.onnx.tensors import clear_payload
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
-def copy_of(model: ModelProto) -> ModelProto:
-    copy = ModelProto()
-    copy.CopyFrom(model)
-    return copy
-
-
 def to_document(model: ModelProto) -> Any:
-    skeleton = copy_of(model)
+    skeleton = deepcopy(model)
     for slot in slots(skeleton.graph).values():
         if isinstance(slot, TensorProto):
             clear_payload(slot)

@@ -1,6 +1,7 @@
 """Inlining a model's own functions, so that the engine sees only operators."""
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from functools import cache
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
@@ -41,9 +42,9 @@ class Inliner:
     def _with_inlined_subgraphs(self, node: NodeProto, opsets: Opsets, name: str, depth: int) -> NodeProto:
         if not self._functions or not any(map(self._function, all_nodes([node]))):
             return node
-        node = _copy(node)
+        node = deepcopy(node)
         for graph in subgraphs(node).values():
-            steps = [_copy(step) for old in graph.node for step, _ in self.expand(old, opsets, name, depth + 1)]
+            steps = [deepcopy(step) for old in graph.node for step, _ in self.expand(old, opsets, name, depth + 1)]
             del graph.node[:]
             graph.node.extend(steps)
         return node
@@ -59,16 +60,10 @@ class Inliner:
                 copies.append(helper.make_node("Identity", [bound[formal]], [actual]))
         rename = cache(lambda value: bound[value] if value in bound else self._names.fresh(f"{name}/{value}"))
         arguments = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.attribute)}
-        for node in map(_copy, function.node):
+        for node in map(deepcopy, function.node):
             _substitute(node, rename, arguments)
             yield node
         yield from copies
-
-
-def _copy(node: NodeProto) -> NodeProto:
-    copy = NodeProto()
-    copy.CopyFrom(node)
-    return copy
 
 
 def _substitute(node: NodeProto, rename: Callable[[str], str], arguments: Mapping[str, AttributeProto]) -> None:

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, helper
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, helper
 
-from netloupe.engine import Graph, GraphError, GraphSource, Node, Primitive, ValueType
+from netloupe.engine import Graph, GraphError, GraphSource, Node, Primitive
 from netloupe.engine.control import stepwise
+from netloupe.engine.operators.protos import value_type
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.lowering import Unsupported
 from netloupe.io.names import Names, scope_of
 from netloupe.io.onnx import protos
 from netloupe.io.onnx.functions import Inliner, Opsets
-from netloupe.io.onnx.tensors import dtype_of, slot_array, slot_type
+from netloupe.io.onnx.tensors import slot_array, slot_type
 
 GRAPH_KINDS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 
@@ -28,7 +29,7 @@ def _graph(
     graph: GraphProto, opsets: Opsets, inliner: Inliner, outer: Sequence[str] = (), source: GraphSource | None = None
 ) -> Graph:
     stored = protos.slots(graph)
-    types = {value.name: _value_type(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
+    types = {value.name: value_type(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
     types |= {name: slot_type(name, slot) for name, slot in stepwise(stored.items())}
     names = _node_names(graph.node)
     return Graph(
@@ -95,16 +96,6 @@ def _attribute(attribute: AttributeProto, owner: str) -> Any:
     if attribute.ref_attr_name or attribute.type == AttributeProto.UNDEFINED:
         raise FormatError(f"attribute '{attribute.name}' of node '{owner}' has no value. {FETCH_AGAIN}")
     return plain(helper.get_attribute_value(attribute))
-
-
-def _value_type(declared: TypeProto) -> ValueType:
-    """Sequences, maps and optional values have no type here."""
-    tensor = declared.tensor_type
-    sizes = (
-        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
-        for size in tensor.shape.dim
-    )
-    return ValueType(dtype_of(tensor.elem_type), tuple(sizes) if tensor.HasField("shape") else None)
 
 
 def _scope(node: NodeProto) -> tuple[str, ...]:

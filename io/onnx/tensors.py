@@ -11,6 +11,7 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, helper, numpy_h
 
 from netloupe.engine import ArrayTensor, Tensor, ValueType
 from netloupe.engine.arrays import Array, DType, is_number
+from netloupe.engine.operators.protos import dtype_of
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.files import MappedFile, MappedTensor, checked_shape, head_of, side_file
 from netloupe.io.onnx.protos import Slot
@@ -18,10 +19,6 @@ from netloupe.io.onnx.protos import Slot
 MAX_SPARSE_BYTES = 4 << 30
 PAYLOAD_FIELDS = ("raw_data", "float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 PLAIN_CONSTANTS = {"value_float": np.float32, "value_int": np.int64, "value_string": np.object_}
-
-
-def dtype_of(code: int) -> DType | None:
-    return helper.tensor_dtype_to_np_dtype(code) if code in helper.get_all_tensor_dtypes() else None
 
 
 def slot_type(name: str, slot: Slot) -> ValueType:

@@ -1,6 +1,7 @@
 """Saving as ONNX: a copy of the source with the tensors put in, so that all else survives, or an export."""
 
 from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,7 @@ from netloupe.io.errors import FormatError, listed
 from netloupe.io.files import MappedTensor
 from netloupe.io.format import SaveJob
 from netloupe.io.names import Names
-from netloupe.io.onnx.document import copy_of, from_document
+from netloupe.io.onnx.document import from_document
 from netloupe.io.onnx.export import exported
 from netloupe.io.onnx.protos import Slot, initializers, is_constant, slots
 from netloupe.io.onnx.reading import Original
@@ -32,7 +33,7 @@ def write(job: SaveJob) -> None:
         model = exported(job.lowered, job.tensors)
         places = initializers(model.graph)
     else:
-        model = copy_of(original.model) if original else from_document(job.graph.document())
+        model = deepcopy(original.model) if original else from_document(job.graph.document())
         places = slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
