@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from netloupe.engine.arrays import limits
 from netloupe.io.lowering import Unsupported
 from netloupe.io.tvm import linear, normalization, shaping, spatial
 from netloupe.io.tvm.kernel import Kernel
@@ -20,8 +21,15 @@ def _leaky_relu(kernel: Kernel, x: str) -> str:
 
 
 def _clip(kernel: Kernel, x: str) -> str:
-    bounds = kernel.real("a_min", "arg_min", default=-math.inf), kernel.real("a_max", "arg_max", default=math.inf)
-    return kernel.emit("Clip", x, *("" if math.isinf(bound) else kernel.scalar(bound) for bound in bounds))
+    low, high = kernel.real("a_min", "arg_min", default=-math.inf), kernel.real("a_max", "arg_max", default=math.inf)
+    # A bound that an integer type cannot hold would wrap round.
+    lowest, highest = limits(kernel.dtype) if kernel.dtype.kind in "iu" else (-math.inf, math.inf)
+    return kernel.emit(
+        "Clip",
+        x,
+        "" if low <= lowest else kernel.scalar(min(low, highest)),
+        "" if high >= highest else kernel.scalar(max(high, lowest)),
+    )
 
 
 ACTIVATIONS: dict[str, Callable[[Kernel, str], str]] = {

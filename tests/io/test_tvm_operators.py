@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from netloupe.engine import Session
 from netloupe.io import load
 
 
@@ -198,3 +199,12 @@ def test_a_ccv_network_gives_ccvs_output(case, run):
     model, forward = load(files.folder / "net.json", files.path), files.arrays("forward")
     assert model.graph.fixed == {name for name in model.tensors if "[r-" in name}
     close(run(model, {"x": forward["input"]})["output_0"], forward["output"])
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 255), (-300, 50), (-3.4e38, 3.4e38)])
+def test_clip_with_bounds_beyond_an_integer_type(tmp_path, low, high):
+    given = {"op": "input", "name": "x", "attrs": {"dtype": "int8", "shape": [3]}}
+    clip = {"op": "kernel", "name": "clip", "inputs": [[0, 0]], "attrs": {"a_min": low, "a_max": high}}
+    (tmp_path / "clip.json").write_text(json.dumps({"nodes": [given, clip]}))
+    x = np.int8([-5, 5, 100])
+    close(Session(load(tmp_path / "clip.json")).run({"x": x})["output_0"], np.clip(x.astype(float), low, high))
