@@ -83,7 +83,7 @@ def _decoded(text: str) -> Any:
         return WORDS[text.lower()]
     if re.fullmatch(r"[(\[][^()\[\]]*[)\]]", text):
         return tuple(_decoded(item) for item in text[1:-1].split(",") if item.strip())
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text.removesuffix("L"))
+    with suppress(ValueError):
+        # Only a float can overflow without an error.
+        return int(text.removesuffix("L")) if re.fullmatch(r"[-+]?\d{1,19}L?", text) else float(text)
     return text

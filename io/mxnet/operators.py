@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import DType, limits
+from netloupe.io.files import MAX_RANK
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.lowering_idioms import coded_shape
 from netloupe.io.mxnet.layers import Layer
@@ -36,8 +37,8 @@ class _Context:
         kernel = self.layer.need("kernel", tuple)
         self.choice("layout", "NCHW", dict.fromkeys(("NCW", "NCHW", "NCDHW")))
         strides, pads = self.layer.get("stride", (1,) * len(kernel)), self.layer.get("pad", (0,) * len(kernel))
-        if not len(kernel) == len(strides) == len(pads):
-            raise Unsupported("its kernel, stride and pad have different lengths")
+        if not len(kernel) == len(strides) == len(pads) <= 3:
+            raise Unsupported("its kernel, stride and pad must have one length, of at most 3")
         return kernel, strides, pads
 
     def biased(self, w: str, b: str | None, *, default: bool) -> tuple[str, ...]:
@@ -91,6 +92,8 @@ def _fully_connected(c: _Context, x: str, w: str, b: str | None = None) -> str:
 def _batch_norm(c: _Context, x: str, gamma: str, beta: str, mean: str, variance: str) -> str:
     emit, axis, epsilon = c.emit, c.layer.get("axis", 1), c.layer.get("eps", 1e-3)
     c.layer.ignore("momentum", "use_global_stats", "output_mean_var")
+    if abs(axis) > MAX_RANK:
+        raise Unsupported(f"its axis cannot be {axis}")
     if c.layer.get("fix_gamma", True):
         gamma = emit("Expand", c.number(1), emit("Shape", beta))
     if axis == 1:

@@ -80,8 +80,8 @@ def test_gradients_agree_with_finite_differences_and_spare_the_moving_statistics
 X = normal(2, 3, 4, 5)
 
 
-def one_layer(tmp_path, op, **attributes):
-    layer = {"op": op, "name": "layer", "inputs": [[0, 0]], "attrs": attributes}
+def one_layer(tmp_path, op, inputs=1, **attributes):
+    layer = {"op": op, "name": "layer", "inputs": [[0, 0]] * inputs, "attrs": attributes}
     document = {"nodes": [{"op": "null", "name": "data", "inputs": []}, layer], "heads": [[1, 0]]}
     (tmp_path / "one-symbol.json").write_text(json.dumps(document), "utf-8-sig")
     return load(tmp_path / "one-symbol.json")
@@ -162,3 +162,17 @@ def test_half_precision_parameters_run_and_go_back_as_they_were(case, tmp_path):
     save(model, tmp_path / "edited-symbol.json", warn=said.append)
     assert len(said) == 1
     assert "float16, which rounds it by up to 2.44e-05" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "problem"),
+    [
+        ("BatchNorm", 5, {"axis": "-2000000"}, "axis cannot be"),
+        ("Pooling", 1, {"pool_type": "sum", "kernel": str((2**30,) * 40)}, "at most 3"),
+        ("Reshape", 1, {"shape": "(-4, -1, -1)"}, "followed by two sizes"),
+        ("softmax", 1, {"temperature": "1" + "0" * 400}, ""),
+    ],
+)
+def test_absurd_numbers_do_not_keep_a_symbol_from_opening(tmp_path, op, inputs, attributes, problem):
+    found = one_layer(tmp_path, op, inputs, **attributes).graph.nodes[0].problem
+    assert problem in found if problem else found is None
