@@ -44,6 +44,13 @@ class Mosaic:
         """How many slices a tile has."""
         return self.axes.shape[self.axes.shown[0]] if self.is_filters and len(self.axes.shown) == 3 else 1
 
+    def indices_at(self, tile: Tile, down: float, across: float) -> dict[int, int]:
+        """The element at a place in a tile, given as fractions of its sides."""
+        (height, width), shape = self.axes.planes[0], self.axes.shape
+        depth, column = divmod(int(across * self.depth * shape[width]), shape[width])
+        indices = {**dict(zip(self.tiled, tile, strict=True)), height: int(down * shape[height]), width: column}
+        return indices | {self.axes.shown[0]: depth} if self.depth > 1 else indices
+
     def styled(self, layer: Layer) -> Layer:
         """The channels of an RGB picture each have a tile, so only filters keep their colours."""
         return layer if self.is_filters else replace(layer, style="values")

@@ -86,6 +86,7 @@ class Inspector(QWidget):
 
         self.table.cells.typed.connect(partial(requests.set_cells, workspace))
         self.slices.pointed.connect(self.readout.point_at)
+        self.channels.tiles.pointed.connect(self.readout.point_at)
         self.channels.tiles.opened.connect(lambda: self.tabs.setCurrentWidget(self.slices))
         workspace.opened.connect(appearance.forget)
         workspace.opened.connect(elements.forget)

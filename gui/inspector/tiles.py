@@ -2,7 +2,7 @@
 
 import math
 
-from PySide6.QtCore import QPoint, QRectF, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QPoint, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame
 
@@ -23,6 +23,8 @@ class Tiles(QAbstractScrollArea):
     exposed = Signal()
     """Other tiles have come into view."""
     opened = Signal()
+    pointed = Signal(object, object)
+    """The reading, and the indices under the mouse. None of them, once it has left."""
 
     def __init__(self, focus: Focus) -> None:
         super().__init__()
@@ -33,6 +35,7 @@ class Tiles(QAbstractScrollArea):
         self._anchor: Tile = ()
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setAccessibleName("Channels")
+        self.setMouseTracking(True)
         self.setToolTip("Click to go to a channel and select it, with Shift for several. Double-click for its slices")
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
 
@@ -112,9 +115,20 @@ class Tiles(QAbstractScrollArea):
         self.reveal()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        row, column = self._cell(event.position().toPoint())
-        if self.mosaic and column < self._columns:
-            self._choose((row, column) if len(self._counts) == 2 else (row * self._columns + column,), event)
+        if tile := self._tile_at(event.position().toPoint()):
+            self._choose(tile, event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        indices, tile = {}, self._tile_at(event.position().toPoint())
+        if self.mosaic and tile in self.images:
+            offset = event.position() - self.rect_of(tile).topLeft()
+            down, across = offset.y() / self._tile.height(), offset.x() / self._tile.width()
+            if 0 <= down < 1 and 0 <= across < 1:
+                indices = self.mosaic.indices_at(tile, down, across)
+        self.pointed.emit(self._focus.reading, indices)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.pointed.emit(None, {})
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.opened.emit()
@@ -144,6 +158,12 @@ class Tiles(QAbstractScrollArea):
     def _cell(self, point: QPoint) -> tuple[int, int]:
         point = point + self._scrolled - self._origin
         return max(0, point.y()) // (self._tile.height() + GAP), max(0, point.x()) // (self._tile.width() + GAP)
+
+    def _tile_at(self, point: QPoint) -> Tile:
+        row, column = self._cell(point)
+        if not (self.mosaic and column < self._columns):
+            return ()
+        return (row, column) if len(self._counts) == 2 else (row * self._columns + column,)
 
     def _is_selected(self, tile: Tile) -> bool:
         tiled, spans = self.mosaic.tiled if self.mosaic else (), self._focus.selection

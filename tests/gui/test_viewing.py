@@ -95,6 +95,17 @@ def test_the_wheel_scrubs_and_zooms_and_a_pinned_tensor_follows(user):
     assert first.images[0].aim.zoom == second.images[0].aim.zoom > 1
 
 
+def test_the_readout_follows_the_mouse_over_the_slices_of_a_filter(user):
+    user.click_tensor(WEIGHT)
+    user.click_tab(user.inspector.tabs, user.inspector.channels)
+    tiles = user.inspector.channels.tiles
+    tile = tiles.rect_of((2,))
+    # Nine columns, three for each slice: this is the second of the last slice, in the top row.
+    QTest.mouseMove(tiles.viewport(), QPoint(int(tile.left() + tile.width() * 7.5 / 9), int(tile.top()) + 2))
+    user.wait()
+    assert user.inspector.readout.text() == f"[2, 0, 2, 0, 1] = {user.model.tensors[WEIGHT].read()[2, 0, 2, 0, 1]!s}"
+
+
 def test_a_tile_selects_its_filter_for_editing_and_the_dead_channel_is_counted(user):
     user.click_tensor(WEIGHT)
     user.click_tab(user.inspector.tabs, user.inspector.channels)
