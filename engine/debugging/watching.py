@@ -103,6 +103,26 @@ class Watch:
             self.paused = next(chain.from_iterable(again), None)
         return self.paused
 
+    def look_back(self, control: Control | None = None) -> Break | None:
+        """Go back to the first NaN or Inf that a breakpoint holds for, among the results that it has yet to see.
+
+        Those were computed before it was set, or anew after a change. The run must be up to date.
+        """
+        run, watching = self.run, [each for each in self.breakpoints if each.condition == "nan"]
+        for number, record in sorted(run.records.items()) if watching else ():
+            step = run.steps[number]
+            for each in watching if record.has_faults else ():
+                is_new = all(self._told.get((each, key)) is not record for key in step.results)
+                if is_new and each.covers(step) and (found := [*self._test(each, number, step, control or Control())]):
+                    run.seek(number + 1)
+                    self.paused = found[0]
+                    return self.paused
+        return None
+
+    def forget(self) -> None:
+        """Let the faults that have paused the run do so again."""
+        self._told.clear()
+
     def _test(self, breakpoint: Breakpoint, number: int, step: Step, control: Control) -> Iterator[Break]:
         for key in step.results:
             record = self.run.record_of(key)

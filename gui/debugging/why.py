@@ -24,7 +24,9 @@ class WhyDialog(QDialog):
     """It stays open, so that layers can be tried one after another."""
 
     def __init__(self, parent: QWidget, workspace: Workspace, probe: Probe, shown: Callable[[], object]) -> None:
-        super().__init__(parent)
+        for earlier in parent.findChildren(WhyDialog):
+            earlier.close()
+        super().__init__(parent, Qt.WindowType.Tool)  # Such a window leaves its parent's keys working.
         self.setWindowTitle("Why this prediction?")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._workspace, self._shown, graph = workspace, shown, workspace.document.graph
@@ -85,7 +87,7 @@ class WhyDialog(QDialog):
 
         def show(found: tuple[Array, bool]) -> None:
             title = "Grad-CAM" if is_cam else "Saliency"
-            self._workspace.exhibit(Key(source, "value", title), ArrayTensor.of(found[0]))
+            self._workspace.exhibit(Key(source, "value", title), ArrayTensor.of(found[0]), probe)
             self.note.setText(
                 "It is laid over the input in the inspector."
                 if found[1]

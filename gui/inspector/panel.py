@@ -22,6 +22,7 @@ from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.exports import Exports
 from netloupe.gui.inspector.figures import Figures
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.leaders import Leaders
 from netloupe.gui.inspector.node_page import NodePage
 from netloupe.gui.inspector.readout import Readout
 from netloupe.gui.inspector.slices import SlicesPage
@@ -73,15 +74,15 @@ class Inspector(QWidget):
             Editor(focus, workspace, actions),
         )
         self.readout, self.buttons, self._bar = Readout(focus, elements), Tools(actions), QWidget()
+        self.leaders = Leaders(focus)
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 
         top = row(self.title, self.value, self.gradient, self.diff, spacing=3, grow=0)
         heading = column(top, self.subtitle, margins=(14, 8, 14, 0), spacing=0)
-        self.setLayout(
-            layout := column(heading, self.tabs, self._bar, self.sliders, self.figures, self.editor, spacing=0)
-        )
+        parts = heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor
+        self.setLayout(layout := column(*parts, spacing=0))
         layout.setStretch(1, 4)
-        layout.setStretch(4, 1)
+        layout.setStretch(parts.index(self.figures), 1)
         self.setMinimumWidth(360)
 
         self.table.cells.typed.connect(partial(requests.set_cells, workspace))
@@ -100,8 +101,10 @@ class Inspector(QWidget):
 
     @property
     def probe(self) -> Probe | None:
-        """The selection, or else the element under the crosshair, of a value that is computed."""
+        """The selection or the crosshair's element, of a value that is computed; or what the map on show explains."""
         reading, graph = self.focus.reading, self._workspace.document.graph
+        if reading and reading.key in self._workspace.exhibits:
+            return self._workspace.explained
         if not (reading and graph and reading.drawable and is_float(reading.tensor.dtype)):
             return None
         if reading.key != Key(reading.key.name) or reading.key.name not in graph.producers or reading.is_weight:
@@ -197,6 +200,7 @@ class Inspector(QWidget):
         self.gradient.setVisible(bool(key and key.name and model and model.graph))
         shown = reading if self.tabs.currentWidget() is not self.node else None
         self._bar.setVisible(shown is not None)
+        self.leaders.setVisible(bool(shown and shown.leaders))
         self.sliders.setVisible(shown is not None)
         self.figures.setVisible(bool(shown and shown.drawable))
         self.editor.setVisible(bool(shown and shown.editable))

@@ -1,7 +1,7 @@
 """An array as the inspector needs it: ready to be sliced, with names for its axes and the input behind it. No Qt."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Statistics, Tensor
 from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.comparing.measures import difference, subtracted
+from netloupe.engine.debugging.scores import leaders
 from netloupe.engine.model.channels import channel_axis
-from netloupe.engine.viewing.axes import SPATIAL, Axes
+from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
 from netloupe.engine.viewing.geometry import Geometry
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
 from netloupe.engine.viewing.survey import Survey
@@ -44,6 +45,8 @@ class Reading:
     span: Statistics | None = None
     """What its colours should cover, if more than its own values."""
     note: str = ""
+    leaders: Mapping[Position, float] = field(default_factory=dict)
+    """The highest scores of an output that is one row of them."""
 
     @classmethod
     def of(cls, key: Key, array: Array, layout: Layout = None) -> "Reading":
@@ -121,6 +124,8 @@ class Request:
     def _reading(self, tensor: Tensor, control: Control) -> Reading:
         is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key == Key(self.key.name))
         reading = Reading(self.key, tensor, self._axes(tensor.shape), self.tensor is not None, is_input)
+        if self.graph and not self.tensor and self.key in map(Key, self.graph.outputs.values()):
+            reading = replace(reading, leaders=leaders(tensor.read()))
         # A saved run had inputs of its own, which need not be today's.
         is_saved = self.driver and self.key.part in self.driver.model.runs
         if self.driver and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:

@@ -13,12 +13,15 @@ from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import LEFT, Line
 from netloupe.gui.look.wording import cell_text
 
+FEW_DIGITS = 4
+
 
 class Readout(Line):
     def __init__(self, focus: Focus, elements: Elements) -> None:
         super().__init__()
         self._focus, self._elements = focus, elements
         self._pointed: tuple[Reading | None, Mapping[int, int]] = None, {}
+        self._rounded = ""
         self.setFont(theme.font(12, mono=True))
         self.setAccessibleName("Value under the cursor")
         for signal in (focus.changed, focus.moved, elements.fetched):
@@ -29,8 +32,9 @@ class Readout(Line):
         self._refresh()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """If something must go it is the index: a number without some of its digits is another number."""
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideLeft, self.width())
+        """Where room is short the numbers are rounded, and then the index goes: a number cut off is another number."""
+        text = self.text() if self.fontMetrics().horizontalAdvance(self.text()) <= self.width() else self._rounded
+        text = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideLeft, self.width())
         with QPainter(self) as painter:
             painter.drawText(self.rect(), LEFT | Qt.TextFlag.TextSingleLine, text)
 
@@ -44,7 +48,11 @@ class Readout(Line):
         if not (source and source in readings):
             source, indices = lead, {}
         position = moved(lead.axes.position_in(source.axes, self._focus.position), indices)
-        values = (self._elements.get(each, source.axes.position_in(each.axes, position)) for each in readings)
-        self.setText(
-            f"[{index_text(position)}] = {' | '.join('…' if each is None else cell_text(each) for each in values)}"
-        )
+        values = [self._elements.get(each, source.axes.position_in(each.axes, position)) for each in readings]
+
+        def text(digits: int | None) -> str:
+            cells = ("…" if each is None else cell_text(each, digits) for each in values)
+            return f"[{index_text(position)}] = {' | '.join(cells)}"
+
+        self._rounded = text(FEW_DIGITS)
+        self.setText(text(None))

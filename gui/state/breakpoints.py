@@ -13,6 +13,8 @@ ON_NAN = Breakpoint("nan")
 
 class Breakpoints(QObject):
     changed = Signal()
+    nan_wanted = Signal()
+    """One on NaN or Inf has been set or enabled."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -22,6 +24,10 @@ class Breakpoints(QObject):
     @property
     def on_nan(self) -> bool:
         return ON_NAN in self.all
+
+    @property
+    def for_nan(self) -> list[Breakpoint]:
+        return [each for each in self.all if each.condition == "nan" and each.enabled]
 
     @property
     def nodes(self) -> dict[str, bool]:
@@ -64,8 +70,10 @@ class Breakpoints(QObject):
         self._set(others if node in self.nodes else [*others, Breakpoint(node=node)])
 
     def _set(self, breakpoints: list[Breakpoint]) -> None:
-        self.all = tuple(dict.fromkeys(breakpoints))
+        before, self.all = self.all, tuple(dict.fromkeys(breakpoints))
         if model := self._model:
             others = {topic: data for topic, data in model.settings.items() if topic != TOPIC}
             model.settings = others | ({TOPIC: [each.to_json() for each in self.all]} if self.all else {})
         self.changed.emit()
+        if any(each not in before for each in self.for_nan):
+            self.nan_wanted.emit()

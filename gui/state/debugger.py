@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from netloupe.engine import (
     Break,
     Control,
     EditError,
-    Key,
     Node,
     NodeError,
     Override,
@@ -31,18 +29,10 @@ from netloupe.gui.state.driver import Destination, Driver, Probe
 from netloupe.gui.state.kernels import Kernels
 from netloupe.gui.state.recipe import Recipe
 from netloupe.gui.state.selection import Selection, node_of
+from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io.samples.choices import remember
 from netloupe.io.samples.feeds import Feeds
-
-
-class Show(Enum):
-    """What to select once a command is done."""
-
-    SAME = auto()
-    LAST_STEP = auto()
-    GRADIENT = auto()
-    INPUT_GRADIENT = auto()
 
 
 class Debugger(QObject):
@@ -75,6 +65,7 @@ class Debugger(QObject):
         self._ticker.timeout.connect(self.progressed)
         self._lane.changed.connect(self._lane_changed)
         document.changed.connect(self._refresh)
+        self.breakpoints.nan_wanted.connect(partial(self._look_back, afresh=True))
 
     @property
     def run(self) -> Run | None:
@@ -174,6 +165,7 @@ class Debugger(QObject):
             self.fed.emit()
             if cursor:
                 self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
+                self._look_back()
             for command in deferred:
                 command()
             then()
@@ -218,6 +210,7 @@ class Debugger(QObject):
     def withdraw(self, name: str) -> None:
         if (driver := self.driver) and not self._defers(partial(self.withdraw, name)):
             self._submit(partial(driver.withdraw, name), self.news.emit)
+            self._look_back()
 
     def override(self, override: Override) -> None:
         self._alter(lambda old: replace(old, overrides=(*old.overrides, override)))
@@ -311,11 +304,7 @@ class Debugger(QObject):
         def arrived(news: str) -> None:
             if news or show is not Show.SAME:
                 self.news.emit(told or news)
-            if (found := driver.paused) and found.spot:
-                self._selection.show_difference(False)
-                self._selection.point_at(found.spot.key, node_of(found.step, driver.graph), found.spot.element)
-            else:
-                self._show(driver, Show.LAST_STEP if found else show)
+            show_outcome(self._selection, driver, show)
 
         self._submit(work, arrived)
 
@@ -326,6 +315,7 @@ class Debugger(QObject):
         if (driver := self.driver) and not self._defers(partial(self._alter, change)):
             self._document.interrupt()
             self._submit(partial(driver.alter, change), self.news.emit)
+            self._look_back()
 
     def _defers(self, command: Callable[[], None]) -> bool:
         waits = bool(self._feeding and self._lane.holds(self._feeding) and not self._feeding.control.stopped)
@@ -336,6 +326,22 @@ class Debugger(QObject):
     def _refresh(self) -> None:
         if self.driver and (self.cursor or (self.busy and not self._lane.holds(self._feeding))):
             self._submit(self.driver.refresh, lambda news: self.news.emit(news) if news else None)
+            self._look_back()
+
+    def _look_back(self, *, afresh: bool = False) -> None:
+        """Once the work that is under way is done, pause at any NaN that lies behind the cursor unseen."""
+        driver, breakpoints = self.driver, self.breakpoints.for_nan
+        if not (driver and breakpoints and (self.cursor or self.busy)) or self._document.held:
+            return
+
+        def arrived(news: str) -> None:
+            if news:
+                self.interruption = ""
+                self.news.emit(news)
+                show_outcome(self._selection, driver, Show.LAST_STEP)
+
+        if not self._defers(partial(self._look_back, afresh=afresh)):
+            self._submit(partial(driver.look_back, breakpoints, afresh), arrived)
 
     def _submit(self, work: Callable[[Control], str], done: Callable[[str], object]) -> None:
         def in_turn(control: Control) -> str:
@@ -343,20 +349,6 @@ class Debugger(QObject):
                 return work(control)
 
         self._lane.submit(in_turn, done, self._failed, "Running")
-
-    def _show(self, driver: Driver, show: Show) -> None:
-        if not (run := driver.run) or show is Show.SAME:
-            return
-        selected = [self._selection.key.name] if self._selection.key and show is Show.GRADIENT else []
-        if show in (Show.GRADIENT, Show.INPUT_GRADIENT):
-            gradients = (Key(name, "gradient") for name in (*selected, *driver.graph.inputs, *driver.graph.weights))
-            if key := next(filter(run.reached, gradients), None):
-                self._selection.select_value(key.name, driver.graph)
-                self._selection.show_gradient(True)
-        elif run.cursor:
-            self._selection.select_step(run.steps[run.cursor - 1], driver.graph)
-        elif driver.graph.inputs:
-            self._selection.set(Key(driver.graph.inputs[0]), None)
 
     def _failed(self, error: BaseException) -> None:
         # The commands that are queued behind this one would only fail in the same way.

@@ -26,8 +26,10 @@ from netloupe.engine import (
     Watch,
     infer_types,
 )
-from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.engine.comparing.measures import difference
+from netloupe.engine.debugging.breakpoints import Element
+from netloupe.engine.debugging.scores import class_of, leaders
 from netloupe.engine.editing import parse_index
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
@@ -35,6 +37,8 @@ from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.recipe import Recipe
 from netloupe.io import Sample, load_input
 from netloupe.io.samples.feeds import Feeds
+
+PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "std"}
 
 Destination = Callable[[Run], int]
 """Where a command takes the cursor. It is worked out when its turn comes, so that quick key presses add up."""
@@ -72,6 +76,8 @@ class Driver:
         self.supplied: dict[str, Array] = {}
         """What stands in for the outputs of nodes."""
         self.probe: Probe | None = None
+        self.winners: dict[Key, Element] = {}
+        """Where the highest score is, in each output that is a row of them."""
         self._planned: tuple[Recipe, Probe | None] | None = None
         self._objectives: list[Objective] | None = None
         self._outputs: dict[str, Array] = {}
@@ -175,13 +181,25 @@ class Driver:
             self._remember(run)
         faulty = next((number for number, record in sorted(run.records.items()) if record.has_faults), None)
         if faulty is not None and run.records[run.cursor - 1].has_faults:
-            return f"NaN or Inf first shows at '{run.steps[faulty].name}'. Debug › Break on NaN or Inf pauses there"
+            way = "" if any(each.condition == "nan" for each in breakpoints) else ". Break on NaN goes there"
+            return f"NaN or Inf first shows at '{run.steps[faulty].name}'{way}"
         if run.reached(LOSS) and (needs_loss or not had_loss):
             if self.probe:
                 return f"Backward from {self._goal_text()} = {run.loss:.5g}"
             return f"Loss {run.loss:.5g}: {self._goal_text()}"
-        made_up = [name for name in self.graph.inputs if self._is_unchosen(name)]
-        return f"No file is chosen for '{made_up[0]}', so it is seeded random" if made_up and run.cursor else ""
+        return self._caveat() if run.cursor else ""
+
+    def look_back(self, breakpoints: Sequence[Breakpoint], afresh: bool, control: Control) -> str:
+        """`afresh` also goes back to a fault that has paused the run before."""
+        if not (self.run and self._watch):
+            return ""
+        if afresh:
+            self._watch.forget()
+        self._watch.breakpoints = tuple(breakpoints)
+        if not (found := self._watch.look_back(control)):
+            return ""
+        self._remember(self.run)
+        return f"Went back to '{found.step.name}', where NaN or Inf first shows"
 
     def refresh(self, control: Control) -> str:
         """Bring the run up to date after an edit, and say what that did to the outputs."""
@@ -205,9 +223,19 @@ class Driver:
             raise InputError(f"The run '{saved.name}' holds no input '{missing[0]}': it was made with another model.")
         return {name: Sample(saved.arrays[Key(name)].read()) for name in self.graph.inputs}
 
-    def _is_unchosen(self, name: str) -> bool:
-        source = self.feeds.source(self.graph, name)
-        return not self.replayed and source.path is None and source.generator == "random"
+    def _caveat(self) -> str:
+        """What about the inputs may make the outputs meaningless."""
+        for name in () if self.replayed else self.graph.inputs:
+            source = self.feeds.source(self.graph, name)
+            if source.path is None and source.generator == "random":
+                return f"No file is chosen for '{name}', so it is seeded random"
+            is_picture = source.path and source.path.suffix.lower() in PICTURES
+            is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())
+            if is_picture and is_raw and is_float(self.samples[name].array.dtype):
+                return (
+                    f"'{name}' runs from 0 to 1. If the model expects ImageNet's range or another, see Inputs (Ctrl+I)"
+                )
+        return ""
 
     def _goals(self) -> list[Objective]:
         if self._objectives is None:
@@ -247,6 +275,8 @@ class Driver:
             return run.record_of(key) is not None
 
         self._outputs = {name: run.value(value) for name, value in self.graph.outputs.items() if up_to_date(Key(value))}
+        ranked = ((Key(self.graph.outputs[name]), leaders(array)) for name, array in self._outputs.items())
+        self.winners = {key: next(iter(best)) for key, best in ranked if best}
         self.loss, self._seen = run.loss if up_to_date(LOSS) and not self.probe else None, self.model.revision
 
 
@@ -256,4 +286,8 @@ def _change(name: str, old: Array, new: Array) -> str:
     found = difference(new, old)
     if found.faults:
         return f"Output '{name}' {'is finite again' if np.isfinite(new).all() else 'holds NaN or Inf'}"
-    return f"Output '{name}' {f'changed by up to {number_text(found.largest)}' if found.unequal else 'did not change'}"
+    if not found.unequal:
+        return f"Output '{name}' did not change"
+    was, now = (next(map(class_of, leaders(each)), None) for each in (old, new))
+    overtaken = f", and is now highest at {now}, not {was}" if was != now else ""
+    return f"Output '{name}' changed by up to {number_text(found.largest)}{overtaken}"

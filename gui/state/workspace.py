@@ -11,6 +11,7 @@ from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
+from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.journalling import Journalling
 from netloupe.gui.state.known_inputs import KnownInputs
@@ -50,6 +51,8 @@ class Workspace(QObject):
         self.debugger.fed.connect(self._follow_feeds)
         self.exhibits: dict[Key, Tensor] = {}
         """The latest array that was selected though it is no part of the model or the run."""
+        self.explained: Probe | None = None
+        """What that array explains, if it is such a map."""
         for signal in (self.debugger.fed, self.debugger.altered, self.document.changed):
             signal.connect(self._drop_exhibits)
         self.survey.changed.connect(self.adjusted)
@@ -138,8 +141,8 @@ class Workspace(QObject):
     def point_at(self, key: Key, element: tuple[int, ...] | str | None = None, node: Node | None = None) -> None:
         self.selection.point_at(key, node or seen_from(key.name, self.document.graph), element)
 
-    def exhibit(self, key: Key, tensor: Tensor) -> None:
-        self.exhibits = {key: tensor}
+    def exhibit(self, key: Key, tensor: Tensor, explained: Probe | None = None) -> None:
+        self.exhibits, self.explained = {key: tensor}, explained
         self.selection.set(key, seen_from(key.name, self.document.graph), in_passing=True)
 
     def select_node(self, node: Node) -> None:

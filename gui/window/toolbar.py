@@ -39,7 +39,7 @@ class ToolBar(QToolBar):
         self.buttons["continue"].setProperty("role", "primary")
         self.addWidget(self._search_box())
         debugger.fed.connect(self.refresh)
-        debugger.altered.connect(self.refresh)
+        debugger.progressed.connect(self._show_precision)  # It holds from the start of the run that it sets off.
         self.refresh()
 
     def refresh(self) -> None:
@@ -49,9 +49,7 @@ class ToolBar(QToolBar):
             tool.setIcon(action.icon())
             tool.setChecked(action.isChecked())
         self.precision.setEnabled(self._debugger.driver is not None)
-        self.precision.setText(
-            self._debugger.alterations.precision.default + "*" * bool(self._debugger.alterations.precision.nodes)
-        )
+        self._show_precision()
         self.buttons["continue"].setIcon(theme.icon("play", theme.current().on_accent))
         self.rate.setEnabled(self._actions["rate"].isEnabled())
         driver, inputs = self._debugger.driver, self.buttons["inputs"]
@@ -59,6 +57,10 @@ class ToolBar(QToolBar):
         short = inputs.fontMetrics().elidedText(summary, Qt.TextElideMode.ElideMiddle, LONGEST_INPUTS)
         inputs.setText(f"Inputs: {short}".replace("&", "&&") if driver else "Inputs")
         inputs.setToolTip(tooltip(f"{self._actions['inputs'].toolTip()}\n{summary}".strip()))
+
+    def _show_precision(self) -> None:
+        precision = self._debugger.alterations.precision
+        self.precision.setText(precision.default + "*" * bool(precision.nodes))
 
     def _button(self, command: str) -> QToolButton:
         """Not tied by `setDefaultAction`, which would overwrite the texts and icons that differ from the menu's."""

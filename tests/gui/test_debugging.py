@@ -47,8 +47,6 @@ def test_a_nan_weight_is_found_mended_and_the_run_goes_on(opened):
     (user := opened("nan")).press("F5")
     assert "first shows at 'dec.conv2'" in user.news
     user.click(user.window.toolbar.buttons["break-on-nan"])
-    user.press("Ctrl+Shift+F5")
-    user.press("F5")
     banner, focus = user.bench.pause, user.inspector.focus
     assert "'dec.conv2'" in banner.title.text() and "came in by the weight" in banner.reason.text()
     assert user.reading.key == Key("c2") and np.isnan(user.reading.array[focus.position])
@@ -65,8 +63,7 @@ def test_an_overflow_shows_only_in_float16_and_one_node_in_float32_cures_it(open
     assert user.state == "Forward pass done"
     user.press("Ctrl+K")
     user.type(user.dialogs(Palette)[0].query, "run in float16")
-    user.press("Ctrl+Shift+F5")
-    user.press("F5")
+    assert user.window.toolbar.precision.text() == "float16"
     assert "'enc.conv1'" in user.bench.pause.title.text() and "beyond float16" in user.bench.pause.reason.text()
     user.click(user.bench.pause.widen)
     user.press("F5")
@@ -74,7 +71,22 @@ def test_an_overflow_shows_only_in_float16_and_one_node_in_float32_cures_it(open
     what_ifs = user.click_panel("What if")
     assert [each.text for each in what_ifs.sheet.rows] == ["all nodes in float16", "enc.conv1 in float32"]
     user.click(what_ifs.remove)
-    assert not np.isfinite(user.run.value("y")).all()
+    assert user.workspace.debugger.paused.step.name == "enc.conv1"
+
+
+def test_a_nan_that_an_edit_or_another_input_puts_behind_the_cursor_pauses_the_run_there(opened, tmp_path):
+    (user := opened()).press("Ctrl+Shift+N", "F5")
+    user.edit(WEIGHT, "nan", "1")
+    assert "'dec.conv2'" in user.bench.pause.title.text() and user.reading.key == Key("c2")
+    user.press("F5")
+    user.click_node("enc.act")
+    user.press("F9")
+    assert user.state == "Forward pass done"  # A fault that has been seen does not call the run back.
+    user.press("Ctrl+Shift+N", "Ctrl+Shift+N")
+    assert user.workspace.debugger.paused.step.name == "dec.conv2"
+    np.save(tmp_path / "holed.npy", np.where(SCAN > 2, np.nan, SCAN))
+    user.drop(tmp_path / "holed.npy")
+    assert "'enc.conv1'" in user.bench.pause.title.text() and "by the input" in user.bench.pause.reason.text()
 
 
 def test_a_renamed_twin_differs_only_by_its_changed_channel(opened, tmp_path):

@@ -1,0 +1,46 @@
+"""The highest scores of a classifier's output, each a button that puts the crosshair on it."""
+
+from functools import partial
+
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from netloupe.engine.debugging.scores import LEADERS, class_of
+from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.look.widgets import Label, button, row
+from netloupe.gui.look.wording import number_text
+
+WIDTH_OF_CAPTION = 66
+
+
+class Leaders(QWidget):
+    def __init__(self, focus: Focus) -> None:
+        super().__init__()
+        self._focus = focus
+        self.buttons = [button("", partial(self._go, rank), "segment") for rank in range(LEADERS)]
+        for each in self.buttons:
+            each.setCheckable(True)
+        self.setLayout(row(Label("highest", "caption"), *self.buttons, None, margins=(14, 2, 8, 4), spacing=3))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        for signal in (focus.changed, focus.moved):
+            signal.connect(self._refresh)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._refresh()
+
+    def _refresh(self) -> None:
+        """Those for which there is no room are left out."""
+        scores = list(self._focus.reading.leaders.items()) if self._focus.reading else []
+        room = self.width() - WIDTH_OF_CAPTION
+        for rank, each in enumerate(self.buttons):
+            if rank < len(scores):
+                element, score = scores[rank]
+                each.setText(f"{class_of(element)}: {number_text(score)}")
+                each.setToolTip(f"Index {class_of(element)} has {score:g}. Go to it; F4 then shows what it rests on")
+                each.setChecked(element == self._focus.position)
+                room -= each.sizeHint().width() + 3
+            each.setVisible(rank < len(scores) and room >= 0)
+
+    def _go(self, rank: int) -> None:
+        if reading := self._focus.reading:
+            self._focus.go_to(reading.key, list(reading.leaders)[rank])

@@ -1,0 +1,37 @@
+"""What the selection goes to once a command of the run is done."""
+
+from enum import Enum, auto
+
+from netloupe.engine import Key
+from netloupe.gui.state.driver import Driver
+from netloupe.gui.state.selection import Selection, node_of
+
+
+class Show(Enum):
+    SAME = auto()
+    LAST_STEP = auto()
+    GRADIENT = auto()
+    INPUT_GRADIENT = auto()
+
+
+def show_outcome(selection: Selection, driver: Driver, show: Show) -> None:
+    """A breakpoint that has paused the run comes before what the command would show."""
+    run, graph, found = driver.run, driver.graph, driver.paused
+    show = Show.LAST_STEP if found else show
+    if not run or show is Show.SAME:
+        return
+    if found and found.spot:
+        selection.show_difference(False)
+        selection.point_at(found.spot.key, node_of(found.step, graph), found.spot.element)
+    elif show in (Show.GRADIENT, Show.INPUT_GRADIENT):
+        selected = [selection.key.name] if selection.key and show is Show.GRADIENT else []
+        gradients = (Key(name, "gradient") for name in (*selected, *graph.inputs, *graph.weights))
+        if key := next(filter(run.reached, gradients), None):
+            selection.select_value(key.name, graph)
+            selection.show_gradient(True)
+    elif run.cursor:
+        selection.select_step(run.steps[run.cursor - 1], graph)
+        if selection.key and (winner := driver.winners.get(selection.key)):
+            selection.pointed.emit(selection.key, winner)
+    elif graph.inputs:
+        selection.set(Key(graph.inputs[0]), None)
