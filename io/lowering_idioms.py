@@ -1,12 +1,17 @@
-"""What several formats have and ONNX lacks, spelled out for sizes that are only known at run time."""
+"""What the lowerings of several formats need alike. Sizes are taken at run time, so any input will do."""
 
 from collections.abc import Sequence
 
 from netloupe.io.lowering import Lowering, Unsupported
 
+ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
 MAX_ADAPTIVE_SIZE = 1024
 KEEP, INFER, REST, MERGE, DIVIDE = 0, -1, -2, -3, -4
 """The codes in a reshape of MXNet's or TVM's."""
+
+
+def cast(emit: Lowering, x: str, to: str) -> str:
+    return emit("Cast", x, to=ONNX_TYPES[to])
 
 
 def adaptive_pool(emit: Lowering, reduction: str, x: str, sizes: Sequence[int]) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 
 from netloupe.engine.arrays import is_float
 from netloupe.io.lowering import Unsupported
-from netloupe.io.mnn.kernel import INT32, TO_INT32, Kernel
+from netloupe.io.lowering_idioms import cast
+from netloupe.io.mnn.kernel import INT32, Kernel
 
 
 def _floor_div(kernel: Kernel, a: str, b: str) -> str:
@@ -19,7 +20,7 @@ def _floor_div(kernel: Kernel, a: str, b: str) -> str:
 
 def _compared(kernel: Kernel, truth: str) -> str:
     kernel.gives(dtype=INT32)
-    return kernel.emit("Cast", truth, to=TO_INT32)
+    return cast(kernel.emit, truth, "int32")
 
 
 def _primitive(op: str) -> Callable[..., str]:

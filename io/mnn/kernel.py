@@ -8,9 +8,9 @@ import numpy as np
 
 from netloupe.engine.arrays import DType
 from netloupe.io.lowering import Lowering, Unsupported
+from netloupe.io.lowering_idioms import cast
 
 INT32 = np.dtype(np.int32)
-TO_INT32, TO_INT64 = 6, 7
 TO_THE_END = (1 << 63) - 1
 
 
@@ -86,7 +86,7 @@ class Kernel:
         """MNN computes shapes in int32, and ONNX takes them as vectors of int64."""
         if (values := self.known[name].values) is not None:
             return self.emit.integers(values)
-        wide = self.emit("Cast", name, to=TO_INT64)
+        wide = cast(self.emit, name, "int64")
         return wide if self.known[name].rank == 1 else self.emit("Reshape", wide, self.emit.integers([-1]))
 
     def moved(self, x: str, rank: int | None, channels_last: bool) -> str:

@@ -5,7 +5,8 @@ import numpy as np
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.files import MAX_RANK
 from netloupe.io.lowering import Unsupported
-from netloupe.io.mnn.kernel import INT32, TO_INT32, TO_THE_END, Kernel
+from netloupe.io.lowering_idioms import cast
+from netloupe.io.mnn.kernel import INT32, TO_THE_END, Kernel
 
 CHANNELS_LAST = {"NCHW": False, "NC4HW4": False, "NHWC": True}
 
@@ -119,12 +120,12 @@ def shape(kernel: Kernel) -> str:
             raise Unsupported("the NHWC shape of an NC4HW4 tensor is implemented for four axes only")
         sizes = emit("Gather", sizes, emit.integers([0, 2, 3, 1]))
     kernel.gives(dtype=INT32, rank=1, length=kernel.first.rank)
-    return emit("Cast", sizes, to=TO_INT32)
+    return cast(emit, sizes, "int32")
 
 
 def rank(kernel: Kernel) -> str:
     kernel.gives(dtype=INT32, rank=0, length=1)
-    return kernel.emit("Cast", kernel.emit("Size", kernel.emit("Shape", kernel.x)), to=TO_INT32)
+    return cast(kernel.emit, kernel.emit("Size", kernel.emit("Shape", kernel.x)), "int32")
 
 
 def slice_tf(kernel: Kernel) -> str:

@@ -2,9 +2,8 @@
 
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.lowering import Unsupported
+from netloupe.io.lowering_idioms import cast
 from netloupe.io.paddle.kernel import Kernel
-
-TO_INT32, TO_INT64 = 6, 7
 
 
 def concat(kernel: Kernel) -> str:
@@ -36,11 +35,11 @@ def reshape(kernel: Kernel) -> str:
     emit, x, whole = kernel.emit, kernel.data(dtype=None), kernel.operands("Shape")
     if sizes := kernel.operands("ShapeTensor"):
         kernel.rank = len(sizes)
-        shape = emit("Concat", *(emit("Cast", kernel.flat(size), to=TO_INT64) for size in sizes), axis=0)
+        shape = emit("Concat", *(cast(emit, kernel.flat(size), "int64") for size in sizes), axis=0)
     elif whole:
         length, *_ = kernel.type_of(whole[0]).shape or (None,)
         kernel.rank = length if isinstance(length, int) else None
-        shape = emit("Cast", kernel.operand("Shape", None), to=TO_INT64)
+        shape = cast(emit, kernel.operand("Shape", None), "int64")
     else:
         fixed = kernel.integers("shape", lowest=-1)
         kernel.rank, shape = len(fixed), emit.integers(fixed)
@@ -69,7 +68,7 @@ def transpose(kernel: Kernel) -> str:
 def shape(kernel: Kernel) -> str:
     x = kernel.operand("Input", None)
     kernel.dtype, kernel.rank = DTYPES["int32"], 1
-    return kernel.emit("Cast", kernel.emit("Shape", x), to=TO_INT32)
+    return cast(kernel.emit, kernel.emit("Shape", x), "int32")
 
 
 def slice(kernel: Kernel) -> str:

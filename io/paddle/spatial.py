@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from netloupe.io.lowering import Unsupported
-from netloupe.io.lowering_idioms import adaptive_pool, same_pads
+from netloupe.io.lowering_idioms import adaptive_pool, cast, same_pads
 from netloupe.io.paddle.kernel import Kernel
 
-TO_FLOAT, TO_INT64 = 1, 7
 POOLS = {"max": ("MaxPool", "ReduceMax"), "avg": ("AveragePool", "ReduceMean")}
 
 
@@ -95,7 +94,7 @@ def nearest(kernel: Kernel) -> str:
     sizes, one = _output_sizes(kernel, x), kernel.scalar(1)
     for axis in (2, 3):
         count = emit("Gather", sizes, emit.integers([axis - 2]))
-        old, new = (emit("Cast", size, to=TO_FLOAT) for size in (emit.size(x, axis), count))
+        old, new = (cast(emit, size, "float32") for size in (emit.size(x, axis), count))
         if aligned:
             ratio = emit("Div", emit("Sub", old, one), emit("Max", emit("Sub", new, one), one))
         else:
@@ -103,7 +102,7 @@ def nearest(kernel: Kernel) -> str:
         ones = emit("ConstantOfShape", count, value=np.ones(1, np.float32))
         places = emit("Mul", emit("Sub", emit("CumSum", ones, emit.constant(0, np.int64)), one), ratio)
         places = emit("Add", places, kernel.scalar(0.5)) if aligned else places
-        x = emit("Gather", x, emit("Cast", places, to=TO_INT64), axis=axis)
+        x = emit("Gather", x, cast(emit, places, "int64"), axis=axis)
     return x
 
 
@@ -118,8 +117,8 @@ def _output_sizes(kernel: Kernel, x: str) -> str:
     emit = kernel.emit
     if not (scales := _scales(kernel)):
         return emit.integers(kernel.integer(name, lowest=1) for name in ("out_h", "out_w"))
-    exact = emit("Mul", emit("Cast", emit("Shape", x, start=2), to=TO_FLOAT), emit.constant(scales, np.float32))
-    return emit("Cast", exact, to=TO_INT64)
+    exact = emit("Mul", cast(emit, emit("Shape", x, start=2), "float32"), emit.constant(scales, np.float32))
+    return cast(emit, exact, "int64")
 
 
 def _resized(kernel: Kernel, x: str, scales: tuple[float, ...], **attributes: str) -> str:

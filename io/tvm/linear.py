@@ -7,10 +7,11 @@ from netloupe.engine.arrays import shape_text
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FormatError
 from netloupe.io.lowering import Unsupported
+from netloupe.io.lowering_idioms import cast
 from netloupe.io.tvm.kernel import Kernel, Shape
 from netloupe.io.tvm.spatial import Layout, window
 
-ONNX_FLOATS = {"float32": 1, "float16": 10, "float64": 11, "bfloat16": 16}
+FLOATS = ("float32", "float16", "float64", "bfloat16")
 
 
 def convolution(n: int, kernel: Kernel, x: str, weight: str, bias: str) -> str:
@@ -123,7 +124,7 @@ def _in_output_type(kernel: Kernel, *operands: str) -> tuple[str, ...]:
     name = kernel.text("out_dtype", "void")
     if name in ("void", kernel.dtype.name):
         return operands
-    if name not in ONNX_FLOATS:
+    if name not in FLOATS:
         raise Unsupported(f"an 'out_dtype' of {name} for {kernel.dtype} operands is not implemented")
     kernel.dtype = DTYPES[name]
-    return tuple(operand and kernel.emit("Cast", operand, to=ONNX_FLOATS[name]) for operand in operands)
+    return tuple(operand and cast(kernel.emit, operand, name) for operand in operands)

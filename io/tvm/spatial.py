@@ -7,7 +7,7 @@ import numpy as np
 
 from netloupe.engine.arrays import limits
 from netloupe.io.lowering import Unsupported
-from netloupe.io.lowering_idioms import adaptive_pool
+from netloupe.io.lowering_idioms import adaptive_pool, cast
 from netloupe.io.tvm.kernel import Kernel
 
 METHODS = {"nearest_neighbor": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
@@ -128,8 +128,8 @@ def upsampling3d(kernel: Kernel) -> str:
     if all(scale.is_integer() for scale in scales):
         return _resized(kernel, layout, x, "nearest_neighbor", scales=emit.constant(scales, np.float32))
     # TVM rounds the sizes and samples by their ratio; ONNX would round down and sample by the scale.
-    exact = emit("Mul", emit("Cast", emit("Shape", x, start=2), to=11), emit.constant(scales, np.float64))
-    sizes = emit("Cast", emit("Add", exact, emit.constant(0.5, np.float64)), to=7)
+    exact = emit("Mul", cast(emit, emit("Shape", x, start=2), "float64"), emit.constant(scales, np.float64))
+    sizes = cast(emit, emit("Add", exact, emit.constant(0.5, np.float64)), "int64")
     return _resized(kernel, layout, x, "nearest_neighbor", sizes=sizes)
 
 
