@@ -8,8 +8,6 @@ from netloupe.io.ccv.compression import WRITTEN
 from netloupe.io.ccv.connections import SIGNATURE
 from netloupe.io.format import Contents, Format, SaveJob
 
-__all__ = ["Checkpoint"]
-
 
 class Checkpoint(Format):
     name = "ccv"

@@ -9,8 +9,6 @@ from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.mnn import reading, writing
 from netloupe.io.mnn.graph import build_graph
 
-__all__ = ["Mnn"]
-
 
 class Mnn(Format):
     name = "mnn"

@@ -14,8 +14,6 @@ from netloupe.io.params_files import ParamsFormat
 from netloupe.io.tvm import TvmJson
 from netloupe.io.tvm.document import KINDS
 
-__all__ = ["MxnetParams", "MxnetSymbol"]
-
 
 class MxnetSymbol(TvmJson):
     """TVM's graphs descend from these, and are read and written as text in the same way."""

@@ -7,8 +7,6 @@ from typing import Any
 from netloupe.engine import Graph, GraphSource, Tensor
 from netloupe.io.format import Contents, Format, SaveJob
 
-__all__ = ["Onnx"]
-
 # A model starts with its IR version, a small number in field 1, and goes on with one of these fields.
 SECOND_FIELDS = b"\x12\x1a\x22\x28\x32\x3a\x42\x72"
 

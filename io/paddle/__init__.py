@@ -11,8 +11,6 @@ from netloupe.io.paddle import container, writing
 from netloupe.io.paddle.container import Source
 from netloupe.io.paddle.graph import build_graph
 
-__all__ = ["PaddleLite", "PaddleParams"]
-
 
 class PaddleLite(Format):
     name = "paddle-lite"

@@ -13,8 +13,6 @@ from netloupe.io.pytorch import pickles
 from netloupe.io.pytorch.tensors import element_type
 from netloupe.io.pytorch.walking import contents_of
 
-__all__ = ["PyTorch"]
-
 LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 MAX_PICKLE_BYTES = 64 << 20
 BIG_ENDIAN = "it was written on a big-endian machine. Load it and save it again with PyTorch"

@@ -12,8 +12,6 @@ from netloupe.io.params_files import ParamsFormat
 from netloupe.io.tvm import params
 from netloupe.io.tvm.graph import build_graph
 
-__all__ = ["TvmJson", "TvmParams"]
-
 MAX_JSON_BYTES = 256 << 20
 
 
