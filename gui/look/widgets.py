@@ -52,7 +52,7 @@ class Line(Label):
         return QSize(20, super().minimumSizeHint().height())
 
     def setText(self, text: str) -> None:
-        super().setText(text)
+        super().setText(text.replace("\n", " "))
         self.setToolTip(tooltip(text))
 
     def paintEvent(self, event: QPaintEvent) -> None:
