@@ -27,6 +27,8 @@ class Contents:
     """The file's own name for each tensor that the model knows by another."""
     left_out: Mapping[str, Tensor] = field(default_factory=dict)
     """The tensors of the file that a key did not pick."""
+    key: str | None = None
+    """The key that picked the others."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     shelf: Shelf = field(default_factory=Shelf)
     receipt: object = None

@@ -48,14 +48,24 @@ def with_key(names: Collection[str], key: str) -> dict[str, str]:
     keys, stored = {split_key(name)[0] for name in names}, {}
     for name in names:
         old, rest = split_key(name)
-        parts = LORA_ENDING.fullmatch(rest)
-        assert parts
-        stored[name] = name if old and len(keys) > 1 else f"__{key}__[{parts[1]}]{parts[2] or ''}"
+        stored[name] = name if old and len(keys) > 1 else _keyed(rest, key)
     if len(keys) > 1 and not keys & {None, key}:
         raise FormatError(f"there are several models, {listed(keys_in(names))}. Pick one of them as the key")
     if clashes := [name for name, count in Counter(stored.values()).items() if count > 1]:
         raise FormatError(f"under the key '{key}', two tensors would be called {listed(clashes)}. Choose another key")
     return stored
+
+
+def joining(name: str, key: str, others: Iterable[str]) -> str:
+    """What a new tensor is called in a file, so that `under_key` finds it with the others."""
+    is_ccvs = any(split_key(other)[0] == key for other in others)
+    return _keyed(name, key) if is_ccvs else f"{key.removesuffix('.')}.{name}"
+
+
+def _keyed(name: str, key: str) -> str:
+    parts = LORA_ENDING.fullmatch(name)
+    assert parts
+    return f"__{key}__[{parts[1]}]{parts[2] or ''}"
 
 
 def key_advice(missing: Collection[str], offered: Collection[str]) -> str:

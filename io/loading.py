@@ -119,7 +119,7 @@ def _under(key: str, source: SourceFile, wanted: Collection[str] = ()) -> Source
     notes = [f"Bound by their whole names, though not under the key '{key}': {listed(outsiders)}."] if outsiders else []
     if contents.left_out:
         notes.append(f"Left out, as they are not under the key '{key}': {listed(list(contents.left_out), 3)}.")
-    return replace(source, contents=replace(contents, notes=(*contents.notes, *notes)))
+    return replace(source, contents=replace(contents, notes=(*contents.notes, *notes), key=key))
 
 
 def _alone_under(key: str, source: SourceFile) -> SourceFile:

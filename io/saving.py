@@ -14,7 +14,7 @@ from netloupe.io.binding import bound
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, SaveJob, renamed_shelf, renamed_training
 from netloupe.io.formats import FORMATS, format_named
-from netloupe.io.keys import with_key
+from netloupe.io.keys import joining, with_key
 from netloupe.io.loading import Origin, SourceFile
 from netloupe.io.samples.choices import as_stored
 from netloupe.io.staging import Staging
@@ -194,6 +194,9 @@ def _as_stored(job: SaveJob, format: Format, sources: list[SourceFile], key: str
     overwritten = next((each for each in alike if each.path.resolve() == job.path.resolve()), None)
     source = (overwritten or alike[0]).contents if alike else Contents()
     former = {name: source.stored_names.get(name, name) for name in job.tensors}
+    if source.key and job.lowered is None:
+        new = (name for name in job.tensors if name not in source.tensors)
+        former |= {name: joining(name, source.key, source.stored_names.values()) for name in new}
     stored = former if key is None else with_key(job.tensors, key) if key else {name: name for name in job.tensors}
     tensors = {stored[name]: tensor for name, tensor in job.tensors.items()}
     if overwritten or key is None:

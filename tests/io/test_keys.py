@@ -10,6 +10,7 @@ import pytest
 
 from netloupe.engine import ArrayTensor, Session, TrainingState
 from netloupe.io import FormatError, load, save
+from netloupe.io.editing import edit
 
 W = np.float32([1, 2, 3])
 
@@ -111,6 +112,17 @@ def test_one_model_is_not_saved_over_another(checkpoint):
     model = load(path := checkpoint({"__a__[w]": W, "__b__[w]": -W}), key="a")
     with pytest.raises(FormatError, match="would overwrite"):
         save(model, path, key="b")
+
+
+@pytest.mark.parametrize(("file", "pattern"), [("a.ckpt", "__net__[{}]"), ("a.ckpt", "net.{}"), ("a.npz", "net.{}")])
+def test_a_renamed_or_added_tensor_is_saved_under_the_key(checkpoint, file, pattern):
+    model = load(path := checkpoint({pattern.format("w"): W, "v": -W}, file), key="net")
+    for statement in ('w = rename("v")', "b = create([2])"):
+        edit(model, statement)
+        save(model, path)
+    assert set(load(path).tensors) == {pattern.format("v"), pattern.format("b"), "v"}
+    saved = {name: tensor.read().tolist() for name, tensor in load(path, key="net").tensors.items()}
+    assert saved == {"v": [1, 2, 3], "b": [0, 0]}
 
 
 def test_a_new_key_leaves_a_loras_ending_outside(checkpoint, tmp_path):
