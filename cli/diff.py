@@ -64,7 +64,7 @@ def diff(
     \b
     Examples:
       netloupe diff epoch9.safetensors epoch10.safetensors
-      netloupe diff source.onnx model.mnn --input scan.nii.gz
+      netloupe diff source.onnx model.mnn --seed 0
       netloupe diff unet.onnx --precision float16 --input scan.nii.gz
       netloupe diff unet.onnx phone.npz --input scan.nii.gz --json
     """

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import file_argument, key_option, open_model, weights_option
+from netloupe.cli.options import file_argument, key_option, noted, weights_option
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
@@ -32,8 +32,12 @@ def info(file: Path, weights: Path | None, key: str | None, as_json: bool, stats
       netloupe info unet.onnx
       netloupe info unet.json --weights unet.ckpt --stats --json
     """
-    model = open_model(file, weights, key)
+    from netloupe.io import load
+
+    model = load(file, weights, key)
     statistics, failures = with_progress(lambda control: _measure(model, control)) if stats else (None, [])
+    if not failures:  # The notes would say again what the error says.
+        noted(model)
     if as_json:
         click.echo(json.dumps(_summary(model, statistics), indent=2))
     else:

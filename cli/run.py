@@ -69,7 +69,7 @@ def run(
       netloupe run unet.onnx --input scan.nii.gz --precision float16 --break-on-nan
       netloupe run net.onnx --input photo.jpg --fit cover --normalise imagenet
       netloupe run bert.onnx --generate ids=integers:30000 --generate mask=ones --dim sequence=128
-      netloupe run pair.json --input left=a.npy --input right=b.npy --all --save pair.sqlite
+      netloupe run pair.onnx --input left=a.npy --input right=b.npy --all --save pair.sqlite
     """
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.running.program import graph_of

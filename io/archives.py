@@ -5,11 +5,13 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.files import MappedFile
+from netloupe.io.limits import check_unpacked
 
-SIGNATURE = b"PK\3\4"
+SIGNATURE, EMPTY = b"PK\3\4", b"PK\5\6"
 LOCAL_HEADER = struct.Struct("<26xHH")
 DEFLATE_RATIO = 1032
 """The most that deflate can compress."""
@@ -42,6 +44,8 @@ class Member:
         )
         if self.checksum is None or not size:
             return stored[:size]
+        with about(self.file.path):
+            check_unpacked(f"'{self.name}'", size)
         try:
             # Inflating copies the input that it has not used, so it is not given much more than it needs.
             data = zlib.decompressobj(-15).decompress(stored[: 2 * size + 4096], size)
@@ -50,6 +54,13 @@ class Member:
         if len(data) != size or (size == self.size and zlib.crc32(data) != self.checksum):
             raise FormatError(f"'{self.name}' cannot be unpacked. {FETCH_AGAIN}", self.file.path)
         return data
+
+
+def new_array(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """The member of an .npz file to which the array of this name is to be written."""
+    if "\0" in name:  # zipfile would end the name there.
+        raise FormatError(f"an .npz file cannot hold the name {name!r}, which has a NUL in it. Save as .sqlite")
+    return archive.open(f"{name}.npy", "w", force_zip64=True)
 
 
 def members(path: Path) -> dict[str, Member]:

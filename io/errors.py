@@ -34,6 +34,10 @@ class FileChanged(FormatError):
     """A save would replace what another program has done. `save(..., overwrite=True)` goes ahead."""
 
 
+class Damaged(FormatError):
+    """A database that is broken in a way that SQLite overlooks."""
+
+
 @contextmanager
 def about(path: Path) -> Iterator[None]:
     """Turn whatever is wrong with a file into a `FormatError` that names it."""
@@ -51,6 +55,10 @@ def about(path: Path) -> Iterator[None]:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         reason = f"{error}. {FETCH_AGAIN}" if is_damage(error) else SQLITE_REASONS.get(code, f"SQLite reports: {error}")
         raise FormatError(reason, path) from error
+    except UnicodeEncodeError as error:
+        raise FormatError(
+            f"{error.object!a:.80} is not valid Unicode, and cannot be stored. Rename it", path
+        ) from error
     except UnicodeError as error:
         raise FormatError("it holds text that is not UTF-8. Save it as UTF-8, or fetch it again", path) from error
     except RecursionError as error:
@@ -58,7 +66,8 @@ def about(path: Path) -> Iterator[None]:
 
 
 def is_damage(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+    code = getattr(error, "sqlite_errorname", "")
+    return isinstance(error, Damaged) or code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def listed(names: list[str], most: int = 5) -> str:

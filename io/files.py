@@ -14,12 +14,13 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType, Index, read_only
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 
-MAX_RANK = 32
 MAX_ELEMENTS = 1 << 48
 SMALLEST_MAPPED = 16 << 20
 """A smaller file is read whole, so it does not matter what becomes of it afterwards."""
+LARGEST_STAND_IN = 1024
 SMALLEST_RELEASE = 1 << 16
 FAULT_AROUND = 2 << 20
 """The system may map this much around a page that is touched."""
@@ -53,7 +54,9 @@ def side_file(model: Path, name: str) -> Path:
 
 
 def checked_shape(name: str, sizes: Sequence[int]) -> tuple[int, ...]:
-    if len(sizes) > MAX_RANK or min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) > MAX_ELEMENTS:
+    if len(sizes) > MAX_RANK:
+        raise FormatError(f"tensor '{name}' has {len(sizes):,} axes, and the limit is {MAX_RANK}")
+    if min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) > MAX_ELEMENTS:
         raise FormatError(f"tensor '{name}' has an impossible shape. {FETCH_AGAIN}")
     return tuple(sizes)
 
@@ -97,6 +100,14 @@ class MappedFile:
         start = max(0, offset - offset % FAULT_AROUND - FAULT_AROUND)
         weakref.finalize(owner, self._bytes.madvise, mmap.MADV_DONTNEED, start, offset + length + FAULT_AROUND - start)
         return owner.data
+
+
+def data_file(path: Path) -> MappedFile:
+    """A file of bare payloads. It has no signature, so what a failed download has left would be read as values."""
+    if (file := MappedFile(path)).size < LARGEST_STAND_IN:
+        with about(path):
+            head_of(path)
+    return file
 
 
 class Cursor:

@@ -41,6 +41,11 @@ def format_of(path: Path) -> Format:
     for format in FORMATS:
         if format.recognises(head):
             return format
+    if any(path.suffix.lower() in format.suffixes for format in FORMATS):
+        raise FormatError(
+            f"this is not a model that Netloupe can open: it does not start as any {path.suffix} file that it reads. "
+            "If it is cut off or damaged, copy or download it again"
+        )
     raise FormatError(f"this is not a model that Netloupe can open. It reads: {', '.join(f.title for f in FORMATS)}")
 
 

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 
 from netloupe.engine import GraphSource, Tensor
 from netloupe.engine.arrays import Array, DType
-from netloupe.io.archives import Member, first_member, members
+from netloupe.io.archives import EMPTY, Member, first_member, members, new_array
 from netloupe.io.dtypes import nearest_in_numpy
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.files import MappedFile, checked_shape
@@ -97,7 +97,7 @@ class Npz(Format):
     keeps_graph = False
 
     def recognises(self, head: bytes) -> bool:
-        return first_member(head).endswith(".npy")
+        return first_member(head).endswith(".npy") or head.startswith(EMPTY)
 
     def read(self, path: Path) -> Contents:
         found = members(path)
@@ -122,7 +122,7 @@ class Npz(Format):
             job.staging.file(job.path), "w", zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
         ) as archive:
             for name, tensor in job.each_tensor():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                with new_array(archive, name) as file:
                     _write(job, file, name, tensor)
             for name, member in others.items():
                 archive.writestr(name, member.read())

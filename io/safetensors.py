@@ -10,6 +10,7 @@ from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about, listed
 from netloupe.io.files import Cursor, MappedFile, MappedTensor, checked_shape, head_of, raw_bytes, side_file
 from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.limits import parse_json
 
 MAX_HEADER_BYTES = 100_000_000
 METADATA = "__metadata__"
@@ -31,7 +32,7 @@ CODES = {dtype: code for code, dtype in TYPES.items()}
 
 def _json_object(text: bytes) -> dict[str, Any]:
     try:
-        found = json.loads(text)
+        found = parse_json(text)
     except ValueError:
         found = None
     if not isinstance(found, dict):

@@ -12,12 +12,12 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.editing.statements import DECIMAL_COMMA, THOUSANDS
 from netloupe.io.errors import FormatError, about
 
-MOST_PASTED, LARGEST_FILE = 1 << 20, 1 << 28
+MOST_PASTED, MOST_CELLS, LARGEST_FILE = 1 << 20, 1 << 24, 1 << 28
 LONGEST_CELL = 32
 SPACES = "[ \u00a0\u202f'\u2019]"
 NUMBERS = {
     mark: re.compile(
-        rf"[-+]?((\d+\{mark}?\d*|\{mark}\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+\{mark}\d+"
+        rf"[-+]?((\d+(\{mark}\d*)?|\{mark}\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+\{mark}\d+"
         rf"|[1-9]\d{{0,2}}({SPACES}\d{{3}})+(\{mark}\d+)?)(e[-+]?\d+)?|nan|inf|infinity)",
         re.IGNORECASE,
     )
@@ -36,13 +36,15 @@ def read_table(path: Path, size: int | None = None) -> Array:
         data = path.read_bytes()
         if "\0" in (text := data.decode(json.detect_encoding(data), "replace")):
             raise FormatError("this is neither a table in text nor a .npy file. Save it as one of those")
+        if _cells_in(text) > MOST_CELLS:
+            raise FormatError(f"a table may have {MOST_CELLS:,} cells. Save it as .npy")
         return _numbers(_without_labels({line: row for line, row in _rows(text, size).items() if any(row)}))
 
 
 def pasted_table(text: str) -> Array:
     """Nothing within is passed over, since that would move the other values."""
     try:
-        if len(text) > MOST_PASTED * LONGEST_CELL or text.count("\t") + text.count("\n") > MOST_PASTED:
+        if len(text) > MOST_PASTED * LONGEST_CELL or _cells_in(text) > MOST_PASTED:
             raise FormatError(f"it has more than {MOST_PASTED:,} cells. Save it as a file, and load that")
         rows = _rows(text.removeprefix("\ufeff"), None, pasted=True)
         filled = [line for line, row in rows.items() if any(row)]
@@ -51,10 +53,16 @@ def pasted_table(text: str) -> Array:
         raise FormatError(f"The clipboard was not pasted: {error}") from error
 
 
+def _cells_in(text: str) -> int:
+    """Roughly, and without splitting it: by its commonest separator and line ending."""
+    text = text.rstrip("\r\n")
+    return max(map(text.count, "\t;|, ")) + max(map(text.count, "\r\n"))
+
+
 def _rows(text: str, size: int | None, *, pasted: bool = False) -> Rows:
-    lines = [line.strip(" ") for line in text.replace("\u2212", "-").rstrip("\x1a").splitlines()]
+    lines = [line.strip(" ") for line in re.split("\r\n?|\n", text.replace("\u2212", "-").rstrip("\x1a"))]
     # The last line of figures shows the separator; a title may hold anything.
-    figures = [line for line in lines if re.search(r"(^|[\t;|,])[\s\"]*[-+]?([.,]?\d|nan|inf)", line, re.IGNORECASE)]
+    figures = [line for line in lines if re.search(r"(^|[\t;|,])[ \"]*[-+]?([.,]?\d|nan|inf)", line, re.IGNORECASE)]
     last = figures[-1] if figures else ""
     separator = next((each for each in "\t;|," if each in last), "\t" if pasted else " ")
     data = [line for line in figures if line[0] in "+-0123456789"]
@@ -104,7 +112,12 @@ def _numbers(rows: Rows) -> Array:
     width = max((place + 1 for row in rows.values() for place, cell in enumerate(row) if cell), default=0)
     if not width:
         raise FormatError("it holds no numbers")
-    cells = [cell for row in rows.values() for cell in (*row, *[""] * (width - len(row)))[:width]]
+    cells: list[str] = []
+    for row in rows.values():
+        cells += row[:width]
+        if len(row) < width:
+            cells.append("")  # It is refused here at the latest.
+            break
 
     def refusal(place: int, reason: str) -> FormatError:
         what = f"'{cells[place]:.40}' {reason}" if cells[place] else "the cell is empty"

@@ -19,6 +19,8 @@ MAX_LENGTH = 2000
 MAX_DEPTH = 100
 MAX_ELEMENTS = 1 << 24
 """No intermediate result may be larger than this, or than the largest tensor that the expression reads."""
+MAX_RESULTS = 64
+"""All of them together may be this many times as large."""
 
 
 class ExpressionError(EditError):
@@ -89,6 +91,8 @@ def _computed(method: Function, tree: ast.expr, text: str, x: Array | None, mode
                 return method(_Evaluator(x, model, np.float64), tree)
     except (FloatingPointError, OverflowError) as error:
         raise ExpressionError(text, "the result overflows") from error
+    except MemoryError as error:
+        raise ExpressionError(text, "there is not enough memory") from error
     except (ValueError, TypeError, IndexError) as error:
         raise ExpressionError(text, str(error).replace("<lambda>()", "the function").strip()) from error
 
@@ -96,7 +100,7 @@ def _computed(method: Function, tree: ast.expr, text: str, x: Array | None, mode
 class _Evaluator:
     def __init__(self, x: Array | None, model: Model | None, narrowest: type[np.floating[Any]]) -> None:
         self._model, self._narrowest = model, np.dtype(narrowest)
-        self._limit, self._depth = MAX_ELEMENTS, 0
+        self._limit, self._depth, self._spent = MAX_ELEMENTS, 0, 0
         self._names: dict[str, Any] = CONSTANTS if x is None else {**CONSTANTS, "x": self._admitted(np.asarray(x))}
 
     def value(self, node: ast.expr | None) -> Any:
@@ -105,6 +109,8 @@ class _Evaluator:
             raise _NotAllowed(f"it is nested more than {MAX_DEPTH} deep")
         result = None if node is None else self._visit(node)
         self._depth -= 1
+        if isinstance(result, np.ndarray) and not isinstance(node, ast.Name):
+            self._spend(result.size)
         return result
 
     def array(self, node: ast.expr) -> Array:
@@ -136,9 +142,9 @@ class _Evaluator:
                 tests = (self._elementwise(OPERATORS[type(op)], *pair) for op, pair in pairs)
                 return reduce(lambda a, b: self._elementwise(np.logical_and, a, b), tests)
             case ast.Tuple(items):
-                return tuple(map(self.value, items))
+                return self._items(items)
             case ast.List(items):
-                return self._array(tuple(map(self.value, items)))
+                return self._array(self._items(items))
             case ast.Slice(start, stop, step):
                 return slice(self.value(start), self.value(stop), self.value(step))
             case ast.Subscript(whole, inside):
@@ -155,6 +161,14 @@ class _Evaluator:
                 return self._call(name, [owner, *arguments], keywords)
         raise _NotAllowed(f"'{ast.unparse(node)}' is not allowed in an expression")
 
+    def _items(self, nodes: list[ast.expr]) -> tuple[Any, ...]:
+        """They are all held at once, so their sizes add up."""
+        items, held = [], 0
+        for node in nodes:
+            items.append(item := self.value(node))
+            self._afford(held := held + getattr(item, "size", 0))
+        return tuple(items)
+
     def _call(self, name: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Any:
         if name in ELEMENTWISE:
             count, function = ELEMENTWISE[name]
@@ -163,7 +177,10 @@ class _Evaluator:
             return self._elementwise(function, *map(self.value, arguments))
         if name in WHOLE and arguments:
             named = {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
-            return WHOLE[name](self.array(arguments[0]), *map(self.value, arguments[1:]), **named)
+            array = self.array(arguments[0])
+            result = WHOLE[name](array, *map(self.value, arguments[1:]), **named)
+            self._spend(array.size - np.size(result))  # A reduction costs what it reads.
+            return result
         if name == "t":
             raise _NotAllowed('t takes the name of one of the model\'s tensors, in quotes: t("conv.weight")')
         if name in WHOLE:
@@ -209,6 +226,11 @@ class _Evaluator:
     def _afford(self, elements: int) -> None:
         if elements > self._limit:
             raise ValueError(f"it would make an array of {elements:,} elements, and the limit is {self._limit:,}")
+
+    def _spend(self, elements: int) -> None:
+        self._spent += elements
+        if self._spent > (most := MAX_RESULTS * self._limit):
+            raise ValueError(f"it would compute more than {most:,} elements, which is the limit. Split it into steps")
 
 
 def picked_elements(shape: tuple[int, ...], index: Index) -> int:

@@ -9,7 +9,9 @@ import numpy as np
 from netloupe.engine.editing.operation import Changes, Operation, option
 from netloupe.engine.editing.operations import FLOATS, dtype_named
 from netloupe.engine.editing.selections import Cells
+from netloupe.engine.memory import available_memory
 from netloupe.engine.model.fitting import converted
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import ArrayTensor
 
@@ -89,9 +91,11 @@ class Create(Structural):
         sizes = isinstance(self.shape, tuple | list) and all(type(n) is int and n >= 0 for n in self.shape)
         if not sizes or index not in ("", ...):
             raise ValueError("a new tensor takes a shape of whole numbers, such as [64, 3], and no index")
-        if math.prod(self.shape) > MOST_CREATED:
-            raise ValueError(f"a new tensor may have {MOST_CREATED:,} cells")
+        if len(self.shape) > MAX_RANK or math.prod(filter(None, self.shape)) > MOST_CREATED:
+            raise ValueError(f"a new tensor may have {MOST_CREATED:,} cells and {MAX_RANK} axes")
         value = converted(np.array(self.value), dtype_named(self.type))
+        if (needed := math.prod(self.shape) * value.itemsize) > (free := available_memory()):
+            raise ValueError(f"it needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free")
         return {name: ArrayTensor.of(np.full(self.shape, value, value.dtype))}
 
 

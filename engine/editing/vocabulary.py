@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ Function = Callable[..., Any]
 
 CONSTANTS = {"nan": math.nan, "inf": math.inf, "pi": math.pi, "e": math.e}
 PROPERTIES = ("T", "shape", "size", "ndim")
+MOST_DECIMALS = 99
 
 OPERATORS: dict[type[ast.AST], Function] = {
     ast.Add: np.add,
@@ -52,6 +54,19 @@ def _norm(x: Any, axis: Any, keepdims: bool) -> Any:
     return np.sqrt(np.sum(np.square(x, dtype=np.float64), axis=axis, keepdims=keepdims))
 
 
+def _round(x: Any, decimals: Any = 0) -> Any:
+    if abs(decimals) > MOST_DECIMALS:  # NumPy would give NaN, and take seconds over it.
+        raise ValueError(f"round takes up to {MOST_DECIMALS} decimals")
+    return np.round(x, decimals)
+
+
+def _roll(x: Any, shift: Any, axis: Any = None) -> Any:
+    """One axis at a time, since NumPy's work doubles with each that it is given at once."""
+    for each, times in Counter(np.ravel(axis).tolist()).items():
+        x = np.roll(x, int(shift) * times, each)
+    return x
+
+
 # By the number of arguments, which broadcast. A further one would be NumPy's `out`, and write to a tensor.
 ELEMENTWISE: dict[str, tuple[int, Function]] = {
     name: (count, function)
@@ -73,10 +88,10 @@ WHOLE: dict[str, Function] = {
         ).items()
     },
     "norm": _reduction(_norm),
-    "round": lambda x, decimals=0: np.round(x, decimals),
+    "round": _round,
     "nan_to_num": lambda x, nan=0.0, posinf=None, neginf=None: np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf),
     "flip": lambda x, axis=None: np.flip(x, axis),
-    "roll": lambda x, shift, axis=None: np.roll(x, int(shift), axis),
+    "roll": _roll,
     "reshape": lambda x, *shape: np.asarray(x).reshape(*shape),
     "transpose": lambda x, *axes: np.asarray(x).transpose(*axes),
 }

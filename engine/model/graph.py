@@ -12,6 +12,14 @@ from netloupe.engine.errors import GraphError
 
 OPSET = 21
 """The ONNX opset in which formats other than ONNX write their lowerings."""
+MAX_NODES = 500_000
+MAX_RANK = 32
+
+
+def check_node_count(count: int) -> None:
+    """Readers call this as soon as they know the count, before they make a node."""
+    if count > MAX_NODES:
+        raise GraphError(f"the graph has more than {MAX_NODES:,} nodes, which is the limit")
 
 
 @dataclass(frozen=True)
@@ -114,6 +122,10 @@ class Graph:
     source: GraphSource | None = None
 
     def __post_init__(self) -> None:
+        check_node_count(len(self.nodes))
+        for name, declared in self.types.items():
+            if (rank := len(declared.shape or ())) > MAX_RANK:
+                raise GraphError(f"'{name}' has {rank:,} axes, and the limit is {MAX_RANK}")
         self._check_names()
         object.__setattr__(self, "nodes", self._in_running_order())
 

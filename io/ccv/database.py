@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from netloupe.engine import Control
 from netloupe.io.ccv.connections import connect_for_reading
-from netloupe.io.errors import FormatError, about
+from netloupe.io.errors import FETCH_AGAIN, Damaged, FormatError, about
 from netloupe.io.stamps import Stamp, header_stamp, refuse_changed, stamp_of
 
 COPY_PAGES = 4096
@@ -76,6 +76,7 @@ class Database:
             self._connection = connect_for_reading(path)
             self.is_logged = self._connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
             self._stamp = stamp_of(self._target)
+            self._check_length()
             self._is_shared = self._stamp[1] + sum(self._stamp[3:4]) >= SMALLEST_SHARED
             if self._is_shared:
                 self._readers.views.add(self)
@@ -92,6 +93,14 @@ class Database:
                 str(name).lower()
                 for (name,) in self.query("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
             }
+
+    def _check_length(self) -> None:
+        """SQLite reads the missing end of a last page as zeros, and says nothing."""
+        pages, size = (self._connection.execute(f"PRAGMA page_{each}").fetchone()[0] for each in ("count", "size"))
+        is_all_in_the_file = len(self._stamp) == 3
+        if is_all_in_the_file and self._stamp[1] < pages * size:
+            self._connection.close()
+            raise Damaged(f"its last page is incomplete. {FETCH_AGAIN}", self.path)
 
     @property
     def is_overtaken(self) -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from netloupe.io.errors import FormatError
-from netloupe.io.files import MappedFile, side_file
+from netloupe.io.files import MappedFile, data_file, side_file
 
 FIRST_TRAILER_OFFSET = 100
 
@@ -18,9 +18,9 @@ class Outside:
             self._file, self._start = MappedFile(path), user_version
             return
         try:
-            self._file = MappedFile(side_file(path, f"{path.name}-tensordata"))
+            self._file = data_file(side_file(path, f"{path.name}-tensordata"))
         except FormatError as error:
-            self.problem = error.reason
+            self.problem = f"{error.path.name}: {error.reason}" if error.path else error.reason
 
     def ends_before(self, offset: int) -> bool:
         return self._file is not None and self._file.size < self._start + offset

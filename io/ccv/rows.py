@@ -19,6 +19,7 @@ from netloupe.io.ccv.outside import Outside
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.files import checked_shape
+from netloupe.io.limits import check_unpacked
 
 SCHEMA = """CREATE TABLE IF NOT EXISTS tensors
     (name TEXT, type INTEGER, format INTEGER, datatype INTEGER, dim BLOB, data BLOB, PRIMARY KEY (name))"""
@@ -192,6 +193,7 @@ class RowTensor(Tensor):
                 raise FormatError(f"tensor '{self.key}' cannot be read: {obstacle}")
             data = self.payload()
             if decoder := self._decoder:
+                check_unpacked(f"tensor '{self.key}'", self.size * self.dtype.itemsize)
                 try:
                     return decoder(data, self.shape, self.dtype).reshape(self.shape)
                 except FormatError as error:

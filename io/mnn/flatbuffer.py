@@ -51,6 +51,10 @@ class Reader:
     def root(self, type: str) -> Table:
         return self._table(self._buffer.root, type)
 
+    def length(self, slot: int) -> int:
+        """Of one of the root's vectors of tables."""
+        return self._buffer.root.span(slot, 4)[1]
+
     def _table(self, raw: flat_tables.Table, type: str) -> Table:
         fields, table = self.schema.tables[type], Table()
         table.unknown += [f"{type}.{slot}" for slot in range(len(fields), raw.slots) if raw.field(slot)]
@@ -78,6 +82,7 @@ class Reader:
         dtype = np.dtype(f"<{layout or 'I'}")
         data = self._buffer.view(place + 4, count * dtype.itemsize)
         if type == "str":
+            self._buffer.view(place + 4 + count, 1)  # Its terminator, which is often the last byte of the file.
             return str(data, "utf-8", "replace")
         if layout:
             return MappedTensor((count,), dtype, self.file, place + 4)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from netloupe.engine import Graph, GraphSource, Node, Primitive, ValueType
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.files import MAX_RANK
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.mnn.kernel import Kernel, Known
 from netloupe.io.mnn.operators import lower_kernel

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import GraphSource
+from netloupe.engine.model.graph import check_node_count
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.files import MappedFile, MappedTensor
 from netloupe.io.format import Contents
@@ -54,7 +55,9 @@ def is_net(head: bytes) -> bool:
 
 def read(path: Path, format: str) -> Contents:
     file = MappedFile(path)
-    net = Reader(file, SCHEMA).root("Net")
+    reader = Reader(file, SCHEMA)
+    check_node_count(reader.length(OPLISTS))
+    net = reader.root("Net")
     if not net.get("oplists") or not net.get("tensorName"):
         raise FormatError(f"it has no operators or no tensors. {FETCH_AGAIN}")
     values, node_names = _Values(net["tensorName"]), Names()

@@ -62,7 +62,7 @@ ENUMS = {
 
 # Fields in the order of their slots, as name:type=default. The type of a `union` is the value of the field before it.
 TABLES = {
-    "Net": """bizCode:opaque extraTensorDescribe:[TensorDescribe] extraInfo:opaque oplists:[Op] outputName:[str]
+    "Net": """bizCode:str extraTensorDescribe:[TensorDescribe] extraInfo:opaque oplists:[Op] outputName:[str]
         preferForwardType:i8 sourceType:i8 tensorName:[str] tensorNumber:i32 usage:i8 subgraphs:[opaque]""",
     "TensorDescribe": "blob:opaque index:i32 name:opaque regions:opaque quantInfo:TensorQuantInfo",
     "TensorQuantInfo": "scale:f32",

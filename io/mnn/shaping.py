@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.dtypes import DTYPES
-from netloupe.io.files import MAX_RANK
 from netloupe.io.lowering import Unsupported
 from netloupe.io.lowering_idioms import cast
 from netloupe.io.mnn.kernel import INT32, TO_THE_END, Kernel

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from netloupe.io.files import MAX_RANK
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.lowering import Unsupported
 from netloupe.io.mnn.encodings import Stored, compressed, half, plain
 from netloupe.io.mnn.flatbuffer import Table

@@ -8,6 +8,7 @@ from typing import Any
 from netloupe.engine import Graph, GraphSource, Node, Primitive, Tensor, ValueType
 from netloupe.engine.arrays import DType, is_float
 from netloupe.io.dtypes import DTYPES
+from netloupe.io.limits import with_few_outputs
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.mxnet.layers import Layer, parse
 from netloupe.io.mxnet.operators import lower
@@ -21,7 +22,8 @@ WITH_A_LABEL = ("SoftmaxOutput", "Softmax")
 def build_graph(document: Any, tensors: Mapping[str, Tensor], source: GraphSource) -> Graph:
     layers, heads = parse(document)
     builder = _Builder(layers, heads, tensors)
-    nodes = tuple(builder.node(id) for id, layer in enumerate(layers) if layer.op != "null")
+    made = (builder.node(id) for id, layer in enumerate(layers) if layer.op != "null")
+    nodes = tuple(with_few_outputs(made, lambda node: node.outputs))
     outputs = {f"output_{place}": builder.value(entry) for place, entry in enumerate(heads)}
     read = {*outputs.values(), *(name for node in nodes for name in node.inputs)}
     variables = dict.fromkeys(builder.names[id] for id, layer in enumerate(layers) if layer.op == "null")

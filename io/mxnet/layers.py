@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from netloupe.engine.model.graph import check_node_count
 from netloupe.io.errors import FormatError
 from netloupe.io.lowering import Unsupported
 from netloupe.io.tvm.document import Entry, entries_of
@@ -63,6 +64,7 @@ def parse(document: Any) -> tuple[list[Layer], tuple[Entry, ...]]:
     nodes = document.get("nodes") if isinstance(document, dict) else None
     if not isinstance(nodes, list) or not nodes:
         raise FormatError("this JSON is not a symbol: it needs a list called 'nodes', with at least one node")
+    check_node_count(len(nodes))
     layers = []
     for id, node in enumerate(nodes):
         match node:

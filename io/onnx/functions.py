@@ -6,12 +6,12 @@ from functools import cache
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
+from netloupe.engine.model.graph import MAX_NODES
 from netloupe.io.lowering import Unsupported
 from netloupe.io.names import Names
 from netloupe.io.onnx.protos import all_nodes, domain_of, initializers, model_nodes, opsets_of, subgraphs
 
 MAX_DEPTH = 64
-MAX_INLINED_NODES = 500_000
 
 Opsets = Mapping[str, int]
 
@@ -19,7 +19,7 @@ Opsets = Mapping[str, int]
 class Inliner:
     def __init__(self, model: ModelProto) -> None:
         self._functions = {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
-        self._budget = MAX_INLINED_NODES
+        self._budget = MAX_NODES
         used = (name for node in model_nodes(model) for name in (*node.input, *node.output))
         declared = (*(value.name for value in model.graph.input), *initializers(model.graph))
         self._names = Names((*used, *declared) if self._functions else ())

@@ -13,7 +13,7 @@ from netloupe.engine import ArrayTensor, Tensor, ValueType
 from netloupe.engine.arrays import Array, DType, is_number
 from netloupe.engine.operators.protos import dtype_of
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
-from netloupe.io.files import MappedFile, MappedTensor, checked_shape, head_of, side_file
+from netloupe.io.files import MappedFile, MappedTensor, checked_shape, data_file, side_file
 from netloupe.io.onnx.protos import Slot
 
 MAX_SPARSE_BYTES = 4 << 30
@@ -190,9 +190,6 @@ class TensorReader:
         if not isinstance(location, str) or length != needed or dtype.kind == "O":
             raise FormatError(f"the external data of tensor '{name}' does not fit its shape. Export the model again")
         if location not in self._files:
-            self._files[location] = MappedFile(side_file(self._path, location))
+            self._files[location] = (data_file if needed else MappedFile)(side_file(self._path, location))
         file = self._files[location]
-        if file.size < 1024 and needed:
-            with about(file.path):
-                head_of(file.path)  # It may be what a failed download has left.
         return (PackedTensor if _bits(dtype) < 8 else MappedTensor).at(file, offset, name, shape, dtype)

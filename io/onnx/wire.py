@@ -7,6 +7,7 @@ from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto
 
 from netloupe.engine.control import stepwise
+from netloupe.engine.model.graph import check_node_count
 from netloupe.io.onnx.tensors import is_plain
 
 LARGE = 1 << 16
@@ -39,7 +40,7 @@ def parse(file: BinaryIO) -> tuple[ModelProto, dict[str, int]]:
 def _merge(file: BinaryIO, end: int, message: Message, number: int, take: Callable[[int], None]) -> None:
     """Protobuf parses all fields but those of this number. `take` gets the file at each of those, and its end."""
     done = file.tell()
-    for start, contents, after in stepwise([*_fields(file, end, number), (end, end, end)]):
+    for start, contents, after in stepwise([*_fields(file, end, message, number), (end, end, end)]):
         file.seek(done)
         message.MergeFromString(file.read(start - done))
         if start < end:
@@ -48,8 +49,9 @@ def _merge(file: BinaryIO, end: int, message: Message, number: int, take: Callab
         done = after
 
 
-def _fields(file: BinaryIO, end: int, number: int) -> Iterator[tuple[int, int, int]]:
+def _fields(file: BinaryIO, end: int, message: Message, number: int) -> Iterator[tuple[int, int, int]]:
     """Where each field of this number starts, where its contents start, and where it ends."""
+    nodes = 0
     while (start := file.tell()) < end:
         field, kind = divmod(_varint(file), 8)
         if kind not in (VARINT, LENGTH_DELIMITED, *FIXED_SIZES):
@@ -57,6 +59,8 @@ def _fields(file: BinaryIO, end: int, number: int) -> Iterator[tuple[int, int, i
         length = FIXED_SIZES[kind] if kind in FIXED_SIZES else _varint(file) * (kind == LENGTH_DELIMITED)
         if (contents := file.tell()) + length > end:
             raise DecodeError
+        if field == GraphProto.NODE_FIELD_NUMBER and isinstance(message, GraphProto):
+            check_node_count(nodes := nodes + 1)
         if field == number and kind == LENGTH_DELIMITED:
             yield start, contents, contents + length
         file.seek(contents + length)

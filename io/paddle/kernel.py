@@ -6,8 +6,8 @@ from typing import Any
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import DType
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.dtypes import DTYPES
-from netloupe.io.files import MAX_RANK
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.paddle.program import Op
 

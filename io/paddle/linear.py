@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netloupe.io.files import MAX_RANK
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.lowering import Unsupported
 from netloupe.io.paddle.casts import real_input, stored_output
 from netloupe.io.paddle.elementwise import clipped, hard_swish

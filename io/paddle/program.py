@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from netloupe.engine import ValueType
+from netloupe.engine.model.graph import MAX_RANK, check_node_count
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.files import MAX_ELEMENTS, MAX_RANK
+from netloupe.io.files import MAX_ELEMENTS
 from netloupe.io.flat_tables import Table
 
 _TYPE_NAMES = {0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64"}
@@ -70,6 +71,7 @@ class Program:
     @classmethod
     def of_block(cls, block: Table) -> "Program":
         """Its weights have no types: a `VarDesc` can be out of date, so only the stored tensor tells."""
+        check_node_count(block.span(3, 4)[1])
         ops = [
             Op(table.text(0), _roles(table.tables(1)), _roles(table.tables(2)), _attributes(table))
             for table in block.tables(3)

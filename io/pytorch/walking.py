@@ -19,8 +19,9 @@ UNSPOKEN = ("_parameters", "_buffers", "_modules")
 
 def contents_of(saved: Any, storages: Mapping[str, Member]) -> Contents:
     tensors, skipped, names, visits = dict[str, Tensor](), list[str](), Names(), 0
+    around = set[int]()
 
-    def visit(path: str, value: Any, around: tuple[Any, ...]) -> None:
+    def visit(path: str, value: Any) -> None:
         nonlocal visits
         if (visits := visits + 1) > MAX_VISITS or len(path) > MAX_NAME:
             raise FormatError(
@@ -32,11 +33,13 @@ def contents_of(saved: Any, storages: Mapping[str, Member]) -> Contents:
                 tensors[name] = tensor
             else:
                 skipped.append(name)
-        elif isinstance(value, Inert | tuple) and not any(value is each for each in around):
+        elif isinstance(value, Inert | tuple) and id(value) not in around:
+            around.add(id(value))
             for key, part in _parts(value):
-                visit(".".join(filter(None, (path, key))), part, (*around, value))
+                visit(f"{path}.{key}" if path and key else path or key, part)
+            around.remove(id(value))
 
-    visit("", saved, ())
+    visit("", saved)
     if not tensors:
         raise FormatError("this PyTorch file holds no tensors that Netloupe can read")
     what = "they are sparse, NumPy arrays, or of another kind that Netloupe does not read"

@@ -45,7 +45,7 @@ def load_examples(
         if not head_of(path).startswith(b"PK"):
             raise FormatError("training data is an .npz file or a folder, and this is neither")
         with readers.decoding("NumPy archive"), np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
+            arrays = readers.unpacked(archive, archive.files)
         try:
             return ArrayExamples(arrays)
         except InputError as error:

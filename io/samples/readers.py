@@ -3,7 +3,8 @@
 import gzip
 import math
 import struct
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,16 @@ from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, is_float
 from netloupe.io.archives import DEFLATE_RATIO
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
+from netloupe.io.limits import check_unpacked
 
 GZIP = b"\x1f\x8b"
 # A NIfTI file starts with the size of its header, in either byte order.
 NIFTI_1 = struct.pack("<i", 348), struct.pack(">i", 348)
 NIFTI_2 = struct.pack("<i", 540), struct.pack(">i", 540)
 IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+DEEP_PNGS = {b"\x10\0": "L", b"\x10\2": "RGB", b"\x10\4": "LA", b"\x10\6": "RGBA"}
+"""By the header's bit depth and colour type."""
+LUMA = 0.299, 0.587, 0.114
 
 
 @dataclass(frozen=True)
@@ -65,10 +70,18 @@ def read_npz(path: Path, name: str, wanted: ValueType) -> Data:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         if name not in archive.files and len(archive.files) != 1:
             raise FormatError(f"it has no array called '{name}', only {listed(archive.files) or 'nothing'}")
-        array = archive[name if name in archive.files else archive.files[0]]
-    if not isinstance(array, np.ndarray):
-        raise FormatError("this zip file is not a NumPy archive")
+        [array] = unpacked(archive, [name] if name in archive.files else archive.files).values()
     return Data(array)
+
+
+def unpacked(archive: Any, names: Collection[str]) -> dict[str, Array]:
+    """These arrays of an open .npz file."""
+    members = (each for each in archive.zip.infolist() if each.filename.removesuffix(".npy") in names)
+    check_unpacked(listed(list(names)), sum(each.file_size for each in members if each.compress_type))
+    arrays = {name: archive[name] for name in names}
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise FormatError("this zip file is not a NumPy archive")
+    return arrays
 
 
 def read_nifti(path: Path, name: str, wanted: ValueType) -> Data:
@@ -77,15 +90,23 @@ def read_nifti(path: Path, name: str, wanted: ValueType) -> Data:
     with path.open("rb") as raw:
         compressed = raw.peek(2).startswith(GZIP)
         stream: Any = gzip.GzipFile(fileobj=raw) if compressed else raw
-        start = stream.read(4)
+        header = stream.read(348)
         stream.seek(0)
-        if start not in (*NIFTI_1, *NIFTI_2):
+        if (start := header[:4]) not in (*NIFTI_1, *NIFTI_2):
             raise FormatError("this gzip file does not hold a NIfTI volume. Unpack it")
+        if not header.startswith(b"n+", 344 if start in NIFTI_1 else 4):
+            raise FormatError(
+                "this is only the header of a volume in two files (.hdr and .img), or it is cut off. "
+                "Save the volume as .nii or .nii.gz"
+            )
         image: Any = (nibabel.Nifti1Image if start in NIFTI_1 else nibabel.Nifti2Image).from_stream(stream)
-        claimed = math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize
-        if claimed > path.stat().st_size * (DEFLATE_RATIO if compressed else 1):
+        voxels, width = math.prod(map(int, image.shape)), image.get_data_dtype().itemsize
+        if voxels * width > path.stat().st_size * (DEFLATE_RATIO if compressed else 1):
             raise FormatError(f"its header promises more voxels than it holds. {FETCH_AGAIN}")
+        is_scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
+        check_unpacked("the volume", voxels * max(width, 8 if is_scaled else 4))
         array = np.asarray(image.dataobj)
+        stream.read(1)  # Only at the end does gzip compare its checksum.
     if wanted.dtype is None:
         array = array.astype(np.float32)
     # Time points and vector components, which follow the spatial axes, are the channels.
@@ -96,17 +117,17 @@ def read_nifti(path: Path, name: str, wanted: ValueType) -> Data:
 
 def read_image(path: Path, name: str, wanted: ValueType) -> Data:
     """Floats run from 0 to 1; integers are the stored ones."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
-    with Image.open(path, formats=("PNG", "JPEG")) as stored:
-        image = ImageOps.exif_transpose(stored)
-    deep = image.mode.startswith("I")
-    channels = _channels(wanted) or (1 if deep or Image.getmodebase(image.mode) == "L" else 3)
+    with path.open("rb") as file:
+        deep_kind = DEEP_PNGS.get(head[24:26]) if (head := file.read(26)).startswith(b"\x89PNG") else None
+    image = _upright(path)
+    is_grey = deep_kind.startswith("L") if deep_kind else Image.getmodebase(image.mode) == "L"
+    channels = _channels(wanted) or (1 if is_grey else 3)
     array: Array
-    if deep:
-        # Pillow's conversions would clip 16-bit values to 255.
-        grey = np.asarray(image).astype(np.uint16)
-        array = np.stack([grey, grey, grey, np.full_like(grey, 65535)][:channels], axis=-1)
+    if deep_kind:
+        array = _deep_rgba(path, image, deep_kind)
+        array = array[..., :channels] if channels > 1 else np.rint(array[..., :3] @ LUMA).astype(np.uint16)[..., None]
     elif image.mode == "P" and channels == 1 and wanted.dtype == np.int64:
         array = np.atleast_3d(np.asarray(image))  # A label map: the palette only colours its class indices.
     else:
@@ -114,6 +135,33 @@ def read_image(path: Path, name: str, wanted: ValueType) -> Data:
     if wanted.dtype is None or is_float(wanted.dtype):
         array = array / np.float32(np.iinfo(array.dtype).max)
     return Data(array, has_channels=True)
+
+
+def _upright(path: Path, unpacker: str | None = None) -> Any:
+    """`unpacker` is Pillow's name for how the bytes of a PNG's rows are to be taken."""
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=("PNG", "JPEG")) as stored:
+            if unpacker:
+                tiles: Any = [(*tile[:3], unpacker) for tile in stored.tile]
+                stored.tile = tiles
+            return ImageOps.exif_transpose(stored)
+    except Image.DecompressionBombError as error:
+        most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise FormatError(f"a picture may have {most:,} pixels. Crop it, or save it as .npy") from error
+
+
+def _deep_rgba(path: Path, image: Any, kind: str) -> Array:
+    """Pillow clips 16-bit grey when it converts it, and keeps only the high bytes of any other kind."""
+    if kind == "L":
+        values = np.asarray(image).astype(np.uint16)[..., None]
+    elif kind == "LA":
+        values = np.asarray(_upright(path, "RGBA")).view(">u2").astype(np.uint16)
+    else:
+        values = np.asarray(image).astype(np.uint16) << 8 | np.asarray(_upright(path, f"{kind};16L"))
+    colours = values[..., [0, 0, 0]] if kind.startswith("L") else values[..., :3]
+    return np.dstack([colours, values[..., -1] if kind.endswith("A") else np.full_like(values[..., 0], 65535)])
 
 
 def _channels(wanted: ValueType) -> int | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array
+from netloupe.io.archives import new_array
 from netloupe.io.dtypes import nearest_in_numpy
 from netloupe.io.errors import FormatError, about
 from netloupe.io.staging import Staging
@@ -25,7 +26,7 @@ def save_arrays(arrays: Mapping[str, Any], path: str | PathLike[str]) -> None:
             # np.savez takes the names as keywords, and some would clash with its own.
             with zipfile.ZipFile(staging.file(path), "w") as archive:
                 for name, array in plain.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    with new_array(archive, name) as member:
                         np.save(member, array, allow_pickle=False)
         else:
             raise FormatError(f"results go to an .npz file, or to an .npy file if there is one. There are {len(plain)}")

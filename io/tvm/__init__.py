@@ -8,6 +8,7 @@ from typing import Any
 from netloupe.engine import Graph, GraphSource, Tensor
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.limits import parse_json
 from netloupe.io.params_files import ParamsFormat
 from netloupe.io.tvm import params
 from netloupe.io.tvm.graph import build_graph
@@ -31,7 +32,9 @@ class TvmJson(Format):
             raise FormatError(f"a JSON graph may have at most {MAX_JSON_BYTES >> 20} MB")
         text = path.read_bytes()
         try:
-            document = json.loads(text)
+            document = parse_json(text)
+        except UnicodeError:
+            raise  # `about` has better advice for it.
         except ValueError as error:
             raise FormatError(
                 f"this is not valid JSON: {error}. Mend it there, or fetch it again if cut off"

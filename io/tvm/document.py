@@ -7,9 +7,11 @@ from itertools import zip_longest
 from typing import Any
 
 from netloupe.engine import ValueType
+from netloupe.engine.model.graph import MAX_RANK, check_node_count
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FormatError
-from netloupe.io.files import MAX_ELEMENTS, MAX_RANK
+from netloupe.io.files import MAX_ELEMENTS
+from netloupe.io.limits import with_few_outputs
 
 MAX_OUTPUTS = 4096
 KINDS = ("input", "const", "kernel", "null", "tvm_op")
@@ -44,7 +46,9 @@ def parse(document: Any) -> tuple[list[Record], tuple[Entry, ...]]:
     nodes = document.get("nodes") if isinstance(document, dict) else None
     if not isinstance(nodes, list) or not nodes:
         raise FormatError("this JSON is not a graph: it needs a list called 'nodes', with at least one node")
-    records = [_record(node, f"node {id}", len(nodes)) for id, node in enumerate(nodes)]
+    check_node_count(len(nodes))
+    parsed = (_record(node, f"node {id}", len(nodes)) for id, node in enumerate(nodes))
+    records = with_few_outputs(parsed, lambda record: record.types)
     if any(record.kind in ("null", "tvm_op") for record in records):
         records = _with_executor_types(records, document.get("attrs"))
     return records, entries_of(document.get("heads", [[len(nodes) - 1, 0]]), "'heads'", len(nodes))
@@ -138,7 +142,9 @@ def _value_type(dtype: Any, shape: Any, where: str) -> ValueType:
     if shape is None:
         return ValueType(element)
     valid = isinstance(shape, list) and all(type(size) is int and -1 <= size <= MAX_ELEMENTS for size in shape)
-    if not valid or len(shape) > MAX_RANK:
+    if valid and len(shape) > MAX_RANK:
+        raise FormatError(f"{where} has {len(shape):,} axes, and the limit is {MAX_RANK}")
+    if not valid:
         raise FormatError(f"{where} has the shape {shape!r}. A shape is a list of sizes, with -1 for a free one")
     return ValueType(element, tuple(None if size == -1 else size for size in shape))
 

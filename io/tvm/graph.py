@@ -8,6 +8,7 @@ from netloupe.engine import Graph, GraphSource, Node, Primitive, Tensor, ValueTy
 from netloupe.engine.arrays import is_float
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FormatError
+from netloupe.io.limits import with_few_outputs
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.names import Names, scope_of
 from netloupe.io.tvm.document import Entry, Record, parse
@@ -20,9 +21,9 @@ COMPILED = "it is a compiled function whose code is not in this file, so the gra
 def build_graph(document: Any, tensors: Mapping[str, Tensor], source: GraphSource) -> Graph:
     records, heads = parse(document)
     builder = _Builder(records, heads, tensors, dated="symbol" in document)
-    nodes = tuple(builder.node(id) for id, record in enumerate(records) if record.computes)
+    nodes = (builder.node(id) for id, record in enumerate(records) if record.computes)
     return Graph(
-        nodes,
+        tuple(with_few_outputs(nodes, lambda node: node.outputs)),
         inputs=tuple(name for name in builder.arguments if name not in builder.weights),
         outputs={f"output_{place}": builder.value(entry) for place, entry in enumerate(heads)},
         weights=tuple(builder.weights),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from netloupe.engine.arrays import DType
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.dtypes import DTYPES
-from netloupe.io.files import MAX_RANK
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.tvm.document import Record
 

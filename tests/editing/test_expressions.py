@@ -38,6 +38,7 @@ def model():
         ("0 < x <= 1", (X > 0) & (X <= 1)),
         ("x - x.mean(axis=1, keepdims=True)", X - X.mean(axis=1, keepdims=True)),
         ("x.T.reshape(x.shape)", X.T.reshape(X.shape)),
+        ("roll(x, 1, (0, 1, 1))", np.roll(X, 1, (0, 1, 1))),
         ("2 ** -1 + 7 // 2", 3.5),
         ("(x[1] * 1e30 * 1e30).max() > 1e59", True),
     ],

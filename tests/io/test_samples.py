@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import ml_dtypes
 import nibabel
 import numpy as np
@@ -56,6 +59,21 @@ def test_a_fourth_nifti_axis_is_the_channels(tmp_path):
     assert read(path, 1, None, None, None, 2).tolist() == [scaled.tolist()]
 
 
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Pair, nibabel.Nifti2Pair])
+def test_the_header_of_a_pair_is_not_read_as_voxels(tmp_path, kind):
+    with pytest.raises(FormatError, match="only the header"):
+        load_input(nifti(tmp_path / "x.hdr", kind=kind), "x")
+
+
+def test_a_gzipped_volume_is_held_against_its_checksum(tmp_path):
+    path = nifti(tmp_path / "x.nii.gz", np.random.default_rng(0).integers(0, 256, (40, 40, 40), np.uint8))
+    data = bytearray(path.read_bytes())
+    data[40_000] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(FormatError, match="CRC"):
+        load_input(path, "x")
+
+
 def test_an_archive_gives_the_array_of_that_name_or_its_only_one(tmp_path):
     np.savez(path := tmp_path / "data.npz", y=VOLUME, x=-VOLUME)
     assert read(path, 2, 3, 4).tolist() == (-VOLUME).tolist()
@@ -83,6 +101,21 @@ def test_a_palette_picture_gives_its_colours(tmp_path):
 def test_a_16_bit_picture_keeps_its_depth(tmp_path):
     Image.fromarray(deep := np.uint16([[0, 1, 300], [40000, 65534, 65535]])).save(tmp_path / "x.png")
     np.testing.assert_allclose(read(tmp_path / "x.png", 1, 3, 2, 3)[0], np.stack([deep / 65535] * 3), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("colour_type", "bands"), [(2, [0, 1, 2]), (4, [0, 0, 0, 1]), (6, [0, 1, 2, 3])])
+def test_16_bit_colour_and_alpha_keep_their_depth(tmp_path, colour_type, bands):
+    deep = np.random.default_rng(0).integers(0, 65536, (2, 5, max(bands) + 1)).astype(">u2")
+    rows = deep.view(np.uint8).reshape(2, -1)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBB3x", 5, 2, 16, colour_type),
+        b"IDAT" + zlib.compress(b"\0" + rows[0].tobytes() + b"\2" + (rows[1] - rows[0]).tobytes()),
+        b"IEND",
+    )
+    body = b"".join(struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
+    (path := tmp_path / "x.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+    np.testing.assert_allclose(read(path, 2, 5, len(bands)), deep[..., bands] / 65535, rtol=1e-6)
+    np.testing.assert_allclose(read(path, 2, 5) * 65535, deep[..., bands[:3]] @ [0.299, 0.587, 0.114], atol=0.51)
 
 
 def test_a_photo_is_turned_upright(tmp_path):

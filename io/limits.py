@@ -1,0 +1,50 @@
+"""The limits that several formats share. Each is checked before the work that it bounds. docs/limits.md lists all."""
+
+import gc
+import json
+from collections.abc import Callable, Iterable, Sized
+from typing import Any, TypeVar
+
+from netloupe.engine.memory import available_memory
+from netloupe.engine.model.graph import MAX_NODES
+from netloupe.io.errors import FormatError
+
+Item = TypeVar("Item")
+
+MAX_JSON_VALUES, MAX_JSON_DEPTH = 20_000_000, 100
+MAX_GRAPH_VALUES = 2 * MAX_NODES
+MAX_UNPACKED_BYTES = 16 << 30
+SURELY_FREE = 64 << 20
+
+
+def parse_json(text: bytes) -> Any:
+    """Raises `ValueError` if it is not JSON."""
+    if sum(map(text.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
+        raise FormatError(f"its JSON has more than {MAX_JSON_VALUES:,} values, which is the limit")
+    level = [document := json.loads(text)]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        level = gc.get_referents(*level)  # What these lists and objects hold, without a loop in Python.
+    if level:
+        raise FormatError(f"it is nested too deeply: JSON may have {MAX_JSON_DEPTH} levels")
+    return document
+
+
+def with_few_outputs(nodes: Iterable[Item], outputs: Callable[[Item], Sized]) -> list[Item]:
+    """A few bytes of JSON can ask for thousands of outputs, so they are counted as the nodes are made."""
+    made, total = [], 0
+    for node in nodes:
+        if (total := total + len(outputs(node))) > MAX_GRAPH_VALUES:
+            raise FormatError(f"its nodes have more than {MAX_GRAPH_VALUES:,} outputs, which is the limit")
+        made.append(node)
+    return made
+
+
+def check_unpacked(what: str, size: int) -> None:
+    """Decoders hold what they make twice for a moment, and the system would kill them rather than refuse."""
+    if size > MAX_UNPACKED_BYTES:
+        raise FormatError(f"{what} unpacks to {size / 2**30:,.1f} GB, and the limit is {MAX_UNPACKED_BYTES >> 30} GB")
+    if size > SURELY_FREE and 2 * size > (free := available_memory()):
+        raise FormatError(
+            f"unpacking {what} needs {2 * size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. "
+            "Close other programs"
+        )
