@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import DType, limits
-from netloupe.io.files import MAX_RANK
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.lowering_idioms import coded_shape
 from netloupe.io.mxnet.layers import Layer
