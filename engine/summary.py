@@ -1,13 +1,15 @@
 """Exact statistics of an array of any size and type. Nothing is sampled: the outlier is what the user is after."""
 
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, Index, is_number, memory_order
+from netloupe.engine.arrays import Array, is_number, memory_order
 from netloupe.engine.control import Control
+from netloupe.engine.model.boxes import pieces, slices, whole
 from netloupe.engine.model.tensors import Tensor
 
 BLOCK = 1 << 16
@@ -73,11 +75,11 @@ def tensor_statistics(tensor: Tensor, control: Control | None = None) -> Statist
     control = control or Control()
     if tensor.size <= LARGEST_READ:
         return statistics(tensor.read(), control)
-    tensor, pieces, parts = tensor.sliceable(), _pieces(tensor.shape), []
+    tensor, boxes, parts = tensor.sliceable(), pieces(whole(tensor.shape), LARGEST_READ), []
     with tensor.held_open():
-        for done, piece in enumerate(pieces):
-            with control.part(done, len(pieces)):
-                parts.append(statistics(tensor.read(piece), control))
+        for done, box in enumerate(boxes):
+            with control.part(done, len(boxes)):
+                parts.append(statistics(tensor.read(slices(box)), control))
     return Statistics.merged(parts)
 
 
@@ -87,25 +89,18 @@ def histogram(
     """The counts of the values from `low` to `high`, and the edges of their bins."""
     if high - low <= (room := max(abs(low), abs(high)) * 1e-12):
         margin = max(0.5, room * 1e9)
-        low, high = low - margin, high + margin
-    edges = np.linspace(low, high, bins + 1)
+        low, high = max(low - margin, -sys.float_info.max), min(high + margin, sys.float_info.max)
+    scale = 2 if math.isinf(high - low) else 1
+    edges = scale * np.linspace(low / scale, high / scale, bins + 1)
     if _is_tallied(array):
         values, counts = _tally(array, control)
         return np.histogram(values, edges, weights=counts)[0], edges
     # NumPy sorts with vector instructions, which is quicker than working out each value's bin.
-    bounds, below = np.append(edges[:-1], np.nextafter(high, math.inf)), np.zeros(bins + 1, np.int64)
+    bounds, below = np.append(edges[:-1], math.nextafter(high, math.inf)), np.zeros(bins + 1, np.int64)
     with np.errstate(invalid="ignore"):
         for block in _blocks(array, BLOCK, control):
             below += np.sort(_native(block)).searchsorted(bounds)
     return np.diff(below), edges
-
-
-def _pieces(shape: tuple[int, ...]) -> list[Index]:
-    """Runs of neighbouring elements that cover the shape, none longer than `LARGEST_READ`."""
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= LARGEST_READ)
-    step = LARGEST_READ // math.prod(shape[axis + 1 :])
-    starts = range(0, shape[axis], step)
-    return [(*outer, slice(start, start + step)) for outer in np.ndindex(shape[:axis]) for start in starts]
 
 
 def _blocks(array: Array, length: int, control: Control | None) -> Iterator[Array]:

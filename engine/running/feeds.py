@@ -46,7 +46,11 @@ def float_names(given: Mapping[Key, Array]) -> tuple[str, ...]:
 
 def targets_of(graph: Graph, objectives: Sequence[Objective]) -> dict[Key, Array]:
     """A missing target is a zero, which broadcasts."""
-    return {
-        Key(graph.resolve(each.value), "target", number): np.asarray(0.0 if each.target is None else each.target)
-        for number, each in enumerate(objectives)
-    }
+    targets = {}
+    for number, each in enumerate(objectives):
+        try:
+            target = np.asarray(0.0 if each.target is None else each.target)
+        except ValueError as error:
+            raise InputError(f"The target of '{each.value}' is no array: {error}") from error
+        targets[Key(graph.resolve(each.value), "target", number)] = target
+    return targets

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, widened
+from netloupe.engine.arrays import Array, DType, widened
 from netloupe.engine.errors import InputError
 
 BELOW_ONE = ("beta1", "beta2", "alpha")
@@ -45,7 +45,7 @@ class Minimizer(ABC):
             # An infinite weight is a mask. It stays, where a decay or a norm would make NaN of it.
             updated, *after = self._update(int(step), g, np.where(finite, wide, 0), *saved)
             updated = np.where(finite, updated, wide)
-        return np.asarray(updated, w.dtype), *map(np.asarray, after)
+        return _in_type(np.asarray(updated), w.dtype, int(step)), *map(np.asarray, after)
 
     @abstractmethod
     def _update(self, step: int, g: Array, w: Array, *saved: Array) -> tuple[Array, ...]: ...
@@ -166,3 +166,15 @@ def minimizer_from(description: Mapping[str, Any]) -> Minimizer:
 
 def _decayed(g: Array, decay: float, w: Array) -> Array:
     return g + decay * w if decay else g
+
+
+def _in_type(updated: Array, dtype: DType, step: int) -> Array:
+    """Half precision goes to either neighbour by chance, since the nearest would undo every small update."""
+    with np.errstate(all="ignore"):
+        near = updated.astype(dtype, copy=False)
+        if dtype.itemsize >= 4:
+            return near
+        error = updated - widened(near)
+        far = np.nextafter(near, np.copysign(np.inf, error).astype(dtype))
+        chance = error / (widened(far) - widened(near))
+    return np.where(np.random.default_rng(step).random(near.shape, np.float32) < chance, far, near)

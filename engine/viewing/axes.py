@@ -1,4 +1,4 @@
-"""What an array's axes mean, which of them are drawn, and where in them the user is looking."""
+"""What an array's axes mean, and which of them are drawn."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -125,48 +125,6 @@ def _guessed(shape: tuple[int, ...], is_weight: bool) -> Sequence[str]:
         if not is_weight and sorted(shape)[1] >= 16 and 3 in (shape[0], shape[2]):
             return "CHW" if shape[0] == 3 else "HWC"
     return [""] * rank
-
-
-class Place:
-    """Where the user is looking. It outlives the array: a spatial axis keeps its fraction, any other its index."""
-
-    def __init__(self) -> None:
-        self.zoom = 1.0
-        self.centre = [0.5, 0.5, 0.5]
-        """Of the zoomed view, as fractions of the drawn axes. The last is the one that runs across."""
-        self._fractions: dict[str, float] = {}
-        self._indices: dict[str, int] = {}
-
-    def position(self, axes: Axes) -> Position:
-        wishes = (
-            int(self._fractions.get(name, 0.5) * size) if name in SPATIAL else self._indices.get(name, 0)
-            for name, size in zip(axes.names, axes.shape, strict=True)
-        )
-        return tuple(max(0, min(wish, size - 1)) for wish, size in zip(wishes, axes.shape, strict=True))
-
-    def move(self, axes: Axes, indices: Mapping[int, int]) -> None:
-        for axis, wish in indices.items():
-            index = max(0, min(wish, axes.shape[axis] - 1))
-            self._fractions[axes.names[axis]] = (index + 0.5) / max(1, axes.shape[axis])
-            self._indices[axes.names[axis]] = index
-
-    def zoom_in(self, axes: Axes) -> float:
-        return axes.allowed_zoom(self.zoom)
-
-    def centre_of(self, axes: Axes, axis: int) -> float:
-        return self.centre[axes.shown.index(axis) - len(axes.shown)]
-
-    def centre_on(self, axes: Axes, fractions: Mapping[int, float]) -> None:
-        for axis, fraction in fractions.items():
-            self.centre[axes.shown.index(axis) - len(axes.shown)] = max(0.0, min(1.0, fraction))
-
-    def reveal(self, axes: Axes, along: Sequence[int], always: bool = False) -> None:
-        """Bring the crosshair into the zoomed view."""
-        position, reach = self.position(axes), 0.5 / self.zoom_in(axes)
-        for axis in set(along) & set(axes.shown):
-            fraction = (position[axis] + 0.5) / axes.shape[axis]
-            if always or abs(fraction - self.centre_of(axes, axis)) > reach:
-                self.centre_on(axes, {axis: fraction})
 
 
 def moved(position: Position, indices: Mapping[int, int]) -> Position:

@@ -7,7 +7,8 @@ from PySide6.QtCore import QObject, Signal
 from netloupe.engine import Key, NetloupeError
 from netloupe.engine.editing.selections import region
 from netloupe.engine.training.state import resumable
-from netloupe.engine.viewing.axes import Place, Position, Spans, index_text, only
+from netloupe.engine.viewing.axes import Position, Spans, index_text, only
+from netloupe.engine.viewing.place import Place
 from netloupe.gui.inspector.reading import Reading, Request
 from netloupe.gui.state.workspace import Workspace
 

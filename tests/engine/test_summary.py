@@ -71,3 +71,9 @@ def test_a_stop_is_obeyed():
     (control := Control()).stop()
     with pytest.raises(Stopped):
         statistics(np.ones(3), control)
+
+
+@pytest.mark.parametrize("values", [[-1.7e308, 0, 1.7e308], [np.finfo(float).max] * 2])
+def test_a_histogram_spans_the_whole_of_float64(values):
+    counts, edges = histogram(np.array(values), float(min(values)), float(max(values)))
+    assert counts.sum() == len(values) and np.isfinite(edges).all()

@@ -2,6 +2,7 @@ import json
 import math
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
@@ -231,3 +232,12 @@ def test_settings_are_numbers_that_json_can_hold():
     assert json.loads(json.dumps(SGD(rate=np.float32(0.5)).describe()))["rate"] == 0.5
     with pytest.raises(InputError, match="rate must be a finite number"):
         minimizer_from({"name": "adam", "rate": "fast"})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_updates_below_the_last_digit_of_half_precision_count_on_average(dtype):
+    weight = np.array([1.5] * 4000 + [-np.inf], dtype)
+    for step in range(1, 101):
+        weight, _ = SGD(rate=1e-4).apply(step, np.ones(weight.shape, np.float32), weight, np.zeros(weight.shape))
+    assert weight.dtype == dtype and weight[-1] == -np.inf
+    assert weight[:-1].astype(float).mean() == pytest.approx(1.49, abs=5e-4)

@@ -12,10 +12,11 @@ from netloupe.engine import ArrayTensor, Control, Model, Stopped, statistics
 from netloupe.engine.model import boxes
 from netloupe.engine.model.boxes import whole
 from netloupe.engine.viewing import planes
-from netloupe.engine.viewing.axes import Axes, Place
+from netloupe.engine.viewing.axes import Axes
 from netloupe.engine.viewing.colouring import Colouring, Scale
 from netloupe.engine.viewing.geometry import Geometry
 from netloupe.engine.viewing.labels import label_map
+from netloupe.engine.viewing.place import Place
 from netloupe.engine.viewing.planes import read_plane
 from netloupe.engine.viewing.survey import Survey
 from netloupe.io import load, save
