@@ -98,7 +98,8 @@ class Axes:
         return result
 
     def position_in(self, other: "Axes", position: Position) -> Position:
-        return moved(Place().position(other), self.carried(dict(enumerate(position)), other))
+        start = tuple(size // 2 if name in SPATIAL else 0 for name, size in zip(other.names, other.shape, strict=True))
+        return moved(start, self.carried(dict(enumerate(position)), other))
 
 
 def _fitted(layout: Sequence[str] | None, rank: int, is_weight: bool) -> list[str] | None:
