@@ -1,6 +1,6 @@
 """The Compare panel: the verdict, and every pair with its errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtGui import QAction
@@ -15,7 +15,8 @@ from netloupe.gui.state.workspace import Workspace
 
 PURPOSE = "Hold this model against another file of any format, or against an .npz of values dumped on a device."
 BY_ERROR = next(each for each in COLOURINGS if each.id == "error")
-NAME_COLUMNS, OWN_COLUMN = 2, 4
+B_COLUMN, OWN_COLUMN = 1, 4
+SAME_NAME = "same name"
 INKS = {"same": "muted", "rounding": "text", "differs": "error"}
 
 
@@ -63,7 +64,7 @@ class ComparePanel(QWidget):
 
     def _show_first(self) -> None:
         if result := self._comparing.result:
-            changed = next((pair for pair in result.tensors.pairs if pair.differs), None)
+            changed = next((pair for pair in _worst_first(result.tensors.pairs) if pair.differs), None)
             self.kind.choose(
                 "values" if result.first_divergence or (result.values.pairs and not changed) else "tensors"
             )
@@ -108,11 +109,11 @@ class ComparePanel(QWidget):
                     *(Entry("", name) for name in pairing.only_b),
                 ]
         elif result:
-            entries = [Entry(pair.a, pair.b, pair) for pair in getattr(result, kind).pairs]
+            pairs = result.values.pairs if kind == "values" else _worst_first(result.tensors.pairs)
+            entries = [Entry(pair.a, pair.b, pair) for pair in pairs]
         has_own = kind == "values" and bool(self._comparing.own_errors)
-        self.sheet.show_columns(
-            lambda number: number < NAME_COLUMNS or (kind != "unpaired" and (has_own or number != OWN_COLUMN))
-        )
+        hidden = {OWN_COLUMN: not has_own, B_COLUMN: all(_partner(entry) == SAME_NAME for entry in entries)}
+        self.sheet.show_columns(lambda number: number <= B_COLUMN if kind == "unpaired" else not hidden.get(number))
         self.sheet.fill(entries, "Everything has a partner." if kind == "unpaired" else f"No {kind} were compared.")
 
     def _go(self, entry: Entry) -> None:
@@ -138,16 +139,9 @@ class ComparePanel(QWidget):
 
             return Column(title, text, width, number, (lambda _: "text") if own else ink, tip)
 
-        def partner(entry: Entry) -> str:
-            pair = entry.pair
-            if pair is None:
-                return entry.b
-            notes = [*["other size"] * (not pair.difference), *["transposed"] * bool(pair.axes)]
-            return ", ".join(["same name" if pair.a == pair.b else f"{pair.b}, by {pair.how}", *notes])
-
         return [
             Column("A", lambda entry: (entry.pair and entry.pair.node) or entry.a, ink=ink),
-            Column("B", partner, ink=lambda _: "muted"),
+            Column("B", _partner, ink=lambda _: "muted"),
             measure("LARGEST", 62, lambda each: each.largest, 3, "The largest error among the finite elements"),
             measure(
                 "RELATIVE",
@@ -162,3 +156,14 @@ class ComparePanel(QWidget):
             measure("COSINE", 66, lambda each: each.cosine, 6, "Of the angle between the two"),
             measure("SNR dB", 54, lambda each: each.snr, 3, "B's power over that of the error"),
         ]
+
+
+def _partner(entry: Entry) -> str:
+    if (pair := entry.pair) is None:
+        return entry.b
+    notes = [*["other size"] * (not pair.difference), *["transposed"] * bool(pair.axes)]
+    return ", ".join([SAME_NAME if pair.a == pair.b else f"{pair.b}, by {pair.how}", *notes])
+
+
+def _worst_first(pairs: Iterable[Pair]) -> list[Pair]:
+    return sorted(pairs, key=lambda pair: (not pair.differs, -pair.error))

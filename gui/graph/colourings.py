@@ -84,6 +84,8 @@ def heat_of(colouring: Colouring, evidence: Evidence, box_of_node: Mapping[str, 
             gathered[box_of_node[name]].append(number)
     numbers = {box: colouring.combine(each) for box, each in gathered.items()}
     low = min(filter(None, numbers.values()), default=0) if colouring.logarithmic else 0
+    if 0 in numbers.values():  # The least that is something must not look like nothing.
+        low /= 10
     return Heat(colouring, numbers, low, max(numbers.values(), default=0))
 
 

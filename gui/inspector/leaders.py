@@ -18,7 +18,8 @@ class Leaders(QWidget):
         super().__init__()
         self._focus = focus
         self.buttons = [button("", partial(self._go, rank), "segment") for rank in range(LEADERS)]
-        for each in self.buttons:
+        for rank, each in enumerate(self.buttons, 1):
+            each.setAccessibleName(f"Score in place {rank}")
             each.setCheckable(True)
         self.setLayout(row(Label("highest", "caption"), *self.buttons, None, margins=(14, 2, 8, 4), spacing=3))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

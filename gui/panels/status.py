@@ -81,7 +81,9 @@ class StatusBar(QStatusBar):
         if training.running:
             self.state.setText(f"Step {len(training.progress.losses) + 1:,} of {training.steps:,}")
         else:
-            self.state.setText(_state(debugger) if driver else "Tensors only" if document.model else "")
+            self.state.setText(
+                _state(debugger) if driver else "Tensors only: running needs a graph" if document.model else ""
+            )
         self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
         totals = joined(
             f"loss {driver.loss:.4g}" if driver and driver.loss is not None and not training.running else None,

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,8 @@ class Document(QObject):
         """What Save writes without asking. A file of another format is only that once the user has said so."""
         self.basis: Basis | None = None
         """The files that were last opened or saved, and what they hold."""
+        self.open_with_key: Callable[[str], object] = lambda _: None
+        """Tries the latest opening again."""
         self._saved_settings: dict[str, Any] = {}
         # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
         self._loader, self._writer = workers.lane("load"), workers.lane("edit")
@@ -130,6 +133,7 @@ class Document(QObject):
             self._wait(control)
             return basis
 
+        self.open_with_key = partial(self.open, path, weights, then)
         self._loader.replace(read, adopt, activity=f"Opening {path.name}")
 
     def close(self) -> None:

@@ -1,12 +1,14 @@
 """Everything that one window shows, wired together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.engine import InputError, Key, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine import Graph, InputError, Key, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.running.program import graph_of
+from netloupe.gui.look.wording import counted
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
@@ -93,7 +95,8 @@ class Workspace(QObject):
                 feeds = without(feeds, withheld)
             try:
                 if given or feeds != Feeds():
-                    self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given, news=news)
+                    graph = graph_of(model)
+                    self.debugger.feed(feeds_of(graph, _spread(graph, given), feeds), recalled=not given, news=news)
             except NetloupeError as error:
                 self.workers.failed.emit(error)
             then()
@@ -122,11 +125,21 @@ class Workspace(QObject):
 
         self.document.open(path, weights, carry_over, key)
 
-    def feed_file(self, path: Path) -> None:
+    def feed_files(self, paths: Sequence[Path]) -> None:
+        """A file that is called as an input is goes to that one, and the others to those that are left, in order."""
         try:
             if not (graph := self.document.graph):
-                raise InputError(f"{path.name} is an input. Open a model with a graph first, then drop it on that.")
-            self.debugger.feed(self.debugger.feeds.with_file(graph, path))
+                raise InputError(f"{paths[0].name} is an input. Open a model with a graph first, then drop it on that.")
+            if len(paths) > max(1, len(graph.inputs)):
+                raise InputError(
+                    f"These are {len(paths)} files, but the model has {counted(len(graph.inputs), 'input')}."
+                )
+            named = {path.stem: path for path in paths if path.stem in graph.inputs and len(graph.inputs) > 1}
+            feeds = self.debugger.feeds
+            feeds = feeds_of(graph, with_files(None, named), feeds) if named else feeds
+            for path in paths:
+                feeds = feeds if path in named.values() else feeds.with_file(graph, path)
+            self.debugger.feed(feeds)
         except NetloupeError as error:
             self.workers.failed.emit(error)
 
@@ -198,5 +211,15 @@ class Workspace(QObject):
         self.news.emit("")
         self.debugger.reset()
         self.opened.emit()
-        if model and (first := next(iter((model.graph and model.graph.inputs) or model.tensors), None)):
-            self.select_value(first)
+        if model:  # A checkpoint often starts with a counter, which is nothing to look at.
+            pictures = (name for name, tensor in model.tensors.items() if len(tensor.shape) > 1)
+            if first := next(chain(model.graph.inputs if model.graph else (), pictures, model.tensors), None):
+                self.select_value(first)
+
+
+def _spread(graph: Graph, choices: Choices) -> Choices:
+    """An archive that is given for no input in particular feeds all that have no file of their own."""
+    files = dict(choices.get("input", {}))
+    if not files.get("", "").lower().endswith(".npz"):
+        return choices
+    return {**choices, "input": dict.fromkeys(graph.inputs, files.pop("")) | files}

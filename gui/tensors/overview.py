@@ -9,17 +9,15 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QSplitter
 
 from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
-from netloupe.gui.look.wording import counted, joined, size_text, tooltip
+from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.catalogue import Entry, Item
 from netloupe.gui.tensors.shares import Shares, compression_text
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
+from netloupe.gui.window.advice import NO_GRAPH
+from netloupe.gui.window.dialogs import message
 
-NO_GRAPH = (
-    "This file holds tensors but no graph. You can inspect, edit and save them.\n"
-    "To run them, open a graph whose weights have the same names."
-)
 MARGINS = (10, 8, 10, 8)
 MOST_CRUMBS, LONGEST_CRUMB = 4, 110
 
@@ -41,10 +39,15 @@ class Overview(QFrame):
         self.table.bar.addWidget(self._scope)
         self.table.bar.addSpacing(6)
         self.table.bar.addWidget(self.health)
+        self.troubled = button("List", self._list_troubled, "link")
+        self.troubled.setToolTip("List only the tensors that hold NaN or Inf, or cannot be read")
+        self.table.bar.addWidget(self.troubled)
 
         self.offer = button("Open a graph for these weights…", actions["bind-graph"].trigger, "small-primary")
-        self.offer.setToolTip(tooltip(NO_GRAPH))
-        heading = column(row(self.title, self.offer, grow=0), self.totals, spacing=2)
+        self.offer.setToolTip("Run these tensors on a graph whose weights have the same names")
+        self.how = button("No graph: how to run it", lambda: message(self, NO_GRAPH).open(), "link")
+        self.how.setToolTip("Running needs a graph. This tells how to get one")
+        heading = column(row(self.title, self.offer, grow=0), row(self.totals, self.how, grow=0), spacing=2)
         shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
         caption = row(Label("BY LAYER", "caption"), self._crumbs, None)
         parts = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
@@ -124,6 +127,10 @@ class Overview(QFrame):
             label, frozenset(name for name, entry in self.table.catalogue.entries.items() if by(entry) == label)
         )
 
+    def _list_troubled(self) -> None:
+        self._list_all()
+        self._limit("Faulty", frozenset({*self.table.survey.not_finite, *self.table.survey.unreadable}))
+
     def _limit(self, label: str, names: frozenset[str] | None) -> None:
         self._scope.setText(f"{self._caption(label)}  ×")
         self._scope.setVisible(names is not None)
@@ -144,3 +151,4 @@ class Overview(QFrame):
         progress = None if survey.complete else f"{int(survey.fraction * 100)}% read"
         self.health.setText(joined(troubles, progress) or "No NaN or Inf")
         self.health.set_role("error" if troubles else "muted")
+        self.troubled.setVisible(bool(troubles))

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
-from netloupe.engine import NodeError
+from netloupe.engine import InputError, NodeError
 from netloupe.gui.commands.run import SUPPLY
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.window import dialogs
+from netloupe.gui.window.advice import UNEVEN, key_in
+from netloupe.io import FormatError
 from netloupe.io.samples.feeds import FeedMisfit
 
 if TYPE_CHECKING:
@@ -27,10 +29,18 @@ def tell_of(window: "MainWindow", error: BaseException) -> None:
         else:
             _offer_to_fit(window, error)
         return
+    text, key = key_in(str(error))
+    if key and isinstance(error, FormatError):
+        again = partial(window.workspace.document.open_with_key, key)
+        dialogs.ask(window, text, {"Use that key": again}, "key-outline").open()
+        return
     debugger = window.workspace.debugger
     node, remedy = debugger.stuck_at, None
     if isinstance(error, NodeError) and node and node.name == error.node:
-        remedy = _padding(debugger, error) or (SUPPLY, partial(window.files.choose_output, node))
+        if remedy := _padding(debugger, error):
+            error = InputError(f"{UNEVEN}\n\n{error}")
+        else:
+            remedy = SUPPLY, partial(window.files.choose_output, node)
     dialogs.show_error(asking if isinstance(asking, InputsDialog) else window, error, remedy)
 
 
@@ -50,4 +60,4 @@ def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], ob
     (names, multiple), feeds = likely, driver.feeds
     for name in names:
         feeds = feeds.with_preparation(name, replace(feeds.sources[name].preparation, multiple=multiple))
-    return f"Pad the input to a multiple of {multiple}", partial(debugger.feed, feeds)
+    return f"Pad the input to a multiple of {multiple}", partial(debugger.feed, feeds, then=debugger.resume)

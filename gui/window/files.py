@@ -84,17 +84,17 @@ class Files:
         )
 
     def drop(self, paths: Sequence[Path]) -> None:
-        """A model opens, with a second one as its weights; a sample becomes the input, if there is a graph to feed."""
+        """A model opens, with a second one as its weights; samples become the inputs, if there is a graph to feed."""
         samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES)]
         graphs = tuple(suffix for format in FORMATS if format.weights_suffix for suffix in format.suffixes)
         models = sorted((path for path in paths if path not in samples), key=lambda path: path.suffix not in graphs)
         if models:
-            weights, inputs = next(iter(models[1:]), None), {"": samples[0]} if samples else None
-            self.unless_unsaved(lambda: self._workspace.open(models[0], weights, inputs))
+            weights, feed = next(iter(models[1:]), None), partial(self._workspace.feed_files, samples)
+            self.unless_unsaved(lambda: self._workspace.open(models[0], weights, then=lambda: samples and feed()))
         elif samples and not self._document.graph and samples[0].suffix.lower() in MODEL_SUFFIXES:
             self.open(samples[0])
         elif samples:
-            self._workspace.feed_file(samples[0])
+            self._workspace.feed_files(samples)
 
     def close(self) -> None:
         self.unless_unsaved(self._document.close)

@@ -45,6 +45,8 @@ class SaveDialog(QFileDialog):
             if icon := ICONS.get(tool.objectName()):
                 tool.setIcon(theme.icon(icon, theme.current().text))
         self._name = name
+        for kind in [kind for kind, format in self._formats.items() if start.suffix in format.suffixes][:1]:
+            self.selectNameFilter(kind)
         self.selectFile(start.name)
         self._retype()
         self.filterSelected.connect(self._retype)

@@ -39,10 +39,12 @@ class Saving:
         elif format_named(model.format) in self._formats and theme.RESOURCES not in path.parents:
             self._document.consult(lambda model: losses(model, path), partial(self._ask_for_format, path, then))
         else:
-            self.save_as(then)
+            self._save_under(PROJECT_SUFFIX, then)
 
     def save_as(self, then: Then = _nothing) -> None:
-        self.choose("Save as", PROJECT_SUFFIX, self._formats, partial(self._write, then=then))
+        """It starts as a copy in the file's own format, where that can be written."""
+        suffix = self._own_suffix(self._formats)
+        self._save_under(f"-edited{suffix}" if suffix else PROJECT_SUFFIX, then)
 
     def save_shelf(self) -> None:
         """Write the saved runs and snapshots, and leave unsaved edits unsaved. Without a project, ask for one."""
@@ -60,7 +62,8 @@ class Saving:
             ways = {"Export as…": partial(self.export, names), "Try again": partial(write, target)}
             self._document.export(target, names, partial(self._tell_of_failure, ways))
 
-        self.choose(f"Export {counted(len(names), 'tensor')}", f"-tensors{PROJECT_SUFFIX}", TENSOR_FORMATS, write)
+        ending = f"-tensors{self._own_suffix(TENSOR_FORMATS) or PROJECT_SUFFIX}"
+        self.choose(f"Export {counted(len(names), 'tensor')}", ending, TENSOR_FORMATS, write)
 
     def unless_unsaved(self, then: Then) -> None:
         """Go on once there is nothing to lose: at once, after a save, or after the user has let the edits go."""
@@ -103,6 +106,13 @@ class Saving:
         graph = self._document.graph
         return [format for format in FORMATS if format.holds(graph.source if graph else None)]
 
+    def _own_suffix(self, formats: Sequence[Format]) -> str | None:
+        suffix = self._document.path.suffix.lower() if self._document.path else None
+        return suffix if any(suffix in format.suffixes for format in formats) else None
+
+    def _save_under(self, ending: str, then: Then) -> None:
+        self.choose("Save as", ending, self._formats, partial(self._write, then=then))
+
     def _save_project(self, then: Then = _nothing, *, edits: bool = True) -> None:
         write = partial(self._write, then=then, edits=edits)
         self.choose(
@@ -114,10 +124,11 @@ class Saving:
             return
         title = format_named(model.format).title
         lost = lost or [f"The {title} format holds every weight, but no runs, snapshots, inputs or breakpoints."]
-        question = f"Write over {path.name}, or save a project beside it?"
+        question = f"Write over {path.name}, or save a copy or a project beside it?"
         text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
         ways: dict[str, Then] = {
-            "Save as a project…": partial(self.save_as, then),
+            "Save as a project…": partial(self._save_under, PROJECT_SUFFIX, then),
+            "Save a copy…": partial(self.save_as, then),
             f"Write {path.suffix.replace('&', '&&') or 'the file'}": partial(self._write, Target(path), then),
         }
         ask(self._window, text, ways, "content-save-outline", theme.current().accent).open()

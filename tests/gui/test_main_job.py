@@ -41,12 +41,12 @@ def test_open_step_backward_edit_save_and_reopen(newcomer, make_model, tmp_path)
     assert not np.allclose(before, after)
 
     user.press("Ctrl+Shift+S")
-    user.choose_file(tmp_path / "patched")
+    user.choose_file(tmp_path / "patched")  # The suffix is that of the open file.
     assert not user.window.isWindowModified()
 
     edited = user.model
     user.press("Ctrl+O")
-    user.choose_file(tmp_path / "patched.sqlite")
+    user.choose_file(tmp_path / "patched.onnx")
     assert user.model is not edited
     assert user.model.tensors[weight].read()[0, 0, 1, 1, 2] == 2.5
     user.press("F5")
