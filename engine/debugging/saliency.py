@@ -28,6 +28,25 @@ def saliency(run: Run, value: str, index: Index, input: str, control: Control | 
     return magnitudes.max(axis, keepdims=True) if magnitudes.ndim > 3 else magnitudes
 
 
+def embedding_of(graph: Graph, input: str, types: Mapping[str, ValueType]) -> str | None:
+    """Of an input of integers, such as token ids: the nearest value that holds a vector of floats for each."""
+    own, names = types.get(input, ValueType()), [input]
+    for name in names if own.shape and own.dtype is not None and not is_float(own.dtype) else ():
+        known = types.get(name, ValueType())
+        if known.dtype is None or not is_float(known.dtype):
+            given = (each for node in graph.consumers.get(name, ()) for each in node.outputs)
+            names += [each for each in given if each in graph.data and each not in names]
+        elif known.shape and known.shape[:-1] == own.shape:
+            return name
+    return None
+
+
+def token_saliency(run: Run, value: str, index: Index, embedding: str, control: Control | None = None) -> Array:
+    """For each token, the Euclidean norm of the gradient for its embedding. Integers have none of their own."""
+    norms: Array = np.linalg.norm(widened(input_gradient(run, value, index, embedding, control)), axis=-1)
+    return norms
+
+
 def grad_cam(
     run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
 ) -> Array:

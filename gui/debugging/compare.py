@@ -64,6 +64,8 @@ class ComparePanel(QWidget):
 
     def _show_first(self) -> None:
         if result := self._comparing.result:
+            if (driver := self._workspace.debugger.driver) and result.values.pairs and driver.caveat:
+                self._workspace.news.emit(driver.caveat)
             changed = next((pair for pair in _worst_first(result.tensors.pairs) if pair.differs), None)
             self.kind.choose(
                 "values" if result.first_divergence or (result.values.pairs and not changed) else "tensors"

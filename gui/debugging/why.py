@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam
-from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.debugging.saliency import Layers, logits_of, saliency
+from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.debugging.saliency import Layers, embedding_of, logits_of, saliency, token_saliency
 from netloupe.engine.editing import parse_index
 from netloupe.gui.look.widgets import Label, Line, button, choice, column, row
 from netloupe.gui.state.driver import Probe
@@ -17,7 +17,11 @@ from netloupe.gui.state.workspace import Workspace
 METHODS = {
     "cam": "Grad-CAM: the regions that a layer counts for it",
     "gradient": "Input gradient: how much each cell moves it",
+    "tokens": "Token gradient: how much each token moves it",
 }
+MAPS: dict[str, Callable[..., Array]] = {"cam": grad_cam, "gradient": saliency, "tokens": token_saliency}
+LAID_OVER = "It is laid over the input in the inspector."
+ALL_ZERO = "The map is all zero: nothing here counts for it. Try another layer."
 
 
 class WhyDialog(QDialog):
@@ -34,14 +38,17 @@ class WhyDialog(QDialog):
         self._probe = probe = replace(probe, value=logits_of(graph, probe.value))
         self._lane = workspace.explanations
         types, layers = workspace.diagram.types, Layers.before(graph, probe.value, workspace.diagram.types)
+        self._embeddings = {name: found for name in graph.inputs if (found := embedding_of(graph, name, types))}
+        dtypes = {name: types.get(name, ValueType()).dtype for name in graph.inputs}
         self._sources = {
             "cam": {
                 name: f"{graph.producers[name].name}   {shape_text(types.get(name, ValueType()).shape)}"
                 for name in layers.names
             },
-            "gradient": {name: name for name in graph.inputs},
+            "gradient": {name: name for name, dtype in dtypes.items() if dtype is None or is_float(dtype)},
+            "tokens": {name: name for name in self._embeddings},
         }
-        self._usual = {"cam": layers.usual, "gradient": next(iter(graph.inputs), None)}
+        self._usual = layers.usual
         self.method = choice("Method", {key: text for key, text in METHODS.items() if self._sources[key]})
         self.source, self.note = choice("Layer or input", {}), Label(role="caption")
         self.note.setWordWrap(True)
@@ -67,32 +74,27 @@ class WhyDialog(QDialog):
         self.source.clear()
         for name, text in self._sources.get(method, {}).items():
             self.source.addItem(text, name)
-        self.source.setCurrentIndex(self.source.findData(self._usual.get(method)))
+        self.source.setCurrentIndex(max(0, self.source.findData(self._usual)))
         self._explain()
 
     def _explain(self) -> None:
-        debugger, probe, source, is_cam = (
-            self._workspace.debugger,
-            self._probe,
-            self.source.currentData(),
-            self.method.currentData() == "cam",
-        )
+        debugger, probe = self._workspace.debugger, self._probe
+        source, method = self.source.currentData(), self.method.currentData()
         if not (source and (run := debugger.run)):
+            self.note.setText("" if source else "No input of this model has a gradient, or an embedding that has one.")
             return
+        at = self._embeddings[source] if method == "tokens" else source
 
         def work(control: Control) -> tuple[Array, bool]:
             with debugger.kernels.turn(control):
-                heat = (grad_cam if is_cam else saliency)(run, probe.value, parse_index(probe.index), source, control)
+                heat = MAPS[method](run, probe.value, parse_index(probe.index), at, control)
             return heat, bool(heat.any())
 
         def show(found: tuple[Array, bool]) -> None:
-            title = "Grad-CAM" if is_cam else "Saliency"
+            title = "Grad-CAM" if method == "cam" else "Saliency"
             self._workspace.exhibit(Key(source, "value", title), ArrayTensor.of(found[0]), probe)
-            self.note.setText(
-                "It is laid over the input in the inspector."
-                if found[1]
-                else "The map is all zero: nothing here counts for it. Try another layer."
-            )
+            where = "The inspector plots it for each token." if method == "tokens" else LAID_OVER
+            self.note.setText(where if found[1] else ALL_ZERO)
             self._shown()
 
         self._lane.replace(work, show, lambda error: self.note.setText(str(error)), "Explaining")

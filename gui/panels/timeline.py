@@ -17,6 +17,8 @@ from netloupe.gui.state.workspace import Workspace
 CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
 WIDEST, MARGIN = 26, 14
 LARGEST_HALF = 65504
+HIGHEST_POWER = 8
+"""Larger values fill their bar. An attention mask holds -3e38, which would flatten all others."""
 ABOVE = 0.62
 """The share of the height that is for positive values."""
 
@@ -93,7 +95,10 @@ class Timeline(Tipped):
         powers = np.concatenate([up, down])
         powers = powers[np.isfinite(powers)]
         largest = np.maximum(up, down)
-        low, high = np.min(largest, initial=0, where=np.isfinite(largest)) - 1, powers.max(initial=0.5)
+        low, high = (
+            np.min(largest, initial=0, where=np.isfinite(largest)) - 1,
+            min(powers.max(initial=0.5), HIGHEST_POWER),
+        )
         line, width = room.top() + ABOVE * room.height(), room.width() * each
         up, down = (np.clip((side - low) / (high - low), 0, 1) for side in (up, down))
         gap = width * 0.16 if width > 2.5 else 0

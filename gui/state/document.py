@@ -38,6 +38,8 @@ class Document(QObject):
     changed = Signal()
     """Its tensors, its history, or what of them is saved."""
     news = Signal(str)
+    saved = Signal(str)
+    """With the news of it."""
     warned = Signal(str, object)
     """What a saved file does not hold exactly, and what to call once the user has read that."""
     released = Signal()
@@ -193,7 +195,9 @@ class Document(QObject):
                 self.target, self.basis, self._saved_settings = to, *outcome[1:]
                 self.changed.emit()
             left = "" if edits or not self.unsaved_edits else f", without {counted(self.unsaved_edits, 'unsaved edit')}"
-            self._tell_of_writing(f"Saved {' and '.join(each.name for each in outcome[0])}{left}", warnings, then)
+            news = f"Saved {' and '.join(each.name for each in outcome[0])}{left}"
+            self._tell_of_writing(news, warnings, then)
+            self.saved.emit(news)
 
         self._write(to.path, write, saved, failed)
 

@@ -101,6 +101,21 @@ class Driver:
     def paused(self) -> Break | None:
         return self._watch.paused if self._watch else None
 
+    @property
+    def caveat(self) -> str:
+        """What about the inputs may make the outputs meaningless."""
+        for name in () if self.replayed else self.graph.inputs:
+            source = self.feeds.source(self.graph, name)
+            if source.path is None and source.generator == "random":
+                return f"No file is chosen for '{name}', so it is seeded random"
+            is_picture = source.path and source.path.suffix.lower() in PICTURES
+            is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())
+            if is_picture and is_raw and name in self.samples and is_float(self.samples[name].array.dtype):
+                return (
+                    f"'{name}' runs from 0 to 1. If the model expects ImageNet's range or another, see Inputs (Ctrl+I)"
+                )
+        return ""
+
     def start(self) -> Run:
         """Read the feeds. This needs no kernel, so it does not wait for the compiler."""
         if self.run is None:
@@ -187,7 +202,7 @@ class Driver:
             if self.probe:
                 return f"Backward from {self._goal_text()} = {run.loss:.5g}"
             return f"Loss {run.loss:.5g}: {self._goal_text()}"
-        return self._caveat() if run.cursor else ""
+        return self.caveat if run.cursor else ""
 
     def look_back(self, breakpoints: Sequence[Breakpoint], afresh: bool, control: Control) -> str:
         """`afresh` also goes back to a fault that has paused the run before."""
@@ -222,20 +237,6 @@ class Driver:
         if missing := [name for name in self.graph.inputs if Key(name) not in saved.arrays]:
             raise InputError(f"The run '{saved.name}' holds no input '{missing[0]}': it was made with another model.")
         return {name: Sample(saved.arrays[Key(name)].read()) for name in self.graph.inputs}
-
-    def _caveat(self) -> str:
-        """What about the inputs may make the outputs meaningless."""
-        for name in () if self.replayed else self.graph.inputs:
-            source = self.feeds.source(self.graph, name)
-            if source.path is None and source.generator == "random":
-                return f"No file is chosen for '{name}', so it is seeded random"
-            is_picture = source.path and source.path.suffix.lower() in PICTURES
-            is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())
-            if is_picture and is_raw and is_float(self.samples[name].array.dtype):
-                return (
-                    f"'{name}' runs from 0 to 1. If the model expects ImageNet's range or another, see Inputs (Ctrl+I)"
-                )
-        return ""
 
     def _goals(self) -> list[Objective]:
         if self._objectives is None:

@@ -64,6 +64,7 @@ class Workspace(QObject):
         self.document.replacing.connect(lambda: self._collector.start() if self.document.model else None)
         self.document.opened.connect(self._reset)
         self.document.news.connect(self.news)
+        self.document.saved.connect(self._tell_of_what_ifs)
         self.debugger.news.connect(self.news)
 
     @property
@@ -183,6 +184,12 @@ class Workspace(QObject):
 
     def supply(self, name: str, path: Path) -> None:
         self.debugger.supply(name, path, self.diagram.types.get(name, ValueType()))
+
+    def _tell_of_what_ifs(self, news: str) -> None:
+        """A fault that one of them has cured is still in the file."""
+        alterations = self.debugger.alterations
+        if alterations.overrides or alterations.precision.nodes:
+            self.news.emit(f"{news}. Overrides and precisions are not saved: only edits of weights are")
 
     def _drop_exhibits(self) -> None:
         """An explanation holds only for the weights and the input that it was made with."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from netloupe.engine import Tensor
+from netloupe.engine import Graph, Tensor
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.control import stepwise
 from netloupe.gui.look.wording import joined
@@ -12,6 +12,8 @@ from netloupe.gui.tensors.grouping import Branch, grouped
 from netloupe.io.keys import split_key
 
 Path = tuple[int, ...]
+UNNAMED = "onnx::", "val_"
+"""How PyTorch's exporters begin the names of the weights that they have folded or transposed."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,19 @@ class Entry:
     stored: int
     decoded: int
     """The bytes that it would take if it were plain."""
+    reader: str = ""
+    """The first node that reads it, if its own name says nothing."""
 
     @classmethod
-    def of(cls, name: str, tensor: Tensor) -> "Entry":
+    def of(cls, name: str, tensor: Tensor, graph: Graph | None) -> "Entry":
         sizes = tensor.size, tensor.stored_bytes, tensor.size * tensor.dtype.itemsize
-        return cls(name, shape_text(tensor.shape), tensor.dtype.name, tensor.encoding, *sizes)
+        readers = graph.consumers.get(name, ()) if graph and name.startswith(UNNAMED) else ()
+        reader = next((node.name for node in readers), "")
+        return cls(name, shape_text(tensor.shape), tensor.dtype.name, tensor.encoding, *sizes, reader)
 
     @property
     def searched(self) -> str:
-        return f"{self.name} {self.shape} {self.dtype} {self.encoding}".lower().replace("×", "x")
+        return f"{self.name} {self.shape} {self.dtype} {self.encoding} {self.reader}".lower().replace("×", "x")
 
     @property
     def model_key(self) -> str | None:
@@ -74,8 +80,8 @@ class Catalogue:
     root: Item
 
     @classmethod
-    def of(cls, tensors: Mapping[str, Tensor]) -> "Catalogue":
-        entries = {name: Entry.of(name, tensor) for name, tensor in stepwise(tensors.items())}
+    def of(cls, tensors: Mapping[str, Tensor], graph: Graph | None = None) -> "Catalogue":
+        entries = {name: Entry.of(name, tensor, graph) for name, tensor in stepwise(tensors.items())}
 
         def item(branch: Branch, path: Path) -> Item:
             if len(branch.names) > 1 or not path:

@@ -122,7 +122,7 @@ class TensorList(FilteredList):
         matches, findings = matcher(self.filter.text()), dict(self.survey.findings)
 
         def arrange(control: Control) -> tuple[Catalogue, list[Item]]:
-            catalogue = known if known.tensors is tensors else Catalogue.of(tensors)
+            catalogue = known if known.tensors is tensors else Catalogue.of(tensors, model.graph)
             control.check()
             names = matching(catalogue, matches, within)
             items = as_tree(catalogue, names, order) if grouped else as_ranking(catalogue, names, order, findings)

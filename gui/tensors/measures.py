@@ -48,6 +48,7 @@ def share_text(part: float, whole: float) -> str:
 def description(entry: Entry, finding: Finding | None) -> str:
     encoding = None if entry.encoding == "plain" else entry.encoding
     lines = [entry.name, joined(entry.dtype, entry.shape, encoding, size_text(entry.stored))]
+    lines += [f"Read by {entry.reader}"] if entry.reader else []
     if isinstance(finding, Statistics):
         figures = {name: MEASURES[name].text(entry, finding) for name in ("min", "max", "mean", "std", "zeros")}
         lines.append(joined(*(f"{name} {text}" for name, text in figures.items())))

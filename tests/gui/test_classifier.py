@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx_building import save, value
 from PIL import Image
 from PySide6.QtGui import QKeySequence
@@ -52,3 +52,20 @@ def test_backward_from_a_map_starts_at_the_logit_that_it_explains(newcomer, rank
     newcomer.wait()
     assert newcomer.news.startswith(f"Backward from logits[0, {ranking[0]}]")
     assert newcomer.reading.key == Key("x", "gradient")
+
+
+def test_a_text_model_is_explained_token_by_token(newcomer, tmp_path):
+    """It sums the squares of the embeddings, so the gradient for each is twice itself."""
+    table = np.random.default_rng(0).standard_normal((9, 4), "f")
+    nodes = [
+        helper.make_node("Constant", [], ["table"], value=numpy_helper.from_array(table)),
+        helper.make_node("Gather", ["table", "ids"], ["vectors"]),
+        helper.make_node("Mul", ["vectors", "vectors"], ["squares"]),
+        helper.make_node("ReduceSum", ["squares"], ["y"]),
+    ]
+    path = save(tmp_path / "text.onnx", nodes, [value("ids", TensorProto.INT64, (1, "n"))], [value("y", shape=None)])
+    np.save(tmp_path / "ids.npy", ids := np.array([[3, 8, 1, 3, 5]]))
+    newcomer.drop(path, tmp_path / "ids.npy")
+    newcomer.press("F5")
+    newcomer.press("F4")
+    np.testing.assert_allclose(newcomer.reading.array, 2 * np.sqrt((table[ids] ** 2).sum(-1)), rtol=1e-5)

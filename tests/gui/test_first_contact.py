@@ -103,3 +103,23 @@ def test_an_export_starts_in_the_checkpoints_own_format(newcomer, tmp_path):
     accept_the_name(newcomer)
     with np.load(tmp_path / "all-tensors.npz") as exported:
         assert exported.files == ["w"]
+
+
+def test_a_save_says_that_it_leaves_an_override_out(user, tmp_path):
+    user.press("F5")
+    user.type(user.inspector.editor.expression, "0")
+    user.press("Ctrl+S")
+    user.answer("Write .onnx")
+    assert "Overrides and precisions are not saved" in user.news
+
+
+def test_a_weight_without_a_name_is_found_by_its_node(newcomer, make_model):
+    newcomer.drop(make_model(names={"net.conv1.weight": "onnx::Conv_7", "conv1": "/stem/Conv"}))
+    newcomer.type(newcomer.bench.tensors.filter, "stem", enter=False)
+    assert newcomer.bench.tensors.keys == ["onnx::Conv_7"] and "/stem/Conv" in newcomer.bench.tensors.tip(0)
+
+
+def test_a_comparison_says_that_its_input_is_made_up(user, make_model):
+    user.press("Ctrl+Shift+O")
+    user.choose_file(make_model("twin.onnx"))
+    assert "seeded random" in user.news

@@ -111,6 +111,7 @@ def test_save_as_has_a_codec_and_a_key_for_checkpoints(newcomer, tmp_path):
     newcomer.drop(tmp_path / "w.npz")
     newcomer.press("Ctrl+Shift+S")
     [dialog] = newcomer.dialogs(QFileDialog)
+    dialog.findChild(QLineEdit, "fileNameEdit").setText("w.ckpt")
     dialog.codec.setCurrentText("zip")
     QTest.keyClicks(dialog.key, "unet")
     dialog.findChild(QLineEdit, "fileNameEdit").setText("w.safetensors")
