@@ -81,7 +81,8 @@ def menu(window: "MainWindow") -> Menu:
         from netloupe.gui.debugging.why import WhyDialog
 
         if probe := window.probe:
-            WhyDialog(window, workspace, probe, lambda: window.workbench.inspector.lay_over_input()).show()
+            (dialog := WhyDialog(window, workspace, probe, window.workbench.inspector.lay_over_input)).show()
+            dialog.activateWindow()  # Not every window manager gives a tool window the keys.
 
     def choose_budget() -> None:
         def chosen(gigabytes: float) -> None:

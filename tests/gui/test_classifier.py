@@ -46,7 +46,6 @@ def test_backward_from_a_map_starts_at_the_logit_that_it_explains(newcomer, rank
     newcomer.press("F4")
     newcomer.press("F4")
     [dialog] = newcomer.dialogs(WhyDialog)
-    dialog.activateWindow()
     newcomer.qtbot.waitUntil(dialog.isActiveWindow)
     QTest.keySequence(dialog, QKeySequence("Shift+F6"))
     newcomer.wait()
