@@ -27,8 +27,8 @@ class Notes(QFrame):
         self._bind = button("Bind weights…", actions["bind-weights"].trigger, "small")
         self.use = button("Read the inputs", workspace.use_withheld, "small")
         self.use.setToolTip("Feed the model these files, now and whenever a project asks for them")
-        ways = row(self.use, self.key, self._bind, self.more, None, button("Dismiss", self.hide, "small"), spacing=4)
-        self.setLayout(column(self.text, self.paths, ways, margins=(14, 8, 8, 8), spacing=3))
+        ways = column(self.use, self.key, self._bind, self.more, button("Dismiss", self.hide, "small"), spacing=3)
+        self.setLayout(row(column(self.text, self.paths, spacing=2), ways, margins=(14, 6, 8, 6), grow=0))
         workspace.withheld_changed.connect(self._refresh)
 
     def _refresh(self) -> None:

@@ -130,5 +130,4 @@ def test_uneven_halving_gets_an_offer_to_pad(newcomer, tmp_path):
     user.drop(tmp_path / "odd.npy")
     user.press("F5")
     take(user, "Pad the input")
-    user.press("F5")
     assert user.run.value("y").shape == (1, 1, 16, 32)
