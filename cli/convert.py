@@ -31,7 +31,7 @@ def convert(
       netloupe convert unet.sqlite unet-copy.onnx
       netloupe convert unet.safetensors unet.ckpt --key unet --codec q6p
     """
-    from netloupe.io import FORMATS
+    from netloupe.io.formats import FORMATS
 
     suffix = (out_weights or out).suffix.lower()
     if key and any(format.has_keys and suffix in format.suffixes for format in FORMATS):

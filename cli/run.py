@@ -73,8 +73,8 @@ def run(
     """
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.running.program import graph_of
-    from netloupe.io import save_arrays
     from netloupe.io.samples.choices import remember
+    from netloupe.io.samples.writing import save_arrays
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
         raise click.BadParameter("it should end in .npz or .npy.", param_hint="--out")

@@ -16,8 +16,8 @@ from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.debugging.watching import Break, Watch
 from netloupe.engine.editing.edits import Edit, Restore
 from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeError, NodeError, Stopped
-from netloupe.engine.model.graph import Graph, GraphSource, Node, Primitive, ValueType
-from netloupe.engine.model.model import Model, Revision, TrainingState
+from netloupe.engine.model.graph import Graph, Node, ValueType
+from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.running.alterations import Override, Precision
 from netloupe.engine.running.costs import Cost, infer_types, node_costs
@@ -25,7 +25,7 @@ from netloupe.engine.running.extended import ExtendedGraph, extended_graph
 from netloupe.engine.running.records import Record
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
-from netloupe.engine.running.steps import LOSS, Key, Phase, Step
+from netloupe.engine.running.steps import Key, Phase, Step
 from netloupe.engine.summary import Statistics, statistics
 from netloupe.engine.training.examples import Examples
 from netloupe.engine.training.losses import Objective
@@ -35,7 +35,6 @@ from netloupe.engine.training.trainer import Trainer, TrainingStep
 
 __all__ = [
     "LAMB",
-    "LOSS",
     "SGD",
     "Adam",
     "AdamW",
@@ -53,7 +52,6 @@ __all__ = [
     "ExtendedGraph",
     "Graph",
     "GraphError",
-    "GraphSource",
     "InputError",
     "Key",
     "Minimizer",
@@ -66,12 +64,10 @@ __all__ = [
     "Pair",
     "Phase",
     "Precision",
-    "Primitive",
     "Problem",
     "RMSProp",
     "Record",
     "Restore",
-    "Revision",
     "Run",
     "SavedRun",
     "Session",
@@ -81,7 +77,6 @@ __all__ = [
     "Stopped",
     "Tensor",
     "Trainer",
-    "TrainingState",
     "TrainingStep",
     "ValueType",
     "Watch",

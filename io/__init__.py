@@ -4,20 +4,14 @@ Importing this does not import onnx, nibabel or Pillow: each is loaded by the fi
 """
 
 from netloupe.io.errors import FileChanged, FormatError
-from netloupe.io.format import Format
-from netloupe.io.formats import FORMATS
 from netloupe.io.loading import load
-from netloupe.io.samples import INPUT_FORMATS, Preparation, Sample, load_input, random_input
+from netloupe.io.samples import Preparation, Sample, load_input, random_input
 from netloupe.io.samples.examples import load_examples
 from netloupe.io.samples.targets import load_target
-from netloupe.io.samples.writing import save_arrays
 from netloupe.io.saving import save
 
 __all__ = [
-    "FORMATS",
-    "INPUT_FORMATS",
     "FileChanged",
-    "Format",
     "FormatError",
     "Preparation",
     "Sample",
@@ -27,5 +21,4 @@ __all__ = [
     "load_target",
     "random_input",
     "save",
-    "save_arrays",
 ]

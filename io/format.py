@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import Control, Graph, GraphSource, Tensor, TrainingState
-from netloupe.engine.model.model import Shelf
+from netloupe.engine import Control, Graph, Tensor
+from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.model import Shelf, TrainingState
 from netloupe.io.errors import FormatError
 from netloupe.io.staging import Staging
 

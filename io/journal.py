@@ -19,9 +19,10 @@ from weakref import WeakKeyDictionary
 
 import platformdirs
 
-from netloupe.engine import Control, Revision, Tensor
+from netloupe.engine import Control, Tensor
 from netloupe.engine.model.boxes import pieces, slices, whole
 from netloupe.engine.model.deltas import BLOCK, delta, lineage
+from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor
 from netloupe.io.errors import about
 from netloupe.io.files import raw_bytes

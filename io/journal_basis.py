@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from netloupe.engine import Model, Revision
+from netloupe.engine import Model
+from netloupe.engine.model.model import Revision
 from netloupe.io.formats import FORMATS
 from netloupe.io.loading import Origin
 

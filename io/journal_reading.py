@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from netloupe.engine import Control, Model, Tensor, TrainingState
+from netloupe.engine import Control, Model, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.deltas import patched
+from netloupe.engine.model.model import TrainingState
 from netloupe.engine.model.tensors import ArrayTensor
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FormatError, about

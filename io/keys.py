@@ -80,6 +80,12 @@ def key_advice(missing: Collection[str], offered: Collection[str]) -> str:
     return f" It has {most} of them under the key '{first}'{also}: pass --key {first}."
 
 
+def key_in(text: str) -> tuple[str, str | None]:
+    """A message without the flag that it recommends to a command, and the key that a button can take instead."""
+    found = re.search(r": pass --key (.+)\.$", text)
+    return (f"{text[: found.start()]}.", found[1]) if found else (text, None)
+
+
 def _readings(name: str) -> Iterator[tuple[str, str]]:
     key, rest = split_key(name)
     if key:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from netloupe.engine import Graph, GraphSource, Model, Tensor, ValueType
+from netloupe.engine import Graph, Model, Tensor, ValueType
+from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import Shelf
 from netloupe.io.binding import AdaptedTensor, binding_notes, bound, near_names
 from netloupe.io.errors import FormatError, about, listed

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from netloupe.engine import Primitive
+from netloupe.engine.model.graph import Primitive
 from netloupe.io.names import Names
 
 

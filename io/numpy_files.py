@@ -12,8 +12,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from netloupe.engine import GraphSource, Tensor
+from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.archives import EMPTY, Member, first_member, members, new_array
 from netloupe.io.dtypes import nearest_in_numpy
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed

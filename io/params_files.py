@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Collection
 
-from netloupe.engine import GraphSource
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.files import Cursor
 from netloupe.io.format import Format
 

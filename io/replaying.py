@@ -4,10 +4,11 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from netloupe.engine import Edit, Model, Restore, Revision
+from netloupe.engine import Edit, Model, Restore
 from netloupe.engine.editing.expressions import MAX_LENGTH
 from netloupe.engine.editing.operation import literal
 from netloupe.engine.editing.selections import index_source
+from netloupe.engine.model.model import Revision
 from netloupe.io.loading import Origin
 
 LONGEST_ARGUMENTS = 30_000

@@ -5,7 +5,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import GraphSource, Tensor
+from netloupe.engine import Tensor
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about, listed
 from netloupe.io.files import Cursor, MappedFile, MappedTensor, checked_shape, head_of, raw_bytes, side_file

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
-from netloupe.engine import Control, GraphSource, Model, Tensor
+from netloupe.engine import Control, Model, Tensor
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binding import bound
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, SaveJob, renamed_shelf, renamed_training

@@ -92,7 +92,8 @@ def plan(
     smooth = upstream_of([*ends, *map(Key, graph.outputs.values())], calls, given)
     weights = [name for name in graph.weights if name not in model.tensors or is_float(model.tensors[name].dtype)]
     if wrt is None:
-        wrt = [name for name in dict.fromkeys((*float_inputs, *weights)) if Key(name) in smooth]
+        varying = (name for name in weights if not _is_fixed_exponent(model, name))
+        wrt = [name for name in dict.fromkeys((*float_inputs, *varying)) if Key(name) in smooth]
     for name in wrt:
         value = known_value(graph, name)
         whole_numbers = value not in graph.producers and value not in weights and value not in float_inputs
@@ -146,6 +147,15 @@ def _update_step(name: str, minimizer: Minimizer) -> Step:
     outputs = (Key(name, "updated"), *(Key(name, "next", aux) for aux in minimizer.auxiliary))
     call = Call(name, minimizer.title, minimizer.apply, inputs, outputs)
     return Step(Phase.UPDATE, name, minimizer.title, (call,), outputs)
+
+
+def _is_fixed_exponent(model: Model, name: str) -> bool:
+    """Exporters store the 2 of a square as a weight. Its gradient is NaN wherever the base is negative."""
+    nodes, tensor = graph_of(model).consumers.get(name, ()), model.tensors.get(name)
+    readers = [each for node in nodes for each in node.lowering if name in each.inputs]
+    if not (tensor and tensor.size == 1 and readers):
+        return False
+    return all(each.op == "Pow" and each.inputs[0] != name for each in readers)
 
 
 def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
-from netloupe.engine import Revision
+from netloupe.engine.model.model import Revision
 from netloupe.gui.editing.snapshots import Snapshots
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import Segments, column, offer, row

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QFrame
 from netloupe.gui.look.widgets import Label, Line, button, column, row
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.advice import key_in
 from netloupe.gui.window.dialogs import message
+from netloupe.io.keys import key_in
 
 LONGEST = 240
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from netloupe.engine import Control, Graph, Model, Revision, SavedRun
+from netloupe.engine import Control, Graph, Model, SavedRun
+from netloupe.engine.model.model import Revision
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, save

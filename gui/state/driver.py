@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from netloupe.engine import (
-    LOSS,
     Break,
     Breakpoint,
     Control,
@@ -33,6 +32,7 @@ from netloupe.engine.debugging.scores import class_of, leaders
 from netloupe.engine.editing import parse_index
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.running.steps import LOSS
 from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.recipe import Recipe
 from netloupe.io import Sample, load_input

@@ -6,7 +6,8 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import Control, Diverged, Revision, Trainer, TrainingStep
+from netloupe.engine import Control, Diverged, Trainer, TrainingStep
+from netloupe.engine.model.model import Revision
 from netloupe.engine.training.state import steps_taken
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document

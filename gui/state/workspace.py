@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.engine import Graph, InputError, Key, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine import InputError, Key, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.comparing import Comparing
@@ -96,8 +96,7 @@ class Workspace(QObject):
                 feeds = without(feeds, withheld)
             try:
                 if given or feeds != Feeds():
-                    graph = graph_of(model)
-                    self.debugger.feed(feeds_of(graph, _spread(graph, given), feeds), recalled=not given, news=news)
+                    self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given, news=news)
             except NetloupeError as error:
                 self.workers.failed.emit(error)
             then()
@@ -222,11 +221,3 @@ class Workspace(QObject):
             pictures = (name for name, tensor in model.tensors.items() if len(tensor.shape) > 1)
             if first := next(chain(model.graph.inputs if model.graph else (), pictures, model.tensors), None):
                 self.select_value(first)
-
-
-def _spread(graph: Graph, choices: Choices) -> Choices:
-    """An archive that is given for no input in particular feeds all that have no file of their own."""
-    files = dict(choices.get("input", {}))
-    if not files.get("", "").lower().endswith(".npz"):
-        return choices
-    return {**choices, "input": dict.fromkeys(graph.inputs, files.pop("")) | files}

@@ -1,8 +1,5 @@
 """What the window says where a file alone will not do."""
 
-import re
-
-KEY_FLAG = re.compile(r": pass --key (.+)\.$")
 UNEVEN = "The likely cause is the input's size: one that is halved and doubled again only matches if it is even."
 NO_GRAPH = """This file holds tensors but no graph, so it cannot run. You can inspect, compare, edit and save them.
 
@@ -14,9 +11,3 @@ To run this checkpoint and others on one graph, the names must match. Exporters 
 so add dynamo=False, do_constant_folding=False.
 
 Many published models come with an .onnx file."""
-
-
-def key_in(text: str) -> tuple[str, str | None]:
-    """A message without the flag that it recommends to a command, and the key that a button can take instead."""
-    found = KEY_FLAG.search(text)
-    return (f"{text[: found.start()]}.", found[1]) if found else (text, None)

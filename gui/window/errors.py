@@ -12,8 +12,9 @@ from netloupe.gui.commands.run import SUPPLY
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.window import dialogs
-from netloupe.gui.window.advice import UNEVEN, key_in
+from netloupe.gui.window.advice import UNEVEN
 from netloupe.io import FormatError
+from netloupe.io.keys import key_in
 from netloupe.io.samples.feeds import FeedMisfit
 
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, confirm, file_dialog, file_filter
 from netloupe.gui.window.recent import Opening, Recent
 from netloupe.gui.window.saving import Saving
-from netloupe.io import FORMATS, INPUT_FORMATS
+from netloupe.io.formats import FORMATS
+from netloupe.io.samples import INPUT_FORMATS
 from netloupe.resources import EXAMPLE
 
 MODEL_SUFFIXES = tuple(dict.fromkeys(suffix for format in FORMATS for suffix in format.suffixes))

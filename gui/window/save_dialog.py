@@ -10,7 +10,7 @@ from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Label, choice, field, row
 from netloupe.gui.state.document import Target
 from netloupe.gui.window.dialogs import file_filter
-from netloupe.io import Format
+from netloupe.io.format import Format
 
 ICONS = {
     "backButton": "arrow-left",

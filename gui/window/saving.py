@@ -13,10 +13,10 @@ from netloupe.gui.state.document import PROJECT_SUFFIX, Document, Target
 from netloupe.gui.window.dialogs import ask, ask_to_save, show_error
 from netloupe.gui.window.recent import Recent
 from netloupe.gui.window.save_dialog import SaveDialog
-from netloupe.io import FORMATS, Format
 from netloupe.io.ccv import Checkpoint
 from netloupe.io.errors import FileChanged
-from netloupe.io.formats import format_named
+from netloupe.io.format import Format
+from netloupe.io.formats import FORMATS, format_named
 from netloupe.io.saving import losses
 
 Then = Callable[[], object]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from netloupe.engine import GraphSource
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.ccv import reading, writing
 from netloupe.io.ccv.compression import WRITTEN
 from netloupe.io.ccv.connections import SIGNATURE

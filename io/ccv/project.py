@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine import Control, GraphSource, SavedRun, Tensor
+from netloupe.engine import Control, SavedRun, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, gathered
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.ccv.database import Database, Item
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about

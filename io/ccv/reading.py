@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import GraphSource, Tensor, TrainingState
-from netloupe.engine.model.model import Shelf
+from netloupe.engine import Tensor
+from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.model import Shelf, TrainingState
 from netloupe.io.ccv import project, rows
 from netloupe.io.ccv.database import Database, readers_of
 from netloupe.io.ccv.outside import Outside

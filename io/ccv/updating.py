@@ -3,7 +3,9 @@
 import json
 import sqlite3
 
-from netloupe.engine import GraphSource, Tensor, TrainingState
+from netloupe.engine import Tensor
+from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.model import TrainingState
 from netloupe.io.binding import AdaptedTensor
 from netloupe.io.ccv import project, rows
 from netloupe.io.ccv.compression import Compressor

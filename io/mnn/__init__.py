@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Tensor
+from netloupe.engine import Graph, Tensor
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.mnn import reading, writing
 from netloupe.io.mnn.graph import build_graph

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Node, Primitive, ValueType
-from netloupe.engine.model.graph import MAX_RANK
+from netloupe.engine import Graph, Node, ValueType
+from netloupe.engine.model.graph import MAX_RANK, GraphSource, Primitive
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.lowering import Lowering, Unsupported

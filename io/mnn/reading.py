@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import GraphSource
-from netloupe.engine.model.graph import check_node_count
+from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.files import MappedFile, MappedTensor
 from netloupe.io.format import Contents

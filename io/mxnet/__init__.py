@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Tensor
+from netloupe.engine import Graph, Tensor
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.mxnet import params
 from netloupe.io.mxnet.graph import build_graph
 from netloupe.io.params_files import ParamsFormat

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Node, Primitive, Tensor, ValueType
+from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import DType, is_float
+from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.limits import with_few_outputs
 from netloupe.io.lowering import Lowering, Unsupported

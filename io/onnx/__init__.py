@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Tensor
+from netloupe.engine import Graph, Tensor
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.format import Contents, Format, SaveJob
 
 # A model starts with its IR version, a small number in field 1, and goes on with one of these fields.

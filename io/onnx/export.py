@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 from onnx import ModelProto, TensorProto, helper
 
-from netloupe.engine import Graph, Model, Primitive, Tensor, ValueType, infer_types
-from netloupe.engine.model.graph import OPSET
+from netloupe.engine import Graph, Model, Tensor, ValueType, infer_types
+from netloupe.engine.model.graph import OPSET, Primitive
 from netloupe.engine.operators.protos import node_proto, type_proto
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.names import Names

@@ -7,8 +7,9 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, helper
 
-from netloupe.engine import Graph, GraphError, GraphSource, Node, Primitive
+from netloupe.engine import Graph, GraphError, Node
 from netloupe.engine.control import stepwise
+from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.engine.operators.protos import value_type
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.lowering import Unsupported

@@ -9,8 +9,9 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
-from netloupe.engine import GraphSource, Tensor
+from netloupe.engine import Tensor
 from netloupe.engine.control import stepwise
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents
 from netloupe.io.onnx import wire

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Node, Primitive, ValueType
+from netloupe.engine import Graph, Node, ValueType
+from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.lowering import Lowering, Unsupported
 from netloupe.io.names import Names

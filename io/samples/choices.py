@@ -180,11 +180,19 @@ def _names(graph: Graph) -> dict[str, list[str]]:
     return of_inputs | {flag: list(graph.outputs) for flag in GOAL_FLAGS} | {"dim": free_sizes(graph)}
 
 
+def _spread(graph: Graph, choices: Choices) -> Choices:
+    """An archive that is given for no input in particular feeds all that have no file of their own."""
+    files = dict(choices.get("input", {}))
+    if not files.get("", "").lower().endswith(".npz"):
+        return choices
+    return {**choices, "input": dict.fromkeys(graph.inputs, files.pop("")) | files}
+
+
 def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
     """Every flag, with a name filled in for a file or a size that was given without."""
     known = _names(graph)
     given: dict[str, dict[str, str]] = {flag: {} for flag in known}
-    for flag, texts in choices.items():
+    for flag, texts in _spread(graph, choices).items():
         if flag not in known:
             raise InputError(f"There is no choice called '{flag:.60}'.{suggestion(flag[:60], known)}")
         names, alone = known[flag], flag in (*FILE_FLAGS, "dim")

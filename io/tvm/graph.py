@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from netloupe.engine import Graph, GraphSource, Node, Primitive, Tensor, ValueType
+from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
+from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FormatError
 from netloupe.io.limits import with_few_outputs

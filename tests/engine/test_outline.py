@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from netloupe.engine import Graph, Node, Primitive, ValueType
+from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.finding import find_nodes, related
+from netloupe.engine.model.graph import Primitive
 from netloupe.engine.model.outline import READABLE, outline_of
 from netloupe.io import load
 

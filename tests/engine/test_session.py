@@ -128,6 +128,13 @@ def test_what_has_no_gradient_by_nature_is_left_out_and_what_has_no_effect_is_ze
             session.gradients(feeds, [Objective("y", "sum")], wrt=[name])
 
 
+def test_the_exponent_of_a_square_is_no_parameter_but_one_that_is_learnt_is():
+    nodes = [node("Pow", "x two", "squares"), node("Pow", "squares p", "powers"), node("Div", "powers p", "y")]
+    session, feeds = Session(model_of(nodes, two=np.float32(2), p=np.float32([3]))), {"x": np.float32([-1, 2])}
+    assert sorted(session.gradients(feeds, [Objective("y", "sum")])) == ["p", "x"]
+    assert np.isnan(session.gradients(feeds, [Objective("y", "sum")], wrt=["two"])["two"])
+
+
 def test_a_missing_gradient_names_its_node_and_only_matters_on_the_way():
     session = Session(model_of([node("Shrink", "x", "s"), node("Mul", "s w", "y")], w=normal(4)))
     feeds, goal = {"x": normal(4)}, [Objective("y", "sum")]

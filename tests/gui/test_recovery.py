@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PySide6.QtWidgets import QMessageBox
 
-from netloupe.engine import Control, TrainingState
+from netloupe.engine import Control
+from netloupe.engine.model.model import TrainingState
 from netloupe.engine.model.tensors import ArrayTensor
 from netloupe.io import load
 from netloupe.io.journal import Journal

@@ -10,7 +10,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from netloupe.engine import ArrayTensor, TrainingState
+from netloupe.engine import ArrayTensor
+from netloupe.engine.model.model import TrainingState
 from netloupe.io import FormatError, load, save
 
 ONES = np.ones((2, 3), np.float32)

@@ -8,7 +8,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from netloupe.engine import ArrayTensor, Session, TrainingState
+from netloupe.engine import ArrayTensor, Session
+from netloupe.engine.model.model import TrainingState
 from netloupe.io import FormatError, load, save
 from netloupe.io.editing import edit
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from netloupe.engine import ArrayTensor, Graph, Model, Node, Primitive, ValueType
+from netloupe.engine import ArrayTensor, Graph, Model, Node, ValueType
+from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.protos import node_proto, type_proto
 
 onnxruntime.set_default_logger_severity(4)
