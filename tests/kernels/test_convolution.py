@@ -81,6 +81,24 @@ def test_winograd(g, data):
     assert all(method.startswith("Winograd") for method in methods)
 
 
+@quick
+@given(geometries(), st.sampled_from([2, 16, 37]), st.integers(1, 12), st.integers(0, 30), st.integers(0, 6))
+def test_depthwise_with_long_lines_and_wide_kernels(g, channels, taps, spare, pad):
+    span = (taps - 1) * g.dilation[2] + 1
+    along_w = {"size": span + spare, "out_size": (spare + 2 * pad) // g.stride[2] + 1, "kernel": taps, "pad": pad}
+    g = g._replace(**{field: (*getattr(g, field)[:2], value) for field, value in along_w.items()})
+    g = g._replace(inputs=channels, outputs=channels, groups=channels)
+    assert set(assert_like_the_twin(g, *operands(g), None)) == {"depthwise"}
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_a_depthwise_weight_that_is_not_finite_spoils_the_padding_too(poison):
+    g = Geometry(1, 4, 4, 4, (3, 3, 3), (3, 3, 3), (3, 3, 3), ONES, ONES, ONES)
+    x, w, y = operands(g)
+    w[1, 0, 0, 0, 0] = poison
+    assert_like_the_twin(g, x, w, y, None)
+
+
 @settings(quick, max_examples=20)
 @given(geometries())
 def test_float64(g):
@@ -103,6 +121,7 @@ LARGE = [
     Geometry(1, 128, 50, 1, (9, 16, 30), (5, 8, 15), (3, 3, 3), (2, 2, 2), ONES, ONES),
     Geometry(1, 256, 200, 1, (4, 30, 31), (4, 30, 31), ONES, ONES, ONES, (0, 0, 0)),
     Geometry(1, 40, 40, 40, (12, 30, 31), (12, 30, 31), (3, 3, 3), ONES, ONES, ONES),
+    Geometry(2, 300, 300, 300, (1, 5, 90), (1, 3, 45), (1, 3, 5), (1, 2, 2), ONES, (0, 1, 2)),
     Geometry(1, 3, 20, 1, (1, 1, 3000), (1, 1, 1500), (1, 1, 7), (1, 1, 2), ONES, (0, 0, 3)),
 ]
 

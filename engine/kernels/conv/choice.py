@@ -9,7 +9,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv import by_taps, direct, direct_gradient, winograd, winograd_gradient
+from netloupe.engine.kernels.conv import by_taps, depthwise, direct, direct_gradient, winograd, winograd_gradient
 from netloupe.engine.kernels.conv.costs import best_recipe
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.lattices import pieces
@@ -37,8 +37,10 @@ def convolve(
     bias = np.zeros(view.outputs, x.dtype) if bias is None else bias
     if not (x.size and all(shape)):
         return epilogue.apply(np.zeros(shape, x.dtype) + bias.reshape(-1, 1, 1, 1))
-    # The kernels gather where the transpose scatters. They would also multiply a NaN weight with cells beyond the edge.
-    if x.dtype != np.float32 or (transposed and not derived(w, "finite", lambda: all_finite(np.asarray(w)))):
+    # Beyond the edge, transposed kernels multiply zeros that the definition lacks, and the depthwise one skips the
+    # padding's. Only a weight that is NaN or Inf can tell.
+    edge_differs = transposed or g.is_depthwise
+    if x.dtype != np.float32 or (edge_differs and not derived(w, "finite", lambda: all_finite(np.asarray(w)))):
         note_method("NumPy")
         y = (by_taps.transpose if transposed else by_taps.convolve)(g, x, np.asarray(w))
         return epilogue.apply(y + bias.reshape(-1, 1, 1, 1))
@@ -49,7 +51,8 @@ def convolve(
     if (recipe := _recipe(view)) and _by_winograd(view, recipe, x, w, transposed, y, bias, epilogue):
         note_method(_winograd_name(recipe))
     else:
-        direct.convolve(g, x, w, Result.of(y, bias, epilogue), transposed=transposed)
+        path = depthwise if g.is_depthwise else direct
+        path.convolve(g, x, w, Result.of(y, bias, epilogue), transposed=transposed)
         note_method(_direct_name(g))
     return y
 

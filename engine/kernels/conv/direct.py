@@ -1,4 +1,4 @@
-"""The direct path: any kernel, stride, dilation and groups, pointwise and depthwise, forward or transposed."""
+"""The direct path: any kernel, stride, dilation and groups, pointwise too, forward or transposed."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import Geometry, forward_axes, transposed_axes
 from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
 from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, fill_slab, slab_for
-from netloupe.engine.kernels.conv.tile import LANEWISE, Tile, multiply, tile_for
+from netloupe.engine.kernels.conv.tile import Tile, multiply, tile_for
 from netloupe.engine.kernels.conv.volumes import Result, Triple, Volume, write_line
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.simd import LANES, kernel, pointer, take_jobs
@@ -23,7 +23,6 @@ PANEL_FLOATS = 4096
 SLAB_FLOATS = 1 << 16
 SUM_FLOATS = 1 << 15
 BLOCK_CELLS = 288
-DEPTHWISE_CHANNELS = 128
 
 
 class _Plan(NamedTuple):
@@ -39,7 +38,7 @@ class _Plan(NamedTuple):
     """Between the outputs of one phase."""
     inputs: int
     outputs: int
-    """Both are a group's. Depthwise, a group is as many channels as a slab takes."""
+    """Both are a group's."""
     lines: int
     """In one panel."""
     together: int
@@ -61,8 +60,6 @@ def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: boo
 
 def _packed(g: Geometry, w: Array, transposed: bool, order: tuple[int, ...], tile: Tile) -> Array:
     """[group, panel, tap, input, output]"""
-    if g.is_depthwise:
-        return pack(np.reshape(w, (1, g.outputs, 1, g.taps)), order, tile).reshape(-1)
     filters = np.reshape(w, (g.groups, g.group_outputs, g.group_inputs, g.taps))
     return pack(filters.swapaxes(1, 2) if transposed else filters, order, tile).reshape(-1)
 
@@ -72,10 +69,7 @@ def _plan(g: Geometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int
     """The plan, and the order in which it takes the kernel's taps."""
     axes = transposed_axes(g) if transposed else forward_axes(g)
     inputs, outputs = (g.group_outputs, g.group_inputs) if transposed else (g.group_inputs, g.group_outputs)
-    tile, groups, lines_per_tap = tile_for(outputs), g.groups, inputs
-    if g.is_depthwise:
-        tile, groups, lines_per_tap = LANEWISE, -(-g.groups // DEPTHWISE_CHANNELS), 1
-        inputs = outputs = tile.panels(-(-g.groups // groups)) * tile.width
+    tile = tile_for(outputs)
     # A pitch of a large power of two would put all the rows of a tile into one set of the cache.
     pitch = inputs + 16 * (inputs % 128 == 0)
     block = best_block(axes, BLOCK_CELLS, SLAB_FLOATS // pitch + 1, tile.rows)
@@ -84,29 +78,28 @@ def _plan(g: Geometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int
     phases, taps, order = [], list[int](), list[int]()
     for residues in itertools.product(*(range(len(axis.phases)) for axis in axes)):
         chosen = [axis.phases[residue] for axis, residue in zip(axes, residues, strict=True)]
-        first, lines = len(taps), len(order) * lines_per_tap
+        first, lines = len(taps), len(order) * inputs
         # Neighbours along W that lie end to end in the slab are one long tap.
         along = [places[2][shift] for shift, _ in chosen[2]]
-        joined = bool(along) and not tile.lanewise and inputs < 8 * LANES and all(np.diff(along) == inputs)
+        joined = bool(along) and inputs < 8 * LANES and all(np.diff(along) == inputs)
         for (d, _), (h, _) in itertools.product(*chosen[:2]):
             taps += [places[0][d] + places[1][h] + place for place in (along[:1] if joined else along)]
         order += [
             (kd * g.kernel[1] + kh) * g.kernel[2] + kw for (_, kd), (_, kh), (_, kw) in itertools.product(*chosen)
         ]
-        phases.append((*residues, first, len(taps), lines_per_tap * (len(along) if joined else 1), lines))
+        phases.append((*residues, first, len(taps), inputs * (len(along) if joined else 1), lines))
 
     origins, panels = block_origins(g.batch, axes, block), tile.panels(outputs)
-    products = math.prod(block) * len(order) * lines_per_tap * tile.width * panels * groups
+    products = math.prod(block) * len(order) * inputs * tile.width * panels * g.groups
     pieces = max(-(-products // JOB_PRODUCTS), -(-4 * threads // len(origins)) if threads > 1 else 1)
-    group_spans = spans(groups, pieces)
+    group_spans = spans(g.groups, pieces)
     panel_spans = spans(panels, -(-pieces // len(group_spans)))
     jobs = job_table(np.arange(len(origins))[:, None], group_spans, panel_spans)
     spacing = (len(axes[0].phases), len(axes[1].phases), len(axes[2].phases))
     together = max(1, min(panels, SUM_FLOATS // (math.prod(block) * tile.width)))
     tables = np.array(phases, np.int64), np.array(taps, np.int64)
-    return _Plan(
-        tile, slab, origins, jobs, *tables, spacing, inputs, outputs, len(order) * lines_per_tap, together
-    ), tuple(order)
+    plan = _Plan(tile, slab, origins, jobs, *tables, spacing, inputs, outputs, len(order) * inputs, together)
+    return plan, tuple(order)
 
 
 @kernel
@@ -127,8 +120,7 @@ def _convolve(
         job = pointer(plan.jobs) + 5 * number
         origin = pointer(plan.origins) + 4 * job[0]
         for group in range(job[1], job[2]):
-            channel = group * plan.inputs
-            fill_slab(plan.slab, slab, x, origin, channel, min(plan.inputs, x.channels - channel))
+            fill_slab(plan.slab, slab, x, origin, group * plan.inputs, plan.inputs)
             for phase_number in range(len(plan.phases)):
                 phase = pointer(plan.phases) + 7 * phase_number
                 d0 = origin[1] * spacing[0] + phase[0]
@@ -148,20 +140,20 @@ def _convolve(
                 for spare in range(count, -(-count // tile.rows) * tile.rows):
                     rows[spare] = 0
                 chunk = max(1, PANEL_FLOATS // (phase[5] * tile.width))
-                last = min(job[4], -((group * plan.outputs - result.y.channels) // tile.width))
-                for leader in range(job[3], last, plan.together):
-                    for panel in range(leader, min(leader + plan.together, last)):
-                        a, c = slab + panel * tile.width * tile.lanewise, sums + (panel - leader) * panel_sums
+                for leader in range(job[3], job[4], plan.together):
+                    last = min(leader + plan.together, job[4])
+                    for panel in range(leader, last):
+                        c = sums + (panel - leader) * panel_sums
                         b = pointer(weights) + ((group * panels + panel) * plan.lines + phase[6]) * tile.width
                         # A phase without taps still makes one pass, which clears the sums.
                         for tap in range(phase[3], max(phase[4], phase[3] + 1), chunk):
                             taps, tap_count = pointer(plan.taps) + tap, min(chunk, phase[4] - tap)
-                            multiply(tile, a, rows, taps, b, c, count, tap_count, phase[5], 1, tap > phase[3])
+                            multiply(tile, slab, rows, taps, b, c, count, tap_count, phase[5], 1, tap > phase[3])
                             b += chunk * phase[5] * tile.width
                     for line in range(depth * height):
                         place = (origin[0], d0 + line // height * spacing[0], h0 + line % height * spacing[1], w0)
-                        for panel in range(leader, min(leader + plan.together, last)):
+                        for panel in range(leader, last):
                             first = group * plan.outputs + panel * tile.width
-                            channels = min(tile.width, plan.outputs - panel * tile.width, result.y.channels - first)
+                            channels = min(tile.width, plan.outputs - panel * tile.width)
                             c = sums + ((panel - leader) * panel_sums + line * width * tile.width)
                             write_line(result, c, tile.width, place, spacing[2], width, first, channels)

@@ -1,4 +1,4 @@
-"""The register tile: the one matrix product under the direct, pointwise, depthwise and Winograd paths and gradients.
+"""The register tile: the one matrix product under the direct, pointwise and Winograd paths, and all weight gradients.
 
     sums[row, :] (+)= Σ over taps t and steps k of  a[rows[row] + taps[t] + k·a_step] · b[t, k, :]
 
@@ -24,7 +24,7 @@ class Tile(NamedTuple):
     rows: int
     width: int
     lanewise: bool
-    """Depthwise: each column of `b` meets its own column of `a`, not one number that they all share."""
+    """For depthwise gradients: each column of `b` meets its own column of `a`, not one number that they all share."""
 
     def padded_rows(self, count: int) -> int:
         """Row tables and sums must have room for this many."""
@@ -111,9 +111,7 @@ def multiply(
     a_step: int,
     accumulate: bool,
 ) -> None:
-    if tile.lanewise and depth == 1:  # As a constant, it lets the compiler drop the innermost loop.
-        _lanewise(a, rows, taps, b, sums, row_count, tap_count, 1, a_step, accumulate)
-    elif tile.lanewise:
+    if tile.lanewise:
         _lanewise(a, rows, taps, b, sums, row_count, tap_count, depth, a_step, accumulate)
     elif tile.width == LANES:
         _narrow(a, rows, taps, b, sums, row_count, tap_count, depth, a_step, accumulate)

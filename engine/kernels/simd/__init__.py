@@ -2,7 +2,7 @@
 
 from netloupe.engine.kernels.simd.compiler import bulky, inlined, kernel, routine
 from netloupe.engine.kernels.simd.jobs import take_jobs
-from netloupe.engine.kernels.simd.pointers import Pointer, pointer, prefetch
+from netloupe.engine.kernels.simd.pointers import Pointer, pointer, prefetch, prefetch_run
 from netloupe.engine.kernels.simd.target import LANES
 from netloupe.engine.kernels.simd.vectors import Vec, fma, lane, load, load_part, splat, store, store_part, where
 
@@ -19,6 +19,7 @@ __all__ = [
     "load_part",
     "pointer",
     "prefetch",
+    "prefetch_run",
     "routine",
     "splat",
     "store",

@@ -13,9 +13,11 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
 
-from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
+from netloupe.engine.kernels.simd.compiler import INDEX, inlined, intrinsic
 
 Pointer = Any
+CACHE_LINE = 16
+"""In floats."""
 CHECKED = bool(numba.config.BOUNDSCHECK)
 
 
@@ -92,6 +94,12 @@ def prefetch(_: Any, at: Any) -> Any:
         Address(context, builder, args[0]).prefetch(level=2)
 
     return types.void(at), emit
+
+
+@inlined
+def prefetch_run(at: Pointer, floats: int) -> None:
+    for place in range(0, floats, CACHE_LINE):
+        prefetch(at + place)
 
 
 def define_operator(function: Any, signatures: list[Any], emit: Any) -> None:
