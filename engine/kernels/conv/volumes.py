@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.epilogue import Epilogue, rectified
-from netloupe.engine.kernels.simd import LANES, Pointer, Vec, fma, inlined, load_part, pointer, splat, store_part
+from netloupe.engine.kernels.simd import LANES, Pointer, Vec, fma, inlined, load_part, pointer, prefetch, splat, store_part
 
 Triple = tuple[int, int, int]
 
@@ -90,10 +90,11 @@ def write_line(
     y = pointer(result.y.data) + (offset(result.y, n, d, h, w) + channel)
     addend = pointer(result.addend.data) + (offset(result.addend, n, d, h, w) + channel)
     bias = pointer(result.bias) + channel
-    poison = splat(0)
+    poison, ahead = splat(0), count * stride * result.y.step[2]
     for _ in range(count):
         found = splat(0)
         for c in range(0, channels, LANES):
+            prefetch(y + (c + ahead))  # What continues this line is written soon.
             value = load_part(sums + c, channels - c)
             found = fma(value, splat(0), found)
             value += load_part(bias + c, channels - c)

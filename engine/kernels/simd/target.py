@@ -13,11 +13,12 @@ class Target(NamedTuple):
     name: str
     lanes: int
     tile_rows: tuple[int, int, int]
-    """For tiles one, two and three vectors wide: as many rows as leave registers for the operands."""
+    """For tiles one, two and three vectors wide: enough rows to keep the multipliers busy. Each row takes a general
+    register for its address, and with AVX-512 more rows than these were slower."""
 
 
 TARGETS = {
-    "avx512": Target("AVX-512", 16, (12, 12, 6)),
+    "avx512": Target("AVX-512", 16, (8, 6, 6)),
     "avx2": Target("AVX2", 8, (12, 6, 4)),
     "neon": Target("NEON", 4, (12, 12, 6)),
     "sse": Target("SSE", 4, (12, 6, 3)),
