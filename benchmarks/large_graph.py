@@ -85,11 +85,10 @@ def seconds_to_render(path):
     return time.perf_counter() - start
 
 
-def in_the_window(small, path, title):
+def in_the_window(path, title):
     with watched_window() as watched:
-        # The first model of any size has the panels built and onnx imported.
-        watched.seconds_until(lambda: watched.workspace.open(small))
-        _, opening = watched.seconds_until(lambda: watched.workspace.open(path))
+        seconds, opening = watched.seconds_until(lambda: watched.workspace.open(path))
+        print(f"| {title}: opened folded, with all shapes and statistics | {seconds:.1f} s | |")
         canvas, diagram = watched.window.workbench.graph.canvas, watched.workspace.diagram
         seconds, unfolding = watched.seconds_until(diagram.unfold_all)
         print(f"| {title}, fully expanded: laid out | {seconds:.1f} s | under 3 s |")
@@ -105,19 +104,15 @@ def in_the_window(small, path, title):
             rates.append(frames(lambda number: canvas.zoom_by(1.03 if number % 2 else 0.96)))
         slowest, moving = min(rate for rate, _ in rates), max(stall for _, stall in rates)
         print(f"| {title}: panning and zooming, at the slowest zoom | {slowest:.0f} frames a second | 30 |")
-        for work, stall in (
-            ("opening it as a second model", opening),
-            ("unfolding", unfolding),
-            ("panning and zooming", moving),
-        ):
-            print(f"| {title}: longest stall while {work} | {stall * 1000:.0f} ms | 100 ms |")
+        stalls = ", ".join(f"{stall * 1000:.0f} ms" for stall in (opening, unfolding, moving))
+        print(f"| {title}: longest stall: opening, unfolding, panning and zooming | {stalls} | 100 ms |")
 
 
 def report(folder, nodes=20_000):
     for kind, build in (("U-Net-like", unets), ("transformer-like", transformer)):
         title = f"{nodes:,} nodes, {kind}"
         small, large = (build(Path(folder, f"{build.__name__}{count}.onnx"), count) for count in (nodes // 10, nodes))
-        in_the_window(small, large, title)
+        in_the_window(large, title)
         tenth, whole = seconds_to_render(small), seconds_to_render(large)
         print(f"| {title}: `render --expand` to SVG | {whole:.1f} s | under 15 s |")
         print(f"| {title}: the same, against {nodes // 10:,} nodes | {whole / tenth:.1f} times | at most 12 times |")

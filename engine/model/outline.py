@@ -111,7 +111,7 @@ def outline_of(graph: Graph) -> Outline:
     def seat(node: Node) -> int:
         return place[hosts.get(node.name, node).name]
 
-    for node in reversed(order):
+    for node in stepwise(reversed(order)):
         if node.name not in scopes:
             readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
             hosts[node.name] = order[min(map(seat, readers))]
@@ -123,7 +123,7 @@ def outline_of(graph: Graph) -> Outline:
 def _gathered(graph: Graph, scopes: Mapping[str, Scope]) -> list[Node]:
     """The running order, but staying in a scope for as long as one of its nodes is ready."""
     place = {node.name: number for number, node in enumerate(graph.nodes)}
-    waiting = [sum(name in graph.producers for name in node.reads) for node in graph.nodes]
+    waiting = [sum(name in graph.producers for name in node.reads) for node in stepwise(graph.nodes)]
     ready, unscoped, order = defaultdict[Scope, list[int]](list), list[int](), list[Node]()
 
     def offer(number: int) -> None:

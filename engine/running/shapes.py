@@ -31,7 +31,7 @@ class Inference:
         self._known: dict[str, Array] = {}
         self._inferred: dict[object, list[ValueType | None]] = {}
         """A model repeats its layers, and asking ONNX is slow."""
-        stored = ((name, self._tensors[name]) for name in self._graph.weights if name in self._tensors)
+        stored = ((name, self._tensors[name]) for name in stepwise(self._graph.weights) if name in self._tensors)
         self.types = {
             **self._graph.types,
             **{name: ValueType(each.dtype, each.shape) for name, each in stored},

@@ -9,7 +9,18 @@ from numpy.lib.stride_tricks import as_strided
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.epilogue import Epilogue, rectified
-from netloupe.engine.kernels.simd import LANES, Pointer, Vec, fma, inlined, load_part, pointer, prefetch, splat, store_part
+from netloupe.engine.kernels.simd import (
+    LANES,
+    Pointer,
+    Vec,
+    fma,
+    inlined,
+    load_part,
+    pointer,
+    prefetch,
+    splat,
+    store_part,
+)
 
 Triple = tuple[int, int, int]
 
