@@ -4,7 +4,7 @@ import signal
 import sys
 from pathlib import Path
 
-from PySide6.QtCore import QSettings, QTimer
+from PySide6.QtCore import QSettings, QTimer, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from netloupe.gui.look import theme
@@ -22,8 +22,16 @@ def application(*, offscreen: bool = False) -> QApplication:
         existing.setApplicationName("Netloupe")
         existing.setDesktopFileName("netloupe")
         sys.setswitchinterval(SWITCH_INTERVAL)
+        if existing.platformName() == "offscreen":
+            qInstallMessageHandler(_report_offscreen)
     theme.install()
     return existing
+
+
+def _report_offscreen(_kind: object, _context: object, message: str) -> None:
+    """Without a display, Qt complains of every request that a window manager would have taken."""
+    if not message.startswith("This plugin does not support"):
+        print(message, file=sys.stderr)
 
 
 def run_window(

@@ -17,7 +17,7 @@ def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
     shape = np.broadcast_shapes(*(each.shape for each in operands))
     if math.prod(shape) <= 2 * layout.JOB_ELEMENTS:
         return np.asarray(function(*operands))
-    whole = [each for each in operands if each.shape == shape and 0 not in each.strides]
+    whole = [each for each in operands if _is_whole(each, shape)]
     order = memory_order(whole[0]) if whole else list(range(len(shape)))
     # NumPy is several times slower at walking two layouts together than the kernel is at changing one.
     alike = (layout.arranged(each, order) if _lies_otherwise(each, shape, order) else each for each in operands)
@@ -38,9 +38,14 @@ def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
     return result
 
 
+def _is_whole(array: Array, shape: tuple[int, ...]) -> bool:
+    """Not broadcast. An axis of one, such as a single sample's, may have any stride."""
+    return array.shape == shape and all(stride or size == 1 for stride, size in zip(array.strides, shape, strict=True))
+
+
 def _lies_otherwise(array: Array, shape: tuple[int, ...], order: list[int]) -> bool:
     innermost = next(axis for axis in reversed(order) if shape[axis] > 1)
-    return array.shape == shape and 0 not in array.strides and abs(array.strides[innermost]) > 8 * array.itemsize
+    return _is_whole(array, shape) and abs(array.strides[innermost]) > 8 * array.itemsize
 
 
 def times_slope(upstream: Array, slope: Callable[[Array], Any], x: Array) -> Array:

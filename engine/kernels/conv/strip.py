@@ -78,7 +78,7 @@ def sum_strip(
     sums: Any,
     pitch: Any,
 ) -> Any:
-    """`along` is (where the first cell reads before its shift, the stride, the line's length, the floats to a voxel)."""
+    """`along` is (the first cell's input but for the shift, the stride, the line's length, the floats to a voxel)."""
     number = types.int64
     tables = INDICES, number, INDICES, number
     return types.void(FLOATS, number, types.UniTuple(number, 4), FLOATS, *tables, FLOATS, number), _emit
