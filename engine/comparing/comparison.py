@@ -80,14 +80,9 @@ class Comparison:
         else:
             parts.append(f"The error reaches {found.largest:.3g} at {element}, {found.relative:.2%} of the magnitude.")
         if own and found:
-            parts.append(
-                f"Fed B's values it is {own.relative:.2%}," if not own.faults else "Fed B's values it is no better,"
-            )
-            parts.append(
-                "so it arises here."
-                if own.relative > min(self.tolerance, found.relative / 2)
-                else "so it is inherited."
-            )
+            remaining = "no better" if own.faults else f"off by {own.relative:.2%}"
+            origin = "arises here" if own.relative > min(self.tolerance, found.relative / 2) else "is inherited"
+            parts.append(f"Given B's inputs the node is {remaining}, so the error {origin}.")
         if len(suspects := self.suspects(pair)) > 1:
             parts.append(f"It may also lie in what has no partner before it, from '{suspects[0]}' on.")
         changed = set(self.changed)

@@ -32,6 +32,6 @@ def exercise_the_rest() -> None:
     direct_gradient.weight_gradient(SMALL, x, x)
     moments.quick_statistics(layout.contiguous(x))
     channels.channel_affine(x, channels.channel_sums(x), 1.0, 0.0)
-    pointwise.leaked(pointwise.finished(x, NOTHING), pointwise.erf(x), 0.0)
+    pointwise.leaked(pointwise.finished(x, NOTHING), pointwise.erf(pointwise.as_half(x)), 0.0)
     taps = resampling.Taps.of(np.arange(8)[:, None], np.ones((8, 1)), 8)
     resampling.route_to_maxima(x, x, resampling.resample(x, 2, taps), 2, taps)

@@ -11,6 +11,9 @@ from netloupe.engine.kernels.layout import JOB_ELEMENTS
 from netloupe.engine.kernels.simd import LANES, kernel, load_part, pointer, splat, store_part, take_jobs, where
 from netloupe.engine.kernels.workers import share
 
+EXPONENT_BITS = 0x7F800000
+SMALLEST_NORMAL_HALF, HALF_OVERFLOW, DROPPED_BY_HALF = np.float32(2**-14), np.float32(65520), np.float32(2**13)
+
 
 def finished(x: Array, epilogue: Epilogue) -> Array:
     """The epilogue of `x`. An addend has its shape."""
@@ -30,6 +33,14 @@ def leaked(upstream: Array, sign: Array, slope: float) -> Array:
     order, y = memory_order(sign), buffers.empty_like(sign)
     arriving, signs, target = layout.flat(upstream, order), layout.flat(sign, order), y.transpose(order).reshape(-1)
     share(lambda counter: _leak(counter, arriving, signs, float(slope), target), -(-sign.size // JOB_ELEMENTS))
+    return y
+
+
+def as_half(x: Array) -> Array:
+    """Float32, cast to float16 and back. NumPy takes a hundred times as long where values overflow or underflow."""
+    order, y = memory_order(x), buffers.empty_like(x)
+    flat, target = layout.flat(x, order), y.transpose(order).reshape(-1)
+    share(lambda counter: _round_to_half(counter, flat, target), -(-x.size // JOB_ELEMENTS))
     return y
 
 
@@ -60,6 +71,18 @@ def _leak(counter: Array, upstreams: Array, signs: Array, slope: float, ys: Arra
             upstream, sign = load_part(pointer(upstreams) + at, end - at), load_part(pointer(signs) + at, end - at)
             below = upstream * splat(slope) if slope else zero
             store_part(pointer(ys) + at, where((sign < zero) | (sign == zero), below, upstream), end - at)
+
+
+@kernel
+def _round_to_half(counter: Array, xs: Array, ys: Array) -> None:
+    for job in take_jobs(counter):
+        x, y = pointer(xs) + job * JOB_ELEMENTS, pointer(ys) + job * JOB_ELEMENTS
+        for at in range(min(JOB_ELEMENTS, len(xs) - job * JOB_ELEMENTS)):
+            size = np.float32(abs(x[at]))
+            power = np.uint32(size.view(np.uint32) & EXPONENT_BITS).view(np.float32)
+            # Added to this, a number keeps only the bits that float16 has.
+            large = max(power, SMALLEST_NORMAL_HALF) * DROPPED_BY_HALF
+            y[at] = np.copysign(np.float32(np.inf) if size >= HALF_OVERFLOW else size + large - large, x[at])
 
 
 @kernel

@@ -121,10 +121,13 @@ def unrounded(value: str) -> str:
 
 
 def rounded(array: Array, precision: str) -> Array:
+    from netloupe.engine.kernels.pointwise import as_half
     from netloupe.engine.operators.elementwise import blockwise
 
     if not is_float(array.dtype):
         return array
+    if precision == "float16" and array.dtype == np.float32:
+        return as_half(np.asarray(array))
     with np.errstate(over="ignore"):
         return blockwise(lambda x: x.astype(PRECISIONS[precision]).astype(x.dtype), array)
 

@@ -129,3 +129,15 @@ def test_warming_up_leaves_nothing_to_compile():
     """With bounds checks on, calls are dispatched by type, so this also finds a call with other types."""
     load_kernels()
     assert {each.__name__: len(each.signatures) for each in KERNELS} == {each.__name__: 1 for each in KERNELS}
+
+
+def test_rounding_to_half_agrees_with_numpy_at_and_around_every_tie():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    finite = np.sort(np.r_[halves[np.isfinite(halves)], -65536, 65536]).astype(np.float32)
+    ties = (finite[1:] + finite[:-1]) / 2
+    anything = np.random.default_rng(0).integers(0, 1 << 32, 1 << 16, np.uint32).view(np.float32)
+    x = np.concatenate([halves, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), anything])
+    with Settings(2).applied():
+        got, want = pointwise.as_half(x), x.astype(np.float16).astype(np.float32)
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got), np.signbit(want))

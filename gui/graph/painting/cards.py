@@ -37,8 +37,11 @@ class Cards(Tools):
             )
             self.text(place.left() + 16, middle, place.width() - 38 - used, box.title, 12, theme.text, bold=True)
         else:
-            self._header(box, number, place, ink)
-            self._rows(box, place)
+            # On a card that is coloured by a figure, only ink near the text's own can be read.
+            tinted = bool(marks.heat and number in marks.heat.numbers)
+            quiet = blend(theme.muted, theme.text, 0.8) if tinted else theme.muted
+            self._header(box, number, place, ink, quiet, quiet if tinted else theme.kinds[box.kind])
+            self._rows(box, place, quiet)
         self._stubs(number, place)
         if number in marks.breakpoints:
             dot = QRectF(place.left() - 19, place.top() + HEADER / 2 - 6, 12, 12)
@@ -61,13 +64,12 @@ class Cards(Tools):
             return self.theme.error, 1.5
         return self.theme.outline, 1
 
-    def _header(self, box: Box, number: int, place: QRectF, ink: str) -> None:
+    def _header(self, box: Box, number: int, place: QRectF, ink: str, quiet: str, method_ink: str) -> None:
         theme, heat, cost = self.theme, self.marks.heat, self.marks.costs.get(number)
         self.plate(QRectF(place.left() + 8, place.top() + 9, 4, HEADER - 18), theme.kinds[box.kind], 2)
         left, right, first, second = place.left() + 20, place.right() - 10, place.top() + 15, place.top() + 32
-        x, end, room, quiet = left, right, right - left, theme.muted
+        x, end, room = left, right, right - left
         if heat and number in heat.numbers:
-            quiet = blend(theme.muted, theme.text, 0.7)
             end -= self.text(right, first, -90, heat.colouring.text(heat.numbers[number]), 11, theme.text) + 6
         elif cost and not heat:
             end -= self.text(right, first, -90, time_text(cost.forward + cost.backward), 11, theme.muted) + 6
@@ -79,7 +81,7 @@ class Cards(Tools):
             x += 14
         x += self.text(x, first, end - x, box.title, 13, ink, bold=True, keep_end=bool(box.group)) + 8
         if cost and cost.method:
-            self._method(x, first, end - x, cost.method, theme.kinds[box.kind])
+            self._method(x, first, end - x, cost.method, method_ink)
         self.text(left, second, room, box.subtitle, 11, quiet, keep_end=not box.group)
 
     def _warning(self, box: Box, number: int, cost: Cost | None) -> tuple[str, str] | None:
@@ -109,7 +111,7 @@ class Cards(Tools):
                 self.plate(QRectF(right - length, middle - 2, length, 4), colour, 2)
         return total * scale + 3
 
-    def _rows(self, box: Box, place: QRectF) -> None:
+    def _rows(self, box: Box, place: QRectF, quiet: str) -> None:
         theme, marks = self.theme, self.marks
         left, room, middle = place.left() + 20, place.width() - 30, place.top() + HEADER + ROW / 2
         if box.rows:
@@ -118,7 +120,7 @@ class Cards(Tools):
             if name in (marks.selected_value, marks.next_row):
                 colour = theme.attention if name == marks.next_row else theme.accent
                 self.plate(QRectF(left - 12, middle - ROW / 2, room + 14, ROW), blend(theme.card, colour, 0.22))
-            ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else theme.muted
+            ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else quiet
             shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, ValueType()).shape)
             used = self.text(left + room, middle, -room / 2, shape, 10, ink)
             self.text(left, middle, room - used - 8, label, 11, ink, keep_end=True)
