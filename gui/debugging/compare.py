@@ -144,7 +144,7 @@ class ComparePanel(QWidget):
         return [
             Column("A", lambda entry: (entry.pair and entry.pair.node) or entry.a, ink=ink),
             Column("B", _partner, ink=lambda _: "muted"),
-            measure("LARGEST", 62, lambda each: each.largest, 3, "The largest error among the finite elements"),
+            measure("LARGEST", 66, lambda each: each.largest, 3, "The largest error among the finite elements"),
             measure(
                 "RELATIVE",
                 64,
@@ -153,9 +153,9 @@ class ComparePanel(QWidget):
                 "That over the largest magnitude; ∞ if only one has NaN or Inf",
             ),
             measure(
-                "OWN", 54, lambda each: each.relative, 2, "The relative error when the node is fed B's values", own=True
+                "OWN", 58, lambda each: each.relative, 2, "The relative error when the node is fed B's values", own=True
             ),
-            measure("COSINE", 66, lambda each: each.cosine, 6, "Of the angle between the two"),
+            measure("COSINE", 74, lambda each: round(each.cosine, 6), 6, "Of the angle between the two"),
             measure("SNR dB", 54, lambda each: each.snr, 3, "B's power over that of the error"),
         ]
 

@@ -8,8 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import onnx_building
 import pytest
 from click.testing import CliRunner
+from onnx import helper
 
 from netloupe.cli import main
 from netloupe.io import load
@@ -41,6 +43,14 @@ def netloupe(line, status=0):
 def arrays(path):
     with np.load(path) as archive:
         return dict(archive)
+
+
+def test_one_archive_feeds_every_input_by_name():
+    nodes = [helper.make_node("Sub", ["a", "b"], ["y"])]
+    onnx_building.save("two.onnx", nodes, list(map(onnx_building.value, "ab")), [onnx_building.value("y")])
+    np.savez("both.npz", b=np.ones((2, 3)), a=np.full((2, 3), 5.0))
+    netloupe("run two.onnx --input both.npz --out y.npz")
+    np.testing.assert_array_equal(arrays("y.npz")["y"], np.full((2, 3), 4))
 
 
 def test_version_and_help_import_nothing_slow():

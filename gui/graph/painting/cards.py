@@ -20,7 +20,10 @@ class Cards(Tools):
         theme, marks, box = self.theme, self.marks, self.scene.display.boxes[number]
         place, cost = rectangle(self.scene.layout.boxes[number].tolist()), marks.costs.get(number)
         waiting = bool(not box.value and marks.costs and not cost)
-        ink, radius = theme.muted if waiting else theme.text, place.height() / 2 if box.value else 7
+        # On a card that is coloured by a figure, only ink near the text's own can be read.
+        tinted = bool(marks.heat and number in marks.heat.numbers)
+        quiet = blend(theme.muted, theme.text, 0.8) if tinted else theme.muted
+        ink, radius = quiet if waiting else theme.text, place.height() / 2 if box.value else 7
         self.dim(number)
         if number in marks.matches:
             self.plate(place.adjusted(-5, -5, 5, 5), blend(theme.canvas, theme.update, 0.55), radius + 5)
@@ -37,9 +40,6 @@ class Cards(Tools):
             )
             self.text(place.left() + 16, middle, place.width() - 38 - used, box.title, 12, theme.text, bold=True)
         else:
-            # On a card that is coloured by a figure, only ink near the text's own can be read.
-            tinted = bool(marks.heat and number in marks.heat.numbers)
-            quiet = blend(theme.muted, theme.text, 0.8) if tinted else theme.muted
             self._header(box, number, place, ink, quiet, quiet if tinted else theme.kinds[box.kind])
             self._rows(box, place, quiet)
         self._stubs(number, place)
