@@ -30,6 +30,7 @@ from netloupe.gui.window.palette import Palette
 
 DATA = Path(__file__).parents[1] / "data"
 COMMANDS = int(os.environ.get("NETLOUPE_MONKEY", "700"))
+SEEDS = [int(each) for each in os.environ.get("NETLOUPE_MONKEY_SEEDS", "1 2").split()]
 SPARED = ("quit", "example", "theme-system", "theme-dark", "theme-light")
 """The example and the themes only make it slow."""
 FAVOURITES = ("step", "continue", "backward", "step-back", "minimize", "undo", "redo", "save", "train", "stop")
@@ -169,7 +170,7 @@ class Monkey:
             np.testing.assert_array_equal(reading.array, fresh, err_msg=str(self.log[-12:]))
 
 
-@pytest.mark.parametrize("seed", map(int, os.environ.get("NETLOUPE_MONKEY_SEEDS", "1 2").split()))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_monkey_breaks_nothing(newcomer, tmp_path, seed):
     (folder := tmp_path / "files").mkdir()
     monkey = Monkey(newcomer, folder, seed)

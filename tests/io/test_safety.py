@@ -174,6 +174,20 @@ def test_a_locked_database_is_left_alone(path, names):
     assert load(path).tensors["a"].read().all()
 
 
+@pytest.mark.parametrize("what", ["file", "folder"])
+def test_a_read_only_place_is_named_and_the_edit_is_kept(path, what, monkeypatch):
+    model, before = load(path), path.read_bytes()
+    model.edit("a", 1)
+    # Permissions do not bind root, as whom the tests may run.
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", lambda place, _: place != (path if what == "file" else path.parent).resolve())
+        with pytest.raises(FormatError, match=f"{what} is read-only"):
+            save(model, path)
+    assert path.read_bytes() == before
+    save(model, path)
+    assert load(path).tensors["a"].read().all()
+
+
 def test_what_others_added_survives_a_rename_and_an_edit(path):
     trigger = "CREATE TRIGGER t AFTER UPDATE ON tensors BEGIN DELETE FROM tensors; END"
     sql(
