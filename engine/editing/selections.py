@@ -87,6 +87,10 @@ def matching(pattern: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(re.compile(fnmatch.translate(pattern.replace("[", "[[]"))).match, names))
 
 
+def no_match(pattern: str) -> EditError:
+    return EditError(f"No tensor matches '{pattern}'. A pattern covers the whole name, as *conv*.weight does.")
+
+
 def index_source(index: Index) -> str:
     """The text between the brackets that selects the same, and none for the whole."""
 

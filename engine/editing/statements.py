@@ -9,7 +9,7 @@ from netloupe.engine.editing import operations, structure
 from netloupe.engine.editing.edits import Edit
 from netloupe.engine.editing.expressions import ExpressionError, syntax_tree
 from netloupe.engine.editing.operation import Operation
-from netloupe.engine.editing.selections import matching
+from netloupe.engine.editing.selections import matching, no_match
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.model import Model
@@ -111,6 +111,6 @@ def _target(model: Model, statement: str) -> tuple[tuple[str, ...], str]:
         if AFTER_NAME.match(statement, end) and (names := matching(target[:end], model.tensors)):
             return names, statement[end:]
     if "*" in target or "?" in target:
-        raise EditError(f"No tensor matches '{target}'. A pattern covers the whole name, as *conv*.weight does.")
+        raise no_match(target)
     hint = suggestion(target, model.tensors) or suggestion(target.partition("[")[0], model.tensors)
     raise EditError(f"'{target}' does not start with the name of a tensor.{hint}")

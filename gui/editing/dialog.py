@@ -6,10 +6,10 @@ from pathlib import Path
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QStackedWidget, QWidget
 
-from netloupe.engine import Control, Difference, Edit, EditError, NetloupeError, Tensor
+from netloupe.engine import Control, Difference, Edit, NetloupeError, Tensor
 from netloupe.engine.editing import Create, Operation, Rename, matching
 from netloupe.engine.editing.preview import Preview, output_changes
-from netloupe.engine.editing.selections import sharing
+from netloupe.engine.editing.selections import no_match, sharing
 from netloupe.engine.editing.structure import Structural
 from netloupe.gui.editing import requests
 from netloupe.gui.editing.options import Options, add_row, form
@@ -106,7 +106,7 @@ class OperationDialog(QDialog):
         elif (typed := typed.strip()) in model.tensors or isinstance(operation, Create):
             names = (typed,)
         elif not (names := matching(typed, model.tensors)):
-            raise EditError(f"No tensor matches '{typed}'. A pattern covers the whole name, as *conv*.weight does.")
+            raise no_match(typed)
         return Edit(names, operation, self.index.text() if self.index.isEnabled() else "")
 
     def _preview(self) -> None:

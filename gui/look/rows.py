@@ -142,20 +142,25 @@ class CellPainter(QStyledItemDelegate):
         _write(painter, place, detail, colours.muted, RIGHT)
 
 
-def rows_view(rows: Rows, painted: Callable[[int], None]) -> QTableView:
-    """A table view, since Qt's list and tree views visit every row to lay it out."""
-    view = QTableView()
-    view.setModel(rows)
-    view.setItemDelegate(CellPainter(rows, painted))
+def as_list(view: QTableView, row_height: int) -> None:
+    """No grid and no row numbers, and one whole row is selected at a time."""
     view.setShowGrid(False)
     view.setTabKeyNavigation(False)
     view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
     view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
     view.verticalHeader().hide()
-    view.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
-    view.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
+    view.verticalHeader().setMinimumSectionSize(row_height)
+    view.verticalHeader().setDefaultSectionSize(row_height)
     view.horizontalHeader().setHighlightSections(False)
+
+
+def rows_view(rows: Rows, painted: Callable[[int], None]) -> QTableView:
+    """A table view, since Qt's list and tree views visit every row to lay it out."""
+    view = QTableView()
+    view.setModel(rows)
+    view.setItemDelegate(CellPainter(rows, painted))
+    as_list(view, ROW_HEIGHT)
     view.horizontalHeader().setMinimumSectionSize(30)
     view.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     return view

@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QTableView
 
 from netloupe.gui.look import theme
+from netloupe.gui.look.rows import as_list
 from netloupe.gui.look.widgets import CENTRE, LEFT, RIGHT
 from netloupe.gui.look.wording import tooltip
 
@@ -114,19 +115,11 @@ class Sheet(QTableView):
         self.setModel(self._rows)
         self.setAccessibleName(name)
         self.setFont(theme.font(12))
-        self.setShowGrid(False)
-        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        as_list(self, 22)
         self.setWordWrap(False)
-        self.setTabKeyNavigation(False)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.verticalHeader().hide()
-        self.verticalHeader().setMinimumSectionSize(20)
-        self.verticalHeader().setDefaultSectionSize(22)
         header = self.horizontalHeader()
         header.setVisible(headed)
-        header.setHighlightSections(False)
         header.setMinimumSectionSize(20)
         for number, column in enumerate(columns):
             header.resizeSection(number, column.width)

@@ -2,7 +2,6 @@
 
 import html
 import math
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from netloupe.engine import InputError
 from netloupe.engine.arrays import is_float, shape_text
+from netloupe.engine.editing.statements import THOUSANDS
 
 LONGEST_ATTRIBUTE = 200
 
@@ -43,7 +43,7 @@ def number_text(number: float, digits: int = 3) -> str:
 
 def parse_number(text: str, what: str = "That") -> float:
     """With a decimal point or comma. 1,000 could be either of two numbers, and is refused."""
-    if not re.fullmatch(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*", text):
+    if not THOUSANDS.fullmatch(text.strip()):
         with suppress(ValueError):
             if math.isfinite(number := float(text.replace(",", "."))):
                 return number

@@ -53,7 +53,7 @@ class Update:
         self.connection, self.execute, self.job = connection, connection.execute, job
         self.old_rows = original.rows if original else {}
         self.held = original.held if original else Held()
-        self.tables = {name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        self.tables = self._table_names()
         self.is_project = "netloupe_meta" in self.tables
         self.compressor = Compressor(job.codec) if job.codec else None
         self.execute(rows.SCHEMA)
@@ -218,8 +218,11 @@ class Update:
             self.arrays[tensor] = project.insert_array(self.connection, name, tensor.read(), self.job.control)
         return self.arrays[tensor]
 
+    def _table_names(self) -> set[str]:
+        return {name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
     def _referenced_arrays(self) -> set[int]:
-        tables = {name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        tables = self._table_names()
         queries = [f"SELECT {column} FROM {table}" for table, column in REFERENCES if table in tables]
         return {id for query in queries for (id,) in self.execute(query) if id is not None}
 

@@ -120,18 +120,16 @@ def _convolve(
         for line in range((job[6] - job[5]) * (job[2] - job[1])):
             n, d, h = job[0], job[5] + line // (job[2] - job[1]), job[1] + line % (job[2] - job[1])
             line_count = _list_lines(along_d, along_h, x, n, d, h, lines)
-            # All lines but the last have been read before. It and the output come from main memory, a strip early.
+            # All lines but the last have been read before. That comes from main memory, so it is fetched early.
             newest = pointer(x.data) + lines[2 * max(line_count - 1, 0)]
             for cell in range(job[3] * CELLS, job[4] * CELLS, CELLS):
                 along = cell * stride, stride, x.size[2], x.step[2]
                 next_input = newest + (cell + 2 * CELLS) * stride * x.step[2]
-                next_output = pointer(y.data) + offset(y, n, d, h, (cell + CELLS) * phases)
                 for phase in range(phases):
                     taps = pointer(along_w.table) + 4 * along_w.starts[phase]
                     tap_count = along_w.starts[phase + 1] - along_w.starts[phase]
                     for c in range(0, x.channels, LANES):
                         prefetch_run(next_input + c * CELLS * stride, LANES * CELLS * stride)
-                        prefetch_run(next_output + (phase * x.channels + c) * CELLS, LANES * CELLS)
                         at, filters = pointer(x.data) + c, pointer(weights) + c // LANES * weights.shape[1]
                         lanes = x.channels - c
                         sum_strip(at, lanes, along, filters, lines, line_count, taps, tap_count, sums + c, pitch)
