@@ -1,5 +1,6 @@
 """A run as it is kept in a project: arrays, figures and timings, without the means to go on."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -76,7 +77,7 @@ class SavedRun:
             tuple(SavedStep(step.phase, step.name, step.op, record) for step, record in taken),
             run.loss if run.reached(LOSS) else None,
             tuple(map(float, losses)),
-            {**how, "overrides": list(map(str, overrides)), **settings},
+            {**how, "overrides": list(map(str, overrides)), **copy.deepcopy(dict(settings))},
         )
 
     @property

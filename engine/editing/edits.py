@@ -1,5 +1,6 @@
 """An edit: one operation on the same cells of one tensor or many, as one entry of the history."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -66,7 +67,7 @@ class Edit:
         if (tensors := self.result(model, control)) == model.tensors:
             return False
         training = _following(model.training, tensors, self.new_names)
-        edit = self if self.operation.is_repeatable(model) else None
+        edit = replace(self, index=copy.deepcopy(self.index)) if self.operation.is_repeatable(model) else None
         model.record(Revision(label or self.label, MappingProxyType(tensors), training, edit))
         return True
 

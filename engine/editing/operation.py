@@ -46,7 +46,8 @@ class Operation:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            if need := _unmet(each, value := getattr(self, each.name)):
+            object.__setattr__(self, each.name, value := _unchanging(getattr(self, each.name)))
+            if need := _unmet(each, value):
                 raise EditError(f"{self.word}: {each.name} must be {need}, not {literal(value)}.")
 
     def values(self, cells: Cells) -> ArrayLike:
@@ -102,6 +103,12 @@ def literal(value: Any) -> str:
     escapes = {'"': '\\"', "\\": "\\\\"}
     letters = (escapes.get(each, each if each.isprintable() else ascii(each)[1:-1]) for each in str(value))
     return f'"{"".join(letters)}"'
+
+
+def _unchanging(value: Any) -> Any:
+    """Lists and arrays as nested tuples. The history keeps an operation, whatever the caller does to them later."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return tuple(map(_unchanging, value)) if isinstance(value, list | tuple) else value
 
 
 def _value(node: ast.expr) -> Any:

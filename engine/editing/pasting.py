@@ -35,12 +35,8 @@ def pasted(name: str, axes: Axes, selection: Box, block: Array) -> Edit:
         wanted = _cells(tuple(size for size in sizes if size > 1))
         raise EditError(f"{refusal} {shape_text(block.shape)}, but the selection is {wanted}. Select one cell instead.")
     values = table.reshape(sizes).transpose(np.argsort(order))
-    return Edit((name,), Block(_nested(values.squeeze().tolist())), index_text(corner, spans))
+    return Edit((name,), Block(values.squeeze().tolist()), index_text(corner, spans))
 
 
 def _cells(sizes: tuple[int, ...]) -> str:
     return shape_text(sizes or (1,))
-
-
-def _nested(rows: list[object]) -> tuple[object, ...]:
-    return tuple(_nested(row) if isinstance(row, list) else row for row in rows)

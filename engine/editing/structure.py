@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from netloupe.engine.arrays import read_only
 from netloupe.engine.editing.operation import Changes, Operation, option
 from netloupe.engine.editing.operations import FLOATS, dtype_named
 from netloupe.engine.editing.selections import Cells
@@ -44,7 +45,7 @@ class Cast(Structural):
 
     def changes(self, cells: Cells) -> Changes:
         dtype, tensor = dtype_named(self.type), cells.tensor
-        return {} if dtype == tensor.dtype else {cells.name: ArrayTensor.of(converted(tensor.read(), dtype))}
+        return {} if dtype == tensor.dtype else {cells.name: ArrayTensor.of(read_only(converted(tensor.read(), dtype)))}
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Create(Structural):
         value = converted(np.array(self.value), dtype_named(self.type))
         if (needed := math.prod(self.shape) * value.itemsize) > (free := available_memory()):
             raise ValueError(f"it needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free")
-        return {name: ArrayTensor.of(np.full(self.shape, value, value.dtype))}
+        return {name: ArrayTensor.of(read_only(np.full(self.shape, value, value.dtype)))}
 
 
 def _check_free(model: Model, name: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netloupe.engine.arrays import Array, DType, Index, is_float, is_number, limits, shape_text
+from netloupe.engine.arrays import Array, DType, Index, is_float, is_number, limits, read_only, shape_text
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.boxes import box_of, indexed_shape, sides
 from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
@@ -84,5 +84,5 @@ def rewritten(name: str, tensor: Tensor, values: ArrayLike, index: Index = ..., 
             places = tuple(span.start + span.step * at for span, at in zip(box, within, strict=True))
             return PatchedTensor(tensor.shape, tensor.dtype, tensor, places, new[cells])
     if index is ...:
-        return ArrayTensor.of(np.array(np.broadcast_to(array, shape), order="C", copy=None))
+        return ArrayTensor.of(read_only(np.array(np.broadcast_to(array, shape), order="C", copy=None)))
     return PatchedTensor(tensor.shape, tensor.dtype, tensor, copy.deepcopy(index), array)

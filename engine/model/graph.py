@@ -9,6 +9,7 @@ from typing import Any
 
 from netloupe.engine.arrays import DType, shape_text
 from netloupe.engine.errors import GraphError
+from netloupe.engine.model.names import Names
 
 OPSET = 21
 """The ONNX opset in which formats other than ONNX write their lowerings."""
@@ -85,7 +86,7 @@ class Node:
     def reads(self) -> tuple[str, ...]:
         """Every value that it takes from the graph, once each."""
         captured = (name for primitive in self.lowering for name in primitive.captures)
-        return tuple(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
+        return Names(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
 
     @property
     def only_measures(self) -> bool:
@@ -123,6 +124,14 @@ class Graph:
 
     def __post_init__(self) -> None:
         check_node_count(len(self.nodes))
+        for name, kind in (
+            ("inputs", Names),
+            ("outputs", dict),
+            ("weights", Names),
+            ("fixed", frozenset),
+            ("types", dict),
+        ):
+            object.__setattr__(self, name, kind(getattr(self, name)))
         for name, declared in self.types.items():
             if (rank := len(declared.shape or ())) > MAX_RANK:
                 raise GraphError(f"'{name}' has {rank:,} axes, and the limit is {MAX_RANK}")

@@ -71,8 +71,8 @@ class ArrayTensor(Tensor):
 
     @classmethod
     def of(cls, array: Array) -> "ArrayTensor":
-        """Takes the array as it is: nobody may write to it afterwards."""
-        return cls(array.shape, array.dtype, array)
+        """A writable array is copied, since its owner may change it. A read-only one is taken as it is."""
+        return cls(array.shape, array.dtype, read_only(array.copy("K")) if array.flags.writeable else array)
 
     def _decode(self) -> Array:
         return self.array

@@ -80,6 +80,10 @@ class Alterations:
     precision: Precision = field(default_factory=Precision)
     overrides: tuple[Override, ...] = ()
 
+    def __post_init__(self) -> None:
+        # Plans are made from this later, and compared with it, so it must not follow the caller's mapping.
+        object.__setattr__(self, "precision", replace(self.precision, nodes=dict(self.precision.nodes)))
+
     def of(self, node: Node) -> tuple[str, tuple[Override, ...]]:
         """All that bears on one node."""
         return self.precision.of(node.name), self.overrides and tuple(

@@ -20,8 +20,9 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Key, A
             listed = ", ".join(f"'{each}'" for each in graph.inputs) or "none"
             raise InputError(f"The model has no input '{name}' (it has {listed}).{suggestion(name, graph.values)}")
     given = {Key(value := graph.resolve(name)): checked_value(graph, value, array) for name, array in inputs.items()}
+    outputs = set(graph.outputs.values())
     for name in graph.inputs:
-        if Key(name) not in given and (name in graph.consumers or name in graph.outputs.values()):
+        if Key(name) not in given and (name in graph.consumers or name in outputs):
             raise InputError(f"The input '{name}' ({graph.types.get(name, ValueType())}) was not given.")
     return given
 
@@ -38,6 +39,11 @@ def checked_value(graph: Graph, name: str, value: ArrayLike) -> Array:
         raise InputError(f"The {what} '{name}' does not fit: {error}.") from error
     # Read-only, so that a result which is only a view of it can be told, and copied for the caller.
     return read_only(np.require(array, requirements="A"))
+
+
+def own_copies(arrays: Mapping[Key, Array]) -> dict[Key, Array]:
+    """For a run that outlasts the call: their owner may change them before they are next read."""
+    return {key: read_only(np.array(array)) for key, array in arrays.items()}
 
 
 def float_names(given: Mapping[Key, Array]) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.names import Names
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
 from netloupe.engine.running.feeds import float_names
@@ -88,9 +89,9 @@ def plan(
 
     calls = [call for step in forward for call in step.calls]
     ends = [Key(known_value(graph, objective.value)) for objective in objectives]
-    float_inputs = float_names(given)
+    float_inputs = Names(float_names(given))
     smooth = upstream_of([*ends, *map(Key, graph.outputs.values())], calls, given)
-    weights = [name for name in graph.weights if name not in model.tensors or is_float(model.tensors[name].dtype)]
+    weights = Names(name for name in graph.weights if name not in model.tensors or is_float(model.tensors[name].dtype))
     if wrt is None:
         varying = (name for name in weights if not _is_fixed_exponent(model, name))
         wrt = [name for name in dict.fromkeys((*float_inputs, *varying)) if Key(name) in smooth]
@@ -117,25 +118,31 @@ def _loss_step(
     objectives: Sequence[Objective], ends: Sequence[Key], walk: ReverseWalk, forward: Sequence[Call]
 ) -> Step:
     op = " + ".join(dict.fromkeys(objective.loss for objective in objectives))
-    calls, losses, gradients = [], [], {}
+    calls, losses, gradients, probabilities = [], [], {}, _probabilities(forward)
     for number, (objective, end) in enumerate(zip(objectives, ends, strict=True)):
         share, sums = walk.share_of(end, "loss", op) if end in walk.wanted else (None, [])
         losses.append(Key(end.name, "loss", number))
-        measure = _settled(objective, end, forward).measure
+        measure = _settled(objective, end in probabilities).measure
         calls += [Call("loss", op, measure, (end, Key(end.name, "target", number)), (losses[-1], share)), *sums]
         gradients[end] = sums[-1].outputs[0] if sums else share
     calls.append(Call("loss", op, _total, tuple(losses), (LOSS,)))
     return Step(Phase.LOSS, "loss", op, tuple(calls), (LOSS, *filter(None, gradients.values())))
 
 
-def _settled(objective: Objective, end: Key, forward: Sequence[Call]) -> Objective:
+def _settled(objective: Objective, looks_like_probabilities: bool) -> Objective:
     """The objective as a plan keeps it: without its target, and knowing whether the value holds probabilities."""
-    probabilities = objective.probabilities
-    if probabilities is None:
-        passed = upstream_of([end], _passing(forward))
-        last = {call.primitive.op for call in forward if call.primitive and not passed.isdisjoint(call.writes)}
-        probabilities = not last.isdisjoint(("Softmax", "Sigmoid"))
-    return replace(objective, target=0, probabilities=probabilities)
+    stated = objective.probabilities
+    return replace(objective.kept(0), probabilities=looks_like_probabilities if stated is None else stated)
+
+
+def _probabilities(forward: Sequence[Call]) -> set[Key | None]:
+    """The values that come out of a softmax or a sigmoid, at once or handed on."""
+    squashing = (call for call in forward if call.primitive and call.primitive.op in ("Softmax", "Sigmoid"))
+    found: set[Key | None] = {key for call in squashing for key in call.writes}
+    for call in _passing(forward):
+        if call.inputs[0] in found:
+            found.update(call.writes)
+    return found
 
 
 def _total(*losses: Array) -> tuple[Array]:

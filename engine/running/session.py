@@ -78,9 +78,9 @@ class Session:
             raise InputError("A gradient needs a loss: give a target for at least one output.")
         graph = self._executor.graph
         given = checked_inputs(graph, inputs) | targets_of(graph, targets)
-        wrt = (wrt,) if isinstance(wrt, str) else wrt
+        wrt = None if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
         goals = tuple(objective.identity for objective in targets)
-        signature = (frozenset(given), float_names(given), goals, None if wrt is None else tuple(wrt))
+        signature = (frozenset(given), float_names(given), goals, wrt)
         if signature not in self._plans:
             program = plan(self.model, given, targets, wrt=wrt, alterations=self._alterations)
             keys = [self._gradient_key(program, name) for name in program.differentiated]

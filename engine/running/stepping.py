@@ -17,7 +17,7 @@ from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
-from netloupe.engine.running.feeds import checked_inputs, targets_of
+from netloupe.engine.running.feeds import checked_inputs, own_copies, targets_of
 from netloupe.engine.running.program import Program, known_value, plan
 from netloupe.engine.running.records import Record, Records
 from netloupe.engine.running.schedule import Schedule
@@ -52,7 +52,7 @@ class Stepping:
         self._executor, self._records = executor, Records()
         cache = Cache(default_budget() if budget is None else budget)
         self._values = Values(executor, plan(model, alterations=alterations), model.revision, cache)
-        self._values.give(checked_inputs(executor.graph, inputs))
+        self._values.given = own_copies(checked_inputs(executor.graph, inputs))
         self._unaltered = self._values.given
         """What was given, before any override."""
         self._options: dict[str, Any] = {}
@@ -135,21 +135,27 @@ class Stepping:
 
         The cursor moves back no further than it must. Taking the last update changes the model, as one undoable edit.
         """
-        options: dict[str, Any] = {"wrt": wrt, "frozen": frozen, "batch_statistics": batch_statistics}
+        # All is copied, since a later change to the run plans again, when the caller's lists may hold something else.
+        wrt = None if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        options: dict[str, Any] = {"wrt": wrt, "frozen": tuple(frozen), "batch_statistics": batch_statistics}
+        targets = own_copies(targets_of(self._executor.graph, objectives))
+        aims = zip(objectives, targets.values(), strict=True)
+        objectives = tuple(each.kept(None if each.target is None else target) for each, target in aims)
         with self._lock:
             self._catch_up()
             program = self._planned(self._values.given, self.alterations, objectives, minimizer, options)
             if self._committed:
                 self.seek(self.end_of(Phase.BACKWARD))
-            same_goal = self.objectives == tuple(objectives)
+            same_goal = len(self.objectives) == len(objectives) and all(map(_same_goal, self.objectives, objectives))
             kept = common_start(self.steps, program.steps, _same_work)
             kept = min(kept, self.end_of(Phase.BACKWARD if same_goal else Phase.FORWARD))
             self._forget(self._written_from(kept))
-            self._values.given = {key: array for key, array in self._values.given.items() if key.kind != "target"}
-            self._values.give(targets_of(self._executor.graph, objectives))
+            self._values.given = {
+                key: each for key, each in self._values.given.items() if key.kind != "target"
+            } | targets
             self.cursor = min(self.cursor, kept)
             self._values.program, self._values.minimizer = program, minimizer
-            self.objectives, self._options = tuple(objectives), options
+            self.objectives, self._options = objectives, options
 
     def step(self, control: Control | None = None) -> Step | None:
         """Take the next step and return it; None at the end."""
@@ -324,6 +330,10 @@ class Stepping:
 
 def common_start(old: Sequence[Step], new: Sequence[Step], same: Callable[[Step, Step], bool]) -> int:
     return sum(1 for _ in takewhile(bool, map(same, old, new)))
+
+
+def _same_goal(a: Objective, b: Objective) -> bool:
+    return a.identity == b.identity and np.array_equal(np.asarray(a.target), np.asarray(b.target))
 
 
 def _same_work(a: Step, b: Step) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, read_only
+from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
 from netloupe.engine.model.model import Revision
 from netloupe.engine.running.cache import Cache
@@ -29,10 +29,6 @@ class Values:
     minimizer: Minimizer | None = None
     given: dict[Key, Array] = field(default_factory=dict)
     """Inputs, targets, and what the user has put in place of a node's output."""
-
-    def give(self, arrays: Mapping[Key, Array]) -> None:
-        """They are copied, since their owner may change them before they are next read."""
-        self.given = self.given | {key: read_only(np.array(array)) for key, array in arrays.items()}
 
     def calls_of(self, step: Step) -> Sequence[Call]:
         """What is left to do of a step. Computing a value again takes the same calls, and so gives the same bits."""
@@ -72,19 +68,27 @@ class Values:
 
     def _way_to(self, keys: Collection[Key]) -> tuple[list[Call], dict[Key, Any]]:
         """The calls to make, in order, and the arrays that they start from."""
-        at_hand, places, pending, seen = {}, {}, list(keys), set(keys)
+        at_hand, pending, seen = {}, list(keys), set(keys)
+        places: dict[tuple[int, int], Call] = {}
+        makers: dict[int, dict[Key, tuple[int, Call]]] = {}
         while pending:
             key = pending.pop()
             if key in self.computed or key in self.given or key not in self.program.producers:
                 at_hand[key] = self._at_hand(key)
                 continue
-            number, plain = self.program.producers[key]
-            step = self.program.steps[number]
-            call = next((each for each in self.calls_of(step) if key in each.writes), plain)
-            places[call.outputs] = number, step.calls.index(plain), call
-            pending += [each for each in dict.fromkeys(call.reads) if each not in seen]
-            seen.update(call.reads)
-        return [call for *_, call in sorted(places.values(), key=lambda place: place[:2])], at_hand
+            if (number := self.program.producers[key][0]) not in makers:
+                makers[number] = self._makers(self.program.steps[number])
+            place, call = makers[number][key]
+            if (number, place) not in places:
+                places[number, place] = call
+                pending += [each for each in dict.fromkeys(call.reads) if each not in seen]
+                seen.update(call.reads)
+        return [places[place] for place in sorted(places)], at_hand
+
+    def _makers(self, step: Step) -> dict[Key, tuple[int, Call]]:
+        """For each key of a step, its place there and the call that makes it: a fused one, unless that skips it."""
+        fusing = {key: call for call in self.calls_of(step) for key in call.writes}
+        return {key: (place, fusing.get(key, call)) for place, call in enumerate(step.calls) for key in call.writes}
 
     def _at_hand(self, key: Key) -> Any:
         if key in self.given:

@@ -1,7 +1,8 @@
 """Losses. Each gives its value and its gradient for the prediction, and is a mean unless its name says otherwise."""
 
+import copy
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +52,10 @@ class Objective:
             for part in parts
         )
         return self.value, self.loss, index, self.weight, self.probabilities, self.axis
+
+    def kept(self, target: ArrayLike | None) -> "Objective":
+        """With this target, and an index of its own, which later changes to the caller's list or array do not reach."""
+        return replace(self, target=target, index=copy.deepcopy(self.index))
 
     def measure(self, value: Array, target: Array) -> tuple[Array, Array]:
         """The loss, and its gradient for the whole of `value`."""
