@@ -14,7 +14,10 @@ SIGNATURES = (
     (0, b"7767517", "an ncnn graph", TO_ONNX),
     (0, b"\x89PNG", "a picture", AS_INPUT),
     (0, b"\xff\xd8\xff", "a picture", AS_INPUT),
+    (0, b"II*\0\x08\0\0\0", "a picture", AS_INPUT),
+    (0, b"MM\0*", "a picture", AS_INPUT),
     (344, b"n+1\0", "a NIfTI volume", AS_INPUT),
+    (4, b"n+2\0\r\n", "a NIfTI volume", AS_INPUT),
     (0, b"\x1f\x8b\x08", "a gzip file", "Unpack it or, if it is a NIfTI volume, open a model first"),
     (257, b"ustar", "a tar archive", "Unpack it"),
 )

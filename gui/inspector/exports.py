@@ -92,7 +92,7 @@ class Exports:
         def write(control: Control) -> None:
             if path.suffix.lower() != ".png":
                 affine = geometry.affine_of(axes, box) if geometry else None
-                export(Excerpt(reading.tensor, box, plane, axes.spatial, affine), path, control)
+                export(Excerpt(reading.tensor, box, plane, axes.spatial, affine, reading.scan), path, control)
             elif scene:
                 down, across = (reading.lengths[axis] * len(box[axis]) / axes.shape[axis] for axis in plane)
                 pictures = scene.draw(control)[number := axes.planes.index(plane)]

@@ -18,6 +18,7 @@ from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.look.wording import number_text
 from netloupe.gui.state.comparing import Both
 from netloupe.gui.state.driver import Driver
+from netloupe.io.samples.grid import Grid
 
 MOST_BYTES_HELD = 128 << 20
 """A larger stored tensor stays in its file, if parts of it can be read from there."""
@@ -38,6 +39,8 @@ class Reading:
     """The input that it can be laid over."""
     target: "Reading | None" = None
     geometry: Geometry | None = None
+    scan: Grid | None = None
+    """The file in whose world `geometry` is."""
     title: str = ""
     """What it is called beside another, if not by its key."""
     companions: "tuple[Reading, ...]" = ()
@@ -180,7 +183,7 @@ class Request:
         sample = driver.samples[backdrop.key.name]
         geometry = Geometry.of(backdrop.axes, sample.spacing, sample.affine)
         target = alike(sorted(targets, key=lambda each: each.key.name != self.key.name))
-        return replace(reading, backdrop=backdrop, target=target, geometry=geometry)
+        return replace(reading, backdrop=backdrop, target=target, geometry=geometry, scan=sample.grid)
 
 
 _FED: WeakKeyDictionary[Driver, tuple[dict[str, Reading], list[Reading]]] = WeakKeyDictionary()

@@ -7,7 +7,7 @@ from pathlib import Path
 from netloupe.engine import ValueType
 from netloupe.io.errors import FormatError, about
 from netloupe.io.files import head_of
-from netloupe.io.samples import readers
+from netloupe.io.samples import nifti, pictures, readers
 from netloupe.io.samples.generators import random_input
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.sample import Sample, prepared
@@ -26,27 +26,40 @@ class InputFormat:
 INPUT_FORMATS = (
     InputFormat("NumPy array", (".npy",), (b"\x93NUMPY",), readers.read_npy),
     InputFormat("NumPy archive", (".npz",), (b"PK",), readers.read_npz),
-    InputFormat(
-        "NIfTI volume", (".nii", ".nii.gz"), (readers.GZIP, *readers.NIFTI_1, *readers.NIFTI_2), readers.read_nifti
-    ),
-    InputFormat("PNG or JPEG image", (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff"), readers.read_image),
+    InputFormat("NIfTI volume", (".nii", ".nii.gz"), (nifti.GZIP, *nifti.STARTS), nifti.read_nifti),
+    InputFormat("PNG or JPEG image", (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff"), pictures.read_picture),
+    InputFormat("BMP image", (".bmp",), (b"BM",), pictures.read_picture),
+    InputFormat("TIFF image", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), pictures.read_picture),
 )
 
 
 def load_input(
-    path: str | PathLike[str], name: str, value_type: ValueType | None = None, preparation: Preparation = AS_IT_IS
+    path: str | PathLike[str],
+    name: str,
+    value_type: ValueType | None = None,
+    preparation: Preparation = AS_IT_IS,
+    like: Sample | None = None,
 ) -> Sample:
-    """Read a file as the value `name`, prepare it, and add the batch and channel axes that its type calls for."""
+    """Read a file as the value `name`, prepare it, and add the batch and channel axes that its type calls for.
+
+    A volume that has the voxels of the input `like`, but stores them in another order, is turned to match it.
+    """
     path, wanted = Path(path), value_type or ValueType()
-    return prepared(read_data(path, name, wanted), path, name, wanted, preparation)
+    return prepared(read_data(path, name, wanted), path, name, wanted, preparation, like)
 
 
 def read_data(path: Path, name: str, wanted: ValueType) -> readers.Data:
+    format = format_of(path)
+    with about(path), readers.decoding(format.title):
+        return format.read(path, name, wanted)
+
+
+def format_of(path: Path) -> InputFormat:
+    """By the file's first bytes."""
     with about(path):
         head = head_of(path)
         format = next((format for format in INPUT_FORMATS if head.startswith(format.signatures)), None)
         if format is None:
             titles = ", ".join(format.title for format in INPUT_FORMATS)
             raise FormatError(f"this is not an input that Netloupe can read. It reads: {titles}")
-        with readers.decoding(format.title):
-            return format.read(path, name, wanted)
+        return format

@@ -18,11 +18,14 @@ from netloupe.engine.model.boxes import Box, pieces, sides, slices
 from netloupe.io.dtypes import nearest_in_numpy
 from netloupe.io.errors import FormatError, about
 from netloupe.io.files import raw_bytes
+from netloupe.io.samples.grid import Grid
 from netloupe.io.staging import Staging
 
 BINARY_BLOCK, TEXT_BLOCK = 1 << 20, 1 << 13
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LONGEST_NIFTI_1 = 32767
+ALIGNED = 2
+"""NIfTI's code for coordinates that are those of another file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,8 @@ class Excerpt:
     """The axes that a NIfTI volume has first."""
     affine: Array | None = None
     """Of the box."""
+    scan: Grid | None = None
+    """The volume in whose world `affine` is."""
 
     @property
     def size(self) -> int:
@@ -139,4 +144,17 @@ def _volume(excerpt: Excerpt, control: Control) -> Any:
     array = array.reshape(*array.shape[: len(spatial)], *[1] * (3 - len(spatial)), -1)
     array = array[..., 0] if array.shape[-1] == 1 else array
     kind: Any = nibabel.Nifti1Image if max(array.shape) <= LONGEST_NIFTI_1 else nibabel.Nifti2Image
-    return kind(array, np.eye(4) if excerpt.affine is None else excerpt.affine, dtype=array.dtype)
+    if excerpt.affine is None or excerpt.scan is None:
+        return kind(array, np.eye(4) if excerpt.affine is None else excerpt.affine, dtype=array.dtype)
+    image = kind(array, None, dtype=array.dtype)
+    _place(image.header, excerpt.scan.moved(array.shape[:3], excerpt.affine))
+    return image
+
+
+def _place(header: Any, grid: Grid) -> None:
+    """Some programs go by the qform and some by the sform, so each is kept with its code."""
+    header.set_qform(grid.qform, grid.qform_code)
+    header.set_sform(grid.affine, grid.sform_code)
+    header["xyzt_units"] = grid.units
+    if not grid.is_oriented and not np.allclose(header.get_base_affine(), grid.affine, atol=1e-4):
+        header["sform_code"] = ALIGNED  # The spacing alone cannot place a part, or a turned volume.

@@ -13,6 +13,7 @@ from netloupe.engine.running.program import graph_of
 from netloupe.io.samples import read_data
 from netloupe.io.samples.axes import located
 from netloupe.io.samples.feeds import Feeds, Goal, free_axes, sized, target_of
+from netloupe.io.samples.grid import Grid
 from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.readers import Data, Reader
 from netloupe.io.samples.sample import Misfit, Sample
@@ -56,7 +57,7 @@ class Previewer:
             except Misfit as misfit:
                 assert data
                 problem = str(misfit).replace(str(source.path), str(source), 1)
-                figures = {"Shape": shape_text(data.shape), "Spacing": _spacing(data.spacing)}
+                figures = {"Shape": shape_text(data.shape), "Spacing": _spacings(data.grid, data.spacing)}
                 return Preview(*_drawn(_with_channels_last(data), data.spacing), figures, problem, misfit.offers)
         except NetloupeError as error:
             return Preview(problem=str(error))
@@ -87,10 +88,9 @@ class Previewer:
 
 def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str = "") -> Preview:
     array, shown = sample.array, _with_channels_last(Data(sample.array))
-    spacings = dict.fromkeys(map(_spacing, (data.spacing if data else None, sample.spacing)))
     figures = {
         "Shape": " → ".join(map(shape_text, (data.shape, array.shape) if data else (array.shape,))),
-        "Spacing": " → ".join(spacings),
+        "Spacing": _spacings(sample.grid, data.spacing if data else None, sample.spacing),
         "Values": " → ".join(dict.fromkeys(map(_range, (data.array, array) if data else (array,)))),
         "Type": str(array.dtype),
         "Loss": loss,
@@ -98,8 +98,9 @@ def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str 
     return Preview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
 
 
-def _spacing(spacing: tuple[float, ...] | None) -> str:
-    return " × ".join(f"{each:.3g}" for each in spacing or ())
+def _spacings(grid: Grid | None, *spacings: tuple[float, ...] | None) -> str:
+    texts = dict.fromkeys(" × ".join(f"{each:.3g}" for each in spacing) for spacing in spacings if spacing)
+    return f"{' → '.join(texts)} {grid.unit if grid else ''}".strip()
 
 
 def _range(array: Array) -> str:

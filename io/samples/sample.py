@@ -1,7 +1,7 @@
 """From the data of a file to an array that fits a model's input."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,12 +10,14 @@ import numpy as np
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.model.fitting import converted
+from netloupe.io.samples.alignment import OtherGrid, aligned
 from netloupe.io.samples.axes import arranged
 from netloupe.io.samples.geometry import Geometry
+from netloupe.io.samples.grid import Grid
 from netloupe.io.samples.intensity import adjusted
 from netloupe.io.samples.planning import is_slice, of_one, offers_for, planned
 from netloupe.io.samples.preparation import AS_IT_IS, MAX_ELEMENTS, Preparation
-from netloupe.io.samples.readers import Data
+from netloupe.io.samples.readers import MOST_LABELS, Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,19 @@ class Sample:
     """Of a NIfTI volume: a voxel's size along each spatial axis of `array`."""
     geometry: Geometry | None = None
     """What was done to the file's spatial axes, if anything."""
-    copies: int = 1
-    """How often the file is repeated along the batch axis."""
+    preparation: Preparation = AS_IT_IS
+    grid: Grid | None = None
+    """Of a NIfTI volume, before it was prepared. `affine` and `spacing` are in its unit."""
+
+    @property
+    def copies(self) -> int:
+        """How often the file is repeated along the batch axis."""
+        return self.preparation.repeat
+
+
+def leading(samples: Mapping[str, Sample]) -> Sample | None:
+    """The input that the targets follow: the first volume, or else any other, and a prepared one before the rest."""
+    return max(samples.values(), key=lambda each: (bool(each.grid), bool(each.geometry), each.copies > 1), default=None)
 
 
 class Misfit(InputError):
@@ -42,7 +55,15 @@ class Misfit(InputError):
         self.name, self.offers = name, offers
 
 
-def prepared(data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation = AS_IT_IS) -> Sample:
+def prepared(
+    data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation = AS_IT_IS, like: Sample | None = None
+) -> Sample:
+    """`like` is an earlier input of the same model. Inputs that the user has turned differently are left so."""
+    if like and like.grid and (steps.axes, steps.flip) == (like.preparation.axes, like.preparation.flip):
+        with suppress(OtherGrid):  # Such as the two scans that a model is to register.
+            data = aligned(data, like.grid)
+    if wanted.dtype is not None and not is_float(wanted.dtype):
+        data = data.with_whole_labels()
     result, geometry = data, None
     if replace(steps, repeat=1) != AS_IT_IS:
         with refusing(path, name):
@@ -59,7 +80,7 @@ def prepared(data: Data, path: Path, name: str, wanted: ValueType, steps: Prepar
     with refusing(path, name):
         native = array.astype(array.dtype.newbyteorder("="), copy=False)
         array = converted(native, native.dtype if wanted.dtype is None else wanted.dtype)
-    return Sample(np.array(array, order="C"), path, *_placed(result, wanted), geometry, steps.repeat)
+    return Sample(np.array(array, order="C"), path, *_placed(result, wanted), geometry, steps, data.grid)
 
 
 def _placed(data: Data, wanted: ValueType) -> tuple[Array | None, tuple[float, ...] | None]:
@@ -91,12 +112,17 @@ def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[D
     array, spatial, channel, geometry = planned(data, wanted, steps)
     dtype = wanted.dtype or array.dtype.newbyteorder("=")
     whole, white = not is_float(dtype), 255 if array.dtype == np.uint8 else 1
-    # Whole numbers are ids or labels, which cannot be blended, unless they are a picture's.
-    array = geometry.sampled(array, spatial.start, nearest=whole and not data.is_picture)
-    if whole and data.is_picture:
+    # Whole numbers are ids or labels, which cannot be blended, unless they are a photograph's.
+    is_photograph = whole and data.is_picture and _has_shades(array, dtype.itemsize)
+    array = geometry.sampled(array, spatial.start, nearest=whole and not is_photograph)
+    if is_photograph:
         array = np.rint(array).astype(data.array.dtype)
     array = adjusted(array.astype(array.dtype.newbyteorder("="), copy=False), spatial, channel, steps, white)
     if wanted.dtype is not None:
         array = converted(array, wanted.dtype)
     array = geometry.padded(array, spatial.start, converted(np.array(steps.fill), array.dtype))
     return moved(data, array, geometry), None if geometry.is_identity else geometry
+
+
+def _has_shades(picture: Array, input_bytes: int) -> bool:
+    return picture.shape[-1] > 1 or (input_bytes <= 2 and len(np.unique(picture)) > MOST_LABELS)

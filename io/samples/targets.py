@@ -1,22 +1,27 @@
-"""A target is read like an input, except that a loss over classes also takes a map of class indices."""
+"""A target is read like an input, except that it follows its input's geometry, and that labels stay labels."""
 
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from netloupe.engine import InputError, ValueType
-from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.arrays import Array, is_float, is_number, shape_text
 from netloupe.engine.training.losses import OVER_CLASSES
 from netloupe.io.samples import Sample, read_data
+from netloupe.io.samples.alignment import aligned
+from netloupe.io.samples.axes import spatial_sizes
 from netloupe.io.samples.geometry import Geometry
+from netloupe.io.samples.masks import Coding, class_indices, coding_of, values_of
+from netloupe.io.samples.pixels import channels_wanted
+from netloupe.io.samples.planning import is_slice
 from netloupe.io.samples.preparation import Preparation
-from netloupe.io.samples.readers import Data, Reader
+from netloupe.io.samples.readers import MOST_LABELS, Data, Reader
 from netloupe.io.samples.sample import Misfit, moved, prepared, refusing
 
-MOST_LABELS = 64
-"""Under a loss that is not over classes, whole numbers of more values than this are taken for intensities."""
+WHITE = 255
 
 
 def load_target(
@@ -27,43 +32,83 @@ def load_target(
     like: Sample | None = None,
     *,
     read: Reader = read_data,
+    coding: Coding | None = None,
 ) -> Sample:
     """Read a file as what the value `name`, whose classes lie along axis 1, should be under this loss.
 
-    It is reordered, flipped, cropped, resized and padded as the input `like` was, but its values are left alone.
+    It is turned to lie on the input `like`, and reordered, flipped, cropped, resized and padded as that was.
+    `coding` is that of the data set, if it is a picture in one.
     """
-    file, value_type = Path(path), value_type or ValueType()
-
-    def load(wanted: ValueType) -> Sample:
-        data = read(file, name, wanted)
+    file, output = Path(path), value_type or ValueType()
+    data = read(file, name, output).with_whole_labels()
+    with refusing(file, name):
+        data = _on_scan(_with_values(data, output, loss, coding), like, output)
         if like and like.geometry:
-            with refusing(file, name):
-                data = _following(data, like.geometry, wanted, loss)
-        if like and like.copies > 1:
-            with suppress(Misfit):  # The file may hold a target for each copy.
-                return prepared(data, file, name, wanted, Preparation(repeat=like.copies))
-        try:
-            return prepared(data, file, name, wanted)
-        except Misfit as error:
-            raise InputError(f"{error} A target is cropped or resized only along with its input.") from error
-
-    shape = value_type.shape
-    if loss in OVER_CLASSES and shape and len(shape) > 1:
-        try:
-            labels = load(ValueType(np.dtype(np.int64), (shape[0], 1, *shape[2:])))
-        except InputError:
-            labels = None  # It holds probabilities, or is of the wrong size, which is reported below.
-        # With a single class, a picture of 0 and 255 is a mask too, and is scaled below.
-        if labels and (
-            (shape[1] != 1 and loss != "binary_cross_entropy") or (shape[1] == 1 and labels.array.max() <= 1)
-        ):
-            return labels
-    return load(value_type)
+            data = _following(data, like.geometry, output, loss)
+    if takes_indices(output, loss) and (indices := _as_indices(data, file, name, output, like)):
+        with refusing(file, name):
+            _check_classes(indices.array, _classes(output))
+        return indices
+    try:
+        target = _fitted(data, file, name, output, like)
+    except Misfit as error:
+        advice = "A target is cropped or resized only along with its input."
+        if _as_indices(data, file, name, output, like):
+            advice = "It holds class indices: use --loss cross_entropy."
+        raise InputError(f"{error} {advice}") from error
+    if loss in OVER_CLASSES and output.shape:
+        with refusing(file, name):
+            _check_probabilities(target.array)
+    return target
 
 
-def _following(data: Data, geometry: Geometry, wanted: ValueType, loss: str) -> Data:
+def _classes(output: ValueType) -> int | None:
+    return output.shape[1] if output.shape and output.shape[1:] and isinstance(output.shape[1], int) else None
+
+
+def takes_indices(output: ValueType, loss: str) -> bool:
+    """Whether the loss is over several classes along axis 1. A picture's single channel may as well come last."""
+    shape = output.shape or ()
+    is_single = _classes(output) == 1 or (len(shape) == 4 and shape[-1] == 1 and shape[-2] != 1)
+    return loss in OVER_CLASSES and loss != "binary_cross_entropy" and not is_single
+
+
+def _with_values(data: Data, output: ValueType, loss: str, coding: Coding | None) -> Data:
+    """A picture's labels or shades. Among two classes or one, white is the foreground in other files too."""
+    pixels, shape = data.pixels, output.shape
+    if not pixels:
+        is_binary = loss == "binary_cross_entropy" or (loss in OVER_CLASSES and _classes(output) in (1, 2))
+        is_white = is_binary and data.array.size > 1 and _is_numeric(data.array) and data.array.max() == WHITE
+        return replace(data, array=data.array == WHITE) if is_white and np.isin(data.array, (0, WHITE)).all() else data
+    if output.dtype is not None and not is_float(output.dtype):
+        return data
+    if takes_indices(output, loss) and (shape is None or len(shape) > 3):
+        return replace(data, array=class_indices(pixels, _classes(output)))
+    coding = coding_of([pixels]) if coding is None else coding
+    holds_labels = bool(coding & (Coding.MASK | Coding.LABELS))
+    channels = channels_wanted(shape) or (1 if holds_labels else data.array.shape[-1])
+    values = values_of(pixels, coding, channels, are_probabilities=loss in OVER_CLASSES)
+    return replace(data, array=values.astype(np.float32, copy=False))
+
+
+def _is_numeric(array: Array) -> bool:
+    return is_number(array.dtype.newbyteorder("="))
+
+
+def _on_scan(data: Data, like: Sample | None, output: ValueType) -> Data:
+    """Unless the input was prepared, the output may have a size of its own, and the target has that."""
+    if not (like and like.grid):
+        return data
+    scan = like.grid
+    if like.geometry or not data.grid or sorted(data.grid.sizes) == sorted(scan.sizes):
+        return aligned(data, scan)
+    wanted = spatial_sizes(output.shape, 2 if is_slice(scan.shape, output) else len(scan.shape), None)
+    return aligned(data, scan, tuple(size or own for size, own in zip(wanted, scan.shape, strict=False)))
+
+
+def _following(data: Data, geometry: Geometry, output: ValueType, loss: str) -> Data:
     shape, count = data.array.shape, len(geometry.source)
-    if wanted.shape is not None and len(wanted.shape) <= count:
+    if output.shape is not None and len(output.shape) <= count and not data.has_channels and shape != geometry.source:
         return data  # A class or a score has no geometry.
     starts = [0] if data.has_channels else reversed(range(len(shape) - count + 1))
     first = next((start for start in starts if shape[start : start + count] == geometry.source), None)
@@ -75,12 +120,41 @@ def _following(data: Data, geometry: Geometry, wanted: ValueType, loss: str) -> 
             )
         return data
     resizes = geometry.resized != tuple(map(len, geometry.region))
-    array = geometry.sampled(data.array, first, nearest=resizes and _are_labels(data.array, wanted, loss))
+    array = geometry.sampled(data.array, first, nearest=resizes and _are_labels(data.array, output, loss))
     return moved(data, geometry.padded(array, first), geometry)
 
 
-def _are_labels(array: Array, wanted: ValueType, loss: str) -> bool:
-    if wanted.dtype is not None and not is_float(wanted.dtype):
+def _are_labels(array: Array, output: ValueType, loss: str) -> bool:
+    if array.dtype == bool or (output.dtype is not None and not is_float(output.dtype)):
         return True
     values = np.unique(array)
     return bool((values == np.rint(values)).all()) and (loss in OVER_CLASSES or len(values) <= MOST_LABELS)
+
+
+def _as_indices(data: Data, file: Path, name: str, output: ValueType, like: Sample | None) -> Sample | None:
+    """None if it holds fractions, or has not the output's shape with one class."""
+    if not output.shape or len(output.shape) < 2 or _classes(output) == 1:
+        return None
+    try:
+        return _fitted(data, file, name, ValueType(np.dtype(np.int64), (output.shape[0], 1, *output.shape[2:])), like)
+    except InputError:
+        return None
+
+
+def _fitted(data: Data, file: Path, name: str, wanted: ValueType, like: Sample | None) -> Sample:
+    if like and like.copies > 1:
+        with suppress(Misfit):  # The file may hold a target for each copy.
+            return prepared(data, file, name, wanted, Preparation(repeat=like.copies))
+    return prepared(data, file, name, wanted)
+
+
+def _check_classes(labels: Array, classes: int | None) -> None:
+    if classes and (strays := labels[(labels < 0) | (labels >= classes)]).size:
+        raise ValueError(
+            f"it holds {strays.max()}, but the classes are 0 to {classes - 1}. Give each of its labels a class"
+        )
+
+
+def _check_probabilities(array: Array) -> None:
+    if (strays := array[(array < -1e-5) | (array > 1 + 1e-5)]).size:
+        raise ValueError(f"it holds {float(strays.max()):g}, but a probability lies between 0 and 1")

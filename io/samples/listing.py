@@ -1,0 +1,101 @@
+"""The sample files of a training folder: all of them, less clutter, and of one split."""
+
+import os
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from netloupe.io.errors import FormatError, listed
+from netloupe.io.formats import FORMATS
+from netloupe.io.samples import INPUT_FORMATS
+from netloupe.io.samples.naming import TRAINING, Naming
+
+SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
+MODEL_SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
+CLUTTER = re.compile(
+    r"(eh)?thumbs\.db|icon\r|readme|licen[cs]e|.*~|.*:zone\.identifier"
+    r"|.*\.(txt|md|rst|pdf|docx?|html?|log|ini|cfg|toml|ya?ml|json|xml|[ct]sv|xlsx?|bib|cff|md5|sha\d+|py|ipynb|sh)"
+    r"|.*\.(sqlite3?(-wal|-shm|-journal)?|onnx([._]data)?|bak)",
+    re.IGNORECASE,
+)
+"""What the system leaves behind, notes, scripts and projects."""
+SYSTEM_FOLDERS = "__macosx", "__pycache__", "@eadir"
+
+
+def sample_files(folder: Path, naming: Naming, weights: Collection[str]) -> tuple[Path, list[Path]]:
+    """A root, and the files by their paths from there, in order. `weights` are the names of the model's."""
+    root, tops = _with_partners(folder, naming)
+    found = (file.relative_to(root) for top in tops for file in _walk(top, frozenset()))
+    files = [file for file in found if not (_is_unlabelled_test(file) or _is_model(root, file, naming, weights))]
+    _check_one_split(root, files, naming)
+    if others := [file for file in files if not file.name.lower().endswith(SUFFIXES)]:
+        advice = f"Move them out, or convert them to one of {', '.join(SUFFIXES)}"
+        raise FormatError(f"it holds files that cannot be read: {named(others)}. {advice}")
+    return root, files
+
+
+def named(files: Collection[Path]) -> str:
+    return listed([file.as_posix() for file in files])
+
+
+def stem_of(file: Path) -> str:
+    return next(file.name[: -len(suffix)] for suffix in SUFFIXES if file.name.lower().endswith(suffix))
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Links are followed, except back up."""
+    if (real := folder.resolve()) in above:
+        return
+    with os.scandir(folder) as entries:
+        found = sorted((entry.name, entry.is_dir()) for entry in entries)
+    for name, is_folder in found:
+        if name.startswith(".") or name.lower() in SYSTEM_FOLDERS:
+            continue
+        if is_folder:
+            yield from _walk(folder / name, above | {real})
+        elif not CLUTTER.fullmatch(name):
+            yield folder / name
+
+
+def _with_partners(folder: Path, naming: Naming) -> tuple[Path, list[Path]]:
+    """`imagesTr` brings `labelsTr` along, and `images/train` brings `masks/train`."""
+    own = Path(os.path.normpath(folder.absolute()))
+    if naming.of(own.name).split:
+        for top in (own, own.parent):
+            if (mark := naming.of(top.name)).value in naming.inputs:
+                beside = ((each, naming.of(each.name)) for each in sorted(top.parent.iterdir()))
+                alike = (each for each, other in beside if other.value and other[1:] == mark[1:])
+                return top.parent, [path for each in alike if (path := each / own.relative_to(top)).is_dir()]
+    return folder, [folder]
+
+
+def _is_unlabelled_test(file: Path) -> bool:
+    """nnU-Net and the Decathlon keep there the scans that are only to be predicted."""
+    return any(part.lower() == "imagests" for part in file.parts[:-1])
+
+
+def _is_model(root: Path, file: Path, naming: Naming, weights: Collection[str]) -> bool:
+    """Among the samples, a file with such a suffix is more likely one of them."""
+    if not file.name.lower().endswith(MODEL_SUFFIXES) or naming.of(file.parent.name).value:
+        return False
+    if file.suffix.lower() == ".npz" and zipfile.is_zipfile(root / file):
+        with zipfile.ZipFile(root / file) as archive:
+            return any(name.removesuffix(".npy") in weights for name in archive.namelist())
+    return not file.name.lower().endswith(SUFFIXES) and not naming.of(file.stem).value
+
+
+def _check_one_split(root: Path, files: list[Path], naming: Naming) -> None:
+    splits: dict[str, dict[Path, None]] = {}
+    for folder in dict.fromkeys(file.parent for file in files):
+        within = (each for each in reversed((folder, *folder.parents)) if naming.of(each.name).split)
+        top = next(within, Path())
+        splits.setdefault(naming.of(top.name).split, {})[top] = None
+    held_out = [top for split, tops in splits.items() if split not in ("", TRAINING) for top in tops]
+    if not held_out or len(splits) == 1:
+        return
+    tops = list(splits.get(TRAINING, ()))
+    inputs = [top for top in tops if any(naming.of(part).value in naming.inputs for part in top.parts[-2:])]
+    choice = tops if len(tops) == 1 else inputs
+    advice = f"Give the folder {root / choice[0]}" if len(choice) == 1 else "Give a folder of only the training data"
+    raise FormatError(f"it also holds {named(held_out)}, which should not be trained on. {advice}")
