@@ -11,7 +11,7 @@ from netloupe.io.samples.axes import spatial_axes
 from netloupe.io.samples.generators import SEEDED, parse_generator, random_input
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.readers import Reader
-from netloupe.io.samples.sample import Misfit, Sample, prepared
+from netloupe.io.samples.sample import Misfit, Sample, leading, prepared
 from netloupe.io.samples.targets import load_target
 
 USUAL_MULTIPLES = (16, 32, 64)
@@ -161,11 +161,6 @@ class Feeds:
             if target:
                 targets[name] = target
         return objectives, targets
-
-
-def leading(samples: Mapping[str, Sample]) -> Sample | None:
-    """The input whose geometry the targets follow."""
-    return next((sample for sample in samples.values() if sample.geometry or sample.copies > 1), None)
 
 
 def target_of(
