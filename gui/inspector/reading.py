@@ -12,7 +12,7 @@ from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.debugging.scores import leaders
 from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
-from netloupe.engine.viewing.geometry import Geometry
+from netloupe.engine.viewing.geometry import WHOLE, Geometry, Interval, covered
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
 from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.look.wording import number_text
@@ -183,10 +183,34 @@ class Request:
         sample = driver.samples[backdrop.key.name]
         geometry = Geometry.of(backdrop.axes, sample.spacing, sample.affine)
         target = alike(sorted(targets, key=lambda each: each.key.name != self.key.name))
+        if _sizes(reading) != _sizes(backdrop) and set(extents := _extents(driver, reading)) - {WHOLE}:
+            geometry = geometry and replace(geometry, extents=extents)
+            target = _under(target, extents) if target and _sizes(target) == _sizes(backdrop) else target
+            backdrop = _under(backdrop, extents)
         return replace(reading, backdrop=backdrop, target=target, geometry=geometry, scan=sample.grid)
 
 
 _FED: WeakKeyDictionary[Driver, tuple[dict[str, Reading], list[Reading]]] = WeakKeyDictionary()
+_EXTENTS: WeakKeyDictionary[Driver, Mapping[str, tuple[Interval, ...]]] = WeakKeyDictionary()
+
+
+def _sizes(reading: Reading) -> list[int]:
+    return [reading.axes.shape[axis] for axis in reading.axes.spatial]
+
+
+def _extents(driver: Driver, reading: Reading) -> tuple[Interval, ...]:
+    """Along its spatial axes, or none if they are unknown."""
+    from netloupe.engine.viewing.extents import Extents  # It imports onnx.
+
+    if driver not in _EXTENTS:
+        _EXTENTS[driver] = Extents(driver.model, driver.input_types).of
+    extents = _EXTENTS[driver].get(reading.key.name, ())
+    return tuple(extents[axis] for axis in reading.axes.spatial) if len(extents) == len(reading.axes.shape) else ()
+
+
+def _under(whole: Reading, extents: Sequence[Interval]) -> Reading:
+    array = covered(whole.array, whole.axes, extents)
+    return replace(whole, tensor=ArrayTensor.of(array), axes=replace(whole.axes, shape=array.shape))
 
 
 def _fed(driver: Driver, control: Control) -> tuple[dict[str, Reading], list[Reading]]:
