@@ -21,7 +21,7 @@ from netloupe.io.samples.pixels import Pixels
 from netloupe.io.samples.planning import of_one
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.sample import Sample, leading, prepared
-from netloupe.io.samples.targets import load_target, takes_indices
+from netloupe.io.samples.targets import OF_LABELS, load_target, takes_indices
 
 TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
 """Cases are read in full before the first step, up to either of these. Of the rest, only the first bytes are."""
@@ -36,8 +36,9 @@ class Folder:
         is_classifier = len(graph.inputs) == len(outputs) == 1 and all(map(_is_scores, outputs.values()))
         self._cases, self._classes = cases_of(files, naming, is_classifier=is_classifier)
         self._targets = [name for name in self._cases[0].files if name not in graph.inputs]
-        by_value = (name for name in self._targets if not takes_indices(outputs[name], loss))
-        self._codings = {name: coding_of(self._pictures(name)) for name in by_value}
+        # Only where a target may be a photograph does a dark picture need its fellows to tell what it is.
+        doubtful = self._targets if loss not in OF_LABELS else ()
+        self._codings = {name: coding_of(self._pictures(name)) for name in doubtful}
         self._try_cases()
 
     @property

@@ -16,10 +16,10 @@ MODEL_SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixe
 CLUTTER = re.compile(
     r"(eh)?thumbs\.db|icon\r|readme|licen[cs]e|.*~|.*:zone\.identifier"
     r"|.*\.(txt|md|rst|pdf|docx?|html?|log|ini|cfg|toml|ya?ml|json|xml|[ct]sv|xlsx?|bib|cff|md5|sha\d+|py|ipynb|sh)"
-    r"|.*\.(sqlite3?(-wal|-shm|-journal)?|onnx([._]data)?|bak)",
+    r"|.*\.(sqlite3?(-wal|-shm|-journal)?|onnx([._]data)?|safetensors|ckpt|bak)",
     re.IGNORECASE,
 )
-"""What the system leaves behind, notes, scripts and projects."""
+"""What the system leaves behind, notes, scripts, projects and models."""
 SYSTEM_FOLDERS = "__macosx", "__pycache__", "@eadir"
 
 

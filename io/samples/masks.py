@@ -73,7 +73,7 @@ def class_indices(pixels: Pixels, classes: int | None) -> Array:
 def values_of(pixels: Pixels, coding: Coding, channels: int, *, are_probabilities: bool) -> Array:
     """For an output of so many channels, which is held against the picture value by value."""
     if channels > 1:
-        if Coding.LABELS in coding and pixels.stored is not None and 0 < pixels.stored.max() < channels:
+        if Coding.LABELS_AND_VOID in coding and 0 < _highest_label(pixels) < channels:
             raise ValueError(f"it holds class indices, not {channels} channels. Use --loss cross_entropy")
     elif Coding.MASK in coding:
         return _mask(pixels)
@@ -82,6 +82,10 @@ def values_of(pixels: Pixels, coding: Coding, channels: int, *, are_probabilitie
     elif (are_probabilities or Coding.COLOURS in coding) and np.ptp(pixels.colours[..., :3], axis=-1).any():
         return _labels(pixels)  # The brightness of a colour is no class.
     return pixels.shades(channels) / np.float32(pixels.white)
+
+
+def _highest_label(pixels: Pixels) -> int:
+    return 0 if pixels.stored is None else int(pixels.stored.max(initial=0, where=pixels.stored != pixels.white))
 
 
 def _mask(pixels: Pixels) -> Array:

@@ -1,5 +1,6 @@
 """Reading PNG, JPEG, BMP and TIFF with Pillow, and undoing what it does to the stored values."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,10 +16,14 @@ from netloupe.io.errors import FormatError
 from netloupe.io.samples.pixels import Pixels, channels_wanted
 from netloupe.io.samples.readers import MOST_LABELS, Data
 
+KINDS = "PNG", "JPEG", "BMP", "TIFF"
 PNG_KINDS = {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}
 """By the header's colour type."""
-BITS_PER_SAMPLE, PHOTOMETRIC, ORIENTATION, SAMPLES_PER_PIXEL, SAMPLE_FORMAT = 258, 262, 274, 277, 339
+BITS_PER_SAMPLE, PHOTOMETRIC, DESCRIPTION, ORIENTATION = 258, 262, 270, 274
+SAMPLES_PER_PIXEL, SAMPLE_FORMAT, IMAGE_DEPTH = 277, 339, 32997
 """Tags of TIFF and EXIF."""
+STACK_IN_ONE_PAGE = re.compile(r'^images=(?!1$)|"truncated": true', re.MULTILINE)
+"""How ImageJ and tifffile describe a large stack, of which they list only the first page."""
 TIFF_KINDS = {1: "u", 2: "i", 3: "f"}
 TURNS = {2: (0, True), 3: (2, False), 4: (2, True), 5: (3, True), 6: (3, False), 7: (1, True), 8: (1, False)}
 """By EXIF's orientation: the quarter turns to the left, and whether to mirror after them."""
@@ -51,32 +56,37 @@ def _decoded(path: Path) -> Pixels:
     with path.open("rb") as file:
         head = file.read(32)
     with _opened(path) as image:
-        # A camera's JPEG may carry a preview or a depth map behind the photograph.
-        if image.format != "MPO" and getattr(image, "is_animated", False):
+        if _is_stack(image):
             raise FormatError(f"it has several pages, which may be slices, channels or times. {AS_ARRAY}")
         if image.format == "TIFF":
             return _tiff(image)
         if image.format == "PNG" and head[24] == 16:
             return _deep_png(path, image, PNG_KINDS[head[25]])
         if image.format == "BMP":
-            _check_bmp(image, head)
+            return _plain(_with_its_palette(path, image, head), 8)
         return _plain(image, head[24] if image.format == "PNG" else 8)
+
+
+def _is_stack(image: Any) -> bool:
+    tags = image.tag_v2 if image.format == "TIFF" else {}
+    if tags.get(IMAGE_DEPTH, 1) > 1 or STACK_IN_ONE_PAGE.search(str(tags.get(DESCRIPTION, ""))):
+        return True
+    # A camera's JPEG may carry a preview or a depth map behind the photograph.
+    return image.format != "MPO" and getattr(image, "is_animated", False)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF")) as image,
-        ):
+        # Given a path, Pillow would map an uncompressed TIFF, and scramble it if it is turned.
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file, Image.open(file, "r", KINDS) as image:
             yield image
     except Image.DecompressionBombError as error:
         most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise FormatError(f"a picture may have {most:,} pixels. Crop it, or save it as .npy") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise FormatError(
             f"its header is damaged, or its pixels are of a rare kind, such as 64-bit or with many bands. {AS_ARRAY}"
         ) from error
@@ -136,17 +146,26 @@ def _tiff(image: Any) -> Pixels:
         raise FormatError(f"a TIFF of {samples} bands of {bits} bits cannot be read in full. {AS_ARRAY}")
     if kind == "u" and bits <= 8:
         return _plain(image, bits, is_negative=is_negative)
-    stored = np.asarray(image).astype(f"{kind}{-(-bits // 8)}")
     # libtiff hands over the machine's byte order, which Pillow allows for only with unsigned 16 bits.
-    if image.use_load_libtiff and tags.prefix == b"MM" and kind != "u":
+    codec, _, _, (raw_mode, *_) = image.tile[0]
+    stored = np.asarray(image).astype(f"{kind}{-(-bits // 8)}")
+    if codec == "libtiff" and raw_mode in ("I;16BS", "I;32BS", "F;32BF"):
         stored = stored.byteswap()
     white = 2**bits - 1 if kind == "u" and bits <= 16 else 1
     grey = white - stored if is_negative and white > 1 else stored
     return Pixels(np.dstack([grey, grey, grey, np.full_like(grey, white)]), white, stored, is_grey=True)
 
 
-def _check_bmp(image: Any, head: bytes) -> None:
+def _with_its_palette(path: Path, bmp: Any, head: bytes) -> Any:
     """Pillow drops a palette of greys, and then takes the rows to be of 1 or 8 bits whatever they are."""
+    from PIL import Image
+
     bits = head[24 if head[14] == 12 else 28]  # The oldest header is of 12 bytes.
-    if {"1": 1, "L": 8}.get(image.mode, bits) != bits:
-        raise FormatError(f"a BMP of {bits} bits with so short a palette of greys cannot be read. Save it as PNG")
+    if {"1": 1, "L": 8}.get(bmp.mode, bits) == bits:
+        return bmp
+    codec, _, offset, (_, *rows) = bmp.tile[0]
+    if codec != "raw":
+        raise FormatError("a compressed BMP with so short a palette of greys cannot be read. Save it as PNG")
+    image = Image.frombytes("P", bmp.size, path.read_bytes()[offset:], codec, "P" if bits == 8 else f"P;{bits}", *rows)
+    image.putpalette([grey for grey in ((0, 255) if bmp.mode == "1" else range(256)) for _ in "RGB"])
+    return image

@@ -22,6 +22,8 @@ from netloupe.io.samples.readers import MOST_LABELS, Data, Reader
 from netloupe.io.samples.sample import Misfit, moved, prepared, refusing
 
 WHITE = 255
+OF_LABELS = tuple(loss for loss in OVER_CLASSES if loss != "binary_cross_entropy")
+"""The losses under which classes compete, unless there is only one."""
 
 
 def load_target(
@@ -70,7 +72,7 @@ def takes_indices(output: ValueType, loss: str) -> bool:
     """Whether the loss is over several classes along axis 1. A picture's single channel may as well come last."""
     shape = output.shape or ()
     is_single = _classes(output) == 1 or (len(shape) == 4 and shape[-1] == 1 and shape[-2] != 1)
-    return loss in OVER_CLASSES and loss != "binary_cross_entropy" and not is_single
+    return loss in OF_LABELS and not is_single
 
 
 def _with_values(data: Data, output: ValueType, loss: str, coding: Coding | None) -> Data:

@@ -5,7 +5,7 @@ import ml_dtypes
 import nibabel
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from netloupe.engine import InputError, ValueType
 from netloupe.io import FormatError, load_input, random_input
@@ -143,7 +143,7 @@ def test_a_pickle_is_never_loaded(tmp_path):
             load_input(tmp_path / name, "x")
 
 
-@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.nii", "x.nii.gz", "x.png", "x.jpg"])
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.nii", "x.nii.gz", "x.png", "x.jpg", "x.bmp", "x.tif"])
 def test_a_cut_off_sample_is_refused(tmp_path, name):
     path, noise = tmp_path / name, np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
     if ".np" in name:
@@ -171,3 +171,95 @@ def test_results_of_any_name_and_type_are_readable_by_numpy(tmp_path):
     save_arrays(arrays, tmp_path / "out.npz")
     with np.load(tmp_path / "out.npz") as archive:
         assert {name: archive[name].tolist() for name in archive} == {name: a.tolist() for name, a in arrays.items()}
+
+
+def patched_nifti(path, at, field, tail=b""):
+    raw = bytearray(nibabel.Nifti1Image(VOLUME, np.eye(4)).to_bytes())
+    raw[at : at + len(field)] = field
+    path.write_bytes(raw + tail)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("at", "field"),
+    [
+        *((108, struct.pack("<f", offset)) for offset in (0, 348)),
+        *((112, struct.pack("<2f", *scaling)) for scaling in ((0, 5), (np.nan, np.nan), (1, np.nan))),
+        (76, struct.pack("<4f", 0, -1, 0, np.nan)),
+        (252, struct.pack("<2h3f", 77, 2, 9, 9, 9)),
+        (348, b"\1"),
+    ],
+)
+def test_a_flawed_nifti_header_is_read_quietly(tmp_path, caplog, at, field):
+    assert read(patched_nifti(tmp_path / "x.nii", at, field), 2, 3, 4).tolist() == VOLUME.tolist()
+    assert not caplog.records
+
+
+def test_a_rounded_quaternion_gives_its_rotation(tmp_path):
+    sample = load_input(patched_nifti(tmp_path / "x.nii", 252, struct.pack("<2h3f", 1, 0, 0.7072, 0.7072, 0)), "x")
+    np.testing.assert_allclose(sample.affine[:3, :3], [[0, 1, 0], [1, 0, 0], [0, 0, -1]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("at", "field", "cause"),
+    [
+        (108, bytes(4), "vox_offset"),
+        (252, struct.pack("<2h3f", 1, 0, 1, 1, 1), "qform is not a rotation"),
+        (280, bytes(48), "sform is flat"),
+        (42, struct.pack("<h", -2), "the size -2"),
+    ],
+)
+def test_an_ambiguous_nifti_header_names_the_cause(tmp_path, at, field, cause):
+    with pytest.raises(FormatError, match=cause):
+        load_input(patched_nifti(tmp_path / "x.nii", at, field, bytes(16)), "x")
+
+
+@pytest.mark.parametrize("bands", ["RGB", "RGBA"])
+def test_the_colours_of_a_nifti_are_its_channels(tmp_path, bands):
+    colours = np.random.default_rng(0).integers(0, 256, (2, 3, 5, len(bands)), np.uint8)
+    nibabel.Nifti1Image(colours.view([(band, "u1") for band in bands])[..., 0], AFFINE).to_filename(tmp_path / "x.nii")
+    assert read(tmp_path / "x.nii", 1, len(bands), 2, 3, 5)[0].tolist() == np.moveaxis(colours, -1, 0).tolist()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_agrees_with_pillow(tmp_path, suffix, orientation):
+    image = Image.fromarray(PIXELS[..., 0])
+    image.getexif()[0x0112] = orientation
+    image.save(path := tmp_path / f"x.{suffix}", exif=image.getexif())
+    np.testing.assert_allclose(read(path, None, None) * 255, ImageOps.exif_transpose(image), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("exif", "turns"),
+    [(b"II*\0" + struct.pack("<IHHHIIHHI4s4x", 8, 2, 274, 3, 1, 6, 282, 2, 3, b"72"), -1), (b"rubbish!", 0)],
+)
+def test_odd_exif_does_not_keep_a_photograph_out(tmp_path, exif, turns):
+    Image.fromarray(PIXELS).save(path := tmp_path / "x.png", exif=b"Exif\0\0" + exif)
+    np.testing.assert_allclose(read(path, None, None, 3), np.rot90(PIXELS, turns) / 255, rtol=1e-6)
+
+
+def test_a_cmyk_photograph_gives_its_colours(tmp_path):
+    Image.new("CMYK", (8, 8), (255, 0, 51, 0)).save(tmp_path / "x.jpg")
+    assert read(tmp_path / "x.jpg", 8, 8, 3)[0, 0] == pytest.approx([0, 1, 0.8], abs=0.01)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "<i2", ">i2", "<f4", ">f4", ">i4", "<u4", "<i1"])
+def test_a_tiff_keeps_its_values(tmp_path, dtype, is_packed):
+    array, order = ((VOLUME[1] - 15) * 7.5).astype(np.int64 if "f" not in dtype else float).astype(dtype), dtype[0]
+    body = zlib.compress(array.tobytes()) if is_packed else array.tobytes()
+    tags = {256: 4, 257: 3, 258: array.itemsize * 8, 259: 8 if is_packed else 1, 262: 1, 273: 110, 279: len(body)}
+    tags[339] = "uif".index(dtype[1]) + 1
+    entries = b"".join(struct.pack(f"{order}HHIH2x", tag, 3, 1, number) for tag, number in tags.items())
+    head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(tags))
+    (tmp_path / "x.tif").write_bytes(head + entries + bytes(4) + body)
+    np.testing.assert_allclose(read(tmp_path / "x.tif", 3, 4), array / (65535 if "u2" in dtype else 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_several_pages_are_not_taken_for_the_first(tmp_path, suffix):
+    first, *rest = (Image.fromarray(PIXELS[..., band]) for band in range(3))
+    first.save(tmp_path / f"x.{suffix}", save_all=True, append_images=rest)
+    with pytest.raises(FormatError, match="several pages"):
+        load_input(tmp_path / f"x.{suffix}", "x")
