@@ -1,15 +1,22 @@
-"""A table of numbers, as people and spreadsheets save or copy one."""
+"""A table of numbers, as people and spreadsheets save or copy one.
+
+It stays text until NumPy parses it: a string for each cell would take ten times the file's size.
+"""
 
 import csv
+import io
 import json
 import re
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.editing.statements import DECIMAL_COMMA, THOUSANDS
+from netloupe.engine.editing.statements import DECIMAL_COMMA
 from netloupe.io.errors import FormatError, about
 
 MOST_PASTED, MOST_CELLS, LARGEST_FILE = 1 << 20, 1 << 24, 1 << 28
@@ -19,12 +26,15 @@ NUMBERS = {
     mark: re.compile(
         rf"[-+]?((\d+(\{mark}\d*)?|\{mark}\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+\{mark}\d+"
         rf"|[1-9]\d{{0,2}}({SPACES}\d{{3}})+(\{mark}\d+)?)(e[-+]?\d+)?|nan|inf|infinity)",
-        re.IGNORECASE,
+        re.IGNORECASE | re.ASCII,
     )
     for mark, other in (".,", ",.")
 }
-Rows = dict[int, list[str]]
-"""By line number."""
+FIGURES = re.compile(r"(^|[\t;|,])[ \"]*[-+]?([.,]?\d|nan|inf)", re.IGNORECASE)
+BAR, PADDING = "\0", " \t\v\f\u00a0\u2009\u202f\u3000"
+"""Whatever parted the cells, a bar does here. Padding around a cell means nothing."""
+Rows = Callable[[], Iterator[tuple[int, str]]]
+"""Goes through the rows anew, each with its line number."""
 
 
 def read_table(path: Path, size: int | None = None) -> Array:
@@ -33,12 +43,12 @@ def read_table(path: Path, size: int | None = None) -> Array:
     with about(path):
         if path.stat().st_size > LARGEST_FILE:
             raise FormatError(f"a table may have {LARGEST_FILE >> 20} MB. Save it as .npy")
-        data = path.read_bytes()
-        if "\0" in (text := data.decode(json.detect_encoding(data), "replace")):
+        if "\0" in (text := _decoded(path.read_bytes())):
             raise FormatError("this is neither a table in text nor a .npy file. Save it as one of those")
         if _cells_in(text) > MOST_CELLS:
             raise FormatError(f"a table may have {MOST_CELLS:,} cells. Save it as .npy")
-        return _numbers(_without_labels({line: row for line, row in _rows(text, size).items() if any(row)}))
+        separator = _separator(text := _tidied(text), size)
+        return _numbers(_without_labels(lambda: (each for each in _rows(text, separator) if each[1])), separator)
 
 
 def pasted_table(text: str) -> Array:
@@ -46,11 +56,20 @@ def pasted_table(text: str) -> Array:
     try:
         if len(text) > MOST_PASTED * LONGEST_CELL or _cells_in(text) > MOST_PASTED:
             raise FormatError(f"it has more than {MOST_PASTED:,} cells. Save it as a file, and load that")
-        rows = _rows(text.removeprefix("\ufeff"), None, pasted=True)
-        filled = [line for line, row in rows.items() if any(row)]
-        return _numbers({line: row for line, row in rows.items() if filled and filled[0] <= line <= filled[-1]})
+        separator = _separator(text := _tidied(text.removeprefix("\ufeff").replace(BAR, "\ufffd")), None, pasted=True)
+        filled = [line for line, row in _rows(text, separator) if row]
+        first, last = (filled[0], filled[-1]) if filled else (1, 0)
+        return _numbers(lambda: islice(_rows(text, separator), first - 1, last), separator)
     except FormatError as error:
         raise FormatError(f"The clipboard was not pasted: {error}") from error
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def _tidied(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\u2212", "-").rstrip("\x1a")
 
 
 def _cells_in(text: str) -> int:
@@ -59,26 +78,54 @@ def _cells_in(text: str) -> int:
     return max(map(text.count, "\t;|, ")) + max(map(text.count, "\r\n"))
 
 
-def _rows(text: str, size: int | None, *, pasted: bool = False) -> Rows:
-    lines = [line.strip(" ") for line in re.split("\r\n?|\n", text.replace("\u2212", "-").rstrip("\x1a"))]
+def _split(text: str, separator: str, padding: str) -> Iterator[str]:
+    """The stripped parts, a stretch of the text at a time."""
+    start = 0
+    while start <= len(text):
+        end = found if (found := text.find(separator, start + (1 << 16))) >= 0 else len(text)
+        yield from [part.strip(padding) for part in text[start:end].split(separator)]
+        start = end + 1
+
+
+def _cells(row: str) -> Iterator[str]:
+    return _split(row, BAR, PADDING)
+
+
+def _separator(text: str, size: int | None, *, pasted: bool = False) -> str:
+    def figures() -> Iterator[str]:
+        return filter(FIGURES.search, _split(text, "\n", " "))
+
+    def data() -> Iterator[str]:
+        return (line for line in figures() if line[0] in "+-0123456789")
+
     # The last line of figures shows the separator; a title may hold anything.
-    figures = [line for line in lines if re.search(r"(^|[\t;|,])[ \"]*[-+]?([.,]?\d|nan|inf)", line, re.IGNORECASE)]
-    last = figures[-1] if figures else ""
+    last = "".join(deque(figures(), 1))
     separator = next((each for each in "\t;|," if each in last), "\t" if pasted else " ")
-    data = [line for line in figures if line[0] in "+-0123456789"]
-    if separator == "," and any("," in line for line in data) and all(map(_is_comma_number, data)):
-        if not pasted and size not in (len(data), 2 * len(data)):
+    if separator == "," and all(map(_is_comma_number, data())) and any("," in line for line in data()):
+        count = sum(1 for _ in data())
+        if not pasted and size not in (count, 2 * count):
             raise FormatError(f"'{last}' may be one number or two, and neither fits. Part the columns by semicolons")
-        separator = "\t" if pasted or size == len(data) else ","
-    elif separator == "," and " " in last and all(map(_is_comma_number, last.split())):
-        separator = " "
-    elif separator == " " and any(map(DECIMAL_COMMA.fullmatch, data)) and all(map(_is_comma_number, data)):
-        separator = "\t"
-    try:
-        cells = (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines)
-        return {number: [cell.strip() for cell in row] for number, row in enumerate(cells, 1)}
-    except csv.Error as error:
-        raise FormatError(f"this is not a table ({error})") from error
+        return "\t" if pasted or size == count else ","
+    if separator == "," and " " in last and all(map(_is_comma_number, filter(None, _split(last, " ", PADDING)))):
+        return " "
+    if separator == " " and all(map(_is_comma_number, data())) and any(map(DECIMAL_COMMA.fullmatch, data())):
+        return "\t"
+    return separator
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, str]]:
+    """Without the empty cells at their ends."""
+    for number, line in enumerate(_split(text, "\n", " "), 1):
+        if '"' in line:
+            try:
+                row = BAR.join(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+            except csv.Error as error:
+                raise FormatError(f"this is not a table ({error})") from error
+        else:
+            while separator == " " and "  " in line:
+                line = line.replace("  ", " ")
+            row = line.replace(separator, BAR)
+        yield number, row.rstrip(BAR + PADDING)
 
 
 def _is_comma_number(text: str) -> bool:
@@ -90,55 +137,96 @@ def _is_number(cell: str) -> bool:
 
 
 def _without_labels(rows: Rows) -> Rows:
-    def is_heading(row: list[str]) -> bool:
+    def first_cell(row: str) -> str:
+        return row.partition(BAR)[0].strip(PADDING)
+
+    def is_heading(row: str) -> bool:
         """A title that was split at its spaces or commas may hold a year, but no row of values starts with words."""
-        return row[0].startswith("# ") or row[0] == "#" or not any(map(_is_number, row)) or _are_words(row[:2])
+        is_comment = first_cell(row).partition(" ")[0] == "#"
+        return is_comment or not any(map(_is_number, _cells(row))) or all(map(_is_word, islice(_cells(row), 2)))
 
-    def is_numbering(row: list[str]) -> bool:
-        return any(row == ["", *map(str, range(first, first + len(row) - 1))] for first in (0, 1))
+    def is_numbering(row: str) -> bool:
+        return not first_cell(row) and any(
+            all(cell == str(number) for number, cell in enumerate(islice(_cells(row), 1, None), first))
+            for first in (0, 1)
+        )
 
-    headings = list(takewhile(lambda row: is_heading(row) or is_numbering(row), rows.values()))
-    rows = dict(islice(rows.items(), len(headings), None))
+    headings = list(takewhile(lambda row: is_heading(row) or is_numbering(row), (row for _, row in rows())))
+
+    def body() -> Iterator[tuple[int, str]]:
+        return islice(rows(), len(headings), None)
+
     # A header with an empty corner stands over a column of labels.
-    labelled = (headings and not headings[-1][0]) or not any(_is_number(row[0]) for row in rows.values())
-    return {line: row[1:] for line, row in rows.items()} if labelled else rows
+    if (headings and not first_cell(headings[-1])) or not any(_is_number(first_cell(row)) for _, row in body()):
+        return lambda: ((line, row.partition(BAR)[2]) for line, row in body())
+    return body
 
 
-def _are_words(cells: list[str]) -> bool:
-    return all(cell[:1].isalpha() and not _is_number(cell) for cell in cells)
+def _is_word(cell: str) -> bool:
+    return cell[:1].isalpha() and not _is_number(cell)
 
 
-def _numbers(rows: Rows) -> Array:
-    width = max((place + 1 for row in rows.values() for place, cell in enumerate(row) if cell), default=0)
-    if not width:
+def _numbers(rows: Rows, separator: str) -> Array:
+    text, widths = _joined(rows)
+    if not text.strip(BAR + PADDING):
         raise FormatError("it holds no numbers")
-    cells: list[str] = []
-    for row in rows.values():
-        cells += row[:width]
-        if len(row) < width:
-            cells.append("")  # It is refused here at the latest.
-            break
+    width = int(widths.max())
 
     def refusal(place: int, reason: str) -> FormatError:
-        what = f"'{cells[place]:.40}' {reason}" if cells[place] else "the cell is empty"
-        return FormatError(f"line {list(rows)[place // width]}, column {place % width + 1}: {what}")
+        """Without a reason, the cell is missing."""
+        line, cell = next(islice(rows(), place // width, None))[0], reason and cell_at(place)
+        what = f"'{cell:.40}' {reason}" if cell else "the cell is empty"
+        return FormatError(f"line {line}, column {place % width + 1}: {what}")
 
-    faults = {
-        mark: next((place for place, cell in enumerate(cells) if not pattern.fullmatch(cell)), len(cells))
-        for mark, pattern in NUMBERS.items()
-    }
-    mark = max(faults, key=faults.__getitem__)
-    if (place := faults[mark]) < len(cells):
-        mixed = _is_number(cells[place])
-        raise refusal(place, "has another decimal mark than the cells before" if mixed else "is not a number")
-    commas = [place for place, cell in enumerate(cells) if "," in cell]
-    if mark == "," and all(THOUSANDS.fullmatch(cells[place]) for place in commas):
-        raise refusal(commas[0], "may have a decimal comma or a thousands separator. Write it with a point, or neither")
-    plain = str.maketrans({mark: ".", **dict.fromkeys(SPACES[1:-1] + ".,".replace(mark, ""))})
-    texts = [cell.translate(plain) for cell in cells]
-    whole = all(len(text) < 19 and text.lstrip("+-").isdecimal() and text != "-0" for text in texts)
-    values = np.array(list(map(int if whole else float, texts)))
-    for place in np.flatnonzero(np.isinf(values)).tolist():
-        if "inf" not in texts[place].lower():
-            raise refusal(place, "is too large for any type")
+    def cell_at(place: int) -> str:
+        return next(islice(_cells(text), place + 1, None))
+
+    short = int((widths < width).argmax())
+    gap = short * width + int(widths[short]) if widths[short] < width else widths.size * width
+    mark, fault = ".", _first_unlike(text, NUMBERS["."].pattern)
+    if fault is not None and ((other := _first_unlike(text, NUMBERS[","].pattern)) is None or other > fault):
+        mark, fault = ",", other
+    if fault is not None and fault < gap:
+        mixed = _is_number(cell_at(fault))
+        raise refusal(fault, "has another decimal mark than the cells before" if mixed else "is not a number")
+    if gap < widths.size * width:
+        raise refusal(gap, "")
+    if doubt := _doubt(text, mark, separator):
+        raise refusal(text.count(BAR, 1, text.index(mark)), doubt)
+    plain = text.translate(str.maketrans({mark: ".", **dict.fromkeys(SPACES[1:-1] + PADDING + ".,".replace(mark, ""))}))
+    whole = _first_unlike(plain, r"(?!-0\0)[-+]?\d{1,18}") is None
+    values = np.fromstring(plain.replace(BAR, " "), np.int64 if whole else np.float64, sep=" ")
+    if (infinite := np.isinf(values)).any():
+        for place, cell in enumerate(_cells(plain[1:-1])):
+            if infinite[place] and "inf" not in cell.lower():
+                raise refusal(place, "is too large for any type")
     return values.reshape(-1, width)
+
+
+def _joined(rows: Rows) -> tuple[str, Array]:
+    """All the cells, each between two bars, and how many of them each row has."""
+    text, widths = io.StringIO(), array("I")
+    text.write(BAR)
+    for _, row in rows():
+        text.write(row + BAR)
+        widths.append(row.count(BAR) + 1)
+    return text.getvalue(), np.asarray(widths)
+
+
+def _first_unlike(text: str, pattern: str) -> int | None:
+    """The place of the first cell that does not match."""
+    found = re.search(rf"\0(?![{PADDING}]*+(?:{pattern})[{PADDING}]*+\0|\Z)", text, re.IGNORECASE | re.ASCII)
+    return text.count(BAR, 0, found.start()) if found else None
+
+
+def _doubt(text: str, mark: str, separator: str) -> str:
+    """Why the decimal mark may part thousands instead, if it may."""
+    grouped = rf"[-+]?[1-9]\d{{0,2}}\{mark}\d{{3}}"
+    if mark not in text or _first_unlike(text, rf"{grouped}|[^\0{mark}]+") is not None:
+        return ""
+    if mark == ",":
+        return "may have a decimal comma or a thousands separator. Write it with a point, or neither"
+    # Semicolons come from countries that part thousands by points. Elsewhere, three decimals throughout are a format.
+    if separator == ";" or (separator != "," and _first_unlike(text, grouped) is not None):
+        return "may have a decimal point or a thousands separator. Write it with a fourth decimal, or without the point"
+    return ""

@@ -1,7 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from netloupe.io import FormatError
 from netloupe.io.tables import pasted_table, read_table
@@ -75,3 +78,50 @@ def test_any_text_gives_a_table_or_a_message(tmp_path_factory, text):
             assert np.ndim(read()) == 2
         except FormatError as error:
             assert error.reason
+
+
+@pytest.mark.parametrize("text", ["1.000;250;12.500", "a;b\n1.500;2.250", "250\t1.000\n3\t4", "1.000\n250\n12.500"])
+def test_points_that_may_part_thousands_are_refused(tmp_path, text):
+    (path := tmp_path / "w.csv").write_text(text)
+    with pytest.raises(FormatError, match=r"column \d: '1\.[05]00' may have a decimal point or a thousands separator"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("0.125;0.250", [0.125, 0.25]),
+        ("1.500,2.250,3", [1.5, 2.25, 3]),
+        ("1.500\t2.250", [1.5, 2.25]),
+        ("1.000;250;12.5", [1, 250, 12.5]),
+        ("1.0000;250;12.500", [1, 250, 12.5]),
+        ("1.125", [1.125]),
+    ],
+)
+def test_points_that_can_only_be_decimal_are_read(text, want):
+    assert pasted_table(text).tolist() == [want]
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(
+    arrays(st.sampled_from([np.float64, np.int32]), array_shapes(min_dims=2, max_dims=2, min_side=3)),
+    st.sampled_from([",.", ";.", ";,", "\t,", " .", "|."]),
+    st.sampled_from(["{}", '"{}"', "  {}"]),
+)
+def test_every_number_comes_back_exactly(tmp_path_factory, want, marks, dress):
+    cells = [[f"{each:.17e}" if isinstance(each, float) else str(each) for each in row] for row in want.tolist()]
+    text = "\n".join(marks[0].join(dress.format(cell.replace(".", marks[1])) for cell in row) for row in cells)
+    (path := tmp_path_factory.getbasetemp() / "exact.csv").write_text(text)
+    np.testing.assert_array_equal(found := read_table(path), want)
+    assert found.dtype.kind == want.dtype.kind
+
+
+@pytest.mark.parametrize("shape", [(1, 90_000), (300, 300), (90_000, 1)])
+def test_a_table_takes_a_few_times_its_size_in_memory(tmp_path, shape):
+    want = np.arange(90_000).reshape(shape) + 0.25
+    np.savetxt(path := tmp_path / "w.csv", want, "%.2f", ",")
+    tracemalloc.start()
+    found, peak = read_table(path), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(found, want)
+    assert peak < 12 * path.stat().st_size
