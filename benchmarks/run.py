@@ -8,11 +8,21 @@ from pathlib import Path
 
 from netloupe.engine.warmup import warm_up
 
-PARTS = ("speed", "waiting", "scaling", "large_checkpoint", "large_graph", "large_tensors", "large_project")
+PARTS = (
+    "speed",
+    "outliers",
+    "waiting",
+    "scaling",
+    "growth",
+    "large_checkpoint",
+    "large_graph",
+    "large_tensors",
+    "large_project",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-parser.add_argument("--only", default="", help="in the speed part, the workloads whose names hold this text")
+parser.add_argument("--only", default="", help="in speed and outliers, the workloads whose names hold this text")
 parser.add_argument("--threads", type=int, default=2)
 arguments = parser.parse_args()
 
@@ -23,6 +33,14 @@ with tempfile.TemporaryDirectory() as scratch:
         import speed
 
         speed.report(Path(scratch), arguments.threads, arguments.only)
+    if "outliers" in arguments.parts:
+        import outliers
+
+        outliers.report(Path(scratch), arguments.only)
+    if "growth" in arguments.parts:
+        import growth
+
+        growth.report()
     if "waiting" in arguments.parts:
         import waiting
 

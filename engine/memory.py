@@ -1,19 +1,56 @@
-"""How much memory there is, in bytes: the machine's, or less in a container that is limited."""
+"""How much memory there is, in bytes: the machine's, or less in a container or under `ulimit -v`."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 CONTAINER = Path("/sys/fs/cgroup")
+SPACE_PER_THREAD, RESERVE_PER_THREAD = 256 << 20, 48 << 20
+"""Under `ulimit -v`, a thread's stack and its buffer in BLAS must find room: BLAS aborts if it cannot map that."""
 
 
 def default_budget() -> int:
     """For the values of a stepped run."""
-    return _memory()[0] // 2
+    total, room = _memory()[0], _address_room()
+    return (total if room is None else min(total, room)) // 2
 
 
-def available_memory() -> int:
-    """What could be used now without swapping."""
-    return _memory()[1]
+def available_memory(mapped: int = 0) -> int:
+    """What could be used now without swapping. `mapped` bytes of that have their addresses already."""
+    free, room = _memory()[1], _address_room()
+    return free if room is None else min(free, room + mapped)
+
+
+def free_text(free: int) -> str:
+    """To follow what was needed, in a message."""
+    limit = address_limit()
+    return f"{size_text(free)} are free" + (f" of the {size_text(limit)} that `ulimit -v` allows" if limit else "")
+
+
+def size_text(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:,.0f} MB"
+
+
+def address_limit() -> int | None:
+    if sys.platform != "linux":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def affordable_threads(cores: int) -> int:
+    return cores if (limit := address_limit()) is None else max(1, min(cores, limit // SPACE_PER_THREAD))
+
+
+def _address_room() -> int | None:
+    import psutil
+
+    if (limit := address_limit()) is None:
+        return None
+    reserve = RESERVE_PER_THREAD * affordable_threads(psutil.cpu_count() or 1)
+    return max(0, limit - int(psutil.Process().memory_info().vms) - reserve)
 
 
 def _memory() -> tuple[int, int]:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from netloupe.engine.control import Control
 from netloupe.engine.errors import NetloupeError
-from netloupe.engine.kernels.cache import cache_folder
+from netloupe.engine.kernels.cache import is_sealed, seal
 
 MARK = "complete"
 HALVES = ("exercise_winograd", "exercise_the_rest")
@@ -19,7 +19,7 @@ HALVES = ("exercise_winograd", "exercise_the_rest")
 
 def is_warm() -> bool:
     """Whether a run will start without compiling."""
-    return (cache_folder() / MARK).exists()
+    return is_sealed(MARK)
 
 
 def warm_up(control: Control | None = None) -> None:
@@ -43,7 +43,7 @@ def warm_up(control: Control | None = None) -> None:
             complaints.seek(0)
             last_line = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise NetloupeError(f"The kernels could not be compiled: {last_line}")
-    (cache_folder() / MARK).touch()
+    seal(MARK)
 
 
 def load_kernels() -> None:

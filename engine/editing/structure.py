@@ -10,7 +10,7 @@ from netloupe.engine.arrays import read_only
 from netloupe.engine.editing.operation import Changes, Operation, option
 from netloupe.engine.editing.operations import FLOATS, dtype_named
 from netloupe.engine.editing.selections import Cells
-from netloupe.engine.memory import available_memory
+from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.fitting import converted
 from netloupe.engine.model.graph import MAX_RANK
 from netloupe.engine.model.model import Model
@@ -96,7 +96,7 @@ class Create(Structural):
             raise ValueError(f"a new tensor may have {MOST_CREATED:,} cells and {MAX_RANK} axes")
         value = converted(np.array(self.value), dtype_named(self.type))
         if (needed := math.prod(self.shape) * value.itemsize) > (free := available_memory()):
-            raise ValueError(f"it needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free")
+            raise ValueError(f"it needs {size_text(needed)} of memory, and {free_text(free)}")
         return {name: ArrayTensor.of(read_only(np.full(self.shape, value, value.dtype)))}
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netloupe.engine.arrays import Array, memory_order
-from netloupe.engine.memory import available_memory
+from netloupe.engine.memory import address_limit, available_memory, free_text, size_text
 
 ALIGNMENT = 64
 SMALLEST_POOLED = 1 << 16
@@ -60,26 +60,36 @@ class _Pool:
             return
         try:
             self._collect()
-            for arena, start, end in list(self._free):
+            self._unmap_unused()
+            for arena, start, end in self._free:
                 if end == len(self._arenas[arena]):
                     self._touched[arena] = start
-                if end - start == len(self._arenas[arena]):
-                    del self._arenas[arena]
-                    self._free.remove((arena, start, end))
-                elif hasattr(mmap, "MADV_DONTNEED"):
+                if hasattr(mmap, "MADV_DONTNEED"):
                     self._arenas[arena].madvise(mmap.MADV_DONTNEED, start, end - start)
         finally:
             self._lock.release()
 
+    def _unmap_unused(self) -> None:
+        for arena, start, end in list(self._free):
+            if end - start == len(self._arenas[arena]):
+                del self._arenas[arena]
+                self._touched.pop(arena, None)
+                self._free.remove((arena, start, end))
+
     def _touch(self, arena: int, end: int) -> None:
         """The system lends any amount, and kills the process once more of it is written to than there is."""
         fresh = end - self._touched.get(arena, 0)
-        if fresh > SMALLEST_CHECKED and fresh > (free := available_memory()):
-            raise MemoryError(f"it needs another {fresh / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free")
+        if fresh > SMALLEST_CHECKED:
+            _afford(fresh, mapped=fresh)
         self._touched[arena] = end - min(fresh, 0)
 
     def _add_arena(self, room: int) -> int:
-        for size in (max(2 * room, ARENA), room):
+        roomy = max(2 * room, ARENA)
+        if address_limit():
+            # Addresses are scarce then, even those that take no memory.
+            self._unmap_unused()
+            _afford(roomy := max(room, SMALLEST_CHECKED))
+        for size in (roomy, room):
             with suppress(OSError, OverflowError):
                 memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
                 break
@@ -100,6 +110,11 @@ class _Pool:
             if first and self._free[first - 1][::2] == (arena, start):
                 start, first = self._free[first - 1][1], first - 1
             self._free[first:last] = [(arena, start, end)]
+
+
+def _afford(size: int, mapped: int = 0) -> None:
+    if size > (free := available_memory(mapped)):
+        raise MemoryError(f"it needs another {size_text(size)} of memory, and {free_text(free)}")
 
 
 _pool = _Pool()

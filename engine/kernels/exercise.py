@@ -4,7 +4,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import channels, layout, moments, pointwise, resampling
-from netloupe.engine.kernels.conv import depthwise, direct, direct_gradient, winograd, winograd_gradient
+from netloupe.engine.kernels.conv import depthwise, direct, direct_gradient, voxelwise, winograd, winograd_gradient
 from netloupe.engine.kernels.conv.costs import candidates
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.volumes import Result
@@ -28,6 +28,7 @@ def exercise_winograd() -> None:
 def exercise_the_rest() -> None:
     x, w, result = _operands()
     direct.convolve(SMALL, x, w, result, transposed=False)
+    voxelwise.convolve(SMALL, x, voxelwise.packed(SMALL, w), result, np.arange(1))
     depthwise.convolve(SMALL._replace(groups=8), x, w[:, :1], result, transposed=False)
     direct_gradient.weight_gradient(SMALL, x, x)
     moments.quick_statistics(layout.contiguous(x))

@@ -15,10 +15,11 @@ from threadpoolctl import ThreadpoolController
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.control import TAKEN, TOTAL, current_control
+from netloupe.engine.memory import affordable_threads
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return affordable_threads(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.errors import NodeError
 from netloupe.engine.kernels import buffers
-from netloupe.engine.memory import available_memory
+from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.operators import registry
@@ -38,7 +38,7 @@ def check_memory(graph: Graph, revision: Revision, given: Mapping[Key, Any], cal
     if call and needed > available_memory():
         buffers.release()
         if needed > (free := available_memory()):
-            reason = f"the run needs {needed / 1e9:,.1f} GB of memory here, and {free / 1e9:,.1f} GB are free. {ADVICE}"
+            reason = f"the run needs {size_text(needed)} of memory here, and {free_text(free)}. {ADVICE}"
             raise NodeError(call.name, call.op, reason)
 
 

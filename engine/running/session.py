@@ -26,8 +26,7 @@ class Session:
     """Runs a model as it stands, edits included. Returned arrays belong to the caller.
 
     `threads` defaults to every core; results do not depend on it. `exact` rules out Winograd convolutions, whose
-    rounding error is relative to the largest value nearby rather than to each result. `precision` simulates float16
-    or bfloat16.
+    rounding error is some ten times that of direct ones. `precision` simulates float16 or bfloat16.
 
     `inputs` may also name a weight or a node's output: that array is then used in its place.
     """

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from netloupe.engine import Control, Stopped
 from netloupe.engine.kernels import layout
-from netloupe.engine.kernels.conv import choice, costs
+from netloupe.engine.kernels.conv import choice, costs, winograd_gradient
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.tile import TILES
 from netloupe.engine.kernels.epilogue import Epilogue
@@ -77,7 +77,9 @@ def test_direct(g):
 @quick
 @given(geometries(winograd=True), st.data())
 def test_winograd(g, data):
-    methods = assert_like_the_twin(g, *operands(g), some_recipe(g, data))
+    # Taps that meet nothing but padding would hand the weight gradient to the direct path.
+    with mock.patch.object(winograd_gradient, "has_drowned_taps", return_value=False):
+        methods = assert_like_the_twin(g, *operands(g), some_recipe(g, data))
     assert all(method.startswith("Winograd") for method in methods)
 
 

@@ -3,13 +3,23 @@
 `g` always describes the forward convolution, whose filters `w` may be `Unread`. The other arrays have five axes.
 """
 
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv import by_taps, depthwise, direct, direct_gradient, winograd, winograd_gradient
+from netloupe.engine.kernels.conv import (
+    by_taps,
+    depthwise,
+    direct,
+    direct_gradient,
+    voxelwise,
+    winograd,
+    winograd_gradient,
+)
 from netloupe.engine.kernels.conv.costs import best_recipe
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.lattices import pieces
@@ -20,6 +30,8 @@ from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.moments import all_finite
 from netloupe.engine.kernels.workers import note_method, settings
+
+Packed = TypeVar("Packed")
 
 
 def convolve(
@@ -65,16 +77,9 @@ def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
         note_method("NumPy")
         return by_taps.weight_gradient(g, x, upstream)
     x, upstream = with_adjacent_channels(x), with_adjacent_channels(upstream)
-    if recipe := _recipe(g):
-        found = [
-            winograd_gradient.weight_gradient(p.geometry, recipe.schemes, x[p.x], upstream[p.y]) for p in pieces(g)
-        ]
-        gradient = (
-            found[0] if len(found) == 1 else np.reshape(found, (g.groups, -1, *found[0].shape)).sum(1).reshape(shape)
-        )
-        if all_finite(gradient):
-            note_method(_winograd_name(recipe))
-            return gradient
+    if (recipe := _recipe(g)) and (gradient := _gradient_by_winograd(g, recipe, x, upstream)) is not None:
+        note_method(_winograd_name(recipe))
+        return gradient.reshape(shape)
     note_method(_direct_name(g))
     return direct_gradient.weight_gradient(g, x, upstream)
 
@@ -93,22 +98,36 @@ def _recipe(g: Geometry) -> Recipe | None:
 def _by_winograd(
     g: Geometry, recipe: Recipe, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
 ) -> bool:
+    """False if the direct path must do it all again."""
     parts = pieces(g)
 
-    def pack() -> list[Array]:
-        filters = np.reshape(w, (g.groups, -1, w.shape[1], *g.kernel))
-        filters = filters.swapaxes(1, 2)[..., ::-1, ::-1, ::-1] if flipped else filters
-        return [winograd.packed(parts[0].geometry, each, recipe) for each in filters]
+    def filters() -> Array:
+        grouped = np.reshape(w, (g.groups, -1, w.shape[1], *g.kernel))
+        return grouped.swapaxes(1, 2)[..., ::-1, ::-1, ::-1] if flipped else grouped
 
-    weights = derived(w, (recipe, g.groups, flipped), pack)
-    if len(parts) == 1 and g.dilation == (1, 1, 1):
-        return winograd.convolve(g, recipe, x, weights[0], Result.of(y, bias, epilogue))
+    def packed(key: Hashable, pack: Callable[[Geometry, Array], Packed]) -> list[Packed]:
+        return derived(w, (key, g.groups, flipped), lambda: [pack(parts[0].geometry, each) for each in filters()])
+
+    weights = packed(recipe, partial(winograd.packed, recipe=recipe))
     for piece in parts:
         part = epilogue if epilogue.addend is None else epilogue._replace(addend=epilogue.addend[piece.y])
-        result = Result.of(y[piece.y], bias[piece.outputs], part)
-        if not winograd.convolve(piece.geometry, recipe, x[piece.x], weights[piece.group], result):
+        plain, source, result = piece.geometry, x[piece.x], Result.of(y[piece.y], bias[piece.outputs], part)
+        drowned = winograd.convolve(plain, recipe, source, weights[piece.group], result)
+        if drowned is None:
             return False
+        if drowned.size:
+            voxelwise.convolve(plain, source, packed("voxelwise", voxelwise.packed)[piece.group], result, drowned)
     return True
+
+
+def _gradient_by_winograd(g: Geometry, recipe: Recipe, x: Array, upstream: Array) -> Array | None:
+    found = []
+    for piece in pieces(g):
+        part = winograd_gradient.weight_gradient(piece.geometry, recipe.schemes, x[piece.x], upstream[piece.y])
+        if part is None:
+            return None
+        found.append(part)
+    return found[0] if len(found) == 1 else np.reshape(found, (g.groups, -1, *found[0].shape)).sum(1)
 
 
 @cache

@@ -19,6 +19,7 @@ from netloupe.engine.kernels.conv.patches import (
     plane_size,
     spread,
 )
+from netloupe.engine.kernels.conv.rounding import Gauge, Quirks, mark_drowned
 from netloupe.engine.kernels.conv.tile import Tile, multiply
 from netloupe.engine.kernels.conv.transforms import transform
 from netloupe.engine.kernels.conv.volumes import Result, Volume, write_line
@@ -55,31 +56,42 @@ class _Plan(NamedTuple):
     portion: int
     """The input channels whose filters are transformed at a time; 0 if they are stored that way."""
     filter_plane: int
+    batch: int
+    """The tiles that are taken back to outputs at a time."""
+    gauge: Gauge
 
 
-def packed(g: Geometry, filters: Array, recipe: Recipe) -> Array:
+class Filters(NamedTuple):
+    panels: Array
     """[panel, point or transformed tap, depth tap, input, output]"""
+    quirks: Quirks
+
+
+def packed(g: Geometry, filters: Array, recipe: Recipe) -> Filters:
     tiling = Tiling.of(g, recipe.schemes)
     filters = filters.reshape(1, g.outputs, g.inputs, g.taps)
-    return pack(filters, tiling.tap_order(g), recipe.tile, tiling.filter_matrix() if recipe.stored else None).reshape(
-        -1
-    )
+    panels = pack(filters, tiling.tap_order(g), recipe.tile, tiling.filter_matrix() if recipe.stored else None)
+    return Filters(panels.reshape(-1), Quirks.of(filters))
 
 
-def convolve(g: Geometry, recipe: Recipe, x: Array, weights: Array, result: Result) -> bool:
-    """False if a NaN or an Inf turned up. It has then been smeared over its patch, and the result is of no use."""
+def convolve(g: Geometry, recipe: Recipe, x: Array, weights: Filters, result: Result) -> Array | None:
+    """Returns the voxels that rounding has drowned, as places in the flattened N×D×H×W outputs.
+
+    None if a NaN or an Inf turned up. It has then been smeared over its patch, and the result is of no use.
+    """
     plan, source, finite = _plan(g, recipe, settings().threads), Volume.of(x), []
-    tiling = plan.tiling
+    tiling, drowned = plan.tiling, np.zeros((g.batch, *g.out_size), bool)
     sd, sh, sw = tiling.schemes
     filter_planes = sw.points + sh.points * sw.taps + sd.points * sh.taps * sw.taps
     sizes = tiling.points * plan.input_plane, tiling.points * plan.sums_plane, filter_planes * plan.filter_plane
 
     def work(counter: Array) -> None:
         rooms = buffers.scratch(*sizes, tiling.stage_size)
-        finite.append(_convolve(counter, plan, source, weights, result, *rooms, np.empty(tiling.depth_taps, np.int64)))
+        taps = np.empty(tiling.depth_taps, np.int64)
+        finite.append(_convolve(counter, plan, source, weights, result, drowned, *rooms, taps))
 
     share(work, len(plan.jobs))
-    return all(finite)
+    return np.flatnonzero(drowned) if all(finite) else None
 
 
 @lru_cache(maxsize=1024)
@@ -96,7 +108,9 @@ def _plan(g: Geometry, recipe: Recipe, threads: int) -> _Plan:
     portion = 0 if recipe.stored else FILTER_FLOATS // tile.width
     planes = map(plane_size, ((rows + (tiling.depth_taps - 1) * wide) * pitch, rows * tile.width, portion * tile.width))
     input_plane, sums_plane, filter_plane = planes
-    return _Plan(tile, tiling, jobs, np.arange(rows) * pitch, pitch, input_plane, sums_plane, portion, filter_plane)
+    starts, batch = np.arange(rows) * pitch, max(1, STAGE_FLOATS // (tiling.points * tile.width))
+    gauge = Gauge.of(tiling.schemes, sums_plane, [each.outputs for each in tiling.schemes], batch * tile.width)
+    return _Plan(tile, tiling, jobs, starts, pitch, input_plane, sums_plane, portion, filter_plane, batch, gauge)
 
 
 @routine
@@ -176,8 +190,9 @@ def _convolve(
     counter: Array,
     plan: _Plan,
     x: Volume,
-    weights: Array,
+    weights: Filters,
     result: Result,
+    drowned: Array,
     input_room: Array,
     sums_room: Array,
     filter_room: Array,
@@ -189,7 +204,7 @@ def _convolve(
     inputs, sums, stage, taps = pointer(input_room), pointer(sums_room), pointer(stage_room), pointer(taps_room)
     filters, transformed = pointer(filter_room), sd.taps * sh.taps * sw.taps if plan.portion else tiling.points
     panel_size = transformed * tiling.depth_taps * x.channels * tile.width
-    batch = max(1, STAGE_FLOATS // (tiling.points * tile.width))
+    batch, panels = plan.batch, pointer(weights.panels)
     chunk, poison = batch * tile.width, splat(0)
     for number in take_jobs(counter):
         job = pointer(plan.jobs) + 6 * number
@@ -199,7 +214,7 @@ def _convolve(
         for tap in range(tiling.depth_taps):
             taps[tap] = tap * patches * plan.pitch
         for panel in range(job[4], job[5]):
-            _products(plan, x.channels, count, inputs, taps, pointer(weights) + panel * panel_size, filters, sums)
+            _products(plan, x.channels, count, inputs, taps, panels + panel * panel_size, filters, sums)
             channel = panel * tile.width
             channels = min(tile.width, result.y.channels - channel)
             for first in range(0, count, batch):
@@ -209,10 +224,12 @@ def _convolve(
                     d = (job[0] + row // patches) * sd.outputs
                     n, h, w = patch_place(tiling, job[2] + row % patches)
                     width = min(sw.outputs, size[2] - w)
+                    own_sums, outputs = sums + row * tile.width, stage + (row - first) * tile.width
                     for i in range(min(sd.outputs, size[0] - d)):
                         for j in range(min(sh.outputs, size[1] - h)):
-                            line = stage + ((i * sh.points + j) * sw.points * chunk + (row - first) * tile.width)
+                            line = outputs + (i * sh.points + j) * sw.points * chunk
                             poison += write_line(result, line, chunk, (n, d + i, h + j, w), 1, width, channel, channels)
+                    mark_drowned(plan.gauge, own_sums, outputs, channels, weights.quirks, (d, h, w), drowned[n])
     finite = True
     for place in range(LANES):
         finite &= lane(poison, place) == 0

@@ -11,6 +11,7 @@ from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import Geometry
 from netloupe.engine.kernels.conv.partial_sums import Partition, partition, store_sums, total
 from netloupe.engine.kernels.conv.patches import Schemes, Tiling, gather, plane_size, spread
+from netloupe.engine.kernels.conv.rounding import Gauge, count_quiet_taps, has_drowned_taps
 from netloupe.engine.kernels.conv.tile import Tile, multiply, tile_for
 from netloupe.engine.kernels.conv.volumes import Volume
 from netloupe.engine.kernels.simd import LANES, kernel, pointer, take_jobs
@@ -31,19 +32,28 @@ class _Plan(NamedTuple):
     input_plane: int
     gradient_plane: int
     sums_plane: int
+    gauge: Gauge
 
 
-def weight_gradient(g: Geometry, schemes: Schemes, x: Array, upstream: Array) -> Array:
+def weight_gradient(g: Geometry, schemes: Schemes, x: Array, upstream: Array) -> Array | None:
+    """None if rounding has drowned some of it, or a NaN or an Inf has been smeared over the taps."""
     plan = _plan(g, schemes)
+    peaks, quiet = buffers.empty(
+        (2, plan.parts.stretches * plan.tiling.depth_taps, g.inputs, plan.parts.padded_outputs)
+    )
     source, arriving, sums = Volume.of(x), Volume.of(upstream), plan.parts.buffer()
     stage = max(plan.tiling.stage_size // plan.tiling.points + 1, plan.parts.chunk * plan.tile.width)
     planes = plan.input_plane, plan.gradient_plane, plan.parts.most_panels * plan.sums_plane, stage
 
     def work(counter: Array) -> None:
         rooms = buffers.scratch(*(plan.tiling.points * plane for plane in planes))
-        _accumulate(counter, plan, source, arriving, sums.reshape(-1), *rooms, np.zeros(plan.rows + 1, np.int64))
+        _accumulate(
+            counter, plan, source, arriving, sums.reshape(-1), peaks, quiet, *rooms, np.zeros(plan.rows + 1, np.int64)
+        )
 
     share(work, len(plan.parts.jobs))
+    if has_drowned_taps(peaks[..., : g.outputs], quiet[..., : g.outputs], len(plan.gauge.results), (x, upstream)):
+        return None
     return total(sums)[0, ..., : g.outputs].transpose(2, 1, 0).reshape(g.outputs, g.inputs, *g.kernel)
 
 
@@ -59,7 +69,9 @@ def _plan(g: Geometry, schemes: Schemes) -> _Plan:
         (1, g.taps, g.inputs, g.outputs), tile, chunk, max(1, CHANNELS // tile.width), len(blocks), voxels
     )
     planes = (deep + tiling.depth_taps - 1) * wide * pitch, deep * wide * tile.width, rows * tile.width
-    return _Plan(tile, tiling, blocks, parts, rows, pitch, *map(plane_size, planes))
+    input_plane, gradient_plane, sums_plane = map(plane_size, planes)
+    gauge = Gauge.of(schemes, sums_plane, [scheme.taps for scheme in schemes], chunk * tile.width)
+    return _Plan(tile, tiling, blocks, parts, rows, pitch, input_plane, gradient_plane, sums_plane, gauge)
 
 
 @kernel
@@ -69,6 +81,8 @@ def _accumulate(
     x: Volume,
     upstream: Volume,
     partial_sums: Array,
+    peaks: Array,
+    quiet: Array,
     input_room: Array,
     gradient_room: Array,
     sums_room: Array,
@@ -102,6 +116,14 @@ def _accumulate(
             for depth_tap in range(tiling.depth_taps):
                 sums = pointer(sums_room) + ((panel - job[5]) * tiling.points * plan.sums_plane + depth_tap * run)
                 gather(tiling, True, sums, plan.sums_plane, run, stage, run)
+                line = (job[0] * tiling.depth_taps + depth_tap) * parts.inputs + job[4]
+                for channel in range(min(parts.chunk, parts.inputs - job[4])):
+                    for c in range(0, tile.width, LANES):
+                        at, to = (
+                            channel * tile.width + c,
+                            (line + channel) * parts.padded_outputs + panel * tile.width + c,
+                        )
+                        count_quiet_taps(plan.gauge, sums + at, stage + at, pointer(peaks) + to, pointer(quiet) + to)
                 for i in range(sd.taps):
                     for j in range(sh.taps):
                         for k in range(sw.taps):

@@ -4,14 +4,30 @@ from netloupe.engine.kernels.simd.compiler import bulky, inlined, kernel, routin
 from netloupe.engine.kernels.simd.jobs import take_jobs
 from netloupe.engine.kernels.simd.pointers import Pointer, pointer, prefetch, prefetch_run
 from netloupe.engine.kernels.simd.target import LANES
-from netloupe.engine.kernels.simd.vectors import Vec, fma, lane, load, load_part, splat, store, store_part, where
+from netloupe.engine.kernels.simd.vectors import (
+    Vec,
+    any_lane,
+    fma,
+    greater,
+    greatest_lane,
+    lane,
+    load,
+    load_part,
+    splat,
+    store,
+    store_part,
+    where,
+)
 
 __all__ = [
     "LANES",
     "Pointer",
     "Vec",
+    "any_lane",
     "bulky",
     "fma",
+    "greater",
+    "greatest_lane",
     "inlined",
     "kernel",
     "lane",

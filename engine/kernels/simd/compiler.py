@@ -1,13 +1,15 @@
 """The one set of compiler flags. There is no `fastmath`: it would let NaN and Inf vanish."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba import extending
 
-from netloupe.engine.kernels.cache import cache_folder
+from netloupe.engine.kernels.cache import cache_folder, checked_files
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,6 +18,7 @@ FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 INDEX = ir.IntType(64)
 
 KERNELS: list[Any] = []
+_loading = threading.Lock()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,6 +33,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         if entries:
             return entries[0](*arguments)
+        with _loading:
+            if not dispatcher.overloads:
+                # On a full disk the kernel is compiled all the same, and only not kept.
+                with checked_files(function), suppress(OSError):
+                    dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
         result = dispatcher(*arguments)
         # Working out the types of nested tuples is slow, and holds the GIL while the other threads want to start.
         if not numba.config.BOUNDSCHECK:

@@ -1,4 +1,4 @@
-"""A SIMD register of float32 as a Numba value. It has `+ - *`, and comparisons whose masks `where` takes."""
+"""A SIMD register of float32 as a Numba value. It has `+ - *`, `abs`, and comparisons whose masks `where` takes."""
 
 import operator
 from typing import Any
@@ -134,6 +134,32 @@ def where(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     return vec(mask, vec, vec), lambda c, b, _, args: b.select(*args)
 
 
+@intrinsic
+def greater(_: Any, a: Any, b: Any) -> Any:
+    """If either is NaN, `b`."""
+    return vec(vec, vec), lambda c, b, _, args: b.select(b.fcmp_ordered(">", *args), *args)
+
+
+@intrinsic
+def greatest_lane(_: Any, vector: Any) -> Any:
+    """In every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        for distance in (1 << bit for bit in range(LANES.bit_length() - 1)):
+            other = builder.shuffle_vector(value, value, ir.Constant(WORDS, [n ^ distance for n in range(LANES)]))
+            value = builder.select(builder.fcmp_ordered(">", value, other), value, other)
+        return value
+
+    return vec(vec), emit
+
+
+@intrinsic
+def any_lane(_: Any, condition: Any) -> Any:
+    bits = ir.IntType(LANES)
+    return types.boolean(mask), lambda c, b, _, args: b.icmp_unsigned("!=", b.bitcast(args[0], bits), bits(0))
+
+
 def _arithmetic(instruction: str) -> Any:
     return lambda c, b, _, args: getattr(b, instruction)(*args)
 
@@ -145,6 +171,7 @@ def _comparison(sign: str) -> Any:
 for _name in ("add", "sub", "mul"):
     for _spelling in (_name, f"i{_name}"):
         define_operator(getattr(operator, _spelling), [vec(vec, vec)], _arithmetic(f"f{_name}"))
-for _name, _sign in {"lt": "<", "gt": ">", "eq": "==", "ne": "!="}.items():
+for _name, _sign in {"lt": "<", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     define_operator(getattr(operator, _name), [mask(vec, vec)], _comparison(_sign))
+define_operator(abs, [vec(vec)], lambda c, b, _, args: _call(b, f"llvm.fabs.v{LANES}f32", VECTOR, *args))
 define_operator(operator.or_, [mask(mask, mask)], _arithmetic("or_"))

@@ -1,0 +1,112 @@
+"""How time grows with a model's inputs, its outputs, and a table's cells. Ten times as many may cost twelve times."""
+
+import gc
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+from click.testing import CliRunner
+from onnx import TensorProto, helper
+
+from netloupe.cli import main
+from netloupe.engine import Objective, Session, Watch
+from netloupe.engine.editing.pasting import pasted
+from netloupe.engine.viewing.axes import Axes
+from netloupe.io import load, save
+from netloupe.io.editing import edit
+from netloupe.io.tables import pasted_table
+
+FEW_VALUES, FEW_ROWS, COLUMNS, ROUNDS = 400, 500, 100, 5
+
+
+def many_inputs(names):
+    return [helper.make_node("Sum", names, ["y"])], names, ["y"]
+
+
+def many_branches(names):
+    return [helper.make_node("Relu", [name], [f"{name} out"]) for name in names], names, [f"{n} out" for n in names]
+
+
+def many_outputs(names):
+    copies = helper.make_node("Concat", ["x"] * len(names), ["all"], axis=0)
+    return [copies, helper.make_node("Split", ["all"], names, num_outputs=len(names))], ["x"], names
+
+
+MODELS = {"inputs of one node": many_inputs, "outputs of one node": many_outputs, "inputs and outputs": many_branches}
+
+
+def command(*words):
+    result = CliRunner().invoke(main, list(map(str, words)))
+    assert result.exit_code == 0, result.output or result.exception
+
+
+def model_work(folder, make, count):
+    nodes, inputs, outputs = make([f"v{number}" for number in range(count)])
+    ends = (
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [4]) for name in each] for each in (inputs, outputs)
+    )
+    graph = helper.make_graph(nodes, "growth", *ends)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)]), path := folder / "model.onnx")
+    np.savez(arrays := folder / "inputs.npz", **(feeds := dict.fromkeys(inputs, np.ones(4, np.float32))))
+    model, goals, numbers = load(path), [Objective(name) for name in outputs], itertools.count()
+
+    def step():
+        run = Session(model, 1).start(feeds)
+        run.plan(goals)
+        Watch(run).finish()
+
+    return {
+        "load": lambda: load(path),
+        "`netloupe run`, generated": lambda: command("run", path),
+        "`netloupe run`, from an `.npz`": lambda: command("run", path, "--input", arrays),
+        "`Session.run`": lambda: Session(model, 1).run(feeds),
+        "`Session.gradients`": lambda: Session(model, 1).gradients(feeds, goals),
+        "stepping both ways": step,
+        "save as a project": lambda: save(load(path), folder / f"{next(numbers)}.sqlite"),
+    }
+
+
+def table_work(folder, shape):
+    np.savetxt(path := folder / "table.csv", np.random.default_rng(0).standard_normal(shape), "%.6f", "\t")
+    np.savez(weights := folder / "weights.npz", w=np.zeros(shape, np.float32))
+    text, corner = path.read_text(), (range(1), range(1))
+    return {
+        "load": lambda: edit(load(weights), f'w = load("{path.as_posix()}")'),
+        "paste": lambda: pasted("w", Axes.of(shape), corner, pasted_table(text)).apply(load(weights)),
+    }
+
+
+def processor_time(work):
+    """The collector is held off: how often it makes a full pass depends on what else the process holds."""
+    gc.collect()
+    gc.disable()
+    start = time.process_time()
+    work()
+    gc.enable()
+    return time.process_time() - start
+
+
+def compare(what, prepare):
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        few, many = prepare(Path(small), 1), prepare(Path(large), 10)
+        for name in few:
+            short, long = np.min([(processor_time(few[name]), processor_time(many[name])) for _ in range(ROUNDS)], 0)
+            print(
+                f"| {what} | {name} | {short * 1e3:,.1f} ms | {long * 1e3:,.0f} ms | {long / short:.1f} |", flush=True
+            )
+
+
+def report(few_values=FEW_VALUES):
+    print("\n| Ten times the | Work | Before | After | Ratio, at most 12 |\n|---|---|---|---|---|")
+    for what, make in MODELS.items():
+        compare(what, lambda folder, times, make=make: model_work(folder, make, times * few_values))
+    compare("rows of a table", lambda folder, times: table_work(folder, (times * FEW_ROWS, COLUMNS)))
+    compare("columns of a table", lambda folder, times: table_work(folder, (COLUMNS, times * FEW_ROWS)))
+
+
+if __name__ == "__main__":
+    report(*map(int, sys.argv[1:]))

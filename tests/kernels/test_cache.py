@@ -1,0 +1,56 @@
+"""Whatever has happened to the cache, a kernel gives the right answer, and its files are mended."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from netloupe.engine import warmup
+from netloupe.engine.kernels import cache
+
+SCRIPT = """
+import numpy
+from netloupe.engine.kernels.pointwise import erf
+print(f"{erf(numpy.full(64, 0.5, 'f')).mean():.4f}")
+"""
+DAMAGE = {
+    "emptied": lambda file: file.write_bytes(b""),
+    "cut": lambda file: file.write_bytes(file.read_bytes()[:100]),
+    "overwritten in the middle": lambda file: file.write_bytes(
+        (data := file.read_bytes())[:-900] + bytes(800) + data[-100:]
+    ),
+    "deleted": lambda file: file.unlink(),
+}
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    warmup.warm_up()
+    copy = shutil.copytree(cache.cache_folder(), tmp_path / cache.cache_folder().name)
+    monkeypatch.setattr(cache, "cache_folder", lambda: copy)
+    assert warmup.is_warm()
+    return copy
+
+
+def erf_of_a_half(home):
+    environment = os.environ | {cache.FOLDER_VARIABLE: str(home)}
+    done = subprocess.run([sys.executable, "-P", "-c", SCRIPT], env=environment, capture_output=True, text=True)
+    return done.stdout.strip() or done.stderr
+
+
+@pytest.mark.parametrize(
+    ("damage", "suffix"), [("emptied", "nbi"), ("cut", "nbc"), ("overwritten in the middle", "nbc"), ("deleted", "nbc")]
+)
+def test_a_damaged_kernel_is_compiled_again(folder, damage, suffix):
+    DAMAGE[damage](file := next(folder.glob(f"*/pointwise._erf-*.{suffix}")))
+    damaged = file.exists() and file.read_bytes()
+    assert not warmup.is_warm()
+    assert erf_of_a_half(folder.parent) == "0.5205"
+    assert file.read_bytes() != damaged
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (home := tmp_path / "a file").touch()
+    assert erf_of_a_half(home) == "0.5205"
