@@ -12,12 +12,12 @@ from netloupe.cli.options import (
     Choices,
     chosen_precision,
     fed_arrays,
+    ignore_settings_option,
     input_options,
-    key_option,
     open_model,
     precision_option,
     saved_run,
-    weights_option,
+    weights_options,
 )
 from netloupe.cli.terminal import ensure_kernels, say, table, with_progress
 
@@ -31,11 +31,11 @@ MOST_LISTED = 8
 @click.command()
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH, required=False)
-@weights_option
-@key_option
+@weights_options
 @click.option("--weights-b", type=PATH, help="The same as --weights, for B.")
 @click.option("--key-b", metavar="KEY", help="The same as --key, for B.")
 @input_options
+@ignore_settings_option
 @precision_option
 @click.option("--run", "run_name", metavar="NAME", help="Take this saved run of B, or else of A, as the reference.")
 @click.option("--tolerance", type=click.FloatRange(0), help="The share of a value's magnitude that counts as noise.")
@@ -46,10 +46,12 @@ def diff(
     b: Path | None,
     weights: Path | None,
     key: str | None,
+    partial: bool,
     weights_b: Path | None,
     key_b: str | None,
     inputs: tuple[str, ...],
     choices: Choices,
+    ignore_settings: bool,
     precisions: tuple[str, ...],
     run_name: str | None,
     tolerance: float | None,
@@ -74,8 +76,8 @@ def diff(
 
     if not (b or precisions or run_name):
         raise click.UsageError("Give a second file, or --precision or --run.")
-    ours = open_model(a, weights, key)
-    theirs = open_model(b, weights_b, key_b) if b else ours
+    ours = open_model(a, weights, key, partial, ignore_settings)
+    theirs = open_model(b, weights_b, key_b, partial) if b else ours
     reference = Side.of_saved_run(saved_run(theirs, run_name)) if run_name else None
     if not reference and ours.graph and not theirs.graph and is_dump(theirs, ours.graph):
         dump = Side(Side.of_model(theirs).title, stored=theirs.tensors)

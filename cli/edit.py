@@ -1,6 +1,6 @@
 """`netloupe edit`."""
 
-from functools import partial
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +9,12 @@ import click
 from netloupe.cli.options import (
     PATH,
     file_argument,
-    key_option,
     note,
     open_model,
     out_weights_option,
+    overwrite_option,
     save_model,
-    weights_option,
+    weights_options,
 )
 from netloupe.cli.terminal import say, table, with_progress
 
@@ -37,8 +37,7 @@ class InOrder(click.Command):
 
 @click.command(cls=InOrder)
 @file_argument
-@weights_option
-@key_option
+@weights_options
 @click.option(
     "--set",
     multiple=True,
@@ -53,14 +52,17 @@ class InOrder(click.Command):
 @click.option("--snapshots", "listing", is_flag=True, help="List the snapshots.")
 @click.option("--out", type=PATH, help="Where to save. It may be FILE itself.")
 @out_weights_option
+@overwrite_option
 def edit(
     file: Path,
     weights: Path | None,
     key: str | None,
+    partial: bool,
     steps: list[tuple[str, str]],
     listing: bool,
     out: Path | None,
     out_weights: Path | None,
+    overwrite: bool,
 ) -> None:
     """Change tensors, in the order given, and save the model. If one edit is refused, nothing is written.
 
@@ -82,23 +84,40 @@ def edit(
         raise click.UsageError("Nothing to do. Give --set, --script, --snapshot, --restore or --snapshots.")
     if steps and not out:
         raise click.UsageError("Missing option '--out'.")
-    model = open_model(file, weights, key)
+    model = open_model(file, weights, key, partial)
+    scripts = [Path(text) for kind, text in steps if kind == "script"]
+    if steps and out:
+        _check(model, steps, out, out_weights)
     for kind, text in steps:
-        _take(model, kind, text)
+        _take(model, kind, text, overwrite)
     if steps and out:
         _report(model)
-        save_model(model, out, out_weights)
+        save_model(model, out, out_weights, overwrite=overwrite, inputs=scripts)
     if listing:
         _list_snapshots(model)
 
 
-def _take(model: "Model", kind: str, text: str) -> None:
+def _check(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Path | None) -> None:
+    """What the destination holds is judged on saving, once the edits have settled which tensors there are."""
+    from netloupe.engine import InputError
+    from netloupe.io.saving import keeps_project
+
+    taken = [text.strip() for kind, text in steps if kind == "snapshot"]
+    used = {text for kind, text in steps if kind in ("restore", "delete_snapshot")}
+    if not keeps_project(model, out, weights) and (lost := [name for name in taken if name not in used]):
+        raise InputError(f"{out} cannot hold the snapshot '{lost[0]}'. Save as a project, with the suffix .sqlite.")
+
+
+def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
     from netloupe.engine import Restore
     from netloupe.engine.editing import parse_edit
+    from netloupe.io import DataLoss
     from netloupe.io.editing import OPERATIONS, read_script
 
     if kind == "snapshot":
-        model.take_snapshot(text)
+        if text.strip() in model.snapshots and not overwrite:
+            raise DataLoss(f"it has a snapshot '{text.strip()}' already. Choose another name", model.path)
+        model.take_snapshot(text, overwrite=True)
     elif kind == "restore":
         Restore(model.snapshot(text)).apply(model)
     elif kind == "delete_snapshot":
@@ -106,7 +125,7 @@ def _take(model: "Model", kind: str, text: str) -> None:
     else:
         for statement in read_script(text) if kind == "script" else [text]:
             parsed = parse_edit(model, statement, OPERATIONS)
-            if not with_progress(partial(parsed.apply, model)):
+            if not with_progress(functools.partial(parsed.apply, model)):
                 say(f"{parsed.label} changes nothing")
 
 

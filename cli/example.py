@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, open_model, save_model
+from netloupe.cli.options import PATH, open_model, overwrite_option, save_model
 from netloupe.cli.terminal import ensure_kernels, say
 
 EDITED = "head.conv.bias"
@@ -14,7 +14,8 @@ EDITED = "head.conv.bias"
 @click.command()
 @click.option("--out", type=PATH, help="Work in the terminal, and leave the project and a picture in this folder.")
 @click.option("--files", type=PATH, metavar="FOLDER", help="Only copy the model and its scans here, to practise on.")
-def example(out: Path | None, files: Path | None) -> None:
+@overwrite_option
+def example(out: Path | None, files: Path | None, overwrite: bool) -> None:
     """Open the example: a 3D U-Net, a synthetic scan, and the lesions that it should find.
 
     Without a display, or with --out, it does the main job in the terminal instead: forward, backward, an update, an
@@ -41,7 +42,7 @@ def example(out: Path | None, files: Path | None) -> None:
     out = out or Path("netloupe-example")
     with about(out):
         out.mkdir(parents=True, exist_ok=True)
-    _main_job(out / "unet.sqlite")
+    _main_job(out / "unet.sqlite", overwrite)
     photograph(out / "unet.sqlite", None, EXAMPLE.inputs, EXAMPLE.targets, out / "window.png")
     say(f"Saved {out / 'window.png'}")
 
@@ -63,7 +64,7 @@ def write_files(folder: Path) -> None:
     save(open_model(EXAMPLE.graph, EXAMPLE.weights), folder / "unet.onnx")
 
 
-def _main_job(project: Path) -> None:
+def _main_job(project: Path, overwrite: bool) -> None:
     from netloupe.engine import SGD, Objective, Phase, Session
     from netloupe.engine.arrays import shape_text
     from netloupe.engine.running.program import graph_of
@@ -96,4 +97,4 @@ def _main_job(project: Path) -> None:
     say(f"After one SGD update: {loss_now():.6g}")
     model.edit(EDITED, model.tensors[EDITED].read() + 2)
     say(f"After adding 2 to {EDITED}: {loss_now():.6g}")
-    save_model(model, project, None)
+    save_model(model, project, None, overwrite=overwrite)

@@ -47,10 +47,16 @@ class Commands(click.Group):
             raise BadInput(f"There is not enough memory. {error}") from error
         except Exception as error:
             from netloupe.engine import NetloupeError
+            from netloupe.io import DataLoss, PartialWeights
 
-            if isinstance(error, NetloupeError):
-                raise BadInput(printable(str(error))) from error
-            raise
+            if not isinstance(error, NetloupeError):
+                raise
+            flags = {parameter.name for parameter in self.commands[ctx.invoked_subcommand or "open"].params}
+            ways = {
+                " To go ahead all the same, add --overwrite.": isinstance(error, DataLoss) and "overwrite" in flags,
+                " To bind those that match all the same, add --partial.": isinstance(error, PartialWeights),
+            }
+            raise BadInput(printable(str(error) + "".join(way for way in ways if ways[way]))) from error
 
 
 @click.group(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import file_argument, key_option, noted, weights_option
+from netloupe.cli.options import file_argument, noted, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
@@ -20,11 +20,10 @@ PROBLEMS_SHOWN = 10
 
 @click.command()
 @file_argument
-@weights_option
-@key_option
+@weights_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--stats", is_flag=True, help="Read every tensor: range, mean, deviation, NaN and Inf.")
-def info(file: Path, weights: Path | None, key: str | None, as_json: bool, stats: bool) -> None:
+def info(file: Path, weights: Path | None, key: str | None, partial: bool, as_json: bool, stats: bool) -> None:
     """Summarise a model or a checkpoint.
 
     \b

@@ -1,7 +1,7 @@
 """What several commands share: naming a model, opening it, saving it, and pairing values with files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,18 +21,25 @@ PATH = click.Path(path_type=Path, readable=False)
 
 file_argument = click.argument("file", type=PATH)
 weights_option = click.option("--weights", type=PATH, help="A file of tensors, of any format, bound by name.")
+partial_option = click.option("--partial", is_flag=True, help="Bind the weights that match, though others do not.")
 key_option = click.option(
     "--key", metavar="KEY", help="Take the tensors called __KEY__[name] or KEY.name, and call them name."
 )
 out_weights_option = click.option(
     "--out-weights", type=PATH, help="Where a JSON graph's tensors go. By default: beside it, as .params."
 )
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Save even if that drops or replaces what is in the file now."
+)
+ignore_settings_option = click.option(
+    "--ignore-settings", is_flag=True, help="Do not use the inputs, preparation and training that a project remembers."
+)
 input_option = click.option(
     "--input",
     "inputs",
     multiple=True,
     metavar="[NAME=]PATH",
-    help="An input: .npy, .npz, NIfTI, PNG or JPEG. A model with one input needs no name.",
+    help="An input: .npy, .npz, NIfTI or a picture. A model with one input needs no name.",
 )
 
 precision_option = click.option(
@@ -67,6 +74,11 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Choices = dict[str, dict[str, str]]
 
 
+def weights_options(command: Command) -> Command:
+    """The command gets `weights`, `key` and `partial`, for `open_model`."""
+    return weights_option(key_option(partial_option(command)))
+
+
 def choice_options(flags: Mapping[str, tuple[str, str]]) -> Callable[[Command], Command]:
     """Flags for all inputs or for one by name. The command gets them together, as `choices`."""
 
@@ -96,18 +108,16 @@ def input_options(command: Command) -> Command:
 
 
 def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Feeds":
-    """Without --input, the flags add to what a project remembers."""
+    """The flags add to what a project remembers. With --input, that is all but its files."""
     from netloupe.engine.running.program import graph_of
     from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, recalled, with_files
 
     graph = graph_of(model)
     paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
-    if not paths and (flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS)):
+    kept = kept.without_files() if paths else kept
+    if flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS):
         note(f"Using the inputs that the project remembers: {flags}")
-    elif paths and kept.preparations and not choices.keys() & PREPARATION_FLAGS.keys():
-        flags = flags_of(choices_of(graph, kept), without=("input", *GOAL_FLAGS, *GENERATOR_FLAGS))
-        note(f"With --input, the preparation that the project remembers is not used. It is: {flags}")
-    return feeds_of(graph, with_files(choices, paths), None if paths else kept)
+    return feeds_of(graph, with_files(choices, paths), kept)
 
 
 @contextmanager
@@ -139,13 +149,13 @@ def fed_arrays(
     from netloupe.io.samples.choices import flags_of
 
     graph, feeds = graph_of(model), chosen_feeds(model, inputs, choices)
-    with naming_flags(feeds.preparations):
+    with naming_flags(preparations := feeds.preparations):
         samples = feeds.samples(graph)
     for name, sample in samples.items():
         source, shape = feeds.source(graph, name), shape_text(sample.array.shape)
-        if not source.path and source.generator == "random":
+        if not (source.path or source.generator):
             say(f"The input '{name}' was not given: using random values ({shape}, seed {source.seed}).", aside=True)
-        elif source.path and name in feeds.preparations:
+        elif source.path and name in preparations:
             say(f"The input '{name}' is {source} as {shape}: {source.preparation}.", aside=True)
 
     @contextmanager
@@ -183,10 +193,16 @@ def note(text: str) -> None:
     say(f"Note: {text}", aside=True)
 
 
-def open_model(file: Path, weights: Path | None, key: str | None = None) -> "Model":
+def open_model(
+    file: Path, weights: Path | None, key: str | None = None, partial: bool = False, ignore_settings: bool = False
+) -> "Model":
     from netloupe.io import load
+    from netloupe.io.settings import PATHS
 
-    return noted(load(file, weights, key))
+    model = load(file, weights, key, partial=partial)
+    if ignore_settings:
+        model.settings = {topic: data for topic, data in model.settings.items() if topic not in PATHS}
+    return noted(model)
 
 
 def noted(model: "Model") -> "Model":
@@ -195,20 +211,23 @@ def noted(model: "Model") -> "Model":
     return model
 
 
-def save_model(
-    model: "Model", out: Path, out_weights: Path | None, key: str | None = None, codec: str | None = None
-) -> None:
+def save_model(model: "Model", out: Path, out_weights: Path | None, **options: Any) -> None:
+    """`options` are those of `save`."""
     from netloupe.io import save
 
-    written = with_progress(lambda control: save(model, out, out_weights, control, warn=note, key=key, codec=codec))
+    say_saved(with_progress(lambda control: save(model, out, out_weights, control, warn=note, **options)))
+
+
+def say_saved(written: list[Path]) -> None:
     say(f"Saved {' and '.join(map(str, reversed(written)))}")
 
 
-def named_paths(option: str, texts: Iterable[str], known: Sequence[str] | None = None) -> dict[str, Path]:
+def named_paths(option: str, texts: Iterable[str], known: Collection[str] | None = None) -> dict[str, Path]:
     """`NAME=PATH` pairs. A path alone gets the empty name. Both may hold `=`, so `known` names are tried first."""
     pairs: dict[str, Path] = {}
     for text in texts:
-        name = max((name for name in known or () if text.startswith(f"{name}=")), key=len, default="")
+        starts = (text[:place] for place, each in enumerate(text) if each == "=")
+        name = max((name for name in starts if name in (known or ())), key=len, default="")
         if not name and "=" in text and not Path(text).exists():
             name = text.partition("=")[0]
         if name in pairs:

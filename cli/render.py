@@ -4,25 +4,26 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, file_argument, key_option, open_model, weights_option
+from netloupe.cli.options import PATH, file_argument, open_model, weights_options
 from netloupe.cli.terminal import say
 
 
 @click.command()
 @file_argument
 @click.argument("out", type=PATH)
-@weights_option
-@key_option
+@weights_options
 @click.option("--expand", is_flag=True, help="Open every group.")
 @click.option("--constants", is_flag=True, help="Also show the nodes that compute on constants or shapes alone.")
-def render(file: Path, out: Path, weights: Path | None, key: str | None, expand: bool, constants: bool) -> None:
+def render(
+    file: Path, out: Path, weights: Path | None, key: str | None, partial: bool, expand: bool, constants: bool
+) -> None:
     """Draw the graph as a .png or .svg file. It needs no display.
 
     \b
     Examples:
       netloupe render unet.onnx unet.svg --expand
     """
-    model = open_model(file, weights, key)
+    model = open_model(file, weights, key, partial)
 
     from netloupe.gui import render_graph
 

@@ -1,6 +1,7 @@
 """`netloupe run`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,26 +13,29 @@ from netloupe.cli.options import (
     chosen_precision,
     fed_arrays,
     file_argument,
+    ignore_settings_option,
     input_options,
-    key_option,
     named_paths,
     open_model,
+    overwrite_option,
     precision_option,
     save_model,
-    weights_option,
+    weights_options,
 )
 from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Breakpoint, Control, Graph, Model, Run
+    from netloupe.engine import Breakpoint, Control, Graph, Model, Run, SavedRun
     from netloupe.engine.arrays import Array
+
+TRIES = 5
 
 
 @click.command()
 @file_argument
-@weights_option
-@key_option
+@weights_options
 @input_options
+@ignore_settings_option
 @click.option("--out", type=PATH, help="Save the results as .npz, or a single one as .npy.")
 @click.option("--all", "keep_all", is_flag=True, help="Keep every node's output, not only the graph's.")
 @click.option("--break-on-nan", is_flag=True, help="Stop at the first node that yields NaN or Inf, and exit with 1.")
@@ -39,7 +43,8 @@ if TYPE_CHECKING:
 @precision_option
 @click.option("--supply", multiple=True, metavar="VALUE=PATH", help="Use a file as a node's output, and skip the node.")
 @click.option("--save", "project", type=PATH, metavar="PROJECT", help="Keep the run in a project, made if need be.")
-@click.option("--name", help="What to call the saved run. One of that name is replaced.")
+@click.option("--name", help="What to call the saved run.")
+@overwrite_option
 @click.option("--profile", "show_profile", is_flag=True, help="Show the time, FLOPs and memory of each operator.")
 @click.option("--threads", type=click.IntRange(1), help="By default, every core.")
 @click.option("--exact", is_flag=True, help="Use direct convolutions only, never Winograd's.")
@@ -47,8 +52,10 @@ def run(
     file: Path,
     weights: Path | None,
     key: str | None,
+    partial: bool,
     inputs: tuple[str, ...],
     choices: Choices,
+    ignore_settings: bool,
     out: Path | None,
     keep_all: bool,
     break_on_nan: bool,
@@ -57,6 +64,7 @@ def run(
     supply: tuple[str, ...],
     project: Path | None,
     name: str | None,
+    overwrite: bool,
     show_profile: bool,
     threads: int | None,
     exact: bool,
@@ -73,20 +81,31 @@ def run(
     """
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.choices import remember
-    from netloupe.io.samples.writing import save_arrays
+    from netloupe.io.overwriting import files_read
+    from netloupe.io.samples.choices import files_of, remember
+    from netloupe.io.samples.writing import check_results_file, save_arrays
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
         raise click.BadParameter("it should end in .npz or .npy.", param_hint="--out")
     if name is not None and not project:
         raise click.UsageError("--name is for a run that is saved. Add --save PROJECT.")
     breakpoints = [Breakpoint("nan")] * break_on_nan + [Breakpoint("expression", expression=each) for each in break_if]
-    model = open_model(file, weights, key)
-    graph, keeper = graph_of(model), _keeper(model, project) if project else None
+    model = open_model(file, weights, key, partial, ignore_settings)
+    graph = graph_of(model)
     session = Session(model, threads, exact=exact, precision=chosen_precision(precisions))
     arrays, feeds, advising = fed_arrays(model, inputs, choices)
     arrays |= _supplied(graph, supply)
+    read = [*files_read(model), *files_of(feeds), *named_paths("--supply", supply, graph.producers).values()]
+    if out:
+        check_results_file(out, read, overwrite)
+    if project:
+        remember(model, feeds)
+        _keeper(model, project, name, overwrite)
     wanted = list(dict.fromkeys((*(graph.producers if keep_all else ()), *graph.outputs)))
+    if out and out.suffix.lower() == ".npy" and len(wanted) > 1:
+        raise click.BadParameter(
+            f"an .npy file holds one result, and there are {len(wanted)}. Use .npz.", param_hint="--out"
+        )
     stepped = session.start(arrays) if breakpoints or project or show_profile else None
     ensure_kernels()
     with advising:
@@ -101,33 +120,50 @@ def run(
     if stepped and show_profile:
         _print_profile(stepped)
     if out and results:
-        save_arrays(results, out)
+        save_arrays(results, out, read, overwrite)
         say(f"Saved {out}")
-    if stepped and keeper and project:
-        name = keeper.unused_run_name() if name is None else name
+    if stepped and project:
         about = {"model": file.name, "inputs": feeds.summary(graph)}
-        keeper.keep_run(SavedRun.of(stepped, name, None if keep_all else (), settings=about))
-        if keeper is model:
-            remember(model, feeds)
-        save_model(keeper, project, None)
-        say(f"The run is called '{name.strip()}'.")
+        saved = SavedRun.of(stepped, name or "run", None if keep_all else (), settings=about)
+        say(f"The run is called '{_keep(saved, model, project, name, overwrite)}'.")
     if pause:
         say(pause)
         raise SystemExit(1)
 
 
-def _keeper(model: "Model", project: Path) -> "Model":
-    """A project that is there already keeps its own model, and only gains the run."""
+def _keeper(model: "Model", project: Path, name: str | None, overwrite: bool) -> "Model":
+    """A project that is there already keeps its own model and settings, and only gains the run."""
     from netloupe.engine import InputError
+    from netloupe.io import DataLoss, load
     from netloupe.io.ccv import Checkpoint
     from netloupe.io.saving import check_destination
 
-    is_open = project.exists() and model.path is not None and project.samefile(model.path)
-    keeper = open_model(project, None) if project.exists() and not is_open else model
-    if (keeper.format != Checkpoint.name) if project.exists() else (project.suffix.lower() not in Checkpoint.suffixes):
+    keeper = load(project) if (is_there := project.exists()) else model
+    if (keeper.format != Checkpoint.name) if is_there else (project.suffix.lower() not in Checkpoint.suffixes):
         raise InputError(f"{project}: only a project can hold runs. Give a name that ends in .sqlite.")
-    check_destination(keeper, project)
+    if name is not None and not name.strip():
+        raise InputError("A saved run needs a name.")
+    if name and name.strip() in keeper.runs and not overwrite:
+        raise DataLoss(f"it has a run '{name.strip()}' already. Choose another --name", project)
+    check_destination(keeper, project, overwrite=overwrite and is_there)
     return keeper
+
+
+def _keep(run: "SavedRun", model: "Model", project: Path, name: str | None, overwrite: bool) -> str:
+    """Gives the run's name. If another program saves meanwhile, the run is added to what that has left."""
+    from netloupe.io import DataLoss
+
+    for tries_left in reversed(range(TRIES)):
+        keeper = _keeper(model, project, name, overwrite)
+        run = replace(run, name=name.strip() if name else keeper.unused_run_name())
+        keeper.keep_run(run, overwrite=True)
+        try:
+            save_model(keeper, project, None, overwrite=overwrite and not tries_left)
+            break
+        except DataLoss:
+            if not tries_left:
+                raise
+    return run.name
 
 
 def _watched(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, open_model, save_model, saved_run
+from netloupe.cli.options import PATH, open_model, overwrite_option, save_model, saved_run
 from netloupe.cli.terminal import say, table
 
 
@@ -12,7 +12,8 @@ from netloupe.cli.terminal import say, table
 @click.argument("project", type=PATH)
 @click.option("--export", nargs=2, type=(str, PATH), metavar="NAME OUT.npz", help="Write a run's arrays to a file.")
 @click.option("--delete", multiple=True, metavar="NAME", help="Remove a run from the project.")
-def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]) -> None:
+@overwrite_option
+def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...], overwrite: bool) -> None:
     """List the runs that a project holds.
 
     \b
@@ -21,6 +22,7 @@ def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]
       netloupe runs unet.sqlite --export baseline baseline.npz
       netloupe diff unet.sqlite --run baseline
     """
+    from netloupe.io.overwriting import files_read
     from netloupe.io.samples.writing import save_arrays
 
     model = open_model(project, None)
@@ -29,12 +31,14 @@ def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]
         save_arrays(
             {key.name if key.kind == "value" else f"{key.kind}:{key.name}": each.read() for key, each in arrays},
             export[1],
+            files_read(model),
+            overwrite,
         )
         say(f"Saved {export[1]}")
     if delete:
         for name in delete:
             model.delete_run(saved_run(model, name).name)
-        save_model(model, project, None)
+        save_model(model, project, None, overwrite=overwrite)
     if not model.runs:
         say(f"{project.name} holds no runs. Add one with: netloupe run FILE --save PROJECT")
     elif not export:

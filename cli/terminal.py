@@ -1,8 +1,11 @@
 """Printing. Names come from untrusted files, so everything is shown as plain text."""
 
+import os
+import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -56,6 +59,37 @@ def with_progress(work: Callable[["Control"], Result]) -> Result:
             return future.result()
         finally:
             control.stop()
+
+
+@contextmanager
+def interrupted_by_signals() -> Iterator[Callable[[], None]]:
+    """A time limit or a closed terminal interrupts like Ctrl+C, and only once. What this gives holds all three back."""
+    numbers = [number for name in ("SIGINT", "SIGTERM", "SIGHUP") if (number := getattr(signal, name, None))]
+    usual = {number: handler for number in numbers if (handler := signal.getsignal(number)) != signal.SIG_IGN}
+    terminals = list(filter(os.isatty, (1, 2)))
+
+    def hold() -> None:
+        for number in usual:
+            signal.signal(number, note)
+
+    def note(number: int, _: object) -> None:
+        if signal.Signals(number).name == "SIGHUP":  # Writing to a terminal that is gone would fail.
+            with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+                for stream in terminals:
+                    os.dup2(nowhere.fileno(), stream)
+
+    def interrupt(number: int, frame: object) -> None:
+        hold()
+        note(number, frame)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    for number in usual:
+        signal.signal(number, interrupt)
+    try:
+        yield hold
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
 
 
 def ensure_kernels() -> None:

@@ -1,6 +1,7 @@
 """`netloupe train`."""
 
 import fnmatch
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,41 +13,45 @@ from netloupe.cli.options import (
     Choices,
     choice_options,
     file_argument,
-    key_option,
+    ignore_settings_option,
     naming_flags,
     note,
     open_model,
     out_weights_option,
-    save_model,
-    weights_option,
+    overwrite_option,
+    say_saved,
+    weights_options,
 )
-from netloupe.cli.terminal import ensure_kernels, say, with_progress
+from netloupe.cli.terminal import ensure_kernels, interrupted_by_signals, say, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Control, Model
-    from netloupe.io import Preparation
+    from netloupe.engine.training.examples import DataSource
+    from netloupe.engine.training.setup import TrainingSetup
 
 REPORTS = 10
 
 
 @click.command()
 @file_argument
-@weights_option
-@key_option
-@click.option("--data", type=PATH, required=True, help="An .npz with the samples along axis 0, or a folder of pairs.")
+@weights_options
+@click.option("--data", type=PATH, help="An .npz with the samples along axis 0, or a folder of samples.")
 @choice_options(PREPARATION_FLAGS)
 @click.option(
     "--loss",
-    default="mse",
     help="mse (the default), l1, cross_entropy, binary_cross_entropy, dice or dice_cross_entropy.",
 )
-@click.option("--minimizer", default="adam", help="sgd, adam (the default), adamw, rmsprop or lamb.")
+@click.option("--minimizer", help="sgd, adam (the default), adamw, rmsprop or lamb.")
 @click.option("--lr", "rate", type=float, help="The learning rate; 0.001 by default.")
 @click.option("--steps", type=click.IntRange(1), required=True, help="How many updates to make.")
 @click.option("--batch", type=click.IntRange(1), help="Samples in each step; by default all of them.")
 @click.option("--shuffle", type=click.IntRange(0), metavar="SEED", help="Take the samples in a new order each round.")
 @click.option("--freeze", multiple=True, metavar="PATTERN", help="Leave these tensors alone; * and ? are wildcards.")
-@click.option("--batch-statistics", is_flag=True, help="Batch norm uses the batch's statistics, and updates its own.")
+@click.option(
+    "--batch-statistics/--running-statistics",
+    default=None,
+    help="Batch norm uses the batch's statistics, and updates its own; or, by default, uses its own.",
+)
 @click.option("--momentum", type=float, help="For sgd and rmsprop; 0 by default.")
 @click.option("--dampening", type=float, help="For sgd; 0 by default.")
 @click.option("--nesterov", is_flag=True, default=None, help="For sgd.")
@@ -60,85 +65,111 @@ REPORTS = 10
 @click.option("--threads", type=click.IntRange(1), help="By default, every core.")
 @click.option("--out", type=PATH, required=True, help="Where to save. A .sqlite project keeps the minimizer's state.")
 @out_weights_option
+@overwrite_option
+@ignore_settings_option
 def train(
     file: Path,
     weights: Path | None,
     key: str | None,
-    data: Path,
+    partial: bool,
+    data: Path | None,
     choices: Choices,
-    loss: str,
-    minimizer: str,
     steps: int,
-    batch: int | None,
-    shuffle: int | None,
-    freeze: tuple[str, ...],
-    batch_statistics: bool,
     threads: int | None,
     out: Path,
     out_weights: Path | None,
-    **settings: Any,
+    overwrite: bool,
+    ignore_settings: bool,
+    **flags: Any,
 ) -> None:
     """Train a model with one of ccv's minimizers.
 
-    Training a saved project again with the same minimizer goes on where it left off. If the loss becomes NaN, or
-    after Ctrl+C, the weights of the last good step are saved.
+    A project goes on where it left off, with its own data and settings, except for those that flags change. The
+    training is saved every few minutes, and when it is interrupted. If the loss becomes NaN, the last good step is.
 
     \b
     Examples:
-      netloupe train unet.onnx --data scans.npz --loss dice --minimizer adam --lr 1e-3 --steps 10 --out unet.sqlite
-      netloupe train unet.sqlite --data scans/ --freeze 'encoder.*' --steps 5 --out unet.sqlite
+      netloupe train unet.onnx --data scans/ --loss dice --freeze 'encoder.*' --steps 10 --out unet.sqlite
+      netloupe train unet.sqlite --steps 5 --out unet.sqlite
     """
-    from netloupe.engine import Diverged, Trainer
-    from netloupe.engine.training.minimizers import minimizer_from
-    from netloupe.io import load_examples
-    from netloupe.io.saving import check_destination
+    from netloupe.engine import Diverged
+    from netloupe.engine.training.setup import TrainingSetup
+    from netloupe.io import Preparation
+    from netloupe.io.training import Checkpoints, trainer_for
 
-    model, loss = open_model(file, weights, key), loss.lower().replace("-", "_")
-    check_destination(model, out, out_weights)
-    preparations = _preparations(model, data, choices)
-    trainer = Trainer(
-        model,
-        load_examples(data, model, loss, preparations),
-        minimizer_from({"name": minimizer} | {name: value for name, value in settings.items() if value is not None}),
-        loss,
-        batch=batch,
-        frozen=[name for pattern in freeze for name in _matching(model, pattern)],
-        batch_statistics=batch_statistics,
-        shuffle=shuffle,
-        threads=threads,
-    )
+    model = open_model(file, weights, key, partial, ignore_settings)
+    remembered = None if ignore_settings else TrainingSetup.of(model)
+    setup = _with_flags(model, remembered or TrainingSetup(), {k: v for k, v in flags.items() if v not in (None, ())})
+    setup = replace(setup, data=_data(model, setup.data, data, choices))
+    if remembered:
+        note(f"Going on with the project's settings: {setup}.")
+    steps_by_input = setup.data.preparations if setup.data else {}
+    with naming_flags(preparations := {name: Preparation.parse(texts) for name, texts in steps_by_input.items()}):
+        trainer = trainer_for(model, setup, threads=threads)
+    read = [setup.data.path, *getattr(trainer.examples, "files", ())] if setup.data and setup.data.path else []
+    checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
     if model.training and not trainer.steps_taken:
-        say(f"Note: the saved minimizer state is not {trainer.minimizer.title}'s, so it starts afresh.", aside=True)
+        note(f"The saved minimizer state is not {trainer.minimizer.title}'s, so it starts afresh.")
     ensure_kernels()
 
     def work(control: "Control") -> None:
         for done, step in enumerate(trainer.train(steps, control), 1):
             if done == 1 or done * REPORTS // steps > (done - 1) * REPORTS // steps:
                 say(f"step {step.number}  loss {step.loss:.6g}")
+            with control.part(done - 1, steps):
+                checkpoints.save_if_due(control)
 
-    before = model.revision
-    try:
-        with naming_flags(preparations):
-            with_progress(work)
-    except Diverged as error:
-        say(f"Stopped at step {trainer.steps_taken + 1}. {error}", aside=True)
-        raise SystemExit(1) from error
-    finally:
-        if model.revision is not before:
-            save_model(model, out, out_weights)
+    before, is_complete = model.revision, False
+    with interrupted_by_signals() as hold_signals:
+        try:
+            with naming_flags(preparations):
+                with_progress(work)
+            is_complete = True
+        except Diverged as error:
+            say(f"Stopped at step {trainer.steps_taken + 1}. {error}", aside=True)
+            raise SystemExit(1) from error
+        finally:
+            hold_signals()
+            if model.revision is not before:
+                say_saved(with_progress(lambda control: checkpoints.finish(control, is_complete=is_complete)))
 
 
-def _preparations(model: "Model", data: Path, choices: Choices) -> "dict[str, Preparation]":
-    """Without flags, a folder's files are prepared as the project remembers."""
+def _with_flags(model: "Model", setup: "TrainingSetup", flags: dict[str, Any]) -> "TrainingSetup":
+    from netloupe.engine.training.minimizers import minimizer_from
+
+    changes: dict[str, Any] = {
+        name: flags.pop(name) for name in ("loss", "batch", "shuffle", "batch_statistics") if name in flags
+    }
+    if "loss" in changes:
+        changes["loss"] = changes["loss"].lower().replace("-", "_")
+    if patterns := flags.pop("freeze", None):
+        changes["frozen"] = frozenset(name for pattern in patterns for name in _matching(model, pattern))
+    kept = setup.minimizer.describe()
+    name = flags.pop("minimizer", kept["name"]).lower()
+    return replace(
+        setup, minimizer=minimizer_from((kept if name == kept["name"] else {"name": name}) | flags), **changes
+    )
+
+
+def _data(model: "Model", kept: "DataSource | None", path: Path | None, choices: Choices) -> "DataSource | None":
+    """A folder's files are prepared as the project remembers, and flags add to that."""
     from netloupe.engine.running.program import graph_of
+    from netloupe.engine.training.examples import DataSource
+    from netloupe.io import Preparation
     from netloupe.io.samples.choices import feeds_of, recalled
+    from netloupe.io.samples.feeds import Feeds, Source
 
-    if choices or not data.is_dir():
-        return feeds_of(graph_of(model), choices, files_to_come=True).preparations
-    remembered = recalled(model.graph, model.settings)[0].preparations
-    for name, preparation in remembered.items():
+    if not (chosen := path or (kept and kept.path)):
+        if choices:
+            raise click.UsageError("The preparation flags are for training data. Add --data.")
+        return kept
+    base = recalled(model.graph, model.settings)[0] if chosen.is_dir() else Feeds()
+    if kept and kept.path and (not path or (kept.preparations and chosen.is_dir())):
+        base = Feeds({name: Source(preparation=Preparation.parse(each)) for name, each in kept.preparations.items()})
+    preparations = feeds_of(graph_of(model), choices, base, files_to_come=True).preparations
+    for name, preparation in preparations.items() if base.preparations else ():
         note(f"'{name}' is prepared as the project remembers: {preparation}.")
-    return remembered
+    return DataSource(chosen, {name: each.texts() for name, each in preparations.items()})
 
 
 def _matching(model: "Model", pattern: str) -> list[str]:

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, Choices, choice_options, input_options, key_option, named_paths, weights_option
+from netloupe.cli.options import PATH, Choices, choice_options, input_options, named_paths, weights_options
 
 
 @click.command("open")
 @click.argument("file", type=PATH, required=False)
-@weights_option
-@key_option
+@weights_options
 @input_options
 @click.option(
     "--target", "targets", multiple=True, metavar="[NAME=]PATH", help="What an output should be, for the loss."
@@ -22,6 +21,7 @@ def window(
     file: Path | None,
     weights: Path | None,
     key: str | None,
+    partial: bool,
     inputs: tuple[str, ...],
     targets: tuple[str, ...],
     choices: Choices,
@@ -39,4 +39,4 @@ def window(
 
     from netloupe.gui import launch
 
-    context.exit(launch(file, weights, samples, goals, key, choices))
+    context.exit(launch(file, weights, samples, goals, key, choices, partial=partial))

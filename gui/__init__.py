@@ -19,16 +19,21 @@ def launch(
     targets: Mapping[str, _File] | None = None,
     key: str | None = None,
     choices: Mapping[str, Mapping[str, str]] | None = None,
+    *,
+    partial: bool = False,
 ) -> int:
     """Show the window until it is closed, and give the exit status.
 
     `inputs` and `targets` give files by the name of an input or output; the name "" serves a model that has only one.
-    `key` is as for `load`. `choices` holds the text of other input flags by name, as in `{"fit": {"scan": "resize"}}`.
+    `key` and `partial` are as for `load`. `choices` holds the text of other input flags by name, as in
+    `{"fit": {"scan": "resize"}}`.
     """
     requirements.check_for_window()
     from netloupe.gui.application import run_window
 
-    return run_window(Path(path) if path else None, Path(weights) if weights else None, inputs, targets, key, choices)
+    return run_window(
+        Path(path) if path else None, Path(weights) if weights else None, inputs, targets, key, choices, partial
+    )
 
 
 def render_graph(model: Model, path: _File, expand: bool = False, constants: bool = False) -> None:

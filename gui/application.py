@@ -1,7 +1,9 @@
 """Starting Qt, and running the window until it is closed."""
 
+import functools
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QSettings, QTimer, qInstallMessageHandler
@@ -41,21 +43,36 @@ def run_window(
     targets: Paths | None,
     key: str | None,
     choices: Choices | None,
+    partial: bool,
 ) -> int:
     qt = application()
     window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
     window.show()
     if path:
-        window.workspace.open(path, weights, inputs, targets, key, choices)
+        window.workspace.open(path, weights, inputs, targets, key, choices, partial=partial)
     # Python only sees Ctrl+C while it runs, so the timer gives it a turn now and then.
     heartbeat = QTimer(window, interval=250)
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start()
-    interrupt = signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window, window.close))
+    handlers: dict[int, Callable[[int], object]] = {signal.SIGINT: lambda _: window.close()}
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            handlers[number] = functools.partial(_end_with_journal, window)
+    usual = {
+        number: signal.signal(number, lambda number, _: QTimer.singleShot(0, window, lambda: handlers[number](number)))
+        for number in handlers
+    }
     hook, sys.excepthook = sys.excepthook, lambda _, error, __: window.workspace.workers.failed.emit(error)
     try:
         return qt.exec()
     finally:
         sys.excepthook = hook
-        signal.signal(signal.SIGINT, interrupt)
+        for number, handler in usual.items():
+            signal.signal(number, handler)
         window.workspace.workers.close()
+
+
+def _end_with_journal(window: MainWindow, number: int) -> None:
+    """Nobody is there to ask, so unsaved edits and training are left for the next launch to offer."""
+    workspace, end = window.workspace, functools.partial(QApplication.exit, 128 + number)
+    workspace.document.when_settled(lambda: workspace.journalling.when_written(end, or_failed=True))

@@ -3,22 +3,28 @@
 Importing this does not import onnx, nibabel or Pillow: each is loaded by the first file that needs it.
 """
 
-from netloupe.io.errors import FileChanged, FormatError
-from netloupe.io.loading import load
+from netloupe.io.errors import DataLoss, FileChanged, FormatError, PartialWeights, SourceChanged
+from netloupe.io.loading import load, reopened
 from netloupe.io.samples import Preparation, Sample, load_input, random_input
 from netloupe.io.samples.examples import load_examples
 from netloupe.io.samples.targets import load_target
 from netloupe.io.saving import save
+from netloupe.io.training import resume_training
 
 __all__ = [
+    "DataLoss",
     "FileChanged",
     "FormatError",
+    "PartialWeights",
     "Preparation",
     "Sample",
+    "SourceChanged",
     "load",
     "load_examples",
     "load_input",
     "load_target",
     "random_input",
+    "reopened",
+    "resume_training",
     "save",
 ]

@@ -4,6 +4,7 @@ import struct
 import zipfile
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -34,7 +35,7 @@ class Member:
     stored_size: int
     size: int
     checksum: int | None = None
-    """Set if they are deflated."""
+    is_deflated: bool = False
 
     def read(self, most: int | None = None) -> bytes | memoryview:
         """All of it, or its start."""
@@ -42,7 +43,9 @@ class Member:
             self.file.view(self.offset, self.stored_size, f"'{self.name}'"),
             min(most or self.size, self.size),
         )
-        if self.checksum is None or not size:
+        if not (self.is_deflated and size):
+            if size == self.size and not self._is_whole:
+                raise FormatError(f"'{self.name}' fails its CRC check. {FETCH_AGAIN}", self.file.path)
             return stored[:size]
         with about(self.file.path):
             check_unpacked(f"'{self.name}'", size)
@@ -52,8 +55,13 @@ class Member:
         except zlib.error:
             data = b""
         if len(data) != size or (size == self.size and zlib.crc32(data) != self.checksum):
-            raise FormatError(f"'{self.name}' cannot be unpacked. {FETCH_AGAIN}", self.file.path)
+            raise FormatError(f"'{self.name}' cannot be unpacked, or fails its CRC. {FETCH_AGAIN}", self.file.path)
         return data
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        """PyTorch writes a CRC of 0 if it is told not to compute one."""
+        return not self.checksum or self.checksum == zlib.crc32(self.file.view(self.offset, self.size, self.name))
 
 
 def new_array(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
@@ -79,6 +87,8 @@ def members(path: Path) -> dict[str, Member]:
         file.check(offset, entry.compress_size, what)
         if entry.file_size > entry.compress_size * (DEFLATE_RATIO if deflated else 1):
             raise FormatError(f"{what} claims more bytes than it can hold. {FETCH_AGAIN}")
-        checksum = entry.CRC if deflated else None
-        found[entry.filename] = Member(file, entry.filename, offset, entry.compress_size, entry.file_size, checksum)
+        if entry.filename in found:
+            raise FormatError(f"it holds {what} twice, and either may be meant. Save the file again")
+        sizes = entry.compress_size, entry.file_size
+        found[entry.filename] = Member(file, entry.filename, offset, *sizes, entry.CRC, deflated)
     return found

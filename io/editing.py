@@ -15,7 +15,9 @@ from netloupe.engine.editing import Operation, apply_statement, statements
 from netloupe.engine.editing.operation import option
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.model.fitting import suggestion
+from netloupe.io.databases import SIGNATURE
 from netloupe.io.errors import about
+from netloupe.io.files import head_of
 from netloupe.io.loading import load
 from netloupe.io.tables import read_table
 
@@ -47,8 +49,8 @@ class Load(FromFile):
     word, title = "load", "Load from a file"
 
     def values(self, cells: Cells) -> Array:
-        with about(self.path), self.path.open("rb") as file:
-            is_numpy = file.read(6).startswith(NUMPY_MAGICS)
+        with about(self.path):
+            is_numpy = head_of(self.path).startswith((*NUMPY_MAGICS, SIGNATURE))
         size = int(np.prod(cells.shape))
         array = self._only_array() if is_numpy else read_table(self.path, size)
         given, wanted = ([n for n in shape if n != 1] for shape in (array.shape, cells.shape))

@@ -30,8 +30,24 @@ class FormatError(NetloupeError):
         return f"{self.path}: {sentence}" if self.path else sentence
 
 
-class FileChanged(FormatError):
-    """A save would replace what another program has done. `save(..., overwrite=True)` goes ahead."""
+class DataLoss(FormatError):
+    """A save would drop or replace something that it was not asked to. `save(..., overwrite=True)` goes ahead."""
+
+
+class FileChanged(DataLoss):
+    """A save would replace what another program has done."""
+
+
+class SourceChanged(FormatError):
+    """Values that were to be read on demand are gone. `reopened` carries the edits over to the file as it is now."""
+
+    def __init__(self, reason: str = "", path: Path | None = None) -> None:
+        reason = reason or "another program has changed the file since it was opened. Open it again"
+        super().__init__(reason, path)
+
+
+class PartialWeights(FormatError):
+    """Weights that would give a mixture of two models. `load(..., partial=True)` binds those that match."""
 
 
 class Damaged(FormatError):

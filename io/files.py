@@ -15,7 +15,9 @@ import numpy as np
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType, Index, read_only
 from netloupe.engine.model.graph import MAX_RANK
-from netloupe.io.errors import FETCH_AGAIN, FormatError, about
+from netloupe.io.databases import SIGNATURE, is_database
+from netloupe.io.errors import FETCH_AGAIN, FormatError, SourceChanged, about
+from netloupe.io.stamps import BLOCK, OpenFile, checksums_of, status_of
 
 MAX_ELEMENTS = 1 << 48
 SMALLEST_MAPPED = 16 << 20
@@ -30,6 +32,8 @@ def head_of(path: Path) -> bytes:
     """A file's first bytes. What a failed download leaves in place of a file is refused here."""
     if path.exists() and not path.is_file():
         raise FormatError("this is not a file. Choose a file inside it" if path.is_dir() else "this is not a file")
+    if is_database(path):
+        return SIGNATURE
     with path.open("rb") as file:
         head = file.read(4096)
     if not head:
@@ -66,20 +70,30 @@ def raw_bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-class MappedFile:
+class MappedFile(OpenFile):
     """A file mapped read-only. It stays readable after a save has put another file in its place."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         with about(path), path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            if status.st_size < SMALLEST_MAPPED:
+            super().__init__(path)
+            if os.fstat(file.fileno()).st_size < SMALLEST_MAPPED:
                 self._bytes: bytes | mmap.mmap = file.read()
             else:
                 self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                self._descriptor, self._written = os.dup(file.fileno()), status.st_mtime_ns
+                self._descriptor = os.dup(file.fileno())
                 weakref.finalize(self, os.close, self._descriptor)
         self.size = len(self._bytes)
+        self._seen = self.version
+        self._intact: set[object] | None = None
+        """The blocks that are as they were, once the file has been written to."""
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """Changes if another program writes to the pages that are mapped."""
+        if isinstance(self._bytes, bytes):
+            return ()
+        status = os.fstat(self._descriptor)
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def check(self, offset: int, length: int, what: str) -> None:
         if offset < 0 or length < 0 or offset + length > self.size:
@@ -89,10 +103,7 @@ class MappedFile:
         self.check(offset, length, what)
         if isinstance(self._bytes, bytes):
             return memoryview(self._bytes)[offset : offset + length]
-        # Its pages would hold other values, and touching one that has been cut off would kill the process.
-        status = os.fstat(self._descriptor)
-        if (status.st_size, status.st_mtime_ns) != (self.size, self._written):
-            raise FormatError("another program has changed the file since it was opened. Open it again", self.path)
+        self._check_intact(offset, length)
         if length < SMALLEST_RELEASE or not hasattr(mmap, "MADV_DONTNEED"):
             return memoryview(self._bytes)[offset : offset + length]
         # Mapped pages count as the process's memory, so they are given back once nothing refers to these bytes.
@@ -100,6 +111,16 @@ class MappedFile:
         start = max(0, offset - offset % FAULT_AROUND - FAULT_AROUND)
         weakref.finalize(owner, self._bytes.madvise, mmap.MADV_DONTNEED, start, offset + length + FAULT_AROUND - start)
         return owner.data
+
+    def _check_intact(self, offset: int, length: int) -> None:
+        """Changed pages would hold other values, and touching one that has been cut off would kill the process."""
+        if (version := self.version) != self._seen:
+            then = self.checksums or {}
+            now = (then and status_of(self.target) == version and checksums_of(self.target, version)) or {}
+            self._intact, self._seen = {block for block in then if now.get(block) == then[block]}, version
+        blocks = range(offset // BLOCK, (offset + length - 1) // BLOCK + 1)
+        if self._intact is not None and not self._intact.issuperset(blocks):
+            raise SourceChanged(path=self.path)
 
 
 def data_file(path: Path) -> MappedFile:

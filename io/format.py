@@ -1,15 +1,16 @@
 """What a file format has to provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Control, Graph, Tensor
+from netloupe.engine.arrays import DType
 from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import Shelf, TrainingState
-from netloupe.io.errors import FormatError
+from netloupe.io.errors import FormatError, listed
 from netloupe.io.staging import Staging
 
 
@@ -30,6 +31,11 @@ class Contents:
     """The tensors of the file that a key did not pick."""
     key: str | None = None
     """The key that picked the others."""
+    unlisted: tuple[str, ...] = ()
+    """Entries that are not among the tensors, as Netloupe cannot read them. Only their own format can keep them."""
+    damaged: tuple[str, ...] = ()
+    """What else could not be read, in words. No save keeps it."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     shelf: Shelf = field(default_factory=Shelf)
     receipt: object = None
@@ -87,12 +93,15 @@ class SaveJob:
     """Tell the user, in a sentence, of anything that the file will not hold exactly."""
     lowered: Graph | None
     """The model's graph as the engine has it."""
+    edited: frozenset[str] = frozenset()
+    """The tensors that are not as they were opened."""
     codec: str | None = None
     """One of the format's `codecs`."""
     graph_names: Mapping[str, str] = field(default_factory=dict)
     """For each of `tensors` that is stored under a key, what the graph calls it."""
     source_names: Mapping[str, str] = field(default_factory=dict)
     """For each of those, what the file that it came from calls it."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For a format that can keep them with a graph."""
     shelf: Shelf = field(default_factory=Shelf)
@@ -101,6 +110,18 @@ class SaveJob:
     """What `Format.write` gave when the model was last saved to this path, if the file is still as it was then."""
     alone: bool = False
     """No other file has to change with this one, so it may be changed in place."""
+
+    def lose(self, what: str, advice: str) -> None:
+        """Refuse to go on, unless the user has allowed the loss of what this sentence names."""
+        self.staging.refuse_loss(f"{what}. {advice}", self.path)
+        self.warn(f"{self.path.name}: {what}.")
+
+    def leave_out(self, names: list[str]) -> None:
+        """For tensors that the graph has no place for. The file that they came from still has those not `edited`."""
+        if edited := [name for name in names if name in self.edited]:
+            self.lose(f"its graph has no place for the edited {listed(edited)}", "Save as .sqlite")
+        elif names:
+            self.warn(f"Left out, because the graph has no place for them: {listed(names)}.")
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""
@@ -126,6 +147,10 @@ class Format(ABC):
     """False if it takes a model that has a graph, but stores the tensors alone."""
     fixed_tensors = False
     """True if tensors cannot be removed from its files, nor change their type."""
+    dtypes: Collection[DType] | None = None
+    """The element types that it can hold, if not all."""
+    needs_original = False
+    """True if it is only written as a changed copy of a file that the model came from."""
     codecs: tuple[str, ...] = ()
     """The encodings that a save may ask for."""
 
@@ -139,6 +164,9 @@ class Format(ABC):
     def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
         """Build the graph of a `GraphSource` that bears this format's name."""
         raise FormatError(f"the {self.title} format has no graphs")
+
+    def goes_by(self, path: Path) -> bool:
+        return path.name.lower().endswith(self.suffixes)
 
     def weights_beside(self, path: Path) -> list[Path]:
         """Where the weights of the graph at `path` may lie. The first is also where they are saved."""

@@ -13,7 +13,8 @@ from netloupe.io.numpy_files import Npy, Npz
 from netloupe.io.onnx import Onnx
 from netloupe.io.paddle import PaddleLite, PaddleParams
 from netloupe.io.pytorch import PyTorch
-from netloupe.io.safetensors import Safetensors, ShardIndex
+from netloupe.io.safetensors import Safetensors
+from netloupe.io.shards import ShardIndex
 from netloupe.io.tvm import TvmJson, TvmParams
 
 FORMATS: tuple[Format, ...] = (
@@ -41,12 +42,19 @@ def format_of(path: Path) -> Format:
     for format in FORMATS:
         if format.recognises(head):
             return format
-    if any(path.suffix.lower() in format.suffixes for format in FORMATS):
+    if any(format.goes_by(path) for format in FORMATS):
         raise FormatError(
             f"this is not a model that Netloupe can open: it does not start as any {path.suffix} file that it reads. "
             "If it is cut off or damaged, copy or download it again"
         )
     raise FormatError(f"this is not a model that Netloupe can open. It reads: {', '.join(f.title for f in FORMATS)}")
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """A file's stem and suffix, of which an index of shards has several parts."""
+    suffixes = [suffix for format in FORMATS for suffix in format.suffixes if path.name.lower().endswith(suffix)]
+    end = len(path.name) - max(map(len, (path.suffix, *suffixes)))
+    return path.name[:end], path.name[end:]
 
 
 def format_named(name: str) -> Format:

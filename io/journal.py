@@ -30,6 +30,8 @@ from netloupe.io.journal_basis import Basis
 from netloupe.io.staging import Staging
 
 FOLDER_VARIABLE, INDEX, VERSION = "NETLOUPE_DATA_DIR", "index.json", 1
+RESUMED = ("training", "inputs")
+"""The settings that a training needs in order to go on."""
 Entry = dict[str, Any]
 
 
@@ -98,7 +100,13 @@ class Journal:
                     name: {slot: entry(each) for slot, each in slots.items()}
                     for name, slots in training.auxiliary.items()
                 }
-                index["training"] = {"minimizer": {**training.minimizer}, "steps": training.steps, "slots": auxiliary}
+                index["training"] = {
+                    "minimizer": {**training.minimizer},
+                    "steps": training.steps,
+                    "slots": auxiliary,
+                    "losses": list(training.losses),
+                    "settings": {topic: data for topic, data in basis.model.settings.items() if topic in RESUMED},
+                }
             with Staging() as staging:
                 staging.file(self._folder / INDEX).write_text(json.dumps(index))
             self._keep_only({name for each in entries for name in _files(each)})

@@ -8,7 +8,7 @@ from typing import Self
 from netloupe.engine import Model
 from netloupe.engine.model.model import Revision
 from netloupe.io.formats import FORMATS
-from netloupe.io.loading import Origin
+from netloupe.io.loading import sources_of
 
 Stamp = list[int] | None
 """A file's size and time, or None if it is not there."""
@@ -28,8 +28,7 @@ class Basis:
 
     @classmethod
     def opened(cls, model: Model, path: Path, weights: Path | None, key: str | None) -> Self:
-        sources = (model.origin.model, model.origin.weights) if isinstance(model.origin, Origin) else ()
-        return cls(model, model.saved, path, weights, key, _stamps(each.path for each in sources if each))
+        return cls(model, model.saved, path, weights, key, _stamps(each.path for each in sources_of(model)))
 
     @classmethod
     def saved(cls, model: Model, path: Path, written: list[Path], key: str | None, *, exact: bool) -> Self:

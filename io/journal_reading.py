@@ -12,6 +12,7 @@ import numpy as np
 from netloupe.engine import Control, Model, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.deltas import patched
+from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.model import TrainingState
 from netloupe.engine.model.tensors import ArrayTensor
 from netloupe.io.dtypes import DTYPES
@@ -42,7 +43,7 @@ class Recovered:
         if not (key := self._index.get("key")):
             return None
         try:
-            load(self.path, self.weights, str(key))
+            load(self.path, self.weights, str(key), partial=True)
         except NoSuchKey:
             return None
         return str(key)
@@ -70,7 +71,8 @@ class Recovered:
                     name: {slot: self._tensor(entry, model) for slot, entry in each.items()}
                     for name, each in state["slots"].items()
                 }
-                training = TrainingState(state["minimizer"], state["steps"], slots)
+                training = TrainingState(state["minimizer"], state["steps"], slots, LossCurve(state.get("losses", ())))
+                model.settings = {**model.settings, **state.get("settings", {})}
         if tensors or deleted or training:
             label = self.labels[0] if len(self.labels) == 1 else f"{len(self.labels)} edits"
             model.commit(f"Restored: {label.removeprefix('Restored: ')}", {**deleted, **tensors}, training)

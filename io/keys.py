@@ -41,6 +41,10 @@ def under_key(names: Collection[str], key: str) -> dict[str, str]:
     )
 
 
+def is_under(name: str, key: str) -> bool:
+    return split_key(name)[0] == key or name.startswith(f"{key.removesuffix('.')}.")
+
+
 def with_key(names: Collection[str], key: str) -> dict[str, str]:
     """The name that each is stored by under a ccv key. One key that all share is replaced; any other stays."""
     if split_key(f"__{key}__[]")[0] != key:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Sized
 from typing import Any, TypeVar
 
@@ -21,12 +22,21 @@ def parse_json(text: bytes) -> Any:
     """Raises `ValueError` if it is not JSON."""
     if sum(map(text.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
         raise FormatError(f"its JSON has more than {MAX_JSON_VALUES:,} values, which is the limit")
-    level = [document := json.loads(text)]
+    level = [document := json.loads(text, object_pairs_hook=_without_repeats)]
     for _ in range(MAX_JSON_DEPTH + 1):
         level = gc.get_referents(*level)  # What these lists and objects hold, without a loop in Python.
     if level:
         raise FormatError(f"it is nested too deeply: JSON may have {MAX_JSON_DEPTH} levels")
     return document
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's own parser keeps the last of a key's values, and drops the others without a word."""
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        where = f" (the one named '{found['name']!s:.80}')" if "name" in found else ""
+        raise FormatError(f"an object in its JSON{where} has the key '{key:.80}' twice. Merge the two, or remove one")
+    return found
 
 
 def with_few_outputs(nodes: Iterable[Item], outputs: Callable[[Item], Sized]) -> list[Item]:

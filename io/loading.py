@@ -6,17 +6,19 @@ from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import Graph, Model, Tensor, ValueType
+from netloupe.engine.model.deltas import lineage
 from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import Shelf
-from netloupe.io.binding import AdaptedTensor, binding_notes, bound, near_names
+from netloupe.engine.model.tensors import PatchedTensor
+from netloupe.io.binding import AdaptedTensor, binding_notes, bound, check_unmixed, near_names
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.files import MappedTensor
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats import format_named, format_of
 from netloupe.io.keys import NoSuchKey, keys_in, split_key, under_key
 from netloupe.io.recovery import recover
-from netloupe.io.samples.choices import as_opened, recalled
-from netloupe.io.stamps import Stamp, stamp_of
+from netloupe.io.samples.choices import recalled
+from netloupe.io.settings import as_opened
+from netloupe.io.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class SourceFile:
     path: Path
     format: Format
     contents: Contents
-    stamps: Mapping[Path, Stamp]
+    statuses: Mapping[Path, Status]
     """Of this file and its data files, when they were read."""
+    files: tuple[OpenFile, ...]
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,39 @@ class Origin:
 
     model: SourceFile
     weights: SourceFile | None
+    stamps: Mapping[Path, Stamp]
+    key: str | None
+    partial: bool
+
+    @property
+    def sources(self) -> list[SourceFile]:
+        return [self.model, self.weights] if self.weights else [self.model]
 
 
-def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, key: str | None = None) -> Model:
+def origin_of(model: Model) -> Origin | None:
+    return model.origin if isinstance(model.origin, Origin) else None
+
+
+def sources_of(model: Model) -> list[SourceFile]:
+    return origin.sources if (origin := origin_of(model)) else []
+
+
+def load(
+    path: str | PathLike[str],
+    weights: str | PathLike[str] | None = None,
+    key: str | None = None,
+    *,
+    partial: bool = False,
+) -> Model:
     """Open a model or a bare checkpoint, by its content. `weights` is a file of any format, bound by name.
 
     `key` picks the tensors called `__key__[name]` or `key.name` from the weights, or from a bare checkpoint.
+    Weights that fit only a part of the model are refused, unless `partial` says to bind those that match.
     """
-    main = _read(Path(path))
+    main = read_source(Path(path))
     companions = [] if weights else _companions(main)
     weights = companions[0] if companions else weights
-    extra = _read(Path(weights)) if weights else None
+    extra = read_source(Path(weights)) if weights else None
     if key and not extra:
         main = _alone_under(key, main)
     own, offered = main.contents.tensors, extra.contents.tensors if extra else {}
@@ -61,13 +86,16 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
     if extra and own and not wanted.keys() & offered.keys():
         reason = f"none of its tensors has a name that {main.path.name} uses, such as {listed(list(wanted), 2)}."
         raise FormatError(reason + near_names(list(wanted), list(offered)), extra.path)
+    if extra and own and graph and not partial:
+        check_unmixed(graph, own, offered, extra.path)
 
     tensors: dict[str, Tensor] = dict(own)
     tensors |= bound({name: own[name] for name in own if name not in offered}, wanted, main.path)
     if extra:
         # A file that is only a graph shows the whole of its weights file; any other takes what it has a place for.
         tensors |= bound({name: offered[name] for name in offered if name in wanted or not own}, wanted, extra.path)
-    notes = binding_notes(list(wanted), tensors, list(offered), extra.path if extra else None)
+    learned = [name for name in wanted if not (graph and name in graph.fixed and name in own and name not in offered)]
+    notes = binding_notes(learned, tensors, list(offered), extra.path if extra else None)
     if others := [each.name for each in companions if not each.samefile(companions[0])]:
         notes.append(f"The weights are those of {companions[0].name}. Others lie beside it: {listed(others)}.")
     settings = as_opened(main.contents.settings, main.path)
@@ -79,23 +107,58 @@ def load(path: str | PathLike[str], weights: str | PathLike[str] | None = None, 
         path=main.path,
         training=(extra if extra and not own else main).contents.training,
         notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes),
-        origin=Origin(main, extra),
+        origin=Origin(main, extra, _stamped([main, extra] if extra else [main]), key, partial),
         settings=settings,
         shelf=_adapted((extra if extra and not main.format.keeps_shelf else main).contents.shelf, tensors),
     )
 
 
-def _read(path: Path) -> SourceFile:
-    with about(path):
+def reopened(model: Model) -> Model:
+    """The model's files as they are now, with its edits made again as one, and with what it has not saved."""
+    if not (origin := origin_of(model)):
+        raise FormatError("this model was not opened from a file")
+    new = load(origin.model.path, origin.weights.path if origin.weights else None, origin.key, partial=origin.partial)
+    opened = model.history[0].tensors
+    successors = {tensor: new.tensors.get(name) for name, tensor in opened.items()}
+
+    def carried(name: str, tensor: Tensor) -> Tensor:
+        *patches, root = lineage(tensor)
+        base = successors.get(root, root)
+        if base is None or (patches and (base.shape, base.dtype) != (root.shape, root.dtype)):
+            reason = f"its tensor '{name}' is gone, or has another shape or type, so the edits of that no longer apply"
+            raise FormatError(reason, origin.sources[-1].path)
+        for patch in reversed(patches):
+            assert isinstance(patch, PatchedTensor)
+            base = replace(patch, base=base)
+        return base
+
+    edits = {name: carried(name, each) for name, each in model.tensors.items() if each is not opened.get(name)}
+    deleted = dict.fromkeys(opened.keys() - model.tensors.keys())
+    if edits or deleted:
+        trained = None if model.training is model.history[0].training else model.training
+        new.commit("The edits from before the file changed", {**deleted, **edits}, trained)
+    # A snapshot is kept as it is: if its values are gone, saying so is better than giving others.
+    unsaved = model.shelf.since(model.saved_shelf)
+    new.shelf = Shelf({**new.runs, **unsaved.runs}, {**new.snapshots, **unsaved.snapshots}) if unsaved else new.shelf
+    new.settings |= model.settings
+    return new
+
+
+def read_source(path: Path) -> SourceFile:
+    with about(path), collecting_files() as files:
         recover(path)
-        format = format_of(path)
-        stamp, interrupted = stamp_of(target := path.resolve()), Path(f"{target}-journal").exists()
+        format, status = format_of(path), status_of(path.resolve())
         contents = format.read(path)
-        files = {tensor.file.path for tensor in contents.tensors.values() if isinstance(tensor, MappedTensor)}
-        stamps = {file.resolve(): stamp_of(file) for file in files}
-        # Reading has rolled back an interrupted write.
-        stamps[target] = stamp_of(target) if interrupted else stamp
-        return SourceFile(path.absolute(), format, contents, stamps)
+    # A database's own status counts, since opening it may have rolled back an interrupted write.
+    statuses = {path.resolve(): status} | {file.target: file.opened for file in files}
+    return SourceFile(path.absolute(), format, contents, statuses, tuple(files))
+
+
+def _stamped(sources: list[SourceFile]) -> dict[Path, Stamp]:
+    stamps = stamps_of({path: status for source in sources for path, status in source.statuses.items()})
+    for file in (file for source in sources for file in source.files):
+        file.checksums = stamps[file.target].checksums if file.opened == stamps[file.target].status else None
+    return stamps
 
 
 def _adapted(shelf: Shelf, tensors: Mapping[str, Tensor]) -> Shelf:
@@ -133,7 +196,7 @@ def _alone_under(key: str, source: SourceFile) -> SourceFile:
 
 def keys_on_offer(model: Model) -> list[str]:
     """The keys that the model's file of weights, or the bare checkpoint, could be opened with."""
-    if not isinstance(origin := model.origin, Origin) or (model.graph and not origin.weights):
+    if not (origin := origin_of(model)) or (model.graph and not origin.weights):
         return []
     return keys_in((origin.weights or origin.model).contents.as_stored().tensors)
 

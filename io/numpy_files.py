@@ -37,11 +37,11 @@ class NpyTensor(Tensor):
 
     @property
     def encoding(self) -> str:
-        return "plain" if self.member.checksum is None else "zip"
+        return "zip" if self.member.is_deflated else "plain"
 
     @property
     def stored_bytes(self) -> int:
-        return self.size * self.dtype.itemsize if self.member.checksum is None else self.member.stored_size
+        return self.member.stored_size if self.member.is_deflated else self.size * self.dtype.itemsize
 
 
 def _tensor(name: str, member: Member) -> NpyTensor | None:
@@ -108,9 +108,8 @@ class Npz(Format):
             name: member for name, member in found.items() if not name.endswith(".npy") or name[:-4] not in tensors
         }
         notes = (f"Not listed, as they do not hold numbers: {listed(list(others))}.",) if others else ()
-        return Contents(
-            tensors, notes=notes, original=(others, any(each.checksum is not None for each in found.values()))
-        )
+        original = others, any(each.is_deflated for each in found.values())
+        return Contents(tensors, notes=notes, original=original, unlisted=tuple(others))
 
     def holds(self, graph: GraphSource | None) -> bool:
         return True

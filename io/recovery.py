@@ -1,13 +1,16 @@
 """The files that a save keeps beside its destinations, and what becomes of them if it is killed."""
 
+import errno
 import json
 import os
 import re
 import secrets
 import socket
+import sys
 import time
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -16,7 +19,7 @@ LEFTOVER = re.compile(r"\.(?P<name>.*)\.(?P<token>(?P<host>[0-9a-f]{8})-(?P<pid>
 ABANDONED_SECONDS = 24 * 3600
 """For files from another machine, whose processes cannot be seen."""
 LONGEST_WAIT = 5.0
-MOST_PLAN_BYTES = 1 << 16
+MOST_PLAN_BYTES = 1 << 20
 
 
 def new_token() -> str:
@@ -34,6 +37,32 @@ def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Other saves to this folder wait, where the system can lock one. The lock ends with its process."""
+    if sys.platform == "win32" or not os.access(folder, os.R_OK):
+        yield
+        return
+    import fcntl
+
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LONGEST_WAIT
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise OSError(errno.EBUSY, "another program has locked its folder. Try again") from None
+                time.sleep(0.01)
+                continue
+            except OSError:
+                pass  # NFS locks only files.
+            break
+        yield
     finally:
         os.close(descriptor)
 

@@ -4,12 +4,14 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from netloupe.engine import Edit, Model, Restore
+from netloupe.engine import Edit, EditError, Model, Restore
 from netloupe.engine.editing.expressions import MAX_LENGTH
 from netloupe.engine.editing.operation import literal
 from netloupe.engine.editing.selections import index_source
 from netloupe.engine.model.model import Revision
-from netloupe.io.loading import Origin
+from netloupe.io.formats import split_name
+from netloupe.io.loading import origin_of
+from netloupe.io.save_plan import writable_formats
 
 LONGEST_ARGUMENTS = 30_000
 """Systems limit the length of a command. Longer edits go to its standard input."""
@@ -27,30 +29,35 @@ class Replay:
     """A snapshot in the file, from which the statements start."""
     statements: tuple[str, ...]
     warnings: tuple[str, ...]
+    partial: bool = False
 
     @classmethod
     def of(cls, model: Model, key: str | None = None) -> "Replay":
-        origin = model.origin if isinstance(model.origin, Origin) else None
+        origin = origin_of(model)
         file = origin.model.path if origin else Path("model.sqlite")
-        graph = model.graph.source if model.graph else None
-        suffix = file.suffix if origin and file.suffix and origin.model.format.holds(graph) else ".sqlite"
+        stem, suffix = split_name(file)
+        suffix = suffix if origin and suffix and origin.model.format in writable_formats(model) else ".sqlite"
         restored, entries = _needed(model)
         statements, warnings = [], []
         for entry in entries:
-            if isinstance(entry.edit, Edit) and len(index_source(entry.edit.index)) < MAX_LENGTH - 3:
-                statements.append(str(entry.edit))
-            else:
-                warnings.append(f"Left out, as it cannot be repeated: {literal(entry.label)}. The result will differ.")
+            if not (isinstance(entry.edit, Edit) and len(index_source(entry.edit.index)) < MAX_LENGTH - 3):
+                raise EditError(
+                    f"The history cannot be repeated, since no statement makes {literal(entry.label)} again. "
+                    "Save the model and open that, to record the edits from there on."
+                )
+            statements.append(str(entry.edit))
         if model.saved is not model.history[0]:
             warnings.append("This starts from the file as it was opened. If a save has changed it, use a copy of that.")
         weights = origin.weights.path if origin and origin.weights else None
-        out = file.with_name(f"{file.stem}-edited{suffix}")
-        return cls(file, weights, key, out, restored, tuple(statements), tuple(warnings))
+        out = file.with_name(f"{stem}-edited{suffix}")
+        return cls(
+            file, weights, key, out, restored, tuple(statements), tuple(warnings), bool(origin and origin.partial)
+        )
 
     def command(self) -> str:
         """For a POSIX shell."""
         options = {"--weights": self.weights, "--key": self.key, "--restore": self.restored, "--out": self.out}
-        words = [f"netloupe edit {shlex.quote(str(self.file))}"]
+        words = [f"netloupe edit {shlex.quote(str(self.file))}{' --partial' * self.partial}"]
         words += [f"{flag} {shlex.quote(str(value))}" for flag, value in options.items() if value]
         if 0 < sum(map(len, self.statements)) <= LONGEST_ARGUMENTS:
             words[-1:-1] = [f"--set {shlex.quote(each)}" for each in self.statements]
@@ -59,7 +66,7 @@ class Replay:
         return self._commented(" \\\n  ".join(words))
 
     def script(self) -> str:
-        options = {"weights": self.weights, "key": self.key}
+        options = {"weights": self.weights, "key": self.key, "partial": self.partial}
         opening = "".join(f", {name}={literal(value)}" for name, value in options.items() if value)
         lines = ["from netloupe.io import load, save", "from netloupe.io.editing import edit", ""]
         lines.append(f"model = load({literal(self.file)}{opening})")

@@ -2,14 +2,16 @@
 
 import json
 import struct
+from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.dtypes import DTYPES
-from netloupe.io.errors import FETCH_AGAIN, FormatError, about, listed
-from netloupe.io.files import Cursor, MappedFile, MappedTensor, checked_shape, head_of, raw_bytes, side_file
+from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
+from netloupe.io.files import Cursor, MappedFile, MappedTensor, checked_shape, raw_bytes
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.limits import parse_json
 
@@ -31,7 +33,7 @@ TYPES = {
 CODES = {dtype: code for code, dtype in TYPES.items()}
 
 
-def _json_object(text: bytes) -> dict[str, Any]:
+def json_object(text: bytes) -> dict[str, Any]:
     try:
         found = parse_json(text)
     except ValueError:
@@ -41,19 +43,27 @@ def _json_object(text: bytes) -> dict[str, Any]:
     return found
 
 
+def _check_overlaps(spans: Mapping[str, list[int]]) -> None:
+    in_order = sorted((name for name, (start, end) in spans.items() if start < end), key=spans.__getitem__)
+    for first, second in pairwise(in_order):
+        if spans[second][0] < spans[first][1]:
+            raise FormatError(f"the offsets of the tensors '{first}' and '{second}' overlap. {FETCH_AGAIN}")
+
+
 class Safetensors(Format):
     name = "safetensors"
     title = "safetensors"
     suffixes = (".safetensors",)
     keeps_graph = False
+    dtypes = CODES
 
     def recognises(self, head: bytes) -> bool:
         return int.from_bytes(head[:8], "little") <= MAX_HEADER_BYTES and head[8:9] == b"{"
 
     def read(self, path: Path) -> Contents:
         cursor = Cursor(MappedFile(path))
-        header = _json_object(bytes(cursor.take(cursor.count("Q", 1, "the header"), "the header")))
-        metadata, tensors = header.pop(METADATA, None), dict[str, Tensor]()
+        header = json_object(bytes(cursor.take(cursor.count("Q", 1, "the header"), "the header")))
+        metadata, tensors = header.pop(METADATA, None) or {}, dict[str, Tensor]()
         unknown: dict[str, Any] = {}
         for name, entry in header.items():
             match entry:
@@ -76,13 +86,16 @@ class Safetensors(Format):
             raise FormatError(f"the header's entry for tensor '{name}' makes no sense. {FETCH_AGAIN}")
         codes = ", ".join(sorted({entry[0] for entry in unknown.values()}))
         notes = (f"Not listed, as their type ({codes}) is unknown: {listed(list(unknown))}.",) if unknown else ()
-        return Contents(tensors, notes=notes, original=(metadata, unknown))
+        if not isinstance(metadata, dict):
+            raise FormatError(f"its metadata is not a JSON object. {FETCH_AGAIN}")
+        _check_overlaps({name: entry["data_offsets"] for name, entry in header.items()})
+        return Contents(tensors, notes=notes, original=unknown, unlisted=tuple(unknown), metadata=metadata)
 
     def holds(self, graph: GraphSource | None) -> bool:
         return True
 
     def write(self, job: SaveJob) -> None:
-        metadata, unknown = job.original if isinstance(job.original, tuple) else (None, {})
+        unknown = job.original if isinstance(job.original, dict) else {}
         if job.graph:
             job.warn("A safetensors file holds the tensors alone, without the graph.")
         for name, tensor in job.tensors.items():
@@ -92,7 +105,7 @@ class Safetensors(Format):
             name: (CODES[each.dtype], each.shape, each.size * each.dtype.itemsize) for name, each in job.tensors.items()
         }
         entries |= {name: (code, shape, len(data)) for name, (code, shape, data) in unknown.items()}
-        header: dict[str, Any] = ({} if metadata is None else {METADATA: metadata}) | dict.fromkeys(entries)
+        header: dict[str, Any] = ({METADATA: job.metadata} if job.metadata else {}) | dict.fromkeys(entries)
         end = 0
         # The format allows no gaps, so the widest types go first, which keeps every tensor aligned.
         for name in sorted(entries, key=lambda name: -job.tensors[name].dtype.itemsize if name in job.tensors else 0):
@@ -108,37 +121,3 @@ class Safetensors(Format):
             for name, (_, _, data) in unknown.items():
                 file.seek(start + header[name]["data_offsets"][0])
                 file.write(data)
-
-
-class ShardIndex(Format):
-    """Hugging Face's index of a checkpoint that is split over several files, which may be PyTorch's too."""
-
-    name = "shard-index"
-    title = "index of shards"
-    suffixes = (".json",)
-
-    def __init__(self, *shard_formats: Format) -> None:
-        self._shard_formats = shard_formats
-
-    def recognises(self, head: bytes) -> bool:
-        text = head.decode(json.detect_encoding(head), "ignore")
-        return text.lstrip().startswith("{") and '"weight_map"' in text
-
-    def read(self, path: Path) -> Contents:
-        if path.stat().st_size > MAX_HEADER_BYTES:
-            raise FormatError(f"an index may have at most {MAX_HEADER_BYTES // 10**6} MB")
-        places = _json_object(path.read_bytes()).get("weight_map")
-        if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
-            raise FormatError("its 'weight_map' does not give a file for each tensor")
-        shards = {place: self._shard(side_file(path, place)) for place in dict.fromkeys(places.values())}
-        if missing := [name for name, place in places.items() if name not in shards[place].tensors]:
-            raise FormatError(f"it says that {places[missing[0]]} holds '{missing[0]}', which is not so. {FETCH_AGAIN}")
-        notes = tuple(note for shard in shards.values() for note in shard.notes)
-        return Contents({name: shards[place].tensors[name] for name, place in places.items()}, notes=notes)
-
-    def _shard(self, path: Path) -> Contents:
-        with about(path):
-            head = head_of(path)
-            if format := next((format for format in self._shard_formats if format.recognises(head)), None):
-                return format.read(path)
-            raise FormatError(f"this is not a shard of a checkpoint. {FETCH_AGAIN}")

@@ -4,32 +4,52 @@ import errno
 import filecmp
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from netloupe.io.errors import FileChanged
-from netloupe.io.recovery import companion, flush, new_token, recover, replace_together, sweep
-from netloupe.io.stamps import BY_HEADER, Stamp, header_stamp, stamp_of
+from netloupe.io.databases import is_database, locked_for_replacing, roll_back
+from netloupe.io.errors import DataLoss, FileChanged
+from netloupe.io.recovery import companion, flush, locked_folder, new_token, recover, replace_together, sweep
+from netloupe.io.stamps import Stamp, Status, stamps_of, status_of
 
 
 class Staging:
-    """On leaving the `with` block the files are put in place, or after an error thrown away."""
+    """Every write goes through one. On leaving the `with` block the files are put in place, or else thrown away."""
 
-    def __init__(self, stamps: dict[Path, Stamp] | None = None, *, overwrite: bool = False) -> None:
-        """`stamps` says how files were when last read or written, and is kept up to date."""
+    def __init__(
+        self, stamps: dict[Path, Stamp] | None = None, *, inputs: Iterable[Path] = (), overwrite: bool = False
+    ) -> None:
+        """`stamps` says how files were when last read or written, and is kept up to date.
+
+        `inputs` are the files that the work reads, and must not replace. `overwrite` allows every loss.
+        """
         self.destinations: list[Path] = []
-        self._stamps, self._overwrite = {} if stamps is None else stamps, overwrite
+        self.overwrite = overwrite
+        self.named: set[Path] = set()
+        self._stamps, self._inputs = stamps, list(inputs)
+        self._found: dict[Path, Stamp] = {}
+        """The other destinations, as they were when they were first checked."""
         self._temporaries: dict[Path, Path] = {}
         self._token = new_token()
 
+    def name(self, files: Iterable[Path]) -> None:
+        """These are what the user asked for. Once any is named, no other file that exists may be replaced."""
+        self.named |= {file.resolve() for file in files}
+
     def knows(self, destination: Path) -> bool:
-        return destination.resolve() in self._stamps
+        return destination.resolve() in (self._stamps or ())
 
     def is_unchanged(self, destination: Path) -> bool:
-        known = self._stamps.get(target := destination.resolve())
-        return known == (header_stamp if known and known[0] == BY_HEADER else stamp_of)(target)
+        """Since it was last read or written."""
+        stamp = (self._stamps or {}).get(target := destination.resolve())
+        return stamp is not None and stamp.matches(target)
+
+    def refuse_loss(self, reason: str, path: Path) -> None:
+        if not self.overwrite:
+            raise DataLoss(reason, path)
 
     def check(self, destination: Path) -> None:
         """Refuse a destination that may not be written."""
@@ -42,14 +62,21 @@ class Staging:
             raise OSError(errno.ENOENT, "its folder does not exist. Create that first")
         if not os.access(target.parent, os.W_OK):
             raise OSError(errno.EACCES, "its folder is read-only. Save to another folder")
-        if self.knows(target) and not self.is_unchanged(target) and not self._overwrite:
+        if target.exists() and any(os.path.exists(each) and target.samefile(each) for each in self._inputs):  # noqa: PTH110
+            self.refuse_loss("this is one of the files that are being read. Save under another name", destination)
+        if self.named and target not in self.named and target.exists():
+            reason = "this file was not named, but the save would replace it. Name it, or save under another name"
+            self.refuse_loss(reason, destination)
+        stamp = (self._stamps or {}).get(target) or self._found.setdefault(target, Stamp(status_of(target)))
+        if not self.overwrite and not stamp.matches(target):
             deed = "changed" if target.exists() else "removed"
-            reason = f"another program has {deed} the file since it was opened or saved. Save under another name"
-            raise FileChanged(reason, destination)
+            when = "since it was opened or saved" if self.knows(target) else "during this save"
+            raise FileChanged(f"another program has {deed} the file {when}. Save under another name", destination)
 
     def prepare(self, destination: Path) -> None:
         """Clear up after killed saves, and `check`."""
         recover(destination)
+        roll_back(destination)
         sweep(destination.resolve().parent)
         self.check(destination)
 
@@ -70,9 +97,12 @@ class Staging:
     def is_pending(self) -> bool:
         return bool(self._temporaries)
 
-    def restamp(self, destination: Path, stamp: Stamp = ()) -> None:
-        """The file is as this save has left it."""
-        self._stamps[destination.resolve()] = stamp or stamp_of(destination.resolve())
+    def restamp(self, destination: Path, status: Status, *, written: bool) -> None:
+        """A change in place has ended. If it was rolled back, only the file's time is another."""
+        if self._stamps is not None and written:
+            self._stamps |= stamps_of({destination.resolve(): status})
+        elif self._stamps and not self.overwrite and (stamp := self._stamps.get(destination.resolve())):
+            stamp.status = status
 
     def __enter__(self) -> Self:
         return self
@@ -88,24 +118,34 @@ class Staging:
 
     def _commit(self) -> None:
         # Often only one file of a pair differs, and then one rename does it.
-        targets = [each for each in self._temporaries if len(self._temporaries) == 1 or not self._is_same(each)]
+        staged = list(self._temporaries)
+        targets = [each for each in staged if len(staged) == 1 or not self._is_same(each)] or staged[-1:]
         for target in targets:
             flush(temporary := self._temporaries[target])
             if target.exists():
                 _copy_permissions(target, temporary)
-        for destination in self.destinations:
-            self.check(destination)
-        if len(targets) > 1:
-            replace_together(targets, self._token)
-        elif targets:
-            self._temporaries[targets[0]].replace(targets[0])
-            with suppress(OSError):  # Not every file system can, and the file is in place by now.
-                flush(targets[0].parent)
-        for target in self._temporaries:
-            self.restamp(target)
+        if not targets:
+            return
+        # Without the locks, another save could land between the last check and the rename, and be lost.
+        with locked_folder(targets[-1].parent), ExitStack() as locks:
+            retirements = [locks.enter_context(locked_for_replacing(target)) for target in targets]
+            for destination in self.destinations:
+                self.check(destination)
+            for retire_journals in retirements:
+                retire_journals()
+            statuses = {target: status_of(self._temporaries[target]) for target in targets}
+            if len(targets) > 1:
+                replace_together(targets, self._token)
+            else:
+                self._temporaries[targets[0]].replace(targets[0])
+        with suppress(OSError):  # Not every file system can, and the files are in place by now.
+            flush(targets[-1].parent)
+        if self._stamps is not None:
+            self._stamps |= stamps_of({target: status_of(target) for target in self._temporaries} | statuses)
 
     def _is_same(self, target: Path) -> bool:
-        return target.exists() and filecmp.cmp(target, self._temporaries[target], shallow=False)
+        is_plain = target.exists() and not is_database(target)
+        return is_plain and filecmp.cmp(target, self._temporaries[target], shallow=False)
 
 
 def _copy_permissions(target: Path, temporary: Path) -> None:

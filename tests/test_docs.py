@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from collections import defaultdict
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,8 @@ def furniture(tmp_path_factory):
 def run(furniture, tmp_path, monkeypatch):
     """Runs a command among the files that the manual names. In place of the window, the model is run on its inputs."""
 
+    named = set()
+
     def command(words):
         if words[0] not in main.commands:
             words = ["run" if "--input" in words else "info", *words]
@@ -49,6 +52,12 @@ def run(furniture, tmp_path, monkeypatch):
             shutil.rmtree(tmp_path / "work")
             (tmp_path / "work").mkdir()
             monkeypatch.chdir(tmp_path / "work")
+        # The stand-ins are for reading. A file that a page writes before it has read it is not there yet.
+        for flag, word in pairwise(words):
+            is_written = flag in ("--out", "--save") or (words[0] == "convert" and [word] == words[2:3])
+            if is_written and word not in named and words.count(word) == 1:
+                Path(word).unlink(missing_ok=True)
+        named.update(words)
         result = CliRunner().invoke(main, words, catch_exceptions=False)
         may_find = words[0] == "diff" or "--break-on-nan" in words
         assert result.exit_code in (0, may_find), f"netloupe {shlex.join(words)}\n{result.output}"
@@ -86,6 +95,7 @@ def test_the_python_of_a_page_runs(run, page, monkeypatch):
     registry.operators()
     monkeypatch.setattr(registry, "_operators", defaultdict(list))  # The recipe for an operator registers one.
     names = {}
+    Path("unet.sqlite").unlink()
     for block in blocks(page, "python"):
         exec(block, names)
     assert len(names) > 1

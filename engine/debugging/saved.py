@@ -72,7 +72,7 @@ class SavedRun:
         how = {"precision": precision.default, "node_precisions": dict(precision.nodes)}
         return cls(
             name.strip(),
-            datetime.now(UTC).replace(microsecond=0),
+            datetime.now(UTC),
             arrays,
             tuple(SavedStep(step.phase, step.name, step.op, record) for step, record in taken),
             run.loss if run.reached(LOSS) else None,

@@ -14,6 +14,7 @@ from netloupe.engine.arrays import Index
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import rewritten, suggestion
 from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.tensors import Tensor
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class TrainingState:
     steps: int
     auxiliary: Mapping[str, Mapping[str, Tensor]]
     """For each parameter, its saved tensors (`m`, `v`, `vmax`)."""
+    losses: LossCurve = field(default_factory=LossCurve)
+    """Of the latest steps: all, unless some were taken before their losses were kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,12 @@ class Shelf:
 
     runs: Mapping[str, "SavedRun"] = field(default_factory=dict)
     snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
+
+    def since(self, earlier: "Shelf") -> "Shelf | None":
+        """What is new or has been replaced, if anything."""
+        runs = {name: each for name, each in self.runs.items() if each is not earlier.runs.get(name)}
+        snapshots = {name: each for name, each in self.snapshots.items() if each is not earlier.snapshots.get(name)}
+        return Shelf(runs, snapshots) if runs or snapshots else None
 
 
 class Model:
@@ -174,8 +183,10 @@ class Model:
     def runs(self) -> Mapping[str, "SavedRun"]:
         return self.shelf.runs
 
-    def keep_run(self, run: "SavedRun") -> None:
-        """In place of any of that name. It reaches the file with the next save."""
+    def keep_run(self, run: "SavedRun", *, overwrite: bool = False) -> None:
+        """It reaches the file with the next save."""
+        if run.name in self.runs and not overwrite:
+            raise EditError(f"There is a run '{run.name}' already. Choose another name, or overwrite it.")
         self._shelve(replace(self.shelf, runs={**self.runs, run.name: run}))
 
     def delete_run(self, name: str) -> None:
@@ -185,11 +196,13 @@ class Model:
     def snapshots(self) -> Mapping[str, Snapshot]:
         return self.shelf.snapshots
 
-    def take_snapshot(self, name: str) -> None:
-        """In place of any of that name. It reaches the file with the next save."""
+    def take_snapshot(self, name: str, *, overwrite: bool = False) -> None:
+        """It reaches the file with the next save."""
         if not (name := name.strip()):
             raise EditError("A snapshot needs a name.")
-        snapshot = Snapshot(name, datetime.now(UTC).replace(microsecond=0), self.tensors)
+        if name in self.snapshots and not overwrite:
+            raise EditError(f"There is a snapshot '{name}' already. Choose another name, or overwrite it.")
+        snapshot = Snapshot(name, datetime.now(UTC), self.tensors)
         self._shelve(replace(self.shelf, snapshots={**self.snapshots, name: snapshot}))
 
     def snapshot(self, name: str) -> Snapshot:

@@ -1,6 +1,6 @@
 """The forward steps: a call for each primitive, to our own operator or else to onnx.reference."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, widened
-from netloupe.engine.errors import NodeError
+from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.kernels.frozen import derived, freeze, is_frozen
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.operators import registry
@@ -40,16 +40,37 @@ def apply(primitive: Primitive, *inputs: Any, **extras: Any) -> Sequence[Array]:
     return reference.apply(primitive, inputs, apply)
 
 
-def with_batch_statistics(graph: Graph, updates: dict[str, Key], primitive: Primitive) -> Primitive:
-    """Batch normalisation in training mode; `updates` learns where its new running statistics will be."""
+def with_batch_statistics(
+    graph: Graph, frozen: Collection[str], updates: dict[str, Key], primitive: Primitive
+) -> Primitive:
+    """Batch normalisation in training mode; `updates` learns where its new running statistics will be.
+
+    One whose statistics are frozen goes on using them: the layers after it must learn what they will be given later.
+    """
     if primitive.op != "BatchNormalization" or primitive.domain or len(primitive.outputs) > 1:
         return primitive
+    stored = [_stored_as(graph, name) for name in primitive.inputs[3:]]
+    if None in stored or any(name in frozen for name in stored):
+        return primitive
+    for name, weight in zip(primitive.inputs[3:], stored, strict=True):
+        if name != weight or len(graph.consumers[name]) > 1:
+            raise InputError(
+                f"The running statistic '{weight}' is shared or converted on the way to its batch norm, so it cannot "
+                "follow the batches. Freeze it, or train with the running statistics."
+            )
     result = primitive.outputs[0]
     outputs = (result, f"{result} (running mean)", f"{result} (running variance)")
-    updates |= {
-        old: Key(new) for old, new in zip(primitive.inputs[3:], outputs[1:], strict=True) if old in graph.weights
-    }
+    updates |= {old: Key(new) for old, new in zip(primitive.inputs[3:], outputs[1:], strict=True)}
     return replace(primitive, outputs=outputs, attributes={**primitive.attributes, "training_mode": 1})
+
+
+def _stored_as(graph: Graph, name: str) -> str | None:
+    """The weight that a value is made from. None for one that is measured on the data, or is a lowering's own."""
+    while name not in graph.weights:
+        if name in graph.data or not ((node := graph.producers.get(name)) and node.inputs):
+            return None
+        name = node.inputs[0]
+    return name
 
 
 def cannot_run(name: str, op: str, problem: str) -> NodeError:

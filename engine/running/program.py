@@ -79,10 +79,11 @@ def plan(
     graph, updates = graph_of(model), dict[str, Key]()
     alterations, forward = alterations or Alterations(), list[Step]()
     alterations.check(graph)
+    frozen = frozenset(frozen)
     for node in stepwise(graph.nodes):
         lowering = node.lowering
         if batch_statistics:
-            lowering = tuple(with_batch_statistics(graph, updates, each) for each in lowering)
+            lowering = tuple(with_batch_statistics(graph, frozen, updates, each) for each in lowering)
         forward.append(forward_step(node, alterations.applied(graph, node, lowering)))
     if not objectives:
         return Program(tuple(forward))
@@ -105,7 +106,6 @@ def plan(
     steps = [*forward, _loss_step(objectives, ends, walk, calls), *walk.steps()]
     for name in frozen:
         known_value(graph, name)
-        updates.pop(name, None)
     untrained = {*frozen, *graph.fixed, *_running_statistics(calls)}
     parameters = tuple(name for name in weights if Key(name) in walk.wanted and name not in untrained)
     if minimizer:

@@ -1,6 +1,8 @@
 """What a model is trained on."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -9,8 +11,18 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.errors import InputError
 
 
+@dataclass(frozen=True)
+class DataSource:
+    """Where examples can be read again."""
+
+    path: Path | None = None
+    """None for the inputs and targets that the model remembers."""
+    preparations: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each input, the text of each step."""
+
+
 class Examples(Protocol):
-    """Samples of arrays that are named as the model's inputs and outputs."""
+    """Samples of arrays that are named as the model's inputs and outputs. They may have a `source`, a `DataSource`."""
 
     @property
     def names(self) -> Collection[str]: ...
@@ -24,7 +36,8 @@ class Examples(Protocol):
 class ArrayExamples:
     """Examples in memory, with the samples along axis 0."""
 
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
+    def __init__(self, arrays: Mapping[str, Array], source: DataSource | None = None) -> None:
+        self.source = source
         self._arrays = {name: np.asarray(array) for name, array in arrays.items()}
         counts = {name: len(array) if array.ndim else 0 for name, array in self._arrays.items()}
         if len(set(counts.values())) != 1 or not all(counts.values()):

@@ -7,6 +7,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, widened
 from netloupe.engine.errors import NetloupeError
+from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.model import Model, Revision, TrainingState
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.training.minimizers import Minimizer
@@ -59,7 +60,8 @@ def commit_update(
             raise Diverged(f"The gradient of '{name}' is too large for {minimizer.title} to keep. {advice}")
     before = resumable(model.revision, minimizer)
     saved = dict(before.auxiliary if before else {}) | {name: _tensors(each) for name, each in auxiliary.items()}
-    state = TrainingState(minimizer.describe(), steps_taken(model.revision, minimizer) + 1, saved)
+    losses = (before.losses if before else LossCurve()).extended(loss)
+    state = TrainingState(minimizer.describe(), steps_taken(model.revision, minimizer) + 1, saved, losses)
     model.commit(label, _tensors(typed), state, amend=amend)
 
 

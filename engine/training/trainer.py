@@ -1,7 +1,7 @@
 """The training loop: batches, their gradients, and an update of the model after each."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from netloupe.engine.running.steps import LOSS, Key
 from netloupe.engine.training.examples import ArrayExamples, Examples
 from netloupe.engine.training.losses import Objective
 from netloupe.engine.training.minimizers import Minimizer
+from netloupe.engine.training.setup import TrainingSetup
 from netloupe.engine.training.state import commit_update, saved_tensor, steps_taken
 
 PASS_ELEMENTS = 1 << 21
@@ -67,12 +68,16 @@ class Trainer:
             raise InputError(f"The seed for shuffling must be 0 or more, not {shuffle}.")
         self._graph = graph = graph_of(model)
         self._executor = Executor(graph, threads)
-        self._frozen, self._batch_statistics, self._shuffle = frozen, batch_statistics, shuffle
+        self._frozen, self._batch_statistics, self._shuffle = frozenset(frozen), batch_statistics, shuffle
+        source = getattr(self.examples, "source", None)
+        self._setup = TrainingSetup(minimizer, loss, batch, shuffle, self._frozen, batch_statistics, source)
         self._targets = self._checked_targets()
         self._schedules: dict[int | None, Schedule] = {}
         self._last: Revision | None = None
         self._taken = 0
-        self.parameters = plan(model, {}, self._objectives(), frozen=frozen).parameters
+        self.parameters = plan(
+            model, {}, self._objectives(), frozen=self._frozen, batch_statistics=batch_statistics
+        ).parameters
         """The weights that it changes."""
         if not self.parameters:
             raise InputError("There is nothing to train: no weight that is not frozen has a gradient.")
@@ -114,6 +119,7 @@ class Trainer:
         taken = self._taken + 1 if continued else 1
         label = f"Train {taken} step{'s' * (taken > 1)} with {minimizer.title}"
         commit_update(self.model, minimizer, loss, weights, auxiliary, label, amend=continued)
+        replace(self._setup, minimizer=minimizer).remember(self.model)
         self._last, self._taken = self.model.revision, taken
         return TrainingStep(number, loss, norms)
 

@@ -110,12 +110,13 @@ class SaveRunDialog(QDialog):
 
     def _check(self, text: str) -> None:
         self.note.setText("This replaces the run of that name." if text.strip() in self._taken else "")
+        self.use.setText("Replace" if text.strip() in self._taken else "Save")
         self.use.setEnabled(bool(text.strip()))
 
     def _save(self) -> None:
         workspace, driver, name = self._workspace, self._workspace.debugger.driver, self.name.text()
         assert driver and driver.run
-        run, losses, about = driver.run, list(workspace.training.progress.losses), {"inputs": driver.summary}
+        run, losses, about = driver.run, workspace.training.losses, {"inputs": driver.summary}
 
         def wanted(how: str, kind: Kind) -> list[str] | None:
             return (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtGui import QGuiApplication
 
-from netloupe.engine import Control, Edit, Graph, Model, Override, Restore
+from netloupe.engine import Control, Edit, Graph, Model, NetloupeError, Override, Restore
 from netloupe.engine.editing import Cast, Formula, Operation
 from netloupe.engine.editing.operations import Block
 from netloupe.engine.editing.pasting import pasted
@@ -54,6 +54,10 @@ def paste(workspace: Workspace, name: str, axes: Axes, selection: Box) -> None:
 
 def copy_history(workspace: Workspace, as_text: Callable[[Replay], str]) -> None:
     if model := workspace.document.model:
-        replay = Replay.of(model, workspace.document.key)
+        try:
+            replay = Replay.of(model, workspace.document.key)
+        except NetloupeError as error:
+            workspace.workers.failed.emit(error)
+            return
         QGuiApplication.clipboard().setText(as_text(replay))
         workspace.news.emit(" ".join(["Copied the history.", *replay.warnings[:1]]))

@@ -46,7 +46,7 @@ class Snapshots(QWidget):
 
         def named(name: str) -> None:
             def keep() -> None:
-                self._shelve(lambda model: model.take_snapshot(name))
+                self._shelve(lambda model: model.take_snapshot(name, overwrite=name.strip() in taken))
 
             if name.strip() in taken:
                 confirm(self, f"Replace the snapshot '{name.strip()}'? That cannot be undone.", "Replace", keep)

@@ -1,6 +1,7 @@
 """A whole graph as a PNG or SVG file."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from netloupe.gui.graph.painting.surfaces import Painted, Surface, Svg
 from netloupe.gui.graph.scene import Scene
 from netloupe.gui.look import theme
 from netloupe.io.errors import about
+from netloupe.io.overwriting import files_read
 from netloupe.io.staging import Staging
 
 MARGIN = 32
@@ -32,7 +34,7 @@ def export_graph(model: Model, path: Path, *, expand: bool, constants: bool) -> 
     with ThreadPoolExecutor(1) as thread:
         scene = thread.submit(Scene, display)
         marks = Marks(known_types(model, infer_types(model, {})), missing=set(model.missing_weights))
-    export_scene(scene.result(), marks, theme.named("light"), path)
+    export_scene(scene.result(), marks, theme.named("light"), path, files_read(model))
 
 
 def check_suffix(path: Path) -> None:
@@ -40,7 +42,7 @@ def check_suffix(path: Path) -> None:
         raise InputError(f"{path}: a graph is drawn as .png or .svg.")
 
 
-def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path) -> None:
+def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path, inputs: Sequence[Path]) -> None:
     """It touches no widget, so it may run on a lane."""
     check_suffix(path)
     above = MARGIN + (LEGEND.height() + MARGIN / 2 if marks.heat else 0)
@@ -55,7 +57,7 @@ def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path) -
 
     if path.suffix.lower() == ".svg":
         draw(svg := Svg(view))
-        _write(svg.document(), path)
+        _write(svg.document(), path, inputs)
         return
     width, height = view.width(), view.height()
     zoom = min(SHARPEST, LONGEST_SIDE / max(width, height), math.sqrt(MOST_PIXELS / (width * height)))
@@ -68,16 +70,16 @@ def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path) -
             painter.scale(zoom, zoom)
             painter.translate(-view.topLeft())
             draw(Painted(painter))
-    write_png(image, path)
+    write_png(image, path, inputs)
 
 
-def write_png(image: QImage, path: Path) -> None:
+def write_png(image: QImage, path: Path, inputs: Sequence[Path] = ()) -> None:
     buffer = QBuffer()
     QImageWriter(buffer, b"png").write(image)
-    _write(buffer.data().data(), path)
+    _write(buffer.data().data(), path, inputs)
 
 
-def _write(data: bytes | bytearray | memoryview, path: Path) -> None:
-    with about(path), Staging() as staging:
+def _write(data: bytes | bytearray | memoryview, path: Path, inputs: Sequence[Path]) -> None:
+    with about(path), Staging(inputs=inputs) as staging:
         staging.file(path).write_bytes(data)
         current_control().check()

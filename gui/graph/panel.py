@@ -101,9 +101,9 @@ class GraphPanel(QWidget):
             marks = replace(
                 self.canvas.marks, selected_box=None, selected_group=None, selected_value=None, next_box=None
             )
-            colours = theme.current()
+            colours, inputs = theme.current(), self._workspace.files_read
             self._exports.submit(
-                lambda _: export_scene(scene, marks, colours, path),
+                lambda _: export_scene(scene, marks, colours, path, inputs),
                 lambda _: self._workspace.news.emit(f"Saved {path.name}"),
                 activity=f"Drawing {path.name}",
             )

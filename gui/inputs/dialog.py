@@ -1,9 +1,10 @@
 """The dialog that chooses and prepares each input, and gives each output a target and a loss."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
     QApplication,
     QDialog,
@@ -17,19 +18,21 @@ from PySide6.QtWidgets import (
 )
 from shiboken6 import isValid
 
-from netloupe.engine import InputError, ValueType
+from netloupe.engine import InputError, NetloupeError, ValueType
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
 from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
 from netloupe.gui.inputs.preview import PreviewPane
 from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
 from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.workspace import Workspace
+from netloupe.io.samples.archives import inputs_in, is_archive
 from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, flags_of
 from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.preview import Preview, Previewer
 
 SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is 32, or 1 for a first axis"
+NOT_GIVEN = "Choose a file or a generator for '{}'."
 NO_TARGET = "Choose a file to hold this output against."
 MOST_SIZES_SHOWN = 5
 
@@ -41,9 +44,9 @@ class InputsDialog(QDialog):
         assert model and model.graph
         self.setWindowTitle("Inputs and targets")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._graph, self._debugger, self._lane = model.graph, workspace.debugger, workspace.previews
+        self._graph, self._lane = model.graph, workspace.previews
         graph, feeds, types = model.graph, workspace.debugger.feeds, workspace.diagram.types
-        self._previewer = Previewer(model)
+        self._workspace, self._previewer, self._before = workspace, Previewer(model), feeds
         self.inputs = {
             name: InputPage(name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder)
             for name in graph.inputs
@@ -66,6 +69,8 @@ class InputsDialog(QDialog):
         )
         self.setLayout(column(row(self._sidebar(), work, spacing=0, grow=1), frame("rule"), buttons, spacing=0, grow=0))
         self.resize(1100, 590)
+        for page in self.inputs.values():
+            page.file_chosen.connect(partial(self._follow_file, page))
         self.preview.offer_taken.connect(self.take_offer)
         self.list.currentRowChanged.connect(self._turn_page)
         self._lane.lend_to(self)
@@ -91,6 +96,20 @@ class InputsDialog(QDialog):
         """For the input that is on show."""
         if isinstance(page := self._stack.currentWidget(), InputPage):
             page.prepare(preparation)
+
+    def _follow_file(self, page: InputPage) -> None:
+        """An archive also feeds the other inputs that it names. The targets of the former file no longer apply."""
+        former, path = self._before.source(self._graph, page.name).path, page.path
+        for name, output in self.outputs.items() if former and path != former else ():
+            if output.path == self._before.goals.get(name, Goal()).path:
+                output.file.clear()
+        if path and is_archive(path) and path.is_file():
+            with suppress(NetloupeError):  # The preview says what is wrong with it.
+                for other in map(self.inputs.__getitem__, inputs_in(path, self._graph)):
+                    if other is not page and other.path in (None, self._before.source(self._graph, other.name).path):
+                        with QSignalBlocker(other.file):
+                            other.file.setText(str(path))
+                        other.changed.emit()
 
     def _sidebar(self) -> QWidget:
         self.list.setAccessibleName("Inputs and outputs")
@@ -155,13 +174,18 @@ class InputsDialog(QDialog):
             self._lane.stop()
             self.preview.present(Preview(problem=str(error)))
             return
+        lacking = set(feeds.lacking(self._graph))
         for line, each in self._pages.items():
             if isinstance(each, OutputPage):
                 detail = each.path.name if each.path else each.goal.loss or "no target"
             else:
-                detail = str(feeds.source(self._graph, each.name))
+                detail = "not given" if each.name in lacking else str(feeds.source(self._graph, each.name))
             self.list.item(line).setData(DETAIL, detail)
         is_input, name = isinstance(page, InputPage), page.name
+        if lacking and (name in lacking or not is_input):
+            self._lane.stop()
+            self.preview.present(Preview(), NOT_GIVEN.format(name if is_input else min(lacking)))
+            return
         work = self._previewer.of_input if is_input else self._previewer.of_target
         hint = "" if is_input or page.path else NO_TARGET
         self._lane.replace(lambda _: work(feeds, name), lambda preview: self.preview.present(preview, hint))
@@ -173,4 +197,8 @@ class InputsDialog(QDialog):
         except InputError as error:
             self.message.setText(str(error))
             return
-        self._debugger.feed(feeds, then=lambda: self.accept() if isValid(self) else None)
+        if lacking := feeds.lacking(self._graph):
+            self.show_page(self.inputs[lacking[0]])
+            self.message.setText(NOT_GIVEN.format(lacking[0]))
+            return
+        self._workspace.choose_feeds(feeds, lambda: self.accept() if isValid(self) else None)

@@ -16,6 +16,7 @@ from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, parse
 from netloupe.io.samples.preparation import FITS, NORMALISATIONS, Preparation
 
 LABEL_WIDTH = 76
+UNCHOSEN = "Not chosen: random, if no input has a file"
 CHOICES = {
     "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),
     "normalise": ({"": "None"} | NORMALISATIONS, "With a clip window, a range is that window"),
@@ -44,14 +45,16 @@ def number(name: str, tip: str, least: int, value: int) -> QSpinBox:
 
 class Page(QWidget):
     changed = Signal()
+    file_chosen = Signal()
 
     def __init__(self, name: str, known: ValueType, path: Path | None, without: str, folder: Path) -> None:
         super().__init__()
         self.name, self._folder = name, folder
         self.file = field(f"File for {name}", without)
-        self.file.setToolTip("A NumPy array or archive, a NIfTI volume, or a PNG or JPEG image")
+        self.file.setToolTip("A NumPy array or archive, a NIfTI volume, or a PNG, JPEG, BMP or TIFF picture")
         self.file.setClearButtonEnabled(True)
         self.file.setText(str(path or ""))
+        self.file.textChanged.connect(self.file_chosen)
         self.file.textChanged.connect(self.changed)
         self._file_row = row(self.file, button("Browse…", self._browse))
         self._form = QFormLayout(horizontalSpacing=10, verticalSpacing=6)
@@ -82,9 +85,11 @@ class Page(QWidget):
 class InputPage(Page):
     def __init__(self, name: str, declared: ValueType, source: Source, folder: Path) -> None:
         super().__init__(name, declared, source.path, "None: generated", folder)
-        kind, bound = parse_generator(source.generator)
-        self.generator = self._combo("Generator", GENERATORS, "What the input holds while it has no file")
-        self.generator.setCurrentIndex(self.generator.findData(kind))
+        kind, bound = parse_generator(source.kind)
+        self.generator = self._combo(
+            "Generator", {"": UNCHOSEN} | GENERATORS, "What the input holds while it has no file"
+        )
+        self.generator.setCurrentIndex(self.generator.findData(kind if source.generator else ""))
         self.seed = number("Seed", "The same seed gives the same values", 0, source.seed)
         self.bound = number("Bound", "Values run from 0 to one below this, such as a vocabulary's size", 1, bound)
         self.fields = {step: self._field(step, *texts) for step, texts in FIELDS.items()}
@@ -118,7 +123,7 @@ class InputPage(Page):
             texts |= {step: each.currentData() for step, each in self.choices.items()}
             return Source(self.path, preparation=Preparation.parse(texts))
         kind = self.generator.currentData()
-        return Source(None, self.seed.value(), f"{kind}:{self.bound.value()}" if kind == "integers" else kind)
+        return Source(None, self.seed.value(), f"{kind}:{self.bound.value()}" if kind == "integers" else kind or None)
 
     def prepare(self, preparation: Preparation) -> None:
         texts = preparation.texts()
@@ -141,7 +146,7 @@ class InputPage(Page):
     def _show_what_applies(self) -> None:
         kind = None if self.path else self.generator.currentData()
         self._form.setRowVisible(self.generator, kind is not None)
-        self._form.setRowVisible(self.seed, kind in SEEDED)
+        self._form.setRowVisible(self.seed, kind in ("", *SEEDED))
         self._form.setRowVisible(self.bound, kind == "integers")
         for line in range(self._first_step, self._form.rowCount()):
             self._form.setRowVisible(line, kind is None)

@@ -88,15 +88,18 @@ class Exports:
 
     def _write(self, reading: Reading, box: Box, scene: Scene | None, path: Path) -> None:
         axes, geometry, plane = reading.axes, reading.geometry, reading.axes.plane_of(box)
+        inputs = self._workspace.files_read
 
         def write(control: Control) -> None:
             if path.suffix.lower() != ".png":
                 affine = geometry.affine_of(axes, box) if geometry else None
-                export(Excerpt(reading.tensor, box, plane, axes.spatial, affine, reading.scan), path, control)
+                export(Excerpt(reading.tensor, box, plane, axes.spatial, affine, reading.scan), path, control, inputs)
             elif scene:
                 down, across = (reading.lengths[axis] * len(box[axis]) / axes.shape[axis] for axis in plane)
                 pictures = scene.draw(control)[number := axes.planes.index(plane)]
-                export_picture(flattened(pictures, scene.extents[number], across / down if geometry else None), path)
+                export_picture(
+                    flattened(pictures, scene.extents[number], across / down if geometry else None), path, inputs
+                )
             else:
                 raise InputError(f"'{reading.key}' has no slice to make a picture of. Export it as .npy or .csv.")
 

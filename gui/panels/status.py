@@ -79,7 +79,7 @@ class StatusBar(QStatusBar):
         driver, run = debugger.driver, debugger.run
         training = self._workspace.training
         if training.running:
-            self.state.setText(f"Step {len(training.progress.losses) + 1:,} of {training.steps:,}")
+            self.state.setText(f"Step {training.progress.taken + 1:,} of {training.steps:,}")
         else:
             self.state.setText(
                 _state(debugger) if driver else "Tensors only: running needs a graph" if document.model else ""

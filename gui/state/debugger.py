@@ -32,7 +32,7 @@ from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io.samples.choices import remember
-from netloupe.io.samples.feeds import Feeds
+from netloupe.io.samples.feeds import Feeds, Goal, MissingInput
 
 
 class Debugger(QObject):
@@ -44,6 +44,8 @@ class Debugger(QObject):
     altered = Signal()
     """The precision, the overrides or the supplied values are others."""
     recipe_changed = Signal()
+    recipe_chosen = Signal()
+    """By the user, as opposed to recalled."""
     news = Signal(str)
 
     def __init__(self, workers: Workers, document: Document, selection: Selection) -> None:
@@ -117,7 +119,6 @@ class Debugger(QObject):
         self._lane.stop()
         model, self.interruption, self._feeding, self._failed_node = self._document.model, "", None, None
         self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
-        self.set_recipe(Recipe.of(model))
         if problem := self.breakpoints.reset(model):
             self.news.emit(problem)
         if driver:
@@ -131,7 +132,6 @@ class Debugger(QObject):
         feeds: Feeds,
         *,
         recalled: bool = False,
-        news: str = "",
         replayed: SavedRun | None = None,
         then: Callable[[], object] = lambda: None,
     ) -> None:
@@ -151,19 +151,29 @@ class Debugger(QObject):
         ):
             driver.supplied = self.driver.supplied
 
-        def adopt(_: Run) -> None:
+        def start(_: Control) -> str:
+            try:
+                driver.start()
+            except MissingInput as missing:  # The files that there are stay chosen, while the others are found.
+                return missing.reason
+            return ""
+
+        def adopt(lack: str) -> None:
+            dropped = [
+                f"{goal.path.name} is no longer the target"
+                for name, goal in self.feeds.goals.items()
+                if goal.path and not feeds.goals.get(name, Goal()).path
+            ]
             cursor, self.driver, self.interruption, self._feeding = self.cursor, driver, "", None
             self._lane.stop()
             if not recalled:
                 remember(driver.model, feeds)
             steps = [
-                f"'{name}' is prepared: {each}"
-                for name, each in feeds.preparations.items()
-                if driver.samples[name].path
+                f"'{name}' is prepared: {each}" for name, each in feeds.preparations.items() if feeds.sources[name].path
             ]
-            self.news.emit("; ".join(steps) or news)
+            self.news.emit("; ".join(filter(None, [lack, *steps, *dropped])))
             self.fed.emit()
-            if cursor:
+            if cursor and not lack:
                 self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
                 self._look_back()
             for command in deferred:
@@ -177,7 +187,7 @@ class Debugger(QObject):
 
         self._lane.stop()
         self._deferred = deferred = list[Callable[[], None]]()
-        self._feeding = self._lane.submit(lambda _: driver.start(), adopt, refused, "Reading the inputs")
+        self._feeding = self._lane.submit(start, adopt, refused, "Reading the inputs")
 
     def replay(self, saved: SavedRun) -> None:
         """Run forward on the inputs of a saved run, and in its precision."""
@@ -188,6 +198,7 @@ class Debugger(QObject):
         if recipe != self.recipe:
             self.recipe = recipe
             self.recipe_changed.emit()
+            self.recipe_chosen.emit()
 
     def set_rate(self, rate: float) -> None:
         self.set_recipe(replace(self.recipe, minimizer=replace(self.recipe.minimizer, rate=rate)))

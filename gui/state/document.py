@@ -1,9 +1,9 @@
 """The open model: opening, editing, undoing and saving it, all off the GUI thread."""
 
+import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from netloupe.engine import Control, Graph, Model, SavedRun
 from netloupe.engine.model.model import Revision
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workers import Job, Workers
-from netloupe.io import load, save
+from netloupe.io import load, reopened, save
 from netloupe.io.ccv import Checkpoint
 from netloupe.io.journal_basis import Basis
 from netloupe.io.loading import keys_on_offer
@@ -59,8 +59,8 @@ class Document(QObject):
         """What Save writes without asking. A file of another format is only that once the user has said so."""
         self.basis: Basis | None = None
         """The files that were last opened or saved, and what they hold."""
-        self.open_with_key: Callable[[str], object] = lambda _: None
-        """Tries the latest opening again."""
+        self.open_again: Callable[..., object] = lambda **_: None
+        """Tries the latest opening again, with another `key` or with `partial`."""
         self._saved_settings: dict[str, Any] = {}
         # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
         self._loader, self._writer = workers.lane("load"), workers.lane("edit")
@@ -112,7 +112,9 @@ class Document(QObject):
         parts = {
             counted(self.unsaved_edits, "unsaved edit"): self.unsaved_edits,
             "unsaved runs or snapshots": model.shelf is not model.saved_shelf,
-            "unsaved inputs or breakpoints": self.in_project and model.graph and model.settings != self._saved_settings,
+            "unsaved inputs, breakpoints or training settings": self.in_project
+            and model.graph
+            and model.settings != self._saved_settings,
         }
         return [words for words, holds in parts.items() if holds]
 
@@ -123,7 +125,12 @@ class Document(QObject):
         self._preparer.submit(self._wait)
 
     def open(
-        self, path: Path, weights: Path | None = None, then: Callable[[], object] = lambda: None, key: str | None = None
+        self,
+        path: Path,
+        weights: Path | None = None,
+        then: Callable[[], object] = lambda: None,
+        key: str | None = None,
+        partial: bool = False,
     ) -> None:
         """The model that is open stays so, if this one cannot be."""
 
@@ -132,12 +139,25 @@ class Document(QObject):
             then()
 
         def read(control: Control) -> Basis:
-            basis = Basis.opened(load(path, weights, key), path, weights, key)
+            basis = Basis.opened(load(path, weights, key, partial=partial), path, weights, key)
             self._wait(control)
             return basis
 
-        self.open_with_key = partial(self.open, path, weights, then)
+        self.open_again = functools.partial(self.open, path, weights, then, key=key)
         self._loader.replace(read, adopt, activity=f"Opening {path.name}")
+
+    def reopen(self, then: Callable[[], object]) -> None:
+        """Open the files as they are now, and make the edits again."""
+        if (model := self.model) and (files := self.files):
+            key = self.key
+
+            def adopt(basis: Basis) -> None:
+                self._adopt(basis)
+                then()
+                self.changed.emit()
+
+            self.interrupt()
+            self._writer.submit(lambda _: Basis.opened(reopened(model), *files, key), adopt, activity="Opening again")
 
     def close(self) -> None:
         self._loader.stop()
@@ -151,10 +171,13 @@ class Document(QObject):
             self._writer.submit(lambda control: work(model, control), activity=activity)
 
     def keep_run(self, make: Callable[[Control], SavedRun], then: Callable[[], object]) -> None:
+        """In place of any of its name: the user has been asked."""
         if model := self.model:
             self.interrupt()
             self._writer.submit(
-                lambda control: model.keep_run(make(control)), lambda _: then(), activity="Gathering the run"
+                lambda control: model.keep_run(make(control), overwrite=True),
+                lambda _: then(),
+                activity="Gathering the run",
             )
 
     def delete_run(self, name: str) -> None:
@@ -196,20 +219,40 @@ class Document(QObject):
                 self.target, self.basis, self._saved_settings = to, *outcome[1:]
                 self.changed.emit()
             left = "" if edits or not self.unsaved_edits else f", without {counted(self.unsaved_edits, 'unsaved edit')}"
-            news = f"Saved {' and '.join(each.name for each in outcome[0])}{left}"
+            names = [each.name for each in outcome[0]]
+            news = (
+                f"Saved {' and '.join(names) if len(names) < 3 else f'{names[-1]} and {len(names) - 1} shards'}{left}"
+            )
             self._tell_of_writing(news, warnings, then)
             self.saved.emit(news)
 
         self._write(to.path, write, saved, failed)
 
-    def export(self, to: Target, names: list[str], failed: Callable[[BaseException], object] | None = None) -> None:
+    def export(
+        self,
+        to: Target,
+        names: list[str],
+        failed: Callable[[BaseException], object] | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> None:
         """Write some tensors as they are now. The edits stay unsaved."""
         if not (model := self.model):
             return
         warnings: list[str] = []
 
         def write(control: Control) -> object:
-            return save(model, to.path, None, control, warn=warnings.append, key=to.key, codec=to.codec, only=names)
+            return save(
+                model,
+                to.path,
+                None,
+                control,
+                warn=warnings.append,
+                key=to.key,
+                codec=to.codec,
+                only=names,
+                overwrite=overwrite,
+            )
 
         news = f"Exported {counted(len(names), 'tensor')} to {to.path.name}"
         self._write(to.path, write, lambda _: self._tell_of_writing(news, warnings, lambda: None), failed)

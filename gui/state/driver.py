@@ -85,7 +85,9 @@ class Driver:
 
     @property
     def chosen_loss(self) -> str | None:
-        return self._objectives[0].loss if self.feeds.goals and self._objectives else None
+        if self.feeds.goals and self._objectives:
+            return self._objectives[0].loss
+        return next((goal.loss for goal in self.feeds.losses.values()), None)
 
     @property
     def summary(self) -> str:
@@ -106,7 +108,7 @@ class Driver:
         """What about the inputs may make the outputs meaningless."""
         for name in () if self.replayed else self.graph.inputs:
             source = self.feeds.source(self.graph, name)
-            if source.path is None and source.generator == "random":
+            if source.path is None and source.kind == "random":
                 return f"No file is chosen for '{name}', so it is seeded random"
             is_picture = source.path and source.path.suffix.lower() in PICTURES
             is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())
@@ -122,7 +124,7 @@ class Driver:
             self.samples = self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.graph)
             arrays = {name: sample.array for name, sample in self.samples.items()}
             self.input_types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
-            if self.feeds.goals:
+            if self.feeds.goals and all(goal.is_complete for goal in self.feeds.goals.values()):
                 self._goals()
             run = self.session.start(arrays | self.supplied, budget=self.budget)
             if self.alterations != Alterations():

@@ -4,12 +4,13 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtCore import QLockFile, QObject, QTimer, Signal
 
 from netloupe.engine import Control
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
 from netloupe.io.journal import Journal, journals_folder, remove_journal
+from netloupe.io.training import CHECKPOINT_SECONDS
 
 
 class Claim:
@@ -47,15 +48,21 @@ class Journalling(QObject):
         self._claim = Claim(journals_folder() / secrets.token_hex(8))
         self._journal = Journal(self._claim.folder)
         self._waiting: list[Callable[[], object]] = []
+        self._ending: Callable[[], object] = lambda: None
         self._state: object = None
         self._has_failed = False
         document.changed.connect(self._follow)
         document.opened.connect(self._waiting.clear)
         document.opened.connect(self._follow)
+        # A training holds `changed` back until it ends.
+        self.timer = QTimer(self, interval=int(1000 * CHECKPOINT_SECONDS))
+        self.timer.timeout.connect(self._follow)
+        self.timer.start()
 
-    def when_written(self, then: Callable[[], object]) -> None:
+    def when_written(self, then: Callable[[], object], *, or_failed: bool = False) -> None:
         """Call `then` once the present edits are safe, in the journal or in a saved file."""
         self._waiting.append(then)
+        self._ending = then if or_failed else self._ending
         self._state = ()
         self._follow()
 
@@ -87,6 +94,7 @@ class Journalling(QObject):
             self._waiting.pop()()
 
     def _fail(self, error: BaseException) -> None:
+        self._ending()
         if not self._has_failed:
             self._has_failed = True
             self.failed.emit(

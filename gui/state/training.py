@@ -1,18 +1,23 @@
 """The training of the open model: started, paused and stopped here, and carried out on the document's lane."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import Control, Diverged, Trainer, TrainingStep
+from netloupe.engine import Control, Diverged, InputError, NetloupeError, Trainer, TrainingStep
 from netloupe.engine.model.model import Revision
-from netloupe.engine.training.state import steps_taken
+from netloupe.engine.training.examples import DataSource
+from netloupe.engine.training.setup import TOPIC, TrainingSetup
+from netloupe.engine.training.state import resumable, steps_taken
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.recipe import Course
+from netloupe.gui.state.recipe import Course, Recipe
 from netloupe.gui.state.workers import Workers
+from netloupe.io.training import trainer_for
+
+UNDECIDED = "This project does not record what it was trained on. Choose Data first."
 
 
 class Stage(Enum):
@@ -26,8 +31,7 @@ class Stage(Enum):
 class Progress:
     """One training, across its pauses. The worker writes it, and the views only read."""
 
-    numbers: list[int] = field(default_factory=list)
-    losses: list[float] = field(default_factory=list)
+    taken: int = 0
     latest: TrainingStep | None = None
     revision: Revision | None = None
     """The model after the latest step."""
@@ -36,9 +40,7 @@ class Progress:
     """The choices that a trainer cannot change."""
 
     def add(self, step: TrainingStep, revision: Revision) -> None:
-        self.numbers.append(step.number)
-        self.losses.append(step.loss)
-        self.latest, self.revision = step, revision
+        self.taken, self.latest, self.revision = self.taken + 1, step, revision
 
 
 class Training(QObject):
@@ -56,8 +58,9 @@ class Training(QObject):
         self._ticker.timeout.connect(self.changed)
         document.released.connect(self._rest)
         document.changed.connect(self.changed)
-        debugger.fed.connect(self._follow_loss)
+        debugger.fed.connect(self.changed)
         debugger.recipe_changed.connect(self.changed)
+        debugger.recipe_chosen.connect(self._remember)
 
     @property
     def running(self) -> bool:
@@ -73,12 +76,56 @@ class Training(QObject):
         model = self._document.model
         return steps_taken(model.revision, self._debugger.recipe.minimizer) if model else 0
 
+    @property
+    def losses(self) -> list[float]:
+        """Of the latest of those steps, also from before the project was opened."""
+        model = self._document.model
+        state = model and resumable(model.revision, self._debugger.recipe.minimizer)
+        return list(state.losses) if state else []
+
+    @property
+    def setup(self) -> TrainingSetup:
+        course, recipe, driver = self.course, self._debugger.recipe, self._debugger.driver
+        preparations = course.preparations
+        if preparations is None:
+            is_folder = course.data and course.data.is_dir()
+            preparations = {name: each.texts() for name, each in self._debugger.feeds.preparations.items() if is_folder}
+        return TrainingSetup(
+            recipe.minimizer,
+            course.loss or (driver and driver.chosen_loss) or "mse",
+            course.batch if course.data else None,
+            course.shuffle,
+            recipe.frozen,
+            recipe.batch_statistics,
+            None if course.is_undecided else DataSource(course.data, preparations),
+        )
+
     def reset(self) -> None:
+        """Go on as the model remembers."""
+        model, recipe = self._document.model, Recipe()
         self.course, self.stage, self.progress, self.problem = Course(), Stage.READY, Progress(), ""
-        self.changed.emit()
+        try:
+            if model and (kept := TrainingSetup.of(model)):
+                recipe, data = Recipe(kept.minimizer, kept.frozen, kept.batch_statistics), kept.data or DataSource()
+                batch = kept.batch if data.path or not kept.data else 1
+                self.course = Course(data.path, kept.loss, batch, kept.shuffle, data.preparations, not kept.data)
+                self.course = self.course if TOPIC in model.settings else Course(is_undecided=True)
+        except NetloupeError as error:
+            self.course, self.problem = Course(is_undecided=True), str(error)
+        self._debugger.recipe = recipe
+        self._debugger.recipe_changed.emit()
 
     def choose(self, **choices: Any) -> None:
-        self.course = replace(self.course, **choices)
+        if "data" in choices:
+            keeps = self.course.data and self.course.data.is_dir() and choices["data"] and choices["data"].is_dir()
+            choices |= {"is_undecided": False, "preparations": self.course.preparations if keeps else None}
+        if (course := replace(self.course, **choices)) != self.course:
+            self.course = course
+            self._remember()
+
+    def _remember(self) -> None:
+        if (model := self._document.model) and model.graph:
+            self.setup.remember(model)
         self.changed.emit()
 
     def set_steps(self, steps: int) -> None:
@@ -103,20 +150,26 @@ class Training(QObject):
     def _train(self, count: int | None) -> None:
         if self._document.held or not (driver := self._debugger.driver):
             return
-        model, course, recipe, feeds = driver.model, self.course, self._debugger.recipe, driver.feeds
+        if self.course.is_undecided:
+            self._workers.failed.emit(InputError(UNDECIDED))
+            return
+        model, setup, feeds = driver.model, self.setup, driver.feeds
+        # From now on, another scan on show changes nothing about a folder's training.
+        if setup.data and setup.data.path:
+            self.course = replace(self.course, loss=setup.loss, preparations=setup.data.preparations)
         # Another edit has come between, or another kind of minimizer starts its count afresh.
         broken_off = self.progress.revision is not model.revision or not self.steps_in_model
         if self.stage is not Stage.PAUSED or broken_off:
             self.progress = Progress()
-        progress, left = self.progress, count or max(1, self.steps - len(self.progress.losses))
-        choices = course, recipe.frozen, recipe.batch_statistics, feeds.preparations if course.data else feeds
+        progress, left = self.progress, count or max(1, self.steps - self.progress.taken)
+        choices = replace(setup, minimizer=Recipe().minimizer), None if self.course.data else feeds
 
         def work(control: Control) -> None:
             with self._debugger.kernels.turn(control):
                 control.report(0, 1, "Training")
                 if progress.trainer is None or progress.made_for != choices:
-                    progress.trainer, progress.made_for = course.trainer(model, recipe, feeds), choices
-                progress.trainer.minimizer = recipe.minimizer
+                    progress.trainer, progress.made_for = trainer_for(model, setup, feeds), choices
+                progress.trainer.minimizer = setup.minimizer
                 for step in progress.trainer.train(left, control):
                     progress.add(step, model.revision)
                     control.activity = "Training"
@@ -135,10 +188,6 @@ class Training(QObject):
     def _rest(self) -> None:
         self._ticker.stop()
         if self.running:
-            taken = len(self.progress.losses)
+            taken = self.progress.taken
             self.stage = Stage.OVER if taken >= self.steps else Stage.PAUSED if taken or self.problem else Stage.READY
         self.changed.emit()
-
-    def _follow_loss(self) -> None:
-        if (driver := self._debugger.driver) and driver.chosen_loss and not self.under_way:
-            self.choose(loss=driver.chosen_loss)

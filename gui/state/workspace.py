@@ -21,10 +21,9 @@ from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
+from netloupe.io.overwriting import files_read
 from netloupe.io.samples.choices import Choices, Paths, feeds_of, files_of, outside, recalled, with_files, without
 from netloupe.io.samples.feeds import Feeds
-
-UNPREPARED = "With --input, the preparation that the project remembers is not used"
 
 
 class Workspace(QObject):
@@ -73,6 +72,11 @@ class Workspace(QObject):
         graph, node = self.diagram.graph, self.selection.node
         return node if graph and node and graph.by_name.get(node.name) is node else None
 
+    @property
+    def files_read(self) -> list[Path]:
+        """No export may replace one of these."""
+        return [*files_read(model), *files_of(self.debugger.feeds)] if (model := self.document.model) else []
+
     def open(
         self,
         path: Path,
@@ -82,26 +86,51 @@ class Workspace(QObject):
         key: str | None = None,
         choices: Choices | None = None,
         then: Callable[[], object] = lambda: None,
+        partial: bool = False,
     ) -> None:
-        """Without `inputs`, a project is fed as it remembers. `choices` are the other flags of the command."""
-        given = with_files(choices, inputs, targets)
+        """A project is fed as it remembers, but with `inputs` none of its files. `choices` are the other flags."""
 
         def feed() -> None:
-            if not (model := self.document.model):
-                return
-            kept = recalled(model.graph, model.settings)[0]
-            feeds, news = (Feeds(), UNPREPARED if kept.preparations else "") if inputs else (kept, "")
-            if withheld := [each for each in outside(feeds, path) if each not in self._known]:
-                self._withhold(withheld, feeds)
-                feeds = without(feeds, withheld)
-            try:
-                if given or feeds != Feeds():
-                    self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given, news=news)
-            except NetloupeError as error:
-                self.workers.failed.emit(error)
+            self._feed_as_remembered(with_files(choices, inputs, targets))
             then()
 
-        self.document.open(path, weights, feed, key)
+        self.document.open(path, weights, feed, key, partial)
+
+    def reopen(self) -> None:
+        """After another program has changed the model's files."""
+        self.document.reopen(lambda: self._feed_as_remembered({}))
+
+    def recall(self) -> None:
+        """The model's settings have been restored."""
+        self.training.reset()
+        self._feed_as_remembered({})
+
+    def choose_feeds(self, feeds: Feeds, then: Callable[[], object]) -> None:
+        """A loss or a preparation that the user chooses for the inputs is meant for training too."""
+        before = self.debugger.feeds
+
+        def follow() -> None:
+            if feeds.losses != before.losses:
+                self.training.choose(loss=None)
+            if feeds.preparations != before.preparations:
+                self.training.choose(preparations=None)
+            then()
+
+        self.debugger.feed(feeds, then=follow)
+
+    def _feed_as_remembered(self, given: Choices) -> None:
+        if not ((model := self.document.model) and model.path):
+            return
+        feeds = recalled(model.graph, model.settings)[0]
+        feeds = feeds.without_files() if given.get("input") else feeds
+        if withheld := [each for each in outside(feeds, model.path) if each not in self._known]:
+            self._withhold(withheld, feeds)
+            feeds = without(feeds, withheld)
+        try:
+            if given or feeds != Feeds():
+                self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
+        except NetloupeError as error:
+            self.workers.failed.emit(error)
 
     def use_withheld(self) -> None:
         self.debugger.feed(self._recalled, recalled=True)
@@ -212,10 +241,10 @@ class Workspace(QObject):
         self.exhibits = {}
         self.survey.follow()
         self.diagram.reset()
-        self.training.reset()
         self.comparing.end()
         self.news.emit("")
         self.debugger.reset()
+        self.training.reset()
         self.opened.emit()
         if model:  # A checkpoint often starts with a counter, which is nothing to look at.
             pictures = (name for name, tensor in model.tensors.items() if len(tensor.shape) > 1)

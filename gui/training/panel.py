@@ -1,18 +1,20 @@
 """The Training panel: what to train on and how, its buttons, and how it goes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QPushButton, QSpinBox, QStackedWidget, QWidget
 
+from netloupe.engine import NetloupeError
 from netloupe.engine.training.losses import LOSSES
-from netloupe.engine.training.minimizers import MINIMIZERS
+from netloupe.engine.training.minimizers import MINIMIZERS, minimizer_from
 from netloupe.gui.look.widgets import Hint, Label, Line, button, choice, column, row
 from netloupe.gui.look.wording import counted, joined, number_text, tooltip
-from netloupe.gui.state.recipe import PLAIN_SGD, Recipe
-from netloupe.gui.state.training import Stage
+from netloupe.gui.state.recipe import PLAIN_SGD
+from netloupe.gui.state.training import UNDECIDED, Stage
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossCurve, NormBars
 
@@ -52,20 +54,17 @@ class TrainingPanel(QWidget):
         self.state, self.problem, self.hint = Line(role="caption"), Label(role="error"), Hint()
         self.problem.setWordWrap(True)
         self.hint.setMargin(0)
-        self.curve, self.norms, plots = LossCurve(), NormBars(), QWidget()
-        sides = row(
-            column(self.state, self.curve, spacing=2, grow=1),
-            column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1),
-            spacing=12,
-        )
+        self.curve, self.norms = LossCurve(), NormBars()
+        self._history, self._latest, self._pages = QWidget(), QWidget(), QStackedWidget()
+        self._history.setLayout(column(self.state, self.curve, spacing=2, grow=1))
+        self._latest.setLayout(column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1))
+        self._pages.addWidget(self.hint)
+        self._pages.addWidget(self._latest)
+        self._pages.setMinimumHeight(40)
+        sides = row(self._history, self._pages, spacing=12)
         sides.setStretch(0, 3)
         sides.setStretch(1, 2)
-        plots.setLayout(sides)
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self.hint)
-        self._pages.addWidget(plots)
-        self._pages.setMinimumHeight(40)
-        self.setLayout(column(self._choices, self.problem, self._pages, margins=(12, 6, 12, 4), grow=2))
+        self.setLayout(column(self._choices, self.problem, sides, margins=(12, 6, 12, 4), grow=2))
 
         self.loss.textActivated.connect(lambda loss: self._training.choose(loss=loss))
         self.minimizer.textActivated.connect(self._choose_minimizer)
@@ -77,7 +76,10 @@ class TrainingPanel(QWidget):
     def _choose_minimizer(self, title: str) -> None:
         """Its settings are those that the model was last trained with, or else the defaults."""
         debugger, kind = self._workspace.debugger, MINIMIZERS[title.lower()]
-        known = debugger.recipe.minimizer, Recipe.of(self._workspace.document.model).minimizer, PLAIN_SGD
+        known = [debugger.recipe.minimizer, PLAIN_SGD]
+        if (model := self._workspace.document.model) and model.training:
+            with suppress(NetloupeError):
+                known.insert(1, minimizer_from(model.training.minimizer))
         minimizer = next((each for each in known if type(each) is kind), None) or kind()
         debugger.set_recipe(replace(debugger.recipe, minimizer=minimizer))
 
@@ -87,41 +89,52 @@ class TrainingPanel(QWidget):
         self.one_step.setEnabled(not training.running)
         self.stop.setEnabled(training.under_way)
         self._choices.setEnabled(not training.running)
-        name = course.data.name if course.data else "present input"
+        name = course.data.name if course.data else "choose…" if course.is_undecided else "present input"
         short = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, LONGEST_DATA)
         self.data.setText(f"Data: {short}".replace("&", "&&"))
         self.data.setToolTip(tooltip(str(course.data or "The input and target that the run uses")))
         with QSignalBlocker(self.loss), QSignalBlocker(self.minimizer):
-            self.loss.setCurrentText(course.loss)
+            self.loss.setCurrentText(training.setup.loss)
             self.minimizer.setCurrentText(self._workspace.debugger.recipe.minimizer.title)
-        self.problem.setText(f"Paused. {training.problem}")
+        self.problem.setText(f"{'Paused. ' * training.under_way}{training.problem}")
         self.problem.setVisible(bool(training.problem))
         self.hint.setText(self._offer())
         self._pages.setCurrentIndex(int(progress.latest is not None))
+        total = training.steps_in_model
+        self._history.setVisible(bool(losses := training.losses[:total]))
+        if losses:
+            self.curve.show_losses(range(total - len(losses) + 1, total + 1), losses)
+            now = f"step {progress.taken:,} of {training.steps:,}" if progress.latest else None
+            in_all = f"{counted(total, 'step')} in all" if total != progress.taken else None
+            self.state.setText(joined(f"Loss {number_text(losses[-1], 5)}", now, in_all))
         if latest := progress.latest:
-            taken = len(progress.losses)
-            self.curve.show_losses(progress.numbers[:taken], progress.losses[:taken])
             graph, norms = self._workspace.document.graph, latest.gradient_norms
             # In the order in which they are read, which a file's list of weights need not have.
             self.norms.show_norms({name: norms[name] for name in (graph.consumers if graph else ()) if name in norms})
-            in_all = f"{latest.number:,} in all" if latest.number != taken else None
-            self.state.setText(
-                joined(f"Loss {number_text(latest.loss, 5)}", f"step {taken:,} of {training.steps:,}", in_all)
-            )
 
     def _offer(self) -> str:
-        training, debugger = self._training, self._workspace.debugger
+        training, setup = self._training, self._training.setup
         if training.running:
             return "Taking the first step…"
-        if data := training.course.data:
-            source = f"{data.name}, in batches of {training.course.batch}"
+        goals = self._workspace.debugger.feeds.goals.values()
+        if not setup.data:
+            start = UNDECIDED
+        elif data := setup.data.path:
+            steps = ", ".join(" ".join(step) for each in setup.data.preparations.values() for step in each.items())
+            batches = f"in batches of {setup.batch}" if setup.batch else "all at each step"
+            start = f"Start trains on {data.name}, {batches}{f' ({steps})' if steps else ''}."
+        elif targets := ", ".join(goal.path.name for goal in goals if goal.path):
+            start = f"Start trains on the present input, against {targets}."
+        elif not self._workspace.debugger.feeds.is_real:
+            start = "Start trains on the present input, against zero. Choose Data for an .npz file or a folder."
         else:
-            targets = ", ".join(goal.path.name for goal in debugger.feeds.goals.values() if goal.path)
-            source = f"the present input, against {targets or 'zero'}. Choose Data for an .npz file or a folder"
-        frozen, before, title = len(debugger.recipe.frozen), training.steps_in_model, debugger.recipe.minimizer.title
+            start = "Choose Data for an .npz file or a folder, or give the present input a target (Ctrl+I)."
+        before = training.steps_in_model
         lines = [
-            f"Start trains on {source}.",
-            f"{title} goes on from the {counted(before, 'step')} kept with the model." if before else "",
-            f"{counted(frozen, 'tensor')} frozen." if frozen else "",
+            start,
+            f"{setup.minimizer.title} goes on from the {counted(before, 'step')} kept with the model."
+            if before
+            else "",
+            f"{counted(len(setup.frozen), 'tensor')} frozen." if setup.frozen else "",
         ]
         return "\n".join(filter(None, lines))

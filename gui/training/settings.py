@@ -22,14 +22,18 @@ class SettingsDialog(QDialog):
         recipe, course = workspace.debugger.recipe, workspace.training.course
         self._minimizer = recipe.minimizer
         self.hyperparameters = {name: _editor(name, value) for name, value in asdict(recipe.minimizer).items()}
-        self.batch = QSpinBox(minimum=1, maximum=1_000_000, value=course.batch)
+        self.batch = QSpinBox(minimum=0, maximum=1_000_000, value=min(course.batch or 0, 1_000_000))
+        self.batch.setSpecialValueText("all")
         self.batch.setAccessibleName("Batch size")
-        self.shuffle = _switch("Shuffle each round", course.shuffle)
+        self.shuffle = _switch("Shuffle each round", course.shuffle is not None)
+        self._seed = course.shuffle or 0
         for widget in (self.batch, self.shuffle):
             widget.setEnabled(course.data is not None)
             widget.setToolTip("For data from a file or folder. The present input is one batch")
         self.statistics = _switch("Batch norm uses the batch's statistics", recipe.batch_statistics)
-        self.statistics.setToolTip("It then also moves the running statistics towards them")
+        self.statistics.setToolTip(
+            "It then also moves the running statistics towards them. One whose statistics are frozen keeps to those"
+        )
         self.frozen, self.problem = FrozenList(model, recipe.frozen), Label(role="error")
         self.problem.setWordWrap(True)
 
@@ -56,7 +60,9 @@ class SettingsDialog(QDialog):
             self.problem.setText(str(error))
             return
         self._workspace.debugger.set_recipe(Recipe(minimizer, self.frozen.frozen, self.statistics.isChecked()))
-        self._workspace.training.choose(batch=self.batch.value(), shuffle=self.shuffle.isChecked())
+        self._workspace.training.choose(
+            batch=self.batch.value() or None, shuffle=self._seed if self.shuffle.isChecked() else None
+        )
         self.accept()
 
     def _chosen_minimizer(self) -> Minimizer:

@@ -13,9 +13,11 @@ from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.window import dialogs
 from netloupe.gui.window.advice import UNEVEN
-from netloupe.io import FormatError
+from netloupe.gui.window.saving import REOPEN
+from netloupe.io import FormatError, PartialWeights, SourceChanged
 from netloupe.io.keys import key_in
-from netloupe.io.samples.feeds import FeedMisfit
+from netloupe.io.samples.choices import feeds_of
+from netloupe.io.samples.feeds import FeedMisfit, MissingInput
 
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
@@ -30,10 +32,22 @@ def tell_of(window: "MainWindow", error: BaseException) -> None:
         else:
             _offer_to_fit(window, error)
         return
+    if isinstance(error, MissingInput):
+        _ask_for_input(window, error)
+        return
     text, key = key_in(str(error))
-    if key and isinstance(error, FormatError):
-        again = partial(window.workspace.document.open_with_key, key)
-        dialogs.ask(window, text, {"Use that key": again}, "key-outline").open()
+    again = window.workspace.document.open_again
+    ways = {"Use that key": partial(again, key=key)} if key and isinstance(error, FormatError) else {}
+    if isinstance(error, PartialWeights):
+        ways["Bind those that match"] = partial(again, partial=True)
+    if ways:
+        box = dialogs.ask(window, text, ways, "key-outline" if key else "alert-outline")
+        if not key:
+            box.setDefaultButton(dialogs.Button.Cancel)
+        box.open()
+        return
+    if isinstance(error, SourceChanged) and window.workspace.document.model:
+        dialogs.show_error(window, error, (REOPEN, window.workspace.reopen))
         return
     debugger = window.workspace.debugger
     node, remedy = debugger.stuck_at, None
@@ -43,6 +57,18 @@ def tell_of(window: "MainWindow", error: BaseException) -> None:
         else:
             remedy = SUPPLY, partial(window.files.choose_output, node)
     dialogs.show_error(asking if isinstance(asking, InputsDialog) else window, error, remedy)
+
+
+def _ask_for_input(window: "MainWindow", missing: MissingInput) -> None:
+    debugger, feeds, graph = window.workspace.debugger, window.workspace.debugger.feeds, window.workspace.document.graph
+    assert graph
+    made_up = {"generate": dict.fromkeys(feeds.lacking(graph), "random")}
+    ways: dict[str, Callable[[], object]] = (
+        {"Read the inputs": window.workspace.use_withheld} if window.workspace.withheld else {}
+    )
+    ways["Choose the inputs…"] = window.choose_inputs
+    ways["Use random values"] = partial(debugger.feed, feeds_of(graph, made_up, feeds))
+    dialogs.ask(window, f"{missing.reason}.", ways).open()
 
 
 def _offer_to_fit(window: "MainWindow", misfit: FeedMisfit) -> None:

@@ -25,7 +25,7 @@ class Files:
     def __init__(self, window: QWidget, workspace: Workspace, settings: QSettings) -> None:
         self._window, self._workspace = window, workspace
         self._document, self.recent = workspace.document, Recent(settings, window)
-        self.saving = Saving(window, self._document, self.recent)
+        self.saving = Saving(window, workspace, self.recent)
         self.save, self.save_shelf = self.saving.save, self.saving.save_shelf
         self.unless_unsaved = self.saving.unless_unsaved
         workspace.opened.connect(self._add_to_recent)

@@ -90,6 +90,7 @@ class Recovery:
                 )
                 show_warning(self._window, text, lambda: None)
             elif outcome:
+                workspace.recall()
                 workspace.news.emit(f"Restored {counted(len(found.labels), 'edit')}, not yet saved")
                 workspace.journalling.when_written(partial(self._discard, claim))
 

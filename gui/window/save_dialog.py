@@ -45,7 +45,7 @@ class SaveDialog(QFileDialog):
             if icon := ICONS.get(tool.objectName()):
                 tool.setIcon(theme.icon(icon, theme.current().text))
         self._name = name
-        for kind in [kind for kind, format in self._formats.items() if start.suffix in format.suffixes][:1]:
+        for kind in [kind for kind, format in self._formats.items() if format.goes_by(start)][:1]:
             self.selectNameFilter(kind)
         self.selectFile(start.name)
         self._retype()

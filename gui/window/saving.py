@@ -9,18 +9,22 @@ from PySide6.QtWidgets import QWidget
 from netloupe.engine import NetloupeError
 from netloupe.gui.look import theme
 from netloupe.gui.look.wording import counted
-from netloupe.gui.state.document import PROJECT_SUFFIX, Document, Target
+from netloupe.gui.state.document import PROJECT_SUFFIX, Target
+from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.window.dialogs import ask, ask_to_save, show_error
 from netloupe.gui.window.recent import Recent
 from netloupe.gui.window.save_dialog import SaveDialog
 from netloupe.io.ccv import Checkpoint
-from netloupe.io.errors import FileChanged
+from netloupe.io.errors import DataLoss, FileChanged, SourceChanged
 from netloupe.io.format import Format
-from netloupe.io.formats import FORMATS, format_named
-from netloupe.io.saving import losses
+from netloupe.io.formats import FORMATS, format_named, split_name
+from netloupe.io.save_plan import writable_formats
+from netloupe.io.saving import export_warnings
+from netloupe.io.shards import ShardIndex
 
 Then = Callable[[], object]
-TENSOR_FORMATS = [format for format in FORMATS if format.holds(None)]
+TENSOR_FORMATS = [format for format in FORMATS if format.holds(None) and not format.needs_original]
+REOPEN = "Open it again, with my edits"
 
 
 def _nothing() -> None:
@@ -28,8 +32,8 @@ def _nothing() -> None:
 
 
 class Saving:
-    def __init__(self, window: QWidget, document: Document, recent: Recent) -> None:
-        self._window, self._document, self._recent = window, document, recent
+    def __init__(self, window: QWidget, workspace: Workspace, recent: Recent) -> None:
+        self._window, self._workspace, self._document, self._recent = window, workspace, workspace.document, recent
 
     def save(self, then: Then = _nothing) -> None:
         if not ((model := self._document.model) and (path := self._document.path)):
@@ -37,7 +41,9 @@ class Saving:
         if target := self._document.target:
             self._write(target, then)
         elif format_named(model.format) in self._formats and theme.RESOURCES not in path.parents:
-            self._document.consult(lambda model: losses(model, path), partial(self._ask_for_format, path, then))
+            self._document.consult(
+                lambda model: export_warnings(model, path), partial(self._ask_for_format, path, then)
+            )
         else:
             self._save_under(PROJECT_SUFFIX, then)
 
@@ -58,9 +64,9 @@ class Saving:
             self._save_project(edits=False)
 
     def export(self, names: list[str]) -> None:
-        def write(target: Target) -> None:
-            ways = {"Export as…": partial(self.export, names), "Try again": partial(write, target)}
-            self._document.export(target, names, partial(self._tell_of_failure, ways))
+        def write(target: Target, overwrite: bool = False) -> None:
+            failed = partial(self._tell_of_failure, {"Export as…": partial(self.export, names)}, partial(write, target))
+            self._document.export(target, names, failed, overwrite=overwrite)
 
         ending = f"-tensors{self._own_suffix(TENSOR_FORMATS) or PROJECT_SUFFIX}"
         self.choose(f"Export {counted(len(names), 'tensor')}", ending, TENSOR_FORMATS, write)
@@ -98,16 +104,15 @@ class Saving:
             then(target)
 
         path = beside or self._document.path
-        start = self._recent.folder_beside(path) / f"{path.stem if path else 'model'}{ending}"
+        start = self._recent.folder_beside(path) / f"{split_name(path)[0] if path else 'model'}{ending}"
         SaveDialog(self._window, title, start, formats, chosen).open()
 
     @property
     def _formats(self) -> list[Format]:
-        graph = self._document.graph
-        return [format for format in FORMATS if format.holds(graph.source if graph else None)]
+        return writable_formats(model) if (model := self._document.model) else []
 
     def _own_suffix(self, formats: Sequence[Format]) -> str | None:
-        suffix = self._document.path.suffix.lower() if self._document.path else None
+        suffix = split_name(self._document.path)[1].lower() if self._document.path else None
         return suffix if any(suffix in format.suffixes for format in formats) else None
 
     def _save_under(self, ending: str, then: Then) -> None:
@@ -124,13 +129,20 @@ class Saving:
             return
         title = format_named(model.format).title
         lost = lost or [f"The {title} format holds every weight, but no runs, snapshots, inputs or breakpoints."]
-        question = f"Write over {path.name}, or save a copy or a project beside it?"
-        text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
+        question, over = (
+            f"Write over {path.name}, or save a copy or a project beside it?",
+            partial(self._write, Target(path), then),
+        )
         ways: dict[str, Then] = {
             "Save as a project…": partial(self._save_under, PROJECT_SUFFIX, then),
             "Save a copy…": partial(self.save_as, then),
-            f"Write {path.suffix.replace('&', '&&') or 'the file'}": partial(self._write, Target(path), then),
         }
+        if model.format == ShardIndex.name:
+            question = f"Write the edits back into the shards of {path.name}? Only those that changed are rewritten."
+            ways = {"Write the shards": over, **ways}
+        else:
+            ways[f"Write {path.suffix.replace('&', '&&') or 'the file'}"] = over
+        text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
         ask(self._window, text, ways, "content-save-outline", theme.current().accent).open()
 
     def _write(self, target: Target, then: Then = _nothing, *, edits: bool = True, overwrite: bool = False) -> None:
@@ -139,18 +151,32 @@ class Saving:
                 self._recent.add(target.path)
             then()
 
-        def failed(error: BaseException) -> None:
-            changed = isinstance(error, FileChanged)
-            again = partial(self._write, target, then, edits=edits, overwrite=overwrite or changed)
-            other: Then = partial(self.save_as, then) if edits else partial(self._save_project, then, edits=False)
-            self._tell_of_failure({"Save as…": other, "Overwrite" if changed else "Try again": again}, error)
+        def again(allowed: bool = False) -> None:
+            self._write(target, then, edits=edits, overwrite=overwrite or allowed)
 
-        elsewhere = target.path != self._document.path
+        other: Then = partial(self.save_as, then) if edits else partial(self._save_project, then, edits=False)
+        elsewhere, failed = (
+            target.path != self._document.path,
+            partial(self._tell_of_failure, {"Save as…": other}, again),
+        )
         self._document.save(target, saved, failed, edits=edits, overwrite=overwrite)
 
-    def _tell_of_failure(self, ways: Mapping[str, Then], error: BaseException) -> None:
-        if isinstance(error, NetloupeError):
-            text = f"{error}\n\nNothing was saved. Your edits are still here."
-            ask(self._window, text, ways, "alert-circle-outline", theme.current().error).open()
+    def _tell_of_failure(
+        self, other: Mapping[str, Then], again: Callable[[bool], object], error: BaseException
+    ) -> None:
+        """`again` is told whether the user allows the loss."""
+        if not isinstance(error, NetloupeError):
+            show_error(self._window, error, next(iter(other.items())))
+            return
+        reopen: dict[str, Then] = {REOPEN: self._workspace.reopen}
+        model = self._document.model
+        if isinstance(error, SourceChanged) and model:
+            ways = reopen | {"Export the edited tensors…": partial(self.export, model.edited)}
+        elif isinstance(error, DataLoss):
+            is_source = isinstance(error, FileChanged) and error.path in (self._document.files or ())
+            ways = {**other, **(reopen if is_source and error.path and error.path.exists() else {})}
+            ways["Overwrite"] = partial(again, True)
         else:
-            show_error(self._window, error, next(iter(ways.items())))
+            ways = {**other, "Try again": partial(again, False)}
+        text = f"{error}\n\nNothing was saved. Your edits are still here."
+        ask(self._window, text, ways, "alert-circle-outline", theme.current().error).open()

@@ -5,7 +5,7 @@ from pathlib import Path
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.ccv import reading, writing
 from netloupe.io.ccv.compression import WRITTEN
-from netloupe.io.ccv.connections import SIGNATURE
+from netloupe.io.databases import SIGNATURE
 from netloupe.io.format import Contents, Format, SaveJob
 
 

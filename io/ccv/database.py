@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from netloupe.engine import Control
-from netloupe.io.ccv.connections import connect_for_reading
-from netloupe.io.errors import FETCH_AGAIN, Damaged, FormatError, about
-from netloupe.io.stamps import Stamp, header_stamp, refuse_changed, stamp_of
+from netloupe.io.databases import Item, connect_for_reading, pragma, row_checksums
+from netloupe.io.errors import FETCH_AGAIN, Damaged, FormatError, SourceChanged, about
+from netloupe.io.stamps import OpenFile, Status, size_in, status_of
 
 COPY_PAGES = 4096
 SMALLEST_SHARED = 16 << 20
 """A smaller file is read whole, so it does not matter what becomes of it afterwards."""
-KEYS = {"tensors": "name", "netloupe_chunks": "array"}
-Item = tuple[str, object]
-"""The rows of one tensor: a table, and the value of its column in `KEYS`."""
+REPLACED = "netloupe_replaced_tensors"
+KEYS = {"tensors": "name", REPLACED: "name", "netloupe_chunks": "array"}
+"""The tables that hold tensors, each with its first column."""
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ def readers_of(path: Path) -> Readers:
 class Attic:
     """A nameless temporary database, for the rows that a save has replaced. It goes with their last reader."""
 
-    COLUMNS: ClassVar = {"tensors": "type, datatype, dim, data", "netloupe_chunks": "position, data"}
+    COLUMNS: ClassVar = dict.fromkeys(KEYS, "type, datatype, dim, data") | {"netloupe_chunks": "position, data"}
 
     def __init__(self) -> None:
         self.connection = sqlite3.connect("", check_same_thread=False, isolation_level=None)
@@ -58,26 +58,29 @@ class Attic:
             self.connection.execute(f"CREATE INDEX {table}_keys ON {table} ({KEYS[table]})")
 
 
-class Database:
-    """A file as it was when it was opened, whatever this process saves to it. Changes by others are an error."""
+class Database(OpenFile):
+    """A file as it was when it was opened, whatever this process saves to it. What others change is an error."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._target = path, path.resolve()
         self._readers = readers_of(path)
         self._lock = self._readers.lock
         self._blobs: dict[tuple[sqlite3.Connection, str, int], sqlite3.Blob] = {}
         self._holders = 0
         self.moved: dict[Item, Attic] = {}
         self.borrowed: sqlite3.Connection | None = None
-        self.restored_header: Stamp = ()
-        """After a failed save: the header that the file has again once that is rolled back."""
-        self._saved_over = self._changed = False
+        self.awaits_rollback = False
+        """A save has failed so badly that its journal is still there."""
+        self._saved_over = False
+        self._intact: set[object] | None = None
+        """The items that are as they were, once another program has written to the file."""
         with self._readers.turn:
             self._connection = connect_for_reading(path)
-            self.is_logged = self._connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
-            self._stamp = stamp_of(self._target)
+            super().__init__(path)
+            self._seen = self._state()
+            self.is_logged = pragma(self._connection, "journal_mode") == "wal"
+            self.length = pragma(self._connection, "page_count") * pragma(self._connection, "page_size")
             self._check_length()
-            self._is_shared = self._stamp[1] + sum(self._stamp[3:4]) >= SMALLEST_SHARED
+            self._is_shared = size_in(self.opened) >= SMALLEST_SHARED
             if self._is_shared:
                 self._readers.views.add(self)
             else:
@@ -87,7 +90,6 @@ class Database:
                     self.copy_to(copy, Control())
                 self._connection = copy
             weakref.finalize(self, self._connection.close)
-            self._version = _data_version(self._connection)
             # Views and virtual tables are programs, and none from a file is run.
             self.tables = {
                 str(name).lower()
@@ -96,17 +98,23 @@ class Database:
 
     def _check_length(self) -> None:
         """SQLite reads the missing end of a last page as zeros, and says nothing."""
-        pages, size = (self._connection.execute(f"PRAGMA page_{each}").fetchone()[0] for each in ("count", "size"))
-        is_all_in_the_file = len(self._stamp) == 3
-        if is_all_in_the_file and self._stamp[1] < pages * size:
+        is_all_in_the_file = len(self.opened) == 3
+        if is_all_in_the_file and size_in(self.opened) < self.length:
             self._connection.close()
             raise Damaged(f"its last page is incomplete. {FETCH_AGAIN}", self.path)
 
+    def close(self) -> None:
+        """For a view that no tensor refers to, so that a save need not put rows by for it."""
+        with self._lock:
+            self._readers.views.discard(self)
+            self._connection.close()
+
     @property
     def is_overtaken(self) -> bool:
-        """Whether a copy of the file would no longer hold what was opened."""
+        """Whether a copy of the file may no longer hold what was opened."""
         with about(self.path), self._lock:
-            return self._saved_over or self._has_changed()
+            self._follow()
+            return self._saved_over or self._intact is not None
 
     def query(self, statement: str, *parameters: object, item: Item | None = None) -> list[Any]:
         """`item` is the tensor whose rows the statement reads, if it does."""
@@ -115,38 +123,48 @@ class Database:
 
     @contextmanager
     def _reading(self, item: Item | None) -> Iterator[sqlite3.Connection]:
-        self._recover()
+        self._check_intact(item)
         try:
             yield self._home(item)
         finally:
-            if item not in self.moved and self._has_changed():
-                refuse_changed(self.path)
+            self._check_intact(item)
 
     def _home(self, item: Item | None) -> sqlite3.Connection:
         return self.moved[item].connection if item and item in self.moved else self.borrowed or self._connection
 
-    def _recover(self) -> None:
-        if self.restored_header and not self.borrowed:
-            if (stamp_of(self._target))[:1] == self._stamp[:1]:
-                connect_for_reading(self._target).close()
-                self._changed |= header_stamp(self._target) != self.restored_header
-                self._stamp = stamp_of(self._target)
-            self._version, self.restored_header = _data_version(self._connection), ()
+    def _check_intact(self, item: Item | None) -> None:
+        if item not in self.moved:
+            self._follow()
+        if self._intact is not None and item not in self._intact:
+            raise SourceChanged(path=self.path)
 
-    def _has_changed(self) -> bool:
-        self._recover()
-        if self._is_shared and not self._changed and not self.borrowed:
-            # SQLite does not notice a file that is copied over this one, if both have seen as many writes.
-            now = stamp_of(self._target)
-            rewritten = now[:1] == self._stamp[:1] and now[:3] != self._stamp[:3]
-            self._changed = rewritten or _data_version(self._connection) != self._version
-        return self._changed
+    def _state(self) -> tuple[Status, int]:
+        """SQLite alone does not notice a file that is copied over this one, if both have seen as many writes."""
+        status = status_of(self.target)[:3]
+        return status if status[:1] == self.opened[:1] else (), pragma(self._connection, "data_version")
+
+    def _follow(self) -> None:
+        """Find out what other programs have left as it was."""
+        if not self._is_shared or self.borrowed:
+            return
+        if self.awaits_rollback:
+            connect_for_reading(self.target).close()
+            self._seen, self.awaits_rollback = (self._state()[0], self._seen[1]), False
+        state = self._state()
+        if state not in (self._seen, ((), self._seen[1])):  # A file that is removed or replaced keeps its contents.
+            then, now = self.checksums or {}, {}
+            self._connection.execute("PRAGMA shrink_memory")  # Its cached pages may be stale.
+            with suppress(sqlite3.Error):
+                now = row_checksums(self._connection) if then else {}
+            same = {item for item in then if now.get(item) == then[item]}
+            self._intact = same | {item for item in self.moved if self._intact is None or item in self._intact}
+        self._seen = state
 
     @contextmanager
     def borrow(self, writer: sqlite3.Connection) -> Iterator[None]:
         """Give up all locks on the file, and read through the connection that saves to it."""
         self.close_blobs()
-        if stamp_of(self._target)[:1] != self._stamp[:1]:
+        if status_of(self.target)[:1] != self.opened[:1]:
             # This file has been replaced, and would take its successor's journal for its own at the next new read.
             self._connection.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
             try:
@@ -154,8 +172,8 @@ class Database:
             finally:
                 self._connection.rollback()
             return
-        version = _data_version(writer)
-        self._has_changed()
+        version = pragma(writer, "data_version")
+        self._follow()
         self.borrowed, self._saved_over = writer, True
         try:
             yield
@@ -163,10 +181,10 @@ class Database:
             with self._lock:
                 self.close_blobs()
                 self.borrowed = None
-                # Whoever else has the file now, the save itself is over.
-                with suppress(sqlite3.Error):
-                    self._stamp, self._version = stamp_of(self._target), _data_version(self._connection)
-                    self._changed |= not self.restored_header and _data_version(writer) != version
+                with suppress(sqlite3.Error):  # Whoever else has the file now, the save itself is over.
+                    state = self._state()
+                    if not self.awaits_rollback and pragma(writer, "data_version") == version:
+                        self._seen = state
 
     def rows(self, table: str, columns: str, order: str = "rowid") -> list[Any]:
         """All rows of a table that may be absent."""
@@ -200,7 +218,7 @@ class Database:
             blob.seek(min(offset, len(blob)))
             data = blob.read(length)
         if len(data) != length:
-            raise FormatError("a tensor is no longer as it was when the file was opened. Open it again", self.path)
+            raise SourceChanged(path=self.path)
         return data
 
     def copy_to(self, destination: sqlite3.Connection, control: Control) -> None:
@@ -214,8 +232,3 @@ class Database:
 
         with self._readers.turn, self._lock:
             self._connection.backup(destination, pages=COPY_PAGES, progress=between_steps)
-
-
-def _data_version(connection: sqlite3.Connection) -> int:
-    """Changes when another connection commits."""
-    return int(connection.execute("PRAGMA data_version").fetchall()[0][0])

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from netloupe.io.ccv.connections import connect
-from netloupe.io.ccv.database import KEYS, Attic, Item, Readers, readers_of
+from netloupe.io.ccv.database import KEYS, Attic, Readers, readers_of
+from netloupe.io.databases import Item, connect, pragma
 from netloupe.io.staging import Staging
-from netloupe.io.stamps import header_stamp
+from netloupe.io.stamps import status_of
 
 
 class Transaction(sqlite3.Connection):
@@ -52,15 +52,15 @@ def transaction(path: Path, staging: Staging) -> Iterator[Transaction]:
         connection.execute("PRAGMA synchronous = EXTRA")
         connection.execute("PRAGMA secure_delete = FAST")
         with readers.lock:
-            header, committed = header_stamp(path), False
             for view in list(readers.views):
                 loans.enter_context(view.borrow(connection))
             connection.execute("BEGIN EXCLUSIVE")
         staging.check(path)
+        version = pragma(connection, "data_version")
         try:
             yield connection
             connection.execute("COMMIT")
-            committed = True
+            staging.destinations.append(path)
         finally:
             with readers.lock:
                 for view in readers.borrowing():
@@ -69,9 +69,27 @@ def transaction(path: Path, staging: Staging) -> Iterator[Transaction]:
                 with suppress(sqlite3.Error):
                     connection.rollback()
                     connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
-                pending = not committed and Path(f"{path.resolve()}-journal").exists()
-                staging.restamp(path, header if pending else ())
+                is_pending = path not in staging.destinations and Path(f"{path.resolve()}-journal").exists()
+                with suppress(sqlite3.Error):
+                    if path in staging.destinations:
+                        _tidy(connection)
+                    status = status_of(path.resolve())
+                    # The lock is gone, so the file may already hold another program's commit.
+                    if not is_pending and pragma(connection, "data_version") == version:
+                        staging.restamp(path, status, written=path in staging.destinations)
                 for view in readers.borrowing():
-                    view.restored_header = () if committed else header
+                    view.awaits_rollback = is_pending
                 loans.close()
-    staging.destinations.append(path)
+
+
+def _tidy(connection: sqlite3.Connection) -> None:
+    """Neither changes what the file holds, so neither has to succeed."""
+    with suppress(sqlite3.Error):
+        shrink(connection)
+    with suppress(sqlite3.Error):
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def shrink(connection: sqlite3.Connection) -> None:
+    if pragma(connection, "freelist_count") > pragma(connection, "page_count") / 2:
+        connection.execute("VACUUM")

@@ -5,16 +5,16 @@ from pathlib import Path
 from netloupe.io.errors import FormatError
 from netloupe.io.files import MappedFile, data_file, side_file
 
-FIRST_TRAILER_OFFSET = 100
-
 
 class Outside:
     """Maps its file at once, as a save may replace that. If it is missing, the tensors can still be listed."""
 
-    def __init__(self, path: Path, user_version: int) -> None:
+    def __init__(self, path: Path, user_version: int, database_bytes: int) -> None:
         self._file: MappedFile | None = None
         self._start, self.problem = 0, ""
-        if FIRST_TRAILER_OFFSET <= user_version <= path.stat().st_size:
+        # Other programs number their schemas there.
+        self.is_trailer = database_bytes <= user_version <= path.stat().st_size
+        if self.is_trailer:
             self._file, self._start = MappedFile(path), user_version
             return
         try:

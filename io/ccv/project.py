@@ -18,7 +18,8 @@ from netloupe.engine import Control, SavedRun, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, gathered
 from netloupe.engine.model.graph import GraphSource
-from netloupe.io.ccv.database import Database, Item
+from netloupe.io.ccv.database import Database
+from netloupe.io.databases import Item
 from netloupe.io.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.files import checked_shape, raw_bytes
@@ -26,6 +27,9 @@ from netloupe.io.files import checked_shape, raw_bytes
 VERSION = 1
 CHUNK_BYTES = 64 << 20
 TEXT = "string"
+METADATA = "metadata"
+"""The topic of the settings that keeps a safetensors file's."""
+LOSSES_SCHEMA = "CREATE TABLE IF NOT EXISTS netloupe_losses (step INTEGER PRIMARY KEY, loss REAL NOT NULL)"
 
 TABLES = {
     "netloupe_meta": "key TEXT PRIMARY KEY, value",

@@ -8,9 +8,10 @@ from typing import Any
 
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.model import Shelf, TrainingState
 from netloupe.io.ccv import project, rows
-from netloupe.io.ccv.database import Database, readers_of
+from netloupe.io.ccv.database import REPLACED, Database, readers_of
 from netloupe.io.ccv.outside import Outside
 from netloupe.io.ccv.project import ChunkedTensor, Held, damaged, parsed
 from netloupe.io.ccv.rows import RowTensor
@@ -23,21 +24,26 @@ MOST_OBSTACLES = 12
 MOST_SETTINGS = 1 << 22
 
 
+class NewerProject(FormatError):
+    pass
+
+
 @dataclass(frozen=True)
 class Original:
     database: Database
     outside: Outside
     rows: Mapping[str, RowTensor]
     held: Held
+    has_trailer: bool
 
     @classmethod
     def at(cls, path: Path, held: Held) -> "Original":
         database = Database(path)
-        check_version(database)
         _check_tables(database)
-        outside = Outside(path, database.query("PRAGMA user_version")[0][0])
+        [(offset,)] = database.query("PRAGMA user_version")
+        outside = Outside(path, offset, database.length)
         table = {str(row[0]): RowTensor.of(database, outside, row) for row in database.rows("tensors", rows.COLUMNS)}
-        return cls(database, outside, table, held)
+        return cls(database, outside, table, held, outside.is_trailer)
 
 
 def read(path: Path) -> Contents:
@@ -48,38 +54,48 @@ def read(path: Path) -> Contents:
 
 def _contents(original: Original) -> Contents:
     database, outside, table = original.database, original.outside, original.rows
-    if "tensors" not in database.tables:
-        raise FormatError(
-            "this SQLite database has no table 'tensors', so it is neither a ccv checkpoint nor a project"
-        )
     arrays = _arrays(database)
     tensors: list[tuple[str, Tensor]] = list(table.items())
     for name, position, id in database.rows("netloupe_tensors", "name, position, array", order="position"):
         if not isinstance(name, str) or not isinstance(position, int) or id not in arrays:
             raise damaged("netloupe_tensors")
         tensors.insert(position, (name, arrays[id]))
-    settings, notices = _settings(database)
-    snapshots, deltas, lost = read_snapshots(database, dict(tensors), arrays)
-    if lost:
-        notices.append(f"Left out of snapshots, as another program has changed what they rest on: {listed(lost)}.")
-    notes = (*_notes(table, outside), *notices)
-    graph, training = _graph(database), _training(database, arrays)
-    shelf = Shelf(read_runs(database, arrays), snapshots)
+    replaced = {row[0]: RowTensor.of(database, outside, row, REPLACED) for row in database.rows(REPLACED, rows.COLUMNS)}
+    snapshots, deltas, spoiled = read_snapshots(database, dict(tensors) | replaced, arrays)
+    settings, notes, unread = _settings(database), list(_notes(table, outside)), []
+    if settings is None:
+        notes.append("The settings of this project are damaged, and are not used.")
+        unread.append("its damaged settings")
+    if spoiled:
+        notes.append(f"Snapshots that are left out, as another program has changed their tensors: {listed(spoiled)}.")
+        unread.append(f"what is left of the snapshots {listed(spoiled)}")
+    graph, shelf = _graph(database), Shelf(read_runs(database, arrays), snapshots)
     held = Held(table, {tensor: id for id, tensor in arrays.items()}, graph, shelf.runs, deltas)
-    original = replace(original, held=held)
-    contents = Contents(dict(tensors), graph, training, notes, original, settings=settings, shelf=shelf, receipt=held)
+    metadata = settings.pop(project.METADATA, {}) if settings else {}
+    contents = Contents(
+        dict(tensors),
+        graph,
+        _training(database, arrays),
+        tuple(notes),
+        replace(original, held=held),
+        damaged=tuple(unread),
+        metadata=metadata if isinstance(metadata, dict) else {},
+        settings=settings or {},
+        shelf=shelf,
+        receipt=held,
+    )
     names = _graph_names(database)
     keyed = {names[stored]: stored for stored in contents.tensors if stored in names}
     return contents.picked({stored: stored for stored in contents.tensors if stored not in names} | keyed)
 
 
-def _settings(database: Database) -> tuple[dict[str, Any], list[str]]:
-    """The model opens without them if they are damaged, with a notice."""
+def _settings(database: Database) -> dict[str, Any] | None:
+    """None if they are damaged. The model then opens without them."""
     text = dict(database.rows("netloupe_meta", "key, value")).get("settings", "{}")
     with suppress(FormatError, RecursionError):
         if isinstance(text, str) and len(text) <= MOST_SETTINGS and isinstance(data := parsed(text, ""), dict):
-            return data, []
-    return {}, ["The settings of this project are damaged, and are not used."]
+            return data
+    return None
 
 
 def _graph_names(database: Database) -> dict[str, str]:
@@ -90,23 +106,20 @@ def _graph_names(database: Database) -> dict[str, str]:
     return names
 
 
-def check_version(database: Database) -> None:
-    version = _version(database)
+def _check_tables(database: Database) -> None:
+    version = dict(database.rows("netloupe_meta", "key, value")).get("version")
     if isinstance(version, int) and version > project.VERSION:
-        raise FormatError(
+        raise NewerProject(
             f"this project has format version {version}, and this Netloupe reads up to version {project.VERSION}. "
             "Upgrade Netloupe"
         )
-
-
-def _version(database: Database) -> object:
-    return dict(database.rows("netloupe_meta", "key, value")).get("version")
-
-
-def _check_tables(database: Database) -> None:
+    if "tensors" not in database.tables:
+        raise FormatError(
+            "this SQLite database has no table 'tensors', so it is neither a ccv checkpoint nor a project"
+        )
     if not database.tables & project.TABLES.keys():
         return
-    if not isinstance(_version(database), int):
+    if not isinstance(version, int):
         raise damaged("netloupe_meta")
     if missing := sorted(project.TABLES.keys() - database.tables):
         raise damaged(missing[0])
@@ -138,7 +151,12 @@ def _training(database: Database, arrays: Mapping[int, Tensor]) -> TrainingState
         if id not in arrays:
             raise damaged("netloupe_auxiliary")
         auxiliary.setdefault(str(parameter), {})[str(slot)] = arrays[id]
-    return TrainingState(minimizer, steps, auxiliary)
+    losses = dict(database.rows("netloupe_losses", "step, loss", order="step"))
+    if not all(isinstance(loss, float) for loss in losses.values()):
+        raise damaged("netloupe_losses")
+    # A release that does not know this table leaves it behind as it was.
+    is_current = list(losses) == list(range(steps - len(losses) + 1, steps + 1))
+    return TrainingState(minimizer, steps, auxiliary, LossCurve(losses.values() if is_current else ()))
 
 
 def _notes(table: Mapping[str, RowTensor], outside: Outside) -> tuple[str, ...]:

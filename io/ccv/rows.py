@@ -17,7 +17,7 @@ from netloupe.io.ccv.database import Database
 from netloupe.io.ccv.encodings import EZM7, FPZIP, PALETTE_BITS, Decoder, decoder_for, encoding_name, palettized
 from netloupe.io.ccv.outside import Outside
 from netloupe.io.dtypes import DTYPES
-from netloupe.io.errors import FETCH_AGAIN, FormatError, about
+from netloupe.io.errors import FETCH_AGAIN, FormatError, SourceChanged, about
 from netloupe.io.files import checked_shape
 from netloupe.io.limits import check_unpacked
 
@@ -65,16 +65,17 @@ class RowTensor(Tensor):
     datatype: int
     dim: bytes
     length: int
+    table: str
 
     @classmethod
-    def of(cls, database: Database, outside: Outside, row: Any) -> "RowTensor":
+    def of(cls, database: Database, outside: Outside, row: Any, table: str = "tensors") -> "RowTensor":
         match row:
             case (str() | int() | float() as key, int(type), int(format), int(datatype), bytes(dim), length):
                 slots = struct.unpack_from(f"<{len(dim) // 4}i", dim)
                 shape = checked_shape(str(key), tuple(takewhile(bool, slots)) or (0,))
                 # One row of an unknown type should not keep the others from being read.
                 dtype = ELEMENTS.get(_element(datatype), DTYPES["uint8"])
-                return cls(shape, dtype, database, outside, key, type, format, datatype, dim, length or 0)
+                return cls(shape, dtype, database, outside, key, type, format, datatype, dim, length or 0, table)
         raise FormatError(f"the row of tensor {row[0]!r} is not one that ccv writes. {FETCH_AGAIN}")
 
     @property
@@ -157,7 +158,7 @@ class RowTensor(Tensor):
 
     def _part(self, box: Box) -> Array:
         with self.held_open():
-            fetch = partial(self.database.read_data, ("tensors", self.key), self._select("rowid"))
+            fetch = partial(self.database.read_data, (self.table, self.key), self._select("rowid"))
             return gathered(fetch, self.shape, self.dtype, box)
 
     def _data(self) -> bytes:
@@ -166,15 +167,14 @@ class RowTensor(Tensor):
 
     def _select(self, column: str) -> Any:
         statement = (
-            f"SELECT {column}, typeof(data) FROM tensors WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
+            f"SELECT {column}, typeof(data) FROM {self.table} WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
         )
-        match self.database.query(statement, self.key, self.type, self.datatype, self.dim, item=("tensors", self.key)):
+        match self.database.query(statement, self.key, self.type, self.datatype, self.dim, item=(self.table, self.key)):
             case [(value, "blob")]:
                 return value
             case [_]:
                 raise FormatError(f"tensor '{self.key}' has no data. {FETCH_AGAIN}", self.database.path)
-        reason = f"tensor '{self.key}' is no longer as it was when the file was opened. Open the file again"
-        raise FormatError(reason, self.database.path)
+        raise SourceChanged(path=self.database.path)
 
     @cached_property
     def _pointer(self) -> tuple[bytes, int, int] | None:

@@ -14,7 +14,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, slices
 from netloupe.engine.model.deltas import delta, lineage, patched
 from netloupe.engine.model.model import Snapshot
-from netloupe.io.ccv.database import Database
+from netloupe.io.ccv.database import REPLACED, Database
 from netloupe.io.ccv.project import Deltas, Held, damaged
 from netloupe.io.errors import about
 
@@ -22,6 +22,18 @@ TABLES = {
     "netloupe_snapshots": "name TEXT PRIMARY KEY, created TEXT NOT NULL",
     "netloupe_snapshot_tensors": "snapshot TEXT NOT NULL, name TEXT NOT NULL, base TEXT, positions INTEGER, "
     "array INTEGER, PRIMARY KEY (snapshot, name)",
+}
+# Before another program changes a row that a snapshot rests on, these put it by, and rest the snapshot on that.
+# ccv writes with REPLACE, which runs no trigger for the row that it deletes.
+PUT_BY = f"""
+    INSERT INTO {REPLACED} SELECT 'netloupe:' || hex(randomblob(12)), type, format, datatype, dim, data FROM tensors
+    WHERE name = {{0}}.name AND name IN (SELECT base FROM netloupe_snapshot_tensors);
+    UPDATE netloupe_snapshot_tensors SET base = (SELECT name FROM {REPLACED} WHERE rowid = last_insert_rowid())
+    WHERE base = {{0}}.name AND base IN (SELECT name FROM tensors);"""
+TRIGGERS = {
+    "netloupe_before_insert": f"BEFORE INSERT ON tensors BEGIN {PUT_BY.format('NEW')} END",
+    "netloupe_before_update": f"BEFORE UPDATE ON tensors BEGIN {PUT_BY.format('OLD')} {PUT_BY.format('NEW')} END",
+    "netloupe_before_delete": f"BEFORE DELETE ON tensors BEGIN {PUT_BY.format('OLD')} END",
 }
 
 
@@ -56,10 +68,12 @@ class DeltaTensor(Tensor):
 def read_snapshots(
     database: Database, tensors: Mapping[str, Tensor], arrays: Mapping[int, Tensor]
 ) -> tuple[dict[str, Snapshot], Deltas, list[str]]:
-    """Also gives the tensors of snapshots that are lost, since another program has removed or reshaped their base."""
+    """Also gives those that are spoiled, since another program has changed their rows and got round the triggers."""
+    triggers = {name for (name,) in database.query("SELECT name FROM sqlite_master WHERE type = 'trigger'")}
+    is_unguarded = REPLACED in database.tables and not triggers >= TRIGGERS.keys()
     members: dict[str, dict[str, Tensor]] = defaultdict(dict)
     deltas: Deltas = {}
-    lost = []
+    spoiled: dict[str, None] = {}
     try:
         for snapshot, name, base_name, positions, array in database.rows(
             "netloupe_snapshot_tensors", "snapshot, name, base, positions, array"
@@ -67,8 +81,8 @@ def read_snapshots(
             base = tensors.get(base_name)
             if base_name is None:
                 members[snapshot][str(name)] = arrays[array]
-            elif base is None or (positions is not None and base.dtype != arrays[array].dtype):
-                lost.append(f"{snapshot}: {name}")
+            elif base is None or is_unguarded or (positions is not None and base.dtype != arrays[array].dtype):
+                spoiled[str(snapshot)] = None
             elif positions is None:
                 members[snapshot][str(name)] = base
             else:
@@ -80,37 +94,41 @@ def read_snapshots(
         snapshots = {
             str(name): Snapshot(str(name), datetime.fromisoformat(created), members[name])
             for name, created in database.rows("netloupe_snapshots", "name, created")
+            if name not in spoiled
         }
     except (KeyError, TypeError, ValueError) as error:
         raise damaged("netloupe_snapshots") from error
-    return snapshots, deltas, lost
+    return snapshots, deltas, list(spoiled)
 
 
 def write_snapshots(
     connection: sqlite3.Connection,
     snapshots: Mapping[str, Snapshot],
-    bases: Mapping[str, tuple[Tensor, Tensor]],
+    bases: Mapping[str, Tensor],
     held: Held,
     store: Callable[[str, Tensor], int],
     control: Control,
 ) -> Deltas:
-    """`bases` has each tensor that the project holds exactly, as the model has it and as the file does."""
+    """`bases` has each tensor that the project holds exactly."""
     for table, columns in TABLES.items():
         connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
         connection.execute(f"DELETE FROM {table}")
-    same = {tensor: name for name, forms in bases.items() for tensor in forms}
+    connection.execute(f"CREATE TABLE IF NOT EXISTS {REPLACED} (name TEXT UNIQUE, type, format, datatype, dim, data)")
+    for trigger, definition in TRIGGERS.items():
+        connection.execute(f"CREATE TRIGGER {trigger} {definition}")
+    same = {tensor: name for name, tensor in bases.items()}
     related = {_root(tensor): name for tensor, name in same.items()}
     unchanged = {*held.rows.values(), *held.arrays}
     deltas: Deltas = {}
 
     def reference(name: str, tensor: Tensor) -> tuple[str | None, int | None, int | None]:
-        if tensor in bases.get(name, ()):
+        if tensor is bases.get(name):
             return name, None, None
         if tensor in same:
             return same[tensor], None, None
         if (base_name := related.get(_root(tensor), name)) not in bases:
             return None, None, store(name, tensor)
-        pair = tensor, (base := bases[base_name][1])
+        pair = tensor, (base := bases[base_name])
         if pair in held.deltas:
             deltas[pair] = held.deltas[pair]
         elif pair not in deltas:

@@ -6,16 +6,16 @@ import sqlite3
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import TrainingState
-from netloupe.io.binding import AdaptedTensor
 from netloupe.io.ccv import project, rows
 from netloupe.io.ccv.compression import Compressor
-from netloupe.io.ccv.database import KEYS, Item
+from netloupe.io.ccv.database import KEYS, REPLACED
 from netloupe.io.ccv.in_place import Transaction
 from netloupe.io.ccv.project import Deltas, Held
 from netloupe.io.ccv.reading import Original
 from netloupe.io.ccv.rows import RowTensor
 from netloupe.io.ccv.runs import write_runs
 from netloupe.io.ccv.snapshots import write_snapshots
+from netloupe.io.databases import Item
 from netloupe.io.errors import FormatError
 from netloupe.io.files import raw_bytes
 from netloupe.io.format import SaveJob
@@ -31,11 +31,6 @@ REFERENCES = (
 )
 """The columns that refer to arrays."""
 LAYOUT_CODES = {layout: code for code, layout in rows.LAYOUTS.items()}
-
-
-def as_stored(tensor: Tensor) -> Tensor:
-    """A row stays in its own type, whichever the graph computes in."""
-    return tensor.base if isinstance(tensor, AdaptedTensor) and isinstance(tensor.base, RowTensor) else tensor
 
 
 def _columns(tensor: Tensor, shape: tuple[int, ...], like: RowTensor | None, codec: int) -> dict[str, object]:
@@ -65,18 +60,16 @@ class Update:
 
     def apply(self) -> Held:
         superseded = self._referenced_arrays()
-        if self.is_project:
-            for table in ("netloupe_tensors", "netloupe_training", "netloupe_auxiliary"):
-                self.execute(f"DELETE FROM {table}")
+        renewed = {"netloupe_tensors", "netloupe_training", "netloupe_auxiliary", "netloupe_losses"}
+        for table in self.tables & (renewed if self.held.graph else {*renewed, "netloupe_graph"}):
+            self.execute(f"DELETE FROM {table}")
         self._rename_rows()
         for name in self.keys.keys() - self.job.tensors.keys():
             self._delete_row(name)
         for position, (name, tensor) in enumerate(self.job.each_tensor()):
             if not self._put_row(name, tensor):
                 self._delete_row(name)
-                self._insert(
-                    "netloupe_tensors", name=name, position=position, array=self._array(name, as_stored(tensor))
-                )
+                self._insert("netloupe_tensors", name=name, position=position, array=self._array(name, tensor))
         if (graph := self.job.graph) and not self._holds(graph):
             self._become_project()
             self.execute("DELETE FROM netloupe_graph")
@@ -106,18 +99,17 @@ class Update:
         """A renamed row keeps its place in the table, and any columns of other programs."""
         leaving = {tensor: name for name, tensor in self.rows.items() if name not in self.job.tensors}
         for name, tensor in self.job.tensors.items():
-            if name not in self.keys and (former := leaving.pop(as_stored(tensor), None)) is not None:
+            if name not in self.keys and (former := leaving.pop(tensor, None)) is not None:
                 self._rescue(("tensors", key := self.keys.pop(former)))
                 self.execute("UPDATE tensors SET name = ? WHERE name = ?", (name, key))
                 self._note_row(name)
                 self.rows[name] = self.rows.pop(former)
 
-    def _put_row(self, name: str, tensor: Tensor) -> bool:
+    def _put_row(self, name: str, stored: Tensor) -> bool:
         """Store a tensor in ccv's own table, if that can hold it."""
-        stored = as_stored(tensor)
         old = self.old_rows.get(self.job.source_names.get(name, name)) or self.old_rows.get(name)
         # A scalar that ccv held as a vector stays where ccv looks for it.
-        shape = old.shape if old and old.shape == (1,) and tensor.shape == () else tensor.shape
+        shape = old.shape if old and old.shape == (1,) and stored.shape == () else stored.shape
         like = stored if isinstance(stored, RowTensor) else old
         if rows.expressible(shape, stored.dtype) and (data := self._compressed(name, stored)):
             assert self.compressor
@@ -154,8 +146,11 @@ class Update:
         if not snapshots and "netloupe_snapshots" not in self.tables:
             return {}
         self._become_project()
-        bases = {name: (each, as_stored(each)) for name, each in self.job.tensors.items() if name not in self.inexact}
-        return write_snapshots(self.connection, snapshots, bases, self.held, self._array, self.job.control)
+        bases = {name: each for name, each in self.job.tensors.items() if name not in self.inexact}
+        deltas = write_snapshots(self.connection, snapshots, bases, self.held, self._array, self.job.control)
+        for (name,) in self.execute(f"SELECT name FROM {REPLACED}").fetchall():
+            self._delete((REPLACED, name))
+        return deltas
 
     def _put_graph_names(self) -> None:
         if self.is_project:
@@ -166,9 +161,9 @@ class Update:
     def _put_settings(self) -> None:
         if self.is_project:
             self.execute("DELETE FROM netloupe_meta WHERE key = 'settings'")
-        if self.job.settings:
+        if settings := {**self.job.settings, **({project.METADATA: self.job.metadata} if self.job.metadata else {})}:
             try:
-                text = json.dumps(dict(self.job.settings))
+                text = json.dumps(settings)
             except (TypeError, ValueError) as error:
                 raise FormatError(f"the model's settings are not JSON data: {error}") from error
             self._become_project()
@@ -207,6 +202,9 @@ class Update:
     def _put_training(self, training: TrainingState) -> None:
         self._become_project()
         self._insert("netloupe_training", minimizer=json.dumps(dict(training.minimizer)), steps=int(training.steps))
+        self.execute(project.LOSSES_SCHEMA)
+        for step, loss in enumerate(training.losses, training.steps - len(training.losses) + 1):
+            self._insert("netloupe_losses", step=step, loss=loss)
         for done, (parameter, slots) in enumerate(training.auxiliary.items()):
             self.job.control.report(done, len(training.auxiliary), "Saving the minimizer's state")
             for slot, tensor in slots.items():

@@ -1,29 +1,29 @@
-"""Saving a checkpoint or a project: in place if little changes, or else as a copy that is brought up to date."""
+"""Saving a checkpoint or a project: through SQLite into the one that is there, or else as a new file."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from netloupe.io.ccv.connections import connect_for_reading, is_database, retire_journals, unless_damaged
-from netloupe.io.ccv.database import Database
-from netloupe.io.ccv.in_place import transaction
-from netloupe.io.ccv.outside import FIRST_TRAILER_OFFSET
+from netloupe.io.ccv.in_place import shrink, transaction
 from netloupe.io.ccv.project import Held
-from netloupe.io.ccv.reading import Original, check_version
-from netloupe.io.ccv.updating import Update, as_stored
+from netloupe.io.ccv.reading import NewerProject, Original
+from netloupe.io.ccv.snapshots import TRIGGERS
+from netloupe.io.ccv.updating import Update
+from netloupe.io.databases import is_database, quoted
+from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
 
 
 def write(job: SaveJob) -> Held:
-    if is_database(job.path):
-        with unless_damaged():
-            connect_for_reading(job.path).close()  # Rolls back an interrupted write.
-    job.staging.prepare(job.path)
     if (own := _destination(job)) is None:
-        return _write_copy(job, _source(job))
-    if not _suits_in_place(job, own):
-        return _write_copy(job, own)
+        return _write_copy(job, job.original if isinstance(job.original, Original) else None)
+    # A journal goes by one name, so a database with several is not safe to change. Nor were the others named.
+    is_linked = job.path.stat().st_nlink > 1 and not own.database.is_logged
+    if own.has_trailer or is_linked or not job.alone:
+        with closing(own.database):
+            return _write_copy(job, own)
+    own.database.close()
     with transaction(job.path, job.staging) as connection, _without_triggers(connection):
         held = Update(connection, job, own).apply()
         job.control.check()
@@ -31,31 +31,14 @@ def write(job: SaveJob) -> Held:
 
 
 def _destination(job: SaveJob) -> Original | None:
-    """The database at the path, if the model came from it or was saved to it. A newer project is refused."""
+    """The checkpoint at the path, if there is one that can be read. A newer project is refused."""
     if is_database(job.path):
-        with unless_damaged():
-            if job.staging.knows(job.path):
-                return Original.at(job.path, job.receipt if isinstance(job.receipt, Held) else Held())
-            check_version(Database(job.path))
+        try:
+            return Original.at(job.path, job.receipt if isinstance(job.receipt, Held) else Held())
+        except FormatError as error:
+            if isinstance(error, NewerProject):
+                raise
     return None
-
-
-def _source(job: SaveJob) -> Original | None:
-    if not isinstance(source := job.original, Original):
-        return None
-    return replace(source, held=Held()) if source.database.is_overtaken else source
-
-
-def _suits_in_place(job: SaveJob, own: Original) -> bool:
-    if not (job.alone and job.receipt) or job.codec or own.database.is_logged:
-        return False
-    has_trailer = own.database.query("PRAGMA user_version")[0][0] >= FIRST_TRAILER_OFFSET
-    if has_trailer or any(row.lies_outside for row in own.rows.values()):
-        return False
-    # What is replaced in place is written three times: put by for undo, journalled, and anew.
-    staying = set(map(as_stored, job.tensors.values()))
-    replaced = sum(row.stored_bytes for name, row in own.rows.items() if own.held.rows.get(name) not in staying)
-    return replaced <= job.path.stat().st_size / 2
 
 
 def _write_copy(job: SaveJob, original: Original | None) -> Held:
@@ -64,30 +47,28 @@ def _write_copy(job: SaveJob, original: Original | None) -> Held:
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA trusted_schema = OFF")
         if original:
             original.database.copy_to(connection, job.control)
+            original = replace(original, held=Held()) if original.database.is_overtaken else original
             connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
             connection.execute("PRAGMA journal_mode = OFF")  # The copy has the source's mode, which may be WAL.
         connection.execute("BEGIN")
         with _without_triggers(connection):
             held = Update(connection, job, original).apply()
-        # s4nnc takes a larger number for the offset of payloads behind the database.
-        connection.execute("PRAGMA user_version = 0")
+        if original and original.has_trailer:
+            connection.execute("PRAGMA user_version = 0")  # It was the offset of the payloads, which are now inside.
         connection.execute("COMMIT")
-        free, pages = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("freelist_count", "page_count"))
-        if free > pages / 2:
-            connection.execute("VACUUM")
-    job.staging.check(job.path)
-    retire_journals(job.path)
-    if job.staging.knows(job.path) and job.receipt:
-        job.staging.restamp(job.path)  # Moving a log into the file changes nothing that it holds.
+        shrink(connection)
+        if original and original.database.is_logged:
+            connection.execute("PRAGMA journal_mode = WAL")
     return held
 
 
 @contextmanager
 def _without_triggers(connection: sqlite3.Connection) -> Iterator[None]:
-    """Triggers are programs from the source file: they are kept, but not run."""
+    """Triggers are programs from the source file: they are kept, but not run. The snapshots make their own anew."""
     triggers = connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
     for name, _ in triggers:
-        connection.execute('DROP TRIGGER "{}"'.format(name.replace('"', '""')))
+        connection.execute(f"DROP TRIGGER {quoted(name)}")
     yield
-    for _, definition in triggers:
-        connection.execute(definition)
+    for name, definition in triggers:
+        if name not in TRIGGERS:
+            connection.execute(definition)

@@ -15,7 +15,7 @@ class Mnn(Format):
     name = "mnn"
     title = "MNN model"
     suffixes = (".mnn",)
-    fixed_tensors = True
+    fixed_tensors = needs_original = True
 
     def recognises(self, head: bytes) -> bool:
         return reading.is_net(head)

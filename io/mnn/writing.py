@@ -25,10 +25,7 @@ UNCOMPRESSED: dict[str, Fields] = {
 
 def write(job: SaveJob) -> None:
     original = job.original
-    if not isinstance(original, Original):
-        raise FormatError(
-            "an MNN file is saved as a changed copy of its source. Open the .mnn file with this project as its weights"
-        )
+    assert isinstance(original, Original)
     edits, tail = _edits(job, original), Appender(SCHEMA, original.file.size)
     users = Counter(each.tensor.payload.offset for op in original.ops for each in op.weights.values() if each.tensor)
     patches: dict[int, bytes] = {}
@@ -63,8 +60,7 @@ def write(job: SaveJob) -> None:
 def _edits(job: SaveJob, original: Original) -> dict[str, Array]:
     """The tensors whose values are not the source's."""
     stored = {name: weight.tensor for op in original.ops for name, weight in op.weights.items()}
-    if homeless := [name for name in job.tensors if name not in stored]:
-        job.warn(f"Left out, because the MNN file has no place for them: {listed(homeless)}.")
+    job.leave_out([name for name in job.tensors if name not in stored])
     edits = {}
     for name, tensor in job.each_tensor():
         if name in stored and tensor is not (old := stored[name]):

@@ -41,5 +41,6 @@ class MxnetParams(ParamsFormat):
     name = "mxnet-params"
     title = "MXNet parameters"
     signature = params.SIGNATURE
+    dtypes = params.TYPES
     read = staticmethod(params.read)
     write = staticmethod(params.write)

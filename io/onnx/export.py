@@ -1,16 +1,29 @@
 """A graph of any other format as an ONNX model: its nodes' lowerings, one after another."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 
 from onnx import ModelProto, TensorProto, helper
 
-from netloupe.engine import Graph, Model, Tensor, ValueType, infer_types
+from netloupe.engine import Graph, Model, NetloupeError, Session, Tensor, ValueType, infer_types
 from netloupe.engine.model.graph import OPSET, Primitive
 from netloupe.engine.operators.protos import node_proto, type_proto
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.names import Names
+from netloupe.io.samples.generators import random_input
+
+
+def _with_ranks(model: Model, graph: Graph) -> dict[str, ValueType]:
+    """ONNX requires each output's rank. Where inference loses it, as after a computed reshape, a run tells."""
+    types = dict(infer_types(model))
+    if unknown := [value for value in graph.outputs.values() if types.get(value, ValueType()).shape is None]:
+        with suppress(NetloupeError):
+            inputs = {name: random_input(types.get(name, ValueType()), generator="ones").array for name in graph.inputs}
+            results = Session(model).run(inputs, unknown)
+            types |= {name: ValueType(array.dtype, (None,) * array.ndim) for name, array in results.items()}
+    return types
 
 
 def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
@@ -41,7 +54,7 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
     aliases = ((name, renamed.get(value, value)) for name, value in graph.outputs.items() if name != value)
     nodes += [node_proto(Primitive("Identity", (value,), (name,))) for name, value in aliases]
 
-    types = infer_types(Model(graph, tensors))
+    types = _with_ranks(Model(graph, tensors), graph)
     taken, given = (
         [helper.make_value_info(name, type_proto(types.get(value, ValueType()))) for name, value in ends.items()]
         for ends in ({name: name for name in graph.inputs}, graph.outputs)

@@ -29,7 +29,6 @@ class Original:
     """Less the payloads of the tensors that are read on demand."""
     tensors: dict[str, Tensor]
     source: GraphSource
-    path: Path
 
 
 def read(path: Path, format: str) -> Contents:
@@ -46,14 +45,14 @@ def read(path: Path, format: str) -> Contents:
     if twice := [name for name, count in Counter(each.name for each in model.graph.initializer).items() if count > 1]:
         raise FormatError(f"'{twice[0]}' is defined twice. Export the model again")
     reader = TensorReader(path, payloads)
-    for tensor in _unlisted_tensors(model):
+    for tensor in unlisted_tensors(model):
         reader.embed(tensor)
     tensors = {name: reader.tensor(name, slot) for name, slot in stepwise(slots(model.graph).items())}
     source = GraphSource(format, partial(to_document, model))
-    return Contents(tensors, build_graph(model, source), original=Original(model, tensors, source, path.resolve()))
+    return Contents(tensors, build_graph(model, source), original=Original(model, tensors, source))
 
 
-def _unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:
+def unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Those that are part of the graph instead of `Model.tensors`. They must not depend on a data file."""
     sparse = list(model.graph.sparse_initializer)
     listed = {id(node): node for node in model.graph.node if is_constant(node)}

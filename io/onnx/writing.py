@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from copy import deepcopy
-from pathlib import Path
 from typing import BinaryIO
 
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
@@ -12,7 +11,7 @@ from netloupe.engine.arrays import Array
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.files import MappedTensor
 from netloupe.io.format import SaveJob
-from netloupe.io.names import Names
+from netloupe.io.onnx.data_files import data_file_for
 from netloupe.io.onnx.document import from_document
 from netloupe.io.onnx.export import exported
 from netloupe.io.onnx.protos import Slot, initializers, is_constant, slots
@@ -37,32 +36,23 @@ def write(job: SaveJob) -> None:
         places = slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
-    if job.graph.format == "onnx" and (homeless := [name for name in job.tensors if name not in places]):
-        job.warn(f"Left out, because the ONNX graph has no place for them: {listed(homeless)}.")
+    job.leave_out([name for name in job.tensors if name not in places])
     oversized = sum(tensor.stored_bytes for tensor in job.tensors.values()) > INLINE_LIMIT
-    location = _data_file_name(job.path, job.original)
     with ExitStack() as stack:
         data: BinaryIO | None = None
+        location = ""
         for name, tensor in job.each_tensor():
             if (slot := _dense_slot(model.graph, name, places.get(name), tensor)) is None:
                 continue
             large = oversized and tensor.stored_bytes > SMALL_TENSOR and tensor.dtype.kind != "O"
             if is_external(slot) or large:
-                data = data or stack.enter_context(job.staging.file(job.path.with_name(location)).open("wb"))
+                if data is None:
+                    folder, location = data_file_for(job.path)
+                    data = stack.enter_context(job.staging.file(folder / location).open("wb"))
                 _store_outside(slot, tensor.read(), data, location)
             elif not original or tensor is not original.tensors.get(name) or isinstance(tensor, MappedTensor):
                 _store_inline(slot, tensor.read())
     job.staging.file(job.path).write_bytes(model.SerializeToString())
-
-
-def _data_file_name(path: Path, original: object) -> str:
-    """A renamed source may still use the obvious name, and saving a copy of it must not change it."""
-    taken: set[Path] = set()
-    if isinstance(original, Original) and original.path != path.resolve():
-        taken = {tensor.file.path for tensor in original.tensors.values() if isinstance(tensor, MappedTensor)}
-    return Names(file.name for file in taken if file.parent.resolve() == path.parent.resolve()).fresh(
-        f"{path.name}.data"
-    )
 
 
 def _dense_slot(graph: GraphProto, name: str, slot: Slot | None, tensor: Tensor) -> TensorProto | None:

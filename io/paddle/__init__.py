@@ -17,7 +17,7 @@ class PaddleLite(Format):
     name = "paddle-lite"
     title = "Paddle Lite model"
     suffixes = (".nb",)
-    fixed_tensors = True
+    fixed_tensors = needs_original = True
 
     def recognises(self, head: bytes) -> bool:
         return container.is_model(head) or container.is_two_file_model(head)
@@ -34,10 +34,7 @@ class PaddleLite(Format):
 
     def write(self, job: SaveJob) -> None:
         if not (isinstance(job.original, Source) and job.graph and job.original.has_graph(job.graph.document())):
-            raise FormatError(
-                "a Paddle Lite model is saved by patching the file that it came from. "
-                "Run 'netloupe convert model.nb out.nb --weights project.sqlite'"
-            )
+            raise FormatError("its graph is not that of the Paddle Lite model that gave the weights. Save as .sqlite")
         writing.write_patched(job, job.original)
 
 

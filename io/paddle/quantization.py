@@ -68,6 +68,10 @@ class QuantizedTensor(Tensor):
                 best = np.where((scales > 0) & (error(scales) < error(best)), scales, best)
             return nearest(best), best, float(error(best).max())
 
+    def moved_by(self, values: Array, levels: Array, scales: Array) -> float:
+        """How far these levels and scales move the cells in which `values` are still this tensor's."""
+        return float(np.abs(_real(levels, scales) - values)[values == self.read()].max(initial=0))
+
 
 def _real(levels: Array, scales: Array) -> Array:
     with np.errstate(all="ignore"):

@@ -76,11 +76,11 @@ class _Patch:
         if error and old.weight_only:
             self.inexact.append(name)
             return
+        if moved := old.moved_by(values, levels, scales):
+            what = f"'{name}' needs a new {levels.dtype} scale, which moves unedited values by up to {moved:.3g}"
+            self.job.lose(what, "Keep the edit within the tensor's range, or save as .sqlite")
         if error:
-            self.job.warn(
-                f"Tensor '{name}' was quantised to {levels.dtype} again. "
-                f"Its values, which reach {np.abs(values).max():.3g}, moved by up to {error:.3g}."
-            )
+            self.job.warn(f"Tensor '{name}' is {levels.dtype}, which rounds the edit by up to {error:.3g}.")
         self.overwrite(self.source.params[name].tensor.offset, raw_bytes(levels))
         for use in old.uses:
             attribute = {table.text(0): table for table in self.ops[use.op].tables(ATTRIBUTES_SLOT)}[use.attribute]

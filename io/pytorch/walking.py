@@ -43,7 +43,8 @@ def contents_of(saved: Any, storages: Mapping[str, Member]) -> Contents:
     if not tensors:
         raise FormatError("this PyTorch file holds no tensors that Netloupe can read")
     what = "they are sparse, NumPy arrays, or of another kind that Netloupe does not read"
-    return Contents(tensors, notes=(f"Not listed, as {what}: {listed(skipped)}.",) if skipped else ())
+    notes = (f"Not listed, as {what}: {listed(skipped)}.",) if skipped else ()
+    return Contents(tensors, notes=notes, unlisted=tuple(skipped))
 
 
 def _parts(value: Inert | tuple[Any, ...]) -> Iterator[tuple[str, Any]]:

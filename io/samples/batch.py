@@ -5,14 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netloupe.engine import Examples, Graph, Model, ValueType, infer_types
+from netloupe.engine import Examples, Graph, InputError, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.training.examples import DataSource
 from netloupe.io.samples.feeds import Feeds, Goal
 
 
 def batch_of(feeds: Feeds, model: Model, loss: str) -> Examples:
     graph = graph_of(model)
+    if lacking := [name for name, goal in feeds.goals.items() if goal.awaited]:
+        raise InputError(f"The target of '{lacking[0]}' is not there: {feeds.goals[lacking[0]].awaited}")
+    # Towards zero is good enough to try training out on made-up values, but would only ruin the weights for real ones.
+    if feeds.is_real and loss not in ("sum", "mean") and not any(goal.path for goal in feeds.goals.values()):
+        raise InputError("There is no target to train towards. Choose one with the inputs, or choose training data.")
     samples = feeds.samples(graph)
     arrays = {name: sample.array for name, sample in samples.items()}
     types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
@@ -28,6 +34,7 @@ class _OneBatch:
 
     arrays: Mapping[str, Array]
     size: int
+    source = DataSource()
 
     @property
     def names(self) -> Collection[str]:

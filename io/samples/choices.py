@@ -2,23 +2,27 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from netloupe.engine import Graph, InputError, Model
 from netloupe.engine.model.fitting import suggestion
+from netloupe.engine.model.names import Names
+from netloupe.engine.training import setup
 from netloupe.engine.training.losses import LOSSES
 from netloupe.io.errors import listed
+from netloupe.io.samples.archives import inputs_in, is_archive
 from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.samples.generators import MOST_BOUND, parse_generator
-from netloupe.io.samples.preparation import AS_IT_IS, STEPS, Preparation
+from netloupe.io.samples.preparation import STEPS, Preparation
 
 Paths = Mapping[str, str | PathLike[str]]
 Choices = Mapping[str, Mapping[str, str]]
 """For each flag, its text by the name of an input, output or free size. The empty name stands for all of them."""
+Chosen = TypeVar("Chosen", Source, Goal)
 
 TOPIC = "inputs"
 FILE_FLAGS = ("input", "target")
@@ -34,16 +38,17 @@ def with_files(choices: Choices | None, inputs: Paths | None, targets: Paths | N
 def feeds_of(graph: Graph, choices: Choices, base: Feeds | None = None, *, files_to_come: bool = False) -> Feeds:
     """`base` with these choices made. With `files_to_come`, an input can have a preparation though it has no file."""
     base, given = base or Feeds(), _checked(graph, choices)
+    base = base.with_files(graph, {name: Path(path) for name, path in given["input"].items()})
     sources, goals = dict(base.sources), dict(base.goals)
     for index, name in enumerate(graph.inputs):
         source = before = base.source(graph, name)
-        if path := given["input"].get(name):
-            source = replace(source, path=Path(path))
         if (text := given["generate"].get(name, None if source.path else given["generate"].get(""))) is not None:
-            if path:
+            if name in given["input"]:
                 raise InputError(f"The input '{name}' is given both a file and a generator. Leave one out.")
             kind, bound = parse_generator(text)
             source = Source(None, source.seed, f"{kind}:{bound}" if kind == "integers" else kind)
+        if name in given["seed"] and not source.path:
+            source = replace(source, generator=source.kind, awaited=None)
         if (text := given["seed"].get(name, given["seed"].get(""))) is not None:
             source = replace(source, seed=_whole("seed", text, 0) + (0 if name in given["seed"] else index))
         if source.path or files_to_come:
@@ -57,7 +62,7 @@ def feeds_of(graph: Graph, choices: Choices, base: Feeds | None = None, *, files
             what = f"'{lacking[0]}'" if lacking[0] else "any input"
             raise InputError(f"--{step} prepares a file, but none is given for {what}. Add --input.")
     for name, path in given["target"].items():
-        goals[name] = replace(goals.get(name, Goal()), path=Path(path))
+        goals[name] = replace(goals.get(name, Goal()), path=Path(path), awaited=None)
     for key, loss in sorted(given["loss"].items()):
         if loss not in LOSSES:
             raise InputError(f"--loss takes one of {', '.join(LOSSES)}, not '{loss:.60}'.")
@@ -71,9 +76,9 @@ def choices_of(graph: Graph, feeds: Feeds) -> dict[str, dict[str, str]]:
     """The inverse of `feeds_of`."""
     choices: dict[str, dict[str, str]] = defaultdict(dict)
     for name, source in feeds.sources.items():
-        texts = {"generate": source.generator}
-        if source.path:
-            texts = {"input": str(source.path.absolute()), **source.preparation.texts()}
+        texts = {"generate": source.generator} if source.generator else {}
+        if path := source.path or source.awaited:
+            texts = {"input": str(path.absolute()), **source.preparation.texts()}
         elif source.is_seeded and source.seed != graph.inputs.index(name):
             texts["seed"] = str(source.seed)
         for flag, text in texts.items():
@@ -81,8 +86,8 @@ def choices_of(graph: Graph, feeds: Feeds) -> dict[str, dict[str, str]]:
     for symbol, size in feeds.sizes.items():
         choices["dim"][symbol] = str(size)
     for name, goal in feeds.goals.items():
-        if goal.path:
-            choices["target"][name] = str(goal.path.absolute())
+        if path := goal.path or goal.awaited:
+            choices["target"][name] = str(path.absolute())
         if goal.loss:
             choices["loss"][name] = goal.loss
     return dict(choices)
@@ -102,17 +107,31 @@ def remember(model: Model, feeds: Feeds) -> None:
 
 def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, list[str]]:
     """What can be used of the feeds that a project remembers, and notices about the rest."""
-    if not graph or TOPIC not in settings:
+    if not graph:
         return Feeds(), []
     try:
-        if not _is_choices(settings[TOPIC]):
+        if not _is_choices(choices := settings.get(TOPIC, {})):
             raise InputError("They are damaged.")
-        feeds = feeds_of(graph, settings[TOPIC])
+        feeds = feeds_of(graph, choices, _as_trained(graph, settings, choices))
     except InputError as error:
         return Feeds(), [f"The inputs that this project remembers are not used. {error}"]
     lost = {path: name for path, name in files_of(feeds).items() if not _exists(path)}
-    notices = [f"The file for '{name}' is missing, and is not used: {path!s:.300}" for path, name in lost.items()]
+    notices = [f"The file for '{name}' is missing: {path!s:.300}" for path, name in lost.items()]
     return without(feeds, lost), notices
+
+
+def _as_trained(graph: Graph, settings: Mapping[str, Any], choices: Choices) -> Feeds:
+    """An input for which no file is remembered is prepared as its training data was."""
+    training = settings.get(setup.TOPIC)
+    steps = training.get("preparations") if isinstance(training, dict) else None
+    if not _is_choices(steps):
+        return Feeds()
+    names = (name for name in graph.inputs if name in (steps or ()) and name not in choices.get("input", ()))
+    return Feeds({name: Source(seed=graph.inputs.index(name), preparation=_parsed(steps, name)) for name in names})
+
+
+def _parsed(steps: Any, name: str) -> Preparation:
+    return Preparation.parse({step: text for step, text in steps[name].items() if step in STEPS})
 
 
 def files_of(feeds: Feeds) -> dict[Path, str]:
@@ -127,38 +146,13 @@ def outside(feeds: Feeds, project: Path) -> list[Path]:
 
 
 def without(feeds: Feeds, files: Collection[Path]) -> Feeds:
-    """An input keeps its preparation, for the file that takes the place of its own."""
-    sources = {name: replace(each, path=None) if each.path in files else each for name, each in feeds.sources.items()}
-    return Feeds(
-        {name: each for name, each in sources.items() if each.preparation != AS_IT_IS or each is feeds.sources[name]},
-        {name: each for name, each in feeds.goals.items() if each.path not in files},
-        feeds.sizes,
-    )
+    """These files are awaited, not read. An input keeps its preparation, for the file that takes its place."""
 
+    def awaiting(each: Chosen) -> Chosen:
+        return replace(each, path=None, awaited=each.path) if each.path in files else each
 
-def as_stored(settings: Mapping[str, Any], project: Path) -> dict[str, Any]:
-    """A file in or below the project's folder goes by a relative path, so that the folder can be moved."""
-    folders = project.absolute().parent, project.resolve().parent
-
-    def stored(path: Path) -> Path:
-        return next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), path)
-
-    return _relocated(settings, stored)
-
-
-def as_opened(settings: Mapping[str, Any], project: Path) -> dict[str, Any]:
-    return _relocated(settings, project.resolve().parent.joinpath)
-
-
-def _relocated(settings: Mapping[str, Any], move: Callable[[Path], Path]) -> dict[str, Any]:
-    if not _is_choices(choices := settings.get(TOPIC, "")):
-        return dict(settings)
-    files = {
-        flag: {name: move(Path(path)).as_posix() for name, path in choices[flag].items()}
-        for flag in FILE_FLAGS
-        if flag in choices
-    }
-    return {**settings, TOPIC: choices | files}
+    sources = {name: awaiting(each) for name, each in feeds.sources.items()}
+    return Feeds(sources, {name: awaiting(each) for name, each in feeds.goals.items()}, feeds.sizes)
 
 
 def _is_choices(data: Any) -> bool:
@@ -174,18 +168,19 @@ def _exists(path: Path) -> bool:
         return False
 
 
-def _names(graph: Graph) -> dict[str, list[str]]:
+def _names(graph: Graph) -> dict[str, Names]:
     """What each flag can be given for."""
-    of_inputs = {flag: list(graph.inputs) for flag in ("input", "generate", "seed", *STEPS)}
-    return of_inputs | {flag: list(graph.outputs) for flag in GOAL_FLAGS} | {"dim": free_sizes(graph)}
+    of_inputs = {flag: Names(graph.inputs) for flag in ("input", "generate", "seed", *STEPS)}
+    return of_inputs | {flag: Names(graph.outputs) for flag in GOAL_FLAGS} | {"dim": Names(free_sizes(graph))}
 
 
 def _spread(graph: Graph, choices: Choices) -> Choices:
-    """An archive that is given for no input in particular feeds all that have no file of their own."""
+    """An archive that is given for no input in particular feeds those that it names, unless others do."""
     files = dict(choices.get("input", {}))
-    if not files.get("", "").lower().endswith(".npz"):
+    if not is_archive(archive := Path(files.get("", ""))):
         return choices
-    return {**choices, "input": dict.fromkeys(graph.inputs, files.pop("")) | files}
+    names = [name for name in inputs_in(archive, graph) if name not in choices.get("generate", ())]
+    return {**choices, "input": dict.fromkeys(names, files.pop("")) | files}
 
 
 def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
@@ -198,11 +193,13 @@ def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
         names, alone = known[flag], flag in (*FILE_FLAGS, "dim")
         for name, text in texts.items():
             if alone and not name and (len(names) != 1 or len(texts) > 1):
-                raise InputError(f"Say what {text} is for, with --{flag} NAME={text}: {listed(names) or 'none'}.")
+                raise InputError(f"Say what {text} is for, with --{flag} NAME={text}: {listed(list(names)) or 'none'}.")
             if name and name not in names:
                 near = suggestion(name[:200], names)
                 what = "free size" if flag == "dim" else "output" if flag in GOAL_FLAGS else "input"
-                raise InputError(f"The model has no {what} '{name:.200}' (it has {listed(names) or 'none'}).{near}")
+                raise InputError(
+                    f"The model has no {what} '{name:.200}' (it has {listed(list(names)) or 'none'}).{near}"
+                )
             given[flag][name or (names[0] if alone else "")] = text
     return given
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from netloupe.engine import Examples, InputError, Model
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.training.examples import ArrayExamples
+from netloupe.engine.training.examples import ArrayExamples, DataSource
 from netloupe.io.errors import FormatError, about
 from netloupe.io.files import head_of
 from netloupe.io.samples import readers
@@ -27,10 +27,11 @@ def load_examples(
     path, graph, preparations = Path(path), graph_of(model), preparations or {}
     if unknown := [name for name in preparations if name not in graph.inputs]:
         raise InputError(f"The model has no input '{unknown[0]}' to prepare.")
+    source = DataSource(path.absolute(), {name: each.texts() for name, each in preparations.items()})
     with about(path):
         if path.is_dir():
             single = {name: replace(each, repeat=1) for name, each in preparations.items()}  # Cases fill the batch.
-            return Folder(path, model, loss, single)
+            return Folder(path, model, loss, single, source)
         if preparations:
             raise FormatError("only the files of a folder can be prepared. An archive is used as it is")
         if not head_of(path).startswith(b"PK"):
@@ -38,6 +39,6 @@ def load_examples(
         with readers.decoding("NumPy archive"), np.load(path, allow_pickle=False) as archive:
             arrays = readers.unpacked(archive, archive.files)
         try:
-            return ArrayExamples(arrays)
+            return ArrayExamples(arrays, source)
         except InputError as error:
             raise FormatError(str(error)) from error

@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,10 +53,10 @@ class Excerpt:
                 yield self.tensor.read(slices(part)).transpose(order)
 
 
-def export(excerpt: Excerpt, path: Path, control: Control) -> None:
-    """The suffix chooses the format."""
+def export(excerpt: Excerpt, path: Path, control: Control, inputs: Iterable[Path] = ()) -> None:
+    """The suffix chooses the format. None of the `inputs` is replaced."""
     name = path.name.lower()
-    with _replacing(path) as file:
+    with _replacing(path, inputs) as file:
         if name.endswith(".npy"):
             _write_npy(excerpt, file, control)
         elif name.endswith((".csv", ".tsv")):
@@ -72,11 +72,11 @@ def export(excerpt: Excerpt, path: Path, control: Control) -> None:
         control.check()
 
 
-def export_picture(colours: Array, path: Path) -> None:
+def export_picture(colours: Array, path: Path, inputs: Iterable[Path] = ()) -> None:
     """Rows of RGBA bytes as a PNG."""
     from PIL import Image
 
-    with _replacing(path) as file:
+    with _replacing(path, inputs) as file:
         Image.fromarray(colours).convert("RGB").save(file, "PNG")
 
 
@@ -85,8 +85,8 @@ def as_tsv(excerpt: Excerpt, control: Control) -> str:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    with about(path), Staging() as staging, staging.file(path).open("wb") as file:
+def _replacing(path: Path, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
+    with about(path), Staging(inputs=inputs) as staging, staging.file(path).open("wb") as file:
         yield file
 
 

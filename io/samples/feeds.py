@@ -1,12 +1,16 @@
 """What a model is fed: a file or a generator for each input, free sizes, and a target and loss for outputs."""
 
+import shlex
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from netloupe.engine import Graph, InputError, Objective, ValueType
 from netloupe.engine.arrays import is_float
+from netloupe.engine.training.losses import WITHOUT_TARGET
 from netloupe.io.samples import read_data
+from netloupe.io.samples.archives import Archives, inputs_in, is_archive
 from netloupe.io.samples.axes import spatial_axes
 from netloupe.io.samples.generators import SEEDED, parse_generator, random_input
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
@@ -22,17 +26,24 @@ class Source:
     path: Path | None = None
     """None for values that are made up."""
     seed: int = 0
-    generator: str = "random"
+    generator: str | None = None
+    """None if none was chosen. That means random values, but only for a model that is given no real input."""
     preparation: Preparation = AS_IT_IS
+    awaited: Path | None = None
+    """The file that a project remembers, but that is missing or may not be read yet."""
 
     def __str__(self) -> str:
         if self.path:
             return self.path.name
-        return f"{self.generator} (seed {self.seed})" if self.is_seeded else self.generator
+        return f"{self.kind} (seed {self.seed})" if self.is_seeded else self.kind
+
+    @property
+    def kind(self) -> str:
+        return self.generator or "random"
 
     @property
     def is_seeded(self) -> bool:
-        return not self.path and parse_generator(self.generator)[0] in SEEDED
+        return not self.path and parse_generator(self.kind)[0] in SEEDED
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,22 @@ class Goal:
     """None for a target of zero."""
     loss: str | None = None
     """None: MSE, or cross-entropy if the target holds class indices."""
+    awaited: Path | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.path) or (self.loss or "mse") in WITHOUT_TARGET
+
+
+class MissingInput(InputError):
+    """Made-up values beside real ones would give a result that looks real."""
+
+    def __init__(self, name: str, awaited: Path | None) -> None:
+        self.name = name
+        self.reason = f"The input '{name}' has no values: its file {awaited} is missing, or has not been read"
+        self.reason = self.reason if awaited else f"The input '{name}' was not given, though others are real"
+        advice = f"Give it with --input {shlex.quote(f'{name}=PATH')}"
+        super().__init__(f"{self.reason}. {advice}, or make it up with --generate {shlex.quote(f'{name}=random')}.")
 
 
 class FeedMisfit(Misfit):
@@ -87,49 +114,81 @@ class Feeds:
     def with_preparation(self, name: str, preparation: Preparation) -> "Feeds":
         return replace(self, sources={**self.sources, name: replace(self.sources[name], preparation=preparation)})
 
-    def with_file(self, graph: Graph, path: Path) -> "Feeds":
-        """An archive feeds every input by name; any other file feeds the first input that has none yet.
+    def with_files(self, graph: Graph, files: Mapping[str, Path]) -> "Feeds":
+        """Each input keeps its preparation, and each output its loss. A target belonged to the file that it was for."""
+        sources, sizes, is_another_case = dict(self.sources), dict(self.sizes), False
+        for name, path in files.items():
+            old = self.source(graph, name)
+            sources[name] = Source(path, preparation=old.preparation)
+            if (former := old.path or old.awaited) is None or former.resolve() != path.resolve():
+                is_another_case |= former is not None
+                for symbol in free_axes(graph, name).values():
+                    sizes.pop(symbol, None)
+        return Feeds(sources, self.losses if is_another_case else self.goals, sizes)
 
-        The input keeps its preparation, except for the sizes, which were chosen for another file.
-        """
+    def with_file(self, graph: Graph, path: Path) -> "Feeds":
+        """An archive feeds the inputs whose names it holds; any other file feeds the first input that has none yet."""
         if not graph.inputs:
             raise InputError(f"{path.name} cannot be used: the model has no inputs.")
         free = [name for name in graph.inputs if not self.source(graph, name).path] or graph.inputs
-        sources, sizes = dict(self.sources), dict(self.sizes)
-        for name in graph.inputs if path.suffix.lower() == ".npz" else free[:1]:
-            steps = self.source(graph, name).preparation
-            steps = replace(steps, crop=(), size=(), repeat=1, fit=steps.fit if steps.multiple > 1 else "")
-            sources[name] = Source(path, preparation=steps)
-            for symbol in free_axes(graph, name).values():
-                sizes.pop(symbol, None)
-        return replace(self, sources=sources, sizes=sizes)
+        return self.with_files(graph, dict.fromkeys(inputs_in(path, graph) if is_archive(path) else free[:1], path))
+
+    def without_files(self) -> "Feeds":
+        """For another case: the generators, preparations and losses, but none of the files."""
+        sources = {name: replace(each, path=None, awaited=None) for name, each in self.sources.items()}
+        return Feeds(sources, self.losses, self.sizes)
+
+    @property
+    def losses(self) -> dict[str, Goal]:
+        """The goals without their targets."""
+        return {name: Goal(loss=goal.loss) for name, goal in self.goals.items() if goal.loss}
+
+    @property
+    def is_real(self) -> bool:
+        return any(each.path or each.awaited for each in self.sources.values())
+
+    def lacking(self, graph: Graph) -> list[str]:
+        """The inputs that have neither a file nor a generator, if any input is real."""
+        if not self.is_real:
+            return []
+        return [name for name in graph.inputs if not ((each := self.source(graph, name)).path or each.generator)]
 
     def summary(self, graph: Graph) -> str:
         sources = [self.source(graph, name) for name in graph.inputs]
+        if lacking := self.lacking(graph):
+            return f"no file for {lacking[0]}"
         if len(sources) == 1:
             return str(sources[0])
-        return ", ".join(dict.fromkeys(each.path.name if each.path else each.generator for each in sources)) or "none"
+        return ", ".join(dict.fromkeys(each.path.name if each.path else each.kind for each in sources)) or "none"
 
     def samples(self, graph: Graph, read: Reader = read_data) -> dict[str, Sample]:
         """Files come first, since they settle the sizes that they share with inputs that are made up."""
-        samples, sizes = {}, dict(self.sizes)
-        for name in sorted(graph.inputs, key=lambda name: self.source(graph, name).path is None):
-            samples[name] = sample = self.sample(graph, name, sizes, read)
-            if sample.path:
-                sizes = {symbol: sample.array.shape[axis] for axis, symbol in free_axes(graph, name).items()} | sizes
-        return {name: samples[name] for name in graph.inputs}
+        files = {name: path for name in graph.inputs if (path := self.source(graph, name).path)}
+        samples, sizes = dict[str, Sample](), dict(self.sizes)
+        scan: Sample | None = None
+        with Archives(graph, Counter(files.values()), read) as archives:
+            for name in files:
+                samples[name] = sample = self.sample(graph, name, sizes, archives.read, scan)
+                scan = scan or (sample if sample.grid else None)
+                for axis, symbol in free_axes(graph, name).items():
+                    sizes.setdefault(symbol, sample.array.shape[axis])
+        for name in self.lacking(graph):
+            raise MissingInput(name, self.source(graph, name).awaited)
+        return {name: samples[name] if name in files else self.sample(graph, name, sizes) for name in graph.inputs}
 
-    def sample(self, graph: Graph, name: str, found: Mapping[str, int], read: Reader = read_data) -> Sample:
-        """`found` holds the sizes that an input which is made up takes from the others."""
+    def sample(
+        self, graph: Graph, name: str, found: Mapping[str, int], read: Reader = read_data, like: Sample | None = None
+    ) -> Sample:
+        """`found` holds the sizes for an input that is made up: those that were chosen, and those of the files."""
         source = self.source(graph, name)
         if source.path:
             wanted = sized(graph, name, self.sizes)
             try:
-                return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation)
+                return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation, like)
             except Misfit as misfit:
                 raise FeedMisfit(misfit, self) from None
         try:
-            return random_input(sized(graph, name, {**found, **self.sizes}), source.seed, source.generator)
+            return random_input(sized(graph, name, found), source.seed, source.kind)
         except InputError as error:
             raise InputError(f"Input '{name}': {error}") from error
 
@@ -148,7 +207,8 @@ class Feeds:
 
     def goals_in(self, graph: Graph, types: Mapping[str, ValueType]) -> Mapping[str, Goal]:
         dtypes = {name: types.get(value, ValueType()).dtype for name, value in graph.outputs.items()}
-        return self.goals or {name: Goal() for name, dtype in dtypes.items() if dtype is None or is_float(dtype)}
+        goals = {name: goal for name, goal in self.goals.items() if goal.path or goal.loss}
+        return goals or {name: Goal() for name, dtype in dtypes.items() if dtype is None or is_float(dtype)}
 
     def objectives(
         self, graph: Graph, types: Mapping[str, ValueType], samples: Mapping[str, Sample]

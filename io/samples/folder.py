@@ -9,6 +9,7 @@ import numpy as np
 from netloupe.engine import InputError, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.training.examples import DataSource
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.samples import format_of, read_data
 from netloupe.io.samples.channels import read_channels
@@ -28,7 +29,10 @@ TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
 
 
 class Folder:
-    def __init__(self, path: Path, model: Model, loss: str, preparations: Mapping[str, Preparation]) -> None:
+    def __init__(
+        self, path: Path, model: Model, loss: str, preparations: Mapping[str, Preparation], source: DataSource
+    ) -> None:
+        self.source = source
         self._model, self._graph, self._loss, self._preparations = model, graph_of(model), loss, preparations
         self._outputs: dict[tuple[tuple[int, ...], ...], dict[str, ValueType]] = {}
         graph, naming, outputs = self._graph, Naming(self._graph), self._output_types({})

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 
@@ -53,7 +54,14 @@ class Previewer:
         try:
             data = self._read(source.path, name, sized(graph, name, feeds.sizes)) if source.path else None
             try:
-                sample = feeds.sample(graph, name, {} if data else self._sizes_of_files(feeds), self._read)
+                files = self._files(feeds, until=name if data else None)
+                sizes = {
+                    symbol: each.array.shape[axis]
+                    for other, each in reversed(files.items())
+                    for axis, symbol in free_axes(graph, other).items()
+                }
+                scan = next((each for each in files.values() if each.grid), None)
+                sample = feeds.sample(graph, name, {**sizes, **feeds.sizes}, self._read, scan)
             except Misfit as misfit:
                 assert data
                 problem = str(misfit).replace(str(source.path), str(source), 1)
@@ -76,14 +84,14 @@ class Previewer:
         except NetloupeError as error:
             return Preview(problem=str(error))
 
-    def _sizes_of_files(self, feeds: Feeds) -> dict[str, int]:
-        sizes: dict[str, int] = {}
-        for name in self._graph.inputs:
-            if feeds.source(self._graph, name).path and (free := free_axes(self._graph, name)):
+    def _files(self, feeds: Feeds, until: str | None) -> dict[str, Sample]:
+        """The other inputs, which settle an input's free sizes and orientation."""
+        samples = {}
+        for name in takewhile(lambda name: name != until, self._graph.inputs):
+            if feeds.source(self._graph, name).path:
                 with suppress(NetloupeError):  # That input's own preview tells of it.
-                    shape = feeds.sample(self._graph, name, {}, self._read).array.shape
-                    sizes = {symbol: shape[axis] for axis, symbol in free.items()} | sizes
-        return sizes
+                    samples[name] = feeds.sample(self._graph, name, {}, self._read)
+        return samples
 
 
 def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str = "") -> Preview:

@@ -83,7 +83,7 @@ def read_npz(path: Path, name: str, wanted: ValueType) -> Data:
 
 def unpacked(archive: Any, names: Collection[str]) -> dict[str, Array]:
     """These arrays of an open .npz file."""
-    members = (each for each in archive.zip.infolist() if each.filename.removesuffix(".npy") in names)
+    members = (archive.zip.NameToInfo.get(name) or archive.zip.getinfo(f"{name}.npy") for name in names)
     check_unpacked(listed(list(names)), sum(each.file_size for each in members if each.compress_type))
     arrays = {name: archive[name] for name in names}
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):

@@ -61,5 +61,6 @@ class TvmParams(ParamsFormat):
     name = "tvm-params"
     title = "TVM parameters"
     signature = params.SIGNATURE
+    dtypes = params.CODES
     read = staticmethod(params.read)
     write = staticmethod(params.write)

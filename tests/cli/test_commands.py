@@ -141,7 +141,7 @@ def test_a_graph_without_weights_says_so_and_does_not_run():
 
 def test_anything_but_a_command_goes_to_the_window(monkeypatch):
     calls = []
-    monkeypatch.setattr("netloupe.gui.launch", lambda *arguments: calls.append(arguments) or 0)
+    monkeypatch.setattr("netloupe.gui.launch", lambda *arguments, partial: calls.append(arguments) or 0)
     netloupe("")
     netloupe("--weights model.params model.json --input inputs.npz --target output_0=outputs.npz")
     files = Path("model.json"), Path("model.params"), {"": Path("inputs.npz")}, {"output_0": Path("outputs.npz")}

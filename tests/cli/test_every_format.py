@@ -84,7 +84,7 @@ def test_a_failed_download_of_any_of_its_files_gives_one_message(path):
 
 def test_a_cut_off_checkpoint_can_be_saved_over(tmp_path):
     (path := tmp_path / "a.ckpt").write_bytes((source := DATA / "ccv/cnnp_named/model.ckpt").read_bytes()[:-9])
-    netloupe("convert", source, path)
+    netloupe("convert", source, path, "--overwrite")
     assert values(path) == values(source)
 
 

@@ -1,5 +1,6 @@
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,10 +69,11 @@ def test_flags_that_make_no_sense_are_refused(flags, message):
 
 
 def test_training_on_a_folder_takes_the_same_preparation():
-    np.save("a_image.npy", np.random.default_rng(0).random((9, 10, 11)))
-    np.save("a_mask.npy", np.ones((9, 10, 11), np.uint8))
+    Path("cases").mkdir()
+    np.save("cases/a_image.npy", np.random.default_rng(0).random((9, 10, 11)))
+    np.save("cases/a_mask.npy", np.ones((9, 10, 11), np.uint8))
     line = shlex.join(["train", str(EXAMPLE.graph), "--weights", str(EXAMPLE.weights)])
-    line += " --data . --steps 1 --out t.sqlite"
+    line += " --data cases --steps 1 --out t.sqlite"
     assert "--fit scan=resize" in netloupe(line, 2)
     netloupe(f"{line} --fit resize --normalise zscore")
     assert load("t.sqlite").training.steps == 1

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from netloupe.cli.group import main
-from netloupe.engine import ArrayTensor, Edit, Model, Restore
+from netloupe.engine import ArrayTensor, Edit, EditError, Model, Restore
 from netloupe.engine.editing import Noise, Rename, Scale, Zero
 from netloupe.engine.editing.operations import Block
 from netloupe.io import load, save
@@ -48,10 +48,10 @@ def test_the_copied_history_repeats_it(path, way):
     assert ("--script" in replay.command()) == (way == "long command")
 
 
-def test_what_cannot_be_repeated_is_said(path):
-    (model := load(path)).commit("Train\n5 steps", {})
-    for text in (Replay.of(model).command(), Replay.of(model).script()):
-        assert text.startswith('# Left out, as it cannot be repeated: "Train\\n5 steps"')
+def test_what_cannot_be_repeated_is_refused(path):
+    (model := load(path)).commit("Train 5 steps", {})
+    with pytest.raises(EditError, match="Train 5 steps"):
+        Replay.of(model)
 
 
 def test_the_command_takes_snapshots_in_their_place_among_the_edits(path):

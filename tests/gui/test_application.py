@@ -70,7 +70,7 @@ def test_long_work_can_be_cancelled_from_the_status_bar(user, make_model, monkey
     from netloupe.gui.state import document
 
     go_on, load, before = threading.Event(), document.load, user.model
-    monkeypatch.setattr(document, "load", lambda *arguments: go_on.wait(60) and load(*arguments))
+    monkeypatch.setattr(document, "load", lambda *arguments, partial: go_on.wait(60) and load(*arguments))
     user.drop(make_model("other.onnx"), wait=False)
     user.qtbot.waitUntil(lambda: user.window.status.cancel.isVisible() and "other.onnx" in user.news, timeout=60_000)
     user.qtbot.mouseClick(user.window.status.cancel, Qt.MouseButton.LeftButton)

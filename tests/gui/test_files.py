@@ -16,7 +16,7 @@ def test_a_bad_file_gives_one_message_and_the_model_stays(user, tmp_path):
 
 
 def test_an_unexpected_error_comes_with_its_traceback(user, make_model, monkeypatch):
-    monkeypatch.setattr("netloupe.gui.state.document.load", lambda *_: 1 / 0)
+    monkeypatch.setattr("netloupe.gui.state.document.load", lambda *_, partial: 1 / 0)
     user.drop(make_model())
     assert "Traceback" in user.dialogs(QMessageBox)[0].detailedText()
     assert "ZeroDivisionError" in user.answer()

@@ -66,6 +66,7 @@ def test_long_notes_can_be_read_in_full(user, tmp_path):
     np.savez(tmp_path / "part.npz", **strangers, **{"net.conv1.bias": np.ones(4, "f")})
     user.command("bind-weights")
     user.choose_file(tmp_path / "part.npz")
+    assert "mixture of two models" in user.answer("Bind those that match")
     assert "left as the model has them" in user.bench.notes.text.text()
     user.click(user.bench.notes.more)
     assert user.answer() == "\n\n".join(user.model.notes)

@@ -93,7 +93,7 @@ def test_a_volume_of_the_wrong_size_is_fitted_on_request_and_remembered(user, tm
     np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
     user.workspace.open(tmp_path / "p.sqlite", None, {"": tmp_path / "ones.npy"})
     user.wait()
-    assert "remembers is not used" in user.news
+    assert "'x' is prepared: fit centre" in user.news and not user.workspace.debugger.feeds.goals
 
 
 def test_the_dialog_previews_offers_and_copies_flags(user, tmp_path):

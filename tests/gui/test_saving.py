@@ -171,7 +171,7 @@ def test_a_project_reads_outside_its_folder_only_when_allowed(newcomer, make_mod
     save(model, folder / "p.sqlite")
     newcomer.drop(folder / "p.sqlite")
     notes, debugger = newcomer.bench.notes, newcomer.workspace.debugger
-    assert debugger.driver.samples["x"].path is None and debugger.feeds.goals["y"].path.name == "own.npy"
+    assert not debugger.driver.samples and debugger.feeds.goals["y"].path.name == "own.npy"
     assert notes.paths.text() == str(secret)
     newcomer.click(notes.use)
     assert debugger.driver.samples["x"].array.all() and notes.isHidden()

@@ -25,7 +25,7 @@ def under_way(user, panel):
     user.press("F6")
     user.type(panel.steps, "9999999")
     user.press("F8", wait=False)
-    user.qtbot.waitUntil(lambda: len(user.workspace.training.progress.losses) > 2, timeout=60_000)
+    user.qtbot.waitUntil(lambda: user.workspace.training.progress.taken > 2, timeout=60_000)
     assert panel.start.text() == "Pause"
 
 
@@ -163,4 +163,4 @@ def test_saving_during_training_pauses_it_and_keeps_every_step(user, panel, unde
     user.workspace.document.save(tmp_path / "trained.sqlite")
     user.wait()
     assert panel.start.text() == "Resume" and not user.model.modified
-    assert load(tmp_path / "trained.sqlite").training.steps == len(user.workspace.training.progress.losses)
+    assert load(tmp_path / "trained.sqlite").training.steps == user.workspace.training.progress.taken

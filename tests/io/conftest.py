@@ -44,7 +44,8 @@ def contents():
 @pytest.fixture
 def checkpoint(tmp_path):
     def write(arrays, name="weights.ckpt"):
-        save(Model(None, {key: ArrayTensor.of(np.asarray(a)) for key, a in arrays.items()}), tmp_path / name)
+        model = Model(None, {key: ArrayTensor.of(np.asarray(a)) for key, a in arrays.items()})
+        save(model, tmp_path / name, overwrite=True)
         return tmp_path / name
 
     return write

@@ -156,7 +156,7 @@ def test_recent_rows_in_a_write_ahead_log_are_read_and_do_not_haunt_a_save(check
     model.edit("w", 3)
     save(model, copy)
     assert sorted(each.name for each in tmp_path.glob("*copy*")) == ["copy.ckpt"]
-    assert sql(copy, "PRAGMA journal_mode") == [("delete",)]
+    assert sql(copy, "PRAGMA journal_mode") == [("wal",)]
     assert sql(copy, "SELECT data FROM tensors ORDER BY rowid") == [((ONES * 3).tobytes(),), ((ONES * 2).tobytes(),)]
     np.testing.assert_array_equal(model.history[0].tensors["w"].read(), ONES * 2)
 

@@ -136,7 +136,7 @@ def test_a_field_from_a_later_version_is_refused(tmp_path, monkeypatch):
 
 def test_a_project_alone_says_how_to_ship_it(tmp_path):
     project, _ = saved(load(convolution(tmp_path / "net.mnn", weight=np.ones(8))), tmp_path / "project.sqlite")
-    with pytest.raises(FormatError, match=r"Open the \.mnn file"):
+    with pytest.raises(FormatError, match=r"convert ORIGINAL out\.mnn --weights project\.sqlite"):
         save(project, tmp_path / "out.mnn")
 
 

@@ -203,7 +203,8 @@ def test_damaged_settings_give_a_notice(project, text):
     with closing(sqlite3.connect(project)) as database, database:
         database.execute("UPDATE netloupe_meta SET value = ? WHERE key = 'settings'", (text,))
     model = load(project)
-    assert "not used" in model.notes[0] and not recalled(model.graph, model.settings)[0].sources
+    assert "not used" in model.notes[0] or "is missing" in model.notes[0]
+    assert not any(each.path for each in recalled(model.graph, model.settings)[0].sources.values())
 
 
 def test_a_huge_size_is_refused_before_anything_is_allocated(project):

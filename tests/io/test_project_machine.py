@@ -82,12 +82,12 @@ class Project(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from("xy"))
     def snapshot(self, name):
-        self.model.take_snapshot(name)
+        self.model.take_snapshot(name, overwrite=True)
         self.snapshots[name] = self.arrays
 
     @rule(name=st.sampled_from(["one", "one", "two"]), reopen=st.booleans())
     def save(self, name, reopen):
-        save(self.model, path := Path(self.folder.name, f"{name}.sqlite"))
+        save(self.model, path := Path(self.folder.name, f"{name}.sqlite"), overwrite=True)
         assert plain(as_ccv_reads(path)) == plain({k: a for k, a in self.arrays.items() if a.dtype.kind == "f"})
         opened = load(path)
         self.earlier = [*self.earlier[-2:], (opened, self.arrays, dict(self.snapshots))]

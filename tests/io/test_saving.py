@@ -57,7 +57,7 @@ def test_a_full_disk_leaves_the_old_files(edited, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", fail)
-    monkeypatch.setattr("netloupe.io.ccv.writing._suits_in_place", lambda job, own: False)
+    edited.path.with_name("backup").hardlink_to(edited.path)  # So that a database is written as a copy too.
     before = files_in(edited.path.parent)
     with pytest.raises(FormatError, match="No space left"):
         save(edited, edited.path)

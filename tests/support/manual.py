@@ -69,9 +69,14 @@ def furnish(folder):
     (folder / "net.json").write_text(json.dumps(json.loads(typed)))
     _checkpoint(folder / "net.ckpt", {"__net__[t-0-0]": np.ones((2, 1, 3, 3, 3)), "__net__[t-0-1]": np.ones(2)})
     convolution = helper.make_node("Conv", ["image", "conv.weight"], ["y"])
-    shape = load(folder / "trained.pth").tensors["model.conv.weight"].shape
+    trained = {name.removeprefix("model."): each.read() for name, each in load(folder / "trained.pth").tensors.items()}
+    norm = [f"norm.{each}" for each in ("weight", "bias", "running_mean", "running_var")]
+    layers = [
+        helper.make_node("Conv", ["image", "conv.weight"], ["c"]),
+        helper.make_node("BatchNormalization", ["c", *norm], ["y"]),
+    ]
     _onnx(folder / "net.onnx", [convolution], {"image": (1, 3, 24, 24)}, **{"conv.weight": np.ones((2, 3, 1, 1))})
-    _onnx(folder / "small.onnx", [convolution], {"image": None}, **{"conv.weight": np.ones(shape)})
+    _onnx(folder / "small.onnx", layers, {"image": None}, **{name: trained[name] for name in ("conv.weight", *norm)})
     Image.new("RGB", (40, 30), "teal").save(folder / "photo.jpg")
     tokens = dict.fromkeys(("ids", "mask"), (1, "sequence"))
     _onnx(folder / "bert.onnx", [helper.make_node("Mul", ["ids", "mask"], ["y"])], tokens, TensorProto.INT64)

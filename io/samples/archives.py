@@ -1,0 +1,63 @@
+"""Which of a model's inputs an .npz file feeds: those whose names it holds, and never one array to several."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine import Graph, ValueType
+from netloupe.io.errors import FormatError, about, listed
+from netloupe.io.files import head_of
+from netloupe.io.samples.readers import Data, Reader, decoding, unpacked
+
+TITLE = "NumPy archive"
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def inputs_in(path: Path, graph: Graph) -> list[str]:
+    """A model's only input takes an archive's only array, whatever that is called."""
+    if len(graph.inputs) == 1:
+        return list(graph.inputs)
+    with about(path), _opened(path) as archive:
+        if not (names := [name for name in archive.files if name in graph.inputs]):
+            raise FormatError(
+                f"it holds {listed(archive.files) or 'nothing'}, but the model's inputs are "
+                f"{listed(list(graph.inputs))}. Name the arrays after them"
+            )
+    return names
+
+
+class Archives(ExitStack):
+    """Reads the files of one set of inputs. Each archive is opened once, however many it feeds."""
+
+    def __init__(self, graph: Graph, uses: Mapping[Path, int], read: Reader) -> None:
+        super().__init__()
+        self._graph, self._uses, self._read = graph, uses, read
+        self._open: dict[Path, tuple[Any, set[str]]] = {}
+
+    def read(self, path: Path, name: str, wanted: ValueType) -> Data:
+        with about(path):
+            if path not in self._open:
+                if len(self._graph.inputs) == 1 or not head_of(path).startswith(b"PK"):
+                    return self._read(path, name, wanted)
+                archive = self.enter_context(_opened(path))
+                self._open[path] = archive, set(archive.files)
+            archive, names = self._open[path]
+            if name in names:
+                with decoding(TITLE):
+                    return Data(unpacked(archive, [name])[name])
+            if self._uses[path] > 1 or any(each in self._graph.inputs for each in names):
+                raise FormatError(f"it has no array called '{name}', only {listed(archive.files) or 'nothing'}")
+        return self._read(path, name, wanted)
+
+
+def _opened(path: Path) -> Any:
+    if not head_of(path).startswith(b"PK"):
+        raise FormatError(f"this is not a {TITLE}. Give it the suffix of what it is")
+    with decoding(TITLE):
+        return np.load(path, allow_pickle=False)
