@@ -28,7 +28,7 @@ def free_text(free: int) -> str:
 
 
 def size_text(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:,.0f} MB"
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
 def address_limit() -> int | None:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import shape_text
+from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import Unread, freeze, is_frozen
 from netloupe.engine.kernels.workers import Settings, core_count
+from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
@@ -26,6 +27,14 @@ UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "
 
 def is_repeatable(call: Call) -> bool:
     return not (call.primitive and call.primitive.op.startswith(UNREPEATABLE))
+
+
+def _copied(name: str, tensor: Tensor) -> Array:
+    """A copy, as another program may overwrite a mapped file."""
+    array = tensor.read()
+    if array.nbytes > buffers.SMALLEST_CHECKED and array.nbytes > (free := available_memory()):
+        raise InputError(f"The weight '{name}' needs {size_text(array.nbytes)} of memory, and {free_text(free)}.")
+    return np.array(array)
 
 
 class Executor:
@@ -54,7 +63,7 @@ class Executor:
             elif only_packed and tensor.dtype == np.float32 and len(tensor.shape) <= 5:
                 weight = Unread(tensor)
             else:
-                weight = freeze(np.array(tensor.read()))  # A copy, as another program may overwrite a mapped file.
+                weight = freeze(_copied(name, tensor))
             self._weights[name] = tensor, weight
         return weight
 

@@ -251,5 +251,5 @@ def test_a_run_that_cannot_fit_is_refused_with_the_figure():
 
 def test_a_buffer_that_cannot_fit_is_refused_where_shapes_are_not_known_beforehand(monkeypatch):
     monkeypatch.setattr("netloupe.engine.kernels.buffers.available_memory", lambda _: 10**8)
-    with pytest.raises(NodeError, match=r"'y_node'.* another [\d.]+ GB of memory, and 0\.1 GB are free"):
+    with pytest.raises(NodeError, match=r"'y_node'.* another [\d.]+ GB of memory, and 100 MB are free"):
         Session(model_of([node("Add", "x w", "y")], w=normal(1, 30_000))).run({"x": normal(30_000, 1)})
