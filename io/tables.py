@@ -169,7 +169,7 @@ def _is_word(cell: str) -> bool:
 def _numbers(rows: Rows, separator: str) -> Array:
     text, widths = _joined(rows)
     if not text.strip(BAR + PADDING):
-        raise FormatError("it holds no numbers")
+        raise FormatError("this is not a table: it holds no numbers")
     width = int(widths.max())
 
     def refusal(place: int, reason: str) -> FormatError:
