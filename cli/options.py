@@ -66,7 +66,7 @@ PREPARATION_FLAGS = {
     "repeat": ("N", "Fill a batch with N copies."),
 }
 GENERATOR_FLAGS = {
-    "generate": ("KIND", "Make an input up: normal, uniform, integers:BOUND, zeros, ones, impulse or ramp."),
+    "generate": ("KIND", "Make an input up: normal, uniform, integers:BOUND, zeros, ones, impulse, ramp, or 1,0.5."),
     "seed": ("N", "For random values; 0 by default."),
     "dim": ("N", "Set a free size by its symbol, or as INPUT:AXIS, for every input that has it."),
 }
@@ -110,11 +110,11 @@ def input_options(command: Command) -> Command:
 def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Feeds":
     """The flags add to what a project remembers. With --input, that is all but its files."""
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, recalled, with_files
+    from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, recalled, with_files
 
     graph = graph_of(model)
     paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
-    kept = kept.without_files() if paths else kept
+    kept = kept if all(map(is_typed, paths.values())) else kept.without_files()
     if flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS):
         note(f"Using the inputs that the project remembers: {flags}")
     return feeds_of(graph, with_files(choices, paths), kept)
@@ -150,11 +150,11 @@ def fed_arrays(
 
     graph, feeds = graph_of(model), chosen_feeds(model, inputs, choices)
     with naming_flags(preparations := feeds.preparations):
-        samples = feeds.samples(graph)
+        samples = feeds.samples(model)
     for name, sample in samples.items():
         source, shape = feeds.source(graph, name), shape_text(sample.array.shape)
         if not (source.path or source.generator):
-            say(f"The input '{name}' was not given: using random values ({shape}, seed {source.seed}).", aside=True)
+            say(f"The input '{name}' was not given: using {_made_up(sample.array, source.seed)}.", aside=True)
         elif source.path and name in preparations:
             say(f"The input '{name}' is {source} as {shape}: {source.preparation}.", aside=True)
 
@@ -163,7 +163,11 @@ def fed_arrays(
         try:
             yield
         except NodeError as error:
-            if not (likely := feeds.likely_multiple(graph, samples, error.op)):
+            likely = feeds.likely_multiple(graph, samples, error.op)
+            if not likely and (guessed := feeds.guessed_sizes(graph, samples, error.node)):
+                flag = flags_of({"dim": {symbol: str(size) for symbol, size in guessed.items()}})
+                raise InputError(f"{error} The free sizes were guessed. Try others than {flag}.") from error
+            if not likely:
                 raise
             flag = flags_of({"multiple": dict.fromkeys(likely[0], str(likely[1]))})
             raise InputError(
@@ -171,6 +175,17 @@ def fed_arrays(
             ) from error
 
     return {name: sample.array for name, sample in samples.items()}, feeds, advising()
+
+
+def _made_up(array: "Array", seed: int) -> str:
+    from netloupe.engine.arrays import is_float, shape_text
+
+    shape = shape_text(array.shape)
+    if not array.size or (array == array.flat[0]).all():
+        return f"the value {float(array.flat[0]):g} ({shape})" if array.size else f"no values ({shape})"
+    if is_float(array.dtype):
+        return f"random values ({shape}, seed {seed})"
+    return f"whole numbers from {int(array.min())} to {int(array.max())} ({shape}, seed {seed})"
 
 
 def chosen_precision(texts: Iterable[str]) -> "Precision":

@@ -43,7 +43,8 @@ class Inference:
                 self._infer(primitive)
                 self._work_out(primitive)
 
-    def _value(self, name: str) -> Array | None:
+    def value(self, name: str) -> Array | None:
+        """What a small weight or a piece of shape arithmetic holds."""
         if name not in self._known and (tensor := self._tensors.get(name)) and tensor.size <= LARGEST_KNOWN:
             self._known[name] = tensor.read()
         return self._known.get(name)
@@ -59,7 +60,7 @@ class Inference:
         names = list(filter(None, (*primitive.inputs, *primitive.captures)))
         kinds, values = (
             [self.types.get(name, ValueType()) for name in names],
-            [self._value(name) if self._may_matter(primitive, name) else None for name in names],
+            [self.value(name) if self._may_matter(primitive, name) else None for name in names],
         )
         telling = (None if each is None else each.tolist() for each in values)
         blanks = [bool(name) for name in (*primitive.inputs, *primitive.outputs)]
@@ -91,7 +92,7 @@ class Inference:
         shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
         if primitive.op not in SHAPE_ARITHMETIC or any(s is None or math.prod(s) > LARGEST_KNOWN for s in shapes):
             return
-        inputs = [self._value(name) if name else None for name in primitive.inputs]
+        inputs = [self.value(name) if name else None for name in primitive.inputs]
         if primitive.op in ("Shape", "Size"):
             inputs = [self._stand_in(primitive)]
         if any(name and each is None for name, each in zip(primitive.inputs, inputs, strict=True)):

@@ -52,7 +52,7 @@ class Extents(Inference):
             settings.setdefault("kernel_shape", self._shape(primitive.inputs[1])[2:])
         for setting, name in zip(OPERANDS.get(primitive.op, ()), primitive.inputs[1:], strict=False):
             if setting and name:
-                settings[setting] = None if (value := self._value(name)) is None else value.tolist()
+                settings[setting] = None if (value := self.value(name)) is None else value.tolist()
         return settings
 
 

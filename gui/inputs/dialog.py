@@ -31,7 +31,7 @@ from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.preview import Preview, Previewer
 
-SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is 32, or 1 for a first axis"
+SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is chosen to suit the graph"
 NOT_GIVEN = "Choose a file or a generator for '{}'."
 NO_TARGET = "Choose a file to hold this output against."
 MOST_SIZES_SHOWN = 5

@@ -6,13 +6,13 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinBox, QWidget
 
-from netloupe.engine import ValueType
+from netloupe.engine import InputError, ValueType
 from netloupe.engine.training.losses import LOSSES
 from netloupe.gui.look.widgets import Label, Line, button, choice, column, field, row
 from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
 from netloupe.gui.window.files import INPUT_SUFFIXES
 from netloupe.io.samples.feeds import Goal, Source
-from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, parse_generator
+from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.samples.preparation import FITS, NORMALISATIONS, Preparation
 
 LABEL_WIDTH = 76
@@ -92,11 +92,14 @@ class InputPage(Page):
         self.generator.setCurrentIndex(self.generator.findData(kind if source.generator else ""))
         self.seed = number("Seed", "The same seed gives the same values", 0, source.seed)
         self.bound = number("Bound", "Values run from 0 to one below this, such as a vocabulary's size", 1, bound)
+        self.values = self._field("values", "such as 0.667, 1, 0.8", "Every value in order, or one for all")
+        self.values.setText(", ".join(map(str, typed_values(source.kind))))
         self.fields = {step: self._field(step, *texts) for step, texts in FIELDS.items()}
         self.choices = {step: self._combo(step.title(), *texts) for step, texts in CHOICES.items()}
         self._add("File", self._file_row)
         for title, control in (("Generator", self.generator), ("Seed", self.seed), ("Below", self.bound)):
             self._add(title, control)
+        self._add("Values", self.values)
         self._first_step = self._form.rowCount()
         self._form.addRow(Label("GEOMETRY", "section"))
         self._add("Axis order", self._beside("axes", "Flip", "flip"))
@@ -123,6 +126,10 @@ class InputPage(Page):
             texts |= {step: each.currentData() for step, each in self.choices.items()}
             return Source(self.path, preparation=Preparation.parse(texts))
         kind = self.generator.currentData()
+        if kind == "values":
+            if not typed_values(self.values.text()):
+                raise InputError("Type its values as numbers, such as 0.667, 1, 0.8.")
+            kind = canonical(self.values.text())
         return Source(None, self.seed.value(), f"{kind}:{self.bound.value()}" if kind == "integers" else kind or None)
 
     def prepare(self, preparation: Preparation) -> None:
@@ -148,6 +155,7 @@ class InputPage(Page):
         self._form.setRowVisible(self.generator, kind is not None)
         self._form.setRowVisible(self.seed, kind in ("", *SEEDED))
         self._form.setRowVisible(self.bound, kind == "integers")
+        self._form.setRowVisible(self.values, kind == "values")
         for line in range(self._first_step, self._form.rowCount()):
             self._form.setRowVisible(line, kind is None)
 

@@ -121,7 +121,7 @@ class Driver:
     def start(self) -> Run:
         """Read the feeds. This needs no kernel, so it does not wait for the compiler."""
         if self.run is None:
-            self.samples = self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.graph)
+            self.samples = self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.model)
             arrays = {name: sample.array for name, sample in self.samples.items()}
             self.input_types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
             if self.feeds.goals and all(goal.is_complete for goal in self.feeds.goals.values()):

@@ -54,6 +54,9 @@ def tell_of(window: "MainWindow", error: BaseException) -> None:
     if isinstance(error, NodeError) and node and node.name == error.node:
         if remedy := _padding(debugger, error):
             error = InputError(f"{UNEVEN}\n\n{error}")
+        elif (driver := debugger.driver) and driver.feeds.guessed_sizes(driver.graph, driver.samples, node.name):
+            error = InputError(f"{error}\n\nThe free sizes of the inputs were guessed, and may not suit the model.")
+            remedy = "Choose the sizes…", window.choose_inputs
         else:
             remedy = SUPPLY, partial(window.files.choose_output, node)
     dialogs.show_error(asking if isinstance(asking, InputsDialog) else window, error, remedy)

@@ -19,7 +19,7 @@ def batch_of(feeds: Feeds, model: Model, loss: str) -> Examples:
     # Towards zero is good enough to try training out on made-up values, but would only ruin the weights for real ones.
     if feeds.is_real and loss not in ("sum", "mean") and not any(goal.path for goal in feeds.goals.values()):
         raise InputError("There is no target to train towards. Choose one with the inputs, or choose training data.")
-    samples = feeds.samples(graph)
+    samples = feeds.samples(model)
     arrays = {name: sample.array for name, sample in samples.items()}
     types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
     goals = {name: Goal(goal.path, loss) for name, goal in feeds.goals_in(graph, types).items()}

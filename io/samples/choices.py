@@ -16,7 +16,7 @@ from netloupe.engine.training.losses import LOSSES
 from netloupe.io.errors import listed
 from netloupe.io.samples.archives import inputs_in, is_archive
 from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
-from netloupe.io.samples.generators import MOST_BOUND, parse_generator
+from netloupe.io.samples.generators import MOST_BOUND, canonical, typed_values
 from netloupe.io.samples.preparation import STEPS, Preparation
 
 Paths = Mapping[str, str | PathLike[str]]
@@ -35,6 +35,11 @@ def with_files(choices: Choices | None, inputs: Paths | None, targets: Paths | N
     return {**(choices or {}), **named}
 
 
+def is_typed(path: str | PathLike[str]) -> bool:
+    """Whether what stands in place of an input's file is its values."""
+    return bool(typed_values(fspath(path))) and not _exists(Path(path))
+
+
 def feeds_of(graph: Graph, choices: Choices, base: Feeds | None = None, *, files_to_come: bool = False) -> Feeds:
     """`base` with these choices made. With `files_to_come`, an input can have a preparation though it has no file."""
     base, given = base or Feeds(), _checked(graph, choices)
@@ -45,8 +50,7 @@ def feeds_of(graph: Graph, choices: Choices, base: Feeds | None = None, *, files
         if (text := given["generate"].get(name, None if source.path else given["generate"].get(""))) is not None:
             if name in given["input"]:
                 raise InputError(f"The input '{name}' is given both a file and a generator. Leave one out.")
-            kind, bound = parse_generator(text)
-            source = Source(None, source.seed, f"{kind}:{bound}" if kind == "integers" else kind)
+            source = Source(None, source.seed, canonical(text))
         if name in given["seed"] and not source.path:
             source = replace(source, generator=source.kind, awaited=None)
         if (text := given["seed"].get(name, given["seed"].get(""))) is not None:
@@ -200,7 +204,8 @@ def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
                 raise InputError(
                     f"The model has no {what} '{name:.200}' (it has {listed(list(names)) or 'none'}).{near}"
                 )
-            given[flag][name or (names[0] if alone else "")] = text
+            meant = "generate" if flag == "input" and is_typed(text) else flag
+            given[meant][name or (names[0] if alone else "")] = text
     return given
 
 

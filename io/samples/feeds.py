@@ -1,21 +1,27 @@
 """What a model is fed: a file or a generator for each input, free sizes, and a target and loss for outputs."""
 
+import math
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
-from netloupe.engine import Graph, InputError, Objective, ValueType
+from netloupe.engine import Graph, InputError, Model, Objective, ValueType
 from netloupe.engine.arrays import is_float
+from netloupe.engine.debugging.problems import obstacle
+from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.losses import WITHOUT_TARGET
 from netloupe.io.samples import read_data
 from netloupe.io.samples.archives import Archives, inputs_in, is_archive
 from netloupe.io.samples.axes import spatial_axes
-from netloupe.io.samples.generators import SEEDED, parse_generator, random_input
+from netloupe.io.samples.generators import SEEDED, parse_generator, random_input, typed_values
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.readers import Reader
+from netloupe.io.samples.roles import ranked, suitable_generator
 from netloupe.io.samples.sample import Misfit, Sample, leading, prepared
+from netloupe.io.samples.sizes import fitted_sizes
 from netloupe.io.samples.targets import load_target
 
 USUAL_MULTIPLES = (16, 32, 64)
@@ -102,7 +108,7 @@ class Feeds:
     goals: Mapping[str, Goal] = field(default_factory=dict)
     """If empty, every float output is held against zero."""
     sizes: Mapping[str, int] = field(default_factory=dict)
-    """By the names of `free_sizes`. One that is left out comes from a file, or else has a default."""
+    """By the names of `free_sizes`. One that is left out comes from a file, or else is fitted to the graph."""
 
     def source(self, graph: Graph, name: str) -> Source:
         return self.sources.get(name) or Source(seed=graph.inputs.index(name))
@@ -161,36 +167,72 @@ class Feeds:
             return str(sources[0])
         return ", ".join(dict.fromkeys(each.path.name if each.path else each.kind for each in sources)) or "none"
 
-    def samples(self, graph: Graph, read: Reader = read_data) -> dict[str, Sample]:
+    def samples(self, model: Model, read: Reader = read_data) -> dict[str, Sample]:
         """Files come first, since they settle the sizes that they share with inputs that are made up."""
+        graph = graph_of(model)
         files = {name: path for name in graph.inputs if (path := self.source(graph, name).path)}
-        samples, sizes = dict[str, Sample](), dict(self.sizes)
+        samples = dict[str, Sample]()
         scan: Sample | None = None
         with Archives(graph, Counter(files.values()), read) as archives:
             for name in files:
-                samples[name] = sample = self.sample(graph, name, sizes, archives.read, scan)
+                samples[name] = sample = self.sample(graph, name, archives.read, scan)
                 scan = scan or (sample if sample.grid else None)
-                for axis, symbol in free_axes(graph, name).items():
-                    sizes.setdefault(symbol, sample.array.shape[axis])
         for name in self.lacking(graph):
             raise MissingInput(name, self.source(graph, name).awaited)
-        return {name: samples[name] if name in files else self.sample(graph, name, sizes) for name in graph.inputs}
+        samples |= self.made_up(model, [name for name in graph.inputs if name not in files], samples)
+        return {name: samples[name] for name in graph.inputs}
 
-    def sample(
-        self, graph: Graph, name: str, found: Mapping[str, int], read: Reader = read_data, like: Sample | None = None
-    ) -> Sample:
-        """`found` holds the sizes for an input that is made up: those that were chosen, and those of the files."""
-        source = self.source(graph, name)
-        if source.path:
-            wanted = sized(graph, name, self.sizes)
-            try:
-                return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation, like)
-            except Misfit as misfit:
-                raise FeedMisfit(misfit, self) from None
+    def sample(self, graph: Graph, name: str, read: Reader = read_data, like: Sample | None = None) -> Sample:
+        """Of an input that has a file."""
+        source, wanted = self.source(graph, name), sized(graph, name, self.sizes)
+        assert source.path
         try:
-            return random_input(sized(graph, name, found), source.seed, source.kind)
-        except InputError as error:
-            raise InputError(f"Input '{name}': {error}") from error
+            return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation, like)
+        except Misfit as misfit:
+            raise FeedMisfit(misfit, self) from None
+
+    def made_up(self, model: Model, names: Collection[str], files: Mapping[str, Sample]) -> dict[str, Sample]:
+        """Of these inputs, which have no file, beside those that have."""
+        graph, samples = graph_of(model), dict[str, Sample]()
+        types = self._types(model, files) if names else {}
+        trial = cache(partial(fitted_sizes, model, types))  # A large graph's takes a while, and many need none.
+        for name in names:
+            source, kind = self.source(graph, name), types[name]
+            kind = trial().inputs[name] if kind.shape and kind.static_shape is None else kind
+            try:
+                generator = suitable_generator(graph, name, kind, trial) if source.kind == "random" else source.kind
+                samples[name] = random_input(kind, source.seed, generator)
+            except InputError as error:
+                raise InputError(f"Input '{name}': {error}") from error
+        return samples
+
+    def guessed_sizes(self, graph: Graph, samples: Mapping[str, Sample], failed: str) -> dict[str, int]:
+        """The free sizes beyond the batch that nothing settled, if they may be why this node failed."""
+        guessed, given = dict[str, int](), set(self.sizes)
+        for name, sample in samples.items():
+            axes = free_axes(graph, name)
+            given.update(axes.values() if sample.path else ())
+            guessed |= {axes[axis]: sample.array.shape[axis] for axis in axes if axis or sample.array.ndim == 1}
+        can_run = failed in graph.by_name and not obstacle(graph.by_name[failed])
+        return {symbol: size for symbol, size in guessed.items() if can_run and symbol not in given}
+
+    def _types(self, model: Model, files: Mapping[str, Sample]) -> dict[str, ValueType]:
+        """Of all inputs, with a symbol for each size that neither a choice, a file nor typed values settle."""
+        graph, sizes, types = graph_of(model), dict(self.sizes), {}
+        for name, sample in files.items():
+            sizes = {symbol: sample.array.shape[axis] for axis, symbol in free_axes(graph, name).items()} | sizes
+        for name in graph.inputs:
+            count = 0 if name in files else len(typed_values(self.source(graph, name).kind))
+            if count > 1 and (free := [each for each in free_axes(graph, name).values() if each not in sizes]):
+                fixed = math.prod(size for size in graph.types[name].shape or () if isinstance(size, int) and size)
+                sizes[free[-1]] = max(1, count // fixed)
+        for name in graph.inputs:
+            kind = ranked(model, name, sized(graph, name, sizes))
+            shape = kind.shape and tuple(
+                size if isinstance(size, int) else size or f"{name}:{axis}" for axis, size in enumerate(kind.shape)
+            )
+            types[name] = ValueType(kind.dtype, files[name].array.shape if name in files else shape)
+        return types
 
     def likely_multiple(self, graph: Graph, samples: Mapping[str, Sample], op: str) -> tuple[list[str], int] | None:
         """Inputs, and a multiple to pad them to, if a failure of this operator looks like a U-Net's uneven halving."""

@@ -13,7 +13,7 @@ from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.running.program import graph_of
 from netloupe.io.samples import read_data
 from netloupe.io.samples.axes import located
-from netloupe.io.samples.feeds import Feeds, Goal, free_axes, sized, target_of
+from netloupe.io.samples.feeds import Feeds, Goal, sized, target_of
 from netloupe.io.samples.grid import Grid
 from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.readers import Data, Reader
@@ -55,13 +55,12 @@ class Previewer:
             data = self._read(source.path, name, sized(graph, name, feeds.sizes)) if source.path else None
             try:
                 files = self._files(feeds, until=name if data else None)
-                sizes = {
-                    symbol: each.array.shape[axis]
-                    for other, each in reversed(files.items())
-                    for axis, symbol in free_axes(graph, other).items()
-                }
                 scan = next((each for each in files.values() if each.grid), None)
-                sample = feeds.sample(graph, name, {**sizes, **feeds.sizes}, self._read, scan)
+                sample = (
+                    feeds.sample(graph, name, self._read, scan)
+                    if data
+                    else feeds.made_up(self._model, [name], files)[name]
+                )
             except Misfit as misfit:
                 assert data
                 problem = str(misfit).replace(str(source.path), str(source), 1)
@@ -75,7 +74,7 @@ class Previewer:
         if not (goal := feeds.goals.get(name, Goal())).path:
             return Preview()
         try:
-            samples = feeds.samples(self._graph, self._read)
+            samples = feeds.samples(self._model, self._read)
             fed = {each: ValueType(sample.array.dtype, sample.array.shape) for each, sample in samples.items()}
             output = infer_types(self._model, fed).get(self._graph.outputs[name], ValueType())
             loss, target = target_of(name, goal, output, samples, self._read)
@@ -90,7 +89,7 @@ class Previewer:
         for name in takewhile(lambda name: name != until, self._graph.inputs):
             if feeds.source(self._graph, name).path:
                 with suppress(NetloupeError):  # That input's own preview tells of it.
-                    samples[name] = feeds.sample(self._graph, name, {}, self._read)
+                    samples[name] = feeds.sample(self._graph, name, self._read)
         return samples
 
 

@@ -131,3 +131,26 @@ def test_uneven_halving_gets_an_offer_to_pad(newcomer, tmp_path):
     user.press("F5")
     take(user, "Pad the input")
     assert user.run.value("y").shape == (1, 1, 16, 32)
+
+
+def test_small_inputs_are_typed_and_shown_again(newcomer, tmp_path):
+    user = newcomer
+    user.drop(save(tmp_path / "neg.onnx", [helper.make_node("Neg", ["x"], ["y"])], [value("x")], [value("y")]))
+    user.press("Ctrl+I")
+    [dialog] = user.dialogs(InputsDialog)
+    QTest.keyClicks(dialog.inputs["x"].generator, "Typed")
+    user.click(dialog.use)
+    assert "Type its values" in dialog.message.text() and dialog.inputs["x"].values.isVisible()
+    user.type(dialog.inputs["x"].values, "0.5, 1, -2")
+    user.press("F5")
+    assert user.run.value("y").tolist() == [[-0.5, -1, 2]] * 2
+    user.press("Ctrl+I")
+    assert user.dialogs(InputsDialog)[0].inputs["x"].values.text() == "0.5, 1, -2"
+
+
+def test_a_failure_on_guessed_sizes_leads_to_the_sizes(newcomer, tmp_path):
+    user, nodes = newcomer, [helper.make_node("Squeeze", ["x"], ["s"]), helper.make_node("Det", ["s"], ["y"])]
+    user.drop(save(tmp_path / "det.onnx", nodes, [value("x", shape=[3, "n"])], [value("y", shape=None)]))
+    user.press("F5")
+    assert "were guessed" in user.answer("Choose the sizes…")
+    assert user.dialogs(InputsDialog)

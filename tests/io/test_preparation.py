@@ -181,7 +181,7 @@ def test_a_moved_project_finds_its_files_and_keeps_unknown_topics(project, tmp_p
     moved = Path(shutil.move(project.parent, tmp_path / "moved"))
     save(load(moved / "p.sqlite"), tmp_path / "elsewhere.sqlite")
     for model in (load(moved / "p.sqlite"), load(tmp_path / "elsewhere.sqlite")):
-        assert recalled(model.graph, model.settings)[0].samples(model.graph)["x"].path == moved / "a.npy"
+        assert recalled(model.graph, model.settings)[0].samples(model)["x"].path == moved / "a.npy"
         assert model.settings["later"] == {"kept": [1, None]} and not model.notes
     (moved / "a.npy").unlink()
     assert "'x' is missing" in load(moved / "p.sqlite").notes[0]
