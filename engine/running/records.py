@@ -1,9 +1,13 @@
 """What each step of a run cost and gave."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from netloupe.engine.arrays import is_float
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.running.steps import Key
 from netloupe.engine.summary import Statistics
 
@@ -17,11 +21,23 @@ class Record:
     """Of each of the step's results."""
     nbytes: int = 0
     """Of those results."""
+    types: Mapping[Key, ValueType] = field(default_factory=dict)
+    """As they came out. A saved run does not keep them."""
+
+    @cached_property
+    def floats(self) -> tuple[Key, ...]:
+        return tuple(key for key, kind in self.types.items() if kind.dtype is not None and is_float(kind.dtype))
 
     @cached_property
     def summary(self) -> Statistics:
         """Of all its results together."""
         return Statistics.merged(self.statistics.values())
+
+    @cached_property
+    def signal(self) -> Statistics:
+        """Of its floats and quantised bytes. Other integers are sizes and indices, such as 2**63 for a slice's end."""
+        narrow = (key for key, kind in self.types.items() if kind.dtype in (np.int8, np.uint8))
+        return Statistics.merged(self.statistics[key] for key in (*self.floats, *narrow))
 
     @property
     def has_faults(self) -> bool:

@@ -13,6 +13,7 @@ from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.memory import default_budget
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.cache import Cache
@@ -273,7 +274,8 @@ class Stepping:
             arrays = {key: values[key] for key in step.results if isinstance(values[key], np.ndarray)}
             statistics = {key: quick_statistics(array) for key, array in arrays.items()}
         methods, nbytes = ", ".join(dict.fromkeys(settings.methods)), sum(array.nbytes for array in arrays.values())
-        self._records.add(number, Record(seconds, methods, statistics, nbytes))
+        types = {key: ValueType(array.dtype, array.shape) for key, array in arrays.items()}
+        self._records.add(number, Record(seconds, methods, statistics, nbytes, types))
 
     def _planned(
         self,

@@ -1,15 +1,17 @@
 """The Problems panel. It looks while it is in sight, and each row leads to its place."""
 
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, Key, NetloupeError, Problem, Statistics, find_problems
-from netloupe.engine.debugging.problems import ERRORS, KINDS
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Line, column
+from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES
+from netloupe.gui.look.sheet import FIT, NARROWEST_SHARE, Column, Sheet
+from netloupe.gui.look.widgets import Label, Line, column
 from netloupe.gui.look.wording import counted, joined
 from netloupe.gui.state.workspace import Workspace
 
+INKS = dict.fromkeys(ERRORS, "error") | dict.fromkeys(NOTES, "muted")
+WAYS = {"drift": ": see Inputs (Ctrl+I)."}
 LANDMARKS = {"nan": "fault", "range": "max", "exploding": "max"}
 
 
@@ -18,23 +20,30 @@ class Problems(QWidget):
         super().__init__()
         self._workspace, self._lane = workspace, workspace.workers.lane("problems")
         columns: list[Column[Problem]] = [
-            Column(
-                "KIND",
-                lambda each: KINDS[each.kind],
-                124,
-                ink=lambda each: "error" if each.kind in ERRORS else "attention",
-            ),
-            Column("WHERE", lambda each: each.subject, 170),
+            Column("KIND", lambda each: KINDS[each.kind], FIT, ink=lambda each: INKS.get(each.kind, "attention")),
+            Column("WHERE", lambda each: each.subject, FIT),
             Column("WHAT", lambda each: each.text, ink=lambda _: "muted"),
         ]
         self.summary, self.sheet = Line(role="caption"), Sheet("Problems", columns)
-        self.setLayout(column(self.summary, self.sheet, margins=(12, 6, 4, 0), spacing=2))
+        self.detail = Label()
+        """The whole text of the chosen row, or else of the gravest."""
+        self.detail.setWordWrap(True)
+        self.setLayout(column(self.summary, self.sheet, self.detail, margins=(12, 6, 4, 6), spacing=2, grow=1))
+        self.sheet.chosen.connect(self._explain)
         self.sheet.chosen.connect(self._go)
         for signal in (workspace.survey.changed, workspace.debugger.changed, workspace.opened):
             signal.connect(self._look)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._look()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """Where long names leave the texts no room, the line below the table says them."""
+        room = self.sheet.viewport().width() - self.sheet.columnWidth(0) - self.sheet.columnWidth(1)
+        self.sheet.show_columns(lambda number: number < 2 or room >= NARROWEST_SHARE)
 
     def _look(self) -> None:
         workspace, model = self._workspace, self._workspace.document.model
@@ -57,13 +66,20 @@ class Problems(QWidget):
 
         def show(found: list[Problem] | None) -> None:
             if found is not None:
-                self.summary.setText(f"{counted(len(found), 'problem')} in {looked.replace(' · ', ' and ')}")
+                count = sum(each.kind not in NOTES for each in found)
+                verdict = counted(count, "problem") if count else "No problems"
+                self.summary.setText(f"{verdict} in {looked.replace(' · ', ' and ')}")
                 more = " Continue (F5) and Backward (F6) bring values and gradients to look at." * (
                     not cursor and bool(run)
                 )
                 self.sheet.fill(found, f"Nothing looks wrong.{more}")
+                self._arrange()
+                self._explain(self.sheet.current or next(iter(found), None))
 
         self._lane.replace(work, show)
+
+    def _explain(self, problem: Problem | None) -> None:
+        self.detail.setText(f"{problem.text.removesuffix('.')}{WAYS.get(problem.kind, '')}" if problem else "")
 
     def _go(self, problem: Problem) -> None:
         graph = self._workspace.document.graph

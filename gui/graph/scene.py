@@ -31,6 +31,10 @@ class Scene:
     def __init__(self, display: Display, control: Control | None = None) -> None:
         self.display, boxes = display, display.boxes
         self.edges, stubs = display.edges_and_stubs()
+        self.carried: dict[tuple[int, int], list[str]] = {}
+        """All the values that pass from one box to another. One edge stands for them."""
+        for link in display.links:
+            self.carried.setdefault((link.source, link.target), []).append(link.value)
         self.stubs_into: dict[int, list[str]] = {}
         for link in stubs:
             self.stubs_into.setdefault(link.target, []).append(link.value)

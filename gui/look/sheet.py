@@ -1,5 +1,6 @@
 """A sortable table of any rows, described by its columns. It makes only the cells that are on screen."""
 
+import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -18,6 +19,8 @@ Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
 ROOT = QModelIndex()
 NARROWEST_SHARE = 130
+FIT = -1
+MOST_MEASURED, PADDING = 50, 24
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Column(Generic[Row]):
     title: str
     text: Callable[[Row], str]
     width: int = 0
-    """0 shares the room that is left."""
+    """0 shares the room that is left. FIT takes what its longest text needs, so that no two names look alike."""
     figure: Callable[[Row], float | None] | None = None
     """What to sort by in place of the text. Such a column is set flush right."""
     ink: Callable[[Row], str] = lambda _: "text"
@@ -122,7 +125,7 @@ class Sheet(QTableView):
         header.setVisible(headed)
         header.setMinimumSectionSize(20)
         for number, column in enumerate(columns):
-            header.resizeSection(number, column.width)
+            header.resizeSection(number, max(column.width, 0))
         header.sectionClicked.connect(self._rows.turn)
         self.clicked.connect(lambda _: self._tell(self.chosen))
         self.doubleClicked.connect(lambda _: self._tell(self.opened))
@@ -141,6 +144,7 @@ class Sheet(QTableView):
         """`hint` is what it says if there are none."""
         place, chosen, self.hint = self.verticalScrollBar().value(), self.current, hint
         self._rows.fill(rows)
+        self._fit_columns()
         self.select(lambda row: chosen is not None and row == chosen)
         self.verticalScrollBar().setValue(place)
 
@@ -159,6 +163,14 @@ class Sheet(QTableView):
         for number in range(len(self._rows.columns)):
             self.setColumnHidden(number, not shown(number))
         self._share_width()
+
+    def _fit_columns(self) -> None:
+        for number, column in enumerate(self._rows.columns):
+            if column.width == FIT:
+                longest = heapq.nlargest(MOST_MEASURED, map(column.text, self.rows), key=len)
+                widths = map(self.fontMetrics().horizontalAdvance, (column.title, *longest))
+                self.setColumnWidth(number, max(widths) + PADDING)
+                self._share_width()
 
     def _share_width(self) -> None:
         """Where that would leave too little of the names, the table scrolls sideways instead."""

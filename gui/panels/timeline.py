@@ -85,8 +85,11 @@ class Timeline(Tipped):
                 painter.fillRect(
                     QRectF(place.left() - 0.5, place.top(), 1, place.height() + 19), theme.current().border
                 )
-            line = QRectF(place.left() + (5 if first else 0), place.bottom() + 5, place.width() * count + 9, 16)
-            painter.drawText(line, LEFT, phase.value if count else "")
+            left, is_last = place.left() + (5 if first else 0), first + count == len(run.steps)
+            room = (self.width() if is_last else self.slot(first + count).left() + 3) - left
+            line = QRectF(left, place.bottom() + 5, room, 16)
+            if count and painter.fontMetrics().horizontalAdvance(phase.value) <= room:
+                painter.drawText(line, LEFT, phase.value)
             first += count
 
     def _bars(self, painter: QPainter, steps: Sequence[Step], run: Run) -> None:
@@ -136,7 +139,7 @@ def _extremes(records: Mapping[int, Record], steps: int, each: int) -> Array:
     """For each bar: whether it was taken, its faults, and the powers of ten of its largest value of either sign."""
     table = np.zeros((-(-steps // each) * each, 4))
     if known := {number: record for number, record in records.items() if number < steps}:
-        table[list(known)] = [(1, one.has_faults, one.summary.maximum, -one.summary.minimum) for one in known.values()]
+        table[list(known)] = [(1, one.has_faults, one.signal.maximum, -one.signal.minimum) for one in known.values()]
     bars = np.nan_to_num(table).reshape(-1, each, 4).max(1).clip(0).T
     with np.errstate(divide="ignore"):
         return np.vstack([bars[:2], np.log10(bars[2:])])

@@ -17,6 +17,7 @@ from netloupe.engine import (
     infer_types,
     node_costs,
 )
+from netloupe.engine.control import stepwise
 from netloupe.engine.model.outline import Group, Outline, outline_of
 from netloupe.gui.graph.backward import Backward, add_backward
 from netloupe.gui.graph.colourings import Colouring
@@ -55,16 +56,21 @@ class Diagram(QObject):
         """The group whose folding or unfolding made this scene."""
         self._outlines: dict[Graph, Outline] = {}
         self._backward: Backward | None = None
-        self._types: Mapping[str, ValueType] = {}
-        self.types = self._types
+        self.inferred: Mapping[str, ValueType] = {}
+        """What is known of the model's values before a run."""
+        self._measured: Mapping[str, ValueType] = {}
+        """What the run has shown besides, such as sizes that depend on the data."""
+        self.types = self.inferred
         """Of the model's values, and of those that only the scene has."""
         self._steps: tuple[Step, ...] = ()
         self._workers, self._document, self._debugger = workers, document, debugger
         self._layouts, self._inference = workers.lane("layout"), workers.lane("types")
+        self._measuring = workers.lane("shapes")
         self._drawn, self.given_up = self.detail, False
         self._layouts.abandoned.connect(self._give_up)
         debugger.fed.connect(self._infer)
         debugger.changed.connect(self._follow_plan)
+        debugger.changed.connect(self._measure)
         for signal in (debugger.fed, debugger.recipe_changed):
             signal.connect(self._plan)
 
@@ -74,11 +80,12 @@ class Diagram(QObject):
         return self.trail[-1][0].subgraphs[self.trail[-1][1]] if self.trail else self._document.graph
 
     def reset(self) -> None:
-        self._types = graph.types if (graph := self._document.graph) else {}
+        self.inferred, self._measured = graph.types if (graph := self._document.graph) else {}, {}
         self.costs, self.trail, self.shows_backward = {}, (), False
         self._outlines, self._backward, self.detail = {}, None, replace(self.detail, folded=frozenset())
         self._drawn, self._steps, self.pivot = self.detail, (), None
         self._inference.stop()
+        self._measuring.stop()
         self._show(None, None)
         self._lay_out()
 
@@ -222,7 +229,24 @@ class Diagram(QObject):
             types = infer_types(model, inputs)
             return known_types(model, types), node_costs(model, types)
 
-        self._inference.replace(work, lambda found: self._label(*found))
+        def done(found: tuple[Mapping[str, ValueType], Mapping[str, Cost]]) -> None:
+            self.inferred = found[0]
+            self._label({}, found[1])
+            self._measure()
+
+        self._inference.replace(work, done)
+
+    def _measure(self) -> None:
+        if not (run := self._debugger.run):
+            return
+        inferred, before, records = self.inferred, self._measured, run.records
+
+        def work(_: Control) -> tuple[Mapping[str, ValueType], Mapping[str, Cost]] | None:
+            seen = (each for record in stepwise(records.values()) for each in record.types.items())
+            news = {key.name: kind for key, kind in seen if key.kind == "value" and kind != inferred.get(key.name)}
+            return None if news == before else (news, node_costs(run.model, {**inferred, **news}))
+
+        self._measuring.replace(work, lambda found: self._label(*found) if found else None)
 
     def _show(self, scene: Scene | None, backward: Backward | None) -> None:
         before, self.scene = self.extended, scene
@@ -233,13 +257,13 @@ class Diagram(QObject):
             self._gather_types()
         self.laid_out.emit()
 
-    def _label(self, types: Mapping[str, ValueType], costs: Mapping[str, Cost]) -> None:
-        self._types, self.costs = types, costs
+    def _label(self, measured: Mapping[str, ValueType], costs: Mapping[str, Cost]) -> None:
+        self._measured, self.costs = measured, costs
         self._gather_types()
         self.typed.emit()
 
     def _gather_types(self) -> None:
-        keys, known = self.extended.keys if self.extended else {}, self._types
+        keys, known = self.extended.keys if self.extended else {}, {**self.inferred, **self._measured}
         alike = {name: known[key.name] for name, key in keys.items() if key.name in known and key.kind != "target"}
         scalars = {name: ValueType(None, ()) for name, key in keys.items() if key.kind in ("loss", "count")}
         self.types = {**(self.graph.types if self.trail and self.graph else {}), **known, **alike, **scalars}

@@ -30,7 +30,7 @@ from netloupe.engine.comparing.measures import difference
 from netloupe.engine.debugging.breakpoints import Element
 from netloupe.engine.debugging.scores import class_of, leaders
 from netloupe.engine.editing import parse_index
-from netloupe.engine.running.alterations import Alterations
+from netloupe.engine.running.alterations import FULL, Alterations
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.steps import LOSS
 from netloupe.gui.look.wording import change_text, number_text
@@ -138,13 +138,13 @@ class Driver:
             if each not in self.alterations.overrides:  # It is refused now if it does not fit, not in mid-run.
                 each.applied(run.read(Key(self.graph.resolve(each.value)), control, ahead=True))
         run.alter(wanted.precision, wanted.overrides)
-        self.alterations = run.alterations
-        return self._catch_up(run, control)
+        before, self.alterations = self.alterations, run.alterations
+        return self._catch_up(run, control, _taken_back(before, wanted))
 
     def withdraw(self, name: str, control: Control) -> str:
         (run := self.start()).withdraw(name)
         self.supplied = {each: array for each, array in self.supplied.items() if each != name}
-        return self._catch_up(run, control)
+        return self._catch_up(run, control, f"'{name}' is computed again, not taken from a file")
 
     def supply(self, name: str, path: Path, known: ValueType, control: Control) -> str:
         array = load_input(path, name, known).array
@@ -222,18 +222,23 @@ class Driver:
         """Bring the run up to date after an edit, and say what that did to the outputs."""
         if self.run is None or self.model.revision is self._seen:
             return ""
-        return self._catch_up(self.run, control)
+        history, now = self.model.history, self.model.revision
+        is_undone = now in history and self._seen in history[history.index(now) :]
+        return self._catch_up(self.run, control, f"Undone: {self._seen.label}" if is_undone else "")
 
-    def _catch_up(self, run: Run, control: Control) -> str:
+    def _catch_up(self, run: Run, control: Control, taken_back: str = "") -> str:
+        """What is taken back moves the outputs too, but to say by how much would read as if it still applied."""
         outputs, loss, paused = self._outputs, self.loss, self.paused
         run.refresh(control)
         self._remember(run)
-        news = [_change(name, old, self._outputs[name]) for name, old in outputs.items() if name in self._outputs]
+        news = [taken_back]
+        for name, old in outputs.items():
+            news += [_change(name, old, self._outputs[name], not taken_back)] if name in self._outputs else []
         if loss is not None and self.loss is not None:
             news.append(f"loss {change_text(loss, self.loss)}")
         if paused and self._watch and not self._watch.check_again(control):
             news.append(f"No more {paused.breakpoint.wording} at '{paused.step.name}'")
-        return "; ".join(news)
+        return "; ".join(filter(None, news))
 
     def _replayed_samples(self, saved: SavedRun) -> dict[str, Sample]:
         if missing := [name for name in self.graph.inputs if Key(name) not in saved.arrays]:
@@ -283,12 +288,23 @@ class Driver:
         self.loss, self._seen = run.loss if up_to_date(LOSS) and not self.probe else None, self.model.revision
 
 
-def _change(name: str, old: Array, new: Array) -> str:
+def _taken_back(old: Alterations, new: Alterations) -> str:
+    if gone := [each for each in old.overrides if each not in new.overrides]:
+        return f"Took back the override of '{gone[0].value}'"
+    was, now = old.precision, new.precision
+    if was.default != now.default:
+        return f"All nodes are in {FULL} again" if now.default == FULL and not now.nodes else ""
+    return f"Back in {now.default}" if now.nodes.items() < was.nodes.items() else ""
+
+
+def _change(name: str, old: Array, new: Array, measured: bool) -> str:
     if not (isinstance(new, np.ndarray) and is_number(new.dtype) and old.shape == new.shape):
-        return f"Output '{name}' was computed again"
+        return f"Output '{name}' was computed again" if measured else ""
     found = difference(new, old)
     if found.faults:
         return f"Output '{name}' {'is finite again' if np.isfinite(new).all() else 'holds NaN or Inf'}"
+    if not measured:
+        return ""
     if not found.unequal:
         return f"Output '{name}' did not change"
     was, now = (next(map(class_of, leaders(each)), None) for each in (old, new))

@@ -211,7 +211,7 @@ class Workspace(QObject):
         return next(iter([*lacking, *(name for name in names if key and key.name == name), *names]), None)
 
     def supply(self, name: str, path: Path) -> None:
-        self.debugger.supply(name, path, self.diagram.types.get(name, ValueType()))
+        self.debugger.supply(name, path, self.diagram.inferred.get(name, ValueType()))
 
     def _tell_of_what_ifs(self, news: str) -> None:
         """A fault that one of them has cured is still in the file."""

@@ -303,8 +303,8 @@ def test_channels_that_come_last_are_found_through_the_graph():
     ]
     (filters := normal(4, 2, 3, 3, 3))[3] = 0
     (run := Session(model_of(nodes, v=filters)).start({"x": X.transpose(0, 2, 3, 4, 1)})).finish()
-    dead = {each.node: each.text for each in find_problems(run.model, run) if each.kind == "dead"}
-    assert dead["y_node"] == dead["c_node"] == "1 of 4 are all zero for this input: 3"
+    [dead] = find_problems(run.model, run)
+    assert dead.text == "Some in 2 layers, as is usual. Most here: 1 of 4 are all zero for this input: 3"
     assert saliency(run, "y", (), "x").shape == grad_cam(run, "y", (), "y").shape == (1, 6, 7, 8, 1)
 
 

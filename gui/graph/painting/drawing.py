@@ -1,5 +1,6 @@
 """The part of a scene that is in view, with as much detail as can be read."""
 
+import math
 from collections import defaultdict
 
 from PySide6.QtCore import QPointF, QRectF
@@ -38,6 +39,9 @@ def paint_view(painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view
 
 def _with_labels(view: QRectF) -> Area:
     return area_of(view.adjusted(-LABEL_ROOM, -20, 20, STUB))
+
+
+FREE_BULK = 32
 
 
 class Drawing(Cards):
@@ -111,20 +115,28 @@ class Drawing(Cards):
         self.arrow(x, tip - 3.5, ink)
 
     def _shapes(self, edges: list[int], boxes: list[int]) -> None:
-        """One label for each box, beside the edge that leaves it nearest to the middle, on the side that is free."""
+        """One label for each box, beside the edge that carries the most, on the side that is free."""
         scene, leaving = self.scene, defaultdict[int, list[tuple[float, str]]](list)
         for edge in edges:
-            leaving[scene.edges[edge].source].append((scene.layout.route(edge)[0][0], scene.edges[edge].value))
+            source, target, _ = scene.edges[edge]
+            leaving[source].append((scene.layout.route(edge)[0][0], max(scene.carried[source, target], key=self._bulk)))
         for box in boxes:
             left, _, right, bottom = scene.layout.boxes[box].tolist()
             middle, far = (left + right) / 2, scene.stubs_from.get(box)
-            _, x, value = min(((abs(x - middle), x, value) for x, value in leaving[box]), default=(0, middle, ""))
+            x, value = max(
+                leaving[box], key=lambda each: (self._bulk(each[1]), -abs(each[0] - middle)), default=(middle, "")
+            )
             shape = self.marks.types.get(value, ValueType()).shape
             label = joined(None if shape is None else shape_text(shape), f"to {far} more" if far else None)
             side = -1 if any(other > middle + 1 for other, _ in leaving[box]) and x == min(leaving[box])[0] else 1
             drop = 14 if scene.display.boxes[box].group else 11
             self.dim(box)
             self.text(x + 8 * side, bottom + drop, LABEL_ROOM * side, label, 10, self.theme.muted)
+
+    def _bulk(self, value: str) -> float:
+        """A group hands on sizes and masks beside its result, which is the largest. A free size counts as large."""
+        shape = self.marks.types.get(value, ValueType()).shape
+        return FREE_BULK if shape is None else math.prod(n if isinstance(n, int) else FREE_BULK for n in shape)
 
     def _next_marker(self, place: QRectF) -> None:
         label, width = fitted(f"◀ {self.marks.next_label}", 12, True, LABEL_ROOM)
