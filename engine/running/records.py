@@ -21,7 +21,7 @@ class Record:
     """Of each of the step's results."""
     nbytes: int = 0
     """Of those results."""
-    types: Mapping[Key, ValueType] = field(default_factory=dict)
+    types: Mapping[Key, ValueType] = field(default_factory=dict, repr=False)
     """As they came out. A saved run does not keep them."""
 
     @cached_property

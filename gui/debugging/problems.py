@@ -1,16 +1,18 @@
 """The Problems panel. It looks while it is in sight, and each row leads to its place."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, Key, NetloupeError, Problem, Statistics, find_problems
 from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES
-from netloupe.gui.look.sheet import FIT, NARROWEST_SHARE, Column, Sheet
+from netloupe.gui.look.sheet import FIT, Column, Sheet
 from netloupe.gui.look.widgets import Label, Line, column
 from netloupe.gui.look.wording import counted, joined
 from netloupe.gui.state.workspace import Workspace
 
 INKS = dict.fromkeys(ERRORS, "error") | dict.fromkeys(NOTES, "muted")
+NARROWEST_TEXT = 220
 WAYS = {"drift": ": see Inputs (Ctrl+I)."}
 LANDMARKS = {"nan": "fault", "range": "max", "exploding": "max"}
 
@@ -25,6 +27,7 @@ class Problems(QWidget):
             Column("WHAT", lambda each: each.text, ink=lambda _: "muted"),
         ]
         self.summary, self.sheet = Line(role="caption"), Sheet("Problems", columns)
+        self.sheet.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.detail = Label()
         """The whole text of the chosen row, or else of the gravest."""
         self.detail.setWordWrap(True)
@@ -43,7 +46,7 @@ class Problems(QWidget):
     def _arrange(self) -> None:
         """Where long names leave the texts no room, the line below the table says them."""
         room = self.sheet.viewport().width() - self.sheet.columnWidth(0) - self.sheet.columnWidth(1)
-        self.sheet.show_columns(lambda number: number < 2 or room >= NARROWEST_SHARE)
+        self.sheet.show_columns(lambda number: number < 2 or room >= NARROWEST_TEXT)
 
     def _look(self) -> None:
         workspace, model = self._workspace, self._workspace.document.model

@@ -108,6 +108,14 @@ def _reshape(of: Operands) -> Iterator[Demand]:
             yield Demand(count, whole, whole, directed=of.names[1] in of.trial.graph.weights)
 
 
+def _expansion(of: Operands) -> Iterator[Demand]:
+    """A slice of a table that has come out too short is spread over the input's shape."""
+    target = of.value(1)
+    for size, had in zip(() if target is None else target.tolist()[::-1], of.shape(0)[::-1], strict=False):
+        if isinstance(had, int) and 1 not in (size, had):
+            yield Demand(size, had, had, directed=not of.is_data(0))
+
+
 def _lookup(of: Operands) -> Iterator[Demand]:
     """Positions that are counted along the input must lie within their table."""
     rows, indices = of.size(0, of.get("axis", 0)), of.value(1)
@@ -128,7 +136,8 @@ RULES: dict[str, Callable[[Operands], Iterator[Demand]]] = {
         "Add Sub Mul Div And Where": _broadcast,
         "Concat": _concatenation,
         "Reshape": _reshape,
-        "Gather": _lookup,
+        "Expand": _expansion,
+        "Gather GatherElements": _lookup,
     }.items()
     for op in ops.split()
 }

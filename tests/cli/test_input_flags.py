@@ -77,3 +77,11 @@ def test_training_on_a_folder_takes_the_same_preparation():
     assert "--fit scan=resize" in netloupe(line, 2)
     netloupe(f"{line} --fit resize --normalise zscore")
     assert load("t.sqlite").training.steps == 1
+
+
+def test_a_failure_on_guessed_sizes_names_their_flag():
+    save_onnx("det.onnx", [helper.make_node("Det", ["x"], ["y"])], [value("x", shape=(3, "n"))], [value("y", shape=())])
+    failed = CliRunner().invoke(main, ["run", "det.onnx"])
+    assert failed.exit_code == 2 and "--dim n=32" in " ".join(failed.output.split())
+    assert CliRunner().invoke(main, ["run", "det.onnx", "--dim", "n=3"]).exit_code == 0
+    assert CliRunner().invoke(main, ["run", "det.onnx", "--input", "x=2,0,0,0,1,0,0,0,1"]).exit_code == 0

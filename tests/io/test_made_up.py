@@ -117,6 +117,16 @@ def test_a_sequence_stays_within_its_position_table():
     assert made_up(model)["x"].shape == (1, 16, 4)
 
 
+def test_a_sequence_stays_within_a_buffer_that_is_sliced_and_expanded():
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Slice", "buffer start shape", "part"),
+        node("Expand", "part shape", "y"),
+    ]
+    model = model_of(nodes, types={"x": kind("f4", "b", "t")}, start=[0, 0], buffer=normal(1, 20))
+    assert made_up(model)["x"].shape == (1, 16)
+
+
 def test_a_cache_starts_empty_so_that_the_mask_fits():
     nodes = [node("Concat", "past x", "present", axis=1), node("Mul", "present m", "y")]
     types = {"x": kind("f4", 1, "new"), "past": kind("f4", 1, "old"), "m": kind("f4", 1, "all")}
