@@ -50,6 +50,9 @@ precision_option = click.option(
     help="Simulate float16 or bfloat16, everywhere or at one node; or keep a node in float32.",
 )
 
+ACTIVATION_FLAG = {
+    "activation": ("KIND", "softmax if an output's classes compete, sigmoid if they may overlap. By default inferred.")
+}
 PREPARATION_FLAGS = {
     "axes": ("ORDER", "Reorder the spatial axes of a volume or picture, or all axes of an array: 2,1,0."),
     "flip": ("AXES", "Reverse these spatial axes: 0,2."),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netloupe.cli.options import (
+    ACTIVATION_FLAG,
     PATH,
     PREPARATION_FLAGS,
     Choices,
@@ -39,8 +40,10 @@ REPORTS = 10
 @choice_options(PREPARATION_FLAGS)
 @click.option(
     "--loss",
-    help="mse (the default), l1, cross_entropy, binary_cross_entropy, dice or dice_cross_entropy.",
+    help="mse, l1, cross_entropy, binary_cross_entropy, dice or dice_cross_entropy. "
+    "By default mse, or cross_entropy for targets of class indices.",
 )
+@choice_options(ACTIVATION_FLAG)
 @click.option("--minimizer", help="sgd, adam (the default), adamw, rmsprop or lamb.")
 @click.option("--lr", "rate", type=float, help="The learning rate; 0.001 by default.")
 @click.option("--steps", type=click.IntRange(1), required=True, help="How many updates to make.")
@@ -100,12 +103,16 @@ def train(
     model = open_model(file, weights, key, partial, ignore_settings)
     remembered = None if ignore_settings else TrainingSetup.of(model)
     setup = _with_flags(model, remembered or TrainingSetup(), {k: v for k, v in flags.items() if v not in (None, ())})
-    setup = replace(setup, data=_data(model, setup.data, data, choices))
+    preparing = {flag: texts for flag, texts in choices.items() if flag not in ACTIVATION_FLAG}
+    setup = replace(setup, data=_data(model, setup.data, data, preparing))
     if remembered:
         note(f"Going on with the project's settings: {setup}.")
     steps_by_input = setup.data.preparations if setup.data else {}
     with naming_flags(preparations := {name: Preparation.parse(texts) for name, texts in steps_by_input.items()}):
-        trainer = trainer_for(model, setup, threads=threads)
+        trainer = trainer_for(model, setup, threads=threads, activation=choices.get("activation"))
+    for name, loss in trainer.losses.items():
+        if (activation := trainer.activations.get(name)) == "sigmoid" or (not setup.loss and loss != "mse"):
+            note(f"The loss on '{name}' is {loss}{f', with a {activation} over its classes' if activation else ''}.")
     read = [setup.data.path, *getattr(trainer.examples, "files", ())] if setup.data and setup.data.path else []
     checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
     if model.training and not trainer.steps_taken:

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -29,7 +29,13 @@ def resume_training(model: Model, *, threads: int | None = None) -> Trainer:
     return trainer_for(model, TrainingSetup.of(model) or TrainingSetup(), threads=threads)
 
 
-def trainer_for(model: Model, setup: TrainingSetup, feeds: Feeds | None = None, threads: int | None = None) -> Trainer:
+def trainer_for(
+    model: Model,
+    setup: TrainingSetup,
+    feeds: Feeds | None = None,
+    threads: int | None = None,
+    activation: Mapping[str, str] | None = None,
+) -> Trainer:
     """`feeds` are the present inputs and targets. By default they are those that the model remembers."""
     examples: Examples
     if not (data := setup.data):
@@ -45,6 +51,7 @@ def trainer_for(model: Model, setup: TrainingSetup, feeds: Feeds | None = None, 
         examples,
         setup.minimizer,
         setup.loss,
+        activation=activation,
         batch=setup.batch if data.path else None,
         frozen=setup.frozen,
         batch_statistics=setup.batch_statistics,

@@ -15,6 +15,7 @@ from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.names import Names
+from netloupe.engine.probabilities import ACTIVATIONS, PASSING
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
 from netloupe.engine.running.feeds import float_names
@@ -122,26 +123,26 @@ def _loss_step(
     for number, (objective, end) in enumerate(zip(objectives, ends, strict=True)):
         share, sums = walk.share_of(end, "loss", op) if end in walk.wanted else (None, [])
         losses.append(Key(end.name, "loss", number))
-        measure = _settled(objective, end in probabilities).measure
+        measure = _settled(objective, probabilities.get(end)).measure
         calls += [Call("loss", op, measure, (end, Key(end.name, "target", number)), (losses[-1], share)), *sums]
         gradients[end] = sums[-1].outputs[0] if sums else share
     calls.append(Call("loss", op, _total, tuple(losses), (LOSS,)))
     return Step(Phase.LOSS, "loss", op, tuple(calls), (LOSS, *filter(None, gradients.values())))
 
 
-def _settled(objective: Objective, looks_like_probabilities: bool) -> Objective:
+def _settled(objective: Objective, final: str | None) -> Objective:
     """The objective as a plan keeps it: without its target, and knowing whether the value holds probabilities."""
-    stated = objective.probabilities
-    return replace(objective.kept(0), probabilities=looks_like_probabilities if stated is None else stated)
+    probabilities = bool(final) if objective.probabilities is None else objective.probabilities
+    return replace(objective.kept(0), probabilities=probabilities, activation=objective.activation or final)
 
 
-def _probabilities(forward: Sequence[Call]) -> set[Key | None]:
-    """The values that come out of a softmax or a sigmoid, at once or handed on."""
-    squashing = (call for call in forward if call.primitive and call.primitive.op in ("Softmax", "Sigmoid"))
-    found: set[Key | None] = {key for call in squashing for key in call.writes}
+def _probabilities(forward: Sequence[Call]) -> dict[Key | None, str]:
+    """The values that come out of a softmax or a sigmoid, at once or handed on, and out of which."""
+    ops = ((call, call.primitive.op.lower()) for call in forward if call.primitive)
+    found: dict[Key | None, str] = {key: op for call, op in ops if op in ACTIVATIONS for key in call.writes}
     for call in _passing(forward):
         if call.inputs[0] in found:
-            found.update(call.writes)
+            found |= dict.fromkeys(call.writes, found[call.inputs[0]])
     return found
 
 
@@ -175,5 +176,4 @@ def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:
 
 def _passing(calls: Sequence[Call]) -> list[Call]:
     """The calls that hand their input's numbers on unchanged."""
-    ops = ("Alter", "Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-    return [call for call in calls if call.primitive and call.primitive.op in ops]
+    return [call for call in calls if call.primitive and call.primitive.op in PASSING]

@@ -17,6 +17,7 @@ from netloupe.engine.running.program import Program, graph_of, known_value, plan
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.schedule import Schedule
 from netloupe.engine.running.steps import Key
+from netloupe.engine.training.activations import remembered
 from netloupe.engine.training.losses import Objective
 
 PLANS_KEPT = 16
@@ -65,6 +66,7 @@ class Session:
         loss: str = "mse",
         wrt: Collection[str] | None = None,
         *,
+        activation: str | None = None,
         control: Control | None = None,
     ) -> dict[str, Array]:
         """The gradients of the summed losses for `wrt`: any values, by default every float weight and input.
@@ -72,7 +74,8 @@ class Session:
         `targets` maps outputs to what they should be; a list of objectives can give each its own loss and region.
         """
         if isinstance(targets, Mapping):
-            targets = [Objective(name, loss, target) for name, target in targets.items()]
+            chosen = remembered(self.model) | dict.fromkeys(targets if activation else (), activation)
+            targets = [Objective(name, loss, target, activation=chosen.get(name)) for name, target in targets.items()]
         if not targets:
             raise InputError("A gradient needs a loss: give a target for at least one output.")
         graph = self._executor.graph

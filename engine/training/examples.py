@@ -22,7 +22,10 @@ class DataSource:
 
 
 class Examples(Protocol):
-    """Samples of arrays that are named as the model's inputs and outputs. They may have a `source`, a `DataSource`."""
+    """Samples of arrays that are named as the model's inputs and outputs.
+
+    They may have a `source`, a `DataSource`, and `losses`: for each target, the loss that it is read for.
+    """
 
     @property
     def names(self) -> Collection[str]: ...

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, Index, is_float, is_number, shape_text, widened
 from netloupe.engine.errors import InputError
-from netloupe.engine.probabilities import log_softmax, sigmoid
+from netloupe.engine.probabilities import activation_for, check_activation, log_softmax, sigmoid
 
 TINY = 1e-12
 DICE_SMOOTHING = 1e-5
@@ -35,11 +35,15 @@ class Objective:
     weight: float = 1.0
     probabilities: bool | None = None
     """None: true if the value comes out of a softmax or a sigmoid."""
+    activation: str | None = None
+    """Softmax if the classes compete, sigmoid if they may overlap. None: as the model or the target shows."""
     axis: int = 1
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES:
             raise InputError(f"There is no loss '{self.loss}'. Choose one of {', '.join(LOSSES)}.")
+        if self.activation is not None:
+            check_activation(self.activation)
         if self.target is None and self.loss not in WITHOUT_TARGET:
             raise InputError(f"The loss {self.loss} needs a target for '{self.value}'.")
 
@@ -51,7 +55,7 @@ class Objective:
             (array.shape, array.dtype, array.tobytes()) if (array := np.asarray(part)).ndim else repr(part)
             for part in parts
         )
-        return self.value, self.loss, index, self.weight, self.probabilities, self.axis
+        return self.value, self.loss, index, self.weight, self.probabilities, self.activation, self.axis
 
     def kept(self, target: ArrayLike | None) -> "Objective":
         """With this target, and an index of its own, which later changes to the caller's list or array do not reach."""
@@ -144,11 +148,15 @@ def _in_unit_range(array: Array, what: str) -> Array:
     return array
 
 
+def _is_sigmoid(t: Array, axis: int, objective: Objective) -> bool:
+    """A softmax over one class is always 1, and would give a loss and a gradient of zero."""
+    return t.shape[axis] == 1 or (objective.activation or activation_for(t, axis)) == "sigmoid"
+
+
 def _cross_entropy(y: Array, target: Array, objective: Objective) -> Measured:
     axis = _class_axis(y, objective)
     t = _class_probabilities(y, target, axis)
-    if y.shape[axis] == 1:
-        # A softmax over one class is always 1, and would give a loss and a gradient of zero.
+    if _is_sigmoid(t, axis, objective):
         return _binary_cross_entropy(y, t, objective)
     cells = y.size // y.shape[axis]
     if objective.probabilities:
@@ -176,17 +184,20 @@ def _dice(y: Array, target: Array, objective: Objective) -> Measured:
             f"Dice needs axes for the batch, the classes and space, but the value is {shape_text(y.shape)}"
         )
     axis = _class_axis(y, objective)
-    t, single = _class_probabilities(y, target, axis), y.shape[axis] == 1
+    t = _class_probabilities(y, target, axis)
+    apart = _is_sigmoid(t, axis, objective)
     if objective.probabilities:
         p = _in_unit_range(y, "value")
+    elif apart:
+        p = sigmoid(y)
     else:
-        p = sigmoid(y) if single else np.exp(log_softmax(y, axis))
+        p = np.exp(log_softmax(y, axis))
     space = tuple(each for each in range(1, y.ndim) if each != axis)
     shared = 2 * (p * t).sum(space, np.float64, keepdims=True) + DICE_SMOOTHING
     total = (p + t).sum(space, np.float64, keepdims=True) + DICE_SMOOTHING
     gradient = ((shared / total - 2 * t) / (total * shared.size)).astype(y.dtype)
     if not objective.probabilities:
-        gradient = p * (gradient * (1 - p) if single else gradient - (gradient * p).sum(axis, keepdims=True))
+        gradient = p * (gradient * (1 - p) if apart else gradient - (gradient * p).sum(axis, keepdims=True))
     return 1 - _mean(shared / total), gradient
 
 

@@ -16,7 +16,8 @@ TOPIC = "training"
 @dataclass(frozen=True)
 class TrainingSetup:
     minimizer: Minimizer = field(default_factory=Adam)
-    loss: str = "mse"
+    loss: str | None = None
+    """None for the one that each target calls for."""
     batch: int | None = None
     """None for all the samples."""
     shuffle: int | None = None
@@ -33,13 +34,13 @@ class TrainingSetup:
         match model.settings[TOPIC]:
             case {
                 "minimizer": dict(minimizer),
-                "loss": str(loss),
+                "loss": str() | None as loss,
                 "batch": int() | None as batch,
                 "shuffle": int() | None as shuffle,
                 "frozen": list(frozen),
                 "batch_statistics": bool(statistics),
                 **rest,
-            } if loss in LOSSES and all(isinstance(name, str) for name in frozen):
+            } if loss in (*LOSSES, None) and all(isinstance(name, str) for name in frozen):
                 return cls(minimizer_from(minimizer), loss, batch, shuffle, frozenset(frozen), statistics, _data(rest))
         raise _damaged()
 
@@ -47,7 +48,7 @@ class TrainingSetup:
         data = self.data and (self.data.path.name if self.data.path else "its inputs and targets")
         parts = {
             f"data {data}": data,
-            f"loss {self.loss}": True,
+            f"loss {self.loss}": self.loss,
             f"{self.minimizer.title} at rate {self.minimizer.rate:g}": True,
             f"batches of {self.batch}": self.batch,
             "shuffled": self.shuffle is not None,

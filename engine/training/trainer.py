@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from netloupe.engine.running.feeds import checked_inputs, targets_of
 from netloupe.engine.running.program import Program, graph_of, plan
 from netloupe.engine.running.schedule import Schedule
 from netloupe.engine.running.steps import LOSS, Key
+from netloupe.engine.training.activations import activation_of, by_output, remember
+from netloupe.engine.training.defaults import Defaults
 from netloupe.engine.training.examples import ArrayExamples, Examples
-from netloupe.engine.training.losses import Objective
+from netloupe.engine.training.losses import OVER_CLASSES, Objective
 from netloupe.engine.training.minimizers import Minimizer
 from netloupe.engine.training.setup import TrainingSetup
 from netloupe.engine.training.state import commit_update, saved_tensor, steps_taken
@@ -44,6 +47,9 @@ class Trainer:
     `batch` defaults to all the examples. They are taken in order, round and round, or given a `shuffle` seed in a new
     order each round. Which come next depends only on the step count that is kept with the model, so a training that is
     saved and taken up again goes on exactly. A model with a fixed batch size takes any batch, in several passes.
+
+    `loss` defaults to mse, or to cross-entropy for class indices. `activation` is "softmax" or "sigmoid", for all
+    outputs or by name. It defaults to what the model remembers, ends in, or the examples show, and holds for all steps.
     """
 
     def __init__(
@@ -51,15 +57,16 @@ class Trainer:
         model: Model,
         examples: Examples | Mapping[str, Array],
         minimizer: Minimizer,
-        loss: str = "mse",
+        loss: str | None = None,
         *,
+        activation: str | Mapping[str, str] | None = None,
         batch: int | None = None,
         frozen: Collection[str] = (),
         batch_statistics: bool = False,
         shuffle: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self.model, self.minimizer, self.loss = model, minimizer, loss
+        self.model, self.minimizer = model, minimizer
         self.examples = ArrayExamples(examples) if isinstance(examples, Mapping) else examples
         self.batch = len(self.examples) if batch is None else batch
         if not 1 <= self.batch <= (most := max(len(self.examples), LARGEST_BATCH)):
@@ -69,9 +76,17 @@ class Trainer:
         self._graph = graph = graph_of(model)
         self._executor = Executor(graph, threads)
         self._frozen, self._batch_statistics, self._shuffle = frozenset(frozen), batch_statistics, shuffle
+        defaults, chosen = Defaults(model, self.examples, self._fixed_batch() or 1), by_output(graph, activation)
+        self.losses = {name: defaults.loss(name) if loss is None else loss for name in self._checked_targets()}
+        self.loss = next(iter(self.losses.values())) if len(set(self.losses.values())) == 1 else None
+        """None if the targets call for different ones."""
+        self.activations = chosen | {
+            name: activation_of(model, name, each, partial(defaults.activation, name)) or "softmax"
+            for name, each in self.losses.items()
+            if each in OVER_CLASSES and name not in chosen and defaults.has_classes(name)
+        }
         source = getattr(self.examples, "source", None)
-        self._setup = TrainingSetup(minimizer, loss, batch, shuffle, self._frozen, batch_statistics, source)
-        self._targets = self._checked_targets()
+        self._setup = TrainingSetup(minimizer, self.loss, batch, shuffle, self._frozen, batch_statistics, source)
         self._schedules: dict[int | None, Schedule] = {}
         self._last: Revision | None = None
         self._taken = 0
@@ -120,6 +135,7 @@ class Trainer:
         label = f"Train {taken} step{'s' * (taken > 1)} with {minimizer.title}"
         commit_update(self.model, minimizer, loss, weights, auxiliary, label, amend=continued)
         replace(self._setup, minimizer=minimizer).remember(self.model)
+        remember(self.model, self.activations)
         self._last, self._taken = self.model.revision, taken
         return TrainingStep(number, loss, norms)
 
@@ -140,7 +156,12 @@ class Trainer:
     def _objectives(self, arrays: Mapping[str, Array] | None = None, count: int | None = None) -> list[Objective]:
         """With a `count`, only so many samples are real: the rest only fill a fixed batch."""
         index = ... if count is None else slice(count)
-        return [Objective(name, self.loss, arrays[name][index] if arrays else 0, index=index) for name in self._targets]
+        return [
+            Objective(
+                name, loss, arrays[name][index] if arrays else 0, index=index, activation=self.activations.get(name)
+            )
+            for name, loss in self.losses.items()
+        ]
 
     def _samples(self, steps_before: int) -> list[int]:
         rounds, places = np.divmod(steps_before * self.batch + np.arange(self.batch), len(self.examples))
@@ -149,10 +170,13 @@ class Trainer:
             places[rounds == each] = order[places[rounds == each]]
         return [int(place) for place in places]
 
+    def _fixed_batch(self) -> int | None:
+        shapes = (self._graph.types.get(name, ValueType()).shape for name in self._graph.inputs)
+        return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
+
     def _pass_size(self) -> tuple[int, bool]:
         """How many samples go through the model at once, and whether it insists on that many."""
-        shapes = (self._graph.types.get(name, ValueType()).shape for name in self._graph.inputs)
-        if fixed := next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None):
+        if fixed := self._fixed_batch():
             return fixed, True
         if self._batch_statistics or self.batch == 1:
             return self.batch, False

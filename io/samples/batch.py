@@ -12,7 +12,7 @@ from netloupe.engine.training.examples import DataSource
 from netloupe.io.samples.feeds import Feeds, Goal
 
 
-def batch_of(feeds: Feeds, model: Model, loss: str) -> Examples:
+def batch_of(feeds: Feeds, model: Model, loss: str | None) -> Examples:
     graph = graph_of(model)
     if lacking := [name for name, goal in feeds.goals.items() if goal.awaited]:
         raise InputError(f"The target of '{lacking[0]}' is not there: {feeds.goals[lacking[0]].awaited}")
@@ -22,10 +22,11 @@ def batch_of(feeds: Feeds, model: Model, loss: str) -> Examples:
     samples = feeds.samples(model)
     arrays = {name: sample.array for name, sample in samples.items()}
     types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
-    goals = {name: Goal(goal.path, loss) for name, goal in feeds.goals_in(graph, types).items()}
-    for each in replace(feeds, goals=goals).objectives(graph, types, samples)[0]:
+    goals = {name: Goal(goal.path, loss or goal.loss) for name, goal in feeds.goals_in(graph, types).items()}
+    objectives = replace(feeds, goals=goals).objectives(graph, types, samples)[0]
+    for each in objectives:
         arrays[each.value] = np.asarray(0.0 if each.target is None else each.target)
-    return _OneBatch(arrays, _fixed_batch(graph))
+    return _OneBatch(arrays, _fixed_batch(graph), {each.value: each.loss for each in objectives})
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class _OneBatch:
 
     arrays: Mapping[str, Array]
     size: int
+    losses: Mapping[str, str]
     source = DataSource()
 
     @property

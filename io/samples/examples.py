@@ -18,10 +18,14 @@ from netloupe.io.samples.preparation import Preparation
 
 
 def load_examples(
-    path: str | PathLike[str], model: Model, loss: str = "mse", preparations: Mapping[str, Preparation] | None = None
+    path: str | PathLike[str],
+    model: Model,
+    loss: str | None = None,
+    preparations: Mapping[str, Preparation] | None = None,
 ) -> Examples:
-    """A folder is checked here, and its files are read as their batch comes. `loss` decides how targets are read.
+    """A folder is checked here, and its files are read as their batch comes.
 
+    `loss` decides how targets are read. By default it is mse, or cross-entropy for class indices.
     `preparations` are for a folder's files, by the name of an input. Each target gets the geometry of its input.
     """
     path, graph, preparations = Path(path), graph_of(model), preparations or {}

@@ -22,7 +22,7 @@ from netloupe.io.samples.readers import Reader
 from netloupe.io.samples.roles import ranked, suitable_generator
 from netloupe.io.samples.sample import Misfit, Sample, leading, prepared
 from netloupe.io.samples.sizes import fitted_sizes
-from netloupe.io.samples.targets import load_target
+from netloupe.io.samples.targets import load_target, target_and_loss
 
 USUAL_MULTIPLES = (16, 32, 64)
 
@@ -269,10 +269,6 @@ def target_of(
     name: str, goal: Goal, output: ValueType, samples: Mapping[str, Sample], read: Reader = read_data
 ) -> tuple[str, Sample | None]:
     """The loss that the goal comes to, and its file as prepared."""
-    loss = goal.loss or "mse"
-    try:
-        return loss, load_target(goal.path, name, output, loss, leading(samples), read=read) if goal.path else None
-    except InputError:
-        if goal.loss:
-            raise
-        return target_of(name, Goal(goal.path, "cross_entropy"), output, samples, read)
+    if not (path := goal.path):
+        return goal.loss or "mse", None
+    return target_and_loss(lambda loss: load_target(path, name, output, loss, leading(samples), read=read), goal.loss)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from netloupe.io.samples.pixels import Pixels
 from netloupe.io.samples.planning import of_one
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.sample import Sample, leading, prepared
-from netloupe.io.samples.targets import OF_LABELS, load_target, takes_indices
+from netloupe.io.samples.targets import OF_LABELS, load_target, takes_indices, target_and_loss
 
 TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
 """Cases are read in full before the first step, up to either of these. Of the rest, only the first bytes are."""
@@ -30,7 +31,7 @@ TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
 
 class Folder:
     def __init__(
-        self, path: Path, model: Model, loss: str, preparations: Mapping[str, Preparation], source: DataSource
+        self, path: Path, model: Model, loss: str | None, preparations: Mapping[str, Preparation], source: DataSource
     ) -> None:
         self.source = source
         self._model, self._graph, self._loss, self._preparations = model, graph_of(model), loss, preparations
@@ -43,6 +44,8 @@ class Folder:
         # Only where a target may be a photograph does a dark picture need its fellows to tell what it is.
         doubtful = self._targets if loss not in OF_LABELS else ()
         self._codings = {name: coding_of(self._pictures(name)) for name in doubtful}
+        self.losses = dict.fromkeys(graph.outputs if self._classes else (), loss or "cross_entropy")
+        """For each target. Without a chosen one, the first case settles it for all."""
         self._try_cases()
 
     @property
@@ -87,12 +90,12 @@ class Folder:
         outputs, like = self._output_types(inputs), leading(inputs)
         if case.label is not None:
             return inputs | {name: Sample(self._label(case.label, name, each)) for name, each in outputs.items()}
-        return inputs | {
-            name: load_target(
-                self._root / case.files[name][0], name, outputs[name], self._loss, like, coding=self._codings.get(name)
-            )
-            for name in self._targets
-        }
+        targets = {}
+        for name in self._targets:
+            path, coding = self._root / case.files[name][0], self._codings.get(name)
+            load = partial(load_target, path, name, outputs[name], like=like, coding=coding)
+            self.losses[name], targets[name] = target_and_loss(load, self.losses.get(name, self._loss))
+        return inputs | targets
 
     def _output_types(self, inputs: Mapping[str, Sample]) -> dict[str, ValueType]:
         """For one sample, with the free sizes that these inputs settle."""
@@ -117,7 +120,7 @@ class Folder:
                 f"it has folders for {len(self._classes)} classes ({listed(self._classes)}), "
                 f"but '{name}' scores {scores}. Give it a folder with samples for each"
             )
-        if scores > 1 and takes_indices(output, self._loss):
+        if scores > 1 and self._loss and takes_indices(output, self._loss):
             return np.full((1, *shape[2:]), index, np.int64)
         return np.asarray(np.arange(scores) == index if scores > 1 else index, np.float32).reshape(shape)
 

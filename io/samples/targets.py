@@ -1,5 +1,6 @@
 """A target is read like an input, except that it follows its input's geometry, and that labels stay labels."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -9,6 +10,7 @@ import numpy as np
 
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array, is_float, is_number, shape_text
+from netloupe.engine.probabilities import activation_for
 from netloupe.engine.training.losses import OVER_CLASSES
 from netloupe.io.samples import Sample, read_data
 from netloupe.io.samples.alignment import aligned
@@ -62,6 +64,23 @@ def load_target(
         with refusing(file, name):
             _check_probabilities(target.array)
     return target
+
+
+def target_and_loss(load: Callable[[str], Sample], loss: str | None) -> tuple[str, Sample]:
+    """`load` reads a target for a loss. With none chosen, that is mse, or cross-entropy for class indices."""
+    if loss is None:
+        with suppress(InputError):
+            return "mse", load("mse")
+    return loss or "cross_entropy", load(loss or "cross_entropy")
+
+
+def activation_shown(target: Array, output: ValueType, loss: str) -> str | None:
+    """Of a target that was read for this loss. None if it holds no classes, as a photograph does not."""
+    if target.ndim < 2 or target.ndim != len(output.shape or ()):
+        return None
+    if not (loss in OVER_CLASSES or ((target == 0) | (target == 1)).all()):
+        return None
+    return activation_for(target, 1) or "softmax"
 
 
 def _classes(output: ValueType) -> int | None:

@@ -1,0 +1,60 @@
+"""Whether an output's classes compete (softmax) or may overlap (sigmoid). Views and losses ask here, and so agree."""
+
+from collections.abc import Callable, Mapping
+
+from netloupe.engine.errors import InputError
+from netloupe.engine.model.fitting import suggestion
+from netloupe.engine.model.graph import Graph, Primitive
+from netloupe.engine.model.model import Model
+from netloupe.engine.probabilities import ACTIVATIONS, PASSING, check_activation
+
+SETTLED = "activations"
+"""The topic of those that the user chose, or that a training used."""
+INFERRED = "inferred activations"
+"""That of what the last target showed, which still holds for a case that has none."""
+
+
+def final_activation(graph: Graph, value: str) -> str | None:
+    """The one that the model applies itself, so that the value holds probabilities."""
+    last = _maker(graph, graph.resolve(value))
+    while last and last.op in PASSING:
+        last = _maker(graph, last.inputs[0])
+    return last.op.lower() if last and last.op.lower() in ACTIVATIONS else None
+
+
+def _maker(graph: Graph, value: str) -> Primitive | None:
+    """A value may lie inside a node's lowering, where the graph does not list it."""
+    nodes = [graph.producers[value]] if value in graph.producers else reversed(graph.nodes)
+    return next((each for node in nodes for each in node.lowering if value in each.outputs), None)
+
+
+def activation_of(model: Model, output: str, loss: str | None, of_target: Callable[[], str | None]) -> str | None:
+    """None if nothing tells. The target is only asked last, since that may mean reading a data set."""
+    final = final_activation(model.graph, output) if model.graph else None
+    if loss == "binary_cross_entropy" and not final:
+        return "sigmoid"
+    return remembered(model).get(output) or final or of_target() or remembered(model, INFERRED).get(output)
+
+
+def remembered(model: Model, topic: str = SETTLED) -> dict[str, str]:
+    """By output."""
+    stored = model.settings.get(topic)
+    return {name: each for name, each in stored.items() if each in ACTIVATIONS} if isinstance(stored, dict) else {}
+
+
+def remember(model: Model, activations: Mapping[str, str | None], topic: str = SETTLED) -> None:
+    """None forgets an output's."""
+    before = remembered(model, topic)
+    if (after := {name: each for name, each in {**before, **activations}.items() if each}) != before:
+        others = {name: data for name, data in model.settings.items() if name != topic}
+        model.settings = others | ({topic: after} if after else {})
+
+
+def by_output(graph: Graph, chosen: str | Mapping[str, str] | None) -> dict[str, str]:
+    """A lone activation, or that of the empty name, is for all outputs."""
+    named = {"": chosen} if isinstance(chosen, str) else dict(chosen or {})
+    for name, each in named.items():
+        check_activation(each)
+        if name and name not in graph.outputs and name not in graph.producers:
+            raise InputError(f"The model has no output '{name:.200}'.{suggestion(name[:200], graph.outputs)}")
+    return dict.fromkeys(graph.outputs, named.pop("")) | named if "" in named else named
