@@ -4,7 +4,15 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, Choices, choice_options, input_options, named_paths, weights_options
+from netloupe.cli.options import (
+    ACTIVATION_FLAG,
+    PATH,
+    Choices,
+    choice_options,
+    input_options,
+    named_paths,
+    weights_options,
+)
 
 
 @click.command("open")
@@ -14,7 +22,7 @@ from netloupe.cli.options import PATH, Choices, choice_options, input_options, n
 @click.option(
     "--target", "targets", multiple=True, metavar="[NAME=]PATH", help="What an output should be, for the loss."
 )
-@choice_options({"loss": ("LOSS", "By default mse, or cross_entropy for a target of class indices.")})
+@choice_options({"loss": ("LOSS", "By default mse, or cross_entropy for a target of class indices.")} | ACTIVATION_FLAG)
 @click.pass_context
 def window(
     context: click.Context,

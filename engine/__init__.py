@@ -11,7 +11,7 @@ from netloupe.engine.control import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint
 from netloupe.engine.debugging.problems import Problem, find_problems
 from netloupe.engine.debugging.profile import profile
-from netloupe.engine.debugging.saliency import grad_cam, input_gradient
+from netloupe.engine.debugging.saliency import grad_cam, hires_cam, input_gradient, layer_cam
 from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.debugging.watching import Break, Watch
 from netloupe.engine.editing.edits import Edit, Restore
@@ -84,8 +84,10 @@ __all__ = [
     "extended_graph",
     "find_problems",
     "grad_cam",
+    "hires_cam",
     "infer_types",
     "input_gradient",
+    "layer_cam",
     "node_costs",
     "profile",
     "statistics",

@@ -55,8 +55,11 @@ class Statistics:
         if not parts:
             return cls(count, nans, infinities, zeros)
         mean = sum(part.mean * (part.finite / finite) for part in parts)
-        std = math.hypot(*(math.hypot(part.std, part.mean - mean) * math.sqrt(part.finite / finite) for part in parts))
         low, high = min(part.minimum for part in parts), max(part.maximum for part in parts)
+        mean = min(max(mean, low), high)
+        # Weighted before they are subtracted, so that the widest range does not overflow.
+        shares = ((part, math.sqrt(part.finite / finite)) for part in parts)
+        std = math.hypot(*(math.hypot(part.std * share, part.mean * share - mean * share) for part, share in shares))
         return cls(count, nans, infinities, zeros, low, high, mean, std)
 
 
@@ -91,7 +94,8 @@ def histogram(
         margin = max(0.5, room * 1e9)
         low, high = max(low - margin, -sys.float_info.max), min(high + margin, sys.float_info.max)
     scale = 2 if math.isinf(high - low) else 1
-    edges = scale * np.linspace(low / scale, high / scale, bins + 1)
+    with np.errstate(over="ignore"):
+        edges = (scale * np.linspace(low / scale, high / scale, bins + 1)).clip(low, high)
     if _is_tallied(array):
         values, counts = _tally(array, control)
         return np.histogram(values, edges, weights=counts)[0], edges
@@ -161,7 +165,8 @@ def _moments(finite: Array, magnitude: float) -> tuple[float, float]:
     wide, exponent = finite.astype(np.float64, copy=False), math.frexp(magnitude)[1]
     if abs(exponent) > SAFE_EXPONENT:
         mean, std = _moments(np.ldexp(wide, -exponent), 1)
-        return math.ldexp(mean, exponent), math.ldexp(std, exponent)
+        most = math.ldexp(magnitude, -exponent)  # Rounding must not carry them past the largest float.
+        return math.ldexp(max(-most, min(mean, most)), exponent), math.ldexp(min(std, most), exponent)
     mean = float(np.einsum("i->", wide)) / wide.size
     variance = float(np.einsum("i,i->", wide, wide)) / wide.size - mean * mean
     if variance < mean * mean:  # That difference has lost digits.

@@ -1,6 +1,7 @@
 """Why this prediction: what a logit, a voxel or a region owes to each place of the input."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,17 +55,50 @@ def grad_cam(
 
     The result has the layer's shape with one channel. `axis` is that of the channels, by default as the graph has it.
     """
+
+    def mean(gradient: Array, channels: int) -> Array:
+        space = tuple(each for each in range(1, gradient.ndim) if each != channels)
+        return np.asarray(gradient.mean(space, np.float64, keepdims=True))
+
+    return _cam(run, value, index, layer, control, axis, mean)
+
+
+def layer_cam(
+    run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
+) -> Array:
+    """As `grad_cam`, but each cell is weighted by its own gradient, where that is positive (Jiang et al., 2021).
+
+    A mean forgets where the gradient was, and so gives every voxel of a segmentation nearly the same map.
+    """
+    return _cam(run, value, index, layer, control, axis, lambda gradient, _: np.maximum(gradient, 0))
+
+
+def hires_cam(
+    run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
+) -> Array:
+    """As `layer_cam`, but what counts against the value is subtracted (Draelos and Carin, 2020)."""
+    return _cam(run, value, index, layer, control, axis, lambda gradient, _: gradient)
+
+
+def _cam(
+    run: Run,
+    value: str,
+    index: Index,
+    layer: str,
+    control: Control | None,
+    axis: int | None,
+    weigh: Callable[[Array, int], Array],
+) -> Array:
     graph, twin = graph_of(run.model), run.twin()
     layer = known_value(graph, layer)
     twin.plan([])  # Without the batch's statistics, as the gradient is.
     activations = widened(twin.read(Key(layer), control, ahead=True))
     if activations.ndim < 3:
         raise InputError(
-            f"Grad-CAM needs a layer with channels and space, but '{layer}' is {shape_text(activations.shape)}."
+            f"This map needs a layer with channels and space, but '{layer}' is {shape_text(activations.shape)}."
         )
     axis = (channel_axis(graph, layer, activations.ndim) if axis is None else axis) % activations.ndim
-    space = tuple(each for each in range(1, activations.ndim) if each != axis)
-    weights = _gradient(twin, value, index, layer, control).mean(space, np.float64, keepdims=True)
+    weights = weigh(_gradient(twin, value, index, layer, control), axis)
     heat: Array = np.maximum((activations * weights.astype(activations.dtype)).sum(axis, keepdims=True), 0)
     return heat
 
@@ -75,7 +109,12 @@ class Layers:
 
     names: tuple[str, ...]
     usual: str | None
-    """The last that has several channels and some extent, and lies before a further layer with weights."""
+    """The last that has several channels and some extent, and lies before a further layer with weights.
+
+    For a dense value it is the last such that is coarser: at the value's own resolution, a voxel explains only itself.
+    """
+    is_dense: bool
+    """Whether the value is a map itself, as a segmentation is."""
 
     @classmethod
     def before(cls, graph: Graph, value: str, types: Mapping[str, ValueType]) -> "Layers":
@@ -91,7 +130,14 @@ class Layers:
             for name in graph.producers
             if name in upstream and name in graph.data and _is_map(types.get(name), rank)
         )
-        return cls(names, next((name for name in reversed(names) if name in deep), names[-1] if names else None))
+
+        def cells(name: str) -> int:
+            shape = types[name].static_shape
+            return math.prod(shape) // max(1, shape[channel_axis(graph, name, rank)]) if shape else 0
+
+        usual, own = [name for name in names if name in deep] or names, graph.resolve(value)
+        coarser = [name for name in usual if own in names and 0 < cells(name) <= cells(own) / 2]
+        return cls(names, next(reversed(coarser or usual), None), own in names)
 
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")

@@ -4,8 +4,26 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.debugging.breakpoints import Element
+from netloupe.engine.model.model import Model
+from netloupe.engine.training.activations import final_activation
 
 LEADERS, MOST_SCORES = 5, 1 << 20
+SHORTEST_SIGNAL = 128
+SMOOTH = 0.9
+"""Neighbouring samples of a sound correlate better than this, and the scores of neighbouring classes worse."""
+
+
+def ranked(model: Model, value: str, array: Array) -> dict[Element, float]:
+    """The leaders of an output, unless it is a signal, such as a waveform."""
+    best = leaders(array)
+    if not best or array.size < SHORTEST_SIGNAL or (model.graph and final_activation(model.graph, value) == "softmax"):
+        return best
+    # Each class has weights of its own, while a signal's length comes from the input.
+    if not any(array.size in tensor.shape for tensor in model.tensors.values()):
+        return {}
+    with np.errstate(all="ignore"):
+        row = array.astype(np.float64).ravel()
+        return {} if np.corrcoef(row[1:], row[:-1])[0, 1] > SMOOTH else best
 
 
 def leaders(array: Array) -> dict[Element, float]:

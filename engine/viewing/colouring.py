@@ -8,9 +8,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.summary import Statistics
+from netloupe.engine.viewing.ranges import Levels, fractions
 
-Levels = tuple[float, float]
 OPAQUE = 0xFF000000
+MASKED = 0xFF66708A
 TYPICAL_SHADE = 0.25
 LABELS = (0xF03E3E, 0x37B24D, 0x339AF0, 0xFCC419, 0xAE3EC9, 0xFF922B, 0x20C997, 0xF783AC, 0xA9E34B, 0x7950F2, 0xB5835A)
 
@@ -22,6 +23,8 @@ class Scale:
     palette: Array
     faults: tuple[int, int]
     """The colours of NaN and Inf."""
+    mask: float | None = None
+    """Values up to this are a mask's."""
 
     def coloured(self, values: Array) -> Array:
         return self._marked(self.palette[self._shades(values, len(self.palette))], values)
@@ -47,12 +50,12 @@ class Scale:
         return np.ascontiguousarray(colours[::-1, None])
 
     def _shades(self, values: Array, steps: int) -> Array:
-        low, high = self.levels[0] / 2, self.levels[1] / 2  # Halved, so that the widest range does not overflow.
-        with np.errstate(all="ignore"):
-            shades: Array = np.fmin(np.fmax((values / 2 - low) / ((high - low) or 1) * steps, 0), steps - 1)
+        shades: Array = np.fmin(np.fmax(fractions(values, self.levels) * steps, 0), steps - 1)
         return shades.astype(np.intp)
 
     def _marked(self, pixels: Array, values: Array) -> Array:
+        if self.mask is not None:
+            pixels[values <= self.mask] = MASKED
         if not np.isfinite(values).all():
             pixels[np.isinf(values)], pixels[np.isnan(values)] = self.faults[1], self.faults[0]
         return pixels
@@ -68,13 +71,14 @@ class Colouring:
     signed: bool = False
     """Whether the sign is what matters, as in a weight or a gradient."""
     window: Levels | None = None
+    mask: float | None = None
 
     def scale(self, summary: Statistics) -> Scale:
         low, high = (summary.minimum, summary.maximum) if summary.finite else (0.0, 1.0)
         reach = max(abs(low), abs(high)) or 1.0
         two_sided = low < 0 and (self.signed or min(-low, high) > reach / 3)
         if self.sequential is not None and not (two_sided and self.diverging is not None):
-            return Scale(self.window or (low, high), self.sequential, self.faults)
+            return Scale(self.window or (low, high), self.sequential, self.faults, self.mask)
         assert self.diverging is not None
         # Beside far outliers the typical values must not all look like zero.
         typical = summary.std / reach if self.signed and not self.window else 1
@@ -84,7 +88,13 @@ class Colouring:
         furthest = max(abs(levels[0]), abs(levels[1])) or 1
         signed = np.linspace(levels[0] / furthest, levels[1] / furthest, len(self.diverging))
         shades = np.rint((1 + np.sign(signed) * abs(signed) ** power) / 2 * (len(self.diverging) - 1)).astype(int)
-        return Scale(levels, self.diverging[shades], self.faults)
+        return Scale(levels, self.diverging[shades], self.faults, self.mask)
+
+
+def fading(palette: Array) -> Array:
+    """Clear at its low end, so that what lies below shows where a heat map is zero."""
+    alphas = np.rint(np.linspace(0, 3, len(palette)).clip(0, 1) * 255).astype(np.uint32)
+    return np.asarray(palette & 0xFFFFFF | alphas << 24)
 
 
 def packed(colours: Array) -> Array:

@@ -1,5 +1,7 @@
 """A tensor of scores as the map of the classes that win."""
 
+import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -10,7 +12,10 @@ from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, who
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.viewing.axes import Axes
 from netloupe.engine.viewing.planes import BLOCK, real
+from netloupe.engine.viewing.scoring import Scoring
 from netloupe.engine.viewing.survey import Survey
+
+MOST_NAMED = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,8 @@ class Winners(Tensor):
     scores: Tensor
     axis: int | None
     threshold: float
+    regions: Sequence[int] = ()
+    """If the channels overlap: the order in which they are painted. Each has its number plus one, and the rest 0."""
 
     @property
     def reads_parts(self) -> bool:
@@ -42,23 +49,67 @@ class Winners(Tensor):
                 index[self.axis] = slice(None)
                 scores = real(self.scores.read(tuple(index)))
                 winners, lost = scores.argmax(self.axis, keepdims=True), np.isnan(scores.max(self.axis, keepdims=True))
+                if self.regions:
+                    winners[...] = 0
+                for region in self.regions:
+                    winners[scores.take([region], self.axis) > self.threshold] = region + 1
             labels[slices(piece)] = np.where(lost, np.nan, winners)
         return labels
 
 
-def highest_label(labels: Tensor, survey: Survey | None) -> int:
-    """Of what `label_map` gave."""
+@dataclass(frozen=True, eq=False)
+class Changes(Tensor):
+    """1 where two label maps differ."""
+
+    first: Tensor
+    second: Tensor
+
+    @property
+    def reads_parts(self) -> bool:
+        return True
+
+    def _decode(self) -> Array:
+        return self._part(whole(self.shape))
+
+    def _part(self, box: Box) -> Array:
+        first, second = (_memberships(each, box) for each in (self.first, self.second))
+        differs = (first != second) & ~(np.isnan(first) & np.isnan(second))
+        if isinstance(self.first, Winners) and self.first.regions:
+            differs = differs.any(self.first.axis, keepdims=True)
+        return np.asarray(differs, self.dtype)
+
+
+def _memberships(labels: Tensor, box: Box) -> Array:
+    """Regions are compared one by one, since a change in one may lie hidden under another."""
+    if not (isinstance(labels, Winners) and labels.regions):
+        return real(labels.read(slices(box)))
+    index = tuple(slice(None) if axis == labels.axis else part for axis, part in enumerate(slices(box)))
+    scores = real(labels.scores.read(index))
+    return np.where(np.isnan(scores), np.nan, scores > labels.threshold)
+
+
+def legend_of(labels: Tensor, survey: Survey | None) -> list[str]:
+    """What the labels from 1 on are called. A region is called by its channel."""
+    if isinstance(labels, Changes):
+        return ["changed"]
     if isinstance(labels, Winners):
-        return 1 if labels.axis is None else labels.scores.shape[labels.axis] - 1
-    return int(survey.statistics.maximum) if survey and survey.statistics.finite else 0
+        count = 2 if labels.axis is None else labels.scores.shape[labels.axis]
+        return list(map(str, range(0 if labels.regions else 1, min(count, MOST_NAMED))))
+    highest = survey.statistics.maximum if survey and survey.statistics.finite else 0
+    return list(map(str, range(1, min(math.floor(highest) + 1, MOST_NAMED))))
 
 
-def label_map(tensor: Tensor, axes: Axes, survey: Survey | None) -> tuple[Tensor, Axes]:
-    """Several channels compete. A single one holds labels if its values are whole, else probabilities or logits."""
+def label_map(tensor: Tensor, axes: Axes, survey: Survey | None, scoring: Scoring | None = None) -> tuple[Tensor, Axes]:
+    """Several channels compete, unless they are a sigmoid's.
+
+    Without a `scoring`, a single one holds labels if its values are whole, else probabilities or logits.
+    """
     dtype, channel = np.dtype(np.float32), axes.channel
     if channel is not None and axes.shape[channel] > 1 and channel not in axes.shown:
-        axes = axes.resized(channel, 1)
-        return Winners(axes.shape, dtype, tensor, channel, 0), axes
+        axes, regions = axes.resized(channel, 1), scoring.regions if scoring else ()
+        return Winners(axes.shape, dtype, tensor, channel, scoring.threshold if scoring else 0, regions), axes
+    if scoring:
+        return Winners(axes.shape, dtype, tensor, None, scoring.threshold), axes
     if not is_float(tensor.dtype) or (survey and survey.integral):
         return tensor, axes
     probabilities = survey and survey.statistics.minimum >= 0 and survey.statistics.maximum <= 1

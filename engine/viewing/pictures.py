@@ -15,7 +15,7 @@ from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
 from netloupe.engine.viewing.colouring import Colouring, Scale, unpacked
 from netloupe.engine.viewing.planes import Cells, read_plane
 
-LONGEST_STRETCH = 4096
+LONGEST_STRETCH, LONGEST_SMOOTHED = 4096, 512
 Extent = tuple[tuple[float, float], ...]
 """From where to where along each axis of a plane, as fractions of it."""
 
@@ -32,8 +32,10 @@ class Layer:
     opacity: float = 1.0
     fixed: Mapping[int, int] = field(default_factory=dict)
     """Indices that do not follow the crosshair."""
-    classes: int = 0
-    """Of labels: the highest that may occur."""
+    legend: Sequence[str] = ()
+    """Of labels: what each is called, from 1 on."""
+    smooth: bool = False
+    """Whether its cells are blended into each other, as those of a coarse heat map are."""
 
     def boxes(self, box: Box) -> list[Box]:
         """What makes up the picture of a box: itself, or its three colours."""
@@ -88,6 +90,8 @@ class Scene:
             parts = [read_plane(layer.tensor, box, plane, control, size, deadline) for box in boxes]
             values, cells = [part.values for part in parts], min(parts, key=lambda part: part.exact)
             scale = scale or layer.scale(values)
+            if layer.smooth and cells.exact:
+                values = [_interpolated(each, size) for each in values]
             pixels = layer.pixels(values, scale)
             for part in parts:
                 if part.unread is not None:
@@ -96,6 +100,18 @@ class Scene:
             extent = tuple((span.start / axes.shape[axis], span.stop / axes.shape[axis]) for axis, span in covered)
             pictures.append(Picture(pixels, extent, scale, layer.opacity, cells))
         return pictures
+
+
+def _interpolated(values: Array, size: Sequence[int]) -> Array:
+    """Linearly between the cells' centres, with about as many cells as there are pixels."""
+    for axis, (count, pixels) in enumerate(zip(values.shape, size, strict=True)):
+        if (factor := min(pixels, LONGEST_SMOOTHED) // count) > 1:
+            places = ((np.arange(count * factor) + 0.5) / factor - 0.5).clip(0, count - 1)
+            below, above = (values.take(end(places).astype(np.intp), axis) for end in (np.floor, np.ceil))
+            share = (places % 1).reshape(-1, *[1] * (values.ndim - axis - 1))
+            with np.errstate(invalid="ignore"):
+                values = np.where(share > 0, below * (1 - share) + above * share, below)
+    return values
 
 
 def _span(ends: tuple[float, float], size: int) -> range:
@@ -119,7 +135,7 @@ def flattened(pictures: Sequence[Picture], extent: Extent, ratio: float | None =
             centres = low + (np.arange(count) + 0.5) / count * (high - low)
             nearest.append(((centres - start) / (end - start) * size).astype(int).clip(0, size - 1))
         colours = unpacked(picture.pixels[np.ix_(*nearest)])
-        image += (colours - image) * (colours[..., 3:] * np.float32(picture.opacity / 255))
+        image[..., :3] += (colours - image)[..., :3] * (colours[..., 3:] * np.float32(picture.opacity / 255))
     return np.rint(image).astype(np.uint8)
 
 

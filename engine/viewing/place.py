@@ -13,6 +13,8 @@ class Place:
         self.centre = [0.5, 0.5, 0.5]
         """Of the zoomed view, as fractions of the drawn axes. The last is the one that runs across."""
         self._fractions: dict[str, float] = {}
+        self._visited: dict[tuple[str, int, int], float] = {}
+        """By axis, size and index: the fraction at which that cell was left."""
         self._indices: dict[str, int] = {}
 
     def position(self, axes: Axes) -> Position:
@@ -23,10 +25,15 @@ class Place:
         return tuple(max(0, min(wish, size - 1)) for wish, size in zip(wishes, axes.shape, strict=True))
 
     def move(self, axes: Axes, indices: Mapping[int, int]) -> None:
+        """Staying in a coarse cell, or coming back to it, keeps the finer place within it."""
+        before = self.position(axes)
         for axis, wish in indices.items():
-            index = max(0, min(wish, axes.shape[axis] - 1))
-            self._fractions[axes.names[axis]] = (index + 0.5) / max(1, axes.shape[axis])
-            self._indices[axes.names[axis]] = index
+            name, size = axes.names[axis], max(1, axes.shape[axis])
+            index = max(0, min(wish, size - 1))
+            if name in SPATIAL:
+                self._visited[name, size, before[axis]] = self._fractions.get(name, 0.5)
+                self._fractions[name] = self._visited.get((name, size, index), (index + 0.5) / size)
+            self._indices[name] = index
 
     def zoom_in(self, axes: Axes) -> float:
         return axes.allowed_zoom(self.zoom)

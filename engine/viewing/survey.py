@@ -10,8 +10,9 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
 from netloupe.engine.model.boxes import Box, slices, whole
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.summary import Statistics, histogram, statistics
+from netloupe.engine.summary import SAFE_EXPONENT, Statistics, histogram, statistics
 from netloupe.engine.viewing.axes import Position
+from netloupe.engine.viewing.masks import Mask
 from netloupe.engine.viewing.planes import blocks, is_drawable, real
 
 BINS = 80
@@ -25,14 +26,15 @@ class Channels:
     def __init__(self, shape: tuple[int, ...], axis: int) -> None:
         self.axis, self.count, self._each = axis, shape[axis], math.prod(shape) // shape[axis]
         self._low, self._high = np.full((2, self.count), np.nan)
-        self._finite, self._mean, self._squares, self._zeros, self._nans = np.zeros((5, self.count))
+        self._finite, self._mean, self._squares, self._zeros, self._nans = np.zeros((5, self.count), np.longdouble)
 
-    def add(self, box: Box, values: Array, all_finite: bool) -> None:
+    def add(self, box: Box, values: Array, summary: Statistics) -> None:
         here, others = slices(box)[self.axis], tuple(axis for axis in range(len(box)) if axis != self.axis)
-        values = values.astype(float)
+        # The squares of extreme doubles need a wider type, which is slow.
+        values = values.astype(np.longdouble if abs(math.frexp(summary.magnitude)[1]) > SAFE_EXPONENT else float)
         self._zeros[here] += np.count_nonzero(values == 0, others)
         count, wrong = np.full(len(box[self.axis]), values.size // len(box[self.axis])), None
-        if not all_finite:
+        if summary.finite < summary.count:
             self._nans[here] += np.isnan(values).sum(others)
             wrong = ~np.isfinite(values)
             count, values[wrong] = count - wrong.sum(others), np.nan
@@ -53,7 +55,8 @@ class Channels:
         finite = np.where(self._finite > 0, self._finite, np.nan)
         mean, std = np.where(self._finite > 0, self._mean, np.nan), np.sqrt(self._squares / finite)
         infinities = self._each - self._finite - self._nans
-        return np.stack([self._low, self._high, mean, std, self._zeros / self._each, self._nans, infinities], 1)
+        columns = [self._low, self._high, mean, std, self._zeros / self._each, self._nans, infinities]
+        return np.stack(columns, 1).astype(float)
 
     def is_dead(self, channel: int) -> bool:
         return bool(self._zeros[channel] == self._each)
@@ -80,15 +83,17 @@ class Survey:
     channels: Channels | None
     integral: bool = False
     """Whether all values are whole numbers, as labels are."""
+    mask: Mask | None = None
+    """The histogram leaves its values out."""
 
     @classmethod
-    def of(cls, tensor: Tensor, channel: int | None, control: Control) -> "Survey":
+    def of(cls, tensor: Tensor, channel: int | None, control: Control, *, may_be_masked: bool = True) -> "Survey":
         if not (tensor.size and is_drawable(tensor.dtype)):
             return cls(Statistics(tensor.size), None, {}, None)
         fits = channel is not None and tensor.shape[channel] <= MOST_CHANNELS
         channels = Channels(tensor.shape, channel) if fits and channel is not None else None
         parts: dict[Box, Statistics] = {}
-        faults, marks, bars, integral = [], {}, None, True
+        faults, marks, bars, integral, mask = [], {}, None, True, None
         with tensor.held_open():
             with control.part(0, 2):
                 for box, values in blocks(tensor, whole(tensor.shape), control):
@@ -97,7 +102,7 @@ class Survey:
                         faults.append(_first(box, ~np.isfinite(values)))
                     integral = integral and bool((values == values.round()).all())
                     if channels:
-                        channels.add(box, values, part.finite == part.count)
+                        channels.add(box, values, part)
             summary = Statistics.merged(parts.values())
             if faults:
                 marks["fault"] = min(faults)
@@ -107,12 +112,14 @@ class Survey:
                 for name, box, value in (("min", lowest, summary.minimum), ("max", highest, summary.maximum)):
                     marks[name] = _first(box, real(tensor.read(slices(box))).astype(float) == value)
                 with control.part(1, 2):
+                    mask = Mask.of(tensor, summary, control) if may_be_masked else None
+                    spanned = mask.rest if mask else summary
                     counts = [
-                        histogram(values, summary.minimum, summary.maximum, BINS)
+                        histogram(values, spanned.minimum, spanned.maximum, BINS)
                         for _, values in blocks(tensor, whole(tensor.shape), control)
                     ]
                 bars = np.log1p(np.sum([each for each, _ in counts], 0)), counts[0][1]
-        return cls(summary, bars, marks, channels, integral)
+        return cls(summary, bars, marks, channels, integral, mask)
 
 
 def _first(box: Box, found: Array) -> Position:

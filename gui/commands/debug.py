@@ -80,8 +80,8 @@ def menu(window: "MainWindow") -> Menu:
     def why() -> None:
         from netloupe.gui.debugging.why import WhyDialog
 
-        if probe := window.probe:
-            (dialog := WhyDialog(window, workspace, probe, window.workbench.inspector.lay_over_input)).show()
+        if question := (inspector := window.workbench.inspector).question:
+            (dialog := WhyDialog(window, workspace, question, inspector.show_slices)).show()
             dialog.activateWindow()  # Not every window manager gives a tool window the keys.
 
     def choose_budget() -> None:
@@ -141,7 +141,7 @@ def menu(window: "MainWindow") -> Menu:
             "F4",
             "help-circle-outline",
             lambda: window.probe,
-            tip="Lay Grad-CAM or the input gradient of the element or selection over the input",
+            tip="Lay a map of what counts for the element or selection over the input",
         ),
         None,
         Command("budget", "Memory budget…", choose_budget, icon="memory"),

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from netloupe.engine.training.activations import remembered
 from netloupe.gui.commands.command import Command, Menu
-from netloupe.gui.inspector.choices import COLOUR_MAPS, LANDMARKS, OVERLAYS
+from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
 
 if TYPE_CHECKING:
     from netloupe.gui.inspector.panel import Inspector
@@ -56,10 +57,21 @@ def menu(window: "MainWindow") -> Menu:
         return command(
             f"overlay-{name}",
             OVERLAYS[name],
-            lambda it, _: it.appearance.set_overlay("none" if it.appearance.overlay == name else name),
+            lambda it, reading: it.appearance.toggle_overlay(reading, name),
             OVERLAY_KEYS[name],
             lambda it, reading: it.appearance.can_overlay(reading, name),
-            lambda it, _: it.appearance.overlay == name,
+            lambda it, reading: it.appearance.overlay_of(reading) == name,
+        )
+
+    def activation(name: str | None) -> Command:
+        return command(
+            f"activation-{name or 'auto'}",
+            ACTIVATIONS[name],
+            lambda _, reading: window.workspace.choose_activation(reading.output, name),
+            when=lambda _, reading: reading.output and not window.workspace.training.running,
+            checked=lambda _, reading: (
+                reading.output and document.model and remembered(document.model).get(reading.output) == name
+            ),
         )
 
     def page(name: str, title: str) -> Command:
@@ -117,6 +129,7 @@ def menu(window: "MainWindow") -> Menu:
         None,
         Menu("Colours", colour_entries),
         Menu("Overlay", list(map(overlay, OVERLAYS))),
+        Menu("Activation of this output", list(map(activation, ACTIVATIONS))),
         command("assign-axes", "Assign axes…", lambda it, _: it.choose_axes(), when=lambda _, r: len(r.axes.shape) > 1),
         command(
             "pin-tensor",
@@ -146,9 +159,7 @@ def menu(window: "MainWindow") -> Menu:
             "export-labels",
             "Export its label map…",
             lambda it, _: it.exports.choose_file(window, window.files.folder, labels=True),
-            when=lambda _, reading: (
-                reading.drawable and reading.survey and reading.axes.is_image and not reading.is_weight
-            ),
+            when=lambda _, reading: reading.has_labels and reading.survey,
         ),
     ]
     return Menu("Te&nsor", entries)

@@ -1,25 +1,36 @@
 """The dialog that lays the reasons for a logit, a voxel or a region over the input."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
+from PySide6.QtWidgets import QDialog, QFormLayout, QSpinBox, QWidget
 
-from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam
+from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam, hires_cam, layer_cam
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.debugging.saliency import Layers, embedding_of, logits_of, saliency, token_saliency
 from netloupe.engine.editing import parse_index
 from netloupe.gui.look.widgets import Label, Line, button, choice, column, row
-from netloupe.gui.state.driver import Probe
+from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
 
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    tells: str
+    at: str
+    """What it is taken at: "layers", "inputs" or "tokens"."""
+    compute: Callable[..., Array]
+
+
 METHODS = {
-    "cam": "Grad-CAM: the regions that a layer counts for it",
-    "gradient": "Input gradient: how much each cell moves it",
-    "tokens": "Token gradient: how much each token moves it",
+    "cam": Method("Grad-CAM", "the regions that a layer counts for it", "layers", grad_cam),
+    "layer-cam": Method("LayerCAM", "the cells of a layer that count for it", "layers", layer_cam),
+    "hires-cam": Method("HiResCAM", "the same, less what counts against it", "layers", hires_cam),
+    "gradient": Method("Input gradient", "how much each cell moves it", "inputs", saliency),
+    "tokens": Method("Token gradient", "how much each token moves it", "tokens", token_saliency),
 }
-MAPS: dict[str, Callable[..., Array]] = {"cam": grad_cam, "gradient": saliency, "tokens": token_saliency}
 LAID_OVER = "It is laid over the input in the inspector."
 ALL_ZERO = "The map is all zero: nothing here counts for it. Try another layer."
 
@@ -27,7 +38,7 @@ ALL_ZERO = "The map is all zero: nothing here counts for it. Try another layer."
 class WhyDialog(QDialog):
     """It stays open, so that layers can be tried one after another."""
 
-    def __init__(self, parent: QWidget, workspace: Workspace, probe: Probe, shown: Callable[[], object]) -> None:
+    def __init__(self, parent: QWidget, workspace: Workspace, question: Question, shown: Callable[[], object]) -> None:
         for earlier in parent.findChildren(WhyDialog):
             earlier.close()
         super().__init__(parent, Qt.WindowType.Tool)  # Such a window leaves its parent's keys working.
@@ -35,34 +46,41 @@ class WhyDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._workspace, self._shown, graph = workspace, shown, workspace.document.graph
         assert graph
-        self._probe = probe = replace(probe, value=logits_of(graph, probe.value))
+        probe = replace(question.probe, value=logits_of(graph, question.probe.value))
+        self._question = replace(question, probe=probe)
         self._lane = workspace.explanations
         types, layers = workspace.diagram.types, Layers.before(graph, probe.value, workspace.diagram.types)
         self._embeddings = {name: found for name in graph.inputs if (found := embedding_of(graph, name, types))}
         dtypes = {name: types.get(name, ValueType()).dtype for name in graph.inputs}
         self._sources = {
-            "cam": {
+            "layers": {
                 name: f"{graph.producers[name].name}   {shape_text(types.get(name, ValueType()).shape)}"
                 for name in layers.names
             },
-            "gradient": {name: name for name, dtype in dtypes.items() if dtype is None or is_float(dtype)},
+            "inputs": {name: name for name, dtype in dtypes.items() if dtype is None or is_float(dtype)},
             "tokens": {name: name for name in self._embeddings},
         }
         self._usual = layers.usual
-        self.method = choice("Method", {key: text for key, text in METHODS.items() if self._sources[key]})
+        methods = {key: f"{each.title}: {each.tells}" for key, each in METHODS.items() if self._sources[each.at]}
+        self.method = choice("Method", methods, "layer-cam" if layers.is_dense else "cam")
+        self.chosen = QSpinBox(maximum=max(0, question.classes - 1), value=question.chosen)
+        self.chosen.setAccessibleName("Class to explain")
         self.source, self.note = choice("Layer or input", {}), Label(role="caption")
         self.note.setWordWrap(True)
         form = QFormLayout()
         form.setSpacing(8)
-        subject = Line(str(probe))
-        for title, part in (("explain", subject), ("by", self.method), ("at", self.source)):
+        self.subject = Line()
+        classes = row(self.chosen, Label(f"{question.predicted} is predicted here", "muted"), None, spacing=10)
+        for title, part in (("explain", self.subject), ("class", classes), ("by", self.method), ("at", self.source)):
             form.addRow(Label(title, "muted"), part)
+        form.setRowVisible(classes, question.axis is not None)
         self.setLayout(
             column(form, row(self.note, button("Close", self.close), grow=0), margins=(18, 16, 18, 14), spacing=10)
         )
         self.resize(470, 150)
         self.method.currentIndexChanged.connect(self._list)
         self.source.activated.connect(self._explain)
+        self.chosen.valueChanged.connect(self._explain)
         self._lane.lend_to(self)
         workspace.opened.connect(self.close)
         for signal in (workspace.debugger.fed, workspace.debugger.altered, workspace.document.changed):
@@ -70,30 +88,31 @@ class WhyDialog(QDialog):
         self._list()
 
     def _list(self) -> None:
-        method = self.method.currentData()
+        """The layer stays, so that methods can be compared at it."""
+        method, before = METHODS.get(self.method.currentData()), self.source.currentData()
         self.source.clear()
-        for name, text in self._sources.get(method, {}).items():
+        for name, text in self._sources[method.at].items() if method else ():
             self.source.addItem(text, name)
-        self.source.setCurrentIndex(max(0, self.source.findData(self._usual)))
+        self.source.setCurrentIndex(next((at for at in map(self.source.findData, (before, self._usual)) if at >= 0), 0))
         self._explain()
 
     def _explain(self) -> None:
-        debugger, probe = self._workspace.debugger, self._probe
-        source, method = self.source.currentData(), self.method.currentData()
-        if not (source and (run := debugger.run)):
+        debugger, question = self._workspace.debugger, self._question.about(self.chosen.value())
+        probe, source, method = question.probe, self.source.currentData(), METHODS.get(self.method.currentData())
+        self.subject.setText(str(probe))
+        if not (source and method and (run := debugger.run)):
             self.note.setText("" if source else "No input of this model has a gradient, or an embedding that has one.")
             return
-        at = self._embeddings[source] if method == "tokens" else source
+        at = self._embeddings[source] if method.at == "tokens" else source
 
         def work(control: Control) -> tuple[Array, bool]:
             with debugger.kernels.turn(control):
-                heat = MAPS[method](run, probe.value, parse_index(probe.index), at, control)
+                heat = method.compute(run, probe.value, parse_index(probe.index), at, control)
             return heat, bool(heat.any())
 
         def show(found: tuple[Array, bool]) -> None:
-            title = "Grad-CAM" if method == "cam" else "Saliency"
-            self._workspace.exhibit(Key(source, "value", title), ArrayTensor.of(found[0]), probe)
-            where = "The inspector plots it for each token." if method == "tokens" else LAID_OVER
+            self._workspace.exhibit(Key(source, "value", method.title), ArrayTensor.of(found[0]), question)
+            where = "The inspector plots it for each token." if method.at == "tokens" else LAID_OVER
             self.note.setText(where if found[1] else ALL_ZERO)
             self._shown()
 

@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
 from shiboken6 import isValid
 
 from netloupe.engine import InputError, NetloupeError, ValueType
+from netloupe.engine.training.activations import remembered
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
 from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
 from netloupe.gui.inputs.preview import PreviewPane
@@ -51,8 +52,9 @@ class InputsDialog(QDialog):
             name: InputPage(name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder)
             for name in graph.inputs
         }
+        self._activations = kept = remembered(model)
         self.outputs = {
-            name: OutputPage(name, types.get(value, ValueType()), feeds.goals.get(name, Goal()), folder)
+            name: OutputPage(name, types.get(value, ValueType()), feeds.goals.get(name, Goal()), kept.get(name), folder)
             for name, value in graph.outputs.items()
         }
         self.sizes = {symbol: number(symbol, SIZE_TIP, 0, feeds.sizes.get(symbol, 0)) for symbol in free_sizes(graph)}
@@ -88,6 +90,10 @@ class InputsDialog(QDialog):
                 raise InputError(f"Input '{name}': {error}") from error
         goals = {name: page.goal for name, page in self.outputs.items() if page.goal != Goal()}
         return Feeds(sources, goals, {symbol: box.value() for symbol, box in self.sizes.items() if box.value()})
+
+    @property
+    def activations(self) -> dict[str, str | None]:
+        return {name: page.activation.currentData() or None for name, page in self.outputs.items()}
 
     def show_page(self, page: Page) -> None:
         self.list.setCurrentRow(next(line for line, each in self._pages.items() if each is page))
@@ -143,14 +149,15 @@ class InputsDialog(QDialog):
         result = button("Copy as flags", lambda: None, "flags")
         result.setToolTip("Copy these choices for the command line")
         menu = QMenu(result)
-        menu.addAction("For netloupe run", partial(self._copy, GOAL_FLAGS))
+        menu.addAction("For netloupe run", partial(self._copy, (*GOAL_FLAGS, "activation")))
         menu.addAction("For the window, with targets", partial(self._copy, ()))
         result.setMenu(menu)
         return result
 
     def _copy(self, without: tuple[str, ...]) -> None:
         try:
-            flags = flags_of(choices_of(self._graph, self.feeds), without)
+            chosen = {name: each for name, each in self.activations.items() if each}
+            flags = flags_of(choices_of(self._graph, self.feeds) | {"activation": chosen}, without)
         except InputError as error:
             self.message.setText(str(error))
             return
@@ -201,4 +208,5 @@ class InputsDialog(QDialog):
             self.show_page(self.inputs[lacking[0]])
             self.message.setText(NOT_GIVEN.format(lacking[0]))
             return
-        self._workspace.choose_feeds(feeds, lambda: self.accept() if isValid(self) else None)
+        changed = {name: each for name, each in self.activations.items() if each != self._activations.get(name)}
+        self._workspace.choose_feeds(feeds, lambda: self.accept() if isValid(self) else None, changed)

@@ -7,6 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinBox, QWidget
 
 from netloupe.engine import InputError, ValueType
+from netloupe.engine.probabilities import ACTIVATIONS
 from netloupe.engine.training.losses import LOSSES
 from netloupe.gui.look.widgets import Label, Line, button, choice, column, field, row
 from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
@@ -161,15 +162,19 @@ class InputPage(Page):
 
 
 class OutputPage(Page):
-    def __init__(self, name: str, known: ValueType, goal: Goal, folder: Path) -> None:
+    def __init__(self, name: str, known: ValueType, goal: Goal, activation: str | None, folder: Path) -> None:
         super().__init__(name, known, goal.path, "No target: zero", folder)
         tip = "Automatic is mse, or cross_entropy if the target holds class indices"
         self.loss = self._combo("Loss", {"": "automatic"} | {loss: loss for loss in LOSSES}, tip)
         self.loss.setCurrentIndex(self.loss.findData(goal.loss or ""))
+        tip = "Under softmax the classes compete, and under sigmoid they may overlap. Automatic goes by the target"
+        self.activation = self._combo("Activation", {"": "automatic"} | {each: each for each in ACTIVATIONS}, tip)
+        self.activation.setCurrentIndex(self.activation.findData(activation or ""))
         note = Label("A target is cropped, resized and flipped along with its input, but never normalised.", "caption")
         note.setWordWrap(True)
         self._add("Target", self._file_row)
         self._add("Loss", self.loss)
+        self._add("Activation", self.activation)
         self._add("", note)
 
     @property

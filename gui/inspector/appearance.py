@@ -1,5 +1,6 @@
 """The user's choices of colours and overlay, and the layers that they make of a reading."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,13 +12,15 @@ from PySide6.QtGui import QColor
 
 from netloupe.engine import Key
 from netloupe.engine.arrays import Array
-from netloupe.engine.viewing.colouring import Colouring, Levels, packed
-from netloupe.engine.viewing.labels import highest_label, label_map
+from netloupe.engine.viewing.colouring import Colouring, fading, packed
+from netloupe.engine.viewing.labels import legend_of
 from netloupe.engine.viewing.pictures import Layer
+from netloupe.engine.viewing.ranges import Levels
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.look import theme
 
 SHADES = 2047
+HEAT = "#b5179e", "#f03e3e", "#ff922b", "#fff3a0"
 
 
 class Appearance(QObject):
@@ -25,14 +28,14 @@ class Appearance(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.colour_map, self.overlay, self.opacity = "auto", "none", 0.55
+        self.colour_map, self.overlay, self.opacity = "auto", "auto", 0.55
         self.held_window: Levels | None = None
         """One window for every array, so that colours can be compared from step to step."""
         self._windows: dict[Key, Levels | None] = {}
         self._rgb: dict[Key, bool] = {}
 
     def forget(self) -> None:
-        self._windows, self._rgb, self.held_window, self.overlay = {}, {}, None, "none"
+        self._windows, self._rgb, self.held_window, self.overlay = {}, {}, None, "auto"
 
     def set_colour_map(self, name: str) -> None:
         self.colour_map = name
@@ -41,6 +44,11 @@ class Appearance(QObject):
     def set_overlay(self, name: str) -> None:
         self.overlay = name
         self.changed.emit()
+
+    def toggle_overlay(self, reading: Reading, name: str) -> None:
+        """Labels that show by themselves are first made to stay for other values, and only then switched off."""
+        is_on = self.overlay == name or (reading.explains and name == self.overlay_of(reading))
+        self.set_overlay("none" if is_on else name)
 
     def set_opacity(self, opacity: float) -> None:
         self.opacity = opacity
@@ -66,12 +74,34 @@ class Appearance(QObject):
         self.changed.emit()
 
     def can_overlay(self, reading: Reading, name: str) -> bool:
-        return name == "none" or bool(reading.drawable and reading.backdrop and (name != "target" or reading.target))
+        if name == "none" or not (reading.drawable and reading.backdrop):
+            return name == "none"
+        if name == "target":  # In a diff it would be the same picture on both sides.
+            return bool(reading.target and not reading.span and not reading.changes)
+        return name == "values" or reading.has_labels
 
     def overlay_of(self, reading: Reading) -> str:
-        """An input is not laid over itself."""
-        is_own = reading.is_input and self.overlay != "target"
-        return self.overlay if self.can_overlay(reading, self.overlay) and not is_own else "none"
+        """Unless one is chosen, a segmentation shows its labels. An input is not laid over itself."""
+        name = reading.overlay or self.overlay
+        if reading.explains and name in ("auto", "labels"):
+            name = "values"
+        elif name == "auto":
+            name = "labels" if reading.scoring and not reading.span else "none"
+        is_own = reading.is_input and name != "target"
+        return name if self.can_overlay(reading, name) and not is_own else "none"
+
+    def caption(self, reading: Reading) -> str:
+        """What its pane shows."""
+        name, overlay = reading.title or reading.output or str(reading.key), self.overlay_of(reading)
+        if overlay == "target" and reading.target:
+            name = f"Target {reading.target.title}"
+        elif overlay == "labels" and reading.changes:
+            name = "Where the label changed"
+        elif overlay == "labels":
+            name = f"{'Regions' if reading.scoring and reading.scoring.regions else 'Labels'} of {name}"
+        elif reading.explains:
+            name = f"{reading.key.part} of {reading.explains}"
+        return f"Pinned: {name}" if reading.overlay else name
 
     def layer(self, reading: Reading) -> Layer:
         """The array by itself."""
@@ -81,12 +111,13 @@ class Appearance(QObject):
         diverging = _palette(tuple(colours.diverging)) if two_sided else None
         faults = QColor(colours.nan).rgb(), QColor(colours.infinity).rgb()
         signed = reading.is_weight or reading.key.kind != "value"
-        colouring = Colouring(sequential, diverging, faults, signed, self.window(reading))
+        mask = reading.survey.mask.ceiling if reading.survey and reading.survey.mask else None
+        colouring = Colouring(sequential, diverging, faults, signed, self.window(reading), mask)
         return Layer(
             reading.tensor,
             reading.axes,
             colouring,
-            reading.span or reading.statistics,
+            reading.span or reading.unmasked,
             "rgb" if self.is_rgb(reading) else "values",
         )
 
@@ -97,8 +128,10 @@ class Appearance(QObject):
         source = reading.target if overlay == "target" and reading.target else reading
         top = self.layer(source)
         if overlay != "values":
-            tensor, axes = label_map(source.tensor, source.axes, source.survey)
-            top = replace(top, tensor=tensor, axes=axes, style="labels", classes=highest_label(tensor, source.survey))
+            tensor, axes = source.labels
+            top = replace(top, tensor=tensor, axes=axes, style="labels", legend=legend_of(tensor, source.survey))
+        elif reading.explains:
+            top = self._as_heat(top, reading)
         if not (backdrop := reading.backdrop):
             return [top]
         bottom, own_window = self.layer(backdrop), self._windows.get(backdrop.key)
@@ -106,10 +139,25 @@ class Appearance(QObject):
         fixed = {} if reading.is_input or backdrop.axes.channel is None else {backdrop.axes.channel: 0}
         return [replace(bottom, colouring=grey, fixed=fixed), replace(top, opacity=self.opacity)]
 
+    def _as_heat(self, layer: Layer, reading: Reading) -> Layer:
+        """It starts at zero, which is clear."""
+        name, backdrop = self.colour_map, reading.backdrop
+        palette = fading(_palette(HEAT if name in ("auto", "diverging") else name))
+        return replace(
+            layer,
+            colouring=replace(layer.colouring, sequential=palette, diverging=None),
+            summary=layer.summary and replace(layer.summary, minimum=0.0),
+            smooth=bool(backdrop and _cells(reading) < _cells(backdrop)),
+        )
+
     @staticmethod
     def _is_pictorial(reading: Reading) -> bool:
         is_flat_filter = reading.is_weight and len(reading.axes.spatial) == 2
         return reading.key.kind == "value" and (is_flat_filter or (reading.is_input and len(reading.axes.shown) == 2))
+
+
+def _cells(reading: Reading) -> int:
+    return math.prod(reading.axes.shape[axis] for axis in reading.axes.shown)
 
 
 @cache

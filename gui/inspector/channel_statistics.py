@@ -11,6 +11,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.survey import COLUMNS, MOST_CHANNELS, Channels, ranking
 from netloupe.gui.inspector.cells import ROOT, Cell, Role
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.numbers import WholeNumbers
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import RIGHT, Hint
 from netloupe.gui.look.wording import number_text
@@ -69,6 +70,7 @@ class StatisticsPage(QStackedWidget):
         super().__init__()
         self._focus, self._hint = focus, Hint()
         self.rows, self.view = ChannelRows(), QTableView()
+        self.view.setItemDelegate(WholeNumbers(self.view))
         self.view.setModel(self.rows)
         self.view.setAccessibleName("Statistics of each channel")
         self.view.setFont(theme.font(11, mono=True))

@@ -64,4 +64,4 @@ class ChannelsPage(Themed):
         if mosaic == self.tiles.mosaic:
             self.tiles.images = {tile: image_of(pixels) for tile, pixels in tiles.items()}
             self.tiles.viewport().update()
-            self._bar.show_scale(layer.scale(()) if layer.summary else None, layer.summary, layer.style, 0)
+            self._bar.show_scale(layer.scale(()) if layer.summary else None, layer.summary, layer.style)

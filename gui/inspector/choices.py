@@ -14,4 +14,9 @@ OVERLAYS = {
     "labels": "Labels over the input",
     "target": "Target over the input",
 }
+ACTIVATIONS = {
+    None: "Infer softmax or sigmoid",
+    "softmax": "Softmax: the classes compete",
+    "sigmoid": "Sigmoid: the classes may overlap",
+}
 LANDMARKS = {"min": "Go to the minimum", "max": "Go to the maximum", "fault": "Go to the first NaN or Inf"}

@@ -13,7 +13,6 @@ from netloupe.engine import Control, InputError
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.boxes import Box, sides, whole
 from netloupe.engine.viewing.axes import box_at
-from netloupe.engine.viewing.labels import label_map
 from netloupe.engine.viewing.pictures import Layer, Scene, flattened
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
@@ -67,7 +66,7 @@ class Exports:
         selection, name = self._focus.selection, re.sub(r"[^\w-]+", "_", str(reading.key)).strip("_") or "tensor"
         box = box_at(self._focus.position, selection) if selection else whole(reading.axes.shape)
         if labels:
-            tensor, axes = label_map(reading.tensor, reading.axes, reading.survey)
+            tensor, axes = reading.labels
             box = tuple(span if size > 1 else range(1) for span, size in zip(box, axes.shape, strict=True))
             scene = self._scene(reading, box, self._appearance.layers(reading, "labels"))
             reading, name = replace(reading, tensor=tensor, axes=axes), f"{name}_labels"

@@ -2,12 +2,13 @@
 
 from PySide6.QtWidgets import QGridLayout, QStackedWidget, QWidget
 
-from netloupe.engine.viewing.colouring import Levels
+from netloupe.engine.viewing.ranges import Levels
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.numbers import Figure
 from netloupe.gui.inspector.plots import Histogram
 from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
+from netloupe.gui.look.widgets import Label, button, column, frame, row
 from netloupe.gui.look.wording import number_text
 
 DEAD = "dead channels"
@@ -27,7 +28,7 @@ class Figures(QWidget):
         self._stack.addWidget(self.histogram)
         self._stack.setMinimumHeight(60)
         self.setMaximumHeight(170)
-        self.figures = {name: Line() for name in NAMES}
+        self.figures = {name: Figure() for name in NAMES}
         grid = QGridLayout()
         grid.setVerticalSpacing(1)
         grid.setHorizontalSpacing(9)

@@ -179,7 +179,9 @@ class Focus(QObject):
         state = resumable(model.revision, debugger.recipe.minimizer) if key.kind == "saved" else None
         saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else self._workspace.exhibits.get(key)
         layouts = tuple(self._layouts.get(key.name if tensor else None, {}).values())
-        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts, both)
+        asked = self._workspace.explained if key in self._workspace.exhibits else None
+        explains = str(asked.probe) if asked else ""
+        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts, both, explains)
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QColor, QFontMetrics, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Statistics
 from netloupe.engine.arrays import Array
-from netloupe.engine.viewing.colouring import LABELS, Scale
+from netloupe.engine.viewing.colouring import LABELS, MASKED, Scale
 from netloupe.engine.viewing.pictures import Picture
 from netloupe.gui.inspector.pane import Pane
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import CENTRE, LEFT
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.look.wording import distinct_texts, number_text
 
+LEAST_BAR_WIDTH, SWATCH = 50, 13
 MOST_OBLONG = 4
 """A slice keeps square cells up to this ratio of its sides. Beyond it, it would be a sliver, and is stretched."""
 
 
 def image_of(pixels: Array) -> QImage:
     rows, columns = pixels.shape
-    return QImage(pixels.data, columns, rows, QImage.Format.Format_ARGB32_Premultiplied).copy()
+    return QImage(pixels.data, columns, rows, QImage.Format.Format_ARGB32).copy()
 
 
 def draw_tag(painter: QPainter, corner: QRectF, text: str, size: int = 11) -> None:
@@ -87,24 +88,41 @@ class SliceImage(Pane):
 
 
 class ColourBar(QWidget):
-    """The scale of values, or the colours of labels; and those of NaN and Inf if there are any."""
+    """The scale of values, or the colours of labels; and those of NaN, Inf and a mask if there are any."""
 
     def __init__(self) -> None:
         super().__init__()
         self.scale: Scale | None = None
-        self._summary: Statistics | None = None
-        self._style, self._classes = "values", 0
-        self.setFixedWidth(50)
+        self.legend: Sequence[str] = ()
+        self.ends: Sequence[str] = ()
+        self.marks: dict[str, int] = {}
+        """The colours that stand outside the scale, by their captions."""
+        self._style = "values"
+        self.setFixedWidth(LEAST_BAR_WIDTH)
         self.setAccessibleName("Colour bar")
 
-    def show_scale(self, scale: Scale | None, summary: Statistics | None, style: str, classes: int) -> None:
-        self.scale, self._summary, self._style, self._classes = scale, summary, style, classes
+    def show_scale(
+        self, scale: Scale | None, summary: Statistics | None, style: str, legend: Sequence[str] = ()
+    ) -> None:
+        self.scale, self._style, self.legend, self.ends, self.marks = scale, style, legend, (), {}
+        if scale:
+            summary, is_masked = summary or Statistics(), scale.mask is not None and style != "labels"
+            marks = (
+                ("Inf", summary.infinities, scale.faults[1]),
+                ("NaN", summary.nans, scale.faults[0]),
+                ("masked", is_masked, MASKED),
+            )
+            self.marks = {name: colour for name, occurs, colour in marks if occurs}
+            self.ends = () if style == "labels" else distinct_texts(scale.levels, 2)
+            self.setToolTip(f"Masked: {number_text(scale.mask)} or lower" if scale.mask is not None else "")
+        widths = map(QFontMetrics(theme.font(10)).horizontalAdvance, ("", *self.ends, *self.marks, *legend[-1:]))
+        self.setFixedWidth(max(LEAST_BAR_WIDTH, SWATCH + max(widths) + 1))
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not (scale := self.scale):
             return
-        summary, bottom = self._summary or Statistics(), self.height()
+        bottom = self.height()
         with QPainter(self) as painter:
             painter.setFont(theme.font(10))
             painter.setPen(QColor(theme.current().muted))
@@ -112,22 +130,18 @@ class ColourBar(QWidget):
             def label(top: float, text: str, colour: int | None = None) -> None:
                 if colour is not None:
                     painter.fillRect(QRectF(0, top + 1, 10, 10), QColor(colour))
-                painter.drawText(QRectF(13, top, self.width() - 13, 12), LEFT, text)
+                painter.drawText(QRectF(SWATCH, top, self.width() - SWATCH, 12), LEFT, text)
 
-            for name, count, colour in (
-                ("Inf", summary.infinities, scale.faults[1]),
-                ("NaN", summary.nans, scale.faults[0]),
-            ):
-                if count:
-                    label(bottom - 12, name, colour)
-                    bottom -= 16
+            for name, colour in self.marks.items():
+                label(bottom - 12, name, colour)
+                bottom -= 16
             if self._style == "labels":
-                for number in range(min(self._classes, bottom // 16)):
-                    label(number * 16, str(number + 1), LABELS[number % len(LABELS)])
+                for number, name in enumerate(self.legend[: max(0, bottom // 16)]):
+                    label(number * 16, name, LABELS[number % len(LABELS)])
                 return
             painter.drawImage(QRectF(0, 0, 10, bottom), image_of(scale.ramp(self._style == "rgb")))
             low, high = scale.levels
-            label(0, number_text(high, 2))
-            label(bottom - 12, number_text(low, 2))
+            label(0, self.ends[1])
+            label(bottom - 12, self.ends[0])
             if low < 0 < high and 18 < (zero := bottom / (1 - low / high)) < bottom - 18:
                 label(zero - 6, "0")

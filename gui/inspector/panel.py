@@ -10,8 +10,10 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 
 from netloupe.engine import Key
 from netloupe.engine.arrays import is_float, shape_text
+from netloupe.engine.debugging.scores import class_of
 from netloupe.engine.training.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
+from netloupe.engine.viewing.scoring import Scoring
 from netloupe.gui.editing import requests
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.axes_dialog import AxesDialog
@@ -32,6 +34,7 @@ from netloupe.gui.inspector.tools import Tools
 from netloupe.gui.look.widgets import Line, button, column, row
 from netloupe.gui.look.wording import joined, size_text, tooltip
 from netloupe.gui.state.driver import Probe
+from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
 
 SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
@@ -73,7 +76,7 @@ class Inspector(QWidget):
             Figures(focus, appearance),
             Editor(focus, workspace, actions),
         )
-        self.readout, self.buttons, self._bar = Readout(focus, elements), Tools(actions), QWidget()
+        self.readout, self.buttons, self._bar = Readout(focus, appearance, elements), Tools(actions), QWidget()
         self.leaders = Leaders(focus)
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 
@@ -101,7 +104,20 @@ class Inspector(QWidget):
 
     @property
     def probe(self) -> Probe | None:
-        """The selection or the crosshair's element, of a value that is computed; or what the map on show explains."""
+        """Where a backward pass would start. Under labels no channel is on show, so that is the label's."""
+        reading, question = self.focus.reading, self.question
+        if not (reading and question):
+            return None
+        if reading.explains or (self.appearance.overlay_of(reading) == "labels" and self.slices.isVisible()):
+            return question.probe
+        return Probe(reading.key.name, index_text(self.focus.position, self.focus.selection))
+
+    @property
+    def question(self) -> Question | None:
+        """The selection or the crosshair's element, of a value that is computed; or what the map on show explains.
+
+        Of a segmentation it is the class that is predicted there, unless channels are selected.
+        """
         reading, graph = self.focus.reading, self._workspace.document.graph
         if reading and reading.key in self._workspace.exhibits:
             return self._workspace.explained
@@ -109,7 +125,16 @@ class Inspector(QWidget):
             return None
         if reading.key != Key(reading.key.name) or reading.key.name not in graph.producers or reading.is_weight:
             return None
-        return Probe(reading.key.name, index_text(self.focus.position, self.focus.selection))
+        position, spans, axes = self.focus.position, self.focus.selection, reading.axes
+        probe = Probe(reading.key.name, index_text(position, spans))
+        if reading.leaders and not spans:
+            size = reading.tensor.size
+            return Question(probe, axes.shape.index(size), size, class_of(next(iter(reading.leaders))))
+        scoring = reading.scoring or (Scoring() if self.appearance.overlay_of(reading) == "labels" else None)
+        if not scoring or (axis := axes.channel) is None or axes.shape[axis] == 1 or axis in spans:
+            return Question(probe)
+        predicted = scoring.predicted(reading.array, axis, box_at(position, spans))
+        return Question(probe, axis, axes.shape[axis], predicted).about(predicted)
 
     @property
     def edited_weight(self) -> str | None:
@@ -124,13 +149,16 @@ class Inspector(QWidget):
             self._workspace.news.emit("Only the values of a weight can be pasted over")
 
     def toggle_pin(self) -> None:
-        """What is pinned keeps its values, so it also shows how things were before an edit."""
+        """What is pinned keeps its values and its overlay, so it also shows how things were before an edit."""
         reading = None if self.focus.pinned else self.focus.reading
-        self.focus.pin([replace(reading, companions=(), title=f"Pinned: {self.title.text()}")] if reading else [])
+        overlay = self.appearance.overlay_of(reading) if reading else None
+        self.focus.pin([replace(reading, companions=(), title=self.title.text(), overlay=overlay)] if reading else [])
         self.tabs.setCurrentWidget(self.slices)
 
-    def lay_over_input(self) -> None:
-        self.appearance.set_overlay("values")
+    def show_slices(self) -> None:
+        """For a heat map, which no earlier choice of overlay may hide."""
+        if self.appearance.overlay in ("none", "target"):
+            self.appearance.set_overlay("auto")
         self.tabs.setCurrentWidget(self.slices)
 
     def choose_axes(self) -> None:
@@ -167,7 +195,10 @@ class Inspector(QWidget):
         reading, selection, model = self.focus.reading, self._workspace.selection, self._workspace.document.model
         key, node = reading.key if reading else selection.key, selection.node
         tensor = model.tensors.get(key.name) if model and key else None
-        if key and node and key.name in node.outputs and not tensor:
+        outputs = model.graph.outputs.items() if model and model.graph and not tensor else ()
+        if key and (output := next((name for name, value in outputs if value == key.name), None)):
+            self.title.setText(str(key._replace(name=output)))
+        elif key and node and key.name in node.outputs and not tensor:
             name = node.name if node.name.endswith(node.op) else f"{node.name} / {node.op}"
             name = selection.group.name if selection.group else name
             self.title.setText(str(key._replace(name=name if len(node.outputs) == 1 else key.name)))

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 import pyqtgraph
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 
 from netloupe.engine.arrays import Array
+from netloupe.engine.viewing.ranges import Levels, fractions, round_values, value_at
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Themed, column
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.look.wording import distinct_texts, number_text
+
+MOST_TICKS, MOST_TICK_LETTERS = 7, 42
 
 
 class Plot(Themed):
@@ -36,6 +40,8 @@ class Plot(Themed):
 
 
 class Histogram(Plot):
+    """It is plotted from 0 to 1, since Qt cannot scale to every range that a tensor may have."""
+
     dragged = Signal(object)
     """The new levels, or None after a double click."""
 
@@ -47,25 +53,31 @@ class Histogram(Plot):
         self._plot.addItem(self.levels, ignoreBounds=True)
         self._plot.hideAxis("left")
         self._ends = 0.0, 1.0
+        self.ticks: list[str] = []
         self.setToolTip(
             "How many values fall in each range, on a log scale.\n"
             "Drag the edges or the middle of the band to set the colours' window. Double-click to reset it."
         )
         for line in self.levels.lines:
             line.setCursor(Qt.CursorShape.SizeHorCursor)
-        self.levels.sigRegionChanged.connect(lambda: self.dragged.emit(tuple(map(float, self.levels.getRegion()))))
+        self.levels.sigRegionChanged.connect(self._tell)
         self._plot.scene().sigMouseClicked.connect(self._clicked)
         self.recolour()
 
     def show_bars(self, heights: Array, edges: Array) -> None:
         self._ends = float(edges[0]), float(edges[-1])
-        self._bars.setOpts(x0=edges[:-1], width=(edges[1] - edges[0]) * 0.84, height=heights)
-        self._plot.setRange(xRange=self._ends, yRange=(0, heights.max()), padding=0.012)
+        self._bars.setOpts(x0=np.arange(len(heights)) / len(heights), width=0.84 / len(heights), height=heights)
+        self._plot.setRange(xRange=(0, 1), yRange=(0, heights.max()), padding=0.012)
+        for most in range(MOST_TICKS, 1, -1):
+            self.ticks = distinct_texts(values := round_values(self._ends, most), 6)
+            if sum(map(len, self.ticks)) <= MOST_TICK_LETTERS:
+                break
+        self._axes[1].setTicks([list(zip(fractions(values, self._ends).tolist(), self.ticks, strict=True))])
 
-    def show_window(self, levels: tuple[float, float] | None) -> None:
+    def show_window(self, levels: Levels | None) -> None:
         if not (self.levels.moving or any(line.moving for line in self.levels.lines)):
             with QSignalBlocker(self.levels):
-                self.levels.setRegion(levels or self._ends)
+                self.levels.setRegion(fractions(levels or self._ends, self._ends).tolist())
         self.levels.setBrush(theme.translucent(theme.current().accent, 0.16 if levels else 0))
         self.levels.update()
 
@@ -77,6 +89,9 @@ class Histogram(Plot):
         for line in self.levels.lines:
             line.setPen(colours.accent, width=2)
             line.setHoverPen(colours.text, width=3)
+
+    def _tell(self) -> None:
+        self.dragged.emit(tuple(value_at(float(each), self._ends) for each in self.levels.getRegion()))
 
     def _clicked(self, click: Any) -> None:
         if click.double():

@@ -7,13 +7,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Statistics, Tensor
-from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.engine.comparing.measures import difference, subtracted
-from netloupe.engine.debugging.scores import leaders
+from netloupe.engine.debugging.saliency import logits_of
+from netloupe.engine.debugging.scores import ranked
 from netloupe.engine.model.channels import channel_axis
+from netloupe.engine.training.activations import final_activation, remembered
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
 from netloupe.engine.viewing.geometry import WHOLE, Geometry, Interval, covered
+from netloupe.engine.viewing.labels import Changes, label_map
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
+from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
 from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.look.wording import number_text
 from netloupe.gui.state.comparing import Both
@@ -50,13 +54,34 @@ class Reading:
     note: str = ""
     leaders: Mapping[Position, float] = field(default_factory=dict)
     """The highest scores of an output that is one row of them."""
+    output: str = ""
+    """The model's name for it, if it is an output."""
+    scoring: Scoring | None = None
+    """If it is a segmentation."""
+    changes: tuple[Tensor, Axes] | None = None
+    """Of A − B: where the labels of the two differ."""
+    explains: str = ""
+    """Of a heat map."""
+    overlay: str | None = None
+    """One that it keeps, as when it is pinned."""
 
     @classmethod
     def of(cls, key: Key, array: Array, layout: Layout = None) -> "Reading":
         return cls(key, ArrayTensor.of(array), Axes.of(array.shape, layout))
 
     def surveyed(self, control: Control) -> "Reading":
-        return replace(self, survey=Survey.of(self.tensor, self.axes.channel, control))
+        survey = Survey.of(self.tensor, self.axes.channel, control, may_be_masked=self.key.kind == "value")
+        return replace(self, survey=survey)
+
+    @property
+    def has_labels(self) -> bool:
+        """The arg-max of a gradient or a heat map means nothing."""
+        is_value = self.key.kind == "value" and not (self.is_weight or self.explains)
+        return self.drawable and self.axes.is_image and (is_value or self.changes is not None)
+
+    @property
+    def labels(self) -> tuple[Tensor, Axes]:
+        return self.changes or label_map(self.tensor, self.axes, self.survey, self.scoring)
 
     @property
     def array(self) -> Array:
@@ -71,6 +96,10 @@ class Reading:
     @property
     def statistics(self) -> Statistics | None:
         return self.survey.statistics if self.survey else None
+
+    @property
+    def unmasked(self) -> Statistics | None:
+        return self.survey.mask.rest if self.survey and self.survey.mask else self.statistics
 
     @property
     def editable(self) -> bool:
@@ -96,6 +125,7 @@ class Request:
     """What the user has said of the axes: for each rank, at most one."""
     both: Both | None = None
     """For a diff."""
+    explains: str = ""
 
     @property
     def is_stored(self) -> bool:
@@ -113,9 +143,13 @@ class Request:
             raise InputError("These are not numbers, so they have no difference.")
         found, arrays = difference(a, b), (a, b, subtracted(a, b))
         ours, theirs, apart = (self._reading(ArrayTensor.of(each), control) for each in arrays)
-        ours, theirs, apart = (each if each.survey else each.surveyed(control) for each in (ours, theirs, apart))
-        span = Statistics.merged(filter(None, (ours.statistics, theirs.statistics)))
-        apart = replace(apart, key=self.key._replace(kind="gradient", part="A − B"), title="A − B", is_input=False)
+        key = self.key._replace(kind="gradient", part="A − B")
+        apart = replace(apart, key=key, title="A − B", is_input=False, scoring=None, survey=None).surveyed(control)
+        ours, theirs = (each if each.survey else each.surveyed(control) for each in (ours, theirs))
+        span = Statistics.merged(filter(None, (ours.unmasked, theirs.unmasked)))
+        if ours.has_labels:
+            labels, axes = ours.labels
+            apart = replace(apart, changes=(Changes(axes.shape, np.dtype(np.float32), labels, theirs.labels[0]), axes))
         note = (
             f"off by up to {number_text(found.largest)}, cosine {found.cosine:.6f}"
             if found.unequal
@@ -127,12 +161,15 @@ class Request:
     def _reading(self, tensor: Tensor, control: Control) -> Reading:
         is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key == Key(self.key.name))
         reading = Reading(self.key, tensor, self._axes(tensor.shape), self.tensor is not None, is_input)
-        if self.graph and not self.tensor and self.key in map(Key, self.graph.outputs.values()):
-            reading = replace(reading, leaders=leaders(tensor.read()))
+        outputs = self.graph.outputs.items() if self.graph and not self.tensor else ()
+        output = next((name for name, value in outputs if self.key == Key(value)), "")
+        best = ranked(self.driver.model, output, tensor.read()) if output and self.driver else {}
+        reading = replace(reading, output=output, leaders=best, explains=self.explains)
         # A saved run had inputs of its own, which need not be today's.
         is_saved = self.driver and self.key.part in self.driver.model.runs
         if self.driver and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:
             reading = self._placed(reading, self.driver, control)
+            reading = replace(reading, scoring=_scoring(reading, self.driver))
         return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
     def _tensor(self, control: Control) -> Tensor | None:
@@ -194,6 +231,29 @@ _FED: WeakKeyDictionary[Driver, tuple[dict[str, Reading], list[Reading]]] = Weak
 _EXTENTS: WeakKeyDictionary[Driver, Mapping[str, tuple[Interval, ...]]] = WeakKeyDictionary()
 
 
+def _scoring(reading: Reading, driver: Driver) -> Scoring | None:
+    """Of an output that is a segmentation, or of the logits just before it."""
+    graph, axes, name = driver.graph, reading.axes, reading.key.name
+    owners = (output for output, value in graph.outputs.items() if name in (value, logits_of(graph, value)))
+    if not (reading.key == Key(name) and is_float(reading.tensor.dtype) and reading.drawable and reading.backdrop):
+        return None
+    if not (output := reading.output or next(owners, "")):
+        return None
+    activation, final = driver.activation(output), final_activation(graph, output)
+    if output in remembered(driver.model) or final == "softmax":
+        is_segmentation = True
+    elif output in driver.inferred:
+        is_segmentation = driver.inferred[output] is not None
+    else:
+        # A last sigmoid may as well give the colours of a picture.
+        is_single = axes.channel is None or axes.shape[axes.channel] == 1
+        is_told = bool(activation and (is_single or not final))
+        is_segmentation = is_told or looks_like_classes(axes, reading.backdrop.axes)
+    if not is_segmentation:
+        return None
+    return Scoring.of(reading.array, axes.channel, activation or "softmax", bool(final_activation(graph, name)))
+
+
 def _sizes(reading: Reading) -> list[int]:
     return [reading.axes.shape[axis] for axis in reading.axes.spatial]
 
@@ -216,8 +276,14 @@ def _under(whole: Reading, extents: Sequence[Interval]) -> Reading:
 def _fed(driver: Driver, control: Control) -> tuple[dict[str, Reading], list[Reading]]:
     """The inputs and the targets."""
     inputs = {name: Reading.of(Key(name), sample.array).surveyed(control) for name, sample in driver.samples.items()}
-    outputs = driver.graph.outputs
-    targets = [Reading.of(Key(outputs[name]), each.array).surveyed(control) for name, each in driver.targets.items()]
+    targets = []
+    for name, sample in driver.targets.items():
+        target, scoring = Reading.of(Key(driver.graph.outputs[name]), sample.array), None
+        if target.axes.is_image and sample.array.shape[1] > 1 and driver.activation(name) == "sigmoid":
+            scoring = Scoring.of(sample.array, target.axes.channel, "sigmoid", are_probabilities=True)
+        targets.append(
+            replace(target, scoring=scoring, title=sample.path.name if sample.path else "").surveyed(control)
+        )
     return {name: replace(each, is_input=True) for name, each in inputs.items()}, targets
 
 

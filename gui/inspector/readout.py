@@ -1,58 +1,92 @@
-"""The exact value under the mouse, or else under the crosshair."""
+"""The exact value under the mouse, or else under the crosshair; and of a segmentation, the class there."""
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import Qt
+import numpy as np
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 
-from netloupe.engine.viewing.axes import index_text, moved
+from netloupe.engine.arrays import Array
+from netloupe.engine.model.boxes import slices
+from netloupe.engine.viewing.axes import Position, box_at, index_text, moved
+from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.numbers import draw_whole
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import LEFT, Line
-from netloupe.gui.look.wording import cell_text
+from netloupe.gui.look.wording import cell_text, joined
 
 FEW_DIGITS = 4
 
 
 class Readout(Line):
-    def __init__(self, focus: Focus, elements: Elements) -> None:
+    def __init__(self, focus: Focus, appearance: Appearance, elements: Elements) -> None:
         super().__init__()
-        self._focus, self._elements = focus, elements
+        self._focus, self._appearance, self._elements = focus, appearance, elements
         self._pointed: tuple[Reading | None, Mapping[int, int]] = None, {}
-        self._rounded = ""
+        self._wordings = [""]
         self.setFont(theme.font(12, mono=True))
         self.setAccessibleName("Value under the cursor")
-        for signal in (focus.changed, focus.moved, elements.fetched):
+        for signal in (focus.changed, focus.moved, appearance.changed, elements.fetched):
             signal.connect(self._refresh)
+
+    @property
+    def shown(self) -> str:
+        """Where room is short the numbers are rounded, and then the index goes: a number cut off is another number."""
+        fitting = (each for each in self._wordings if self.fontMetrics().horizontalAdvance(each) <= self.width())
+        return next(fitting, self._wordings[-1])
 
     def point_at(self, reading: Reading | None, indices: Mapping[int, int]) -> None:
         self._pointed = (reading if indices else None), indices
         self._refresh()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """Where room is short the numbers are rounded, and then the index goes: a number cut off is another number."""
-        text = self.text() if self.fontMetrics().horizontalAdvance(self.text()) <= self.width() else self._rounded
-        text = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideLeft, self.width())
         with QPainter(self) as painter:
-            painter.drawText(self.rect(), LEFT | Qt.TextFlag.TextSingleLine, text)
+            draw_whole(painter, QRectF(self.rect()), LEFT, self.shown)
 
     def _refresh(self) -> None:
         """The arrays beside the selected one add their values at the same place."""
         lead, (source, indices) = self._focus.reading, self._pointed
         if not (lead and lead.tensor.size):
+            self._wordings = [""]
             self.setText("")
             return
         readings = [lead, *(each for each in self._focus.beside if each.tensor.size)]
         if not (source and source in readings):
             source, indices = lead, {}
         position = moved(lead.axes.position_in(source.axes, self._focus.position), indices)
-        values = [self._elements.get(each, source.axes.position_in(each.axes, position)) for each in readings]
+        places = [(each, source.axes.position_in(each.axes, position)) for each in readings]
+        values = [self._elements.get(*place) for place in places]
+        classes = " | ".join(filter(None, (self._class_text(*place) for place in places)))
+        exact, rounded = (
+            " | ".join("…" if each is None else cell_text(each, digits) for each in values)
+            for digits in (None, FEW_DIGITS)
+        )
+        index, labelled = f"[{index_text(position)}]", self._appearance.overlay_of(lead) in ("labels", "target")
+        self._wordings = [joined(f"{index} = {each}", classes) for each in (exact, rounded)]
+        self._wordings += [f"{index} {classes}", classes] if classes and labelled else [f"{index} = {rounded}", rounded]
+        self.setText(self._wordings[0])
 
-        def text(digits: int | None) -> str:
-            cells = ("…" if each is None else cell_text(each, digits) for each in values)
-            return f"[{index_text(position)}] = {' | '.join(cells)}"
+    def _class_text(self, reading: Reading, position: Position) -> str:
+        if self._appearance.overlay_of(reading) == "target" and (target := reading.target):
+            cell = _channels(target, reading.axes.position_in(target.axes, position))
+            found = [cell[0]] if len(cell) == 1 else np.flatnonzero(cell > 0.5)
+            return f"target {', '.join(f'{each:g}' for each in found) or 'none'}"
+        if not (scoring := reading.scoring):
+            return ""
+        chances = scoring.probabilities(_channels(reading, position))
+        if np.isnan(chances).any():
+            return "no class"
+        if scoring.regions:
+            inside = [f"{region} ({chances[region]:.1%})" for region in np.flatnonzero(chances > 0.5)]
+            return f"region {', '.join(inside)}" if inside else f"no region ({chances.max():.1%} at most)"
+        chances = chances if len(chances) > 1 else np.append(1 - chances, chances)
+        return f"class {chances.argmax()} ({chances.max():.1%})"
 
-        self._rounded = text(FEW_DIGITS)
-        self.setText(text(None))
+
+def _channels(reading: Reading, position: Position) -> Array:
+    axis = reading.axes.channel
+    spans = {} if axis is None else {axis: range(reading.axes.shape[axis])}
+    return reading.tensor.read(slices(box_at(position, spans))).ravel().astype(float)

@@ -71,8 +71,8 @@ class SlicesPage(Themed):
             readings = [lead, *(each for each in self._focus.beside if each.drawable and each.axes.shown)][:MOST_VIEWS]
             for view, reading in zip(self.views, readings, strict=False):
                 view.aim(reading, lead)
-                view.caption.setText(reading.title or str(reading.key))
-                view.caption.setVisible(len(readings) > 1)
+                view.caption.setText(self._appearance.caption(reading))
+                view.caption.setVisible(len(readings) > 1 or self._appearance.overlay_of(reading) != "none")
             self._count = len(readings)
             self._stack.setCurrentWidget(self._row)
         self._arrange()

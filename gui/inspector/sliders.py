@@ -65,4 +65,11 @@ class Sliders(QWidget):
 
     def _slid(self, number: int, index: int) -> None:
         if reading := self._focus.reading:
-            self._focus.move({reading.axes.sliders[number]: index})
+            axis, appearance = reading.axes.sliders[number], self._appearance
+            self._focus.move({axis: index})
+            # Labels are the same for every channel, so whoever picks one wants to see it.
+            if axis == reading.axes.channel and (appearance.overlay, appearance.overlay_of(reading)) == (
+                "auto",
+                "labels",
+            ):
+                appearance.set_overlay("values")

@@ -12,6 +12,7 @@ from netloupe.engine.viewing.axes import between, box_at
 from netloupe.gui.inspector.cells import STRETCH, Cells
 from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.numbers import WholeNumbers
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Hint
 
@@ -36,6 +37,7 @@ class TablePage(QStackedWidget):
         self._focus, self._hint, self._content, self._following = focus, Hint(), QWidget(), False
         self.cells, self.view = Cells(elements), Table()
         self.view.setModel(self.cells)
+        self.view.setItemDelegate(WholeNumbers(self.view))
         self.view.setAccessibleName("Table of values")
         self.view.setFont(theme.font(12, mono=True))
         self.view.setWordWrap(False)

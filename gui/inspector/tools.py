@@ -6,7 +6,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QToolButton
 
-from netloupe.gui.inspector.choices import COLOUR_MAPS, LANDMARKS, OVERLAYS
+from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
 from netloupe.gui.look import theme
 from netloupe.gui.look.widgets import Themed, row
 
@@ -20,7 +20,10 @@ TOOLS = {
         "Colours",
         [*(f"colours-{name}" for name in COLOUR_MAPS), "", "rgb", "hold-window", "reset-window"],
     ),
-    "layers-outline": ("Lay it over the input", [f"overlay-{name}" for name in OVERLAYS]),
+    "layers-outline": (
+        "Lay it over the input",
+        [*(f"overlay-{name}" for name in OVERLAYS), "", *(f"activation-{name or 'auto'}" for name in ACTIVATIONS)],
+    ),
     "axis-arrow": ("Assign axes", ["assign-axes"]),
     "pin-outline": ("Pin this tensor beside the next ones", ["pin-tensor"]),
     "tray-arrow-up": ("Copy or export", ["copy-values", "export-tensor", "export-labels"]),

@@ -89,7 +89,8 @@ class View(QWidget):
         for pane, pictures in zip(self.panes, planes, strict=True):
             pane.show_pictures(pictures)
         top = scene.layers[-1]
-        self.bar.show_scale(planes[0][-1].scale, top.summary, top.style, top.classes)
+        self.bar.show_scale(planes[0][-1].scale, top.summary, top.style, top.legend)
+        self._arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()

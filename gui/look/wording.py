@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -39,6 +40,12 @@ def time_text(seconds: float) -> str:
 def number_text(number: float, digits: int = 3) -> str:
     """A summary figure. NaN means that there was nothing to summarise."""
     return "–" if math.isnan(number) else f"{number:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
+
+
+def distinct_texts(numbers: Sequence[float], digits: int = 3) -> list[str]:
+    """With at least so many digits, and as many as it takes to tell the numbers apart."""
+    attempts = ([number_text(each, count) for each in numbers] for count in range(digits, 18))
+    return next((texts for texts in attempts if len(set(texts)) == len(set(numbers))), list(map(str, numbers)))
 
 
 def parse_number(text: str, what: str = "That") -> float:

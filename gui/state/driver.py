@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,15 +29,17 @@ from netloupe.engine import (
 from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.engine.comparing.measures import difference
 from netloupe.engine.debugging.breakpoints import Element
-from netloupe.engine.debugging.scores import class_of, leaders
+from netloupe.engine.debugging.scores import class_of, ranked
 from netloupe.engine.editing import parse_index
 from netloupe.engine.running.alterations import FULL, Alterations
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.steps import LOSS
+from netloupe.engine.training.activations import activation_of
 from netloupe.gui.look.wording import change_text, number_text
 from netloupe.gui.state.recipe import Recipe
 from netloupe.io import Sample, load_input
 from netloupe.io.samples.feeds import Feeds
+from netloupe.io.samples.targets import activation_shown
 
 PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "std"}
 
@@ -71,6 +74,8 @@ class Driver:
         """The inputs as they are fed, and where in the world each lies."""
         self.targets: dict[str, Sample] = {}
         """The target files as prepared, by the name of their output."""
+        self.inferred: dict[str, str | None] = {}
+        """The activation that each of them calls for."""
         self.input_types: dict[str, ValueType] = {}
         self.loss: float | None = None
         self.supplied: dict[str, Array] = {}
@@ -88,6 +93,10 @@ class Driver:
         if self.feeds.goals and self._objectives:
             return self._objectives[0].loss
         return next((goal.loss for goal in self.feeds.losses.values()), None)
+
+    def activation(self, output: str) -> str | None:
+        loss = self.feeds.goals[output].loss if output in self.feeds.goals else None
+        return activation_of(self.model, output, loss, partial(self.inferred.get, output))
 
     @property
     def summary(self) -> str:
@@ -233,7 +242,9 @@ class Driver:
         self._remember(run)
         news = [taken_back]
         for name, old in outputs.items():
-            news += [_change(name, old, self._outputs[name], not taken_back)] if name in self._outputs else []
+            news += (
+                [_change(self.model, name, old, self._outputs[name], not taken_back)] if name in self._outputs else []
+            )
         if loss is not None and self.loss is not None:
             news.append(f"loss {change_text(loss, self.loss)}")
         if paused and self._watch and not self._watch.check_again(control):
@@ -249,7 +260,14 @@ class Driver:
         if self._objectives is None:
             types = infer_types(self.model, self.input_types)
             self._objectives, self.targets = self.feeds.objectives(self.graph, types, self.samples)
-        return self._objectives
+            self.inferred = {
+                each.value: activation_shown(
+                    target.array, types.get(self.graph.resolve(each.value), ValueType()), each.loss
+                )
+                for each in self._objectives
+                if (target := self.targets.get(each.value))
+            }
+        return [replace(each, activation=self.activation(each.value)) for each in self._objectives]
 
     def _goals_now(self) -> list[Objective]:
         if not self.probe:
@@ -283,8 +301,8 @@ class Driver:
             return run.record_of(key) is not None
 
         self._outputs = {name: run.value(value) for name, value in self.graph.outputs.items() if up_to_date(Key(value))}
-        ranked = ((Key(self.graph.outputs[name]), leaders(array)) for name, array in self._outputs.items())
-        self.winners = {key: next(iter(best)) for key, best in ranked if best}
+        rows = ((Key(self.graph.outputs[name]), ranked(self.model, name, each)) for name, each in self._outputs.items())
+        self.winners = {key: next(iter(best)) for key, best in rows if best}
         self.loss, self._seen = run.loss if up_to_date(LOSS) and not self.probe else None, self.model.revision
 
 
@@ -297,7 +315,7 @@ def _taken_back(old: Alterations, new: Alterations) -> str:
     return f"Back in {now.default}" if now.nodes.items() < was.nodes.items() else ""
 
 
-def _change(name: str, old: Array, new: Array, measured: bool) -> str:
+def _change(model: Model, name: str, old: Array, new: Array, measured: bool) -> str:
     if not (isinstance(new, np.ndarray) and is_number(new.dtype) and old.shape == new.shape):
         return f"Output '{name}' was computed again" if measured else ""
     found = difference(new, old)
@@ -307,6 +325,6 @@ def _change(name: str, old: Array, new: Array, measured: bool) -> str:
         return ""
     if not found.unequal:
         return f"Output '{name}' did not change"
-    was, now = (next(map(class_of, leaders(each)), None) for each in (old, new))
+    was, now = (next(map(class_of, ranked(model, name, each)), None) for each in (old, new))
     overtaken = f", and is now highest at {now}, not {was}" if was != now else ""
     return f"Output '{name}' changed by up to {number_text(found.largest)}{overtaken}"

@@ -92,7 +92,7 @@ class Training(QObject):
             preparations = {name: each.texts() for name, each in self._debugger.feeds.preparations.items() if is_folder}
         return TrainingSetup(
             recipe.minimizer,
-            course.loss or (driver and driver.chosen_loss) or "mse",
+            course.loss or (driver.chosen_loss if driver else None),
             course.batch if course.data else None,
             course.shuffle,
             recipe.frozen,
@@ -122,6 +122,10 @@ class Training(QObject):
         if (course := replace(self.course, **choices)) != self.course:
             self.course = course
             self._remember()
+
+    def forget_trainer(self) -> None:
+        """The next step is taken with another activation."""
+        self.progress.made_for = None
 
     def _remember(self) -> None:
         if (model := self._document.model) and model.graph:
@@ -162,7 +166,7 @@ class Training(QObject):
         if self.stage is not Stage.PAUSED or broken_off:
             self.progress = Progress()
         progress, left = self.progress, count or max(1, self.steps - self.progress.taken)
-        choices = replace(setup, minimizer=Recipe().minimizer), None if self.course.data else feeds
+        choices = self._choices(setup)
 
         def work(control: Control) -> None:
             with self._debugger.kernels.turn(control):
@@ -179,6 +183,9 @@ class Training(QObject):
         self._ticker.start()
         self.changed.emit()
 
+    def _choices(self, setup: TrainingSetup) -> object:
+        return replace(setup, minimizer=Recipe().minimizer), None if self.course.data else self._debugger.feeds
+
     def _failed(self, error: BaseException) -> None:
         if isinstance(error, Diverged):
             self.problem = str(error)
@@ -187,6 +194,10 @@ class Training(QObject):
 
     def _rest(self) -> None:
         self._ticker.stop()
+        trainer, course = self.progress.trainer, self.course
+        if trainer and course.data and self.progress.made_for == self._choices(self.setup) and not course.loss:
+            self.course = replace(course, loss=trainer.loss)  # The data has settled it.
+            self.progress.made_for = self._choices(self.setup)
         if self.running:
             taken = self.progress.taken
             self.stage = Stage.OVER if taken >= self.steps else Stage.PAUSED if taken or self.problem else Stage.READY

@@ -1,6 +1,6 @@
 """Everything that one window shows, wired together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -8,15 +8,16 @@ from PySide6.QtCore import QObject, QSettings, Signal
 
 from netloupe.engine import InputError, Key, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.training import activations
 from netloupe.gui.look.wording import counted
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.journalling import Journalling
 from netloupe.gui.state.known_inputs import KnownInputs
+from netloupe.gui.state.question import Question
 from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import Survey
 from netloupe.gui.state.training import Training
@@ -52,7 +53,7 @@ class Workspace(QObject):
         self.debugger.fed.connect(self._follow_feeds)
         self.exhibits: dict[Key, Tensor] = {}
         """The latest array that was selected though it is no part of the model or the run."""
-        self.explained: Probe | None = None
+        self.explained: Question | None = None
         """What that array explains, if it is such a map."""
         for signal in (self.debugger.fed, self.debugger.altered, self.document.changed):
             signal.connect(self._drop_exhibits)
@@ -105,8 +106,25 @@ class Workspace(QObject):
         self.training.reset()
         self._feed_as_remembered({})
 
-    def choose_feeds(self, feeds: Feeds, then: Callable[[], object]) -> None:
-        """A loss or a preparation that the user chooses for the inputs is meant for training too."""
+    def choose_activation(self, output: str, activation: str | None) -> None:
+        """None leaves it to the model and the target."""
+        if driver := self.debugger.driver:
+            self._set_activations({output: activation})
+            self.debugger.feed(driver.feeds, recalled=True, replayed=driver.replayed)
+
+    def _set_activations(self, chosen: Mapping[str, str | None]) -> None:
+        if (model := self.document.model) and chosen:
+            activations.remember(model, chosen)
+            self.training.forget_trainer()
+
+    def choose_feeds(
+        self, feeds: Feeds, then: Callable[[], object], chosen: Mapping[str, str | None] | None = None
+    ) -> None:
+        """A loss or a preparation that the user chooses for the inputs is meant for training too.
+
+        `chosen` has the activations that change with them.
+        """
+        self._set_activations(chosen or {})
         before = self.debugger.feeds
 
         def follow() -> None:
@@ -121,12 +139,14 @@ class Workspace(QObject):
     def _feed_as_remembered(self, given: Choices) -> None:
         if not ((model := self.document.model) and model.path):
             return
+        named, given = given.get("activation"), {flag: each for flag, each in given.items() if flag != "activation"}
         feeds = recalled(model.graph, model.settings)[0]
         feeds = feeds.without_files() if given.get("input") else feeds
         if withheld := [each for each in outside(feeds, model.path) if each not in self._known]:
             self._withhold(withheld, feeds)
             feeds = without(feeds, withheld)
         try:
+            self._set_activations(activations.by_output(graph_of(model), named) if named else {})
             if given or feeds != Feeds():
                 self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
         except NetloupeError as error:
@@ -183,9 +203,12 @@ class Workspace(QObject):
     def point_at(self, key: Key, element: tuple[int, ...] | str | None = None, node: Node | None = None) -> None:
         self.selection.point_at(key, node or seen_from(key.name, self.document.graph), element)
 
-    def exhibit(self, key: Key, tensor: Tensor, explained: Probe | None = None) -> None:
+    def exhibit(self, key: Key, tensor: Tensor, explained: Question | None = None) -> None:
         self.exhibits, self.explained = {key: tensor}, explained
+        is_replaced = key == self.selection.key
         self.selection.set(key, seen_from(key.name, self.document.graph), in_passing=True)
+        if is_replaced:
+            self.selection.changed.emit()
 
     def select_node(self, node: Node) -> None:
         extended = self.diagram.extended
@@ -231,6 +254,9 @@ class Workspace(QObject):
 
     def _follow_feeds(self) -> None:
         self._known.add(files_of(self.debugger.feeds))
+        if driver := self.debugger.driver:  # Softmax is the default, and needs no remembering.
+            shown = {name: each if each == "sigmoid" else None for name, each in driver.inferred.items()}
+            activations.remember(driver.model, shown, activations.INFERRED)
         if self.withheld and all(path in self._known for path in self.withheld):
             self._withhold([], Feeds())
 

@@ -19,6 +19,7 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossCurve, NormBars
 
 LONGEST_DATA = 90
+AUTOMATIC, LOSS_TIP = "automatic", "The loss. Automatic is mse, or cross_entropy for targets of class indices"
 
 
 class TrainingPanel(QWidget):
@@ -39,7 +40,7 @@ class TrainingPanel(QWidget):
         self.data.setProperty("role", "menu")
         self.data.setMenu(menu := QMenu(self))
         menu.addActions([actions[each] for each in ("data-present", "data-file", "data-folder")])
-        self.loss = choice("Loss", {loss: loss for loss in LOSSES})
+        self.loss = choice("Loss", {None: AUTOMATIC} | {loss: loss for loss in LOSSES}, tip=LOSS_TIP)
         self.minimizer = choice("Minimizer", {name: each.title for name, each in MINIMIZERS.items()})
         self.steps = QSpinBox(minimum=1, maximum=9_999_999, value=self._training.steps, suffix=" steps")
         self.steps.setAccessibleName("Number of steps")
@@ -66,7 +67,7 @@ class TrainingPanel(QWidget):
         sides.setStretch(1, 2)
         self.setLayout(column(self._choices, self.problem, sides, margins=(12, 6, 12, 4), grow=2))
 
-        self.loss.textActivated.connect(lambda loss: self._training.choose(loss=loss))
+        self.loss.textActivated.connect(lambda _: self._training.choose(loss=self.loss.currentData()))
         self.minimizer.textActivated.connect(self._choose_minimizer)
         self.steps.valueChanged.connect(self._training.set_steps)
         self.norms.picked.connect(workspace.select_value)
@@ -94,7 +95,7 @@ class TrainingPanel(QWidget):
         self.data.setText(f"Data: {short}".replace("&", "&&"))
         self.data.setToolTip(tooltip(str(course.data or "The input and target that the run uses")))
         with QSignalBlocker(self.loss), QSignalBlocker(self.minimizer):
-            self.loss.setCurrentText(training.setup.loss)
+            self.loss.setCurrentText(training.setup.loss or AUTOMATIC)
             self.minimizer.setCurrentText(self._workspace.debugger.recipe.minimizer.title)
         self.problem.setText(f"{'Paused. ' * training.under_way}{training.problem}")
         self.problem.setVisible(bool(training.problem))

@@ -10,7 +10,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog, QMessageBox
 
-from netloupe.engine import Key, Objective, Session, grad_cam
+from netloupe.engine import Key, Objective, Session
 from netloupe.gui.debugging.breakpoints import BreakpointDialog
 from netloupe.gui.debugging.runs import SaveRunDialog
 from netloupe.gui.debugging.saved_run import SavedRunWindow
@@ -186,12 +186,19 @@ def test_problems_lead_to_their_place_and_the_profile_sorts(opened):
     assert (profile.sheet.rows[0].op, profile.sheet.rows[0].nodes) == ("Conv", 3)
 
 
-def test_grad_cam_and_the_input_gradient_lie_over_the_input(opened):
+def test_layer_cam_grad_cam_hires_cam_and_the_input_gradient_lie_over_the_input(opened):
     (user := opened()).press("F5")
     element = user.inspector.focus.position
     user.press("F4")
     [dialog] = user.dialogs(WhyDialog)
-    np.testing.assert_array_equal(user.reading.array, grad_cam(user.run, "y", element, "a2"))
+    slope = Session(user.model).gradients({"x": SCAN}, [Objective("y", "sum", index=element)], wrt=["a2"])["a2"]
+    up, down = Qt.Key.Key_Up, Qt.Key.Key_Down
+    for weights, keys in ((slope.clip(0), [up]), (slope.mean((2, 3, 4), keepdims=True), [down, down]), (slope, [])):
+        heat = (user.run.value("a2") * weights).sum(1, keepdims=True).clip(0)
+        np.testing.assert_allclose(user.reading.array, heat, atol=1e-5)
+        for key in keys:
+            QTest.keyClick(dialog.method, key)
+        user.wait()
     assert user.inspector.appearance.overlay_of(user.reading) == "values" and user.reading.backdrop.key == Key("x")
     QTest.keyClick(dialog.method, Qt.Key.Key_Down)
     user.wait()
@@ -204,7 +211,8 @@ def test_a_saturated_voxel_of_the_example_is_explained_by_its_logit(newcomer):
     for keys in ("F5", "Ctrl+M", "F4"):
         newcomer.press(keys)
     hottest = np.unravel_index(newcomer.reading.array.argmax(), newcomer.reading.array.shape)
-    assert newcomer.reading.array.any() and newcomer.workspace.debugger.driver.targets["output_0"].array[hottest] == 1
+    lesions = newcomer.workspace.debugger.driver.targets["output_0"].array[..., ::2, ::2, ::2]
+    assert newcomer.reading.array.any() and lesions[hottest] == 1
 
 
 def test_a_small_budget_changes_nothing_but_the_memory(opened):

@@ -1,0 +1,23 @@
+"""What "Why this prediction?" is asked about. No Qt."""
+
+from dataclasses import dataclass, replace
+
+from netloupe.gui.state.driver import Probe
+
+
+@dataclass(frozen=True)
+class Question:
+    probe: Probe
+    axis: int | None = None
+    """That of the classes, if the probe is of one among several."""
+    classes: int = 0
+    predicted: int = 0
+
+    @property
+    def chosen(self) -> int:
+        return 0 if self.axis is None else int(self.probe.index.split(", ")[self.axis])
+
+    def about(self, chosen: int) -> "Question":
+        """The same place, for another class."""
+        parts = (str(chosen) if axis == self.axis else part for axis, part in enumerate(self.probe.index.split(", ")))
+        return replace(self, probe=replace(self.probe, index=", ".join(parts)))
