@@ -246,7 +246,7 @@ class Debugger(QObject):
             self._lane.submit(lambda _: setattr(run, "budget", default_budget() if nbytes is None else nbytes))
 
     def resume(self) -> None:
-        self._move(_end_of_pass)
+        self._move(_end_of_pass, Show.OUTCOME)
 
     def step(self) -> None:
         self._move(lambda run: run.cursor + 1)

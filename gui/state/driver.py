@@ -94,6 +94,12 @@ class Driver:
             return self._objectives[0].loss
         return next((goal.loss for goal in self.feeds.losses.values()), None)
 
+    @property
+    def main_map(self) -> Key | None:
+        """The first output, once it is computed, if it is a picture or a volume."""
+        name = next(iter(self.graph.outputs), "")
+        return Key(self.graph.outputs[name]) if getattr(self._outputs.get(name), "ndim", 0) > 3 else None
+
     def activation(self, output: str) -> str | None:
         loss = self.feeds.goals[output].loss if output in self.feeds.goals else None
         return activation_of(self.model, output, loss, partial(self.inferred.get, output))

@@ -25,7 +25,7 @@ class Course:
     data: Path | None = None
     """None for the present input and target."""
     loss: str | None = None
-    """None for that of the present target, or else the one that the data calls for."""
+    """None for the one that is chosen with the inputs, or else the one that the data calls for."""
     batch: int | None = 1
     """None for all the samples."""
     shuffle: int | None = None

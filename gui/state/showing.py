@@ -2,14 +2,16 @@
 
 from enum import Enum, auto
 
-from netloupe.engine import Key
+from netloupe.engine import Key, Phase
 from netloupe.gui.state.driver import Driver
-from netloupe.gui.state.selection import Selection, node_of
+from netloupe.gui.state.selection import Selection, node_of, seen_from
 
 
 class Show(Enum):
     SAME = auto()
     LAST_STEP = auto()
+    OUTCOME = auto()
+    """The same, but a forward pass ends on the first output if that is a map: further heads may come after it."""
     GRADIENT = auto()
     INPUT_GRADIENT = auto()
 
@@ -31,6 +33,8 @@ def show_outcome(selection: Selection, driver: Driver, show: Show) -> None:
             selection.show_gradient(True)
     elif run.cursor:
         selection.select_step(run.steps[run.cursor - 1], graph)
+        if show is Show.OUTCOME and run.cursor == run.end_of(Phase.FORWARD) and (key := driver.main_map):
+            selection.set(key, seen_from(key.name, graph), in_passing=True)
         if selection.key and (winner := driver.winners.get(selection.key)):
             selection.pointed.emit(selection.key, winner)
     elif graph.inputs:

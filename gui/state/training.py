@@ -90,9 +90,12 @@ class Training(QObject):
         if preparations is None:
             is_folder = course.data and course.data.is_dir()
             preparations = {name: each.texts() for name, each in self._debugger.feeds.preparations.items() if is_folder}
+        # Other data need not call for the loss that the present target got by default.
+        chosen = next((goal.loss for goal in self._debugger.feeds.losses.values()), None)
+        loss = driver.chosen_loss if driver and not course.data else chosen
         return TrainingSetup(
             recipe.minimizer,
-            course.loss or (driver.chosen_loss if driver else None),
+            course.loss or loss,
             course.batch if course.data else None,
             course.shuffle,
             recipe.frozen,

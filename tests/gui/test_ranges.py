@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from PySide6.QtGui import QFontMetrics
+from PySide6.QtWidgets import QStyleOptionViewItem
 from safetensors.numpy import save_file
 from tiny import node, write_onnx
 
@@ -77,6 +78,23 @@ def test_any_range_is_drawn_with_whole_numbers(newcomer, tmp_path):
         assert np.expm1(newcomer.reading.survey.histogram[0]).sum() == pytest.approx(4), name
         assert newcomer.inspector.figures.histogram.ticks, name
         assert np.isfinite(newcomer.reading.survey.channels.table()).all(), name
+
+
+def test_the_table_shows_a_number_whole_or_not_at_all(newcomer, tmp_path):
+    save_file({"w": np.full((2, 12), -TOP)}, tmp_path / "w.safetensors")
+    newcomer.drop(tmp_path / "w.safetensors")
+    newcomer.click_tab(newcomer.inspector.tabs, page := newcomer.inspector.table)
+    shown = set()
+    for column in range(12):
+        option, cell = QStyleOptionViewItem(), page.cells.index(0, column)
+        page.view.initViewItemOption(option)
+        option.rect = page.view.visualRect(cell)
+        page.view.itemDelegate().initStyleOption(option, cell)
+        shown.add(option.text)
+        if option.text != "…":
+            assert QFontMetrics(option.font).horizontalAdvance(option.text) < option.rect.width()
+            assert option.rect.right() <= page.view.viewport().width()
+    assert shown == {"-1.7977e+308", "…"}
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 4000), (1, 4000)])

@@ -24,7 +24,7 @@ COMPETING, OVERLAPPING = ((0, 8, 16), (0, -4, -16)), ((8, 8), (-12, -4))
 def segmenter(newcomer, tmp_path):
     """It halves the scan, doubles it again, and scores each class by a slope and an offset."""
 
-    def opened(head=COMPETING, target=None, **choices):
+    def opened(head=COMPETING, target=None, outputs=("logits",), **choices):
         slopes, offsets = np.float32(head)
         weights = {
             "down": np.full((2, 1, 2, 2), 0.25, "f"),
@@ -37,8 +37,9 @@ def segmenter(newcomer, tmp_path):
             node("ConvTranspose", ["half", "up"], ["full"], "grow", strides=[2, 2]),
             node("Conv", ["full", "slopes"], ["scores"], "head"),
             node("Add", ["scores", "offsets"], ["logits"], "last"),
+            *(node("Relu", ["half"], [name], "side") for name in outputs[1:]),
         ]
-        path = write_onnx(tmp_path / "net.onnx", nodes, {"x": SCAN}, weights, ["logits"])
+        path = write_onnx(tmp_path / "net.onnx", nodes, {"x": SCAN}, weights, outputs)
         np.save(tmp_path / "scan.npy", SCAN)
         if target is not None:
             np.save(tmp_path / "truth.npy", target)
@@ -83,6 +84,10 @@ def test_a_run_ends_on_the_labels_under_the_outputs_name(segmenter, tmp_path):
     assert captions(user) == ["Labels of logits"]
     user.press("Ctrl+L")
     assert len(user.inspector.slices.images[0].layers) == 1
+
+
+def test_a_run_ends_on_the_main_output_though_another_head_comes_later(segmenter):
+    assert captions(segmenter(outputs=("logits", "coarse"))) == ["Labels of logits"]
 
 
 def test_the_channel_slider_shows_the_channel(segmenter):
@@ -206,7 +211,7 @@ def test_a_folder_of_class_indices_trains_with_cross_entropy(segmenter, tmp_path
     for folder, array in (("images", SCAN[0]), ("labels", CLASSES)):
         (tmp_path / "data" / folder).mkdir(parents=True)
         np.save(tmp_path / "data" / folder / "a.npy", array)
-    (user := segmenter()).command("data-folder")
+    (user := segmenter(target=np.zeros((1, 3, 32, 32), "f") + 0.3)).command("data-folder")
     user.choose_file(tmp_path / "data")
     panel = user.click_panel("Training")
     assert panel.loss.currentText() == "automatic"
