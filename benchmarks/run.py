@@ -11,6 +11,7 @@ from netloupe.engine.warmup import warm_up
 PARTS = (
     "speed",
     "outliers",
+    "comparing",
     "waiting",
     "scaling",
     "growth",
@@ -37,6 +38,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import outliers
 
         outliers.report(Path(scratch), arguments.only)
+    if "comparing" in arguments.parts:
+        import comparing
+
+        comparing.report(Path(scratch))
     if "growth" in arguments.parts:
         import growth
 

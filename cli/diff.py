@@ -10,10 +10,13 @@ import click
 from netloupe.cli.options import (
     PATH,
     Choices,
+    chosen_feeds,
     chosen_precision,
     fed_arrays,
     ignore_settings_option,
     input_options,
+    naming_flags,
+    note,
     open_model,
     precision_option,
     saved_run,
@@ -23,9 +26,10 @@ from netloupe.cli.terminal import ensure_kernels, say, table, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Comparison, Difference, Pair
+    from netloupe.engine.comparing.account import OwnErrors
     from netloupe.engine.comparing.pairs import Pairing
 
-MOST_LISTED = 8
+MOST_ROWS = 20
 
 
 @click.command()
@@ -39,6 +43,13 @@ MOST_LISTED = 8
 @precision_option
 @click.option("--run", "run_name", metavar="NAME", help="Take this saved run of B, or else of A, as the reference.")
 @click.option("--tolerance", type=click.FloatRange(0), help="The share of a value's magnitude that counts as noise.")
+@click.option("--against", type=click.Choice(["onnxruntime"]), help="Take the installed runtime as B.")
+@click.option("--outputs-only", is_flag=True, help="Judge the outputs alone.")
+@click.option("--atol", type=float, help="Judge the outputs as numpy.allclose does, with this absolute tolerance.")
+@click.option("--rtol", type=float, help="The same, with this relative tolerance.")
+@click.option("--cosine", type=float, help="Judge the outputs by their cosine, which must reach this.")
+@click.option("--own-errors", is_flag=True, help="Feed each node B's values, and list the error that is left.")
+@click.option("--report", type=PATH, metavar="OUT.html", help="Write all of it as one page of HTML, or as .md.")
 @click.option("--all", "list_all", is_flag=True, help="List the pairs that agree too, and all that have no partner.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
 def diff(
@@ -55,120 +66,154 @@ def diff(
     precisions: tuple[str, ...],
     run_name: str | None,
     tolerance: float | None,
+    against: str | None,
+    outputs_only: bool,
+    atol: float | None,
+    rtol: float | None,
+    cosine: float | None,
+    own_errors: bool,
+    report: Path | None,
     list_all: bool,
     as_json: bool,
 ) -> None:
-    """Compare the tensors of A with those of the reference B and, given inputs, their values.
+    """Compare A with the reference B: their outputs, inner values, tensors and nodes.
 
     B is a model or checkpoint of any format, or an .npz of values dumped elsewhere. With --precision, A is run in that
-    precision, and without B against itself in float32. The exit status is 1 if they differ.
+    precision, and without B against itself in float32. --input may name a folder of samples. The exit status is 0 if
+    they agree, and 1 if they differ or the comparison is incomplete.
 
     \b
     Examples:
       netloupe diff epoch9.safetensors epoch10.safetensors
       netloupe diff source.onnx model.mnn --seed 0
-      netloupe diff unet.onnx --precision float16 --input scan.nii.gz
+      netloupe diff unet.onnx --precision float16 --input scan.nii.gz --cosine 0.999
+      netloupe diff unet.onnx --against onnxruntime --input scans/scan --report unet.html
       netloupe diff unet.onnx phone.npz --input scan.nii.gz --json
     """
-    from netloupe.engine import Precision, Session, Side, compare
+    from netloupe.engine import Criteria, Session, Side, compare
     from netloupe.engine.comparing.sides import dumped_inputs, is_dump
+    from netloupe.engine.comparing.structure import are_same_network
     from netloupe.engine.running.program import graph_of
+    from netloupe.io.overwriting import files_read
+    from netloupe.io.references import Reference, compare_with
+    from netloupe.io.reports import check_report_file, write_report
+    from netloupe.io.samples.many import many_samples
 
-    if not (b or precisions or run_name):
-        raise click.UsageError("Give a second file, or --precision or --run.")
+    if not (b or precisions or run_name or against):
+        raise click.UsageError("Give a second file, or --against, --precision or --run.")
+    if against and (b or run_name):
+        raise click.UsageError("With --against the runtime is B. Leave the second file and --run out.")
+    criteria = Criteria(tolerance, outputs_only, atol, rtol, cosine)
+    if own_errors and criteria.outputs_only:
+        raise click.UsageError("Own errors need the inner values. Leave out what judges the outputs alone.")
     ours = open_model(a, weights, key, partial, ignore_settings)
     theirs = open_model(b, weights_b, key_b, partial) if b else ours
-    reference = Side.of_saved_run(saved_run(theirs, run_name)) if run_name else None
-    if not reference and ours.graph and not theirs.graph and is_dump(theirs, ours.graph):
-        dump = Side(Side.of_model(theirs).title, stored=theirs.tensors)
-        reference = dump if dumped_inputs(ours.graph, dump.stored) else None
-    if inputs or choices or precisions or reference:
-        stored = reference.stored if reference and not (inputs or choices) else {}
-        arrays = dumped_inputs(graph_of(ours), stored) or fed_arrays(ours, inputs, choices)[0]
-        ensure_kernels()
-        run = Session(ours, precision=chosen_precision(precisions)).start(arrays)
-        side_a = Side.of_run(run, f"{a.name} in {run.alterations.precision}" if precisions else None)
-        run.alter(Precision())  # A has its own twin by now, and B is to run in float32.
-        side_b = reference or (Side.beside(run, theirs) if b else Side.of_run(run))
+    read, stored = [*files_read(ours), *files_read(theirs)], {}
+    if report:
+        check_report_file(report, read)
+    if against:
+        reference = Reference.of_onnxruntime()
+    elif run_name:
+        reference = Reference.of_saved_run(saved := saved_run(theirs, run_name))
+        stored = dict(Side.of_saved_run(saved).stored)
+    elif b:
+        reference = Reference.of_model(b.name, lambda: theirs)
+        stored = dict(theirs.tensors) if ours.graph and not theirs.graph and is_dump(theirs, ours) else {}
     else:
-        side_a, side_b = Side.of_model(ours), Side.of_model(theirs)
-    found = with_progress(lambda control: compare(side_a, side_b, tolerance=tolerance, control=control))
-    first = found.first_divergence
-    own = with_progress(lambda control: found.own_error(first, control)) if first and first.difference else None
+        reference = Reference.of_precision("float32")
+    arrays = {} if inputs or choices or not stored else dumped_inputs(graph_of(ours), stored)
+    if stored and not (arrays or inputs or choices):
+        raise click.UsageError("B holds values, but not the inputs that gave them. Add those with --input.")
+    is_asked = inputs or choices or precisions or stored or against or own_errors or criteria.outputs_only
+    # Equal tensors say nothing of two graphs that differ.
+    can_run = ours.graph and theirs.graph and not (ours.missing_weights or theirs.missing_weights)
+    if not (is_asked or (can_run and not are_same_network(graph_of(ours), graph_of(theirs)))):
+        sides = Side.of_model(ours), reference.side(None)
+        found, fed = with_progress(lambda control: compare(*sides, criteria=criteria, control=control)), ""
+    else:
+        samples, fed = None, f"those in {reference.title}"
+        if not arrays:
+            feeds = chosen_feeds(ours, inputs, choices)
+            samples, fed = many_samples(ours, feeds), feeds.summary(graph_of(ours))
+            with naming_flags(feeds.preparations):
+                arrays = samples.inputs(0) if samples else fed_arrays(ours, feeds)[0]
+        ensure_kernels()
+        run, precision = Session(ours).start(arrays), chosen_precision(precisions) if precisions else None
+        found = with_progress(lambda control: compare_with(run, reference, criteria, control, samples, precision))
+    own = with_progress(lambda control: found.own_errors(control, first_only=not own_errors))
+    if report:
+        write_report(found, own, fed, report, read)
     if as_json:
         click.echo(json.dumps(_as_json(found, own), indent=1, allow_nan=False))
     else:
-        _print(found, own, list_all)
+        _print(found, own, list_all, own_errors)
+    if report:
+        say(f"Saved {report}", aside=True)
     raise SystemExit(int(found.differs))
 
 
-def _print(found: "Comparison", own: "Difference | None", list_all: bool) -> None:
+def _print(found: "Comparison", own: "OwnErrors", list_all: bool, with_own: bool) -> None:
+    from netloupe.engine.comparing.account import account, tables
+
     for text in found.notes:
-        say(f"Note: {text}", aside=True)
+        note(text)
     say(f"A: {found.a.title}")
     say(f"B: {found.b.title}")
-    if found.a.tensors is not None and found.b.tensors is not None:
-        _print_pairing("Tensors", found.tensors, list_all)
-    if found.values.pairs:
-        _print_pairing("Values", found.values, list_all)
+    for each in tables(found, own, everything=list_all, with_own=with_own):
+        say()
+        say(each.title)
+        rows = each.rows if list_all else each.rows[:MOST_ROWS]
+        if rows:
+            table(each.headings, rows)
+        if len(rows) < len(each.rows):
+            say(f"And {len(each.rows) - len(rows):,} more, which --all lists.")
+        for text in each.footnotes:
+            say(text)
     say()
-    if first := found.first_divergence:
-        say(found.account(first, own))
-    elif found.values.pairs:
-        say(f"No divergence: every value that has a partner is within {found.tolerance:g} of its magnitude.")
-        if found.changed:
-            say(f"But '{found.changed[0]}' has changed. A smaller --tolerance or another input may show its effect.")
-    elif found.a.graph and not found.b.graph and not found.tensors.pairs:
-        say("They have no tensor in common. If B holds dumped values, add the --input that gave them.")
-    elif found.a.graph and found.b.graph:
-        say("Only tensors were compared. To run both and compare their values, add --input PATH or --seed 0.")
-    else:
-        say("They differ." if found.differs else "They agree.")
+    say(account(found, own))
 
 
-def _print_pairing(title: str, pairing: "Pairing", list_all: bool) -> None:
-    say()
-    say(f"{title}: {pairing}")
-    if listed := [pair for pair in pairing.pairs if list_all or pair.differs]:
-        headings = ("A", "B", "paired by", "verdict", "largest error", "relative", "cosine", "SNR")
-        table(
-            headings,
-            ((pair.a, "=" if pair.a == pair.b else pair.b, pair.how, pair.verdict, *_cells(pair)) for pair in listed),
-        )
-    for side, names in (("A", pairing.only_a), ("B", pairing.only_b)):
-        shown = names if list_all else names[:MOST_LISTED]
-        if names:
-            say(f"Only in {side}: {', '.join(shown)}{f', and {len(names) - len(shown)} more' * (shown != names)}")
+def _as_json(found: "Comparison", own: "OwnErrors") -> dict[str, Any]:
+    from netloupe.engine.comparing.account import account, verdict_of
 
+    def described(pair: "Pair | None") -> dict[str, Any]:
+        if pair is None:
+            return {}
+        names = {"a": pair.a, "b": pair.b, "node": pair.node, "paired_by": pair.how, "transposed": pair.axes}
+        error = {"own_error": _figures(own[pair.a])} if pair.node and pair.a in own else {}
+        return names | {"verdict": pair.verdict} | (_figures(pair.difference) if pair.difference else {}) | error
 
-def _cells(pair: "Pair") -> list[str]:
-    if not (found := pair.difference):
-        return ["other size", "-", "-", "-"]
-    largest = f"{found.faults} NaN/Inf" if found.faults else f"{found.largest:.3g}"
-    return [largest, f"{found.relative:.3g}", f"{found.cosine:.6f}", f"{found.snr:.1f} dB"]
-
-
-def _as_json(found: "Comparison", own: "Difference | None") -> dict[str, Any]:
     def pairing(each: "Pairing") -> dict[str, Any]:
-        return {"pairs": list(map(_pair_as_json, each.pairs)), "only_in_a": each.only_a, "only_in_b": each.only_b}
+        return {"pairs": list(map(described, each.pairs)), "only_in_a": each.only_a, "only_in_b": each.only_b}
+
+    def top1(counts: tuple[int, int] | None) -> dict[str, float | None]:
+        return {"top1_agreement": counts[0] / counts[1] if counts else None}
 
     first = found.first_divergence
-    details = first and _pair_as_json(first) | {"suspects": found.suspects(first), "own_error": own and _figures(own)}
     return {
+        "verdict": found.verdict,
         "differs": found.differs,
+        "account": account(found, own),
+        "outputs": [
+            described(each.pair)
+            | {"name": each.name, "verdict": verdict_of(each), "problem": each.problem or None}
+            | top1(each.top1)
+            for each in found.outputs
+        ],
+        "samples": [
+            described(each.worst) | {"name": each.name, "verdict": each.verdict} | top1(each.top1)
+            for each in found.samples
+        ],
         "changed": found.changed,
+        "changed_nodes": {each.node: each.what for each in found.nodes},
         "first_divergence": first and first.node,
-        "divergence": details,
+        "divergence": first and {"own_error": None} | described(first) | {"suspects": found.suspects(first)},
         "tolerance": found.tolerance,
+        "not_compared": found.gaps,
         "notes": found.notes,
         "tensors": pairing(found.tensors),
         "values": pairing(found.values),
     }
-
-
-def _pair_as_json(pair: "Pair") -> dict[str, Any]:
-    names = {"a": pair.a, "b": pair.b, "node": pair.node, "paired_by": pair.how, "transposed": pair.axes}
-    return names | {"verdict": pair.verdict} | (_figures(pair.difference) if pair.difference else {})
 
 
 def _figures(found: "Difference") -> dict[str, Any]:

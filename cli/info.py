@@ -33,7 +33,7 @@ def info(file: Path, weights: Path | None, key: str | None, partial: bool, as_js
     """
     from netloupe.io import load
 
-    model = load(file, weights, key)
+    model = load(file, weights, key, partial=partial)
     statistics, failures = with_progress(lambda control: _measure(model, control)) if stats else (None, [])
     if not failures:  # The notes would say again what the error says.
         noted(model)
@@ -91,11 +91,18 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
         "nodes": len(nodes),
         "operators": dict(Counter(node.op for node in nodes).most_common()),
         **{end: [typed(*item) for item in types.items()] for end, types in _ends(model.graph).items()},
-        "problems": {node.name: node.problem for node in nodes if node.problem},
+        "problems": _problems(model),
         "missing_weights": model.missing_weights,
         "notes": model.notes,
         "tensors": [described(*item) for item in model.tensors.items()],
     }
+
+
+def _problems(model: "Model") -> dict[str, str]:
+    """The nodes that cannot run."""
+    from netloupe.engine.debugging.problems import obstacle
+
+    return {node.name: why for node in (model.graph.nodes if model.graph else ()) if (why := obstacle(node))}
 
 
 def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
@@ -112,9 +119,10 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     say(f"tensors   {len(tensors):,} ({values:,} values)")
     if model.training:
         say(f"training  {model.training.steps:,} steps of {model.training.minimizer.get('name')}")
-    stuck = [node for node in nodes if node.problem]
+    problems = _problems(model)
+    stuck = [node for node in nodes if node.name in problems]
     for node in stuck[:PROBLEMS_SHOWN]:
-        say(f"Node '{node.name}' ({node.op}): {node.problem}.")
+        say(f"Node '{node.name}' ({node.op}): {problems[node.name].rstrip('.')}.")
     if len(stuck) > PROBLEMS_SHOWN:
         say(f"{len(stuck) - PROBLEMS_SHOWN} more nodes cannot run.")
     if tensors:

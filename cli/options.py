@@ -142,16 +142,14 @@ def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
         raise InputError(f"{misfit} To fit it, use {' or '.join(ways)}." if ways else str(misfit)) from misfit
 
 
-def fed_arrays(
-    model: "Model", inputs: Iterable[str], choices: Choices
-) -> "tuple[dict[str, Array], Feeds, AbstractContextManager[None]]":
-    """What the flags come to, told of aside; and a block for the run, which adds advice to a failure of theirs."""
+def fed_arrays(model: "Model", feeds: "Feeds") -> "tuple[dict[str, Array], AbstractContextManager[None]]":
+    """What the feeds come to, told of aside; and a block for the run, which adds advice to a failure of theirs."""
     from netloupe.engine import InputError, NodeError
     from netloupe.engine.arrays import shape_text
     from netloupe.engine.running.program import graph_of
     from netloupe.io.samples.choices import flags_of
 
-    graph, feeds = graph_of(model), chosen_feeds(model, inputs, choices)
+    graph = graph_of(model)
     with naming_flags(preparations := feeds.preparations):
         samples = feeds.samples(model)
     for name, sample in samples.items():
@@ -177,7 +175,7 @@ def fed_arrays(
                 f"{error} If the model halves and doubles its sizes, pad the input with {flag}."
             ) from error
 
-    return {name: sample.array for name, sample in samples.items()}, feeds, advising()
+    return {name: sample.array for name, sample in samples.items()}, advising()
 
 
 def _made_up(array: "Array", seed: int) -> str:

@@ -10,6 +10,7 @@ import click
 from netloupe.cli.options import (
     PATH,
     Choices,
+    chosen_feeds,
     chosen_precision,
     fed_arrays,
     file_argument,
@@ -93,7 +94,7 @@ def run(
     model = open_model(file, weights, key, partial, ignore_settings)
     graph = graph_of(model)
     session = Session(model, threads, exact=exact, precision=chosen_precision(precisions))
-    arrays, feeds, advising = fed_arrays(model, inputs, choices)
+    arrays, advising = fed_arrays(model, feeds := chosen_feeds(model, inputs, choices))
     arrays |= _supplied(graph, supply)
     read = [*files_read(model), *files_of(feeds), *named_paths("--supply", supply, graph.producers).values()]
     if out:

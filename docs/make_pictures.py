@@ -11,9 +11,9 @@ from netloupe.cli.example import write_files
 from netloupe.engine import Key
 from netloupe.gui.application import application
 from netloupe.gui.editing.requests import set_cells
-from netloupe.gui.state.references import Reference
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io import load, save
+from netloupe.io.references import Reference
 
 PICTURES = Path(__file__).absolute().with_name("pictures")
 SIZE = 1500, 900

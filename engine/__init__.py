@@ -4,6 +4,7 @@ Importing this does not import Numba or onnx: they are loaded by the first run t
 """
 
 from netloupe.engine.comparing.comparison import Comparison, compare
+from netloupe.engine.comparing.criteria import Criteria
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import Pair
 from netloupe.engine.comparing.sides import Side
@@ -44,6 +45,7 @@ __all__ = [
     "Comparison",
     "Control",
     "Cost",
+    "Criteria",
     "Difference",
     "Diverged",
     "Edit",

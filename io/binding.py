@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from netloupe.engine import ArrayTensor, Graph, Tensor, ValueType
-from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.model.fitting import converted, suggestion
 from netloupe.io.errors import FormatError, PartialWeights, listed
 from netloupe.io.keys import key_advice
@@ -55,7 +55,7 @@ class AdaptedTensor(Tensor):
         with np.errstate(all="ignore"):
             forms = (merged.astype(each) for each in (stored.dtype, self.dtype, np.float32, np.float64))
             exact = next(each for each in forms if np.array_equal(each.astype(np.float64), merged, equal_nan=True))
-        return ArrayTensor.of(exact)
+        return ArrayTensor.of(read_only(exact))
 
 
 def bound(tensors: Mapping[str, Tensor], wanted: Mapping[str, ValueType], path: Path) -> dict[str, Tensor]:

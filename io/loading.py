@@ -14,7 +14,7 @@ from netloupe.io.binding import AdaptedTensor, binding_notes, bound, check_unmix
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats import format_named, format_of
-from netloupe.io.keys import NoSuchKey, keys_in, split_key, under_key
+from netloupe.io.keys import NoSuchKey, is_under, keys_in, split_key, under_key
 from netloupe.io.recovery import recover
 from netloupe.io.samples.choices import recalled
 from netloupe.io.settings import as_opened
@@ -100,6 +100,7 @@ def load(
         notes.append(f"The weights are those of {companions[0].name}. Others lie beside it: {listed(others)}.")
     settings = as_opened(main.contents.settings, main.path)
     notes += recalled(graph, settings)[1]
+    sources = [main, extra] if extra else [main]
     return Model(
         graph,
         tensors,
@@ -107,7 +108,8 @@ def load(
         path=main.path,
         training=(extra if extra and not own else main).contents.training,
         notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes),
-        origin=Origin(main, extra, _stamped([main, extra] if extra else [main]), key, partial),
+        unlisted=() if graph else tuple(each for source in sources for each in source.contents.unlisted),
+        origin=Origin(main, extra, _stamped(sources), key, partial),
         settings=settings,
         shelf=_adapted((extra if extra and not main.format.keeps_shelf else main).contents.shelf, tensors),
     )
@@ -183,7 +185,8 @@ def _under(key: str, source: SourceFile, wanted: Collection[str] = ()) -> Source
     notes = [f"Bound by their whole names, though not under the key '{key}': {listed(outsiders)}."] if outsiders else []
     if contents.left_out:
         notes.append(f"Left out, as they are not under the key '{key}': {listed(list(contents.left_out), 3)}.")
-    return replace(source, contents=replace(contents, notes=(*contents.notes, *notes), key=key))
+    unlisted = tuple(name for name in contents.unlisted if is_under(name, key))
+    return replace(source, contents=replace(contents, notes=(*contents.notes, *notes), key=key, unlisted=unlisted))
 
 
 def _alone_under(key: str, source: SourceFile) -> SourceFile:

@@ -9,7 +9,6 @@ from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import Shelf, TrainingState
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import Contents, Format, SaveJob
-from netloupe.io.keys import is_under
 from netloupe.io.loading import read_source, sources_of
 from netloupe.io.save_plan import source_at
 from netloupe.io.settings import files_in
@@ -29,9 +28,7 @@ def other_files_read(model: Model) -> list[Path]:
 def check_unlisted(model: Model, format: Format, job: SaveJob) -> None:
     """A checkpoint in another format would lack what Netloupe cannot read of it."""
     for source in () if model.graph else sources_of(model):
-        key = source.contents.key
-        lost = [name for name in source.contents.unlisted if not key or is_under(name, key)]
-        if lost and source.format is not format:
+        if (lost := list(source.contents.unlisted)) and source.format is not format:
             what = f"it would lack {listed(lost)} of {source.path.name}, which Netloupe cannot read"
             job.lose(what, "Pick the tensors with a key, or keep the format")
 

@@ -1,56 +1,104 @@
-"""A whole comparison, and the questions that can be put to it."""
+"""A whole comparison: its verdict, and the questions that can be put to it."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.comparing.criteria import Criteria
 from netloupe.engine.comparing.layouts import arranged
 from netloupe.engine.comparing.measures import Difference, difference
+from netloupe.engine.comparing.outputs import Output, pair_outputs
 from netloupe.engine.comparing.pairs import Pair, Pairing
-from netloupe.engine.comparing.sides import Side
-from netloupe.engine.comparing.tensors import pair_tensors, storage_noise
-from netloupe.engine.comparing.values import first_divergence, pair_values, paired_sources
+from netloupe.engine.comparing.partners import Partners
+from netloupe.engine.comparing.sides import NOISE, Side
+from netloupe.engine.comparing.structure import Alignment, NodeChange, aligned, node_changes
+from netloupe.engine.comparing.tensors import pair_tensors, storage_noise, with_rewritten
+from netloupe.engine.comparing.values import Judge, first_divergence, pair_values, paired_sources
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
+from netloupe.engine.model.graph import Node
+
+Outcome = Literal["agree", "differ", "incomplete"]
+
+
+@dataclass(frozen=True)
+class SampleResult:
+    name: str
+    verdict: Outcome
+    worst: Pair | None
+    """Its output that is furthest from agreeing."""
+    top1: tuple[int, int] | None = None
+
+    @property
+    def badness(self) -> tuple[int, float]:
+        found = self.worst and self.worst.difference
+        snr = found.snr if isinstance(found, Difference) and not found.faults else -float("inf")
+        return ("agree", "incomplete", "differ").index(self.verdict), -snr
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     a: Side
     b: Side
-    tensors: Pairing
-    values: Pairing
-    first_divergence: Pair | None
+    criteria: Criteria
     tolerance: float
-    """A value differs if its largest error is more than this share of its largest magnitude."""
-    notes: tuple[str, ...]
+    """A value differs if its relative error is more than this."""
+    outputs: tuple[Output, ...] = ()
+    values: Pairing = field(default_factory=Pairing)
+    tensors: Pairing = field(default_factory=Pairing)
+    nodes: tuple[NodeChange, ...] = ()
+    unmatched: tuple[str, ...] = ()
+    """Tensors that one side has and the other should have too, in sentences."""
+    gaps: tuple[str, ...] = ()
+    """What should have been compared and was not, in sentences."""
+    notes: tuple[str, ...] = ()
+    samples: tuple[SampleResult, ...] = ()
+    """If there were several, the worst first. Of separate ones, all else here is about that one."""
 
-    @property
-    def changed(self) -> list[str]:
-        """The tensors of A that differ from their partners by more than a change of type explains."""
-        return [pair.a for pair in self.tensors.pairs if pair.differs]
+    @cached_property
+    def verdict(self) -> Outcome:
+        """A difference that was found stands, whatever else could not be compared."""
+        differing = (
+            [each for each in self.outputs if each.differs],
+            [each for each in self.values.pairs if each.differs],
+        )
+        if any(differing) or self.changed or self.nodes or self.unmatched:
+            return "differ"
+        return "incomplete" if self.gaps else "agree"
 
     @property
     def differs(self) -> bool:
-        """Graphs keep sizes and the like as tensors in different ways, so there only unpaired floats count.
+        """Anything but agreement, so that a check on this passes no comparison that is incomplete."""
+        return self.verdict != "agree"
 
-        Those are excused too if the values have been compared, since converters fold them into one another.
-        """
-        if self.changed or any(pair.differs for pair in self.values.pairs):
-            return True
-        if self.values.pairs:
-            return False
-        return any(
-            side.graph is None or is_float((side.tensors or {})[name].dtype)
-            for side, names in ((self.a, self.tensors.only_a), (self.b, self.tensors.only_b))
-            for name in names
-        )
+    @cached_property
+    def changed(self) -> list[str]:
+        """The tensors of A that differ from their partners by more than a change of type or a converter explains."""
+        return [pair.a for pair in self.tensors.pairs if pair.differs]
+
+    @cached_property
+    def first_divergence(self) -> Pair | None:
+        if not (graph := self.a.graph):
+            return None
+        if self.tolerance > NOISE["float32"]:  # Amid noise, a known change says more than what first passes the mark.
+            nodes, tensors = {each.node for each in self.nodes}, set(self.changed)
+            changed = (node for node in graph.nodes if node.name in nodes or not tensors.isdisjoint(node.reads))
+            if pair := next((each for node in changed if (each := _first_paired(self, node)) and each.differs), None):
+                return pair
+        values = Pairing(tuple(pair for pair in self.values.pairs if pair.b not in self.b.optimised))
+        return first_divergence(values, graph, self.tolerance)
+
+    @property
+    def has_inner_values(self) -> bool:
+        outputs = {each.pair.a for each in self.outputs if each.pair}
+        return any(pair.node and pair.a not in outputs for pair in self.values.pairs)
 
     def arrays(self, pair: Pair, control: Control | None = None) -> tuple[Array, Array]:
         """A, and B laid out as A is."""
         if self.tensors.of(pair.a) is pair:
-            x, y = (self.a.tensors or {})[pair.a].read(), (self.b.tensors or {})[pair.b].read()
+            x, y = self.a.weights[pair.a].read(), self.b.weights[pair.b].read()
         else:
             x, y = self.a.value(pair.a, control), self.b.value(pair.b, control)
         if x.size != y.size:
@@ -63,32 +111,29 @@ class Comparison:
         """How far a value of A is from B's if its node is fed B's values: what is left is not inherited."""
         if not (self.a.run and self.a.graph):
             raise InputError(f"{self.a.title} has not been run, so its nodes cannot be fed other values.")
-        sources = {each.a: self.arrays(each, control) for each in self._sources[pair.a]}
+        sources = {each.a: self.arrays(each, control) for each in self.sources(pair)}
         instead = {name: theirs.astype(ours.dtype, copy=False) for name, (ours, theirs) in sources.items()}
-        return difference(self.a.run.recomputed(pair.a, instead, control), self.arrays(pair, control)[1])
+        is_clamped = self.tolerance > NOISE["float32"]
+        own = self.a.run.recomputed(pair.a, instead, control)
+        return difference(own, self.arrays(pair, control)[1], is_clamped=is_clamped, quickly=True)
 
-    def account(self, pair: Pair, own: Difference | None = None) -> str:
-        """A divergence, in sentences."""
-        graph, found = self.a.graph, pair.difference
-        node = graph.by_name[pair.node] if graph and pair.node else None
-        element = list(found.element or ()) if found else []
-        parts = [f"The first divergence is at '{node.name}' ({node.op})." if node else ""]
-        if not found:
-            parts.append("The two values differ in size.")
-        elif found.faults:
-            parts.append(f"{found.faults:,} elements are NaN or Inf in only one, the first at {element}.")
-        else:
-            parts.append(f"The error reaches {found.largest:.3g} at {element}, {found.relative:.2%} of the magnitude.")
-        if own and found:
-            remaining = "no better" if own.faults else f"off by {own.relative:.2%}"
-            origin = "arises here" if own.relative > min(self.tolerance, found.relative / 2) else "is inherited"
-            parts.append(f"Given B's inputs the node is {remaining}, so the error {origin}.")
-        if len(suspects := self.suspects(pair)) > 1:
-            parts.append(f"It may also lie in what has no partner before it, from '{suspects[0]}' on.")
-        changed = set(self.changed)
-        if graph and (weights := [name for each in suspects for name in graph.by_name[each].reads if name in changed]):
-            parts.append(f"Its tensor '{weights[0]}' differs from B's.")
-        return " ".join(filter(None, parts))
+    def own_errors(self, control: Control | None = None, *, first_only: bool = False) -> dict[str, Difference]:
+        """Of every value that a node computes, or of the first divergence alone, by their names in A."""
+        control, found = control or Control(), {}
+        pairs = [self.first_divergence] if first_only else list(self.values.pairs)
+        # An output may be a sequence.
+        wanted = [each for each in pairs if each and each.node and each.difference and not self.criteria.outputs_only]
+        wanted = [each for each in wanted if not isinstance(self.a.value(each.a, control), list)]
+        wanted = [each for each in wanted if each.b not in self.b.optimised]
+        for done, pair in enumerate(wanted):
+            control.report(done, len(wanted), f"Feeding {pair.node} the reference's values")
+            with control.part(done, len(wanted)):
+                found[pair.a] = self.own_error(pair, control)
+        return found
+
+    def sources(self, pair: Pair) -> list[Pair]:
+        """The nearest pairs of one size that a value is computed from."""
+        return self._sources.get(pair.a, [])
 
     def suspects(self, pair: Pair) -> list[str]:
         """The nodes of A, in order, from the last values that have partners up to this one."""
@@ -103,32 +148,127 @@ class Comparison:
 
     @cached_property
     def _sources(self) -> dict[str, list[Pair]]:
-        """For each value of A, the nearest pairs of one size that it is computed from."""
         assert self.a.graph
         pairs = {each.a: each for each in self.values.pairs if each.difference}
         return {name: [pairs[each] for each in names] for name, names in paired_sources(self.a.graph, pairs).items()}
 
 
-def compare(a: Side, b: Side, *, tolerance: float | None = None, control: Control | None = None) -> Comparison:
-    """Tensors, if both sides have them, and values likewise. By default `tolerance` follows the coarser precision."""
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise InputError(f"A tolerance is a number from 0 up, not {tolerance}.")
-    control, notes, tensors, values, first = control or Control(), [*a.notes, *b.notes], Pairing(), Pairing(), None
-    if a.tensors is not None and b.tensors is not None:
-        tensors = pair_tensors(a, b, notes, control)
-    tolerance = max(a.noise, b.noise, storage_noise(a, b, tensors)) if tolerance is None else tolerance
-    if a.names and b.names:
-        values = pair_values(a, b, tolerance, notes, control)
-        first = first_divergence(values, a.graph, tolerance) if a.graph else None
-        if not any(pair.node for pair in values.pairs):
-            raise InputError(" ".join([f"No value of {a.title} has a partner in {b.title}.", *notes]))
-        notes += [
-            f"The two were not fed the same '{pair.a}'." for pair in values.pairs if pair.differs and not pair.node
+def compare(
+    a: Side,
+    b: Side,
+    *,
+    tolerance: float | None = None,
+    criteria: Criteria | None = None,
+    control: Control | None = None,
+) -> Comparison:
+    """Outputs and inner values, if both sides have them, and likewise tensors and nodes.
+
+    `tolerance` is short for criteria with only that.
+    """
+    criteria, control = criteria or Criteria(tolerance), control or Control()
+    notes, gaps, tensors = [*a.notes, *b.notes], list[str](), Pairing()
+    has_values, has_tensors = a.has_values and b.has_values, a.tensors is not None and b.tensors is not None
+    if criteria.outputs_only and not has_values:
+        raise InputError(f"Outputs can only be compared if {a.title} can be run. Give it a graph and its weights.")
+    alignment = aligned(a.graph, b.graph) if a.graph and b.graph and not b.lends_weights else None
+    if has_tensors and not criteria.is_explicit:
+        tensors = pair_tensors(a, b, alignment, gaps, control)
+    tolerance = (
+        max(a.noise, b.noise, storage_noise(a, b, tensors)) if criteria.tolerance is None else criteria.tolerance
+    )
+    outputs, values = (
+        _values(a, b, criteria, Judge(a, b, criteria, tolerance, control), notes, control)
+        if has_values
+        else ((), Pairing())
+    )
+    missed = [f"The output '{each.name}' {each.problem}." for each in outputs if not each.pair]
+    if criteria.outputs_only:
+        return Comparison(
+            a, b, criteria, tolerance, outputs, values, gaps=tuple(missed), notes=tuple(notes), samples=_rows(outputs)
+        )
+    gaps += [f"'{name}' of {side.title} cannot be read." for side in (a, b) for name in side.unlisted]
+    is_converted = not (a.is_bare or b.is_bare or alignment)
+    if is_converted and has_tensors:
+        tensors = with_rewritten(tensors, a, b, values)
+    if is_converted and not has_values:
+        gaps.append("The two graphs are wired differently, so only their values can tell whether they agree.")
+    strays = [] if is_converted else list(_strays(a, b, tensors))
+    # An export lacks what its exporter has folded away, and a checkpoint what the exporter has made.
+    is_alike = a.is_bare == b.is_bare
+    found = Comparison(
+        a,
+        b,
+        criteria,
+        tolerance,
+        outputs,
+        values,
+        tensors,
+        unmatched=tuple(strays if is_alike else ()),
+        gaps=(*missed, *gaps, *(() if is_alike else strays)),
+        notes=tuple(dict.fromkeys(notes)),
+        samples=_rows(outputs),
+    )
+    return replace(found, nodes=tuple(_changed_nodes(found, alignment, control)))
+
+
+def _values(
+    a: Side, b: Side, criteria: Criteria, judge: Judge, notes: list[str], control: Control
+) -> tuple[tuple[Output, ...], Pairing]:
+    partners = {} if criteria.outputs_only or b.failure else Partners(a, b, judge.tolerance, notes, control).of
+    outputs = pair_outputs(a, b, {name: each.name for name, each in partners.items()}, judge, control)
+    values = pair_values(a, b, partners, outputs, judge, control)
+    return tuple(outputs), Pairing(values.pairs) if criteria.outputs_only else values
+
+
+def _strays(a: Side, b: Side, tensors: Pairing) -> Iterator[str]:
+    """Graphs keep sizes and the like as tensors in different ways, and checkpoints keep counters."""
+    for side, other, names in ((a, b, tensors.only_a), (b, a, tensors.only_b)):
+        fixed = side.graph.fixed if side.graph and other.is_bare and not side.is_bare else ()
+        counted = [
+            name
+            for name in names
+            if (a.is_bare and b.is_bare) or (is_float(side.weights[name].dtype) and name not in fixed)
         ]
-        for side, unpaired in ((a, set(values.only_a)), (b, set(values.only_b))):
-            notes += [
-                f"The output '{name}' of {side.title} has no partner, so it was not compared."
-                for name, value in (side.graph.outputs.items() if side.graph else ())
-                if value in unpaired
-            ]
-    return Comparison(a, b, tensors, values, first, tolerance, tuple(dict.fromkeys(notes)))
+        if counted:
+            others = f", like {len(counted) - 1:,} more" * (len(counted) > 1)
+            yield f"'{counted[0]}' of {side.title} has no partner{others}."
+
+
+def _changed_nodes(found: Comparison, alignment: Alignment | None, control: Control) -> Iterator[NodeChange]:
+    """Values alone cannot speak for a node: an epsilon may not show on these inputs, nor a fault amid noise."""
+    if not ((ours := found.a.graph) and (theirs := found.b.graph)) or ours is theirs:
+        return
+    if alignment:
+        agree = bool(found.outputs) and not any(each.differs for each in found.outputs)
+        yield from (each for each in node_changes(alignment.nodes) if not (each.may_be_spelling and agree))
+    elif len({graph.source and graph.source.format for graph in (ours, theirs)}) == 1:
+        computing = (node for node in ours.nodes if not ours.data.isdisjoint(node.outputs))
+        namesakes = [(node, theirs.by_name[node.name]) for node in computing if node.name in theirs.by_name]
+        for change in node_changes(namesakes):
+            node, its = ours.by_name[change.node], theirs.by_name[change.node]
+            if not (pair := _first_paired(found, node)):
+                continue
+            # On other operands, or fused with others, a node may rightly be another operator or take other settings.
+            is_same_value = pair.node == node.name and pair.b in its.outputs and node.op == its.op
+            is_certain = is_same_value and not change.may_be_spelling
+            if is_certain or (pair.error > found.tolerance and found.own_error(pair, control).rms > found.tolerance):
+                yield change
+
+
+def _first_paired(found: Comparison, node: Node) -> Pair | None:
+    """Its own value, or the next along a chain."""
+    assert found.a.graph
+    while not (pair := next(filter(None, map(found.values.of, node.outputs)), None)):
+        if len(readers := [each for name in node.outputs for each in found.a.graph.consumers.get(name, ())]) != 1:
+            return None
+        node = readers[0]
+    return pair if pair.difference and found.a.run else None
+
+
+def _rows(outputs: tuple[Output, ...]) -> tuple[SampleResult, ...]:
+    """The samples of a batch."""
+    results = []
+    for number, pairs in enumerate(zip(*(each.rows for each in outputs if each.rows), strict=True)):
+        worst = (SampleResult(f"row {number}", "differ" if pair.differs else "agree", pair) for pair in pairs)
+        results.append(max(worst, key=lambda each: each.badness))
+    return tuple(sorted(results, key=lambda each: each.badness, reverse=True))

@@ -1,5 +1,6 @@
 """Which arrays of A are like which of B, whatever their names and layouts. Only a small sample of each is kept."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,6 +11,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.comparing.layouts import Axes, Shape, arrangements
+from netloupe.engine.comparing.measures import CLAMPED_MASK
 
 SAMPLES = 512
 NEAREST = 8
@@ -119,16 +121,19 @@ def namesakes_of(a: Iterable[str], b: Iterable[str]) -> dict[str, str]:
 
 
 def _plainly(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"^(arg:|aux:|module\.|_orig_mod\.)+|:0$", "", name)).strip()
+    return re.sub(r"[\W_]+", " ", re.sub(r"^(arg:|aux:|module\.|_orig_mod\.)+|(:0|_quantized)$", "", name)).strip()
 
 
 def _sample(array: Array) -> Array:
     if not is_number(array.dtype):
         return np.zeros(min(array.size, SAMPLES))
-    picked = array.reshape(-1) if array.size <= SAMPLES else array[np.unravel_index(_places(array.size), array.shape)]
-    return np.nan_to_num(picked.astype(np.float64), posinf=0, neginf=0).clip(-1e150, 1e150)
+    picked = array.reshape(-1) if array.size <= SAMPLES else array[_places(array.shape)]
+    # A mask would make any two arrays that share it look alike.
+    wide = picked.astype(np.float64)
+    return np.where(np.isfinite(wide) & (wide > -CLAMPED_MASK), wide, 0).clip(max=1e150)
 
 
 @lru_cache(maxsize=1024)
-def _places(size: int) -> Array:
-    return np.sort(np.random.default_rng(size).choice(size, SAMPLES, replace=False))
+def _places(shape: Shape) -> tuple[Array, ...]:
+    size = math.prod(shape)
+    return np.unravel_index(np.sort(np.random.default_rng(size).choice(size, SAMPLES, replace=False)), shape)

@@ -9,7 +9,8 @@ from netloupe.engine.comparing.layouts import Axes
 from netloupe.engine.comparing.measures import Difference
 
 How = Literal["name", "content", "structure"]
-Verdict = Literal["same", "rounding", "differs"]
+Verdict = Literal["same", "rounding", "rewritten", "differs"]
+"""A converter has rewritten a weight that it folded others into. Only the values can tell whether it did so rightly."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Pair:
     axes: Axes
     """The transposition that lays B out as A is."""
     difference: Difference | None
-    """None if their sizes differ."""
+    """None if their shapes do not go together."""
     verdict: Verdict
     node: str | None = None
     """Of a value: the node of A that computes it."""
@@ -49,6 +50,7 @@ class Pairing:
     def __str__(self) -> str:
         verdicts = Counter(pair.verdict for pair in self.pairs)
         counts = {"differ": verdicts["differs"], "within rounding": verdicts["rounding"], "equal": verdicts["same"]}
+        counts |= {"rewritten by a converter": verdicts["rewritten"]}
         counts |= {"only in A": len(self.only_a), "only in B": len(self.only_b)}
         return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "none"
 

@@ -13,6 +13,11 @@ from netloupe.engine.model.graph import Graph
 
 NEARLY = 1.2
 MUCH = 3
+FUSED = (("BatchNormalization",), ("QuantizeLinear", "DequantizeLinear"))
+"""A name may stand for the value before these in one graph, and for that after them in the other.
+
+A convolution keeps its name when a batch norm is folded into it, and gets a Relu's when a quantiser's clipping serves.
+"""
 
 
 class Partner(NamedTuple):
@@ -34,7 +39,6 @@ class Partners:
                 self.of[name] = partner
         if a.graph and b.graph:
             self._add_by_structure(a.graph, b.graph)
-            self._match_outputs(a.graph, b.graph)
 
     def _by_name(self, name: str) -> Partner | None:
         """A name counts unless content speaks against it: a fused node often keeps the name of its first part."""
@@ -88,24 +92,6 @@ class Partners:
                     taken.add(its)
                     break
 
-    def _match_outputs(self, ours: Graph, theirs: Graph) -> None:
-        """An output is held against an output, however like an inner value it is: one side may lack a last layer."""
-        shapes_a, shapes_b = self.found.shapes_a, self.found.shapes_b
-        outputs_a = [each for each in dict.fromkeys(ours.outputs.values()) if each in shapes_a]
-        outputs_b = [each for each in dict.fromkeys(theirs.outputs.values()) if each in shapes_b]
-        met = {name: self.of[name].name for name in outputs_a if name in self.of and self.of[name].name in outputs_b}
-        left_a = [each for each in outputs_a if each not in met]
-        left_b = [each for each in outputs_b if each not in met.values()]
-        if len(left_a) != len(left_b):
-            return
-        for name in left_a:
-            if near := next((each for each in self.found.of[name] if each.b in left_b and each.distance < ALIKE), None):
-                self.of[name] = Partner(near.b, near.axes, "content")
-            else:
-                fitting = (each for each in left_b if arrangements(shapes_b[each], shapes_a[name]))
-                self.of[name] = self._by_structure(name, next(fitting, left_b[0]))
-            left_b.remove(self.of[name].name)
-
     def _by_structure(self, ours: str, theirs: str) -> Partner:
         ways = arrangements(self.found.shapes_b[theirs], self.found.shapes_a[ours])
         return Partner(theirs, ways[0] if ways else None, "structure")
@@ -126,4 +112,23 @@ def _namesakes(a: Side, b: Side) -> Mapping[str, str]:
     ours, theirs = (
         {**{name: name for name in side.names}, **(side.graph.outputs if side.graph else {})} for side in (a, b)
     )
-    return {ours[name]: theirs[its] for name, its in namesakes_of(ours, theirs).items()}
+    named = {ours[name]: theirs[its] for name, its in namesakes_of(ours, theirs).items()}
+    for name, its in list(named.items()):
+        for chain in FUSED:
+            x, y = _after(a.graph, name, chain), _after(b.graph, its, chain)
+            is_fused = chain[0] == "BatchNormalization" or work_of(a.graph, name) != work_of(b.graph, its)
+            if a.graph and b.graph and (x is None) != (y is None) and is_fused:
+                del named[name]
+                named[x or name] = y or its
+                break
+    return named
+
+
+def _after(graph: Graph | None, value: str, chain: tuple[str, ...]) -> str | None:
+    """What these operators make of a value, if nothing else reads it."""
+    for op in chain:
+        readers = graph.consumers.get(value, ()) if graph and value not in graph.outputs.values() else ()
+        if not readers or any(work_of(graph, node.outputs[0]) != (op,) or node.inputs[0] != value for node in readers):
+            return None
+        value = readers[0].outputs[0]
+    return value

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.quantized import dequantized
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.running.alterations import FULL
 from netloupe.engine.running.program import graph_of
@@ -39,22 +42,33 @@ class Side:
     precision: str = FULL
     """Of the stored values, if it is less than their type's."""
     notes: tuple[str, ...] = ()
+    unlisted: tuple[str, ...] = ()
+    """Entries of a checkpoint that cannot be read."""
+    lends_weights: bool = False
+    """It is a bare checkpoint, in the other side's graph."""
+    moves_inputs: bool = False
+    """It takes the other side's inputs in another layout."""
+    optimised: frozenset[str] = frozenset()
+    """Outputs that its optimisations have changed, so that they do not follow from its inner values."""
+    failure: str = ""
+    """Why it has no values, though it should."""
 
     @classmethod
     def of_model(cls, model: Model) -> "Side":
         """Its tensors alone."""
-        return cls(model.path.name if model.path else "the model", model.tensors, model.graph)
+        return cls(model.path.name if model.path else "the model", model.tensors, model.graph, unlisted=model.unlisted)
 
     @classmethod
     def of_run(cls, run: Run, title: str | None = None) -> "Side":
         """Its model as it is now, and all its forward values, however far its cursor is."""
-        twin = run.twin()
+        (twin := run.twin()).fix_draws()
         return cls(title or cls.of_model(run.model).title, twin.model.tensors, twin.model.graph, twin)
 
     @classmethod
     def of_weights(cls, run: Run, tensors: Mapping[str, Tensor], title: str) -> "Side":
         """The same graph and inputs with other weights, such as a snapshot's, and without the what-ifs."""
         twin, graph = run.twin(tensors), graph_of(run.model)
+        twin.fix_draws()
         if twin.alterations.overrides:
             twin.alter(overrides=())
         for name in twin.given:
@@ -69,12 +83,22 @@ class Side:
         return cls(saved.name, stored=values, precision=coarsest)
 
     @classmethod
-    def beside(cls, run: Run, other: Model) -> "Side":
-        """Another file, fed as `run` is. Without a graph, it is either weights for the run's graph or dumped values."""
+    def beside(cls, run: Run, other: Model, session: Session | None = None) -> "Side":
+        """Another file, fed as `run` is. Without a graph, it is either weights for the run's graph or dumped values.
+
+        A `session` of its graph keeps the packed weights from one run to the next.
+        """
         side, graph = cls.of_model(other), graph_of(run.model)
         if other.graph:
-            return cls.of_run(Session(other).start(_inputs_for(other.graph, run, side.title), budget=run.budget))
-        if is_dump(other, graph):
+            if other.missing_weights:
+                return replace(side, failure=f"{side.title} lacks its weights, such as '{other.missing_weights[0]}'")
+            try:
+                inputs, is_moved = _inputs_for(other.graph, run, side.title)
+                started = (session or Session(other)).start(inputs, budget=run.budget)
+                return replace(cls.of_run(started), moves_inputs=is_moved)
+            except InputError as error:
+                return replace(side, failure=str(error).rstrip("."))
+        if is_dump(other, run.model):
             return cls(side.title, stored=other.tensors)
         weights, own = namesakes_of(run.model.tensors, other.tensors), run.model.tensors
         fitting = {
@@ -83,26 +107,52 @@ class Side:
         for name, tensor in fitting.items():
             if tensor.dtype != own[name].dtype:
                 fitting[name] = ArrayTensor.of(tensor.read().astype(own[name].dtype))
-        twin = run.twin({**own, **fitting})
+        (twin := run.twin({**own, **fitting})).fix_draws()
         kept = [name for name in graph.weights if name not in fitting and name not in graph.fixed]
         notes = [
             f"{side.title} has nothing of the name and shape of '{name}' ({len(kept):,} in all), so it ran with A's."
             for name in kept[:1]
         ]
-        return cls(side.title, other.tensors, graph, twin, notes=tuple(notes))
+        return replace(side, graph=graph, run=twin, notes=tuple(notes), lends_weights=True)
 
     @property
+    def is_bare(self) -> bool:
+        return self.graph is None or self.lends_weights
+
+    @property
+    def has_values(self) -> bool:
+        return bool(self.run or self.stored or self.failure)
+
+    @property
+    def outputs(self) -> Mapping[str, str]:
+        """Without a graph, any value may be one."""
+        return self.graph.outputs if self.graph else {name: name for name in self.stored}
+
+    @property
+    def batch(self) -> int:
+        """The size of the first axis, if all the inputs share it."""
+        given = self.run.given if self.run else {}
+        sizes = {given[name].shape[:1] for name in (self.graph.inputs if self.graph else ()) if name in given}
+        return next(iter(sizes))[0] if len(sizes) == 1 and () not in sizes else 1
+
+    @cached_property
+    def weights(self) -> Mapping[str, Tensor]:
+        """The tensors, with real values in place of integers that the graph scales."""
+        tensors = self.tensors or {}
+        return {**tensors, **dequantized(self.graph, tensors)} if self.graph and not self.lends_weights else tensors
+
+    @cached_property
     def names(self) -> list[str]:
         """Of the values that depend on the inputs, in running order."""
         if self.run and self.graph:
             return [name for name in (*self.graph.inputs, *self.graph.producers) if name in self.graph.data]
         return list(self.stored)
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """That of its arithmetic. Weights of a narrow type, unlike those that are only stored so, narrow that too."""
         kinds = {self.precision, *map(kind_of, self.stored.values())}
-        kinds.update(str(tensor.dtype) for tensor in (self.tensors or {}).values())
+        kinds.update(map(str, {tensor.dtype for tensor in (self.tensors or {}).values()}))
         if self.run and self.graph:
             kinds |= self.run.alterations.precision.reduced
         if self.quantises:
@@ -116,11 +166,22 @@ class Side:
         return any("Quantize" in each.op for node in nodes for each in node.lowering)
 
     def value(self, name: str, control: Control | None = None) -> Array:
-        return self.run.read(Key(name), control, ahead=True) if self.run else self.stored[name].read()
+        if self.run:
+            return self.run.read(Key(name), control, ahead=True)
+        if name not in self.stored:
+            raise InputError(self.failure or f"{self.title} holds no '{name}'.")
+        return self.stored[name].read()
+
+    def compute(self, control: Control) -> None:
+        """All its values in one go. Those that do not fit its budget are computed again when they are read."""
+        if self.run:
+            with suppress(NodeError):  # `values` tells of it.
+                self.run.read_ahead(self.names, control)
 
     def values(self, notes: list[str], control: Control) -> Iterator[tuple[str, Array]]:
         """Those that are arrays of numbers. What lies beyond a node that cannot run is left out, with a note."""
         names, lost = self.names, set[str]()
+        self.compute(control)
         for done, name in enumerate(names):
             control.report(done, len(names), f"Running {self.title}")
             node = self.graph.producers.get(name) if self.graph else None
@@ -128,8 +189,7 @@ class Side:
                 lost.add(name)
                 continue
             try:
-                with control.part(done, len(names)):
-                    array = self.value(name, control)
+                array = self.value(name, control)
             except NodeError as error:
                 lost.add(name)
                 notes.append(f"{self.title} was compared only in part. {error}")
@@ -140,31 +200,40 @@ class Side:
 
 def kind_of(tensor: Tensor) -> str:
     """Which entry of `NOISE` it calls for."""
-    if re.search("int[1-8]|palette|ezm7|i8x", tensor.encoding):
+    return _kind(tensor.dtype, tensor.encoding)
+
+
+@cache
+def _kind(dtype: np.dtype[Any], encoding: str) -> str:
+    if re.search("int[1-8]|palette|ezm7|i8x", encoding):
         return "quantised"
-    return next((name for name in ("bfloat16", "float16") if name in f"{tensor.dtype} {tensor.encoding}"), "float32")
+    return next((name for name in ("bfloat16", "float16") if name in f"{dtype} {encoding}"), "float32")
 
 
-def is_dump(checkpoint: Model, graph: Graph) -> bool:
-    """Whether it holds a graph's values rather than its weights, which it would have mostly by name."""
-    named = len(namesakes_of(graph.weights, checkpoint.tensors))
-    return 2 * named < len(checkpoint.tensors) and 2 * named < len(graph.weights) + 1
+def is_dump(checkpoint: Model, model: Model) -> bool:
+    """Whether it holds a graph's values rather than its weights, which it would have mostly by name or by shape."""
+    graph, stored = graph_of(model), checkpoint.tensors
+    named, shapes = len(namesakes_of(graph.weights, stored)), {each.shape for each in model.tensors.values()}
+    if 2 * named >= min(len(stored), len(graph.weights) + 1):
+        return False
+    is_named = namesakes_of({*graph.data, *graph.outputs}, stored)
+    return bool(is_named) or 2 * sum(each.shape in shapes for each in stored.values()) <= len(stored)
 
 
-def _inputs_for(graph: Graph, run: Run, title: str) -> dict[str, Array]:
-    """Paired by name, or else in order, and with the channels where that graph has them."""
+def _inputs_for(graph: Graph, run: Run, title: str) -> tuple[dict[str, Array], bool]:
+    """Paired by name, or else in order, and with the channels where that graph has them; and whether any moved."""
     ours = [name for name in graph_of(run.model).inputs if name in run.given]
     sources = namesakes_of(graph.inputs, ours)
-    rest = [name for name in graph.inputs if name not in sources]
-    sources |= dict(zip(rest, [name for name in ours if name not in sources.values()], strict=False))
-    inputs = {}
+    rest, used = [name for name in graph.inputs if name not in sources], set(sources.values())
+    sources |= dict(zip(rest, [name for name in ours if name not in used], strict=False))
+    inputs, is_moved = {}, False
     for name, source in sources.items():
         array, declared = run.value(source), graph.types.get(name, ValueType())
         if (fitting := _laid_out(array, declared)) is None:
             sizes = f"{shape_text(declared.shape)}, but '{source}' is {shape_text(array.shape)}"
             raise InputError(f"{title} cannot be fed the same: its input '{name}' takes {sizes}.")
-        inputs[name] = fitting
-    return inputs
+        inputs[name], is_moved = fitting, is_moved or fitting is not array
+    return inputs, is_moved
 
 
 def dumped_inputs(graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Array]:

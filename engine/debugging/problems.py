@@ -81,7 +81,7 @@ def obstacle(node: Node) -> str | None:
     from netloupe.engine.operators import registry
     from netloupe.engine.operators.protos import schema_of
 
-    unknown = (each for each in node.lowering if not registry.find(each) and schema_of(each) is None)
+    unknown = (each for each in node.lowering if schema_of(each) is None and not registry.find(each))
     return node.problem or next((str(registry.Unknown(each)) for each in unknown), None)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import channels, layout, moments, pointwise, resampling
+from netloupe.engine.kernels import channels, differences, layout, moments, pointwise, resampling
 from netloupe.engine.kernels.conv import depthwise, direct, direct_gradient, voxelwise, winograd, winograd_gradient
 from netloupe.engine.kernels.conv.costs import candidates
 from netloupe.engine.kernels.conv.geometry import Geometry
@@ -32,6 +32,7 @@ def exercise_the_rest() -> None:
     depthwise.convolve(SMALL._replace(groups=8), x, w[:, :1], result, transposed=False)
     direct_gradient.weight_gradient(SMALL, x, x)
     moments.quick_statistics(layout.contiguous(x))
+    differences.block_errors(flat := layout.flat(x), flat, 1.0)
     channels.channel_affine(x, channels.channel_sums(x), 1.0, 0.0)
     pointwise.leaked(pointwise.finished(x, NOTHING), pointwise.erf(pointwise.as_half(x)), 0.0)
     taps = resampling.Taps.of(np.arange(8)[:, None], np.ones((8, 1)), 8)

@@ -40,11 +40,11 @@ def all_finite(array: Array) -> bool:
 
 
 @inlined
-def _total(vector: Vec) -> float:
-    total = 0.0
+def total(vector: Vec) -> float:
+    result = 0.0
     for place in range(LANES):
-        total += lane(vector, place)
-    return total
+        result += lane(vector, place)
+    return result
 
 
 @kernel
@@ -66,17 +66,17 @@ def _measure(counter: Array, flat: Array, found: Array) -> None:
             for place in range(LANES):
                 low, high = min(low, lane(lows, place)), max(high, lane(highs, place))
             # The second pass is centred and scaled: squares neither cancel, overflow nor vanish.
-            guess = np.float32(min(max(_total(sums) / count, low), high))
+            guess = np.float32(min(max(total(sums) / count, low), high))
             scale = np.float32(1 / (high - low) if high > low else 1)
             centre, factor = splat(guess), splat(scale)
             errors = first = second = zero
             for at in range(0, count, PAIR):
                 a, b = (load(x + at) - centre) * factor, (load(x + (at + LANES)) - centre) * factor
                 errors, first, second = errors + (a + b), fma(a, a, first), fma(b, b, second)
-            error = _total(errors) / count
-            found[block, 0], found[block, 1], found[block, 2], found[block, 3] = count, _total(zeros), low, high
+            error = total(errors) / count
+            found[block, 0], found[block, 1], found[block, 2], found[block, 3] = count, total(zeros), low, high
             found[block, 4] = guess + error / scale
-            found[block, 5] = max(_total(first + second) / count - error * error, 0) / scale / scale
+            found[block, 5] = max(total(first + second) / count - error * error, 0) / scale / scale
 
 
 @kernel

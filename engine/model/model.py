@@ -85,6 +85,7 @@ class Model:
         path: Path | None = None,
         training: TrainingState | None = None,
         notes: tuple[str, ...] = (),
+        unlisted: tuple[str, ...] = (),
         origin: object = None,
         settings: Mapping[str, Any] | None = None,
         shelf: Shelf | None = None,
@@ -94,6 +95,8 @@ class Model:
         self.path = path
         self.notes = notes
         """What the user should know about the file, though it opened."""
+        self.unlisted = unlisted
+        """Entries of a checkpoint that are not among the tensors, since they cannot be read."""
         self.origin = origin
         """Whatever `io` keeps in order to write the file back."""
         self.settings: dict[str, Any] = dict(settings or {})

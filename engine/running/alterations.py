@@ -79,16 +79,17 @@ class Override:
 class Alterations:
     precision: Precision = field(default_factory=Precision)
     overrides: tuple[Override, ...] = ()
+    seeds: Mapping[str, int] = field(default_factory=dict)
+    """For nodes that draw random values, by name."""
 
     def __post_init__(self) -> None:
         # Plans are made from this later, and compared with it, so it must not follow the caller's mapping.
         object.__setattr__(self, "precision", replace(self.precision, nodes=dict(self.precision.nodes)))
 
-    def of(self, node: Node) -> tuple[str, tuple[Override, ...]]:
+    def of(self, node: Node) -> tuple[str, tuple[Override, ...], int | None]:
         """All that bears on one node."""
-        return self.precision.of(node.name), self.overrides and tuple(
-            each for each in self.overrides if each.value in node.outputs
-        )
+        overrides = self.overrides and tuple(each for each in self.overrides if each.value in node.outputs)
+        return self.precision.of(node.name), overrides, self.seeds.get(node.name)
 
     def check(self, graph: Graph) -> None:
         for name in self.precision.nodes:
@@ -102,7 +103,12 @@ class Alterations:
 
     def applied(self, graph: Graph, node: Node, lowering: Lowering) -> Lowering:
         """A node's lowering, altered. Sizes and scales are left exact, as converters leave them."""
-        precision, overrides = self.of(node)
+        precision, overrides, seed = self.of(node)
+        if seed is not None:
+            lowering = tuple(
+                replace(each, attributes={**each.attributes, "seed": seed}) if draws(each) else each
+                for each in lowering
+            )
         rounds = precision != FULL and not graph.data.isdisjoint(node.outputs)
         if rounds:
             lowering = tuple(_rounding(node, lowering, precision, graph))
@@ -112,6 +118,12 @@ class Alterations:
             if rounds:
                 lowering = _then(lowering, value, f"{value} (overridden, before rounding)", precision=precision)
         return lowering
+
+
+def draws(primitive: Primitive) -> bool:
+    """Whether it gives random values. Dropout does only if it is told whether it is training."""
+    is_dropout = primitive.op == "Dropout" and any(primitive.inputs[2:])
+    return is_dropout or primitive.op.startswith(("Random", "Bernoulli", "Multinomial"))
 
 
 def unoverridden(value: str, number: int = 0) -> str:

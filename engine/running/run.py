@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.running.alterations import Alterations, Override, Precision
+from netloupe.engine.running.alterations import Alterations, Override, Precision, draws
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_value
@@ -54,7 +54,20 @@ class Run(Stepping):
             for each in (old.overrides if overrides is None else overrides)
         )
         with self._lock:
-            self._change(self._unaltered, Alterations(precision or old.precision, tuple(resolved)))
+            self._change(self._unaltered, Alterations(precision or old.precision, tuple(resolved), old.seeds))
+
+    def fix_draws(self) -> None:
+        """Seed each random node by its place among them, so that any two runs of one network draw the same."""
+        nodes = (node for node in self._executor.graph.nodes if any(map(draws, node.lowering)))
+        if (seeds := {node.name: place for place, node in enumerate(nodes)}) != self.alterations.seeds:
+            with self._lock:
+                self._change(self._unaltered, replace(self.alterations, seeds=seeds))
+
+    def read_ahead(self, names: Collection[str], control: Control) -> None:
+        """Compute these values in one go, as far as the budget keeps them. That is quicker than one at a time."""
+        with self._lock:
+            self._catch_up()
+            self._values.gather([Key(name) for name in names], control, hold=False)
 
     def twin(self, tensors: Mapping[str, Tensor] | None = None) -> "Run":
         """Another run at the same place, on a model of its own with these tensors, by default the present ones.
@@ -65,9 +78,10 @@ class Run(Stepping):
             self._catch_up()
             twin, values, executor = copy.copy(self), self._values, self._executor
             present = self._committed or values.revision
+            # With the same weights it shares what has been packed and folded from them.
+            twin._executor = executor if tensors is None else Executor(executor.graph, executor.threads, executor.exact)
             tensors = present.tensors if tensors is None else tensors
             twin.model = Model(executor.graph, tensors, path=self.model.path, training=present.training)
-            twin._executor = Executor(executor.graph, executor.threads, executor.exact)
             twin._values = replace(values, executor=twin._executor, computed=values.computed.copy())
             twin._records, twin._committed, twin._lock = Records(self._records.current), None, threading.RLock()
             if self._committed:

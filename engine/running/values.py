@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,18 +45,21 @@ class Values:
                 self.computed.put(key, value, repeatable=is_repeatable(call))
         return made
 
-    def gather(self, keys: Collection[Key], control: Control) -> dict[Key, Any]:
-        """On the way it holds, whatever the budget, what a plain run of the missing part would."""
+    def gather(self, keys: Collection[Key], control: Control, *, hold: bool = True) -> dict[Key, Any]:
+        """On the way it holds, whatever the budget, what a plain run of the missing part would.
+
+        Without `hold` it gives none of them, and leaves it to the budget how many are kept.
+        """
         calls, values = self._way_to(keys)
-        uses = Counter([*keys, *(key for call in calls for key in call.reads)])
-        for call in calls:
-            control.check()
-            with self.executor.working(control):
+        uses = Counter([*(keys if hold else ()), *(key for call in calls for key in call.reads)])
+        with self.executor.working(control) if calls else nullcontext():
+            for call in calls:
+                control.check()
                 values |= {key: value for key, value in self.make(call, values).items() if key in uses}
-            for key in call.reads:
-                uses[key] -= 1
-                if not uses[key]:
-                    del values[key], uses[key]
+                for key in call.reads:
+                    uses[key] -= 1
+                    if not uses[key]:
+                        del values[key], uses[key]
         return values
 
     def downstream_of(self, keys: Collection[Key]) -> set[Key]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, widened
+from netloupe.engine.arrays import Array, read_only, widened
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.model import Model, Revision, TrainingState
@@ -66,4 +66,4 @@ def commit_update(
 
 
 def _tensors(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
-    return {name: ArrayTensor.of(np.asarray(array, order="C")) for name, array in arrays.items()}
+    return {name: ArrayTensor.of(read_only(np.asarray(array, order="C"))) for name, array in arrays.items()}

@@ -5,11 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PySide6.QtWidgets import QFileDialog
+
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.state.comparing import AS_SAVED
-from netloupe.gui.state.references import Reference
-from netloupe.gui.window.dialogs import ALL_FILES, ask_for_number, file_dialog
+from netloupe.gui.window.dialogs import ALL_FILES, export_dialog, file_dialog
+from netloupe.io.references import Reference
 
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
@@ -63,13 +65,22 @@ def menu(window: "MainWindow") -> Menu:
         references = [Reference.of_tensors(f"the snapshot {name}", each.tensors) for name, each in kept.items()]
         return [Command("", f"Compare with {each.title}", partial(comparing.start, each)) for each in references]
 
-    def choose_tolerance() -> None:
-        text = (
-            "The share of a value's largest magnitude that counts as rounding noise.\n0 goes by the coarser precision."
-        )
-        ask_for_number(
-            window, "Tolerance", text, comparing.tolerance or 0, lambda share: comparing.set_tolerance(share or None)
-        )
+    def choose_criteria() -> None:
+        from netloupe.gui.debugging.criteria import CriteriaDialog
+
+        CriteriaDialog(window, comparing).open()
+
+    def choose_samples() -> None:
+        dialog = file_dialog(window, "Compare on the samples in", window.files.folder, [], comparing.set_folder)
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.open()
+
+    def export_report() -> None:
+        def write(path: Path) -> None:
+            comparing.write_report(path, workspace.files_read, lambda: workspace.news.emit(f"Saved {path.name}"))
+
+        kinds = {"Web page (*.html)": ".html", "Markdown (*.md)": ".md"}
+        export_dialog(window, "Export the report", window.files.folder / "comparison.html", kinds, write)
 
     def save_run() -> None:
         from netloupe.gui.debugging.runs import SaveRunDialog
@@ -78,7 +89,10 @@ def menu(window: "MainWindow") -> Menu:
         SaveRunDialog(window, workspace, window.files.save_shelf).open()
 
     def has_values() -> bool:
-        return bool(comparing.result and comparing.result.values.pairs)
+        return bool(comparing.result and comparing.result.has_inner_values)
+
+    def is_running() -> bool:
+        return bool(comparing.result and comparing.result.outputs)
 
     entries: list[Command | Menu | None] = [
         Command(
@@ -93,6 +107,12 @@ def menu(window: "MainWindow") -> Menu:
             "compare-files", "Compare with a graph and its weights…", with_two_files, enabled=lambda: document.model
         ),
         Command("compare-saved", "Compare with the saved weights", with_saved, enabled=lambda: document.model),
+        Command(
+            "compare-onnxruntime",
+            "Compare with ONNX Runtime",
+            lambda: comparing.start(Reference.of_onnxruntime()),
+            enabled=lambda: document.graph,
+        ),
         *map(with_precision, PRECISIONS),
         Menu(
             "Saved runs",
@@ -125,7 +145,15 @@ def menu(window: "MainWindow") -> Menu:
             enabled=has_values,
             tip="Feed each node the reference's values, to tell the error that it makes from the one that it inherits",
         ),
-        Command("tolerance", "Tolerance…", choose_tolerance, enabled=has_values),
+        Command("criteria", "Criteria for agreeing…", choose_criteria, enabled=is_running),
+        Command("compare-samples", "Compare on a folder of samples…", choose_samples, enabled=is_running),
+        Command(
+            "compare-present",
+            "Compare on the present inputs",
+            lambda: comparing.set_folder(None),
+            enabled=lambda: comparing.folder,
+        ),
+        Command("report", "Export the report…", export_report, icon="export", enabled=lambda: comparing.result),
         Command("end-comparison", "End the comparison", comparing.end, enabled=lambda: comparing.reference),
     ]
     return Menu("&Compare", entries, snapshots)

@@ -1,23 +1,29 @@
 """The Compare panel: the verdict, and every pair with its errors."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtWidgets import QMenu, QStackedLayout, QWidget
 
 from netloupe.engine import Comparison, Difference, Key, Pair
+from netloupe.engine.comparing.account import account, top1_text
 from netloupe.gui.graph.colourings import COLOURINGS
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import Hint, Label, Segments, button, column, frame, row
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.look.wording import number_text, tooltip
 from netloupe.gui.state.workspace import Workspace
 
 PURPOSE = "Hold this model against another file of any format, or against an .npz of values dumped on a device."
 BY_ERROR = next(each for each in COLOURINGS if each.id == "error")
-B_COLUMN, OWN_COLUMN = 1, 4
+B_COLUMN, OWN_COLUMN, TOP1_COLUMN = 1, 4, 7
 SAME_NAME = "same name"
-INKS = {"same": "muted", "rounding": "text", "differs": "error"}
+INKS = {"same": "muted", "rounding": "text", "rewritten": "text", "differs": "error"}
+ROLES = {"agree": "", "differ": "error", "incomplete": "attention"}
+KINDS = {"outputs": "Outputs", "samples": "Samples", "values": "Values", "tensors": "Tensors", "unpaired": "No partner"}
+MORE = ("own-errors", "criteria", "compare-samples", "compare-present", "report", None, "end-comparison")
+LONGEST_ACCOUNT = 330
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,10 @@ class Entry:
     a: str
     b: str
     pair: Pair | None = None
+    title: str = ""
+    """In place of its node's name."""
+    top1: tuple[int, int] | None = None
+    ink: str = ""
 
 
 class ComparePanel(QWidget):
@@ -34,20 +44,22 @@ class ComparePanel(QWidget):
         self.verdict, self.sheet = Label(), Sheet("Pairs", self._columns())
         self.verdict.setWordWrap(True)
         self.verdict.setMinimumWidth(100)
-        self.kind = Segments({"values": "Values", "tensors": "Tensors", "unpaired": "No partner"})
+        self.kind = Segments(KINDS)
         self.first = button("First divergence", actions["first-divergence"].trigger, "small-primary")
-        self.own = button("Own errors", actions["own-errors"].trigger, "small")
-        self.own.setToolTip(actions["own-errors"].toolTip())
-        ways = row(
-            self.kind, None, self.first, self.own, button("End", actions["end-comparison"].trigger, "small"), spacing=4
-        )
+        self.more = button("More", lambda: None, "small")
+        self.more.setMenu(menu := QMenu(self))
+        for command in MORE:
+            menu.addAction(actions[command]) if command else menu.addSeparator()
+        ways = row(self.kind, None, self.first, self.more, spacing=4)
         self.choose = button("Compare with a file…", actions["compare-file"].trigger, "small-primary")
         offers = [button("With the saved weights", actions["compare-saved"].trigger, "small")]
+        offers.append(runtime := button("With ONNX Runtime", actions["compare-onnxruntime"].trigger, "small"))
+        actions["compare-onnxruntime"].enabledChanged.connect(runtime.setVisible)
         offers.append(half := button("With float16", actions["compare-float16"].trigger, "small"))
         actions["compare-float16"].enabledChanged.connect(half.setVisible)
         self._hint, self._stack = Hint(PURPOSE), QStackedLayout(self)
         self._stack.addWidget(
-            frame("", column(None, self._hint, row(None, self.choose, *offers, None), None, spacing=0))
+            frame("", column(None, self._hint, row(None, self.choose, None), row(None, *offers, None), None, spacing=6))
         )
         self._stack.addWidget(
             frame("", column(self.verdict, ways, self.sheet, margins=(12, 6, 8, 0), spacing=3, grow=2))
@@ -59,7 +71,7 @@ class ComparePanel(QWidget):
 
     def go_to_first_divergence(self) -> None:
         if (result := self._comparing.result) and (pair := result.first_divergence):
-            self.kind.choose("values")
+            self.kind.choose("values" if result.has_inner_values else "outputs")
             self._go_to(pair)
 
     def _show_first(self) -> None:
@@ -67,9 +79,7 @@ class ComparePanel(QWidget):
             if (driver := self._workspace.debugger.driver) and result.values.pairs and driver.caveat:
                 self._workspace.news.emit(driver.caveat)
             changed = next((pair for pair in _worst_first(result.tensors.pairs) if pair.differs), None)
-            self.kind.choose(
-                "values" if result.first_divergence or (result.values.pairs and not changed) else "tensors"
-            )
+            self.kind.choose("outputs" if result.outputs and (result.first_divergence or not changed) else "tensors")
             if result.first_divergence:
                 self._workspace.diagram.colour_by(BY_ERROR)
             if pair := result.first_divergence or changed:
@@ -86,40 +96,32 @@ class ComparePanel(QWidget):
         self._hint.setText(f"Comparing with {reference.title}…" if reference else PURPOSE)
         self._stack.setCurrentIndex(result is not None)
         if result:
-            self.verdict.setText(self._verdict(result))
-            self.verdict.set_role("attention" if result.differs else "")
+            text = " ".join([account(result, self._comparing.own_errors), *result.notes, f"B is {result.b.title}."])
+            self.verdict.setText(_brief(text))
+            self.verdict.setToolTip(tooltip(text))
+            self.verdict.set_role(ROLES[result.verdict])
             self.first.setVisible(result.first_divergence is not None)
-            self.own.setVisible(bool(result.values.pairs))
+            for kind, each in self.kind.buttons.items():
+                each.setVisible(bool(_entries(result, kind)))
+            if self.kind.buttons[self.kind.value].isHidden():
+                self.kind.choose(next((kind for kind in KINDS if _entries(result, kind)), "tensors"))
         self._list()
 
-    def _verdict(self, result: Comparison) -> str:
-        if first := result.first_divergence:
-            verdict = result.account(first, self._comparing.own_errors.get(first.a))
-        else:
-            verdict = f"No divergence: values are within {result.tolerance:g} of their magnitude." * bool(
-                result.values.pairs
-            )
-            verdict += f" Tensors: {result.tensors}." * (result.b.tensors is not None)
-        return " ".join([f"B is {result.b.title}.", verdict.strip(), *result.notes[:2]])
-
     def _list(self) -> None:
-        entries, kind = [], self.kind.value
-        if (result := self._comparing.result) and kind == "unpaired":
-            for pairing in (result.values, result.tensors):
-                entries += [
-                    *(Entry(name, "") for name in pairing.only_a),
-                    *(Entry("", name) for name in pairing.only_b),
-                ]
-        elif result:
-            pairs = result.values.pairs if kind == "values" else _worst_first(result.tensors.pairs)
-            entries = [Entry(pair.a, pair.b, pair) for pair in pairs]
-        has_own = kind == "values" and bool(self._comparing.own_errors)
-        hidden = {OWN_COLUMN: not has_own, B_COLUMN: all(_partner(entry) == SAME_NAME for entry in entries)}
+        kind, result = self.kind.value, self._comparing.result
+        entries = _entries(result, kind) if result else []
+        hidden = {
+            B_COLUMN: all(_partner(entry) == SAME_NAME for entry in entries),
+            OWN_COLUMN: not (kind == "values" and self._comparing.own_errors),
+            TOP1_COLUMN: not any(entry.top1 for entry in entries),
+        }
         self.sheet.show_columns(lambda number: number <= B_COLUMN if kind == "unpaired" else not hidden.get(number))
-        self.sheet.fill(entries, "Everything has a partner." if kind == "unpaired" else f"No {kind} were compared.")
+        self.sheet.fill(entries, f"No {kind} were compared.")
 
     def _go(self, entry: Entry) -> None:
-        if entry.a:
+        # Only the worst sample's values are at hand.
+        is_other_sample = self.kind.value == "samples" and self._comparing.folder and entry != self.sheet.rows[0]
+        if entry.a and not is_other_sample:
             self._workspace.selection.show_difference(entry.pair is not None)
             self._workspace.point_at(
                 Key(entry.a), entry.pair.difference.element if entry.pair and entry.pair.difference else None
@@ -127,7 +129,7 @@ class ComparePanel(QWidget):
 
     def _columns(self) -> list[Column[Entry]]:
         def ink(entry: Entry) -> str:
-            return INKS[entry.pair.verdict] if entry.pair else "text"
+            return entry.ink or (INKS[entry.pair.verdict] if entry.pair else "text")
 
         def measure(
             title: str, width: int, figure: Callable[[Difference], float], digits: int, tip: str, own: bool = False
@@ -142,7 +144,7 @@ class ComparePanel(QWidget):
             return Column(title, text, width, number, (lambda _: "text") if own else ink, tip)
 
         return [
-            Column("A", lambda entry: (entry.pair and entry.pair.node) or entry.a, ink=ink),
+            Column("A", lambda entry: entry.title or (entry.pair and entry.pair.node) or entry.a, ink=ink),
             Column("B", _partner, ink=lambda _: "muted"),
             measure("LARGEST", 66, lambda each: each.largest, 3, "The largest error among the finite elements"),
             measure(
@@ -150,20 +152,59 @@ class ComparePanel(QWidget):
                 64,
                 lambda each: each.relative,
                 2,
-                "That over the largest magnitude; ∞ if only one has NaN or Inf",
+                "That over the largest ordinary magnitude; ∞ if only one has NaN or Inf",
             ),
             measure(
                 "OWN", 58, lambda each: each.relative, 2, "The relative error when the node is fed B's values", own=True
             ),
             measure("COSINE", 74, lambda each: round(each.cosine, 6), 6, "Of the angle between the two"),
             measure("SNR dB", 54, lambda each: each.snr, 3, "B's power over that of the error"),
+            Column(
+                "TOP-1",
+                lambda entry: top1_text(entry.top1),
+                84,
+                lambda entry: entry.top1[0] / entry.top1[1] if entry.top1 else None,
+                ink,
+                "Where both put the same class first",
+            ),
         ]
+
+
+def _brief(text: str) -> str:
+    """Long names keep their ends, and the figures go, which the list below has. The tooltip holds all of it."""
+    text = re.sub(r"(?<= ')[^' ]{4,}([^' ]{28}')", r"…\1", text)
+    if len(text) > LONGEST_ACCOUNT:
+        text = re.sub(r"The (error reaches|output '[^']*' is not (within|at)) .*?\. ", "", text)
+    return text if len(text) <= LONGEST_ACCOUNT else f"{text[:LONGEST_ACCOUNT].rpartition(' ')[0]} …"
+
+
+def _entries(result: Comparison, kind: str) -> list[Entry]:
+    match kind:
+        case "outputs":
+            return [
+                Entry(each.pair.a, each.pair.b, each.pair, each.name, each.top1, "error" * each.differs)
+                if each.pair
+                else Entry("", each.problem, title=each.name, ink="attention")
+                for each in result.outputs
+            ]
+        case "samples":
+            return [
+                Entry(each.worst.a if each.worst else "", "", each.worst, each.name, each.top1, ROLES[each.verdict])
+                for each in result.samples
+            ]
+        case "unpaired":
+            pairings = result.values, result.tensors
+            ours = [Entry(name, "") for each in pairings for name in each.only_a]
+            return ours + [Entry("", name) for each in pairings for name in each.only_b]
+    pairs = _worst_first(result.tensors.pairs) if kind == "tensors" else result.values.pairs * result.has_inner_values
+    return [Entry(pair.a, pair.b, pair) for pair in pairs]
 
 
 def _partner(entry: Entry) -> str:
     if (pair := entry.pair) is None:
         return entry.b
-    notes = [*["other size"] * (not pair.difference), *["transposed"] * bool(pair.axes)]
+    notes = [*["other shape"] * (not pair.difference), *["transposed"] * bool(pair.axes)]
+    notes += ["rewritten"] * (pair.verdict == "rewritten")
     return ", ".join([SAME_NAME if pair.a == pair.b else f"{pair.b}, by {pair.how}", *notes])
 
 

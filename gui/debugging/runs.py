@@ -12,8 +12,8 @@ from netloupe.gui.debugging.saved_run import SavedRunWindow
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import Label, button, choice, column, field, row
 from netloupe.gui.look.wording import number_text, size_text
-from netloupe.gui.state.references import Reference
 from netloupe.gui.state.workspace import Workspace
+from netloupe.io.references import Reference
 
 NONE_YET = (
     "Save a run to keep its inputs, outputs, statistics and timings in the project, and to compare with it later."

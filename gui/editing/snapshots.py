@@ -10,9 +10,9 @@ from netloupe.engine.model.model import Snapshot
 from netloupe.gui.editing import requests
 from netloupe.gui.look.sheet import Column, Sheet
 from netloupe.gui.look.widgets import button, column, row
-from netloupe.gui.state.references import Reference
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.window.dialogs import ask_for_text, confirm
+from netloupe.io.references import Reference
 
 NONE_YET = "A snapshot keeps the weights as they are now, to restore or compare with later."
 COLUMNS: list[Column[Snapshot]] = [

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Key, NetloupeError
 from netloupe.engine.editing.selections import region
+from netloupe.engine.model.quantized import real_values
 from netloupe.engine.training.state import resumable
 from netloupe.engine.viewing.axes import Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
@@ -181,7 +182,8 @@ class Focus(QObject):
         layouts = tuple(self._layouts.get(key.name if tensor else None, {}).values())
         asked = self._workspace.explained if key in self._workspace.exhibits else None
         explains = str(asked.probe) if asked else ""
-        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts, both, explains)
+        real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
+        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts, both, explains, real)
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

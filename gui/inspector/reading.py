@@ -48,7 +48,7 @@ class Reading:
     title: str = ""
     """What it is called beside another, if not by its key."""
     companions: "tuple[Reading, ...]" = ()
-    """In a diff: B, and A − B."""
+    """In a diff: B, and A − B. Of a quantised weight: its real values."""
     span: Statistics | None = None
     """What its colours should cover, if more than its own values."""
     note: str = ""
@@ -126,6 +126,8 @@ class Request:
     both: Both | None = None
     """For a diff."""
     explains: str = ""
+    real: Tensor | None = None
+    """What a quantised weight stands for."""
 
     @property
     def is_stored(self) -> bool:
@@ -136,6 +138,10 @@ class Request:
         if self.both:
             return self._diff(*self.both(control), control)
         tensor = self._tensor(control)
+        if isinstance(tensor, ArrayTensor) and self.real:
+            levels, real = (self._reading(each, control) for each in (tensor, ArrayTensor.of(self.real.read())))
+            real = replace(real if real.survey else real.surveyed(control), title="real values")
+            return replace(levels, title=f"{tensor.dtype}, as stored", companions=(real,))
         return None if tensor is None else self._reading(tensor, control)
 
     def _diff(self, a: Array, b: Array, control: Control) -> Reading:

@@ -1,15 +1,19 @@
 """The comparison of the open model with a reference. It is made again whenever the model or its inputs change."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Comparison, Control, Difference, InputError, Key, Side, compare
+from netloupe.engine import Comparison, Control, Criteria, Difference, InputError, Key, Side, compare
 from netloupe.engine.arrays import Array
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.references import Reference
 from netloupe.gui.state.workers import Workers
+from netloupe.io.references import Reference, compare_with
+from netloupe.io.reports import write_report
+from netloupe.io.samples.choices import feeds_of
+from netloupe.io.samples.many import many_samples
 
 Both = Callable[[Control], tuple[Array, Array]]
 AS_SAVED = "the model as saved"
@@ -26,7 +30,9 @@ class Comparing(QObject):
         self.reference: Reference | None = None
         self.result: Comparison | None = None
         self.own_errors: dict[str, Difference] = {}
-        self.tolerance: float | None = None
+        self.criteria = Criteria()
+        self.folder: Path | None = None
+        """Of samples, in place of the present inputs."""
         self._workers, self._document, self._debugger = workers, document, debugger
         self._lane = workers.lane("compare")
         self._compared: object = None
@@ -54,7 +60,7 @@ class Comparing(QObject):
         return model and (model.revision, model.saved, run, self._debugger.driver and self._debugger.driver.what_ifs)
 
     def start(self, reference: Reference) -> None:
-        self.reference, self.result, self.tolerance = reference, None, None
+        self.reference, self.result = reference, None
         self._compare(first=True)
         self.changed.emit()
         self.started.emit()
@@ -62,26 +68,31 @@ class Comparing(QObject):
     def end(self) -> None:
         self._lane.stop()
         self.reference, self.result, self.own_errors, self._before, self._compared = None, None, {}, None, None
+        self.criteria, self.folder = Criteria(), None
         self.changed.emit()
 
-    def set_tolerance(self, tolerance: float | None) -> None:
-        self.tolerance = tolerance
+    def set_criteria(self, criteria: Criteria) -> None:
+        self.criteria = criteria
         self._compare()
+
+    def set_folder(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._compare()
+
+    def write_report(self, path: Path, inputs: list[Path], then: Callable[[], object]) -> None:
+        if result := self.result:
+            driver, own = self._debugger.driver, self.own_errors
+            fed = self.folder.name if self.folder else driver.summary if driver else ""
+            self._lane.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
 
     def find_own_errors(self) -> None:
         """Feed each node the reference's values."""
         result = self.result
-        wanted = [pair for pair in result.values.pairs if pair.node and pair.difference] if result else []
 
         def work(control: Control) -> dict[str, Difference]:
             assert result
-            found = {}
             with self._debugger.kernels.turn(control):
-                for done, pair in enumerate(wanted):
-                    control.report(done, len(wanted), f"Feeding {pair.node} the reference's values")
-                    with control.part(done, len(wanted)):
-                        found[pair.a] = result.own_error(pair, control)
-            return found
+                return result.own_errors(control)
 
         def adopt(found: dict[str, Difference]) -> None:
             self.own_errors = self.own_errors | found
@@ -122,24 +133,22 @@ class Comparing(QObject):
             self._compare(first=self.result is None)
 
     def _compare(self, *, first: bool = False) -> None:
-        model, driver, reference, tolerance = (
-            self._document.model,
-            self._debugger.driver,
-            self.reference,
-            self.tolerance,
-        )
+        model, driver, reference = self._document.model, self._debugger.driver, self.reference
+        criteria, folder = self.criteria, self.folder
         if not (model and reference):
             return
 
         def work(control: Control) -> tuple[Comparison, dict[str, Difference]]:
-            if driver is None or driver.run is None or model.missing_weights:
-                return compare(Side.of_model(model), reference.side(None), control=control), {}
+            if driver is None or model.missing_weights:
+                return compare(Side.of_model(model), reference.side(None), criteria=criteria, control=control), {}
+            samples, run = None, driver.run
+            if folder:
+                feeds = feeds_of(driver.graph, {"input": {"": str(folder)}}, driver.feeds.without_files())
+                samples = many_samples(model, feeds)
             with self._debugger.kernels.turn(control):
-                result = compare(
-                    Side.of_run(driver.run), reference.side(driver.run), tolerance=tolerance, control=control
-                )
-                pair = result.first_divergence
-                return result, {pair.a: result.own_error(pair, control)} if pair and pair.difference else {}
+                run = run or (driver.session.start(samples.inputs(0)) if samples else driver.start())
+                result = compare_with(run, reference, criteria, control, samples)
+                return result, result.own_errors(control, first_only=True)
 
         def adopt(found: tuple[Comparison, dict[str, Difference]]) -> None:
             (self.result, self.own_errors), self._awaited = found, False
@@ -148,7 +157,10 @@ class Comparing(QObject):
                 self.finished.emit()
 
         def failed(error: BaseException) -> None:
-            self.end()
+            if folder:  # The comparison goes on with the present inputs.
+                self.set_folder(None)
+            else:
+                self.end()
             self._workers.failed.emit(error)
 
         self._compared, self._awaited = self.state, True

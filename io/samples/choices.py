@@ -181,9 +181,14 @@ def _names(graph: Graph) -> dict[str, Names]:
 def _spread(graph: Graph, choices: Choices) -> Choices:
     """An archive that is given for no input in particular feeds those that it names, unless others do."""
     files = dict(choices.get("input", {}))
-    if not is_archive(archive := Path(files.get("", ""))):
+    if "" not in files or not (is_archive(path := Path(files[""])) or path.is_dir()):
         return choices
-    names = [name for name in inputs_in(archive, graph) if name not in choices.get("generate", ())]
+    # A folder holds an archive for each sample.
+    names = [
+        name
+        for name in (graph.inputs if path.is_dir() else inputs_in(path, graph))
+        if name not in choices.get("generate", ())
+    ]
     return {**choices, "input": dict.fromkeys(names, files.pop("")) | files}
 
 

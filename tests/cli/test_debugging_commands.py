@@ -146,9 +146,9 @@ def test_a_dump_with_its_channels_last_brings_its_own_input():
     values = Session(load("net.onnx")).run({"x": SCAN}, ["x", "c2", "y"])
     dump = {name: np.moveaxis(array, 1, -1) for name, array in values.items()}
     np.savez("phone.npz", **dump)
-    assert "No divergence" in netloupe("diff net.onnx phone.npz").output
+    assert "They agree" in netloupe("diff net.onnx phone.npz").output
     np.savez("bare.npz", y=dump["y"])
-    assert "add the --input" in netloupe("diff net.onnx bare.npz", 1).output
+    assert "Add those with --input" in netloupe("diff net.onnx bare.npz", 2).output
 
 
 def test_a_checkpoint_is_a_reference_in_float32_whatever_precision_the_model_runs_in():

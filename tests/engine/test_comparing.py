@@ -20,6 +20,7 @@ from netloupe.engine import (
     ValueType,
     compare,
 )
+from netloupe.engine.comparing.account import account
 from netloupe.engine.comparing.measures import difference
 from netloupe.engine.running.executor import Executor
 
@@ -155,8 +156,7 @@ def test_a_dump_from_a_device_is_paired_by_name_and_content_with_its_channels_la
     assert not found.differs and {pair.a: pair.b for pair in found.values.pairs}["a0"] == "layer_7"
     dump["c1"][..., 2] = dump["out"][..., 2] = 0
     assert compared(original(), checkpoint(**dump)).first_divergence.node == "c1_node"
-    with pytest.raises(InputError, match="has a partner"):
-        compared(original(), checkpoint(other=normal(5)))
+    assert compared(original(), checkpoint(other=normal(5))).verdict == "incomplete"
 
 
 def test_a_checkpoint_of_weights_runs_in_the_same_graph_and_a_saved_run_is_a_reference():
@@ -206,7 +206,7 @@ def test_a_dump_without_the_output_can_still_diverge_and_says_what_it_lacks():
     values["c1"][:, 2] *= 1.3
     found = compared(original(), checkpoint(first=values["a0"], second=values["c1"]))
     assert found.first_divergence.node == "c1_node"
-    assert "The output 'out'" in found.notes[0]
+    assert "The output 'out'" in found.gaps[0]
 
 
 def test_tensors_that_have_changed_places_differ():
@@ -214,7 +214,7 @@ def test_tensors_that_have_changed_places_differ():
     assert compare(Side.of_model(checkpoint(q=q, k=k)), Side.of_model(checkpoint(q=k, k=q))).changed == ["q", "k"]
     (twin := original()).edit("w1", W[2])
     twin.edit("w2", W[1])
-    assert "changed places" in compare(Side.of_model(original()), Side.of_model(twin)).notes[0]
+    assert compare(Side.of_model(original()), Side.of_model(twin)).changed == ["w1", "w2"]
 
 
 def test_weights_that_both_sides_store_narrowly_hide_no_small_change():
@@ -239,7 +239,7 @@ def test_quantised_values_are_magnitudes_and_an_integer_input_must_be_the_same()
     ids = np.arange(5000)
     run = Session(model_of([node("Cast", "x", "y", to=1)])).start({"x": ids})
     dump = checkpoint(x=np.maximum(ids, 1), y=ids.astype(np.float32))
-    assert "not fed the same" in compare(Side.of_run(run), Side.beside(run, dump)).notes[0]
+    assert "not fed the same" in account(compare(Side.of_run(run), Side.beside(run, dump)), {})
 
 
 def test_a_saved_run_with_one_node_in_half_precision_is_judged_by_that():

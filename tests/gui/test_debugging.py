@@ -10,7 +10,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog, QMessageBox
 
-from netloupe.engine import Key, Objective, Session
+from netloupe.engine import Criteria, Key, Objective, Session
 from netloupe.gui.debugging.breakpoints import BreakpointDialog
 from netloupe.gui.debugging.runs import SaveRunDialog
 from netloupe.gui.debugging.saved_run import SavedRunWindow
@@ -92,7 +92,7 @@ def test_a_nan_that_an_edit_or_another_input_puts_behind_the_cursor_pauses_the_r
 def test_a_renamed_twin_differs_only_by_its_changed_channel(opened, tmp_path):
     user = opened()
     assert not compare_with(user, write_network(tmp_path / "same.onnx", renamed=True)).differs
-    assert "No divergence" in user.bench.compare.verdict.text()
+    assert "They agree" in user.bench.compare.verdict.text()
     compare_with(user, write_network(tmp_path / "twin.onnx", "channel", renamed=True))
     assert user.workspace.selection.node.name == "dec.conv2" and user.inspector.focus.position[1] == 2
     a, b, apart = (each.array for each in (user.reading, *user.inspector.focus.beside))
@@ -101,7 +101,7 @@ def test_a_renamed_twin_differs_only_by_its_changed_channel(opened, tmp_path):
     box_of = user.canvas.scene.display.box_of_node
     heat = user.canvas.marks.heat.numbers
     assert heat[box_of["enc.act"]] == 0 < heat[box_of["dec.conv2"]]
-    user.click(user.bench.compare.own)
+    user.command("own-errors")
     assert {name for name, each in user.workspace.comparing.own_errors.items() if each.unequal} == {"c2"}
     user.edit(WEIGHT, "x * 1.2", "2")
     assert user.workspace.comparing.result.first_divergence is None
@@ -281,7 +281,7 @@ def test_a_precision_chosen_while_an_input_is_read_holds(opened, tmp_path):
 def test_a_cancelled_comparison_leaves_no_old_verdict(opened):
     (user := opened()).command("compare-saved")
     comparing = user.workspace.comparing
-    comparing.set_tolerance(0.5)
+    comparing.set_criteria(Criteria(0.5))
     user.workspace.workers.announced.control.stop()
     user.wait()
     assert comparing.result is None and not user.bench.compare.verdict.isVisible()

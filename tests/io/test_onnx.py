@@ -224,7 +224,6 @@ def test_weights_from_another_file_replace_those_of_the_same_name(written, check
     model = load(path, checkpoint({"w": np.float16([2, 4, 6]), "half": np.float32([1]), "spare": np.float32([0])}))
     assert list(model.tensors) == ["w", "half", "b"]
     assert [name for note in model.notes for name in ("'spare'", "'w'") if name in note] == [
-        "'b'",
         "'spare'",
         "'w'",
     ]

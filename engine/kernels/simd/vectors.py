@@ -171,6 +171,7 @@ def _comparison(sign: str) -> Any:
 for _name in ("add", "sub", "mul"):
     for _spelling in (_name, f"i{_name}"):
         define_operator(getattr(operator, _spelling), [vec(vec, vec)], _arithmetic(f"f{_name}"))
+define_operator(operator.truediv, [vec(vec, vec)], _arithmetic("fdiv"))
 for _name, _sign in {"lt": "<", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     define_operator(getattr(operator, _name), [mask(vec, vec)], _comparison(_sign))
 define_operator(abs, [vec(vec)], lambda c, b, _, args: _call(b, f"llvm.fabs.v{LANES}f32", VECTOR, *args))

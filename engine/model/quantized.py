@@ -1,0 +1,97 @@
+"""The real values of weights that a graph keeps as integers, with their scales in tensors of their own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.model.graph import Graph, Primitive
+from netloupe.engine.model.tensors import Tensor
+
+LINEAR = {"QLinearConv": 0, "QLinearMatMul": -1}
+INTEGER = {"ConvInteger": 0, "MatMulInteger": -1}
+"""Each with the axis of its weight along which scales may vary."""
+
+
+@dataclass(frozen=True, eq=False)
+class DequantizedTensor(Tensor):
+    levels: Tensor
+    scale: Tensor
+    zero: Tensor | None
+    axis: int
+    block: int
+
+    @property
+    def encoding(self) -> str:
+        return self.levels.dtype.name
+
+    @property
+    def step(self) -> float:
+        """The widest gap between neighbouring levels."""
+        return float(abs(self.scale.read().astype(np.float32)).max(initial=0))
+
+    def _decode(self) -> Array:
+        scale, zero = (self._spread(each) if each else np.zeros((), np.float32) for each in (self.scale, self.zero))
+        return np.asarray((self.levels.read().astype(np.float32) - zero) * scale)
+
+    def _spread(self, tensor: Tensor) -> Array:
+        array = tensor.read().astype(np.float32)
+        if array.size == 1:
+            return array.reshape(())
+        if self.block:
+            return np.asarray(array.repeat(self.block, self.axis).take(range(self.shape[self.axis]), self.axis))
+        return array.reshape(-1, *[1] * (len(self.shape) - 1 - self.axis))
+
+
+def dequantized(graph: Graph, tensors: Mapping[str, Tensor]) -> dict[str, DequantizedTensor]:
+    """By the name of the integers."""
+    return {name: real for name in graph.weights if (real := real_values(graph, tensors, name))}
+
+
+def real_values(graph: Graph | None, tensors: Mapping[str, Tensor], name: str) -> DequantizedTensor | None:
+    levels = tensors.get(name)
+    if not (graph and levels and levels.shape) or (is_float(levels.dtype) and levels.dtype.itemsize > 1):
+        return None
+    for scale, zero, axis, block in _uses(graph, name):
+        if scale in tensors and (not zero or zero in tensors):
+            factors, along = (tensors[scale], tensors.get(zero)), axis % len(levels.shape)
+            real = DequantizedTensor(levels.shape, np.dtype(np.float32), levels, *factors, along, block)
+            if all(_fits(real, each) for each in factors if each):
+                return real
+    return None
+
+
+def _fits(real: DequantizedTensor, factor: Tensor) -> bool:
+    if real.block:
+        blocks = [-(-size // real.block) if axis == real.axis else size for axis, size in enumerate(real.shape)]
+        return list(factor.shape) == blocks
+    return factor.size in (1, real.shape[real.axis])
+
+
+def _uses(graph: Graph, name: str) -> Iterator[tuple[str, str, int, int]]:
+    """The names of a scale and a zero point, their axis and their block size."""
+    for each in _readers(graph, name):
+        inputs = (*each.inputs, "", "")
+        if each.op == "DequantizeLinear" and inputs[0] == name:
+            yield inputs[1], inputs[2], each.attributes.get("axis", 1), each.attributes.get("block_size", 0)
+        elif each.op == "Gather" and inputs[0] == name:
+            rows = (after for after in _readers(graph, each.outputs[0]) if after.op == "DequantizeLinear")
+            yield from ((after.inputs[1], (*after.inputs, "")[2], -1, 0) for after in rows)
+        elif each.op in LINEAR and inputs[3] == name:
+            yield inputs[4], inputs[5], LINEAR[each.op], 0
+        elif each.op in INTEGER and inputs[1] == name:
+            yield from ((scale, inputs[3], INTEGER[each.op], 0) for scale in _later_scales(graph, each.outputs[0]))
+
+
+def _later_scales(graph: Graph, sums: str) -> Iterator[str]:
+    """Whole sums are cast, and multiplied by the product of the input's scale and the weight's."""
+    casts = (each.outputs[0] for each in _readers(graph, sums) if each.op == "Cast")
+    for product in (each for cast in casts for each in _readers(graph, cast) if each.op == "Mul"):
+        for factor in product.inputs:
+            if (node := graph.producers.get(factor)) and [each.op for each in node.lowering] == ["Mul"]:
+                yield from node.inputs
+
+
+def _readers(graph: Graph, name: str) -> Iterator[Primitive]:
+    return (each for node in graph.consumers.get(name, ()) for each in node.lowering if name in each.inputs)
