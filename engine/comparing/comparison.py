@@ -48,6 +48,7 @@ class Comparison:
     outputs: tuple[Output, ...] = ()
     values: Pairing = field(default_factory=Pairing)
     tensors: Pairing = field(default_factory=Pairing)
+    first_divergence: Pair | None = None
     nodes: tuple[NodeChange, ...] = ()
     unmatched: tuple[str, ...] = ()
     """Tensors that one side has and the other should have too, in sentences."""
@@ -77,18 +78,6 @@ class Comparison:
     def changed(self) -> list[str]:
         """The tensors of A that differ from their partners by more than a change of type or a converter explains."""
         return [pair.a for pair in self.tensors.pairs if pair.differs]
-
-    @cached_property
-    def first_divergence(self) -> Pair | None:
-        if not (graph := self.a.graph):
-            return None
-        if self.tolerance > NOISE["float32"]:  # Amid noise, a known change says more than what first passes the mark.
-            nodes, tensors = {each.node for each in self.nodes}, set(self.changed)
-            changed = (node for node in graph.nodes if node.name in nodes or not tensors.isdisjoint(node.reads))
-            if pair := next((each for node in changed if (each := _first_paired(self, node)) and each.differs), None):
-                return pair
-        values = Pairing(tuple(pair for pair in self.values.pairs if pair.b not in self.b.optimised))
-        return first_divergence(values, graph, self.tolerance)
 
     @property
     def has_inner_values(self) -> bool:
@@ -183,9 +172,8 @@ def compare(
     )
     missed = [f"The output '{each.name}' {each.problem}." for each in outputs if not each.pair]
     if criteria.outputs_only:
-        return Comparison(
-            a, b, criteria, tolerance, outputs, values, gaps=tuple(missed), notes=tuple(notes), samples=_rows(outputs)
-        )
+        found = Comparison(a, b, criteria, tolerance, outputs, values, gaps=tuple(missed), notes=tuple(notes))
+        return replace(found, first_divergence=_first_divergence(found), samples=_rows(outputs))
     gaps += [f"'{name}' of {side.title} cannot be read." for side in (a, b) for name in side.unlisted]
     is_converted = not (a.is_bare or b.is_bare or alignment)
     if is_converted and has_tensors:
@@ -208,7 +196,8 @@ def compare(
         notes=tuple(dict.fromkeys(notes)),
         samples=_rows(outputs),
     )
-    return replace(found, nodes=tuple(_changed_nodes(found, alignment, control)))
+    found = replace(found, nodes=tuple(_changed_nodes(found, alignment, control)))
+    return replace(found, first_divergence=_first_divergence(found))
 
 
 def _values(
@@ -253,6 +242,18 @@ def _changed_nodes(found: Comparison, alignment: Alignment | None, control: Cont
             is_certain = is_same_value and not change.may_be_spelling
             if is_certain or (pair.error > found.tolerance and found.own_error(pair, control).rms > found.tolerance):
                 yield change
+
+
+def _first_divergence(found: Comparison) -> Pair | None:
+    if not (graph := found.a.graph):
+        return None
+    if found.tolerance > NOISE["float32"]:  # Amid noise, a known change says more than what first passes the mark.
+        nodes, tensors = {each.node for each in found.nodes}, set(found.changed)
+        changed = (node for node in graph.nodes if node.name in nodes or not tensors.isdisjoint(node.reads))
+        if pair := next((each for node in changed if (each := _first_paired(found, node)) and each.differs), None):
+            return pair
+    values = Pairing(tuple(pair for pair in found.values.pairs if pair.b not in found.b.optimised))
+    return first_divergence(values, graph, found.tolerance)
 
 
 def _first_paired(found: Comparison, node: Node) -> Pair | None:
