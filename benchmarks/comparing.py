@@ -6,7 +6,7 @@ from workloads import NETWORKS, Workload, noise
 
 from netloupe.engine import Control, Criteria, Session
 from netloupe.io import load
-from netloupe.io.references import Reference, compare_with
+from netloupe.io.comparing.references import Reference, compare_with
 
 
 def encoder():

@@ -38,7 +38,7 @@ def write_safetensors(path, array, count):
 
 
 def write_ccv(path, array, count):
-    from netloupe.io.ccv.rows import CPU, DATATYPES, SCHEMA, dim_of
+    from netloupe.io.project.rows import CPU, DATATYPES, SCHEMA, dim_of
 
     columns = CPU, 1, DATATYPES[array.dtype], dim_of(array.shape), array.tobytes()
     with closing(sqlite3.connect(path)) as database, database:

@@ -50,7 +50,7 @@ def convert(
       netloupe convert unet.sqlite unet-copy.onnx
       netloupe convert unet.safetensors small.ckpt --key unet --codec q6p
     """
-    from netloupe.io.formats import FORMATS
+    from netloupe.io.formats.registry import FORMATS
 
     suffix = (out_weights or out).suffix.lower()
     if key and any(format.has_keys and suffix in format.suffixes for format in FORMATS):
@@ -63,7 +63,7 @@ def convert(
 def _picked_if_there(file: Path, weights: Path | None, key: str, partial: bool) -> "Model":
     """The key is to be written, so the source need not have it."""
     from netloupe.io import load
-    from netloupe.io.keys import NoSuchKey, split_key
+    from netloupe.io.loading.keys import NoSuchKey, split_key
 
     try:
         model = load(file, weights, key, partial=partial)

@@ -94,10 +94,10 @@ def diff(
     from netloupe.engine.comparing.sides import dumped_inputs, is_dump
     from netloupe.engine.comparing.structure import are_same_network
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.overwriting import files_read
-    from netloupe.io.references import Reference, compare_with
-    from netloupe.io.reports import check_report_file, write_report
+    from netloupe.io.comparing.references import Reference, compare_with
+    from netloupe.io.comparing.reports import check_report_file, write_report
     from netloupe.io.samples.many import many_samples
+    from netloupe.io.saving.overwriting import files_read
 
     if not (b or precisions or run_name or against):
         raise click.UsageError("Give a second file, or --against, --precision or --run.")

@@ -48,7 +48,7 @@ def info(file: Path, weights: Path | None, key: str | None, partial: bool, as_js
 def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics], list[NetloupeError]]":
     """A tensor that cannot be read does not keep the others from being shown."""
     from netloupe.engine import NetloupeError, Stopped
-    from netloupe.engine.summary import tensor_statistics
+    from netloupe.engine.model.statistics import tensor_statistics
 
     measured, failures = {}, []
     for done, (name, tensor) in enumerate(model.tensors.items()):
@@ -100,7 +100,7 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
 
 def _problems(model: "Model") -> dict[str, str]:
     """The nodes that cannot run."""
-    from netloupe.engine.debugging.problems import obstacle
+    from netloupe.engine.operators.obstacles import obstacle
 
     return {node.name: why for node in (model.graph.nodes if model.graph else ()) if (why := obstacle(node))}
 

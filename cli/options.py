@@ -128,11 +128,11 @@ def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
     """Add to the error about a file of the wrong size the flags that would fit it."""
     from netloupe.engine import InputError
     from netloupe.io.samples.choices import flags_of
-    from netloupe.io.samples.sample import Misfit
+    from netloupe.io.samples.sample import InputShapeError
 
     try:
         yield
-    except Misfit as misfit:
+    except InputShapeError as misfit:
         had = preparations[misfit.name].texts() if misfit.name in preparations else {}
         ways = []
         for title, offer in misfit.offers.items():
@@ -213,7 +213,7 @@ def open_model(
     file: Path, weights: Path | None, key: str | None = None, partial: bool = False, ignore_settings: bool = False
 ) -> "Model":
     from netloupe.io import load
-    from netloupe.io.settings import PATHS
+    from netloupe.io.loading.settings import PATHS
 
     model = load(file, weights, key, partial=partial)
     if ignore_settings:

@@ -82,9 +82,9 @@ def run(
     """
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.overwriting import files_read
     from netloupe.io.samples.choices import files_of, remember
     from netloupe.io.samples.writing import check_results_file, save_arrays
+    from netloupe.io.saving.overwriting import files_read
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
         raise click.BadParameter("it should end in .npz or .npy.", param_hint="--out")
@@ -136,7 +136,7 @@ def _keeper(model: "Model", project: Path, name: str | None, overwrite: bool) ->
     """A project that is there already keeps its own model and settings, and only gains the run."""
     from netloupe.engine import InputError
     from netloupe.io import DataLoss, load
-    from netloupe.io.ccv import Checkpoint
+    from netloupe.io.formats.ccv import Checkpoint
     from netloupe.io.saving import check_destination
 
     keeper = load(project) if (is_there := project.exists()) else model

@@ -22,8 +22,8 @@ def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]
       netloupe runs unet.sqlite --export baseline baseline.npz
       netloupe diff unet.sqlite --run baseline
     """
-    from netloupe.io.overwriting import files_read
     from netloupe.io.samples.writing import save_arrays
+    from netloupe.io.saving.overwriting import files_read
 
     model = open_model(project, None)
     if export:

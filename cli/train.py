@@ -142,7 +142,7 @@ def train(
 
 
 def _with_flags(model: "Model", setup: "TrainingSetup", flags: dict[str, Any]) -> "TrainingSetup":
-    from netloupe.engine.training.minimizers import minimizer_from
+    from netloupe.engine.objectives.minimizers import minimizer_from
 
     changes: dict[str, Any] = {
         name: flags.pop(name) for name in ("loss", "batch", "shuffle", "batch_statistics") if name in flags

@@ -13,7 +13,7 @@ from netloupe.gui.application import application
 from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io import load, save
-from netloupe.io.references import Reference
+from netloupe.io.comparing.references import Reference
 
 PICTURES = Path(__file__).absolute().with_name("pictures")
 SIZE = 1500, 900

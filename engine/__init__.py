@@ -13,25 +13,26 @@ from netloupe.engine.debugging.breakpoints import Breakpoint
 from netloupe.engine.debugging.problems import Problem, find_problems
 from netloupe.engine.debugging.profile import profile
 from netloupe.engine.debugging.saliency import grad_cam, hires_cam, input_gradient, layer_cam
-from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.debugging.watching import Break, Watch
 from netloupe.engine.editing.edits import Edit, Restore
 from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.model.graph import Graph, Node, ValueType
+from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.records import Record
+from netloupe.engine.model.saved_run import SavedRun
+from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.objectives.losses import Objective
+from netloupe.engine.objectives.minimizers import LAMB, SGD, Adam, AdamW, Minimizer, RMSProp
+from netloupe.engine.objectives.state import Diverged
 from netloupe.engine.running.alterations import Override, Precision
 from netloupe.engine.running.costs import Cost, infer_types, node_costs
 from netloupe.engine.running.extended import ExtendedGraph, extended_graph
-from netloupe.engine.running.records import Record
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
-from netloupe.engine.running.steps import Key, Phase, Step
-from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.running.steps import Step
 from netloupe.engine.training.examples import Examples
-from netloupe.engine.training.losses import Objective
-from netloupe.engine.training.minimizers import LAMB, SGD, Adam, AdamW, Minimizer, RMSProp
-from netloupe.engine.training.state import Diverged
 from netloupe.engine.training.trainer import Trainer, TrainingStep
 
 __all__ = [

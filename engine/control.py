@@ -86,7 +86,7 @@ def current_control() -> Control:
     return _current.get() or Control()
 
 
-def stepwise(items: Iterable[Item]) -> Iterator[Item]:
+def cancellable(items: Iterable[Item]) -> Iterator[Item]:
     """For a long loop that is handed no control: it obeys the one that governs its thread."""
     control = _current.get()
     for count, item in enumerate(items):

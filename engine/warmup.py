@@ -32,7 +32,12 @@ def warm_up(control: Control | None = None) -> None:
         complaints, children = stack.enter_context(tempfile.TemporaryFile()), []
         for half in HALVES:
             # -P keeps the working folder, which may hold anything, off the child's import path.
-            command = [sys.executable, "-P", "-c", f"from netloupe.engine.kernels import exercise; exercise.{half}()"]
+            command = [
+                sys.executable,
+                "-P",
+                "-c",
+                f"from netloupe.engine.kernels import precompile; precompile.{half}()",
+            ]
             children.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=complaints, stderr=complaints))
             stack.enter_context(children[-1])
             stack.callback(children[-1].kill)
@@ -48,10 +53,10 @@ def warm_up(control: Control | None = None) -> None:
 
 def load_kernels() -> None:
     """Read them all from the cache now, so that no step is charged for that."""
-    from netloupe.engine.kernels import exercise
+    from netloupe.engine.kernels import precompile
 
-    exercise.exercise_winograd()
-    exercise.exercise_the_rest()
+    precompile.exercise_winograd()
+    precompile.exercise_the_rest()
 
 
 if __name__ == "__main__":

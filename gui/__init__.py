@@ -56,9 +56,9 @@ def photograph(
 ) -> None:
     """Open the window without a display, run forward and backward, and save a picture of it."""
     _start_offscreen()
-    from netloupe.gui.portrait import take_portrait
+    from netloupe.gui.screenshot import take_screenshot
 
-    take_portrait(Path(path), Path(weights) if weights else None, inputs, targets, Path(out_png))
+    take_screenshot(Path(path), Path(weights) if weights else None, inputs, targets, Path(out_png))
 
 
 def _start_offscreen() -> None:

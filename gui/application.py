@@ -9,12 +9,12 @@ from pathlib import Path
 from PySide6.QtCore import QSettings, QTimer, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io.samples.choices import Choices, Paths
 
 SWITCH_INTERVAL = 5e-4
-"""How long the window waits for the GIL beside a busy lane, at each event. Python's own is ten times this."""
+"""How long the window waits for the GIL beside a busy queue, at each event. Python's own is ten times this."""
 
 
 def application(*, offscreen: bool = False) -> QApplication:

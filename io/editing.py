@@ -15,9 +15,9 @@ from netloupe.engine.editing import Operation, apply_statement, statements
 from netloupe.engine.editing.operation import option
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.model.fitting import suggestion
-from netloupe.io.databases import SIGNATURE
+from netloupe.io.binary.databases import SIGNATURE
+from netloupe.io.binary.files import head_of
 from netloupe.io.errors import about
-from netloupe.io.files import head_of
 from netloupe.io.loading import load
 from netloupe.io.tables import read_table
 

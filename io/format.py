@@ -9,7 +9,7 @@ from typing import Any
 from netloupe.engine import Control, Graph, Tensor
 from netloupe.engine.arrays import DType
 from netloupe.engine.model.graph import GraphSource
-from netloupe.engine.model.model import Shelf, TrainingState
+from netloupe.engine.model.model import SavedItems, TrainingState
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.staging import Staging
 
@@ -37,7 +37,7 @@ class Contents:
     """What else could not be read, in words. No save keeps it."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    shelf: Shelf = field(default_factory=Shelf)
+    saved_items: SavedItems = field(default_factory=SavedItems)
     receipt: object = None
     """As `Format.write` would have given it for this file."""
 
@@ -45,9 +45,14 @@ class Contents:
         """Every tensor of the file, by the file's own name."""
         tensors = {self.stored_names.get(name, name): tensor for name, tensor in self.tensors.items()}
         training = renamed_training(self.training, self.stored_names)
-        shelf = renamed_shelf(self.shelf, self.stored_names)
+        saved_items = renamed_saved_items(self.saved_items, self.stored_names)
         return replace(
-            self, tensors={**tensors, **self.left_out}, training=training, shelf=shelf, stored_names={}, left_out={}
+            self,
+            tensors={**tensors, **self.left_out},
+            training=training,
+            saved_items=saved_items,
+            stored_names={},
+            left_out={},
         )
 
     def picked(self, stored_names: Mapping[str, str]) -> "Contents":
@@ -57,7 +62,7 @@ class Contents:
             self,
             tensors={names[stored]: tensor for stored, tensor in self.tensors.items() if stored in names},
             training=renamed_training(self.training, names),
-            shelf=renamed_shelf(self.shelf, names),
+            saved_items=renamed_saved_items(self.saved_items, names),
             stored_names={name: stored for name, stored in stored_names.items() if name != stored},
             left_out={stored: tensor for stored, tensor in self.tensors.items() if stored not in names},
         )
@@ -69,12 +74,12 @@ def renamed_training(training: TrainingState | None, names: Mapping[str, str]) -
     return replace(training, auxiliary={names.get(name, name): slots for name, slots in training.auxiliary.items()})
 
 
-def renamed_shelf(shelf: Shelf, names: Mapping[str, str]) -> Shelf:
+def renamed_saved_items(saved_items: SavedItems, names: Mapping[str, str]) -> SavedItems:
     snapshots = {
         title: replace(snapshot, tensors={names.get(name, name): each for name, each in snapshot.tensors.items()})
-        for title, snapshot in shelf.snapshots.items()
+        for title, snapshot in saved_items.snapshots.items()
     }
-    return replace(shelf, snapshots=snapshots)
+    return replace(saved_items, snapshots=snapshots)
 
 
 @dataclass(frozen=True)
@@ -104,8 +109,8 @@ class SaveJob:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For a format that can keep them with a graph."""
-    shelf: Shelf = field(default_factory=Shelf)
-    """For a format that `keeps_shelf`."""
+    saved_items: SavedItems = field(default_factory=SavedItems)
+    """For a format that `keeps_items`."""
     receipt: object = None
     """What `Format.write` gave when the model was last saved to this path, if the file is still as it was then."""
     alone: bool = False
@@ -142,7 +147,7 @@ class Format(ABC):
     """The name of that file's format."""
     has_keys = False
     """Whether it can store a model under a key, as `__key__[name]`."""
-    keeps_shelf = False
+    keeps_items = False
     keeps_graph = True
     """False if it takes a model that has a graph, but stores the tensors alone."""
     fixed_tensors = False

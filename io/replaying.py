@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netloupe.engine import Edit, EditError, Model, Restore
-from netloupe.engine.editing.expressions import MAX_LENGTH
 from netloupe.engine.editing.operation import literal
 from netloupe.engine.editing.selections import index_source
+from netloupe.engine.expressions.evaluator import MAX_LENGTH
 from netloupe.engine.model.model import Revision
-from netloupe.io.formats import split_name
+from netloupe.io.formats.registry import split_name
 from netloupe.io.loading import origin_of
-from netloupe.io.save_plan import writable_formats
+from netloupe.io.saving.plan import writable_formats
 
 LONGEST_ARGUMENTS = 30_000
 """Systems limit the length of a command. Longer edits go to its standard input."""
@@ -91,7 +91,7 @@ def _needed(model: Model) -> tuple[str | None, list[Revision]]:
             if taken is not None:
                 place = taken
                 continue
-            if model.opened_shelf.snapshots.get(snapshot.name) is snapshot:
+            if model.opened_items.snapshots.get(snapshot.name) is snapshot:
                 return snapshot.name, entries[::-1]
         entries.append(history[place])
         place -= 1

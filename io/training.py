@@ -10,8 +10,8 @@ from pathlib import Path
 from netloupe.engine import Control, Examples, InputError, Model, NetloupeError, Trainer
 from netloupe.engine.training.setup import TrainingSetup
 from netloupe.io.errors import SourceChanged
-from netloupe.io.formats import split_name
-from netloupe.io.journal import journals_folder
+from netloupe.io.formats.registry import split_name
+from netloupe.io.journal.writing import journals_folder
 from netloupe.io.samples.batch import batch_of
 from netloupe.io.samples.choices import recalled
 from netloupe.io.samples.examples import load_examples

@@ -16,7 +16,7 @@ OwnErrors = Mapping[str, Difference]
 
 
 @dataclass(frozen=True)
-class Table:
+class Section:
     title: str
     headings: tuple[str, ...]
     rows: list[tuple[str, ...]]
@@ -100,17 +100,17 @@ def _divergence(found: Comparison, pair: Pair, own: Difference | None) -> Iterat
         yield f"It may arise anywhere {place}."
 
 
-def tables(found: Comparison, own: OwnErrors, *, everything: bool, with_own: bool = False) -> Iterator[Table]:
+def tables(found: Comparison, own: OwnErrors, *, everything: bool, with_own: bool = False) -> Iterator[Section]:
     """The outputs come first. Without `everything`, what agrees among the rest is only counted."""
     if found.outputs:
         is_one_of_many = found.samples and not any(each.rows for each in found.outputs)
         title = f"Outputs, on {found.samples[0].name}" if is_one_of_many else "Outputs"
-        yield Table(title, ("output", "verdict", *FIGURES, "top-1"), list(map(_output_row, found.outputs)))
+        yield Section(title, ("output", "verdict", *FIGURES, "top-1"), list(map(_output_row, found.outputs)))
     if samples := found.samples:
         shown = samples if everything else samples[:MOST_SAMPLES]
         rows = [(each.name, each.verdict, *figures(each.worst), top1_text(each.top1)) for each in shown]
         rest = (f"And {len(samples) - len(shown):,} better ones.",) * (shown != samples)
-        yield Table("Samples, the worst first", ("sample", "verdict", *FIGURES, "top-1"), rows, rest)
+        yield Section("Samples, the worst first", ("sample", "verdict", *FIGURES, "top-1"), rows, rest)
     if found.has_inner_values:
         headings = ("node", "A", "B", "paired by", "verdict", *FIGURES, *["own error"] * with_own)
         pairs = [pair for pair in found.values.pairs if everything or pair.differs or (with_own and pair.a in own)]
@@ -119,13 +119,13 @@ def tables(found: Comparison, own: OwnErrors, *, everything: bool, with_own: boo
         cells = [(pair.node or "input", *_pair_row(pair), *[_own_text(own.get(pair.a))] * with_own) for pair in pairs]
         if not everything:  # Exporters name a value after its node, and both are long.
             cells = [(node, name.replace(node, "…", len(node) > SHORT_NAME), *rest) for node, name, *rest in cells]
-        yield Table(f"Values: {found.values}", headings, cells, _unpaired(found.values, everything))
+        yield Section(f"Values: {found.values}", headings, cells, _unpaired(found.values, everything))
     if found.tensors != Pairing():
         cells = [_pair_row(pair) for pair in found.tensors.pairs if everything or pair.differs]
         headings = ("A", "B", "paired by", "verdict", *FIGURES)
-        yield Table(f"Tensors: {found.tensors}", headings, cells, _unpaired(found.tensors, everything))
+        yield Section(f"Tensors: {found.tensors}", headings, cells, _unpaired(found.tensors, everything))
     if found.nodes:
-        yield Table("Nodes that differ", ("node", "difference"), [(each.node, each.what) for each in found.nodes])
+        yield Section("Nodes that differ", ("node", "difference"), [(each.node, each.what) for each in found.nodes])
 
 
 def figures(pair: Pair | None) -> tuple[str, ...]:

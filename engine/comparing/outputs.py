@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.comparing.fingerprints import ALIKE, Likenesses, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
-from netloupe.engine.comparing.likeness import ALIKE, Likenesses, namesakes_of
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import How, Pair, Verdict
 from netloupe.engine.comparing.sides import Side

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_number, shape_text
+from netloupe.engine.comparing.fingerprints import namesakes_of
 from netloupe.engine.comparing.layouts import arranged, arrangements
-from netloupe.engine.comparing.likeness import namesakes_of
 from netloupe.engine.control import Control
-from netloupe.engine.debugging.problems import obstacle
-from netloupe.engine.debugging.saved import SavedRun
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.quantized import dequantized
+from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
-from netloupe.engine.running.alterations import FULL
+from netloupe.engine.operators.obstacles import obstacle
+from netloupe.engine.running.alterations import FULL, Precision
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
-from netloupe.engine.running.steps import Key
 
 NOISE = {"float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1, "quantised": 1e-1}
 """What rounding alone may come to after many layers, relative to a value's largest magnitude."""
@@ -79,7 +79,7 @@ class Side:
     @classmethod
     def of_saved_run(cls, saved: SavedRun) -> "Side":
         values = {key.name: tensor for key, tensor in saved.arrays.items() if key.kind == "value"}
-        coarsest = max((FULL, *saved.precision.reduced), key=NOISE.__getitem__)
+        coarsest = max((FULL, *Precision.of_saved_run(saved).reduced), key=NOISE.__getitem__)
         return cls(saved.name, stored=values, precision=coarsest)
 
     @classmethod

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Likenesses, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
-from netloupe.engine.comparing.likeness import ALIKE, FEWEST_TO_RECOGNISE, Likenesses, namesakes_of
 from netloupe.engine.comparing.measures import Difference, difference
 from netloupe.engine.comparing.pairs import How, Pair, Pairing, Verdict
 from netloupe.engine.comparing.partners import work_of

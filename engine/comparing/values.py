@@ -13,7 +13,7 @@ from netloupe.engine.comparing.partners import Partner, work_of
 from netloupe.engine.comparing.sides import NOISE, Side
 from netloupe.engine.control import Control
 from netloupe.engine.model.graph import Graph
-from netloupe.engine.summary import statistics
+from netloupe.engine.model.statistics import statistics
 
 GROSS = 10
 """So many times the tolerance, as the root mean square of the errors over that of the values."""

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, widened
-from netloupe.engine.editing.expressions import check_expression, evaluate
 from netloupe.engine.errors import InputError
-from netloupe.engine.running.steps import Key, Phase, Step
-from netloupe.engine.summary import Statistics
+from netloupe.engine.expressions.evaluator import check_expression, evaluate
+from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.running.steps import Step
 
 Element = tuple[int, ...]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from netloupe.engine.control import Control
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.model.keys import Key
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Key
 
 FAR = 8
 """In a pretrained ResNet-50, normalised photographs stay within about 2, and raw bytes reach 60."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, limits
 from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.summary import Statistics
 
 LARGEST_HALF = limits(np.dtype(np.float16))[1]
 SELECTING = frozenset(("Attention", "LogSoftmax", "MultiHeadAttention", "ReduceMax", "Softmax", "TopK", "ArgMax"))

@@ -12,12 +12,14 @@ from netloupe.engine.debugging.drift import FAR, drift
 from netloupe.engine.debugging.masks import LARGEST_HALF, Masks, is_huge
 from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, Node
+from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.records import Record
+from netloupe.engine.model.statistics import Statistics, tensor_statistics
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.running.records import Record
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Key, Phase, Step
-from netloupe.engine.summary import Statistics, tensor_statistics
+from netloupe.engine.running.steps import Step
 
 VANISHING, EXPLODING = LIMITS["vanishing"], 1e5
 RECTIFIERS = ("Relu", "Clip", "ThresholdedRelu", "HardSigmoid", "HardSwish")
@@ -74,15 +76,6 @@ def find_problems(
     if run:
         found += [*_in_run(run, masks, control), *_drifting(run, control), *_dead(run, control)]
     return sorted(found, key=lambda problem: list(KINDS).index(problem.kind))
-
-
-def obstacle(node: Node) -> str | None:
-    """Why a node cannot run, as far as that is known without trying."""
-    from netloupe.engine.operators import registry
-    from netloupe.engine.operators.protos import schema_of
-
-    unknown = (each for each in node.lowering if schema_of(each) is None and not registry.find(each))
-    return node.problem or next((str(registry.Unknown(each)) for each in unknown), None)
 
 
 def _in_weights(model: Model, summaries: Mapping[str, Statistics], masks: Masks) -> Iterator[Problem]:

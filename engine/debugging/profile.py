@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from netloupe.engine.model.keys import Phase
 from netloupe.engine.running.costs import Cost
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Phase
 
 
 @dataclass(frozen=True)

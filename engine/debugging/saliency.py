@@ -11,10 +11,10 @@ from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.keys import Key
+from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Key
-from netloupe.engine.training.losses import Objective
 
 
 def input_gradient(run: Run, value: str, index: Index, input: str, control: Control | None = None) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.debugging.breakpoints import Element
 from netloupe.engine.model.model import Model
-from netloupe.engine.training.activations import final_activation
+from netloupe.engine.objectives.activations import final_activation
 
 LEADERS, MOST_SCORES = 5, 1 << 20
 SHORTEST_SIGNAL = 128

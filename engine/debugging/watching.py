@@ -11,13 +11,14 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float, is_number, limits
 from netloupe.engine.control import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element, first_fault
-from netloupe.engine.editing.expressions import ExpressionError
+from netloupe.engine.expressions.evaluator import ExpressionError
+from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.model.records import Record
+from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.running.alterations import FULL, PRECISIONS, rounded, unoverridden, unrounded
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.running.records import Record
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Key, Phase, Step
-from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.running.steps import Step
 
 Cause = Literal["born", "input", "weight"]
 

@@ -1,7 +1,6 @@
 """Expressions over tensors, ready operations, and the edits made of them. Nothing here is ever passed to `eval`."""
 
 from netloupe.engine.editing.edits import Edit, Restore
-from netloupe.engine.editing.expressions import ExpressionError, evaluate, parse_index
 from netloupe.engine.editing.operation import Operation
 from netloupe.engine.editing.operations import (
     Clamp,
@@ -20,6 +19,7 @@ from netloupe.engine.editing.operations import (
 from netloupe.engine.editing.selections import matching
 from netloupe.engine.editing.statements import apply_expression, apply_statement, parse_edit
 from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
+from netloupe.engine.expressions.evaluator import ExpressionError, evaluate, parse_index
 
 __all__ = [
     "Cast",

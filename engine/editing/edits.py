@@ -9,11 +9,11 @@ import numpy as np
 
 from netloupe.engine.arrays import Index
 from netloupe.engine.control import Control
-from netloupe.engine.editing.expressions import ExpressionError
 from netloupe.engine.editing.operation import Operation, literal
 from netloupe.engine.editing.selections import bracketed
 from netloupe.engine.editing.structure import Rename
 from netloupe.engine.errors import EditError
+from netloupe.engine.expressions.evaluator import ExpressionError
 from netloupe.engine.model.fitting import rewritten
 from netloupe.engine.model.model import Model, Revision, Snapshot, TrainingState
 from netloupe.engine.model.tensors import Tensor

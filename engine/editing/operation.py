@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.editing.selections import Cells
-from netloupe.engine.editing.vocabulary import CONSTANTS
 from netloupe.engine.errors import EditError
+from netloupe.engine.expressions.vocabulary import CONSTANTS
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import Tensor
 

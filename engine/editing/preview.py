@@ -12,12 +12,12 @@ from netloupe.engine.control import Control
 from netloupe.engine.editing.edits import Edit
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.model.boxes import pieces, slices, whole
+from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.statistics import LARGEST_READ, Statistics, histogram, statistics, tensor_statistics
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Key
-from netloupe.engine.summary import LARGEST_READ, Statistics, histogram, statistics, tensor_statistics
 
 BINS = 96
 

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, Index, is_float, shape_text
-from netloupe.engine.editing.expressions import MAX_ELEMENTS, parse_index, picked_elements
 from netloupe.engine.errors import EditError
+from netloupe.engine.expressions.evaluator import MAX_ELEMENTS, parse_index, picked_elements
 from netloupe.engine.model.boxes import Box, box_of, indexed_shape, sides
 from netloupe.engine.model.fitting import FEW, rewritten
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.statistics import LARGEST_READ
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.summary import LARGEST_READ
 
 MENTIONS_X = re.compile(r"\bx\b")
 

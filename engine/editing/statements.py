@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from netloupe.engine.arrays import Index
 from netloupe.engine.editing import operations, structure
 from netloupe.engine.editing.edits import Edit
-from netloupe.engine.editing.expressions import ExpressionError, syntax_tree
 from netloupe.engine.editing.operation import Operation
 from netloupe.engine.editing.selections import matching, no_match
 from netloupe.engine.errors import EditError
+from netloupe.engine.expressions.evaluator import ExpressionError, syntax_tree
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.model import Model
 

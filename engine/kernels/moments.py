@@ -8,7 +8,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.simd import LANES, Vec, fma, inlined, kernel, lane, load, pointer, splat, take_jobs, where
 from netloupe.engine.kernels.workers import share
-from netloupe.engine.summary import Statistics, statistics
+from netloupe.engine.model.statistics import Statistics, statistics
 
 BLOCK = 4096
 """Short enough to be read twice from the L1 cache, and for float32 sums to stay accurate."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Graph, Primitive
 
 CHANNELS_FIRST = ("Conv", "QLinearConv", "MaxPool", "AveragePool", "BatchNormalization", "InstanceNormalization")
@@ -21,7 +21,7 @@ def channel_axis(graph: Graph, value: str, rank: int) -> int:
 
 
 def _traced(graph: Graph) -> dict[str, int]:
-    primitives = [each for node in stepwise(graph.nodes) for each in node.lowering if each.inputs and each.outputs]
+    primitives = [each for node in cancellable(graph.nodes) for each in node.lowering if each.inputs and each.outputs]
     axes = {
         name: 1
         for each in primitives
@@ -40,8 +40,8 @@ def _traced(graph: Graph) -> dict[str, int]:
         for name in filter(None, targets):
             axes.setdefault(name, axis)
 
-    for each in stepwise(primitives):
+    for each in cancellable(primitives):
         carry(each, each.inputs, each.outputs, forward=True)
-    for each in stepwise(reversed(primitives)):
+    for each in cancellable(reversed(primitives)):
         carry(each, each.outputs, each.inputs, forward=False)
     return axes

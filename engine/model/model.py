@@ -6,20 +6,24 @@ from datetime import UTC, datetime
 from itertools import count, filterfalse
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Index
+from netloupe.engine.control import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import rewritten, suggestion
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.loss_curve import LossCurve
+from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import Tensor
 
-if TYPE_CHECKING:
-    from netloupe.engine.debugging.saved import SavedRun
-    from netloupe.engine.editing.edits import Edit, Restore
+
+class Command(Protocol):
+    """An edit that can be written down and made again."""
+
+    def apply(self, model: "Model", control: Control | None = None) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,7 @@ class Revision:
     label: str
     tensors: Mapping[str, Tensor] = field(repr=False)
     training: TrainingState | None = field(default=None, repr=False)
-    edit: "Edit | Restore | None" = field(default=None, repr=False)
+    edit: Command | None = field(default=None, repr=False)
     """What makes it again from the entry before, if anything does."""
 
 
@@ -60,17 +64,17 @@ class Snapshot:
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf:
+class SavedItems:
     """What the user has put by under a name. A project keeps it, and undo does not touch it."""
 
-    runs: Mapping[str, "SavedRun"] = field(default_factory=dict)
+    runs: Mapping[str, SavedRun] = field(default_factory=dict)
     snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
 
-    def since(self, earlier: "Shelf") -> "Shelf | None":
+    def since(self, earlier: "SavedItems") -> "SavedItems | None":
         """What is new or has been replaced, if anything."""
         runs = {name: each for name, each in self.runs.items() if each is not earlier.runs.get(name)}
         snapshots = {name: each for name, each in self.snapshots.items() if each is not earlier.snapshots.get(name)}
-        return Shelf(runs, snapshots) if runs or snapshots else None
+        return SavedItems(runs, snapshots) if runs or snapshots else None
 
 
 class Model:
@@ -88,7 +92,7 @@ class Model:
         unlisted: tuple[str, ...] = (),
         origin: object = None,
         settings: Mapping[str, Any] | None = None,
-        shelf: Shelf | None = None,
+        saved_items: SavedItems | None = None,
     ) -> None:
         self.graph = graph
         self.format = format
@@ -101,7 +105,7 @@ class Model:
         """Whatever `io` keeps in order to write the file back."""
         self.settings: dict[str, Any] = dict(settings or {})
         """JSON data by topic, which a project keeps. They are no part of the history."""
-        self.shelf = self.saved_shelf = self.opened_shelf = shelf or Shelf()
+        self.saved_items = self.items_on_disk = self.opened_items = saved_items or SavedItems()
         label = f"Opened {path.name}" if path else "Opened"
         self.revision = self.saved = Revision(label, MappingProxyType(dict(tensors)), training)
         self.history: tuple[Revision, ...] = (self.revision,)
@@ -130,7 +134,7 @@ class Model:
 
     @property
     def modified(self) -> bool:
-        return self.revision is not self.saved or self.shelf is not self.saved_shelf
+        return self.revision is not self.saved or self.saved_items is not self.items_on_disk
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
@@ -183,21 +187,21 @@ class Model:
         self._notify()
 
     @property
-    def runs(self) -> Mapping[str, "SavedRun"]:
-        return self.shelf.runs
+    def runs(self) -> Mapping[str, SavedRun]:
+        return self.saved_items.runs
 
-    def keep_run(self, run: "SavedRun", *, overwrite: bool = False) -> None:
+    def keep_run(self, run: SavedRun, *, overwrite: bool = False) -> None:
         """It reaches the file with the next save."""
         if run.name in self.runs and not overwrite:
             raise EditError(f"There is a run '{run.name}' already. Choose another name, or overwrite it.")
-        self._shelve(replace(self.shelf, runs={**self.runs, run.name: run}))
+        self._keep(replace(self.saved_items, runs={**self.runs, run.name: run}))
 
     def delete_run(self, name: str) -> None:
-        self._shelve(replace(self.shelf, runs={each: run for each, run in self.runs.items() if each != name}))
+        self._keep(replace(self.saved_items, runs={each: run for each, run in self.runs.items() if each != name}))
 
     @property
     def snapshots(self) -> Mapping[str, Snapshot]:
-        return self.shelf.snapshots
+        return self.saved_items.snapshots
 
     def take_snapshot(self, name: str, *, overwrite: bool = False) -> None:
         """It reaches the file with the next save."""
@@ -206,7 +210,7 @@ class Model:
         if name in self.snapshots and not overwrite:
             raise EditError(f"There is a snapshot '{name}' already. Choose another name, or overwrite it.")
         snapshot = Snapshot(name, datetime.now(UTC), self.tensors)
-        self._shelve(replace(self.shelf, snapshots={**self.snapshots, name: snapshot}))
+        self._keep(replace(self.saved_items, snapshots={**self.snapshots, name: snapshot}))
 
     def snapshot(self, name: str) -> Snapshot:
         if name not in self.snapshots:
@@ -214,22 +218,24 @@ class Model:
         return self.snapshots[name]
 
     def delete_snapshot(self, name: str) -> None:
-        self._shelve(replace(self.shelf, snapshots={key: each for key, each in self.snapshots.items() if key != name}))
+        self._keep(
+            replace(self.saved_items, snapshots={key: each for key, each in self.snapshots.items() if key != name})
+        )
 
     def unused_run_name(self) -> str:
         return next(name for number in count(len(self.runs) + 1) if (name := f"run {number}") not in self.runs)
 
-    def mark_saved(self, revision: Revision, shelf: Shelf | None = None) -> None:
+    def mark_saved(self, revision: Revision, saved_items: SavedItems | None = None) -> None:
         """These are what was written: edits made during the save stay unsaved."""
-        self.saved, self.saved_shelf = revision, shelf or self.saved_shelf
+        self.saved, self.items_on_disk = revision, saved_items or self.items_on_disk
         self._notify()
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Call `watcher` after every change, on the thread that made it."""
         self._watchers.append(watcher)
 
-    def _shelve(self, shelf: Shelf) -> None:
-        self.shelf = shelf
+    def _keep(self, saved_items: SavedItems) -> None:
+        self.saved_items = saved_items
         self._notify()
 
     def _notify(self) -> None:

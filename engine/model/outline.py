@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.scopes import Scope, guessed_scopes, helpers_of
 
@@ -53,7 +53,7 @@ class Outline:
         """The hosted nodes that compute on constants alone. The others are shape arithmetic."""
         self._scopes = scopes
         self._divide([node for node in nodes if node.name not in hosts], 0, None)
-        for node in stepwise(nodes):
+        for node in cancellable(nodes):
             if group := self.group_of.get(hosts.get(node.name, node).name):
                 self.group_of[node.name] = group
                 for each in group.lineage():
@@ -75,7 +75,7 @@ class Outline:
         return frozenset(folded)
 
     def _divide(self, nodes: list[Node], depth: int, parent: Group | None) -> None:
-        for name, members in stepwise(self._parts(nodes, depth)):
+        for name, members in cancellable(self._parts(nodes, depth)):
             if not name or len(members) < (FEWEST_INSIDE if parent else 2):
                 self.group_of |= {node.name: parent for node in members if parent}
                 continue
@@ -111,7 +111,7 @@ def outline_of(graph: Graph) -> Outline:
     def seat(node: Node) -> int:
         return place[hosts.get(node.name, node).name]
 
-    for node in stepwise(reversed(order)):
+    for node in cancellable(reversed(order)):
         if node.name not in scopes:
             readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
             hosts[node.name] = order[min(map(seat, readers))]
@@ -123,7 +123,7 @@ def outline_of(graph: Graph) -> Outline:
 def _gathered(graph: Graph, scopes: Mapping[str, Scope]) -> list[Node]:
     """The running order, but staying in a scope for as long as one of its nodes is ready."""
     place = {node.name: number for number, node in enumerate(graph.nodes)}
-    waiting = [sum(name in graph.producers for name in node.reads) for node in stepwise(graph.nodes)]
+    waiting = [sum(name in graph.producers for name in node.reads) for node in cancellable(graph.nodes)]
     ready, unscoped, order = defaultdict[Scope, list[int]](list), list[int](), list[Node]()
 
     def offer(number: int) -> None:
@@ -137,7 +137,7 @@ def _gathered(graph: Graph, scopes: Mapping[str, Scope]) -> list[Node]:
         if not count:
             offer(number)
     taken, scope = set[int](), Scope()
-    for _ in stepwise(iter(lambda: len(order) < len(waiting), False)):
+    for _ in cancellable(iter(lambda: len(order) < len(waiting), False)):
         if not (unscoped or ready[scope]):
             scope = scope[:-1]
         elif (number := unscoped.pop() if unscoped else heapq.heappop(ready[scope])) not in taken:

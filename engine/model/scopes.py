@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Graph, Node
 
 Scope = tuple[str, ...]
@@ -19,7 +19,7 @@ def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
     """
     known, outputs = set(graph.weights) - {*graph.inputs, *graph.producers}, set(graph.outputs.values())
     measured, constants, arithmetic = set[str](), set[str](), set[str]()
-    for node in stepwise(graph.nodes):
+    for node in cancellable(graph.nodes):
         if node.problem or not outputs.isdisjoint(node.outputs) or graph.consumers.keys().isdisjoint(node.outputs):
             continue
         if known.issuperset(node.reads):
@@ -40,7 +40,7 @@ def _is_arithmetic(node: Node, known: Collection[str], measured: Collection[str]
 
 def guessed_scopes(graph: Graph, nodes: Sequence[Node], constants: Collection[str]) -> dict[str, Scope]:
     """From the names of weights. A node without any stays with the module before it."""
-    own = [_scope_of_weights(graph, node, constants) for node in stepwise(nodes)]
+    own = [_scope_of_weights(graph, node, constants) for node in cancellable(nodes)]
     following: list[Scope] = [()]
     for scope in reversed(own):
         following.append(scope or following[-1])

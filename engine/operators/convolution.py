@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.kernels.channels import channel_sums
 from netloupe.engine.kernels.conv import choice
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.volumes import Triple
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.operators.attributes import Sizes
@@ -84,7 +84,7 @@ def _(upstream: Array) -> Array:
 
 
 def _convolve(
-    g: Geometry, x: Array, w: Array, b: Array | None = None, epilogue: Epilogue = NOTHING, *, transposed: bool
+    g: ConvGeometry, x: Array, w: Array, b: Array | None = None, epilogue: Epilogue = NOTHING, *, transposed: bool
 ) -> Array:
     channels, size = (g.inputs, g.size) if transposed else (g.outputs, g.out_size)
     shape = (g.batch, channels, *size[5 - x.ndim :])
@@ -132,12 +132,14 @@ def _geometry(
     kernel_shape: Sizes | None,
     pads: Sizes | None,
     strides: Sizes | None,
-) -> Geometry:
+) -> ConvGeometry:
     _check(x, w, w[1] * group if len(w) > 1 else 0, group, kernel_shape)
     size, kernel, stride, dilation, before, _, out = zip(
         *windows(x[2:], w[2:], strides, dilations, pads, auto_pad), strict=True
     )
-    return Geometry(x[0], x[1], w[0], group, *map(_triple, (size, out, kernel, stride, dilation)), _triple(before, 0))  # type: ignore[call-arg]
+    return ConvGeometry(
+        x[0], x[1], w[0], group, *map(_triple, (size, out, kernel, stride, dilation)), _triple(before, 0)
+    )  # type: ignore[call-arg]
 
 
 @lru_cache(maxsize=4096)
@@ -152,7 +154,7 @@ def _transposed_geometry(
     strides: Sizes | None,
     output_padding: Sizes | None,
     output_shape: Sizes | None,
-) -> Geometry:
+) -> ConvGeometry:
     """That of the convolution whose transpose this is."""
     _check(x, w, w[0] if w else 0, group, kernel_shape)
     rank = len(x) - 2
@@ -168,4 +170,4 @@ def _transposed_geometry(
     if min(size) < 1 <= min(x):
         raise ValueError("the padding leaves nothing of the output")
     grids = map(_triple, (size, x[2:], w[2:], strides, dilations))
-    return Geometry(x[0], w[1] * group, w[0], group, *grids, _triple(before, 0))  # type: ignore[call-arg]
+    return ConvGeometry(x[0], w[1] * group, w[0], group, *grids, _triple(before, 0))  # type: ignore[call-arg]

@@ -10,10 +10,11 @@ import ml_dtypes
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, shape_text
-from netloupe.engine.editing.expressions import evaluate, parse_index
 from netloupe.engine.errors import EditError, InputError
+from netloupe.engine.expressions.evaluator import evaluate, parse_index
 from netloupe.engine.model.fitting import fitted, suggestion
 from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.operators.differentiability import gradient_inputs
 from netloupe.engine.operators.registry import OWN_DOMAIN, own_operator
 
@@ -30,6 +31,12 @@ class Precision:
     default: str = FULL
     nodes: Mapping[str, str] = field(default_factory=dict)
     """The exceptions, by node name."""
+
+    @classmethod
+    def of_saved_run(cls, saved: SavedRun) -> "Precision":
+        nodes = saved.settings.get("node_precisions")
+        exceptions = {name: str(each) for name, each in nodes.items()} if isinstance(nodes, dict) else {}
+        return cls(str(saved.settings.get("precision", FULL)), exceptions)
 
     def __post_init__(self) -> None:
         for name in (self.default, *self.nodes.values()):

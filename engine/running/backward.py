@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from netloupe.engine.arrays import Array, widened
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.errors import NodeError
+from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.operators import registry
 from netloupe.engine.operators.differentiability import gradient_inputs, gradient_outputs
-from netloupe.engine.running.steps import Call, Key, Phase, Step
+from netloupe.engine.running.steps import Call, Step
 
 
 def edges(call: Call, given: Collection[Key]) -> tuple[list[int], list[int]]:
@@ -28,7 +29,7 @@ def edges(call: Call, given: Collection[Key]) -> tuple[list[int], list[int]]:
 def upstream_of(ends: Iterable[Key], calls: Sequence[Call], given: Collection[Key] = ()) -> set[Key | None]:
     """The values that a gradient can reach from `ends`."""
     reached: set[Key | None] = set(ends)
-    for call in stepwise(reversed(calls)):
+    for call in cancellable(reversed(calls)):
         if not reached.isdisjoint(call.writes):
             inputs, outputs = edges(call, given)
             if any(call.outputs[place] in reached for place in outputs):
@@ -44,7 +45,7 @@ class ReverseWalk:
     ) -> None:
         calls = [call for step in forward for call in step.calls]
         active: set[Key | None] = set(sources)
-        for call in stepwise(calls):
+        for call in cancellable(calls):
             inputs, outputs = edges(call, given)
             if any(call.inputs[place] in active for place in inputs):
                 active.update(call.outputs[place] for place in outputs)
@@ -70,7 +71,7 @@ class ReverseWalk:
 
     def steps(self) -> Iterator[Step]:
         """Call this after the loss has taken its shares."""
-        for step in stepwise(reversed(self._forward)):
+        for step in cancellable(reversed(self._forward)):
             calls = [each for call in reversed(step.calls) for each in self._differentiate(call)]
             if calls and step.node:
                 latest = {key.name: key for call in calls for key in call.writes}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.kernels.frozen import is_frozen
-from netloupe.engine.running.steps import Key
+from netloupe.engine.model.keys import Key
 
 
 class Cache:

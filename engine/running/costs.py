@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Node, Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators import registry
@@ -32,7 +32,7 @@ def node_costs(model: Model, types: Mapping[str, ValueType]) -> dict[str, Cost]:
     parameters = set(graph.weights) - graph.fixed
     return {
         node.name: Cost(sum(_size(types, name) or 0 for name in node.reads if name in parameters), _flops(node, types))
-        for node in stepwise(graph.nodes)
+        for node in cancellable(graph.nodes)
     }
 
 

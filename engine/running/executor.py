@@ -16,11 +16,12 @@ from netloupe.engine.kernels.frozen import Unread, freeze, is_frozen
 from netloupe.engine.kernels.workers import Settings, core_count
 from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.operators.registry import Unknown
 from netloupe.engine.running.forward import cannot_run
-from netloupe.engine.running.steps import Call, Key
+from netloupe.engine.running.steps import Call
 
 UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan")
 

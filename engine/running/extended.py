@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from netloupe.engine.model.graph import Graph, Node
+from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.steps import Key, Phase
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import converted, suggestion
 from netloupe.engine.model.graph import Graph, ValueType
-from netloupe.engine.running.steps import Key
-from netloupe.engine.training.losses import Objective
+from netloupe.engine.model.keys import Key
+from netloupe.engine.objectives.losses import Objective
 
 
 def checked_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Key, Array]:

@@ -11,8 +11,9 @@ from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.kernels.frozen import derived, freeze, is_frozen
 from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.operators import registry
-from netloupe.engine.running.steps import Call, Key, Phase, Step
+from netloupe.engine.running.steps import Call, Step
 
 
 def keys(names: Sequence[str]) -> tuple[Key | None, ...]:

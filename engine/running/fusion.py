@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.keys import Key
 from netloupe.engine.operators import registry
 from netloupe.engine.running.forward import apply
-from netloupe.engine.running.steps import Call, Key
+from netloupe.engine.running.steps import Call
 
 ACTIVATIONS = ("Relu", "LeakyRelu", "Clip")
 

@@ -9,20 +9,21 @@ from itertools import accumulate
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key, Phase
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.names import Names
+from netloupe.engine.objectives.losses import Objective
+from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.probabilities import ACTIVATIONS, PASSING
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
 from netloupe.engine.running.feeds import float_names
 from netloupe.engine.running.forward import forward_step, with_batch_statistics
-from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Call, Key, Phase, Step
-from netloupe.engine.training.losses import Objective
-from netloupe.engine.training.minimizers import Minimizer
+from netloupe.engine.running.steps import Call, Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ def plan(
     alterations, forward = alterations or Alterations(), list[Step]()
     alterations.check(graph)
     frozen = frozenset(frozen)
-    for node in stepwise(graph.nodes):
+    for node in cancellable(graph.nodes):
         lowering = node.lowering
         if batch_statistics:
             lowering = tuple(with_batch_statistics(graph, frozen, updates, each) for each in lowering)

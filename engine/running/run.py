@@ -4,22 +4,24 @@ import copy
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.control import Control
+from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.model.model import Model
-from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.model.records import Records
+from netloupe.engine.model.saved_run import SavedRun, SavedStep
+from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.running.alterations import Alterations, Override, Precision, draws
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_value
-from netloupe.engine.running.program import known_value
-from netloupe.engine.running.records import Records
+from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.stepping import Stepping, as_read, common_start
-from netloupe.engine.running.steps import Key, Phase
 
 
 class Run(Stepping):
@@ -126,3 +128,25 @@ class Run(Stepping):
         self._forget({*values.downstream_of(changed), *self._written_from(kept)})
         values.program, self.cursor = program, min(self.cursor, kept)
         self._unaltered, self.alterations = unaltered, alterations
+
+    def results(self, values: Collection[str] | None, gradients: Collection[str] | None, control: Control) -> SavedRun:
+        """For `SavedRun.of`."""
+        graph = graph_of(self.model)
+        self.refresh(control)
+        computed = [each for each in graph.producers if each not in self.model.tensors]
+        keys = [Key(each) for each in (*graph.inputs, *graph.outputs.values(), *(computed if values is None else ()))]
+        keys += [Key(each, "gradient") for each in (*graph.inputs, *computed, *graph.weights) if gradients is None]
+        keys = [key for key in keys if self.reached(key)]
+        keys += [Key(known_value(graph, each)) for each in values or ()]
+        keys += [Key(known_value(graph, each), "gradient") for each in gradients or ()]
+        arrays: dict[Key, Tensor] = {}
+        for done, key in enumerate(keys):
+            control.report(done, len(keys), str(key))
+            if isinstance(array := self.read(key, control), np.ndarray):
+                arrays[key] = ArrayTensor.of(array)
+        taken = [(self.steps[number], record) for number, record in sorted(self.records.items())]
+        precision, overrides = self.alterations.precision, self.alterations.overrides
+        how = {"precision": precision.default, "node_precisions": dict(precision.nodes)}
+        steps = tuple(SavedStep(step.phase, step.name, step.op, record) for step, record in taken)
+        loss, settings = self.loss if self.reached(LOSS) else None, {**how, "overrides": list(map(str, overrides))}
+        return SavedRun("", datetime.now(UTC), arrays, steps, loss, settings=settings)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.control import Control
+from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.operators import registry
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.fusion import fused
-from netloupe.engine.running.needs import check_memory
-from netloupe.engine.running.steps import Call, Key
+from netloupe.engine.running.memory_check import check_memory
+from netloupe.engine.running.steps import Call
 
 
 @dataclass(frozen=True)

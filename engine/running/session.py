@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Array, widened
 from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
+from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
+from netloupe.engine.objectives.activations import remembered
+from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.running.alterations import Alterations, Precision
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, float_names, targets_of
 from netloupe.engine.running.program import Program, graph_of, known_value, plan
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.schedule import Schedule
-from netloupe.engine.running.steps import Key
-from netloupe.engine.training.activations import remembered
-from netloupe.engine.training.losses import Objective
 
 PLANS_KEPT = 16
 

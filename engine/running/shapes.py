@@ -8,7 +8,7 @@ import onnx
 from onnx import numpy_helper, shape_inference
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators.protos import node_proto, opset_imports, schema_of, type_proto, value_type
@@ -31,14 +31,14 @@ class Inference:
         self._known: dict[str, Array] = {}
         self._inferred: dict[object, list[ValueType | None]] = {}
         """A model repeats its layers, and asking ONNX is slow."""
-        stored = ((name, self._tensors[name]) for name in stepwise(self._graph.weights) if name in self._tensors)
+        stored = ((name, self._tensors[name]) for name in cancellable(self._graph.weights) if name in self._tensors)
         self.types = {
             **self._graph.types,
             **{name: ValueType(each.dtype, each.shape) for name, each in stored},
             **inputs,
         }
         self._symbols = {size for kind in self.types.values() for size in kind.shape or () if isinstance(size, str)}
-        for node in stepwise(self._graph.nodes):
+        for node in cancellable(self._graph.nodes):
             for primitive in node.lowering:
                 self._infer(primitive)
                 self._work_out(primitive)

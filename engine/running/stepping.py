@@ -14,19 +14,20 @@ from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.memory import default_budget
 from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key, Phase
 from netloupe.engine.model.model import Model, Revision
+from netloupe.engine.model.records import Record, Records
+from netloupe.engine.objectives.losses import Objective
+from netloupe.engine.objectives.minimizers import Minimizer
+from netloupe.engine.objectives.state import commit_update
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, own_copies, targets_of
 from netloupe.engine.running.program import Program, known_value, plan
-from netloupe.engine.running.records import Record, Records
 from netloupe.engine.running.schedule import Schedule
-from netloupe.engine.running.steps import LOSS, STEP_NUMBER, Key, Phase, Step
+from netloupe.engine.running.steps import Step
 from netloupe.engine.running.values import Values
-from netloupe.engine.training.losses import Objective
-from netloupe.engine.training.minimizers import Minimizer
-from netloupe.engine.training.state import commit_update
 
 
 class Stepping:

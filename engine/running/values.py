@@ -10,14 +10,15 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
+from netloupe.engine.model.keys import STEP_NUMBER, Key
 from netloupe.engine.model.model import Revision
+from netloupe.engine.objectives.minimizers import Minimizer
+from netloupe.engine.objectives.state import saved_tensor, steps_taken
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor, is_repeatable
 from netloupe.engine.running.fusion import fused
 from netloupe.engine.running.program import Program
-from netloupe.engine.running.steps import STEP_NUMBER, Call, Key, Step
-from netloupe.engine.training.minimizers import Minimizer
-from netloupe.engine.training.state import saved_tensor, steps_taken
+from netloupe.engine.running.steps import Call, Step
 
 
 @dataclass

@@ -6,9 +6,9 @@ from typing import Any
 
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.model import Model
+from netloupe.engine.objectives.losses import LOSSES
+from netloupe.engine.objectives.minimizers import Adam, Minimizer, minimizer_from
 from netloupe.engine.training.examples import DataSource
-from netloupe.engine.training.losses import LOSSES
-from netloupe.engine.training.minimizers import Adam, Minimizer, minimizer_from
 
 TOPIC = "training"
 

@@ -12,19 +12,19 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.keys import LOSS, Key
 from netloupe.engine.model.model import Model, Revision
+from netloupe.engine.objectives.activations import activation_of, by_output, remember
+from netloupe.engine.objectives.losses import OVER_CLASSES, Objective
+from netloupe.engine.objectives.minimizers import Minimizer
+from netloupe.engine.objectives.state import commit_update, saved_tensor, steps_taken
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, targets_of
 from netloupe.engine.running.program import Program, graph_of, plan
 from netloupe.engine.running.schedule import Schedule
-from netloupe.engine.running.steps import LOSS, Key
-from netloupe.engine.training.activations import activation_of, by_output, remember
 from netloupe.engine.training.defaults import Defaults
 from netloupe.engine.training.examples import ArrayExamples, Examples
-from netloupe.engine.training.losses import OVER_CLASSES, Objective
-from netloupe.engine.training.minimizers import Minimizer
 from netloupe.engine.training.setup import TrainingSetup
-from netloupe.engine.training.state import commit_update, saved_tensor, steps_taken
 
 PASS_ELEMENTS = 1 << 21
 """A batch with more input than this goes through the model in several passes, to bound the memory."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.summary import Statistics
+from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.viewing.ranges import Levels, fractions
 
 OPAQUE = 0xFF000000
@@ -17,7 +17,7 @@ LABELS = (0xF03E3E, 0x37B24D, 0x339AF0, 0xFCC419, 0xAE3EC9, 0xFF922B, 0x20C997, 
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class ColourScale:
     levels: Levels
     """What the ends of the palette stand for."""
     palette: Array
@@ -73,12 +73,12 @@ class Colouring:
     window: Levels | None = None
     mask: float | None = None
 
-    def scale(self, summary: Statistics) -> Scale:
+    def scale(self, summary: Statistics) -> ColourScale:
         low, high = (summary.minimum, summary.maximum) if summary.finite else (0.0, 1.0)
         reach = max(abs(low), abs(high)) or 1.0
         two_sided = low < 0 and (self.signed or min(-low, high) > reach / 3)
         if self.sequential is not None and not (two_sided and self.diverging is not None):
-            return Scale(self.window or (low, high), self.sequential, self.faults, self.mask)
+            return ColourScale(self.window or (low, high), self.sequential, self.faults, self.mask)
         assert self.diverging is not None
         # Beside far outliers the typical values must not all look like zero.
         typical = summary.std / reach if self.signed and not self.window else 1
@@ -88,7 +88,7 @@ class Colouring:
         furthest = max(abs(levels[0]), abs(levels[1])) or 1
         signed = np.linspace(levels[0] / furthest, levels[1] / furthest, len(self.diverging))
         shades = np.rint((1 + np.sign(signed) * abs(signed) ** power) / 2 * (len(self.diverging) - 1)).astype(int)
-        return Scale(levels, self.diverging[shades], self.faults, self.mask)
+        return ColourScale(levels, self.diverging[shades], self.faults, self.mask)
 
 
 def fading(palette: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.running.shapes import Inference
@@ -24,7 +24,7 @@ class Extents(Inference):
             name: (WHOLE,) * len(kind.shape or ()) for name, kind in inputs.items()
         }
         """For each axis of a value, as far as it could be followed."""
-        for node in stepwise(self._graph.nodes):
+        for node in cancellable(self._graph.nodes):
             for primitive in node.lowering:
                 self._follow(primitive)
 

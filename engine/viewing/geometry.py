@@ -37,7 +37,7 @@ def covered(array: Array, axes: Axes, extents: Sequence[Interval]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Geometry:
+class WorldGeometry:
     """Of an input volume, and the part of it that a value covers at any resolution."""
 
     shape: tuple[int, ...]
@@ -46,7 +46,7 @@ class Geometry:
     extents: tuple[Interval, ...]
 
     @classmethod
-    def of(cls, axes: Axes, spacing: tuple[float, ...] | None, affine: Array | None) -> "Geometry | None":
+    def of(cls, axes: Axes, spacing: tuple[float, ...] | None, affine: Array | None) -> "WorldGeometry | None":
         shape = tuple(axes.shape[axis] for axis in axes.spatial)
         if affine is None or not spacing or not 2 <= len(shape) <= len(spacing):
             return None

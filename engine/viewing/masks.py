@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from netloupe.engine.arrays import is_float
 from netloupe.engine.control import Control
 from netloupe.engine.model.boxes import whole
+from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.summary import Statistics, statistics
 from netloupe.engine.viewing.planes import blocks
 
 USUAL = (-1e4, -65504.0, -1e9, -1e30)

@@ -9,11 +9,11 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
 from netloupe.engine.model.boxes import Box
+from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.summary import Statistics, statistics
 from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
-from netloupe.engine.viewing.colouring import Colouring, Scale, unpacked
-from netloupe.engine.viewing.planes import Cells, read_plane
+from netloupe.engine.viewing.colouring import Colouring, ColourScale, unpacked
+from netloupe.engine.viewing.planes import Blocks, read_plane
 
 LONGEST_STRETCH, LONGEST_SMOOTHED = 4096, 512
 Extent = tuple[tuple[float, float], ...]
@@ -43,10 +43,10 @@ class Layer:
             return [box]
         return [(*box[:axis], range(index, index + 1), *box[axis + 1 :]) for index in range(3)]
 
-    def scale(self, planes: Sequence[Array]) -> Scale:
+    def scale(self, planes: Sequence[Array]) -> ColourScale:
         return self.colouring.scale(self.summary or Statistics.merged(map(statistics, planes)))
 
-    def pixels(self, planes: Sequence[Array], scale: Scale) -> Array:
+    def pixels(self, planes: Sequence[Array], scale: ColourScale) -> Array:
         if len(planes) == 3:
             return np.ascontiguousarray(scale.mixed(planes))
         return np.ascontiguousarray((scale.labelled if self.style == "labels" else scale.coloured)(planes[0]))
@@ -56,13 +56,13 @@ class Layer:
 class Picture:
     pixels: Array
     extent: Extent
-    scale: Scale
+    scale: ColourScale
     opacity: float
-    cells: Cells
+    cells: Blocks
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class LayerStack:
     """Layers from the bottom up, seen at a position in an array with these axes."""
 
     layers: Sequence[Layer]

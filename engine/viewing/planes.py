@@ -45,7 +45,7 @@ def blocks(tensor: Tensor, box: Box, control: Control) -> Iterator[tuple[Box, Ar
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Blocks:
     """Each stands for a block of elements, of which it keeps the least and the greatest. NaN wins over both."""
 
     low: Array
@@ -63,7 +63,7 @@ class Cells:
 
 def read_plane(
     tensor: Tensor, box: Box, plane: Plane, control: Control, most: Sequence[int], deadline: float | None = None
-) -> Cells:
+) -> Blocks:
     """As at most `most` cells along each axis of the plane.
 
     With a deadline, by `time.monotonic`, what would take long is drafted from some of its elements.
@@ -81,12 +81,12 @@ def read_plane(
     if deadline is not None and not quick:
         values, unread = _draft(tensor, coarse, deadline)
         values, complete = flat(values), not unread.any()
-        return Cells(values, values, covered, complete and max(steps) == 1, None if complete else flat(unread))
+        return Blocks(values, values, covered, complete and max(steps) == 1, None if complete else flat(unread))
     if quick and max(steps) == 1:
         values = flat(real(tensor.read(slices(box))).astype(float))
-        return Cells(values, values, covered)
+        return Blocks(values, values, covered)
     low, high = _extremes(tensor, box, steps, sides(coarse), control)
-    return Cells(flat(low), flat(high), covered)
+    return Blocks(flat(low), flat(high), covered)
 
 
 def _draft(tensor: Tensor, box: Box, deadline: float) -> tuple[Array, Array]:

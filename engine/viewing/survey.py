@@ -9,8 +9,8 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
 from netloupe.engine.model.boxes import Box, slices, whole
+from netloupe.engine.model.statistics import SAFE_EXPONENT, Statistics, histogram, statistics
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.summary import SAFE_EXPONENT, Statistics, histogram, statistics
 from netloupe.engine.viewing.axes import Position
 from netloupe.engine.viewing.masks import Mask
 from netloupe.engine.viewing.planes import blocks, is_drawable, real

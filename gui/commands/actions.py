@@ -8,7 +8,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
 from netloupe.gui.commands.command import Command, Menu
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 
 
 class Actions(QObject):

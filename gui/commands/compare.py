@@ -11,7 +11,7 @@ from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.state.comparing import AS_SAVED
 from netloupe.gui.window.dialogs import ALL_FILES, export_dialog, file_dialog
-from netloupe.io.references import Reference
+from netloupe.io.comparing.references import Reference
 
 if TYPE_CHECKING:
     from netloupe.gui.window.main_window import MainWindow
@@ -86,7 +86,7 @@ def menu(window: "MainWindow") -> Menu:
         from netloupe.gui.debugging.runs import SaveRunDialog
 
         window.workbench.show_panel("Runs")
-        SaveRunDialog(window, workspace, window.files.save_shelf).open()
+        SaveRunDialog(window, workspace, window.files.save_saved_items).open()
 
     def has_values() -> bool:
         return bool(comparing.result and comparing.result.has_inner_values)

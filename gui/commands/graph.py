@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QGuiApplication
 
 from netloupe.gui.commands.command import Command, Menu
-from netloupe.gui.graph.colourings import COLOURINGS, Colouring
+from netloupe.gui.graph.colourings import COLOURINGS, NodeColouring
 from netloupe.gui.state.diagram import Diagram, Tracing
 from netloupe.gui.window.dialogs import export_dialog, file_filter
 
@@ -109,7 +109,7 @@ def menu(window: "MainWindow") -> Menu:
     return Menu("&Graph", entries)
 
 
-def _colour_by(diagram: Diagram, colouring: Colouring | None) -> Command:
+def _colour_by(diagram: Diagram, colouring: NodeColouring | None) -> Command:
     name, title = (colouring.id, colouring.title) if colouring else ("kind", "Kind")
     return Command(
         f"colour-{name}",

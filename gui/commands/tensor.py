@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from netloupe.engine.training.activations import remembered
+from netloupe.engine.objectives.activations import remembered
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
 

@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QWidget
 
 from netloupe.engine import Breakpoint, Graph, NetloupeError, Node
 from netloupe.engine.debugging.breakpoints import LIMITS
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Label, button, choice, column, field, row
-from netloupe.gui.look.wording import parse_number
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, button, choice, column, field, row
+from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.wording import parse_number
 
 CONDITIONS = {
     "reached": "it is reached",

@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QMenu, QStackedLayout, QWidget
 from netloupe.engine import Comparison, Difference, Key, Pair
 from netloupe.engine.comparing.account import account, top1_text
 from netloupe.gui.graph.colourings import COLOURINGS
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Hint, Label, Segments, button, column, frame, row
-from netloupe.gui.look.wording import number_text, tooltip
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Hint, Label, Segments, button, column, frame, row
+from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.wording import number_text, tooltip
 
 PURPOSE = "Hold this model against another file of any format, or against an .npz of values dumped on a device."
 BY_ERROR = next(each for each in COLOURINGS if each.id == "error")
@@ -27,7 +27,7 @@ LONGEST_ACCOUNT = 330
 
 
 @dataclass(frozen=True)
-class Entry:
+class PairRow:
     a: str
     b: str
     pair: Pair | None = None
@@ -87,7 +87,7 @@ class ComparePanel(QWidget):
 
     def _go_to(self, pair: Pair) -> None:
         self.sheet.select(lambda entry: entry.pair is pair)
-        self._go(Entry(pair.a, pair.b, pair))
+        self._go(PairRow(pair.a, pair.b, pair))
 
     def _refresh(self) -> None:
         result, reference, diagram = self._comparing.result, self._comparing.reference, self._workspace.diagram
@@ -118,7 +118,7 @@ class ComparePanel(QWidget):
         self.sheet.show_columns(lambda number: number <= B_COLUMN if kind == "unpaired" else not hidden.get(number))
         self.sheet.fill(entries, f"No {kind} were compared.")
 
-    def _go(self, entry: Entry) -> None:
+    def _go(self, entry: PairRow) -> None:
         # Only the worst sample's values are at hand.
         is_other_sample = self.kind.value == "samples" and self._comparing.folder and entry != self.sheet.rows[0]
         if entry.a and not is_other_sample:
@@ -127,18 +127,18 @@ class ComparePanel(QWidget):
                 Key(entry.a), entry.pair.difference.element if entry.pair and entry.pair.difference else None
             )
 
-    def _columns(self) -> list[Column[Entry]]:
-        def ink(entry: Entry) -> str:
+    def _columns(self) -> list[Column[PairRow]]:
+        def ink(entry: PairRow) -> str:
             return entry.ink or (INKS[entry.pair.verdict] if entry.pair else "text")
 
         def measure(
             title: str, width: int, figure: Callable[[Difference], float], digits: int, tip: str, own: bool = False
-        ) -> Column[Entry]:
-            def number(entry: Entry) -> float | None:
+        ) -> Column[PairRow]:
+            def number(entry: PairRow) -> float | None:
                 found = self._comparing.own_errors.get(entry.a) if own else entry.pair and entry.pair.difference
                 return figure(found) if found else None
 
-            def text(entry: Entry) -> str:
+            def text(entry: PairRow) -> str:
                 return "" if (value := number(entry)) is None else number_text(value, digits).replace("inf", "∞")
 
             return Column(title, text, width, number, (lambda _: "text") if own else ink, tip)
@@ -178,29 +178,29 @@ def _brief(text: str) -> str:
     return text if len(text) <= LONGEST_ACCOUNT else f"{text[:LONGEST_ACCOUNT].rpartition(' ')[0]} …"
 
 
-def _entries(result: Comparison, kind: str) -> list[Entry]:
+def _entries(result: Comparison, kind: str) -> list[PairRow]:
     match kind:
         case "outputs":
             return [
-                Entry(each.pair.a, each.pair.b, each.pair, each.name, each.top1, "error" * each.differs)
+                PairRow(each.pair.a, each.pair.b, each.pair, each.name, each.top1, "error" * each.differs)
                 if each.pair
-                else Entry("", each.problem, title=each.name, ink="attention")
+                else PairRow("", each.problem, title=each.name, ink="attention")
                 for each in result.outputs
             ]
         case "samples":
             return [
-                Entry(each.worst.a if each.worst else "", "", each.worst, each.name, each.top1, ROLES[each.verdict])
+                PairRow(each.worst.a if each.worst else "", "", each.worst, each.name, each.top1, ROLES[each.verdict])
                 for each in result.samples
             ]
         case "unpaired":
             pairings = result.values, result.tensors
-            ours = [Entry(name, "") for each in pairings for name in each.only_a]
-            return ours + [Entry("", name) for each in pairings for name in each.only_b]
+            ours = [PairRow(name, "") for each in pairings for name in each.only_a]
+            return ours + [PairRow("", name) for each in pairings for name in each.only_b]
     pairs = _worst_first(result.tensors.pairs) if kind == "tensors" else result.values.pairs * result.has_inner_values
-    return [Entry(pair.a, pair.b, pair) for pair in pairs]
+    return [PairRow(pair.a, pair.b, pair) for pair in pairs]
 
 
-def _partner(entry: Entry) -> str:
+def _partner(entry: PairRow) -> str:
     if (pair := entry.pair) is None:
         return entry.b
     notes = [*["other shape"] * (not pair.difference), *["transposed"] * bool(pair.axes)]

@@ -4,9 +4,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QDialog, QFormLayout, QWidget
 
 from netloupe.engine import Criteria, InputError
-from netloupe.gui.look.widgets import Label, button, column, field, row
-from netloupe.gui.look.wording import parse_number
 from netloupe.gui.state.comparing import Comparing
+from netloupe.gui.widgets.controls import Label, button, column, field, row
+from netloupe.gui.widgets.wording import parse_number
 
 FIELDS = {
     "tolerance": ("by the coarser precision", "The share of a value's magnitude that counts as rounding noise"),

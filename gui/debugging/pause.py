@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame
 
 from netloupe.engine.running.alterations import FULL
-from netloupe.gui.look.widgets import Label, Line, button, column, row
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, Line, button, column, row
 
 
 class PauseBanner(QFrame):

@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, Key, NetloupeError, Problem, Statistics, find_problems
 from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES
-from netloupe.gui.look.sheet import FIT, Column, Sheet
-from netloupe.gui.look.widgets import Label, Line, column
-from netloupe.gui.look.wording import counted, joined
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, Line, column
+from netloupe.gui.widgets.sheet import FIT, Column, Sheet
+from netloupe.gui.widgets.wording import counted, joined
 
 INKS = dict.fromkeys(ERRORS, "error") | dict.fromkeys(NOTES, "muted")
 NARROWEST_TEXT = 220
@@ -20,7 +20,7 @@ LANDMARKS = {"nan": "fault", "range": "max", "exploding": "max"}
 class Problems(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._workspace, self._lane = workspace, workspace.workers.lane("problems")
+        self._workspace, self._queue = workspace, workspace.workers.queue("problems")
         columns: list[Column[Problem]] = [
             Column("KIND", lambda each: KINDS[each.kind], FIT, ink=lambda each: INKS.get(each.kind, "attention")),
             Column("WHERE", lambda each: each.subject, FIT),
@@ -79,7 +79,7 @@ class Problems(QWidget):
                 self._arrange()
                 self._explain(self.sheet.current or next(iter(found), None))
 
-        self._lane.replace(work, show)
+        self._queue.replace(work, show)
 
     def _explain(self, problem: Problem | None) -> None:
         self.detail.setText(f"{problem.text.removesuffix('.')}{WAYS.get(problem.kind, '')}" if problem else "")

@@ -5,10 +5,10 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, profile
 from netloupe.engine.debugging.profile import Spending, by_operator
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Line, Segments, column, row
-from netloupe.gui.look.wording import amount_text, counted, joined, number_text, size_text, time_text
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Line, Segments, column, row
+from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.wording import amount_text, counted, joined, number_text, size_text, time_text
 
 COLUMNS: list[Column[Spending]] = [
     Column("NAME", lambda each: each.name if each.name != each.op else f"{each.op} × {each.nodes}"),
@@ -32,7 +32,7 @@ COLUMNS: list[Column[Spending]] = [
 class Profile(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._workspace, self._lane = workspace, workspace.workers.lane("profile")
+        self._workspace, self._queue = workspace, workspace.workers.queue("profile")
         self.summary, self.sheet = Line(role="caption"), Sheet("Profile", COLUMNS)
         self.grouping = Segments({"nodes": "By node", "operators": "By operator"})
         self.setLayout(column(row(self.summary, self.grouping, grow=0), self.sheet, margins=(12, 2, 4, 0), spacing=0))
@@ -68,7 +68,7 @@ class Profile(QWidget):
             )
 
         if self.isVisible():
-            self._lane.replace(work, show)
+            self._queue.replace(work, show)
 
     def _go(self, spending: Spending) -> None:
         if self.grouping.value == "nodes" and (graph := self._workspace.document.graph):

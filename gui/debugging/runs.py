@@ -7,13 +7,13 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from netloupe.engine import Control, Key, Phase, SavedRun
-from netloupe.engine.running.steps import Kind
+from netloupe.engine.model.keys import Kind
 from netloupe.gui.debugging.saved_run import SavedRunWindow
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Label, button, choice, column, field, row
-from netloupe.gui.look.wording import number_text, size_text
 from netloupe.gui.state.workspace import Workspace
-from netloupe.io.references import Reference
+from netloupe.gui.widgets.controls import Label, button, choice, column, field, row
+from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.wording import number_text, size_text
+from netloupe.io.comparing.references import Reference
 
 NONE_YET = (
     "Save a run to keep its inputs, outputs, statistics and timings in the project, and to compare with it later."

@@ -7,15 +7,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
 from netloupe.engine import Key, SavedRun, Statistics
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Label, Line, button, column, row
-from netloupe.gui.look.wording import counted, joined, number_text, time_text
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.training.plots import LossCurve
+from netloupe.gui.training.plots import LossPlot
+from netloupe.gui.widgets.controls import Label, Line, button, column, row
+from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.wording import counted, joined, number_text, time_text
 
 
 @dataclass(frozen=True)
-class Entry:
+class ArrayRow:
     key: Key
     op: str
     seconds: float | None = None
@@ -29,12 +29,12 @@ class SavedRunWindow(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._workspace, self._run, self.sheet = workspace, run, Sheet("Steps of the run", _columns(run))
         steps = [
-            Entry(key, step.op, step.record.seconds, each)
+            ArrayRow(key, step.op, step.record.seconds, each)
             for step in run.steps
             for key, each in step.record.statistics.items()
         ]
         made = {entry.key for entry in steps}
-        self.sheet.fill([*(Entry(key, "input") for key in run.arrays if key not in made), *steps])
+        self.sheet.fill([*(ArrayRow(key, "input") for key in run.arrays if key not in made), *steps])
         facts = joined(
             f"{run.created.astimezone():%Y-%m-%d %H:%M}",
             *(str(run.settings.get(topic, "")) for topic in ("inputs", "precision")),
@@ -43,7 +43,7 @@ class SavedRunWindow(QDialog):
         )
         parts: list[QWidget] = [Line(run.name, "title"), Line(facts, "muted")]
         if losses := [(number, loss) for number, loss in enumerate(run.losses, 1) if math.isfinite(loss)]:
-            parts.append(curve := LossCurve())
+            parts.append(curve := LossPlot())
             curve.show_losses(*map(list, zip(*losses, strict=True)))
             curve.setFixedHeight(120)
         self.again = button("Run again on its inputs", self._replay)
@@ -59,7 +59,7 @@ class SavedRunWindow(QDialog):
         self.sheet.chosen.connect(self._show)
         workspace.opened.connect(self.close)
 
-    def _show(self, entry: Entry) -> None:
+    def _show(self, entry: ArrayRow) -> None:
         if tensor := self._run.arrays.get(entry.key):
             self._workspace.exhibit(entry.key._replace(part=self._run.name), tensor)
 
@@ -68,15 +68,15 @@ class SavedRunWindow(QDialog):
         self.close()
 
 
-def _columns(run: SavedRun) -> list[Column[Entry]]:
-    def figure(title: str, name: str) -> Column[Entry]:
-        def number(entry: Entry) -> float | None:
+def _columns(run: SavedRun) -> list[Column[ArrayRow]]:
+    def figure(title: str, name: str) -> Column[ArrayRow]:
+        def number(entry: ArrayRow) -> float | None:
             value = getattr(entry.summary, name, math.nan)
             return None if math.isnan(value) else value
 
         return Column(title, lambda entry: "" if (value := number(entry)) is None else number_text(value), 62, number)
 
-    def ink(entry: Entry) -> str:
+    def ink(entry: ArrayRow) -> str:
         faulty = entry.summary and entry.summary.finite < entry.summary.count
         return "error" if faulty else "text" if entry.key in run.arrays else "muted"
 

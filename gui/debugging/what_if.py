@@ -8,9 +8,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.running.alterations import FULL
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import button, column, row
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import button, column, row
+from netloupe.gui.widgets.sheet import Column, Sheet
 
 NONE_YET = "Select a value and set cells of it at the foot of the inspector, or choose Debug › Precision."
 

@@ -10,9 +10,9 @@ from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam, hire
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.debugging.saliency import Layers, embedding_of, logits_of, saliency, token_saliency
 from netloupe.engine.editing import parse_index
-from netloupe.gui.look.widgets import Label, Line, button, choice, column, row
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, Line, button, choice, column, row
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class WhyDialog(QDialog):
         assert graph
         probe = replace(question.probe, value=logits_of(graph, question.probe.value))
         self._question = replace(question, probe=probe)
-        self._lane = workspace.explanations
+        self._queue = workspace.explanations
         types, layers = workspace.diagram.types, Layers.before(graph, probe.value, workspace.diagram.types)
         self._embeddings = {name: found for name in graph.inputs if (found := embedding_of(graph, name, types))}
         dtypes = {name: types.get(name, ValueType()).dtype for name in graph.inputs}
@@ -81,7 +81,7 @@ class WhyDialog(QDialog):
         self.method.currentIndexChanged.connect(self._list)
         self.source.activated.connect(self._explain)
         self.chosen.valueChanged.connect(self._explain)
-        self._lane.lend_to(self)
+        self._queue.lend_to(self)
         workspace.opened.connect(self.close)
         for signal in (workspace.debugger.fed, workspace.debugger.altered, workspace.document.changed):
             signal.connect(self._explain)
@@ -116,4 +116,4 @@ class WhyDialog(QDialog):
             self.note.setText(where if found[1] else ALL_ZERO)
             self._shown()
 
-        self._lane.replace(work, show, lambda error: self.note.setText(str(error)), "Explaining")
+        self._queue.replace(work, show, lambda error: self.note.setText(str(error)), "Explaining")

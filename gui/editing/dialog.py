@@ -1,4 +1,4 @@
-"""The dialog of the ready operations. It previews each on a lane, and changes nothing until Apply."""
+"""The dialog of the ready operations. It previews each on a queue, and changes nothing until Apply."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,22 +14,22 @@ from netloupe.engine.editing.structure import Structural
 from netloupe.gui.editing import requests
 from netloupe.gui.editing.options import Options, add_row, form
 from netloupe.gui.editing.outcome import Outcome, outputs_text
-from netloupe.gui.look.widgets import Label, Line, button, column, field, frame, row
-from netloupe.gui.look.wording import counted, joined
-from netloupe.gui.state.workers import Lane
+from netloupe.gui.state.workers import TaskQueue
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, Line, button, column, field, frame, row
+from netloupe.gui.widgets.wording import counted, joined
 
 TYPING_PAUSE = 120
 
 
 class OperationDialog(QDialog):
     def __init__(
-        self, parent: QWidget, workspace: Workspace, lane: Lane, names: Sequence[str], index: str, folder: Path
+        self, parent: QWidget, workspace: Workspace, queue: TaskQueue, names: Sequence[str], index: str, folder: Path
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Edit weights")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._workspace, self._lane, self._names = workspace, lane, tuple(names)
+        self._workspace, self._queue, self._names = workspace, queue, tuple(names)
         self._pause = QTimer(self, singleShot=True, interval=TYPING_PAUSE)
         self._kinds = [each for each in requests.ON_OFFER if requests.is_offered(each, workspace.document.graph)]
         self.kinds, self._pages = QListWidget(), QStackedWidget()
@@ -69,7 +69,7 @@ class OperationDialog(QDialog):
             line.textChanged.connect(self._pause.start)
         self._pause.timeout.connect(self._preview)
         self.finished.connect(self._end)
-        lane.lend_to(self)
+        queue.lend_to(self)
         workspace.document.replacing.connect(self.reject)
 
     @property
@@ -123,7 +123,7 @@ class OperationDialog(QDialog):
         self.users.setVisible(bool(self.users.text()))
         self.statement.setText(edit.label)
         self._say("Working it out…", "muted")
-        self._lane.submit(
+        self._queue.submit(
             lambda control: Preview.of(edit, model, control), lambda it: self._show(edit, it), self._refuse
         )
 
@@ -144,7 +144,7 @@ class OperationDialog(QDialog):
 
         self.outputs.setText("Running the model…" if run else "Feed the model to see what this does to its output.")
         if run:
-            self._lane.submit(
+            self._queue.submit(
                 work,
                 lambda changes: self.outputs.setText(outputs_text(changes)),
                 lambda error: self.outputs.setText(f"The output cannot be previewed. {error}"),
@@ -182,4 +182,4 @@ class OperationDialog(QDialog):
 
     def _end(self) -> None:
         self._pause.stop()
-        self._lane.stop()
+        self._queue.stop()

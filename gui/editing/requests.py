@@ -1,4 +1,4 @@
-"""Edits as the window asks for them. Each is parsed and made on the document's editing lane."""
+"""Edits as the window asks for them. Each is parsed and made on the document's editing queue."""
 
 from collections.abc import Callable
 

@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QWidget
 from netloupe.engine import Model, Restore
 from netloupe.engine.model.model import Snapshot
 from netloupe.gui.editing import requests
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import button, column, row
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import button, column, row
+from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.window.dialogs import ask_for_text, confirm
-from netloupe.io.references import Reference
+from netloupe.io.comparing.references import Reference
 
 NONE_YET = "A snapshot keeps the weights as they are now, to restore or compare with later."
 COLUMNS: list[Column[Snapshot]] = [
@@ -22,9 +22,9 @@ COLUMNS: list[Column[Snapshot]] = [
 
 
 class Snapshots(QWidget):
-    def __init__(self, workspace: Workspace, save_shelf: Callable[[], object]) -> None:
+    def __init__(self, workspace: Workspace, save_saved_items: Callable[[], object]) -> None:
         super().__init__()
-        self._workspace, self._save_shelf = workspace, save_shelf
+        self._workspace, self._save_saved_items = workspace, save_saved_items
         self.sheet = Sheet("Snapshots", COLUMNS, headed=False)
         self.restore = button("Restore", lambda: self._restore(self.sheet.current), "link")
         self.restore.setToolTip("Go back to these weights, as one edit that can be undone")
@@ -46,7 +46,7 @@ class Snapshots(QWidget):
 
         def named(name: str) -> None:
             def keep() -> None:
-                self._shelve(lambda model: model.take_snapshot(name, overwrite=name.strip() in taken))
+                self._keep(lambda model: model.take_snapshot(name, overwrite=name.strip() in taken))
 
             if name.strip() in taken:
                 confirm(self, f"Replace the snapshot '{name.strip()}'? That cannot be undone.", "Replace", keep)
@@ -75,8 +75,8 @@ class Snapshots(QWidget):
 
     def _delete(self, snapshot: Snapshot) -> None:
         question = f"Delete the snapshot '{snapshot.name}'? That cannot be undone."
-        confirm(self, question, "Delete", lambda: self._shelve(lambda model: model.delete_snapshot(snapshot.name)))
+        confirm(self, question, "Delete", lambda: self._keep(lambda model: model.delete_snapshot(snapshot.name)))
 
-    def _shelve(self, change: Callable[[Model], object]) -> None:
+    def _keep(self, change: Callable[[Model], object]) -> None:
         self._workspace.document.change(lambda model, _: change(model))
-        self._workspace.document.when_settled(self._save_shelf)
+        self._workspace.document.when_settled(self._save_saved_items)

@@ -1,4 +1,4 @@
-"""What is worked out for every box: times, colours, what was found and what is traced. That is done on a lane."""
+"""What is worked out for every box: times, colours, what was found and what is traced. That is done on a queue."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -29,8 +29,8 @@ class Annotator(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.annotations, self.query = Annotations(), ""
-        self._workspace, self._lane = workspace, workspace.workers.lane("annotator")
-        self._pacer = Pacer(self._lane, self._request, self)
+        self._workspace, self._queue = workspace, workspace.workers.queue("annotator")
+        self._pacer = Pacer(self._queue, self._request, self)
         self._searched: object = None
         diagram = workspace.diagram
         for signal in (
@@ -53,7 +53,7 @@ class Annotator(QObject):
 
     def _request(self) -> None:
         if work := self._work():
-            self._lane.submit(work, self._show)
+            self._queue.submit(work, self._show)
 
     def _show(self, annotations: Annotations) -> None:
         if self._workspace.diagram.scene:

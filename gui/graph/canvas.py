@@ -13,7 +13,7 @@ from netloupe.gui.graph.painting.tools import rectangle
 from netloupe.gui.graph.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph.tips import tip_of
 from netloupe.gui.graph.viewport import ARROWS, MARGIN, Viewport
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 
 SMALLEST_AT_FIRST = 0.7
 

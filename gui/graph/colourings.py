@@ -10,7 +10,7 @@ import numpy as np
 
 from netloupe.engine import Cost, Graph, Phase, Record, Statistics, Step, ValueType
 from netloupe.engine.arrays import Array
-from netloupe.gui.look.wording import amount_text, number_text, size_text, time_text
+from netloupe.gui.widgets.wording import amount_text, number_text, size_text, time_text
 
 Numbers = Iterable[tuple[str, float]]
 LARGEST_ERROR = 2
@@ -20,7 +20,7 @@ RUN_FIRST = "Run the model (F5)"
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of the nodes. It is read on a lane."""
+    """What is known of the nodes. It is read on a queue."""
 
     graph: Graph
     types: Mapping[str, ValueType]
@@ -39,7 +39,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Colouring:
+class NodeColouring:
     id: str
     title: str
     measure: Callable[[Evidence], Numbers]
@@ -54,7 +54,7 @@ class Colouring:
 
 @dataclass(frozen=True)
 class Heat:
-    colouring: Colouring
+    colouring: NodeColouring
     numbers: Mapping[int, float]
     """By box."""
     low: float
@@ -77,7 +77,7 @@ class Heat:
         return number / self.high
 
 
-def heat_of(colouring: Colouring, evidence: Evidence, box_of_node: Mapping[str, int]) -> Heat:
+def heat_of(colouring: NodeColouring, evidence: Evidence, box_of_node: Mapping[str, int]) -> Heat:
     gathered = defaultdict(list)
     for name, number in colouring.measure(evidence):
         if name in box_of_node and math.isfinite(number):
@@ -102,16 +102,16 @@ def _computed(evidence: Evidence) -> Iterator[tuple[str, Statistics]]:
 
 
 COLOURINGS = (
-    Colouring("time", "Time", lambda known: ((name, record.seconds) for name, _, record in known.taken), time_text),
-    Colouring(
+    NodeColouring("time", "Time", lambda known: ((name, record.seconds) for name, _, record in known.taken), time_text),
+    NodeColouring(
         "flops",
         "FLOPs",
         lambda known: ((name, cost.flops) for name, cost in known.costs.items() if cost.flops is not None),
         lambda number: amount_text(number, "FLOPs"),
         absence="The shapes are not known",
     ),
-    Colouring("memory", "Memory of outputs", _memory, size_text, absence="The shapes are not known"),
-    Colouring(
+    NodeColouring("memory", "Memory of outputs", _memory, size_text, absence="The shapes are not known"),
+    NodeColouring(
         "range",
         "Value range",
         lambda known: ((name, each.magnitude) for name, each in _computed(known)),
@@ -119,14 +119,14 @@ COLOURINGS = (
         max,
         logarithmic=True,
     ),
-    Colouring(
+    NodeColouring(
         "zeros",
         "Zeros",
         lambda known: ((name, each.zeros / each.count) for name, each in _computed(known)),
         "{:.0%}".format,
         max,
     ),
-    Colouring(
+    NodeColouring(
         "gradient",
         "Gradient norm",
         lambda known: ((name, each.norm) for name, each in known.results(Phase.BACKWARD)),
@@ -135,7 +135,7 @@ COLOURINGS = (
         logarithmic=True,
         absence="Run backward (F6)",
     ),
-    Colouring(
+    NodeColouring(
         "error",
         "Error",
         lambda known: ((name, min(error, LARGEST_ERROR)) for name, error in known.errors.items()),

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from netloupe.engine import Graph, Node
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.gui.graph.kinds import KINDS, key_attributes, kind_of
-from netloupe.gui.look.wording import counted, joined
+from netloupe.gui.widgets.wording import counted, joined
 
 MOST_ROWS = 6
 REARRANGING = {"Transpose": " (transposed)", **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), " (reshaped)")}
@@ -79,7 +79,7 @@ class Display:
             holders[group] = holders[group.parent] or (group if group in detail.folded else None)
         self.frames += [group for group in outline.groups if not holders[group]]
         tucked = []
-        for node in stepwise(outline.nodes):
+        for node in cancellable(outline.nodes):
             shown = detail.constants if node.name in outline.constants else detail.shape_arithmetic
             if node.name in outline.hosts and not shown:
                 tucked.append(node.name)

@@ -17,9 +17,9 @@ from netloupe.gui.graph.marks import Marks, known_types
 from netloupe.gui.graph.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing, paint_view
 from netloupe.gui.graph.painting.surfaces import Painted, Surface, Svg
 from netloupe.gui.graph.scene import Scene
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 from netloupe.io.errors import about
-from netloupe.io.overwriting import files_read
+from netloupe.io.saving.overwriting import files_read
 from netloupe.io.staging import Staging
 
 MARGIN = 32
@@ -43,7 +43,7 @@ def check_suffix(path: Path) -> None:
 
 
 def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path, inputs: Sequence[Path]) -> None:
-    """It touches no widget, so it may run on a lane."""
+    """It touches no widget, so it may run on a queue."""
     check_suffix(path)
     above = MARGIN + (LEGEND.height() + MARGIN / 2 if marks.heat else 0)
     beside = MARGIN + (LABEL_ROOM if marks.next_box is not None else 0)

@@ -7,9 +7,9 @@ from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from netloupe.gui.graph.annotations import Annotator
-from netloupe.gui.look.widgets import Label, button, column, field, frame, row
-from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, button, column, field, frame, row
+from netloupe.gui.widgets.wording import tooltip
 
 HELP = "Every word must match. To look in one place only: name:encoder, op:conv, attr:strides=2,2 or shape:64x32"
 

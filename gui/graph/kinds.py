@@ -6,7 +6,7 @@ from functools import lru_cache
 from netloupe.engine import Node
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.graph import Primitive
-from netloupe.gui.look.wording import attribute_text, counted, joined
+from netloupe.gui.widgets.wording import attribute_text, counted, joined
 
 # In order of precedence: a fused convolution and ReLU is a layer.
 KINDS = {

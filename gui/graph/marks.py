@@ -10,7 +10,7 @@ from netloupe.gui.graph.display import Display
 
 
 @dataclass(slots=True)
-class Cost:
+class BoxCost:
     """What the steps of one box took and gave."""
 
     forward: float = 0.0
@@ -28,7 +28,7 @@ class Marks:
     """By box, a word for what the run does otherwise there."""
     breakpoints: Mapping[int, bool] = field(default_factory=dict)
     """By box, whether it is enabled."""
-    costs: Mapping[int, Cost] = field(default_factory=dict)
+    costs: Mapping[int, BoxCost] = field(default_factory=dict)
     slowest: float = 0.0
     non_finite: frozenset[int] = frozenset()
     heat: Heat | None = None
@@ -49,9 +49,11 @@ def known_types(model: Model, inferred: Mapping[str, ValueType]) -> dict[str, Va
     return {**(model.graph.types if model.graph else {}), **inferred, **stored}
 
 
-def costs_of(taken: Iterable[tuple[str, Step, Record]], display: Display, helpers: Collection[str]) -> dict[int, Cost]:
+def costs_of(
+    taken: Iterable[tuple[str, Step, Record]], display: Display, helpers: Collection[str]
+) -> dict[int, BoxCost]:
     """From the steps taken, each with the name of its node. Helpers count in a folded group, once that has begun."""
-    costs, begun = dict[int, Cost](), set[int]()
+    costs, begun = dict[int, BoxCost](), set[int]()
     for name, step, record in taken:
         box = display.boxes[number := display.box_of_node[name]]
         own = box.node is not None and box.node.name == name
@@ -59,7 +61,7 @@ def costs_of(taken: Iterable[tuple[str, Step, Record]], display: Display, helper
             continue
         if own or name not in helpers:
             begun.add(number)
-        cost = costs.get(number) or costs.setdefault(number, Cost())
+        cost = costs.get(number) or costs.setdefault(number, BoxCost())
         if step.phase is Phase.FORWARD:
             cost.forward += record.seconds
             cost.method = record.method if own else ""

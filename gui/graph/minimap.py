@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QWidget
 from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.painting.tools import rectangle
 from netloupe.gui.graph.scene import Scene
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Themed
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Themed
 
 WIDTH, HEIGHT, PADDING = 76, 128, 8
 

@@ -19,9 +19,9 @@ from netloupe.gui.graph.finder import Finder
 from netloupe.gui.graph.marking import marked, selected_name
 from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.scene import Hit
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import column, offer, row
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import column, offer, row
 
 TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
 CONTEXT_MENU = (
@@ -40,7 +40,7 @@ class GraphPanel(QWidget):
         self._followed: Step | None = None
         self._picking = self._seeking = self._had_backward = False
         """Whether the selection comes from the canvas; and whether groups are unfolding to show it."""
-        self._annotator, self._exports = Annotator(workspace), workspace.workers.lane("pictures")
+        self._annotator, self._exports = Annotator(workspace), workspace.workers.queue("pictures")
         self.canvas, self.bar = Canvas(), GraphBar(workspace, actions)
         self.finder = Finder(workspace, self._annotator, actions)
         tools = [QToolButton() for _ in TOOLS]

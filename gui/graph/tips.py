@@ -7,7 +7,7 @@ from netloupe.engine import Node
 from netloupe.gui.graph.display import Display
 from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.scene import Hit
-from netloupe.gui.look.wording import attribute_text, counted, joined, time_text
+from netloupe.gui.widgets.wording import attribute_text, counted, joined, time_text
 
 MOST_LINES = 8
 

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QNativeGestureEvent, QResizeEvent, QWheelEvent
 
-from netloupe.gui.look.widgets import Tipped
+from netloupe.gui.widgets.controls import Tipped
 
 MARGIN = 24
 CLOSEST, KEY_STEP, EASING = 3.0, 80, 0.4

@@ -19,18 +19,18 @@ from PySide6.QtWidgets import (
 from shiboken6 import isValid
 
 from netloupe.engine import InputError, NetloupeError, ValueType
-from netloupe.engine.training.activations import remembered
+from netloupe.engine.objectives.activations import remembered
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
 from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
 from netloupe.gui.inputs.preview import PreviewPane
-from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
-from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
+from netloupe.gui.widgets.wording import tooltip
 from netloupe.io.samples.archives import inputs_in, is_archive
 from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, flags_of
 from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.samples.preparation import Preparation
-from netloupe.io.samples.preview import Preview, Previewer
+from netloupe.io.samples.preview import InputPreview, Previewer
 
 SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is chosen to suit the graph"
 NOT_GIVEN = "Choose a file or a generator for '{}'."
@@ -45,7 +45,7 @@ class InputsDialog(QDialog):
         assert model and model.graph
         self.setWindowTitle("Inputs and targets")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._graph, self._lane = model.graph, workspace.previews
+        self._graph, self._queue = model.graph, workspace.previews
         graph, feeds, types = model.graph, workspace.debugger.feeds, workspace.diagram.types
         self._workspace, self._previewer, self._before = workspace, Previewer(model), feeds
         self.inputs = {
@@ -75,7 +75,7 @@ class InputsDialog(QDialog):
             page.file_chosen.connect(partial(self._follow_file, page))
         self.preview.offer_taken.connect(self.take_offer)
         self.list.currentRowChanged.connect(self._turn_page)
-        self._lane.lend_to(self)
+        self._queue.lend_to(self)
         self.list.setCurrentRow(next(iter(self._pages), -1))
 
     @property
@@ -168,7 +168,7 @@ class InputsDialog(QDialog):
     def _turn_page(self, line: int) -> None:
         if line in self._pages:
             self._stack.setCurrentWidget(self._pages[line])
-            self.preview.present(Preview(), "Reading…")
+            self.preview.present(InputPreview(), "Reading…")
             self._refresh()
 
     def _refresh(self) -> None:
@@ -178,8 +178,8 @@ class InputsDialog(QDialog):
         try:
             feeds = self.feeds
         except InputError as error:
-            self._lane.stop()
-            self.preview.present(Preview(problem=str(error)))
+            self._queue.stop()
+            self.preview.present(InputPreview(problem=str(error)))
             return
         lacking = set(feeds.lacking(self._graph))
         for line, each in self._pages.items():
@@ -190,12 +190,12 @@ class InputsDialog(QDialog):
             self.list.item(line).setData(DETAIL, detail)
         is_input, name = isinstance(page, InputPage), page.name
         if lacking and (name in lacking or not is_input):
-            self._lane.stop()
-            self.preview.present(Preview(), NOT_GIVEN.format(name if is_input else min(lacking)))
+            self._queue.stop()
+            self.preview.present(InputPreview(), NOT_GIVEN.format(name if is_input else min(lacking)))
             return
         work = self._previewer.of_input if is_input else self._previewer.of_target
         hint = "" if is_input or page.path else NO_TARGET
-        self._lane.replace(lambda _: work(feeds, name), lambda preview: self.preview.present(preview, hint))
+        self._queue.replace(lambda _: work(feeds, name), lambda preview: self.preview.present(preview, hint))
 
     def _apply(self) -> None:
         """The dialog stays until the feeds are taken, so that a file which does not fit can be put right."""

@@ -4,8 +4,8 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import LEFT
 
 DETAIL = Qt.ItemDataRole.AccessibleDescriptionRole
 Index = QModelIndex | QPersistentModelIndex

@@ -7,9 +7,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinBox, QWidget
 
 from netloupe.engine import InputError, ValueType
+from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.probabilities import ACTIVATIONS
-from netloupe.engine.training.losses import LOSSES
-from netloupe.gui.look.widgets import Label, Line, button, choice, column, field, row
+from netloupe.gui.widgets.controls import Label, Line, button, choice, column, field, row
 from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
 from netloupe.gui.window.files import INPUT_SUFFIXES
 from netloupe.io.samples.feeds import Goal, Source

@@ -6,9 +6,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QFormLayout, QPushButton, QWidget
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import CENTRE, Label, Line, button, column, frame
-from netloupe.io.samples.preview import Picture, Preview
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, column, frame
+from netloupe.io.samples.preview import InputPreview, Thumbnail
 
 FIGURES = ("Shape", "Spacing", "Values", "Type", "Loss")
 GAP, CAPTION = 10, 18
@@ -17,7 +17,7 @@ GAP, CAPTION = 10, 18
 class Glance(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.preview, self.hint = Preview(), ""
+        self.preview, self.hint = InputPreview(), ""
         self.setAccessibleName("Preview")
         self.setMinimumSize(300, 140)
 
@@ -49,7 +49,7 @@ class Glance(QWidget):
                 painter.drawText(room, CENTRE | Qt.TextFlag.TextWordWrap, self.hint)
 
 
-def _places(pictures: list[Picture], room: QRectF) -> list[QRectF]:
+def _places(pictures: list[Thumbnail], room: QRectF) -> list[QRectF]:
     """One picture fills the room. Of three, the last is large and the others are stacked beside it."""
     if len(pictures) == 1:
         return [room]
@@ -58,7 +58,7 @@ def _places(pictures: list[Picture], room: QRectF) -> list[QRectF]:
     return [upper, upper.translated(0, half + GAP), room.adjusted(0, 0, -side - GAP, 0)]
 
 
-def _draw(painter: QPainter, picture: Picture, place: QRectF) -> None:
+def _draw(painter: QPainter, picture: Thumbnail, place: QRectF) -> None:
     place = place.adjusted(0, 0, 0, -CAPTION if picture.caption else 0)
     width = min(place.width(), place.height() * picture.aspect)
     target = QRectF(0, 0, width, width / picture.aspect)
@@ -85,9 +85,9 @@ class PreviewPane(QWidget):
         self._ways = column(self.problem, margins=(12, 10, 12, 10))
         self._notice = frame("misfit", self._ways)
         self.setLayout(column(self.glance, self._notice, self._table, spacing=10, grow=0))
-        self.present(Preview())
+        self.present(InputPreview())
 
-    def present(self, preview: Preview, hint: str = "") -> None:
+    def present(self, preview: InputPreview, hint: str = "") -> None:
         self.glance.preview, self.glance.hint = preview, hint
         self.glance.update()
         for name, figure in self.figures.items():

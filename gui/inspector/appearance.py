@@ -17,7 +17,7 @@ from netloupe.engine.viewing.labels import legend_of
 from netloupe.engine.viewing.pictures import Layer
 from netloupe.engine.viewing.ranges import Levels
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 
 SHADES = 2047
 HEAT = "#b5179e", "#f03e3e", "#ff922b", "#fff3a0"

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
 
 from netloupe.engine.viewing.axes import Axes
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.look.widgets import Label, choice, column
+from netloupe.gui.widgets.controls import Label, choice, column
 
 Button = QDialogButtonBox.StandardButton
 ROLES = {

@@ -8,9 +8,9 @@ from PySide6.QtGui import QColor
 from netloupe.engine.viewing.axes import Plane, Position, index_text, moved
 from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import RIGHT
-from netloupe.gui.look.wording import cell_text, tooltip
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import RIGHT
+from netloupe.gui.widgets.wording import cell_text, tooltip
 
 Cell = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
@@ -19,7 +19,7 @@ STRETCH = 4096
 """Qt keeps a record for every row and column. So it is told of only so many, from an origin that moves."""
 
 
-class Cells(QAbstractTableModel):
+class CellModel(QAbstractTableModel):
     typed = Signal(str, str, str)
     """The tensor's name, the cell's index, and what was typed."""
 

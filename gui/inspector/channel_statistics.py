@@ -12,9 +12,9 @@ from netloupe.engine.viewing.survey import COLUMNS, MOST_CHANNELS, Channels, ran
 from netloupe.gui.inspector.cells import ROOT, Cell, Role
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import WholeNumbers
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import RIGHT, Hint
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import RIGHT, Hint
+from netloupe.gui.widgets.wording import number_text
 
 
 class ChannelRows(QAbstractTableModel):

@@ -12,22 +12,22 @@ from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.images import ColourBar, image_of
 from netloupe.gui.inspector.tiles import Tiles
-from netloupe.gui.look.widgets import Hint, Themed, row
-from netloupe.gui.state.workers import Lane, Pacer
+from netloupe.gui.state.workers import Pacer, TaskQueue
+from netloupe.gui.widgets.controls import Hint, Themed, row
 
 
 class ChannelsPage(Themed):
-    def __init__(self, focus: Focus, appearance: Appearance, lane: Lane) -> None:
+    def __init__(self, focus: Focus, appearance: Appearance, queue: TaskQueue) -> None:
         super().__init__()
-        self._focus, self._appearance, self._lane = focus, appearance, lane
-        self._pacer = Pacer(lane, self._request, self)
+        self._focus, self._appearance, self._queue = focus, appearance, queue
+        self._pacer = Pacer(queue, self._request, self)
         self.tiles, self.hint, self._bar, self._content = Tiles(focus), Hint(), ColourBar(), QWidget()
         self._content.setLayout(row(self.tiles, self._bar, margins=(14, 8, 4, 0), spacing=0, grow=0))
         self._stack = QStackedLayout(self)
         self._stack.addWidget(self.hint)
         self._stack.addWidget(self._content)
         self.tiles.exposed.connect(self._pacer.ask)
-        focus.changed.connect(lane.stop)
+        focus.changed.connect(queue.stop)
         focus.jumped.connect(self.tiles.reveal)
         for signal in (focus.changed, focus.moved, appearance.changed):
             signal.connect(self._refresh)
@@ -58,7 +58,7 @@ class ChannelsPage(Themed):
         ):
             layer = mosaic.styled(self._appearance.layer(reading))
             draw = partial(mosaic.draw, layer, self._focus.position, self.tiles.spans(), self.tiles.side)
-            self._lane.submit(draw, partial(self._show, mosaic, layer))
+            self._queue.submit(draw, partial(self._show, mosaic, layer))
 
     def _show(self, mosaic: Mosaic, layer: Layer, tiles: dict[Tile, Array]) -> None:
         if mosaic == self.tiles.mosaic:

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QMenu, QWidget
 from netloupe.engine.editing.selections import sharing
 from netloupe.gui.editing import requests
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.look.widgets import Label, Line, button, column, field, frame, row
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Label, Line, button, column, field, frame, row
 
 
 class Editor(QWidget):

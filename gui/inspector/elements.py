@@ -10,7 +10,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, slices
 from netloupe.engine.viewing.axes import Position, box_at
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.state.workers import Job, Lane
+from netloupe.gui.state.workers import Job, TaskQueue
 
 BLOCK_SIDE = 64
 MOST_BLOCKS, MOST_WAITING = 64, 8
@@ -21,9 +21,9 @@ class Elements(QObject):
 
     fetched = Signal()
 
-    def __init__(self, lane: Lane, parent: QObject) -> None:
+    def __init__(self, queue: TaskQueue, parent: QObject) -> None:
         super().__init__(parent)
-        self._lane = lane
+        self._queue = queue
         self._blocks: dict[tuple[Tensor, Box], Array | None] = {}
         self._waiting: dict[tuple[Tensor, Box], Job] = {}
 
@@ -43,7 +43,7 @@ class Elements(QObject):
                 self._waiting.pop(next(iter(self._waiting))).control.stop()
             # The picture and the survey tell of a file that cannot be read.
             keep = partial(self._keep, key)
-            self._waiting[key] = self._lane.submit(
+            self._waiting[key] = self._queue.submit(
                 lambda _: tensor.read(slices(box)).copy(), keep, lambda _: keep(None)
             )
         return None

@@ -13,12 +13,12 @@ from netloupe.engine import Control, InputError
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.boxes import Box, sides, whole
 from netloupe.engine.viewing.axes import box_at
-from netloupe.engine.viewing.pictures import Layer, Scene, flattened
+from netloupe.engine.viewing.pictures import Layer, LayerStack, flattened
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.wording import counted
 from netloupe.gui.window.dialogs import export_dialog, file_filter
 from netloupe.io.samples.exporting import Excerpt, as_tsv, export, export_picture
 
@@ -38,7 +38,7 @@ FORMATS = {
 class Exports:
     def __init__(self, workspace: Workspace, focus: Focus, appearance: Appearance) -> None:
         self._workspace, self._focus, self._appearance = workspace, focus, appearance
-        self._lane = workspace.workers.lane("export")
+        self._queue = workspace.workers.queue("export")
 
     def copy(self) -> None:
         """The selection, or else the main slice, laid out as in the Table."""
@@ -57,7 +57,7 @@ class Exports:
             QGuiApplication.clipboard().setText(text)
             self._workspace.news.emit(f"Copied {counted(excerpt.size, 'value')}")
 
-        self._lane.submit(partial(as_tsv, excerpt), copied, activity="Copying")
+        self._queue.submit(partial(as_tsv, excerpt), copied, activity="Copying")
 
     def choose_file(self, parent: QWidget, folder: Path, labels: bool = False) -> None:
         """For the selection, or else the whole tensor; with `labels`, for the label map of that."""
@@ -76,16 +76,16 @@ class Exports:
         suggested = folder / f"{name[:100]}{'.nii.gz' if reading.geometry else '.npy'}"
         export_dialog(parent, title, suggested, FORMATS, partial(self._write, reading, box, scene))
 
-    def _scene(self, reading: Reading, box: Box, layers: Sequence[Layer]) -> Scene | None:
+    def _scene(self, reading: Reading, box: Box, layers: Sequence[Layer]) -> LayerStack | None:
         axes = reading.axes
         if not reading.drawable or len(axes.shown) < 2:
             return None
         ends = [(span.start / size, span.stop / size) for span, size in zip(box, axes.shape, strict=True)]
         position = tuple(max(span[0], min(at, span[-1])) for span, at in zip(box, self._focus.position, strict=True))
         extents = [tuple(ends[axis] for axis in plane) for plane in axes.planes]
-        return Scene(layers, axes, position, extents, [LARGEST_PICTURE] * len(extents))
+        return LayerStack(layers, axes, position, extents, [LARGEST_PICTURE] * len(extents))
 
-    def _write(self, reading: Reading, box: Box, scene: Scene | None, path: Path) -> None:
+    def _write(self, reading: Reading, box: Box, scene: LayerStack | None, path: Path) -> None:
         axes, geometry, plane = reading.axes, reading.geometry, reading.axes.plane_of(box)
         inputs = self._workspace.files_read
 
@@ -102,6 +102,6 @@ class Exports:
             else:
                 raise InputError(f"'{reading.key}' has no slice to make a picture of. Export it as .npy or .csv.")
 
-        self._lane.submit(
+        self._queue.submit(
             write, lambda _: self._workspace.news.emit(f"Exported {path.name}"), activity=f"Exporting {path.name}"
         )

@@ -7,9 +7,9 @@ from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import Figure
 from netloupe.gui.inspector.plots import Histogram
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Label, button, column, frame, row
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Label, button, column, frame, row
+from netloupe.gui.widgets.wording import number_text
 
 DEAD = "dead channels"
 NAMES = ("min", "max", "mean", "std", "zeros", "NaN / Inf", DEAD)

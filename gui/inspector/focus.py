@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 from netloupe.engine import Key, NetloupeError
 from netloupe.engine.editing.selections import region
 from netloupe.engine.model.quantized import real_values
-from netloupe.engine.training.state import resumable
+from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
 from netloupe.gui.inspector.reading import Reading, Request
@@ -33,7 +33,7 @@ class Focus(QObject):
         self.selection: Spans = {}
         self.pinned: Sequence[Reading] = ()
         self._workspace = workspace
-        self._lane, self._surveyor = workspace.workers.lane("inspector"), workspace.workers.lane("survey")
+        self._queue, self._surveyor = workspace.workers.queue("inspector"), workspace.workers.queue("survey")
         self._request: Request | None = None
         self._destination: tuple[Key, Position | str] | None = None
         self._layouts: dict[str | None, dict[int, tuple[str, ...]]] = {}
@@ -45,7 +45,7 @@ class Focus(QObject):
         workspace.debugger.changed.connect(self._read)
         workspace.debugger.fed.connect(self._read)
         workspace.opened.connect(self._forget)
-        self._lane.abandoned.connect(self._give_up)
+        self._queue.abandoned.connect(self._give_up)
         workspace.selection.pointed.connect(self.go_to)
         workspace.comparing.changed.connect(lambda: self._read() if workspace.selection.shows_difference else None)
 
@@ -153,7 +153,7 @@ class Focus(QObject):
         self.pin(())
 
     def _arrive(self) -> None:
-        if not (self._destination and (reading := self.reading)) or self._lane.busy:
+        if not (self._destination and (reading := self.reading)) or self._queue.busy:
             return
         key, element = self._destination
         if key != reading.key or (isinstance(element, str) and not reading.survey):
@@ -172,7 +172,7 @@ class Focus(QObject):
             self._destination = None
         both = self._workspace.comparing.both(key) if key and self._workspace.selection.shows_difference else None
         if key is None or model is None or isinstance(both, str):
-            self._lane.stop()
+            self._queue.stop()
             self._request = None
             self._show(None, both if isinstance(both, str) else "Select a node or a tensor.")
             return
@@ -187,7 +187,7 @@ class Focus(QObject):
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()
-            self._lane.replace(
+            self._queue.replace(
                 request.read, lambda read: self._show(read, self._why_absent(key)), self._failed, f"Reading {key}"
             )
 

@@ -8,12 +8,12 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Statistics
 from netloupe.engine.arrays import Array
-from netloupe.engine.viewing.colouring import LABELS, MASKED, Scale
+from netloupe.engine.viewing.colouring import LABELS, MASKED, ColourScale
 from netloupe.engine.viewing.pictures import Picture
 from netloupe.gui.inspector.pane import Pane
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import CENTRE, LEFT
-from netloupe.gui.look.wording import distinct_texts, number_text
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import CENTRE, LEFT
+from netloupe.gui.widgets.wording import distinct_texts, number_text
 
 LEAST_BAR_WIDTH, SWATCH = 50, 13
 MOST_OBLONG = 4
@@ -92,7 +92,7 @@ class ColourBar(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.scale: Scale | None = None
+        self.scale: ColourScale | None = None
         self.legend: Sequence[str] = ()
         self.ends: Sequence[str] = ()
         self.marks: dict[str, int] = {}
@@ -102,7 +102,7 @@ class ColourBar(QWidget):
         self.setAccessibleName("Colour bar")
 
     def show_scale(
-        self, scale: Scale | None, summary: Statistics | None, style: str, legend: Sequence[str] = ()
+        self, scale: ColourScale | None, summary: Statistics | None, style: str, legend: Sequence[str] = ()
     ) -> None:
         self.scale, self._style, self.legend, self.ends, self.marks = scale, style, legend, (), {}
         if scale:

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from netloupe.engine.debugging.scores import LEADERS, class_of
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.look.widgets import Label, button, row
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.widgets.controls import Label, button, row
+from netloupe.gui.widgets.wording import number_text
 
 WIDTH_OF_CAPTION = 66
 

@@ -13,9 +13,9 @@ from netloupe.engine.viewing.pictures import Picture, outline
 from netloupe.engine.viewing.ranges import finite, fractions, value_at
 from netloupe.gui.inspector.images import draw_selection, draw_tag
 from netloupe.gui.inspector.pane import Pane
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import CENTRE, RIGHT
-from netloupe.gui.look.wording import distinct_texts, joined
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import CENTRE, RIGHT
+from netloupe.gui.widgets.wording import distinct_texts, joined
 
 MOST_DOTS, LEAST_MARGIN = 128, 48
 

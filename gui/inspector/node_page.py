@@ -11,10 +11,10 @@ from PySide6.QtWidgets import QStackedWidget, QTreeWidget, QTreeWidgetItem
 from netloupe.engine import Node, Record, Step
 from netloupe.engine.model.outline import Group
 from netloupe.gui.graph.tips import operator_counts
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Hint, Themed, column
-from netloupe.gui.look.wording import amount_text, attribute_text, joined, time_text, tooltip
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Hint, Themed, column
+from netloupe.gui.widgets.wording import amount_text, attribute_text, joined, time_text, tooltip
 
 LINK = Qt.ItemDataRole.UserRole
 MOST_ROWS = 100

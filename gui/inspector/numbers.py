@@ -5,7 +5,7 @@ from PySide6.QtGui import QFontInfo, QFontMetricsF, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from netloupe.gui.inspector.cells import Cell
-from netloupe.gui.look.widgets import Line
+from netloupe.gui.widgets.controls import Line
 
 CELL_PADDING = 12
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from netloupe.engine import Key
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.debugging.scores import class_of
-from netloupe.engine.training.state import resumable
+from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
 from netloupe.engine.viewing.scoring import Scoring
 from netloupe.gui.editing import requests
@@ -30,12 +30,12 @@ from netloupe.gui.inspector.readout import Readout
 from netloupe.gui.inspector.slices import SlicesPage
 from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
-from netloupe.gui.inspector.tools import Tools
-from netloupe.gui.look.widgets import Line, button, column, row
-from netloupe.gui.look.wording import joined, size_text, tooltip
+from netloupe.gui.inspector.tools import ToolButtons
 from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import Line, button, column, row
+from netloupe.gui.widgets.wording import joined, size_text, tooltip
 
 SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
 
@@ -46,7 +46,7 @@ class Inspector(QWidget):
         self._workspace = workspace
         self.focus = focus = Focus(workspace)
         self.appearance = appearance = Appearance(self)
-        self.exports, elements = Exports(workspace, focus, appearance), Elements(workspace.workers.lane("cells"), self)
+        self.exports, elements = Exports(workspace, focus, appearance), Elements(workspace.workers.queue("cells"), self)
         self.title, self.subtitle = Line(role="title"), Line(role="muted")
         self.value = button("Value", self._show_value, "segment")
         self.diff = button("Diff", partial(workspace.selection.show_difference, True), "segment")
@@ -61,7 +61,7 @@ class Inspector(QWidget):
         self.from_here.setToolTip(actions["backward-here"].toolTip())
 
         self.slices = SlicesPage(focus, appearance, workspace.workers)
-        self.channels = ChannelsPage(focus, appearance, workspace.workers.lane("channels"))
+        self.channels = ChannelsPage(focus, appearance, workspace.workers.queue("channels"))
         self.table, self.statistics, self.node = TablePage(focus, elements), StatisticsPage(focus), NodePage(workspace)
         self.tabs = QTabWidget()
         self.tabs.setProperty("role", "inspector")
@@ -76,7 +76,7 @@ class Inspector(QWidget):
             Figures(focus, appearance),
             Editor(focus, workspace, actions),
         )
-        self.readout, self.buttons, self._bar = Readout(focus, appearance, elements), Tools(actions), QWidget()
+        self.readout, self.buttons, self._bar = Readout(focus, appearance, elements), ToolButtons(actions), QWidget()
         self.leaders = Leaders(focus)
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 

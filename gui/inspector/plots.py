@@ -8,9 +8,9 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.ranges import Levels, fractions, round_values, value_at
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Themed, column
-from netloupe.gui.look.wording import distinct_texts, number_text
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Themed, column
+from netloupe.gui.widgets.wording import distinct_texts, number_text
 
 MOST_TICKS, MOST_TICK_LETTERS = 7, 42
 

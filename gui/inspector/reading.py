@@ -12,16 +12,16 @@ from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.debugging.saliency import logits_of
 from netloupe.engine.debugging.scores import ranked
 from netloupe.engine.model.channels import channel_axis
-from netloupe.engine.training.activations import final_activation, remembered
+from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
-from netloupe.engine.viewing.geometry import WHOLE, Geometry, Interval, covered
+from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
 from netloupe.engine.viewing.labels import Changes, label_map
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
 from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
 from netloupe.engine.viewing.survey import Survey
-from netloupe.gui.look.wording import number_text
 from netloupe.gui.state.comparing import Both
 from netloupe.gui.state.driver import Driver
+from netloupe.gui.widgets.wording import number_text
 from netloupe.io.samples.grid import Grid
 
 MOST_BYTES_HELD = 128 << 20
@@ -42,7 +42,7 @@ class Reading:
     backdrop: "Reading | None" = None
     """The input that it can be laid over."""
     target: "Reading | None" = None
-    geometry: Geometry | None = None
+    geometry: WorldGeometry | None = None
     scan: Grid | None = None
     """The file in whose world `geometry` is."""
     title: str = ""
@@ -224,7 +224,7 @@ class Request:
         if not (backdrop := alike([inputs[name] for name in _sources(driver.graph, self.key.name) if name in inputs])):
             return reading
         sample = driver.samples[backdrop.key.name]
-        geometry = Geometry.of(backdrop.axes, sample.spacing, sample.affine)
+        geometry = WorldGeometry.of(backdrop.axes, sample.spacing, sample.affine)
         target = alike(sorted(targets, key=lambda each: each.key.name != self.key.name))
         if _sizes(reading) != _sizes(backdrop) and set(extents := _extents(driver, reading)) - {WHOLE}:
             geometry = geometry and replace(geometry, extents=extents)

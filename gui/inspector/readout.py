@@ -14,9 +14,9 @@ from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import draw_whole
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, Line
-from netloupe.gui.look.wording import cell_text, joined
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import LEFT, Line
+from netloupe.gui.widgets.wording import cell_text, joined
 
 FEW_DIGITS = 4
 

@@ -9,13 +9,13 @@ from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QStackedLayout, QWidget
 
 from netloupe.engine import Control
-from netloupe.engine.viewing.pictures import Picture, Scene
+from netloupe.engine.viewing.pictures import LayerStack, Picture
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.view import View
-from netloupe.gui.look.widgets import Hint, Themed
-from netloupe.gui.look.wording import cell_text
 from netloupe.gui.state.workers import Pacer, Workers
+from netloupe.gui.widgets.controls import Hint, Themed
+from netloupe.gui.widgets.wording import cell_text
 
 MOST_VIEWS = 3
 TALL = 0.7
@@ -31,8 +31,8 @@ class SlicesPage(Themed):
     def __init__(self, focus: Focus, appearance: Appearance, workers: Workers) -> None:
         super().__init__()
         self._focus, self._appearance = focus, appearance
-        self._lane, self._refiner = workers.lane("slices"), workers.lane("exact slices")
-        self._pacer = Pacer(self._lane, self._request, self)
+        self._queue, self._refiner = workers.queue("slices"), workers.queue("exact slices")
+        self._pacer = Pacer(self._queue, self._request, self)
         self.views, self.hint, self._row = [View(focus) for _ in range(MOST_VIEWS)], Hint(), QWidget()
         self.images = self.views[0].images
         self._count = 0
@@ -114,9 +114,9 @@ class SlicesPage(Themed):
                 )
 
         self._refiner.stop()
-        self._lane.submit(partial(draw, True), show_draft)
+        self._queue.submit(partial(draw, True), show_draft)
 
-    def _show(self, scenes: Sequence[Scene], drawn: Drawn) -> None:
+    def _show(self, scenes: Sequence[LayerStack], drawn: Drawn) -> None:
         for view, scene, planes in zip(self.views, scenes, drawn, strict=False):
             view.show_scene(scene, planes)
         self.drawn.emit()

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
 
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.look.widgets import RIGHT, Label
+from netloupe.gui.widgets.controls import RIGHT, Label
 
 MOST_ROWS = 32
 Row = tuple[Label, QSlider, Label]

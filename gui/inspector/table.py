@@ -9,19 +9,19 @@ from PySide6.QtGui import QKeyEvent, QKeySequence, QShowEvent
 from PySide6.QtWidgets import QAbstractItemView, QGridLayout, QScrollBar, QStackedWidget, QTableView, QWidget
 
 from netloupe.engine.viewing.axes import between, box_at
-from netloupe.gui.inspector.cells import STRETCH, Cells
+from netloupe.gui.inspector.cells import STRETCH, CellModel
 from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import WholeNumbers
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Hint
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Hint
 
 Flag = QItemSelectionModel.SelectionFlag
 ORIENTATIONS = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
 MOST_STEPS = 1 << 30
 
 
-class Table(QTableView):
+class ValueTable(QTableView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Copying, pasting and selecting all are the inspector's, since they reach past the stretch."""
         keys = QKeySequence.StandardKey
@@ -35,7 +35,7 @@ class TablePage(QStackedWidget):
     def __init__(self, focus: Focus, elements: Elements) -> None:
         super().__init__()
         self._focus, self._hint, self._content, self._following = focus, Hint(), QWidget(), False
-        self.cells, self.view = Cells(elements), Table()
+        self.cells, self.view = CellModel(elements), ValueTable()
         self.view.setModel(self.cells)
         self.view.setItemDelegate(WholeNumbers(self.view))
         self.view.setAccessibleName("Table of values")

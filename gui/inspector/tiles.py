@@ -11,8 +11,8 @@ from netloupe.engine.viewing.mosaic import Mosaic, Tile
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.images import MOST_OBLONG, draw_selection, draw_tag
 from netloupe.gui.inspector.pane import ARROWS, NOTCH, ZOOM_STEP, Modifier
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import CENTRE, RIGHT
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import CENTRE, RIGHT
 
 GAP, SLICE_GAP = 4, 1
 SMALLEST_TILE, SMALLEST_FILTER, LARGEST_TILE = 52, 12, 220

@@ -7,8 +7,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QToolButton
 
 from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Themed, row
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Themed, row
 
 GESTURES = "Wheel scrubs. Ctrl+wheel zooms, Ctrl+drag pans, Shift+drag selects"
 TOOLS = {
@@ -30,7 +30,7 @@ TOOLS = {
 }
 
 
-class Tools(Themed):
+class ToolButtons(Themed):
     def __init__(self, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self.by_icon = {icon: QToolButton() for icon in TOOLS}

@@ -7,14 +7,14 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QWidget
 
 from netloupe.engine.viewing.axes import Spans
-from netloupe.engine.viewing.pictures import Picture, Scene
+from netloupe.engine.viewing.pictures import LayerStack, Picture
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.images import ColourBar, SliceImage
 from netloupe.gui.inspector.line import LinePlot
 from netloupe.gui.inspector.pane import Aim, Pane
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.look.widgets import Line, column, row
+from netloupe.gui.widgets.controls import Line, column, row
 
 GAP = 4
 LEAST_SIDE = 160
@@ -72,10 +72,10 @@ class View(QWidget):
         self._stack.setCurrentWidget(self.line if len(axes.shown) == 1 else self._pictures)
         self._arrange()
 
-    def scene(self, appearance: Appearance) -> Scene:
+    def scene(self, appearance: Appearance) -> LayerStack:
         assert self.reading
         aim = self.panes[0].aim
-        return Scene(
+        return LayerStack(
             appearance.layers(self.reading),
             aim.axes,
             aim.position,
@@ -83,7 +83,7 @@ class View(QWidget):
             [pane.pixels() for pane in self.panes],
         )
 
-    def show_scene(self, scene: Scene, planes: Sequence[Sequence[Picture]]) -> None:
+    def show_scene(self, scene: LayerStack, planes: Sequence[Sequence[Picture]]) -> None:
         if not self.reading or len(scene.axes.shown) != len(self.reading.axes.shown):
             return
         for pane, pictures in zip(self.panes, planes, strict=True):

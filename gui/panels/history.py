@@ -9,21 +9,26 @@ from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from netloupe.engine.model.model import Revision
 from netloupe.gui.editing.snapshots import Snapshots
-from netloupe.gui.look.sheet import Column, Sheet
-from netloupe.gui.look.widgets import Segments, column, offer, row
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.controls import IconButton
+from netloupe.gui.widgets.controls import Segments, column, offer, row
+from netloupe.gui.widgets.sheet import Column, Sheet
 
 COPYING = ("copy-history-command", "copy-history-script")
 Entry = tuple[int, Revision]
 
 
 class History(QWidget):
-    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction], save_shelf: Callable[[], object]) -> None:
+    def __init__(
+        self, workspace: Workspace, actions: Mapping[str, QAction], save_saved_items: Callable[[], object]
+    ) -> None:
         super().__init__()
         self._document, self._place = workspace.document, 0
         self.view = Sheet("History", [Column[Any]("EDIT", self._text, ink=self._ink)], headed=False)
-        self.snapshots, self.pages = Snapshots(workspace, save_shelf), Segments({"edits": "Edits", "kept": "Snapshots"})
+        self.snapshots, self.pages = (
+            Snapshots(workspace, save_saved_items),
+            Segments({"edits": "Edits", "kept": "Snapshots"}),
+        )
         self.take = IconButton("camera-outline", "Take a snapshot", actions["take-snapshot"].trigger)
         self.copy = IconButton(
             "content-copy",

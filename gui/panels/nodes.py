@@ -3,15 +3,15 @@
 from PySide6.QtGui import QShowEvent
 
 from netloupe.engine import Graph, Node
-from netloupe.gui.look.lists import FilteredList, matcher
-from netloupe.gui.look.rows import Cell
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.lists import FilteredList, matcher
+from netloupe.gui.widgets.rows import Cell
 
 
 class NodeList(FilteredList):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("nodes", ("NAME AND OPERATOR",))
-        self._workspace, self._lane = workspace, workspace.workers.lane("nodes")
+        self._workspace, self._queue = workspace, workspace.workers.queue("nodes")
         self._listed: Graph | None = None
         self._nodes: dict[str, Node] = {}
         self.show_rows([])
@@ -44,7 +44,7 @@ class NodeList(FilteredList):
 
     def _list(self) -> None:
         nodes, matches = self._listed.nodes if self._listed else (), matcher(self.filter.text())
-        self._lane.replace(
+        self._queue.replace(
             lambda _: {node.name: node for node in nodes if matches(f"{node.name} {node.op}".lower())}, self._show
         )
 

@@ -4,10 +4,10 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from netloupe.engine import Phase
-from netloupe.gui.look.widgets import CENTRE, Label, Line, button, row
-from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, row
+from netloupe.gui.widgets.wording import counted, joined, size_text
 
 PROGRESS_STEPS = 1000
 STARTING, RUNNING = "Starting", "Running"

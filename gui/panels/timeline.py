@@ -9,10 +9,10 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 
 from netloupe.engine import Phase, Record, Run, Step
 from netloupe.engine.arrays import Array
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, RIGHT, Tipped
-from netloupe.gui.look.wording import joined, number_text, time_text
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
+from netloupe.gui.widgets.wording import joined, number_text, time_text
 
 CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
 WIDEST, MARGIN = 26, 14

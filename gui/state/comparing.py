@@ -10,8 +10,8 @@ from netloupe.engine.arrays import Array
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
-from netloupe.io.references import Reference, compare_with
-from netloupe.io.reports import write_report
+from netloupe.io.comparing.references import Reference, compare_with
+from netloupe.io.comparing.reports import write_report
 from netloupe.io.samples.choices import feeds_of
 from netloupe.io.samples.many import many_samples
 
@@ -34,11 +34,11 @@ class Comparing(QObject):
         self.folder: Path | None = None
         """Of samples, in place of the present inputs."""
         self._workers, self._document, self._debugger = workers, document, debugger
-        self._lane = workers.lane("compare")
+        self._queue = workers.queue("compare")
         self._compared: object = None
         self._awaited = False
         self._before: tuple[object, Side] | None = None
-        self._lane.abandoned.connect(self._notice_cancelling)
+        self._queue.abandoned.connect(self._notice_cancelling)
         for signal in (document.changed, debugger.fed, debugger.altered):
             signal.connect(self._follow)
 
@@ -66,7 +66,7 @@ class Comparing(QObject):
         self.started.emit()
 
     def end(self) -> None:
-        self._lane.stop()
+        self._queue.stop()
         self.reference, self.result, self.own_errors, self._before, self._compared = None, None, {}, None, None
         self.criteria, self.folder = Criteria(), None
         self.changed.emit()
@@ -83,7 +83,7 @@ class Comparing(QObject):
         if result := self.result:
             driver, own = self._debugger.driver, self.own_errors
             fed = self.folder.name if self.folder else driver.summary if driver else ""
-            self._lane.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
+            self._queue.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
 
     def find_own_errors(self) -> None:
         """Feed each node the reference's values."""
@@ -99,7 +99,7 @@ class Comparing(QObject):
             self.changed.emit()
 
         if result:
-            self._lane.submit(work, adopt, activity="Finding own errors")
+            self._queue.submit(work, adopt, activity="Finding own errors")
 
     def both(self, key: Key) -> Both | str:
         """How to get A and B for an array, or why there is no B. Without a reference, B is the model as saved."""
@@ -164,7 +164,7 @@ class Comparing(QObject):
             self._workers.failed.emit(error)
 
         self._compared, self._awaited = self.state, True
-        self._lane.replace(work, adopt, failed, f"Comparing with {reference.title}")
+        self._queue.replace(work, adopt, failed, f"Comparing with {reference.title}")
 
     def _notice_cancelling(self) -> None:
         """A verdict that is out of date is worse than none."""

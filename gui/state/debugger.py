@@ -1,4 +1,4 @@
-"""The run of the open model: its commands, carried out on a lane, and where it stands."""
+"""The run of the open model: its commands, carried out on a queue, and where it stands."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -27,7 +27,7 @@ from netloupe.gui.state.breakpoints import Breakpoints
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.driver import Destination, Driver, Probe
 from netloupe.gui.state.kernels import Kernels
-from netloupe.gui.state.recipe import Recipe
+from netloupe.gui.state.recipe import UpdateSettings
 from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Job, Workers
@@ -51,7 +51,7 @@ class Debugger(QObject):
     def __init__(self, workers: Workers, document: Document, selection: Selection) -> None:
         super().__init__(workers)
         self.driver: Driver | None = None
-        self.recipe, self.kernels, self.breakpoints = Recipe(), Kernels(), Breakpoints(self)
+        self.recipe, self.kernels, self.breakpoints = UpdateSettings(), Kernels(), Breakpoints(self)
         self.budget: int | None = None
         """The bytes of values to keep. None is half of the memory."""
         self.interruption = ""
@@ -59,13 +59,13 @@ class Debugger(QObject):
         self._failed_node: str | None = None
         self._announced: object = None
         self._workers, self._document, self._selection = workers, document, selection
-        self._compiler, self._lane = workers.lane("compiler"), workers.lane("run")
+        self._compiler, self._queue = workers.queue("compiler"), workers.queue("run")
         self._feeding: Job | None = None
         self._deferred: list[Callable[[], None]] = []
         """Commands that were given while other inputs were being read, and are meant for those."""
         self._ticker = QTimer(self, interval=100)
         self._ticker.timeout.connect(self.progressed)
-        self._lane.changed.connect(self._lane_changed)
+        self._queue.changed.connect(self._queue_changed)
         document.changed.connect(self._refresh)
         self.breakpoints.nan_wanted.connect(partial(self._look_back, afresh=True))
 
@@ -91,7 +91,7 @@ class Debugger(QObject):
 
     @property
     def busy(self) -> bool:
-        return self._lane.busy
+        return self._queue.busy
 
     @property
     def can_step(self) -> bool:
@@ -116,7 +116,7 @@ class Debugger(QObject):
 
     def reset(self) -> None:
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
-        self._lane.stop()
+        self._queue.stop()
         model, self.interruption, self._feeding, self._failed_node = self._document.model, "", None, None
         self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
         if problem := self.breakpoints.reset(model):
@@ -142,7 +142,7 @@ class Debugger(QObject):
         if not self.driver:
             return
         driver = Driver(self.driver.model, feeds, replayed)
-        driver.alterations = Alterations(replayed.precision) if replayed else self.driver.alterations
+        driver.alterations = Alterations(Precision.of_saved_run(replayed)) if replayed else self.driver.alterations
         driver.budget = self.budget
         if (feeds.sources, feeds.sizes, replayed) == (
             self.driver.feeds.sources,
@@ -165,7 +165,7 @@ class Debugger(QObject):
                 if goal.path and not feeds.goals.get(name, Goal()).path
             ]
             cursor, self.driver, self.interruption, self._feeding = self.cursor, driver, "", None
-            self._lane.stop()
+            self._queue.stop()
             if not recalled:
                 remember(driver.model, feeds)
             steps = [
@@ -185,16 +185,16 @@ class Debugger(QObject):
                 self._start(self.driver)
             self._workers.failed.emit(error)
 
-        self._lane.stop()
+        self._queue.stop()
         self._deferred = deferred = list[Callable[[], None]]()
-        self._feeding = self._lane.submit(start, adopt, refused, "Reading the inputs")
+        self._feeding = self._queue.submit(start, adopt, refused, "Reading the inputs")
 
     def replay(self, saved: SavedRun) -> None:
         """Run forward on the inputs of a saved run, and in its precision."""
         self.feed(self.feeds, recalled=True, replayed=saved)
         self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
 
-    def set_recipe(self, recipe: Recipe) -> None:
+    def set_recipe(self, recipe: UpdateSettings) -> None:
         if recipe != self.recipe:
             self.recipe = recipe
             self.recipe_changed.emit()
@@ -207,7 +207,7 @@ class Debugger(QObject):
         """Work out the backward and update steps, without taking any."""
         if driver := self.driver:
             recipe = self.recipe
-            self._lane.submit(lambda _: driver.plan(recipe), failed=failed)
+            self._queue.submit(lambda _: driver.plan(recipe), failed=failed)
 
     def supply(self, name: str, path: Path, known: ValueType) -> None:
         """Take a node's output from a file, and go on to the end of the forward pass."""
@@ -243,7 +243,7 @@ class Debugger(QObject):
     def set_budget(self, nbytes: int | None) -> None:
         self.budget = nbytes
         if run := self.run:
-            self._lane.submit(lambda _: setattr(run, "budget", default_budget() if nbytes is None else nbytes))
+            self._queue.submit(lambda _: setattr(run, "budget", default_budget() if nbytes is None else nbytes))
 
     def resume(self) -> None:
         self._move(_end_of_pass, Show.OUTCOME)
@@ -252,7 +252,7 @@ class Debugger(QObject):
         self._move(lambda run: run.cursor + 1)
 
     def step_over(self, group_of: Callable[[str], Collection[str]]) -> None:
-        """`group_of` gives the nodes that are folded together with one. It is called on the lane."""
+        """`group_of` gives the nodes that are folded together with one. It is called on the queue."""
 
         def beyond(run: Run) -> int:
             node = node_of(run.next_step, graph_of(run.model)) if run.next_step else None
@@ -278,15 +278,15 @@ class Debugger(QObject):
         self._move(lambda run: len(run.steps), Show.SAME, needs_loss=True)
 
     def restart(self) -> None:
-        self._lane.stop()
+        self._queue.stop()
         if driver := self.driver:
-            self._lane.submit(lambda _: setattr(driver, "probe", None))
+            self._queue.submit(lambda _: setattr(driver, "probe", None))
         self.go_to(0)
 
     def stop(self) -> None:
         if self.busy:
             self.interruption = "Stopped"
-        self._lane.stop()
+        self._queue.stop()
         self._document.interrupt()
 
     def _move(
@@ -320,7 +320,7 @@ class Debugger(QObject):
         self._submit(work, arrived)
 
     def _start(self, driver: Driver) -> None:
-        self._lane.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
+        self._queue.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
 
     def _alter(self, change: Callable[[Alterations], Alterations]) -> None:
         if (driver := self.driver) and not self._defers(partial(self._alter, change)):
@@ -329,13 +329,13 @@ class Debugger(QObject):
             self._look_back()
 
     def _defers(self, command: Callable[[], None]) -> bool:
-        waits = bool(self._feeding and self._lane.holds(self._feeding) and not self._feeding.control.stopped)
+        waits = bool(self._feeding and self._queue.holds(self._feeding) and not self._feeding.control.stopped)
         if waits:
             self._deferred.append(command)
         return waits
 
     def _refresh(self) -> None:
-        if self.driver and (self.cursor or (self.busy and not self._lane.holds(self._feeding))):
+        if self.driver and (self.cursor or (self.busy and not self._queue.holds(self._feeding))):
             self._submit(self.driver.refresh, lambda news: self.news.emit(news) if news else None)
             self._look_back()
 
@@ -359,18 +359,18 @@ class Debugger(QObject):
             with self.kernels.turn(control):
                 return work(control)
 
-        self._lane.submit(in_turn, done, self._failed, "Running")
+        self._queue.submit(in_turn, done, self._failed, "Running")
 
     def _failed(self, error: BaseException) -> None:
         # The commands that are queued behind this one would only fail in the same way.
-        self._lane.stop()
+        self._queue.stop()
         self.interruption = "" if isinstance(error, EditError) else "Failed"
         if isinstance(error, NodeError) and self.driver and (node := self.driver.graph.by_name.get(error.node)):
             self._failed_node = node.name
             self._selection.select_node(node)
         self._workers.failed.emit(error)
 
-    def _lane_changed(self) -> None:
+    def _queue_changed(self) -> None:
         self.progressed.emit()
         if not self.busy:
             self._ticker.stop()

@@ -1,4 +1,4 @@
-"""The graph as it is drawn, and the types and costs of its parts. All are worked out on lanes."""
+"""The graph as it is drawn, and the types and costs of its parts. All are worked out on queues."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -17,10 +17,10 @@ from netloupe.engine import (
     infer_types,
     node_costs,
 )
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.outline import Group, Outline, outline_of
 from netloupe.gui.graph.backward import Backward, add_backward
-from netloupe.gui.graph.colourings import Colouring
+from netloupe.gui.graph.colourings import NodeColouring
 from netloupe.gui.graph.display import Detail, display_of
 from netloupe.gui.graph.marks import known_types
 from netloupe.gui.graph.scene import Scene
@@ -46,7 +46,7 @@ class Diagram(QObject):
         """The nodes that have been opened, outermost first, each with the name of its subgraph."""
         self.costs: Mapping[str, Cost] = {}
         self.shows_backward, self.detail = False, Detail()
-        self.colouring: Colouring | None = None
+        self.colouring: NodeColouring | None = None
         self.tracing: Tracing | None = None
         self.outlines: tuple[Outline, ...] = ()
         """The groups of the scene: of the forward graph, then of the backward one."""
@@ -64,8 +64,8 @@ class Diagram(QObject):
         """Of the model's values, and of those that only the scene has."""
         self._steps: tuple[Step, ...] = ()
         self._workers, self._document, self._debugger = workers, document, debugger
-        self._layouts, self._inference = workers.lane("layout"), workers.lane("types")
-        self._measuring = workers.lane("shapes")
+        self._layouts, self._inference = workers.queue("layout"), workers.queue("types")
+        self._measuring = workers.queue("shapes")
         self._drawn, self.given_up = self.detail, False
         self._layouts.abandoned.connect(self._give_up)
         debugger.fed.connect(self._infer)
@@ -128,7 +128,7 @@ class Diagram(QObject):
     def unfold_all(self) -> None:
         self._refold({*self.detail.folded}.difference(*(outline.groups for outline in self.outlines)))
 
-    def colour_by(self, colouring: Colouring | None) -> None:
+    def colour_by(self, colouring: NodeColouring | None) -> None:
         self.colouring = colouring
         self.restyled.emit()
 
@@ -242,7 +242,7 @@ class Diagram(QObject):
         inferred, before, records = self.inferred, self._measured, run.records
 
         def work(_: Control) -> tuple[Mapping[str, ValueType], Mapping[str, Cost]] | None:
-            seen = (each for record in stepwise(records.values()) for each in record.types.items())
+            seen = (each for record in cancellable(records.values()) for each in record.types.items())
             news = {key.name: kind for key, kind in seen if key.kind == "value" and kind != inferred.get(key.name)}
             return None if news == before else (news, node_costs(run.model, {**inferred, **news}))
 

@@ -11,11 +11,11 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from netloupe.engine import Control, Graph, Model, SavedRun
 from netloupe.engine.model.model import Revision
-from netloupe.gui.look.wording import counted
 from netloupe.gui.state.workers import Job, Workers
+from netloupe.gui.widgets.wording import counted
 from netloupe.io import load, reopened, save
-from netloupe.io.ccv import Checkpoint
-from netloupe.io.journal_basis import Basis
+from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.journal.basis import Basis
 from netloupe.io.loading import keys_on_offer
 
 PROJECT_SUFFIX = ".sqlite"
@@ -23,7 +23,7 @@ MOST_WARNINGS = 8
 
 
 @dataclass(frozen=True)
-class Target:
+class SaveTarget:
     """Where and how to save."""
 
     path: Path
@@ -55,16 +55,16 @@ class Document(QObject):
         self.key: str | None = None
         self.keys: list[str] = []
         """Those that could be picked."""
-        self.target: Target | None = None
+        self.target: SaveTarget | None = None
         """What Save writes without asking. A file of another format is only that once the user has said so."""
         self.basis: Basis | None = None
         """The files that were last opened or saved, and what they hold."""
         self.open_again: Callable[..., object] = lambda **_: None
         """Tries the latest opening again, with another `key` or with `partial`."""
         self._saved_settings: dict[str, Any] = {}
-        # Edits, undos and saves share a lane, so that they happen in the order in which they were asked for.
-        self._loader, self._writer = workers.lane("load"), workers.lane("edit")
-        self._preparer = workers.lane("prepare")
+        # Edits, undos and saves share a queue, so that they happen in the order in which they were asked for.
+        self._loader, self._writer = workers.queue("load"), workers.queue("edit")
+        self._preparer = workers.queue("prepare")
         self._ready: threading.Event | None = None
         self._waiting: list[Callable[[], object]] = []
         self._holder: Job | None = None
@@ -111,7 +111,7 @@ class Document(QObject):
             return []
         parts = {
             counted(self.unsaved_edits, "unsaved edit"): self.unsaved_edits,
-            "unsaved runs or snapshots": model.shelf is not model.saved_shelf,
+            "unsaved runs or snapshots": model.saved_items is not model.items_on_disk,
             "unsaved inputs, breakpoints or training settings": self.in_project
             and model.graph
             and model.settings != self._saved_settings,
@@ -119,7 +119,7 @@ class Document(QObject):
         return [words for words, holds in parts.items() if holds]
 
     def wait_for(self, ready: threading.Event, prepare: Callable[[], object], then: Callable[[Any], object]) -> None:
-        """No model opens until `ready` is set. `prepare` is called on a lane, and `then` with its answer."""
+        """No model opens until `ready` is set. `prepare` is called on a queue, and `then` with its answer."""
         self._ready = ready
         self._preparer.submit(lambda _: prepare(), then)
         self._preparer.submit(self._wait)
@@ -164,7 +164,7 @@ class Document(QObject):
         self._adopt(None)
 
     def change(self, work: Callable[[Model, Control], object], activity: str = "") -> None:
-        """`work` runs on the editing lane, after the edits and saves that were asked for before it."""
+        """`work` runs on the editing queue, after the edits and saves that were asked for before it."""
         if model := self.model:
             self.interrupt()
             self._begin_edit()
@@ -194,7 +194,7 @@ class Document(QObject):
 
     def save(
         self,
-        target: Target | Path,
+        target: SaveTarget | Path,
         then: Callable[[], object] = lambda: None,
         failed: Callable[[BaseException], object] | None = None,
         *,
@@ -204,7 +204,7 @@ class Document(QObject):
         """`then` is not called if the save fails or is cancelled."""
         if not (model := self.model):
             return
-        to = target if isinstance(target, Target) else Target(target)
+        to = target if isinstance(target, SaveTarget) else SaveTarget(target)
         key, warnings = self.key if to.key is None else to.key, list[str]()
 
         def write(control: Control) -> tuple[list[Path], Basis, dict[str, Any]]:
@@ -230,7 +230,7 @@ class Document(QObject):
 
     def export(
         self,
-        to: Target,
+        to: SaveTarget,
         names: list[str],
         failed: Callable[[BaseException], object] | None = None,
         *,
@@ -285,7 +285,7 @@ class Document(QObject):
         if basis:
             self.model = model = basis.model
             self.files, self.key, self.keys = (basis.path, basis.weights), basis.key, keys_on_offer(model)
-            self.target = Target(basis.path) if model.format == Checkpoint.name else None
+            self.target = SaveTarget(basis.path) if model.format == Checkpoint.name else None
             self._saved_settings = model.settings
             model.watch(self._touched.emit)
         self.opened.emit()

@@ -1,4 +1,4 @@
-"""What the debugger's commands do to a run. No Qt: these methods are called on the run's lane, one at a time."""
+"""What the debugger's commands do to a run. No Qt: these methods are called on the run's queue, one at a time."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -31,12 +31,12 @@ from netloupe.engine.comparing.measures import difference
 from netloupe.engine.debugging.breakpoints import Element
 from netloupe.engine.debugging.scores import class_of, ranked
 from netloupe.engine.editing import parse_index
+from netloupe.engine.model.keys import LOSS
+from netloupe.engine.objectives.activations import activation_of
 from netloupe.engine.running.alterations import FULL, Alterations
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.running.steps import LOSS
-from netloupe.engine.training.activations import activation_of
-from netloupe.gui.look.wording import change_text, number_text
-from netloupe.gui.state.recipe import Recipe
+from netloupe.gui.state.recipe import UpdateSettings
+from netloupe.gui.widgets.wording import change_text, number_text
 from netloupe.io import Sample, load_input
 from netloupe.io.samples.feeds import Feeds
 from netloupe.io.samples.targets import activation_shown
@@ -83,7 +83,7 @@ class Driver:
         self.probe: Probe | None = None
         self.winners: dict[Key, Element] = {}
         """Where the highest score is, in each output that is a row of them."""
-        self._planned: tuple[Recipe, Probe | None] | None = None
+        self._planned: tuple[UpdateSettings, Probe | None] | None = None
         self._objectives: list[Objective] | None = None
         self._outputs: dict[str, Array] = {}
         self._seen = model.revision
@@ -167,7 +167,7 @@ class Driver:
         self.supplied = self.supplied | {name: array}
         return "; ".join(filter(None, (f"'{name}' is taken from {path.name}", self._catch_up(self.start(), control))))
 
-    def plan(self, recipe: Recipe) -> None:
+    def plan(self, recipe: UpdateSettings) -> None:
         self.start()
         goals = self._goals_now()
         if not goals:
@@ -186,7 +186,7 @@ class Driver:
     def move(
         self,
         destination: Destination,
-        recipe: Recipe,
+        recipe: UpdateSettings,
         needs_loss: bool,
         breakpoints: Sequence[Breakpoint],
         control: Control,

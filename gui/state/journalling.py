@@ -9,7 +9,7 @@ from PySide6.QtCore import QLockFile, QObject, QTimer, Signal
 from netloupe.engine import Control
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
-from netloupe.io.journal import Journal, journals_folder, remove_journal
+from netloupe.io.journal.writing import Journal, journals_folder, remove_journal
 from netloupe.io.training import CHECKPOINT_SECONDS
 
 
@@ -44,7 +44,7 @@ class Journalling(QObject):
 
     def __init__(self, workers: Workers, document: Document) -> None:
         super().__init__(workers)
-        self._document, self._lane = document, workers.lane("journal")
+        self._document, self._queue = document, workers.queue("journal")
         self._claim = Claim(journals_folder() / secrets.token_hex(8))
         self._journal = Journal(self._claim.folder)
         self._waiting: list[Callable[[], object]] = []
@@ -67,7 +67,7 @@ class Journalling(QObject):
         self._follow()
 
     def end(self) -> None:
-        """For a clean close, once the lanes have stopped."""
+        """For a clean close, once the queues have stopped."""
         self._claim.discard()
 
     def _follow(self) -> None:
@@ -87,7 +87,7 @@ class Journalling(QObject):
                 raise OSError(f"{self._claim.folder.parent} cannot be written")
             self._journal.write(*state, labels, control)
 
-        self._lane.replace(write, self._written, self._fail)
+        self._queue.replace(write, self._written, self._fail)
 
     def _written(self, _: None) -> None:
         while self._waiting:

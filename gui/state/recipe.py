@@ -10,7 +10,7 @@ PLAIN_SGD = SGD(rate=0.01)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class UpdateSettings:
     """How an update is made, by Minimize and by training alike."""
 
     minimizer: Minimizer = field(default=PLAIN_SGD)
@@ -19,7 +19,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingData:
     """What a training goes through."""
 
     data: Path | None = None

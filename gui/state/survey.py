@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import Control, NetloupeError, Statistics, Stopped, Tensor
-from netloupe.engine.summary import tensor_statistics
+from netloupe.engine.model.statistics import tensor_statistics
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
@@ -20,7 +20,7 @@ BATCH_TENSORS, BATCH_VALUES = 64, 1 << 24
 NEWS_INTERVAL = 300
 
 
-class Survey(QObject):
+class WeightSurvey(QObject):
     """It gives way to runs and to training, and goes on once they rest."""
 
     changed = Signal()
@@ -33,7 +33,7 @@ class Survey(QObject):
         """For the tensors as they are now. Those still to be read are absent."""
         self.not_finite: set[str] = set()
         self.unreadable: set[str] = set()
-        self._document, self._debugger, self._lane = document, debugger, workers.lane("survey")
+        self._document, self._debugger, self._queue = document, debugger, workers.queue("survey")
         self._known: WeakKeyDictionary[Tensor, Finding] = WeakKeyDictionary()
         self._tensors: Mapping[str, Tensor] = {}
         self._pending: dict[str, Tensor] = {}
@@ -79,16 +79,16 @@ class Survey(QObject):
         self._pending = {name: tensor for name, tensor in self._tensors.items() if tensor not in known}
         for name in self._tensors.keys() - self._pending.keys():
             self._record(name, known[self._tensors[name]])
-        self._lane.stop()
+        self._queue.stop()
         self._advance()
         self._announce()
 
     def _advance(self) -> None:
         if self.paused or self._debugger.busy or self._document.held:
-            self._lane.stop()
-        elif self._pending and not self._lane.busy:
+            self._queue.stop()
+        elif self._pending and not self._queue.busy:
             batch = self._next_batch()
-            self._lane.submit(lambda control: {name: _measure(batch[name], control) for name in batch}, self._adopt)
+            self._queue.submit(lambda control: {name: _measure(batch[name], control) for name in batch}, self._adopt)
 
     def _next_batch(self) -> dict[str, Tensor]:
         batch: dict[str, Tensor] = {}

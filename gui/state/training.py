@@ -1,4 +1,4 @@
-"""The training of the open model: started, paused and stopped here, and carried out on the document's lane."""
+"""The training of the open model: started, paused and stopped here, and carried out on the document's queue."""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -8,12 +8,12 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import Control, Diverged, InputError, NetloupeError, Trainer, TrainingStep
 from netloupe.engine.model.model import Revision
+from netloupe.engine.objectives.state import resumable, steps_taken
 from netloupe.engine.training.examples import DataSource
 from netloupe.engine.training.setup import TOPIC, TrainingSetup
-from netloupe.engine.training.state import resumable, steps_taken
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.recipe import Course, Recipe
+from netloupe.gui.state.recipe import TrainingData, UpdateSettings
 from netloupe.gui.state.workers import Workers
 from netloupe.io.training import trainer_for
 
@@ -49,7 +49,7 @@ class Training(QObject):
 
     def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
         super().__init__(workers)
-        self.course, self.steps = Course(), 100
+        self.course, self.steps = TrainingData(), 100
         self.stage, self.progress = Stage.READY, Progress()
         self.problem = ""
         """Why it paused by itself."""
@@ -105,16 +105,19 @@ class Training(QObject):
 
     def reset(self) -> None:
         """Go on as the model remembers."""
-        model, recipe = self._document.model, Recipe()
-        self.course, self.stage, self.progress, self.problem = Course(), Stage.READY, Progress(), ""
+        model, recipe = self._document.model, UpdateSettings()
+        self.course, self.stage, self.progress, self.problem = TrainingData(), Stage.READY, Progress(), ""
         try:
             if model and (kept := TrainingSetup.of(model)):
-                recipe, data = Recipe(kept.minimizer, kept.frozen, kept.batch_statistics), kept.data or DataSource()
+                recipe, data = (
+                    UpdateSettings(kept.minimizer, kept.frozen, kept.batch_statistics),
+                    kept.data or DataSource(),
+                )
                 batch = kept.batch if data.path or not kept.data else 1
-                self.course = Course(data.path, kept.loss, batch, kept.shuffle, data.preparations, not kept.data)
-                self.course = self.course if TOPIC in model.settings else Course(is_undecided=True)
+                self.course = TrainingData(data.path, kept.loss, batch, kept.shuffle, data.preparations, not kept.data)
+                self.course = self.course if TOPIC in model.settings else TrainingData(is_undecided=True)
         except NetloupeError as error:
-            self.course, self.problem = Course(is_undecided=True), str(error)
+            self.course, self.problem = TrainingData(is_undecided=True), str(error)
         self._debugger.recipe = recipe
         self._debugger.recipe_changed.emit()
 
@@ -187,7 +190,7 @@ class Training(QObject):
         self.changed.emit()
 
     def _choices(self, setup: TrainingSetup) -> object:
-        return replace(setup, minimizer=Recipe().minimizer), None if self.course.data else self._debugger.feeds
+        return replace(setup, minimizer=UpdateSettings().minimizer), None if self.course.data else self._debugger.feeds
 
     def _failed(self, error: BaseException) -> None:
         if isinstance(error, Diverged):

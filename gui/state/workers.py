@@ -1,4 +1,4 @@
-"""Nothing slow runs on the GUI thread: it goes to a lane, and its answer comes back as a call on the GUI thread."""
+"""Nothing slow runs on the GUI thread: it goes to a queue, and its answer comes back as a call on the GUI thread."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +22,7 @@ class Job:
     control: Control = field(default_factory=Control)
 
 
-class Lane(QObject):
+class TaskQueue(QObject):
     """One thread that takes requests in order. A request must hold all that it needs, and touch no widget."""
 
     changed = Signal()
@@ -111,12 +111,12 @@ class Lane(QObject):
 
 
 class Pacer(QObject):
-    """Calls `request` when asked to, once the lane is free. With `replace`, many requests would starve."""
+    """Calls `request` when asked to, once the queue is free. With `replace`, many requests would starve."""
 
-    def __init__(self, lane: Lane, request: Callable[[], None], parent: QObject) -> None:
+    def __init__(self, queue: TaskQueue, request: Callable[[], None], parent: QObject) -> None:
         super().__init__(parent)
-        self._lane, self._request, self._wanted = lane, request, False
-        lane.changed.connect(self._serve)
+        self._queue, self._request, self._wanted = queue, request, False
+        queue.changed.connect(self._serve)
 
     @property
     def is_behind(self) -> bool:
@@ -127,13 +127,13 @@ class Pacer(QObject):
         self._serve()
 
     def _serve(self) -> None:
-        if self._wanted and not self._lane.busy:
+        if self._wanted and not self._queue.busy:
             self._wanted = False
             self._request()
 
 
 class Workers(QObject):
-    """All the lanes of a window."""
+    """All the queues of a window."""
 
     changed = Signal()
     failed = Signal(object)
@@ -141,27 +141,27 @@ class Workers(QObject):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.closed = False
-        self._lanes: list[Lane] = []
+        self._queues: list[TaskQueue] = []
 
-    def lane(self, name: str) -> Lane:
-        self._lanes.append(lane := Lane(name, self))
-        lane.changed.connect(self.changed)
-        return lane
+    def queue(self, name: str) -> TaskQueue:
+        self._queues.append(queue := TaskQueue(name, self))
+        queue.changed.connect(self.changed)
+        return queue
 
     @property
     def busy(self) -> bool:
-        return any(lane.busy for lane in self._lanes)
+        return any(queue.busy for queue in self._queues)
 
     @property
     def announced(self) -> Job | None:
-        """The work that the user should know of, from the earliest lane that has some."""
+        """The work that the user should know of, from the earliest queue that has some."""
         return next(
-            (job for lane in self._lanes if (job := lane.current) and job.activity and not job.control.stopped), None
+            (job for queue in self._queues if (job := queue.current) and job.activity and not job.control.stopped), None
         )
 
     def close(self) -> None:
         self.closed = True
-        for lane in self._lanes:
-            lane.stop()
-        for lane in self._lanes:
-            lane.join()
+        for queue in self._queues:
+            queue.stop()
+        for queue in self._queues:
+            queue.join()

@@ -7,9 +7,8 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QSettings, Signal
 
 from netloupe.engine import InputError, Key, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.training import activations
-from netloupe.gui.look.wording import counted
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
@@ -19,12 +18,13 @@ from netloupe.gui.state.journalling import Journalling
 from netloupe.gui.state.known_inputs import KnownInputs
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.selection import Selection, seen_from
-from netloupe.gui.state.survey import Survey
+from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
-from netloupe.io.overwriting import files_read
+from netloupe.gui.widgets.wording import counted
 from netloupe.io.samples.choices import Choices, Paths, feeds_of, files_of, outside, recalled, with_files, without
 from netloupe.io.samples.feeds import Feeds
+from netloupe.io.saving.overwriting import files_read
 
 
 class Workspace(QObject):
@@ -44,8 +44,8 @@ class Workspace(QObject):
         self.diagram = Diagram(self.workers, self.document, self.debugger)
         self.training = Training(self.workers, self.document, self.debugger)
         self.comparing = Comparing(self.workers, self.document, self.debugger)
-        self.previews, self.explanations = self.workers.lane("preview"), self.workers.lane("explain")
-        self.survey = Survey(self.workers, self.document, self.debugger)
+        self.previews, self.explanations = self.workers.queue("preview"), self.workers.queue("explain")
+        self.survey = WeightSurvey(self.workers, self.document, self.debugger)
         self.journalling = Journalling(self.workers, self.document)
         self.withheld: list[Path] = []
         """Input files that the project remembers, but may not read until the user says so."""

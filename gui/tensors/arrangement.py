@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.gui.state.survey import Finding
 from netloupe.gui.tensors.catalogue import Catalogue, Item
 from netloupe.gui.tensors.measures import MEASURES, natural
@@ -41,7 +41,7 @@ class Order:
 
 
 def matching(catalogue: Catalogue, matches: Callable[[str], bool], within: Collection[str] | None) -> list[str]:
-    entries = stepwise(catalogue.entries.items())
+    entries = cancellable(catalogue.entries.items())
     return [name for name, entry in entries if (within is None or name in within) and matches(entry.searched)]
 
 
@@ -52,7 +52,7 @@ def as_tree(catalogue: Catalogue, names: Iterable[str], order: Order) -> list[It
     def pruned(items: Iterable[Item]) -> list[Item]:
         kept = [
             Item.group(item.key, item.label, pruned(item.children)) if item.children else item
-            for item in stepwise(items)
+            for item in cancellable(items)
             if not wanted.isdisjoint(item.names)
         ]
         if order.by != FILE_ORDER:
@@ -67,7 +67,7 @@ def as_ranking(catalogue: Catalogue, names: list[str], order: Order, findings: M
         names = names[::-1] if order.reversed else names
     else:
         ranks = [
-            (MEASURES[order.by].rank(catalogue.entries[name], findings.get(name)), name) for name in stepwise(names)
+            (MEASURES[order.by].rank(catalogue.entries[name], findings.get(name)), name) for name in cancellable(names)
         ]
         ranked = sorted((pair for pair in ranks if pair[0] is not None), key=itemgetter(0), reverse=order.descending)
         names = [name for _, name in ranked] + [name for rank, name in ranks if rank is None]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.arrays import shape_text
-from netloupe.engine.control import stepwise
-from netloupe.gui.look.wording import joined
+from netloupe.engine.control import cancellable
 from netloupe.gui.tensors.grouping import Branch, grouped
-from netloupe.io.keys import split_key
+from netloupe.gui.widgets.wording import joined
+from netloupe.io.loading.keys import split_key
 
 Path = tuple[int, ...]
 UNNAMED = "onnx::", "val_"
@@ -17,7 +17,7 @@ UNNAMED = "onnx::", "val_"
 
 
 @dataclass(frozen=True)
-class Entry:
+class TensorInfo:
     name: str
     shape: str
     dtype: str
@@ -30,7 +30,7 @@ class Entry:
     """The first node that reads it, if its own name says nothing."""
 
     @classmethod
-    def of(cls, name: str, tensor: Tensor, graph: Graph | None) -> "Entry":
+    def of(cls, name: str, tensor: Tensor, graph: Graph | None) -> "TensorInfo":
         sizes = tensor.size, tensor.stored_bytes, tensor.size * tensor.dtype.itemsize
         readers = graph.consumers.get(name, ()) if graph and name.startswith(UNNAMED) else ()
         reader = next((node.name for node in readers), "")
@@ -76,16 +76,16 @@ class Share:
 @dataclass(frozen=True, eq=False)
 class Catalogue:
     tensors: Mapping[str, Tensor]
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, TensorInfo]
     root: Item
 
     @classmethod
     def of(cls, tensors: Mapping[str, Tensor], graph: Graph | None = None) -> "Catalogue":
-        entries = {name: Entry.of(name, tensor, graph) for name, tensor in stepwise(tensors.items())}
+        entries = {name: TensorInfo.of(name, tensor, graph) for name, tensor in cancellable(tensors.items())}
 
         def item(branch: Branch, path: Path) -> Item:
             if len(branch.names) > 1 or not path:
-                children = (item(child, (*path, place)) for place, child in stepwise(enumerate(branch.children)))
+                children = (item(child, (*path, place)) for place, child in cancellable(enumerate(branch.children)))
                 return Item.group(path, branch.label, children)
             [name], label = branch.names, branch.label
             while branch.children:
@@ -95,7 +95,7 @@ class Catalogue:
 
         return cls(tensors, entries, item(Branch("All", tuple(tensors), grouped(tensors)), ()))
 
-    def shares(self, by: Callable[[Entry], str | None]) -> list[Share]:
+    def shares(self, by: Callable[[TensorInfo], str | None]) -> list[Share]:
         """The largest first."""
         members = defaultdict(list)
         for entry in self.entries.values():

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QProgressBar, QToolButton, QWidget
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Label, Themed, row
-from netloupe.gui.state.survey import Survey
+from netloupe.gui.state.survey import WeightSurvey
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Label, Themed, row
 
 
 class IconButton(Themed):
@@ -30,7 +30,7 @@ class IconButton(Themed):
 class SurveyProgress(QWidget):
     """Shows only while there are tensors left to read."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: WeightSurvey) -> None:
         super().__init__()
         self._survey, self.text, self._bar = survey, Label(role="caption"), QProgressBar(textVisible=False)
         self._bar.setAccessibleName("Progress of the statistics")

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from netloupe.engine.control import stepwise
-from netloupe.io.keys import split_key
+from netloupe.engine.control import cancellable
+from netloupe.io.loading.keys import split_key
 
 PART = re.compile(r"[./]*[^./]+|[./]+")
 CCV_NAME = re.compile(r"([tr])-(.+)-(\d+)(?:\((\d+)\))?(?:__(\w+)__)?")
@@ -25,7 +25,7 @@ class Branch:
 def grouped(names: Iterable[str]) -> tuple[Branch, ...]:
     """By ccv's model key, then by ccv's layers or at dots and slashes."""
     models: defaultdict[str | None, list[tuple[str, str]]] = defaultdict(list)
-    for name in stepwise(names):
+    for name in cancellable(names):
         key, rest = split_key(name)
         models[key].append((name, rest))
     keyless = _within_model(models.pop(None, []))
@@ -36,7 +36,7 @@ def grouped(names: Iterable[str]) -> tuple[Branch, ...]:
 def _within_model(members: list[tuple[str, str]]) -> tuple[Branch, ...]:
     layers: defaultdict[str, list[Branch]] = defaultdict(list)
     others = []
-    for name, rest in stepwise(members):
+    for name, rest in cancellable(members):
         if match := CCV_NAME.fullmatch(rest):
             kind, layer, place, device, part = match.groups()
             words = ["parameter" if kind == "t" else "internal", place, device and f"on device {device}", part]
@@ -52,7 +52,7 @@ def _branches(entries: list[tuple[str, list[str]]], depth: int) -> tuple[Branch,
     groups = defaultdict(list)
     for name, parts in entries:
         groups[(parts[0],) if len(parts) > 1 and depth < DEEPEST else name].append((name, parts))
-    return tuple(branch for members in stepwise(groups.values()) for branch in _branch(members, depth))
+    return tuple(branch for members in cancellable(groups.values()) for branch in _branch(members, depth))
 
 
 def _branch(members: list[tuple[str, list[str]]], depth: int) -> list[Branch]:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt, Signal
 
 from netloupe.engine import Control, Model, Statistics
-from netloupe.gui.look.lists import FilteredList, matcher
-from netloupe.gui.look.rows import Cell
-from netloupe.gui.look.wording import counted, joined, size_text
-from netloupe.gui.state.survey import Survey
+from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order, as_ranking, as_tree, matching
 from netloupe.gui.tensors.catalogue import Catalogue, Item
 from netloupe.gui.tensors.measures import MEASURES, description
+from netloupe.gui.widgets.lists import FilteredList, matcher
+from netloupe.gui.widgets.rows import Cell
+from netloupe.gui.widgets.wording import counted, joined, size_text
 
 NOTHING = Catalogue.of({})
 
@@ -29,7 +29,7 @@ class TensorList(FilteredList):
         self.edited: set[str] = set()
         self.within: frozenset[str] | None = None
         """If set, only these are listed."""
-        self.workspace, self._lane = workspace, workspace.workers.lane("list")
+        self.workspace, self._queue = workspace, workspace.workers.queue("list")
         self._rewinding = False
         self.chosen.connect(workspace.select_value)
         self.filter.textChanged.connect(self.rearrange)
@@ -48,7 +48,7 @@ class TensorList(FilteredList):
 
     @property
     def arranging(self) -> bool:
-        return self._lane.busy
+        return self._queue.busy
 
     def sort_by(self, order: Order) -> None:
         self.order = order
@@ -116,7 +116,7 @@ class TensorList(FilteredList):
 
     def _arrange(self) -> None:
         if not (model := self.model):
-            self._lane.stop()
+            self._queue.stop()
             return
         tensors, known, order, grouped, within = model.tensors, self.catalogue, self.order, self.grouped, self.within
         matches, findings = matcher(self.filter.text()), dict(self.survey.findings)
@@ -128,7 +128,7 @@ class TensorList(FilteredList):
             items = as_tree(catalogue, names, order) if grouped else as_ranking(catalogue, names, order, findings)
             return catalogue, items
 
-        self._lane.replace(arrange, lambda answer: self._adopt(*answer))
+        self._queue.replace(arrange, lambda answer: self._adopt(*answer))
 
     def _adopt(self, catalogue: Catalogue, items: list[Item]) -> None:
         before, self.catalogue = self.catalogue, catalogue
@@ -147,7 +147,7 @@ class TensorList(FilteredList):
         self.follow(key.name if key else None, reveal=reveal)
 
 
-def badge_of(item: Item, survey: Survey) -> str:
+def badge_of(item: Item, survey: WeightSurvey) -> str:
     found = [survey.findings[name] for name in survey.not_finite.intersection(item.names)]
     if found:
         return "NaN" if any(isinstance(each, Statistics) and each.nans for each in found) else "Inf"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from netloupe.engine import Statistics
-from netloupe.gui.look.wording import counted, joined, number_text, size_text
 from netloupe.gui.state.survey import Finding
-from netloupe.gui.tensors.catalogue import Entry
+from netloupe.gui.tensors.catalogue import TensorInfo
+from netloupe.gui.widgets.wording import counted, joined, number_text, size_text
 
 DIGITS = re.compile(r"([0-9]+)")
 
@@ -17,9 +17,9 @@ DIGITS = re.compile(r"([0-9]+)")
 @dataclass(frozen=True)
 class Measure:
     heading: str
-    rank: Callable[[Entry, Finding | None], Any]
+    rank: Callable[[TensorInfo, Finding | None], Any]
     """None if there is nothing to go by. Such a tensor comes last in either direction."""
-    text: Callable[[Entry, Finding | None], str]
+    text: Callable[[TensorInfo, Finding | None], str]
     descending: bool = True
     """How it sorts at first."""
     surveyed: bool = False
@@ -45,7 +45,7 @@ def share_text(part: float, whole: float) -> str:
     return f"{percent:.{1 if 0 < percent < 9.95 else 0}f}%"
 
 
-def description(entry: Entry, finding: Finding | None) -> str:
+def description(entry: TensorInfo, finding: Finding | None) -> str:
     encoding = None if entry.encoding == "plain" else entry.encoding
     lines = [entry.name, joined(entry.dtype, entry.shape, encoding, size_text(entry.stored))]
     lines += [f"Read by {entry.reader}"] if entry.reader else []
@@ -59,8 +59,10 @@ def description(entry: Entry, finding: Finding | None) -> str:
     return "\n".join(lines)
 
 
-def _listed(heading: str, text: Callable[[Entry], str], amount: Callable[[Entry], int] | None = None) -> Measure:
-    def rank(entry: Entry, _: Finding | None) -> Any:
+def _listed(
+    heading: str, text: Callable[[TensorInfo], str], amount: Callable[[TensorInfo], int] | None = None
+) -> Measure:
+    def rank(entry: TensorInfo, _: Finding | None) -> Any:
         return amount(entry) if amount else natural(text(entry))
 
     return Measure(heading, rank, lambda entry, _: text(entry), descending=amount is not None)
@@ -69,10 +71,10 @@ def _listed(heading: str, text: Callable[[Entry], str], amount: Callable[[Entry]
 def _surveyed(
     heading: str, figure: Callable[[Statistics], float], text: Callable[[Statistics], str] | None = None
 ) -> Measure:
-    def rank(_: Entry, finding: Finding | None) -> float | None:
+    def rank(_: TensorInfo, finding: Finding | None) -> float | None:
         return number if isinstance(finding, Statistics) and not math.isnan(number := figure(finding)) else None
 
-    def written(_: Entry, finding: Finding | None) -> str:
+    def written(_: TensorInfo, finding: Finding | None) -> str:
         if not isinstance(finding, Statistics):
             return "…" if finding is None else "–"
         return text(finding) if text else figure_text(figure(finding))

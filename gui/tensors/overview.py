@@ -8,13 +8,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QSplitter
 
-from netloupe.gui.look.widgets import Label, Line, button, column, frame, row
-from netloupe.gui.look.wording import counted, joined, size_text
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.tensors.catalogue import Entry, Item
+from netloupe.gui.tensors.catalogue import Item, TensorInfo
 from netloupe.gui.tensors.shares import Shares, compression_text
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
+from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
+from netloupe.gui.widgets.wording import counted, joined, size_text
 from netloupe.gui.window.advice import NO_GRAPH
 from netloupe.gui.window.dialogs import message
 
@@ -65,7 +65,7 @@ class Overview(QFrame):
             widget.chosen.connect(partial(self._list_share, by))
 
     @property
-    def _divisions(self) -> list[tuple[Shares, Callable[[Entry], str | None]]]:
+    def _divisions(self) -> list[tuple[Shares, Callable[[TensorInfo], str | None]]]:
         widgets = self.types, self.encodings, self.keys
         return list(zip(widgets, map(attrgetter, ("dtype", "encoding", "model_key")), strict=True))
 
@@ -121,7 +121,7 @@ class Overview(QFrame):
     def _list_all(self) -> None:
         self._go(self.trail[:1])
 
-    def _list_share(self, by: Callable[[Entry], str | None], label: str) -> None:
+    def _list_share(self, by: Callable[[TensorInfo], str | None], label: str) -> None:
         self._list_all()
         self._limit(
             label, frozenset(name for name, entry in self.table.catalogue.entries.items() if by(entry) == label)

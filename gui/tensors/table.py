@@ -7,13 +7,13 @@ from PySide6.QtGui import QFontMetrics
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from netloupe.engine import Model
-from netloupe.gui.look import theme
-from netloupe.gui.look.rows import Cell, rows_view
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order
 from netloupe.gui.tensors.catalogue import Item
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.measures import MEASURES
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.rows import Cell, rows_view
 
 COLUMNS = {"name": 165, "shape": 50, "type": 44, "encoding": 70, "size": 50}
 COLUMNS |= {"min": 60, "max": 58, "mean": 60, "std": 56, "zeros": 52, "nans": 66}

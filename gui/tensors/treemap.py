@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, Tipped
-from netloupe.gui.look.wording import joined, size_text
-from netloupe.gui.tensors.catalogue import Entry, Item
+from netloupe.gui.tensors.catalogue import Item, TensorInfo
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.tiling import squarified
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import LEFT, Tipped
+from netloupe.gui.widgets.wording import joined, size_text
 
 CAPTION, LEAST_OPENED, LEAST_LABELLED, LEAST_AREA = 17, (60, 48), 34, 30
 HUES = ("layer", "normalisation", "activation", "shape", "pooling", "other")
@@ -22,7 +22,7 @@ def hue(rank: int) -> str:
 
 
 @dataclass(frozen=True)
-class Tile:
+class TreemapTile:
     trail: tuple[Item, ...]
     """The groups that lead to it, and itself."""
     place: QRectF
@@ -34,7 +34,7 @@ class Tile:
         return self.trail[-1]
 
 
-def tiles_of(group: Item, place: QRectF, trail: tuple[Item, ...] = ()) -> Iterator[Tile]:
+def tiles_of(group: Item, place: QRectF, trail: tuple[Item, ...] = ()) -> Iterator[TreemapTile]:
     """Outer ones first. Members too small to see share a tile, so that there are never more than fit on screen."""
     members = sorted((item for item in group.children if item.stored), key=lambda item: -item.stored)
     least = LEAST_AREA * group.stored / max(place.width() * place.height(), 1)
@@ -45,7 +45,7 @@ def tiles_of(group: Item, place: QRectF, trail: tuple[Item, ...] = ()) -> Iterat
     boxes = squarified([item.stored for item in members], (place.x(), place.y(), place.width(), place.height()))
     for item, box in zip(members, boxes, strict=False):
         opened = bool(item.children) and box[2] >= LEAST_OPENED[0] and box[3] >= LEAST_OPENED[1]
-        yield (tile := Tile((*trail, item), QRectF(*box), opened))
+        yield (tile := TreemapTile((*trail, item), QRectF(*box), opened))
         if opened:
             yield from tiles_of(item, tile.place.adjusted(3, CAPTION, -3, -3), tile.trail)
 
@@ -57,11 +57,11 @@ class Treemap(Tipped):
 
     def __init__(self, tensors: TensorList) -> None:
         super().__init__()
-        self.tiles: list[Tile] = []
+        self.tiles: list[TreemapTile] = []
         self._tensors, self._group = tensors, tensors.catalogue.root
         self._ranks: Mapping[str, int] = {}
         self._picture: QPixmap | None = None
-        self._hovered: Tile | None = None
+        self._hovered: TreemapTile | None = None
         self.setMouseTracking(True)
         self.setMinimumHeight(70)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
@@ -122,7 +122,7 @@ class Treemap(Tipped):
             else:
                 self.entered.emit(tile.trail)
 
-    def _tile_at(self, point: QPointF) -> Tile | None:
+    def _tile_at(self, point: QPointF) -> TreemapTile | None:
         return next((tile for tile in reversed(self.tiles) if tile.place.contains(point)), None)
 
     def _lay_out(self) -> None:
@@ -143,16 +143,16 @@ class Treemap(Tipped):
                     _label(painter, tile, place)
         return picture
 
-    def _largest(self, tile: Tile) -> Entry:
+    def _largest(self, tile: TreemapTile) -> TensorInfo:
         entries = self._tensors.catalogue.entries
         return max((entries[name] for name in tile.item.names), key=lambda entry: entry.stored)
 
-    def _colour(self, tile: Tile) -> QColor:
+    def _colour(self, tile: TreemapTile) -> QColor:
         largest = self._largest(tile)
         return theme.translucent(hue(self._ranks.get(largest.encoding, self._ranks.get(largest.dtype, 0))), 0.5)
 
 
-def _label(painter: QPainter, tile: Tile, place: QRectF) -> None:
+def _label(painter: QPainter, tile: TreemapTile, place: QRectF) -> None:
     label, size = tile.item.label, size_text(tile.item.stored)
     lines = [joined(label, size)] if tile.opened else [label, size][: int(place.height() + 2) // CAPTION]
     for number, line in enumerate(lines):

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 from netloupe.engine import Model
 from netloupe.engine.arrays import is_float
 from netloupe.engine.running.program import graph_of
-from netloupe.gui.look.widgets import Label, button, column, field, row
+from netloupe.gui.widgets.controls import Label, button, column, field, row
 
 Check = Qt.CheckState
 

@@ -9,14 +9,14 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QPushButton, QSpinBox, QStackedWidget, QWidget
 
 from netloupe.engine import NetloupeError
-from netloupe.engine.training.losses import LOSSES
-from netloupe.engine.training.minimizers import MINIMIZERS, minimizer_from
-from netloupe.gui.look.widgets import Hint, Label, Line, button, choice, column, row
-from netloupe.gui.look.wording import counted, joined, number_text, tooltip
+from netloupe.engine.objectives.losses import LOSSES
+from netloupe.engine.objectives.minimizers import MINIMIZERS, minimizer_from
 from netloupe.gui.state.recipe import PLAIN_SGD
 from netloupe.gui.state.training import UNDECIDED, Stage
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.training.plots import LossCurve, NormBars
+from netloupe.gui.training.plots import LossPlot, NormBars
+from netloupe.gui.widgets.controls import Hint, Label, Line, button, choice, column, row
+from netloupe.gui.widgets.wording import counted, joined, number_text, tooltip
 
 LONGEST_DATA = 90
 AUTOMATIC, LOSS_TIP = "automatic", "The loss. Automatic is mse, or cross_entropy for targets of class indices"
@@ -55,7 +55,7 @@ class TrainingPanel(QWidget):
         self.state, self.problem, self.hint = Line(role="caption"), Label(role="error"), Hint()
         self.problem.setWordWrap(True)
         self.hint.setMargin(0)
-        self.curve, self.norms = LossCurve(), NormBars()
+        self.curve, self.norms = LossPlot(), NormBars()
         self._history, self._latest, self._pages = QWidget(), QWidget(), QStackedWidget()
         self._history.setLayout(column(self.state, self.curve, spacing=2, grow=1))
         self._latest.setLayout(column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1))

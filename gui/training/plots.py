@@ -7,14 +7,14 @@ from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.gui.inspector.plots import Plot
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import LEFT, RIGHT, Tipped
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
+from netloupe.gui.widgets.wording import number_text
 
 MOST_DOTS = 30
 
 
-class LossCurve(Plot):
+class LossPlot(Plot):
     def __init__(self) -> None:
         super().__init__("Loss curve")
         self.line = self._plot.plot(antialias=True, symbolPen=None, symbolSize=5, autoDownsample=True)

@@ -6,11 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QDialog, QFormLayout, QLineEdit, QSpacerItem, QSpinBox, QWidget
 
 from netloupe.engine import InputError, Minimizer, Model
-from netloupe.gui.look.widgets import Label, button, column, field, row
-from netloupe.gui.look.wording import parse_number
-from netloupe.gui.state.recipe import Recipe
+from netloupe.gui.state.recipe import UpdateSettings
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.frozen import FrozenList
+from netloupe.gui.widgets.controls import Label, button, column, field, row
+from netloupe.gui.widgets.wording import parse_number
 
 
 class SettingsDialog(QDialog):
@@ -59,7 +59,7 @@ class SettingsDialog(QDialog):
         except InputError as error:
             self.problem.setText(str(error))
             return
-        self._workspace.debugger.set_recipe(Recipe(minimizer, self.frozen.frozen, self.statistics.isChecked()))
+        self._workspace.debugger.set_recipe(UpdateSettings(minimizer, self.frozen.frozen, self.statistics.isChecked()))
         self._workspace.training.choose(
             batch=self.batch.value() or None, shuffle=self._seed if self.shuffle.isChecked() else None
         )

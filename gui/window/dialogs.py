@@ -11,8 +11,8 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from netloupe.engine import InputError, NetloupeError
-from netloupe.gui.look import theme
-from netloupe.gui.look.wording import parse_number
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.wording import parse_number
 
 Button = QMessageBox.StandardButton
 ALL_FILES = "All files (*)"

@@ -6,8 +6,8 @@ from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QDockWidget, QStackedWidget, QTabBar, QWidget
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import row
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import row
 
 
 class Dock(QDockWidget):

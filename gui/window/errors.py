@@ -15,7 +15,7 @@ from netloupe.gui.window import dialogs
 from netloupe.gui.window.advice import UNEVEN
 from netloupe.gui.window.saving import REOPEN
 from netloupe.io import FormatError, PartialWeights, SourceChanged
-from netloupe.io.keys import key_in
+from netloupe.io.loading.keys import key_in
 from netloupe.io.samples.choices import feeds_of
 from netloupe.io.samples.feeds import FeedMisfit, MissingInput
 

@@ -12,8 +12,8 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, confirm, file_dialog, file_filter
 from netloupe.gui.window.recent import Opening, Recent
 from netloupe.gui.window.saving import Saving
-from netloupe.io.formats import FORMATS
-from netloupe.io.references import Reference
+from netloupe.io.comparing.references import Reference
+from netloupe.io.formats.registry import FORMATS
 from netloupe.io.samples import INPUT_FORMATS
 from netloupe.resources import EXAMPLE
 
@@ -26,7 +26,7 @@ class Files:
         self._window, self._workspace = window, workspace
         self._document, self.recent = workspace.document, Recent(settings, window)
         self.saving = Saving(window, workspace, self.recent)
-        self.save, self.save_shelf = self.saving.save, self.saving.save_shelf
+        self.save, self.save_saved_items = self.saving.save, self.saving.save_saved_items
         self.unless_unsaved = self.saving.unless_unsaved
         workspace.opened.connect(self._add_to_recent)
 
@@ -103,7 +103,7 @@ class Files:
     def delete_run(self, run: SavedRun) -> None:
         def delete() -> None:
             self._document.delete_run(run.name)
-            self._document.when_settled(self.save_shelf)
+            self._document.when_settled(self.save_saved_items)
 
         confirm(self._window, f"Delete the run '{run.name}' from the project? That cannot be undone.", "Delete", delete)
 

@@ -5,8 +5,8 @@ from PySide6.QtGui import QColor, QKeySequence
 from PySide6.QtWidgets import QDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from netloupe.gui.commands.actions import Actions
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import column
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import column
 
 
 class KeysDialog(QDialog):

@@ -15,12 +15,12 @@ from netloupe.engine.control import right_of_way
 from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.inputs.dialog import InputsDialog
-from netloupe.gui.look import theme
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
 from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
+from netloupe.gui.widgets import theme
 from netloupe.gui.window import dialogs
 from netloupe.gui.window.errors import tell_of
 from netloupe.gui.window.files import Files

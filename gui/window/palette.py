@@ -10,15 +10,15 @@ from PySide6.QtWidgets import QApplication, QFrame, QHeaderView, QTreeWidget, QT
 
 from netloupe.engine.arrays import shape_text
 from netloupe.gui.commands.actions import Actions
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import RIGHT, column, field
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import RIGHT, column, field
 
 MOST_SHOWN = 100
 LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
-class Entry(NamedTuple):
+class PaletteItem(NamedTuple):
     title: str
     detail: str
     icon: str
@@ -31,7 +31,7 @@ class Palette(QFrame):
         super().__init__(window, Qt.WindowType.Popup)
         self._workspace = workspace
         self._everything = [(f"{each.title}\n{each.detail}".casefold(), each) for each in self._entries(commands)]
-        self._found: list[Entry] = []
+        self._found: list[PaletteItem] = []
         self.setProperty("role", "popup")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.query, self.results = field("Find", "Find node, tensor or command"), QTreeWidget(columnCount=2)
@@ -58,18 +58,18 @@ class Palette(QFrame):
         else:
             super().keyPressEvent(event)
 
-    def _entries(self, commands: Actions) -> Iterator[Entry]:
+    def _entries(self, commands: Actions) -> Iterator[PaletteItem]:
         for command, path in commands.listed():
             if command.enabled() and command.id != "palette":
                 action = commands.by_id.get(command.id)
                 keys = action.shortcut().toString() if action else ""
                 run = action.trigger if action else command.run
-                yield Entry(command.title, f"{path}   {keys}".strip(), command.icon or "chevron-right", run)
+                yield PaletteItem(command.title, f"{path}   {keys}".strip(), command.icon or "chevron-right", run)
         workspace, model = self._workspace, self._workspace.document.model
         for node in model.graph.nodes if model and model.graph else ():
-            yield Entry(node.name, node.op, "vector-rectangle", workspace.selection.select_node, (node,))
+            yield PaletteItem(node.name, node.op, "vector-rectangle", workspace.selection.select_node, (node,))
         for name, tensor in model.tensors.items() if model else ():
-            yield Entry(name, shape_text(tensor.shape), "grid", workspace.select_value, (name,))
+            yield PaletteItem(name, shape_text(tensor.shape), "grid", workspace.select_value, (name,))
 
     def _search(self, text: str) -> None:
         """What is called just so comes first, then what starts so."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.gui.look.theme import RESOURCES
+from netloupe.gui.widgets.theme import RESOURCES
 
 KEPT = 8
 

@@ -6,16 +6,16 @@ from functools import partial
 from PySide6.QtWidgets import QMessageBox, QWidget
 
 from netloupe.engine import Control, Model
-from netloupe.gui.look.wording import counted
-from netloupe.gui.state.document import PROJECT_SUFFIX, Target
+from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.journalling import Claim, abandoned
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.wording import counted
 from netloupe.gui.window.dialogs import Button, ask, show_warning
 from netloupe.gui.window.files import Files
 from netloupe.gui.window.saving import TENSOR_FORMATS
 from netloupe.io import FormatError, save
 from netloupe.io.errors import listed
-from netloupe.io.journal_reading import Recovered, read_journal
+from netloupe.io.journal.reading import Recovered, read_journal
 
 MOST_LABELS = 8
 Found = tuple[Claim, Recovered | FormatError]
@@ -24,7 +24,7 @@ Found = tuple[Claim, Recovered | FormatError]
 class Recovery:
     def __init__(self, window: QWidget, workspace: Workspace, files: Files) -> None:
         self._window, self._workspace, self._files = window, workspace, files
-        self._lane = workspace.workers.lane("recovery")
+        self._queue = workspace.workers.queue("recovery")
         self._claims: list[Claim] = []
 
     def offer(self, otherwise: Callable[[], object] = lambda: None) -> None:
@@ -36,7 +36,7 @@ class Recovery:
                 otherwise()
 
         self.end()
-        self._lane.submit(lambda _: _search(), found)
+        self._queue.submit(lambda _: _search(), found)
 
     def offer_again(self) -> None:
         self.offer(partial(self._workspace.news.emit, "There are no edits to recover"))
@@ -76,7 +76,7 @@ class Recovery:
         box.open()
 
     def _discard(self, claim: Claim) -> None:
-        self._lane.submit(lambda _: claim.discard())
+        self._queue.submit(lambda _: claim.discard())
 
     def _restore(self, claim: Claim, found: Recovered) -> None:
         """The old journal stays until this window's own holds all of its edits."""
@@ -98,14 +98,14 @@ class Recovery:
             workspace.document.change(lambda model, control: outcome.append(found.restore(model, control)), "Restoring")
             workspace.document.when_settled(conclude)
 
-        self._lane.submit(
+        self._queue.submit(
             lambda _: found.usable_key(),
             lambda key: workspace.open(found.path, found.weights, key=key, then=apply),
             activity=f"Opening {found.path.name}",
         )
 
     def _rescue(self, claim: Claim, found: Recovered) -> None:
-        def write(to: Target) -> None:
+        def write(to: SaveTarget) -> None:
             def work(control: Control) -> None:
                 model = Model(None, found.whole_tensors())
                 save(model, to.path, None, control, warn=warnings.append, key=to.key, codec=to.codec)
@@ -115,7 +115,7 @@ class Recovery:
                 show_warning(self._window, "\n\n".join([saved, *warnings[:MOST_LABELS]]), claim.release)
 
             warnings: list[str] = []
-            self._lane.submit(work, done, activity=f"Saving {to.path.name}")
+            self._queue.submit(work, done, activity=f"Saving {to.path.name}")
 
         ending = f"-recovered{PROJECT_SUFFIX}"
         self._files.saving.choose("Save the edited tensors", ending, TENSOR_FORMATS, write, found.path)

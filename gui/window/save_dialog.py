@@ -6,9 +6,9 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QToolButton, QWidget
 
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Label, choice, field, row
-from netloupe.gui.state.document import Target
+from netloupe.gui.state.document import SaveTarget
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Label, choice, field, row
 from netloupe.gui.window.dialogs import file_filter
 from netloupe.io.format import Format
 
@@ -24,7 +24,12 @@ ICONS = {
 
 class SaveDialog(QFileDialog):
     def __init__(
-        self, parent: QWidget, title: str, start: Path, formats: Sequence[Format], chosen: Callable[[Target], object]
+        self,
+        parent: QWidget,
+        title: str,
+        start: Path,
+        formats: Sequence[Format],
+        chosen: Callable[[SaveTarget], object],
     ) -> None:
         super().__init__(parent, title, str(start.parent))
         self.setOption(QFileDialog.Option.DontUseNativeDialog)  # The system's has no place for further controls.
@@ -64,7 +69,7 @@ class SaveDialog(QFileDialog):
         self.codec.setEnabled(any(format.codecs for format in formats))
         self.key.setEnabled(any(format.has_keys for format in formats))
 
-    def _target(self) -> Target:
+    def _target(self) -> SaveTarget:
         codec = self.codec.currentData() if self.codec.isEnabled() else None
         key = self.key.text().strip() if self.key.isEnabled() else ""
-        return Target(Path(self.selectedFiles()[0]), codec, key or None)
+        return SaveTarget(Path(self.selectedFiles()[0]), codec, key or None)

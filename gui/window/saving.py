@@ -7,20 +7,20 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import NetloupeError
-from netloupe.gui.look import theme
-from netloupe.gui.look.wording import counted
-from netloupe.gui.state.document import PROJECT_SUFFIX, Target
+from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.wording import counted
 from netloupe.gui.window.dialogs import ask, ask_to_save, show_error
 from netloupe.gui.window.recent import Recent
 from netloupe.gui.window.save_dialog import SaveDialog
-from netloupe.io.ccv import Checkpoint
 from netloupe.io.errors import DataLoss, FileChanged, SourceChanged
 from netloupe.io.format import Format
-from netloupe.io.formats import FORMATS, format_named, split_name
-from netloupe.io.save_plan import writable_formats
+from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.registry import FORMATS, format_named, split_name
+from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.saving import export_warnings
-from netloupe.io.shards import ShardIndex
+from netloupe.io.saving.plan import writable_formats
 
 Then = Callable[[], object]
 TENSOR_FORMATS = [format for format in FORMATS if format.holds(None) and not format.needs_original]
@@ -52,7 +52,7 @@ class Saving:
         suffix = self._own_suffix(self._formats)
         self._save_under(f"-edited{suffix}" if suffix else PROJECT_SUFFIX, then)
 
-    def save_shelf(self) -> None:
+    def save_saved_items(self) -> None:
         """Write the saved runs and snapshots, and leave unsaved edits unsaved. Without a project, ask for one."""
         document = self._document
         if not ((model := document.model) and (basis := document.basis)):
@@ -64,7 +64,7 @@ class Saving:
             self._save_project(edits=False)
 
     def export(self, names: list[str]) -> None:
-        def write(target: Target, overwrite: bool = False) -> None:
+        def write(target: SaveTarget, overwrite: bool = False) -> None:
             failed = partial(self._tell_of_failure, {"Export as…": partial(self.export, names)}, partial(write, target))
             self._document.export(target, names, failed, overwrite=overwrite)
 
@@ -94,12 +94,12 @@ class Saving:
         title: str,
         ending: str,
         formats: Sequence[Format],
-        then: Callable[[Target], object],
+        then: Callable[[SaveTarget], object],
         beside: Path | None = None,
     ) -> None:
         """Ask for a file to write. Its name starts out as the model's, with this ending."""
 
-        def chosen(target: Target) -> None:
+        def chosen(target: SaveTarget) -> None:
             self._recent.visit(target.path)
             then(target)
 
@@ -131,7 +131,7 @@ class Saving:
         lost = lost or [f"The {title} format holds every weight, but no runs, snapshots, inputs or breakpoints."]
         question, over = (
             f"Write over {path.name}, or save a copy or a project beside it?",
-            partial(self._write, Target(path), then),
+            partial(self._write, SaveTarget(path), then),
         )
         ways: dict[str, Then] = {
             "Save as a project…": partial(self._save_under, PROJECT_SUFFIX, then),
@@ -145,7 +145,7 @@ class Saving:
         text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
         ask(self._window, text, ways, "content-save-outline", theme.current().accent).open()
 
-    def _write(self, target: Target, then: Then = _nothing, *, edits: bool = True, overwrite: bool = False) -> None:
+    def _write(self, target: SaveTarget, then: Then = _nothing, *, edits: bool = True, overwrite: bool = False) -> None:
         def saved() -> None:
             if elsewhere:
                 self._recent.add(target.path)

@@ -8,10 +8,10 @@ from PySide6.QtGui import QAction, QDoubleValidator
 from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from netloupe.engine.running.alterations import PRECISIONS
-from netloupe.gui.look import theme
-from netloupe.gui.look.widgets import Label, button, field, row
-from netloupe.gui.look.wording import tooltip
 from netloupe.gui.state.debugger import Debugger
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Label, button, field, row
+from netloupe.gui.widgets.wording import tooltip
 
 SEPARATOR = "|"
 TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart | break-on-nan precision"

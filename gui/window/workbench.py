@@ -18,7 +18,6 @@ from netloupe.gui.debugging.what_if import WhatIfs
 from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
-from netloupe.gui.look.widgets import column, frame
 from netloupe.gui.panels.history import History
 from netloupe.gui.panels.nodes import NodeList
 from netloupe.gui.panels.notes import Notes
@@ -27,6 +26,7 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
+from netloupe.gui.widgets.controls import column, frame
 from netloupe.gui.window.docks import Dock
 from netloupe.gui.window.files import Files
 
@@ -41,7 +41,7 @@ class Workbench(QMainWindow):
     def build(self, actions: Mapping[str, QAction], files: Files) -> Iterator[None]:
         """It yields between panels, so that the window can answer meanwhile."""
         workspace, settings = self._workspace, self._settings
-        self._files, self._previews = files, workspace.workers.lane("try-edit")
+        self._files, self._previews = files, workspace.workers.queue("try-edit")
         self.graph, self.notes = GraphPanel(workspace, actions), Notes(workspace, actions)
         yield
         self.inspector = Inspector(workspace, actions)
@@ -49,7 +49,7 @@ class Workbench(QMainWindow):
         self.overview = Overview(workspace, actions)
         yield
         self.tensors, self.nodes = TensorTree(workspace, actions), NodeList(workspace)
-        self.history, self.timeline = History(workspace, actions, files.save_shelf), Timeline(workspace)
+        self.history, self.timeline = History(workspace, actions, files.save_saved_items), Timeline(workspace)
         yield
         self.training = TrainingPanel(workspace, actions)
         yield

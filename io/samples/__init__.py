@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import ValueType
+from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.files import head_of
 from netloupe.io.samples import nifti, pictures, readers
 from netloupe.io.samples.generators import random_input
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine import Graph, ValueType
+from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.files import head_of
 from netloupe.io.samples.readers import Data, Reader, decoding, unpacked
 
 TITLE = "NumPy archive"

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from netloupe.engine import Graph, InputError, Model
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.names import Names
+from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.training import setup
-from netloupe.engine.training.losses import LOSSES
 from netloupe.io.errors import listed
 from netloupe.io.samples.archives import inputs_in, is_archive
 from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes

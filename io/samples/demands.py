@@ -8,7 +8,7 @@ from itertools import combinations
 
 from netloupe.engine import Model, ValueType
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import stepwise
+from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.running.program import graph_of
 from netloupe.io.samples.axes import Shape
@@ -158,7 +158,7 @@ class Trial:
         self.makers: dict[str, Primitive] = {}
         self.readers: dict[str, list[tuple[Primitive, int]]] = {}
         self.demands: list[tuple[int, Demand]] = []
-        for number, each in enumerate(each for node in stepwise(self.graph.nodes) for each in node.lowering):
+        for number, each in enumerate(each for node in cancellable(self.graph.nodes) for each in node.lowering):
             self.makers |= dict.fromkeys(each.outputs, each)
             for slot, name in enumerate(each.inputs):
                 self.readers.setdefault(name, []).append((each, slot))

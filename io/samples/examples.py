@@ -10,8 +10,8 @@ import numpy as np
 from netloupe.engine import Examples, InputError, Model
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import ArrayExamples, DataSource
+from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.files import head_of
 from netloupe.io.samples import readers
 from netloupe.io.samples.folder import Folder
 from netloupe.io.samples.preparation import Preparation

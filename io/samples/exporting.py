@@ -15,9 +15,9 @@ import numpy as np
 from netloupe.engine import Control, Tensor
 from netloupe.engine.arrays import Array, is_number, widened
 from netloupe.engine.model.boxes import Box, pieces, sides, slices
-from netloupe.io.dtypes import nearest_in_numpy
+from netloupe.io.binary.dtypes import nearest_in_numpy
+from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import FormatError, about
-from netloupe.io.files import raw_bytes
 from netloupe.io.samples.grid import Grid
 from netloupe.io.staging import Staging
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from netloupe.engine import Graph, InputError, Model, Objective, ValueType
 from netloupe.engine.arrays import is_float
-from netloupe.engine.debugging.problems import obstacle
+from netloupe.engine.objectives.losses import WITHOUT_TARGET
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.training.losses import WITHOUT_TARGET
 from netloupe.io.samples import read_data
 from netloupe.io.samples.archives import Archives, inputs_in, is_archive
 from netloupe.io.samples.axes import spatial_axes
@@ -20,7 +20,7 @@ from netloupe.io.samples.generators import SEEDED, parse_generator, random_input
 from netloupe.io.samples.preparation import AS_IT_IS, Preparation
 from netloupe.io.samples.readers import Reader
 from netloupe.io.samples.roles import ranked, suitable_generator
-from netloupe.io.samples.sample import Misfit, Sample, leading, prepared
+from netloupe.io.samples.sample import InputShapeError, Sample, leading, prepared
 from netloupe.io.samples.sizes import fitted_sizes
 from netloupe.io.samples.targets import load_target, target_and_loss
 
@@ -76,10 +76,10 @@ class MissingInput(InputError):
         super().__init__(f"{self.reason}. {advice}, or make it up with --generate {shlex.quote(f'{name}=random')}.")
 
 
-class FeedMisfit(Misfit):
+class FeedMisfit(InputShapeError):
     """A misfit among these feeds, which an offer can mend."""
 
-    def __init__(self, misfit: Misfit, feeds: "Feeds") -> None:
+    def __init__(self, misfit: InputShapeError, feeds: "Feeds") -> None:
         super().__init__(str(misfit), misfit.name, misfit.offers)
         self.feeds = feeds
 
@@ -188,7 +188,7 @@ class Feeds:
         assert source.path
         try:
             return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation, like)
-        except Misfit as misfit:
+        except InputShapeError as misfit:
             raise FeedMisfit(misfit, self) from None
 
     def made_up(self, model: Model, names: Collection[str], files: Mapping[str, Sample]) -> dict[str, Sample]:

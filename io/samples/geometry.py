@@ -14,7 +14,7 @@ Sizes = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Geometry:
+class SpatialTransform:
     """From the spatial axes of a file to those that are fed. All but `source` are in the new order."""
 
     source: Sizes
@@ -26,7 +26,7 @@ class Geometry:
     """Reached from `resized` by cropping or padding about the centre."""
 
     @classmethod
-    def plan(cls, source: Sizes, order: Sizes, wanted: Sequence[int | None], steps: Preparation) -> "Geometry":
+    def plan(cls, source: Sizes, order: Sizes, wanted: Sequence[int | None], steps: Preparation) -> "SpatialTransform":
         """`wanted` has the model's size for each spatial axis, or None where it is free."""
         rank = len(source)
         for step, given in (("crop", steps.crop), ("size", steps.size)):

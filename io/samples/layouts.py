@@ -25,7 +25,7 @@ class Case:
     """In a folder for each class, the index of its own."""
 
 
-class Place(NamedTuple):
+class FileRole(NamedTuple):
     value: str
     case: tuple[str, ...]
     channel: int = 0
@@ -42,43 +42,43 @@ def _folders(file: Path, naming: Naming) -> tuple[str, ...]:
     return tuple(filter(None, (naming.of(part).rest for part in file.parts[:-1])))
 
 
-def _same_names(file: Path, naming: Naming) -> Place:
+def _same_names(file: Path, naming: Naming) -> FileRole:
     """`images/a.jpg`, `masks/a.png`"""
-    return Place(_value(file, naming), (*_folders(file, naming), stem_of(file)))
+    return FileRole(_value(file, naming), (*_folders(file, naming), stem_of(file)))
 
 
-def _marked_names(file: Path, naming: Naming) -> Place:
+def _marked_names(file: Path, naming: Naming) -> FileRole:
     """`images/a.jpg`, `masks/a_mask.png`"""
-    return Place(_value(file, naming), (*_folders(file, naming), naming.of(stem_of(file)).rest))
+    return FileRole(_value(file, naming), (*_folders(file, naming), naming.of(stem_of(file)).rest))
 
 
-def _side_by_side(file: Path, naming: Naming) -> Place:
+def _side_by_side(file: Path, naming: Naming) -> FileRole:
     """`images/a.png`, `images/a_mask.png`"""
     return _marked_names(file, naming)._replace(value=_value(file, naming, name_first=True))
 
 
-def _numbered_channels(file: Path, naming: Naming) -> Place:
+def _numbered_channels(file: Path, naming: Naming) -> FileRole:
     """`imagesTr/a_0000.nii`, `imagesTr/a_0001.nii`, `labelsTr/a.nii`"""
     place = _marked_names(file, naming)
     if place.value in naming.inputs and (found := CHANNEL.fullmatch(stem_of(file))):
-        return Place(place.value, (*place.case[:-1], naming.of(found[1]).rest), int(found[2]))
+        return FileRole(place.value, (*place.case[:-1], naming.of(found[1]).rest), int(found[2]))
     return place
 
 
-def _folder_for_each_case(file: Path, naming: Naming) -> Place:
+def _folder_for_each_case(file: Path, naming: Naming) -> FileRole:
     """`case1/t1.nii`, `case1/seg.nii`, or the same in `case1/images/` and `case1/masks/`"""
     # In `images/batch1/`, the folder is not a case, and the files' names have to agree.
     own = takewhile(lambda mark: mark.rest or not mark.value, map(naming.of, file.parts[:-1]))
     is_in_case = any(mark.rest for mark in own)
-    return Place(_value(file, naming, name_first=True) if is_in_case else "", _folders(file, naming))
+    return FileRole(_value(file, naming, name_first=True) if is_in_case else "", _folders(file, naming))
 
 
-Layout = Callable[[Path, Naming], Place]
+Layout = Callable[[Path, Naming], FileRole]
 LAYOUTS: tuple[Layout, ...] = _same_names, _marked_names, _side_by_side, _numbered_channels, _folder_for_each_case
 
 
 @dataclass
-class Pairing:
+class CaseFiles:
     """What a layout makes of the files."""
 
     cases: list[Case] = field(default_factory=list)
@@ -107,8 +107,8 @@ def cases_of(files: Sequence[Path], naming: Naming, *, is_classifier: bool) -> t
     raise FormatError(f"not all of its files can be used. These have {reasons}. Mend that, or move them out")
 
 
-def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> Pairing:
-    pairing = Pairing()
+def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> CaseFiles:
+    pairing = CaseFiles()
     found: dict[tuple[str, ...], dict[str, list[tuple[int, Path]]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
         if (place := layout(file, naming)).value:

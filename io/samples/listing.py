@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from netloupe.io.errors import FormatError, listed
-from netloupe.io.formats import FORMATS
+from netloupe.io.formats.registry import FORMATS
 from netloupe.io.samples import INPUT_FORMATS
 from netloupe.io.samples.naming import TRAINING, Naming
 

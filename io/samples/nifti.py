@@ -11,7 +11,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array
-from netloupe.io.archives import DEFLATE_RATIO
+from netloupe.io.binary.archives import DEFLATE_RATIO
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.limits import check_unpacked
 from netloupe.io.samples.grid import Grid

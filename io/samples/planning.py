@@ -7,7 +7,7 @@ import numpy as np
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, is_number
 from netloupe.io.samples.axes import arranged, located, spatial_axes, spatial_sizes
-from netloupe.io.samples.geometry import Geometry
+from netloupe.io.samples.geometry import SpatialTransform
 from netloupe.io.samples.preparation import FITS, MAX_ELEMENTS, Preparation
 from netloupe.io.samples.readers import Data
 
@@ -21,7 +21,7 @@ def is_slice(sizes: tuple[int, ...], wanted: ValueType) -> bool:
     return sizes[2:] == (1,) and len(wanted.shape or ()) == 4
 
 
-def planned(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Array, range, int | None, Geometry]:
+def planned(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Array, range, int | None, SpatialTransform]:
     """A view of the data with its spatial axes side by side, those axes, its channel axis, and what is to be done."""
     array, rank = data.array, data.array.ndim - data.has_channels
     if not (array.size and rank and is_number(array.dtype.newbyteorder("="))):
@@ -38,12 +38,12 @@ def planned(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Array, r
     array = array.transpose([*axes[: spatial.start], *sorted(chosen), *axes[spatial.stop :], *range(rank, array.ndim)])
     source, order = array.shape[spatial.start : spatial.stop], tuple(map(sorted(chosen).index, chosen))
     channels = array.shape[-1] if data.has_channels else None
-    cropped = Geometry.plan(source, order, [None] * len(source), Preparation(crop=steps.crop)).final
+    cropped = SpatialTransform.plan(source, order, [None] * len(source), Preparation(crop=steps.crop)).final
     if data.has_channels and is_slice(cropped, wanted):
         sizes = [*spatial_sizes(wanted.shape, 2, channels), 1]
     else:
         sizes = spatial_sizes(wanted.shape, len(source), channels)
-    return array, spatial, channel, Geometry.plan(source, order, sizes, steps)
+    return array, spatial, channel, SpatialTransform.plan(source, order, sizes, steps)
 
 
 def offers_for(data: Data, wanted: ValueType, steps: Preparation) -> dict[str, Preparation]:

@@ -17,14 +17,14 @@ from netloupe.io.samples.feeds import Feeds, Goal, sized, target_of
 from netloupe.io.samples.grid import Grid
 from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.readers import Data, Reader
-from netloupe.io.samples.sample import Misfit, Sample
+from netloupe.io.samples.sample import InputShapeError, Sample
 
 MOST_PIXELS = 1024
 FILES_KEPT = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class Thumbnail:
     pixels: Array
     """Rows, columns and RGB, as bytes."""
     aspect: float
@@ -33,8 +33,8 @@ class Picture:
 
 
 @dataclass(frozen=True, eq=False)
-class Preview:
-    pictures: list[Picture] = field(default_factory=list)
+class InputPreview:
+    pictures: list[Thumbnail] = field(default_factory=list)
     line: list[float] = field(default_factory=list)
     """From 0 to 1."""
     figures: Mapping[str, str] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Previewer:
         self._model, self._graph = model, graph_of(model)
         self._read: Reader = lru_cache(FILES_KEPT)(read_data)
 
-    def of_input(self, feeds: Feeds, name: str) -> Preview:
+    def of_input(self, feeds: Feeds, name: str) -> InputPreview:
         source, graph = feeds.source(self._graph, name), self._graph
         try:
             data = self._read(source.path, name, sized(graph, name, feeds.sizes)) if source.path else None
@@ -61,18 +61,18 @@ class Previewer:
                     if data
                     else feeds.made_up(self._model, [name], files)[name]
                 )
-            except Misfit as misfit:
+            except InputShapeError as misfit:
                 assert data
                 problem = str(misfit).replace(str(source.path), str(source), 1)
                 figures = {"Shape": shape_text(data.shape), "Spacing": _spacings(data.grid, data.spacing)}
-                return Preview(*_drawn(_with_channels_last(data), data.spacing), figures, problem, misfit.offers)
+                return InputPreview(*_drawn(_with_channels_last(data), data.spacing), figures, problem, misfit.offers)
         except NetloupeError as error:
-            return Preview(problem=str(error))
+            return InputPreview(problem=str(error))
         return _preview(sample, data, bgr=source.preparation.channels == "bgr")
 
-    def of_target(self, feeds: Feeds, name: str) -> Preview:
+    def of_target(self, feeds: Feeds, name: str) -> InputPreview:
         if not (goal := feeds.goals.get(name, Goal())).path:
-            return Preview()
+            return InputPreview()
         try:
             samples = feeds.samples(self._model, self._read)
             fed = {each: ValueType(sample.array.dtype, sample.array.shape) for each, sample in samples.items()}
@@ -81,7 +81,7 @@ class Previewer:
             assert target
             return _preview(target, self._read(goal.path, name, output), loss=loss)
         except NetloupeError as error:
-            return Preview(problem=str(error))
+            return InputPreview(problem=str(error))
 
     def _files(self, feeds: Feeds, until: str | None) -> dict[str, Sample]:
         """The other inputs, which settle an input's free sizes and orientation."""
@@ -93,7 +93,7 @@ class Previewer:
         return samples
 
 
-def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str = "") -> Preview:
+def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str = "") -> InputPreview:
     array, shown = sample.array, _with_channels_last(Data(sample.array))
     figures = {
         "Shape": " → ".join(map(shape_text, (data.shape, array.shape) if data else (array.shape,))),
@@ -102,7 +102,7 @@ def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str 
         "Type": str(array.dtype),
         "Loss": loss,
     }
-    return Preview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
+    return InputPreview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
 
 
 def _spacings(grid: Grid | None, *spacings: tuple[float, ...] | None) -> str:
@@ -133,7 +133,7 @@ def _with_channels_last(data: Data) -> Array:
     return np.asarray(array[(0,) * (array.ndim - 1 - min(rank, 3))])
 
 
-def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Picture], list[float]]:
+def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Thumbnail], list[float]]:
     if not (array.size and is_number(array.dtype.newbyteorder("="))):
         return [], []
     if sum(size > 1 for size in array.shape[:-1]) < 2:
@@ -153,7 +153,7 @@ def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Pictur
     pictures = []
     for (caption, (_, (height, width))), plane in zip(planes.items(), _scaled(small), strict=True):
         pixels = np.broadcast_to((plane * 255).astype(np.uint8), (*plane.shape[:2], 3))
-        pictures.append(Picture(np.ascontiguousarray(pixels), float(width / height), caption))
+        pictures.append(Thumbnail(np.ascontiguousarray(pixels), float(width / height), caption))
     return pictures, []
 
 

@@ -12,7 +12,7 @@ from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.model.fitting import converted
 from netloupe.io.samples.alignment import OtherGrid, aligned
 from netloupe.io.samples.axes import arranged
-from netloupe.io.samples.geometry import Geometry
+from netloupe.io.samples.geometry import SpatialTransform
 from netloupe.io.samples.grid import Grid
 from netloupe.io.samples.intensity import adjusted
 from netloupe.io.samples.planning import is_slice, of_one, offers_for, planned
@@ -30,7 +30,7 @@ class Sample:
     """Of a NIfTI volume: from indices along the spatial axes of `array` to world coordinates."""
     spacing: tuple[float, ...] | None = None
     """Of a NIfTI volume: a voxel's size along each spatial axis of `array`."""
-    geometry: Geometry | None = None
+    geometry: SpatialTransform | None = None
     """What was done to the file's spatial axes, if anything."""
     preparation: Preparation = AS_IT_IS
     grid: Grid | None = None
@@ -47,7 +47,7 @@ def leading(samples: Mapping[str, Sample]) -> Sample | None:
     return max(samples.values(), key=lambda each: (bool(each.grid), bool(each.geometry), each.copies > 1), default=None)
 
 
-class Misfit(InputError):
+class InputShapeError(InputError):
     """A file of the wrong size, with the preparations that would make it fit, by their titles."""
 
     def __init__(self, message: str, name: str, offers: dict[str, Preparation]) -> None:
@@ -76,7 +76,7 @@ def prepared(
     if array is None or not wanted.admits(array.shape):
         after = f" ({shape_text(result.shape)} once prepared)" if result.shape != data.shape else ""
         message = f"{path}: its data is {shape_text(data.shape)}{after}, but '{name}' takes {shape_text(wanted.shape)}."
-        raise Misfit(message, name, offers_for(data, wanted, steps))
+        raise InputShapeError(message, name, offers_for(data, wanted, steps))
     with refusing(path, name):
         native = array.astype(array.dtype.newbyteorder("="), copy=False)
         array = converted(native, native.dtype if wanted.dtype is None else wanted.dtype)
@@ -102,13 +102,13 @@ def refusing(path: Path, name: str) -> Iterator[None]:
         raise InputError(f"{path}: it cannot be used as '{name}': {str(error).rstrip('.')}.") from error
 
 
-def moved(data: Data, array: Array, geometry: Geometry) -> Data:
+def moved(data: Data, array: Array, geometry: SpatialTransform) -> Data:
     """`data` with the array that `geometry` has made of it."""
     affine = None if data.affine is None else geometry.affine(data.affine)
     return replace(data, array=array, affine=affine, spacing=data.spacing and geometry.spacing(data.spacing))
 
 
-def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Data, Geometry | None]:
+def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Data, SpatialTransform | None]:
     array, spatial, channel, geometry = planned(data, wanted, steps)
     dtype = wanted.dtype or array.dtype.newbyteorder("=")
     whole, white = not is_float(dtype), 255 if array.dtype == np.uint8 else 1

@@ -10,18 +10,18 @@ import numpy as np
 
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array, is_float, is_number, shape_text
+from netloupe.engine.objectives.losses import OVER_CLASSES
 from netloupe.engine.probabilities import activation_for
-from netloupe.engine.training.losses import OVER_CLASSES
 from netloupe.io.samples import Sample, read_data
 from netloupe.io.samples.alignment import aligned
 from netloupe.io.samples.axes import spatial_sizes
-from netloupe.io.samples.geometry import Geometry
+from netloupe.io.samples.geometry import SpatialTransform
 from netloupe.io.samples.masks import Coding, class_indices, coding_of, values_of
 from netloupe.io.samples.pixels import channels_wanted
 from netloupe.io.samples.planning import is_slice
 from netloupe.io.samples.preparation import Preparation
 from netloupe.io.samples.readers import MOST_LABELS, Data, Reader
-from netloupe.io.samples.sample import Misfit, moved, prepared, refusing
+from netloupe.io.samples.sample import InputShapeError, moved, prepared, refusing
 
 WHITE = 255
 OF_LABELS = tuple(loss for loss in OVER_CLASSES if loss != "binary_cross_entropy")
@@ -55,7 +55,7 @@ def load_target(
         return indices
     try:
         target = _fitted(data, file, name, output, like)
-    except Misfit as error:
+    except InputShapeError as error:
         advice = "A target is cropped or resized only along with its input."
         if _as_indices(data, file, name, output, like):
             advice = "It holds class indices: use --loss cross_entropy."
@@ -127,7 +127,7 @@ def _on_scan(data: Data, like: Sample | None, output: ValueType) -> Data:
     return aligned(data, scan, tuple(size or own for size, own in zip(wanted, scan.shape, strict=False)))
 
 
-def _following(data: Data, geometry: Geometry, output: ValueType, loss: str) -> Data:
+def _following(data: Data, geometry: SpatialTransform, output: ValueType, loss: str) -> Data:
     shape, count = data.array.shape, len(geometry.source)
     if output.shape is not None and len(output.shape) <= count and not data.has_channels and shape != geometry.source:
         return data  # A class or a score has no geometry.
@@ -164,7 +164,7 @@ def _as_indices(data: Data, file: Path, name: str, output: ValueType, like: Samp
 
 def _fitted(data: Data, file: Path, name: str, wanted: ValueType, like: Sample | None) -> Sample:
     if like and like.copies > 1:
-        with suppress(Misfit):  # The file may hold a target for each copy.
+        with suppress(InputShapeError):  # The file may hold a target for each copy.
             return prepared(data, file, name, wanted, Preparation(repeat=like.copies))
     return prepared(data, file, name, wanted)
 

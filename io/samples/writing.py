@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.io.archives import SIGNATURE, new_array
-from netloupe.io.dtypes import nearest_in_numpy
+from netloupe.io.binary.archives import SIGNATURE, new_array
+from netloupe.io.binary.dtypes import nearest_in_numpy
+from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.files import head_of
 from netloupe.io.staging import Staging
 
 RESULTS = b"Results of a run in Netloupe"

@@ -17,9 +17,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from netloupe.io import FormatError, limits, load, load_input
-from netloupe.io.ccv import encodings, rows
-from netloupe.io.mnn.flatbuffer import Appender
-from netloupe.io.mnn.schema import SCHEMA
+from netloupe.io.formats.mnn.flatbuffer import Appender
+from netloupe.io.formats.mnn.schema import SCHEMA
+from netloupe.io.project import encodings, rows
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 

@@ -20,8 +20,8 @@ from netloupe.engine import (
     Trainer,
     ValueType,
 )
-from netloupe.engine.training.losses import LOSSES
-from netloupe.engine.training.minimizers import minimizer_from
+from netloupe.engine.objectives.losses import LOSSES
+from netloupe.engine.objectives.minimizers import minimizer_from
 from netloupe.io import load
 from netloupe.resources import EXAMPLE, make_example
 

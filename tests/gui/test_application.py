@@ -80,7 +80,7 @@ def test_long_work_can_be_cancelled_from_the_status_bar(user, make_model, monkey
 
 
 def test_the_details_of_an_unexpected_error_can_be_copied(user):
-    user.workspace.workers.lane("test").submit(lambda _: 1 / 0)
+    user.workspace.workers.queue("test").submit(lambda _: 1 / 0)
     user.wait()
     [box] = user.dialogs(QMessageBox)
     user.click(next(each for each in box.buttons() if each.text() == "Copy the details"))

@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QApplication, QMenu
 
 from netloupe.engine import ArrayTensor, Key, Model
 from netloupe.gui.editing.requests import set_cells
-from netloupe.gui.look import theme
-from netloupe.gui.look.lists import matcher
-from netloupe.gui.look.rows import shortened
 from netloupe.gui.state import survey
 from netloupe.gui.tensors.tiling import squarified
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.lists import matcher
+from netloupe.gui.widgets.rows import shortened
 from netloupe.io import save
 
 BAD, WIDE, SPARSE = "net.10.bias", "net.2.weight", "head.weight"

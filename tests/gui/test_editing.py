@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QInputDialog, QLineEdit, QMessageBox
 from netloupe.engine import ArrayTensor, Graph, Model, Node, Session
 from netloupe.engine.editing.selections import sharing
 from netloupe.gui.editing.dialog import OperationDialog
-from netloupe.gui.look.wording import number_text
+from netloupe.gui.widgets.wording import number_text
 from netloupe.io import save
 
 WEIGHT = "net.conv1.weight"

@@ -5,8 +5,8 @@ from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
 
 from netloupe.engine import ArrayTensor, Key, Model, Objective, Session
-from netloupe.gui.look import theme
-from netloupe.gui.look.lists import MARKED
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.lists import MARKED
 from netloupe.io import save
 
 WEIGHT = "net.conv1.weight"

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QLabel, QMenu
 
 from netloupe.engine import Key
 from netloupe.gui.graph.scene import HEADER
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 from netloupe.gui.window.palette import Palette
 
 WEIGHT = "net.conv1.weight"

@@ -10,7 +10,7 @@ from onnx_building import save, value
 from netloupe.engine import ArrayTensor, Control
 from netloupe.engine.model.boxes import whole
 from netloupe.engine.viewing.axes import Axes
-from netloupe.engine.viewing.geometry import Geometry
+from netloupe.engine.viewing.geometry import WorldGeometry
 from netloupe.io import Preparation, load, load_input
 from netloupe.io.samples.exporting import Excerpt, export
 from netloupe.io.samples.feeds import Feeds, Source
@@ -119,7 +119,7 @@ def test_the_spacing_is_shown_in_the_scans_unit(tmp_path):
 
 def test_a_volume_whose_first_axis_is_fed_as_channels_keeps_the_other_two():
     axes = Axes.of((1, *SHAPE))
-    geometry = Geometry.of(axes, (25, 30, 50), QFORM)
+    geometry = WorldGeometry.of(axes, (25, 30, 50), QFORM)
     assert geometry.lengths(axes) == {2: 300, 3: 600}
     affine = geometry.affine_of(axes, whole(axes.shape))
     np.testing.assert_allclose(apply_affine(affine, [4, 7, 0]), apply_affine(QFORM, [0, 4, 7]))

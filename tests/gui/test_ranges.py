@@ -12,7 +12,7 @@ from netloupe.engine import ArrayTensor, Control
 from netloupe.engine.viewing.colouring import MASKED
 from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.inspector.images import SWATCH
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 
 SCORES = np.random.default_rng(0).uniform(1, 9, (1, 2, 8, 8)).astype(np.float32)
 TOP, LEAST = np.finfo(float).max, 5e-324

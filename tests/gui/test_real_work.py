@@ -16,7 +16,7 @@ from tiny import netloupe, node, write_onnx
 from netloupe.engine import SGD, Control, Trainer
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.io import load, save
-from netloupe.io.journal_reading import read_journal
+from netloupe.io.journal.reading import read_journal
 
 BIAS = "net.conv1.bias"
 ROW = np.array([[1, 2, 3, 5]], np.float32)
@@ -155,7 +155,7 @@ def test_a_save_that_would_drop_something_asks(user, tmp_path):
 
 
 def test_edits_outlive_a_change_of_a_large_file(newcomer, tmp_path, monkeypatch):
-    monkeypatch.setattr("netloupe.io.files.SMALLEST_MAPPED", 1)
+    monkeypatch.setattr("netloupe.io.binary.files.SMALLEST_MAPPED", 1)
     save_file({"a": ROW}, path := tmp_path / "w.safetensors")
     newcomer.drop(path)
     newcomer.edit("a", "9", "0, 0")

@@ -12,9 +12,9 @@ from netloupe.engine import Control
 from netloupe.engine.model.model import TrainingState
 from netloupe.engine.model.tensors import ArrayTensor
 from netloupe.io import load
-from netloupe.io.journal import Journal
-from netloupe.io.journal_basis import Basis
-from netloupe.io.journal_reading import read_journal
+from netloupe.io.journal.basis import Basis
+from netloupe.io.journal.reading import read_journal
+from netloupe.io.journal.writing import Journal
 from netloupe.resources import EXAMPLE
 
 Button = QMessageBox.StandardButton

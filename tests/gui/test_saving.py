@@ -87,7 +87,7 @@ def test_a_full_disk_offers_another_place(newcomer, project, tmp_path, monkeypat
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("netloupe.io.ccv.Checkpoint.write", full)
+        patch.setattr("netloupe.io.formats.ccv.Checkpoint.write", full)
         newcomer.press("Ctrl+S")
     assert "No space" in newcomer.answer("Save as…")
     newcomer.choose_file(tmp_path / "other.sqlite")
@@ -130,7 +130,7 @@ def test_an_export_has_the_selection_and_saves_nothing(newcomer, project, tmp_pa
 def test_a_snapshot_gets_a_project_and_the_edits_stay_unsaved(user, tmp_path):
     user.model.take_snapshot("start")
     user.edit(BIAS, "7")
-    user.window.files.save_shelf()
+    user.window.files.save_saved_items()
     user.choose_file(path := tmp_path / "p.sqlite")
     assert bias(path) == bias(user.model.path) and user.news == "Saved p.sqlite, without 1 unsaved edit"
 

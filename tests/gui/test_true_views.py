@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor
 
 from netloupe.gui.graph.painting.drawing import Drawing
 from netloupe.gui.inputs.dialog import InputsDialog
-from netloupe.gui.look import theme
+from netloupe.gui.widgets import theme
 
 RANDOM = np.random.default_rng(0)
 

@@ -13,14 +13,14 @@ from netloupe.engine.model import boxes
 from netloupe.engine.model.boxes import whole
 from netloupe.engine.viewing import planes
 from netloupe.engine.viewing.axes import Axes
-from netloupe.engine.viewing.colouring import Colouring, Scale
-from netloupe.engine.viewing.geometry import Geometry
+from netloupe.engine.viewing.colouring import Colouring, ColourScale
+from netloupe.engine.viewing.geometry import WorldGeometry
 from netloupe.engine.viewing.labels import label_map
 from netloupe.engine.viewing.place import Place
 from netloupe.engine.viewing.planes import read_plane
 from netloupe.engine.viewing.survey import Survey
 from netloupe.io import load, save
-from netloupe.io.ccv import project
+from netloupe.io.project import tables
 from netloupe.io.samples.exporting import Excerpt, as_tsv, export
 
 VALUES = np.random.default_rng(0).normal(size=(3, 5, 7, 9)).astype(np.float32)
@@ -76,7 +76,7 @@ def test_a_draft_that_runs_out_of_time_says_what_it_has_not_read(monkeypatch):
 
 def test_colours_span_the_levels_and_zero_keeps_the_middle_of_a_diverging_map():
     values = np.array([[0, 0.5, 1, np.nan, -np.inf]])
-    assert Scale((0, 1), np.array([10, 11, 12]), (98, 99)).coloured(values).tolist() == [[10, 11, 12, 98, 99]]
+    assert ColourScale((0, 1), np.array([10, 11, 12]), (98, 99)).coloured(values).tolist() == [[10, 11, 12, 98, 99]]
     for window in (None, (-0.5, 3.0)):
         scale = Colouring(None, np.arange(1001), (0, 0), window=window).scale(statistics(VALUES))
         assert abs(scale.coloured(np.zeros(1))[0] - 500) <= 1
@@ -112,7 +112,7 @@ def test_labels_are_the_winning_channel_or_a_threshold():
 
 
 def test_parts_of_rows_chunks_and_patches_are_read_without_decoding_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(project, "CHUNK_BYTES", 101)
+    monkeypatch.setattr(tables, "CHUNK_BYTES", 101)
     arrays = {"row": VALUES.copy(), "chunks": (VALUES * 100).astype(np.int16), "patched": VALUES.copy()}
     save(Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()}), tmp_path / "a.sqlite")
     model = load(tmp_path / "a.sqlite")
@@ -136,7 +136,7 @@ def test_parts_of_rows_chunks_and_patches_are_read_without_decoding_the_rest(tmp
 
 def test_an_exported_part_of_a_coarser_volume_lies_where_it_did_in_the_world(tmp_path):
     affine = np.array([[0, 2, 0, 5], [-1, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1.0]])
-    geometry, values = Geometry.of(Axes.of((1, 1, 10, 14, 18)), (1, 2, 3), affine), VALUES[None]
+    geometry, values = WorldGeometry.of(Axes.of((1, 1, 10, 14, 18)), (1, 2, 3), affine), VALUES[None]
     axes, box = Axes.of(values.shape), (range(1), range(3), range(1, 4), range(2, 7), range(9))
     excerpt = Excerpt(ArrayTensor.of(values), box, spatial=axes.spatial, affine=geometry.affine_of(axes, box))
     export(excerpt, tmp_path / "a.nii.gz", Control())

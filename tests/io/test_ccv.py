@@ -81,8 +81,8 @@ def test_a_project_opens_alone_and_its_rows_are_portable(case, contents, tmp_pat
 
 
 def test_what_ccv_cannot_express_is_kept_in_order(checkpoint, contents, monkeypatch):
-    monkeypatch.setattr("netloupe.io.ccv.updating.MAX_BLOB_BYTES", 100)
-    monkeypatch.setattr("netloupe.io.ccv.project.CHUNK_BYTES", 64)
+    monkeypatch.setattr("netloupe.io.project.updating.MAX_BLOB_BYTES", 100)
+    monkeypatch.setattr("netloupe.io.project.tables.CHUNK_BYTES", 64)
     arrays = {
         "scalar": np.array(1.5, np.float32),
         "plain": ONES,

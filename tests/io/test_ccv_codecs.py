@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netloupe.io import FormatError, load, save
-from netloupe.io.ccv import fpzip_streams, palettes
-from netloupe.io.ccv.encodings import ZIP, decoder_for
+from netloupe.io.project import fpzip_streams, palettes
+from netloupe.io.project.encodings import ZIP, decoder_for
 
 DATA = Path(__file__).parents[1] / "data/ccv"
 ENCODED = ["palettized", "s4nnc_ezm7", "s4nnc_fpzip", "s4nnc_i8x", "s4nnc_palette", "s4nnc_zip"]

@@ -15,8 +15,8 @@ SIZE = 200_000
 
 @pytest.fixture(params=["w.safetensors", "w.npz", "w.ckpt"])
 def path(request, checkpoint, monkeypatch):
-    monkeypatch.setattr("netloupe.io.ccv.database.SMALLEST_SHARED", 0)
-    monkeypatch.setattr("netloupe.io.files.SMALLEST_MAPPED", 1)
+    monkeypatch.setattr("netloupe.io.project.database.SMALLEST_SHARED", 0)
+    monkeypatch.setattr("netloupe.io.binary.files.SMALLEST_MAPPED", 1)
     return checkpoint({name: np.full(SIZE, value, np.float32) for value, name in enumerate("abc")}, request.param)
 
 
@@ -79,7 +79,7 @@ def test_a_file_that_is_copied_over_is_noticed(path, model, checkpoint):
 
 
 def test_the_edits_of_a_file_too_large_for_checksums_are_not_stranded(path, monkeypatch):
-    monkeypatch.setattr("netloupe.io.stamps.MOST_CHECKSUMMED", 0)
+    monkeypatch.setattr("netloupe.io.binary.stamps.MOST_CHECKSUMMED", 0)
     (model := load(path)).edit("a", 9, 5)
     touch(path)
     with pytest.raises(SourceChanged):

@@ -22,8 +22,8 @@ SEVENS = np.full(4, 7, np.float32).tobytes()
 @pytest.fixture(params=["read whole", "lazy"])
 def path(request, checkpoint, monkeypatch):
     if request.param == "lazy":
-        monkeypatch.setattr("netloupe.io.ccv.database.SMALLEST_SHARED", 0)
-    monkeypatch.setattr("netloupe.io.databases.LOCK_SECONDS", 0.05)
+        monkeypatch.setattr("netloupe.io.project.database.SMALLEST_SHARED", 0)
+    monkeypatch.setattr("netloupe.io.binary.databases.LOCK_SECONDS", 0.05)
     return checkpoint({name: np.ones(4, np.float32) for name in "ab"})
 
 

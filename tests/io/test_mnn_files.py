@@ -13,9 +13,9 @@ from mnn_building import op, write_net
 
 from netloupe.engine import Session
 from netloupe.io import FormatError, load, save
-from netloupe.io.mnn import Mnn, reading
-from netloupe.io.mnn.flatbuffer import Schema
-from netloupe.io.mnn.schema import ENUMS, TABLES
+from netloupe.io.formats.mnn import Mnn, reading
+from netloupe.io.formats.mnn.flatbuffer import Schema
+from netloupe.io.formats.mnn.schema import ENUMS, TABLES
 
 DATA = Path(__file__).parents[1] / "data"
 CASES = sorted(f"mnn/{folder.name}" for folder in (DATA / "mnn").iterdir())

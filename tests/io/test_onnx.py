@@ -166,7 +166,7 @@ def test_a_sparse_initializer_stays_sparse_until_it_is_edited(written, tmp_path)
 
 
 def test_large_tensors_move_to_a_data_file(case, monkeypatch, contents, tmp_path):
-    monkeypatch.setattr("netloupe.io.onnx.writing.INLINE_LIMIT", 0)
+    monkeypatch.setattr("netloupe.io.formats.onnx.writing.INLINE_LIMIT", 0)
     model = load(case("onnx/transformer_ts13").path)
     assert [path.name for path in save(model, tmp_path / "big.onnx")] == ["big.onnx.data", "big.onnx"]
     onnx.checker.check_model(tmp_path / "big.onnx")
@@ -187,7 +187,7 @@ def test_external_data_is_never_read_from_outside_the_folder(external, way):
 
 def test_a_short_or_missing_data_file_is_named(external, monkeypatch):
     small = load(external)
-    monkeypatch.setattr("netloupe.io.files.SMALLEST_MAPPED", 1)
+    monkeypatch.setattr("netloupe.io.binary.files.SMALLEST_MAPPED", 1)
     model, before = load(external), small.tensors["w"].read().copy()
     external.with_name("weights.bin").write_bytes(b"1234")
     with pytest.raises(FormatError, match="has changed the file"):

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from netloupe.engine import ArrayTensor, Model, Session
 from netloupe.io import FormatError, load, save
-from netloupe.io.flat_tables import FlatBuffer
-from netloupe.io.paddle import PaddleLite
-from netloupe.io.paddle.params import encoded
+from netloupe.io.binary.flatbuffers import FlatBuffer
+from netloupe.io.formats.paddle import PaddleLite
+from netloupe.io.formats.paddle.params import encoded
 
 CASES = ["attention_arm", "convnet_x86_w8", "mlp_arm_meta1", "mlp_x86_w8_matmul", "mobilenet_arm_fp16", "unet_arm"]
 quick = settings(

@@ -7,7 +7,7 @@ import pytest
 from building import assert_close, normal
 
 from netloupe.engine import ArrayTensor, Model, Session
-from netloupe.io.paddle import PaddleLite
+from netloupe.io.formats.paddle import PaddleLite
 
 TAG = "__@kernel_type_attr@__"
 

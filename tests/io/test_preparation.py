@@ -19,7 +19,7 @@ from netloupe.engine import InputError, ValueType
 from netloupe.io import Preparation, load, load_input, load_target, random_input, save
 from netloupe.io.samples.choices import feeds_of, recalled, remember
 from netloupe.io.samples.preparation import STEPS
-from netloupe.io.samples.sample import Misfit
+from netloupe.io.samples.sample import InputShapeError
 
 AFFINE = np.array([[0, -0.5, 0, 10], [0.8, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1]])
 RANDOM = np.random.default_rng(0)
@@ -128,7 +128,7 @@ def test_a_ct_window_and_a_z_score(tmp_path):
 )
 def test_every_offer_fits(tmp_path, shape, wanted):
     np.save(tmp_path / "a.npy", np.ones(shape))
-    with pytest.raises(Misfit) as caught:
+    with pytest.raises(InputShapeError) as caught:
         load_input(tmp_path / "a.npy", "x", floats(*wanted))
     samples = [load_input(tmp_path / "a.npy", "x", floats(*wanted), each) for each in caught.value.offers.values()]
     assert {sample.array.shape for sample in samples} == {wanted}

@@ -105,7 +105,7 @@ class Project(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("smallest_shared", [0, 1 << 30], ids=["lazy", "read whole"])
 def test_a_project_agrees_with_a_dictionary(monkeypatch, smallest_shared):
-    monkeypatch.setattr("netloupe.io.ccv.database.SMALLEST_SHARED", smallest_shared)
+    monkeypatch.setattr("netloupe.io.project.database.SMALLEST_SHARED", smallest_shared)
     options = settings(
         max_examples=12 if smallest_shared else 30, stateful_step_count=30, deadline=None, derandomize=True
     )

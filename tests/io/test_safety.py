@@ -23,8 +23,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource l
 @pytest.fixture
 def path(checkpoint, monkeypatch):
     """A checkpoint that is read lazily, as a large one is."""
-    monkeypatch.setattr("netloupe.io.ccv.database.SMALLEST_SHARED", 0)
-    monkeypatch.setattr("netloupe.io.databases.LOCK_SECONDS", 0.05)
+    monkeypatch.setattr("netloupe.io.project.database.SMALLEST_SHARED", 0)
+    monkeypatch.setattr("netloupe.io.binary.databases.LOCK_SECONDS", 0.05)
     return checkpoint({name: np.zeros(600_000, np.float32) for name in "abc"} | {"flags": np.zeros(9, bool)})
 
 
@@ -120,7 +120,7 @@ def test_saves_write_in_place_what_changed_while_others_read(path, tmp_path, mon
 
     (reader := threading.Thread(target=read)).start()
     written = []
-    monkeypatch.setattr("netloupe.io.ccv.updating.raw_bytes", lambda array: written.append(array) or array.data)
+    monkeypatch.setattr("netloupe.io.project.updating.raw_bytes", lambda array: written.append(array) or array.data)
     try:
         for value in (1, 2, 3):
             model.edit("a", value, 7)

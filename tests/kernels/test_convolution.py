@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from netloupe.engine import Control, Stopped
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.conv import choice, costs, winograd_gradient
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.tile import TILES
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.workers import Settings
@@ -35,7 +35,7 @@ def geometries(draw, winograd=False):
     groups, inputs, outputs = draw(st.sampled_from([1, 1, 1, 2, 3])), draw(channels), draw(channels)
     if not winograd and draw(st.integers(0, 4)) == 0:
         groups, inputs, outputs = draw(channels), 1, 1
-    return Geometry(draw(st.integers(1, 2)), groups * inputs, groups * outputs, groups, *zip(*axes, strict=True))
+    return ConvGeometry(draw(st.integers(1, 2)), groups * inputs, groups * outputs, groups, *zip(*axes, strict=True))
 
 
 def operands(g):
@@ -95,7 +95,7 @@ def test_depthwise_with_long_lines_and_wide_kernels(g, channels, taps, spare, pa
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_depthwise_weight_that_is_not_finite_spoils_the_padding_too(poison):
-    g = Geometry(1, 4, 4, 4, (3, 3, 3), (3, 3, 3), (3, 3, 3), ONES, ONES, ONES)
+    g = ConvGeometry(1, 4, 4, 4, (3, 3, 3), (3, 3, 3), (3, 3, 3), ONES, ONES, ONES)
     x, w, y = operands(g)
     w[1, 0, 0, 0, 0] = poison
     assert_like_the_twin(g, x, w, y, None)
@@ -118,13 +118,13 @@ def test_nan_and_inf_land_where_the_definition_puts_them(winograd, poison, which
 
 
 LARGE = [
-    Geometry(2, 40, 72, 1, (13, 21, 18), (13, 21, 18), (3, 3, 3), ONES, ONES, ONES),
-    Geometry(1, 150, 140, 1, (3, 9, 10), (3, 9, 10), (3, 3, 3), ONES, ONES, ONES),
-    Geometry(1, 128, 50, 1, (9, 16, 30), (5, 8, 15), (3, 3, 3), (2, 2, 2), ONES, ONES),
-    Geometry(1, 256, 200, 1, (4, 30, 31), (4, 30, 31), ONES, ONES, ONES, (0, 0, 0)),
-    Geometry(1, 40, 40, 40, (12, 30, 31), (12, 30, 31), (3, 3, 3), ONES, ONES, ONES),
-    Geometry(2, 300, 300, 300, (1, 5, 90), (1, 3, 45), (1, 3, 5), (1, 2, 2), ONES, (0, 1, 2)),
-    Geometry(1, 3, 20, 1, (1, 1, 3000), (1, 1, 1500), (1, 1, 7), (1, 1, 2), ONES, (0, 0, 3)),
+    ConvGeometry(2, 40, 72, 1, (13, 21, 18), (13, 21, 18), (3, 3, 3), ONES, ONES, ONES),
+    ConvGeometry(1, 150, 140, 1, (3, 9, 10), (3, 9, 10), (3, 3, 3), ONES, ONES, ONES),
+    ConvGeometry(1, 128, 50, 1, (9, 16, 30), (5, 8, 15), (3, 3, 3), (2, 2, 2), ONES, ONES),
+    ConvGeometry(1, 256, 200, 1, (4, 30, 31), (4, 30, 31), ONES, ONES, ONES, (0, 0, 0)),
+    ConvGeometry(1, 40, 40, 40, (12, 30, 31), (12, 30, 31), (3, 3, 3), ONES, ONES, ONES),
+    ConvGeometry(2, 300, 300, 300, (1, 5, 90), (1, 3, 45), (1, 3, 5), (1, 2, 2), ONES, (0, 1, 2)),
+    ConvGeometry(1, 3, 20, 1, (1, 1, 3000), (1, 1, 1500), (1, 1, 7), (1, 1, 2), ONES, (0, 0, 3)),
 ]
 
 
@@ -165,7 +165,7 @@ def test_exact_rules_winograd_out():
 
 def test_a_convolution_reports_progress_and_stops_in_the_middle():
     size = (48, 64, 64)
-    g = Geometry(1, 32, 32, 1, size, size, (7, 7, 7), ONES, ONES, (3, 3, 3))
+    g = ConvGeometry(1, 32, 32, 1, size, size, (7, 7, 7), ONES, ONES, (3, 3, 3))
     x, w = layout.channels_last(np.ones((1, 32, *size), np.float32)), np.ones((32, 32, 7, 7, 7), np.float32)
     control = Control()
 

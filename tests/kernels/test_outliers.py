@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from netloupe.engine import Session
 from netloupe.engine.kernels.conv import choice, costs, voxelwise
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.tile import TILES
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.workers import Settings
@@ -19,10 +19,10 @@ from netloupe.engine.kernels.workers import Settings
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 ONES = (1, 1, 1)
 SHAPES = [
-    Geometry(1, 16, 16, 1, (9, 10, 11), (9, 10, 11), (3, 3, 3), ONES, ONES, ONES),
-    Geometry(2, 12, 56, 1, (1, 19, 22), (1, 17, 20), (1, 3, 3), ONES, ONES, (0, 0, 0)),
-    Geometry(1, 8, 24, 1, (1, 14, 15), (1, 14, 15), (1, 5, 5), ONES, ONES, (0, 2, 2)),
-    Geometry(1, 16, 32, 2, (3, 17, 16), (3, 17, 16), (3, 3, 3), ONES, (1, 2, 2), (1, 2, 2)),
+    ConvGeometry(1, 16, 16, 1, (9, 10, 11), (9, 10, 11), (3, 3, 3), ONES, ONES, ONES),
+    ConvGeometry(2, 12, 56, 1, (1, 19, 22), (1, 17, 20), (1, 3, 3), ONES, ONES, (0, 0, 0)),
+    ConvGeometry(1, 8, 24, 1, (1, 14, 15), (1, 14, 15), (1, 5, 5), ONES, ONES, (0, 2, 2)),
+    ConvGeometry(1, 16, 32, 2, (3, 17, 16), (3, 17, 16), (3, 3, 3), ONES, (1, 2, 2), (1, 2, 2)),
 ]
 SIZES = st.sampled_from([1e3, -1e3, 1e4, -1e6, -1e9, 1e20, -3e38])
 
@@ -113,7 +113,7 @@ def test_the_taps_of_a_weight_gradient_that_pair_a_huge_value_with_zeros(g, in_u
 
 @pytest.mark.parametrize("kind", ["ReLU", "CT", "zero background", "heavy tails", "nearly dead channels"])
 def test_ordinary_data_stays_with_winograd(kind):
-    g = Geometry(1, 32, 32, 1, (24, 24, 24), (24, 24, 24), (3, 3, 3), ONES, ONES, ONES)
+    g = ConvGeometry(1, 32, 32, 1, (24, 24, 24), (24, 24, 24), (3, 3, 3), ONES, ONES, ONES)
     x, w, y = operands(g)
     body = sum(axis**2 for axis in np.ix_(*[np.linspace(-2, 2, 24)] * 3)) < 1
     x = {

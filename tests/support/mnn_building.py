@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from netloupe.io.mnn.flatbuffer import Appender
-from netloupe.io.mnn.schema import SCHEMA
+from netloupe.io.formats.mnn.flatbuffer import Appender
+from netloupe.io.formats.mnn.schema import SCHEMA
 
 
 def op(kind, table=None, reads=None, writes=1, /, **parameters):

@@ -21,11 +21,11 @@ from netloupe.engine.kernels.conv import (
     winograd_gradient,
 )
 from netloupe.engine.kernels.conv.costs import best_recipe
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.lattices import pieces
 from netloupe.engine.kernels.conv.transforms import PLAIN
 from netloupe.engine.kernels.conv.volumes import Result, with_adjacent_channels
-from netloupe.engine.kernels.conv.winograd import Recipe
+from netloupe.engine.kernels.conv.winograd import WinogradPlan
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.moments import all_finite
@@ -35,7 +35,7 @@ Packed = TypeVar("Packed")
 
 
 def convolve(
-    g: Geometry,
+    g: ConvGeometry,
     x: Array,
     w: Array,
     bias: Array | None = None,
@@ -69,7 +69,7 @@ def convolve(
     return y
 
 
-def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
+def weight_gradient(g: ConvGeometry, x: Array, upstream: Array) -> Array:
     shape = (g.outputs, g.group_inputs, *g.kernel)
     if not (x.size and upstream.size):
         return np.zeros(shape, x.dtype)
@@ -91,12 +91,12 @@ def _as_addend(addend: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(with_adjacent_channels(for_each_channel), shape)
 
 
-def _recipe(g: Geometry) -> Recipe | None:
+def _recipe(g: ConvGeometry) -> WinogradPlan | None:
     return None if settings().exact else best_recipe(g)
 
 
 def _by_winograd(
-    g: Geometry, recipe: Recipe, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
+    g: ConvGeometry, recipe: WinogradPlan, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
 ) -> bool:
     """False if the direct path must do it all again."""
     parts = pieces(g)
@@ -105,7 +105,7 @@ def _by_winograd(
         grouped = np.reshape(w, (g.groups, -1, w.shape[1], *g.kernel))
         return grouped.swapaxes(1, 2)[..., ::-1, ::-1, ::-1] if flipped else grouped
 
-    def packed(key: Hashable, pack: Callable[[Geometry, Array], Packed]) -> list[Packed]:
+    def packed(key: Hashable, pack: Callable[[ConvGeometry, Array], Packed]) -> list[Packed]:
         return derived(w, (key, g.groups, flipped), lambda: [pack(parts[0].geometry, each) for each in filters()])
 
     weights = packed(recipe, partial(winograd.packed, recipe=recipe))
@@ -120,7 +120,7 @@ def _by_winograd(
     return True
 
 
-def _gradient_by_winograd(g: Geometry, recipe: Recipe, x: Array, upstream: Array) -> Array | None:
+def _gradient_by_winograd(g: ConvGeometry, recipe: WinogradPlan, x: Array, upstream: Array) -> Array | None:
     found = []
     for piece in pieces(g):
         part = winograd_gradient.weight_gradient(piece.geometry, recipe.schemes, x[piece.x], upstream[piece.y])
@@ -131,10 +131,10 @@ def _gradient_by_winograd(g: Geometry, recipe: Recipe, x: Array, upstream: Array
 
 
 @cache
-def _winograd_name(recipe: Recipe) -> str:
+def _winograd_name(recipe: WinogradPlan) -> str:
     used = [scheme for scheme in recipe.schemes if scheme != PLAIN]
     return f"Winograd F({'×'.join(str(each.outputs) for each in used)}, {'×'.join(str(each.taps) for each in used)})"
 
 
-def _direct_name(g: Geometry) -> str:
+def _direct_name(g: ConvGeometry) -> str:
     return "depthwise" if g.is_depthwise else "pointwise" if g.taps == 1 else "direct"

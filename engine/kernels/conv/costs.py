@@ -4,11 +4,11 @@ import itertools
 import math
 from functools import lru_cache
 
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.patches import Schemes, Tiling
 from netloupe.engine.kernels.conv.tile import Tile, tile_for
 from netloupe.engine.kernels.conv.transforms import PLAIN, SCHEMES
-from netloupe.engine.kernels.conv.winograd import Recipe
+from netloupe.engine.kernels.conv.winograd import WinogradPlan
 from netloupe.engine.kernels.simd import LANES
 
 LAUNCH = 400_000
@@ -26,7 +26,7 @@ FILTER_PASS = 6.0
 """One vector of filters that is transformed on the way, for each point."""
 
 
-def candidates(g: Geometry) -> list[Recipe]:
+def candidates(g: ConvGeometry) -> list[WinogradPlan]:
     if g.stride != (1, 1, 1) or any(size < step for size, step in zip(g.size, g.dilation, strict=True)):
         return []
     depths = dict.fromkeys([PLAIN, *SCHEMES.get(g.kernel[0], [])])
@@ -35,25 +35,25 @@ def candidates(g: Geometry) -> list[Recipe]:
         tiling = _tiling(g, schemes)
         if tiling.points > 1:
             stored = tiling.points * tiling.depth_taps * g.group_inputs * g.outputs <= LARGEST_STORED
-            recipes.append(Recipe(schemes, tile_for(g.group_outputs, g.batch * math.prod(tiling.tiles)), stored))
+            recipes.append(WinogradPlan(schemes, tile_for(g.group_outputs, g.batch * math.prod(tiling.tiles)), stored))
     return recipes
 
 
 @lru_cache(maxsize=4096)
-def best_recipe(g: Geometry) -> Recipe | None:
+def best_recipe(g: ConvGeometry) -> WinogradPlan | None:
     """None for the direct path."""
     best = min(candidates(g), key=lambda recipe: winograd_cost(g, recipe), default=None)
     return best if best and winograd_cost(g, best) < direct_cost(g) else None
 
 
-def direct_cost(g: Geometry) -> float:
+def direct_cost(g: ConvGeometry) -> float:
     if g.is_depthwise:
         return 0
     tile, rows = tile_for(g.group_outputs), g.batch * math.prod(g.out_size)
     return LAUNCH + _filter_vectors(g, tile, g.taps) * tile.padded_rows(rows) + _fetching(g, tile, g.taps)
 
 
-def winograd_cost(g: Geometry, recipe: Recipe) -> float:
+def winograd_cost(g: ConvGeometry, recipe: WinogradPlan) -> float:
     tiling, tile = _tiling(g, recipe.schemes), recipe.tile
     tiles, passes = g.batch * math.prod(tiling.tiles), 2 + (recipe.schemes[0] != PLAIN)
     shared = 1 + (tiling.depth_taps - 1) / min(tiling.tiles[0], 12)
@@ -67,16 +67,16 @@ def winograd_cost(g: Geometry, recipe: Recipe) -> float:
     return math.prod(g.dilation) * (g.groups * LAUNCH + transforms + filters + products)
 
 
-def _tiling(g: Geometry, schemes: Schemes) -> Tiling:
+def _tiling(g: ConvGeometry, schemes: Schemes) -> Tiling:
     """Of one of the lattices into which a dilation splits the volume."""
     d, h, w = (-(-size // step) for size, step in zip(g.out_size, g.dilation, strict=True))
     return Tiling.of(g._replace(out_size=(d, h, w)), schemes)
 
 
-def _filter_vectors(g: Geometry, tile: Tile, taps: int) -> float:
+def _filter_vectors(g: ConvGeometry, tile: Tile, taps: int) -> float:
     return g.groups * taps * g.group_inputs * tile.effort(g.group_outputs) / LANES
 
 
-def _fetching(g: Geometry, tile: Tile, taps: int) -> float:
+def _fetching(g: ConvGeometry, tile: Tile, taps: int) -> float:
     vectors = _filter_vectors(g, tile, taps)
     return vectors * (FETCH if vectors * LANES > CACHED_FLOATS else FETCH / 3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.geometry import Axis, Geometry, forward_axes, transposed_axes
+from netloupe.engine.kernels.conv.geometry import Axis, ConvGeometry, forward_axes, transposed_axes
 from netloupe.engine.kernels.conv.panels import job_table, spans
 from netloupe.engine.kernels.conv.strip import CELLS, MOST_SHARING, sum_strip
 from netloupe.engine.kernels.conv.volumes import Result, Volume, offset, write_line
@@ -38,7 +38,7 @@ class _Plan(NamedTuple):
     """Rows of (sample, first H, end H, first strip, end strip, first D, end D)."""
 
 
-def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
+def convolve(g: ConvGeometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
     """Lines of padding are left out, which is the same as multiplying their zeros if the weights are finite."""
     plan, source, weights = _plan(g, transposed), Volume.of(x), derived(w, "depthwise", lambda: _packed(g, w))
 
@@ -49,11 +49,11 @@ def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: boo
     share(work, len(plan.jobs))
 
 
-def _pitch(g: Geometry) -> int:
+def _pitch(g: ConvGeometry) -> int:
     return -(-g.groups // LANES) * LANES
 
 
-def _packed(g: Geometry, w: Array) -> Array:
+def _packed(g: ConvGeometry, w: Array) -> Array:
     """[vector of channels, tap, lane]"""
     padded = np.zeros((_pitch(g), g.taps), np.float32)
     padded[: g.groups] = np.reshape(w, (g.groups, g.taps))
@@ -76,7 +76,7 @@ def _taps(axis: Axis, unit: int, *, shared: bool) -> _Taps:
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: Geometry, transposed: bool) -> _Plan:
+def _plan(g: ConvGeometry, transposed: bool) -> _Plan:
     d, h, w = transposed_axes(g) if transposed else forward_axes(g)
     axes = (
         _taps(d, g.kernel[1] * g.kernel[2] * LANES, shared=False),

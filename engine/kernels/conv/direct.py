@@ -9,7 +9,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.geometry import Geometry, forward_axes, transposed_axes
+from netloupe.engine.kernels.conv.geometry import ConvGeometry, forward_axes, transposed_axes
 from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
 from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, fill_slab, slab_for
 from netloupe.engine.kernels.conv.tile import Tile, multiply, tile_for
@@ -45,7 +45,7 @@ class _Plan(NamedTuple):
     """The panels that are summed before any is written, so that memory is written nearly in order."""
 
 
-def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
+def convolve(g: ConvGeometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
     """`g` and `w` describe the convolution. Transposed, `x` is on its output grid, the result on its input grid."""
     plan, order = _plan(g, transposed, settings().threads)
     weights = derived(w, ("direct", g.groups, transposed, order), lambda: _packed(g, w, transposed, order, plan.tile))
@@ -58,14 +58,14 @@ def convolve(g: Geometry, x: Array, w: Array, result: Result, *, transposed: boo
     share(work, len(plan.jobs))
 
 
-def _packed(g: Geometry, w: Array, transposed: bool, order: tuple[int, ...], tile: Tile) -> Array:
+def _packed(g: ConvGeometry, w: Array, transposed: bool, order: tuple[int, ...], tile: Tile) -> Array:
     """[group, panel, tap, input, output]"""
     filters = np.reshape(w, (g.groups, g.group_outputs, g.group_inputs, g.taps))
     return pack(filters.swapaxes(1, 2) if transposed else filters, order, tile).reshape(-1)
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: Geometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int, ...]]:
+def _plan(g: ConvGeometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int, ...]]:
     """The plan, and the order in which it takes the kernel's taps."""
     axes = transposed_axes(g) if transposed else forward_axes(g)
     inputs, outputs = (g.group_outputs, g.group_inputs) if transposed else (g.group_inputs, g.group_outputs)

@@ -9,7 +9,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.geometry import Geometry, forward_axes
+from netloupe.engine.kernels.conv.geometry import ConvGeometry, forward_axes
 from netloupe.engine.kernels.conv.partial_sums import Partition, partition, store_sums, total
 from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, clear_run, copy_run, fill_slab, slab_for
 from netloupe.engine.kernels.conv.tile import LANEWISE, Tile, multiply, tile_for
@@ -31,7 +31,7 @@ class _Plan(NamedTuple):
     parts: Partition
 
 
-def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
+def weight_gradient(g: ConvGeometry, x: Array, upstream: Array) -> Array:
     plan = _plan(g)
     source, arriving, sums = Volume.of(x), Volume.of(upstream), plan.parts.buffer()
     cells, width = math.prod(plan.slab.block), plan.parts.most_panels * plan.tile.width
@@ -48,7 +48,7 @@ def weight_gradient(g: Geometry, x: Array, upstream: Array) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: Geometry) -> _Plan:
+def _plan(g: ConvGeometry) -> _Plan:
     axes, tile, groups = forward_axes(g), tile_for(g.group_outputs), g.groups
     inputs, outputs = g.group_inputs, g.group_outputs
     chunk = -(-inputs // -(-inputs // max(48, 192 // g.taps)))

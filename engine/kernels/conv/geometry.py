@@ -6,7 +6,7 @@ from typing import NamedTuple
 from netloupe.engine.kernels.conv.volumes import Triple
 
 
-class Geometry(NamedTuple):
+class ConvGeometry(NamedTuple):
     """A convolution from `inputs` channels on a grid of `size` to `outputs` channels on one of `out_size`.
 
     Only the padding in front is stated: the sizes imply the rest. It may be negative.
@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
     def taps(self) -> int:
         return math.prod(self.kernel)
 
-    def reversed(self) -> "Geometry":
+    def reversed(self) -> "ConvGeometry":
         """From the outputs to the inputs. With a stride of 1 and the filters flipped, this is the transpose."""
         d, h, w = ((k - 1) * step - pad for k, step, pad in zip(self.kernel, self.dilation, self.pad, strict=True))
         return self._replace(
@@ -64,14 +64,14 @@ class Axis(NamedTuple):
         return sorted({shift for phase in self.phases for shift, _ in phase}) or [0]
 
 
-def forward_axes(g: Geometry) -> list[Axis]:
+def forward_axes(g: ConvGeometry) -> list[Axis]:
     return [
         Axis(size, stride, (tuple((k * dilation - pad, k) for k in range(kernel)),))
         for size, kernel, stride, dilation, pad in zip(g.out_size, g.kernel, g.stride, g.dilation, g.pad, strict=True)
     ]
 
 
-def transposed_axes(g: Geometry) -> list[Axis]:
+def transposed_axes(g: ConvGeometry) -> list[Axis]:
     """Each residue of the position by the stride meets its own few taps, so no zeros are ever multiplied."""
     axes = []
     for size, kernel, stride, dilation, pad in zip(g.size, g.kernel, g.stride, g.dilation, g.pad, strict=True):

@@ -4,11 +4,11 @@ import itertools
 from functools import lru_cache
 from typing import NamedTuple
 
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 
 
 class Piece(NamedTuple):
-    geometry: Geometry
+    geometry: ConvGeometry
     group: int
     x: tuple[slice, ...]
     y: tuple[slice, ...]
@@ -19,7 +19,7 @@ class Piece(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def pieces(g: Geometry) -> list[Piece]:
+def pieces(g: ConvGeometry) -> list[Piece]:
     """One for each group, and each residue of the output's position by the dilation."""
     found = []
     residues = itertools.product(*(range(min(step, size)) for step, size in zip(g.dilation, g.out_size, strict=True)))
@@ -31,7 +31,7 @@ def pieces(g: Geometry) -> list[Piece]:
         d, h, w = (len(range(size)[part]) for size, part in zip(g.size, reads, strict=True))
         od, oh, ow = (len(range(size)[part]) for size, part in zip(g.out_size, writes, strict=True))
         inputs, outputs, ones = g.group_inputs, g.group_outputs, (1, 1, 1)
-        plain = Geometry(g.batch, inputs, outputs, 1, (d, h, w), (od, oh, ow), g.kernel, ones, ones, (pd, ph, pw))
+        plain = ConvGeometry(g.batch, inputs, outputs, 1, (d, h, w), (od, oh, ow), g.kernel, ones, ones, (pd, ph, pw))
         x = (slice(None), slice(group * inputs, (group + 1) * inputs), *reads)
         y = (slice(None), slice(group * outputs, (group + 1) * outputs), *writes)
         found.append(Piece(plain, group, x, y))

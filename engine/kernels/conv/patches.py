@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.panels import job_table, spans
 from netloupe.engine.kernels.conv.transforms import PLAIN, Scheme, transform
 from netloupe.engine.kernels.conv.volumes import Triple, Volume, offset
@@ -31,7 +31,7 @@ class Tiling(NamedTuple):
     """Those that are left to the register tile: 1 if the depth is transformed."""
 
     @classmethod
-    def of(cls, g: Geometry, schemes: Schemes) -> "Tiling":
+    def of(cls, g: ConvGeometry, schemes: Schemes) -> "Tiling":
         d, h, w = (-(-size // scheme.outputs) for size, scheme in zip(g.out_size, schemes, strict=True))
         points = math.prod(scheme.points for scheme in schemes)
         return cls(schemes, (d, h, w), g.pad, points, g.kernel[0] if schemes[0] == PLAIN else 1)
@@ -61,7 +61,7 @@ class Tiling(NamedTuple):
         d, h, w = (scheme.filter_matrix for scheme in self.schemes)
         return np.kron(d, np.kron(h, w)).astype(np.float32)
 
-    def tap_order(self, g: Geometry) -> list[int]:
+    def tap_order(self, g: ConvGeometry) -> list[int]:
         """The transformed taps come first, those that are left to the register tile last."""
         return np.arange(g.taps).reshape(self.depth_taps, -1).T.ravel().tolist()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.geometry import Geometry, forward_axes
+from netloupe.engine.kernels.conv.geometry import ConvGeometry, forward_axes
 from netloupe.engine.kernels.conv.panels import pack
 from netloupe.engine.kernels.conv.slabs import Slab, fill_slab, slab_for
 from netloupe.engine.kernels.conv.tile import Tile, multiply, tile_for
@@ -18,12 +18,12 @@ JOB_VOXELS = 24
 """A multiple of every tile's rows."""
 
 
-def packed(g: Geometry, filters: Array) -> Array:
+def packed(g: ConvGeometry, filters: Array) -> Array:
     """[panel, tap, input, output]"""
     return pack(filters.reshape(1, g.outputs, g.inputs, g.taps), range(g.taps), tile_for(g.outputs)).reshape(-1)
 
 
-def convolve(g: Geometry, x: Array, weights: Array, result: Result, voxels: Array) -> None:
+def convolve(g: ConvGeometry, x: Array, weights: Array, result: Result, voxels: Array) -> None:
     """`voxels` are places in the flattened N×D×H×W outputs."""
     (tile, window), source = _plan(g), Volume.of(x)
     places = np.stack(np.unravel_index(voxels, (g.batch, *g.out_size)), 1)
@@ -37,7 +37,7 @@ def convolve(g: Geometry, x: Array, weights: Array, result: Result, voxels: Arra
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: Geometry) -> tuple[Tile, Slab]:
+def _plan(g: ConvGeometry) -> tuple[Tile, Slab]:
     return tile_for(g.outputs), slab_for(forward_axes(g), (1, 1, 1), g.inputs)[0]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
 from netloupe.engine.kernels.conv.patches import (
     STAGE_FLOATS,
@@ -30,7 +30,7 @@ FILTER_FLOATS = 1536
 """Filters that are transformed on the way are taken in portions of this much for each tap."""
 
 
-class Recipe(NamedTuple):
+class WinogradPlan(NamedTuple):
     schemes: Schemes
     tile: Tile
     stored: bool
@@ -67,14 +67,14 @@ class Filters(NamedTuple):
     quirks: Quirks
 
 
-def packed(g: Geometry, filters: Array, recipe: Recipe) -> Filters:
+def packed(g: ConvGeometry, filters: Array, recipe: WinogradPlan) -> Filters:
     tiling = Tiling.of(g, recipe.schemes)
     filters = filters.reshape(1, g.outputs, g.inputs, g.taps)
     panels = pack(filters, tiling.tap_order(g), recipe.tile, tiling.filter_matrix() if recipe.stored else None)
     return Filters(panels.reshape(-1), Quirks.of(filters))
 
 
-def convolve(g: Geometry, recipe: Recipe, x: Array, weights: Filters, result: Result) -> Array | None:
+def convolve(g: ConvGeometry, recipe: WinogradPlan, x: Array, weights: Filters, result: Result) -> Array | None:
     """Returns the voxels that rounding has drowned, as places in the flattened N×D×H×W outputs.
 
     None if a NaN or an Inf turned up. It has then been smeared over its patch, and the result is of no use.
@@ -95,7 +95,7 @@ def convolve(g: Geometry, recipe: Recipe, x: Array, weights: Filters, result: Re
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: Geometry, recipe: Recipe, threads: int) -> _Plan:
+def _plan(g: ConvGeometry, recipe: WinogradPlan, threads: int) -> _Plan:
     tiling, tile = Tiling.of(g, recipe.schemes), recipe.tile
     several = g.batch * math.prod(tiling.tiles) > recipe.block_rows
     blocks = tiling.blocks(g.batch, recipe.block_rows, tile.rows, threads if several else 1)

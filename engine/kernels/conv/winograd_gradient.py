@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.geometry import Geometry
+from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.partial_sums import Partition, partition, store_sums, total
 from netloupe.engine.kernels.conv.patches import Schemes, Tiling, gather, plane_size, spread
 from netloupe.engine.kernels.conv.rounding import Gauge, count_quiet_taps, has_drowned_taps
@@ -35,7 +35,7 @@ class _Plan(NamedTuple):
     gauge: Gauge
 
 
-def weight_gradient(g: Geometry, schemes: Schemes, x: Array, upstream: Array) -> Array | None:
+def weight_gradient(g: ConvGeometry, schemes: Schemes, x: Array, upstream: Array) -> Array | None:
     """None if rounding has drowned some of it, or a NaN or an Inf has been smeared over the taps."""
     plan = _plan(g, schemes)
     peaks, quiet = buffers.empty(
@@ -58,7 +58,7 @@ def weight_gradient(g: Geometry, schemes: Schemes, x: Array, upstream: Array) ->
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: Geometry, schemes: Schemes) -> _Plan:
+def _plan(g: ConvGeometry, schemes: Schemes) -> _Plan:
     tiling, tile = Tiling.of(g, schemes), tile_for(g.outputs)
     blocks = tiling.blocks(g.batch, BLOCK_ROWS, 1)
     deep, wide = int(np.diff(blocks[:, :2]).max()), int(np.diff(blocks[:, 2:]).max())

@@ -18,7 +18,7 @@ Point = tuple[float, float]
 Layers = list[list[int]]
 
 
-class Item(NamedTuple):
+class Extent(NamedTuple):
     """A box or a frame: how far it reaches to each side of its axis, and down."""
 
     left: float
@@ -30,7 +30,7 @@ class Item(NamedTuple):
 class Level:
     """Items are numbered from 0. Ports, where edges cross the frame, and waypoints have negative numbers."""
 
-    extent: Item
+    extent: Extent
     places: Mapping[int, Point]
     """Of each one's axis and top."""
     floors: Mapping[int, float]
@@ -39,7 +39,7 @@ class Level:
     """What an edge passes between its ends. It only moves sideways in the gaps between layers."""
 
 
-def arrange(items: Sequence[Item], edges: Sequence[Edge], framed: bool) -> Level:
+def arrange(items: Sequence[Extent], edges: Sequence[Edge], framed: bool) -> Level:
     """Items are in topological order, and edges unique. Ports are numbered from -1 down."""
     ranks = _ranks(len(items), edges, framed)
     waypoints, paths = count(min(0, *ranks, 0) - 1, -1), dict[Edge, list[int]]()
@@ -50,7 +50,7 @@ def arrange(items: Sequence[Item], edges: Sequence[Edge], framed: bool) -> Level
     hops = [hop for path in paths.values() for hop in pairwise(path)]
     layers = ordered(ranks, hops)
     layers += [[]] if framed and any(vertex >= 0 for vertex in layers[-1]) else []
-    sizes = {vertex: items[vertex] if vertex >= 0 else Item(0, 0, 0) for vertex in ranks}
+    sizes = {vertex: items[vertex] if vertex >= 0 else Extent(0, 0, 0) for vertex in ranks}
     x = _axes(layers, hops, sizes)
 
     gaps = [LAYER_GAP] * len(layers)
@@ -72,10 +72,10 @@ def arrange(items: Sequence[Item], edges: Sequence[Edge], framed: bool) -> Level
     side = FRAME_SIDE if framed else 0
     left = max((sizes[vertex].left - x[vertex] for vertex in x), default=0)
     right = max((sizes[vertex].right + x[vertex] for vertex in x), default=0)
-    return Level(Item(left + side, right + side, floor), places, floors, bends)
+    return Level(Extent(left + side, right + side, floor), places, floors, bends)
 
 
-def arrange_apart(items: Sequence[Item], edges: Sequence[Edge]) -> Level:
+def arrange_apart(items: Sequence[Extent], edges: Sequence[Edge]) -> Level:
     """The outermost level. Graphs that are not joined stand side by side, each with layers of its own."""
     places, floors, bends = dict[int, Point](), dict[int, float](), dict[Edge, list[Point]]()
     right, height = -APART, 0.0
@@ -88,7 +88,7 @@ def arrange_apart(items: Sequence[Item], edges: Sequence[Edge]) -> Level:
         for item, number in local.items():
             places[item], floors[item] = (axis + part.places[number][0], part.places[number][1]), part.floors[number]
         bends |= {(members[a], members[b]): [(axis + x, y) for x, y in each] for (a, b), each in part.bends.items()}
-    return Level(Item(0, right, height), places, floors, bends)
+    return Level(Extent(0, right, height), places, floors, bends)
 
 
 def straightened(points: list[Point]) -> list[Point]:
@@ -119,7 +119,7 @@ def _neighbours(edges: Sequence[Edge]) -> tuple[Mapping[int, list[int]], Mapping
     return above, below
 
 
-def _axes(layers: Layers, hops: Sequence[Edge], items: Mapping[int, Item]) -> dict[int, float]:
+def _axes(layers: Layers, hops: Sequence[Edge], items: Mapping[int, Extent]) -> dict[int, float]:
     """The trunk is straight, other boxes line up under the boxes that feed them, and long edges go round."""
     above, below = _neighbours(hops)
     trunk = _trunk(layers, above, items)
@@ -140,7 +140,7 @@ def _axes(layers: Layers, hops: Sequence[Edge], items: Mapping[int, Item]) -> di
     return x
 
 
-def _trunk(layers: Layers, above: Mapping[int, list[int]], items: Mapping[int, Item]) -> set[int]:
+def _trunk(layers: Layers, above: Mapping[int, list[int]], items: Mapping[int, Extent]) -> set[int]:
     """The path that runs longest through boxes. Where there is a choice, it keeps to the middle of the layer."""
     merit: dict[int, tuple[float, float]] = {}
     for layer in layers:
@@ -153,7 +153,7 @@ def _trunk(layers: Layers, above: Mapping[int, list[int]], items: Mapping[int, I
     return set(path)
 
 
-def _spread(layer: list[int], wishes: list[tuple[float, float]], items: Mapping[int, Item]) -> dict[int, float]:
+def _spread(layer: list[int], wishes: list[tuple[float, float]], items: Mapping[int, Extent]) -> dict[int, float]:
     """The places nearest to the wishes that keep a layer in order and apart, by pooling adjacent violators."""
     offsets = [0.0] if layer else []
     for a, b in pairwise(layer):

@@ -14,7 +14,7 @@ import numpy as np
 
 from netloupe.engine import Control
 from netloupe.engine.arrays import Array
-from netloupe.gui.graph.layout.level import Item, Level, Point, arrange, arrange_apart, straightened
+from netloupe.gui.graph.layout.level import Extent, Level, Point, arrange, arrange_apart, straightened
 from netloupe.gui.graph.layout.sugiyama import Edge
 
 LARGE = 1000
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     """A frame comes after its parent."""
 
 
-class Layout(NamedTuple):
+class GraphLayout(NamedTuple):
     boxes: Array
     """Left, top, right and bottom of each."""
     frames: Array
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
         return points
 
 
-def lay_out(plan: Plan, control: Control | None = None) -> Layout:
+def lay_out(plan: Plan, control: Control | None = None) -> GraphLayout:
     if len(plan.sizes) < LARGE:
         return _Nest(plan).layout()
     with tempfile.TemporaryFile() as request:
@@ -56,7 +56,7 @@ def lay_out(plan: Plan, control: Control | None = None) -> Layout:
             try:
                 while True:
                     try:
-                        return Layout(*pickle.loads(child.communicate(timeout=0.05)[0]))
+                        return GraphLayout(*pickle.loads(child.communicate(timeout=0.05)[0]))
                     except subprocess.TimeoutExpired:
                         if control:
                             control.check()
@@ -88,9 +88,9 @@ class _Nest:
         for frame in range(len(plan.frame_parents)):
             self._origins[frame] = self._place(*self._seats[~frame])
 
-    def layout(self) -> Layout:
+    def layout(self) -> GraphLayout:
         routes = [self._route(*edge, legs) for edge, legs in zip(self._plan.edges, self._legs, strict=True)]
-        return Layout(
+        return GraphLayout(
             np.array([self._area(box) for box in range(len(self._plan.sizes))]).reshape(-1, 4),
             np.array([self._area(~frame) for frame in range(len(self._plan.frame_parents))]).reshape(-1, 4),
             np.array([point for route in routes for point in route]).reshape(-1, 2),
@@ -120,11 +120,11 @@ class _Nest:
             self._edges[frame][edge] = None
         return legs
 
-    def _item(self, member: int) -> Item:
+    def _item(self, member: int) -> Extent:
         if member < 0:
             return self._levels[~member].extent
         width, height = self._plan.sizes[member]
-        return Item(width / 2, width / 2, height)
+        return Extent(width / 2, width / 2, height)
 
     def _place(self, frame: int, vertex: int) -> Point:
         (left, top), (x, y) = self._origins[frame], self._levels[frame].places[vertex]

@@ -5,16 +5,16 @@ from PySide6.QtCore import QRectF
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
 from netloupe.gui.graph.display import Box, short_name
-from netloupe.gui.graph.marks import Cost
-from netloupe.gui.graph.painting.tools import Tools, blend, fitted, heat_colour, rectangle
+from netloupe.gui.graph.marks import BoxCost
+from netloupe.gui.graph.painting.tools import PaintContext, blend, fitted, heat_colour, rectangle
 from netloupe.gui.graph.scene import HEADER, ROW, STUB
-from netloupe.gui.look.wording import time_text
+from netloupe.gui.widgets.wording import time_text
 
 TIME_BAR = 44
 REFERENCE = "onnx.reference"
 
 
-class Cards(Tools):
+class Cards(PaintContext):
     def card(self, number: int, *, brief: bool) -> None:
         """A brief card has only its title, in large type."""
         theme, marks, box = self.theme, self.marks, self.scene.display.boxes[number]
@@ -55,7 +55,7 @@ class Cards(Tools):
             return blend(theme.card, theme.kinds[box.kind], 0.12 if waiting else 0.28)
         return blend(theme.canvas, theme.card, 0.45 if waiting else 1)
 
-    def _rim(self, box: Box, number: int, cost: Cost | None) -> tuple[str, float]:
+    def _rim(self, box: Box, number: int, cost: BoxCost | None) -> tuple[str, float]:
         if number == self.marks.next_box:
             return self.theme.attention, 2
         if number == self.marks.selected_box:
@@ -84,7 +84,7 @@ class Cards(Tools):
             self._method(x, first, end - x, cost.method, method_ink)
         self.text(left, second, room, box.subtitle, 11, quiet, keep_end=not box.group)
 
-    def _warning(self, box: Box, number: int, cost: Cost | None) -> tuple[str, str] | None:
+    def _warning(self, box: Box, number: int, cost: BoxCost | None) -> tuple[str, str] | None:
         if number in self.marks.altered:
             return self.marks.altered[number], self.theme.attention
         if box.problems:
@@ -103,7 +103,7 @@ class Cards(Tools):
         if form := next((form for form in forms if fitted(form, 10)[1] <= room), None):
             self.text(x, middle + 1, room, form, 10, ink)
 
-    def _time_bar(self, right: float, middle: float, cost: Cost) -> float:
+    def _time_bar(self, right: float, middle: float, cost: BoxCost) -> float:
         scale, total = TIME_BAR / (self.marks.slowest or 1), cost.forward + cost.backward
         for seconds, colour in ((total, self.theme.time), (cost.backward, self.theme.backward)):
             if seconds:

@@ -8,13 +8,13 @@ from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from netloupe.engine.arrays import Array
 from netloupe.gui.graph.kinds import KIND_ORDER
-from netloupe.gui.graph.painting.tools import DIMMED, Tools, area_of, blend, heat_colour, rectangle
+from netloupe.gui.graph.painting.tools import DIMMED, PaintContext, area_of, blend, heat_colour, rectangle
 from netloupe.gui.graph.scene import touching
 
 MOST_SHAPES, SHADES = 1500, 8
 
 
-class Distant(Tools):
+class Distant(PaintContext):
     def paint(self, painter: QPainter, view: QRectF, zoom: float) -> None:
         theme, scene, marks = self.theme, self.scene, self.marks
         self._view, self._zoom = view, zoom

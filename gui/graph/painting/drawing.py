@@ -14,8 +14,8 @@ from netloupe.gui.graph.painting.distant import Distant
 from netloupe.gui.graph.painting.surfaces import Painted
 from netloupe.gui.graph.painting.tools import area_of, blend, fitted, heat_colour, rectangle
 from netloupe.gui.graph.scene import FRAME_TITLE, HEADER, STUB, Area, Scene, touching
-from netloupe.gui.look.theme import Theme
-from netloupe.gui.look.wording import joined
+from netloupe.gui.widgets.theme import Theme
+from netloupe.gui.widgets.wording import joined
 
 DETAILED, LEGIBLE = 0.55, 0.22
 """Below the first zoom, boxes have only their titles. Below the second, they are plain blocks."""

@@ -11,7 +11,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 
 from netloupe.gui.graph.layout.level import Point
-from netloupe.gui.look.theme import font
+from netloupe.gui.widgets.theme import font
 
 BEND = 0.8
 """How far a curve keeps going down before it turns."""

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QFontMetricsF
 from netloupe.gui.graph.marks import Marks
 from netloupe.gui.graph.painting.surfaces import Surface
 from netloupe.gui.graph.scene import Area, Scene
-from netloupe.gui.look.theme import Theme, font
+from netloupe.gui.widgets.theme import Theme, font
 
 DIMMED = 0.22
 
@@ -44,7 +44,7 @@ def fitted(text: str, size: int, bold: bool = False, room: float = 1e6, keep_end
     return text, metrics.horizontalAdvance(text)
 
 
-class Tools:
+class PaintContext:
     def __init__(self, surface: Surface, scene: Scene, marks: Marks, theme: Theme) -> None:
         self.surface, self.scene, self.marks, self.theme = surface, scene, marks, theme
         self.plate = surface.plate

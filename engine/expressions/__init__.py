@@ -1,0 +1,1 @@
+"""NumPy-like expressions that users type, evaluated without running code."""

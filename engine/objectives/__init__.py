@@ -1,0 +1,1 @@
+"""Losses, minimizers and their state."""

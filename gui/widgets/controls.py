@@ -1,0 +1,187 @@
+"""Small widgets and layouts. Their `role` picks a rule of the style sheet; their text is never taken as markup."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QEvent, QPoint, QPointF, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QHelpEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QFrame,
+    QLabel,
+    QLayout,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QToolTip,
+    QWidget,
+)
+
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.wording import tooltip
+
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+CENTRE = Qt.AlignmentFlag.AlignCenter
+
+Margins = tuple[int, int, int, int]
+NONE = (0, 0, 0, 0)
+LONGEST_OPTION = 40
+
+
+class Label(QLabel):
+    def __init__(self, text: str = "", role: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+        self.setText(text)
+
+    def set_role(self, role: str) -> None:
+        if role != self.property("role"):
+            self.setProperty("role", role)
+            self.style().polish(self)
+
+
+class Line(Label):
+    """One line that is cut short, with the rest in a tooltip, rather than push its neighbours aside."""
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(20, super().minimumSizeHint().height())
+
+    def setText(self, text: str) -> None:
+        super().setText(text.replace("\n", " "))
+        self.setToolTip(tooltip(text))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideMiddle, self.width() + 1)
+        with QPainter(self) as painter:
+            painter.drawText(self.rect(), self.alignment() | Qt.TextFlag.TextSingleLine, text)
+
+
+class Hint(Label):
+    """What an empty panel says."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text, "muted")
+        self.setWordWrap(True)
+        self.setAlignment(CENTRE)
+        self.setMargin(16)
+
+
+class Themed(QWidget):
+    """A widget that holds colours which the style sheet cannot reach."""
+
+    def recolour(self) -> None:
+        self.update()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange:
+            self.recolour()
+        super().changeEvent(event)
+
+
+class Tipped(Themed):
+    """A widget that paints many things, and has a tooltip for the one under the pointer."""
+
+    def tip_at(self, point: QPointF) -> str:
+        raise NotImplementedError
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            QToolTip.showText(event.globalPos(), tooltip(self.tip_at(QPointF(event.pos()))), self)
+            return True
+        return super().event(event)
+
+
+def button(text: str, clicked: Callable[[], object], role: str = "") -> QPushButton:
+    result = QPushButton(text)
+    result.setProperty("role", role)
+    result.setAutoDefault(False)
+    result.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+    result.clicked.connect(lambda: clicked())
+    return result
+
+
+def field(name: str, placeholder: str = "", *, mono: bool = False) -> QLineEdit:
+    result = QLineEdit()
+    result.setAccessibleName(name)
+    result.setPlaceholderText(placeholder)
+    if mono:
+        result.setFont(theme.font(12, mono=True))
+    return result
+
+
+def frame(role: str, layout: QLayout | None = None) -> QFrame:
+    result = QFrame()
+    result.setProperty("role", role)
+    if layout:
+        result.setLayout(layout)
+    return result
+
+
+def row(*parts: QWidget | QLayout | None, margins: Margins = NONE, spacing: int = 6, grow: int = -1) -> QBoxLayout:
+    """None is empty space that stretches. Part number `grow` takes the room that is left."""
+    layout = QBoxLayout(QBoxLayout.Direction.LeftToRight)
+    layout.setContentsMargins(*margins)
+    layout.setSpacing(spacing)
+    for number, part in enumerate(parts):
+        if part is None:
+            layout.addStretch(1)
+        elif isinstance(part, QWidget):
+            layout.addWidget(part, int(number == grow))
+        else:
+            layout.addLayout(part, int(number == grow))
+    return layout
+
+
+def column(*parts: QWidget | QLayout | None, margins: Margins = NONE, spacing: int = 6, grow: int = -1) -> QBoxLayout:
+    layout = row(*parts, margins=margins, spacing=spacing, grow=grow)
+    layout.setDirection(QBoxLayout.Direction.TopToBottom)
+    return layout
+
+
+def choice(name: str, options: Mapping[Any, str], chosen: object = None, tip: str = "") -> QComboBox:
+    """Each option's key is its item's data."""
+    result = QComboBox()
+    result.setAccessibleName(name)
+    result.setToolTip(tip or name)
+    if max(map(len, options.values()), default=LONGEST_OPTION) >= LONGEST_OPTION:  # Names from a file, now or later.
+        result.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    for key, text in options.items():
+        result.addItem(text, key)
+    result.setCurrentIndex(list(options).index(chosen) if chosen in options else 0)
+    return result
+
+
+class Segments(QWidget):
+    """Buttons of which one is down."""
+
+    changed = Signal()
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        super().__init__()
+        self.buttons = {key: button(text, partial(self.choose, key), "segment") for key, text in options.items()}
+        self.setLayout(row(*self.buttons.values(), spacing=3))
+        self.choose(next(iter(options)))
+
+    def choose(self, value: str) -> None:
+        self.value = value
+        for key, each in self.buttons.items():
+            each.setCheckable(True)
+            each.setChecked(key == value)
+        self.changed.emit()
+
+
+def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Sequence[str | None], at: QPoint) -> None:
+    """A context menu of those commands that are enabled. None is a separator."""
+    menu = QMenu(parent)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    for command in commands:
+        if command is None:
+            menu.addSeparator()
+        elif actions[command].isEnabled():
+            menu.addAction(actions[command])
+    menu.popup(at)

@@ -1,0 +1,1 @@
+"""Reading untrusted bytes: mapped files, zips, SQLite and FlatBuffers."""

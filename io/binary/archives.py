@@ -1,0 +1,94 @@
+"""Zip files, whose members are read where they lie."""
+
+import struct
+import zipfile
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from netloupe.io.binary.files import MappedFile
+from netloupe.io.errors import FETCH_AGAIN, FormatError, about
+from netloupe.io.limits import check_unpacked
+
+SIGNATURE, EMPTY = b"PK\3\4", b"PK\5\6"
+LOCAL_HEADER = struct.Struct("<26xHH")
+DEFLATE_RATIO = 1032
+"""The most that deflate can compress."""
+
+
+def first_member(head: bytes) -> str:
+    """Its name, or nothing if these are not the first bytes of a zip file."""
+    if not head.startswith(SIGNATURE) or len(head) < LOCAL_HEADER.size:
+        return ""
+    return head[LOCAL_HEADER.size :][: LOCAL_HEADER.unpack_from(head)[0]].decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Member:
+    """Some bytes of a file, which may be deflated."""
+
+    file: MappedFile
+    name: str
+    offset: int
+    stored_size: int
+    size: int
+    checksum: int | None = None
+    is_deflated: bool = False
+
+    def read(self, most: int | None = None) -> bytes | memoryview:
+        """All of it, or its start."""
+        stored, size = (
+            self.file.view(self.offset, self.stored_size, f"'{self.name}'"),
+            min(most or self.size, self.size),
+        )
+        if not (self.is_deflated and size):
+            if size == self.size and not self._is_whole:
+                raise FormatError(f"'{self.name}' fails its CRC check. {FETCH_AGAIN}", self.file.path)
+            return stored[:size]
+        with about(self.file.path):
+            check_unpacked(f"'{self.name}'", size)
+        try:
+            # Inflating copies the input that it has not used, so it is not given much more than it needs.
+            data = zlib.decompressobj(-15).decompress(stored[: 2 * size + 4096], size)
+        except zlib.error:
+            data = b""
+        if len(data) != size or (size == self.size and zlib.crc32(data) != self.checksum):
+            raise FormatError(f"'{self.name}' cannot be unpacked, or fails its CRC. {FETCH_AGAIN}", self.file.path)
+        return data
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        """PyTorch writes a CRC of 0 if it is told not to compute one."""
+        return not self.checksum or self.checksum == zlib.crc32(self.file.view(self.offset, self.size, self.name))
+
+
+def new_array(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """The member of an .npz file to which the array of this name is to be written."""
+    if "\0" in name:  # zipfile would end the name there.
+        raise FormatError(f"an .npz file cannot hold the name {name!r}, which has a NUL in it. Save as .sqlite")
+    return archive.open(f"{name}.npy", "w", force_zip64=True)
+
+
+def members(path: Path) -> dict[str, Member]:
+    file, found = MappedFile(path), {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise FormatError(f"its zip directory cannot be read. {FETCH_AGAIN}") from error
+    for entry in entries:
+        what, deflated = f"'{entry.filename}'", entry.compress_type == zipfile.ZIP_DEFLATED
+        if entry.flag_bits & 1 or not (deflated or entry.compress_type == zipfile.ZIP_STORED):
+            raise FormatError(f"{what} is encrypted, or packed by another method than deflate. Save the file again")
+        header = LOCAL_HEADER.unpack(file.view(entry.header_offset, LOCAL_HEADER.size, what))
+        offset = entry.header_offset + LOCAL_HEADER.size + sum(header)
+        file.check(offset, entry.compress_size, what)
+        if entry.file_size > entry.compress_size * (DEFLATE_RATIO if deflated else 1):
+            raise FormatError(f"{what} claims more bytes than it can hold. {FETCH_AGAIN}")
+        if entry.filename in found:
+            raise FormatError(f"it holds {what} twice, and either may be meant. Save the file again")
+        sizes = entry.compress_size, entry.file_size
+        found[entry.filename] = Member(file, entry.filename, offset, *sizes, entry.CRC, deflated)
+    return found

@@ -1,0 +1,29 @@
+"""ccv's SQLite checkpoints, and the project file, which is such a checkpoint with further tables."""
+
+from pathlib import Path
+
+from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.databases import SIGNATURE
+from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.project import reading, writing
+from netloupe.io.project.compression import WRITTEN
+
+
+class Checkpoint(Format):
+    name = "ccv"
+    title = "Netloupe project or ccv checkpoint"
+    suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")
+    has_keys = keeps_items = True
+    codecs = tuple(WRITTEN)
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(SIGNATURE)
+
+    def read(self, path: Path) -> Contents:
+        return reading.read(path)
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return True
+
+    def write(self, job: SaveJob) -> object:
+        return writing.write(job)

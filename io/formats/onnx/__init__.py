@@ -1,0 +1,41 @@
+"""ONNX. The onnx package is slow to import, so the modules that use it are loaded by the first file that needs them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine import Graph, Tensor
+from netloupe.engine.model.graph import GraphSource
+from netloupe.io.format import Contents, Format, SaveJob
+
+# A model starts with its IR version, a small number in field 1, and goes on with one of these fields.
+SECOND_FIELDS = b"\x12\x1a\x22\x28\x32\x3a\x42\x72"
+
+
+class Onnx(Format):
+    name = "onnx"
+    title = "ONNX model"
+    suffixes = (".onnx",)
+    fixed_tensors = True
+
+    def recognises(self, head: bytes) -> bool:
+        return len(head) > 2 and head[0] == 0x08 and head[1] < 0x80 and head[2] in SECOND_FIELDS
+
+    def read(self, path: Path) -> Contents:
+        from netloupe.io.formats.onnx.reading import read
+
+        return read(path, self.name)
+
+    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
+        from netloupe.io.formats.onnx.document import from_document
+        from netloupe.io.formats.onnx.graph import build_graph
+
+        return build_graph(from_document(document), GraphSource(self.name, lambda: document))
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is not None
+
+    def write(self, job: SaveJob) -> None:
+        from netloupe.io.formats.onnx.writing import write
+
+        write(job)

@@ -1,0 +1,86 @@
+"""Saving as ONNX: a copy of the source with the tensors put in, so that all else survives, or an export."""
+
+from contextlib import ExitStack
+from copy import deepcopy
+from typing import BinaryIO
+
+from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
+
+from netloupe.engine import Tensor
+from netloupe.engine.arrays import Array
+from netloupe.io.binary.files import MappedTensor
+from netloupe.io.errors import FormatError, listed
+from netloupe.io.format import SaveJob
+from netloupe.io.formats.onnx.data_files import data_file_for
+from netloupe.io.formats.onnx.document import from_document
+from netloupe.io.formats.onnx.export import exported
+from netloupe.io.formats.onnx.protos import Slot, initializers, is_constant, slots
+from netloupe.io.formats.onnx.reading import OnnxSource
+from netloupe.io.formats.onnx.tensors import clear_payload, is_external, slot_array
+
+INLINE_LIMIT = 1900 << 20
+"""Protobuf stops at 2 GB. A model with more than this in tensors keeps the large ones in a data file."""
+SMALL_TENSOR = 1024
+ALIGNMENT = 64
+
+
+def write(job: SaveJob) -> None:
+    assert job.graph is not None
+    # A source that only lent its weights has another graph.
+    original = job.original if isinstance(job.original, OnnxSource) and job.original.source is job.graph else None
+    if job.graph.format != "onnx" and job.lowered:
+        model = exported(job.lowered, job.tensors)
+        places = initializers(model.graph)
+    else:
+        model = deepcopy(original.model) if original else from_document(job.graph.document())
+        places = slots(model.graph)
+    if missing := [name for name in places if name not in job.tensors]:
+        raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
+    job.leave_out([name for name in job.tensors if name not in places])
+    oversized = sum(tensor.stored_bytes for tensor in job.tensors.values()) > INLINE_LIMIT
+    with ExitStack() as stack:
+        data: BinaryIO | None = None
+        location = ""
+        for name, tensor in job.each_tensor():
+            if (slot := _dense_slot(model.graph, name, places.get(name), tensor)) is None:
+                continue
+            large = oversized and tensor.stored_bytes > SMALL_TENSOR and tensor.dtype.kind != "O"
+            if is_external(slot) or large:
+                if data is None:
+                    folder, location = data_file_for(job.path)
+                    data = stack.enter_context(job.staging.file(folder / location).open("wb"))
+                _store_outside(slot, tensor.read(), data, location)
+            elif not original or tensor is not original.tensors.get(name) or isinstance(tensor, MappedTensor):
+                _store_inline(slot, tensor.read())
+    job.staging.file(job.path).write_bytes(model.SerializeToString())
+
+
+def _dense_slot(graph: GraphProto, name: str, slot: Slot | None, tensor: Tensor) -> TensorProto | None:
+    """The message to put a tensor in. A sparse tensor or a plain constant stays as it is until it is changed."""
+    if slot is None or isinstance(slot, TensorProto):
+        return slot
+    old, new = (numpy_helper.from_array(array) for array in (slot_array(name, slot), tensor.read()))
+    if old.SerializeToString() == new.SerializeToString():
+        return None
+    for node in filter(is_constant, graph.node):
+        if node.output[0] == name:
+            node.attribute[0].CopyFrom(AttributeProto(name="value", type=AttributeProto.TENSOR, t=new))
+            return None
+    assert isinstance(slot, SparseTensorProto)
+    graph.sparse_initializer.remove(slot)
+    return graph.initializer.add(name=name, dims=tensor.shape, data_type=helper.np_dtype_to_tensor_dtype(tensor.dtype))
+
+
+def _store_inline(slot: TensorProto, array: Array) -> None:
+    clear_payload(slot)
+    slot.ClearField("dims")
+    slot.MergeFrom(numpy_helper.from_array(array))
+
+
+def _store_outside(slot: TensorProto, array: Array, data: BinaryIO, location: str) -> None:
+    data.write(bytes(-data.tell() % ALIGNMENT))
+    offset, length = data.tell(), data.write(numpy_helper.from_array(array).raw_data)
+    clear_payload(slot)
+    slot.data_location = TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        slot.external_data.add(key=key, value=str(value))

@@ -1,0 +1,60 @@
+"""Paddle Lite: `.nb` models, and files of their weights alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine import Graph, Tensor
+from netloupe.engine.model.graph import GraphSource
+from netloupe.io.errors import FormatError
+from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.formats.paddle import container, writing
+from netloupe.io.formats.paddle.container import Container
+from netloupe.io.formats.paddle.graph import build_graph
+
+
+class PaddleLite(Format):
+    name = "paddle-lite"
+    title = "Paddle Lite model"
+    suffixes = (".nb",)
+    fixed_tensors = needs_original = True
+
+    def recognises(self, head: bytes) -> bool:
+        return container.is_model(head) or container.is_two_file_model(head)
+
+    def read(self, path: Path) -> Contents:
+        source = container.read_model(path)
+        return Contents(source.tensors, GraphSource(self.name, source.document), notes=source.notes, original=source)
+
+    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
+        return build_graph(document, GraphSource(self.name, lambda: document))
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is not None and graph.format == self.name
+
+    def write(self, job: SaveJob) -> None:
+        if not (isinstance(job.original, Container) and job.graph and job.original.has_graph(job.graph.document())):
+            raise FormatError("its graph is not that of the Paddle Lite model that gave the weights. Save as .sqlite")
+        writing.write_patched(job, job.original)
+
+
+class PaddleParams(Format):
+    name = "paddle-lite-params"
+    title = "Paddle Lite parameters"
+    suffixes = (".nb",)
+
+    def recognises(self, head: bytes) -> bool:
+        return container.is_params(head)
+
+    def read(self, path: Path) -> Contents:
+        source = container.read_params(path)
+        return Contents(source.tensors, notes=source.notes, original=source)
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is None
+
+    def write(self, job: SaveJob) -> None:
+        if isinstance(job.original, Container) and job.original.tensors.keys() == job.tensors.keys():
+            writing.write_patched(job, job.original)
+        else:
+            writing.write_params(job)

@@ -1,0 +1,145 @@
+"""Saving: a copy of the source, with only what has changed replaced."""
+
+import struct
+from collections import defaultdict
+
+import numpy as np
+
+from netloupe.engine.arrays import Array, shape_text
+from netloupe.io.binary.files import raw_bytes
+from netloupe.io.errors import FormatError, listed
+from netloupe.io.format import SaveJob
+from netloupe.io.formats.paddle.container import GRAPH_START, Container, main_block
+from netloupe.io.formats.paddle.params import ROOT_TABLE, check_size, encoded
+from netloupe.io.formats.paddle.program import ATTRIBUTES_SLOT, FLOATS_SLOT
+from netloupe.io.formats.paddle.quantization import WEIGHT_ONLY_MARKS, QuantizedTensor
+
+CHUNK_BYTES = 16 << 20
+
+
+def write_patched(job: SaveJob, source: Container) -> None:
+    if extra := [name for name in job.tensors if name not in source.tensors]:
+        raise FormatError(f"{source.file.path.name} has no place for {listed(extra)}. Save as .sqlite")
+    patch = _Patch(job, source)
+    for name, tensor in job.each_tensor():
+        if tensor is not source.tensors[name]:
+            patch.store(name, tensor.read())
+    patch.widen()
+    patch.write()
+
+
+def write_params(job: SaveJob) -> None:
+    """A new `CombinedParamsDesc`."""
+    if not job.tensors:
+        raise FormatError("there are no tensors to save")
+    header = struct.pack("<I2x3HiII", 12, 6, 8, 4, 6, 4, len(job.tensors))
+    offsets = []
+    with job.staging.file(job.path).open("wb") as file:
+        file.write(header + bytes(8 * len(job.tensors)))
+        for index, (name, tensor) in enumerate(job.each_tensor()):
+            offsets.append(file.tell() + ROOT_TABLE - (len(header) + 4 * index))
+            file.write(encoded(name, tensor.read()))
+            check_size(file.tell())
+        file.seek(len(header))
+        file.write(struct.pack(f"<{len(offsets)}I", *offsets))
+
+
+class _Patch:
+    def __init__(self, job: SaveJob, source: Container) -> None:
+        self.job, self.source = job, source
+        self.quantized = {name: each for name, each in source.tensors.items() if isinstance(each, QuantizedTensor)}
+        self.ops = main_block(source.file, source.weights_start).tables(3) if self.quantized else []
+        self.splices: dict[int, tuple[int, bytes | memoryview]] = {}
+        """At a place in the source: how many bytes go, and what comes instead."""
+        self.inexact: list[str] = []
+        """Weight-only tensors whose new values are not multiples of any scale."""
+
+    def overwrite(self, place: int, data: bytes | memoryview) -> None:
+        self.splices[place] = len(data), data
+
+    def store(self, name: str, values: Array) -> None:
+        old = self.source.tensors[name]
+        if (values.shape, values.dtype) != (old.shape, old.dtype):
+            raise FormatError(f"tensor '{name}' has to stay {old.dtype} {shape_text(old.shape)}. Save as .sqlite")
+        if not isinstance(old, QuantizedTensor):
+            self.overwrite(self.source.params[name].tensor.offset, raw_bytes(values))
+        elif not np.array_equal(values, old.read(), equal_nan=True):
+            self._store_quantized(name, old, values)
+
+    def _store_quantized(self, name: str, old: QuantizedTensor, values: Array) -> None:
+        if not np.isfinite(values).all():
+            if not old.weight_only:
+                raise FormatError(f"tensor '{name}' holds NaN or infinity, which int8 cannot. Save as .sqlite")
+            self.inexact.append(name)
+            return
+        levels, scales, error = old.holding(values)
+        if error and old.weight_only:
+            self.inexact.append(name)
+            return
+        if moved := old.moved_by(values, levels, scales):
+            what = f"'{name}' needs a new {levels.dtype} scale, which moves unedited values by up to {moved:.3g}"
+            self.job.lose(what, "Keep the edit within the tensor's range, or save as .sqlite")
+        if error:
+            self.job.warn(f"Tensor '{name}' is {levels.dtype}, which rounds the edit by up to {error:.3g}.")
+        self.overwrite(self.source.params[name].tensor.offset, raw_bytes(levels))
+        for use in old.uses:
+            attribute = {table.text(0): table for table in self.ops[use.op].tables(ATTRIBUTES_SLOT)}[use.attribute]
+            start, count = attribute.span(FLOATS_SLOT, 4)
+            if count != scales.size:
+                raise FormatError(f"the scales of tensor '{name}' are not stored as float32. Save as .sqlite")
+            self.overwrite(GRAPH_START + start, raw_bytes(scales))
+
+    def widen(self) -> None:
+        """Store the inexact tensors as float32. An operator's inputs are all quantised or none, so others follow."""
+        names, marks = list(self.inexact), defaultdict[int, set[str]](lambda: set(WEIGHT_ONLY_MARKS))
+        for name in names:
+            for use in self.quantized[name].uses:
+                marks[use.op].add(use.attribute)
+            names += [
+                other
+                for other, tensor in self.quantized.items()
+                if other not in names and tensor.weight_only and any(use.op in marks for use in tensor.uses)
+            ]
+        if names:
+            for op, attributes in marks.items():
+                self._remove_attributes(op, attributes)
+            self._replace_params({name: self.job.tensors[name].read() for name in names})
+            self.job.warn(f"Stored as float32 and no longer quantised, to keep the edits exact: {listed(names)}.")
+
+    def _remove_attributes(self, op: int, names: set[str]) -> None:
+        """The rest move up in their vector, and so stay sorted, as the runtime needs."""
+        start, _ = self.ops[op].span(ATTRIBUTES_SLOT, 4)
+        kept = [table for table in self.ops[op].tables(ATTRIBUTES_SLOT) if table.text(0) not in names]
+        offsets = [table.position - (start + 4 * index) for index, table in enumerate(kept)]
+        self.overwrite(GRAPH_START + start - 4, struct.pack(f"<I{len(kept)}I", len(kept), *offsets))
+
+    def _replace_params(self, arrays: dict[str, Array]) -> None:
+        source = self.source
+        appended = bytearray(-(source.file.size - source.weights_start) % 8)
+        for name, array in arrays.items():
+            param, data = source.params[name], encoded(name, array)
+            self.splices.pop(param.tensor.offset, None)
+            if source.size_hint is None:
+                target = source.file.size + len(appended) + ROOT_TABLE
+                check_size(target + len(data) - source.weights_start)
+                self.overwrite(param.entry.start, struct.pack("<I", target - param.entry.start))
+                appended += data
+            else:
+                self.splices[param.entry.start] = len(param.entry), struct.pack("<II", 4 + len(data), 4) + data
+        if source.size_hint is None:
+            self.splices[source.file.size] = 0, bytes(appended)
+        else:
+            sizes = [param.tensor.stored_bytes for param in source.params.values()]
+            self.overwrite(source.size_hint, struct.pack("<I", max(*sizes, *(each.nbytes for each in arrays.values()))))
+
+    def write(self) -> None:
+        source, done = self.source.file, 0
+        with self.job.staging.file(self.job.path).open("wb") as file:
+            for place, (length, data) in [*sorted(self.splices.items()), (source.size, (0, b""))]:
+                if place < done:
+                    raise FormatError(f"parts of {source.path.name} share bytes, so it cannot be patched")
+                for start in range(done, place, CHUNK_BYTES):
+                    self.job.control.check()
+                    file.write(source.view(start, min(CHUNK_BYTES, place - start), "the source"))
+                file.write(data)
+                done = place + length

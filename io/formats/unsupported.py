@@ -1,0 +1,32 @@
+"""Files that people will try to open, and that Netloupe can name but not read."""
+
+from netloupe.io.binary.archives import first_member
+
+TO_ONNX = "Convert it to ONNX"
+AS_INPUT = "To use it as an input, open a model first"
+# Where the signature lies, the signature, what the file is, and what to do.
+SIGNATURES = (
+    (4, b"TFL3", "a TensorFlow Lite model", TO_ONNX),
+    (4, b"ORTM", "a model in ONNX Runtime's own format", "Open the .onnx file that it was made from"),
+    (4, b"ET12", "an ExecuTorch program", TO_ONNX),
+    (0, b"GGUF", "a GGUF file", "Open the safetensors file that it was made from"),
+    (0, b"\x89HDF\r\n", "a Keras or other HDF5 file", TO_ONNX),
+    (0, b"7767517", "an ncnn graph", TO_ONNX),
+    (0, b"\x89PNG", "a picture", AS_INPUT),
+    (0, b"\xff\xd8\xff", "a picture", AS_INPUT),
+    (0, b"II*\0\x08\0\0\0", "a picture", AS_INPUT),
+    (0, b"MM\0*", "a picture", AS_INPUT),
+    (344, b"n+1\0", "a NIfTI volume", AS_INPUT),
+    (4, b"n+2\0\r\n", "a NIfTI volume", AS_INPUT),
+    (0, b"\x1f\x8b\x08", "a gzip file", "Unpack it or, if it is a NIfTI volume, open a model first"),
+    (257, b"ustar", "a tar archive", "Unpack it"),
+)
+KERAS_MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
+
+
+def foreign(head: bytes) -> str | None:
+    """Why this file cannot be opened, if it is of a known kind."""
+    found = [(what, advice) for at, signature, what, advice in SIGNATURES if head.startswith(signature, at)]
+    if first_member(head) in KERAS_MEMBERS:
+        found.append(("a Keras model", TO_ONNX))
+    return "this is {}, not a model that Netloupe can open. {}".format(*found[0]) if found else None

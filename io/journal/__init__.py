@@ -1,0 +1,1 @@
+"""Unsaved edits, written down so that they outlive a crash."""

@@ -1,0 +1,57 @@
+"""What unsaved edits are measured against: the files that were last opened or saved."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from netloupe.engine import Model
+from netloupe.engine.model.model import Revision
+from netloupe.io.formats.registry import FORMATS
+from netloupe.io.loading import sources_of
+
+Stamp = list[int] | None
+"""A file's size and time, or None if it is not there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    model: Model
+    revision: Revision
+    """What `load(path, weights, key)` gives."""
+    path: Path
+    weights: Path | None
+    key: str | None
+    stamps: dict[str, Stamp]
+    exact: bool = True
+    """False if the files may only come near to `revision`, as after quantising."""
+
+    @classmethod
+    def opened(cls, model: Model, path: Path, weights: Path | None, key: str | None) -> Self:
+        return cls(model, model.saved, path, weights, key, _stamps(each.path for each in sources_of(model)))
+
+    @classmethod
+    def saved(cls, model: Model, path: Path, written: list[Path], key: str | None, *, exact: bool) -> Self:
+        two_files = any(each.weights_suffix and path.suffix.lower() in each.suffixes for each in FORMATS)
+        weights = next((each for each in written if each != path), None) if two_files else None
+        return cls(model, model.saved, path, weights, key, _stamps(written), exact)
+
+    def labels(self) -> list[str]:
+        """The way from the saved revision to the present one."""
+        now, history = self.model.revision, self.model.history
+        place = history.index(now) if now in history else len(history) - 1
+        start = history.index(self.revision) if self.revision in history else 0
+        undone = [f"Undo {each.label}" for each in history[start:place:-1]]
+        return undone or [each.label for each in history[start + 1 : place + 1]]
+
+
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _stamps(paths: Iterable[Path]) -> dict[str, Stamp]:
+    return {str(path.absolute()): stamp_of(path) for path in paths}

@@ -1,0 +1,1 @@
+"""Turning another format's nodes into primitives with ONNX's semantics."""

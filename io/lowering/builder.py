@@ -1,0 +1,71 @@
+"""A builder for a node's lowering, shared by the formats whose operators are not ONNX's."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from netloupe.engine.model.graph import Primitive
+from netloupe.io.lowering.names import UniqueNames
+
+
+class CannotLower(Exception):
+    """The node cannot be lowered. The message becomes its `problem`; the file still opens."""
+
+
+class Lowering:
+    """Each call adds primitives and gives the name of the result: `emit("Relu", emit("Add", a, b))`."""
+
+    def __init__(self, node: str, names: UniqueNames) -> None:
+        self._node, self._names = node, names
+        self._primitives: list[Primitive] = []
+
+    def __call__(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.several(1, op, *inputs, **attributes)[0]
+
+    def several(self, count: int, op: str, *inputs: str, **attributes: Any) -> tuple[str, ...]:
+        outputs = tuple(self._names.fresh(f"{self._node}/{op}") for _ in range(count))
+        self._primitives.append(Primitive(op, inputs, outputs, attributes))
+        return outputs
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike) -> str:
+        with np.errstate(over="ignore"):
+            return self("Constant", value=np.array(value).astype(dtype))
+
+    def integers(self, values: Iterable[int]) -> str:
+        return self.constant(list(values), np.int64)
+
+    def size(self, x: str, axis: int) -> str:
+        """The size of one axis at run time, as a vector of one element."""
+        return self("Shape", x, start=axis) if axis == -1 else self("Shape", x, start=axis, end=axis + 1)
+
+    def relaid(self, x: str, layout: str, wanted: str) -> str:
+        """`x`, whose axes are named by the letters of `layout`, with them in the order of `wanted`."""
+        if sorted(layout) != sorted(wanted):
+            raise CannotLower(f"the layout '{layout}' cannot be rearranged as '{wanted}'")
+        return x if layout == wanted else self("Transpose", x, perm=tuple(map(layout.index, wanted)))
+
+    def along(self, vector: str, axis: int, x: str, rank: int | None) -> str:
+        """`vector`, shaped so that it broadcasts along one axis of `x`."""
+        if axis < 0 or rank is not None:
+            after = (rank - axis if axis >= 0 and rank is not None else -axis) - 1
+            return self("Reshape", vector, self.integers([-1] + [1] * after))
+        ones = self("ConstantOfShape", self("Shape", self("Shape", x, start=axis + 1)), value=np.ones(1, np.int64))
+        return self("Reshape", vector, self("Concat", self.integers([-1]), ones, axis=0))
+
+    def finish(self, results: Sequence[str], outputs: Sequence[str]) -> tuple[Primitive, ...]:
+        """The primitives, with `results` called by the node's `outputs`, less those that lead to none of them."""
+        own = {name for primitive in self._primitives for name in primitive.outputs}
+        renamed: dict[str, str] = {}
+        for result, output in zip(results, outputs, strict=True):
+            renamed[result if result in own and result not in renamed else self("Identity", result)] = output
+        needed, kept = set(renamed), []
+        for primitive in reversed(self._primitives):
+            if needed.intersection(primitive.outputs):
+                needed.update(primitive.inputs)
+                reads = tuple(renamed.get(name, name) for name in primitive.inputs)
+                writes = tuple(renamed.get(name, name) for name in primitive.outputs)
+                kept.append(replace(primitive, inputs=reads, outputs=writes))
+        return tuple(reversed(kept))
