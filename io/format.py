@@ -10,6 +10,7 @@ from netloupe.engine import Control, Graph, Tensor
 from netloupe.engine.arrays import DType
 from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import SavedItems, TrainingState
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.staging import Staging
 
@@ -160,8 +161,8 @@ class Format(ABC):
     """The encodings that a save may ask for."""
 
     @abstractmethod
-    def recognises(self, head: bytes) -> bool:
-        """Whether a file that starts with these bytes is meant to be of this format."""
+    def recognises(self, probe: Probe) -> bool:
+        """Whether this file or folder is meant to be of this format."""
 
     @abstractmethod
     def read(self, path: Path) -> Contents: ...

@@ -18,13 +18,6 @@ DEFLATE_RATIO = 1032
 """The most that deflate can compress."""
 
 
-def first_member(head: bytes) -> str:
-    """Its name, or nothing if these are not the first bytes of a zip file."""
-    if not head.startswith(SIGNATURE) or len(head) < LOCAL_HEADER.size:
-        return ""
-    return head[LOCAL_HEADER.size :][: LOCAL_HEADER.unpack_from(head)[0]].decode(errors="replace")
-
-
 @dataclass(frozen=True)
 class Member:
     """Some bytes of a file, which may be deflated."""

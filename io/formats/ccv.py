@@ -4,6 +4,7 @@ from pathlib import Path
 
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.databases import SIGNATURE
+from netloupe.io.binary.probe import Probe
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.project import reading, writing
 from netloupe.io.project.compression import WRITTEN
@@ -16,8 +17,8 @@ class Checkpoint(Format):
     has_keys = keeps_items = True
     codecs = tuple(WRITTEN)
 
-    def recognises(self, head: bytes) -> bool:
-        return head.startswith(SIGNATURE)
+    def recognises(self, probe: Probe) -> bool:
+        return probe.head.startswith(SIGNATURE)
 
     def read(self, path: Path) -> Contents:
         return reading.read(path)

@@ -15,9 +15,10 @@ from numpy.lib import format as npy
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType
 from netloupe.engine.model.graph import GraphSource
-from netloupe.io.binary.archives import EMPTY, Member, first_member, members, new_array
+from netloupe.io.binary.archives import EMPTY, Member, members, new_array
 from netloupe.io.binary.dtypes import nearest_in_numpy
 from netloupe.io.binary.files import MappedFile, checked_shape
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents, Format, SaveJob
 
@@ -72,8 +73,8 @@ class Npy(Format):
     title = "NumPy array"
     suffixes = (".npy",)
 
-    def recognises(self, head: bytes) -> bool:
-        return head.startswith(npy.MAGIC_PREFIX)
+    def recognises(self, probe: Probe) -> bool:
+        return probe.head.startswith(npy.MAGIC_PREFIX)
 
     def read(self, path: Path) -> Contents:
         file = MappedFile(path)
@@ -97,8 +98,8 @@ class Npz(Format):
     suffixes = (".npz",)
     keeps_graph = False
 
-    def recognises(self, head: bytes) -> bool:
-        return first_member(head).endswith(".npy") or head.startswith(EMPTY)
+    def recognises(self, probe: Probe) -> bool:
+        return probe.first_member.endswith(".npy") or probe.head.startswith(EMPTY)
 
     def read(self, path: Path) -> Contents:
         found = members(path)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.files import Cursor
+from netloupe.io.binary.probe import Probe
 from netloupe.io.format import Format
 
 
@@ -12,8 +13,8 @@ class ParamsFormat(Format):
     suffixes = (".params",)
     signature: bytes
 
-    def recognises(self, head: bytes) -> bool:
-        return head.startswith(self.signature)
+    def recognises(self, probe: Probe) -> bool:
+        return probe.head.startswith(self.signature)
 
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is None

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from netloupe.io.binary.files import head_of
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
@@ -15,7 +15,7 @@ from netloupe.io.formats.pytorch import PyTorch
 from netloupe.io.formats.safetensors import Safetensors
 from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.formats.tvm import TvmJson, TvmParams
-from netloupe.io.formats.unsupported import foreign
+from netloupe.io.formats.unsupported import why_unsupported
 
 FORMATS: tuple[Format, ...] = (
     Checkpoint(),
@@ -36,12 +36,14 @@ FORMATS: tuple[Format, ...] = (
 
 
 def format_of(path: Path) -> Format:
-    head = head_of(path)
-    if reason := foreign(head):
+    probe = Probe(path)
+    if reason := why_unsupported(probe):
         raise FormatError(reason)
     for format in FORMATS:
-        if format.recognises(head):
+        if format.recognises(probe):
             return format
+    if probe.is_folder:
+        raise FormatError("this is not a file. Choose a file inside it")
     if any(format.goes_by(path) for format in FORMATS):
         raise FormatError(
             f"this is not a model that Netloupe can open: it does not start as any {path.suffix} file that it reads. "

@@ -11,6 +11,7 @@ from netloupe.engine import Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import Cursor, MappedFile, MappedTensor, checked_shape, raw_bytes
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.limits import parse_json
@@ -57,8 +58,8 @@ class Safetensors(Format):
     keeps_graph = False
     dtypes = CODES
 
-    def recognises(self, head: bytes) -> bool:
-        return int.from_bytes(head[:8], "little") <= MAX_HEADER_BYTES and head[8:9] == b"{"
+    def recognises(self, probe: Probe) -> bool:
+        return int.from_bytes(probe.head[:8], "little") <= MAX_HEADER_BYTES and probe.head[8:9] == b"{"
 
     def read(self, path: Path) -> Contents:
         cursor = Cursor(MappedFile(path))

@@ -8,7 +8,8 @@ from typing import Any
 
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import GraphSource
-from netloupe.io.binary.files import head_of, side_file
+from netloupe.io.binary.files import side_file
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.safetensors import MAX_HEADER_BYTES, json_object
@@ -36,9 +37,9 @@ class ShardIndex(Format):
     def __init__(self, written: Format, *only_read: Format) -> None:
         self._written, self._formats, self.dtypes = written, (written, *only_read), written.dtypes
 
-    def recognises(self, head: bytes) -> bool:
+    def recognises(self, probe: Probe) -> bool:
         # A long 'metadata' may push the 'weight_map' out of the head. No graph starts with that key.
-        text = "".join(head.decode(json.detect_encoding(head), "ignore").split())
+        text = "".join(probe.text.split())
         has_map = text.startswith("{") and '"weight_map"' in text
         return has_map or (text.startswith('{"metadata":') and '"nodes":' not in text)
 
@@ -69,8 +70,8 @@ class ShardIndex(Format):
         if "\0" not in place and (index.parent / place).resolve().is_relative_to(index.parent.resolve()):
             recover(index.parent / place)  # A save that left the index as it was keeps its plan beside the shards.
         with about(path := side_file(index, place)):
-            head = head_of(path)
-            if format := next((format for format in self._formats if format.recognises(head)), None):
+            probe = Probe(path)
+            if format := next((format for format in self._formats if format.recognises(probe)), None):
                 return format, format.read(path)
             raise FormatError(f"this is not a shard of a checkpoint. {FETCH_AGAIN}")
 

@@ -1,6 +1,6 @@
 """Files that people will try to open, and that Netloupe can name but not read."""
 
-from netloupe.io.binary.archives import first_member
+from netloupe.io.binary.probe import Probe
 
 TO_ONNX = "Convert it to ONNX"
 AS_INPUT = "To use it as an input, open a model first"
@@ -24,9 +24,9 @@ SIGNATURES = (
 KERAS_MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
 
 
-def foreign(head: bytes) -> str | None:
+def why_unsupported(probe: Probe) -> str | None:
     """Why this file cannot be opened, if it is of a known kind."""
-    found = [(what, advice) for at, signature, what, advice in SIGNATURES if head.startswith(signature, at)]
-    if first_member(head) in KERAS_MEMBERS:
+    found = [(what, advice) for at, signature, what, advice in SIGNATURES if probe.head.startswith(signature, at)]
+    if probe.first_member in KERAS_MEMBERS and KERAS_MEMBERS[-1] in probe.members:
         found.append(("a Keras model", TO_ONNX))
     return "this is {}, not a model that Netloupe can open. {}".format(*found[0]) if found else None

@@ -148,6 +148,7 @@ def test_widening_for_numpy_is_said(case, tmp_path):
 def keras_archive():
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         archive.writestr("metadata.json", "{}")
+        archive.writestr("model.weights.h5", "")
     return data.getvalue()
 
 

@@ -13,6 +13,7 @@ from mnn_building import op, write_net
 
 from netloupe.engine import Session
 from netloupe.io import FormatError, load, save
+from netloupe.io.binary.probe import Probe
 from netloupe.io.formats.mnn import Mnn, reading
 from netloupe.io.formats.mnn.flatbuffer import Schema
 from netloupe.io.formats.mnn.schema import ENUMS, TABLES
@@ -141,7 +142,7 @@ def test_a_project_alone_says_how_to_ship_it(tmp_path):
 
 
 def test_only_mnn_files_are_claimed():
-    claimed = {path for path in DATA.rglob("*.*") if path.is_file() and Mnn().recognises(path.read_bytes()[:4096])}
+    claimed = {path for path in DATA.rglob("*.*") if path.is_file() and Mnn().recognises(Probe(path))}
     assert claimed == set(DATA.rglob("*.mnn"))
 
 

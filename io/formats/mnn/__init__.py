@@ -6,6 +6,7 @@ from typing import Any
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.probe import Probe
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.mnn import reading, writing
 from netloupe.io.formats.mnn.graph import build_graph
@@ -17,8 +18,8 @@ class Mnn(Format):
     suffixes = (".mnn",)
     fixed_tensors = needs_original = True
 
-    def recognises(self, head: bytes) -> bool:
-        return reading.is_net(head)
+    def recognises(self, probe: Probe) -> bool:
+        return reading.is_net(probe.head)
 
     def read(self, path: Path) -> Contents:
         return reading.read(path, self.name)

@@ -1,7 +1,6 @@
 """MXNet: `<prefix>-symbol.json` and `<prefix>-<epoch>.params`."""
 
 import glob
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.probe import Probe
 from netloupe.io.formats.mxnet import params
 from netloupe.io.formats.mxnet.graph import build_graph
 from netloupe.io.formats.params_files import ParamsFormat
@@ -23,9 +23,9 @@ class MxnetSymbol(TvmJson):
     title = "MXNet symbol"
     weights_format = "mxnet-params"
 
-    def recognises(self, head: bytes) -> bool:
-        ops = set(re.findall(r'"op"\s*:\s*"([^"]*)"', head.decode(json.detect_encoding(head), "ignore")))
-        return super().recognises(head) and "null" in ops and not ops <= set(KINDS)
+    def recognises(self, probe: Probe) -> bool:
+        ops = set(re.findall(r'"op"\s*:\s*"([^"]*)"', probe.text))
+        return super().recognises(probe) and "null" in ops and not ops <= set(KINDS)
 
     def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
         return build_graph(document, tensors, GraphSource(self.name, lambda: document))

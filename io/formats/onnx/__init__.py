@@ -6,6 +6,7 @@ from typing import Any
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.probe import Probe
 from netloupe.io.format import Contents, Format, SaveJob
 
 # A model starts with its IR version, a small number in field 1, and goes on with one of these fields.
@@ -18,8 +19,8 @@ class Onnx(Format):
     suffixes = (".onnx",)
     fixed_tensors = True
 
-    def recognises(self, head: bytes) -> bool:
-        return len(head) > 2 and head[0] == 0x08 and head[1] < 0x80 and head[2] in SECOND_FIELDS
+    def recognises(self, probe: Probe) -> bool:
+        return len(probe.head) > 2 and probe.head[0] == 0x08 and probe.head[1] < 0x80 and probe.head[2] in SECOND_FIELDS
 
     def read(self, path: Path) -> Contents:
         from netloupe.io.formats.onnx.reading import read

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from netloupe.engine import NetloupeError
-from netloupe.io.binary.files import head_of
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.onnx import Onnx, wire
 from netloupe.io.formats.onnx.protos import slots
@@ -37,7 +37,7 @@ def data_file_for(path: Path) -> tuple[Path, str]:
 def _locations(path: Path) -> list[str]:
     """The data files that a file names, if it is an ONNX model."""
     with suppress(OSError, NetloupeError, DecodeError):
-        if Onnx().recognises(head_of(path)):
+        if Onnx().recognises(Probe(path)):
             with path.open("rb") as file:
                 model, _ = wire.parse(file)
             listed = (each for each in slots(model.graph).values() if isinstance(each, TensorProto))

@@ -6,6 +6,7 @@ from typing import Any
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.paddle import container, writing
@@ -19,8 +20,8 @@ class PaddleLite(Format):
     suffixes = (".nb",)
     fixed_tensors = needs_original = True
 
-    def recognises(self, head: bytes) -> bool:
-        return container.is_model(head) or container.is_two_file_model(head)
+    def recognises(self, probe: Probe) -> bool:
+        return container.is_model(probe.head) or container.is_two_file_model(probe.head)
 
     def read(self, path: Path) -> Contents:
         source = container.read_model(path)
@@ -43,8 +44,8 @@ class PaddleParams(Format):
     title = "Paddle Lite parameters"
     suffixes = (".nb",)
 
-    def recognises(self, head: bytes) -> bool:
-        return container.is_params(head)
+    def recognises(self, probe: Probe) -> bool:
+        return container.is_params(probe.head)
 
     def read(self, path: Path) -> Contents:
         source = container.read_params(path)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netloupe.io.binary.archives import Member, first_member, members
+from netloupe.io.binary.archives import Member, members
 from netloupe.io.binary.files import Cursor, MappedFile
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats.pytorch import pickles
@@ -23,9 +24,9 @@ class PyTorch(Format):
     title = "PyTorch checkpoint"
     suffixes = (".pt", ".pth", ".bin", ".ckpt")
 
-    def recognises(self, head: bytes) -> bool:
+    def recognises(self, probe: Probe) -> bool:
         # All that a zipped one holds lies in one folder, and any of it may come first.
-        return "/" in first_member(head) or (head.startswith(b"\x80") and LEGACY_MAGIC in head[:32])
+        return "/" in probe.first_member or (probe.head.startswith(b"\x80") and LEGACY_MAGIC in probe.head[:32])
 
     def read(self, path: Path) -> Contents:
         file = MappedFile(path)

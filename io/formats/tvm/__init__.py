@@ -7,6 +7,7 @@ from typing import Any
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.params_files import ParamsFormat
@@ -24,9 +25,9 @@ class TvmJson(Format):
     weights_suffix = ".params"
     weights_format = "tvm-params"
 
-    def recognises(self, head: bytes) -> bool:
+    def recognises(self, probe: Probe) -> bool:
         # A comment or a code fence is not JSON, but the parser's complaint says best what to remove.
-        return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "//", "/*", "```"))
+        return probe.text.lstrip().startswith(("{", "//", "/*", "```"))
 
     def read(self, path: Path) -> Contents:
         if path.stat().st_size > MAX_JSON_BYTES:
