@@ -10,7 +10,7 @@ from PySide6.QtCore import QEventLoop, QSettings
 from netloupe.cli.example import write_files
 from netloupe.engine import Key
 from netloupe.gui.application import application
-from netloupe.gui.editing.requests import set_cells
+from netloupe.gui.state.requests import set_cells
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io import load, save
 from netloupe.io.comparing.references import Reference

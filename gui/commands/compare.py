@@ -3,22 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QFileDialog
 
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.commands.context import Context
+from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog
 from netloupe.gui.state.comparing import AS_SAVED
-from netloupe.gui.window.dialogs import ALL_FILES, export_dialog, file_dialog
 from netloupe.io.comparing.references import Reference
 
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
 
-
-def menu(window: "MainWindow") -> Menu:
-    workspace, comparing, document = window.workspace, window.workspace.comparing, window.workspace.document
+def menu(context: Context) -> Menu:
+    workspace, comparing, document = context.workspace, context.workspace.comparing, context.workspace.document
 
     def with_saved() -> None:
         if model := document.model:
@@ -26,7 +23,7 @@ def menu(window: "MainWindow") -> Menu:
 
     def with_two_files() -> None:
         def choose(title: str, then: Callable[[Path], object]) -> None:
-            file_dialog(window, title, window.files.folder, [ALL_FILES], then).open()
+            file_dialog(context.window(), title, context.files.folder, [ALL_FILES], then).open()
 
         def graph_chosen(graph: Path) -> None:
             choose(f"The weights of {graph.name}", lambda weights: comparing.start(Reference.of_file(graph, weights)))
@@ -45,11 +42,11 @@ def menu(window: "MainWindow") -> Menu:
     def kept() -> list[Command]:
         runs = document.model.runs if document.model and document.graph else {}
         opening = [
-            Command("", f"Open the run {name}", partial(window.workbench.runs.open_run, run))
+            Command("", f"Open the run {name}", partial(context.workbench.runs.open_run, run))
             for name, run in runs.items()
         ]
         deleting = [
-            Command("", f"Delete the run {name}", partial(window.files.delete_run, run)) for name, run in runs.items()
+            Command("", f"Delete the run {name}", partial(context.files.delete_run, run)) for name, run in runs.items()
         ]
         return (
             opening
@@ -68,10 +65,12 @@ def menu(window: "MainWindow") -> Menu:
     def choose_criteria() -> None:
         from netloupe.gui.debugging.criteria import CriteriaDialog
 
-        CriteriaDialog(window, comparing).open()
+        CriteriaDialog(context.window(), comparing).open()
 
     def choose_samples() -> None:
-        dialog = file_dialog(window, "Compare on the samples in", window.files.folder, [], comparing.set_folder)
+        dialog = file_dialog(
+            context.window(), "Compare on the samples in", context.files.folder, [], comparing.set_folder
+        )
         dialog.setFileMode(QFileDialog.FileMode.Directory)
         dialog.open()
 
@@ -80,13 +79,13 @@ def menu(window: "MainWindow") -> Menu:
             comparing.write_report(path, workspace.files_read, lambda: workspace.news.emit(f"Saved {path.name}"))
 
         kinds = {"Web page (*.html)": ".html", "Markdown (*.md)": ".md"}
-        export_dialog(window, "Export the report", window.files.folder / "comparison.html", kinds, write)
+        export_dialog(context.window(), "Export the report", context.files.folder / "comparison.html", kinds, write)
 
     def save_run() -> None:
         from netloupe.gui.debugging.runs import SaveRunDialog
 
-        window.workbench.show_panel("Runs")
-        SaveRunDialog(window, workspace, window.files.save_saved_items).open()
+        context.workbench.show_panel("Runs")
+        SaveRunDialog(context.window(), workspace, context.files.save_saved_items).open()
 
     def has_values() -> bool:
         return bool(comparing.result and comparing.result.has_inner_values)
@@ -98,7 +97,7 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "compare-file",
             "Compare with a file…",
-            window.files.choose_reference,
+            context.files.choose_reference,
             "Ctrl+Shift+O",
             "compare-horizontal",
             lambda: document.model,
@@ -134,7 +133,7 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "first-divergence",
             "Go to the first divergence",
-            lambda: window.workbench.compare.go_to_first_divergence(),
+            lambda: context.workbench.compare.go_to_first_divergence(),
             "F12",
             enabled=lambda: comparing.result and comparing.result.first_divergence,
         ),

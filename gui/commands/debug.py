@@ -1,26 +1,23 @@
 """The Debug menu: breakpoints, precision, what-ifs and explanations."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from netloupe.engine import Breakpoint, Key
 from netloupe.engine.memory import default_budget
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.commands.context import Context
+from netloupe.gui.dialogs import ask_for_number
 from netloupe.gui.state.breakpoints import ON_NAN
-from netloupe.gui.window.dialogs import ask_for_number
-
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
 
 GIGABYTE = 1e9
 
 
-def menu(window: "MainWindow") -> Menu:
+def menu(context: Context) -> Menu:
     workspace, debugger, breakpoints = (
-        window.workspace,
-        window.workspace.debugger,
-        window.workspace.debugger.breakpoints,
+        context.workspace,
+        context.workspace.debugger,
+        context.workspace.debugger.breakpoints,
     )
 
     def runnable() -> bool:
@@ -48,8 +45,8 @@ def menu(window: "MainWindow") -> Menu:
     def new_breakpoint() -> None:
         from netloupe.gui.debugging.breakpoints import BreakpointDialog
 
-        window.workbench.show_panel("Breakpoints")
-        BreakpointDialog(window, workspace).open()
+        context.workbench.show_panel("Breakpoints")
+        BreakpointDialog(context.window(), workspace).open()
 
     def everywhere(name: str) -> Command:
         return Command(
@@ -75,22 +72,22 @@ def menu(window: "MainWindow") -> Menu:
                 workspace.news.emit(f"The comparison with {reference.title} has ended: B is now the model as saved")
             workspace.selection.show_difference(True)
             workspace.point_at(Key(next(iter(graph.outputs.values()))))
-            window.workbench.show_panel("Inspector")
+            context.workbench.show_panel("Inspector")
 
     def why() -> None:
         from netloupe.gui.debugging.why import WhyDialog
 
-        if question := (inspector := window.workbench.inspector).question:
-            (dialog := WhyDialog(window, workspace, question, inspector.show_slices)).show()
+        if question := (inspector := context.workbench.inspector).question:
+            (dialog := WhyDialog(context.window(), workspace, question, inspector.show_slices)).show()
             dialog.activateWindow()  # Not every window manager gives a tool window the keys.
 
     def choose_budget() -> None:
         def chosen(gigabytes: float) -> None:
-            window.set_budget(round(gigabytes * GIGABYTE) or None)
+            context.set_budget(round(gigabytes * GIGABYTE) or None)
 
         text = "Gigabytes of values to keep. Others are computed again when needed.\n"
         text += f"0 is half of the memory: {default_budget() / GIGABYTE:.1f} GB."
-        ask_for_number(window, "Memory budget", text, (debugger.budget or 0) / GIGABYTE, chosen)
+        ask_for_number(context.window(), "Memory budget", text, (debugger.budget or 0) / GIGABYTE, chosen)
 
     entries: list[Command | Menu | None] = [
         Command("breakpoint", "Set or remove a breakpoint here", toggle_here, "F9", "circle-medium", nodes),
@@ -115,13 +112,13 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "offender",
             "Go to the offending element",
-            lambda: window.workbench.pause.go(source=False),
+            lambda: context.workbench.pause.go(source=False),
             enabled=lambda: debugger.paused and debugger.paused.spot,
         ),
         Command(
             "fault-source",
             "Go to where the fault came from",
-            lambda: window.workbench.pause.go(source=True),
+            lambda: context.workbench.pause.go(source=True),
             enabled=lambda: debugger.paused and debugger.paused.source,
         ),
         None,
@@ -140,7 +137,7 @@ def menu(window: "MainWindow") -> Menu:
             why,
             "F4",
             "help-circle-outline",
-            lambda: window.probe,
+            lambda: context.probe,
             tip="Lay a map of what counts for the element or selection over the input",
         ),
         None,

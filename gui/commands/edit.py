@@ -1,20 +1,17 @@
 """The Edit menu."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from netloupe.engine.editing import Formula, Operation
 from netloupe.engine.editing.structure import Structural
 from netloupe.gui.commands.command import Command, Menu
-from netloupe.gui.editing import requests
+from netloupe.gui.commands.context import Context
+from netloupe.gui.state import requests
 from netloupe.io.replaying import Replay
 
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
 
-
-def menu(window: "MainWindow") -> Menu:
-    workspace, document = window.workspace, window.workspace.document
+def menu(context: Context) -> Menu:
+    workspace, document = context.workspace, context.workspace.document
 
     def has_edits() -> object:
         return document.model and document.model.can_undo
@@ -23,15 +20,15 @@ def menu(window: "MainWindow") -> Menu:
         return Command(
             requests.command_of(kind),
             f"{'Edit by expression' if kind is Formula else kind.title}…",
-            lambda: window.workbench.operate(kind),
+            lambda: context.workbench.operate(kind),
             "Ctrl+E" if kind is Formula else "",
             enabled=lambda: document.model and requests.is_offered(kind, document.graph),
             tip=kind.__doc__ or "",
         )
 
     def take_snapshot() -> None:
-        window.workbench.show_panel("History")
-        window.workbench.history.take_snapshot()
+        context.workbench.show_panel("History")
+        context.workbench.history.take_snapshot()
 
     entries = [
         Command("undo", "Undo", document.undo, "Ctrl+Z", "undo", has_edits),
@@ -47,9 +44,9 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "paste",
             "Paste into the weight",
-            lambda: window.workbench.inspector.paste(),
+            lambda: context.workbench.inspector.paste(),
             icon="content-paste",
-            enabled=lambda: document.model and window.workbench.inspector.edited_weight,
+            enabled=lambda: document.model and context.workbench.inspector.edited_weight,
             tip="A block from a spreadsheet, from the selected cell on (Ctrl+V in the inspector)",
         ),
         Menu("Change the values", [operation(kind) for kind in requests.ON_OFFER if not issubclass(kind, Structural)]),
@@ -71,6 +68,6 @@ def menu(window: "MainWindow") -> Menu:
             enabled=has_edits,
         ),
         None,
-        Command("palette", "Find node, tensor or command…", window.show_palette, "Ctrl+K", "magnify"),
+        Command("palette", "Find node, tensor or command…", context.show_palette, "Ctrl+K", "magnify"),
     ]
     return Menu("&Edit", entries)

@@ -1,16 +1,13 @@
 """The File menu."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from netloupe.gui.commands.command import Command, Menu
-
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
+from netloupe.gui.commands.context import Context
 
 
-def menu(window: "MainWindow") -> Menu:
-    document, files = window.workspace.document, window.files
+def menu(context: Context) -> Menu:
+    document, files = context.workspace.document, context.files
 
     def recent() -> list[Command]:
         return [Command("", each.title, partial(files.reopen, each), icon="history") for each in files.recent.openings]
@@ -35,20 +32,20 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "export-tensors",
             "Export the selected tensors…",
-            lambda: files.saving.export(window.workbench.tensors.selected_names),
+            lambda: files.saving.export(context.workbench.tensors.selected_names),
             icon="export",
-            enabled=lambda: document.model and window.workbench.tensors.has_selection,
+            enabled=lambda: document.model and context.workbench.tensors.has_selection,
             tip="Write them, as they are now, to a file of their own",
         ),
         Command(
             "recover",
             "Recover unsaved edits…",
-            window.recovery.offer_again,
+            context.recovery.offer_again,
             icon="backup-restore",
             tip="Look for edits that a crash left behind",
         ),
         None,
         Command("close", "Close", files.close, "Ctrl+W", "close", lambda: document.model),
-        Command("quit", "Quit", window.close, "Ctrl+Q"),
+        Command("quit", "Quit", context.close, "Ctrl+Q"),
     ]
     return Menu("&File", entries)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QGuiApplication
 
 from netloupe.gui.commands.command import Command, Menu
-from netloupe.gui.graph.colourings import COLOURINGS, NodeColouring
+from netloupe.gui.commands.context import Context
+from netloupe.gui.diagram.colourings import COLOURINGS, NodeColouring
+from netloupe.gui.dialogs import export_dialog, file_filter
 from netloupe.gui.state.diagram import Diagram, Tracing
-from netloupe.gui.window.dialogs import export_dialog, file_filter
 
 if TYPE_CHECKING:
     from netloupe.gui.graph.panel import GraphPanel
-    from netloupe.gui.window.main_window import MainWindow
 
 WALKS = {
     "producer": ("Go to a producer", 0, -1, "Up"),
@@ -23,8 +23,8 @@ WALKS = {
 PICTURES = {file_filter("PNG picture", [".png"]): ".png", file_filter("SVG drawing", [".svg"]): ".svg"}
 
 
-def menu(window: "MainWindow") -> Menu:
-    workspace, diagram = window.workspace, window.workspace.diagram
+def menu(context: Context) -> Menu:
+    workspace, diagram = context.workspace, context.workspace.diagram
 
     def drawn() -> bool:
         return diagram.scene is not None
@@ -33,7 +33,7 @@ def menu(window: "MainWindow") -> Menu:
         return any(outline.groups for outline in diagram.outlines)
 
     def panel() -> "GraphPanel":
-        return window.workbench.graph
+        return context.workbench.graph
 
     def zoom(factor: float) -> None:
         panel().canvas.zoom_by(factor)
@@ -104,7 +104,7 @@ def menu(window: "MainWindow") -> Menu:
         None,
         Command("lay-out", "Lay the graph out again", diagram.lay_out_again, enabled=lambda: diagram.graph),
         Command("copy-name", "Copy the name", copy_name, enabled=lambda: workspace.selection.node),
-        Command("export-graph", "Export the graph as PNG or SVG…", partial(_choose_picture, window), enabled=drawn),
+        Command("export-graph", "Export the graph as PNG or SVG…", partial(_choose_picture, context), enabled=drawn),
     ]
     return Menu("&Graph", entries)
 
@@ -125,6 +125,6 @@ def _trace(diagram: Diagram, way: Tracing, title: str, shortcut: str) -> Command
     return Command(f"trace-{way}", title, toggle, shortcut, "", lambda: diagram.scene, lambda: diagram.tracing == way)
 
 
-def _choose_picture(window: "MainWindow") -> None:
-    suggested = window.files.folder / f"{path.stem if (path := window.workspace.document.path) else 'graph'}.png"
-    export_dialog(window, "Export the graph", suggested, PICTURES, window.workbench.graph.export)
+def _choose_picture(context: Context) -> None:
+    suggested = context.files.folder / f"{path.stem if (path := context.workspace.document.path) else 'graph'}.png"
+    export_dialog(context.window(), "Export the graph", suggested, PICTURES, context.workbench.graph.export)

@@ -1,47 +1,33 @@
 """The Window menu: going to a panel, and which docks show."""
 
-from typing import TYPE_CHECKING
-
 from netloupe.gui.commands.command import Command, Menu
-
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
-
-ALWAYS, WITH_A_GRAPH = (
-    ("Tensors", "History", "Inspector", "Compare", "Problems"),
-    ("Nodes", "Runs", "Breakpoints", "What if", "Timeline", "Training", "Profile"),
-)
-DOCKS = {
-    "Lists": "Show the lists",
-    "Edits": "Show the history",
-    "Run": "Show the run",
-    "Inspector": "Show the inspector",
-}
+from netloupe.gui.commands.context import Context
+from netloupe.gui.workbench.places import DOCKS, PANELS, PanelPlace
 
 
-def menu(window: "MainWindow") -> Menu:
-    document = window.workspace.document
+def menu(context: Context) -> Menu:
+    document = context.workspace.document
 
-    def panel(name: str) -> Command:
+    def panel(place: PanelPlace) -> Command:
         return Command(
-            f"panel-{name.lower().replace(' ', '-')}",
-            f"Go to {name}",
-            lambda: window.workbench.show_panel(name),
-            enabled=lambda: document.model if name in ALWAYS else document.graph,
+            f"panel-{place.title.lower().replace(' ', '-')}",
+            f"Go to {place.title}",
+            lambda: context.workbench.show_panel(place.title),
+            enabled=lambda: document.graph if place.needs_graph else document.model,
         )
 
     def dock(number: int, name: str) -> Command:
         return Command(
             f"dock-{name.lower()}",
-            DOCKS[name],
-            lambda: window.workbench.toggle_dock(name),
+            DOCKS[name][1],
+            lambda: context.workbench.toggle_dock(name),
             f"Ctrl+{number}",
             enabled=lambda: document.model,
-            checked=lambda: document.model is not None and window.workbench.shows(name),
+            checked=lambda: document.model is not None and context.workbench.shows(name),
         )
 
     reset = Command(
-        "reset-layout", "Reset the layout", lambda: window.workbench.reset_layout(), enabled=lambda: document.model
+        "reset-layout", "Reset the layout", lambda: context.workbench.reset_layout(), enabled=lambda: document.model
     )
     docks = [dock(number, name) for number, name in enumerate(DOCKS, 1)]
-    return Menu("&Window", [*map(panel, (*ALWAYS, *WITH_A_GRAPH)), None, *docks, None, reset])
+    return Menu("&Window", [*map(panel, sorted(PANELS, key=lambda each: each.needs_graph)), None, *docks, None, reset])

@@ -1,17 +1,13 @@
 """The Run menu."""
 
-from typing import TYPE_CHECKING
-
 from netloupe.gui.commands.command import Command, Menu
-
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
+from netloupe.gui.commands.context import Context
 
 SUPPLY = "Supply output from a file…"
 
 
-def menu(window: "MainWindow") -> Menu:
-    workspace, debugger = window.workspace, window.workspace.debugger
+def menu(context: Context) -> Menu:
+    workspace, debugger = context.workspace, context.workspace.debugger
 
     def runnable() -> bool:
         return debugger.driver is not None
@@ -20,7 +16,7 @@ def menu(window: "MainWindow") -> Menu:
         return debugger.cursor > 0
 
     entries = [
-        Command("inputs", "Inputs and targets…", window.choose_inputs, "Ctrl+I", "import", runnable),
+        Command("inputs", "Inputs and targets…", context.choose_inputs, "Ctrl+I", "import", runnable),
         None,
         Command(
             "continue",
@@ -59,9 +55,9 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "backward-here",
             "Backward from here",
-            lambda: debugger.backward(window.probe),
+            lambda: debugger.backward(context.probe),
             "Shift+F6",
-            enabled=lambda: window.probe,
+            enabled=lambda: context.probe,
             tip="Compute the gradients of the element under the crosshair, or of the sum of the selected cells",
         ),
         None,
@@ -77,14 +73,14 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "rate",
             "Set the learning rate",
-            window.choose_rate,
+            context.choose_rate,
             enabled=lambda: runnable() and not workspace.training.running,
         ),
         None,
         Command(
             "supply",
             SUPPLY,
-            lambda: window.files.choose_output(workspace.selected_node),
+            lambda: context.files.choose_output(workspace.selected_node),
             enabled=lambda: workspace.selected_node and not workspace.diagram.trail,
         ),
         None,

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from netloupe.engine.objectives.activations import remembered
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.commands.context import Context
 from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
 
 if TYPE_CHECKING:
     from netloupe.gui.inspector.panel import Inspector
     from netloupe.gui.inspector.reading import Reading
-    from netloupe.gui.window.main_window import MainWindow
 
     Use = Callable[[Inspector, Reading], object]
 
@@ -19,15 +19,15 @@ OVERLAY_KEYS = {"none": "", "values": "Ctrl+Shift+L", "labels": "Ctrl+L", "targe
 ZOOM_STEP = 2
 
 
-def menu(window: "MainWindow") -> Menu:
-    selection, document = window.workspace.selection, window.workspace.document
+def menu(context: Context) -> Menu:
+    selection, document = context.workspace.selection, context.workspace.document
 
     def bound(use: "Use") -> Callable[[], bool]:
         """The inspector has not always read something."""
 
         def call() -> bool:
-            reading = window.workbench.inspector.focus.reading if document.model else None
-            return bool(reading and use(window.workbench.inspector, reading))
+            reading = context.workbench.inspector.focus.reading if document.model else None
+            return bool(reading and use(context.workbench.inspector, reading))
 
         return call
 
@@ -67,8 +67,8 @@ def menu(window: "MainWindow") -> Menu:
         return command(
             f"activation-{name or 'auto'}",
             ACTIVATIONS[name],
-            lambda _, reading: window.workspace.choose_activation(reading.output, name),
-            when=lambda _, reading: reading.output and not window.workspace.training.running,
+            lambda _, reading: context.workspace.choose_activation(reading.output, name),
+            when=lambda _, reading: reading.output and not context.workspace.training.running,
             checked=lambda _, reading: (
                 reading.output and document.model and remembered(document.model).get(reading.output) == name
             ),
@@ -118,7 +118,7 @@ def menu(window: "MainWindow") -> Menu:
         Command(
             "tensor-node",
             "Show the node",
-            lambda: (it := window.workbench.inspector).tabs.setCurrentWidget(it.node),
+            lambda: (it := context.workbench.inspector).tabs.setCurrentWidget(it.node),
             enabled=lambda: selection.node,
         ),
         None,
@@ -151,14 +151,14 @@ def menu(window: "MainWindow") -> Menu:
         command(
             "export-tensor",
             "Export the tensor or selection…",
-            lambda it, _: it.exports.choose_file(window, window.files.folder),
+            lambda it, _: it.exports.choose_file(context.window(), context.files.folder),
             "Ctrl+Shift+X",
             _always,
         ),
         command(
             "export-labels",
             "Export its label map…",
-            lambda it, _: it.exports.choose_file(window, window.files.folder, labels=True),
+            lambda it, _: it.exports.choose_file(context.window(), context.files.folder, labels=True),
             when=lambda _, reading: reading.has_labels and reading.survey,
         ),
     ]

@@ -1,26 +1,23 @@
 """The Train menu."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from netloupe.gui.commands.command import Command, Menu
-
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
+from netloupe.gui.commands.context import Context
 
 
-def menu(window: "MainWindow") -> Menu:
-    training, files = window.workspace.training, window.files
+def menu(context: Context) -> Menu:
+    training, files = context.workspace.training, context.files
 
     def trainable() -> bool:
-        return window.workspace.debugger.driver is not None
+        return context.workspace.debugger.driver is not None
 
     def at_rest() -> bool:
         return trainable() and not training.running
 
     def command(id: str, title: str, run: Callable[[], object], enabled: Callable[[], bool], keys: str = "") -> Command:
         def in_view() -> None:
-            window.workbench.show_panel("Training")
+            context.workbench.show_panel("Training")
             run()
 
         return Command(id, title, in_view, keys, enabled=enabled)
@@ -35,7 +32,7 @@ def menu(window: "MainWindow") -> Menu:
         command("data-folder", "Train on a folder…", lambda: files.choose_data(folder=True), at_rest),
         None,
         command(
-            "train-settings", "Hyperparameters, batches and frozen tensors…", window.choose_training_settings, at_rest
+            "train-settings", "Hyperparameters, batches and frozen tensors…", context.choose_training_settings, at_rest
         ),
     ]
     return Menu("&Train", entries)

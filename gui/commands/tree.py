@@ -5,27 +5,27 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from netloupe.gui.commands.command import Command, Menu
+from netloupe.gui.commands.context import Context
 from netloupe.gui.tensors.arrangement import SORTINGS, Order
 
 if TYPE_CHECKING:
     from netloupe.gui.tensors.tree import TensorTree
-    from netloupe.gui.window.main_window import MainWindow
 
 
-def menu(window: "MainWindow") -> Menu:
+def menu(context: Context) -> Menu:
     def tree() -> "TensorTree":
-        return window.workbench.tensors
+        return context.workbench.tensors
 
     def once_open(test: Callable[[], object] = lambda: True) -> Callable[[], bool]:
         """There is no tree to ask before the first model."""
-        return lambda: bool(window.workspace.document.model and test())
+        return lambda: bool(context.workspace.document.model and test())
 
     def sorting(by: str, title: str) -> Command:
         checked = once_open(lambda: tree().order.by == by)
         return Command(f"sort-{by}", title, lambda: tree().sort_by(Order(by)), enabled=once_open(), checked=checked)
 
     def start_filtering() -> None:
-        window.workbench.show_panel("Tensors")
+        context.workbench.show_panel("Tensors")
         tree().filter.setFocus()
         tree().filter.selectAll()
 

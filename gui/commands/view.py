@@ -1,19 +1,15 @@
 """The View menu: themes, and how the tensors are listed."""
 
-from typing import TYPE_CHECKING
-
 from netloupe.gui.commands import tree
 from netloupe.gui.commands.command import Command, Menu
-
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
+from netloupe.gui.commands.context import Context
 
 
-def menu(window: "MainWindow") -> Menu:
+def menu(context: Context) -> Menu:
     def theme(name: str, title: str) -> Command:
         return Command(
-            f"theme-{name}", title, lambda: window.set_theme(name), checked=lambda: window.theme_choice == name
+            f"theme-{name}", title, lambda: context.set_theme(name), checked=lambda: context.theme_choice == name
         )
 
     themes = theme("system", "Theme of the system"), theme("dark", "Dark theme"), theme("light", "Light theme")
-    return Menu("&View", [tree.menu(window), None, *themes])
+    return Menu("&View", [tree.menu(context), None, *themes])

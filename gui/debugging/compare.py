@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu, QStackedLayout, QWidget
 
 from netloupe.engine import Comparison, Difference, Key, Pair
 from netloupe.engine.comparing.account import account, top1_text
-from netloupe.gui.graph.colourings import COLOURINGS
+from netloupe.gui.diagram.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Hint, Label, Segments, button, column, frame, row
 from netloupe.gui.widgets.sheet import Column, Sheet

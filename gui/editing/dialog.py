@@ -11,9 +11,9 @@ from netloupe.engine.editing import Create, Operation, Rename, matching
 from netloupe.engine.editing.preview import Preview, output_changes
 from netloupe.engine.editing.selections import no_match, sharing
 from netloupe.engine.editing.structure import Structural
-from netloupe.gui.editing import requests
 from netloupe.gui.editing.options import Options, add_row, form
 from netloupe.gui.editing.outcome import Outcome, outputs_text
+from netloupe.gui.state import requests
 from netloupe.gui.state.workers import TaskQueue
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Line, button, column, field, frame, row

@@ -12,8 +12,8 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QLayout, QLineEdit, QWidge
 from netloupe.engine import EditError
 from netloupe.engine.editing import Operation
 from netloupe.engine.editing.statements import with_point
+from netloupe.gui.dialogs import ALL_FILES, file_dialog
 from netloupe.gui.widgets.controls import Label, button, choice, field, row
-from netloupe.gui.window.dialogs import ALL_FILES, file_dialog
 
 LABEL_WIDTH = 74
 

@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from netloupe.engine import Difference, Statistics
 from netloupe.engine.editing.preview import Preview
-from netloupe.gui.inspector.plots import Plot
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Label, column
+from netloupe.gui.widgets.plot import Plot
 from netloupe.gui.widgets.wording import number_text
 
 MOST_OUTPUTS = 3

@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Model, Restore
 from netloupe.engine.model.model import Snapshot
-from netloupe.gui.editing import requests
+from netloupe.gui.dialogs import ask_for_text, confirm
+from netloupe.gui.state import requests
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import button, column, row
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.window.dialogs import ask_for_text, confirm
 from netloupe.io.comparing.references import Reference
 
 NONE_YET = "A snapshot keeps the weights as they are now, to restore or compare with later."

@@ -1,1 +1,1 @@
-"""The graph: what is displayed, where it goes, how it is drawn, and the canvas that shows it."""
+"""The graph view: how the diagram is drawn, and the canvas that shows it."""

@@ -5,12 +5,12 @@ from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, Q
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine.model.outline import Group
-from netloupe.gui.graph.marks import Marks
+from netloupe.gui.diagram.marks import Marks
+from netloupe.gui.diagram.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph.minimap import Minimap
 from netloupe.gui.graph.painting.drawing import LEGEND, Drawing, paint_view
 from netloupe.gui.graph.painting.surfaces import Painted
 from netloupe.gui.graph.painting.tools import rectangle
-from netloupe.gui.graph.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph.tips import tip_of
 from netloupe.gui.graph.viewport import ARROWS, MARGIN, Viewport
 from netloupe.gui.widgets import theme

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from netloupe.engine import Phase, Step
-from netloupe.gui.graph.display import Display
-from netloupe.gui.graph.marks import Marks
+from netloupe.gui.diagram.display import Display
+from netloupe.gui.diagram.marks import Marks
 from netloupe.gui.state.driver import Driver
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinB
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.probabilities import ACTIVATIONS
+from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
+from netloupe.gui.files.opening import INPUT_SUFFIXES
 from netloupe.gui.widgets.controls import Label, Line, button, choice, column, field, row
-from netloupe.gui.window.dialogs import ALL_FILES, file_dialog, file_filter
-from netloupe.gui.window.files import INPUT_SUFFIXES
 from netloupe.io.samples.feeds import Goal, Source
 from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.samples.preparation import FITS, NORMALISATIONS, Preparation

@@ -6,8 +6,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QWidget
 
 from netloupe.engine.editing.selections import sharing
-from netloupe.gui.editing import requests
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.state import requests
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Line, button, column, field, frame, row
 

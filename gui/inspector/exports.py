@@ -14,12 +14,12 @@ from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.boxes import Box, sides, whole
 from netloupe.engine.viewing.axes import box_at
 from netloupe.engine.viewing.pictures import Layer, LayerStack, flattened
+from netloupe.gui.dialogs import export_dialog, file_filter
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.wording import counted
-from netloupe.gui.window.dialogs import export_dialog, file_filter
 from netloupe.io.samples.exporting import Excerpt, as_tsv, export, export_picture
 
 MOST_COPIED = 1_000_000

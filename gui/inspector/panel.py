@@ -14,7 +14,6 @@ from netloupe.engine.debugging.scores import class_of
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
 from netloupe.engine.viewing.scoring import Scoring
-from netloupe.gui.editing import requests
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.axes_dialog import AxesDialog
 from netloupe.gui.inspector.channel_statistics import StatisticsPage
@@ -31,6 +30,7 @@ from netloupe.gui.inspector.slices import SlicesPage
 from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
 from netloupe.gui.inspector.tools import ToolButtons
+from netloupe.gui.state import requests
 from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace

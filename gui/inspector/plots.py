@@ -9,34 +9,10 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.ranges import Levels, fractions, round_values, value_at
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Themed, column
-from netloupe.gui.widgets.wording import distinct_texts, number_text
+from netloupe.gui.widgets.plot import Plot
+from netloupe.gui.widgets.wording import distinct_texts
 
 MOST_TICKS, MOST_TICK_LETTERS = 7, 42
-
-
-class Plot(Themed):
-    """A still pyqtgraph plot in the theme's colours."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self._plot = pyqtgraph.PlotWidget(enableMenu=False)
-        self._plot.setMouseEnabled(False, False)
-        self._plot.hideButtons()
-        self._plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._axes = [self._plot.getAxis(side) for side in ("left", "bottom")]
-        for axis in self._axes:
-            axis.setStyle(tickFont=theme.font(10), tickLength=0, maxTickLevel=0, tickTextOffset=4)
-            axis.setTickDensity(1.6)
-            axis.tickStrings = lambda values, *_: [number_text(value + 0.0, 6) for value in values]
-        self.setAccessibleName(name)
-        self.setLayout(column(self._plot))
-
-    def recolour(self) -> None:
-        self._plot.setBackground(theme.current().panel)
-        for axis in self._axes:
-            axis.setPen(theme.current().border)
-            axis.setTextPen(theme.current().muted)
 
 
 class Histogram(Plot):

@@ -10,8 +10,7 @@ from PySide6.QtWidgets import QStackedLayout, QWidget
 from netloupe.engine.model.model import Revision
 from netloupe.gui.editing.snapshots import Snapshots
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.tensors.controls import IconButton
-from netloupe.gui.widgets.controls import Segments, column, offer, row
+from netloupe.gui.widgets.controls import IconButton, Segments, column, offer, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 
 COPYING = ("copy-history-command", "copy-history-script")

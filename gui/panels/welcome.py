@@ -6,10 +6,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QPushButton, QWidget
 
+from netloupe.gui.files.recent import Opening, Recent
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, RIGHT, Hint, Label, Line, button, column, frame, row
 from netloupe.gui.widgets.wording import tooltip
-from netloupe.gui.window.recent import Opening, Recent
 
 WIDTH, MOST_SHOWN = 560, 6
 OPENS = (

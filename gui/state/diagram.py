@@ -19,11 +19,11 @@ from netloupe.engine import (
 )
 from netloupe.engine.control import cancellable
 from netloupe.engine.model.outline import Group, Outline, outline_of
-from netloupe.gui.graph.backward import Backward, add_backward
-from netloupe.gui.graph.colourings import NodeColouring
-from netloupe.gui.graph.display import Detail, display_of
-from netloupe.gui.graph.marks import known_types
-from netloupe.gui.graph.scene import Scene
+from netloupe.gui.diagram.backward import Backward, add_backward
+from netloupe.gui.diagram.colourings import NodeColouring
+from netloupe.gui.diagram.display import Detail, display_of
+from netloupe.gui.diagram.marks import known_types
+from netloupe.gui.diagram.scene import Scene
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers

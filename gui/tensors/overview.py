@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QSplitter
 
+from netloupe.gui.dialogs import message
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.catalogue import Item, TensorInfo
 from netloupe.gui.tensors.shares import Shares, compression_text
@@ -15,11 +16,20 @@ from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
 from netloupe.gui.widgets.wording import counted, joined, size_text
-from netloupe.gui.window.advice import NO_GRAPH
-from netloupe.gui.window.dialogs import message
 
 MARGINS = (10, 8, 10, 8)
 MOST_CRUMBS, LONGEST_CRUMB = 4, 110
+
+NO_GRAPH = """This file holds tensors but no graph, so it cannot run. You can inspect, compare, edit and save them.
+
+To run a PyTorch model, export it to ONNX and open that file, which has the weights too:
+
+    torch.onnx.export(model.eval(), (example_input,), "model.onnx")
+
+To run this checkpoint and others on one graph, the names must match. Exporters rename the weights that they fold, \
+so add dynamo=False, do_constant_folding=False.
+
+Many published models come with an .onnx file."""
 
 
 class Overview(QFrame):

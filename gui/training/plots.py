@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 
-from netloupe.gui.inspector.plots import Plot
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
+from netloupe.gui.widgets.plot import Plot
 from netloupe.gui.widgets.wording import number_text
 
 MOST_DOTS = 30

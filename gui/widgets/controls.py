@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QMenu,
     QPushButton,
     QSizePolicy,
+    QToolButton,
     QToolTip,
     QWidget,
 )
@@ -185,3 +186,21 @@ def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Sequence[st
         elif actions[command].isEnabled():
             menu.addAction(actions[command])
     menu.popup(at)
+
+
+class IconButton(Themed):
+    def __init__(self, icon: str, name: str, clicked: Callable[[], object]) -> None:
+        super().__init__()
+        self.button = QToolButton()
+        self.button.clicked.connect(lambda: clicked())
+        self.setLayout(row(self.button))
+        self.show_as(icon, name)
+
+    def show_as(self, icon: str, name: str) -> None:
+        self._icon = icon
+        self.button.setToolTip(name)
+        self.button.setAccessibleName(name)
+        self.recolour()
+
+    def recolour(self) -> None:
+        self.button.setIcon(theme.icon(self._icon, theme.current().muted))

@@ -1,1 +1,1 @@
-"""The frame: commands, the menus and toolbar made from them, and dialogs."""
+"""The main window, with its toolbar, its palette and its answers to errors."""

@@ -3,84 +3,86 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine import InputError, NodeError
+from netloupe.gui import dialogs
+from netloupe.gui.commands.context import Context
 from netloupe.gui.commands.run import SUPPLY
+from netloupe.gui.files.saving import REOPEN
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.state.debugger import Debugger
-from netloupe.gui.window import dialogs
-from netloupe.gui.window.advice import UNEVEN
-from netloupe.gui.window.saving import REOPEN
 from netloupe.io import FormatError, PartialWeights, SourceChanged
 from netloupe.io.loading.keys import key_in
 from netloupe.io.samples.choices import feeds_of
 from netloupe.io.samples.feeds import FeedMisfit, MissingInput
 
-if TYPE_CHECKING:
-    from netloupe.gui.window.main_window import MainWindow
+UNEVEN = "The likely cause is the input's size: one that is halved and doubled again only matches if it is even."
 
 
-def tell_of(window: "MainWindow", error: BaseException) -> None:
+def tell_of(context: Context, error: BaseException) -> None:
     asking = QApplication.activeModalWidget()
     if isinstance(error, FeedMisfit) and error.offers:
         if isinstance(asking, InputsDialog):
             asking.show_page(asking.inputs[error.name])
             asking.message.setText(f"'{error.name}' does not fit yet. Choose how to fit it.")
         else:
-            _offer_to_fit(window, error)
+            _offer_to_fit(context, error)
         return
     if isinstance(error, MissingInput):
-        _ask_for_input(window, error)
+        _ask_for_input(context, error)
         return
     text, key = key_in(str(error))
-    again = window.workspace.document.open_again
+    again = context.workspace.document.open_again
     ways = {"Use that key": partial(again, key=key)} if key and isinstance(error, FormatError) else {}
     if isinstance(error, PartialWeights):
         ways["Bind those that match"] = partial(again, partial=True)
     if ways:
-        box = dialogs.ask(window, text, ways, "key-outline" if key else "alert-outline")
+        box = dialogs.ask(context.window(), text, ways, "key-outline" if key else "alert-outline")
         if not key:
             box.setDefaultButton(dialogs.Button.Cancel)
         box.open()
         return
-    if isinstance(error, SourceChanged) and window.workspace.document.model:
-        dialogs.show_error(window, error, (REOPEN, window.workspace.reopen))
+    if isinstance(error, SourceChanged) and context.workspace.document.model:
+        dialogs.show_error(context.window(), error, (REOPEN, context.workspace.reopen))
         return
-    debugger = window.workspace.debugger
+    debugger = context.workspace.debugger
     node, remedy = debugger.stuck_at, None
     if isinstance(error, NodeError) and node and node.name == error.node:
         if remedy := _padding(debugger, error):
             error = InputError(f"{UNEVEN}\n\n{error}")
         elif (driver := debugger.driver) and driver.feeds.guessed_sizes(driver.graph, driver.samples, node.name):
             error = InputError(f"{error}\n\nThe free sizes of the inputs were guessed, and may not suit the model.")
-            remedy = "Choose the sizes…", window.choose_inputs
+            remedy = "Choose the sizes…", context.choose_inputs
         else:
-            remedy = SUPPLY, partial(window.files.choose_output, node)
-    dialogs.show_error(asking if isinstance(asking, InputsDialog) else window, error, remedy)
+            remedy = SUPPLY, partial(context.files.choose_output, node)
+    dialogs.show_error(asking if isinstance(asking, InputsDialog) else context.window(), error, remedy)
 
 
-def _ask_for_input(window: "MainWindow", missing: MissingInput) -> None:
-    debugger, feeds, graph = window.workspace.debugger, window.workspace.debugger.feeds, window.workspace.document.graph
+def _ask_for_input(context: Context, missing: MissingInput) -> None:
+    debugger, feeds, graph = (
+        context.workspace.debugger,
+        context.workspace.debugger.feeds,
+        context.workspace.document.graph,
+    )
     assert graph
     made_up = {"generate": dict.fromkeys(feeds.lacking(graph), "random")}
     ways: dict[str, Callable[[], object]] = (
-        {"Read the inputs": window.workspace.use_withheld} if window.workspace.withheld else {}
+        {"Read the inputs": context.workspace.use_withheld} if context.workspace.withheld else {}
     )
-    ways["Choose the inputs…"] = window.choose_inputs
+    ways["Choose the inputs…"] = context.choose_inputs
     ways["Use random values"] = partial(debugger.feed, feeds_of(graph, made_up, feeds))
-    dialogs.ask(window, f"{missing.reason}.", ways).open()
+    dialogs.ask(context.window(), f"{missing.reason}.", ways).open()
 
 
-def _offer_to_fit(window: "MainWindow", misfit: FeedMisfit) -> None:
+def _offer_to_fit(context: Context, misfit: FeedMisfit) -> None:
     text = f"{misfit}\n\nHow should it be fitted? The file stays as it is."
     ways = {
-        title: partial(window.workspace.debugger.feed, misfit.feeds.with_preparation(misfit.name, preparation))
+        title: partial(context.workspace.debugger.feed, misfit.feeds.with_preparation(misfit.name, preparation))
         for title, preparation in misfit.offers.items()
     }
-    dialogs.ask(window, text, ways, "crop").open()
+    dialogs.ask(context.window(), text, ways, "crop").open()
 
 
 def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], object]] | None:

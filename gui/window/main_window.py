@@ -12,8 +12,11 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplicat
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
 from netloupe.engine.control import right_of_way
+from netloupe.gui import dialogs
 from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
+from netloupe.gui.files.opening import Files
+from netloupe.gui.files.recovery import Recovery
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
@@ -21,18 +24,15 @@ from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.widgets import theme
-from netloupe.gui.window import dialogs
 from netloupe.gui.window.errors import tell_of
-from netloupe.gui.window.files import Files
 from netloupe.gui.window.keys import KeysDialog
 from netloupe.gui.window.palette import Palette
-from netloupe.gui.window.recovery import Recovery
 from netloupe.gui.window.toolbar import ToolBar
 
 if TYPE_CHECKING:
-    from netloupe.gui.window.workbench import Workbench
+    from netloupe.gui.workbench.workbench import Workbench
 
-WORKBENCH = "netloupe.gui.window.workbench"
+WORKBENCH = "netloupe.gui.workbench.workbench"
 BEST_SIZE, LEAST_SIZE = QSize(1600, 960), QSize(960, 600)
 
 

@@ -12,7 +12,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
 from netloupe.gui import render_graph
-from netloupe.gui.graph.scene import Hit
+from netloupe.gui.diagram.scene import Hit
 from netloupe.gui.graph.tips import tip_of
 from netloupe.io import load
 

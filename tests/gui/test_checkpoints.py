@@ -9,8 +9,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
 from netloupe.engine import ArrayTensor, Key, Model
-from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.state import survey
+from netloupe.gui.state.requests import set_cells
 from netloupe.gui.tensors.tiling import squarified
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.lists import matcher

@@ -9,8 +9,8 @@ import pytest
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
-from netloupe.gui.editing.requests import set_cells
 from netloupe.gui.state import document
+from netloupe.gui.state.requests import set_cells
 from netloupe.io import load, save
 from netloupe.io.errors import FileChanged
 

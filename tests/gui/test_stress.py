@@ -25,7 +25,7 @@ from PySide6.QtWidgets import (
 )
 
 from netloupe.engine import Key, NetloupeError, Session
-from netloupe.gui.editing.requests import set_cells
+from netloupe.gui.state.requests import set_cells
 from netloupe.gui.window.palette import Palette
 
 DATA = Path(__file__).parents[1] / "data"

@@ -6,7 +6,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from netloupe.engine import Adam, Key, Run, Trainer
-from netloupe.gui.editing.requests import set_cells
+from netloupe.gui.state.requests import set_cells
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.io import load
 

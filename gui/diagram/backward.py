@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from netloupe.engine import ExtendedGraph, Key, Node, Run, extended_graph
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.engine.model.scopes import Scope
-from netloupe.gui.graph.display import Box, Detail, Display, node_box
+from netloupe.gui.diagram.display import Box, Detail, Display, node_box
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from netloupe.engine import Model, Phase, Record, Step, ValueType
 from netloupe.engine.model.outline import Group
-from netloupe.gui.graph.colourings import Heat
-from netloupe.gui.graph.display import Display
+from netloupe.gui.diagram.colourings import Heat
+from netloupe.gui.diagram.display import Display
 
 
 @dataclass(slots=True)

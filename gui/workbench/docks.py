@@ -13,7 +13,7 @@ from netloupe.gui.widgets.controls import row
 class Dock(QDockWidget):
     turned = Signal()
 
-    def __init__(self, title: str, pages: Mapping[str, QWidget], *, tabbed: bool = True) -> None:
+    def __init__(self, title: str, pages: Mapping[str, QWidget]) -> None:
         """A page's `tools`, if it has some, stand beside the tabs while it shows."""
         super().__init__(title)
         self.setObjectName(title)
@@ -27,7 +27,7 @@ class Dock(QDockWidget):
             self._stack.addWidget(page)
         header = QWidget()
         header.setLayout(row(self.tabs, _Grip(), *self._tools.values(), spacing=0, grow=1))
-        self.tabs.setVisible(tabbed)
+        self.tabs.setVisible(len(pages) > 1)
         self.setTitleBarWidget(header)
         self.setWidget(self._stack)
         self.tabs.currentChanged.connect(self._turn)

@@ -8,10 +8,10 @@ from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from netloupe.engine import Node, SavedRun
+from netloupe.gui.dialogs import ALL_FILES, ask_for_key, confirm, file_dialog, file_filter
+from netloupe.gui.files.recent import Opening, Recent
+from netloupe.gui.files.saving import Saving
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.window.dialogs import ALL_FILES, ask_for_key, confirm, file_dialog, file_filter
-from netloupe.gui.window.recent import Opening, Recent
-from netloupe.gui.window.saving import Saving
 from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import FORMATS
 from netloupe.io.samples import INPUT_FORMATS

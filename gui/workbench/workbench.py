@@ -7,7 +7,6 @@ from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QMainWindow, QStackedLayout
 
 from netloupe.engine.editing import Operation
-from netloupe.gui.commands.panels import WITH_A_GRAPH
 from netloupe.gui.debugging.breakpoints import BreakpointList
 from netloupe.gui.debugging.compare import ComparePanel
 from netloupe.gui.debugging.pause import PauseBanner
@@ -16,6 +15,7 @@ from netloupe.gui.debugging.profile import Profile
 from netloupe.gui.debugging.runs import RunList
 from netloupe.gui.debugging.what_if import WhatIfs
 from netloupe.gui.editing.dialog import OperationDialog
+from netloupe.gui.files.opening import Files
 from netloupe.gui.graph.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
 from netloupe.gui.panels.history import History
@@ -27,10 +27,8 @@ from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
 from netloupe.gui.widgets.controls import column, frame
-from netloupe.gui.window.docks import Dock
-from netloupe.gui.window.files import Files
-
-Area = Qt.DockWidgetArea
+from netloupe.gui.workbench.docks import Dock
+from netloupe.gui.workbench.places import DOCKS, Area, panels_in
 
 
 class Workbench(QMainWindow):
@@ -58,14 +56,8 @@ class Workbench(QMainWindow):
         self.problems, self.profile = Problems(workspace), Profile(workspace)
         self.runs = RunList(workspace, actions, files.delete_run)
         yield
-        about_the_run = {"Timeline": self.timeline, "Training": self.training, "Profile": self.profile}
         self.docks = {
-            "Lists": Dock("Lists", {"Tensors": self.tensors, "Nodes": self.nodes, "Runs": self.runs}),
-            "Edits": Dock(
-                "Edits", {"History": self.history, "Breakpoints": self.breakpoints, "What if": self.what_ifs}
-            ),
-            "Run": Dock("Run", {**about_the_run, "Compare": self.compare, "Problems": self.problems}),
-            "Inspector": Dock("Inspector", {"Inspector": self.inspector}, tabbed=False),
+            name: Dock(name, {each.title: getattr(self, each.attribute) for each in panels_in(name)}) for name in DOCKS
         }
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
         self._wanted: set[str] = set()
@@ -125,10 +117,9 @@ class Workbench(QMainWindow):
     def _place_docks(self) -> None:
         self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
         self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
-        sides = Area.LeftDockWidgetArea, Area.LeftDockWidgetArea, Area.BottomDockWidgetArea, Area.RightDockWidgetArea
-        for dock, side in zip(self.docks.values(), sides, strict=True):
+        for name, dock in self.docks.items():
             dock.setFloating(False)
-            self.addDockWidget(side, dock)
+            self.addDockWidget(DOCKS[name][0], dock)
 
     def _size_docks(self) -> None:
         lists, edits, run, inspector = self.docks.values()
@@ -142,8 +133,8 @@ class Workbench(QMainWindow):
         runs = self._workspace.document.graph is not None
         for name, dock in self.docks.items():
             dock.setVisible(name not in self.closed and (runs or name != "Run" or name in self._wanted))
-            for place, panel in enumerate(dock.pages):
-                dock.tabs.setTabVisible(place, runs or panel not in WITH_A_GRAPH)
+            for place, panel in enumerate(panels_in(name)):
+                dock.tabs.setTabVisible(place, runs or not panel.needs_graph)
 
     def _make_room(self) -> None:
         """The Timeline does with little height; its neighbours do not."""

@@ -1,30 +1,9 @@
-"""The small controls around the tree."""
+"""The progress of the statistics, below the tree."""
 
-from collections.abc import Callable
-
-from PySide6.QtWidgets import QProgressBar, QToolButton, QWidget
+from PySide6.QtWidgets import QProgressBar, QWidget
 
 from netloupe.gui.state.survey import WeightSurvey
-from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Label, Themed, row
-
-
-class IconButton(Themed):
-    def __init__(self, icon: str, name: str, clicked: Callable[[], object]) -> None:
-        super().__init__()
-        self.button = QToolButton()
-        self.button.clicked.connect(lambda: clicked())
-        self.setLayout(row(self.button))
-        self.show_as(icon, name)
-
-    def show_as(self, icon: str, name: str) -> None:
-        self._icon = icon
-        self.button.setToolTip(name)
-        self.button.setAccessibleName(name)
-        self.recolour()
-
-    def recolour(self) -> None:
-        self.button.setIcon(theme.icon(self._icon, theme.current().muted))
+from netloupe.gui.widgets.controls import IconButton, Label, row
 
 
 class SurveyProgress(QWidget):

@@ -7,13 +7,13 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import NetloupeError
+from netloupe.gui.dialogs import ask, ask_to_save, show_error
+from netloupe.gui.files.recent import Recent
+from netloupe.gui.files.save_dialog import SaveDialog
 from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.wording import counted
-from netloupe.gui.window.dialogs import ask, ask_to_save, show_error
-from netloupe.gui.window.recent import Recent
-from netloupe.gui.window.save_dialog import SaveDialog
 from netloupe.io.errors import DataLoss, FileChanged, SourceChanged
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint

@@ -6,10 +6,10 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QToolButton, QWidget
 
+from netloupe.gui.dialogs import file_filter
 from netloupe.gui.state.document import SaveTarget
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Label, choice, field, row
-from netloupe.gui.window.dialogs import file_filter
 from netloupe.io.format import Format
 
 ICONS = {

@@ -1,0 +1,1 @@
+"""Opening, saving and recovering files, with the questions that go with each."""

@@ -1,0 +1,1 @@
+"""The views of an open model, docked around the graph."""
