@@ -26,6 +26,7 @@ from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import LAMB, SGD, Adam, AdamW, Minimizer, RMSProp
 from netloupe.engine.objectives.state import Diverged
+from netloupe.engine.operators.registry import operator
 from netloupe.engine.running.alterations import Override, Precision
 from netloupe.engine.running.costs import Cost, infer_types, node_costs
 from netloupe.engine.running.extended import ExtendedGraph, extended_graph
@@ -92,6 +93,7 @@ __all__ = [
     "input_gradient",
     "layer_cam",
     "node_costs",
+    "operator",
     "profile",
     "statistics",
 ]

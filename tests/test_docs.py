@@ -5,7 +5,6 @@ import runpy
 import shlex
 import shutil
 import sqlite3
-from collections import defaultdict
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -93,7 +92,7 @@ def test_the_faults_of_the_walk_through_are_found(run):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_python_of_a_page_runs(run, page, monkeypatch):
     registry.operators()
-    monkeypatch.setattr(registry, "_operators", defaultdict(list))  # The recipe for an operator registers one.
+    monkeypatch.setattr(registry, "_operators", dict(registry._operators))  # The recipe for an operator registers one.
     names = {}
     Path("unet.sqlite").unlink()
     for block in blocks(page, "python"):

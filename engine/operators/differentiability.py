@@ -12,7 +12,7 @@ READ_ONLY_THE_SHAPE = {"EyeLike", "RandomNormalLike", "RandomUniformLike"}
 
 def gradient_inputs(primitive: Primitive) -> Iterable[int]:
     count = len(primitive.inputs) + len(primitive.captures)
-    if operator := registry.find(primitive):
+    if (operator := registry.find(primitive)) and operator.knows_gradients:
         return [place for rule in operator.rules for name in rule.operands for place in operator.places(name, count)]
     return () if primitive.op in READ_ONLY_THE_SHAPE else range(count)
 

@@ -20,7 +20,7 @@ from netloupe.engine.operators.protos import attribute_value, node_proto, opset_
 
 Apply = Callable[..., Sequence[Any]]
 
-_evaluators: WeakKeyDictionary[Primitive, dict[tuple[ValueType, ...], ReferenceEvaluator]] = WeakKeyDictionary()
+_evaluators: WeakKeyDictionary[Primitive, dict[object, ReferenceEvaluator]] = WeakKeyDictionary()
 
 
 def apply(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list[Any]:
@@ -37,11 +37,11 @@ def apply(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list
         ValueType(each.dtype, each.shape) if isinstance(each, np.ndarray) else ValueType() for each in feeds.values()
     )
     known = _evaluators.setdefault(primitive, {})
-    if types not in known:
+    if (key := (types, registry.version())) not in known:
         known.clear()
-        known[types] = _evaluator(primitive, dict(zip(feeds, types, strict=True)), apply_own)
+        known[key] = _evaluator(primitive, dict(zip(feeds, types, strict=True)), apply_own)
     try:
-        results = iter(known[types].run(None, feeds))
+        results = iter(known[key].run(None, feeds))
     except Exception as error:
         current_control().check()
         raise _first_cause(error) from None

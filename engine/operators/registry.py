@@ -10,14 +10,16 @@ A rule asks by name for what it needs: any input or attribute, `output`, or `**a
 that is kept for the backward pass. It may return the output's shape; broadcasting is undone for it. An input without
 a rule has no gradient by nature.
 
+A shape rule, `@elu.shape`, asks in the same way. It gets a `ValueType` for each input and gives one for each output.
+Without one, the operator's ONNX schema tells, if it has any.
+
 Three keywords are not attributes. `outputs` is the number of outputs wanted, `epilogue` is what has been fused on,
 and a rule whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
 """
 
 import importlib
 import inspect
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -57,10 +59,9 @@ class Unknown(Exception):
 
 @dataclass(frozen=True)
 class Rule:
-    """Gives the gradients of `operands`: one array, or a tuple if there are several or they are variadic."""
-
-    operands: tuple[str, ...]
     function: Callable[..., Any]
+    operands: tuple[str, ...] = ()
+    """Those whose gradients it gives: one array, or a tuple if there are several or they are variadic."""
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -70,7 +71,7 @@ class Rule:
         ]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Operator:
     name: str
     since: int
@@ -78,16 +79,31 @@ class Operator:
     computes: bool
     """False for one that only moves data. One that computes does so in float32 when given narrower floats."""
     rules: list[Rule] = field(default_factory=list)
+    shape_rule: Rule | None = None
 
     def __call__(self, *inputs: Any, **attributes: Any) -> Any:
         return self.forward(*inputs, **attributes)
 
     def gradient(self, *operands: str) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.rules.append(Rule(operands, function))
+            self.rules.append(Rule(function, operands))
+            _changes.append(self)
             return function
 
         return register
+
+    def shape(self, function: Function) -> Function:
+        self.shape_rule = Rule(function)
+        return function
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        return str(getattr(self.forward, "__module__", "")).startswith("netloupe.engine.")
+
+    @property
+    def knows_gradients(self) -> bool:
+        """A plug-in's operator without any rule may lack them by neglect, and not by nature."""
+        return self.is_built_in or bool(self.rules)
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -111,39 +127,75 @@ class Operator:
     def is_variadic(self, name: str) -> bool:
         return name in self.parameters and self.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
 
+    def bound(self, rule: Rule, primitive: Primitive, *others: str) -> Callable[..., Any]:
+        """The rule as a function of a list of the inputs. `others` are the parameters that its caller passes on."""
+        attributes, count = self.defaults | dict(primitive.attributes), len(primitive.inputs)
+        variadic, named, fixed = list[int](), dict[str, int](), dict[str, Any]()
+        for name in (each for each in rule.parameters if each not in others):
+            places = self.places(name, count)
+            if self.is_variadic(name):
+                variadic += places
+            elif name == "attributes":
+                fixed |= {key: value for key, value in attributes.items() if not self.places(key, 1 << 8)}
+            elif places:
+                named[name] = places[0]
+            elif name in attributes:
+                fixed[name] = attributes[name]
 
-_operators: dict[str, list[Operator]] = defaultdict(list)
-_own: dict[str, Operator] = {}
+        def function(inputs: Sequence[Any], *first: Any, **keywords: Any) -> Any:
+            keywords |= {name: inputs[place] for name, place in named.items()}
+            return rule.function(*first, *(inputs[place] for place in variadic), **fixed, **keywords)
+
+        return function
 
 
-def operator(name: str, *, since: int = 1, computes: bool = True) -> Callable[[Callable[..., Any]], Operator]:
-    """Register a forward function. It serves the opsets from `since` up to the next entry of the same name."""
+_operators: dict[tuple[str, str], list[Operator]] = {}
+"""By domain and name. The first that serves an opset is the one."""
+_changes: list[Operator] = []
+
+
+def operator(
+    name: str, *, domain: str = "", since: int = 1, computes: bool = True
+) -> Callable[[Callable[..., Any]], Operator]:
+    """Register a forward function. It serves its domain's opsets from `since` up to the next entry of the same name.
+
+    It takes the place of an earlier or a built-in one with the same `since`.
+    """
+    key = "" if domain == "ai.onnx" else domain, name
 
     def register(forward: Callable[..., Any]) -> Operator:
-        _operators[name].append(entry := Operator(name, since, forward, computes))
-        _operators[name].sort(key=lambda each: -each.since)
+        entry = Operator(name, since, forward, computes)
+        _operators[key] = sorted([entry, *_operators.get(key, ())], key=lambda each: (-each.since, each.is_built_in))
+        _changes.append(entry)
         return entry
 
     return register
 
 
-def own_operator(name: str) -> Callable[[Callable[..., Any]], Operator]:
-    """Register one that is no part of ONNX, for the primitives that the engine adds itself."""
-    return lambda forward: _own.setdefault(name, Operator(name, 1, forward, computes=False))
-
-
 @cache
-def operators() -> dict[str, list[Operator]]:
+def _load() -> None:
+    """Not before the first lookup, since the operators bring Numba with them."""
     for module in MODULES:
         importlib.import_module(f"netloupe.engine.operators.{module}")
-    return dict(_operators)
+
+
+def version() -> int:
+    """It grows with each registration, so that whatever has bound operators can tell when to bind them again."""
+    _load()
+    return len(_changes)
+
+
+def operators() -> Mapping[str, list[Operator]]:
+    """Those of ONNX's own domain."""
+    _load()
+    return {name: entries for (domain, name), entries in _operators.items() if not domain}
 
 
 def find(primitive: Primitive) -> Operator | None:
-    """Our own implementation, unless it would have to ignore one of the attributes."""
-    if primitive.domain:
-        return _own.get(primitive.op) if primitive.domain == OWN_DOMAIN else None
-    found = next((each for each in operators().get(primitive.op, ()) if each.since <= primitive.opset), None)
+    """The registered function, unless it would have to ignore one of the attributes."""
+    _load()
+    entries = _operators.get((primitive.domain, primitive.op), ())
+    found = next((each for each in entries if each.since <= primitive.opset), None)
     if found and ("attributes" in found.parameters or primitive.attributes.keys() <= found.parameters.keys()):
         return found
     return None

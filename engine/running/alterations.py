@@ -16,7 +16,7 @@ from netloupe.engine.model.fitting import fitted, suggestion
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.operators.differentiability import gradient_inputs
-from netloupe.engine.operators.registry import OWN_DOMAIN, own_operator
+from netloupe.engine.operators.registry import OWN_DOMAIN, operator
 
 PRECISIONS = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 FULL = "float32"
@@ -155,7 +155,7 @@ def rounded(array: Array, precision: str) -> Array:
         return blockwise(lambda x: x.astype(PRECISIONS[precision]).astype(x.dtype), array)
 
 
-@own_operator("Alter")
+@operator("Alter", domain=OWN_DOMAIN, computes=False)
 def _alter(x: Array, *, precision: str = FULL, override: Override | None = None) -> Array:
     if not isinstance(x, np.ndarray):
         return x

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -95,7 +95,7 @@ class ReverseWalk:
         flowing = [key if key in self.wanted and key not in self._given else None for key in call.outputs]
         upstreams = tuple(key and Key(key.name, "gradient") for key in flowing)
         operator = registry.find(call.primitive) if call.primitive else None
-        if operator is None:
+        if operator is None or not operator.knows_gradients:
             yield Call(call.name, call.op, partial(_refuse, call, ""), upstreams, tuple(targets.values()))
         else:
             for rule in operator.rules:
@@ -114,7 +114,7 @@ def _rule_call(
     targets: dict[int, Key | None],
 ) -> Call:
     assert call.primitive
-    attributes, count = operator.defaults | dict(call.primitive.attributes), len(call.inputs)
+    bound, count = operator.bound(rule, call.primitive, rule.parameters[0], "output"), len(call.inputs)
     read = {place for name in rule.parameters for place in operator.places(name, count)}
     if "output" not in rule.parameters:
         read |= targets.keys()  # for their shapes
@@ -125,20 +125,9 @@ def _rule_call(
         operands, arriving = [None if each is None else widened(each) for each in arrays[:count]], arrays[count:]
         if rule.parameters[0] == "upstream" and any(each is not None for each in arriving[1:]):
             _refuse(call, " for any output but its first")
-        arguments: list[Any] = [arriving if rule.parameters[0] == "upstreams" else arriving[0]]
-        keywords: dict[str, Any] = {}
-        for name in rule.parameters[1:]:
-            places = operator.places(name, count)
-            if operator.is_variadic(name):
-                arguments += [operands[place] for place in places]
-            elif name == "output" and output is not None:
-                keywords[name] = widened(output)
-            elif name == "attributes":
-                keywords |= {key: value for key, value in attributes.items() if not operator.places(key, 1 << 8)}
-            else:
-                keywords[name] = operands[places[0]] if places else attributes[name]
+        keywords = {} if output is None else {"output": widened(output)}
         try:
-            result = rule.function(*arguments, **keywords)
+            result = bound(operands, arriving if rule.parameters[0] == "upstreams" else arriving[0], **keywords)
         except registry.Unsupported as reason:
             _refuse(call, f" {reason}")
         gradients = result if isinstance(result, tuple | list) else (result,)

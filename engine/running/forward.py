@@ -95,7 +95,7 @@ def _apply_own(
     operands = [None if each is None else _widened(each) for each in inputs] if operator.computes else inputs
     result = operator.forward(*operands, **primitive.attributes, **extras)
     outputs = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else (result,))]
-    if operator.computes and operands[0] is not inputs[0]:
+    if operator.computes and inputs and operands[0] is not inputs[0]:
         outputs[0] = outputs[0].astype(inputs[0].dtype)
     return outputs[: len(primitive.outputs)]
 

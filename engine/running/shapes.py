@@ -1,7 +1,7 @@
 """Types and shapes before a run: ONNX's inference, one primitive at a time, with the shape arithmetic carried out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -11,6 +11,7 @@ from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.operators import registry
 from netloupe.engine.operators.protos import node_proto, opset_imports, schema_of, type_proto, value_type
 from netloupe.engine.running.forward import apply
 from netloupe.engine.running.program import graph_of
@@ -55,8 +56,24 @@ class Inference:
         return primitive.op in SIZED_BY_FLOATS or bool(primitive.captures) or dtype is None or not is_float(dtype)
 
     def _infer(self, primitive: Primitive) -> None:
+        for name, found in zip(primitive.outputs, self._by_rule(primitive) or self._by_schema(primitive), strict=False):
+            if name and found:
+                self.types[name] = self._merged(found, self.types.get(name, ValueType()))
+
+    def _by_rule(self, primitive: Primitive) -> Sequence[ValueType | None]:
+        if not ((operator := registry.find(primitive)) and operator.shape_rule):
+            return []
+        kinds = [self.types.get(name, ValueType()) if name else None for name in primitive.inputs]
+        try:
+            found = operator.bound(operator.shape_rule, primitive)(kinds)
+            return [_checked(each) for each in (found if isinstance(found, tuple | list) else (found,))]
+        except Exception:
+            # As when ONNX's inference fails: a rule need not allow for sizes that are unknown.
+            return []
+
+    def _by_schema(self, primitive: Primitive) -> Sequence[ValueType | None]:
         if not (schema := schema_of(primitive)):
-            return
+            return []
         names = list(filter(None, (*primitive.inputs, *primitive.captures)))
         kinds, values = (
             [self.types.get(name, ValueType()) for name in names],
@@ -74,9 +91,7 @@ class Inference:
             self._inferred[key] = _inferred(
                 schema, primitive, dict(zip(names, kinds, strict=True)), dict(zip(names, values, strict=True))
             )
-        for name, found in zip(primitive.outputs, self._inferred[key], strict=False):
-            if found:
-                self.types[name] = self._merged(found, self.types.get(name, ValueType()))
+        return self._inferred[key]
 
     def _merged(self, inferred: ValueType, declared: ValueType) -> ValueType:
         if inferred.shape is None:
@@ -110,6 +125,12 @@ class Inference:
         if shape is None or ValueType(shape=shape[measured]).static_shape is None:
             return None
         return np.broadcast_to(False, [size if isinstance(size, int) else 1 for size in shape])
+
+
+def _checked(kind: ValueType) -> ValueType:
+    """A rule may write a type as `np.float32`, and a size as one of NumPy's integers."""
+    sizes = (size if size is None or isinstance(size, str) else int(size) for size in kind.shape or ())
+    return ValueType(None if kind.dtype is None else np.dtype(kind.dtype), None if kind.shape is None else tuple(sizes))
 
 
 def _inferred(
