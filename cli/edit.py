@@ -21,7 +21,7 @@ from netloupe.cli.terminal import say, table, with_progress
 if TYPE_CHECKING:
     from netloupe.engine import Model
 
-STEPS = ("set", "script", "snapshot", "restore", "delete_snapshot")
+STEPS = ("set", "script", "remove_node", "rename_value", "snapshot", "restore", "delete_snapshot")
 
 
 class InOrder(click.Command):
@@ -46,7 +46,9 @@ class InOrder(click.Command):
     'the selection, where t("name") is another tensor.',
 )
 @click.option("--script", multiple=True, metavar="FILE", help="Edits, one on each line. - is standard input.")
-@click.option("--snapshot", multiple=True, metavar="NAME", help="Keep the tensors as they are at this point.")
+@click.option("--remove-node", multiple=True, metavar="NAME", help="What read its result gets its first input.")
+@click.option("--rename-value", multiple=True, metavar="OLD=NEW", help="Rename an input, an output or a node's result.")
+@click.option("--snapshot", multiple=True, metavar="NAME", help="Keep the model as it is at this point.")
 @click.option("--restore", multiple=True, metavar="NAME", help="Go back to a snapshot.")
 @click.option("--delete-snapshot", multiple=True, metavar="NAME", help="Take a snapshot out of the project.")
 @click.option("--snapshots", "listing", is_flag=True, help="List the snapshots.")
@@ -64,7 +66,7 @@ def edit(
     out_weights: Path | None,
     overwrite: bool,
 ) -> None:
-    """Change tensors, in the order given, and save the model. If one edit is refused, nothing is written.
+    """Change tensors or the graph, in the order given, and save the model. If one edit is refused, nothing is written.
 
     \b
     Operations:
@@ -110,7 +112,7 @@ def _check(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Pat
 
 def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
     from netloupe.engine import Restore
-    from netloupe.engine.editing import parse_edit
+    from netloupe.engine.editing import RemoveNode, RenameValue, parse_edit
     from netloupe.io import DataLoss
     from netloupe.io.editing import OPERATIONS, read_script
 
@@ -120,6 +122,13 @@ def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
         model.take_snapshot(text, overwrite=True)
     elif kind == "restore":
         Restore(model.snapshot(text)).apply(model)
+    elif kind == "remove_node":
+        RemoveNode(text).apply(model)
+    elif kind == "rename_value":
+        old, equals, new = text.rpartition("=")
+        if not equals:
+            raise click.UsageError(f"--rename-value is written OLD=NEW, unlike '{text}'.")
+        RenameValue(old, new).apply(model)
     elif kind == "delete_snapshot":
         model.delete_snapshot(model.snapshot(text).name)
     else:
@@ -134,6 +143,9 @@ def _report(model: "Model") -> None:
     from netloupe.engine.editing.selections import sharing
 
     saved = model.saved.tensors
+    if model.graph and (before := model.saved.graph):
+        for each in (each for each in model.graph.edits if each not in before.edits):
+            say(str(each))
     gone = {tensor: name for name, tensor in saved.items() if name not in model.tensors}
     for name in model.edited:
         tensor = model.tensors[name]

@@ -8,7 +8,7 @@ from typing import Any
 
 from netloupe.engine import Control, Graph, Tensor
 from netloupe.engine.arrays import DType
-from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.graph import GraphEdit, GraphSource
 from netloupe.engine.model.model import SavedItems, TrainingState
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError, listed
@@ -41,6 +41,7 @@ class Contents:
     saved_items: SavedItems = field(default_factory=SavedItems)
     receipt: object = None
     """As `Format.write` would have given it for this file."""
+    graph_edits: tuple[GraphEdit, ...] = ()
 
     def as_stored(self) -> "Contents":
         """Every tensor of the file, by the file's own name."""
@@ -98,7 +99,7 @@ class SaveJob:
     warn: Callable[[str], object]
     """Tell the user, in a sentence, of anything that the file will not hold exactly."""
     lowered: Graph | None
-    """The model's graph as the engine has it."""
+    """The model's graph as the engine has it: that of `graph`, with its edits."""
     edited: frozenset[str] = frozenset()
     """The tensors that are not as they were opened."""
     codec: str | None = None
@@ -151,6 +152,7 @@ class Format(ABC):
     keeps_items = False
     keeps_graph = True
     """False if it takes a model that has a graph, but stores the tensors alone."""
+    keeps_graph_edits = False
     fixed_tensors = False
     """True if tensors cannot be removed from its files, nor change their type."""
     dtypes: Collection[DType] | None = None

@@ -8,7 +8,7 @@ from netloupe.engine import Edit, EditError, Model, Restore
 from netloupe.engine.editing.operation import literal
 from netloupe.engine.editing.selections import index_source
 from netloupe.engine.expressions.evaluator import MAX_LENGTH
-from netloupe.engine.model.model import Revision
+from netloupe.engine.model.model import Revision, Snapshot
 from netloupe.io.formats.registry import split_name
 from netloupe.io.loading import origin_of
 from netloupe.io.saving.plan import writable_formats
@@ -46,7 +46,7 @@ class Replay:
                     "Save the model and open that, to record the edits from there on."
                 )
             statements.append(str(entry.edit))
-        if model.saved is not model.history[0]:
+        if model.saved is not model.opened:
             warnings.append("This starts from the file as it was opened. If a save has changed it, use a copy of that.")
         weights = origin.weights.path if origin and origin.weights else None
         out = file.with_name(f"{stem}-edited{suffix}")
@@ -87,7 +87,7 @@ def _needed(model: Model) -> tuple[str | None, list[Revision]]:
     while place:
         if isinstance(edit := history[place].edit, Restore):
             snapshot = edit.snapshot
-            taken = next((at for at in range(place) if history[at].tensors is snapshot.tensors), None)
+            taken = next((at for at in range(place) if _is_of(snapshot, history[at])), None)
             if taken is not None:
                 place = taken
                 continue
@@ -96,3 +96,7 @@ def _needed(model: Model) -> tuple[str | None, list[Revision]]:
         entries.append(history[place])
         place -= 1
     return None, entries[::-1]
+
+
+def _is_of(snapshot: Snapshot, entry: Revision) -> bool:
+    return entry.tensors is snapshot.tensors and (not entry.graph or entry.graph.edits == snapshot.graph_edits)

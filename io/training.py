@@ -132,7 +132,7 @@ class Checkpoints:
         raise failure
 
     def _trained_part(self) -> Model:
-        model, opened = self._model, self._model.history[0].tensors
+        model, opened = self._model, self._model.opened.tensors
         trained = {name: each for name, each in model.tensors.items() if each is not opened.get(name)}
         return Model(None, trained, training=model.training, settings=model.settings)
 

@@ -20,6 +20,7 @@ from netloupe.engine.editing.selections import matching
 from netloupe.engine.editing.statements import apply_expression, apply_statement, parse_edit
 from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
 from netloupe.engine.expressions.evaluator import ExpressionError, evaluate, parse_index
+from netloupe.engine.model.graph_edits import RemoveNode, RenameValue
 
 __all__ = [
     "Cast",
@@ -35,7 +36,9 @@ __all__ = [
     "PruneChannels",
     "Quantise",
     "Reinitialise",
+    "RemoveNode",
     "Rename",
+    "RenameValue",
     "ReplaceNaN",
     "Restore",
     "Revert",

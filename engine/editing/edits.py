@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from netloupe.engine.errors import EditError
 from netloupe.engine.expressions.evaluator import ExpressionError
 from netloupe.engine.model.fitting import rewritten
 from netloupe.engine.model.model import Model, Revision, Snapshot, TrainingState
+from netloupe.engine.model.persistent import updated
 from netloupe.engine.model.tensors import Tensor
 
 
@@ -42,8 +42,11 @@ class Edit:
         target = self.names[0] if len(self.names) == 1 else f"{len(self.names):,} tensors"
         return f"{target}{bracketed(self.index):.200} = {self.operation.label}"
 
-    def result(self, model: Model, control: Control | None = None) -> dict[str, Tensor]:
+    def result(self, model: Model, control: Control | None = None) -> Mapping[str, Tensor]:
         """All the model's tensors as they would be. The model stays as it is."""
+        return updated(model.tensors, self._changes(model, control), self._old_names)
+
+    def _changes(self, model: Model, control: Control | None) -> dict[str, Tensor | None]:
         control, changes = control or Control(), dict[str, Tensor | None]()
         for done, name in enumerate(self.names):
             control.report(done, len(self.names), f"Editing {name}")
@@ -58,18 +61,21 @@ class Edit:
                 raise EditError(f"Tensor '{name}' was not changed: {str(error).rstrip('.')}.") from error
             changes |= made
         control.check()
-        new_names = self.new_names
-        merged = {**{new_names.get(name, name): each for name, each in model.tensors.items()}, **changes}
-        return {name: tensor for name, tensor in merged.items() if tensor is not None}
+        return {name: tensor for name, tensor in changes.items() if tensor is not model.tensors.get(name)}
 
     def apply(self, model: Model, control: Control | None = None, *, label: str | None = None) -> bool:
         """False if it would change nothing. The history then gains no entry."""
-        if (tensors := self.result(model, control)) == model.tensors:
+        if not (changes := self._changes(model, control)):
             return False
-        training = _following(model.training, tensors, self.new_names)
+        tensors = updated(model.tensors, changes, self._old_names)
+        training = _following(model.training, tensors, self.new_names) if None in changes.values() else model.training
         edit = replace(self, index=copy.deepcopy(self.index)) if self.operation.is_repeatable(model) else None
-        model.record(Revision(label or self.label, MappingProxyType(tensors), training, edit))
+        model.record(Revision(label or self.label, model.graph, tensors, training, edit))
         return True
+
+    @property
+    def _old_names(self) -> dict[str, str]:
+        return {new: old for old, new in self.new_names.items()}
 
     @property
     def new_names(self) -> dict[str, str]:
@@ -83,12 +89,14 @@ class Restore:
     snapshot: Snapshot
 
     def apply(self, model: Model, control: Control | None = None) -> bool:
-        tensors = self.snapshot.tensors
-        if model.graph:
-            tensors = MappingProxyType({name: self._for_graph(name, each) for name, each in model.tensors.items()})
-        if list(tensors.items()) == list(model.tensors.items()):
+        tensors, graph = self.snapshot.tensors, model.graph and model.graph.with_edits(self.snapshot.graph_edits)
+        if graph:
+            fitted = ((name, self._for_graph(name, each)) for name, each in model.tensors.items())
+            tensors = updated(model.tensors, {name: each for name, each in fitted if each is not model.tensors[name]})
+        if graph is model.graph and list(tensors.items()) == list(model.tensors.items()):
             return False
-        model.record(Revision(f"Restore {self.snapshot.name}", tensors, _following(model.training, tensors, {}), self))
+        training = _following(model.training, tensors, {})
+        model.record(Revision(f"Restore {self.snapshot.name}", graph, tensors, training, self))
         return True
 
     def _for_graph(self, name: str, present: Tensor) -> Tensor:

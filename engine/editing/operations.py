@@ -147,7 +147,7 @@ class Reinitialise(Operation):
         if rank < 2 or not -rank <= self.axis < rank:
             raise ValueError(f"it is {shape_text(shape)}, which has no fan-in by axis {self.axis}. Use normal instead")
         # An edit leaves a tensor without the file's label, so ask the tensor as it was opened.
-        layout = cells.model.history[0].tensors.get(cells.name, cells.tensor).layout or ""
+        layout = cells.model.opened.tensors.get(cells.name, cells.tensor).layout or ""
         outputs = self.axis % rank
         inputs = outputs - 1 if outputs else -1 if layout.endswith(("C", "I")) else 1
         return cells.tensor.size // max(1, shape[outputs]), cells.tensor.size // max(1, shape[inputs])
@@ -233,7 +233,7 @@ class Revert(Operation):
         return {cells.name: cells.set_to(saved.read(cells.index))}
 
     def is_repeatable(self, model: Model) -> bool:
-        return model.saved is model.history[0]
+        return model.saved is model.opened
 
 
 def dtype_named(name: str) -> DType:

@@ -39,6 +39,8 @@ QUOTED_NAMES = re.compile(rf"{QUOTED}(?:\s*,\s*{QUOTED})*(?={AFTER_NAME.pattern}
 ASSIGNMENT = re.compile(rf"{QUOTED}|[=<>!]=|(?P<sign>[-+*/]?)=")
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+LONGEST_BARE_NAME = 4096
+"""A longer one goes in quotes."""
 USAGE = "an edit is written NAME = expression, or NAME[slice] = expression"
 
 
@@ -102,9 +104,11 @@ def _target(model: Model, statement: str) -> tuple[tuple[str, ...], str]:
         raise ExpressionError(statement, USAGE)
     if value.lstrip().startswith(f"{structure.Create.word}("):
         return (head.strip(),), equals + value
-    fitting = [name for name in model.tensors if statement.startswith(name) and AFTER_NAME.match(statement, len(name))]
-    if fitting:
-        return (name := max(fitting, key=len),), statement[len(name) :]
+    ends = (
+        end for end in reversed(range(1, min(len(statement), LONGEST_BARE_NAME))) if AFTER_NAME.match(statement, end)
+    )
+    if end := next((end for end in ends if statement[:end] in model.tensors), 0):
+        return (statement[:end],), statement[end:]
     # A sign that touches the equals sign belongs to it: `*.bias*=2` multiplies.
     target = (head[:-1] if head.endswith(tuple("+-*/")) else head).rstrip()
     for end in reversed(range(1, len(target) + 1)):

@@ -1,40 +1,69 @@
 """The cells in which one tensor differs from another, bit for bit."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, Index
 from netloupe.engine.control import Control
-from netloupe.engine.model.boxes import indexed_shape, pieces, slices, whole
+from netloupe.engine.model.boxes import Box, indexed_shape, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import PatchedTensor, Tensor
 
 BLOCK = 1 << 22
 POSITION_BYTES = 8
+FEW_PATCHES = 64
 
 
-def delta(new: Tensor, old: Tensor, control: Control | None = None) -> tuple[Array, Array] | None:
-    """The flat positions, ascending, at which `new` differs from `old`, and its values there.
+@dataclass(frozen=True)
+class Delta:
+    """Flat positions, ascending, and the two tensors' values there."""
 
-    None if shape or type differ, or if so much does that the whole is smaller.
-    """
+    positions: Array
+    new: Array
+    old: Array
+
+    def after(self, earlier: "Delta") -> "Delta":
+        """From where `earlier` starts to where this one ends."""
+        places = np.searchsorted(earlier.positions, self.positions)
+        fresh = np.append(earlier.positions, -1)[places] != self.positions
+        new = earlier.new.copy()
+        new[places[~fresh]] = self.new[~fresh]
+        pairs = (earlier.positions, self.positions), (new, self.new), (earlier.old, self.old)
+        positions, new, old = (np.insert(known, places[fresh], added[fresh]) for known, added in pairs)
+        differs = _bits(new) != _bits(old)
+        return Delta(positions[differs], new[differs], old[differs])
+
+
+def delta(new: Tensor, old: Tensor, control: Control | None = None) -> Delta | None:
+    """None if shape or type differ, or if so much does that the whole is smaller."""
     if (new.shape, new.dtype) != (old.shape, old.dtype):
         return None
-    control = control or Control()
-    room = new.size * new.dtype.itemsize // (new.dtype.itemsize + POSITION_BYTES)
-    positions, values = [np.empty(0, np.int64)], [np.empty(0, new.dtype)]
-    if blocks := _suspect_blocks(new, old):
+    control, room = control or Control(), most_cells(new)
+    found = [(np.empty(0, np.int64), np.empty(0, new.dtype), np.empty(0, new.dtype))]
+    if boxes := _suspects(new, old):
         new, old = new.sliceable(), old.sliceable()
     with new.held_open(), old.held_open():
-        for start, index in blocks:
+        for box in boxes:
             control.check()
-            ours, theirs = (np.ascontiguousarray(each.read(index)).reshape(-1) for each in (new, old))
+            ours, theirs = (np.ascontiguousarray(each.read(slices(box))).reshape(-1) for each in (new, old))
             places = np.flatnonzero(_bits(ours) != _bits(theirs))
             if (room := room - places.size) < 0:
                 return None
-            positions.append(start + places)
-            values.append(ours[places])
-    return np.concatenate(positions), np.concatenate(values)
+            if places.size:
+                cells = (
+                    span.start + span.step * at
+                    for span, at in zip(box, np.unravel_index(places, sides(box)), strict=True)
+                )
+                found.append((np.ravel_multi_index(tuple(cells), new.shape), ours[places], theirs[places]))
+    positions, ours, theirs = map(np.concatenate, zip(*found, strict=True))
+    positions, first = np.unique(positions, return_index=True)  # Boxes may overlap.
+    return Delta(positions, ours[first], theirs[first])
+
+
+def most_cells(tensor: Tensor) -> int:
+    """Up to so many, a list of positions and values is smaller than the tensor."""
+    return tensor.size * tensor.dtype.itemsize // (tensor.dtype.itemsize + POSITION_BYTES)
 
 
 def patched(old: Tensor, positions: Array, values: Array) -> Tensor:
@@ -44,33 +73,31 @@ def patched(old: Tensor, positions: Array, values: Array) -> Tensor:
     return PatchedTensor(old.shape, old.dtype, old, np.unravel_index(positions, old.shape), values)
 
 
-def lineage(tensor: Tensor) -> list[Tensor]:
-    """The tensor, the one that it patches, and so on down to one that is no patch."""
-    chain = [tensor]
-    while isinstance(last := chain[-1], PatchedTensor):
-        chain.append(last.base)
-    return chain
-
-
 def _bits(flat: Array) -> Array:
     if flat.dtype.kind in "OU":
         return flat
     return flat.view(f"u{flat.itemsize}" if flat.itemsize in (1, 2, 4, 8) else f"V{flat.itemsize}")
 
 
-def _suspect_blocks(new: Tensor, old: Tensor) -> list[tuple[int, Index]]:
-    """Each as its first flat position and its index. Of two forms of one tensor, only patched blocks can differ."""
-    corners = ((box, [span.start for span in box]) for box in pieces(whole(new.shape), BLOCK))
-    blocks = [(int(np.ravel_multi_index(corner, new.shape)) if box else 0, slices(box)) for box, corner in corners]
-    ours, theirs = lineage(new), lineage(old)
-    if ours[-1] is not theirs[-1] or not blocks:
+def _suspects(new: Tensor, old: Tensor) -> list[Box]:
+    """Two forms of one tensor can differ only where just one of them is patched."""
+    shape, between = new.shape, list[PatchedTensor]()
+    blocks = pieces(whole(shape), BLOCK)
+    if new.root is not old.root or not blocks:
         return blocks
-    starts, touched = np.array([start for start, _ in blocks]), np.zeros(len(blocks), bool)
-    for each in {*ours} ^ {*theirs}:
-        assert isinstance(each, PatchedTensor)
-        if len(blocks) < 2 or math.prod(indexed_shape(new.shape, each.index)) > BLOCK:
-            return blocks
-        touched[np.searchsorted(starts, _positions(new.shape, each.index), "right") - 1] = True
+    while new is not old:
+        new, old = (new, old) if new.depth >= old.depth else (old, new)
+        assert isinstance(new, PatchedTensor)
+        between.append(new)
+        new = new.base
+    if len(between) <= FEW_PATCHES and sum(math.prod(sides(each.bounds)) for each in between) < min(new.size, BLOCK):
+        return list({each.bounds for each in between if all(each.bounds)})
+    if len(blocks) < 2 or any(math.prod(indexed_shape(shape, each.index)) > BLOCK for each in between):
+        return blocks
+    starts = [np.ravel_multi_index([span.start for span in box], shape) for box in blocks]
+    touched = np.zeros(len(blocks), bool)
+    for each in between:
+        touched[np.searchsorted(starts, _positions(shape, each.index), "right") - 1] = True
     return [blocks[number] for number in np.flatnonzero(touched)]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from netloupe.engine.arrays import DType, shape_text
 from netloupe.engine.errors import GraphError
@@ -104,6 +104,16 @@ class GraphSource:
     """Gives JSON data. It is only needed on saving, and costly for a large graph."""
 
 
+class GraphEdit(Protocol):
+    """A pure change of a graph. It is a dataclass of JSON data, so that it can be stored and replayed."""
+
+    word: ClassVar[str]
+    """Stored in projects and journals: it can never change."""
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def applied(self, graph: "Graph") -> "Graph": ...
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Nodes joined by named values. Making one checks it, and puts the nodes in an order in which they can run."""
@@ -121,6 +131,9 @@ class Graph:
     strict_shapes: bool = False
     """Whether a result that contradicts `types` is an error. In ONNX they are hints, and often stale."""
     source: GraphSource | None = None
+    edits: tuple[GraphEdit, ...] = ()
+    """What has been done to the source's graph, which is `unedited`."""
+    unedited: "Graph | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_node_count(len(self.nodes))
@@ -166,6 +179,15 @@ class Graph:
             if not data.isdisjoint(node.reads) and not node.only_measures:
                 data.update(filter(None, node.outputs))
         return frozenset(data)
+
+    def with_edits(self, edits: tuple[GraphEdit, ...]) -> "Graph":
+        """The source's graph with these edits, in place of its own."""
+        unedited = self.unedited or self
+        graph = self if edits[: len(self.edits)] == self.edits else unedited
+        for count in range(len(graph.edits) + 1, len(edits) + 1):
+            graph = edits[count - 1].applied(graph)
+            vars(graph).update(edits=edits[:count], unedited=unedited)  # `replace` would check it all over again.
+        return graph
 
     def resolve(self, name: str) -> str:
         """The value behind a name that may be an output's."""

@@ -1,4 +1,4 @@
-"""An open file: its graph, its tensors as edited so far, and the history of those edits."""
+"""An open file: its graph and tensors as edited so far, and the history of those edits."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,8 +14,9 @@ from netloupe.engine.arrays import Index
 from netloupe.engine.control import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import rewritten, suggestion
-from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.graph import Graph, GraphEdit
 from netloupe.engine.model.loss_curve import LossCurve
+from netloupe.engine.model.persistent import updated
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import Tensor
 
@@ -44,9 +45,10 @@ class Revision:
     """The model after one entry of its history. Tensors that it did not touch are shared with the entry before."""
 
     label: str
+    graph: Graph | None = field(repr=False)
     tensors: Mapping[str, Tensor] = field(repr=False)
     training: TrainingState | None = field(default=None, repr=False)
-    edit: Command | None = field(default=None, repr=False)
+    edit: Command | GraphEdit | None = field(default=None, repr=False)
     """What makes it again from the entry before, if anything does."""
 
 
@@ -57,6 +59,7 @@ class Snapshot:
     name: str
     created: datetime
     tensors: Mapping[str, Tensor] = field(repr=False)
+    graph_edits: tuple[GraphEdit, ...] = ()
 
     def differing(self, tensors: Mapping[str, Tensor]) -> int:
         """How many tensors have been edited, added or deleted between this and those."""
@@ -94,7 +97,6 @@ class Model:
         settings: Mapping[str, Any] | None = None,
         saved_items: SavedItems | None = None,
     ) -> None:
-        self.graph = graph
         self.format = format
         self.path = path
         self.notes = notes
@@ -107,10 +109,18 @@ class Model:
         """JSON data by topic, which a project keeps. They are no part of the history."""
         self.saved_items = self.items_on_disk = self.opened_items = saved_items or SavedItems()
         label = f"Opened {path.name}" if path else "Opened"
-        self.revision = self.saved = Revision(label, MappingProxyType(dict(tensors)), training)
-        self.history: tuple[Revision, ...] = (self.revision,)
-        """Oldest first. Those after `revision` have been undone."""
+        self.revision = self.saved = self.opened = Revision(label, graph, MappingProxyType(dict(tensors)), training)
+        self._history, self._place = [self.revision], 0
         self._watchers: list[Callable[[], None]] = []
+
+    @property
+    def history(self) -> tuple[Revision, ...]:
+        """Oldest first. Those after `revision` have been undone."""
+        return tuple(self._history)
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.revision.graph
 
     @property
     def tensors(self) -> Mapping[str, Tensor]:
@@ -153,37 +163,40 @@ class Model:
         training: TrainingState | None = None,
         *,
         amend: bool = False,
+        graph: Graph | None = None,
     ) -> None:
         """Replace, add or, with None, delete tensors as one entry. `amend` folds that into the current entry."""
-        merged = {**self.tensors, **tensors}
-        kept = {name: tensor for name, tensor in merged.items() if tensor is not None}
-        self.record(Revision(label, MappingProxyType(kept), training or self.training), amend=amend)
+        revision = Revision(label, graph or self.graph, updated(self.tensors, tensors), training or self.training)
+        self.record(revision, amend=amend)
 
     def record(self, revision: Revision, *, amend: bool = False) -> None:
         """Make this the newest entry of the history, in place of those that have been undone."""
-        place = self.history.index(self.revision)
-        self.history = (*self.history[: place if amend and place else place + 1], revision)
-        self.go_to(revision)
+        place = self._place if amend and self._place else self._place + 1
+        self._history[place:] = [revision]
+        self._move_to(place)
 
     @property
     def can_undo(self) -> bool:
-        return self.revision is not self.history[0]
+        return self._place > 0
 
     @property
     def can_redo(self) -> bool:
-        return self.revision is not self.history[-1]
+        return self._place < len(self._history) - 1
 
     def undo(self) -> None:
         if self.can_undo:
-            self.go_to(self.history[self.history.index(self.revision) - 1])
+            self._move_to(self._place - 1)
 
     def redo(self) -> None:
         if self.can_redo:
-            self.go_to(self.history[self.history.index(self.revision) + 1])
+            self._move_to(self._place + 1)
 
     def go_to(self, revision: Revision) -> None:
         """Undo or redo as far as an entry of `history`."""
-        self.revision = revision
+        self._move_to(self._history.index(revision))
+
+    def _move_to(self, place: int) -> None:
+        self.revision, self._place = self._history[place], place
         self._notify()
 
     @property
@@ -209,8 +222,8 @@ class Model:
             raise EditError("A snapshot needs a name.")
         if name in self.snapshots and not overwrite:
             raise EditError(f"There is a snapshot '{name}' already. Choose another name, or overwrite it.")
-        snapshot = Snapshot(name, datetime.now(UTC), self.tensors)
-        self._keep(replace(self.saved_items, snapshots={**self.snapshots, name: snapshot}))
+        snapshot = Snapshot(name, datetime.now(UTC), self.tensors, self.graph.edits if self.graph else ())
+        self._keep(replace(self.saved_items, snapshots=updated(self.snapshots, {name: snapshot})))
 
     def snapshot(self, name: str) -> Snapshot:
         if name not in self.snapshots:
@@ -218,9 +231,7 @@ class Model:
         return self.snapshots[name]
 
     def delete_snapshot(self, name: str) -> None:
-        self._keep(
-            replace(self.saved_items, snapshots={key: each for key, each in self.snapshots.items() if key != name})
-        )
+        self._keep(replace(self.saved_items, snapshots=updated(self.snapshots, {name: None})))
 
     def unused_run_name(self) -> str:
         return next(name for number in count(len(self.runs) + 1) if (name := f"run {number}") not in self.runs)

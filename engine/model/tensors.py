@@ -2,14 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
+from typing import cast
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, Index, read_only
 from netloupe.engine.model.boxes import Box, box_of, indexed_shape, overlap, patch, slices
+
+SHORTEST_RUN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,16 @@ class Tensor(ABC):
         return nullcontext()
 
     @property
+    def root(self) -> "Tensor":
+        """What lies under all its patches."""
+        return self
+
+    @property
+    def depth(self) -> int:
+        """How many patches that is."""
+        return 0
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -77,6 +92,9 @@ class ArrayTensor(Tensor):
     def _decode(self) -> Array:
         return self.array
 
+    def sliceable(self) -> Tensor:
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class PatchedTensor(Tensor):
@@ -86,45 +104,85 @@ class PatchedTensor(Tensor):
     index: Index
     values: Array
 
+    def __post_init__(self) -> None:
+        vars(self)["_under"] = self.base.root, self.base.depth + 1
+
+    @property
+    def root(self) -> Tensor:
+        return cast(Tensor, vars(self)["_under"][0])
+
+    @property
+    def depth(self) -> int:
+        return cast(int, vars(self)["_under"][1])
+
     @property
     def reads_parts(self) -> bool:
         return True
 
     def sliceable(self) -> Tensor:
-        tensor, patches = self._history()
-        tensor = tensor.sliceable()
-        for each in patches:
+        if (tensor := self.root.sliceable()) is self.root:
+            return self
+        for each in reversed(list(patches_of(self))):
             tensor = replace(each, base=tensor)
         return tensor
 
     def held_open(self) -> AbstractContextManager[object]:
-        return self._history()[0].held_open()
+        return self.root.held_open()
+
+    @cached_property
+    def bounds(self) -> Box:
+        """A box around all the cells that it sets."""
+        if self._box:
+            return self._box
+        grids = (np.broadcast_to(grid, self.shape)[self.index] for grid in np.indices(self.shape, sparse=True))
+        return tuple(range(grid.min(), grid.max() + 1) if grid.size else range(0) for grid in grids)
 
     def _decode(self) -> Array:
-        original, patches = self._history()
-        array = np.array(original.read())
-        for each in patches:
+        array = np.array(self.root.read())
+        for each in reversed(list(patches_of(self))):
             array[each.index] = each.values
         return array
 
     def _part(self, box: Box) -> Array:
-        original, patches = self._history()
-        part = np.array(original.read(slices(box)))
-        for each in patches:
-            if not each._box or overlap(each._box, box):
-                patch(part, box, self.shape, each.index, each.values)
+        patches = []
+        for each in self._near(box):
+            patches.append(each)
+            if each._box and all(s.step == 1 and b[0] in s and b[-1] in s for s, b in zip(each._box, box, strict=True)):
+                break  # It hides all the older ones.
+        part = np.array(self.root.read(slices(box)))
+        for each in reversed(patches):
+            patch(part, box, self.shape, each.index, each.values)
         return part
+
+    def _near(self, box: Box) -> Iterator["PatchedTensor"]:
+        """The patches that may lie in a box, the newest first."""
+        starts, stops = np.array([span.start for span in box]), np.array([span.stop for span in box])
+        tensor: Tensor = self
+        while isinstance(tensor, PatchedTensor):
+            if overlap(tensor.bounds, box):
+                yield tensor
+            if tensor.depth % SHORTEST_RUN:
+                tensor = tensor.base
+            else:
+                older, lows, highs = tensor._run
+                yield from map(older.__getitem__, np.flatnonzero(((lows < stops) & (starts < highs)).all(1)))
+                tensor = older[-1].base
 
     @cached_property
     def _box(self) -> Box | None:
-        """It lets a read pass quickly over thousands of patches that lie elsewhere."""
         return box_of(self.index, self.shape)
 
-    def _history(self) -> tuple[Tensor, list["PatchedTensor"]]:
-        """The tensor under all the patches, and those from the oldest on."""
-        patches: list[PatchedTensor] = []
-        tensor: Tensor = self
-        while isinstance(tensor, PatchedTensor):
-            patches.append(tensor)
-            tensor = tensor.base
-        return tensor, patches[::-1]
+    @cached_property
+    def _run(self) -> tuple[list["PatchedTensor"], Array, Array]:
+        """Older patches with their bounds, as many as in a Fenwick tree, so that a read skips thousands at once."""
+        older = list(islice(patches_of(self.base), (self.depth & -self.depth) - 1))
+        ends = np.array([[(span.start, span.stop) for span in each.bounds] for each in older], np.int64)
+        ends = ends.reshape(len(older), len(self.shape), 2)
+        return older, ends[..., 0].copy(), ends[..., 1].copy()
+
+
+def patches_of(tensor: Tensor) -> Iterator[PatchedTensor]:
+    """The newest first."""
+    while isinstance(tensor, PatchedTensor):
+        yield tensor
+        tensor = tensor.base

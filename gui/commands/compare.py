@@ -59,7 +59,7 @@ def menu(context: Context) -> Menu:
 
     def snapshots() -> list[Command]:
         kept = document.model.snapshots if document.model else {}
-        references = [Reference.of_tensors(f"the snapshot {name}", each.tensors) for name, each in kept.items()]
+        references = [Reference.of_snapshot(each) for each in kept.values()]
         return [Command("", f"Compare with {each.title}", partial(comparing.start, each)) for each in references]
 
     def choose_criteria() -> None:

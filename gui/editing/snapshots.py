@@ -71,7 +71,7 @@ class Snapshots(QWidget):
         requests.apply(self._workspace, lambda: Restore(snapshot))
 
     def _compare(self, snapshot: Snapshot) -> None:
-        self._workspace.comparing.start(Reference.of_tensors(f"the snapshot {snapshot.name}", snapshot.tensors))
+        self._workspace.comparing.start(Reference.of_snapshot(snapshot))
 
     def _delete(self, snapshot: Snapshot) -> None:
         question = f"Delete the snapshot '{snapshot.name}'? That cannot be undone."

@@ -123,7 +123,7 @@ class Comparing(QObject):
             with self._debugger.kernels.turn(control):
                 after = run.read(key, control, ahead=True)
                 if not (before := self._before) or before[0] != state:
-                    self._before = before = state, Reference.of_tensors(AS_SAVED, saved).side(run)
+                    self._before = before = state, Reference.of_saved_model(AS_SAVED, model).side(run)
                 return after, before[1].value(key.name, control)
 
         return before_and_after

@@ -20,6 +20,8 @@ from netloupe.engine import (
     compare,
 )
 from netloupe.engine.comparing.samples import compare_samples
+from netloupe.engine.model.graph import GraphEdit
+from netloupe.engine.model.model import Snapshot
 from netloupe.io.loading import load
 from netloupe.io.samples.many import Samples
 
@@ -46,13 +48,31 @@ class Reference:
         return cls(saved.name, lambda _: Side.of_saved_run(saved))
 
     @classmethod
-    def of_tensors(cls, title: str, tensors: Mapping[str, Tensor]) -> "Reference":
-        return cls(title, lambda run: Side.of_weights(run, tensors, title) if run else Side(title, tensors))
+    def of_earlier(cls, title: str, tensors: Mapping[str, Tensor], edits: tuple[GraphEdit, ...]) -> "Reference":
+        """The same model, with other tensors and other edits of its graph."""
+
+        def side(run: Run | None) -> Side:
+            if not (run and run.model.graph):
+                return Side(title, tensors)
+            if run.model.graph.edits == edits:
+                return Side.of_weights(run, tensors, title)
+            return replace(Side.beside(run, Model(run.model.graph.with_edits(edits), tensors)), title=title)
+
+        return cls(title, side)
+
+    @classmethod
+    def of_snapshot(cls, snapshot: Snapshot) -> "Reference":
+        return cls.of_earlier(f"the snapshot {snapshot.name}", snapshot.tensors, snapshot.graph_edits)
 
     @classmethod
     def of_saved_model(cls, title: str, model: Model) -> "Reference":
         """It moves on with each save."""
-        return cls(title, lambda run: cls.of_tensors(title, model.saved.tensors).side(run))
+
+        def side(run: Run | None) -> Side:
+            saved = model.saved
+            return cls.of_earlier(title, saved.tensors, saved.graph.edits if saved.graph else ()).side(run)
+
+        return cls(title, side)
 
     @classmethod
     def of_precision(cls, name: str) -> "Reference":

@@ -14,7 +14,7 @@ class Checkpoint(Format):
     name = "ccv"
     title = "Netloupe project or ccv checkpoint"
     suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")
-    has_keys = keeps_items = True
+    has_keys = keeps_items = keeps_graph_edits = True
     codecs = tuple(WRITTEN)
 
     def recognises(self, probe: Probe) -> bool:

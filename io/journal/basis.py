@@ -7,11 +7,9 @@ from typing import Self
 
 from netloupe.engine import Model
 from netloupe.engine.model.model import Revision
+from netloupe.io.binary.stamps import status_of
 from netloupe.io.formats.registry import FORMATS
 from netloupe.io.loading import sources_of
-
-Stamp = list[int] | None
-"""A file's size and time, or None if it is not there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +20,19 @@ class Basis:
     path: Path
     weights: Path | None
     key: str | None
-    stamps: dict[str, Stamp]
+    stamps: dict[str, list[int] | None]
     exact: bool = True
     """False if the files may only come near to `revision`, as after quantising."""
 
     @classmethod
     def opened(cls, model: Model, path: Path, weights: Path | None, key: str | None) -> Self:
-        return cls(model, model.saved, path, weights, key, _stamps(each.path for each in sources_of(model)))
+        return cls(model, model.saved, path, weights, key, sizes_and_times(each.path for each in sources_of(model)))
 
     @classmethod
     def saved(cls, model: Model, path: Path, written: list[Path], key: str | None, *, exact: bool) -> Self:
         two_files = any(each.weights_suffix and path.suffix.lower() in each.suffixes for each in FORMATS)
         weights = next((each for each in written if each != path), None) if two_files else None
-        return cls(model, model.saved, path, weights, key, _stamps(written), exact)
+        return cls(model, model.saved, path, weights, key, sizes_and_times(written), exact)
 
     def labels(self) -> list[str]:
         """The way from the saved revision to the present one."""
@@ -45,13 +43,6 @@ class Basis:
         return undone or [each.label for each in history[start + 1 : place + 1]]
 
 
-def stamp_of(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
-
-
-def _stamps(paths: Iterable[Path]) -> dict[str, Stamp]:
-    return {str(path.absolute()): stamp_of(path) for path in paths}
+def sizes_and_times(paths: Iterable[Path]) -> dict[str, list[int] | None]:
+    """None for a file that is not there. Unlike an inode, these survive a restored backup."""
+    return {str(path.absolute()): list(status_of(path)[1:3]) or None for path in paths}

@@ -3,22 +3,23 @@
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
-from netloupe.engine import Control, Model, Tensor
+from netloupe.engine import Control, Graph, Model, NetloupeError, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.deltas import patched
+from netloupe.engine.model.graph_edits import from_json
 from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.model import TrainingState
 from netloupe.engine.model.tensors import ArrayTensor
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FormatError, about
-from netloupe.io.journal.basis import stamp_of
-from netloupe.io.journal.writing import INDEX, VERSION, Entry, checksum
+from netloupe.io.journal.basis import sizes_and_times
+from netloupe.io.journal.writing import FIRST_VERSION, INDEX, VERSION, Entry, checksum
 from netloupe.io.loading import load
 from netloupe.io.loading.keys import NoSuchKey
 
@@ -27,14 +28,14 @@ class Recovered:
     """A journal's index. Its arrays are read when they are needed."""
 
     def __init__(self, folder: Path, index: Entry) -> None:
-        if index["version"] != VERSION:
+        if index["version"] not in (FIRST_VERSION, VERSION):
             raise FormatError("this journal is of another version of Netloupe. Recover it with that one")
         self._folder, self._index = folder, index
         self.path, self.weights = Path(index["path"]), Path(index["weights"]) if index["weights"] else None
         self.written, self.labels = datetime.fromisoformat(index["written"]), list(map(str, index["labels"]))
         self.whole = [name for name, entry in index["tensors"].items() if "whole" in entry]
         """The tensors that need nothing from the saved file."""
-        now = {path: stamp_of(Path(path)) for path in index["stamps"]}
+        now = dict(zip(index["stamps"], sizes_and_times(map(Path, index["stamps"])).values(), strict=True))
         self.missing = [Path(path) for path, stamp in now.items() if stamp is None]
         self.changed = [Path(path) for path, stamp in now.items() if stamp and stamp != index["stamps"][path]]
 
@@ -73,10 +74,19 @@ class Recovered:
                 }
                 training = TrainingState(state["minimizer"], state["steps"], slots, LossCurve(state.get("losses", ())))
                 model.settings = {**model.settings, **state.get("settings", {})}
-        if tensors or deleted or training:
+            graph = self._graph(model) if "graph" in self._index else model.graph
+        if tensors or deleted or training or graph not in (None, model.graph):
             label = self.labels[0] if len(self.labels) == 1 else f"{len(self.labels)} edits"
-            model.commit(f"Restored: {label.removeprefix('Restored: ')}", {**deleted, **tensors}, training)
-        return left_out
+            model.commit(f"Restored: {label.removeprefix('Restored: ')}", {**deleted, **tensors}, training, graph=graph)
+        return left_out + ["the graph"] * ("graph" in self._index and graph is None)
+
+    def _graph(self, model: Model) -> Graph | None:
+        """None if the edits no longer apply. A project lists those that it was saved with; ONNX has them built in."""
+        saved, now = (tuple(map(from_json, self._index["graph"][key])) for key in ("saved", "now"))
+        if model.graph and (model.graph.edits == saved or (not model.graph.edits and now[: len(saved)] == saved)):
+            with suppress(NetloupeError):
+                return model.graph.with_edits(now[len(saved) - len(model.graph.edits) :])
+        return None
 
     def _tensor(self, entry: Entry, model: Model | None = None) -> Tensor:
         tensor = (

@@ -2,7 +2,8 @@
 
 A journal is a folder of arrays, each written once, and an index that is replaced when they are all on disk. The index
 has an entry for each tensor that differs from the saved file: a `whole` array, or else the name and checksum of a
-saved `base`; and `patches` to lay over that, each of flat positions and values.
+saved `base`; and `patches` to lay over that, each of flat positions and values. Version 2 is written only
+if the `graph` was edited too: it lists the edits that the file was `saved` with, and those that there are `now`.
 """
 
 import json
@@ -21,15 +22,17 @@ import platformdirs
 
 from netloupe.engine import Control, Tensor
 from netloupe.engine.model.boxes import pieces, slices, whole
-from netloupe.engine.model.deltas import BLOCK, delta, lineage
+from netloupe.engine.model.deltas import BLOCK, delta
+from netloupe.engine.model.graph_edits import to_json
 from netloupe.engine.model.model import Revision
-from netloupe.engine.model.tensors import ArrayTensor
+from netloupe.engine.model.tensors import ArrayTensor, patches_of
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import about
 from netloupe.io.journal.basis import Basis
 from netloupe.io.staging import Staging
 
-FOLDER_VARIABLE, INDEX, VERSION = "NETLOUPE_DATA_DIR", "index.json", 1
+FOLDER_VARIABLE, INDEX = "NETLOUPE_DATA_DIR", "index.json"
+FIRST_VERSION, VERSION = 1, 2
 RESUMED = ("training", "inputs")
 """The settings that a training needs in order to go on."""
 Entry = dict[str, Any]
@@ -70,12 +73,12 @@ class Journal:
             self._entries = WeakKeyDictionary({key: each for key, each in self._entries.items() if "whole" in each})
             self._basis = basis
         saved = basis.revision.tensors
-        kin = {lineage(tensor)[-1]: name for name, tensor in saved.items()}
+        kin = {tensor.root: name for name, tensor in saved.items()}
         entries: list[Entry] = []
 
         def entry(tensor: Tensor, name: str | None = None) -> Entry:
             if tensor not in self._entries:
-                like = kin.get(lineage(tensor)[-1], name if name in saved else None) if basis.exact else None
+                like = kin.get(tensor.root, name if name in saved else None) if basis.exact else None
                 self._entries[tensor] = self._describe(tensor, (like, saved[like]) if like else None, control)
             entries.append(self._entries[tensor])
             return entries[-1]
@@ -83,7 +86,7 @@ class Journal:
         with about(self._folder):
             self._folder.mkdir(0o700, exist_ok=True)
             index = {
-                "version": VERSION,
+                "version": FIRST_VERSION,
                 "written": datetime.now(UTC).isoformat(),
                 "path": str(basis.path.absolute()),
                 "weights": basis.weights and str(basis.weights.absolute()),
@@ -95,6 +98,9 @@ class Journal:
                 },
                 "deleted": [name for name in saved if name not in revision.tensors],
             }
+            if revision.graph and basis.revision.graph and revision.graph.edits != basis.revision.graph.edits:
+                lists = {"saved": basis.revision.graph.edits, "now": revision.graph.edits}
+                index |= {"version": VERSION, "graph": {key: list(map(to_json, each)) for key, each in lists.items()}}
             if (training := revision.training) and training is not basis.revision.training:
                 auxiliary = {
                     name: {slot: entry(each) for slot, each in slots.items()}
@@ -113,10 +119,9 @@ class Journal:
 
     def _describe(self, tensor: Tensor, like: tuple[str, Tensor] | None, control: Control) -> Entry:
         """As a patch of the nearest thing that is on disk already: in the journal, or else in the saved file."""
-        chain = lineage(tensor)
-        older = next((each for each in chain[1:] if each in self._entries), None)
-        if older is None and len(chain) > 1 and not (like and lineage(like[1])[-1] is chain[-1]):
-            self._entries[older := chain[-1]] = self._describe(chain[-1], like, control)
+        older = next((each.base for each in patches_of(tensor) if each.base in self._entries), None)
+        if older is None and tensor.depth and not (like and like[1].root is tensor.root):
+            self._entries[older := tensor.root] = self._describe(tensor.root, like, control)
         against = older or (like[1] if like else None)
         if against is None or (cells := delta(tensor, against, control)) is None:
             return {"whole": self._store(tensor, control), "patches": []}
@@ -126,7 +131,8 @@ class Journal:
             base: Entry = {"base": like[0], "checksum": self._checksums[against], "patches": []}
         else:
             base = self._entries[against]
-        patch = [[self._store(ArrayTensor.of(array), control) for array in cells]] if cells[0].size else []
+        arrays = (cells.positions, cells.new)
+        patch = [[self._store(ArrayTensor.of(array), control) for array in arrays]] if cells.positions.size else []
         return base | {"patches": base["patches"] + patch}
 
     def _store(self, tensor: Tensor, control: Control) -> Entry:

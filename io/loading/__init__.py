@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from netloupe.engine import Graph, Model, Tensor, ValueType
-from netloupe.engine.model.deltas import lineage
-from netloupe.engine.model.graph import GraphSource
+from netloupe.engine import EditError, Graph, Model, Tensor, ValueType
+from netloupe.engine.model.graph import GraphEdit, GraphSource
 from netloupe.engine.model.model import SavedItems
-from netloupe.engine.model.tensors import PatchedTensor
+from netloupe.engine.model.tensors import patches_of
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
@@ -79,6 +78,7 @@ def load(
         graph = main.contents.graph
         if isinstance(graph, GraphSource):
             graph = format_named(graph.format).lower(graph.document(), {**own, **offered})
+        graph = graph and _edited(graph, main.contents.graph_edits, main.path)
     wanted = _wanted(graph, main)
     if key and extra:
         extra = _under(key, extra, wanted)
@@ -120,25 +120,27 @@ def reopened(model: Model) -> Model:
     if not (origin := origin_of(model)):
         raise FormatError("this model was not opened from a file")
     new = load(origin.model.path, origin.weights.path if origin.weights else None, origin.key, partial=origin.partial)
-    opened = model.history[0].tensors
+    opened = model.opened.tensors
     successors = {tensor: new.tensors.get(name) for name, tensor in opened.items()}
 
     def carried(name: str, tensor: Tensor) -> Tensor:
-        *patches, root = lineage(tensor)
+        patches, root = list(patches_of(tensor)), tensor.root
         base = successors.get(root, root)
         if base is None or (patches and (base.shape, base.dtype) != (root.shape, root.dtype)):
             reason = f"its tensor '{name}' is gone, or has another shape or type, so the edits of that no longer apply"
             raise FormatError(reason, origin.sources[-1].path)
         for patch in reversed(patches):
-            assert isinstance(patch, PatchedTensor)
             base = replace(patch, base=base)
         return base
 
     edits = {name: carried(name, each) for name, each in model.tensors.items() if each is not opened.get(name)}
     deleted = dict.fromkeys(opened.keys() - model.tensors.keys())
-    if edits or deleted:
-        trained = None if model.training is model.history[0].training else model.training
-        new.commit("The edits from before the file changed", {**deleted, **edits}, trained)
+    graph = new.graph
+    if graph and model.graph and model.opened.graph and model.graph.edits != model.opened.graph.edits:
+        graph = _edited(graph, model.graph.edits, origin.model.path)
+    if edits or deleted or graph is not new.graph:
+        trained = None if model.training is model.opened.training else model.training
+        new.commit("The edits from before the file changed", {**deleted, **edits}, trained, graph=graph)
     # A snapshot is kept as it is: if its values are gone, saying so is better than giving others.
     unsaved = model.saved_items.since(model.items_on_disk)
     new.saved_items = (
@@ -156,6 +158,13 @@ def read_source(path: Path) -> SourceFile:
     # A database's own status counts, since opening it may have rolled back an interrupted write.
     statuses = {path.resolve(): status} | {file.target: file.opened for file in files}
     return SourceFile(path.absolute(), format, contents, statuses, tuple(files))
+
+
+def _edited(graph: Graph, edits: tuple[GraphEdit, ...], path: Path) -> Graph:
+    try:
+        return graph.with_edits(edits)
+    except EditError as error:
+        raise FormatError(f"the edits of its graph do not apply. {str(error).rstrip('.')}", path) from error
 
 
 def _stamped(sources: list[SourceFile]) -> dict[Path, Stamp]:

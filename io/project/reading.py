@@ -14,6 +14,7 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 from netloupe.io.project import rows, tables
 from netloupe.io.project.database import REPLACED, Database, readers_of
+from netloupe.io.project.graph_edits import read_graph_edits
 from netloupe.io.project.outside import Outside
 from netloupe.io.project.rows import RowTensor
 from netloupe.io.project.runs import read_runs
@@ -61,7 +62,8 @@ def _contents(original: ProjectSource) -> Contents:
             raise damaged("netloupe_tensors")
         tensors.insert(position, (name, arrays[id]))
     replaced = {row[0]: RowTensor.of(database, outside, row, REPLACED) for row in database.rows(REPLACED, rows.COLUMNS)}
-    snapshots, deltas, spoiled = read_snapshots(database, dict(tensors) | replaced, arrays)
+    edits = read_graph_edits(database)
+    snapshots, deltas, spoiled = read_snapshots(database, dict(tensors) | replaced, arrays, edits)
     settings, notes, unread = _settings(database), list(_notes(table, outside)), []
     if settings is None:
         notes.append("The settings of this project are damaged, and are not used.")
@@ -83,6 +85,7 @@ def _contents(original: ProjectSource) -> Contents:
         settings=settings or {},
         saved_items=saved_items,
         receipt=held,
+        graph_edits=edits.get(None, ()),
     )
     names = _graph_names(database)
     keyed = {names[stored]: stored for stored in contents.tensors if stored in names}

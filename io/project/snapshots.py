@@ -12,10 +12,11 @@ import numpy as np
 from netloupe.engine import ArrayTensor, Control, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, slices
-from netloupe.engine.model.deltas import delta, lineage, patched
+from netloupe.engine.model.deltas import Delta, delta, most_cells, patched
 from netloupe.engine.model.model import Snapshot
 from netloupe.io.errors import about
 from netloupe.io.project.database import REPLACED, Database
+from netloupe.io.project.graph_edits import GraphEdits
 from netloupe.io.project.tables import Deltas, Held, damaged
 
 TABLES = {
@@ -66,7 +67,7 @@ class DeltaTensor(Tensor):
 
 
 def read_snapshots(
-    database: Database, tensors: Mapping[str, Tensor], arrays: Mapping[int, Tensor]
+    database: Database, tensors: Mapping[str, Tensor], arrays: Mapping[int, Tensor], edits: GraphEdits
 ) -> tuple[dict[str, Snapshot], Deltas, list[str]]:
     """Also gives those that are spoiled, since another program has changed their rows and got round the triggers."""
     triggers = {name for (name,) in database.query("SELECT name FROM sqlite_master WHERE type = 'trigger'")}
@@ -92,7 +93,7 @@ def read_snapshots(
                 tensor = DeltaTensor(base.shape, base.dtype, database, base, places, values)
                 members[snapshot][str(name)], deltas[tensor, base] = tensor, (places, values)
         snapshots = {
-            str(name): Snapshot(str(name), datetime.fromisoformat(created), members[name])
+            str(name): Snapshot(str(name), datetime.fromisoformat(created), members[name], edits.get(name, ()))
             for name, created in database.rows("netloupe_snapshots", "name, created")
             if name not in spoiled
         }
@@ -121,6 +122,16 @@ def write_snapshots(
     unchanged = {*held.rows.values(), *held.arrays}
     deltas: Deltas = {}
 
+    latest: dict[Tensor, tuple[Tensor, Delta]] = {}
+
+    def against(base: Tensor, tensor: Tensor) -> Delta | None:
+        """By way of the snapshot before, which is far fewer edits away."""
+        before, known = latest.get(base, (None, None))
+        step = delta(tensor, before, control) if before and before.root is tensor.root else None
+        if found := step.after(known) if step and known else delta(tensor, base, control):
+            latest[base] = tensor, found
+        return found if found and found.positions.size <= most_cells(tensor) else None
+
     def reference(name: str, tensor: Tensor) -> tuple[str | None, int | None, int | None]:
         if tensor is bases.get(name):
             return name, None, None
@@ -132,8 +143,8 @@ def write_snapshots(
         if pair in held.deltas:
             deltas[pair] = held.deltas[pair]
         elif pair not in deltas:
-            found = None if tensor in held.arrays and base in unchanged else delta(tensor, base, control)
-            deltas[pair] = found and (ArrayTensor.of(found[0]), ArrayTensor.of(found[1]))
+            found = None if tensor in held.arrays and base in unchanged else against(base, tensor)
+            deltas[pair] = (ArrayTensor.of(found.positions), ArrayTensor.of(found.new)) if found else None
         if (cells := deltas[pair]) is None:
             return None, None, store(name, tensor)
         return (base_name, store(name, cells[0]), store(name, cells[1])) if cells[0].size else (base_name, None, None)
@@ -149,5 +160,5 @@ def write_snapshots(
 
 def _root(tensor: Tensor) -> Tensor:
     """What a tensor was made from, which a change of name leaves as it is."""
-    root = lineage(tensor)[-1]
+    root = tensor.root
     return root.base if isinstance(root, DeltaTensor) else root

@@ -24,7 +24,7 @@ from netloupe.io.binary.files import checked_shape, raw_bytes
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.project.database import Database
 
-VERSION = 1
+FIRST_VERSION, VERSION = 1, 2
 CHUNK_BYTES = 64 << 20
 TEXT = "string"
 METADATA = "metadata"

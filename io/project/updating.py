@@ -10,7 +10,7 @@ from netloupe.io.binary.databases import Item
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
-from netloupe.io.project import rows, tables
+from netloupe.io.project import graph_edits, rows, tables
 from netloupe.io.project.compression import Compressor
 from netloupe.io.project.database import KEYS, REPLACED
 from netloupe.io.project.in_place import Transaction
@@ -84,6 +84,7 @@ class Update:
         if runs or "netloupe_runs" in self.tables:
             write_runs(self.connection, runs, self.held.runs, self._array, self.job.control)
         deltas = self._put_snapshots()
+        self._put_graph_edits()
         referenced = self._referenced_arrays()
         for id in superseded - referenced:
             self._delete(("netloupe_chunks", id))
@@ -151,6 +152,13 @@ class Update:
         for (name,) in self.execute(f"SELECT name FROM {REPLACED}").fetchall():
             self._delete((REPLACED, name))
         return deltas
+
+    def _put_graph_edits(self) -> None:
+        job = self.job
+        edits: graph_edits.GraphEdits = {name: each.graph_edits for name, each in job.saved_items.snapshots.items()}
+        edits = {**edits, None: job.lowered.edits} if job.graph and job.lowered else edits
+        if any(edits.values()) or graph_edits.TABLE in self.tables:
+            graph_edits.write_graph_edits(self.connection, edits)
 
     def _put_graph_names(self) -> None:
         if self.is_project:
@@ -228,7 +236,7 @@ class Update:
         if not self.is_project:
             for table, columns in tables.TABLES.items():
                 self.execute(f"CREATE TABLE {table} ({columns})")
-            self._insert("netloupe_meta", key="version", value=tables.VERSION)
+            self._insert("netloupe_meta", key="version", value=tables.FIRST_VERSION)
             self.is_project = True
 
     def _insert(self, table: str, /, **columns: object) -> None:

@@ -4,18 +4,18 @@ import tempfile
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import Control, Model
-from netloupe.engine.model.model import Revision
+from netloupe.engine.model.model import Revision, SavedItems
 from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.stamps import Stamp
 from netloupe.io.errors import FormatError, SourceChanged, about, listed
-from netloupe.io.format import SaveJob
+from netloupe.io.format import Format, SaveJob
 from netloupe.io.loading import origin_of, sources_of
 from netloupe.io.loading.settings import as_stored
 from netloupe.io.saving.overwriting import check_destination_contents, check_unlisted, files_read, other_files_read
@@ -93,9 +93,8 @@ def save(
             ledger.parts[each_path] = {*staging.named, *(each.resolve() for each in written)}
     holder = writes[0][0]
     model.mark_saved(revision, saved_items if holder.keeps_items else None)
-    for kind, names in (("saved runs", saved_items.runs), ("snapshots", saved_items.snapshots)):
-        if names and not holder.keeps_items:
-            warn(f"The {holder.title} format cannot hold {kind} ({listed(list(names))}). A project can.")
+    for sentence in () if holder.keeps_items else _unkept(holder, saved_items):
+        warn(sentence)
     return written
 
 
@@ -128,11 +127,10 @@ def export_warnings(model: Model, path: str | PathLike[str]) -> list[str]:
     parts = {
         "the graph": model.graph and not format.keeps_graph,
         "the minimizer's state": model.training and not holder.keeps_items,
-        f"saved runs ({listed(list(model.runs))})": model.runs and not holder.keeps_items,
-        f"snapshots ({listed(list(model.snapshots))})": model.snapshots and not holder.keeps_items,
         "settings, such as inputs and breakpoints": model.settings and not format.keeps_items,
     }
     sentences = [f"The {format.title} format cannot hold {part}." for part, present in parts.items() if present]
+    sentences += () if holder.keeps_items else _unkept(holder, model.saved_items)
     sources = (source for source in sources_of(model) if source.format is holder)
     opened = {name: each for source in sources for name, each in source.contents.tensors.items()}
     edited = [name for name, tensor in model.tensors.items() if name in opened and tensor.encoding == "plain"]
@@ -140,6 +138,12 @@ def export_warnings(model: Model, path: str | PathLike[str]) -> list[str]:
         fate = "stored uncompressed" if holder.keeps_items else "encoded again, which may round them, or else widened"
         sentences.append(f"Edited tensors that were quantised or compressed will be {fate}: {listed(encoded)}.")
     return sentences
+
+
+def _unkept(format: Format, items: SavedItems) -> Iterator[str]:
+    for kind, names in (("saved runs", items.runs), ("snapshots", items.snapshots)):
+        if names:
+            yield f"The {format.title} format cannot hold {kind} ({listed(list(names))}). A project can."
 
 
 def _job(
@@ -152,7 +156,7 @@ def _job(
 ) -> SaveJob:
     if model.graph and model.graph.source is None:
         raise FormatError("this graph was not read from a file, so there is no format to store it in")
-    opened = model.history[0].tensors
+    opened = model.opened.tensors
     return SaveJob(
         path,
         model.graph.source if model.graph else None,
@@ -162,7 +166,7 @@ def _job(
         staging,
         control or Control(),
         warn,
-        model.graph,
+        revision.graph,
         frozenset(name for name, tensor in revision.tensors.items() if tensor is not opened.get(name)),
         settings=as_stored(model.settings, path),
         saved_items=model.saved_items,

@@ -81,11 +81,13 @@ def _tensor_parts(held: Contents, job: SaveJob) -> Iterator[str]:
 def _project_parts(held: Contents, job: SaveJob, model: Model) -> Iterator[str]:
     if isinstance(held.graph, GraphSource) and held.receipt and not _keeps_graph(held.graph, job, model):
         yield "its graph"
+    elif job.graph and held.graph_edits and not (job.lowered and set(job.lowered.edits) >= set(held.graph_edits)):
+        yield f"the graph edits {listed(list(map(str, held.graph_edits)), 3)}"
     known = {*_dated(job.saved_items), *_dated(model.opened_items)}
     for kind in ("runs", "snapshots"):
         if names := [each[1] for each in _dated(held.saved_items) if each[0] == kind and each not in known]:
             yield f"the {kind} {listed(names, 3)}"
-    if held.training and not any(_continues(each, held.training) for each in (job.training, model.history[0].training)):
+    if held.training and not any(_continues(each, held.training) for each in (job.training, model.opened.training)):
         yield f"the minimizer's state after {held.training.steps:,} steps"
     if topics := [topic for topic, data in held.settings.items() if not _keeps_topic(topic, data, job, model)]:
         yield f"its settings for {listed(topics)}"

@@ -22,11 +22,14 @@ def planned(model: Model, job: SaveJob, weights: Path | None, key: str | None) -
     format, sources = format_for(job.path, job.graph, model), sources_of(model)
     if weights and not format.weights_suffix:
         raise FormatError(f"the {format.title} format has no separate weights file. Leave that argument out")
+    if job.lowered and (edits := job.lowered.edits) and not format.keeps_graph_edits:
+        labels = listed(list(map(str, edits)), 3)
+        raise FormatError(f"the {format.title} format cannot hold the graph edits {labels}. Save as .sqlite or .onnx")
     _check_tensors(model, job.tensors, format, job.path)
     if not (format.weights_suffix and (weights or job.tensors)):
         return [(format, _as_stored(job, format, model, key))]
     second = weights or weights_path(job.path, format, model)
-    # A graph is never edited, so its own file holds it already.
+    # No such format takes an edited graph, so its own file holds it already.
     own = source_at(job.path, format, sources[:1])
     alone = bool(own and job.path.resolve() != second.resolve() and job.staging.is_unchanged(job.path))
     with about(second):
@@ -38,7 +41,8 @@ def planned(model: Model, job: SaveJob, weights: Path | None, key: str | None) -
 
 
 def writable_formats(model: Model) -> list[Format]:
-    return _writable(model.graph.source if model.graph else None, model)
+    formats = _writable(model.graph.source if model.graph else None, model)
+    return [each for each in formats if each.keeps_graph_edits or not (model.graph and model.graph.edits)]
 
 
 def format_for(path: Path, graph: GraphSource | None, model: Model) -> Format:
@@ -88,7 +92,7 @@ def _check_tensors(model: Model, tensors: Mapping[str, Tensor], format: Format, 
     """Refuse what would be written wrongly, or would not open again."""
     sources = [source for source in sources_of(model) if source.format is format]
     if format.fixed_tensors and sources:
-        opened = model.history[0].tensors
+        opened = model.opened.tensors
         if gone := [name for name in sources[0].contents.tensors if name in opened and name not in tensors]:
             raise FormatError(f"the {format.title} format cannot do without {listed(gone)}. Save as .sqlite")
         if retyped := [name for name in opened if name in tensors and tensors[name].dtype != opened[name].dtype]:
@@ -112,7 +116,7 @@ def _as_stored(job: SaveJob, format: Format, model: Model, key: str | None) -> S
     job = replace(job, original=file and file.contents.original, metadata=metadata)
     # Other formats tie a tensor's name and type to their graph.
     file = file if file and (format.has_keys or not file.contents.graph) else None
-    source, opened = file.contents if file else Contents(), model.history[0].tensors
+    source, opened = file.contents if file else Contents(), model.opened.tensors
     if file:
         job = _in_stored_types(job, opened, {each.path for each in sources if each.format is format})
     former = {name: source.stored_names.get(name, name) for name in job.tensors}

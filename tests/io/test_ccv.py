@@ -120,8 +120,8 @@ def test_the_minimizers_state_is_saved(checkpoint):
 
 def test_a_newer_project_is_refused(checkpoint):
     path = checkpoint({"scalar": np.float32(1)})
-    sql(path, "UPDATE netloupe_meta SET value = 2 WHERE key = 'version'")
-    with pytest.raises(FormatError, match="format version 2"):
+    sql(path, "UPDATE netloupe_meta SET value = 3 WHERE key = 'version'")
+    with pytest.raises(FormatError, match="format version 3"):
         load(path)
 
 

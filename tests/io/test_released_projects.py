@@ -3,9 +3,10 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from netloupe.engine import Key
+from netloupe.engine import Key, Restore, Session
 from netloupe.engine.debugging.breakpoints import Breakpoint
 from netloupe.io import load, save
 
@@ -36,3 +37,16 @@ def test_version_1(tmp_path, saved_again):
         "scale": ("float32", 2),
         "gone": ("int8", [1, -1]),
     }
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_version_2(tmp_path, saved_again):
+    path = shutil.copy(Path(__file__).parents[1] / "data/projects/version2.sqlite", tmp_path)
+    if saved_again:
+        save(load(path), path)
+    model, ones = load(path), np.ones(8, np.float32)
+    assert list(map(str, model.graph.edits)) == ["Rename x to signal", "Remove mul"] and model.notes == ()
+    assert Session(model).run({"signal": ones})["y"].tolist() == [1, 2, 3, 10, 5, 6, 7, 8]
+    Restore(model.snapshot("renamed")).apply(model)
+    assert Session(model).run({"signal": ones})["y"].tolist() == [2, 4, 6, 20, 10, 12, 14, 16]
+    assert model.snapshot("before").graph_edits == () and list(model.runs) == ["baseline"]

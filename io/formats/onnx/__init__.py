@@ -17,7 +17,7 @@ class Onnx(Format):
     name = "onnx"
     title = "ONNX model"
     suffixes = (".onnx",)
-    fixed_tensors = True
+    fixed_tensors = keeps_graph_edits = True
 
     def recognises(self, probe: Probe) -> bool:
         return len(probe.head) > 2 and probe.head[0] == 0x08 and probe.head[1] < 0x80 and probe.head[2] in SECOND_FIELDS

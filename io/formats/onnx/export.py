@@ -16,7 +16,7 @@ from netloupe.io.errors import FormatError, listed
 from netloupe.io.lowering.names import UniqueNames
 
 
-def _with_ranks(model: Model, graph: Graph) -> dict[str, ValueType]:
+def with_ranks(model: Model, graph: Graph) -> dict[str, ValueType]:
     """ONNX requires each output's rank. Where inference loses it, as after a computed reshape, a run tells."""
     types = dict(infer_types(model))
     if unknown := [value for value in graph.outputs.values() if types.get(value, ValueType()).shape is None]:
@@ -61,7 +61,7 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
     aliases = ((name, renamed.get(value, value)) for name, value in graph.outputs.items() if name != value)
     nodes += [node_proto(Primitive("Identity", (value,), (name,))) for name, value in aliases]
 
-    types = _with_ranks(Model(graph, tensors), graph)
+    types = with_ranks(Model(graph, tensors), graph)
     taken, given = (
         [helper.make_value_info(name, type_proto(types.get(value, ValueType()))) for name, value in ends.items()]
         for ends in ({name: name for name in graph.inputs}, graph.outputs)

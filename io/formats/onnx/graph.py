@@ -32,7 +32,7 @@ def _graph(
     stored = protos.slots(graph)
     types = {value.name: value_type(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
     types |= {name: slot_type(name, slot) for name, slot in cancellable(stored.items())}
-    names = _node_names(graph.node)
+    names = node_names(graph.node)
     return Graph(
         tuple(_node(node, name, opsets, inliner) for node, name in cancellable(zip(graph.node, names, strict=True))),
         inputs=(*dict.fromkeys(value.name for value in graph.input if value.name not in stored), *outer),
@@ -44,7 +44,7 @@ def _graph(
     )
 
 
-def _node_names(nodes: Sequence[NodeProto]) -> list[str]:
+def node_names(nodes: Sequence[NodeProto]) -> list[str]:
     repeats = Counter(node.name for node in nodes)
     unique = {name for name, count in repeats.items() if name and count == 1}
     names = UniqueNames(unique)

@@ -13,6 +13,7 @@ from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.onnx.data_files import data_file_for
 from netloupe.io.formats.onnx.document import from_document
+from netloupe.io.formats.onnx.editing import follow_edits
 from netloupe.io.formats.onnx.export import exported
 from netloupe.io.formats.onnx.protos import Slot, initializers, is_constant, slots
 from netloupe.io.formats.onnx.reading import OnnxSource
@@ -33,6 +34,8 @@ def write(job: SaveJob) -> None:
         places = initializers(model.graph)
     else:
         model = deepcopy(original.model) if original else from_document(job.graph.document())
+        if job.lowered:
+            follow_edits(model.graph, job.lowered, job.tensors)
         places = slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
