@@ -1,4 +1,4 @@
-"""How time grows with a model's inputs, its outputs, and a table's cells. Ten times as many may cost twelve times."""
+"""How time grows with a model's inputs, outputs and edits, and a table's cells. Ten times as many may cost twelve times."""
 
 import gc
 import itertools
@@ -13,14 +13,14 @@ from click.testing import CliRunner
 from onnx import TensorProto, helper
 
 from netloupe.cli import main
-from netloupe.engine import Objective, Session, Watch
+from netloupe.engine import ArrayTensor, Model, Objective, Session, Watch
 from netloupe.engine.editing.pasting import pasted
 from netloupe.engine.viewing.axes import Axes
 from netloupe.io import load, save
 from netloupe.io.editing import edit
 from netloupe.io.tables import pasted_table
 
-FEW_VALUES, FEW_ROWS, COLUMNS, ROUNDS = 400, 500, 100, 5
+FEW_VALUES, FEW_EDITS, FEW_ROWS, COLUMNS, ROUNDS = 400, 200, 500, 100, 5
 
 
 def many_inputs(names):
@@ -80,6 +80,27 @@ def table_work(folder, shape):
     }
 
 
+def history_work(folder, count):
+    def edited(arrays, statements, with_snapshots=False):
+        model = Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()})
+        for number, statement in enumerate(statements):
+            edit(model, statement)
+            if with_snapshots:
+                model.take_snapshot(str(number))
+        return model
+
+    table, many = {"w": np.ones((count, 64), np.float32)}, {f"t{n}": np.ones(8, np.float32) for n in range(count)}
+    rows, numbers = np.random.default_rng(0).permutation(count), itertools.count()
+    kept = edited(table, [f"w[{row}, {row % 64}] = 2" for row in rows], with_snapshots=True)
+    return {
+        "edit rows": lambda: edited(table, [f"w[{row}] = x * 2" for row in rows]),
+        "edit one cell": lambda: edited(table, ["w[0, 0] = x + 1"] * count),
+        "edit tensors": lambda: edited(many, [f"{name} = x * 2" for name in many]),
+        "rename tensors": lambda: edited(many, [f'{name} = rename("new {name}")' for name in many]),
+        "save a snapshot of each": lambda: save(kept, folder / f"{next(numbers)}.sqlite"),
+    }
+
+
 def processor_time(work):
     """The collector is held off: how often it makes a full pass depends on what else the process holds."""
     gc.collect()
@@ -104,6 +125,7 @@ def report(few_values=FEW_VALUES):
     print("\n| Ten times the | Work | Before | After | Ratio, at most 12 |\n|---|---|---|---|---|")
     for what, make in MODELS.items():
         compare(what, lambda folder, times, make=make: model_work(folder, make, times * few_values))
+    compare("edits", lambda folder, times: history_work(folder, times * FEW_EDITS))
     compare("rows of a table", lambda folder, times: table_work(folder, (times * FEW_ROWS, COLUMNS)))
     compare("columns of a table", lambda folder, times: table_work(folder, (COLUMNS, times * FEW_ROWS)))
 

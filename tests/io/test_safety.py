@@ -201,10 +201,10 @@ def test_what_others_added_survives_a_rename_and_an_edit(path):
 
 
 def test_a_newer_project_is_left_untouched(path, checkpoint):
-    sql(path, "UPDATE netloupe_meta SET value = 2 WHERE key = 'version'")
+    sql(path, "UPDATE netloupe_meta SET value = 3 WHERE key = 'version'")
     before = path.read_bytes()
     for attempt in (lambda: load(path), lambda: checkpoint({"a": [1.0]}, path.name)):
-        with pytest.raises(FormatError, match="format version 2"):
+        with pytest.raises(FormatError, match="format version 3"):
             attempt()
     assert path.read_bytes() == before
 
