@@ -1,5 +1,6 @@
 """Primitives as ONNX messages, for the parts of the onnx package that the engine leans on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,12 @@ def node_proto(primitive: Primitive) -> onnx.NodeProto:
     return node
 
 
-def attribute_value(attribute: onnx.AttributeProto) -> Any:
-    """As a `Primitive` holds it."""
+def attribute_value(attribute: onnx.AttributeProto, array: Callable[[Any], Any] | None = None) -> Any:
+    """As a `Primitive` holds it. `array` decodes a tensor, dense or sparse, in place of ONNX's own decoder."""
 
     def plain(value: Any) -> Any:
+        if array and isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+            return array(value)
         if isinstance(value, onnx.TensorProto):
             return numpy_helper.to_array(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value

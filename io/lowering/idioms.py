@@ -5,37 +5,12 @@ from collections.abc import Sequence
 from netloupe.io.lowering.builder import CannotLower, Lowering
 
 ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
-MAX_ADAPTIVE_SIZE = 1024
 KEEP, INFER, REST, MERGE, DIVIDE = 0, -1, -2, -3, -4
 """The codes in a reshape of MXNet's or TVM's."""
 
 
 def cast(emit: Lowering, x: str, to: str) -> str:
     return emit("Cast", x, to=ONNX_TYPES[to])
-
-
-def adaptive_pool(emit: Lowering, reduction: str, x: str, sizes: Sequence[int]) -> str:
-    """A pool to these sizes, over windows that may be uneven and overlap."""
-    if max(sizes) > MAX_ADAPTIVE_SIZE:
-        raise CannotLower(f"adaptive pooling is implemented up to an output size of {MAX_ADAPTIVE_SIZE}")
-    for axis, size in enumerate(sizes, 2):
-        length, axes, divisor, cells = emit.size(x, axis), emit.integers([axis]), emit.integers([size]), []
-        for cell in range(size):
-            start = emit("Mul", length, emit.integers([cell]))
-            end = emit("Add", emit("Add", start, length), emit.integers([size - 1]))
-            part = emit("Slice", x, emit("Div", start, divisor), emit("Div", end, divisor), axes)
-            cells.append(emit(reduction, part, axes))
-        x = emit("Concat", *cells, axis=axis)
-    return x
-
-
-def same_pads(emit: Lowering, sizes: str, extents: str, strides: Sequence[int]) -> tuple[str, str]:
-    """SAME padding before and after. Like `sizes` and the windows' `extents`, each has a number for each axis."""
-    steps = emit.integers(strides)
-    last_start = emit("Mul", emit("Div", emit("Sub", sizes, emit.integers([1])), steps), steps)
-    total = emit("Max", emit("Sub", emit("Add", last_start, extents), sizes), emit.integers([0]))
-    before = emit("Div", total, emit.integers([2]))
-    return before, emit("Sub", total, before)
 
 
 def coded_shape(emit: Lowering, x: str, codes: Sequence[int], *, literal_zero: bool = False) -> str:

@@ -119,7 +119,7 @@ def test_variants_that_no_file_holds(tmp_path, run, op, attributes, want):
     ("op", "attributes", "complaint"),
     [
         ("RNN", {}, "does not know this operator"),
-        ("Pooling", {"kernel": "(2, 2)", "layout": "NHWC"}, "layout 'NHWC'"),
+        ("Pooling", {"kernel": "(2, 2)", "layout": "NHWC"}, "'layout' is 'NHWC'"),
         ("softmax", {"use_length": "True"}, "attribute 'use_length'"),
         ("SliceChannel", {"num_outputs": "2"}, "cannot be split"),
     ],

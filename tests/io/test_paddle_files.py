@@ -249,7 +249,8 @@ def test_damaged_bytes_give_only_format_errors(paddle, int8_file, tmp_path, name
 
 @pytest.mark.parametrize("name", ["attention_arm", "unet_arm"])
 def test_damaged_attributes_give_only_problems(paddle, name):
-    document = load(paddle(name).path).graph.source.document()
+    whole = load(paddle(name).path).graph
+    document = whole.source.document()
     ops = [op for op in document["ops"] if op["type"] not in ("feed", "fetch")]
     leaves = st.none() | st.booleans() | st.integers(-5, 9) | st.integers() | st.floats() | st.text(max_size=3)
 
@@ -260,6 +261,25 @@ def test_damaged_attributes_give_only_problems(paddle, name):
         changed = [op | {"attributes": op["attributes"] | {random.choice(list(op["attributes"])): value}} for op in ops]
         ends = [[op for op in document["ops"] if op["type"] == end] for end in ("feed", "fetch")]
         graph = PaddleLite().lower(document | {"ops": ends[0] + changed + ends[1]}, {})
-        assert all(node.lowering or node.problem for node in graph.nodes)
+        assert [(node.inputs, node.outputs) for node in graph.nodes] == [(n.inputs, n.outputs) for n in whole.nodes]
 
     check()
+
+
+@pytest.mark.parametrize("name", ["attention_arm", "unet_arm"])
+def test_text_in_place_of_a_number_is_named_or_has_no_effect(paddle, name):
+    whole = load(paddle(name).path).graph
+    document, named = whole.source.document(), set()
+    ops = document["ops"]
+    last_of_type = {op["type"]: index for index, op in enumerate(ops) if op["type"] not in ("feed", "fetch")}
+    for type, index in last_of_type.items():
+        for key in (key for key, value in ops[index]["attributes"].items() if not isinstance(value, str)):
+            damaged = ops[index] | {"attributes": ops[index]["attributes"] | {key: "?"}}
+            graph = PaddleLite().lower(document | {"ops": [*ops[:index], damaged, *ops[index + 1 :]]}, {})
+            node = graph.by_name[f"{type}_{index}"]
+            if node.problem:
+                assert f"'{key}'" in node.problem
+                named.add(key)
+            else:
+                assert repr(node.lowering) == repr(whole.by_name[node.name].lowering)
+    assert "axis" in named

@@ -160,7 +160,7 @@ def test_old_transposed_convolutions_that_mislabel_their_kernel(typed, run, outp
         ("nn.conv2d", [W], {"out_dtype": "int32"}, "out_dtype"),
         ("nn.conv2d", [W], {"activation_type": "elu"}, "activation 'elu'"),
         ("dnnl.conv2d_bias_relu", [], {}, "left this node's weights out"),
-        ("image.resize2d", [], {"size": [8, 8], "method": "cubic"}, "'cubic' is not implemented"),
+        ("image.resize2d", [], {"size": [8, 8], "method": "cubic"}, "'cubic', which is not implemented"),
         ("split", [], {"indices_or_sections": [["2"]]}, "a cut point or a number of pieces"),
         ("nn.relu", [W], {}, "has 2 inputs"),
     ],
@@ -169,6 +169,15 @@ def test_what_cannot_be_run_faithfully_opens_with_a_problem(typed, op, weights, 
     (node,) = single(typed, op, weights, attributes).graph.nodes
     assert problem in node.problem
     assert not node.lowering
+
+
+@pytest.mark.parametrize(("op", "counted"), [("max", 0), ("avg", 0), ("avg", 1)])
+def test_a_declared_shape_keeps_a_last_window_that_starts_in_the_padding(typed, run, op, counted):
+    x = np.float32([[[1, -2, 4, 8, -6]]])
+    attributes = {"pool_size": 2, "strides": 2, "padding": 1, "ceil_mode": 1, "count_include_pad": counted}
+    model = single(typed, f"nn.{op}_pool1d", [], attributes | {"shape": [1, 1, 4]}, shape=x.shape)
+    want = [1, 4, 8, np.finfo("f").min] if op == "max" else [0.5 if counted else 1, 1, 1, 0]
+    close(run(model, {"x": x})["output_0"], np.float32([[want]]))
 
 
 def test_a_ccv_network_gives_ccvs_output(case, run):

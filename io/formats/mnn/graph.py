@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from netloupe.engine import Graph, Node, ValueType
-from netloupe.engine.model.graph import MAX_RANK, GraphSource, Primitive
+from netloupe.engine.model.graph import MAX_RANK, GraphSource
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.formats.mnn.kernel import Kernel, Known
-from netloupe.io.formats.mnn.operators import lower_kernel
-from netloupe.io.lowering.builder import CannotLower, Lowering
+from netloupe.io.formats.mnn.operators import lower_node
 from netloupe.io.lowering.names import UniqueNames, scope_of
+from netloupe.io.lowering.nodes import NodeBuilder
 
 CONVERSION = "___tr4"
 """The converter names a change of layout after its value, this, and its reader."""
@@ -31,16 +30,20 @@ def _graph(records: list[dict[str, Any]], outputs: dict[str, str], source: Graph
     declared = [(role, weight) for record in records for role, weight in record["weights"].items()]
     weights = {weight["name"]: ValueType(DTYPES[weight["dtype"]], tuple(weight["shape"])) for _, weight in declared}
     names = UniqueNames([*weights, *(name for record in records for name in record["outputs"])])
+    builder, nodes = NodeBuilder(lower_node, names), []
     inputs: dict[str, ValueType] = {}
-    known: dict[str, Known] = {}
-    nodes = []
     for record in records:
+        name, attributes = record["name"], record["attributes"]
         if record["type"] == "Input":
-            inputs |= dict.fromkeys(record["outputs"], type := _input_type(record["attributes"]))
-            layout, rank = record["attributes"].get("dformat", "NC4HW4"), len(type.shape) if type.shape else None
-            known |= dict.fromkeys(record["outputs"], Known(type.dtype or DTYPES["float32"], layout, rank))
+            for value in record["outputs"]:
+                inputs[value] = _input_type(attributes)
+                builder.declare(value, inputs[value], layout=attributes.get("dformat", "NC4HW4"))
         else:
-            nodes.append(_node(record, known, names))
+            roles = {role: [weight["name"]] for role, weight in record["weights"].items()}
+            reads, writes, scope = record["inputs"], record["outputs"], scope_of(name.rpartition(CONVERSION)[2])
+            nodes.append(
+                builder.node(name, record["type"], reads, writes, attributes, roles=roles, record=record, scope=scope)
+            )
     nodes = _with_inherited_scopes(nodes)
     # A constant with one element is a number in a formula, not a parameter.
     fixed = frozenset(weight["name"] for role, weight in declared if role == "value" and set(weight["shape"]) <= {1})
@@ -61,21 +64,3 @@ def _with_inherited_scopes(nodes: list[Node]) -> list[Node]:
 def _input_type(attributes: Mapping[str, Any]) -> ValueType:
     sizes = tuple(size if size > 0 else None for size in attributes.get("dims", ()))
     return ValueType(DTYPES.get(attributes.get("dtype", "float32")), sizes if 0 < len(sizes) <= MAX_RANK else None)
-
-
-def _node(record: dict[str, Any], known: dict[str, Known], names: UniqueNames) -> Node:
-    name, outputs = record["name"], tuple(record["outputs"])
-    kernel = Kernel(record, known, Lowering(name, names))
-    lowering: tuple[Primitive, ...] = ()
-    problem = None
-    try:
-        lowering = kernel.emit.finish(lower_kernel(kernel), outputs)
-    except CannotLower as error:
-        problem = str(error)
-        kernel.gives(rank=None, length=None, values=None)
-    sensible = 0 <= (kernel.result.rank or 0) <= MAX_RANK
-    known |= dict.fromkeys(outputs, kernel.result if sensible else replace(kernel.result, rank=None))
-    inputs = (*record["inputs"], *(weight["name"] for weight in record["weights"].values()))
-    attributes = {key: tuple(value) if isinstance(value, list) else value for key, value in kernel.attributes.items()}
-    scope = scope_of(name.rpartition(CONVERSION)[2])
-    return Node(name, record["type"], inputs, outputs, attributes, lowering, problem, scope=scope)

@@ -1,13 +1,14 @@
 """Which rule lowers each operator."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from netloupe.io.formats.mnn import arithmetic, shaping, spatial
-from netloupe.io.formats.mnn.kernel import Kernel
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.nodes import Rule
 
 # The rule, and the parameter tables that it can read.
-RULES: dict[str, tuple[Callable[[Kernel], str | list[str]], *tuple[str, ...]]] = {
+RULES: dict[str, tuple[Rule, *tuple[str, ...]]] = {
     "BinaryOp": (arithmetic.binary, "BinaryOp"),
     "Col2Im": (spatial.col2im, "Convolution2D"),
     "Concat": (shaping.concat, "Axis"),
@@ -32,11 +33,11 @@ RULES: dict[str, tuple[Callable[[Kernel], str | list[str]], *tuple[str, ...]]] =
     "Reshape": (shaping.reshape, "Reshape"),
     "Scale": (arithmetic.scale, "Scale"),
     "Shape": (shaping.shape, "NONE"),
-    "Sigmoid": (lambda kernel: kernel.emit("Sigmoid", kernel.x), "NONE"),
+    "Sigmoid": (lambda node: node.emit("Sigmoid", node.x), "NONE"),
     "SliceTf": (shaping.slice_tf, "NONE"),
     "Softmax": (arithmetic.softmax, "Axis"),
     "Squeeze": (shaping.squeeze, "SqueezeParam"),
-    "TanH": (lambda kernel: kernel.emit("Tanh", kernel.x), "NONE"),
+    "TanH": (lambda node: node.emit("Tanh", node.x), "NONE"),
     "Transpose": (shaping.transpose, "Transpose", "NONE"),
     "UnaryOp": (arithmetic.unary, "UnaryOp"),
     "Unpack": (shaping.unpack, "Axis"),
@@ -44,17 +45,13 @@ RULES: dict[str, tuple[Callable[[Kernel], str | list[str]], *tuple[str, ...]]] =
 }
 
 
-def lower_kernel(kernel: Kernel) -> list[str]:
-    record = kernel.record
-    if record["type"] not in RULES:
-        raise CannotLower(f"the MNN operator '{record['type']}' is not implemented")
+def lower_node(node: NodeContext) -> str | Sequence[str]:
+    record = node.record
+    if node.op not in RULES:
+        raise CannotLower(f"the MNN operator '{node.op}' is not implemented")
     if record["problem"]:
         raise CannotLower(record["problem"])
-    rule, *tables = RULES[record["type"]]
+    rule, *tables = RULES[node.op]
     if record["main_type"] not in tables:
         raise CannotLower(f"its parameters are of type {record['main_type']}, not {tables[0]}")
-    results = rule(kernel)
-    results = [results] if isinstance(results, str) else results
-    if len(results) != len(record["outputs"]):
-        raise CannotLower(f"the file gives it {len(record['outputs'])} outputs, but the operator has {len(results)}")
-    return results
+    return rule(node)

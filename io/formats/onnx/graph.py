@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, helper
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
 
 from netloupe.engine import Graph, GraphError, Node
 from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import GraphSource, Primitive
-from netloupe.engine.operators.protos import value_type
+from netloupe.engine.operators.protos import attribute_value, value_type
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.onnx import protos
 from netloupe.io.formats.onnx.functions import Inliner, Opsets
@@ -87,16 +87,9 @@ def _primitive(node: NodeProto, opsets: Opsets, owner: str) -> Primitive:
 
 
 def _attribute(attribute: AttributeProto, owner: str) -> Any:
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return tuple(map(plain, value))
-        if isinstance(value, TensorProto | SparseTensorProto):
-            return slot_array(f"{owner}.{attribute.name}", value)
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
-
     if attribute.ref_attr_name or attribute.type == AttributeProto.UNDEFINED:
         raise FormatError(f"attribute '{attribute.name}' of node '{owner}' has no value. {FETCH_AGAIN}")
-    return plain(helper.get_attribute_value(attribute))
+    return attribute_value(attribute, lambda tensor: slot_array(f"{owner}.{attribute.name}", tensor))
 
 
 def _scope(node: NodeProto) -> tuple[str, ...]:

@@ -1,47 +1,47 @@
 """Activations and arithmetic."""
 
-from netloupe.io.formats.paddle.kernel import FLOAT, Kernel
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import FLOAT, NodeContext
 
 PLAIN = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
 BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div"}
 
 
-def plain(op: str, kernel: Kernel) -> str:
-    return kernel.emit(op, kernel.data())
+def plain(op: str, node: NodeContext) -> str:
+    return node.emit(op, node.data())
 
 
-def clipped(kernel: Kernel, x: str, limit: float) -> str:
-    return kernel.emit("Clip", x, kernel.scalar(0), kernel.scalar(limit))
+def clipped(node: NodeContext, x: str, limit: float) -> str:
+    return node.emit("Clip", x, node.scalar(0), node.scalar(limit))
 
 
-def hard_swish(kernel: Kernel, x: str, prefix: str = "") -> str:
-    emit = kernel.emit
-    offset, threshold, scale = (kernel.real(prefix + name) for name in ("offset", "threshold", "scale"))
+def hard_swish(node: NodeContext, x: str, prefix: str = "") -> str:
+    emit = node.emit
+    offset, threshold, scale = (node.real(prefix + name) for name in ("offset", "threshold", "scale"))
     if (offset, threshold, scale) == (3, 6, 6):
         return emit("HardSwish", x)
-    gate = clipped(kernel, emit("Add", x, kernel.scalar(offset)), threshold)
-    return emit("Div", emit("Mul", x, gate), kernel.scalar(scale))
+    gate = clipped(node, emit("Add", x, node.scalar(offset)), threshold)
+    return emit("Div", emit("Mul", x, gate), node.scalar(scale))
 
 
-def hard_sigmoid(kernel: Kernel) -> str:
-    return kernel.emit("HardSigmoid", kernel.data(), alpha=kernel.real("slope"), beta=kernel.real("offset"))
+def hard_sigmoid(node: NodeContext) -> str:
+    return node.emit("HardSigmoid", node.data(), alpha=node.real("slope"), beta=node.real("offset"))
 
 
-def swish(kernel: Kernel) -> str:
-    emit, x = kernel.emit, kernel.data()
-    return emit("Mul", x, emit("Sigmoid", _times(kernel, x, kernel.real("beta", 1))))
+def swish(node: NodeContext) -> str:
+    emit, x = node.emit, node.data()
+    return emit("Mul", x, emit("Sigmoid", _times(node, x, node.real("beta", 1))))
 
 
-def gelu(kernel: Kernel) -> str:
-    return kernel.emit("Gelu", kernel.data(), approximate="tanh" if kernel.flag("approximate") else "none")
+def gelu(node: NodeContext) -> str:
+    return node.emit("Gelu", node.data(), approximate="tanh" if node.flag("approximate") else "none")
 
 
-def prelu(kernel: Kernel) -> str:
-    emit, x, slopes = kernel.emit, kernel.data(), kernel.operand("Alpha")
-    match mode := kernel.text("mode"):
+def prelu(node: NodeContext) -> str:
+    emit, x, slopes = node.emit, node.data(), node.operand("Alpha")
+    match mode := node.text("mode"):
         case "channel":
-            return emit("PRelu", x, emit.along(slopes, 1, x, kernel.rank))
+            return emit("PRelu", x, emit.along(slopes, 1, x, node.rank))
         case "all":
             return emit("PRelu", x, emit("Reshape", slopes, emit.integers([1])))
         case "element":
@@ -50,52 +50,52 @@ def prelu(kernel: Kernel) -> str:
     raise CannotLower(f"a 'mode' of '{mode}' is not implemented")
 
 
-def scale(kernel: Kernel) -> str:
-    kernel.refuse("activation_type", "fuse_scaleact")
-    emit, x = kernel.emit, kernel.data(dtype=None)
-    dtype, numbers = FLOAT if kernel.dtype is None else kernel.dtype, (kernel.real("scale"), kernel.real("bias", 0))
+def scale(node: NodeContext) -> str:
+    node.refuse("activation_type", "fuse_scaleact")
+    emit, x = node.emit, node.data(dtype=None)
+    dtype, numbers = node.dtype, (node.real("scale"), node.real("bias", 0))
     whole = all(number.is_integer() and abs(number) < 1 << 31 for number in numbers)
     if dtype != FLOAT and not (dtype.name in ("int32", "int64") and whole):
         raise CannotLower(f"scaling {dtype} by {numbers[0]} with a bias of {numbers[1]} is not implemented")
-    factor, bias = (emit.constant(number, dtype) for number in numbers)
-    if kernel.flag("bias_after_scale", True):
+    factor, bias = (node.scalar(number) for number in numbers)
+    if node.flag("bias_after_scale", True):
         return emit("Add", emit("Mul", x, factor), bias)
     return emit("Mul", emit("Add", x, bias), factor)
 
 
-def dropout(kernel: Kernel) -> str:
-    match implementation := kernel.text("dropout_implementation", "downgrade_in_infer"):
+def dropout(node: NodeContext) -> str:
+    match implementation := node.text("dropout_implementation", "downgrade_in_infer"):
         case "downgrade_in_infer":
-            return _times(kernel, kernel.data(), 1 - kernel.real("dropout_prob"))
+            return _times(node, node.data(), 1 - node.real("dropout_prob"))
         case "upscale_in_train":
-            return kernel.data()
+            return node.data()
     raise CannotLower(f"a 'dropout_implementation' of '{implementation}' is not implemented")
 
 
-def _times(kernel: Kernel, x: str, factor: float) -> str:
-    return x if factor == 1 else kernel.emit("Mul", x, kernel.scalar(factor))
+def _times(node: NodeContext, x: str, factor: float) -> str:
+    return x if factor == 1 else node.emit("Mul", x, node.scalar(factor))
 
 
-def binary(op: str, kernel: Kernel) -> str:
-    kernel.refuse("fuse_scale")
-    x = kernel.data(dtype=None)
-    if kernel.dtype is not None and kernel.dtype.name not in ("float32", "int32", "int64"):
-        raise CannotLower(f"arithmetic in {kernel.dtype} is not implemented")
-    operands = [x, kernel.operand("Y", kernel.dtype)]
-    ranks = [rank for value in operands if (rank := kernel.rank_of(value)) is not None]
-    kernel.rank = max(ranks) if len(ranks) == 2 else None
-    if (axis := kernel.integer("axis", -1)) != -1 and len(set(ranks := list(map(kernel.needed_rank, operands)))) > 1:
+def binary(op: str, node: NodeContext) -> str:
+    node.refuse("fuse_scale")
+    x = node.data(dtype=None)
+    if node.dtype.name not in ("float32", "int32", "int64"):
+        raise CannotLower(f"arithmetic in {node.dtype} is not implemented")
+    operands = [x, node.operand("Y", node.result.dtype)]
+    ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
+    node.gives(rank=max(ranks) if len(ranks) == 2 else None)
+    if (axis := node.integer("axis", -1)) != -1 and len(set(ranks := list(map(node.needed_rank, operands)))) > 1:
         low, high = sorted(ranks)
         if not 0 <= axis <= high - low:
             raise CannotLower(f"an operand of rank {low} does not fit one of rank {high} from axis {axis} on")
         if trailing := range(low, high - axis):
             smaller = ranks.index(low)
-            operands[smaller] = kernel.emit("Unsqueeze", operands[smaller], kernel.emit.integers(trailing))
-    return kernel.emit(op, *operands)
+            operands[smaller] = node.emit("Unsqueeze", operands[smaller], node.emit.integers(trailing))
+    return node.emit(op, *operands)
 
 
-def activated_binary(op: str, kernel: Kernel) -> str:
-    if (activation := kernel.text("act_type")) not in ("relu", "tanh"):
+def activated_binary(op: str, node: NodeContext) -> str:
+    if (activation := node.text("act_type")) not in ("relu", "tanh"):
         raise CannotLower(f"an 'act_type' of '{activation}' is not implemented")
-    kernel.operand("X")
-    return kernel.emit(PLAIN[activation], binary(op, kernel))
+    node.operand("X")
+    return node.emit(PLAIN[activation], binary(op, node))

@@ -2,38 +2,54 @@
 
 from typing import Any
 
-from netloupe.engine import Graph, Node, ValueType
-from netloupe.engine.model.graph import GraphSource, Primitive
-from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
-from netloupe.io.formats.paddle.kernel import Kernel
-from netloupe.io.formats.paddle.operators import RULES, lower_kernel
+from netloupe.engine import Graph, ValueType
+from netloupe.engine.model.graph import GraphSource
+from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.formats.paddle.operators import RULES, lower_node
 from netloupe.io.formats.paddle.program import PaddleOp, PaddleProgram
-from netloupe.io.lowering.builder import CannotLower, Lowering
 from netloupe.io.lowering.names import UniqueNames
+from netloupe.io.lowering.nodes import NodeBuilder
 
 SIDE_OUTPUTS = frozenset({"XShape", "Mask", "MeanOut", "VarianceOut", "SavedMean", "SavedVariance", "Mean", "Variance"})
 
 
 def build_graph(document: Any, source: GraphSource) -> Graph:
     program = PaddleProgram.of_document(document)
-    builder = _Builder(program)
+    namesakes, types = _namesakes(program), dict(program.weights)
+    names = UniqueNames(namesakes)
+    builder, nodes, fed, fetched = NodeBuilder(lower_node, names), [], [], []
+    latest = {name: name for name in types}  # The value that each variable holds by now.
+    for name, type in types.items():
+        builder.declare(name, type)
     for index, op in enumerate(program.ops):
-        builder.add(index, op)
-    outputs: dict[str, str] = {}
+        if op.type == "feed":
+            column, name = _end(op)
+            if name in builder.types:
+                raise FormatError(f"its graph has two inputs or weights called '{name}'. {FETCH_AGAIN}")
+            latest[name], types[name] = name, program.inputs.get(name, ValueType())
+            builder.declare(name, types[name])
+            fed.append((column, name))
+        elif op.type == "fetch":
+            column, name = _end(op)
+            if name not in latest:
+                raise FormatError(f"its output '{name}' is never computed. {FETCH_AGAIN}")
+            fetched.append((column, name, latest[name]))
+        else:
+            name, written = names.fresh(f"{op.type}_{index}"), []
+            unwritten = [each for variables in op.inputs.values() for each in variables if each not in latest]
+            order = sorted(op.inputs, key=_reading_order)
+            roles = {role: [latest[each] for each in op.inputs[role] if each in latest] for role in order}
+            for variable in _results(op):
+                keeps_name = namesakes[variable] == index and latest.get(variable) != variable
+                latest[variable] = variable if keeps_name else names.fresh(variable)
+                written.append(latest[variable])
+            nodes.append(builder.node(name, op.type, (), written, op.attributes, roles=roles, record=unwritten))
     output_names = UniqueNames()
-    for _, name, value in sorted(builder.fetched):
-        outputs[output_names.fresh(name)] = value
-    read = {*outputs.values(), *(name for node in builder.nodes for name in node.inputs)}
-    inputs, weights = [name for _, name in sorted(builder.fed)], [name for name in program.weights if name in read]
-    return Graph(
-        tuple(builder.nodes),
-        inputs=tuple(inputs),
-        outputs=outputs,
-        weights=tuple(weights),
-        fixed=frozenset(builder.fixed.intersection(weights)),
-        types={name: builder.types[name] for name in (*inputs, *weights)},
-        source=source,
-    )
+    outputs = {output_names.fresh(name): value for _, name, value in sorted(fetched)}
+    read = {*outputs.values(), *(name for node in nodes for name in node.inputs)}
+    inputs, weights = tuple(name for _, name in sorted(fed)), tuple(name for name in program.weights if name in read)
+    fixed, types = frozenset(builder.fixed.intersection(weights)), {name: types[name] for name in (*inputs, *weights)}
+    return Graph(tuple(nodes), inputs, outputs, weights, fixed, types, source=source)
 
 
 def _results(op: PaddleOp) -> list[str]:
@@ -61,62 +77,6 @@ def _namesakes(program: PaddleProgram) -> dict[str, int]:
             latest[name] = index
     given = {*program.weights, *(_end(op)[1] for op in program.ops if op.type == "feed")}
     return keepers | dict.fromkeys(given, -1)
-
-
-class _Builder:
-    def __init__(self, program: PaddleProgram) -> None:
-        self.program, self.namesakes = program, _namesakes(program)
-        self.names = UniqueNames(self.namesakes)
-        self.latest = {name: name for name in program.weights}
-        """The value that each variable holds by now."""
-        self.types = dict(program.weights)
-        self.nodes: list[Node] = []
-        self.fed: list[tuple[int, str]] = []
-        self.fetched: list[tuple[int, str, str]] = []
-        self.fixed: set[str] = set()
-
-    def add(self, index: int, op: PaddleOp) -> None:
-        if op.type == "feed":
-            column, name = _end(op)
-            if name in self.types:
-                raise FormatError(f"its graph has two inputs or weights called '{name}'. {FETCH_AGAIN}")
-            self.latest[name], self.types[name] = name, self.program.inputs.get(name, ValueType())
-            self.fed.append((column, name))
-        elif op.type == "fetch":
-            column, name = _end(op)
-            if name not in self.latest:
-                raise FormatError(f"its output '{name}' is never computed. {FETCH_AGAIN}")
-            self.fetched.append((column, name, self.latest[name]))
-        else:
-            self.nodes.append(self._node(index, op))
-
-    def _node(self, index: int, op: PaddleOp) -> Node:
-        name, variables = self.names.fresh(f"{op.type}_{index}"), _results(op)
-        unwritten = [each for names in op.inputs.values() for each in names if each not in self.latest]
-        operands = {
-            role: [self.latest[each] for each in names if each in self.latest]
-            for role, names in sorted(op.inputs.items(), key=lambda entry: _reading_order(entry[0]))
-        }
-        outputs = tuple(self._written(variable, index) for variable in variables)
-        kernel = Kernel(op, operands, len(outputs), self.types, Lowering(name, self.names))
-        lowering: tuple[Primitive, ...] = ()
-        problem = None
-        try:
-            if unwritten and op.type in RULES:
-                raise CannotLower(f"it reads {listed(unwritten)}, which nothing before it provides")
-            lowering = kernel.emit.finish(lower_kernel(kernel), outputs)
-        except CannotLower as error:
-            problem = str(error)
-        self.types.update(dict.fromkeys(outputs, kernel.result))
-        self.fixed.update(kernel.fixed)
-        inputs = tuple(value for values in operands.values() for value in values)
-        attributes = {key: tuple(value) if isinstance(value, list) else value for key, value in op.attributes.items()}
-        return Node(name, op.type, inputs, outputs, attributes, lowering, problem)
-
-    def _written(self, variable: str, index: int) -> str:
-        keeps_name = self.namesakes[variable] == index and self.latest.get(variable) != variable
-        self.latest[variable] = variable if keeps_name else self.names.fresh(variable)
-        return self.latest[variable]
 
 
 def _reading_order(role: str) -> int:

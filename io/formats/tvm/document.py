@@ -1,7 +1,6 @@
 """The structure of a JSON graph, checked and freed of its several spellings."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
@@ -12,6 +11,7 @@ from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import MAX_ELEMENTS
 from netloupe.io.errors import FormatError
 from netloupe.io.limits import with_few_outputs
+from netloupe.io.lowering.attributes import number_or_text
 
 MAX_OUTPUTS = 4096
 KINDS = ("input", "const", "kernel", "null", "tvm_op")
@@ -35,6 +35,8 @@ class JsonNode:
     """Decoded: numbers, text and tuples of those. None where the file has it unset."""
     spelled_as_text: bool
     """In the older encoding, in which a number and a list of one number look the same."""
+    dated: bool
+    """Whether the file has the key `symbol`, which shows that TVM 0.12 or later wrote it."""
 
     @property
     def computes(self) -> bool:
@@ -47,14 +49,14 @@ def parse(document: Any) -> tuple[list[JsonNode], tuple[Entry, ...]]:
     if not isinstance(nodes, list) or not nodes:
         raise FormatError("this JSON is not a graph: it needs a list called 'nodes', with at least one node")
     check_node_count(len(nodes))
-    parsed = (_record(node, f"node {id}", len(nodes)) for id, node in enumerate(nodes))
+    parsed = (_record(node, f"node {id}", len(nodes), "symbol" in document) for id, node in enumerate(nodes))
     records = with_few_outputs(parsed, lambda record: record.types)
     if any(record.kind in ("null", "tvm_op") for record in records):
         records = _with_executor_types(records, document.get("attrs"))
     return records, entries_of(document.get("heads", [[len(nodes) - 1, 0]]), "'heads'", len(nodes))
 
 
-def _record(node: Any, where: str, count: int) -> JsonNode:
+def _record(node: Any, where: str, count: int, dated: bool) -> JsonNode:
     if not isinstance(node, dict):
         raise FormatError(f"{where} is not a JSON object")
     kind, name, attributes = node.get("op"), node.get("name", ""), node.get("attrs", node.get("attr", {}))
@@ -78,6 +80,7 @@ def _record(node: Any, where: str, count: int) -> JsonNode:
         _types(attributes, where),
         {key: _decoded(value) for key, value in attributes.items() if key not in STRUCTURAL},
         any(map(_is_text_list, attributes.values())),
+        dated,
     )
 
 
@@ -98,6 +101,31 @@ def entries_of(entries: Any, where: str, count: int) -> tuple[Entry, ...]:
     return tuple(result)
 
 
+def value_name(node: str, index: int) -> str:
+    return f"{node}:{index}" if index else node
+
+
+def output_names(node: str, count: int) -> tuple[str, ...]:
+    return tuple(value_name(node, index) for index in range(count))
+
+
+class Wiring:
+    """What the entries of a graph are called, given the names of its nodes."""
+
+    def __init__(self, names: list[str], inputs: Iterable[Entry], heads: tuple[Entry, ...]) -> None:
+        self._names, entries = names, sorted([*heads, *inputs])
+        self._counts = {id: index + 1 for id, index in entries}
+        self.taken = [*names, *self.values(entries)]
+        self.heads = {f"output_{place}": value for place, value in enumerate(self.values(heads))}
+
+    def values(self, entries: Iterable[Entry]) -> tuple[str, ...]:
+        return tuple(value_name(self._names[id], index) for id, index in entries)
+
+    def outputs(self, id: int, count: int = 0) -> tuple[str, ...]:
+        """`count` of them, or else as many as the graph reads."""
+        return output_names(self._names[id], count or self._counts.get(id, 1))
+
+
 def _is_text_list(value: Any) -> bool:
     wrapped = isinstance(value, list) and len(value) == 1 and isinstance(value[0], list)
     return wrapped and all(isinstance(item, str) for item in value[0])
@@ -105,18 +133,11 @@ def _is_text_list(value: Any) -> bool:
 
 def _decoded(value: Any) -> Any:
     if _is_text_list(value):
-        items = [_number(item) for item in value[0]]
+        items = [number_or_text(item) for item in value[0]]
         value = items[0] if len(items) == 1 else items
     if value in ("", []):
         return None
     return tuple(value) if isinstance(value, list) else value
-
-
-def _number(text: str) -> int | float | str:
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text
 
 
 def _types(attributes: Mapping[str, Any], where: str) -> tuple[ValueType, ...]:
@@ -128,7 +149,7 @@ def _types(attributes: Mapping[str, Any], where: str) -> tuple[ValueType, ...]:
     dtypes = _decoded(attributes.get("dtype")) or ()
     dtypes = dtypes if isinstance(dtypes, tuple) else (dtypes,)
     count = _decoded(attributes.get("num_outputs", len(shapes)))
-    count = _number(count) if isinstance(count, str) else count
+    count = number_or_text(count) if isinstance(count, str) else count
     if type(count) is not int or not 0 <= count <= MAX_OUTPUTS or (shapes and len(shapes) != count):
         raise FormatError(f"{where} has a 'num_outputs' of {count!r} and {len(shapes)} shapes. Mend it or leave it out")
     types = [_value_type(dtype, shape, where) for dtype, shape in zip_longest(dtypes, shapes)]

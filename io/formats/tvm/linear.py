@@ -1,130 +1,123 @@
 """Convolutions and matrix products."""
 
-from typing import Any
-
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FormatError
-from netloupe.io.formats.tvm.kernel import Kernel, Shape
-from netloupe.io.formats.tvm.spatial import Layout, window
+from netloupe.io.formats.tvm.spatial import DataLayout, window
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.idioms import cast
+from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose
 
 FLOATS = ("float32", "float16", "float64", "bfloat16")
 
 
-def convolution(n: int, kernel: Kernel, x: str, weight: str, bias: str) -> str:
-    layout = Layout(kernel, n, "data_layout")
-    stored = _kernel_layout(kernel, "OI" + layout.axes)
-    attributes = _attributes(kernel, layout, weight, stored)
-    channels, groups = kernel.size_of(x, layout.given.index("C")), attributes["group"]
-    _expect(kernel, weight, stored, O=_count(kernel, "channels"), I=channels and channels // groups)
-    _expect_bias(kernel, bias, kernel.size_of(weight, stored.index("O")))
-    x, weight, bias = _in_output_type(kernel, x, weight, _vector(kernel, bias))
-    weight = kernel.emit.relaid(weight, stored, "OI" + layout.axes)
-    return layout.leave(kernel.emit("Conv", *filter(None, (layout.enter(x), weight, bias)), **attributes))
+def convolution(n: int, node: NodeContext, x: str, weight: str, bias: str) -> str:
+    layout = DataLayout(node, n, "data_layout")
+    stored = _kernel_layout(node, "OI" + layout.axes)
+    sliding, groups = _window_and_groups(node, layout, weight, stored)
+    channels = node.type_of(x).size(layout.given.index("C"))
+    _expect(node, weight, stored, O=_count(node, "channels"), I=channels and channels // groups)
+    _expect_bias(node, bias, node.type_of(weight).size(stored.index("O")))
+    x, weight, bias = _in_output_type(node, x, weight, node.flat(bias))
+    weight = node.emit.relaid(weight, stored, "OI" + layout.axes)
+    return layout.leave(conv(node, layout.enter(x), weight, bias, sliding, groups))
 
 
-def transposed_convolution(n: int, kernel: Kernel, x: str, weight: str, bias: str) -> str:
-    layout = Layout(kernel, n, "data_layout")
-    channels = kernel.size_of(x, layout.given.index("C"))
-    stored = _true_layout(kernel, weight, _kernel_layout(kernel, "IO" + layout.axes), channels)
-    attributes = _attributes(kernel, layout, weight, stored)
-    attributes["output_padding"] = kernel.per_axis("output_padding", count=n, default=0, lowest=0)
-    outputs, per_group = _count(kernel, "channels"), kernel.size_of(weight, stored.index("O"))
-    _expect(kernel, weight, stored, I=channels, O=outputs and outputs // attributes["group"])
-    _expect_bias(kernel, bias, per_group and per_group * attributes["group"])
-    x, weight, bias = _in_output_type(kernel, x, weight, _vector(kernel, bias))
-    weight = kernel.emit.relaid(weight, stored, "IO" + layout.axes)
-    return layout.leave(kernel.emit("ConvTranspose", *filter(None, (layout.enter(x), weight, bias)), **attributes))
+def transposed_convolution(n: int, node: NodeContext, x: str, weight: str, bias: str) -> str:
+    layout = DataLayout(node, n, "data_layout")
+    channels = node.type_of(x).size(layout.given.index("C"))
+    stored = _true_layout(node, weight, _kernel_layout(node, "IO" + layout.axes), channels)
+    sliding, groups = _window_and_groups(node, layout, weight, stored)
+    extra = node.per_axis("output_padding", n, default=0, lowest=0)
+    outputs, per_group = _count(node, "channels"), node.type_of(weight).size(stored.index("O"))
+    _expect(node, weight, stored, I=channels, O=outputs and outputs // groups)
+    _expect_bias(node, bias, per_group and per_group * groups)
+    x, weight, bias = _in_output_type(node, x, weight, node.flat(bias))
+    weight = node.emit.relaid(weight, stored, "IO" + layout.axes)
+    return layout.leave(conv_transpose(node, layout.enter(x), weight, bias, sliding, groups, output_padding=extra))
 
 
-def dense(kernel: Kernel, x: str, weight: str, bias: str) -> str:
-    kernel.rank = kernel.rank_of(x)
-    _expect(kernel, weight, "OI", O=_count(kernel, "units"), I=kernel.size_of(x, -1))
-    _expect_bias(kernel, bias, kernel.size_of(weight, 0))
-    x, weight, bias = _in_output_type(kernel, x, weight, _vector(kernel, bias))
-    if kernel.rank == 2:
-        return kernel.emit("Gemm", *filter(None, (x, weight, bias)), transB=1)
-    product = kernel.emit("MatMul", x, kernel.emit("Transpose", weight, perm=(1, 0)))
-    return kernel.emit("Add", product, bias) if bias else product
+def dense(node: NodeContext, x: str, weight: str, bias: str) -> str:
+    _expect(node, weight, "OI", O=_count(node, "units"), I=node.type_of(x).size(-1))
+    _expect_bias(node, bias, node.type_of(weight).size(0))
+    x, weight, bias = _in_output_type(node, x, weight, node.flat(bias))
+    if node.rank == 2:
+        return node.emit("Gemm", *filter(None, (x, weight, bias)), transB=1)
+    product = node.emit("MatMul", x, node.emit("Transpose", weight, perm=(1, 0)))
+    return node.emit("Add", product, bias) if bias else product
 
 
-def matmul(kernel: Kernel) -> str:
-    operands = list(kernel.operands(2))
-    first, second = map(kernel.rank_of, operands)
-    if first and second and min(first, second) > 1:
-        kernel.rank = max(first, second)
+def matmul(node: NodeContext) -> str:
+    operands = list(node.operands(2))
+    first, second = map(node.rank_of, operands)
+    node.gives(rank=max(first, second) if first and second and min(first, second) > 1 else None)
     for place, flag in enumerate(("transpose_a", "transpose_b")):
-        if kernel.flag(flag):
-            rank = kernel.rank_of(operands[place]) or 3  # Only Relay has these flags, and there the rank is 3.
-            operands[place] = kernel.emit("Transpose", operands[place], perm=(*range(rank - 2), rank - 1, rank - 2))
-    return kernel.emit("MatMul", *_in_output_type(kernel, *operands))
+        if node.flag(flag):
+            rank = node.rank_of(operands[place]) or 3  # Only Relay has these flags, and there the rank is 3.
+            operands[place] = node.emit("Transpose", operands[place], perm=(*range(rank - 2), rank - 1, rank - 2))
+    return node.emit("MatMul", *_in_output_type(node, *operands))
 
 
-def _kernel_layout(kernel: Kernel, default: str) -> str:
-    layout = kernel.text("kernel_layout", default)
+def _kernel_layout(node: NodeContext, default: str) -> str:
+    layout = node.text("kernel_layout", default)
     if sorted(layout) != sorted(default):
         raise CannotLower(f"the kernel layout '{layout}' is not implemented")
     return layout
 
 
-def _true_layout(kernel: Kernel, weight: str, layout: str, channels: int | None) -> str:
+def _true_layout(node: NodeContext, weight: str, layout: str, channels: int | None) -> str:
     """Until 0.12, Relay called a transposed convolution's kernel OI… though its first axis was the input's."""
     if not layout.startswith("OI"):
         return layout
-    first, second = kernel.size_of(weight, 0), kernel.size_of(weight, 1)
+    first, second = node.type_of(weight).size(0), node.type_of(weight).size(1)
     if first != second and channels in (first, second):
         swapped = channels == first
     else:
-        relay = kernel.record.spelled_as_text and "kernel_size" in kernel.record.attributes
-        swapped = relay and not kernel.dated
+        relay = node.record.spelled_as_text and "kernel_size" in node.record.attributes
+        swapped = relay and not node.record.dated
     return "IO" + layout[2:] if swapped else layout
 
 
-def _attributes(kernel: Kernel, layout: Layout, weight: str, stored: str) -> dict[str, Any]:
-    if kernel.get("kernel_size") is not None:
-        sizes = kernel.per_axis("kernel_size", count=len(layout.axes))
-        _expect(kernel, weight, stored, **dict(zip(layout.axes, sizes, strict=True)))
-    return {**window(kernel, len(layout.axes)), "group": kernel.integer("groups", default=1, lowest=1)}
+def _window_and_groups(node: NodeContext, layout: DataLayout, weight: str, stored: str) -> tuple[SlidingWindow, int]:
+    if node.get("kernel_size") is not None:
+        sizes = node.per_axis("kernel_size", len(layout.axes))
+        _expect(node, weight, stored, **dict(zip(layout.axes, sizes, strict=True)))
+    return window(node, len(layout.axes)), node.integer("groups", 1, lowest=1)
 
 
-def _count(kernel: Kernel, name: str) -> int | None:
-    return kernel.integer(name, default=0, lowest=0) or None
+def _count(node: NodeContext, name: str) -> int | None:
+    return node.integer(name, 0, lowest=0) or None
 
 
-def _expect(kernel: Kernel, weight: str, layout: str, **sizes: int | None) -> None:
+def _expect(node: NodeContext, weight: str, layout: str, **sizes: int | None) -> None:
     """Hold a weight against whatever the node says of its axes."""
-    shape, wanted = kernel.known(weight).shape, tuple(map(sizes.get, layout))
-    if (actual := ValueType(shape=shape).static_shape) is not None and not ValueType(shape=wanted).admits(actual):
-        _misshapen(kernel, weight, actual, f"{shape_text(wanted)} ({layout})")
+    actual, wanted = node.type_of(weight).static_shape, tuple(map(sizes.get, layout))
+    if actual is not None and not ValueType(shape=wanted).admits(actual):
+        _misshapen(node, weight, actual, f"{shape_text(wanted)} ({layout})")
 
 
-def _expect_bias(kernel: Kernel, bias: str, channels: int | None) -> None:
-    shape = ValueType(shape=kernel.known(bias).shape).static_shape
+def _expect_bias(node: NodeContext, bias: str, channels: int | None) -> None:
+    shape = node.type_of(bias).static_shape
     if shape is not None and channels and [size for size in shape if size != 1] != [channels] * (channels > 1):
-        _misshapen(kernel, bias, shape, f"one value for each of its {channels} output channels")
+        _misshapen(node, bias, shape, f"one value for each of its {channels} output channels")
 
 
-def _misshapen(kernel: Kernel, name: str, shape: Shape, needs: str) -> None:
-    if kernel.known(name).stored:
+def _misshapen(node: NodeContext, name: str, shape: tuple[int, ...], needs: str) -> None:
+    if node.type_of(name).stored:
         raise FormatError(
-            f"tensor '{name}' is {shape_text(shape)}, but node '{kernel.name}' needs {needs}. "
+            f"tensor '{name}' is {shape_text(shape)}, but node '{node.name}' needs {needs}. "
             "Check that the weights belong to this graph, and the node's attributes"
         )
     raise CannotLower(f"'{name}' is {shape_text(shape)}, but it needs {needs}")
 
 
-def _vector(kernel: Kernel, bias: str) -> str:
-    return kernel.emit("Reshape", bias, kernel.emit.integers([-1])) if bias and kernel.rank_of(bias) != 1 else bias
-
-
-def _in_output_type(kernel: Kernel, *operands: str) -> tuple[str, ...]:
-    name = kernel.text("out_dtype", "void")
-    if name in ("void", kernel.dtype.name):
+def _in_output_type(node: NodeContext, *operands: str) -> tuple[str, ...]:
+    name = node.text("out_dtype", "void")
+    if name in ("void", node.dtype.name):
         return operands
     if name not in FLOATS:
-        raise CannotLower(f"an 'out_dtype' of {name} for {kernel.dtype} operands is not implemented")
-    kernel.dtype = DTYPES[name]
-    return tuple(operand and cast(kernel.emit, operand, name) for operand in operands)
+        raise CannotLower(f"an 'out_dtype' of {name} for {node.dtype} operands is not implemented")
+    node.gives(dtype=DTYPES[name])
+    return tuple(operand and cast(node.emit, operand, name) for operand in operands)

@@ -7,93 +7,95 @@ from functools import partial
 
 from netloupe.engine.arrays import limits
 from netloupe.io.formats.tvm import linear, normalization, shaping, spatial
-from netloupe.io.formats.tvm.kernel import Kernel
+from netloupe.io.formats.tvm.document import output_names
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.nodes import Rule, results_of
 
-Rule = Callable[[Kernel], str | Sequence[str]]
-"""Emits a kernel's primitives and gives its result, or its results."""
-
+# They steer a compiler or a backend, and do not change what is computed.
+HINTS = (
+    *("tensorrt_version", "use_implicit_batch", "max_workspace_size", "use_fp16", "use_uint8"),
+    *("PartitionedFromPattern", "Composite", "auto_scheduler_rewritten_layout", "meta_schedule_original_shape"),
+)
 FUSED = re.compile(r"(?:dnnl|bnns)\.(conv[123]d|deconv[23]d|dense)(_bias)?(_sum)?(?:_([a-z]+))?")
 
 
-def _leaky_relu(kernel: Kernel, x: str) -> str:
-    return kernel.emit("LeakyRelu", x, alpha=kernel.real("alpha", default=0.01))
+def _leaky_relu(node: NodeContext, x: str) -> str:
+    return node.emit("LeakyRelu", x, alpha=node.real("alpha", 0.01))
 
 
-def _clip(kernel: Kernel, x: str) -> str:
-    low, high = kernel.real("a_min", "arg_min", default=-math.inf), kernel.real("a_max", "arg_max", default=math.inf)
+def _clip(node: NodeContext, x: str) -> str:
+    low = node.real(node.spelling("a_min", "arg_min"), -math.inf)
+    high = node.real(node.spelling("a_max", "arg_max"), math.inf)
     # A bound that an integer type cannot hold would wrap round.
-    lowest, highest = limits(kernel.dtype) if kernel.dtype.kind in "iu" else (-math.inf, math.inf)
-    return kernel.emit(
+    lowest, highest = limits(node.dtype) if node.dtype.kind in "iu" else (-math.inf, math.inf)
+    return node.emit(
         "Clip",
         x,
-        "" if low <= lowest else kernel.scalar(min(low, highest)),
-        "" if high >= highest else kernel.scalar(max(high, lowest)),
+        "" if low <= lowest else node.scalar(min(low, highest)),
+        "" if high >= highest else node.scalar(max(high, lowest)),
     )
 
 
-ACTIVATIONS: dict[str, Callable[[Kernel, str], str]] = {
-    "relu": lambda kernel, x: kernel.emit("Relu", x),
-    "tanh": lambda kernel, x: kernel.emit("Tanh", x),
-    "sigmoid": lambda kernel, x: kernel.emit("Sigmoid", x),
-    "swish": lambda kernel, x: kernel.emit("Mul", x, kernel.emit("Sigmoid", x)),
-    "gelu": lambda kernel, x: kernel.emit("Gelu", x),
-    "mish": lambda kernel, x: kernel.emit("Mish", x),
+ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
+    "relu": lambda node, x: node.emit("Relu", x),
+    "tanh": lambda node, x: node.emit("Tanh", x),
+    "sigmoid": lambda node, x: node.emit("Sigmoid", x),
+    "swish": lambda node, x: node.emit("Mul", x, node.emit("Sigmoid", x)),
+    "gelu": lambda node, x: node.emit("Gelu", x),
+    "mish": lambda node, x: node.emit("Mish", x),
     "clip": _clip,
 }
 
 
-def _activate(kernel: Kernel, name: str | None, x: str) -> str:
+def _activate(node: NodeContext, name: str | None, x: str) -> str:
     if name and name not in ACTIVATIONS:
         raise CannotLower(f"the fused activation '{name}' is not implemented")
-    return ACTIVATIONS[name](kernel, x) if name else x
+    return ACTIVATIONS[name](node, x) if name else x
 
 
-def _unary(function: Callable[[Kernel, str], str], kernel: Kernel) -> str:
-    (x,) = kernel.operands(1)
-    kernel.rank = kernel.rank_of(x)
-    return function(kernel, x)
+def _unary(function: Callable[[NodeContext, str], str], node: NodeContext) -> str:
+    return function(node, node.x)
 
 
-def _softmax(kernel: Kernel, x: str) -> str:
-    return kernel.emit("Softmax", x, axis=kernel.axis("axis", default=-1))
+def _softmax(node: NodeContext, x: str) -> str:
+    return node.emit("Softmax", x, axis=node.axis("axis", -1))
 
 
-def _binary(op: str, kernel: Kernel) -> str:
-    a, b = kernel.operands(2)
-    first, second = kernel.rank_of(a), kernel.rank_of(b)
-    kernel.rank = None if first is None or second is None else max(first, second)
-    return kernel.emit(op, a, b)
+def _binary(op: str, node: NodeContext) -> str:
+    a, b = node.operands(2)
+    first, second = node.rank_of(a), node.rank_of(b)
+    node.gives(rank=None if first is None or second is None else max(first, second))
+    return node.emit(op, a, b)
 
 
-def _bias_add(kernel: Kernel) -> str:
-    x, bias = kernel.operands(2)
-    kernel.rank = kernel.rank_of(x)
-    return kernel.emit("Add", x, kernel.emit.along(bias, kernel.axis("axis", default=1), x, kernel.rank))
+def _bias_add(node: NodeContext) -> str:
+    x, bias = node.operands(2)
+    return node.emit("Add", x, node.emit.along(bias, node.axis("axis", 1), x, node.rank))
 
 
-LAYERS: dict[str, Callable[[Kernel, str, str, str], str]] = {
+LAYERS: dict[str, Callable[[NodeContext, str, str, str], str]] = {
     "dense": linear.dense,
     **{f"conv{n}d": partial(linear.convolution, n) for n in (1, 2, 3)},
     **{f"deconv{n}d": partial(linear.transposed_convolution, n) for n in (1, 2, 3)},
 }
 
 
-def _layer(name: str, kernel: Kernel) -> str:
+def _layer(name: str, node: NodeContext) -> str:
     """Some backends fuse under the plain name: a bias as the third input, and an `activation_type`."""
-    result = LAYERS[name](kernel, *kernel.operands(2, 3))
-    return _activate(kernel, kernel.text("activation_type", ""), result)
+    result = LAYERS[name](node, *node.operands(2, 3))
+    return _activate(node, node.text("activation_type", ""), result)
 
 
-def _fused(kernel: Kernel, layer: str, has_bias: str | None, has_sum: str | None, activation: str | None) -> str:
+def _fused(node: NodeContext, layer: str, has_bias: str | None, has_sum: str | None, activation: str | None) -> str:
     count = 2 + bool(has_bias) + bool(has_sum)
-    if len(kernel.inputs) < count:
+    if len(node.inputs) < count:
         raise CannotLower("the program that wrote the graph left this node's weights out of it")
     # These two list the scalars of their formulas as further inputs.
-    inputs = kernel.inputs if activation in ("gelu", "mish") else kernel.operands(count)
-    kernel.fixed += inputs[count:]
-    result = LAYERS[layer](kernel, inputs[0], inputs[1], inputs[2] if has_bias else "")
-    return _activate(kernel, activation, kernel.emit("Add", result, inputs[count - 1]) if has_sum else result)
+    inputs = node.inputs if activation in ("gelu", "mish") else node.operands(count)
+    node.fixed += inputs[count:]
+    result = LAYERS[layer](node, inputs[0], inputs[1], inputs[2] if has_bias else "")
+    return _activate(node, activation, node.emit("Add", result, inputs[count - 1]) if has_sum else result)
 
 
 RULES: dict[str, Rule] = {
@@ -106,11 +108,11 @@ RULES: dict[str, Rule] = {
     "nn.batch_norm": normalization.batch_norm,
     "ccv.batch_norm": normalization.ccv_batch_norm,
     "nn.instance_norm": normalization.instance_norm,
-    **{f"nn.max_pool{n}d": partial(spatial.pool, "MaxPool", n) for n in (1, 2, 3)},
-    **{f"nn.avg_pool{n}d": partial(spatial.pool, "AveragePool", n) for n in (1, 2, 3)},
+    **{f"nn.max_pool{n}d": partial(spatial.pooling, "MaxPool", n) for n in (1, 2, 3)},
+    **{f"nn.avg_pool{n}d": partial(spatial.pooling, "AveragePool", n) for n in (1, 2, 3)},
     **{f"nn.global_avg_pool{n}d": partial(spatial.global_average, n) for n in (1, 2, 3)},
     **{f"nn.adaptive_avg_pool{n}d": partial(spatial.adaptive_average, n) for n in (1, 2, 3)},
-    **{f"image.resize{n}d": partial(spatial.resize, n) for n in (1, 2, 3)},
+    **{f"image.resize{n}d": partial(spatial.image_resize, n) for n in (1, 2, 3)},
     "nn.upsampling3d": spatial.upsampling3d,
     "nn.relu": partial(_unary, ACTIVATIONS["relu"]),
     "sigmoid": partial(_unary, ACTIVATIONS["sigmoid"]),
@@ -132,13 +134,21 @@ RULES: dict[str, Rule] = {
 }
 
 
-def lower_kernel(kernel: Kernel) -> Sequence[str]:
-    op = kernel.record.name.removeprefix("tensorrt.")
+def lower_node(node: NodeContext) -> Sequence[str]:
+    if node.record.kind == "tvm_op":
+        raise CannotLower(
+            "it is a compiled function whose code is not in this file, so the graph can be viewed but not run"
+        )
+    op = node.op.removeprefix("tensorrt.")
     if op in RULES:
-        results = RULES[op](kernel)
+        found = RULES[op](node)
     elif fused := FUSED.fullmatch(op):
-        results = _fused(kernel, *fused.groups())
+        found = _fused(node, *fused.groups())
     else:
         raise CannotLower("Netloupe does not know this operator")
-    kernel.refuse_leftovers()
-    return [results] if isinstance(results, str) else results
+    node.ignore(*HINTS)
+    node.refuse_unasked()
+    results = results_of(found)
+    if not node.record.types:
+        node.outputs = output_names(node.name, len(results))
+    return results[: len(node.outputs)]

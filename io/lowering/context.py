@@ -1,0 +1,168 @@
+"""One node as its format's rule sees it: operands, attributes, and what is known of the types."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from netloupe.engine.arrays import DType
+from netloupe.engine.model.graph import MAX_RANK, ValueType
+from netloupe.io.binary.dtypes import DTYPES
+from netloupe.io.lowering.attributes import Attributes
+from netloupe.io.lowering.builder import CannotLower, Lowering
+
+FLOAT = DTYPES["float32"]
+
+
+@dataclass(frozen=True)
+class InferredType(ValueType):
+    """What can be told of a value from the nodes before it. Often that is only its element type and rank."""
+
+    layout: str = "NCHW"
+    """In a format that tags its values with one."""
+    length: int | None = None
+    """Of a vector. When that is a shape, it is the rank of what is reshaped."""
+    values: tuple[int, ...] | None = None
+    stored: bool = False
+    """Whether the shape is that of a tensor in the file."""
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    def size(self, axis: int) -> int | None:
+        size = self.shape[axis] if self.shape is not None and -len(self.shape) <= axis < len(self.shape) else None
+        return size if isinstance(size, int) else None
+
+
+UNKNOWN = InferredType()
+
+
+class NodeContext(Attributes):
+    """Operands go by place or by role. The result is like the first, unless the rule `gives` something else."""
+
+    def __init__(
+        self,
+        name: str,
+        op: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        attributes: Mapping[str, Any],
+        *,
+        emit: Lowering,
+        types: Mapping[str, InferredType],
+        roles: Mapping[str, Sequence[str]],
+        declared: Sequence[ValueType],
+        record: Any,
+    ) -> None:
+        super().__init__(attributes)
+        self.name, self.op, self.inputs, self.outputs, self.emit = name, op, tuple(inputs), tuple(outputs), emit
+        self.record = record
+        """The node as its format's parser gave it."""
+        self._types, self._roles, self._declared = types, roles, declared
+        self.unread_roles = set(roles)
+        self.fixed: list[str] = []
+        """Operands that are not parameters."""
+        self.side_result: InferredType | None = None
+        """The type of the outputs after the first, if it is not that of the first."""
+        self._take_after(inputs[0] if inputs else "")
+
+    def _take_after(self, value: str) -> None:
+        self.first = self.type_of(value)
+        self.result = InferredType(self.first.dtype, layout=self.first.layout)
+        self.gives(rank=self.first.rank)
+
+    def gives(self, **known: Any) -> None:
+        """Fields of the result's `InferredType`, or its `rank`."""
+        if "rank" in known:
+            rank = known.pop("rank")
+            known["shape"] = (None,) * rank if rank is not None and 0 <= rank <= MAX_RANK else None
+        self.result = replace(self.result, **known)
+
+    @property
+    def dtype(self) -> DType:
+        """Of the result, and so of the numbers in its formula."""
+        return FLOAT if self.result.dtype is None else self.result.dtype
+
+    @property
+    def rank(self) -> int | None:
+        return self.result.rank
+
+    def type_of(self, value: str) -> InferredType:
+        return self._types.get(value, UNKNOWN)
+
+    def rank_of(self, value: str) -> int | None:
+        return self.type_of(value).rank
+
+    def needed_rank(self, value: str) -> int:
+        if (rank := self.rank_of(value)) is None:
+            raise CannotLower(f"it needs the rank of '{value}', which cannot be told from the inputs' shapes")
+        return rank
+
+    def declared(self, output: int = 0) -> InferredType:
+        """What the file says of an output."""
+        return InferredType(**vars(self._declared[output])) if output < len(self._declared) else UNKNOWN
+
+    def output_type(self, output: int) -> InferredType:
+        inferred, declared = (output and self.side_result) or self.result, self.declared(output)
+        if declared.dtype is not None:
+            inferred = replace(inferred, dtype=declared.dtype)
+        return inferred if declared.shape is None else replace(inferred, shape=declared.shape)
+
+    def operands(self, least: int, most: int | None = None) -> tuple[str, ...]:
+        """The inputs, with empty names for optional ones that are left out."""
+        most = most or least
+        if not least <= len(self.inputs) <= most:
+            takes = least if least == most else f"{least} to {most}"
+            raise CannotLower(f"it has {len(self.inputs)} inputs, but the operator takes {takes}")
+        return self.inputs + ("",) * (most - len(self.inputs))
+
+    @property
+    def x(self) -> str:
+        return self.operands(1)[0]
+
+    def alike(self, values: Sequence[str], least: int = 1) -> Sequence[str]:
+        """Any number of values, all of one type."""
+        if len(values) < least:
+            raise CannotLower(f"it has {len(values)} inputs, but needs at least {least}")
+        if len({dtype for value in values if (dtype := self.type_of(value).dtype) is not None}) > 1:
+            raise CannotLower("its inputs are of different types")
+        return values
+
+    def role(self, role: str) -> Sequence[str]:
+        self.unread_roles.discard(role)
+        return self._roles.get(role, ())
+
+    def operand(self, role: str, dtype: DType | None = FLOAT) -> str:
+        """The one value of a role. It must be of `dtype`, unless that is None."""
+        if len(values := self.role(role)) != 1:
+            raise CannotLower(f"its input '{role}' should be one variable, not {len(values)}")
+        found = self.type_of(values[0]).dtype
+        if dtype is not None and found is not None and found != dtype:
+            raise CannotLower(f"its input '{role}' is {found}, where only {dtype} is implemented")
+        return values[0]
+
+    def optional(self, role: str, dtype: DType | None = FLOAT) -> str:
+        return self.operand(role, dtype) if role in self._roles else ""
+
+    def data(self, role: str = "X", dtype: DType | None = FLOAT) -> str:
+        """An operand, which the result then takes after."""
+        self._take_after(value := self.operand(role, dtype))
+        if dtype is not None:
+            self.gives(dtype=dtype)
+        return value
+
+    def axis(self, name: str, default: int | None = None) -> int:
+        return self.checked_axis(self.integer(name, default))
+
+    def checked_axis(self, axis: int) -> int:
+        """From the front if the result's rank is known, else as the file has it."""
+        if not -(bound := self.rank or MAX_RANK) <= axis < bound:
+            raise CannotLower(f"its axis cannot be {axis}")
+        return axis % self.rank if self.rank else axis
+
+    def scalar(self, value: float) -> str:
+        return self.emit.constant(value, self.dtype)
+
+    def flat(self, value: str) -> str:
+        """As a vector. An operand that is left out stays so."""
+        return self.emit("Reshape", value, self.emit.integers([-1])) if value and self.rank_of(value) != 1 else value
