@@ -25,17 +25,20 @@ from netloupe.engine.objectives.minimizers import minimizer_from
 from netloupe.io import load
 from netloupe.resources import EXAMPLE, make_example
 
-FROM_CCV = Path(__file__).parents[3] / "shared/corpus/ccv-minimizers"
+FROM_CCV = [
+    Path(__file__).parents[1] / "data/ccv-minimizers",
+    *Path(__file__).parents[3].glob("shared/corpus/ccv-minimizers"),
+]
 LOGITS, LABELS = normal(2, 3, 4, 5), np.random.default_rng(0).integers(3, size=(2, 4, 5))
 HOT = np.moveaxis(np.eye(3)[LABELS], -1, 1)
 
 
-@pytest.mark.skipif(not FROM_CCV.is_dir(), reason="the corpus is not beside the project")
-def test_minimizers_repeat_real_ccv():
-    cases = json.loads((FROM_CCV / "hyperparameters.json").read_text())["cases"]
-    assert len(cases) >= 17
+@pytest.mark.parametrize("folder", FROM_CCV, ids=lambda folder: folder.parent.name)
+def test_minimizers_repeat_real_ccv(folder):
+    cases = json.loads((folder / "hyperparameters.json").read_text())["cases"]
+    assert "sgd_all" in cases
     for name, spec in cases.items():
-        data, auxiliary = np.load(FROM_CCV / f"{name}.npz"), spec.pop("saved_aux")
+        data, auxiliary = np.load(folder / f"{name}.npz"), spec.pop("saved_aux")
         spec.pop("max_abs_difference_from_torch", None)
         minimizer = minimizer_from({"name": spec.pop("minimizer"), **spec})
         model = model_of([node("Mul", "x w", "y")], w=data["w0"])

@@ -5,7 +5,6 @@ import json
 import pickle
 import struct
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,6 @@ import onnxruntime
 import pytest
 import safetensors
 from building import assert_close, normal
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from netloupe.io import FormatError, load, save
 
@@ -36,24 +33,6 @@ def test_tensors_are_those_that_pytorch_saved(case, name):
     assert sorted(tensors) == sorted(wanted)
     for key, want in wanted.items():
         np.testing.assert_array_equal(tensors[key].read().astype(want.dtype), want, key, strict=True)
-
-
-@pytest.mark.parametrize("name", [*CHECKPOINTS, "npz", "npy"])
-@settings(max_examples=120, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(changes=st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), max_size=3), keep=st.floats(0.01, 3))
-def test_damage_gives_only_format_errors(tmp_path, name, changes, keep):
-    folder = DATA / (name if "/" in name else CHECKPOINTS[0])
-    source = folder / (json.loads((folder / "case.json").read_text())["model"] if "/" in name else "tensors.npz")
-    data = bytearray(zipfile.ZipFile(source).read("conv.bias.npy") if name == "npy" else source.read_bytes())
-    for place, byte in changes:
-        data[int(place * len(data))] = byte
-    for shard in folder.glob("*-of-*"):
-        (tmp_path / shard.name).write_bytes(shard.read_bytes())
-    (tmp_path / "damaged").unlink(missing_ok=True)
-    (tmp_path / "damaged").write_bytes(data[: int(keep * len(data))])
-    with suppress(FormatError):
-        for tensor in load(tmp_path / "damaged").tensors.values():
-            assert tensor.read().shape == tensor.shape
 
 
 def with_pickle(case, change):

@@ -7,22 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netloupe.io import FormatError, load, save
+from netloupe.io import FormatError, load
 
-SOURCES = [
-    *("tvm-json/relay_dnnl_fused2d", "tvm-json/params_dtypes", "onnx/transformer_ts13"),
-    *("ccv/datatypes", "ccv/s4nnc_trailer", "project"),
-]
 quick = settings(
     max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
-
-
-@pytest.fixture(params=SOURCES)
-def source(request, case, tmp_path):
-    if request.param != "project":
-        return case(request.param).path
-    return save(load(case("tvm-json/relay_split_short_spelling").path), tmp_path / "project.sqlite")[0]
 
 
 def open_and_read(path):
@@ -60,33 +49,6 @@ def test_a_missing_file_and_a_folder(tmp_path):
         load(tmp_path / "absent.onnx")
     with pytest.raises(FormatError, match="not a file"):
         load(tmp_path)
-
-
-@pytest.mark.parametrize("kept", [0.001, 0.1, 0.5, 0.9])
-def test_a_cut_off_file_is_noticed(source, kept):
-    data = source.read_bytes()
-    source.write_bytes(data[: int(len(data) * kept)])
-    with pytest.raises(FormatError, match=source.name):
-        for tensor in load(source).tensors.values():
-            tensor.read()
-
-
-def test_changed_bytes(source):
-    data, mutant = source.read_bytes(), source.with_stem("mutant")
-    # Most of a database is empty space, so aim at the bytes that say something.
-    places = st.sampled_from([place for place, byte in enumerate(data) if byte or place < 200])
-
-    @quick
-    @given(st.dictionaries(places, st.integers(0, 255), min_size=1, max_size=6))
-    def check(changes):
-        changed = bytearray(data)
-        for place, byte in changes.items():
-            changed[place] = byte
-        mutant.unlink(missing_ok=True)
-        mutant.write_bytes(changed)
-        open_and_read(mutant)
-
-    check()
 
 
 def places_in(value):

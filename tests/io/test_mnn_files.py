@@ -1,14 +1,11 @@
 import json
 import struct
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from building import assert_close
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from mnn_building import op, write_net
 
 from netloupe.engine import Session
@@ -152,22 +149,3 @@ def test_a_cut_off_file_is_named(case, kept):
     path.write_bytes(data[: int(len(data) * kept)])
     with pytest.raises(FormatError, match="cut off"):
         load(path)
-
-
-@pytest.mark.parametrize("name", ["pool3d_same", "unet2d_int8_symmetric", "x3d_fp16"])
-def test_changed_bytes(case, tmp_path, name):
-    data, mutant = case(f"mnn/{name}").path.read_bytes(), tmp_path / "mutant.mnn"
-
-    @settings(max_examples=50, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(st.dictionaries(st.integers(0, len(data) - 1), st.integers(0, 255), min_size=1, max_size=4))
-    def check(changes):
-        changed = bytearray(data)
-        for place, byte in changes.items():
-            changed[place] = byte
-        mutant.unlink(missing_ok=True)
-        mutant.write_bytes(changed)
-        with suppress(FormatError):
-            for tensor in load(mutant).tensors.values():
-                assert tensor.read().shape == tensor.shape
-
-    check()

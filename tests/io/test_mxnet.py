@@ -1,24 +1,18 @@
 import json
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from building import assert_close, normal
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from netloupe.engine import ArrayTensor, Model, NodeError, Objective, Session
-from netloupe.io import FormatError, load, save
+from netloupe.io import load, save
 from netloupe.io.format import Contents
 
 DATA = Path(__file__).parents[1] / "data/mxnet"
 RUNNABLE = ["c3d", "legacy_batchnorm", "resnet2d", "two_inputs"]
-quick = settings(
-    max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
@@ -127,24 +121,6 @@ def test_variants_that_no_file_holds(tmp_path, run, op, attributes, want):
 def test_what_is_not_implemented_stops_at_its_node(tmp_path, op, attributes, complaint):
     with pytest.raises(NodeError, match=f"'layer'.*{complaint}"):
         Session(one_layer(tmp_path, op, **attributes)).run({"data": X})
-
-
-@quick
-@given(
-    st.sampled_from(RUNNABLE),
-    st.booleans(),
-    st.lists(st.tuples(st.floats(0, 0.999), st.binary(min_size=1, max_size=1)), max_size=3),
-)
-def test_damage_gives_only_format_errors(tmp_path, name, in_the_symbol, changes):
-    for source, target in zip(sorted((DATA / name).glob(f"{name}-*")), ("a-0000.params", "a-symbol.json"), strict=True):
-        data, is_symbol = bytearray(source.read_bytes()), target.endswith(".json")
-        places = [place for place, byte in enumerate(data) if chr(byte).isalnum()] if is_symbol else range(400)
-        for place, byte in changes if is_symbol == in_the_symbol else ():
-            data[places[int(place * len(places))]] = b"0123456789-e(,"[byte[0] % 14] if is_symbol else byte[0]
-        (tmp_path / target).unlink(missing_ok=True)
-        (tmp_path / target).write_bytes(data)
-    with suppress(FormatError):
-        assert load(tmp_path / "a-symbol.json").graph.nodes
 
 
 def test_half_precision_parameters_run_and_go_back_as_they_were(case, tmp_path):

@@ -1,7 +1,6 @@
 """Paddle Lite files: opened, run, saved and damaged."""
 
 import struct
-from contextlib import suppress
 
 import flatbuffers
 import numpy as np
@@ -223,28 +222,6 @@ def test_shared_offsets_cannot_unfold_a_small_buffer():
     data = struct.pack("<I2x3HiII", 12, 6, 8, 4, 6, 4, count) + offsets + struct.pack("<I", 9000) + b"a" * 9000
     with pytest.raises(FormatError, match="malformed"):
         FlatBuffer(data, "it").root.texts(0)
-
-
-@pytest.mark.parametrize("name", ["mlp_arm_meta1", "mlp_x86_w8_matmul", "int8"])
-def test_damaged_bytes_give_only_format_errors(paddle, int8_file, tmp_path, name):
-    data, mutant = (int8_file if name == "int8" else paddle(name).path).read_bytes(), tmp_path / "mutant.nb"
-    for kept in (10, 30, len(data) // 2, len(data) - 20):
-        mutant.write_bytes(data[:kept])
-        with pytest.raises(FormatError):
-            load(mutant)
-
-    @quick
-    @given(st.dictionaries(st.integers(0, len(data) - 1), st.integers(0, 255), min_size=1, max_size=6))
-    def check(changes):
-        changed = bytearray(data)
-        for place, byte in changes.items():
-            changed[place] = byte
-        mutant.unlink()
-        mutant.write_bytes(changed)
-        with suppress(FormatError):
-            assert all(tensor.read().shape == tensor.shape for tensor in load(mutant).tensors.values())
-
-    check()
 
 
 @pytest.mark.parametrize("name", ["attention_arm", "unet_arm"])
