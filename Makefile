@@ -5,15 +5,18 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 PACKAGES := cli engine gui io resources
+# The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
+QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-kernels lint benchmark docs environment clean
+.PHONY: run test test-quick test-kernels lint benchmark docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
 
-test: environment
+test-quick: TESTS := $(QUICK)
+test test-quick: environment
 	$(BIN)/python -P -m netloupe.engine.warmup
-	QT_QPA_PLATFORM=offscreen $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	QT_QPA_PLATFORM=offscreen $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile $(TESTS)
 
 # The kernels check no bounds, and their tile follows the processor: test every width, with checks compiled in.
 test-kernels: $(addprefix test-kernels-,avx512 avx2 neon sse)
