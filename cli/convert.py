@@ -50,10 +50,10 @@ def convert(
       netloupe convert unet.sqlite unet-copy.onnx
       netloupe convert unet.safetensors small.ckpt --key unet --codec q6p
     """
-    from netloupe.io.formats.registry import FORMATS
+    from netloupe.io.formats.registry import formats
 
     suffix = (out_weights or out).suffix.lower()
-    if key and any(format.has_keys and suffix in format.suffixes for format in FORMATS):
+    if key and any(format.has_keys and suffix in format.suffixes for format in formats()):
         model = noted(_picked_if_there(file, weights, key, partial))
     else:
         model, key = open_model(file, weights, key, partial), "" if key else None

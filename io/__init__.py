@@ -3,7 +3,10 @@
 Importing this does not import onnx, nibabel or Pillow: each is loaded by the first file that needs it.
 """
 
+from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import DataLoss, FileChanged, FormatError, PartialWeights, SourceChanged
+from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.formats.registry import file_format
 from netloupe.io.loading import load, reopened
 from netloupe.io.samples import Preparation, Sample, load_input, random_input
 from netloupe.io.samples.examples import load_examples
@@ -12,13 +15,18 @@ from netloupe.io.saving import save
 from netloupe.io.training import resume_training
 
 __all__ = [
+    "Contents",
     "DataLoss",
     "FileChanged",
+    "Format",
     "FormatError",
     "PartialWeights",
     "Preparation",
+    "Probe",
     "Sample",
+    "SaveJob",
     "SourceChanged",
+    "file_format",
     "load",
     "load_examples",
     "load_input",

@@ -9,12 +9,16 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
+from building import assert_close, by_onnxruntime, model_of, node, normal
 from click.testing import CliRunner
 from manual import furnish
 
 from netloupe.cli import main
+from netloupe.engine import Objective, Session
 from netloupe.engine.operators import registry
+from netloupe.io import load
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -23,6 +27,10 @@ SYNOPSIS = re.compile(r"\[FILE\]")
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+RECIPES = [page for page in PAGES if "@operator(" in "".join(blocks(page, "python"))]
+SCRIPTS = [page for page in PAGES if blocks(page, "python") and page not in RECIPES]
 
 
 def commands_in(text):
@@ -89,15 +97,50 @@ def test_the_faults_of_the_walk_through_are_found(run):
     assert "first divergence is at 'decoder.1.conv1'" in said
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_the_python_of_a_page_runs(run, page, monkeypatch):
+@pytest.fixture
+def execute(run, monkeypatch):
+    """Runs a page's Python, and gives its names. What it registers is forgotten after the test."""
     registry.operators()
-    monkeypatch.setattr(registry, "_operators", dict(registry._operators))  # The recipe for an operator registers one.
-    names = {}
+    monkeypatch.setattr(registry, "_operators", dict(registry._operators))
+    monkeypatch.setattr("netloupe.io.formats.registry._added", [])
     Path("unet.sqlite").unlink()
-    for block in blocks(page, "python"):
-        exec(block, names)
-    assert len(names) > 1
+
+    def names_of(page):
+        names = {"__name__": "manual"}
+        for block in blocks(page, "python"):
+            exec(block, names)
+        return names
+
+    return names_of
+
+
+@pytest.mark.parametrize("page", SCRIPTS, ids=lambda page: page.name)
+def test_the_python_of_a_page_runs_and_saves_its_edits(execute, page):
+    model = execute(page)["model"]
+    saved = load(re.findall(r'save\(model, "(.*?)"', "".join(blocks(page, "python")))[-1])
+    assert saved.tensors.keys() == model.tensors.keys()
+    assert all(np.array_equal(each.read(), model.tensors[name].read()) for name, each in saved.tensors.items())
+    assert any(not np.array_equal(each.read(), model.history[0].tensors[n].read()) for n, each in saved.tensors.items())
+
+
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_the_operator_of_a_page_runs_and_has_the_right_gradient(execute, page):
+    [shown] = [each for each in execute(page).values() if isinstance(each, registry.Operator)]
+    [domain] = [domain for (domain, _), entries in registry._operators.items() if shown in entries]
+    attributes = {name: value + 0.25 for name, value in shown.defaults.items()}
+    model, x, target = model_of([node(shown.name, "x", "y", domain=domain, **attributes)]), normal(9), normal(9, seed=1)
+    assert registry.find(model.graph.nodes[0].lowering[0]) is shown
+    assert_close(
+        Session(model).run({"x": x})["y"], shown(x, **attributes) if domain else by_onnxruntime(model, {"x": x})["y"]
+    )
+    above, below = ((shown(np.float64(x) + step, **attributes) - target) ** 2 / x.size for step in (1e-6, -1e-6))
+    assert_close(Session(model).gradients({"x": x}, [Objective("y", "mse", target)])["x"], (above - below) / 2e-6)
+
+
+def test_the_plugin_of_the_manual_is_the_package_that_is_tested():
+    page, package = ROOT / "docs/plugins.md", ROOT / "tests/plugin"
+    assert blocks(page, "toml") == [(package / "pyproject.toml").read_text("utf-8")]
+    assert blocks(page, "python") == [(package / "netloupe_acme.py").read_text("utf-8")]
 
 
 def test_the_sql_runs(run):

@@ -21,10 +21,11 @@ import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.plugins import load_plugins, undo_on_failure
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -88,11 +89,13 @@ class Operator:
         def register(function: Function) -> Function:
             self.rules.append(Rule(function, operands))
             _changes.append(self)
+            undo_on_failure(self.rules.pop)
             return function
 
         return register
 
     def shape(self, function: Function) -> Function:
+        undo_on_failure(partial(setattr, self, "shape_rule", self.shape_rule))
         self.shape_rule = Rule(function)
         return function
 
@@ -167,6 +170,7 @@ def operator(
         entry = Operator(name, since, forward, computes)
         _operators[key] = sorted([entry, *_operators.get(key, ())], key=lambda each: (-each.since, each.is_built_in))
         _changes.append(entry)
+        undo_on_failure(lambda: _operators[key].remove(entry))
         return entry
 
     return register
@@ -177,6 +181,7 @@ def _load() -> None:
     """Not before the first lookup, since the operators bring Numba with them."""
     for module in MODULES:
         importlib.import_module(f"netloupe.engine.operators.{module}")
+    load_plugins()
 
 
 def version() -> int:
@@ -188,7 +193,7 @@ def version() -> int:
 def operators() -> Mapping[str, list[Operator]]:
     """Those of ONNX's own domain."""
     _load()
-    return {name: entries for (domain, name), entries in _operators.items() if not domain}
+    return {name: entries for (domain, name), entries in _operators.items() if entries and not domain}
 
 
 def find(primitive: Primitive) -> Operator | None:

@@ -13,11 +13,10 @@ from netloupe.gui.files.recent import Opening, Recent
 from netloupe.gui.files.saving import Saving
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
-from netloupe.io.formats.registry import FORMATS
+from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.samples import INPUT_FORMATS
 from netloupe.resources import EXAMPLE
 
-MODEL_SUFFIXES = tuple(dict.fromkeys(suffix for format in FORMATS for suffix in format.suffixes))
 INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 
 
@@ -87,12 +86,12 @@ class Files:
     def drop(self, paths: Sequence[Path]) -> None:
         """A model opens, with a second one as its weights; samples become the inputs, if there is a graph to feed."""
         samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES)]
-        graphs = tuple(suffix for format in FORMATS if format.weights_suffix for suffix in format.suffixes)
+        graphs = tuple(suffix for format in formats() if format.weights_suffix for suffix in format.suffixes)
         models = sorted((path for path in paths if path not in samples), key=lambda path: path.suffix not in graphs)
         if models:
             weights, feed = next(iter(models[1:]), None), partial(self._workspace.feed_files, samples)
             self.unless_unsaved(lambda: self._workspace.open(models[0], weights, then=lambda: samples and feed()))
-        elif samples and not self._document.graph and samples[0].suffix.lower() in MODEL_SUFFIXES:
+        elif samples and not self._document.graph and samples[0].suffix.lower() in model_suffixes():
             self.open(samples[0])
         elif samples:
             self._workspace.feed_files(samples)
@@ -112,8 +111,8 @@ class Files:
             self.recent.visit(path)
             then(path)
 
-        filters = [file_filter("Models and checkpoints", MODEL_SUFFIXES), ALL_FILES]
-        filters += [file_filter(format.title, format.suffixes) for format in FORMATS]
+        filters = [file_filter("Models and checkpoints", model_suffixes()), ALL_FILES]
+        filters += [file_filter(format.title, format.suffixes) for format in formats()]
         file_dialog(self._window, title, self.folder, filters, chosen).open()
 
     def _add_to_recent(self) -> None:

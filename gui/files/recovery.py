@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QMessageBox, QWidget
 from netloupe.engine import Control, Model
 from netloupe.gui.dialogs import Button, ask, show_warning
 from netloupe.gui.files.opening import Files
-from netloupe.gui.files.saving import TENSOR_FORMATS
+from netloupe.gui.files.saving import tensor_formats
 from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.journalling import Claim, abandoned
 from netloupe.gui.state.workspace import Workspace
@@ -118,7 +118,7 @@ class Recovery:
             self._queue.submit(work, done, activity=f"Saving {to.path.name}")
 
         ending = f"-recovered{PROJECT_SUFFIX}"
-        self._files.saving.choose("Save the edited tensors", ending, TENSOR_FORMATS, write, found.path)
+        self._files.saving.choose("Save the edited tensors", ending, tensor_formats(), write, found.path)
 
 
 def _search() -> list[Found]:

@@ -17,14 +17,17 @@ from netloupe.gui.widgets.wording import counted
 from netloupe.io.errors import DataLoss, FileChanged, SourceChanged
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
-from netloupe.io.formats.registry import FORMATS, format_named, split_name
+from netloupe.io.formats.registry import format_named, formats, split_name
 from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.saving import export_warnings
 from netloupe.io.saving.plan import writable_formats
 
 Then = Callable[[], object]
-TENSOR_FORMATS = [format for format in FORMATS if format.holds(None) and not format.needs_original]
 REOPEN = "Open it again, with my edits"
+
+
+def tensor_formats() -> list[Format]:
+    return [format for format in formats() if format.holds(None) and not format.needs_original]
 
 
 def _nothing() -> None:
@@ -68,8 +71,8 @@ class Saving:
             failed = partial(self._tell_of_failure, {"Export as…": partial(self.export, names)}, partial(write, target))
             self._document.export(target, names, failed, overwrite=overwrite)
 
-        ending = f"-tensors{self._own_suffix(TENSOR_FORMATS) or PROJECT_SUFFIX}"
-        self.choose(f"Export {counted(len(names), 'tensor')}", ending, TENSOR_FORMATS, write)
+        ending = f"-tensors{self._own_suffix(tensor_formats()) or PROJECT_SUFFIX}"
+        self.choose(f"Export {counted(len(names), 'tensor')}", ending, tensor_formats(), write)
 
     def unless_unsaved(self, then: Then) -> None:
         """Go on once there is nothing to lose: at once, after a save, or after the user has let the edits go."""

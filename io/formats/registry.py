@@ -1,7 +1,9 @@
 """The formats that Netloupe knows, and how a file is matched to one."""
 
 from pathlib import Path
+from typing import TypeVar
 
+from netloupe.engine.plugins import load_plugins, undo_on_failure
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
@@ -17,7 +19,9 @@ from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.formats.tvm import TvmJson, TvmParams
 from netloupe.io.formats.unsupported import why_unsupported
 
-FORMATS: tuple[Format, ...] = (
+FormatClass = TypeVar("FormatClass", bound=type[Format])
+
+BUILT_IN: tuple[Format, ...] = (
     Checkpoint(),
     Safetensors(),
     Npz(),
@@ -33,34 +37,66 @@ FORMATS: tuple[Format, ...] = (
     Mnn(),
     Onnx(),  # Last, because protobuf has no signature.
 )
+_added: list[Format] = []
+
+
+def file_format(kind: FormatClass) -> FormatClass:
+    """Register a subclass of `Format`."""
+    format = kind()
+    if not (format.title and isinstance(format.suffixes, tuple) and format.suffixes):
+        raise TypeError(f"the format '{format.name}' needs a title and a tuple of suffixes")
+    if any(each.name == format.name for each in (*BUILT_IN, *_added)):
+        raise ValueError(f"there is a format named '{format.name}' already")
+    _added.append(format)
+    undo_on_failure(lambda: _added.remove(format))
+    return kind
+
+
+def formats() -> tuple[Format, ...]:
+    load_plugins()
+    return (*BUILT_IN, *_added)
+
+
+def model_suffixes() -> tuple[str, ...]:
+    return tuple(dict.fromkeys(suffix for format in formats() for suffix in format.suffixes))
 
 
 def format_of(path: Path) -> Format:
-    probe = Probe(path)
-    if reason := why_unsupported(probe):
-        raise FormatError(reason)
-    for format in FORMATS:
-        if format.recognises(probe):
-            return format
+    probe, failures = Probe(path), list(load_plugins())
+    # Added formats are asked first: ours take any JSON for a graph, and refuse kinds of file that theirs may read.
+    for format in _added:
+        try:
+            if format.recognises(probe):
+                return format
+        except Exception as error:
+            failures.append(f"The format '{format.name}' failed to look at it ({type(error).__name__}: {error}).")
+    reason = why_unsupported(probe)
+    if not reason and (found := next((each for each in BUILT_IN if each.recognises(probe)), None)):
+        return found
+    raise FormatError(". ".join([reason or _why_unknown(probe), *(each.rstrip(".") for each in failures)]))
+
+
+def _why_unknown(probe: Probe) -> str:
     if probe.is_folder:
-        raise FormatError("this is not a file. Choose a file inside it")
-    if any(format.goes_by(path) for format in FORMATS):
-        raise FormatError(
-            f"this is not a model that Netloupe can open: it does not start as any {path.suffix} file that it reads. "
-            "If it is cut off or damaged, copy or download it again"
+        return "this is not a file. Choose a file inside it"
+    if any(format.goes_by(probe.path) for format in formats()):
+        return (
+            f"this is not a model that Netloupe can open: it does not start as any {probe.path.suffix} file that it "
+            "reads. If it is cut off or damaged, copy or download it again"
         )
-    raise FormatError(f"this is not a model that Netloupe can open. It reads: {', '.join(f.title for f in FORMATS)}")
+    return f"this is not a model that Netloupe can open. It reads: {', '.join(each.title for each in formats())}"
 
 
 def split_name(path: Path) -> tuple[str, str]:
     """A file's stem and suffix, of which an index of shards has several parts."""
-    suffixes = [suffix for format in FORMATS for suffix in format.suffixes if path.name.lower().endswith(suffix)]
+    suffixes = [suffix for suffix in model_suffixes() if path.name.lower().endswith(suffix)]
     end = len(path.name) - max(map(len, (path.suffix, *suffixes)))
     return path.name[:end], path.name[end:]
 
 
 def format_named(name: str) -> Format:
-    for format in FORMATS:
+    for format in formats():
         if format.name == name:
             return format
-    raise FormatError(f"its graph is in the format '{name}', which this version does not know. Upgrade Netloupe")
+    reason = f"its graph is in the format '{name}', which this version does not know."
+    raise FormatError(" ".join([reason, "Upgrade Netloupe, or install the plug-in that reads it.", *load_plugins()]))

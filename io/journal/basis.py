@@ -8,7 +8,7 @@ from typing import Self
 from netloupe.engine import Model
 from netloupe.engine.model.model import Revision
 from netloupe.io.binary.stamps import status_of
-from netloupe.io.formats.registry import FORMATS
+from netloupe.io.formats.registry import formats
 from netloupe.io.loading import sources_of
 
 
@@ -30,7 +30,7 @@ class Basis:
 
     @classmethod
     def saved(cls, model: Model, path: Path, written: list[Path], key: str | None, *, exact: bool) -> Self:
-        two_files = any(each.weights_suffix and path.suffix.lower() in each.suffixes for each in FORMATS)
+        two_files = any(each.weights_suffix and path.suffix.lower() in each.suffixes for each in formats())
         weights = next((each for each in written if each != path), None) if two_files else None
         return cls(model, model.saved, path, weights, key, sizes_and_times(written), exact)
 

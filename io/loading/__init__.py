@@ -9,6 +9,7 @@ from netloupe.engine import EditError, Graph, Model, Tensor, ValueType
 from netloupe.engine.model.graph import GraphEdit, GraphSource
 from netloupe.engine.model.model import SavedItems
 from netloupe.engine.model.tensors import patches_of
+from netloupe.engine.plugins import load_plugins
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
@@ -107,7 +108,7 @@ def load(
         format=main.format.name,
         path=main.path,
         training=(extra if extra and not own else main).contents.training,
-        notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes),
+        notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes, *load_plugins()),
         unlisted=() if graph else tuple(each for source in sources for each in source.contents.unlisted),
         origin=Origin(main, extra, _stamped(sources), key, partial),
         settings=settings,

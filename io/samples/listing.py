@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from netloupe.io.errors import FormatError, listed
-from netloupe.io.formats.registry import FORMATS
+from netloupe.io.formats.registry import model_suffixes
 from netloupe.io.samples import INPUT_FORMATS
 from netloupe.io.samples.naming import TRAINING, Naming
 
 SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
-MODEL_SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
 CLUTTER = re.compile(
     r"(eh)?thumbs\.db|icon\r|readme|licen[cs]e|.*~|.*:zone\.identifier"
     r"|.*\.(txt|md|rst|pdf|docx?|html?|log|ini|cfg|toml|ya?ml|json|xml|[ct]sv|xlsx?|bib|cff|md5|sha\d+|py|ipynb|sh)"
@@ -77,7 +76,7 @@ def _is_unlabelled_test(file: Path) -> bool:
 
 def _is_model(root: Path, file: Path, naming: Naming, weights: Collection[str]) -> bool:
     """Among the samples, a file with such a suffix is more likely one of them."""
-    if not file.name.lower().endswith(MODEL_SUFFIXES) or naming.of(file.parent.name).value:
+    if not file.name.lower().endswith(model_suffixes()) or naming.of(file.parent.name).value:
         return False
     if file.suffix.lower() == ".npz" and zipfile.is_zipfile(root / file):
         with zipfile.ZipFile(root / file) as archive:

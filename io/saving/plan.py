@@ -9,7 +9,7 @@ from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, SaveJob, renamed_saved_items, renamed_training
 from netloupe.io.formats.numpy_files import Npy
-from netloupe.io.formats.registry import FORMATS, format_named
+from netloupe.io.formats.registry import format_named, formats
 from netloupe.io.loading import SourceFile, origin_of, sources_of
 from netloupe.io.loading.binding import AdaptedTensor, bound
 from netloupe.io.loading.keys import joining, with_key
@@ -52,7 +52,7 @@ def format_for(path: Path, graph: GraphSource | None, model: Model) -> Format:
     named += [each for each in writable if each.goes_by(path) and path.suffix.lower() not in each.suffixes]
     alike = (each for each in sources if each.path.suffix.lower() == path.suffix.lower())
     named += [each.format for each in alike]
-    named += sorted((each for each in FORMATS if each.goes_by(path)), key=lambda each: each not in writable)
+    named += sorted((each for each in formats() if each.goes_by(path)), key=lambda each: each not in writable)
     if named and named[0] in writable:
         return named[0]
     if named and named[0].needs_original and named[0].holds(graph):
@@ -80,8 +80,8 @@ def source_at(path: Path, format: Format, sources: list[SourceFile]) -> SourceFi
 
 def _writable(graph: GraphSource | None, model: Model) -> list[Format]:
     originals = {each.format for each in sources_of(model) if each.contents.original is not None}
-    formats = (each for each in FORMATS if each.holds(graph) and (each in originals or not each.needs_original))
-    return [each for each in formats if len(model.tensors) == 1 or not isinstance(each, Npy)]
+    able = (each for each in formats() if each.holds(graph) and (each in originals or not each.needs_original))
+    return [each for each in able if len(model.tensors) == 1 or not isinstance(each, Npy)]
 
 
 def _takes_types(format: Format, model: Model) -> bool:
