@@ -28,6 +28,7 @@ from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, stat
 if TYPE_CHECKING:
     from netloupe.engine import Breakpoint, Control, Graph, Model, Run, SavedRun
     from netloupe.engine.arrays import Array
+    from netloupe.engine.debugging.session import DebugSession
 
 TRIES = 5
 
@@ -81,6 +82,7 @@ def run(
       netloupe run pair.onnx --input left=a.npy --input right=b.npy --all --save pair.sqlite
     """
     from netloupe.engine import Breakpoint, SavedRun, Session
+    from netloupe.engine.debugging.session import DebugSession
     from netloupe.engine.running.program import graph_of
     from netloupe.io.samples.choices import files_of, remember
     from netloupe.io.samples.writing import check_results_file, save_arrays
@@ -107,12 +109,13 @@ def run(
         raise click.BadParameter(
             f"an .npy file holds one result, and there are {len(wanted)}. Use .npz.", param_hint="--out"
         )
-    stepped = session.start(arrays) if breakpoints or project or show_profile else None
+    debugging = DebugSession(session)
+    stepped = debugging.start(arrays) if breakpoints or project or show_profile else None
     ensure_kernels()
     with advising:
         if stepped:
             results, pause = with_progress(
-                lambda control: _watched(stepped, breakpoints, wanted, show_profile, control)
+                lambda control: _watched(debugging, breakpoints, wanted, show_profile, control)
             )
         else:
             results, pause = with_progress(lambda control: session.run(arrays, wanted, control=control)), ""
@@ -168,13 +171,14 @@ def _keep(run: "SavedRun", model: "Model", project: Path, name: str | None, over
 
 
 def _watched(
-    run: "Run", breakpoints: "list[Breakpoint]", wanted: list[str], warm: bool, control: "Control"
+    session: "DebugSession", breakpoints: "list[Breakpoint]", wanted: list[str], warm: bool, control: "Control"
 ) -> tuple[dict[str, Any], str]:
     """The wanted values that were reached, and why the run stopped if it did."""
-    from netloupe.engine import Key, Watch
-    from netloupe.engine.running.program import graph_of
+    from netloupe.engine import Break, Key
 
-    pause, graph = Watch(run, breakpoints).finish(control=control), graph_of(run.model)
+    outcome = session.move(lambda run: len(run.steps), breakpoints, control)
+    run, graph, pause = session.run, session.graph, outcome if isinstance(outcome, Break) else None
+    assert run
     if warm and not pause:
         run.restart()  # The first pass has paid for loading the kernels and packing the weights.
         run.finish(control=control)

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from PySide6.QtWidgets import QWidget
 
+from netloupe.engine.debugging.session import GradientProbe
 from netloupe.gui.files.opening import Files
 from netloupe.gui.files.recovery import Recovery
-from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 
 if TYPE_CHECKING:  # The views are slow to import, so the window shows first.
@@ -22,7 +22,7 @@ class Context(Protocol):
     @property
     def workbench(self) -> "Workbench": ...
     @property
-    def probe(self) -> Probe | None: ...
+    def probe(self) -> GradientProbe | None: ...
     def window(self) -> QWidget: ...
     def close(self) -> bool: ...
     def choose_inputs(self) -> None: ...

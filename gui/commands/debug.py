@@ -21,7 +21,7 @@ def menu(context: Context) -> Menu:
     )
 
     def runnable() -> bool:
-        return debugger.driver is not None
+        return debugger.session is not None
 
     def nodes() -> list[str]:
         """The selected node, or those of the selected group."""

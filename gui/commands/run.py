@@ -10,7 +10,7 @@ def menu(context: Context) -> Menu:
     workspace, debugger = context.workspace, context.workspace.debugger
 
     def runnable() -> bool:
-        return debugger.driver is not None
+        return debugger.session is not None
 
     def started() -> bool:
         return debugger.cursor > 0

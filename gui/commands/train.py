@@ -10,7 +10,7 @@ def menu(context: Context) -> Menu:
     training, files = context.workspace.training, context.files
 
     def trainable() -> bool:
-        return context.workspace.debugger.driver is not None
+        return context.workspace.debugger.session is not None
 
     def at_rest() -> bool:
         return trainable() and not training.running
@@ -27,7 +27,7 @@ def menu(context: Context) -> Menu:
         command("train-step", "Train one step", training.one_step, at_rest, "Ctrl+F8"),
         command("train-stop", "Stop training", training.stop, lambda: training.under_way, "Shift+F8"),
         None,
-        command("data-present", "Train on the present input and target", lambda: training.choose(data=None), at_rest),
+        command("data-present", "Train on the present input and target", lambda: training.choose(path=None), at_rest),
         command("data-file", "Train on an .npz file…", lambda: files.choose_data(folder=False), at_rest),
         command("data-folder", "Train on a folder…", lambda: files.choose_data(folder=True), at_rest),
         None,

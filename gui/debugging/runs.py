@@ -114,9 +114,10 @@ class SaveRunDialog(QDialog):
         self.use.setEnabled(bool(text.strip()))
 
     def _save(self) -> None:
-        workspace, driver, name = self._workspace, self._workspace.debugger.driver, self.name.text()
-        assert driver and driver.run
-        run, losses, about = driver.run, workspace.training.losses, {"inputs": driver.summary}
+        workspace, name = self._workspace, self.name.text()
+        run, inputs = workspace.debugger.run, workspace.debugger.inputs
+        assert run and inputs
+        losses, about = workspace.training.losses, {"inputs": inputs.summary}
 
         def wanted(how: str, kind: Kind) -> list[str] | None:
             return (

@@ -46,14 +46,14 @@ class WhatIfs(QWidget):
 
     def _all(self) -> Iterator[WhatIf]:
         debugger, precision = self._debugger, self._debugger.alterations.precision
-        if not (driver := debugger.driver):
+        if not (session := debugger.session):
             return
         if precision.default != FULL:
             yield WhatIf(f"all nodes in {precision.default}", None, partial(debugger.set_precision, FULL))
         for node, kind in precision.nodes.items():
-            output = next(iter(driver.graph.by_name[node].outputs), None)
+            output = next(iter(session.graph.by_name[node].outputs), None)
             yield WhatIf(f"{node} in {kind}", output, partial(debugger.set_precision_of, [node], precision.default))
-        for name in driver.supplied:
+        for name in session.supplied:
             yield WhatIf(f"{name} from a file", name, partial(debugger.withdraw, name))
         for each in debugger.alterations.overrides:
             yield WhatIf(str(each), each.value, partial(debugger.drop_override, each))

@@ -62,7 +62,7 @@ class Files:
 
     def choose_data(self, *, folder: bool) -> None:
         def chosen(path: Path) -> None:
-            self._workspace.training.choose(data=path)
+            self._workspace.training.choose(path=path)
 
         filters = [] if folder else [file_filter("NumPy archives", [".npz"]), ALL_FILES]
         dialog = file_dialog(self._window, "Choose the training data", self.folder, filters, chosen)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from netloupe.engine import Phase, Step
+from netloupe.engine.debugging.session import DebugSession
 from netloupe.gui.diagram.display import Display
 from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.state.driver import Driver
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace
 
@@ -16,7 +16,7 @@ Mark = TypeVar("Mark")
 
 def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
     """`marks`, with all that takes no time to find out."""
-    diagram, model, driver = workspace.diagram, workspace.document.model, workspace.debugger.driver
+    diagram, model, session = workspace.diagram, workspace.document.model, workspace.debugger.session
     assert model
     # A node with a subgraph is one step, so there is no run to show inside it.
     run, key = None if diagram.trail else workspace.debugger.run, workspace.selection.key
@@ -31,7 +31,7 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
         types=diagram.types,
         edited=set(model.edited),
         missing=set(model.missing_weights),
-        altered=_by_box(_altered(driver), display) if driver and run else {},
+        altered=_by_box(_altered(session), display) if session and run else {},
         breakpoints=_by_box(workspace.debugger.breakpoints.nodes, display) if not diagram.trail else {},
         selected_box=_selected_box(workspace, display),
         selected_group=workspace.selection.group,
@@ -53,13 +53,13 @@ def selected_name(workspace: Workspace) -> str | None:
     return selection.node.name if selection.node else None
 
 
-def _altered(driver: Driver) -> dict[str, str]:
-    values = {each.value: "overridden" for each in driver.alterations.overrides} | dict.fromkeys(
-        driver.supplied, "supplied"
+def _altered(session: DebugSession) -> dict[str, str]:
+    values = {each.value: "overridden" for each in session.alterations.overrides} | dict.fromkeys(
+        session.supplied, "supplied"
     )
-    producers = driver.graph.producers
+    producers = session.graph.producers
     return {
-        **driver.alterations.precision.nodes,
+        **session.alterations.precision.nodes,
         **{producers[name].name: word for name, word in values.items() if name in producers},
     }
 
@@ -78,7 +78,7 @@ def _selected_box(workspace: Workspace, display: Display) -> int | None:
 
 
 def _next(workspace: Workspace, step: Step, display: Display) -> tuple[int | None, str]:
-    graph = workspace.debugger.driver.graph if workspace.debugger.driver else None
+    graph = workspace.debugger.session.graph if workspace.debugger.session else None
     if not (graph and (node := node_of(step, graph))):
         return next((display.box_of_output.get(key.name) for key in step.reads), None), "next: loss"
     box = display.box_of_node[node.name]

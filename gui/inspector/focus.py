@@ -177,13 +177,13 @@ class Focus(QObject):
             self._show(None, both if isinstance(both, str) else "Select a node or a tensor.")
             return
         debugger, tensor = self._workspace.debugger, model.tensors.get(key.name)
-        state = resumable(model.revision, debugger.recipe.minimizer) if key.kind == "saved" else None
+        state = resumable(model.revision, debugger.update_settings.minimizer) if key.kind == "saved" else None
         saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else self._workspace.exhibits.get(key)
         layouts = tuple(self._layouts.get(key.name if tensor else None, {}).values())
         asked = self._workspace.explained if key in self._workspace.exhibits else None
         explains = str(asked.probe) if asked else ""
         real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
-        request = Request(key, tensor, debugger.driver, debugger.run, model.graph, saved, layouts, both, explains, real)
+        request = Request(key, tensor, debugger.inputs, debugger.run, model.graph, saved, layouts, both, explains, real)
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from netloupe.engine import Key
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.debugging.scores import class_of
+from netloupe.engine.debugging.session import GradientProbe
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
 from netloupe.engine.viewing.scoring import Scoring
@@ -31,7 +32,6 @@ from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
 from netloupe.gui.inspector.tools import ToolButtons
 from netloupe.gui.state import requests
-from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, button, column, row
@@ -99,18 +99,18 @@ class Inspector(QWidget):
         self.tabs.currentChanged.connect(self._refresh)
         focus.changed.connect(self._refresh)
         workspace.diagram.laid_out.connect(self._refresh)
-        workspace.debugger.recipe_changed.connect(self._refresh)
+        workspace.debugger.settings_changed.connect(self._refresh)
         self._refresh()
 
     @property
-    def probe(self) -> Probe | None:
+    def probe(self) -> GradientProbe | None:
         """Where a backward pass would start. Under labels no channel is on show, so that is the label's."""
         reading, question = self.focus.reading, self.question
         if not (reading and question):
             return None
         if reading.explains or (self.appearance.overlay_of(reading) == "labels" and self.slices.isVisible()):
             return question.probe
-        return Probe(reading.key.name, index_text(self.focus.position, self.focus.selection))
+        return GradientProbe(reading.key.name, index_text(self.focus.position, self.focus.selection))
 
     @property
     def question(self) -> Question | None:
@@ -126,7 +126,7 @@ class Inspector(QWidget):
         if reading.key != Key(reading.key.name) or reading.key.name not in graph.producers or reading.is_weight:
             return None
         position, spans, axes = self.focus.position, self.focus.selection, reading.axes
-        probe = Probe(reading.key.name, index_text(position, spans))
+        probe = GradientProbe(reading.key.name, index_text(position, spans))
         if reading.leaders and not spans:
             size = reading.tensor.size
             return Question(probe, axes.shape.index(size), size, class_of(next(iter(reading.leaders))))
@@ -186,7 +186,7 @@ class Inspector(QWidget):
         self._workspace.selection.show_gradient(False)
 
     def _saved_parts(self, name: str) -> tuple[str, ...]:
-        model, minimizer = self._workspace.document.model, self._workspace.debugger.recipe.minimizer
+        model, minimizer = self._workspace.document.model, self._workspace.debugger.update_settings.minimizer
         state, run = resumable(model.revision, minimizer) if model else None, self._workspace.debugger.run
         updated = self._workspace.diagram.extended and run and run.step_of(Key(name, "updated")) is not None
         return minimizer.auxiliary if updated or (state and name in state.auxiliary) else ()

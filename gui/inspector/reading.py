@@ -20,7 +20,7 @@ from netloupe.engine.viewing.planes import BLOCK, is_drawable
 from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
 from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.state.comparing import Both
-from netloupe.gui.state.driver import Driver
+from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.widgets.wording import number_text
 from netloupe.io.samples.grid import Grid
 
@@ -116,7 +116,7 @@ class Request:
     key: Key
     tensor: Tensor | None
     """The stored tensor of the key's name, if there is one."""
-    driver: Driver | None
+    inputs: RunInputs | None
     run: Run | None
     graph: Graph | None
     saved: Tensor | None = None
@@ -169,13 +169,13 @@ class Request:
         reading = Reading(self.key, tensor, self._axes(tensor.shape), self.tensor is not None, is_input)
         outputs = self.graph.outputs.items() if self.graph and not self.tensor else ()
         output = next((name for name, value in outputs if self.key == Key(value)), "")
-        best = ranked(self.driver.model, output, tensor.read()) if output and self.driver else {}
+        best = ranked(self.inputs.model, output, tensor.read()) if output and self.inputs else {}
         reading = replace(reading, output=output, leaders=best, explains=self.explains)
         # A saved run had inputs of its own, which need not be today's.
-        is_saved = self.driver and self.key.part in self.driver.model.runs
-        if self.driver and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:
-            reading = self._placed(reading, self.driver, control)
-            reading = replace(reading, scoring=_scoring(reading, self.driver))
+        is_saved = self.inputs and self.key.part in self.inputs.model.runs
+        if self.inputs and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:
+            reading = self._placed(reading, self.inputs, control)
+            reading = replace(reading, scoring=_scoring(reading, self.inputs))
         return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
     def _tensor(self, control: Control) -> Tensor | None:
@@ -208,10 +208,10 @@ class Request:
         is_last = self.graph and 3 <= rank <= 5 and channel_axis(self.graph, self.key.name, rank) == rank - 1
         return "".join(("N", *SPATIAL[5 - rank :], "C")) if is_last else None
 
-    def _placed(self, reading: Reading, driver: Driver, control: Control) -> Reading:
+    def _placed(self, reading: Reading, fed: RunInputs, control: Control) -> Reading:
         """With the nearest input that has as many spatial axes, and a target that has too."""
-        if driver not in _FED:
-            _FED[driver] = _fed(driver, control)
+        if fed not in _FED:
+            _FED[fed] = _fed(fed, control)
 
         def alike(others: Sequence[Reading]) -> Reading | None:
             for other in others:
@@ -220,36 +220,36 @@ class Request:
                     return replace(other, axes=axes)
             return None
 
-        inputs, targets = _FED[driver]
-        if not (backdrop := alike([inputs[name] for name in _sources(driver.graph, self.key.name) if name in inputs])):
+        inputs, targets = _FED[fed]
+        if not (backdrop := alike([inputs[name] for name in _sources(fed.graph, self.key.name) if name in inputs])):
             return reading
-        sample = driver.samples[backdrop.key.name]
+        sample = fed.samples[backdrop.key.name]
         geometry = WorldGeometry.of(backdrop.axes, sample.spacing, sample.affine)
         target = alike(sorted(targets, key=lambda each: each.key.name != self.key.name))
-        if _sizes(reading) != _sizes(backdrop) and set(extents := _extents(driver, reading)) - {WHOLE}:
+        if _sizes(reading) != _sizes(backdrop) and set(extents := _extents(fed, reading)) - {WHOLE}:
             geometry = geometry and replace(geometry, extents=extents)
             target = _under(target, extents) if target and _sizes(target) == _sizes(backdrop) else target
             backdrop = _under(backdrop, extents)
         return replace(reading, backdrop=backdrop, target=target, geometry=geometry, scan=sample.grid)
 
 
-_FED: WeakKeyDictionary[Driver, tuple[dict[str, Reading], list[Reading]]] = WeakKeyDictionary()
-_EXTENTS: WeakKeyDictionary[Driver, Mapping[str, tuple[Interval, ...]]] = WeakKeyDictionary()
+_FED: WeakKeyDictionary[RunInputs, tuple[dict[str, Reading], list[Reading]]] = WeakKeyDictionary()
+_EXTENTS: WeakKeyDictionary[RunInputs, Mapping[str, tuple[Interval, ...]]] = WeakKeyDictionary()
 
 
-def _scoring(reading: Reading, driver: Driver) -> Scoring | None:
+def _scoring(reading: Reading, fed: RunInputs) -> Scoring | None:
     """Of an output that is a segmentation, or of the logits just before it."""
-    graph, axes, name = driver.graph, reading.axes, reading.key.name
+    graph, axes, name = fed.graph, reading.axes, reading.key.name
     owners = (output for output, value in graph.outputs.items() if name in (value, logits_of(graph, value)))
     if not (reading.key == Key(name) and is_float(reading.tensor.dtype) and reading.drawable and reading.backdrop):
         return None
     if not (output := reading.output or next(owners, "")):
         return None
-    activation, final = driver.activation(output), final_activation(graph, output)
-    if output in remembered(driver.model) or final == "softmax":
+    activation, final = fed.activation(output), final_activation(graph, output)
+    if output in remembered(fed.model) or final == "softmax":
         is_segmentation = True
-    elif output in driver.inferred:
-        is_segmentation = driver.inferred[output] is not None
+    elif output in fed.inferred:
+        is_segmentation = fed.inferred[output] is not None
     else:
         # A last sigmoid may as well give the colours of a picture.
         is_single = axes.channel is None or axes.shape[axes.channel] == 1
@@ -264,13 +264,13 @@ def _sizes(reading: Reading) -> list[int]:
     return [reading.axes.shape[axis] for axis in reading.axes.spatial]
 
 
-def _extents(driver: Driver, reading: Reading) -> tuple[Interval, ...]:
+def _extents(fed: RunInputs, reading: Reading) -> tuple[Interval, ...]:
     """Along its spatial axes, or none if they are unknown."""
     from netloupe.engine.viewing.extents import Extents  # It imports onnx.
 
-    if driver not in _EXTENTS:
-        _EXTENTS[driver] = Extents(driver.model, driver.input_types).of
-    extents = _EXTENTS[driver].get(reading.key.name, ())
+    if fed not in _EXTENTS:
+        _EXTENTS[fed] = Extents(fed.model, fed.types).of
+    extents = _EXTENTS[fed].get(reading.key.name, ())
     return tuple(extents[axis] for axis in reading.axes.spatial) if len(extents) == len(reading.axes.shape) else ()
 
 
@@ -279,13 +279,13 @@ def _under(whole: Reading, extents: Sequence[Interval]) -> Reading:
     return replace(whole, tensor=ArrayTensor.of(array), axes=replace(whole.axes, shape=array.shape))
 
 
-def _fed(driver: Driver, control: Control) -> tuple[dict[str, Reading], list[Reading]]:
+def _fed(fed: RunInputs, control: Control) -> tuple[dict[str, Reading], list[Reading]]:
     """The inputs and the targets."""
-    inputs = {name: Reading.of(Key(name), sample.array).surveyed(control) for name, sample in driver.samples.items()}
+    inputs = {name: Reading.of(Key(name), sample.array).surveyed(control) for name, sample in fed.samples.items()}
     targets = []
-    for name, sample in driver.targets.items():
-        target, scoring = Reading.of(Key(driver.graph.outputs[name]), sample.array), None
-        if target.axes.is_image and sample.array.shape[1] > 1 and driver.activation(name) == "sigmoid":
+    for name, sample in fed.targets.items():
+        target, scoring = Reading.of(Key(fed.graph.outputs[name]), sample.array), None
+        if target.axes.is_image and sample.array.shape[1] > 1 and fed.activation(name) == "sigmoid":
             scoring = Scoring.of(sample.array, target.axes.channel, "sigmoid", are_probabilities=True)
         targets.append(
             replace(target, scoring=scoring, title=sample.path.name if sample.path else "").surveyed(control)

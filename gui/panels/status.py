@@ -76,20 +76,20 @@ class StatusBar(QStatusBar):
 
     def _refresh(self) -> None:
         document, debugger = self._workspace.document, self._workspace.debugger
-        driver, run = debugger.driver, debugger.run
+        session, run = debugger.session, debugger.run
         training = self._workspace.training
         if training.running:
             self.state.setText(f"Step {training.progress.taken + 1:,} of {training.steps:,}")
         else:
             self.state.setText(
-                _state(debugger) if driver else "Tensors only: running needs a graph" if document.model else ""
+                _state(debugger) if session else "Tensors only: running needs a graph" if document.model else ""
             )
         self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
         totals = joined(
-            f"loss {driver.loss:.4g}" if driver and driver.loss is not None and not training.running else None,
+            f"loss {session.loss:.4g}" if session and session.loss is not None and not training.running else None,
             *document.unsaved,
             f"values {size_text(run.nbytes)} of {size_text(run.budget)}" if run else None,
-            counted(driver.session.threads, "thread") if driver else None,
+            counted(session.threads, "thread") if session else None,
         )
         self.totals.setText(totals.replace(" · ", "   ·   "))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Comparison, Control, Criteria, Difference, InputError, Key, Side, compare
+from netloupe.engine import Comparison, Control, Criteria, Difference, InputError, Key, Session, Side, compare
 from netloupe.engine.arrays import Array
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
@@ -57,7 +57,7 @@ class Comparing(QObject):
     def state(self) -> object:
         """Equal for as long as Diff would show the same."""
         model, run = self._document.model, self._debugger.run
-        return model and (model.revision, model.saved, run, self._debugger.driver and self._debugger.driver.what_ifs)
+        return model and (model.revision, model.saved, run, self._debugger.session and self._debugger.session.what_ifs)
 
     def start(self, reference: Reference) -> None:
         self.reference, self.result = reference, None
@@ -81,8 +81,8 @@ class Comparing(QObject):
 
     def write_report(self, path: Path, inputs: list[Path], then: Callable[[], object]) -> None:
         if result := self.result:
-            driver, own = self._debugger.driver, self.own_errors
-            fed = self.folder.name if self.folder else driver.summary if driver else ""
+            present, own = self._debugger.inputs, self.own_errors
+            fed = self.folder.name if self.folder else present.summary if present else ""
             self._queue.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
 
     def find_own_errors(self) -> None:
@@ -133,20 +133,21 @@ class Comparing(QObject):
             self._compare(first=self.result is None)
 
     def _compare(self, *, first: bool = False) -> None:
-        model, driver, reference = self._document.model, self._debugger.driver, self.reference
+        session, inputs = self._debugger.session, self._debugger.inputs
+        model, reference = self._document.model, self.reference
         criteria, folder = self.criteria, self.folder
         if not (model and reference):
             return
 
         def work(control: Control) -> tuple[Comparison, dict[str, Difference]]:
-            if driver is None or model.missing_weights:
+            if not (session and inputs) or model.missing_weights:
                 return compare(Side.of_model(model), reference.side(None), criteria=criteria, control=control), {}
-            samples, run = None, driver.run
+            samples, run = None, session.run
             if folder:
-                feeds = feeds_of(driver.graph, {"input": {"": str(folder)}}, driver.feeds.without_files())
+                feeds = feeds_of(inputs.graph, {"input": {"": str(folder)}}, inputs.feeds.without_files())
                 samples = many_samples(model, feeds)
             with self._debugger.kernels.turn(control):
-                run = run or (driver.session.start(samples.inputs(0)) if samples else driver.start())
+                run = run or (Session(model).start(samples.inputs(0)) if samples else inputs.start(session))
                 result = compare_with(run, reference, criteria, control, samples)
                 return result, result.own_errors(control, first_only=True)
 

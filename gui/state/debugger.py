@@ -18,19 +18,22 @@ from netloupe.engine import (
     Precision,
     Run,
     SavedRun,
+    Session,
     ValueType,
 )
+from netloupe.engine.debugging.session import DebugSession, Destination, GradientProbe, UpdateSettings
 from netloupe.engine.memory import default_budget
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.breakpoints import Breakpoints
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.driver import Destination, Driver, Probe
+from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.state.kernels import Kernels
-from netloupe.gui.state.recipe import UpdateSettings
+from netloupe.gui.state.news import changes_text, move_text, taken_back_text
 from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Job, Workers
+from netloupe.io import load_input
 from netloupe.io.samples.choices import remember
 from netloupe.io.samples.feeds import Feeds, Goal, MissingInput
 
@@ -43,15 +46,17 @@ class Debugger(QObject):
     fed = Signal()
     altered = Signal()
     """The precision, the overrides or the supplied values are others."""
-    recipe_changed = Signal()
-    recipe_chosen = Signal()
+    settings_changed = Signal()
+    settings_chosen = Signal()
     """By the user, as opposed to recalled."""
     news = Signal(str)
 
     def __init__(self, workers: Workers, document: Document, selection: Selection) -> None:
         super().__init__(workers)
-        self.driver: Driver | None = None
-        self.recipe, self.kernels, self.breakpoints = UpdateSettings(), Kernels(), Breakpoints(self)
+        self.session: DebugSession | None = None
+        self.inputs: RunInputs | None = None
+        """What the session is fed. There are both or neither."""
+        self.update_settings, self.kernels, self.breakpoints = UpdateSettings(), Kernels(), Breakpoints(self)
         self.budget: int | None = None
         """The bytes of values to keep. None is half of the memory."""
         self.interruption = ""
@@ -71,19 +76,19 @@ class Debugger(QObject):
 
     @property
     def run(self) -> Run | None:
-        return self.driver.run if self.driver else None
+        return self.session.run if self.session else None
 
     @property
     def feeds(self) -> Feeds:
-        return self.driver.feeds if self.driver else Feeds()
+        return self.inputs.feeds if self.inputs else Feeds()
 
     @property
     def alterations(self) -> Alterations:
-        return self.driver.alterations if self.driver else Alterations()
+        return self.session.alterations if self.session else Alterations()
 
     @property
     def paused(self) -> Break | None:
-        return self.driver.paused if self.driver and not self.busy else None
+        return self.session.paused if self.session and not self.busy else None
 
     @property
     def cursor(self) -> int:
@@ -95,7 +100,7 @@ class Debugger(QObject):
 
     @property
     def can_step(self) -> bool:
-        return self.driver is not None and (self.run is None or self.run.next_step is not None)
+        return self.session is not None and (self.run is None or self.run.next_step is not None)
 
     @property
     def can_continue(self) -> bool:
@@ -118,12 +123,12 @@ class Debugger(QObject):
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._queue.stop()
         model, self.interruption, self._feeding, self._failed_node = self._document.model, "", None, None
-        self.driver = driver = Driver(model, Feeds()) if model and model.graph else None
+        self.session, self.inputs = None, None
+        if model and model.graph:
+            self.session, self.inputs = DebugSession(Session(model), self.budget), RunInputs(model, Feeds())
         if problem := self.breakpoints.reset(model):
             self.news.emit(problem)
-        if driver:
-            driver.budget = self.budget
-            self._start(driver)
+        self._start()
         self.fed.emit()
         self.changed.emit()
 
@@ -139,21 +144,16 @@ class Debugger(QObject):
 
         The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
         """
-        if not self.driver:
+        if not ((old := self.session) and (fed := self.inputs)):
             return
-        driver = Driver(self.driver.model, feeds, replayed)
-        driver.alterations = Alterations(Precision.of_saved_run(replayed)) if replayed else self.driver.alterations
-        driver.budget = self.budget
-        if (feeds.sources, feeds.sizes, replayed) == (
-            self.driver.feeds.sources,
-            self.driver.feeds.sizes,
-            self.driver.replayed,
-        ):
-            driver.supplied = self.driver.supplied
+        session, inputs = DebugSession(Session(old.model), self.budget), RunInputs(old.model, feeds, replayed)
+        session.alterations = Alterations(Precision.of_saved_run(replayed)) if replayed else old.alterations
+        if (feeds.sources, feeds.sizes, replayed) == (fed.feeds.sources, fed.feeds.sizes, fed.replayed):
+            session.supplied = old.supplied
 
         def start(_: Control) -> str:
             try:
-                driver.start()
+                inputs.start(session)
             except MissingInput as missing:  # The files that there are stay chosen, while the others are found.
                 return missing.reason
             return ""
@@ -164,10 +164,11 @@ class Debugger(QObject):
                 for name, goal in self.feeds.goals.items()
                 if goal.path and not feeds.goals.get(name, Goal()).path
             ]
-            cursor, self.driver, self.interruption, self._feeding = self.cursor, driver, "", None
+            cursor, self.interruption, self._feeding = self.cursor, "", None
+            self.session, self.inputs = session, inputs
             self._queue.stop()
             if not recalled:
-                remember(driver.model, feeds)
+                remember(session.model, feeds)
             steps = [
                 f"'{name}' is prepared: {each}" for name, each in feeds.preparations.items() if feeds.sources[name].path
             ]
@@ -181,8 +182,8 @@ class Debugger(QObject):
             then()
 
         def refused(error: BaseException) -> None:
-            if self.driver and not self.driver.run:  # It was stopped for these before it had started.
-                self._start(self.driver)
+            if not self.run:  # It was stopped for these before it had started.
+                self._start()
             self._workers.failed.emit(error)
 
         self._queue.stop()
@@ -194,33 +195,47 @@ class Debugger(QObject):
         self.feed(self.feeds, recalled=True, replayed=saved)
         self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
 
-    def set_recipe(self, recipe: UpdateSettings) -> None:
-        if recipe != self.recipe:
-            self.recipe = recipe
-            self.recipe_changed.emit()
-            self.recipe_chosen.emit()
+    def set_update_settings(self, settings: UpdateSettings) -> None:
+        if settings != self.update_settings:
+            self.update_settings = settings
+            self.settings_changed.emit()
+            self.settings_chosen.emit()
 
     def set_rate(self, rate: float) -> None:
-        self.set_recipe(replace(self.recipe, minimizer=replace(self.recipe.minimizer, rate=rate)))
+        self.set_update_settings(
+            replace(self.update_settings, minimizer=replace(self.update_settings.minimizer, rate=rate))
+        )
 
     def plan(self, failed: Callable[[BaseException], object]) -> None:
         """Work out the backward and update steps, without taking any."""
-        if driver := self.driver:
-            recipe = self.recipe
-            self._queue.submit(lambda _: driver.plan(recipe), failed=failed)
+        if (session := self.session) and (inputs := self.inputs):
+            settings = self.update_settings
+
+            def work(_: Control) -> None:
+                inputs.start(session)
+                session.plan(settings)
+
+            self._queue.submit(work, failed=failed)
 
     def supply(self, name: str, path: Path, known: ValueType) -> None:
         """Take a node's output from a file, and go on to the end of the forward pass."""
 
+        def work(session: DebugSession, control: Control) -> str:
+            changes = session.supply(name, load_input(path, name, known).array, control)
+            return "; ".join(filter(None, (f"'{name}' is taken from {path.name}", changes_text(changes))))
+
         def go_on(news: str) -> None:
             self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)), told=news)
 
-        if (driver := self.driver) and not self._defers(partial(self.supply, name, path, known)):
-            self._submit(partial(driver.supply, name, path, known), go_on)
+        if not self._defers(partial(self.supply, name, path, known)):
+            self._submit(work, go_on)
 
     def withdraw(self, name: str) -> None:
-        if (driver := self.driver) and not self._defers(partial(self.withdraw, name)):
-            self._submit(partial(driver.withdraw, name), self.news.emit)
+        def work(session: DebugSession, control: Control) -> str:
+            return changes_text(session.withdraw(name, control), f"'{name}' is computed again, not taken from a file")
+
+        if not self._defers(partial(self.withdraw, name)):
+            self._submit(work, self.news.emit)
             self._look_back()
 
     def override(self, override: Override) -> None:
@@ -269,7 +284,7 @@ class Debugger(QObject):
     def go_to(self, cursor: int) -> None:
         self._move(lambda _: cursor, watched=False)
 
-    def backward(self, probe: Probe | None = None) -> None:
+    def backward(self, probe: GradientProbe | None = None) -> None:
         """From the loss, or from a part of any value."""
         show = Show.INPUT_GRADIENT if probe else Show.GRADIENT
         self._move(lambda run: run.end_of(Phase.BACKWARD), show, needs_loss=True, probe=probe)
@@ -279,8 +294,8 @@ class Debugger(QObject):
 
     def restart(self) -> None:
         self._queue.stop()
-        if driver := self.driver:
-            self._queue.submit(lambda _: setattr(driver, "probe", None))
+        if session := self.session:
+            self._queue.submit(lambda _: setattr(session, "probe", None))
         self.go_to(0)
 
     def stop(self) -> None:
@@ -295,37 +310,44 @@ class Debugger(QObject):
         show: Show = Show.LAST_STEP,
         *,
         needs_loss: bool = False,
-        probe: Probe | None = None,
+        probe: GradientProbe | None = None,
         watched: bool = True,
         told: str = "",
     ) -> None:
         """With `needs_loss`, the backward pass starts from `probe` or else the loss; without, from where it did."""
-        if not (driver := self.driver):
+        if not ((session := self.session) and (inputs := self.inputs)):
             return
         if self._defers(partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)):
             return
-        recipe, breakpoints, self.interruption = self.recipe, self.breakpoints.all if watched else (), ""
+        settings, breakpoints, self.interruption = self.update_settings, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
 
-        def work(control: Control) -> str:
+        def work(session: DebugSession, control: Control) -> str:
             if needs_loss:
-                driver.probe = probe
-            return driver.move(destination, recipe, needs_loss, breakpoints, control)
+                session.probe = probe
+            outcome = session.move(destination, breakpoints, control, settings, needs_loss=needs_loss)
+            return move_text(outcome, session, inputs, any(each.condition == "nan" for each in breakpoints))
 
         def arrived(news: str) -> None:
             if news or show is not Show.SAME:
                 self.news.emit(told or news)
-            show_outcome(self._selection, driver, show)
+            show_outcome(self._selection, session, show)
 
         self._submit(work, arrived)
 
-    def _start(self, driver: Driver) -> None:
-        self._queue.submit(lambda _: driver.start(), lambda _: self.fed.emit(), lambda _: self.fed.emit())
+    def _start(self) -> None:
+        """Reading the feeds needs no kernel, so it does not wait for the compiler."""
+        if (session := self.session) and (inputs := self.inputs):
+            self._queue.submit(lambda _: inputs.start(session), lambda _: self.fed.emit(), lambda _: self.fed.emit())
 
     def _alter(self, change: Callable[[Alterations], Alterations]) -> None:
-        if (driver := self.driver) and not self._defers(partial(self._alter, change)):
+        def work(session: DebugSession, control: Control) -> str:
+            wanted = change(before := session.alterations)
+            return changes_text(session.alter(wanted, control), taken_back_text(before, wanted))
+
+        if self.session and not self._defers(partial(self._alter, change)):
             self._document.interrupt()
-            self._submit(partial(driver.alter, change), self.news.emit)
+            self._submit(work, self.news.emit)
             self._look_back()
 
     def _defers(self, command: Callable[[], None]) -> bool:
@@ -335,29 +357,44 @@ class Debugger(QObject):
         return waits
 
     def _refresh(self) -> None:
-        if self.driver and (self.cursor or (self.busy and not self._queue.holds(self._feeding))):
-            self._submit(self.driver.refresh, lambda news: self.news.emit(news) if news else None)
+        def work(session: DebugSession, control: Control) -> str:
+            return changes_text(session.refresh(control))
+
+        if self.session and (self.cursor or (self.busy and not self._queue.holds(self._feeding))):
+            self._submit(work, lambda news: self.news.emit(news) if news else None, starts=False)
             self._look_back()
 
     def _look_back(self, *, afresh: bool = False) -> None:
         """Once the work that is under way is done, pause at any NaN that lies behind the cursor unseen."""
-        driver, breakpoints = self.driver, self.breakpoints.for_nan
-        if not (driver and breakpoints and (self.cursor or self.busy)) or self._document.held:
+        session, breakpoints = self.session, self.breakpoints.for_nan
+        if not (session and breakpoints and (self.cursor or self.busy)) or self._document.held:
             return
+
+        def work(session: DebugSession, control: Control) -> str:
+            found = session.look_back(breakpoints, control, afresh=afresh)
+            return f"Went back to '{found.step.name}', where NaN or Inf first shows" if found else ""
 
         def arrived(news: str) -> None:
             if news:
                 self.interruption = ""
                 self.news.emit(news)
-                show_outcome(self._selection, driver, Show.LAST_STEP)
+                show_outcome(self._selection, session, Show.LAST_STEP)
 
         if not self._defers(partial(self._look_back, afresh=afresh)):
-            self._submit(partial(driver.look_back, breakpoints, afresh), arrived)
+            self._submit(work, arrived, starts=False)
 
-    def _submit(self, work: Callable[[Control], str], done: Callable[[str], object]) -> None:
+    def _submit(
+        self, work: Callable[[DebugSession, Control], str], done: Callable[[str], object], *, starts: bool = True
+    ) -> None:
+        """`work` gives the news. With `starts`, feeds that have not been read yet are read first."""
+        if not ((session := self.session) and (inputs := self.inputs)):
+            return
+
         def in_turn(control: Control) -> str:
             with self.kernels.turn(control):
-                return work(control)
+                if starts:
+                    inputs.start(session)
+                return work(session, control)
 
         self._queue.submit(in_turn, done, self._failed, "Running")
 
@@ -365,7 +402,7 @@ class Debugger(QObject):
         # The commands that are queued behind this one would only fail in the same way.
         self._queue.stop()
         self.interruption = "" if isinstance(error, EditError) else "Failed"
-        if isinstance(error, NodeError) and self.driver and (node := self.driver.graph.by_name.get(error.node)):
+        if isinstance(error, NodeError) and self.session and (node := self.session.graph.by_name.get(error.node)):
             self._failed_node = node.name
             self._selection.select_node(node)
         self._workers.failed.emit(error)
@@ -375,7 +412,7 @@ class Debugger(QObject):
         if not self.busy:
             self._ticker.stop()
             # Told here, since a change holds even if the work that followed it was stopped.
-            if (what_ifs := self.driver and self.driver.what_ifs) != self._announced:
+            if (what_ifs := self.session and self.session.what_ifs) != self._announced:
                 self._announced = what_ifs
                 self.altered.emit()
             self.changed.emit()

@@ -71,7 +71,7 @@ class Diagram(QObject):
         debugger.fed.connect(self._infer)
         debugger.changed.connect(self._follow_plan)
         debugger.changed.connect(self._measure)
-        for signal in (debugger.fed, debugger.recipe_changed):
+        for signal in (debugger.fed, debugger.settings_changed):
             signal.connect(self._plan)
 
     @property
@@ -221,9 +221,9 @@ class Diagram(QObject):
         self._layouts.submit(work, done, activity="Laying out")
 
     def _infer(self) -> None:
-        if not (driver := self._debugger.driver):
+        if not (fed := self._debugger.inputs):
             return
-        model, inputs = driver.model, driver.input_types
+        model, inputs = fed.model, fed.types
 
         def work(_: Control) -> tuple[Mapping[str, ValueType], Mapping[str, Cost]]:
             types = infer_types(model, inputs)

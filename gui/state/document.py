@@ -38,6 +38,8 @@ class Document(QObject):
     """Also sent on closing, with no model."""
     changed = Signal()
     """Its tensors, its history, or what of them is saved."""
+    graph_replaced = Signal()
+    """An edit, an undo or a recovery has given the model another graph. `changed` follows."""
     news = Signal(str)
     saved = Signal(str)
     """With the news of it."""
@@ -68,6 +70,7 @@ class Document(QObject):
         self._ready: threading.Event | None = None
         self._waiting: list[Callable[[], object]] = []
         self._holder: Job | None = None
+        self._announced_graph: Graph | None = None
         self._touched.connect(self._announce, Qt.ConnectionType.QueuedConnection)
         self._writer.changed.connect(self._release)
         self._writer.changed.connect(self._go_on)
@@ -288,6 +291,7 @@ class Document(QObject):
             self.target = SaveTarget(basis.path) if model.format == Checkpoint.name else None
             self._saved_settings = model.settings
             model.watch(self._touched.emit)
+        self._announced_graph = self.graph
         self.opened.emit()
 
     def _begin_edit(self) -> None:
@@ -329,8 +333,12 @@ class Document(QObject):
             control.check()
 
     def _announce(self) -> None:
-        if not self.held:
-            self.changed.emit()
+        if self.held:
+            return
+        if (graph := self.graph) is not self._announced_graph:
+            self._announced_graph = graph
+            self.graph_replaced.emit()
+        self.changed.emit()
 
     def _go_on(self) -> None:
         while self._waiting and not self.writing:
@@ -340,4 +348,4 @@ class Document(QObject):
         if self.held and not self._writer.holds(self._holder):
             self._holder = None
             self.released.emit()
-            self.changed.emit()
+            self._announce()

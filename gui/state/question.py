@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from netloupe.gui.state.driver import Probe
+from netloupe.engine.debugging.session import GradientProbe
 
 
 @dataclass(frozen=True)
 class Question:
-    probe: Probe
+    probe: GradientProbe
     axis: int | None = None
     """That of the classes, if the probe is of one among several."""
     classes: int = 0

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from netloupe.engine import Key, Phase
-from netloupe.gui.state.driver import Driver
+from netloupe.engine.debugging.session import DebugSession
 from netloupe.gui.state.selection import Selection, node_of, seen_from
 
 
@@ -16,9 +16,9 @@ class Show(Enum):
     INPUT_GRADIENT = auto()
 
 
-def show_outcome(selection: Selection, driver: Driver, show: Show) -> None:
+def show_outcome(selection: Selection, session: DebugSession, show: Show) -> None:
     """A breakpoint that has paused the run comes before what the command would show."""
-    run, graph, found = driver.run, driver.graph, driver.paused
+    run, graph, found = session.run, session.graph, session.paused
     show = Show.LAST_STEP if found else show
     if not run or show is Show.SAME:
         return
@@ -33,9 +33,9 @@ def show_outcome(selection: Selection, driver: Driver, show: Show) -> None:
             selection.show_gradient(True)
     elif run.cursor:
         selection.select_step(run.steps[run.cursor - 1], graph)
-        if show is Show.OUTCOME and run.cursor == run.end_of(Phase.FORWARD) and (key := driver.main_map):
+        if show is Show.OUTCOME and run.cursor == run.end_of(Phase.FORWARD) and (key := session.main_map):
             selection.set(key, seen_from(key.name, graph), in_passing=True)
-        if selection.key and (winner := driver.winners.get(selection.key)):
+        if selection.key and (winner := session.winners.get(selection.key)):
             selection.pointed.emit(selection.key, winner)
     elif graph.inputs:
         selection.set(Key(graph.inputs[0]), None)

@@ -1,23 +1,42 @@
 """The training of the open model: started, paused and stopped here, and carried out on the document's queue."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import Control, Diverged, InputError, NetloupeError, Trainer, TrainingStep
+from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.engine.model.model import Revision
 from netloupe.engine.objectives.state import resumable, steps_taken
 from netloupe.engine.training.examples import DataSource
 from netloupe.engine.training.setup import TOPIC, TrainingSetup
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.recipe import TrainingData, UpdateSettings
 from netloupe.gui.state.workers import Workers
 from netloupe.io.training import trainer_for
 
 UNDECIDED = "This project does not record what it was trained on. Choose Data first."
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """What a training goes through."""
+
+    path: Path | None = None
+    """None for the present input and target."""
+    loss: str | None = None
+    """None for the one that is chosen with the inputs, or else the one that the data calls for."""
+    batch: int | None = 1
+    """None for all the samples."""
+    shuffle: int | None = None
+    preparations: Mapping[str, Mapping[str, str]] | None = None
+    """For a folder's files. None for those of the present inputs."""
+    is_undecided: bool = False
+    """The model was trained on data that it does not record, which the present input must not stand in for unasked."""
 
 
 class Stage(Enum):
@@ -49,7 +68,7 @@ class Training(QObject):
 
     def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
         super().__init__(workers)
-        self.course, self.steps = TrainingData(), 100
+        self.data, self.steps = TrainingData(), 100
         self.stage, self.progress = Stage.READY, Progress()
         self.problem = ""
         """Why it paused by itself."""
@@ -59,8 +78,8 @@ class Training(QObject):
         document.released.connect(self._rest)
         document.changed.connect(self.changed)
         debugger.fed.connect(self.changed)
-        debugger.recipe_changed.connect(self.changed)
-        debugger.recipe_chosen.connect(self._remember)
+        debugger.settings_changed.connect(self.changed)
+        debugger.settings_chosen.connect(self._remember)
 
     @property
     def running(self) -> bool:
@@ -74,59 +93,61 @@ class Training(QObject):
     def steps_in_model(self) -> int:
         """Those that the chosen minimizer goes on from."""
         model = self._document.model
-        return steps_taken(model.revision, self._debugger.recipe.minimizer) if model else 0
+        return steps_taken(model.revision, self._debugger.update_settings.minimizer) if model else 0
 
     @property
     def losses(self) -> list[float]:
         """Of the latest of those steps, also from before the project was opened."""
         model = self._document.model
-        state = model and resumable(model.revision, self._debugger.recipe.minimizer)
+        state = model and resumable(model.revision, self._debugger.update_settings.minimizer)
         return list(state.losses) if state else []
 
     @property
     def setup(self) -> TrainingSetup:
-        course, recipe, driver = self.course, self._debugger.recipe, self._debugger.driver
-        preparations = course.preparations
+        data, settings, inputs = self.data, self._debugger.update_settings, self._debugger.inputs
+        preparations = data.preparations
         if preparations is None:
-            is_folder = course.data and course.data.is_dir()
+            is_folder = data.path and data.path.is_dir()
             preparations = {name: each.texts() for name, each in self._debugger.feeds.preparations.items() if is_folder}
         # Other data need not call for the loss that the present target got by default.
         chosen = next((goal.loss for goal in self._debugger.feeds.losses.values()), None)
-        loss = driver.chosen_loss if driver and not course.data else chosen
+        loss = inputs.chosen_loss if inputs and not data.path else chosen
         return TrainingSetup(
-            recipe.minimizer,
-            course.loss or loss,
-            course.batch if course.data else None,
-            course.shuffle,
-            recipe.frozen,
-            recipe.batch_statistics,
-            None if course.is_undecided else DataSource(course.data, preparations),
+            settings.minimizer,
+            data.loss or loss,
+            data.batch if data.path else None,
+            data.shuffle,
+            settings.frozen,
+            settings.batch_statistics,
+            None if data.is_undecided else DataSource(data.path, preparations),
         )
 
     def reset(self) -> None:
         """Go on as the model remembers."""
-        model, recipe = self._document.model, UpdateSettings()
-        self.course, self.stage, self.progress, self.problem = TrainingData(), Stage.READY, Progress(), ""
+        model, settings = self._document.model, UpdateSettings()
+        self.data, self.stage, self.progress, self.problem = TrainingData(), Stage.READY, Progress(), ""
         try:
             if model and (kept := TrainingSetup.of(model)):
-                recipe, data = (
+                settings, source = (
                     UpdateSettings(kept.minimizer, kept.frozen, kept.batch_statistics),
                     kept.data or DataSource(),
                 )
-                batch = kept.batch if data.path or not kept.data else 1
-                self.course = TrainingData(data.path, kept.loss, batch, kept.shuffle, data.preparations, not kept.data)
-                self.course = self.course if TOPIC in model.settings else TrainingData(is_undecided=True)
+                batch = kept.batch if source.path or not kept.data else 1
+                self.data = TrainingData(
+                    source.path, kept.loss, batch, kept.shuffle, source.preparations, not kept.data
+                )
+                self.data = self.data if TOPIC in model.settings else TrainingData(is_undecided=True)
         except NetloupeError as error:
-            self.course, self.problem = TrainingData(is_undecided=True), str(error)
-        self._debugger.recipe = recipe
-        self._debugger.recipe_changed.emit()
+            self.data, self.problem = TrainingData(is_undecided=True), str(error)
+        self._debugger.update_settings = settings
+        self._debugger.settings_changed.emit()
 
     def choose(self, **choices: Any) -> None:
-        if "data" in choices:
-            keeps = self.course.data and self.course.data.is_dir() and choices["data"] and choices["data"].is_dir()
-            choices |= {"is_undecided": False, "preparations": self.course.preparations if keeps else None}
-        if (course := replace(self.course, **choices)) != self.course:
-            self.course = course
+        if "path" in choices:
+            keeps = self.data.path and self.data.path.is_dir() and choices["path"] and choices["path"].is_dir()
+            choices |= {"is_undecided": False, "preparations": self.data.preparations if keeps else None}
+        if (data := replace(self.data, **choices)) != self.data:
+            self.data = data
             self._remember()
 
     def forget_trainer(self) -> None:
@@ -158,15 +179,15 @@ class Training(QObject):
         self.changed.emit()
 
     def _train(self, count: int | None) -> None:
-        if self._document.held or not (driver := self._debugger.driver):
+        if self._document.held or not (inputs := self._debugger.inputs):
             return
-        if self.course.is_undecided:
+        if self.data.is_undecided:
             self._workers.failed.emit(InputError(UNDECIDED))
             return
-        model, setup, feeds = driver.model, self.setup, driver.feeds
+        model, setup, feeds = inputs.model, self.setup, inputs.feeds
         # From now on, another scan on show changes nothing about a folder's training.
         if setup.data and setup.data.path:
-            self.course = replace(self.course, loss=setup.loss, preparations=setup.data.preparations)
+            self.data = replace(self.data, loss=setup.loss, preparations=setup.data.preparations)
         # Another edit has come between, or another kind of minimizer starts its count afresh.
         broken_off = self.progress.revision is not model.revision or not self.steps_in_model
         if self.stage is not Stage.PAUSED or broken_off:
@@ -190,7 +211,7 @@ class Training(QObject):
         self.changed.emit()
 
     def _choices(self, setup: TrainingSetup) -> object:
-        return replace(setup, minimizer=UpdateSettings().minimizer), None if self.course.data else self._debugger.feeds
+        return replace(setup, minimizer=UpdateSettings().minimizer), None if self.data.path else self._debugger.feeds
 
     def _failed(self, error: BaseException) -> None:
         if isinstance(error, Diverged):
@@ -200,9 +221,9 @@ class Training(QObject):
 
     def _rest(self) -> None:
         self._ticker.stop()
-        trainer, course = self.progress.trainer, self.course
-        if trainer and course.data and self.progress.made_for == self._choices(self.setup) and not course.loss:
-            self.course = replace(course, loss=trainer.loss)  # The data has settled it.
+        trainer, data = self.progress.trainer, self.data
+        if trainer and data.path and self.progress.made_for == self._choices(self.setup) and not data.loss:
+            self.data = replace(data, loss=trainer.loss)  # The data has settled it.
             self.progress.made_for = self._choices(self.setup)
         if self.running:
             taken = self.progress.taken

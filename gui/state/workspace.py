@@ -29,7 +29,7 @@ from netloupe.io.saving.overwriting import files_read
 
 class Workspace(QObject):
     opened = Signal()
-    """Another model is open, or none, and every part of the workspace knows."""
+    """Another model or graph is open, or none, and every part of the workspace knows."""
     adjusted = Signal()
     """A panel has changed something of its own that decides whether a command is enabled or checked."""
     news = Signal(str)
@@ -63,6 +63,7 @@ class Workspace(QObject):
         self._collector = Collector(self.workers)
         self.document.replacing.connect(lambda: self._collector.start() if self.document.model else None)
         self.document.opened.connect(self._reset)
+        self.document.graph_replaced.connect(self._follow_graph)
         self.document.news.connect(self.news)
         self.document.saved.connect(self._tell_of_what_ifs)
         self.debugger.news.connect(self.news)
@@ -108,9 +109,9 @@ class Workspace(QObject):
 
     def choose_activation(self, output: str, activation: str | None) -> None:
         """None leaves it to the model and the target."""
-        if driver := self.debugger.driver:
+        if inputs := self.debugger.inputs:
             self._set_activations({output: activation})
-            self.debugger.feed(driver.feeds, recalled=True, replayed=driver.replayed)
+            self.debugger.feed(inputs.feeds, recalled=True, replayed=inputs.replayed)
 
     def _set_activations(self, chosen: Mapping[str, str | None]) -> None:
         if (model := self.document.model) and chosen:
@@ -229,8 +230,10 @@ class Workspace(QObject):
 
     def output_to_supply(self, node: Node) -> str | None:
         """Of a node that cannot run, the first that is still lacking; otherwise the selected one."""
-        driver, key, names = self.debugger.driver, self.selection.key, [name for name in node.outputs if name]
-        lacking = [name for name in names if driver and name not in driver.supplied and self.debugger.cannot_run(node)]
+        session, key, names = self.debugger.session, self.selection.key, [name for name in node.outputs if name]
+        lacking = [
+            name for name in names if session and name not in session.supplied and self.debugger.cannot_run(node)
+        ]
         return next(iter([*lacking, *(name for name in names if key and key.name == name), *names]), None)
 
     def supply(self, name: str, path: Path) -> None:
@@ -254,11 +257,15 @@ class Workspace(QObject):
 
     def _follow_feeds(self) -> None:
         self._known.add(files_of(self.debugger.feeds))
-        if driver := self.debugger.driver:  # Softmax is the default, and needs no remembering.
-            shown = {name: each if each == "sigmoid" else None for name, each in driver.inferred.items()}
-            activations.remember(driver.model, shown, activations.INFERRED)
+        if inputs := self.debugger.inputs:  # Softmax is the default, and needs no remembering.
+            shown = {name: each if each == "sigmoid" else None for name, each in inputs.inferred.items()}
+            activations.remember(inputs.model, shown, activations.INFERRED)
         if self.withheld and all(path in self._known for path in self.withheld):
             self._withhold([], Feeds())
+
+    def _follow_graph(self) -> None:
+        self._reset()
+        self._feed_as_remembered({})
 
     def _reset(self) -> None:
         model = self.document.model

@@ -9,9 +9,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QPushButton, QSpinBox, QStackedWidget, QWidget
 
 from netloupe.engine import NetloupeError
+from netloupe.engine.debugging.session import PLAIN_SGD
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.objectives.minimizers import MINIMIZERS, minimizer_from
-from netloupe.gui.state.recipe import PLAIN_SGD
 from netloupe.gui.state.training import UNDECIDED, Stage
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot, NormBars
@@ -77,26 +77,26 @@ class TrainingPanel(QWidget):
     def _choose_minimizer(self, title: str) -> None:
         """Its settings are those that the model was last trained with, or else the defaults."""
         debugger, kind = self._workspace.debugger, MINIMIZERS[title.lower()]
-        known = [debugger.recipe.minimizer, PLAIN_SGD]
+        known = [debugger.update_settings.minimizer, PLAIN_SGD]
         if (model := self._workspace.document.model) and model.training:
             with suppress(NetloupeError):
                 known.insert(1, minimizer_from(model.training.minimizer))
         minimizer = next((each for each in known if type(each) is kind), None) or kind()
-        debugger.set_recipe(replace(debugger.recipe, minimizer=minimizer))
+        debugger.set_update_settings(replace(debugger.update_settings, minimizer=minimizer))
 
     def _refresh(self) -> None:
-        training, progress, course = self._training, self._training.progress, self._training.course
+        training, progress, data = self._training, self._training.progress, self._training.data
         self.start.setText({Stage.RUNNING: "Pause", Stage.PAUSED: "Resume"}.get(training.stage, "Start"))
         self.one_step.setEnabled(not training.running)
         self.stop.setEnabled(training.under_way)
         self._choices.setEnabled(not training.running)
-        name = course.data.name if course.data else "choose…" if course.is_undecided else "present input"
+        name = data.path.name if data.path else "choose…" if data.is_undecided else "present input"
         short = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, LONGEST_DATA)
         self.data.setText(f"Data: {short}".replace("&", "&&"))
-        self.data.setToolTip(tooltip(str(course.data or "The input and target that the run uses")))
+        self.data.setToolTip(tooltip(str(data.path or "The input and target that the run uses")))
         with QSignalBlocker(self.loss), QSignalBlocker(self.minimizer):
             self.loss.setCurrentText(training.setup.loss or AUTOMATIC)
-            self.minimizer.setCurrentText(self._workspace.debugger.recipe.minimizer.title)
+            self.minimizer.setCurrentText(self._workspace.debugger.update_settings.minimizer.title)
         self.problem.setText(f"{'Paused. ' * training.under_way}{training.problem}")
         self.problem.setVisible(bool(training.problem))
         self.hint.setText(self._offer())

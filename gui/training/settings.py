@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QDialog, QFormLayout, QLineEdit, QSpacerItem, QSpinBox, QWidget
 
 from netloupe.engine import InputError, Minimizer, Model
-from netloupe.gui.state.recipe import UpdateSettings
+from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.frozen import FrozenList
 from netloupe.gui.widgets.controls import Label, button, column, field, row
@@ -19,26 +19,26 @@ class SettingsDialog(QDialog):
         self.setWindowTitle("Training settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._workspace = workspace
-        recipe, course = workspace.debugger.recipe, workspace.training.course
-        self._minimizer = recipe.minimizer
-        self.hyperparameters = {name: _editor(name, value) for name, value in asdict(recipe.minimizer).items()}
-        self.batch = QSpinBox(minimum=0, maximum=1_000_000, value=min(course.batch or 0, 1_000_000))
+        settings, data = workspace.debugger.update_settings, workspace.training.data
+        self._minimizer = settings.minimizer
+        self.hyperparameters = {name: _editor(name, value) for name, value in asdict(settings.minimizer).items()}
+        self.batch = QSpinBox(minimum=0, maximum=1_000_000, value=min(data.batch or 0, 1_000_000))
         self.batch.setSpecialValueText("all")
         self.batch.setAccessibleName("Batch size")
-        self.shuffle = _switch("Shuffle each round", course.shuffle is not None)
-        self._seed = course.shuffle or 0
+        self.shuffle = _switch("Shuffle each round", data.shuffle is not None)
+        self._seed = data.shuffle or 0
         for widget in (self.batch, self.shuffle):
-            widget.setEnabled(course.data is not None)
+            widget.setEnabled(data.path is not None)
             widget.setToolTip("For data from a file or folder. The present input is one batch")
-        self.statistics = _switch("Batch norm uses the batch's statistics", recipe.batch_statistics)
+        self.statistics = _switch("Batch norm uses the batch's statistics", settings.batch_statistics)
         self.statistics.setToolTip(
             "It then also moves the running statistics towards them. One whose statistics are frozen keeps to those"
         )
-        self.frozen, self.problem = FrozenList(model, recipe.frozen), Label(role="error")
+        self.frozen, self.problem = FrozenList(model, settings.frozen), Label(role="error")
         self.problem.setWordWrap(True)
 
         form = QFormLayout(horizontalSpacing=14, verticalSpacing=6)
-        form.addRow(Label(recipe.minimizer.title, "title"))
+        form.addRow(Label(settings.minimizer.title, "title"))
         for name, editor in self.hyperparameters.items():
             form.addRow(Label(name, "muted"), editor)
         form.addItem(QSpacerItem(0, 10))
@@ -59,7 +59,9 @@ class SettingsDialog(QDialog):
         except InputError as error:
             self.problem.setText(str(error))
             return
-        self._workspace.debugger.set_recipe(UpdateSettings(minimizer, self.frozen.frozen, self.statistics.isChecked()))
+        self._workspace.debugger.set_update_settings(
+            UpdateSettings(minimizer, self.frozen.frozen, self.statistics.isChecked())
+        )
         self._workspace.training.choose(
             batch=self.batch.value() or None, shuffle=self._seed if self.shuffle.isChecked() else None
         )

@@ -52,7 +52,7 @@ def tell_of(context: Context, error: BaseException) -> None:
     if isinstance(error, NodeError) and node and node.name == error.node:
         if remedy := _padding(debugger, error):
             error = InputError(f"{UNEVEN}\n\n{error}")
-        elif (driver := debugger.driver) and driver.feeds.guessed_sizes(driver.graph, driver.samples, node.name):
+        elif (inputs := debugger.inputs) and inputs.feeds.guessed_sizes(inputs.graph, inputs.samples, node.name):
             error = InputError(f"{error}\n\nThe free sizes of the inputs were guessed, and may not suit the model.")
             remedy = "Choose the sizes…", context.choose_inputs
         else:
@@ -86,10 +86,10 @@ def _offer_to_fit(context: Context, misfit: FeedMisfit) -> None:
 
 
 def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], object]] | None:
-    driver = debugger.driver
-    if not (driver and (likely := driver.feeds.likely_multiple(driver.graph, driver.samples, error.op))):
+    inputs = debugger.inputs
+    if not (inputs and (likely := inputs.feeds.likely_multiple(inputs.graph, inputs.samples, error.op))):
         return None
-    (names, multiple), feeds = likely, driver.feeds
+    (names, multiple), feeds = likely, inputs.feeds
     for name in names:
         feeds = feeds.with_preparation(name, replace(feeds.sources[name].preparation, multiple=multiple))
     return f"Pad the input to a multiple of {multiple}", partial(debugger.feed, feeds, then=debugger.resume)

@@ -12,6 +12,7 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplicat
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
 from netloupe.engine.control import right_of_way
+from netloupe.engine.debugging.session import GradientProbe
 from netloupe.gui import dialogs
 from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, tensor, train, view
 from netloupe.gui.commands.actions import Actions
@@ -20,7 +21,6 @@ from netloupe.gui.files.recovery import Recovery
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
-from netloupe.gui.state.driver import Probe
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.widgets import theme
@@ -95,7 +95,7 @@ class MainWindow(QMainWindow):
             return super().event(event)
 
     @property
-    def probe(self) -> Probe | None:
+    def probe(self) -> GradientProbe | None:
         return self._workbench.inspector.probe if self._workbench else None
 
     def choose_training_settings(self) -> None:

@@ -48,14 +48,14 @@ class ToolBar(QToolBar):
             tool.setEnabled(action.isEnabled())
             tool.setIcon(action.icon())
             tool.setChecked(action.isChecked())
-        self.precision.setEnabled(self._debugger.driver is not None)
+        self.precision.setEnabled(self._debugger.session is not None)
         self._show_precision()
         self.buttons["continue"].setIcon(theme.icon("play", theme.current().on_accent))
         self.rate.setEnabled(self._actions["rate"].isEnabled())
-        driver, inputs = self._debugger.driver, self.buttons["inputs"]
-        summary = driver.summary if driver else ""
+        fed, inputs = self._debugger.inputs, self.buttons["inputs"]
+        summary = fed.summary if fed else ""
         short = inputs.fontMetrics().elidedText(summary, Qt.TextElideMode.ElideMiddle, LONGEST_INPUTS)
-        inputs.setText(f"Inputs: {short}".replace("&", "&&") if driver else "Inputs")
+        inputs.setText(f"Inputs: {short}".replace("&", "&&") if fed else "Inputs")
         inputs.setToolTip(tooltip(f"{self._actions['inputs'].toolTip()}\n{summary}".strip()))
 
     def _show_precision(self) -> None:
@@ -94,8 +94,8 @@ class ToolBar(QToolBar):
         self.rate.setValidator(validator)
         self.rate.setFixedSize(62, 30)
         self.rate.setToolTip("The learning rate of Minimize and of training")
-        self.rate.setText(f"{self._debugger.recipe.minimizer.rate:g}")
-        self._debugger.recipe_changed.connect(self._show_rate)
+        self.rate.setText(f"{self._debugger.update_settings.minimizer.rate:g}")
+        self._debugger.settings_changed.connect(self._show_rate)
         self.rate.textChanged.connect(self._set_rate)
         self.rate.returnPressed.connect(self.rate.clearFocus)
         box = QWidget()
@@ -104,7 +104,7 @@ class ToolBar(QToolBar):
         return box
 
     def _show_rate(self) -> None:
-        rate = self._debugger.recipe.minimizer.rate
+        rate = self._debugger.update_settings.minimizer.rate
         if not (self.rate.hasAcceptableInput() and float(self.rate.text()) == rate):
             self.rate.setText(f"{rate:.12g}")
             self.rate.setCursorPosition(0)

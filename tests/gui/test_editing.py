@@ -5,6 +5,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog, QLineEdit, QMessageBox
 
 from netloupe.engine import ArrayTensor, Graph, Model, Node, Session
+from netloupe.engine.editing import RemoveNode
 from netloupe.engine.editing.selections import sharing
 from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.widgets.wording import number_text
@@ -97,3 +98,22 @@ def test_a_shared_weight_names_its_users_through_an_alias():
     )
     graph = Graph(nodes, ("x",), {"y": "y"}, ("w", "own"))
     assert (sharing(graph, "w"), sharing(graph, "own")) == ("Shared by 2 nodes: first, second", "")
+
+
+def test_the_window_follows_an_edit_of_the_graph_and_its_undoing(user, tmp_path):
+    np.save(tmp_path / "scan.npy", scan := np.linspace(-3, 3, 192, dtype=np.float32).reshape(1, 1, 4, 6, 8))
+    user.drop(tmp_path / "scan.npy")
+    user.click_panel("Nodes")
+
+    def shown():
+        user.wait()
+        user.press("F5")
+        drawn, listed = user.workspace.diagram.scene.display.box_of_node, user.window.workbench.nodes.keys
+        np.testing.assert_array_equal(user.run.given["x"], scan)
+        return "relu" in drawn, "relu" in listed, "relu" in [step.name for step in user.run.steps]
+
+    assert shown() == (True, True, True)
+    user.workspace.document.change(RemoveNode("relu").apply)
+    assert shown() == (False, False, False)
+    user.press("Ctrl+Z")
+    assert shown() == (True, True, True)

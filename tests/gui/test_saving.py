@@ -171,9 +171,9 @@ def test_a_project_reads_outside_its_folder_only_when_allowed(newcomer, make_mod
     save(model, folder / "p.sqlite")
     newcomer.drop(folder / "p.sqlite")
     notes, debugger = newcomer.bench.notes, newcomer.workspace.debugger
-    assert not debugger.driver.samples and debugger.feeds.goals["y"].path.name == "own.npy"
+    assert not debugger.inputs.samples and debugger.feeds.goals["y"].path.name == "own.npy"
     assert notes.paths.text() == str(secret)
     newcomer.click(notes.use)
-    assert debugger.driver.samples["x"].array.all() and notes.isHidden()
+    assert debugger.inputs.samples["x"].array.all() and notes.isHidden()
     newcomer.drop(folder / "p.sqlite")
-    assert debugger.driver.samples["x"].path and notes.isHidden()
+    assert debugger.inputs.samples["x"].path and notes.isHidden()

@@ -74,7 +74,10 @@ def test_an_archive_trains_as_the_api_does_and_a_project_goes_on(user, panel, tm
     user.press("Ctrl+Shift+S")
     user.choose_file(tmp_path / "trained.sqlite")
     user.drop(tmp_path / "trained.sqlite")
-    assert user.workspace.debugger.recipe.minimizer == Adam(beta1=0.5) and user.window.toolbar.rate.text() == "0.001"
+    assert (
+        user.workspace.debugger.update_settings.minimizer == Adam(beta1=0.5)
+        and user.window.toolbar.rate.text() == "0.001"
+    )
     assert "Adam goes on from the 3 steps" in panel.hint.text()
     user.click_tensor(WEIGHT)
     user.click(user.inspector.saved["v"])
@@ -119,7 +122,7 @@ def test_the_run_is_only_brought_up_to_date_once_training_rests(user, panel, mon
     )
     user.type(panel.steps, "20")
     user.click(panel.start)
-    assert seen == {20} and user.workspace.debugger.driver.loss < loss
+    assert seen == {20} and user.workspace.debugger.session.loss < loss
 
 
 def test_undo_during_training_takes_all_of_it_back(user, panel, under_way):

@@ -1,0 +1,213 @@
+"""The debugger: one run of a model, with its breakpoints, what-ifs and loss."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.control import Control
+from netloupe.engine.debugging.breakpoints import Breakpoint, Element
+from netloupe.engine.debugging.outcomes import FirstFault, MoveOutcome, NewLoss, OutputChange, RunChanges, WeightUpdate
+from netloupe.engine.debugging.scores import ranked
+from netloupe.engine.debugging.watching import Break, Watch
+from netloupe.engine.editing import parse_index
+from netloupe.engine.errors import InputError, NetloupeError
+from netloupe.engine.model.keys import LOSS, Key, Phase
+from netloupe.engine.objectives.losses import Objective
+from netloupe.engine.objectives.minimizers import SGD, Minimizer
+from netloupe.engine.running.alterations import Alterations
+from netloupe.engine.running.program import graph_of
+from netloupe.engine.running.run import Run
+from netloupe.engine.running.session import Session
+
+PLAIN_SGD = SGD(rate=0.01)
+
+Destination = Callable[[Run], int]
+"""Where a command takes the cursor. It is worked out when its turn comes, so that quick key presses add up."""
+
+
+@dataclass(frozen=True)
+class GradientProbe:
+    """An element or region of a value, whose sum stands in for the loss."""
+
+    value: str
+    index: str
+    """As between NumPy's brackets."""
+
+    def __str__(self) -> str:
+        return f"{'the sum of ' * (':' in self.index)}{self.value}[{self.index}]"
+
+
+@dataclass(frozen=True)
+class UpdateSettings:
+    """How an update is made, by Minimize and by training alike."""
+
+    minimizer: Minimizer = field(default=PLAIN_SGD)
+    frozen: frozenset[str] = frozenset()
+    batch_statistics: bool = False
+
+
+class DebugSession:
+    """Call `start` first, and then one command at a time. It serves the graph that the model has when it is made."""
+
+    def __init__(self, session: Session, budget: int | None = None) -> None:
+        self.model, self.graph, self.threads = session.model, graph_of(session.model), session.threads
+        self.budget = budget
+        self.alterations = Alterations()
+        self.supplied: dict[str, Array] = {}
+        """What stands in for the outputs of nodes. This and `alterations` can be set before the start."""
+        self.probe: GradientProbe | None = None
+        self.loss: float | None = None
+        self.winners: dict[Key, Element] = {}
+        """Where the highest score is, in each output that is a row of them."""
+        self._session, self._seen = session, session.model.revision
+        self._watch: Watch | None = None
+        self._objectives: Callable[[], Sequence[Objective]] = tuple
+        self._planned: tuple[UpdateSettings, GradientProbe | None] | None = None
+        self._outputs: dict[str, Array] = {}
+
+    @property
+    def run(self) -> Run | None:
+        return self._watch.run if self._watch else None
+
+    @property
+    def main_map(self) -> Key | None:
+        """The first output, once it is computed, if it is a picture or a volume."""
+        name = next(iter(self.graph.outputs), "")
+        return Key(self.graph.outputs[name]) if getattr(self._outputs.get(name), "ndim", 0) > 3 else None
+
+    @property
+    def what_ifs(self) -> object:
+        """Equal for as long as they are the same."""
+        return self.alterations, {name: id(array) for name, array in self.supplied.items()}
+
+    @property
+    def paused(self) -> Break | None:
+        return self._watch.paused if self._watch else None
+
+    def start(self, inputs: Mapping[str, Array], objectives: Callable[[], Sequence[Objective]] = tuple) -> Run:
+        """This needs no kernel. The `objectives` are asked for later, as a run can go forward without them."""
+        run = self._session.start({**inputs, **self.supplied}, budget=self.budget)
+        if self.alterations != Alterations():
+            run.alter(self.alterations.precision, self.alterations.overrides)
+        self.alterations, self._objectives, self._watch = run.alterations, objectives, Watch(run)
+        return run
+
+    def alter(self, wanted: Alterations, control: Control) -> RunChanges:
+        run = self._started.run
+        for each in wanted.overrides:
+            if each not in self.alterations.overrides:  # It is refused now if it does not fit, not in mid-run.
+                each.applied(run.read(Key(self.graph.resolve(each.value)), control, ahead=True))
+        run.alter(wanted.precision, wanted.overrides)
+        self.alterations = run.alterations
+        return self._catch_up(control)
+
+    def supply(self, name: str, array: Array, control: Control) -> RunChanges:
+        self._started.run.supply(name, array)
+        self.supplied = self.supplied | {name: array}
+        return self._catch_up(control)
+
+    def withdraw(self, name: str, control: Control) -> RunChanges:
+        self._started.run.withdraw(name)
+        self.supplied = {each: array for each, array in self.supplied.items() if each != name}
+        return self._catch_up(control)
+
+    def plan(self, settings: UpdateSettings) -> None:
+        """Work out the backward and update steps, without taking any."""
+        run = self._started.run
+        if not (objectives := self._present_objectives(run)):
+            raise InputError("There is no loss to differentiate: none of the model's outputs holds floats.")
+        if self._planned != (settings, self.probe):
+            # An update from a probe would train the weights to make that one element small.
+            minimizer = None if self.probe else settings.minimizer
+            run.plan(objectives, minimizer, frozen=settings.frozen, batch_statistics=settings.batch_statistics)
+            self._planned = settings, self.probe
+            self.loss = self.loss if run.reached(LOSS) else None
+
+    def move(
+        self,
+        destination: Destination,
+        breakpoints: Sequence[Breakpoint],
+        control: Control,
+        settings: UpdateSettings | None = None,
+        *,
+        needs_loss: bool = False,
+    ) -> MoveOutcome:
+        """Go forward or back, or as far as a breakpoint lets it."""
+        watch, run, settings = self._started, self._started.run, settings or UpdateSettings()
+        try:
+            self.plan(settings)
+        except NetloupeError:
+            if needs_loss:  # A model that has no loss can still run forward.
+                raise
+        cursor, had_loss = destination(run), run.reached(LOSS)
+        try:
+            if cursor <= run.cursor:
+                watch.paused = None
+            run.seek(cursor)
+            run.refresh(control)
+            watch.breakpoints = tuple(breakpoints)
+            if found := watch.run_to(cursor, control):
+                return found
+            if run.steps and run.next_step is None and run.steps[-1].phase is Phase.UPDATE:
+                # The pass is taken again with the new weights: that gives the new loss, and the next gradients.
+                before = run.loss
+                run.seek(run.end_of(Phase.BACKWARD))
+                run.refresh(control)
+                return WeightUpdate(settings.minimizer, (before, run.loss))
+        finally:
+            self._remember(run)
+        faulty = next((number for number, record in sorted(run.records.items()) if record.has_faults), None)
+        if faulty is not None and run.records[run.cursor - 1].has_faults:
+            return FirstFault(run.steps[faulty])
+        return NewLoss(run.loss) if run.reached(LOSS) and (needs_loss or not had_loss) else None
+
+    def look_back(self, breakpoints: Sequence[Breakpoint], control: Control, *, afresh: bool = False) -> Break | None:
+        """Go back to a fault that no breakpoint has seen; with `afresh`, also to one that has paused the run before."""
+        if not (watch := self._watch):
+            return None
+        if afresh:
+            watch.forget()
+        watch.breakpoints = tuple(breakpoints)
+        if found := watch.look_back(control):
+            self._remember(watch.run)
+        return found
+
+    def refresh(self, control: Control) -> RunChanges:
+        """Bring the run up to date after an edit of the weights."""
+        history, now, seen = self.model.history, self.model.revision, self._seen
+        if not self._watch or now is seen:
+            return RunChanges()
+        is_undone = now in history and seen in history[history.index(now) :]
+        return replace(self._catch_up(control), undone=seen if is_undone else None)
+
+    @property
+    def _started(self) -> Watch:
+        assert self._watch, "The session has not been started."
+        return self._watch
+
+    def _catch_up(self, control: Control) -> RunChanges:
+        watch, outputs, loss, paused = self._started, self._outputs, self.loss, self.paused
+        watch.run.refresh(control)
+        self._remember(watch.run)
+        both = [name for name in outputs if name in self._outputs]
+        return RunChanges(
+            [OutputChange.of(self.model, name, outputs[name], self._outputs[name]) for name in both],
+            None if loss is None or self.loss is None else (loss, self.loss),
+            paused if paused and not watch.check_again(control) else None,
+        )
+
+    def _present_objectives(self, run: Run) -> Sequence[Objective]:
+        if not self.probe:
+            return self._objectives()
+        if self._planned and self._planned[1] == self.probe:
+            return list(run.objectives)
+        return [Objective(self.probe.value, "sum", index=parse_index(self.probe.index))]
+
+    def _remember(self, run: Run) -> None:
+        def up_to_date(key: Key) -> bool:
+            return run.record_of(key) is not None
+
+        self._outputs = {name: run.value(value) for name, value in self.graph.outputs.items() if up_to_date(Key(value))}
+        rows = ((Key(self.graph.outputs[name]), ranked(self.model, name, each)) for name, each in self._outputs.items())
+        self.winners = {key: next(iter(best)) for key, best in rows if best}
+        self.loss, self._seen = run.loss if up_to_date(LOSS) and not self.probe else None, self.model.revision

@@ -1,0 +1,88 @@
+"""The feeds of a run, once they are read. No Qt."""
+
+from dataclasses import replace
+from functools import partial
+
+from netloupe.engine import InputError, Key, Model, Objective, Run, SavedRun, ValueType, infer_types
+from netloupe.engine.arrays import is_float
+from netloupe.engine.debugging.session import DebugSession
+from netloupe.engine.objectives.activations import activation_of
+from netloupe.engine.running.program import graph_of
+from netloupe.io import Sample
+from netloupe.io.samples.feeds import Feeds
+from netloupe.io.samples.targets import activation_shown
+
+PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "std"}
+
+
+class RunInputs:
+    def __init__(self, model: Model, feeds: Feeds, replayed: SavedRun | None = None) -> None:
+        """The inputs of `replayed` take the place of those of the feeds."""
+        self.model, self.feeds, self.graph, self.replayed = model, feeds, graph_of(model), replayed
+        self.samples: dict[str, Sample] = {}
+        """The inputs as they are fed, and where in the world each lies."""
+        self.targets: dict[str, Sample] = {}
+        """The target files as prepared, by the name of their output."""
+        self.inferred: dict[str, str | None] = {}
+        """The activation that each of them calls for."""
+        self.types: dict[str, ValueType] = {}
+        self._objectives: list[Objective] | None = None
+
+    @property
+    def chosen_loss(self) -> str | None:
+        if self.feeds.goals and self._objectives:
+            return self._objectives[0].loss
+        return next((goal.loss for goal in self.feeds.losses.values()), None)
+
+    def activation(self, output: str) -> str | None:
+        loss = self.feeds.goals[output].loss if output in self.feeds.goals else None
+        return activation_of(self.model, output, loss, partial(self.inferred.get, output))
+
+    @property
+    def summary(self) -> str:
+        """Of what it is fed."""
+        return self.replayed.name if self.replayed else self.feeds.summary(self.graph)
+
+    @property
+    def caveat(self) -> str:
+        """What about the inputs may make the outputs meaningless."""
+        for name in () if self.replayed else self.graph.inputs:
+            source = self.feeds.source(self.graph, name)
+            if source.path is None and source.kind == "random":
+                return f"No file is chosen for '{name}', so it is seeded random"
+            is_picture = source.path and source.path.suffix.lower() in PICTURES
+            is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())
+            if is_picture and is_raw and name in self.samples and is_float(self.samples[name].array.dtype):
+                return (
+                    f"'{name}' runs from 0 to 1. If the model expects ImageNet's range or another, see Inputs (Ctrl+I)"
+                )
+        return ""
+
+    def start(self, session: DebugSession) -> Run:
+        """Read the files and start the session on them, unless that is done."""
+        if run := session.run:
+            return run
+        self.samples = self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.model)
+        arrays = {name: sample.array for name, sample in self.samples.items()}
+        self.types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
+        if self.feeds.goals and all(goal.is_complete for goal in self.feeds.goals.values()):
+            self.objectives()
+        return session.start(arrays, self.objectives)
+
+    def objectives(self) -> list[Objective]:
+        if self._objectives is None:
+            types = infer_types(self.model, self.types)
+            self._objectives, self.targets = self.feeds.objectives(self.graph, types, self.samples)
+            self.inferred = {
+                each.value: activation_shown(
+                    target.array, types.get(self.graph.resolve(each.value), ValueType()), each.loss
+                )
+                for each in self._objectives
+                if (target := self.targets.get(each.value))
+            }
+        return [replace(each, activation=self.activation(each.value)) for each in self._objectives]
+
+    def _replayed_samples(self, saved: SavedRun) -> dict[str, Sample]:
+        if missing := [name for name in self.graph.inputs if Key(name) not in saved.arrays]:
+            raise InputError(f"The run '{saved.name}' holds no input '{missing[0]}': it was made with another model.")
+        return {name: Sample(saved.arrays[Key(name)].read()) for name in self.graph.inputs}
