@@ -12,9 +12,9 @@ import click
 from netloupe.cli.group import BadInput
 from netloupe.cli.terminal import printable
 
-LEAST_MEGABYTES = {"run": 512, "train": 512, "diff": 512, "render": 512, "open": 1024, "example": 1024}
+LEAST_MEGABYTES = {"run": 536, "train": 536, "diff": 536, "render": 536, "open": 1073, "example": 1073}
 """For the libraries, the kernels and a small model."""
-LEAST_FOR_OTHERS = 192
+LEAST_FOR_OTHERS = 201
 M_ARENA_MAX = -8
 SYMPTOMS = ("failed to map segment", "can't start new thread", "alloc failed", "bad_alloc", os.strerror(errno.ENOMEM))
 """How the loader, Python, protobuf, C++ and the system say that they got no memory."""
@@ -28,8 +28,9 @@ def fit_address_space(context: click.Context) -> None:
 
     if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) == resource.RLIM_INFINITY:
         return
-    stated = f"`ulimit -v` allows {limit >> 20:,} MB of memory"
-    if limit >> 20 < (least := LEAST_MEGABYTES.get(str(context.invoked_subcommand), LEAST_FOR_OTHERS)):
+    megabytes = limit // 10**6
+    stated = f"`ulimit -v` allows {megabytes:,} MB of memory"
+    if megabytes < (least := LEAST_MEGABYTES.get(str(context.invoked_subcommand), LEAST_FOR_OTHERS)):
         # Not raised: whoever handles errors may load the engine in order to tell its own.
         BadInput(f"{stated}, and this command needs {least:,} MB or more. Raise that limit.").show()
         sys.exit(BadInput.exit_code)

@@ -113,7 +113,8 @@ def input_options(command: Command) -> Command:
 def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Feeds":
     """The flags add to what a project remembers. With --input, that is all but its files."""
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, recalled, with_files
+    from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, with_files
+    from netloupe.io.samples.remembering import recalled
 
     graph = graph_of(model)
     paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
@@ -132,14 +133,14 @@ def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
 
     try:
         yield
-    except InputShapeError as misfit:
-        had = preparations[misfit.name].texts() if misfit.name in preparations else {}
+    except InputShapeError as error:
+        had = preparations[error.name].texts() if error.name in preparations else {}
         ways = []
-        for title, offer in misfit.offers.items():
+        for title, offer in error.offers.items():
             texts = dict.fromkeys(had, "") | offer.texts()
-            changes = {step: {misfit.name: text} for step, text in texts.items() if text != had.get(step)}
+            changes = {step: {error.name: text} for step, text in texts.items() if text != had.get(step)}
             ways.append(f"{flags_of(changes)} ({title.lower()})")
-        raise InputError(f"{misfit} To fit it, use {' or '.join(ways)}." if ways else str(misfit)) from misfit
+        raise InputError(f"{error} To fit it, use {' or '.join(ways)}." if ways else str(error)) from error
 
 
 def fed_arrays(model: "Model", feeds: "Feeds") -> "tuple[dict[str, Array], AbstractContextManager[None]]":

@@ -84,7 +84,7 @@ def run(
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.debugging.session import DebugSession
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.choices import files_of, remember
+    from netloupe.io.samples.remembering import files_of, remember
     from netloupe.io.samples.writing import check_results_file, save_arrays
     from netloupe.io.saving.overwriting import files_read
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 CONTAINER = Path("/sys/fs/cgroup")
+MB, GB = 10**6, 10**9
 SPACE_PER_THREAD, RESERVE_PER_THREAD = 256 << 20, 48 << 20
 """Under `ulimit -v`, a thread's stack and its buffer in BLAS must find room: BLAS aborts if it cannot map that."""
 
@@ -27,8 +28,12 @@ def free_text(free: int) -> str:
     return f"{size_text(free)} are free" + (f" of the {size_text(limit)} that `ulimit -v` allows" if limit else "")
 
 
-def size_text(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.{1 if size < 9.95 and unit != 'B' else 0}f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
 
 
 def address_limit() -> int | None:

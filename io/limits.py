@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sized
 from typing import Any, TypeVar
 
-from netloupe.engine.memory import available_memory
+from netloupe.engine.memory import GB, available_memory, size_text
 from netloupe.engine.model.graph import MAX_NODES
 from netloupe.io.errors import FormatError
 
@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 
 MAX_JSON_VALUES, MAX_JSON_DEPTH = 20_000_000, 100
 MAX_GRAPH_VALUES = 2 * MAX_NODES
-MAX_UNPACKED_BYTES = 16 << 30
+MAX_UNPACKED_BYTES = 16 * GB
 SURELY_FREE = 64 << 20
 
 
@@ -52,9 +52,9 @@ def with_few_outputs(nodes: Iterable[Item], outputs: Callable[[Item], Sized]) ->
 def check_unpacked(what: str, size: int) -> None:
     """Decoders hold what they make twice for a moment, and the system would kill them rather than refuse."""
     if size > MAX_UNPACKED_BYTES:
-        raise FormatError(f"{what} unpacks to {size / 2**30:,.1f} GB, and the limit is {MAX_UNPACKED_BYTES >> 30} GB")
+        raise FormatError(f"{what} unpacks to {size_text(size)}, and the limit is {size_text(MAX_UNPACKED_BYTES)}")
     if size > SURELY_FREE and 2 * size > (free := available_memory()):
         raise FormatError(
-            f"unpacking {what} needs {2 * size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. "
+            f"unpacking {what} needs {size_text(2 * size)} of memory, and {size_text(free)} are free. "
             "Close other programs"
         )

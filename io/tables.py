@@ -17,9 +17,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.editing.statements import DECIMAL_COMMA
+from netloupe.engine.memory import MB, size_text
 from netloupe.io.errors import FormatError, about
 
-MOST_PASTED, MOST_CELLS, LARGEST_FILE = 1 << 20, 1 << 24, 1 << 28
+MOST_PASTED, MOST_CELLS, LARGEST_FILE = 1 << 20, 1 << 24, 256 * MB
 LONGEST_CELL = 32
 SPACES = "[ \u00a0\u202f'\u2019]"
 NUMBERS = {
@@ -42,7 +43,7 @@ def read_table(path: Path, size: int | None = None) -> Array:
     tells a column with decimal commas from two columns of whole numbers."""
     with about(path):
         if path.stat().st_size > LARGEST_FILE:
-            raise FormatError(f"a table may have {LARGEST_FILE >> 20} MB. Save it as .npy")
+            raise FormatError(f"a table may have {size_text(LARGEST_FILE)}. Save it as .npy")
         if "\0" in (text := _decoded(path.read_bytes())):
             raise FormatError("this is neither a table in text nor a .npy file. Save it as one of those")
         if _cells_in(text) > MOST_CELLS:

@@ -13,10 +13,10 @@ from netloupe.io.errors import SourceChanged
 from netloupe.io.formats.registry import split_name
 from netloupe.io.journal.writing import journals_folder
 from netloupe.io.samples.batch import batch_of
-from netloupe.io.samples.choices import recalled
 from netloupe.io.samples.examples import load_examples
 from netloupe.io.samples.feeds import Feeds
 from netloupe.io.samples.preparation import Preparation
+from netloupe.io.samples.remembering import recalled
 from netloupe.io.saving import check_destination, keeps_project, save
 
 CHECKPOINT_SECONDS = 180.0

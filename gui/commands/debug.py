@@ -3,14 +3,12 @@
 from functools import partial
 
 from netloupe.engine import Breakpoint, Key
-from netloupe.engine.memory import default_budget
+from netloupe.engine.memory import GB, default_budget, size_text
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.dialogs import ask_for_number
 from netloupe.gui.state.breakpoints import ON_NAN
-
-GIGABYTE = 1e9
 
 
 def menu(context: Context) -> Menu:
@@ -83,11 +81,11 @@ def menu(context: Context) -> Menu:
 
     def choose_budget() -> None:
         def chosen(gigabytes: float) -> None:
-            context.set_budget(round(gigabytes * GIGABYTE) or None)
+            context.set_budget(round(gigabytes * GB) or None)
 
         text = "Gigabytes of values to keep. Others are computed again when needed.\n"
-        text += f"0 is half of the memory: {default_budget() / GIGABYTE:.1f} GB."
-        ask_for_number(context.window(), "Memory budget", text, (debugger.budget or 0) / GIGABYTE, chosen)
+        text += f"0 is half of the memory: {size_text(default_budget())}."
+        ask_for_number(context.window(), "Memory budget", text, (debugger.budget or 0) / GB, chosen)
 
     entries: list[Command | Menu | None] = [
         Command("breakpoint", "Set or remove a breakpoint here", toggle_here, "F9", "circle-medium", nodes),

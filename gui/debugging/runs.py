@@ -7,12 +7,13 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from netloupe.engine import Control, Key, Phase, SavedRun
+from netloupe.engine.memory import size_text
 from netloupe.engine.model.keys import Kind
 from netloupe.gui.debugging.saved_run import SavedRunWindow
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, button, choice, column, field, row
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.widgets.wording import number_text, size_text
+from netloupe.gui.widgets.wording import number_text
 from netloupe.io.comparing.references import Reference
 
 NONE_YET = (

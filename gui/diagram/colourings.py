@@ -10,7 +10,8 @@ import numpy as np
 
 from netloupe.engine import Cost, Graph, Phase, Record, Statistics, Step, ValueType
 from netloupe.engine.arrays import Array
-from netloupe.gui.widgets.wording import amount_text, number_text, size_text, time_text
+from netloupe.engine.memory import size_text
+from netloupe.gui.widgets.wording import amount_text, number_text, time_text
 
 Numbers = Iterable[tuple[str, float]]
 LARGEST_ERROR = 2

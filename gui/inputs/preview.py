@@ -83,7 +83,7 @@ class PreviewPane(QWidget):
         for name, figure in self.figures.items():
             self._table.addRow(Label(name, "muted"), figure)
         self._ways = column(self.problem, margins=(12, 10, 12, 10))
-        self._notice = frame("misfit", self._ways)
+        self._notice = frame("shape-error", self._ways)
         self.setLayout(column(self.glance, self._notice, self._table, spacing=10, grow=0))
         self.present(InputPreview())
 

@@ -12,6 +12,7 @@ from netloupe.engine import Key
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.debugging.scores import class_of
 from netloupe.engine.debugging.session import GradientProbe
+from netloupe.engine.memory import size_text
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
 from netloupe.engine.viewing.scoring import Scoring
@@ -35,7 +36,7 @@ from netloupe.gui.state import requests
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, button, column, row
-from netloupe.gui.widgets.wording import joined, size_text, tooltip
+from netloupe.gui.widgets.wording import joined, tooltip
 
 SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
 

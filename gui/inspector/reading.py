@@ -11,6 +11,7 @@ from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.debugging.saliency import logits_of
 from netloupe.engine.debugging.scores import ranked
+from netloupe.engine.memory import MB
 from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
@@ -24,7 +25,7 @@ from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.widgets.wording import number_text
 from netloupe.io.samples.grid import Grid
 
-MOST_BYTES_HELD = 128 << 20
+MOST_BYTES_HELD = 128 * MB
 """A larger stored tensor stays in its file, if parts of it can be read from there."""
 Layout = Sequence[str] | None
 

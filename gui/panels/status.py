@@ -4,10 +4,11 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from netloupe.engine import Phase
+from netloupe.engine.memory import size_text
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, row
-from netloupe.gui.widgets.wording import counted, joined, size_text
+from netloupe.gui.widgets.wording import counted, joined
 
 PROGRESS_STEPS = 1000
 STARTING, RUNNING = "Starting", "Running"

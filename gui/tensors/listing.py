@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt, Signal
 
 from netloupe.engine import Control, Model, Statistics
+from netloupe.engine.memory import size_text
 from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order, as_ranking, as_tree, matching
@@ -12,7 +13,7 @@ from netloupe.gui.tensors.catalogue import Catalogue, Item
 from netloupe.gui.tensors.measures import MEASURES, description
 from netloupe.gui.widgets.lists import FilteredList, matcher
 from netloupe.gui.widgets.rows import Cell
-from netloupe.gui.widgets.wording import counted, joined, size_text
+from netloupe.gui.widgets.wording import counted, joined
 
 NOTHING = Catalogue.of({})
 

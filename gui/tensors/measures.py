@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from netloupe.engine import Statistics
+from netloupe.engine.memory import size_text
 from netloupe.gui.state.survey import Finding
 from netloupe.gui.tensors.catalogue import TensorInfo
-from netloupe.gui.widgets.wording import counted, joined, number_text, size_text
+from netloupe.gui.widgets.wording import counted, joined, number_text
 
 DIGITS = re.compile(r"([0-9]+)")
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QSplitter
 
+from netloupe.engine.memory import size_text
 from netloupe.gui.dialogs import message
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.catalogue import Item, TensorInfo
@@ -15,7 +16,7 @@ from netloupe.gui.tensors.shares import Shares, compression_text
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
-from netloupe.gui.widgets.wording import counted, joined, size_text
+from netloupe.gui.widgets.wording import counted, joined
 
 MARGINS = (10, 8, 10, 8)
 MOST_CRUMBS, LONGEST_CRUMB = 4, 110

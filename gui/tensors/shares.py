@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 
+from netloupe.engine.memory import size_text
 from netloupe.gui.tensors.catalogue import Share
 from netloupe.gui.tensors.measures import share_text
 from netloupe.gui.tensors.treemap import hue
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
-from netloupe.gui.widgets.wording import counted, joined, size_text
+from netloupe.gui.widgets.wording import counted, joined
 
 HEADING, ROW, MOST_ROWS = 18, 24, 5
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
 
+from netloupe.engine.memory import size_text
 from netloupe.gui.tensors.catalogue import Item, TensorInfo
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.tiling import squarified
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT, Tipped
-from netloupe.gui.widgets.wording import joined, size_text
+from netloupe.gui.widgets.wording import joined
 
 CAPTION, LEAST_OPENED, LEAST_LABELLED, LEAST_AREA = 17, (60, 48), 34, 30
 HUES = ("layer", "normalisation", "activation", "shape", "pooling", "other")

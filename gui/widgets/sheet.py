@@ -41,7 +41,7 @@ def _indent(columns: Sequence[Column[Any]], number: int) -> str:
     return "   " if number and columns[number - 1].figure and not columns[number].figure else ""
 
 
-class _Rows(QAbstractTableModel):
+class _SheetModel(QAbstractTableModel):
     def __init__(self, columns: Sequence[Column[Any]], parent: QTableView) -> None:
         super().__init__(parent)
         self.columns, self.given, self.shown = columns, list[Any](), list[Any]()
@@ -114,7 +114,7 @@ class Sheet(QTableView):
 
     def __init__(self, name: str, columns: Sequence[Column[Any]], *, headed: bool = True) -> None:
         super().__init__()
-        self._rows, self.hint = _Rows(columns, self), ""
+        self._rows, self.hint = _SheetModel(columns, self), ""
         self.setModel(self._rows)
         self.setAccessibleName(name)
         self.setFont(theme.font(12))

@@ -15,14 +15,6 @@ from netloupe.engine.editing.statements import THOUSANDS
 LONGEST_ATTRIBUTE = 200
 
 
-def size_text(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.{1 if size < 9.95 and unit != 'B' else 0}f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
-
-
 def amount_text(amount: float, unit: str) -> str:
     for prefix in ("", "k", "M", "G"):
         if amount < 999.5:

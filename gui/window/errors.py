@@ -16,14 +16,14 @@ from netloupe.gui.state.debugger import Debugger
 from netloupe.io import FormatError, PartialWeights, SourceChanged
 from netloupe.io.loading.keys import key_in
 from netloupe.io.samples.choices import feeds_of
-from netloupe.io.samples.feeds import FeedMisfit, MissingInput
+from netloupe.io.samples.feeds import FeedShapeError, MissingInput
 
 UNEVEN = "The likely cause is the input's size: one that is halved and doubled again only matches if it is even."
 
 
 def tell_of(context: Context, error: BaseException) -> None:
     asking = QApplication.activeModalWidget()
-    if isinstance(error, FeedMisfit) and error.offers:
+    if isinstance(error, FeedShapeError) and error.offers:
         if isinstance(asking, InputsDialog):
             asking.show_page(asking.inputs[error.name])
             asking.message.setText(f"'{error.name}' does not fit yet. Choose how to fit it.")
@@ -76,11 +76,11 @@ def _ask_for_input(context: Context, missing: MissingInput) -> None:
     dialogs.ask(context.window(), f"{missing.reason}.", ways).open()
 
 
-def _offer_to_fit(context: Context, misfit: FeedMisfit) -> None:
-    text = f"{misfit}\n\nHow should it be fitted? The file stays as it is."
+def _offer_to_fit(context: Context, error: FeedShapeError) -> None:
+    text = f"{error}\n\nHow should it be fitted? The file stays as it is."
     ways = {
-        title: partial(context.workspace.debugger.feed, misfit.feeds.with_preparation(misfit.name, preparation))
-        for title, preparation in misfit.offers.items()
+        title: partial(context.workspace.debugger.feed, error.feeds.with_preparation(error.name, preparation))
+        for title, preparation in error.offers.items()
     }
     dialogs.ask(context.window(), text, ways, "crop").open()
 

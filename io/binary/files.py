@@ -14,13 +14,14 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType, Index, read_only
+from netloupe.engine.memory import MB
 from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.binary.databases import SIGNATURE, is_database
 from netloupe.io.binary.stamps import BLOCK, OpenFile, checksums_of, status_of
 from netloupe.io.errors import FETCH_AGAIN, FormatError, SourceChanged, about
 
 MAX_ELEMENTS = 1 << 48
-SMALLEST_MAPPED = 16 << 20
+SMALLEST_MAPPED = 16 * MB
 """A smaller file is read whole, so it does not matter what becomes of it afterwards."""
 LARGEST_STAND_IN = 1024
 SMALLEST_RELEASE = 1 << 16

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from netloupe.engine.memory import MB
 from netloupe.io.binary.databases import connect_for_reading, is_database, row_checksums
 from netloupe.io.errors import FormatError
 
 BLOCK = 1 << 18
-MOST_CHECKSUMMED = 256 << 20
+MOST_CHECKSUMMED = 256 * MB
 """The bytes that one opening or save may read for checksums. Of larger files, a touch counts as a change."""
 
 Status = tuple[int, ...]

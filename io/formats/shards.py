@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Tensor
+from netloupe.engine.memory import size_text
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.files import side_file
 from netloupe.io.binary.probe import Probe
@@ -45,7 +46,7 @@ class ShardIndex(Format):
 
     def read(self, path: Path) -> Contents:
         if path.stat().st_size > MAX_HEADER_BYTES:
-            raise FormatError(f"an index may have at most {MAX_HEADER_BYTES // 10**6} MB")
+            raise FormatError(f"an index may have at most {size_text(MAX_HEADER_BYTES)}")
         places = (index := json_object(path.read_bytes())).get("weight_map")
         if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
             raise FormatError("its 'weight_map' does not give a file for each tensor")

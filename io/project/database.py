@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from netloupe.engine import Control
+from netloupe.engine.memory import MB
 from netloupe.io.binary.databases import Item, connect_for_reading, pragma, row_checksums
 from netloupe.io.binary.stamps import OpenFile, Status, size_in, status_of
 from netloupe.io.errors import FETCH_AGAIN, Damaged, FormatError, SourceChanged, about
 
 COPY_PAGES = 4096
-SMALLEST_SHARED = 16 << 20
+SMALLEST_SHARED = 16 * MB
 """A smaller file is read whole, so it does not matter what becomes of it afterwards."""
 REPLACED = "netloupe_replaced_tensors"
 KEYS = {"tensors": "name", REPLACED: "name", "netloupe_chunks": "array"}

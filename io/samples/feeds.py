@@ -76,11 +76,11 @@ class MissingInput(InputError):
         super().__init__(f"{self.reason}. {advice}, or make it up with --generate {shlex.quote(f'{name}=random')}.")
 
 
-class FeedMisfit(InputShapeError):
-    """A misfit among these feeds, which an offer can mend."""
+class FeedShapeError(InputShapeError):
+    """A shape error among these feeds, which an offer can mend."""
 
-    def __init__(self, misfit: InputShapeError, feeds: "Feeds") -> None:
-        super().__init__(str(misfit), misfit.name, misfit.offers)
+    def __init__(self, error: InputShapeError, feeds: "Feeds") -> None:
+        super().__init__(str(error), error.name, error.offers)
         self.feeds = feeds
 
 
@@ -188,8 +188,8 @@ class Feeds:
         assert source.path
         try:
             return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation, like)
-        except InputShapeError as misfit:
-            raise FeedMisfit(misfit, self) from None
+        except InputShapeError as error:
+            raise FeedShapeError(error, self) from None
 
     def made_up(self, model: Model, names: Collection[str], files: Mapping[str, Sample]) -> dict[str, Sample]:
         """Of these inputs, which have no file, beside those that have."""

@@ -61,11 +61,11 @@ class Previewer:
                     if data
                     else feeds.made_up(self._model, [name], files)[name]
                 )
-            except InputShapeError as misfit:
+            except InputShapeError as error:
                 assert data
-                problem = str(misfit).replace(str(source.path), str(source), 1)
+                problem = str(error).replace(str(source.path), str(source), 1)
                 figures = {"Shape": shape_text(data.shape), "Spacing": _spacings(data.grid, data.spacing)}
-                return InputPreview(*_drawn(_with_channels_last(data), data.spacing), figures, problem, misfit.offers)
+                return InputPreview(*_drawn(_with_channels_last(data), data.spacing), figures, problem, error.offers)
         except NetloupeError as error:
             return InputPreview(problem=str(error))
         return _preview(sample, data, bgr=source.preparation.channels == "bgr")

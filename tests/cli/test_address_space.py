@@ -1,5 +1,6 @@
 """Under `ulimit -v`, a command works, or ends with a message that names the limit."""
 
+import math
 import subprocess
 import sys
 
@@ -20,11 +21,11 @@ def limited(megabytes, command, path, side):
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)]), path)
     warm_up()
     words = [sys.executable, "-P", "-m", "netloupe.cli", command, path]
-    shell = ["sh", "-c", f'ulimit -v {megabytes << 10}; exec "$@"', "sh"]
+    shell = ["sh", "-c", f'ulimit -v {math.ceil(megabytes * 10**6 / 1024)}; exec "$@"', "sh"]
     return subprocess.run([*shell, *words], capture_output=True, text=True, timeout=60)
 
 
-@pytest.mark.parametrize(("megabytes", "command"), [(250, "info"), (640, "run")])
+@pytest.mark.parametrize(("megabytes", "command"), [(262, "info"), (671, "run")])
 def test_a_small_model_needs_little(tmp_path, megabytes, command):
     done = limited(megabytes, command, tmp_path / "m.onnx", 64)
     assert done.returncode == 0, done.stderr
@@ -34,8 +35,8 @@ def test_a_small_model_needs_little(tmp_path, megabytes, command):
     ("megabytes", "command", "side", "message"),
     [
         (100, "info", 8, "allows 100 MB"),
-        (400, "run", 8, "needs 512 MB"),
-        (800, "open", 8, "needs 1,024 MB"),
+        (400, "run", 8, "needs 536 MB"),
+        (800, "open", 8, "needs 1,073 MB"),
         (1000, "run", 2000, "needs 2.0 GB of memory here"),
         (600, "run", 8000, "allows 600 MB"),
     ],

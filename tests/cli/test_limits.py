@@ -47,7 +47,7 @@ REFUSALS = {
     "info nodes.onnx": "500,000 nodes",
     "info nodes.mnn": "500,000 nodes",
     "info outputs.json": "1,000,000 outputs",
-    "info large.onnx": "larger than 2 GB",
+    "info large.onnx": "larger than 2.1 GB",
     "info rank.json": "33 axes",
     "info rank.onnx": "33 axes",
     "info rank.npy": "33 axes",
@@ -181,5 +181,5 @@ def test_what_would_not_fit_in_memory_is_not_unpacked(tmp_path, monkeypatch):
     np.savez_compressed(path := tmp_path / "a.npz", x=np.zeros(100_000_000, np.uint8))
     monkeypatch.setattr(limits, "available_memory", lambda: 100_000_000)
     for read in (load(path).tensors["x"].read, lambda: load_input(path, "x")):
-        with pytest.raises(FormatError, match=r"a\.npz: unpacking 'x.*' needs 0\.2 GB of memory, and 0\.1 GB are free"):
+        with pytest.raises(FormatError, match=r"a\.npz: unpacking 'x.*' needs 200 MB of memory, and 100 MB are free"):
             read()

@@ -245,7 +245,7 @@ def test_filters_from_a_file_are_read_once_and_not_kept():
 def test_a_run_that_cannot_fit_is_refused_with_the_figure():
     model = model_of([node("Expand", "x size", "e"), node("Exp", "e", "y")], size=np.array([10**6, 10**6]))
     for start in (Session(model).run, lambda inputs: Session(model).start(inputs).finish()):
-        with pytest.raises(NodeError, match=r"'y_node'.* needs 8,000\.0 GB of memory here, and [\d.,]+ GB are free"):
+        with pytest.raises(NodeError, match=r"'y_node'.* needs 8\.0 TB of memory here, and [\d.,]+ GB are free"):
             start({"x": normal(1)})
 
 

@@ -20,6 +20,11 @@ def saved_run(model):
     return SavedRun.of(run, "before")
 
 
+def snapshot(model):
+    model.take_snapshot("before")
+    return model.snapshot("before")
+
+
 def both_outputs(model, reference):
     result = compare_with(Session(model).start({"x": X}), reference, Criteria(), Control())
     return result.arrays(result.values.of("y"), Control())
@@ -30,7 +35,7 @@ def both_outputs(model, reference):
     [
         lambda _: Reference.of_model("other", product),
         lambda model: Reference.of_saved_run(saved_run(model)),
-        lambda model: Reference.of_snapshot(model.snapshot("before")),
+        lambda model: Reference.of_snapshot(snapshot(model)),
         lambda model: Reference.of_saved_model("as saved", model),
     ],
 )

@@ -90,7 +90,7 @@ def _replacement(op: MnnOp, fields: Fields, tail: Appender) -> int:
     kept = {key: value for key, value in (main | fields).items() if value is not None}
     place = tail.add(kept, op.table["main_type"])
     if tail.start + len(tail.data) > MAX_BYTES:
-        raise FormatError("the edited model would exceed the 2 GB that an MNN file can hold. Save as .sqlite")
+        raise FormatError("the edited model would exceed the 2.1 GB that an MNN file can hold. Save as .sqlite")
     return place
 
 

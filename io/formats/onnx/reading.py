@@ -33,7 +33,7 @@ class OnnxSource:
 
 def read(path: Path, format: str) -> Contents:
     if path.stat().st_size > MAX_MESSAGE_BYTES:
-        raise FormatError("an ONNX file cannot be larger than 2 GB. Export the model with external data")
+        raise FormatError("an ONNX file cannot be larger than 2.1 GB. Export the model with external data")
     try:
         with path.open("rb") as file:
             model, payloads = wire.parse(file)

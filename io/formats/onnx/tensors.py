@@ -11,12 +11,13 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, helper, numpy_h
 
 from netloupe.engine import ArrayTensor, Tensor, ValueType
 from netloupe.engine.arrays import Array, DType, is_number
+from netloupe.engine.memory import GB, size_text
 from netloupe.engine.operators.protos import dtype_of
 from netloupe.io.binary.files import MappedFile, MappedTensor, checked_shape, data_file, side_file
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.formats.onnx.protos import Slot
 
-MAX_SPARSE_BYTES = 4 << 30
+MAX_SPARSE_BYTES = 4 * GB
 PAYLOAD_FIELDS = ("raw_data", "float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 PLAIN_CONSTANTS = {"value_float": np.float32, "value_int": np.int64, "value_string": np.object_}
 
@@ -107,7 +108,7 @@ def _plain_constant(name: str, attribute: AttributeProto) -> Array:
 def _densified(name: str, sparse: SparseTensorProto) -> Array:
     shape, dtype = _header(name, sparse)
     if math.prod(shape) * dtype.itemsize > MAX_SPARSE_BYTES:
-        raise FormatError(f"the sparse tensor '{name}' would take more than {MAX_SPARSE_BYTES >> 30} GB")
+        raise FormatError(f"the sparse tensor '{name}' would take more than {size_text(MAX_SPARSE_BYTES)}")
     values, indices = slot_array(name, sparse.values), slot_array(name, sparse.indices)
     dense = np.full(shape, "", dtype) if dtype.kind == "O" else np.zeros(shape, dtype)
     try:

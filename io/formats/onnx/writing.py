@@ -8,6 +8,7 @@ from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, hel
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
+from netloupe.engine.memory import MB
 from netloupe.io.binary.files import MappedTensor
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
@@ -19,8 +20,8 @@ from netloupe.io.formats.onnx.protos import Slot, initializers, is_constant, slo
 from netloupe.io.formats.onnx.reading import OnnxSource
 from netloupe.io.formats.onnx.tensors import clear_payload, is_external, slot_array
 
-INLINE_LIMIT = 1900 << 20
-"""Protobuf stops at 2 GB. A model with more than this in tensors keeps the large ones in a data file."""
+INLINE_LIMIT = 1900 * MB
+"""Protobuf stops at 2.1 GB. A model with more than this in tensors keeps the large ones in a data file."""
 SMALL_TENSOR = 1024
 ALIGNMENT = 64
 

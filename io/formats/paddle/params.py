@@ -88,7 +88,7 @@ def encoded(name: str, array: Array) -> bytes:
 
 def check_size(size: int) -> None:
     if size > MAX_BUFFER_BYTES:
-        raise FormatError("Paddle Lite cannot hold more than 2 GB in one piece. Save as .sqlite")
+        raise FormatError("Paddle Lite cannot hold more than 2.1 GB in one piece. Save as .sqlite")
 
 
 def _padded(data: bytes) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from netloupe.engine.memory import MB, size_text
 from netloupe.io.binary.archives import Member, members
 from netloupe.io.binary.files import Cursor, MappedFile
 from netloupe.io.binary.probe import Probe
@@ -15,7 +16,7 @@ from netloupe.io.formats.pytorch.tensors import element_type
 from netloupe.io.formats.pytorch.walking import contents_of
 
 LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
-MAX_PICKLE_BYTES = 64 << 20
+MAX_PICKLE_BYTES = 64 * MB
 BIG_ENDIAN = "it was written on a big-endian machine. Load it and save it again with PyTorch"
 
 
@@ -41,7 +42,7 @@ def _zipped(path: Path) -> tuple[Any, Mapping[str, Member]]:
     if (order := found.get(f"{folder}byteorder")) and order.read(8) != b"little":
         raise FormatError(BIG_ENDIAN)
     if (pickle := found[f"{folder}data.pkl"]).size > MAX_PICKLE_BYTES:
-        raise FormatError(f"a checkpoint may have at most {MAX_PICKLE_BYTES >> 20} MB besides its tensors")
+        raise FormatError(f"a checkpoint may have at most {size_text(MAX_PICKLE_BYTES)} besides its tensors")
     storages = {name.removeprefix(f"{folder}data/"): member for name, member in found.items()}
     return pickles.read(io.BytesIO(pickle.read()), []), storages
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Graph, Tensor
+from netloupe.engine.memory import MB, size_text
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
@@ -15,7 +16,7 @@ from netloupe.io.formats.tvm import params
 from netloupe.io.formats.tvm.graph import build_graph
 from netloupe.io.limits import parse_json
 
-MAX_JSON_BYTES = 256 << 20
+MAX_JSON_BYTES = 256 * MB
 
 
 class TvmJson(Format):
@@ -31,7 +32,7 @@ class TvmJson(Format):
 
     def read(self, path: Path) -> Contents:
         if path.stat().st_size > MAX_JSON_BYTES:
-            raise FormatError(f"a JSON graph may have at most {MAX_JSON_BYTES >> 20} MB")
+            raise FormatError(f"a JSON graph may have at most {size_text(MAX_JSON_BYTES)}")
         text = path.read_bytes()
         try:
             document = parse_json(text)
