@@ -1,4 +1,4 @@
-"""How time grows with a model's inputs, outputs and edits, and a table's cells. Ten times as many may cost twelve times."""
+"""How time grows with inputs, outputs, edits and a table's cells. Ten times as many may cost twelve times."""
 
 import gc
 import itertools
