@@ -28,10 +28,11 @@ from netloupe.engine.objectives.minimizers import LAMB, SGD, Adam, AdamW, Minimi
 from netloupe.engine.objectives.state import Diverged
 from netloupe.engine.operators.registry import operator
 from netloupe.engine.running.alterations import Override, Precision
-from netloupe.engine.running.costs import Cost, infer_types, node_costs
+from netloupe.engine.running.costs import Cost, node_costs
 from netloupe.engine.running.extended import ExtendedGraph, extended_graph
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
+from netloupe.engine.running.shapes import infer_types
 from netloupe.engine.running.steps import Step
 from netloupe.engine.training.examples import Examples
 from netloupe.engine.training.trainer import Trainer, TrainingStep

@@ -8,8 +8,6 @@ from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.errors import InputError
 
 ACTIVATIONS = ("softmax", "sigmoid")
-PASSING = ("Alter", "Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-"""The operators that hand their input's numbers on unchanged."""
 ROUNDING = 0.02
 """Probabilities that were stored in 8 or 16 bits add up to 1 within this."""
 

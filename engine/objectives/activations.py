@@ -6,7 +6,8 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Primitive
 from netloupe.engine.model.model import Model
-from netloupe.engine.probabilities import ACTIVATIONS, PASSING, check_activation
+from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.probabilities import ACTIVATIONS, check_activation
 
 SETTLED = "activations"
 """The topic of those that the user chose, or that a training used."""
@@ -17,9 +18,9 @@ INFERRED = "inferred activations"
 def final_activation(graph: Graph, value: str) -> str | None:
     """The one that the model applies itself, so that the value holds probabilities."""
     last = _maker(graph, graph.resolve(value))
-    while last and last.op in PASSING:
+    while last and traits_of(last).passthrough:
         last = _maker(graph, last.inputs[0])
-    return last.op.lower() if last and last.op.lower() in ACTIVATIONS else None
+    return traits_of(last).activation if last else None
 
 
 def _maker(graph: Graph, value: str) -> Primitive | None:

@@ -37,7 +37,7 @@ unary(
 )
 
 
-@operator("Sigmoid")
+@operator("Sigmoid", elementwise=True, activation="sigmoid")
 def sigmoid(x: Array) -> Array:
     return blockwise(probabilities.sigmoid, x)
 
@@ -46,23 +46,25 @@ def sigmoid(x: Array) -> Array:
 sigmoid.gradient("x")(lambda upstream, output: times_slope(upstream, lambda y: y * (1 - y), output))
 
 
-@operator("Relu")
+@operator("Relu", elementwise=True)
 def relu(x: Array) -> Array:
     return finished(x, Epilogue(low=0)) if x.dtype == np.float32 else np.maximum(x, 0)
 
 
 relu.gradient("x")(lambda upstream, output: leaked(upstream, output, 0))
+relu.epilogue(lambda: Epilogue(low=0.0))
 
 
-@operator("LeakyRelu")
+@operator("LeakyRelu", elementwise=True)
 def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
     return finished(x, Epilogue(slope=alpha))
 
 
 leaky_relu.gradient("x")(lambda upstream, x, alpha: leaked(upstream, x, alpha))
+leaky_relu.epilogue(lambda alpha: Epilogue(slope=alpha))
 
 
-@operator("PRelu", since=7)
+@operator("PRelu", since=7, elementwise=True)
 def parametric_relu(x: Array, slope: Array) -> Array:
     if slope.size == 1 and x.dtype == np.float32:
         return finished(x, Epilogue(slope=slope.item()))
@@ -83,13 +85,21 @@ def _bounds(low: Array | float | None, high: Array | float | None) -> tuple[floa
     return -math.inf if low is None else np.asarray(low).item(), math.inf if high is None else np.asarray(high).item()
 
 
-@operator("Clip")
+@operator("Clip", elementwise=True)
 def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
     low, high = _bounds(min, max)
     if x.dtype == np.float32 and not (math.isnan(low) or math.isnan(high)):
         return finished(x, Epilogue(low=low, high=high))
     x = x if min is None else np.maximum(x, low)
     return x if max is None else np.minimum(x, high)
+
+
+@clip.epilogue
+def _(min: Array | float | None, max: Array | float | None) -> Epilogue:
+    if any(bound is not None and (np.size(bound) != 1 or np.isnan(bound).any()) for bound in (min, max)):
+        raise Unsupported
+    low, high = _bounds(min, max)
+    return Epilogue(low=low, high=high)
 
 
 @clip.gradient("x")
@@ -112,12 +122,12 @@ def _scaled_elu_gradient(upstream: Array, x: Array, alpha: float, gamma: float) 
     return times_slope(upstream, lambda x: gamma * np.where(x > 0, 1, alpha * np.exp(x)), x)
 
 
-@operator("Elu")
+@operator("Elu", elementwise=True)
 def elu(x: Array, *, alpha: float = 1.0) -> Array:
     return _scaled_elu(x, alpha)
 
 
-@operator("Selu")
+@operator("Selu", elementwise=True)
 def selu(x: Array, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Array:
     return _scaled_elu(x, alpha, gamma)
 
@@ -126,7 +136,7 @@ elu.gradient("x")(lambda upstream, x, alpha: _scaled_elu_gradient(upstream, x, a
 selu.gradient("x")(_scaled_elu_gradient)
 
 
-@operator("Celu")
+@operator("Celu", elementwise=True)
 def celu(x: Array, *, alpha: float = 1.0) -> Array:
     return blockwise(lambda x: np.where(x > 0, x, alpha * np.expm1(x / alpha)), x)
 
@@ -134,7 +144,7 @@ def celu(x: Array, *, alpha: float = 1.0) -> Array:
 celu.gradient("x")(lambda upstream, x, alpha: times_slope(upstream, lambda x: np.where(x > 0, 1, np.exp(x / alpha)), x))
 
 
-@operator("HardSigmoid")
+@operator("HardSigmoid", elementwise=True)
 def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return blockwise(lambda x: np.clip(alpha * x + beta, 0, 1), x)
 
@@ -144,7 +154,7 @@ def _(upstream: Array, output: Array, alpha: float) -> Array:
     return blockwise(lambda u, y: np.where((y == 0) | (y == 1), 0, alpha * u), upstream, output)
 
 
-@operator("ThresholdedRelu")
+@operator("ThresholdedRelu", elementwise=True)
 def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
     return blockwise(lambda x: np.where(x <= alpha, 0, x), x)
 
@@ -152,7 +162,7 @@ def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
 thresholded_relu.gradient("x")(lambda upstream, x, alpha: np.where(x <= alpha, 0, upstream))
 
 
-@operator("Swish")
+@operator("Swish", elementwise=True)
 def swish(x: Array, *, alpha: float = 1.0) -> Array:
     return blockwise(lambda x: x * probabilities.sigmoid(alpha * x), x)
 
@@ -170,7 +180,7 @@ def _gelu_gate(x: Array, approximate: str) -> Any:
     return 0.5 + 0.5 * erf(x / math.sqrt(2))
 
 
-@operator("Gelu")
+@operator("Gelu", elementwise=True)
 def gelu(x: Array, *, approximate: str = "none") -> Array:
     return blockwise(lambda x: x * _gelu_gate(x, approximate), x)
 
@@ -198,10 +208,10 @@ def _hardmax(x: Array, axis: int) -> Array:
     return y
 
 
-def _along_an_axis(name: str, function: Callable[..., Any], gradient: Callable[..., Any]) -> None:
+def _along_an_axis(name: str, function: Callable[..., Any], gradient: Callable[..., Any], **traits: Any) -> None:
     """Before opset 13, these took `axis` and all the axes after it as one."""
-    operator(name, since=13)(lambda x, *, axis=-1: function(x, axis)).gradient("x")(gradient)
-    operator(name)(lambda x, *, axis=1: function(flatten(x, axis=axis), 1).reshape(x.shape)).gradient("x")(
+    operator(name, since=13, **traits)(lambda x, *, axis=-1: function(x, axis)).gradient("x")(gradient)
+    operator(name, **traits)(lambda x, *, axis=1: function(flatten(x, axis=axis), 1).reshape(x.shape)).gradient("x")(
         lambda upstream, output, axis: gradient(flatten(upstream, axis=axis), flatten(output, axis=axis), 1).reshape(
             output.shape
         )
@@ -212,6 +222,7 @@ _along_an_axis(
     "Softmax",
     _softmax,
     lambda upstream, output, axis: output * (upstream - (upstream * output).sum(axis, keepdims=True)),
+    activation="softmax",
 )
 _along_an_axis(
     "LogSoftmax",
@@ -221,7 +232,8 @@ _along_an_axis(
 _along_an_axis("Hardmax", _hardmax, lambda upstream, output, axis: np.zeros_like(upstream))
 
 
-@operator("Dropout", computes=False)
+# It draws only if it is told whether it is training.
+@operator("Dropout", computes=False, random=lambda primitive: any(primitive.inputs[2:]))
 def dropout(
     x: Array, ratio: Array | float | None = None, training_mode: Array | None = None, *, seed: int = 0, outputs: int
 ) -> tuple[Array, ...]:

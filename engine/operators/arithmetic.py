@@ -14,9 +14,9 @@ from netloupe.engine.operators.elementwise import blockwise, times_slope
 from netloupe.engine.operators.registry import Unsupported, operator
 
 
-def unary(name: str, function: Callable[[Array], Any], slope: Callable[[Array], Any]) -> None:
+def unary(name: str, function: Callable[[Array], Any], slope: Callable[[Array], Any], **traits: Any) -> None:
     """Register an operator without attributes, given its derivative."""
-    entry = operator(name)(lambda x: blockwise(function, x))
+    entry = operator(name, elementwise=True, **traits)(lambda x: blockwise(function, x))
     entry.gradient("x")(lambda upstream, x: times_slope(upstream, slope, x))
 
 
@@ -27,20 +27,20 @@ unary("Asin", np.arcsin, lambda x: 1 / np.sqrt(1 - x * x))
 unary("Asinh", np.arcsinh, lambda x: 1 / np.sqrt(x * x + 1))
 unary("Atan", np.arctan, lambda x: 1 / (1 + x * x))
 unary("Atanh", np.arctanh, lambda x: 1 / (1 - x * x))
-unary("Ceil", np.ceil, np.zeros_like)
+unary("Ceil", np.ceil, np.zeros_like, shape_arithmetic=True)
 unary("Cos", np.cos, lambda x: -np.sin(x))
 unary("Cosh", np.cosh, np.sinh)
 unary("Erf", erf, lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x))
 unary("Exp", np.exp, np.exp)
-unary("Floor", np.floor, np.zeros_like)
+unary("Floor", np.floor, np.zeros_like, shape_arithmetic=True)
 unary("Log", np.log, np.reciprocal)
-unary("Neg", np.negative, lambda x: -1)
-unary("Reciprocal", np.reciprocal, lambda x: -1 / (x * x))
+unary("Neg", np.negative, lambda x: -1, shape_arithmetic=True)
+unary("Reciprocal", np.reciprocal, lambda x: -1 / (x * x), shape_arithmetic=True)
 unary("Round", np.rint, np.zeros_like)
 unary("Sign", np.sign, np.zeros_like)
 unary("Sin", np.sin, np.cos)
 unary("Sinh", np.sinh, np.cosh)
-unary("Sqrt", np.sqrt, lambda x: 0.5 / np.sqrt(x))
+unary("Sqrt", np.sqrt, lambda x: 0.5 / np.sqrt(x), shape_arithmetic=True)
 unary("Tan", np.tan, lambda x: 1 / np.cos(x) ** 2)
 
 
@@ -50,7 +50,7 @@ def _same_type(a: Array, b: Array) -> None:
         raise ValueError(f"its operands must have one type, but are {a.dtype} and {b.dtype}")
 
 
-@operator("Add", since=7)
+@operator("Add", since=7, elementwise=True, shape_arithmetic=True, adds=True)
 def add(a: Array, b: Array, *, epilogue: Epilogue = NOTHING) -> Array:
     _same_type(a, b)
     if a.shape == b.shape and a.dtype == np.float32 and epilogue.addend is None:
@@ -64,7 +64,7 @@ add.gradient("a")(lambda upstream: upstream)
 add.gradient("b")(lambda upstream: upstream)
 
 
-@operator("Sub", since=7)
+@operator("Sub", since=7, elementwise=True, shape_arithmetic=True)
 def subtract(a: Array, b: Array) -> Array:
     _same_type(a, b)
     return blockwise(np.subtract, a, b)
@@ -74,7 +74,7 @@ subtract.gradient("a")(lambda upstream: upstream)
 subtract.gradient("b")(lambda upstream: blockwise(np.negative, upstream))
 
 
-@operator("Mul", since=7)
+@operator("Mul", since=7, elementwise=True, shape_arithmetic=True)
 def multiply(a: Array, b: Array) -> Array:
     _same_type(a, b)
     return blockwise(np.multiply, a, b)
@@ -90,7 +90,7 @@ def _check_divisor(b: Array) -> None:
         raise ValueError("it divides integers by zero")
 
 
-@operator("Div", since=7)
+@operator("Div", since=7, elementwise=True, shape_arithmetic=True)
 def divide(a: Array, b: Array) -> Array:
     _same_type(a, b)
     if is_float(a.dtype):
@@ -103,7 +103,7 @@ divide.gradient("a")(lambda upstream, b: blockwise(np.divide, upstream, b))
 divide.gradient("b")(lambda upstream, a, b: blockwise(lambda u, a, b: -u * (a / b) / b, upstream, a, b))
 
 
-@operator("Mod")
+@operator("Mod", elementwise=True, shape_arithmetic=True)
 def modulo(a: Array, b: Array, *, fmod: int = 0) -> Array:
     _check_divisor(b)
     return blockwise(np.fmod if fmod else np.mod, a, b)
@@ -113,7 +113,7 @@ modulo.gradient("a")(lambda upstream: upstream)
 modulo.gradient("b")(lambda upstream, a, b, fmod: -upstream * (np.trunc if fmod else np.floor)(a / b))
 
 
-@operator("Pow", since=7)
+@operator("Pow", since=7, elementwise=True, exponent=1)
 def power(x: Array, y: Array) -> Array:
     if y.size == 1 and y.ndim <= x.ndim and is_float(x.dtype):
         return blockwise(lambda x: x ** y.item(), x)  # NumPy has fast paths for a plain 2 or 0.5
@@ -130,7 +130,7 @@ def _(upstream: Array, x: Array, y: Array) -> Array:
     return blockwise(lambda u, x, y: u * np.where((x == 0) & (y >= 0), 0, x**y * np.log(x)), upstream, x, y)
 
 
-@operator("Sum")
+@operator("Sum", elementwise=True)
 def total(*xs: Array) -> Array:
     return reduce(add, xs)
 
@@ -138,7 +138,7 @@ def total(*xs: Array) -> Array:
 total.gradient("xs")(lambda upstream, *xs: [upstream] * len(xs))
 
 
-@operator("Mean")
+@operator("Mean", elementwise=True)
 def mean(*xs: Array) -> Array:
     return blockwise(lambda *xs: reduce(np.add, xs) / len(xs), *xs)
 
@@ -153,12 +153,12 @@ def _to_the_extremes(upstream: Array, *xs: Array, output: Array) -> list[Array]:
     return [np.where(each, share, 0) for each in won]
 
 
-@operator("Max")
+@operator("Max", elementwise=True, shape_arithmetic=True)
 def maximum(*xs: Array) -> Array:
     return reduce(partial(blockwise, np.maximum), xs)
 
 
-@operator("Min")
+@operator("Min", elementwise=True, shape_arithmetic=True)
 def minimum(*xs: Array) -> Array:
     return reduce(partial(blockwise, np.minimum), xs)
 
@@ -167,7 +167,7 @@ maximum.gradient("xs")(_to_the_extremes)
 minimum.gradient("xs")(_to_the_extremes)
 
 
-@operator("Where", computes=False)
+@operator("Where", computes=False, elementwise=True, shape_arithmetic=True)
 def where(condition: Array, a: Array, b: Array) -> Array:
     return blockwise(np.where, condition, a, b)
 
@@ -185,7 +185,9 @@ for _name, _test in {
     "Not": np.logical_not,
     "Or": np.logical_or,
 }.items():
-    operator(_name, computes=False)(lambda *xs, test=_test: blockwise(test, *xs))
+    operator(_name, computes=False, elementwise=True, shape_arithmetic=_test is np.equal)(
+        lambda *xs, test=_test: blockwise(test, *xs)
+    )
 
 
 def _cast(x: Array, dtype: np.dtype[Any]) -> Array:
@@ -195,14 +197,14 @@ def _cast(x: Array, dtype: np.dtype[Any]) -> Array:
     return x.astype(dtype, copy=False)
 
 
-@operator("Cast", since=6, computes=False)
+@operator("Cast", since=6, computes=False, elementwise=True, passthrough=True, shape_arithmetic=True)
 def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
     from onnx.helper import tensor_dtype_to_np_dtype
 
     return _cast(x, tensor_dtype_to_np_dtype(to))
 
 
-@operator("CastLike", computes=False)
+@operator("CastLike", computes=False, passthrough=True)
 def cast_like(x: Array, like: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
     return _cast(x, like.dtype)
 

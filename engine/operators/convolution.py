@@ -12,12 +12,13 @@ from netloupe.engine.kernels.conv import choice
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.volumes import Triple
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
+from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.registry import Unsupported, operator
 from netloupe.engine.operators.windows import per_axis, split_padding, stated_pads, windows
 
 
-@operator("Conv")
+@operator("Conv", filters=1, flops=flops.convolution)
 def conv(
     x: Array,
     w: Array,
@@ -46,7 +47,7 @@ def _(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
     return choice.weight_gradient(g, _as_volume(x), _as_volume(upstream)).reshape(w.shape)
 
 
-@operator("ConvTranspose")
+@operator("ConvTranspose", filters=1, flops=flops.transposed_convolution)
 def conv_transpose(
     x: Array,
     w: Array,

@@ -7,14 +7,13 @@ from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators import registry
 
 COUNTS_AND_TRUTHS = {"tensor(bool)", "tensor(int64)"}
-READ_ONLY_THE_SHAPE = {"EyeLike", "RandomNormalLike", "RandomUniformLike"}
 
 
 def gradient_inputs(primitive: Primitive) -> Iterable[int]:
     count = len(primitive.inputs) + len(primitive.captures)
     if (operator := registry.find(primitive)) and operator.knows_gradients:
         return [place for rule in operator.rules for name in rule.operands for place in operator.places(name, count)]
-    return () if primitive.op in READ_ONLY_THE_SHAPE else range(count)
+    return () if registry.traits_of(primitive).measures else range(count)
 
 
 def gradient_outputs(primitive: Primitive) -> Iterable[int]:

@@ -26,7 +26,7 @@ def _slices(x: Array, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints |
     return tuple(index)
 
 
-@operator("Slice", computes=False)
+@operator("Slice", computes=False, view=True, shape_arithmetic=True)
 def slice_of(x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Array:
     return x[_slices(x, starts, ends, axes, steps)]
 
@@ -56,7 +56,7 @@ def _middle(padded: Array, margins: list[tuple[int, int]]) -> Array:
     return np.asarray(padded[index])
 
 
-@operator("Pad", since=2, computes=False)
+@operator("Pad", since=2, computes=False, grows=True)
 def pad(
     x: Array, pads: Ints, value: Array | float | None = None, axes: Ints | None = None, *, mode: str = "constant"
 ) -> Array:
@@ -95,7 +95,7 @@ def _(upstream: Array, x: Array, pads: Ints, axes: Ints | None, mode: str) -> Ar
     return border
 
 
-@operator("Gather", computes=False)
+@operator("Gather", computes=False, grows=True, shape_arithmetic=True)
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return np.asarray(x.take(indices, axis), x.dtype)
 

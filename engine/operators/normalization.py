@@ -94,7 +94,7 @@ def _for_each_channel(vector: Array, x: Array, groups: int) -> Array:
     return np.repeat(vector, x.shape[1] // groups) if vector.shape == (groups,) else vector
 
 
-@operator("BatchNormalization", since=7)
+@operator("BatchNormalization", since=7, running_statistics=(3, 4))
 def batch_norm(
     x: Array,
     scale: Array,

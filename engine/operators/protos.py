@@ -1,13 +1,13 @@
 """Primitives as ONNX messages, for the parts of the onnx package that the engine leans on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, shape_inference
 
-from netloupe.engine.arrays import DType
+from netloupe.engine.arrays import Array, DType
 from netloupe.engine.model.graph import OPSET, Primitive, ValueType
 
 
@@ -69,3 +69,22 @@ def value_type(declared: onnx.TypeProto) -> ValueType:
         for size in tensor.shape.dim
     )
     return ValueType(dtype_of(tensor.elem_type), tuple(sizes) if tensor.HasField("shape") else None)
+
+
+def inferred_types(
+    primitive: Primitive, kinds: Mapping[str, ValueType], values: Mapping[str, Array | None]
+) -> list[ValueType | None]:
+    """For each output, by ONNX's inference."""
+    if not (schema := schema_of(primitive)):
+        return []
+    try:
+        types = {name: type_proto(kind) for name, kind in kinds.items()}
+        data = {name: numpy_helper.from_array(each) for name, each in values.items() if each is not None}
+        found = shape_inference.infer_node_outputs(
+            schema, node_proto(primitive), types, data, opset_imports=opset_imports(primitive)
+        )
+    except Exception:
+        # A model that does not hold together still opens. The run says what is wrong with it, and where.
+        return []
+    protos = (found.get(name) if name else None for name in primitive.outputs)
+    return [value_type(proto) if isinstance(proto, onnx.TypeProto) else None for proto in protos]

@@ -13,13 +13,15 @@ from netloupe.engine.operators.registry import operator
 Axes = tuple[int, ...]
 
 
-def _reduction(name: str, reduce: Callable[[Array, Axes], Any], slope: Callable[[Array, Array, Axes], Any]) -> None:
+def _reduction(
+    name: str, reduce: Callable[[Array, Axes], Any], slope: Callable[[Array, Array, Axes], Any], **traits: Any
+) -> None:
     """`reduce(x, axes)` keeps the axes; `slope(x, result, axes)` is the result's derivative for each element."""
 
     def chosen(x: Array, axes: Ints | None, noop_with_empty_axes: int) -> Axes:
         return () if noop_with_empty_axes and not ints(axes) else axes_of(axes, x.ndim)
 
-    @operator(name)
+    @operator(name, **traits)
     def forward(x: Array, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Array:
         over = chosen(x, axes, noop_with_empty_axes)
         result = np.asarray(reduce(x, over)).astype(x.dtype, copy=False)
@@ -71,7 +73,7 @@ _reduction("ReduceSum", _sum, lambda x, y, axes: 1)
 _reduction("ReduceMean", _mean, lambda x, y, axes: 1 / max(_count(x, axes), 1))
 _reduction("ReduceMax", lambda x, axes: x.max(axes, keepdims=True, initial=_ends(x)[0]), _shared_by_ties)
 _reduction("ReduceMin", lambda x, axes: x.min(axes, keepdims=True, initial=_ends(x)[1]), _shared_by_ties)
-_reduction("ReduceProd", lambda x, axes: x.prod(axes, keepdims=True), _product_of_the_others)
+_reduction("ReduceProd", lambda x, axes: x.prod(axes, keepdims=True), _product_of_the_others, shape_arithmetic=True)
 _reduction("ReduceL1", lambda x, axes: _sum(np.abs(x), axes), lambda x, y, axes: np.sign(x))
 _reduction("ReduceL2", lambda x, axes: np.sqrt(_sum(x * x, axes)), lambda x, y, axes: np.where(y == 0, 0, x / y))
 _reduction("ReduceSumSquare", lambda x, axes: _sum(x * x, axes), lambda x, y, axes: 2 * x)

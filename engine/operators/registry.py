@@ -11,7 +11,8 @@ that is kept for the backward pass. It may return the output's shape; broadcasti
 a rule has no gradient by nature.
 
 A shape rule, `@elu.shape`, asks in the same way. It gets a `ValueType` for each input and gives one for each output.
-Without one, the operator's ONNX schema tells, if it has any.
+Without one, the operator's ONNX schema tells, if it has any. An activation's `@relu.epilogue` rule gives the
+`Epilogue` that does its work, so that it can be fused. All else that is known of an operator is in its `Traits`.
 
 Three keywords are not attributes. `outputs` is the number of outputs wanted, `epilogue` is what has been fused on,
 and a rule whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
@@ -25,6 +26,7 @@ from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.operators.traits import NO_TRAITS, Traits
 from netloupe.engine.plugins import load_plugins, undo_on_failure
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,6 +36,7 @@ MODULES = (
     "activations",
     "arithmetic",
     "convolution",
+    "delegated",
     "indexing",
     "linear",
     "normalization",
@@ -77,10 +80,10 @@ class Operator:
     name: str
     since: int
     forward: Callable[..., Any]
-    computes: bool
-    """False for one that only moves data. One that computes does so in float32 when given narrower floats."""
+    traits: Traits
     rules: list[Rule] = field(default_factory=list)
     shape_rule: Rule | None = None
+    epilogue_rule: Rule | None = None
 
     def __call__(self, *inputs: Any, **attributes: Any) -> Any:
         return self.forward(*inputs, **attributes)
@@ -97,6 +100,10 @@ class Operator:
     def shape(self, function: Function) -> Function:
         undo_on_failure(partial(setattr, self, "shape_rule", self.shape_rule))
         self.shape_rule = Rule(function)
+        return function
+
+    def epilogue(self, function: Function) -> Function:
+        self.epilogue_rule = Rule(function)
         return function
 
     @cached_property
@@ -127,6 +134,9 @@ class Operator:
         first = list(self.parameters).index(name)
         return range(first, count if parameter.kind is parameter.VAR_POSITIONAL else min(first + 1, count))
 
+    def takes(self, *attributes: str) -> bool:
+        return "attributes" in self.parameters or all(name in self.parameters for name in attributes)
+
     def is_variadic(self, name: str) -> bool:
         return name in self.parameters and self.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
 
@@ -155,11 +165,10 @@ class Operator:
 _operators: dict[tuple[str, str], list[Operator]] = {}
 """By domain and name. The first that serves an opset is the one."""
 _changes: list[Operator] = []
+_declared: dict[tuple[str, str], Traits] = {}
 
 
-def operator(
-    name: str, *, domain: str = "", since: int = 1, computes: bool = True
-) -> Callable[[Callable[..., Any]], Operator]:
+def operator(name: str, *, domain: str = "", since: int = 1, **traits: Any) -> Callable[[Callable[..., Any]], Operator]:
     """Register a forward function. It serves its domain's opsets from `since` up to the next entry of the same name.
 
     It takes the place of an earlier or a built-in one with the same `since`.
@@ -167,13 +176,18 @@ def operator(
     key = "" if domain == "ai.onnx" else domain, name
 
     def register(forward: Callable[..., Any]) -> Operator:
-        entry = Operator(name, since, forward, computes)
+        entry = Operator(name, since, forward, Traits(**traits))
         _operators[key] = sorted([entry, *_operators.get(key, ())], key=lambda each: (-each.since, each.is_built_in))
         _changes.append(entry)
         undo_on_failure(lambda: _operators[key].remove(entry))
         return entry
 
     return register
+
+
+def declare(*names: str, **traits: Any) -> None:
+    """Give traits to operators of ONNX that have no function here."""
+    _declared.update({("", name): Traits(**traits) for name in names})
 
 
 @cache
@@ -201,6 +215,12 @@ def find(primitive: Primitive) -> Operator | None:
     _load()
     entries = _operators.get((primitive.domain, primitive.op), ())
     found = next((each for each in entries if each.since <= primitive.opset), None)
-    if found and ("attributes" in found.parameters or primitive.attributes.keys() <= found.parameters.keys()):
-        return found
-    return None
+    return found if found and found.takes(*primitive.attributes) else None
+
+
+def traits_of(primitive: Primitive) -> Traits:
+    """They hold too for the opsets and attributes that are left to onnx.reference."""
+    if found := find(primitive):
+        return found.traits
+    key = primitive.domain, primitive.op
+    return _operators[key][-1].traits if key in _operators else _declared.get(key, NO_TRAITS)

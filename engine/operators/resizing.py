@@ -9,6 +9,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.resampling import Taps, resample
+from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import axes_of, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
 
@@ -117,7 +118,7 @@ class _Sampling:
         return upstream
 
 
-@operator("Resize", since=11)
+@operator("Resize", since=11, grows=True, sized_by_floats=True, flops=flops.one_per_result)
 def resize(
     x: Array, roi: Array | None = None, scales: Array | None = None, sizes: Array | None = None, **attributes: Any
 ) -> Array:
@@ -135,5 +136,6 @@ def _early(mode: str) -> _Sampling:
 
 
 for _name in ("Resize", "Upsample"):
-    _entry = operator(_name)(lambda x, scales, *, mode="nearest": _early(mode).resize(x, scales))
+    _register = operator(_name, grows=True, sized_by_floats=True, flops=flops.one_per_result)
+    _entry = _register(lambda x, scales, *, mode="nearest": _early(mode).resize(x, scales))
     _entry.gradient("x")(lambda upstream, x, scales, mode: _early(mode).gradient(upstream, x, scales))

@@ -15,7 +15,7 @@ from netloupe.engine.operators.registry import Unsupported, operator
 PLAIN_CONSTANTS = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 
 
-@operator("Constant", computes=False)
+@operator("Constant", computes=False, shape_arithmetic=True)
 def constant(**attributes: Any) -> Array:
     ((kind, value),) = attributes.items()
     if isinstance(value, np.ndarray):
@@ -25,22 +25,22 @@ def constant(**attributes: Any) -> Array:
     return np.array(value, PLAIN_CONSTANTS[kind.removesuffix("s")])
 
 
-@operator("ConstantOfShape", computes=False)
+@operator("ConstantOfShape", computes=False, grows=True, shape_arithmetic=True)
 def constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
     return np.zeros(ints(shape), np.float32) if value is None else np.full(ints(shape), value.flat[0], value.dtype)
 
 
-@operator("Shape", computes=False)
+@operator("Shape", computes=False, measures=True, shape_arithmetic=True)
 def shape_of(x: Array, *, start: int = 0, end: int | None = None) -> Array:
     return np.array(x.shape[start:end], np.int64)
 
 
-@operator("Size", computes=False)
+@operator("Size", computes=False, measures=True, shape_arithmetic=True)
 def size_of(x: Array) -> Array:
     return np.array(x.size, np.int64)
 
 
-@operator("Identity", computes=False)
+@operator("Identity", computes=False, view=True, passthrough=True, shape_arithmetic=True)
 def identity(x: Array) -> Array:
     if not isinstance(x, np.ndarray):
         raise Unsupported
@@ -57,25 +57,25 @@ def reshaped(x: Array, shape: Sequence[int]) -> Array:
         return layout.contiguous(x).reshape(shape)
 
 
-@operator("Reshape", computes=False)
+@operator("Reshape", computes=False, view=True, passthrough=True, shape_arithmetic=True)
 def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:
     return reshaped(
         x, [x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(ints(shape))]
     )
 
 
-@operator("Flatten", computes=False)
+@operator("Flatten", computes=False, view=True, passthrough=True)
 def flatten(x: Array, *, axis: int = 1) -> Array:
     axis = axis if axis == x.ndim else normalize_axis_index(axis, x.ndim)
     return reshaped(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
-@operator("Squeeze", computes=False)
+@operator("Squeeze", computes=False, view=True, passthrough=True, shape_arithmetic=True)
 def squeeze(x: Array, axes: Ints | None = None) -> Array:
     return x.squeeze(ints(axes) or None)
 
 
-@operator("Unsqueeze", computes=False)
+@operator("Unsqueeze", computes=False, view=True, passthrough=True, shape_arithmetic=True)
 def unsqueeze(x: Array, axes: Ints) -> Array:
     return np.expand_dims(x, ints(axes))
 
@@ -84,7 +84,7 @@ for _entry in (reshape, flatten, squeeze, unsqueeze):
     _entry.gradient("x")(lambda upstream, x: reshaped(upstream, x.shape))
 
 
-@operator("Transpose", computes=False)
+@operator("Transpose", computes=False, view=True, passthrough=True, shape_arithmetic=True)
 def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
     return x.transpose(perm)
 
@@ -92,7 +92,7 @@ def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
 transpose.gradient("x")(lambda upstream, perm: upstream.transpose(np.argsort(perm) if perm else None))
 
 
-@operator("Expand", computes=False)
+@operator("Expand", computes=False, grows=True, shape_arithmetic=True)
 def expand(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, ints(shape)))
 
@@ -100,7 +100,7 @@ def expand(x: Array, shape: Array) -> Array:
 expand.gradient("x")(lambda upstream: upstream)
 
 
-@operator("Tile", since=6, computes=False)
+@operator("Tile", since=6, computes=False, grows=True)
 def tile(x: Array, repeats: Array) -> Array:
     if repeats.size != x.ndim:
         raise ValueError(f"it needs a number of repeats for each of {x.ndim} axes, but has {repeats.size}")
@@ -117,7 +117,7 @@ def _pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
     return np.split(x, np.cumsum(sizes[:-1], dtype=np.int64), axis)
 
 
-@operator("Concat", computes=False)
+@operator("Concat", computes=False, shape_arithmetic=True)
 def concat(*xs: Array, axis: int) -> Array:
     axis, first = normalize_axis_index(axis, xs[0].ndim), xs[0]
     for x in xs:
@@ -145,7 +145,7 @@ def _split_sizes(length: int, split: Ints | None, count: int) -> Sequence[int]:
     return sizes
 
 
-@operator("Split", computes=False)
+@operator("Split", computes=False, view=True, shape_arithmetic=True)
 def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int) -> list[Array]:
     return _pieces(x, _split_sizes(x.shape[axis], split, outputs), axis)
 

@@ -16,7 +16,7 @@ from netloupe.engine.model.fitting import fitted, suggestion
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.operators.differentiability import gradient_inputs
-from netloupe.engine.operators.registry import OWN_DOMAIN, operator
+from netloupe.engine.operators.registry import OWN_DOMAIN, find, operator, traits_of
 
 PRECISIONS = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 FULL = "float32"
@@ -113,7 +113,7 @@ class Alterations:
         precision, overrides, seed = self.of(node)
         if seed is not None:
             lowering = tuple(
-                replace(each, attributes={**each.attributes, "seed": seed}) if draws(each) else each
+                replace(each, attributes={**each.attributes, "seed": seed}) if _takes_seed(each) else each
                 for each in lowering
             )
         rounds = precision != FULL and not graph.data.isdisjoint(node.outputs)
@@ -128,9 +128,11 @@ class Alterations:
 
 
 def draws(primitive: Primitive) -> bool:
-    """Whether it gives random values. Dropout does only if it is told whether it is training."""
-    is_dropout = primitive.op == "Dropout" and any(primitive.inputs[2:])
-    return is_dropout or primitive.op.startswith(("Random", "Bernoulli", "Multinomial"))
+    return traits_of(primitive).draws(primitive)
+
+
+def _takes_seed(primitive: Primitive) -> bool:
+    return draws(primitive) and (not (found := find(primitive)) or found.takes("seed"))
 
 
 def unoverridden(value: str, number: int = 0) -> str:
@@ -155,7 +157,7 @@ def rounded(array: Array, precision: str) -> Array:
         return blockwise(lambda x: x.astype(PRECISIONS[precision]).astype(x.dtype), array)
 
 
-@operator("Alter", domain=OWN_DOMAIN, computes=False)
+@operator("Alter", domain=OWN_DOMAIN, computes=False, elementwise=True, passthrough=True)
 def _alter(x: Array, *, precision: str = FULL, override: Override | None = None) -> Array:
     if not isinstance(x, np.ndarray):
         return x

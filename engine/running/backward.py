@@ -94,8 +94,7 @@ class ReverseWalk:
         targets = {place: key for place, (key, _) in shares.items()}
         flowing = [key if key in self.wanted and key not in self._given else None for key in call.outputs]
         upstreams = tuple(key and Key(key.name, "gradient") for key in flowing)
-        operator = registry.find(call.primitive) if call.primitive else None
-        if operator is None or not operator.knows_gradients:
+        if (operator := call.operator) is None or not operator.knows_gradients:
             yield Call(call.name, call.op, partial(_refuse, call, ""), upstreams, tuple(targets.values()))
         else:
             for rule in operator.rules:

@@ -1,4 +1,4 @@
-"""What a model is before it runs: its values' shapes, and each node's parameters and floating-point operations."""
+"""What a model costs before it runs: each node's parameters and floating-point operations."""
 
 import math
 from collections.abc import Mapping
@@ -17,13 +17,6 @@ class Cost:
     """The elements of the stored tensors that the node reads."""
     flops: int | None
     """A multiply-add counts as two, any other arithmetic as one for each element. None if it cannot be inferred."""
-
-
-def infer_types(model: Model, inputs: Mapping[str, ValueType] | None = None) -> Mapping[str, ValueType]:
-    """The type of every value, as far as it can be known. `inputs` fixes the sizes that the file leaves free."""
-    from netloupe.engine.running.shapes import Inference
-
-    return Inference(model, inputs or {}).types
 
 
 def node_costs(model: Model, types: Mapping[str, ValueType]) -> dict[str, Cost]:
@@ -50,32 +43,13 @@ def _flops(node: Node, types: Mapping[str, ValueType]) -> int | None:
 
 
 def _primitive_flops(primitive: Primitive, types: Mapping[str, ValueType]) -> int | None:
-    operator = registry.find(primitive)
-    if operator and not operator.computes and primitive.op != "MatMulInteger":
+    operator, traits = registry.find(primitive), registry.traits_of(primitive)
+    if operator and not (traits.computes or traits.flops):
         return 0
     names = [name for name in (primitive.outputs[0], *primitive.inputs) if name]
     shapes = [shape for name in names if (shape := _shape(types, name)) is not None]
-    if len(shapes) < len(names) or (operator is None and primitive.op not in ("ConvInteger", "QLinearConv")):
+    if len(shapes) < len(names) or not (operator or traits.flops):
         return None
-    (result, *operands), attributes = shapes, primitive.attributes
-    match primitive.op:
-        case "Conv" | "ConvInteger" | "QLinearConv":
-            return 2 * math.prod(result) * math.prod(operands[3 if primitive.op == "QLinearConv" else 1][1:])
-        case "ConvTranspose":
-            return 2 * math.prod(operands[0]) * math.prod(operands[1][1:])
-        case "MatMul" | "MatMulInteger" | "Gemm":
-            return 2 * math.prod(result) * operands[0][0 if attributes.get("transA") else -1]
-        case "Einsum":
-            terms = attributes["equation"].replace(" ", "").partition("->")[0].split(",")
-            sizes: dict[str | int, int] = {}
-            for term, shape in zip(terms, operands, strict=True):
-                front, _, back = term.partition("...")
-                hidden = range(len(front) + len(back) - len(shape), 0)
-                for label, size in zip([*front, *hidden, *back], shape, strict=True):
-                    sizes[label] = max(size, sizes.get(label, 0))
-            return len(terms) * math.prod(sizes.values())
-        case "MaxPool" | "AveragePool":
-            return math.prod(result) * int(math.prod(attributes["kernel_shape"]))
-        case "Resize" | "Upsample":
-            return math.prod(result)
-    return max(math.prod(result), math.prod(operands[0]))
+    if traits.flops:
+        return traits.flops(shapes[0], shapes[1:], primitive.attributes)
+    return max(map(math.prod, shapes[:2]), default=0)

@@ -2,8 +2,9 @@
 
 import operator
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,30 @@ from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.operators.registry import Unknown
+from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.forward import cannot_run
 from netloupe.engine.running.steps import Call
 
-UNREPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan")
+Scheduled = tuple[Call, tuple[Key, ...]]
+"""A call, and the keys that nothing needs after it."""
 
 
-def is_repeatable(call: Call) -> bool:
-    return not (call.primitive and call.primitive.op.startswith(UNREPEATABLE))
+def scheduled(calls: Sequence[Call], keep: Collection[Key]) -> list[Scheduled]:
+    live, found = set(keep), []
+    for call in reversed(calls):
+        found.append((call, tuple({*call.reads, *call.writes} - live)))
+        live.update(call.reads)
+    return found[::-1]
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is not None and threads < 1:
+        raise InputError(f"The number of threads must be 1 or more, not {threads}.")
+    return threads or core_count()
+
+
+def is_constant(call: Call, inputs: Iterable[Any]) -> bool:
+    return bool(call.primitive) and all(each is None or is_frozen(each) for each in inputs) and call.is_repeatable
 
 
 def _copied(name: str, tensor: Tensor) -> Array:
@@ -39,10 +56,8 @@ def _copied(name: str, tensor: Tensor) -> Array:
 
 
 class Executor:
-    def __init__(self, graph: Graph, threads: int | None = None, exact: bool = False) -> None:
-        if threads is not None and threads < 1:
-            raise InputError(f"The number of threads must be 1 or more, not {threads}.")
-        self.graph, self.threads, self.exact = graph, threads or core_count(), exact
+    def __init__(self, graph: Graph, threads: int, exact: bool) -> None:
+        self.graph, self.threads, self.exact = graph, threads, exact
         weakref.finalize(self, buffers.release)
         self._weights: dict[str, tuple[Tensor, Any]] = {}
         self._folded: dict[tuple[Key | None, ...], tuple[Sequence[Any], Sequence[Any]]] = {}
@@ -68,10 +83,28 @@ class Executor:
             self._weights[name] = tensor, weight
         return weight
 
+    def execute(
+        self,
+        calls: Iterable[Scheduled],
+        values: dict[Key, Any],
+        given: Mapping[Key, Any],
+        control: Control,
+        cache: Cache | None = None,
+    ) -> None:
+        """Make the calls, while `working`, and leave in `values` what is still needed. What is `given` is kept."""
+        for call, dead in calls:
+            control.check()
+            values |= {key: given.get(key, value) for key, value in self.make(call, values).items()}
+            if cache is not None:
+                for key in filterfalse(given.__contains__, call.writes):
+                    cache.put(key, values[key], repeatable=call.is_repeatable)
+            for key in dead:
+                del values[key]
+
     def make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
         """The outputs of a call whose inputs are in `values`."""
         inputs = [values[key] if key else None for key in call.inputs]
-        if not self._is_constant(call, inputs):
+        if not is_constant(call, inputs):
             outputs = self._compute(call, inputs)
         elif (known := self._folded.get(call.outputs)) and all(map(operator.is_, known[0], [call.primitive, *inputs])):
             outputs = known[1]
@@ -79,10 +112,6 @@ class Executor:
             outputs = [freeze(each) if isinstance(each, np.ndarray) else each for each in self._compute(call, inputs)]
             self._folded[call.outputs] = [call.primitive, *inputs], outputs
         return {key: output for key, output in zip(call.outputs, outputs, strict=False) if key}
-
-    @staticmethod
-    def _is_constant(call: Call, inputs: Sequence[Any]) -> bool:
-        return bool(call.primitive) and all(each is None or is_frozen(each) for each in inputs) and is_repeatable(call)
 
     def _compute(self, call: Call, inputs: Sequence[Any]) -> Sequence[Any]:
         try:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.keys import Key, Phase
-from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 
 
@@ -20,7 +19,7 @@ class ExtendedGraph:
 
 
 def extended_graph(run: Run) -> ExtendedGraph:
-    forward, steps, minimizer = graph_of(run.model), run.steps, run.minimizer
+    forward, steps, minimizer = run.graph, run.steps, run.minimizer
     keys, nodes = {name: Key(name) for name in forward.values}, dict[str, Node]()
     names = {key: name for name, key in keys.items()}
 

@@ -28,9 +28,13 @@ def forward_step(node: Node, lowering: Sequence[Primitive]) -> Step:
     return Step(Phase.FORWARD, node.name, node.op, tuple(calls), tuple(filter(None, keys(node.outputs))), node)
 
 
-def apply(primitive: Primitive, *inputs: Any, **extras: Any) -> Sequence[Array]:
-    """The outputs of one primitive."""
-    if operator := registry.find(primitive):
+def apply(primitive: Primitive, *inputs: Any) -> Sequence[Array]:
+    """The outputs of a primitive that no plan has bound."""
+    return _apply(registry.find(primitive), primitive, *inputs)
+
+
+def _apply(operator: registry.Operator | None, primitive: Primitive, *inputs: Any, **extras: Any) -> Sequence[Array]:
+    if operator:
         try:
             return _apply_own(operator, primitive, inputs, extras)
         except registry.Unsupported:
@@ -48,12 +52,13 @@ def with_batch_statistics(
 
     One whose statistics are frozen goes on using them: the layers after it must learn what they will be given later.
     """
-    if primitive.op != "BatchNormalization" or primitive.domain or len(primitive.outputs) > 1:
+    if not (places := registry.traits_of(primitive).running_statistics) or len(primitive.outputs) > 1:
         return primitive
-    stored = [_stored_as(graph, name) for name in primitive.inputs[3:]]
+    statistics = [name for place, name in enumerate(primitive.inputs) if place in places]
+    stored = [_stored_as(graph, name) for name in statistics]
     if None in stored or any(name in frozen for name in stored):
         return primitive
-    for name, weight in zip(primitive.inputs[3:], stored, strict=True):
+    for name, weight in zip(statistics, stored, strict=True):
         if name != weight or len(graph.consumers[name]) > 1:
             raise InputError(
                 f"The running statistic '{weight}' is shared or converted on the way to its batch norm, so it cannot "
@@ -61,7 +66,7 @@ def with_batch_statistics(
             )
     result = primitive.outputs[0]
     outputs = (result, f"{result} (running mean)", f"{result} (running variance)")
-    updates |= {old: Key(new) for old, new in zip(primitive.inputs[3:], outputs[1:], strict=True)}
+    updates |= {old: Key(new) for old, new in zip(statistics, outputs[1:], strict=True)}
     return replace(primitive, outputs=outputs, attributes={**primitive.attributes, "training_mode": 1})
 
 
@@ -80,7 +85,12 @@ def cannot_run(name: str, op: str, problem: str) -> NodeError:
 
 def _call(node: Node, primitive: Primitive) -> Call:
     inputs = keys((*primitive.inputs, *primitive.captures))
-    return Call(node.name, node.op, partial(apply, primitive), inputs, keys(primitive.outputs), primitive)
+    operator = registry.find(primitive)
+    function, traits = (
+        partial(_apply, operator, primitive),
+        operator.traits if operator else registry.traits_of(primitive),
+    )
+    return Call(node.name, node.op, function, inputs, keys(primitive.outputs), primitive, operator, traits)
 
 
 def _refuse(node: Node, *_: Array) -> NoReturn:
@@ -92,10 +102,10 @@ def _apply_own(
 ) -> Sequence[Array]:
     if "outputs" in operator.parameters:
         extras = {**extras, "outputs": len(primitive.outputs)}
-    operands = [None if each is None else _widened(each) for each in inputs] if operator.computes else inputs
+    operands = [None if each is None else _widened(each) for each in inputs] if operator.traits.computes else inputs
     result = operator.forward(*operands, **primitive.attributes, **extras)
     outputs = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else (result,))]
-    if operator.computes and inputs and operands[0] is not inputs[0]:
+    if operator.traits.computes and inputs and operands[0] is not inputs[0]:
         outputs[0] = outputs[0].astype(inputs[0].dtype)
     return outputs[: len(primitive.outputs)]
 

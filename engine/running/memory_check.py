@@ -12,26 +12,22 @@ from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model, Revision
-from netloupe.engine.operators import registry
-from netloupe.engine.running.costs import infer_types
+from netloupe.engine.running.executor import Scheduled
+from netloupe.engine.running.shapes import infer_types
 from netloupe.engine.running.steps import Call
 
-Calls = Sequence[tuple[Call, tuple[Key, ...]]]
-"""Each with the keys that nothing needs after it."""
-
 SMALL_INPUTS = 1 << 20
-GROWING = frozenset(("ConstantOfShape", "Einsum", "Expand", "Gather", "Pad", "Range", "Resize", "Tile", "Upsample"))
-VIEWS = frozenset(("Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 ADVICE = "Give it a smaller input, or close other programs."
 
 
-def check_memory(graph: Graph, revision: Revision, given: Mapping[Key, Any], calls: Calls) -> None:
+def check_memory(graph: Graph, revision: Revision, given: Mapping[Key, Any], calls: Sequence[Scheduled]) -> None:
     """Small inputs are spared the wait for shape inference, unless an operator can make much of little.
 
     Where shapes cannot be known beforehand, the pool of buffers refuses what there is no room for.
     """
-    primitives = [call.primitive for call, _ in calls if call.primitive]
-    can_grow = any(each.op in GROWING or not registry.find(each) for each in primitives)
+    can_grow = any(
+        call.traits.grows or not (call.operator and call.operator.is_built_in) for call, _ in calls if call.primitive
+    )
     if not can_grow and sum(map(np.size, given.values())) < SMALL_INPUTS:
         return
     inputs = {key.name: ValueType(array.dtype, array.shape) for key, array in given.items() if key.kind == "value"}
@@ -43,10 +39,10 @@ def check_memory(graph: Graph, revision: Revision, given: Mapping[Key, Any], cal
             raise NodeError(call.name, call.op, reason)
 
 
-def _peak(calls: Calls, types: Mapping[str, ValueType]) -> tuple[int, Call | None]:
+def _peak(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> tuple[int, Call | None]:
     held, total, peak, worst = dict[Key, int](), 0, 0, None
     for call, dead in calls:
-        if not (call.primitive and call.primitive.op in VIEWS):
+        if not call.traits.view:
             held |= (
                 made := {key: _nbytes(types.get(key.name, ValueType())) for key in call.writes if key.kind != "loss"}
             )

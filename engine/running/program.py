@@ -1,10 +1,10 @@
 """The whole list of steps for a model and a goal: forward, the loss, backward, then one update for each parameter."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 import numpy as np
 
@@ -13,17 +13,18 @@ from netloupe.engine.control import cancellable
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph
-from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key, Phase
+from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.names import Names
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import Minimizer
-from netloupe.engine.probabilities import ACTIVATIONS, PASSING
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
 from netloupe.engine.running.feeds import float_names
 from netloupe.engine.running.forward import forward_step, with_batch_statistics
 from netloupe.engine.running.steps import Call, Step
+from netloupe.engine.running.updates import update_step
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,14 @@ class Program:
         """For each computed key, the number of its step, and its call."""
         numbered = ((number, call) for number, step in enumerate(self.steps) for call in step.calls)
         return {key: (number, call) for number, call in numbered for key in call.writes}
+
+    def written_from(self, number: int) -> list[Key]:
+        return [key for step in self.steps[number:] for call in step.calls for key in call.writes]
+
+    def common_start(self, other: "Program", likeness: Callable[[Step], object]) -> int:
+        """How many of the first steps are alike in both."""
+        pairs = zip(self.steps, other.steps, strict=False)
+        return sum(1 for _ in takewhile(lambda pair: likeness(pair[0]) == likeness(pair[1]), pairs))
 
 
 def graph_of(model: Model) -> Graph:
@@ -111,7 +120,7 @@ def plan(
     untrained = {*frozen, *graph.fixed, *_running_statistics(calls)}
     parameters = tuple(name for name in weights if Key(name) in walk.wanted and name not in untrained)
     if minimizer:
-        steps += [_update_step(name, minimizer) for name in parameters]
+        steps += [update_step(name, minimizer) for name in parameters]
         updates |= {name: Key(name, "updated") for name in parameters}
     return Program(tuple(steps), tuple(wrt), parameters, updates)
 
@@ -139,8 +148,9 @@ def _settled(objective: Objective, final: str | None) -> Objective:
 
 def _probabilities(forward: Sequence[Call]) -> dict[Key | None, str]:
     """The values that come out of a softmax or a sigmoid, at once or handed on, and out of which."""
-    ops = ((call, call.primitive.op.lower()) for call in forward if call.primitive)
-    found: dict[Key | None, str] = {key: op for call, op in ops if op in ACTIVATIONS for key in call.writes}
+    found: dict[Key | None, str] = {
+        key: kind for call in forward if (kind := call.traits.activation) for key in call.writes
+    }
     for call in _passing(forward):
         if call.inputs[0] in found:
             found |= dict.fromkeys(call.writes, found[call.inputs[0]])
@@ -151,30 +161,30 @@ def _total(*losses: Array) -> tuple[Array]:
     return (np.asarray(np.sum(losses)),)
 
 
-def _update_step(name: str, minimizer: Minimizer) -> Step:
-    inputs = (STEP_NUMBER, Key(name, "gradient"), Key(name), *(Key(name, "saved", aux) for aux in minimizer.auxiliary))
-    outputs = (Key(name, "updated"), *(Key(name, "next", aux) for aux in minimizer.auxiliary))
-    call = Call(name, minimizer.title, minimizer.apply, inputs, outputs)
-    return Step(Phase.UPDATE, name, minimizer.title, (call,), outputs)
-
-
 def _is_fixed_exponent(model: Model, name: str) -> bool:
     """Exporters store the 2 of a square as a weight. Its gradient is NaN wherever the base is negative."""
     nodes, tensor = graph_of(model).consumers.get(name, ()), model.tensors.get(name)
     readers = [each for node in nodes for each in node.lowering if name in each.inputs]
     if not (tensor and tensor.size == 1 and readers):
         return False
-    return all(each.op == "Pow" and each.inputs[0] != name for each in readers)
+    return all(
+        place == traits_of(each).exponent for each in readers for place, read in enumerate(each.inputs) if read == name
+    )
 
 
 def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:
-    norms = [call for call in calls if call.primitive and call.primitive.op == "BatchNormalization"]
+    read = [
+        key
+        for call in calls
+        for place, key in enumerate(call.inputs)
+        if key and place in call.traits.running_statistics
+    ]
     # A statistic may reach its node through a cast or a reshape. One that is measured on the data ends at no weight.
-    for key in upstream_of([key for call in norms for key in call.inputs[3:5] if key], _passing(calls)):
+    for key in upstream_of(read, _passing(calls)):
         if key:
             yield key.name
 
 
 def _passing(calls: Sequence[Call]) -> list[Call]:
     """The calls that hand their input's numbers on unchanged."""
-    return [call for call in calls if call.primitive and call.primitive.op in PASSING]
+    return [call for call in calls if call.traits.passthrough]

@@ -1,6 +1,7 @@
 """Running and differentiating a model in one go."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,15 @@ from netloupe.engine.model.model import Model
 from netloupe.engine.objectives.activations import remembered
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.running.alterations import Alterations, Precision
-from netloupe.engine.running.executor import Executor
+from netloupe.engine.running.executor import thread_count
 from netloupe.engine.running.feeds import checked_inputs, float_names, targets_of
 from netloupe.engine.running.program import Program, graph_of, known_value, plan
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.schedule import Schedule
-
-PLANS_KEPT = 16
+from netloupe.engine.running.runtime import Runtime
 
 
 class Session:
-    """Runs a model as it stands, edits included. Returned arrays belong to the caller.
+    """Runs a model as it stands, edits to weights and graph included. Returned arrays belong to the caller.
 
     `threads` defaults to every core; results do not depend on it. `exact` rules out Winograd convolutions, whose
     rounding error is some ten times that of direct ones. `precision` simulates float16 or bfloat16.
@@ -37,9 +36,9 @@ class Session:
     ) -> None:
         self.model = model
         self._alterations = Alterations(Precision(precision) if isinstance(precision, str) else precision)
-        self._executor = Executor(graph_of(model), threads, exact)
-        self.threads = self._executor.threads
-        self._plans: dict[Hashable, tuple[Program, Schedule]] = {}
+        graph_of(model)
+        self.threads, self._exact = thread_count(threads), exact
+        self._runtime: Runtime | None = None
 
     def run(
         self,
@@ -49,14 +48,11 @@ class Session:
         control: Control | None = None,
     ) -> dict[str, Array]:
         """The graph's outputs, or any of its values by name. Nothing else is kept."""
-        graph = self._executor.graph
+        graph = (runtime := self._current()).graph
         given = checked_inputs(graph, inputs)
         wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
-        signature = (frozenset(given), tuple(wanted.values()))
-        if signature not in self._plans:
-            program = plan(self.model, alterations=self._alterations)
-            self._remember(signature, program, Schedule.of(program.calls, given, wanted.values()))
-        values = self._plans[signature][1].run(self._executor, self.model.revision, given, control or Control())
+        program = runtime.program(None, lambda: plan(self.model, alterations=self._alterations))
+        values = runtime.run(program, self.model.revision, given, list(wanted.values()), control or Control())
         return _owned({name: values[key] for name, key in wanted.items()})
 
     def gradients(
@@ -78,18 +74,17 @@ class Session:
             targets = [Objective(name, loss, target, activation=chosen.get(name)) for name, target in targets.items()]
         if not targets:
             raise InputError("A gradient needs a loss: give a target for at least one output.")
-        graph = self._executor.graph
+        graph = (runtime := self._current()).graph
         given = checked_inputs(graph, inputs) | targets_of(graph, targets)
         wrt = None if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
         goals = tuple(objective.identity for objective in targets)
         signature = (frozenset(given), float_names(given), goals, wrt)
-        if signature not in self._plans:
-            program = plan(self.model, given, targets, wrt=wrt, alterations=self._alterations)
-            keys = [self._gradient_key(program, name) for name in program.differentiated]
-            self._remember(signature, program, Schedule.of(program.calls, given, keys))
-        program, schedule = self._plans[signature]
-        values = schedule.run(self._executor, self.model.revision, given, control or Control())
-        found = zip(program.differentiated, schedule.wanted, strict=True)
+        program = runtime.program(
+            signature, partial(plan, self.model, given, targets, wrt=wrt, alterations=self._alterations)
+        )
+        wanted = [_gradient_key(program, graph.resolve(name)) for name in program.differentiated]
+        values = runtime.run(program, self.model.revision, given, wanted, control or Control())
+        found = zip(program.differentiated, wanted, strict=True)
         return _owned(
             {
                 name: values[key] if key.kind == "gradient" else np.zeros_like(widened(values[key]))
@@ -102,17 +97,18 @@ class Session:
 
         It keeps `budget` bytes of values, by default half of the memory, and computes others again when they are read.
         """
-        return Run(self.model, self._executor, inputs, self._alterations, budget)
+        return Run(self.model, self._current().executor, inputs, self._alterations, budget)
 
-    def _gradient_key(self, program: Program, name: str) -> Key:
-        """For a value that these losses do not depend on, the value itself: its gradient is zeros of that shape."""
-        gradient = Key(self._executor.graph.resolve(name), "gradient")
-        return gradient if gradient in program.producers else Key(gradient.name)
+    def _current(self) -> Runtime:
+        if not (self._runtime and self._runtime.serves(self.model.graph)):
+            self._runtime = Runtime(graph_of(self.model), self.threads, self._exact)
+        return self._runtime
 
-    def _remember(self, signature: Hashable, program: Program, schedule: Schedule) -> None:
-        if len(self._plans) >= PLANS_KEPT:
-            del self._plans[next(iter(self._plans))]
-        self._plans[signature] = program, schedule
+
+def _gradient_key(program: Program, value: str) -> Key:
+    """For a value that these losses do not depend on, the value itself: its gradient is zeros of that shape."""
+    gradient = Key(value, "gradient")
+    return gradient if gradient in program.producers else Key(value)
 
 
 def _owned(results: dict[str, Any]) -> dict[str, Array]:

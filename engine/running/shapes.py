@@ -1,29 +1,26 @@
-"""Types and shapes before a run: ONNX's inference, one primitive at a time, with the shape arithmetic carried out."""
+"""Types and shapes before a run: by each primitive's shape rule or schema, with the shape arithmetic carried out."""
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import numpy as np
-import onnx
-from onnx import numpy_helper, shape_inference
 
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.control import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators import registry
-from netloupe.engine.operators.protos import node_proto, opset_imports, schema_of, type_proto, value_type
 from netloupe.engine.running.forward import apply
 from netloupe.engine.running.program import graph_of
 
 LARGEST_KNOWN = 64
 """Values of up to so many elements are worked out, since a shape may depend on them."""
-SHAPE_ARITHMETIC = frozenset(
-    "Add Cast Ceil Concat Constant ConstantOfShape Div Equal Expand Floor Gather Identity Max Min Mod Mul Neg Range "  # noqa: SIM905
-    "Reciprocal ReduceProd Reshape Shape Size Slice Split Sqrt Squeeze Sub Transpose Unsqueeze Where".split()
-)
 
-SIZED_BY_FLOATS = frozenset(("Resize", "Upsample", "Range", "OneHot"))
+
+def infer_types(model: Model, inputs: Mapping[str, ValueType] | None = None) -> Mapping[str, ValueType]:
+    """The type of every value, as far as it can be known. `inputs` fixes the sizes that the file leaves free."""
+    return Inference(model, inputs or {}).types
 
 
 class Inference:
@@ -53,10 +50,16 @@ class Inference:
     def _may_matter(self, primitive: Primitive, name: str) -> bool:
         """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""
         dtype = self.types.get(name, ValueType()).dtype
-        return primitive.op in SIZED_BY_FLOATS or bool(primitive.captures) or dtype is None or not is_float(dtype)
+        return (
+            dtype is None
+            or not is_float(dtype)
+            or bool(primitive.captures)
+            or registry.traits_of(primitive).sized_by_floats
+        )
 
     def _infer(self, primitive: Primitive) -> None:
-        for name, found in zip(primitive.outputs, self._by_rule(primitive) or self._by_schema(primitive), strict=False):
+        kinds = self._by_rule(primitive) or self._by_schema(primitive) or self._by_broadcasting(primitive)
+        for name, found in zip(primitive.outputs, kinds, strict=False):
             if name and found:
                 self.types[name] = self._merged(found, self.types.get(name, ValueType()))
 
@@ -72,8 +75,8 @@ class Inference:
             return []
 
     def _by_schema(self, primitive: Primitive) -> Sequence[ValueType | None]:
-        if not (schema := schema_of(primitive)):
-            return []
+        from netloupe.engine.operators.protos import inferred_types
+
         names = list(filter(None, (*primitive.inputs, *primitive.captures)))
         kinds, values = (
             [self.types.get(name, ValueType()) for name in names],
@@ -88,10 +91,19 @@ class Inference:
         plain = all(isinstance(each, int | float | str | tuple) for each in primitive.attributes.values())
         key = (signature, repr(primitive.attributes)) if plain else (primitive,)
         if key not in self._inferred:
-            self._inferred[key] = _inferred(
-                schema, primitive, dict(zip(names, kinds, strict=True)), dict(zip(names, values, strict=True))
+            self._inferred[key] = inferred_types(
+                primitive, dict(zip(names, kinds, strict=True)), dict(zip(names, values, strict=True))
             )
         return self._inferred[key]
+
+    def _by_broadcasting(self, primitive: Primitive) -> Sequence[ValueType]:
+        """For an elementwise operator outside ONNX's domain. It is taken to keep its first input's element type."""
+        kinds = [self.types.get(name, ValueType()) for name in primitive.inputs if name]
+        shapes = [kind.shape[::-1] for kind in kinds if kind.shape is not None]
+        if not (primitive.domain and registry.traits_of(primitive).elementwise and 0 < len(shapes) == len(kinds)):
+            return []
+        axes = [set(sizes) - {1} or {1} for sizes in zip_longest(*shapes, fillvalue=1)]
+        return [ValueType(kinds[0].dtype, tuple(sizes.pop() if len(sizes) == 1 else None for sizes in axes[::-1]))]
 
     def _merged(self, inferred: ValueType, declared: ValueType) -> ValueType:
         if inferred.shape is None:
@@ -105,10 +117,11 @@ class Inference:
 
     def _work_out(self, primitive: Primitive) -> None:
         shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
-        if primitive.op not in SHAPE_ARITHMETIC or any(s is None or math.prod(s) > LARGEST_KNOWN for s in shapes):
+        traits = registry.traits_of(primitive)
+        if not traits.shape_arithmetic or any(s is None or math.prod(s) > LARGEST_KNOWN for s in shapes):
             return
         inputs = [self.value(name) if name else None for name in primitive.inputs]
-        if primitive.op in ("Shape", "Size"):
+        if traits.measures:
             inputs = [self._stand_in(primitive)]
         if any(name and each is None for name, each in zip(primitive.inputs, inputs, strict=True)):
             return
@@ -131,20 +144,3 @@ def _checked(kind: ValueType) -> ValueType:
     """A rule may write a type as `np.float32`, and a size as one of NumPy's integers."""
     sizes = (size if size is None or isinstance(size, str) else int(size) for size in kind.shape or ())
     return ValueType(None if kind.dtype is None else np.dtype(kind.dtype), None if kind.shape is None else tuple(sizes))
-
-
-def _inferred(
-    schema: onnx.defs.OpSchema, primitive: Primitive, kinds: Mapping[str, ValueType], values: Mapping[str, Array | None]
-) -> list[ValueType | None]:
-    """For each output."""
-    try:
-        types = {name: type_proto(kind) for name, kind in kinds.items()}
-        data = {name: numpy_helper.from_array(each) for name, each in values.items() if each is not None}
-        found = shape_inference.infer_node_outputs(
-            schema, node_proto(primitive), types, data, opset_imports=opset_imports(primitive)
-        )
-    except Exception:
-        # A model that does not hold together still opens. The run says what is wrong with it, and where.
-        return []
-    protos = (found.get(name) if name else None for name in primitive.outputs)
-    return [value_type(proto) if isinstance(proto, onnx.TypeProto) else None for proto in protos]

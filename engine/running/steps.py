@@ -10,6 +10,8 @@ from functools import cached_property
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.graph import Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.operators.registry import Operator
+from netloupe.engine.operators.traits import NO_TRAITS, Traits
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,13 @@ class Call:
     outputs: tuple[Key | None, ...]
     primitive: Primitive | None = None
     """What it computes, if it is part of a node's lowering."""
+    operator: Operator | None = None
+    """The registry's function for the primitive. Without one it goes to onnx.reference."""
+    traits: Traits = NO_TRAITS
+
+    @cached_property
+    def is_repeatable(self) -> bool:
+        return not (self.traits.control_flow or (self.primitive and self.traits.draws(self.primitive)))
 
     @cached_property
     def reads(self) -> tuple[Key, ...]:

@@ -1,24 +1,27 @@
 """The arrays of a stepped run. Whatever is missing, spoiled by an edit or evicted, is computed again when asked for."""
 
-from collections import Counter
+import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.control import Control
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import STEP_NUMBER, Key
 from netloupe.engine.model.model import Revision
+from netloupe.engine.model.records import Record
 from netloupe.engine.objectives.minimizers import Minimizer
-from netloupe.engine.objectives.state import saved_tensor, steps_taken
 from netloupe.engine.running.cache import Cache
-from netloupe.engine.running.executor import Executor, is_repeatable
-from netloupe.engine.running.fusion import fused
+from netloupe.engine.running.executor import Executor, scheduled
+from netloupe.engine.running.memory_check import check_memory
+from netloupe.engine.running.passes import optimized
 from netloupe.engine.running.program import Program
+from netloupe.engine.running.schedule import Schedule
 from netloupe.engine.running.steps import Call, Step
+from netloupe.engine.running.updates import stored
 
 
 @dataclass
@@ -31,20 +34,39 @@ class Values:
     minimizer: Minimizer | None = None
     given: dict[Key, Array] = field(default_factory=dict)
     """Inputs, targets, and what the user has put in place of a node's output."""
+    afforded: bool = False
+    """Whether there has been memory for inputs of these shapes."""
 
     def calls_of(self, step: Step) -> Sequence[Call]:
         """What is left to do of a step. Computing a value again takes the same calls, and so gives the same bits."""
         if all(key in self.given for key in step.results):
             return []
         calls = [call for call in step.calls if any(key not in self.given for key in call.writes)]
-        return fused(calls, keep={*step.results, *self.given}) if len(calls) > 1 else calls
+        return optimized(calls, keep={*step.results, *self.given}) if len(calls) > 1 else calls
 
-    def make(self, call: Call, values: Mapping[Key, Any]) -> dict[Key, Any]:
-        made = {key: self.given.get(key, value) for key, value in self.executor.make(call, values).items()}
-        for key, value in made.items():
-            if key not in self.given:
-                self.computed.put(key, value, repeatable=is_repeatable(call))
-        return made
+    def take(self, step: Step, control: Control) -> Record:
+        """Compute a step's results, and measure them."""
+        from netloupe.engine.kernels.moments import quick_statistics
+
+        if not self.afforded:
+            # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
+            graph = self.executor.graph
+            plain = Schedule.of(self.program.calls, self.given, [Key(name) for name in graph.outputs.values()])
+            check_memory(graph, self.revision, self.given, plain.calls)
+            self.afforded = True
+        calls = self.calls_of(step)
+        own = {key for call in calls for key in call.writes}
+        needed = [*(key for call in calls for key in call.reads), *step.results]
+        values = self.gather([key for key in needed if key not in own], control)
+        with self.executor.working(control) as settings:
+            started = time.perf_counter()
+            self.executor.execute([(call, ()) for call in calls], values, self.given, control, self.computed)
+            seconds = time.perf_counter() - started
+            arrays = {key: values[key] for key in step.results if isinstance(values[key], np.ndarray)}
+            statistics = {key: quick_statistics(array) for key, array in arrays.items()}
+        methods, nbytes = ", ".join(dict.fromkeys(settings.methods)), sum(array.nbytes for array in arrays.values())
+        types = {key: ValueType(array.dtype, array.shape) for key, array in arrays.items()}
+        return Record(seconds, methods, statistics, nbytes, types)
 
     def gather(self, keys: Collection[Key], control: Control, *, hold: bool = True) -> dict[Key, Any]:
         """On the way it holds, whatever the budget, what a plain run of the missing part would.
@@ -52,16 +74,29 @@ class Values:
         Without `hold` it gives none of them, and leaves it to the budget how many are kept.
         """
         calls, values = self._way_to(keys)
-        uses = Counter([*(keys if hold else ()), *(key for call in calls for key in call.reads)])
-        with self.executor.working(control) if calls else nullcontext():
-            for call in calls:
-                control.check()
-                values |= {key: value for key, value in self.make(call, values).items() if key in uses}
-                for key in call.reads:
-                    uses[key] -= 1
-                    if not uses[key]:
-                        del values[key], uses[key]
+        if calls:
+            with self.executor.working(control):
+                self.executor.execute(
+                    scheduled(calls, keys if hold else ()), values, self.given, control, self.computed
+                )
         return values
+
+    def recomputed(self, name: str, instead: Mapping[str, Array], control: Control) -> Any:
+        graph, given = self.executor.graph, self.given | {Key(each): array for each, array in instead.items()}
+        # Sizes stay as they are, and to work them out anew would be to run all that lies before them.
+        pending, seen = [name], {name}
+        while pending:
+            if Key(value := pending.pop()) not in given and value in graph.data and value in graph.producers:
+                pending += [each for each in graph.producers[value].reads if each not in seen]
+                seen.update(graph.producers[value].reads)
+        given |= self.gather([Key(each) for each in seen - graph.data if Key(each) not in given], control)
+        return replace(self, given=given, computed=Cache(0)).gather([Key(name)], control)[Key(name)]
+
+    def changed_in(self, new: Revision) -> set[Key]:
+        """Those of the keys that come from the model which hold something else in another revision."""
+        old = self.revision
+        names = (name for name in {*old.tensors, *new.tensors} if old.tensors.get(name) is not new.tensors.get(name))
+        return {*map(Key, names), *([STEP_NUMBER] if old.training is not new.training else [])}
 
     def downstream_of(self, keys: Collection[Key]) -> set[Key]:
         """These keys, and all that are computed from them."""
@@ -100,8 +135,4 @@ class Values:
             return self.given[key]
         if key in self.computed:
             return self.computed.use(key)
-        if key.kind == "value":
-            return self.executor.weight(key.name, self.revision)
-        if key == STEP_NUMBER:
-            return np.asarray(steps_taken(self.revision, self.minimizer) + 1)
-        return saved_tensor(self.revision, self.minimizer, key.name, str(key.part))
+        return stored(key, self.executor, self.revision, self.minimizer)

@@ -9,10 +9,10 @@ from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.probabilities import activation_for
-from netloupe.engine.running.costs import infer_types
 from netloupe.engine.running.feeds import checked_inputs
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.session import Session
+from netloupe.engine.running.shapes import infer_types
 from netloupe.engine.training.examples import Examples
 
 MOST_VALUES, MOST_SAMPLES = 1 << 27, 2000

@@ -12,16 +12,17 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import ValueType
-from netloupe.engine.model.keys import LOSS, Key
+from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.objectives.activations import activation_of, by_output, remember
 from netloupe.engine.objectives.losses import OVER_CLASSES, Objective
 from netloupe.engine.objectives.minimizers import Minimizer
-from netloupe.engine.objectives.state import commit_update, saved_tensor, steps_taken
-from netloupe.engine.running.executor import Executor
+from netloupe.engine.objectives.state import steps_taken
+from netloupe.engine.running.executor import thread_count
 from netloupe.engine.running.feeds import checked_inputs, targets_of
 from netloupe.engine.running.program import Program, graph_of, plan
-from netloupe.engine.running.schedule import Schedule
+from netloupe.engine.running.runtime import Runtime
+from netloupe.engine.running.updates import commit, stored, update_step
 from netloupe.engine.training.defaults import Defaults
 from netloupe.engine.training.examples import ArrayExamples, Examples
 from netloupe.engine.training.setup import TrainingSetup
@@ -74,7 +75,7 @@ class Trainer:
         if shuffle is not None and shuffle < 0:
             raise InputError(f"The seed for shuffling must be 0 or more, not {shuffle}.")
         self._graph = graph = graph_of(model)
-        self._executor = Executor(graph, threads)
+        self._threads = thread_count(threads)
         self._frozen, self._batch_statistics, self._shuffle = frozenset(frozen), batch_statistics, shuffle
         defaults, chosen = Defaults(model, self.examples, self._fixed_batch() or 1), by_output(graph, activation)
         self.losses = {name: defaults.loss(name) if loss is None else loss for name in self._checked_targets()}
@@ -87,15 +88,15 @@ class Trainer:
         }
         source = getattr(self.examples, "source", None)
         self._setup = TrainingSetup(minimizer, self.loss, batch, shuffle, self._frozen, batch_statistics, source)
-        self._schedules: dict[int | None, Schedule] = {}
         self._last: Revision | None = None
         self._taken = 0
-        self.parameters = plan(
-            model, {}, self._objectives(), frozen=self._frozen, batch_statistics=batch_statistics
-        ).parameters
+        self._rebuild()
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
         """The weights that it changes."""
-        if not self.parameters:
-            raise InputError("There is nothing to train: no weight that is not frozen has a gradient.")
+        self._follow_graph()
+        return self._parameters
 
     @property
     def steps_taken(self) -> int:
@@ -114,30 +115,47 @@ class Trainer:
         """Raises `Diverged`, with the weights as they were, if the loss or an update is not finite."""
         from netloupe.engine.kernels.moments import quick_statistics
 
+        self._follow_graph()
         control, revision, minimizer = control or Control(), self.model.revision, self.minimizer
-        number = steps_taken(revision, minimizer) + 1
-        loss, gradients, weights = self._gradients(self._samples(number - 1), revision, control)
-        auxiliary: dict[str, Mapping[str, Array]] = dict.fromkeys(self.parameters, {})  # noqa: RUF024
+        number, executor, parameters = steps_taken(revision, minimizer) + 1, self._runtime.executor, self._parameters
+        values, updates = self._gradients(self._samples(number - 1), revision, control)
+        values[STEP_NUMBER] = np.asarray(number)
 
         def update(job: int) -> None:
-            name = self.parameters[job]
-            saved = [saved_tensor(revision, minimizer, name, each) for each in minimizer.auxiliary]
-            weights[name], *after = minimizer.apply(
-                number, gradients[name], self._executor.weight(name, revision), *saved
-            )
-            auxiliary[name] = dict(zip(minimizer.auxiliary, after, strict=True))
+            (call,) = update_step(parameters[job], minimizer).calls
+            inputs = {
+                key: values[key] if key in values else stored(key, executor, revision, minimizer) for key in call.reads
+            }
+            values.update(executor.make(call, inputs))
 
-        with self._executor.working(control):
-            for_each(update, len(self.parameters))
-            norms = {name: quick_statistics(gradient).norm for name, gradient in gradients.items()}
+        with executor.working(control):
+            for_each(update, len(parameters))
+            norms = {name: quick_statistics(values[Key(name, "gradient")]).norm for name in parameters}
+        updates |= {name: Key(name, "updated") for name in parameters}
         continued = revision is self._last
         taken = self._taken + 1 if continued else 1
         label = f"Train {taken} step{'s' * (taken > 1)} with {minimizer.title}"
-        commit_update(self.model, minimizer, loss, weights, auxiliary, label, amend=continued)
+        commit(self.model, minimizer, updates, values, label, amend=continued)
         replace(self._setup, minimizer=minimizer).remember(self.model)
         remember(self.model, self.activations)
         self._last, self._taken = self.model.revision, taken
-        return TrainingStep(number, loss, norms)
+        return TrainingStep(number, float(values[LOSS]), norms)
+
+    def _follow_graph(self) -> None:
+        if self._graph is not self._runtime.graph or not self._runtime.serves(self.model.graph):
+            self._rebuild()
+
+    def _rebuild(self) -> None:
+        """If the graph no longer fits the examples, the old runtime stays, and the next step checks again."""
+        self._graph = graph_of(self.model)
+        self._checked_targets()
+        self._parameters = self._plan(self._objectives(), None).parameters
+        if not self._parameters:
+            raise InputError("There is nothing to train: no weight that is not frozen has a gradient.")
+        self._runtime = Runtime(self._graph, self._threads)
+
+    def _plan(self, objectives: Sequence[Objective], wrt: Collection[str] | None) -> Program:
+        return plan(self.model, {}, objectives, wrt=wrt, frozen=self._frozen, batch_statistics=self._batch_statistics)
 
     def _checked_targets(self) -> list[str]:
         graph, names = self._graph, self.examples.names
@@ -185,9 +203,10 @@ class Trainer:
 
     def _gradients(
         self, samples: Sequence[int], revision: Revision, control: Control
-    ) -> tuple[float, dict[str, Array], dict[str, Array]]:
-        """The batch's loss, its gradients, and the running statistics after it."""
-        (size, fixed), loss, gradients, statistics = self._pass_size(), 0.0, dict[str, Array](), dict[str, Array]()
+    ) -> tuple[dict[Key, Array], dict[str, Key]]:
+        """The batch's loss, its gradients and the running statistics after it; and the keys of the last, by weight."""
+        (size, fixed), loss, totals = self._pass_size(), 0.0, dict[Key, Array]()
+        gradients, carried = [Key(name, "gradient") for name in self._parameters], dict[Key, Array]()
         starts = range(0, len(samples), size)
         for done, start in enumerate(starts):
             real = list(samples[start : start + size])
@@ -195,28 +214,14 @@ class Trainer:
             arrays = self.examples.take(np.resize(real, size).tolist() if count else real)
             given = checked_inputs(self._graph, {name: arrays[name] for name in self._graph.inputs if name in arrays})
             given |= targets_of(self._graph, objectives := self._objectives(arrays, count))
-            schedule = self._schedule(objectives, count, given)
+            program = self._runtime.program(count, partial(self._plan, objectives, self._parameters))
             with control.part(done, len(starts)):
-                carried = {Key(name): array for name, array in statistics.items()}
-                values = schedule.run(self._executor, revision, given | carried, control)
+                wanted = [LOSS, *gradients, *program.updates.values()]
+                values = self._runtime.run(program, revision, given | carried, wanted, control)
             share = 1.0 if self.loss == "sum" else len(real) / len(samples)
             loss += share * float(values[LOSS])
-            for name in self.parameters:
-                part = values[Key(name, "gradient")] if share == 1 else share * values[Key(name, "gradient")]
-                gradients[name] = gradients[name] + part if done else part
-            statistics = {name: values[key] for name, key in self._program.updates.items()}
-        return loss, gradients, statistics
-
-    def _schedule(self, objectives: Sequence[Objective], count: int | None, given: Collection[Key]) -> Schedule:
-        if count not in self._schedules:
-            self._program: Program = plan(
-                self.model,
-                {},
-                objectives,
-                wrt=self.parameters,
-                frozen=self._frozen,
-                batch_statistics=self._batch_statistics,
-            )
-            wanted = [LOSS, *(Key(name, "gradient") for name in self.parameters), *self._program.updates.values()]
-            self._schedules[count] = Schedule.of(self._program.calls, given, wanted)
-        return self._schedules[count]
+            for key in gradients:
+                part = values[key] if share == 1 else share * values[key]
+                totals[key] = totals[key] + part if done else part
+            carried = {Key(name): values[key] for name, key in program.updates.items()}
+        return values | totals | {LOSS: np.asarray(loss)}, dict(program.updates)

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from building import model_of, node
 from onnx import TensorProto, helper, save
 
 from netloupe.engine import NodeError, Objective, Session, ValueType, infer_types, operator
@@ -48,6 +49,35 @@ def test_a_foreign_operator_runs_steps_and_has_gradients_and_shapes(model):
     run.finish()
     np.testing.assert_array_equal(run.gradient("x"), 2 * (X > 0))
     assert infer_types(model)["y"] == ValueType(np.dtype(np.float32), (2, 6))
+
+
+def test_an_elementwise_operator_needs_no_shape_rule(model):
+    operator("Repeat", domain="com.example", elementwise=True)(lambda x, *, times: x * times)
+    assert infer_types(model, {"x": ValueType(X.dtype, ("n", 1, 3))})["y"].shape == ("n", 1, 3)
+
+
+@pytest.mark.parametrize(("random", "calls"), [(False, 1), (True, 3)])
+def test_what_depends_on_weights_alone_is_computed_once_unless_it_is_random(random, calls):
+    made = []
+    operator("Exp", random=random)(lambda x: made.append(x) or np.exp(x))
+    session = Session(model_of([node("Exp", "w", "e"), node("Mul", "x e", "y")], w=X))
+    for _ in range(3):
+        np.testing.assert_array_equal(session.run({"x": X})["y"], X * np.exp(X))
+    assert len(made) == calls
+
+
+def test_a_replaced_activation_is_not_fused_as_the_built_in_one():
+    operator("Relu")(lambda x: np.abs(x))
+    model = model_of([node("Add", "x x", "sum"), node("Relu", "sum", "y")])
+    np.testing.assert_array_equal(Session(model).run({"x": X})["y"], 2 * np.abs(X))
+
+
+def test_a_second_run_looks_nothing_up(model, monkeypatch):
+    register_repeat().gradient("x")(lambda upstream, times: sum(np.split(upstream, times, -1)))
+    session, goal = Session(model), [Objective("y", "sum")]
+    session.gradients({"x": X}, goal)
+    monkeypatch.delattr(registry, "find")
+    np.testing.assert_array_equal(session.gradients({"x": X}, goal)["x"], 2 * (X > 0))
 
 
 def test_a_registration_reaches_a_session_that_has_run(model):
