@@ -1,18 +1,25 @@
-"""FlatBuffers tables in untrusted bytes, read by slot number. The schema is the caller's business."""
+"""FlatBuffers: tables in untrusted bytes, read by slot number or whole by a schema, and new ones written by it."""
 
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import flatbuffers
 import numpy as np
 from numpy.typing import DTypeLike
 
 from netloupe.engine.arrays import Array
+from netloupe.io.binary.files import MappedFile, MappedTensor
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 
 # Offsets may share a target, so a small buffer can unfold into a vast tree. Honest ones share only short strings.
 UNFOLDING = 16
 ALLOWANCE = 1 << 16
+MAX_BUFFER_BYTES = (1 << 31) - 1
+ALIGNMENT = 8
+"""A new buffer keeps its vectors aligned when it is put at a multiple of this."""
+SCALARS = {"bool": "?", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "f16": "e", "f32": "f"}
 
 
 class FlatBuffer:
@@ -103,3 +110,125 @@ class FlatTable:
     def _targets(self, slot: int) -> list[int]:
         start, count = self.span(slot, 4)
         return [self.buffer.follow(start + 4 * index) for index in range(count)]
+
+
+class Slot(NamedTuple):
+    name: str
+    type: str
+    default: int
+
+    @classmethod
+    def of(cls, word: str) -> "Slot":
+        name, type, *default = word.replace("=", ":").split(":")
+        return cls(name, type, int(default[0]) if default else 0)
+
+
+class Fields(dict[str, Any]):
+    """Fields by name. Numeric vectors are lazy tensors, enums are names, and absent vectors and tables are left out."""
+
+    def __init__(self) -> None:
+        self.places: dict[str, int] = {}
+        """Where in the buffer each field lies that is present."""
+        self.unknown: list[str] = []
+        """Fields that are present, here or in a table below, and that the schema does not describe."""
+
+
+class Schema:
+    """A table is its fields in the order of their slots, as `name:type=default`. An enum is a scalar type and names.
+
+    The type of a `union` is the value of the field before it. A field of any undefined type is not read.
+    """
+
+    def __init__(self, tables: Mapping[str, str], enums: Mapping[str, tuple[str, Mapping[int, str]]]) -> None:
+        self._tables = {name: list(map(Slot.of, text.split())) for name, text in tables.items()}
+        self._enums = {name: names for name, (_, names) in enums.items()}
+        self._scalars = SCALARS | {name: SCALARS[scalar] for name, (scalar, _) in enums.items()}
+
+    def read(self, raw: FlatTable, type: str, file: MappedFile, base: int = 0) -> Fields:
+        """`base` is where the table's buffer starts in `file`."""
+        fields, table = self._tables[type], Fields()
+        table.unknown += [f"{type}.{slot}" for slot in range(len(fields), raw.slots) if raw.field(slot)]
+        for slot, field in enumerate(fields):
+            kind = str(table[fields[slot - 1].name]) if field.type == "union" else field.type
+            if place := raw.field(slot):
+                table.places[field.name] = place
+            if code := self._scalars.get(field.type):
+                (default,) = struct.unpack(f"<{code}", struct.pack(f"<{code}", field.default))
+                value = raw.scalar(slot, code, default)
+                table[field.name] = self._enums.get(kind, {}).get(value, value)
+            elif place and (value := self._follow(raw.buffer, place, kind, file, base)) is not None:
+                table[field.name] = value
+                table.unknown += value.unknown if isinstance(value, Fields) else []
+            elif place:
+                table.unknown.append(field.name)
+        return table
+
+    def _follow(self, buffer: FlatBuffer, offset: int, type: str, file: MappedFile, base: int) -> Any:
+        place = buffer.follow(offset)
+        if type in self._tables:
+            return self.read(FlatTable.at(buffer, place), type, file, base)
+        if type != "str" and not type.startswith("["):
+            return None
+        count, code = buffer.scalar(place, "I"), "B" if type == "str" else SCALARS.get(type[1:-1])
+        dtype = np.dtype(f"<{code or 'I'}")
+        data = buffer.view(place + 4, count * dtype.itemsize)
+        if type == "str":
+            buffer.view(place + 4 + count, 1)  # Its terminator, which is often the last byte of the file.
+            return str(data, "utf-8", "replace")
+        if code:
+            return MappedTensor((count,), dtype, file, base + place + 4)
+        return [self._follow(buffer, place + 4 + 4 * index, type[1:-1], file, base) for index in range(count)]
+
+    def encode(self, values: Mapping[str, Any], type: str) -> bytearray:
+        """A buffer with this table as its root. Its offsets are relative, so it can be put at the end of another."""
+        builder = flatbuffers.Builder()
+        try:
+            builder.Finish(self._built(builder, values, type))
+        except flatbuffers.builder.BuilderSizeError:
+            raise too_large() from None
+        data: bytearray = builder.Output()
+        return data
+
+    def _built(self, builder: flatbuffers.Builder, value: Any, type: str) -> Any:
+        if type in self._tables:
+            return self._built_table(builder, value, self._tables[type])
+        if type == "str":
+            return builder.CreateString(value)
+        if code := SCALARS.get(type[1:-1]):
+            array = np.asarray(value.read() if isinstance(value, MappedTensor) else value, f"<{code}").ravel()
+            if array.nbytes > MAX_BUFFER_BYTES:  # The builder would first grow as far as it can.
+                raise too_large()
+            builder.Prep(ALIGNMENT, array.nbytes)
+            return builder.CreateNumpyVector(array)
+        items = [self._built(builder, item, type[1:-1]) for item in value]
+        builder.StartVector(4, len(items), 4)
+        for item in reversed(items):
+            builder.PrependUOffsetTRelative(item)
+        return builder.EndVector()
+
+    def _built_table(self, builder: flatbuffers.Builder, values: Mapping[str, Any], fields: list[Slot]) -> Any:
+        given = [(slot, name, type) for slot, (name, type, _) in enumerate(fields) if name in values]
+        children = {
+            name: self._built(builder, values[name], values[fields[slot - 1].name] if type == "union" else type)
+            for slot, name, type in given
+            if type not in self._scalars
+        }
+        builder.StartObject(len(fields))
+        for slot, name, type in given:
+            if name in children:
+                builder.PrependUOffsetTRelative(children[name])
+            else:
+                numbers = {word: number for number, word in self._enums.get(type, {}).items()}
+                prepend = getattr(builder, f"Prepend{np.dtype(self._scalars[type]).name.capitalize()}")
+                prepend(numbers.get(values[name], values[name]))
+            builder.Slot(slot)
+        return builder.EndObject()
+
+
+def root_of(buffer: bytearray) -> int:
+    """Where the root table lies."""
+    return int.from_bytes(buffer[:4], "little")
+
+
+def too_large() -> FormatError:
+    return FormatError("it would exceed the 2.1 GB that this format can hold in one piece. Save as .sqlite")

@@ -17,7 +17,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from netloupe.io import FormatError, limits, load, load_input
-from netloupe.io.formats.mnn.flatbuffer import Appender
+from netloupe.io.binary.flatbuffers import FlatBuffer
 from netloupe.io.formats.mnn.schema import SCHEMA
 from netloupe.io.project import encodings, rows
 
@@ -103,10 +103,9 @@ def write_graphs(folder):
     model.graph.MergeFromString(b"\n\0" * 500_001)
     (folder / "nodes.onnx").write_bytes(model.SerializeToString())
 
-    body = Appender(SCHEMA, 4)
-    root = body.add({"tensorName": ["x"], "oplists": []}, "Net")
-    data = bytearray(struct.pack("<I", root) + body.data + bytes(4 * 500_001))
-    struct.pack_into("<I", data, (field := root + 16) + struct.unpack_from("<I", data, field)[0], 500_001)
+    data = SCHEMA.encode({"tensorName": ["x"], "oplists": []}, "Net") + bytes(4 * 500_001)
+    first_op, _ = FlatBuffer(bytes(data), "the net").root.span(3, 4)
+    struct.pack_into("<I", data, first_op - 4, 500_001)
     (folder / "nodes.mnn").write_bytes(data)
 
 

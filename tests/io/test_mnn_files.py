@@ -10,9 +10,9 @@ from mnn_building import op, write_net
 
 from netloupe.engine import Session
 from netloupe.io import FormatError, load, save
+from netloupe.io.binary.flatbuffers import Schema
 from netloupe.io.binary.probe import Probe
 from netloupe.io.formats.mnn import Mnn, reading
-from netloupe.io.formats.mnn.flatbuffer import Schema
 from netloupe.io.formats.mnn.schema import ENUMS, TABLES
 
 DATA = Path(__file__).parents[1] / "data"

@@ -1,10 +1,7 @@
 """Small MNN files, described op by op."""
 
-import struct
-
 import numpy as np
 
-from netloupe.io.formats.mnn.flatbuffer import Appender
 from netloupe.io.formats.mnn.schema import SCHEMA
 
 
@@ -27,7 +24,5 @@ def write_net(path, shape, ops, layout="NC4HW4", dtype="float32", **net):
         tables.append(each | {"name": f"op{number}", "inputIndexes": reads, "outputIndexes": writes})
         count += len(writes)
     names = ["x", *(f"t{index}" for index in range(1, count - 1)), "y"]
-    body = Appender(SCHEMA, 4)
-    root = body.add({"oplists": tables, "tensorName": names, "outputName": ["y"], **net}, "Net")
-    path.write_bytes(struct.pack("<I", root) + body.data)
+    path.write_bytes(SCHEMA.encode({"oplists": tables, "tensorName": names, "outputName": ["y"], **net}, "Net"))
     return path

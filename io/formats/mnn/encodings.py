@@ -10,8 +10,8 @@ import numpy as np
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
 from netloupe.io.binary.files import MappedTensor, raw_bytes
+from netloupe.io.binary.flatbuffers import Fields
 from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.formats.mnn.flatbuffer import Fields
 from netloupe.io.lowering.builder import CannotLower
 
 FLOAT = np.dtype(np.float32)

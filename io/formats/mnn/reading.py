@@ -7,9 +7,9 @@ from typing import Any
 
 from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.io.binary.files import MappedFile, MappedTensor
+from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents
-from netloupe.io.formats.mnn.flatbuffer import Fields, Reader
 from netloupe.io.formats.mnn.schema import SCHEMA
 from netloupe.io.formats.mnn.weights import MAX_INLINE, VECTORS, Weight, weights_of
 from netloupe.io.lowering.builder import CannotLower
@@ -54,9 +54,9 @@ def is_net(head: bytes) -> bool:
 
 def read(path: Path, format: str) -> Contents:
     file = MappedFile(path)
-    reader = Reader(file, SCHEMA)
-    check_node_count(reader.length(OPLISTS))
-    net = reader.root("Net")
+    root = FlatBuffer(file.view(0, file.size, "the model"), "its structure").root
+    check_node_count(root.span(OPLISTS, 4)[1])
+    net = SCHEMA.read(root, "Net", file)
     if not net.get("oplists") or not net.get("tensorName"):
         raise FormatError(f"it has no operators or no tensors. {FETCH_AGAIN}")
     values, node_names = _Values(net["tensorName"]), UniqueNames()

@@ -1,6 +1,6 @@
 """The part of MNN's FlatBuffers schema that Netloupe reads."""
 
-from netloupe.io.formats.mnn.flatbuffer import Schema
+from netloupe.io.binary.flatbuffers import Schema
 
 
 def _enum(text: str) -> dict[int, str]:
@@ -60,7 +60,6 @@ ENUMS = {
     "Fold": ("i8", _enum("PROD SUM MAXIMUM SUB")),
 }
 
-# Fields in the order of their slots, as name:type=default. The type of a `union` is the value of the field before it.
 TABLES = {
     "Net": """bizCode:str extraTensorDescribe:[TensorDescribe] extraInfo:opaque oplists:[Op] outputName:[str]
         preferForwardType:i8 sourceType:i8 tensorName:[str] tensorNumber:i32 usage:i8 subgraphs:[opaque]""",

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from netloupe.engine.model.graph import MAX_RANK
+from netloupe.io.binary.flatbuffers import Fields
 from netloupe.io.formats.mnn.encodings import Stored, compressed, half, plain
-from netloupe.io.formats.mnn.flatbuffer import Fields
 from netloupe.io.lowering.builder import CannotLower
 
 VECTORS = {"Scale": ("scaleData", "biasData"), "LayerNorm": ("gamma", "beta")}

@@ -8,16 +8,15 @@ import numpy as np
 
 from netloupe.engine import Model, infer_types
 from netloupe.engine.arrays import Array
+from netloupe.io.binary.flatbuffers import ALIGNMENT, MAX_BUFFER_BYTES, root_of, too_large
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
-from netloupe.io.formats.mnn.flatbuffer import Appender
 from netloupe.io.formats.mnn.reading import MnnOp, MnnSource
 from netloupe.io.formats.mnn.schema import SCHEMA
 
-MAX_BYTES = (1 << 31) - 1
-Fields = dict[str, Any]
+Changes = dict[str, Any]
 """New values for the fields of a parameter table. None leaves one out."""
-UNCOMPRESSED: dict[str, Fields] = {
+UNCOMPRESSED: dict[str, Changes] = {
     "weight": {"quanParameter": None},
     "float32s": {"dataType": "float32", "uint8s": None},
 }
@@ -26,7 +25,7 @@ UNCOMPRESSED: dict[str, Fields] = {
 def write(job: SaveJob) -> None:
     original = job.original
     assert isinstance(original, MnnSource)
-    edits, tail = _edits(job, original), Appender(SCHEMA, original.file.size)
+    edits, tail = _edits(job, original), bytearray()
     users = Counter(each.tensor.payload.offset for op in original.ops for each in op.weights.values() if each.tensor)
     patches: dict[int, bytes] = {}
     widened, crashing = [], []
@@ -44,14 +43,19 @@ def write(job: SaveJob) -> None:
             if weight.tensor and weight.tensor.encoding != "plain":
                 widened.append(name)
         place = op.table.places["main"]
-        patches[place] = struct.pack("<I", _replacement(op, fields, tail) - place)
+        tail += bytes(-(original.file.size + len(tail)) % ALIGNMENT)
+        start, replacement = original.file.size + len(tail), _replacement(op, fields)
+        if start + len(replacement) > MAX_BUFFER_BYTES:
+            raise too_large()
+        patches[place] = struct.pack("<I", start + root_of(replacement) - place)
+        tail += replacement
     if widened:
         job.warn(f"Saved exactly, as float32, which takes more room than the source's encoding: {listed(widened)}.")
     if crashing:
         job.warn(f"As in the source, {listed(crashing)} has SAME padding without 'pads', on which MNN 3 crashes.")
     with job.staging.file(job.path).open("wb") as file:
         file.write(original.file.view(0, original.file.size, "the model"))
-        file.write(tail.data)
+        file.write(tail)
         for place, data in patches.items():
             file.seek(place)
             file.write(data)
@@ -81,17 +85,14 @@ def _overwrites(op: MnnOp, edited: dict[str, Array], users: Counter[int]) -> dic
     return payloads
 
 
-def _replacement(op: MnnOp, fields: Fields, tail: Appender) -> int:
+def _replacement(op: MnnOp, fields: Changes) -> bytearray:
     main = op.table["main"]
     if main.unknown:
         raise FormatError(
             f"op '{op.name}' would have to be rewritten, and would lose its '{main.unknown[0]}'. Save as .sqlite"
         )
     kept = {key: value for key, value in (main | fields).items() if value is not None}
-    place = tail.add(kept, op.table["main_type"])
-    if tail.start + len(tail.data) > MAX_BYTES:
-        raise FormatError("the edited model would exceed the 2.1 GB that an MNN file can hold. Save as .sqlite")
-    return place
+    return SCHEMA.encode(kept, op.table["main_type"])
 
 
 def _lacks_pads(op: MnnOp) -> bool:
@@ -101,7 +102,7 @@ def _lacks_pads(op: MnnOp) -> bool:
     return op.table["type"] in ("Convolution3D", "Pooling3D") and same and "pads" not in given
 
 
-def _pads(job: SaveJob, op: MnnOp) -> Fields:
+def _pads(job: SaveJob, op: MnnOp) -> Changes:
     """The runtime takes a SAME window's leading padding from `pads`, instead of computing it."""
     assert job.lowered is not None
     node = job.lowered.by_name[op.name]

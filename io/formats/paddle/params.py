@@ -1,17 +1,25 @@
 """`ParamDesc`: one stored tensor, alone in a record or among others in a `CombinedParamsDesc`."""
 
-import struct
 from dataclasses import dataclass
+
+import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.io.binary.files import Cursor, MappedFile, MappedTensor, checked_shape, raw_bytes
-from netloupe.io.binary.flatbuffers import FlatBuffer, FlatTable
+from netloupe.io.binary.flatbuffers import FlatBuffer, FlatTable, Schema
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.paddle.program import ELEMENT_TYPES
 
 TYPE_CODES = {dtype: code for code, dtype in ELEMENT_TYPES.items()}
-TENSOR_TAG = 1
-MAX_BUFFER_BYTES = (1 << 31) - 1
+SCHEMA = Schema(
+    {
+        "ParamDesc": "version:opaque name:str kind:Kind variable:union",
+        "ParamTensor": "lod_level:i32 lod:opaque dim:[i64] data_type:i32 data:[u8]",
+        # A `CombinedParamsDesc`, with its offsets as numbers, so that the tensors can be written one at a time.
+        "Combined": "offsets:[u32]",
+    },
+    {"Kind": ("u8", {1: "ParamTensor"})},
+)
 
 
 @dataclass(frozen=True)
@@ -54,42 +62,23 @@ def read_records(cursor: Cursor) -> tuple[list[Param], int]:
 
 
 def _param(table: FlatTable, file: MappedFile, base: int, entry: range) -> Param:
-    name = table.text(1)
-    if not name or table.scalar(2, "B") != TENSOR_TAG or (body := table.table(3)) is None:
+    fields = SCHEMA.read(table, "ParamDesc", file, base)
+    name, body = fields.get("name"), fields.get("variable")
+    if not name or "\N{REPLACEMENT CHARACTER}" in name or body is None:
         raise table.buffer.damaged()
-    if (code := body.scalar(3, "i")) not in ELEMENT_TYPES:
+    if (code := body["data_type"]) not in ELEMENT_TYPES:
         raise FormatError(f"tensor '{name}' has the unknown element type {code}. {FETCH_AGAIN}")
-    shape, (start, length) = checked_shape(name, body.array(2, "<i8").tolist()), body.span(4)
-    tensor = MappedTensor.at(file, base + start, name, shape, ELEMENT_TYPES[code])
+    shape = checked_shape(name, body["dim"].read().tolist() if "dim" in body else [])
+    start, length = (body["data"].offset, body["data"].size) if "data" in body else (base, 0)
+    tensor = MappedTensor.at(file, start, name, shape, ELEMENT_TYPES[code])
     if length != tensor.stored_bytes:
         raise FormatError(f"tensor '{name}' has {length} bytes, but needs {tensor.stored_bytes}. {FETCH_AGAIN}")
     return Param(name, tensor, entry)
 
 
-ROOT_TABLE = 32
-"""Where the `ParamDesc` lies in what `encoded` gives."""
-
-
-def encoded(name: str, array: Array) -> bytes:
-    """A FlatBuffer with a `ParamDesc` as its root. Its offsets are relative, so it can be put inside another too."""
+def encoded(name: str, array: Array) -> bytearray:
+    """A FlatBuffer with a `ParamDesc` as its root."""
     if array.dtype not in TYPE_CODES:
         raise FormatError(f"tensor '{name}' is {array.dtype}, which Paddle Lite cannot hold. Save as .sqlite")
-    check_size(array.nbytes + len(name.encode()) + 512)
-    text = name.encode()
-    dims = struct.pack(f"<4xI{array.ndim}q", array.ndim, *array.shape)
-    label = _padded(struct.pack("<I", len(text)) + text + b"\0")
-    # Two vtables, the ParamDesc at 32 and its ParamTensor at 48. The vectors start at 64.
-    vtables = struct.pack("<I6H7H2x", ROOT_TABLE, 12, 16, 0, 4, 12, 8, 14, 16, 0, 0, 4, 8, 12)
-    label_at, data_at = 64 + len(dims), 64 + len(dims) + len(label) + 4
-    param = struct.pack("<iIIB3x", ROOT_TABLE - 4, label_at - 36, 48 - 40, TENSOR_TAG)
-    tensor = struct.pack("<iIiI", 48 - 16, 68 - 52, TYPE_CODES[array.dtype], data_at - 60)
-    return _padded(vtables + param + tensor + dims + label + struct.pack("<4xI", array.nbytes) + raw_bytes(array))
-
-
-def check_size(size: int) -> None:
-    if size > MAX_BUFFER_BYTES:
-        raise FormatError("Paddle Lite cannot hold more than 2.1 GB in one piece. Save as .sqlite")
-
-
-def _padded(data: bytes) -> bytes:
-    return data + bytes(-len(data) % 8)
+    tensor = {"dim": array.shape, "data_type": TYPE_CODES[array.dtype], "data": np.frombuffer(raw_bytes(array), "u1")}
+    return SCHEMA.encode({"name": name, "kind": "ParamTensor", "variable": tensor}, "ParamDesc")

@@ -7,10 +7,11 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.io.binary.files import raw_bytes
+from netloupe.io.binary.flatbuffers import ALIGNMENT, MAX_BUFFER_BYTES, FlatBuffer, root_of, too_large
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.paddle.container import GRAPH_START, Container, main_block
-from netloupe.io.formats.paddle.params import ROOT_TABLE, check_size, encoded
+from netloupe.io.formats.paddle.params import SCHEMA, encoded
 from netloupe.io.formats.paddle.program import ATTRIBUTES_SLOT, FLOATS_SLOT
 from netloupe.io.formats.paddle.quantization import WEIGHT_ONLY_MARKS, QuantizedTensor
 
@@ -32,15 +33,17 @@ def write_params(job: SaveJob) -> None:
     """A new `CombinedParamsDesc`."""
     if not job.tensors:
         raise FormatError("there are no tensors to save")
-    header = struct.pack("<I2x3HiII", 12, 6, 8, 4, 6, 4, len(job.tensors))
-    offsets = []
+    header = SCHEMA.encode({"offsets": [0] * len(job.tensors)}, "Combined")
+    first, offsets = FlatBuffer(bytes(header), "the list of weights").root.span(0, 4)[0], []
     with job.staging.file(job.path).open("wb") as file:
-        file.write(header + bytes(8 * len(job.tensors)))
+        file.write(header)
         for index, (name, tensor) in enumerate(job.each_tensor()):
-            offsets.append(file.tell() + ROOT_TABLE - (len(header) + 4 * index))
-            file.write(encoded(name, tensor.read()))
-            check_size(file.tell())
-        file.seek(len(header))
+            data = encoded(name, tensor.read())
+            offsets.append(file.tell() + root_of(data) - (first + 4 * index))
+            if file.tell() + len(data) > MAX_BUFFER_BYTES:
+                raise too_large()
+            file.write(data)
+        file.seek(first)
         file.write(struct.pack(f"<{len(offsets)}I", *offsets))
 
 
@@ -115,13 +118,14 @@ class _Patch:
 
     def _replace_params(self, arrays: dict[str, Array]) -> None:
         source = self.source
-        appended = bytearray(-(source.file.size - source.weights_start) % 8)
+        appended = bytearray(-(source.file.size - source.weights_start) % ALIGNMENT)
         for name, array in arrays.items():
             param, data = source.params[name], encoded(name, array)
             self.splices.pop(param.tensor.offset, None)
             if source.size_hint is None:
-                target = source.file.size + len(appended) + ROOT_TABLE
-                check_size(target + len(data) - source.weights_start)
+                target = source.file.size + len(appended) + root_of(data)
+                if target + len(data) - source.weights_start > MAX_BUFFER_BYTES:
+                    raise too_large()
                 self.overwrite(param.entry.start, struct.pack("<I", target - param.entry.start))
                 appended += data
             else:
