@@ -29,7 +29,7 @@ class Attributes:
         self.attributes: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in attributes.items()
         }
-        self._asked: set[str] = set()
+        self.asked: set[str] = set()
 
     def __getitem__(self, name: str) -> Any:
         if (value := self.get(name)) is None:
@@ -38,7 +38,7 @@ class Attributes:
 
     def get(self, name: str) -> Any:
         """Unchecked, and None if it is unset."""
-        self._asked.add(name)
+        self.asked.add(name)
         return None if (value := self.attributes.get(name)) == () else value
 
     def _or(self, name: str, default: Any) -> Any:
@@ -73,10 +73,12 @@ class Attributes:
             raise self._wrong(name, f"cannot be more than {highest}")
         return tuple(map(int, items))
 
-    def per_axis(self, name: str, count: int, default: int | None = None, lowest: int = 1) -> tuple[int, ...]:
-        """`count` numbers, for which a single one may stand."""
-        items = self.integers(name, lowest, LARGEST_STEP) or (self._or(name, default),)
-        if len(items) not in (1, count):
+    def per_axis(
+        self, name: str, count: int, default: int | None = None, lowest: int = 1, *, or_one: bool = False
+    ) -> tuple[int, ...]:
+        """`count` numbers. With `or_one`, a single one may stand for them all."""
+        items = self.integers(name, lowest, LARGEST_STEP) or (self._or(name, default),) * count
+        if len(items) not in (count, 1 if or_one else count):
             raise self._wrong(name, f"should hold {count} numbers")
         return items * (count // len(items))
 
@@ -105,11 +107,11 @@ class Attributes:
             self.choice(name, {})
 
     def ignore(self, *names: str) -> None:
-        self._asked.update(names)
+        self.asked.update(names)
 
     def refuse_unasked(self) -> None:
         for name, value in self.attributes.items():
-            if name not in self._asked and value not in (None, ()):
+            if name not in self.asked and value not in (None, ()):
                 raise CannotLower(f"its attribute '{name}' is not one that Netloupe implements for this operator")
 
 

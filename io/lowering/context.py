@@ -47,7 +47,6 @@ class NodeContext(Attributes):
         inputs: Sequence[str],
         outputs: Sequence[str],
         attributes: Mapping[str, Any],
-        *,
         emit: Lowering,
         types: Mapping[str, InferredType],
         roles: Mapping[str, Sequence[str]],
@@ -93,9 +92,10 @@ class NodeContext(Attributes):
     def rank_of(self, value: str) -> int | None:
         return self.type_of(value).rank
 
-    def needed_rank(self, value: str) -> int:
+    def needed_rank(self, value: str, advice: str = "") -> int:
         if (rank := self.rank_of(value)) is None:
-            raise CannotLower(f"it needs the rank of '{value}', which cannot be told from the inputs' shapes")
+            ending = f". {advice}" if advice else ", which cannot be told before a run"
+            raise CannotLower(f"it needs the rank of '{value}'{ending}")
         return rank
 
     def declared(self, output: int = 0) -> InferredType:

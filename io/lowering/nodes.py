@@ -44,14 +44,7 @@ class NodeBuilder:
     ) -> Node:
         """It reads `inputs` and then the values of `roles`. If it cannot be lowered, it has a `problem`."""
         emit, roles = Lowering(name, self._names), roles or {}
-        node = NodeContext(
-            *(name, op, inputs, outputs, attributes),
-            emit=emit,
-            types=self.types,
-            roles=roles,
-            declared=declared,
-            record=record,
-        )
+        node = NodeContext(name, op, inputs, outputs, attributes, emit, self.types, roles, declared, record)
         lowering: tuple[Primitive, ...] = ()
         problem = None
         try:

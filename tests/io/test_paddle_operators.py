@@ -173,6 +173,8 @@ def test_int8_rounds_away_from_zero_and_passes_gradients_straight_through(check)
         (op("conv2d", {"Input": "x", "Filter": "w", "SecondInput": "x"}), "SecondInput"),
         (op("nearest_interp_v2", {"X": "x", "OutSize": "w"}, out_h=2, out_w=2), "OutSize"),
         (op("concat", {"X": "x x", "AxisTensor": "w"}), "AxisTensor"),
+        (op("leaky_relu", alpha=math.nan), "not a finite float32"),
+        (op("pool2d", pooling_type="max", ksize=[2]), "should hold 2 numbers"),
         (op("pool2d", data_format="NHWC"), "NHWC"),
         (op("relu", {"X": "absent"}), "absent"),
         (op("relu", **{TAG: "relu/ImageDefault/5/5/4"}), "target 5"),

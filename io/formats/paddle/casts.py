@@ -54,7 +54,7 @@ def _first_scale(node: NodeContext, name: str) -> float:
 
 
 def _quantized(node: NodeContext, x: str, scale: float) -> str:
-    if not 0 < scale < math.inf:
+    if scale <= 0:
         raise CannotLower(f"its scale cannot be {scale}")
     emit, scalar = node.emit, node.scalar
     level = emit("Clip", emit("Div", x, scalar(scale)), scalar(-127), scalar(127))

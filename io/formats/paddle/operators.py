@@ -68,6 +68,9 @@ def lower_node(node: NodeContext) -> str | Sequence[str]:
     results = RULES[type](node)
     if type not in INT8_WEIGHTS and type != "calib" and tag(node, 3) == "2":
         raise CannotLower("its int8 kernel is not implemented")
+    for name, value in node.attributes.items():
+        if name in node.asked and isinstance(value, float) and not abs(value) <= 3.5e38:
+            raise CannotLower(f"its attribute '{name}' is {value}, which is not a finite float32")
     if node.unread_roles:
         raise CannotLower(f"its input {listed(sorted(node.unread_roles))} is not implemented")
     return results

@@ -16,6 +16,7 @@ from netloupe.io.lowering.attributes import number_or_text
 MAX_OUTPUTS = 4096
 KINDS = ("input", "const", "kernel", "null", "tvm_op")
 STRUCTURAL = ("shape", "dtype", "num_inputs", "num_outputs", "label")
+GIVE_A_SHAPE = "Give the graph's input a shape, with -1 for free sizes"
 
 Entry = tuple[int, int]
 """A node's id, and which of its outputs."""

@@ -30,7 +30,7 @@ def transposed_convolution(n: int, node: NodeContext, x: str, weight: str, bias:
     channels = node.type_of(x).size(layout.given.index("C"))
     stored = _true_layout(node, weight, _kernel_layout(node, "IO" + layout.axes), channels)
     sliding, groups = _window_and_groups(node, layout, weight, stored)
-    extra = node.per_axis("output_padding", n, default=0, lowest=0)
+    extra = node.per_axis("output_padding", n, default=0, lowest=0, or_one=True)
     outputs, per_group = _count(node, "channels"), node.type_of(weight).size(stored.index("O"))
     _expect(node, weight, stored, I=channels, O=outputs and outputs // groups)
     _expect_bias(node, bias, per_group and per_group * groups)
@@ -82,7 +82,7 @@ def _true_layout(node: NodeContext, weight: str, layout: str, channels: int | No
 
 def _window_and_groups(node: NodeContext, layout: DataLayout, weight: str, stored: str) -> tuple[SlidingWindow, int]:
     if node.get("kernel_size") is not None:
-        sizes = node.per_axis("kernel_size", len(layout.axes))
+        sizes = node.per_axis("kernel_size", len(layout.axes), or_one=True)
         _expect(node, weight, stored, **dict(zip(layout.axes, sizes, strict=True)))
     return window(node, len(layout.axes)), node.integer("groups", 1, lowest=1)
 

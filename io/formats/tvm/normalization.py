@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from netloupe.io.formats.tvm.document import GIVE_A_SHAPE
 from netloupe.io.lowering.context import InferredType, NodeContext
 
 
@@ -13,7 +14,7 @@ def batch_norm(node: NodeContext) -> tuple[str, str, str]:
     node.fixed += [mean, variance]
     node.side_result = InferredType(node.dtype, (None,))
     if node.flag("training"):
-        moments = _moments(node, x, [other for other in range(node.needed_rank(x)) if other != axis])
+        moments = _moments(node, x, [other for other in range(node.needed_rank(x, GIVE_A_SHAPE)) if other != axis])
         kept, taken = node.scalar(1 - momentum), node.scalar(momentum)
         mean, variance = (
             emit("Add", emit("Mul", old, kept), emit("Mul", emit("Reshape", new, emit.integers([-1])), taken))
@@ -44,7 +45,7 @@ def instance_norm(node: NodeContext) -> str:
     gamma, beta = _affine(node, gamma, beta)
     if axis == 1 and not axes:
         return emit("InstanceNormalization", x, gamma, beta, epsilon=epsilon)
-    spatial = [other for other in range(1, node.needed_rank(x)) if other != axis]
+    spatial = [other for other in range(1, node.needed_rank(x, GIVE_A_SHAPE)) if other != axis]
     reduced = sorted(map(node.checked_axis, axes)) or spatial
     if axis == 1 and reduced == spatial:
         return emit("InstanceNormalization", x, gamma, beta, epsilon=epsilon)

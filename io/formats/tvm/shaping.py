@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from netloupe.io.formats.tvm.document import MAX_OUTPUTS
+from netloupe.io.formats.tvm.document import GIVE_A_SHAPE, MAX_OUTPUTS
 from netloupe.io.lowering.attributes import LARGEST
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
@@ -79,6 +79,6 @@ def mean(node: NodeContext) -> str:
         return node.emit("ReduceMean", x, keepdims=int(keep))
     axes = set(map(node.checked_axis, given))
     if exclude:
-        axes = set(range(node.needed_rank(x))) - axes
+        axes = set(range(node.needed_rank(x, GIVE_A_SHAPE))) - axes
     node.gives(rank=rank if keep or rank is None else rank - len(axes))
     return node.emit("ReduceMean", x, node.emit.integers(sorted(axes)), keepdims=int(keep), noop_with_empty_axes=1)

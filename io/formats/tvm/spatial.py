@@ -55,11 +55,13 @@ def window(node: NodeContext, n: int, sizes: tuple[int, ...] = ()) -> SlidingWin
     if len(padding) not in (1, n, 2 * n):
         raise CannotLower(f"its attribute 'padding' should hold {n} or {2 * n} numbers, not {len(padding)}")
     pads = padding * (2 * n // len(padding))
-    return SlidingWindow(sizes, node.per_axis("strides", n, 1), pads, node.per_axis("dilation", n, 1))
+    return SlidingWindow(
+        sizes, node.per_axis("strides", n, 1, or_one=True), pads, node.per_axis("dilation", n, 1, or_one=True)
+    )
 
 
 def pooling(op: str, n: int, node: NodeContext) -> str:
-    x, layout, sliding = node.x, DataLayout(node, n), window(node, n, node.per_axis("pool_size", n))
+    x, layout, sliding = node.x, DataLayout(node, n), window(node, n, node.per_axis("pool_size", n, or_one=True))
     ceil_mode, counts, empty = node.flag("ceil_mode"), node.flag("count_include_pad"), None
     if ceil_mode and _keeps_empty_windows(layout, sliding):
         empty = limits(node.dtype)[0] if op == "MaxPool" else 0
@@ -84,7 +86,7 @@ def adaptive_average(n: int, node: NodeContext) -> str:
     x = layout.enter(x)
     if node.get("output_size") is None and not layout.output_sizes:
         return layout.leave(x)
-    sizes = layout.output_sizes or node.per_axis("output_size", n)
+    sizes = layout.output_sizes or node.per_axis("output_size", n, or_one=True)
     steps = tuple(old // new for old, new in zip(layout.input_sizes, sizes, strict=True) if old and old % new == 0)
     if len(steps) == n and set(sizes) != {1}:
         return layout.leave(emit("AveragePool", x, kernel_shape=steps, strides=steps))
@@ -97,7 +99,7 @@ def image_resize(n: int, node: NodeContext) -> str:
     node.ignore("roi", "cubic_alpha", "cubic_exclude", "extrapolation_value", "arg_size", "size")
     if node.text("out_dtype", "void") not in ("void", node.dtype.name):
         raise CannotLower("an 'out_dtype' other than the input's is not implemented")
-    sizes = layout.output_sizes or node.per_axis(node.spelling("arg_size", "size"), n)
+    sizes = layout.output_sizes or node.per_axis(node.spelling("arg_size", "size"), n, or_one=True)
     return _resized(node, layout, layout.enter(x), "linear", node.emit.integers(sizes))
 
 
