@@ -223,4 +223,4 @@ def traits_of(primitive: Primitive) -> Traits:
     if found := find(primitive):
         return found.traits
     key = primitive.domain, primitive.op
-    return _operators[key][-1].traits if key in _operators else _declared.get(key, NO_TRAITS)
+    return _operators[key][-1].traits if _operators.get(key) else _declared.get(key, NO_TRAITS)

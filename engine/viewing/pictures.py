@@ -14,6 +14,7 @@ from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
 from netloupe.engine.viewing.colouring import Colouring, ColourScale, unpacked
 from netloupe.engine.viewing.planes import Blocks, read_plane
+from netloupe.engine.viewing.resampling import linear
 
 LONGEST_STRETCH, LONGEST_SMOOTHED = 4096, 512
 Extent = tuple[tuple[float, float], ...]
@@ -106,11 +107,7 @@ def _interpolated(values: Array, size: Sequence[int]) -> Array:
     """Linearly between the cells' centres, with about as many cells as there are pixels."""
     for axis, (count, pixels) in enumerate(zip(values.shape, size, strict=True)):
         if (factor := min(pixels, LONGEST_SMOOTHED) // count) > 1:
-            places = ((np.arange(count * factor) + 0.5) / factor - 0.5).clip(0, count - 1)
-            below, above = (values.take(end(places).astype(np.intp), axis) for end in (np.floor, np.ceil))
-            share = (places % 1).reshape(-1, *[1] * (values.ndim - axis - 1))
-            with np.errstate(invalid="ignore"):
-                values = np.where(share > 0, below * (1 - share) + above * share, below)
+            values = linear(values, axis, count * factor)
     return values
 
 

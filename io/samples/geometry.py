@@ -8,6 +8,7 @@ import numpy as np
 
 from netloupe.engine import InputError
 from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.viewing import resampling
 from netloupe.io.samples.preparation import MAX_ELEMENTS, Preparation
 
 Sizes = tuple[int, ...]
@@ -66,7 +67,7 @@ class SpatialTransform:
         # Shrinking comes first, so that no array on the way is larger than both ends.
         for axis in sorted(axes, key=lambda axis: self.resized[axis - first] / len(self.region[axis - first])):
             if (size := self.resized[axis - first]) != array.shape[axis]:
-                array = (_nearest if nearest else _linear)(array, axis, size)
+                array = (resampling.nearest if nearest else resampling.linear)(array, axis, size)
         kept = (
             slice(max(0, shift), max(0, shift) + size) for shift, size in zip(self._shifts, self.final, strict=True)
         )
@@ -112,20 +113,3 @@ def _fitted(sizes: Sizes, wanted: Sequence[int | None], steps: Preparation) -> t
     if fit in ("crop", "pad") and final != tuple(map(min if fit == "crop" else max, sizes, final)):
         raise ValueError(f"fit '{fit}' alone cannot make {shape_text(final)} of {shape_text(sizes)}. Use 'centre'")
     return final if fit == "resize" else resized, final
-
-
-def _nearest(array: Array, axis: int, size: int) -> Array:
-    return np.asarray(array.take((2 * np.arange(size) + 1) * array.shape[axis] // (2 * size), axis))
-
-
-def _linear(array: Array, axis: int, size: int) -> Array:
-    """A triangle filter between pixel centres. It widens when shrinking, so that fine detail does not alias."""
-    length = array.shape[axis]
-    reach, centres = max(1, length / size), (np.arange(size)[:, None] + 0.5) * length / size - 0.5
-    taps = np.floor(centres - reach).astype(np.intp) + 1 + np.arange(math.ceil(2 * reach))
-    weights = np.maximum(0, 1 - np.abs(taps - centres) / reach) * ((taps >= 0) & (taps < length))
-    # A tap without weight must not bring in a neighbour's NaN.
-    taps = np.where(weights > 0, taps, np.rint(centres).astype(np.intp).clip(0, length - 1))
-    weights = (weights / weights.sum(1, keepdims=True)).astype(np.result_type(array.dtype, np.float32))
-    blended: Array = np.einsum("ot,ot...->o...", weights, np.moveaxis(array, axis, 0)[taps])
-    return np.moveaxis(blended, 0, axis)
