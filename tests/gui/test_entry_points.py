@@ -48,7 +48,7 @@ def test_pictures_have_text_on_a_machine_without_fonts(qapp, make_model, tmp_pat
 import netloupe.gui, netloupe.io
 netloupe.gui.render_graph(netloupe.io.load({str(make_model())!r}), "graph.png")
 from PySide6.QtGui import QRawFont
-from netloupe.gui.look.theme import font
+from netloupe.gui.widgets.theme import font
 print([QRawFont.fromFont(each).supportsCharacter(ord("×")) for each in (font(), font(mono=True))])
 """
     assert python(code, tmp_path, FONTCONFIG_FILE=str(tmp_path / "fonts.conf")) == "[True, True]"
