@@ -25,9 +25,10 @@ from netloupe.cli.options import (
 from netloupe.cli.terminal import ensure_kernels, say, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Comparison, Difference, Pair
+    from netloupe.engine import Comparison
     from netloupe.engine.comparing.account import OwnErrors
-    from netloupe.engine.comparing.pairs import Pairing
+    from netloupe.engine.comparing.measures import Difference
+    from netloupe.engine.comparing.pairs import Pair, Pairing
 
 MOST_ROWS = 20
 

@@ -13,7 +13,8 @@ from netloupe.cli.options import file_argument, noted, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Control, Graph, Model, NetloupeError, Statistics, Tensor, ValueType
+    from netloupe.engine import Control, Graph, Model, NetloupeError, Tensor, ValueType
+    from netloupe.engine.model.statistics import Statistics
 
 PROBLEMS_SHOWN = 10
 

@@ -174,7 +174,8 @@ def _watched(
     session: "DebugSession", breakpoints: "list[Breakpoint]", wanted: list[str], warm: bool, control: "Control"
 ) -> tuple[dict[str, Any], str]:
     """The wanted values that were reached, and why the run stopped if it did."""
-    from netloupe.engine import Break, Key
+    from netloupe.engine import Key
+    from netloupe.engine.debugging.watching import Break
 
     outcome = session.move(lambda run: len(run.steps), breakpoints, control)
     run, graph, pause = session.run, session.graph, outcome if isinstance(outcome, Break) else None

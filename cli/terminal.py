@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from netloupe.engine import Control, Statistics
+    from netloupe.engine import Control
+    from netloupe.engine.model.statistics import Statistics
 
 Result = TypeVar("Result")
 

@@ -5,37 +5,32 @@ Importing this does not import Numba or onnx: they are loaded by the first run t
 
 from netloupe.engine.comparing.comparison import Comparison, compare
 from netloupe.engine.comparing.criteria import Criteria
-from netloupe.engine.comparing.measures import Difference
-from netloupe.engine.comparing.pairs import Pair
 from netloupe.engine.comparing.sides import Side
 from netloupe.engine.control import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint
-from netloupe.engine.debugging.problems import Problem, find_problems
+from netloupe.engine.debugging.problems import find_problems
 from netloupe.engine.debugging.profile import profile
 from netloupe.engine.debugging.saliency import grad_cam, hires_cam, input_gradient, layer_cam
-from netloupe.engine.debugging.watching import Break, Watch
+from netloupe.engine.debugging.watching import Watch
 from netloupe.engine.editing.edits import Edit, Restore
-from netloupe.engine.errors import EditError, GraphError, InputError, NetloupeError, NodeError, Stopped
+from netloupe.engine.errors import EditError, InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.model.graph import Graph, Node, ValueType
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.model import Model
-from netloupe.engine.model.records import Record
 from netloupe.engine.model.saved_run import SavedRun
-from netloupe.engine.model.statistics import Statistics, statistics
+from netloupe.engine.model.statistics import statistics
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import LAMB, SGD, Adam, AdamW, Minimizer, RMSProp
 from netloupe.engine.objectives.state import Diverged
 from netloupe.engine.operators.registry import operator
 from netloupe.engine.running.alterations import Override, Precision
-from netloupe.engine.running.costs import Cost, node_costs
-from netloupe.engine.running.extended import ExtendedGraph, extended_graph
+from netloupe.engine.running.costs import node_costs
+from netloupe.engine.running.extended import extended_graph
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.shapes import infer_types
-from netloupe.engine.running.steps import Step
-from netloupe.engine.training.examples import Examples
-from netloupe.engine.training.trainer import Trainer, TrainingStep
+from netloupe.engine.training.trainer import Trainer
 
 __all__ = [
     "LAMB",
@@ -43,20 +38,14 @@ __all__ = [
     "Adam",
     "AdamW",
     "ArrayTensor",
-    "Break",
     "Breakpoint",
     "Comparison",
     "Control",
-    "Cost",
     "Criteria",
-    "Difference",
     "Diverged",
     "Edit",
     "EditError",
-    "Examples",
-    "ExtendedGraph",
     "Graph",
-    "GraphError",
     "InputError",
     "Key",
     "Minimizer",
@@ -66,23 +55,17 @@ __all__ = [
     "NodeError",
     "Objective",
     "Override",
-    "Pair",
     "Phase",
     "Precision",
-    "Problem",
     "RMSProp",
-    "Record",
     "Restore",
     "Run",
     "SavedRun",
     "Session",
     "Side",
-    "Statistics",
-    "Step",
     "Stopped",
     "Tensor",
     "Trainer",
-    "TrainingStep",
     "ValueType",
     "Watch",
     "compare",

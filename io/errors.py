@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from netloupe.engine import GraphError, NetloupeError
+from netloupe.engine import NetloupeError
+from netloupe.engine.errors import GraphError
 
 FETCH_AGAIN = "The file is cut off or damaged: copy or download it again"
 MAKE_ROOM = "Make room, or save to another disk"

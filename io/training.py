@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from netloupe.engine import Control, Examples, InputError, Model, NetloupeError, Trainer
+from netloupe.engine import Control, InputError, Model, NetloupeError, Trainer
+from netloupe.engine.training.examples import Examples
 from netloupe.engine.training.setup import TrainingSetup
 from netloupe.io.errors import SourceChanged
 from netloupe.io.formats.registry import split_name

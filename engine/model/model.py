@@ -21,7 +21,7 @@ from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import Tensor
 
 
-class Command(Protocol):
+class RepeatableEdit(Protocol):
     """An edit that can be written down and made again."""
 
     def apply(self, model: "Model", control: Control | None = None) -> bool: ...
@@ -48,7 +48,7 @@ class Revision:
     graph: Graph | None = field(repr=False)
     tensors: Mapping[str, Tensor] = field(repr=False)
     training: TrainingState | None = field(default=None, repr=False)
-    edit: Command | GraphEdit | None = field(default=None, repr=False)
+    edit: RepeatableEdit | GraphEdit | None = field(default=None, repr=False)
     """What makes it again from the entry before, if anything does."""
 
 

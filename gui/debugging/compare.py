@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QStackedLayout, QWidget
 
-from netloupe.engine import Comparison, Difference, Key, Pair
+from netloupe.engine import Comparison, Key
 from netloupe.engine.comparing.account import account, top1_text
+from netloupe.engine.comparing.measures import Difference
+from netloupe.engine.comparing.pairs import Pair
 from netloupe.gui.diagram.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Hint, Label, Segments, button, column, frame, row

@@ -4,8 +4,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from netloupe.engine import Control, Key, NetloupeError, Problem, Statistics, find_problems
-from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES
+from netloupe.engine import Control, Key, NetloupeError, find_problems
+from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES, Problem
+from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Line, column
 from netloupe.gui.widgets.sheet import FIT, Column, Sheet

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
-from netloupe.engine import Key, SavedRun, Statistics
+from netloupe.engine import Key, SavedRun
+from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot
 from netloupe.gui.widgets.controls import Label, Line, button, column, row

@@ -6,9 +6,10 @@ What a gradient node reads from the forward pass is a row of it: as edges, those
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from netloupe.engine import ExtendedGraph, Key, Node, Run, extended_graph
+from netloupe.engine import Key, Node, Run, extended_graph
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.engine.model.scopes import Scope
+from netloupe.engine.running.extended import ExtendedGraph
 from netloupe.gui.diagram.display import Box, Detail, Display, node_box
 
 

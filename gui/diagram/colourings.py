@@ -8,9 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from netloupe.engine import Cost, Graph, Phase, Record, Statistics, Step, ValueType
+from netloupe.engine import Graph, Phase, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.memory import size_text
+from netloupe.engine.model.records import Record
+from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.running.costs import Cost
+from netloupe.engine.running.steps import Step
 from netloupe.gui.widgets.wording import amount_text, number_text, time_text
 
 Numbers = Iterable[tuple[str, float]]

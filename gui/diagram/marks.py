@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from netloupe.engine import Model, Phase, Record, Step, ValueType
+from netloupe.engine import Model, Phase, ValueType
 from netloupe.engine.model.outline import Group
+from netloupe.engine.model.records import Record
+from netloupe.engine.running.steps import Step
 from netloupe.gui.diagram.colourings import Heat
 from netloupe.gui.diagram.display import Display
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QStackedWidget, QWidget
 
-from netloupe.engine import Control, Difference, Edit, NetloupeError, Tensor
+from netloupe.engine import Control, Edit, NetloupeError, Tensor
+from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.editing import Create, Operation, Rename, matching
 from netloupe.engine.editing.preview import Preview, output_changes
 from netloupe.engine.editing.selections import no_match, sharing

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 import pyqtgraph
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from netloupe.engine import Difference, Statistics
+from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.editing.preview import Preview
+from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Label, column
 from netloupe.gui.widgets.plot import Plot

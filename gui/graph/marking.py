@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from netloupe.engine import Phase, Step
+from netloupe.engine import Phase
 from netloupe.engine.debugging.session import DebugSession
+from netloupe.engine.running.steps import Step
 from netloupe.gui.diagram.display import Display
 from netloupe.gui.diagram.marks import Marks
 from netloupe.gui.state.selection import node_of

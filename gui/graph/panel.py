@@ -9,8 +9,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QToolButton, QWidget
 
-from netloupe.engine import Phase, Step
+from netloupe.engine import Phase
 from netloupe.engine.model.outline import Group
+from netloupe.engine.running.steps import Step
 from netloupe.gui.diagram.marks import Marks
 from netloupe.gui.diagram.scene import Hit
 from netloupe.gui.graph.annotations import Annotator

@@ -6,8 +6,8 @@ from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFontMetrics, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
-from netloupe.engine import Statistics
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.viewing.colouring import LABELS, MASKED, ColourScale
 from netloupe.engine.viewing.pictures import Picture
 from netloupe.gui.inspector.pane import Pane

@@ -8,8 +8,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTreeWidget, QTreeWidgetItem
 
-from netloupe.engine import Node, Record, Step
+from netloupe.engine import Node
 from netloupe.engine.model.outline import Group
+from netloupe.engine.model.records import Record
+from netloupe.engine.running.steps import Step
 from netloupe.gui.graph.tips import operator_counts
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme

@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Statistics, Tensor
+from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Tensor
 from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.debugging.saliency import logits_of
 from netloupe.engine.debugging.scores import ranked
 from netloupe.engine.memory import MB
 from netloupe.engine.model.channels import channel_axis
+from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered

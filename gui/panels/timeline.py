@@ -7,8 +7,10 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 
-from netloupe.engine import Phase, Record, Run, Step
+from netloupe.engine import Phase, Run
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.records import Record
+from netloupe.engine.running.steps import Step
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Comparison, Control, Criteria, Difference, InputError, Key, Session, Side, compare
+from netloupe.engine import Comparison, Control, Criteria, InputError, Key, Session, Side, compare
 from netloupe.engine.arrays import Array
+from netloupe.engine.comparing.measures import Difference
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers

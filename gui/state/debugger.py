@@ -8,7 +8,6 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import (
-    Break,
     Control,
     EditError,
     Node,
@@ -22,6 +21,7 @@ from netloupe.engine import (
     ValueType,
 )
 from netloupe.engine.debugging.session import DebugSession, Destination, GradientProbe, UpdateSettings
+from netloupe.engine.debugging.watching import Break
 from netloupe.engine.memory import default_budget
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of

@@ -6,19 +6,12 @@ from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import (
-    Control,
-    Cost,
-    ExtendedGraph,
-    Graph,
-    Node,
-    Step,
-    ValueType,
-    infer_types,
-    node_costs,
-)
+from netloupe.engine import Control, Graph, Node, ValueType, infer_types, node_costs
 from netloupe.engine.control import cancellable
 from netloupe.engine.model.outline import Group, Outline, outline_of
+from netloupe.engine.running.costs import Cost
+from netloupe.engine.running.extended import ExtendedGraph
+from netloupe.engine.running.steps import Step
 from netloupe.gui.diagram.backward import Backward, add_backward
 from netloupe.gui.diagram.colourings import NodeColouring
 from netloupe.gui.diagram.display import Detail, display_of

@@ -1,8 +1,8 @@
 """The outcomes of the debugger's commands, as the status bar words them. No Qt."""
 
-from netloupe.engine import Break
 from netloupe.engine.debugging.outcomes import FirstFault, MoveOutcome, NewLoss, OutputChange, RunChanges, WeightUpdate
 from netloupe.engine.debugging.session import DebugSession
+from netloupe.engine.debugging.watching import Break
 from netloupe.engine.running.alterations import FULL, Alterations
 from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.widgets.wording import change_text, number_text

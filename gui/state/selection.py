@@ -2,8 +2,9 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Graph, Key, Node, Phase, Step
+from netloupe.engine import Graph, Key, Node, Phase
 from netloupe.engine.model.outline import Group
+from netloupe.engine.running.steps import Step
 
 
 class Selection(QObject):

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import Control, NetloupeError, Statistics, Stopped, Tensor
-from netloupe.engine.model.statistics import tensor_statistics
+from netloupe.engine import Control, NetloupeError, Stopped, Tensor
+from netloupe.engine.model.statistics import Statistics, tensor_statistics
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers

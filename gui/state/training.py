@@ -8,12 +8,13 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import Control, Diverged, InputError, NetloupeError, Trainer, TrainingStep
+from netloupe.engine import Control, Diverged, InputError, NetloupeError, Trainer
 from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.engine.model.model import Revision
 from netloupe.engine.objectives.state import resumable, steps_taken
 from netloupe.engine.training.examples import DataSource
 from netloupe.engine.training.setup import TOPIC, TrainingSetup
+from netloupe.engine.training.trainer import TrainingStep
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers

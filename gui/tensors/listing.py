@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal
 
-from netloupe.engine import Control, Model, Statistics
+from netloupe.engine import Control, Model
 from netloupe.engine.memory import size_text
+from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order, as_ranking, as_tree, matching

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from netloupe.engine import Statistics
 from netloupe.engine.memory import size_text
+from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.state.survey import Finding
 from netloupe.gui.tensors.catalogue import TensorInfo
 from netloupe.gui.widgets.wording import counted, joined, number_text

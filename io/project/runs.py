@@ -9,9 +9,11 @@ from dataclasses import astuple
 from datetime import datetime
 from typing import Any, get_args
 
-from netloupe.engine import Control, Key, Phase, Record, SavedRun, Statistics, Tensor
+from netloupe.engine import Control, Key, Phase, SavedRun, Tensor
 from netloupe.engine.model.keys import Kind
+from netloupe.engine.model.records import Record
 from netloupe.engine.model.saved_run import SavedStep
+from netloupe.engine.model.statistics import Statistics
 from netloupe.io.project.database import Database
 from netloupe.io.project.tables import damaged, parsed
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netloupe.engine import Examples, Graph, InputError, Model, ValueType, infer_types
+from netloupe.engine import Graph, InputError, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.training.examples import DataSource
+from netloupe.engine.training.examples import DataSource, Examples
 from netloupe.io.samples.feeds import Feeds, Goal
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from netloupe.engine import Examples, InputError, Model
+from netloupe.engine import InputError, Model
 from netloupe.engine.running.program import graph_of
-from netloupe.engine.training.examples import ArrayExamples, DataSource
+from netloupe.engine.training.examples import ArrayExamples, DataSource, Examples
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
 from netloupe.io.samples import readers

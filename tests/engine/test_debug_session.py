@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from building import assert_close, model_of, node
 
-from netloupe.engine import SGD, Break, Breakpoint, Control, Edit, InputError, Key, Objective, Override, Phase, Session
+from netloupe.engine import SGD, Breakpoint, Control, Edit, InputError, Key, Objective, Override, Phase, Session
 from netloupe.engine.debugging.outcomes import FirstFault, NewLoss, RunChanges, WeightUpdate
 from netloupe.engine.debugging.session import DebugSession, GradientProbe, UpdateSettings
+from netloupe.engine.debugging.watching import Break
 from netloupe.engine.editing import Formula
 from netloupe.engine.running.alterations import Alterations
 

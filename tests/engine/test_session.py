@@ -8,18 +8,8 @@ import numpy as np
 import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
 
-from netloupe.engine import (
-    GraphError,
-    InputError,
-    Model,
-    NodeError,
-    Objective,
-    Session,
-    Tensor,
-    ValueType,
-    infer_types,
-    node_costs,
-)
+from netloupe.engine import InputError, Model, NodeError, Objective, Session, Tensor, ValueType, infer_types, node_costs
+from netloupe.engine.errors import GraphError
 from netloupe.io import load
 
 FLOAT = np.dtype(np.float32)

@@ -32,7 +32,7 @@ class _Taps(NamedTuple):
     stride: int
 
 
-class _Plan(NamedTuple):
+class _DepthwisePlan(NamedTuple):
     axes: tuple[_Taps, _Taps, _Taps]
     jobs: Array
     """Rows of (sample, first H, end H, first strip, end strip, first D, end D)."""
@@ -76,7 +76,7 @@ def _taps(axis: Axis, unit: int, *, shared: bool) -> _Taps:
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, transposed: bool) -> _Plan:
+def _plan(g: ConvGeometry, transposed: bool) -> _DepthwisePlan:
     d, h, w = transposed_axes(g) if transposed else forward_axes(g)
     axes = (
         _taps(d, g.kernel[1] * g.kernel[2] * LANES, shared=False),
@@ -89,7 +89,7 @@ def _plan(g: ConvGeometry, transposed: bool) -> _Plan:
     high = min(h.size, max(1, PLANE_FLOATS // (wide * strip)))
     deep = max(1, JOB_FLOATS // (high * wide * strip))
     cuts = (spans(count, -(-count // most)) for count, most in ((h.size, high), (strips, wide), (d.size, deep)))
-    return _Plan(axes, job_table(np.arange(g.batch)[:, None], *cuts))
+    return _DepthwisePlan(axes, job_table(np.arange(g.batch)[:, None], *cuts))
 
 
 @inlined
@@ -110,7 +110,7 @@ def _list_lines(along_d: _Taps, along_h: _Taps, x: Volume, n: int, d: int, h: in
 
 @kernel
 def _convolve(
-    counter: Array, plan: _Plan, x: Volume, weights: Array, result: Result, sums_room: Array, lines_room: Array
+    counter: Array, plan: _DepthwisePlan, x: Volume, weights: Array, result: Result, sums_room: Array, lines_room: Array
 ) -> None:
     (along_d, along_h, along_w), y = plan.axes, result.y
     sums, lines, pitch = pointer(sums_room), pointer(lines_room), len(weights) * LANES

@@ -25,7 +25,7 @@ SUM_FLOATS = 1 << 15
 BLOCK_CELLS = 288
 
 
-class _Plan(NamedTuple):
+class _DirectPlan(NamedTuple):
     tile: Tile
     slab: Slab
     origins: Array
@@ -65,7 +65,7 @@ def _packed(g: ConvGeometry, w: Array, transposed: bool, order: tuple[int, ...],
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, transposed: bool, threads: int) -> tuple[_Plan, tuple[int, ...]]:
+def _plan(g: ConvGeometry, transposed: bool, threads: int) -> tuple[_DirectPlan, tuple[int, ...]]:
     """The plan, and the order in which it takes the kernel's taps."""
     axes = transposed_axes(g) if transposed else forward_axes(g)
     inputs, outputs = (g.group_outputs, g.group_inputs) if transposed else (g.group_inputs, g.group_outputs)
@@ -98,14 +98,14 @@ def _plan(g: ConvGeometry, transposed: bool, threads: int) -> tuple[_Plan, tuple
     spacing = (len(axes[0].phases), len(axes[1].phases), len(axes[2].phases))
     together = max(1, min(panels, SUM_FLOATS // (math.prod(block) * tile.width)))
     tables = np.array(phases, np.int64), np.array(taps, np.int64)
-    plan = _Plan(tile, slab, origins, jobs, *tables, spacing, inputs, outputs, len(order) * inputs, together)
+    plan = _DirectPlan(tile, slab, origins, jobs, *tables, spacing, inputs, outputs, len(order) * inputs, together)
     return plan, tuple(order)
 
 
 @kernel
 def _convolve(
     counter: Array,
-    plan: _Plan,
+    plan: _DirectPlan,
     x: Volume,
     weights: Array,
     result: Result,

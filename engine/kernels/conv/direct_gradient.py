@@ -23,7 +23,7 @@ SUM_FLOATS = 1 << 16
 """A job's sums should stay in the L2 cache."""
 
 
-class _Plan(NamedTuple):
+class _DirectGradientPlan(NamedTuple):
     tile: Tile
     slab: Slab
     origins: Array
@@ -48,7 +48,7 @@ def weight_gradient(g: ConvGeometry, x: Array, upstream: Array) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry) -> _Plan:
+def _plan(g: ConvGeometry) -> _DirectGradientPlan:
     axes, tile, groups = forward_axes(g), tile_for(g.group_outputs), g.groups
     inputs, outputs = g.group_inputs, g.group_outputs
     chunk = -(-inputs // -(-inputs // max(48, 192 // g.taps)))
@@ -65,13 +65,15 @@ def _plan(g: ConvGeometry) -> _Plan:
     origins = block_origins(g.batch, axes, block)
     most_panels = max(1, SUM_FLOATS // (max(len(rows), math.prod(block)) * tile.width))
     shape = groups, g.taps, inputs, outputs
-    return _Plan(tile, slab, origins, rows, partition(shape, tile, chunk, most_panels, len(origins), math.prod(block)))
+    return _DirectGradientPlan(
+        tile, slab, origins, rows, partition(shape, tile, chunk, most_panels, len(origins), math.prod(block))
+    )
 
 
 @kernel
 def _accumulate(
     counter: Array,
-    plan: _Plan,
+    plan: _DirectGradientPlan,
     x: Volume,
     upstream: Volume,
     partial_sums: Array,

@@ -44,7 +44,7 @@ class WinogradPlan(NamedTuple):
         return 48 if self.stored else 96
 
 
-class _Plan(NamedTuple):
+class _WinogradJob(NamedTuple):
     tile: Tile
     tiling: Tiling
     jobs: Array
@@ -95,7 +95,7 @@ def convolve(g: ConvGeometry, recipe: WinogradPlan, x: Array, weights: Filters, 
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, recipe: WinogradPlan, threads: int) -> _Plan:
+def _plan(g: ConvGeometry, recipe: WinogradPlan, threads: int) -> _WinogradJob:
     tiling, tile = Tiling.of(g, recipe.schemes), recipe.tile
     several = g.batch * math.prod(tiling.tiles) > recipe.block_rows
     blocks = tiling.blocks(g.batch, recipe.block_rows, tile.rows, threads if several else 1)
@@ -110,12 +110,12 @@ def _plan(g: ConvGeometry, recipe: WinogradPlan, threads: int) -> _Plan:
     input_plane, sums_plane, filter_plane = planes
     starts, batch = np.arange(rows) * pitch, max(1, STAGE_FLOATS // (tiling.points * tile.width))
     gauge = Gauge.of(tiling.schemes, sums_plane, [each.outputs for each in tiling.schemes], batch * tile.width)
-    return _Plan(tile, tiling, jobs, starts, pitch, input_plane, sums_plane, portion, filter_plane, batch, gauge)
+    return _WinogradJob(tile, tiling, jobs, starts, pitch, input_plane, sums_plane, portion, filter_plane, batch, gauge)
 
 
 @routine
 def _products(
-    plan: _Plan,
+    plan: _WinogradJob,
     channels: int,
     count: int,
     inputs: Pointer,
@@ -188,7 +188,7 @@ def _products(
 @kernel
 def _convolve(
     counter: Array,
-    plan: _Plan,
+    plan: _WinogradJob,
     x: Volume,
     weights: Filters,
     result: Result,

@@ -22,7 +22,7 @@ CHANNELS = 64
 """A job takes at most so many inputs and outputs."""
 
 
-class _Plan(NamedTuple):
+class _WinogradGradientJob(NamedTuple):
     tile: Tile
     tiling: Tiling
     blocks: Array
@@ -58,7 +58,7 @@ def weight_gradient(g: ConvGeometry, schemes: Schemes, x: Array, upstream: Array
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, schemes: Schemes) -> _Plan:
+def _plan(g: ConvGeometry, schemes: Schemes) -> _WinogradGradientJob:
     tiling, tile = Tiling.of(g, schemes), tile_for(g.outputs)
     blocks = tiling.blocks(g.batch, BLOCK_ROWS, 1)
     deep, wide = int(np.diff(blocks[:, :2]).max()), int(np.diff(blocks[:, 2:]).max())
@@ -71,13 +71,15 @@ def _plan(g: ConvGeometry, schemes: Schemes) -> _Plan:
     planes = (deep + tiling.depth_taps - 1) * wide * pitch, deep * wide * tile.width, rows * tile.width
     input_plane, gradient_plane, sums_plane = map(plane_size, planes)
     gauge = Gauge.of(schemes, sums_plane, [scheme.taps for scheme in schemes], chunk * tile.width)
-    return _Plan(tile, tiling, blocks, parts, rows, pitch, input_plane, gradient_plane, sums_plane, gauge)
+    return _WinogradGradientJob(
+        tile, tiling, blocks, parts, rows, pitch, input_plane, gradient_plane, sums_plane, gauge
+    )
 
 
 @kernel
 def _accumulate(
     counter: Array,
-    plan: _Plan,
+    plan: _WinogradGradientJob,
     x: Volume,
     upstream: Volume,
     partial_sums: Array,

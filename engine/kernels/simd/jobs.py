@@ -13,7 +13,7 @@ class _Jobs(types.SimpleIteratorType):  # type: ignore[misc]
     pass
 
 
-class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+class _JobsModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _Jobs) -> None:
         super().__init__(manager, kind, INDEX.as_pointer())
 
@@ -26,7 +26,7 @@ def _next(context: Any, builder: Any, signature: Any, args: Any, result: Any) ->
     result.yield_(job)
 
 
-extending.register_model(_Jobs)(_Model)
+extending.register_model(_Jobs)(_JobsModel)
 extending.lower_builtin("iternext", _Jobs)(imputils.iternext_impl(imputils.RefType.UNTRACKED)(_next))
 
 

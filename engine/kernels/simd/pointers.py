@@ -27,13 +27,13 @@ class PointerType(types.Type):  # type: ignore[misc]
         super().__init__(f"Pointer({dtype})")
 
 
-class _Model(extending.models.StructModel):  # type: ignore[misc]
+class _PointerModel(extending.models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: PointerType) -> None:
         names = ("at", "first", "end") if CHECKED else ("at",)
         super().__init__(manager, kind, [(name, types.CPointer(kind.dtype)) for name in names])
 
 
-extending.register_model(PointerType)(_Model)
+extending.register_model(PointerType)(_PointerModel)
 FLOATS, INDICES = PointerType(types.float32), PointerType(types.int64)
 
 

@@ -21,12 +21,12 @@ class _VecType(types.Type):  # type: ignore[misc]
     pass
 
 
-class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _VecType) -> None:
         super().__init__(manager, kind, VECTOR if kind is vec else MASK)
 
 
-extending.register_model(_VecType)(_Model)
+extending.register_model(_VecType)(_VectorModel)
 vec, mask = _VecType("Vec"), _VecType("Mask")
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
 
-from netloupe.engine import Graph, GraphError, Node
+from netloupe.engine import Graph, Node
 from netloupe.engine.control import cancellable
+from netloupe.engine.errors import GraphError
 from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.engine.operators.protos import attribute_value, value_type
 from netloupe.io.errors import FETCH_AGAIN, FormatError
