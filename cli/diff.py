@@ -97,7 +97,7 @@ def diff(
     from netloupe.engine.running.program import graph_of
     from netloupe.io.comparing.references import Reference, compare_with
     from netloupe.io.comparing.reports import check_report_file, write_report
-    from netloupe.io.samples.many import many_samples
+    from netloupe.io.inputs.many import many_samples
     from netloupe.io.saving.overwriting import files_read
 
     if not (b or precisions or run_name or against):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from netloupe.engine import Model, Precision, SavedRun
     from netloupe.engine.arrays import Array
     from netloupe.io import Preparation
-    from netloupe.io.samples.feeds import Feeds
+    from netloupe.io.inputs.feeds import Feeds
 
 # Whether a file exists or can be read is left to `io`, so that the window and the terminal say the same.
 PATH = click.Path(path_type=Path, readable=False)
@@ -113,8 +113,8 @@ def input_options(command: Command) -> Command:
 def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Feeds":
     """The flags add to what a project remembers. With --input, that is all but its files."""
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, with_files
-    from netloupe.io.samples.remembering import recalled
+    from netloupe.io.inputs.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, with_files
+    from netloupe.io.inputs.remembering import recalled
 
     graph = graph_of(model)
     paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
@@ -128,8 +128,8 @@ def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Fe
 def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
     """Add to the error about a file of the wrong size the flags that would fit it."""
     from netloupe.engine import InputError
-    from netloupe.io.samples.choices import flags_of
-    from netloupe.io.samples.sample import InputShapeError
+    from netloupe.io.inputs.choices import flags_of
+    from netloupe.io.inputs.sample import InputShapeError
 
     try:
         yield
@@ -148,7 +148,7 @@ def fed_arrays(model: "Model", feeds: "Feeds") -> "tuple[dict[str, Array], Abstr
     from netloupe.engine import InputError, NodeError
     from netloupe.engine.arrays import shape_text
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.choices import flags_of
+    from netloupe.io.inputs.choices import flags_of
 
     graph = graph_of(model)
     with naming_flags(preparations := feeds.preparations):

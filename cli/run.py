@@ -84,8 +84,8 @@ def run(
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.debugging.session import DebugSession
     from netloupe.engine.running.program import graph_of
-    from netloupe.io.samples.remembering import files_of, remember
-    from netloupe.io.samples.writing import check_results_file, save_arrays
+    from netloupe.io.inputs.remembering import files_of, remember
+    from netloupe.io.inputs.writing import check_results_file, save_arrays
     from netloupe.io.saving.overwriting import files_read
 
     if out and out.suffix.lower() not in (".npz", ".npy"):

@@ -22,7 +22,7 @@ def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]
       netloupe runs unet.sqlite --export baseline baseline.npz
       netloupe diff unet.sqlite --run baseline
     """
-    from netloupe.io.samples.writing import save_arrays
+    from netloupe.io.inputs.writing import save_arrays
     from netloupe.io.saving.overwriting import files_read
 
     model = open_model(project, None)

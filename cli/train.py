@@ -163,9 +163,9 @@ def _data(model: "Model", kept: "DataSource | None", path: Path | None, choices:
     from netloupe.engine.running.program import graph_of
     from netloupe.engine.training.examples import DataSource
     from netloupe.io import Preparation
-    from netloupe.io.samples.choices import feeds_of
-    from netloupe.io.samples.feeds import Feeds, Source
-    from netloupe.io.samples.remembering import recalled
+    from netloupe.io.inputs.choices import feeds_of
+    from netloupe.io.inputs.feeds import Feeds, Source
+    from netloupe.io.inputs.remembering import recalled
 
     if not (chosen := path or (kept and kept.path)):
         if choices:

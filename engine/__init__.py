@@ -3,10 +3,10 @@
 Importing this does not import Numba or onnx: they are loaded by the first run that needs them.
 """
 
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.comparison import Comparison, compare
 from netloupe.engine.comparing.criteria import Criteria
 from netloupe.engine.comparing.sides import Side
-from netloupe.engine.control import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint
 from netloupe.engine.debugging.problems import find_problems
 from netloupe.engine.debugging.profile import profile

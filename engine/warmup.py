@@ -8,7 +8,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.kernels.cache import is_sealed, seal
 

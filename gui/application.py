@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from netloupe.gui.widgets import theme
 from netloupe.gui.window.main_window import MainWindow
-from netloupe.io.samples.choices import Choices, Paths
+from netloupe.io.inputs.choices import Choices, Paths
 
 SWITCH_INTERVAL = 5e-4
 """How long the window waits for the GIL beside a busy queue, at each event. Python's own is ten times this."""

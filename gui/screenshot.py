@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication
 from netloupe.engine import Key
 from netloupe.gui.graph.export import write_png
 from netloupe.gui.window.main_window import BEST_SIZE, MainWindow
-from netloupe.io.samples.choices import Paths
+from netloupe.io.inputs.choices import Paths
 
 
 def take_screenshot(path: Path, weights: Path | None, inputs: Paths | None, targets: Paths | None, out: Path) -> None:

@@ -7,10 +7,10 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import DataLoss, FileChanged, FormatError, PartialWeights, SourceChanged
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.registry import file_format
+from netloupe.io.inputs import Preparation, Sample, load_input, random_input
+from netloupe.io.inputs.examples import load_examples
+from netloupe.io.inputs.targets import load_target
 from netloupe.io.loading import load, reopened
-from netloupe.io.samples import Preparation, Sample, load_input, random_input
-from netloupe.io.samples.examples import load_examples
-from netloupe.io.samples.targets import load_target
 from netloupe.io.saving import save
 from netloupe.io.training import resume_training
 

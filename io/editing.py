@@ -12,7 +12,7 @@ import numpy as np
 from netloupe.engine import Model
 from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.editing import Operation, apply_statement, statements
-from netloupe.engine.editing.operation import option
+from netloupe.engine.editing.base import option
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.model.fitting import suggestion
 from netloupe.io.binary.databases import SIGNATURE

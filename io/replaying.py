@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netloupe.engine import Edit, EditError, Model, Restore
-from netloupe.engine.editing.operation import literal
+from netloupe.engine.editing.base import literal
 from netloupe.engine.editing.selections import index_source
 from netloupe.engine.expressions.evaluator import MAX_LENGTH
 from netloupe.engine.model.model import Revision, Snapshot

@@ -12,12 +12,12 @@ from netloupe.engine.training.examples import Examples
 from netloupe.engine.training.setup import TrainingSetup
 from netloupe.io.errors import SourceChanged
 from netloupe.io.formats.registry import split_name
+from netloupe.io.inputs.batch import batch_of
+from netloupe.io.inputs.examples import load_examples
+from netloupe.io.inputs.feeds import Feeds
+from netloupe.io.inputs.preparation import Preparation
+from netloupe.io.inputs.remembering import recalled
 from netloupe.io.journal.writing import journals_folder
-from netloupe.io.samples.batch import batch_of
-from netloupe.io.samples.examples import load_examples
-from netloupe.io.samples.feeds import Feeds
-from netloupe.io.samples.preparation import Preparation
-from netloupe.io.samples.remembering import recalled
 from netloupe.io.saving import check_destination, keeps_project, save
 
 CHECKPOINT_SECONDS = 180.0

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.criteria import Criteria
 from netloupe.engine.comparing.layouts import arranged
 from netloupe.engine.comparing.measures import Difference, difference
@@ -16,7 +17,6 @@ from netloupe.engine.comparing.sides import NOISE, Side
 from netloupe.engine.comparing.structure import Alignment, NodeChange, aligned, node_changes
 from netloupe.engine.comparing.tensors import pair_tensors, storage_noise, with_rewritten
 from netloupe.engine.comparing.values import Judge, first_divergence, pair_values, paired_sources
-from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.graph import Node
 

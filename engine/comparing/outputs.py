@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, shape_text
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, Likenesses, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import How, Pair, Verdict
 from netloupe.engine.comparing.sides import Side
-from netloupe.engine.control import Control
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.graph import Graph
 

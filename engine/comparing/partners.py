@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, SAME, Likeness, Likenesses, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arrangements
 from netloupe.engine.comparing.pairs import How
 from netloupe.engine.comparing.sides import Side
-from netloupe.engine.control import Control
 from netloupe.engine.model.graph import Graph
 
 NEARLY = 1.2

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.comparison import Comparison, SampleResult
-from netloupe.engine.control import Control
 
 
 def compare_samples(names: Sequence[str], compare_one: Callable[[int], Comparison], control: Control) -> Comparison:

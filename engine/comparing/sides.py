@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_number, shape_text
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import namesakes_of
 from netloupe.engine.comparing.layouts import arranged, arrangements
-from netloupe.engine.control import Control
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Likenesses, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.measures import Difference, difference
@@ -13,7 +14,6 @@ from netloupe.engine.comparing.pairs import How, Pair, Pairing, Verdict
 from netloupe.engine.comparing.partners import work_of
 from netloupe.engine.comparing.sides import NOISE, Side, kind_of
 from netloupe.engine.comparing.structure import Alignment
-from netloupe.engine.control import Control
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.quantized import DequantizedTensor
 from netloupe.engine.model.tensors import Tensor

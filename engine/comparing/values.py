@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.criteria import Criteria
 from netloupe.engine.comparing.layouts import arranged
 from netloupe.engine.comparing.measures import Difference, difference, ordinary_magnitude
@@ -11,7 +12,6 @@ from netloupe.engine.comparing.outputs import Output
 from netloupe.engine.comparing.pairs import Pair, Pairing, Verdict
 from netloupe.engine.comparing.partners import Partner, work_of
 from netloupe.engine.comparing.sides import NOISE, Side
-from netloupe.engine.control import Control
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.statistics import statistics
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.model.keys import Key
 from netloupe.engine.running.run import Run

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netloupe.engine.arrays import is_float
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import LIMITS
 from netloupe.engine.debugging.drift import FAR, drift
 from netloupe.engine.debugging.masks import LARGEST_HALF, Masks, is_huge

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, Index, is_float, shape_text, widened
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, ValueType

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element
 from netloupe.engine.debugging.outcomes import FirstFault, MoveOutcome, NewLoss, OutputChange, RunChanges, WeightUpdate
 from netloupe.engine.debugging.scores import ranked

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, is_number, limits
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element, first_fault
 from netloupe.engine.expressions.evaluator import ExpressionError
 from netloupe.engine.model.keys import Key, Phase

@@ -1,7 +1,7 @@
 """Expressions over tensors, ready operations, and the edits made of them. Nothing here is ever passed to `eval`."""
 
+from netloupe.engine.editing.base import Operation
 from netloupe.engine.editing.edits import Edit, Restore
-from netloupe.engine.editing.operation import Operation
 from netloupe.engine.editing.operations import (
     Clamp,
     Formula,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netloupe.engine.arrays import Index
-from netloupe.engine.control import Control
-from netloupe.engine.editing.operation import Operation, literal
+from netloupe.engine.cancellation import Control
+from netloupe.engine.editing.base import Operation, literal
 from netloupe.engine.editing.selections import bracketed
 from netloupe.engine.editing.structure import Rename
 from netloupe.engine.errors import EditError

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, is_float, shape_text
-from netloupe.engine.editing.operation import Changes, Operation, option
+from netloupe.engine.editing.base import Changes, Operation, option
 from netloupe.engine.editing.selections import MENTIONS_X, Cells
 from netloupe.engine.expressions.evaluator import evaluate
 from netloupe.engine.model.fitting import converted

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.measures import Difference, difference
-from netloupe.engine.control import Control
 from netloupe.engine.editing.edits import Edit
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.model.boxes import pieces, slices, whole

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from netloupe.engine.arrays import Index
 from netloupe.engine.editing import operations, structure
+from netloupe.engine.editing.base import Operation
 from netloupe.engine.editing.edits import Edit
-from netloupe.engine.editing.operation import Operation
 from netloupe.engine.editing.selections import matching, no_match
 from netloupe.engine.errors import EditError
 from netloupe.engine.expressions.evaluator import ExpressionError, syntax_tree

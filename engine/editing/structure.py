@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from netloupe.engine.arrays import read_only
-from netloupe.engine.editing.operation import Changes, Operation, option
+from netloupe.engine.editing.base import Changes, Operation, option
 from netloupe.engine.editing.operations import FLOATS, dtype_named
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.memory import available_memory, free_text, size_text

@@ -20,9 +20,9 @@ def _operands() -> tuple[Array, Array, Result]:
 
 
 def exercise_winograd() -> None:
-    (x, w, result), recipe = _operands(), candidates(SMALL)[0]
-    winograd.convolve(SMALL, recipe, x, winograd.packed(SMALL, w, recipe), result)
-    winograd_gradient.weight_gradient(SMALL, recipe.schemes, x, x)
+    (x, w, result), plan = _operands(), candidates(SMALL)[0]
+    winograd.convolve(SMALL, plan, x, winograd.packed(SMALL, w, plan), result)
+    winograd_gradient.weight_gradient(SMALL, plan.schemes, x, x)
 
 
 def exercise_the_rest() -> None:

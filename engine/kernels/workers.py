@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import TAKEN, TOTAL, current_control
+from netloupe.engine.cancellation import TAKEN, TOTAL, current_control
 from netloupe.engine.memory import affordable_threads
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Primitive
 
 CHANNELS_FIRST = ("Conv", "QLinearConv", "MaxPool", "AveragePool", "BatchNormalization", "InstanceNormalization")

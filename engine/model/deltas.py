@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, Index
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import Box, indexed_shape, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import PatchedTensor, Tensor
 

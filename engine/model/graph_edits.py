@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, GraphEdit, Node

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Index
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import rewritten, suggestion
 from netloupe.engine.model.graph import Graph, GraphEdit

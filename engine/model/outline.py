@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.scopes import Scope, guessed_scopes, helpers_of
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node
 
 Scope = tuple[str, ...]

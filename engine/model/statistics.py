@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_number, memory_order
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import pieces, slices, whole
 from netloupe.engine.model.tensors import Tensor
 

@@ -11,7 +11,7 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from netloupe.engine.control import current_control
+from netloupe.engine.cancellation import current_control
 from netloupe.engine.errors import Stopped
 from netloupe.engine.kernels.workers import note_method
 from netloupe.engine.model.graph import Primitive, ValueType

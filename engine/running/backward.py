@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from netloupe.engine.arrays import Array, widened
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import NodeError
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.operators import registry

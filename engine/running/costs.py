@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Node, Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators import registry

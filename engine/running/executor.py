@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import Unread, freeze, is_frozen

@@ -9,7 +9,7 @@ from itertools import accumulate, takewhile
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph

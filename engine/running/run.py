@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, read_only
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.memory import default_budget
 from netloupe.engine.model.graph import Graph

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.running.executor import Executor, Scheduled, is_constant, scheduled

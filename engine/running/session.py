@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, widened
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model

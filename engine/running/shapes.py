@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators import registry

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.model.fitting import suggestion

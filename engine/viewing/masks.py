@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from netloupe.engine.arrays import is_float
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import whole
 from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.model.tensors import Tensor

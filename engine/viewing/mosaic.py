@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import slices
 from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
 from netloupe.engine.viewing.pictures import Layer

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import Box
 from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.model.tensors import Tensor

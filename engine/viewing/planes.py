@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, is_number, memory_order
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.viewing.axes import Plane

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import Control
+from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import Box, slices, whole
 from netloupe.engine.model.statistics import SAFE_EXPONENT, Statistics, histogram, statistics
 from netloupe.engine.model.tensors import Tensor

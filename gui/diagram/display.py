@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from netloupe.engine import Graph, Node
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.gui.diagram.kinds import KINDS, key_attributes, kind_of
 from netloupe.gui.widgets.wording import counted, joined

@@ -9,7 +9,7 @@ from PySide6.QtCore import QBuffer, QPointF, QRectF
 from PySide6.QtGui import QImage, QImageWriter, QPainter
 
 from netloupe.engine import InputError, Model, infer_types
-from netloupe.engine.control import current_control
+from netloupe.engine.cancellation import current_control
 from netloupe.engine.model.outline import outline_of
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.diagram.display import Detail, display_of

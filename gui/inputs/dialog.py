@@ -26,11 +26,11 @@ from netloupe.gui.inputs.preview import PreviewPane
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
 from netloupe.gui.widgets.wording import tooltip
-from netloupe.io.samples.archives import inputs_in, is_archive
-from netloupe.io.samples.choices import GOAL_FLAGS, choices_of, flags_of
-from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
-from netloupe.io.samples.preparation import Preparation
-from netloupe.io.samples.preview import InputPreview, Previewer
+from netloupe.io.inputs.archives import inputs_in, is_archive
+from netloupe.io.inputs.choices import GOAL_FLAGS, choices_of, flags_of
+from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
+from netloupe.io.inputs.preparation import Preparation
+from netloupe.io.inputs.preview import InputPreview, Previewer
 
 SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is chosen to suit the graph"
 NOT_GIVEN = "Choose a file or a generator for '{}'."

@@ -12,9 +12,9 @@ from netloupe.engine.probabilities import ACTIVATIONS
 from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
 from netloupe.gui.files.opening import INPUT_SUFFIXES
 from netloupe.gui.widgets.controls import Label, Line, button, choice, column, field, row
-from netloupe.io.samples.feeds import Goal, Source
-from netloupe.io.samples.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
-from netloupe.io.samples.preparation import FITS, NORMALISATIONS, Preparation
+from netloupe.io.inputs.feeds import Goal, Source
+from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
+from netloupe.io.inputs.preparation import FITS, NORMALISATIONS, Preparation
 
 LABEL_WIDTH = 76
 UNCHOSEN = "Not chosen: random, if no input has a file"

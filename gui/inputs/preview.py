@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFormLayout, QPushButton, QWidget
 
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, column, frame
-from netloupe.io.samples.preview import InputPreview, Thumbnail
+from netloupe.io.inputs.preview import InputPreview, Thumbnail
 
 FIGURES = ("Shape", "Spacing", "Values", "Type", "Loss")
 GAP, CAPTION = 10, 18

@@ -20,7 +20,7 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.wording import counted
-from netloupe.io.samples.exporting import Excerpt, as_tsv, export, export_picture
+from netloupe.io.inputs.exporting import Excerpt, as_tsv, export, export_picture
 
 MOST_COPIED = 1_000_000
 LARGEST_PICTURE = 4096, 4096

@@ -24,7 +24,7 @@ from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.state.comparing import Both
 from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.widgets.wording import number_text
-from netloupe.io.samples.grid import Grid
+from netloupe.io.inputs.grid import Grid
 
 MOST_BYTES_HELD = 128 * MB
 """A larger stored tensor stays in its file, if parts of it can be read from there."""

@@ -13,8 +13,8 @@ from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
 from netloupe.io.comparing.references import Reference, compare_with
 from netloupe.io.comparing.reports import write_report
-from netloupe.io.samples.choices import feeds_of
-from netloupe.io.samples.many import many_samples
+from netloupe.io.inputs.choices import feeds_of
+from netloupe.io.inputs.many import many_samples
 
 Both = Callable[[Control], tuple[Array, Array]]
 AS_SAVED = "the model as saved"

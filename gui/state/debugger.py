@@ -34,8 +34,8 @@ from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load_input
-from netloupe.io.samples.feeds import Feeds, Goal, MissingInput
-from netloupe.io.samples.remembering import remember
+from netloupe.io.inputs.feeds import Feeds, Goal, MissingInput
+from netloupe.io.inputs.remembering import remember
 
 
 class Debugger(QObject):

@@ -7,7 +7,7 @@ from typing import Literal
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, Graph, Node, ValueType, infer_types, node_costs
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.outline import Group, Outline, outline_of
 from netloupe.engine.running.costs import Cost
 from netloupe.engine.running.extended import ExtendedGraph

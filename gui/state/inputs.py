@@ -9,8 +9,8 @@ from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.objectives.activations import activation_of
 from netloupe.engine.running.program import graph_of
 from netloupe.io import Sample
-from netloupe.io.samples.feeds import Feeds
-from netloupe.io.samples.targets import activation_shown
+from netloupe.io.inputs.feeds import Feeds
+from netloupe.io.inputs.targets import activation_shown
 
 PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "std"}
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QDialog
 
 from netloupe.engine import Control, Stopped
-from netloupe.engine.control import right_of_way
+from netloupe.engine.cancellation import right_of_way
 
 Result = TypeVar("Result")
 

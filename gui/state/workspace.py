@@ -22,9 +22,9 @@ from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
 from netloupe.gui.widgets.wording import counted
-from netloupe.io.samples.choices import Choices, Paths, feeds_of, with_files
-from netloupe.io.samples.feeds import Feeds
-from netloupe.io.samples.remembering import files_of, outside, recalled, without
+from netloupe.io.inputs.choices import Choices, Paths, feeds_of, with_files
+from netloupe.io.inputs.feeds import Feeds
+from netloupe.io.inputs.remembering import files_of, outside, recalled, without
 from netloupe.io.saving.overwriting import files_read
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.gui.state.survey import Finding
 from netloupe.gui.tensors.catalogue import Catalogue, Item
 from netloupe.gui.tensors.measures import MEASURES, natural

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.arrays import shape_text
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.gui.tensors.grouping import Branch, grouped
 from netloupe.gui.widgets.wording import joined
 from netloupe.io.loading.keys import split_key

@@ -14,9 +14,9 @@ from netloupe.gui.files.saving import REOPEN
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.state.debugger import Debugger
 from netloupe.io import FormatError, PartialWeights, SourceChanged
+from netloupe.io.inputs.choices import feeds_of
+from netloupe.io.inputs.feeds import FeedShapeError, MissingInput
 from netloupe.io.loading.keys import key_in
-from netloupe.io.samples.choices import feeds_of
-from netloupe.io.samples.feeds import FeedShapeError, MissingInput
 
 UNEVEN = "The likely cause is the input's size: one that is halved and doubled again only matches if it is even."
 

@@ -11,7 +11,7 @@ from PySide6.QtCore import QByteArray, QEvent, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
-from netloupe.engine.control import right_of_way
+from netloupe.engine.cancellation import right_of_way
 from netloupe.engine.debugging.session import GradientProbe
 from netloupe.gui import dialogs
 from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, tensor, train, view

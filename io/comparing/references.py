@@ -22,8 +22,8 @@ from netloupe.engine import (
 from netloupe.engine.comparing.samples import compare_samples
 from netloupe.engine.model.graph import GraphEdit
 from netloupe.engine.model.model import Snapshot
+from netloupe.io.inputs.many import Samples
 from netloupe.io.loading import load
-from netloupe.io.samples.many import Samples
 
 NO_RUN = "The model cannot be run, as it lacks a graph, weights or inputs, so it has no values to compare."
 

@@ -14,10 +14,10 @@ from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files,
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats.registry import format_named, format_of
+from netloupe.io.inputs.remembering import recalled
 from netloupe.io.loading.binding import AdaptedTensor, binding_notes, bound, check_unmixed, near_names
 from netloupe.io.loading.keys import NoSuchKey, is_under, keys_in, split_key, under_key
 from netloupe.io.loading.settings import as_opened
-from netloupe.io.samples.remembering import recalled
 from netloupe.io.staging.recovery import recover
 
 

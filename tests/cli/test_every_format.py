@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from netloupe.cli import main
 from netloupe.engine import ArrayTensor, Control, Model
 from netloupe.io import FormatError, load, save
-from netloupe.io.samples.exporting import Excerpt, export
+from netloupe.io.inputs.exporting import Excerpt, export
 
 DATA = Path(__file__).parents[1] / "data"
 ODD = "Modèle #1 ?mode=ro&a %41 [b] 'c'"

@@ -12,9 +12,9 @@ from netloupe.engine.model.boxes import whole
 from netloupe.engine.viewing.axes import Axes
 from netloupe.engine.viewing.geometry import WorldGeometry
 from netloupe.io import Preparation, load, load_input
-from netloupe.io.samples.exporting import Excerpt, export
-from netloupe.io.samples.feeds import Feeds, Source
-from netloupe.io.samples.preview import Previewer
+from netloupe.io.inputs.exporting import Excerpt, export
+from netloupe.io.inputs.feeds import Feeds, Source
+from netloupe.io.inputs.preview import Previewer
 
 SHAPE = 8, 10, 12
 QFORM = from_matvec(nibabel.eulerangles.euler2mat(0.4, 0.1) * [25, -30, 50], [100, 200, 300])

@@ -20,8 +20,8 @@ from netloupe.engine.viewing.place import Place
 from netloupe.engine.viewing.planes import read_plane
 from netloupe.engine.viewing.survey import Survey
 from netloupe.io import load, save
+from netloupe.io.inputs.exporting import Excerpt, as_tsv, export
 from netloupe.io.project import tables
-from netloupe.io.samples.exporting import Excerpt, as_tsv, export
 
 VALUES = np.random.default_rng(0).normal(size=(3, 5, 7, 9)).astype(np.float32)
 

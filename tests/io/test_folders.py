@@ -12,7 +12,7 @@ from PIL import Image
 
 from netloupe.engine import NetloupeError
 from netloupe.io import FormatError, load, load_examples
-from netloupe.io.samples import folder as folders
+from netloupe.io.inputs import folder as folders
 
 FLIPPED = np.array([[1, -1], [0, 1], [2, -1]])
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from netloupe.engine import InputError, NetloupeError, ValueType
 from netloupe.io import Preparation, load_input, load_target
-from netloupe.io.samples.feeds import Goal, target_of
+from netloupe.io.inputs.feeds import Goal, target_of
 
 RANDOM = np.random.default_rng(0)
 AFFINE = nibabel.affines.from_matvec(nibabel.eulerangles.euler2mat(0.7, 0.2, -0.3) * [0.8, 1.5, 3], [10, -20, 5])

@@ -5,9 +5,9 @@ import pytest
 from building import model_of, node, normal
 
 from netloupe.engine import InputError, Session, ValueType
-from netloupe.io.samples.choices import choices_of, feeds_of
-from netloupe.io.samples.feeds import Feeds
-from netloupe.io.samples.remembering import recalled, remember
+from netloupe.io.inputs.choices import choices_of, feeds_of
+from netloupe.io.inputs.feeds import Feeds
+from netloupe.io.inputs.remembering import recalled, remember
 
 
 def kind(dtype, *shape):

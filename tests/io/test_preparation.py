@@ -17,10 +17,10 @@ from PIL import Image
 
 from netloupe.engine import InputError, ValueType
 from netloupe.io import Preparation, load, load_input, load_target, random_input, save
-from netloupe.io.samples.choices import feeds_of
-from netloupe.io.samples.preparation import STEPS
-from netloupe.io.samples.remembering import recalled, remember
-from netloupe.io.samples.sample import InputShapeError
+from netloupe.io.inputs.choices import feeds_of
+from netloupe.io.inputs.preparation import STEPS
+from netloupe.io.inputs.remembering import recalled, remember
+from netloupe.io.inputs.sample import InputShapeError
 
 AFFINE = np.array([[0, -0.5, 0, 10], [0.8, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1]])
 RANDOM = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from netloupe.engine import InputError, ValueType
 from netloupe.io import FormatError, load_input, random_input
-from netloupe.io.samples.writing import save_arrays
+from netloupe.io.inputs.writing import save_arrays
 
 VOLUME = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
 AFFINE = np.diag([-2.0, 1.5, 3.0, 1.0])

@@ -46,15 +46,15 @@ def operands(g):
     )
 
 
-def all_three(g, x, w, y, recipe, threads=2):
+def all_three(g, x, w, y, plan, threads=2):
     """The three products by the given path, and the methods that were really used."""
-    with mock.patch.object(choice, "best_recipe", lambda *_, **__: recipe), (used := Settings(threads)).applied():
+    with mock.patch.object(choice, "best_plan", lambda *_, **__: plan), (used := Settings(threads)).applied():
         found = choice.convolve(g, x, w), choice.convolve(g, y, w, transposed=True), choice.weight_gradient(g, x, y)
     return found, used.methods
 
 
-def assert_like_the_twin(g, x, w, y, recipe):
-    found, methods = all_three(g, x, w, y, recipe)
+def assert_like_the_twin(g, x, w, y, plan):
+    found, methods = all_three(g, x, w, y, plan)
     with np.errstate(invalid="ignore"):
         wanted = naive.convolve(g, x, w), naive.transpose(g, y, w), naive.weight_gradient(g, x, y)
     for name, got, want in zip(("forward", "transposed", "weights"), found, wanted, strict=True):
@@ -62,10 +62,10 @@ def assert_like_the_twin(g, x, w, y, recipe):
     return methods
 
 
-def some_recipe(g, data):
+def some_plan(g, data):
     assume(costs.candidates(g) and costs.candidates(g.reversed()))
-    recipe = data.draw(st.sampled_from(costs.candidates(g)))
-    return recipe._replace(stored=data.draw(st.booleans()), tile=data.draw(st.sampled_from(TILES)))
+    plan = data.draw(st.sampled_from(costs.candidates(g)))
+    return plan._replace(stored=data.draw(st.booleans()), tile=data.draw(st.sampled_from(TILES)))
 
 
 @quick
@@ -79,7 +79,7 @@ def test_direct(g):
 def test_winograd(g, data):
     # Taps that meet nothing but padding would hand the weight gradient to the direct path.
     with mock.patch.object(winograd_gradient, "has_drowned_taps", return_value=False):
-        methods = assert_like_the_twin(g, *operands(g), some_recipe(g, data))
+        methods = assert_like_the_twin(g, *operands(g), some_plan(g, data))
     assert all(method.startswith("Winograd") for method in methods)
 
 
@@ -114,7 +114,7 @@ def test_nan_and_inf_land_where_the_definition_puts_them(winograd, poison, which
     g = data.draw(geometries(winograd))
     arrays = operands(g)
     arrays[which].flat[data.draw(st.integers(0, arrays[which].size - 1))] = poison
-    assert_like_the_twin(g, *arrays, some_recipe(g, data) if winograd else None)
+    assert_like_the_twin(g, *arrays, some_plan(g, data) if winograd else None)
 
 
 LARGE = [
@@ -132,9 +132,9 @@ LARGE = [
 def test_many_jobs_give_the_same_bits_on_any_number_of_threads(g):
     x, w, y = operands(g)
     wanted = all_three(g, *(each.astype(np.float64) for each in (x, w, y)), None)[0]
-    recipes = [each._replace(stored=stored) for each in costs.candidates(g)[::4] for stored in (True, False)]
-    for recipe in [None, *recipes]:
-        alone, shared = all_three(g, x, w, y, recipe, 1)[0], all_three(g, x, w, y, recipe, 5)[0]
+    plans = [each._replace(stored=stored) for each in costs.candidates(g)[::4] for stored in (True, False)]
+    for plan in [None, *plans]:
+        alone, shared = all_three(g, x, w, y, plan, 1)[0], all_three(g, x, w, y, plan, 5)[0]
         for one, many, want in zip(alone, shared, wanted, strict=True):
             np.testing.assert_array_equal(one, many)
             assert_close(one, want, 5e-5)
@@ -144,10 +144,10 @@ def test_many_jobs_give_the_same_bits_on_any_number_of_threads(g):
 @given(st.booleans(), st.sampled_from(["whole", "channel", "voxel"]), st.data())
 def test_bias_addend_and_activation_on_sliced_operands(winograd, addend_kind, data):
     g = data.draw(geometries(winograd))
-    (x, w, y), bias, recipe = operands(g), normal(g.outputs), some_recipe(g, data) if winograd else None
+    (x, w, y), bias, plan = operands(g), normal(g.outputs), some_plan(g, data) if winograd else None
     addend = {"whole": y, "channel": y[:1, :, :1, :1, :1], "voxel": y[:, :1]}[addend_kind]
     inside_a_wider_array = layout.channels_last(np.concatenate([np.full_like(x, np.nan), x], 1))[:, g.inputs :]
-    with mock.patch.object(choice, "best_recipe", lambda *_, **__: recipe):
+    with mock.patch.object(choice, "best_plan", lambda *_, **__: plan):
         got = choice.convolve(g, inside_a_wider_array, w, bias, Epilogue(addend, 0.25, -1.0, 6.0))
     summed = naive.convolve(g, x, w) + bias.reshape(-1, 1, 1, 1) + addend
     want = np.clip(np.where(summed < 0, summed / 4, summed), -1, 6)

@@ -27,9 +27,9 @@ SHAPES = [
 SIZES = st.sampled_from([1e3, -1e3, 1e4, -1e6, -1e9, 1e20, -3e38])
 
 
-def recipes(g):
+def plans(g):
     kinds = st.sampled_from(costs.candidates(g)), st.sampled_from(TILES), st.booleans()
-    return st.builds(lambda recipe, tile, stored: recipe._replace(tile=tile, stored=stored), *kinds)
+    return st.builds(lambda plan, tile, stored: plan._replace(tile=tile, stored=stored), *kinds)
 
 
 def operands(g):
@@ -37,8 +37,8 @@ def operands(g):
     return normal(g.batch, g.inputs, *g.size), w, normal(g.batch, g.outputs, *g.out_size, seed=1)
 
 
-def by(recipe, product, *arguments, threads=2, **keywords):
-    with mock.patch.object(choice, "best_recipe", lambda _: recipe), (used := Settings(threads)).applied():
+def by(plan, product, *arguments, threads=2, **keywords):
+    with mock.patch.object(choice, "best_plan", lambda _: plan), (used := Settings(threads)).applied():
         return product(*arguments, **keywords), used.methods[0]
 
 
@@ -60,11 +60,11 @@ def assert_unspoiled(got, want, unread, tolerance=5e-5):
 @quick
 @given(st.sampled_from(SHAPES), st.booleans(), st.booleans(), st.data())
 def test_a_huge_input_or_upstream_gradient(g, transposed, among_zeros, data):
-    (x, w, y), recipe = operands(g), data.draw(recipes(g))
+    (x, w, y), plan = operands(g), data.draw(plans(g))
     source, twin = (y, naive.transpose) if transposed else (x, naive.convolve)
     source *= not among_zeros
     unread = twin(g, spoil(source, data), np.ones_like(w)) == 0
-    alone, shared = (by(recipe, choice.convolve, g, source, w, transposed=transposed, threads=n)[0] for n in (1, 3))
+    alone, shared = (by(plan, choice.convolve, g, source, w, transposed=transposed, threads=n)[0] for n in (1, 3))
     np.testing.assert_array_equal(alone, shared)
     assert_unspoiled(alone, twin(g, source, w), unread)
 
@@ -74,7 +74,7 @@ def test_a_huge_input_or_upstream_gradient(g, transposed, among_zeros, data):
 def test_the_epilogue_is_applied_to_what_is_computed_again(g, data):
     (x, w, addend), bias = operands(g), normal(g.outputs)
     unread = naive.convolve(g, spoil(x, data), np.ones_like(w)) == 0
-    got, _ = by(data.draw(recipes(g)), choice.convolve, g, x, w, bias, Epilogue(addend, 0.25, -1.0, 6.0))
+    got, _ = by(data.draw(plans(g)), choice.convolve, g, x, w, bias, Epilogue(addend, 0.25, -1.0, 6.0))
     summed = naive.convolve(g, x, w) + bias.reshape(-1, 1, 1, 1) + addend
     assert_unspoiled(got, np.clip(np.where(summed < 0, summed / 4, summed), -1, 6), unread)
 
@@ -85,7 +85,7 @@ def test_a_pruned_tap_does_not_read_a_huge_input(g, data):
     x, w, _ = operands(g)
     w[normal(*w.shape, seed=2) > 0] = 0
     x[0, 3, *(data.draw(st.integers(0, size - 1)) for size in g.size)] = 1e9
-    got, _ = by(data.draw(recipes(g)), choice.convolve, g, x, w)
+    got, _ = by(data.draw(plans(g)), choice.convolve, g, x, w)
     assert_unspoiled(got, naive.convolve(g, x, w), naive.convolve(g, x == 1e9, abs(w)) == 0)
 
 
@@ -96,7 +96,7 @@ def test_a_huge_tap_does_not_count_where_it_meets_a_zero(g, size, data):
     x, tap = np.maximum(x, 0), np.zeros_like(w)
     tap[2, 3, *(data.draw(st.integers(0, taps - 1)) for taps in g.kernel)] = 1
     w[tap == 1] = size
-    got, _ = by(data.draw(recipes(g)), choice.convolve, g, x, w)
+    got, _ = by(data.draw(plans(g)), choice.convolve, g, x, w)
     assert_unspoiled(got, naive.convolve(g, x, w), naive.convolve(g, x, tap) == 0, 2e-4)
 
 
@@ -105,8 +105,8 @@ def test_a_huge_tap_does_not_count_where_it_meets_a_zero(g, size, data):
 def test_the_taps_of_a_weight_gradient_that_pair_a_huge_value_with_zeros(g, in_upstream, data):
     x, _, y = (np.maximum(each, 0) for each in operands(g))
     pairs = (x, spoil(y, data)) if in_upstream else (spoil(x, data), y)
-    recipe = data.draw(recipes(g))
-    alone, shared = (by(recipe, choice.weight_gradient, g, x, y, threads=n)[0] for n in (1, 3))
+    plan = data.draw(plans(g))
+    alone, shared = (by(plan, choice.weight_gradient, g, x, y, threads=n)[0] for n in (1, 3))
     np.testing.assert_array_equal(alone, shared)
     assert_unspoiled(alone, naive.weight_gradient(g, x, y), naive.weight_gradient(g, *pairs) == 0, 2e-4)
 
@@ -125,8 +125,8 @@ def test_ordinary_data_stays_with_winograd(kind):
     }[kind].astype(np.float32)
     with mock.patch.object(voxelwise, "convolve", wraps=voxelwise.convolve) as again:
         methods = (
-            by(costs.best_recipe(g), choice.convolve, g, x, w)[1],
-            by(costs.best_recipe(g), choice.weight_gradient, g, x, y)[1],
+            by(costs.best_plan(g), choice.convolve, g, x, w)[1],
+            by(costs.best_plan(g), choice.weight_gradient, g, x, y)[1],
         )
     assert all(method.startswith("Winograd") for method in methods)
     # The zeros just outside the body are computed again, and so come out exact.

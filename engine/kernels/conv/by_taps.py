@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from netloupe.engine.arrays import Array, Index
-from netloupe.engine.control import current_control
+from netloupe.engine.cancellation import current_control
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
 
 

@@ -20,7 +20,7 @@ from netloupe.engine.kernels.conv import (
     winograd,
     winograd_gradient,
 )
-from netloupe.engine.kernels.conv.costs import best_recipe
+from netloupe.engine.kernels.conv.costs import best_plan
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.lattices import pieces
 from netloupe.engine.kernels.conv.transforms import PLAIN
@@ -60,8 +60,8 @@ def convolve(
     x, y = with_adjacent_channels(x), buffers.empty((g.batch, *view.out_size, view.outputs)).transpose(0, 4, 1, 2, 3)
     if epilogue.addend is not None:
         epilogue = Epilogue(_as_addend(epilogue.addend, shape), *epilogue[1:])
-    if (recipe := _recipe(view)) and _by_winograd(view, recipe, x, w, transposed, y, bias, epilogue):
-        note_method(_winograd_name(recipe))
+    if (plan := _plan(view)) and _by_winograd(view, plan, x, w, transposed, y, bias, epilogue):
+        note_method(_winograd_name(plan))
     else:
         path = depthwise if g.is_depthwise else direct
         path.convolve(g, x, w, Result.of(y, bias, epilogue), transposed=transposed)
@@ -77,8 +77,8 @@ def weight_gradient(g: ConvGeometry, x: Array, upstream: Array) -> Array:
         note_method("NumPy")
         return by_taps.weight_gradient(g, x, upstream)
     x, upstream = with_adjacent_channels(x), with_adjacent_channels(upstream)
-    if (recipe := _recipe(g)) and (gradient := _gradient_by_winograd(g, recipe, x, upstream)) is not None:
-        note_method(_winograd_name(recipe))
+    if (plan := _plan(g)) and (gradient := _gradient_by_winograd(g, plan, x, upstream)) is not None:
+        note_method(_winograd_name(plan))
         return gradient.reshape(shape)
     note_method(_direct_name(g))
     return direct_gradient.weight_gradient(g, x, upstream)
@@ -91,12 +91,12 @@ def _as_addend(addend: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(with_adjacent_channels(for_each_channel), shape)
 
 
-def _recipe(g: ConvGeometry) -> WinogradPlan | None:
-    return None if settings().exact else best_recipe(g)
+def _plan(g: ConvGeometry) -> WinogradPlan | None:
+    return None if settings().exact else best_plan(g)
 
 
 def _by_winograd(
-    g: ConvGeometry, recipe: WinogradPlan, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
+    g: ConvGeometry, plan: WinogradPlan, x: Array, w: Array, flipped: bool, y: Array, bias: Array, epilogue: Epilogue
 ) -> bool:
     """False if the direct path must do it all again."""
     parts = pieces(g)
@@ -108,11 +108,11 @@ def _by_winograd(
     def packed(key: Hashable, pack: Callable[[ConvGeometry, Array], Packed]) -> list[Packed]:
         return derived(w, (key, g.groups, flipped), lambda: [pack(parts[0].geometry, each) for each in filters()])
 
-    weights = packed(recipe, partial(winograd.packed, recipe=recipe))
+    weights = packed(plan, partial(winograd.packed, winograd_plan=plan))
     for piece in parts:
         part = epilogue if epilogue.addend is None else epilogue._replace(addend=epilogue.addend[piece.y])
         plain, source, result = piece.geometry, x[piece.x], Result.of(y[piece.y], bias[piece.outputs], part)
-        drowned = winograd.convolve(plain, recipe, source, weights[piece.group], result)
+        drowned = winograd.convolve(plain, plan, source, weights[piece.group], result)
         if drowned is None:
             return False
         if drowned.size:
@@ -120,10 +120,10 @@ def _by_winograd(
     return True
 
 
-def _gradient_by_winograd(g: ConvGeometry, recipe: WinogradPlan, x: Array, upstream: Array) -> Array | None:
+def _gradient_by_winograd(g: ConvGeometry, plan: WinogradPlan, x: Array, upstream: Array) -> Array | None:
     found = []
     for piece in pieces(g):
-        part = winograd_gradient.weight_gradient(piece.geometry, recipe.schemes, x[piece.x], upstream[piece.y])
+        part = winograd_gradient.weight_gradient(piece.geometry, plan.schemes, x[piece.x], upstream[piece.y])
         if part is None:
             return None
         found.append(part)
@@ -131,8 +131,8 @@ def _gradient_by_winograd(g: ConvGeometry, recipe: WinogradPlan, x: Array, upstr
 
 
 @cache
-def _winograd_name(recipe: WinogradPlan) -> str:
-    used = [scheme for scheme in recipe.schemes if scheme != PLAIN]
+def _winograd_name(plan: WinogradPlan) -> str:
+    used = [scheme for scheme in plan.schemes if scheme != PLAIN]
     return f"Winograd F({'×'.join(str(each.outputs) for each in used)}, {'×'.join(str(each.taps) for each in used)})"
 
 

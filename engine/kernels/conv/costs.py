@@ -30,19 +30,19 @@ def candidates(g: ConvGeometry) -> list[WinogradPlan]:
     if g.stride != (1, 1, 1) or any(size < step for size, step in zip(g.size, g.dilation, strict=True)):
         return []
     depths = dict.fromkeys([PLAIN, *SCHEMES.get(g.kernel[0], [])])
-    recipes = []
+    plans = []
     for schemes in itertools.product(depths, SCHEMES.get(g.kernel[1], []), SCHEMES.get(g.kernel[2], [])):
         tiling = _tiling(g, schemes)
         if tiling.points > 1:
             stored = tiling.points * tiling.depth_taps * g.group_inputs * g.outputs <= LARGEST_STORED
-            recipes.append(WinogradPlan(schemes, tile_for(g.group_outputs, g.batch * math.prod(tiling.tiles)), stored))
-    return recipes
+            plans.append(WinogradPlan(schemes, tile_for(g.group_outputs, g.batch * math.prod(tiling.tiles)), stored))
+    return plans
 
 
 @lru_cache(maxsize=4096)
-def best_recipe(g: ConvGeometry) -> WinogradPlan | None:
+def best_plan(g: ConvGeometry) -> WinogradPlan | None:
     """None for the direct path."""
-    best = min(candidates(g), key=lambda recipe: winograd_cost(g, recipe), default=None)
+    best = min(candidates(g), key=lambda plan: winograd_cost(g, plan), default=None)
     return best if best and winograd_cost(g, best) < direct_cost(g) else None
 
 
@@ -53,16 +53,16 @@ def direct_cost(g: ConvGeometry) -> float:
     return LAUNCH + _filter_vectors(g, tile, g.taps) * tile.padded_rows(rows) + _fetching(g, tile, g.taps)
 
 
-def winograd_cost(g: ConvGeometry, recipe: WinogradPlan) -> float:
-    tiling, tile = _tiling(g, recipe.schemes), recipe.tile
-    tiles, passes = g.batch * math.prod(tiling.tiles), 2 + (recipe.schemes[0] != PLAIN)
+def winograd_cost(g: ConvGeometry, plan: WinogradPlan) -> float:
+    tiling, tile = _tiling(g, plan.schemes), plan.tile
+    tiles, passes = g.batch * math.prod(tiling.tiles), 2 + (plan.schemes[0] != PLAIN)
     shared = 1 + (tiling.depth_taps - 1) / min(tiling.tiles[0], 12)
     vectors = -(-g.group_inputs // LANES) * shared + -(-g.group_outputs // LANES)
     transforms = g.groups * tiles * (PATCH + PASS * passes * tiling.points * vectors)
     taps = tiling.points * tiling.depth_taps
-    filters = _fetching(g, tile, taps if recipe.stored else g.taps)
-    if not recipe.stored:
-        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // recipe.block_rows)
+    filters = _fetching(g, tile, taps if plan.stored else g.taps)
+    if not plan.stored:
+        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // plan.block_rows)
     products = _filter_vectors(g, tile, taps) * tile.padded_rows(tiles)
     return math.prod(g.dilation) * (g.groups * LAUNCH + transforms + filters + products)
 

@@ -67,19 +67,21 @@ class Filters(NamedTuple):
     quirks: Quirks
 
 
-def packed(g: ConvGeometry, filters: Array, recipe: WinogradPlan) -> Filters:
-    tiling = Tiling.of(g, recipe.schemes)
+def packed(g: ConvGeometry, filters: Array, winograd_plan: WinogradPlan) -> Filters:
+    tiling = Tiling.of(g, winograd_plan.schemes)
     filters = filters.reshape(1, g.outputs, g.inputs, g.taps)
-    panels = pack(filters, tiling.tap_order(g), recipe.tile, tiling.filter_matrix() if recipe.stored else None)
+    panels = pack(
+        filters, tiling.tap_order(g), winograd_plan.tile, tiling.filter_matrix() if winograd_plan.stored else None
+    )
     return Filters(panels.reshape(-1), Quirks.of(filters))
 
 
-def convolve(g: ConvGeometry, recipe: WinogradPlan, x: Array, weights: Filters, result: Result) -> Array | None:
+def convolve(g: ConvGeometry, winograd_plan: WinogradPlan, x: Array, weights: Filters, result: Result) -> Array | None:
     """Returns the voxels that rounding has drowned, as places in the flattened N×D×H×W outputs.
 
     None if a NaN or an Inf turned up. It has then been smeared over its patch, and the result is of no use.
     """
-    plan, source, finite = _plan(g, recipe, settings().threads), Volume.of(x), []
+    plan, source, finite = _plan(g, winograd_plan, settings().threads), Volume.of(x), []
     tiling, drowned = plan.tiling, np.zeros((g.batch, *g.out_size), bool)
     sd, sh, sw = tiling.schemes
     filter_planes = sw.points + sh.points * sw.taps + sd.points * sh.taps * sw.taps
@@ -95,17 +97,17 @@ def convolve(g: ConvGeometry, recipe: WinogradPlan, x: Array, weights: Filters, 
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, recipe: WinogradPlan, threads: int) -> _WinogradJob:
-    tiling, tile = Tiling.of(g, recipe.schemes), recipe.tile
-    several = g.batch * math.prod(tiling.tiles) > recipe.block_rows
-    blocks = tiling.blocks(g.batch, recipe.block_rows, tile.rows, threads if several else 1)
+def _plan(g: ConvGeometry, winograd_plan: WinogradPlan, threads: int) -> _WinogradJob:
+    tiling, tile = Tiling.of(g, winograd_plan.schemes), winograd_plan.tile
+    several = g.batch * math.prod(tiling.tiles) > winograd_plan.block_rows
+    blocks = tiling.blocks(g.batch, winograd_plan.block_rows, tile.rows, threads if several else 1)
     deep, wide = int(np.diff(blocks[:, :2]).max()), int(np.diff(blocks[:, 2:]).max())
     rows, pitch = tile.padded_rows(deep * wide), -(-g.inputs // LANES) * LANES
     products = rows * tiling.points * tiling.depth_taps * g.inputs * g.outputs
     # With few blocks, the threads split the output channels instead, at the price of transforming the input again.
     for_balance = 1 if len(blocks) >= 6 * threads else threads // int(np.gcd(len(blocks), threads))
     jobs = job_table(blocks, spans(tile.panels(g.outputs), for_balance * -(-products // (for_balance * JOB_PRODUCTS))))
-    portion = 0 if recipe.stored else FILTER_FLOATS // tile.width
+    portion = 0 if winograd_plan.stored else FILTER_FLOATS // tile.width
     planes = map(plane_size, ((rows + (tiling.depth_taps - 1) * wide) * pitch, rows * tile.width, portion * tile.width))
     input_plane, sums_plane, filter_plane = planes
     starts, batch = np.arange(rows) * pitch, max(1, STAGE_FLOATS // (tiling.points * tile.width))

@@ -5,7 +5,7 @@ from typing import Any
 from numba import extending, types
 from numba.core import imputils
 
-from netloupe.engine.control import STOP, TAKEN, TOTAL
+from netloupe.engine.cancellation import STOP, TAKEN, TOTAL
 from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
 
 from netloupe.engine import Graph, Node
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import GraphError
 from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.engine.operators.protos import attribute_value, value_type

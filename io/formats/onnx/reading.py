@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from netloupe.engine import Tensor
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto
 
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import check_node_count
 from netloupe.io.formats.onnx.tensors import is_plain
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.registry import model_suffixes
-from netloupe.io.samples import INPUT_FORMATS
-from netloupe.io.samples.naming import TRAINING, Naming
+from netloupe.io.inputs import INPUT_FORMATS
+from netloupe.io.inputs.naming import TRAINING, Naming
 
 SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 CLUTTER = re.compile(

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from netloupe.engine import Graph, InputError, Model
 from netloupe.engine.training import setup
-from netloupe.io.samples.choices import Choices, choices_of, feeds_of, is_file
-from netloupe.io.samples.feeds import Feeds, Goal, Source
-from netloupe.io.samples.preparation import STEPS, Preparation
+from netloupe.io.inputs.choices import Choices, choices_of, feeds_of, is_file
+from netloupe.io.inputs.feeds import Feeds, Goal, Source
+from netloupe.io.inputs.preparation import STEPS, Preparation
 
 Chosen = TypeVar("Chosen", Source, Goal)
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.io.samples.preparation import Preparation
+from netloupe.io.inputs.preparation import Preparation
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -12,16 +12,16 @@ from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array, is_float, is_number, shape_text
 from netloupe.engine.objectives.losses import OVER_CLASSES
 from netloupe.engine.probabilities import activation_for
-from netloupe.io.samples import Sample, read_data
-from netloupe.io.samples.alignment import aligned
-from netloupe.io.samples.axes import spatial_sizes
-from netloupe.io.samples.geometry import SpatialTransform
-from netloupe.io.samples.masks import Coding, class_indices, coding_of, values_of
-from netloupe.io.samples.pixels import channels_wanted
-from netloupe.io.samples.planning import is_slice
-from netloupe.io.samples.preparation import Preparation
-from netloupe.io.samples.readers import MOST_LABELS, Data, Reader
-from netloupe.io.samples.sample import InputShapeError, moved, prepared, refusing
+from netloupe.io.inputs import Sample, read_data
+from netloupe.io.inputs.alignment import aligned
+from netloupe.io.inputs.axes import spatial_sizes
+from netloupe.io.inputs.geometry import SpatialTransform
+from netloupe.io.inputs.masks import Coding, class_indices, coding_of, values_of
+from netloupe.io.inputs.pixels import channels_wanted
+from netloupe.io.inputs.planning import is_slice
+from netloupe.io.inputs.preparation import Preparation
+from netloupe.io.inputs.readers import MOST_LABELS, Data, Reader
+from netloupe.io.inputs.sample import InputShapeError, moved, prepared, refusing
 
 WHITE = 255
 OF_LABELS = tuple(loss for loss in OVER_CLASSES if loss != "binary_cross_entropy")

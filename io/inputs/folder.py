@@ -12,18 +12,18 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import DataSource
 from netloupe.io.errors import FormatError, listed
-from netloupe.io.samples import format_of, read_data
-from netloupe.io.samples.channels import read_channels
-from netloupe.io.samples.layouts import Case, cases_of
-from netloupe.io.samples.listing import sample_files
-from netloupe.io.samples.masks import coding_of
-from netloupe.io.samples.naming import Naming
-from netloupe.io.samples.pictures import read_picture
-from netloupe.io.samples.pixels import Pixels
-from netloupe.io.samples.planning import of_one
-from netloupe.io.samples.preparation import AS_IT_IS, Preparation
-from netloupe.io.samples.sample import Sample, leading, prepared
-from netloupe.io.samples.targets import OF_LABELS, load_target, takes_indices, target_and_loss
+from netloupe.io.inputs import format_of, read_data
+from netloupe.io.inputs.channels import read_channels
+from netloupe.io.inputs.layouts import Case, cases_of
+from netloupe.io.inputs.listing import sample_files
+from netloupe.io.inputs.masks import coding_of
+from netloupe.io.inputs.naming import Naming
+from netloupe.io.inputs.pictures import read_picture
+from netloupe.io.inputs.pixels import Pixels
+from netloupe.io.inputs.planning import of_one
+from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
+from netloupe.io.inputs.sample import Sample, leading, prepared
+from netloupe.io.inputs.targets import OF_LABELS, load_target, takes_indices, target_and_loss
 
 TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
 """Cases are read in full before the first step, up to either of these. Of the rest, only the first bytes are."""

@@ -18,7 +18,7 @@ from netloupe.engine.model.boxes import Box, pieces, sides, slices
 from netloupe.io.binary.dtypes import nearest_in_numpy
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import FormatError, about
-from netloupe.io.samples.grid import Grid
+from netloupe.io.inputs.grid import Grid
 from netloupe.io.staging import Staging
 
 BINARY_BLOCK, TEXT_BLOCK = 1 << 20, 1 << 13

@@ -8,10 +8,10 @@ import numpy as np
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
-from netloupe.io.samples import read_data
-from netloupe.io.samples.alignment import aligned
-from netloupe.io.samples.readers import Data
-from netloupe.io.samples.sample import refusing
+from netloupe.io.inputs import read_data
+from netloupe.io.inputs.alignment import aligned
+from netloupe.io.inputs.readers import Data
+from netloupe.io.inputs.sample import refusing
 
 
 def read_channels(paths: Sequence[Path], name: str, wanted: ValueType) -> Data:

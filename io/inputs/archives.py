@@ -10,7 +10,7 @@ import numpy as np
 from netloupe.engine import Graph, ValueType
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.samples.readers import Data, Reader, decoding, unpacked
+from netloupe.io.inputs.readers import Data, Reader, decoding, unpacked
 
 TITLE = "NumPy archive"
 

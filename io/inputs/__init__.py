@@ -7,10 +7,10 @@ from pathlib import Path
 from netloupe.engine import ValueType
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.samples import nifti, pictures, readers
-from netloupe.io.samples.generators import random_input
-from netloupe.io.samples.preparation import AS_IT_IS, Preparation
-from netloupe.io.samples.sample import Sample, prepared
+from netloupe.io.inputs import nifti, pictures, readers
+from netloupe.io.inputs.generators import random_input
+from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
+from netloupe.io.inputs.sample import Sample, prepared
 
 __all__ = ["INPUT_FORMATS", "Preparation", "Sample", "load_input", "random_input"]
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Mapping
 
 from netloupe.engine import Model, ValueType
-from netloupe.io.samples.demands import Trial, with_sizes
-from netloupe.io.samples.generators import FREE_SIZE
-from netloupe.io.samples.preparation import MAX_ELEMENTS
+from netloupe.io.inputs.demands import Trial, with_sizes
+from netloupe.io.inputs.generators import FREE_SIZE
+from netloupe.io.inputs.preparation import MAX_ELEMENTS
 
 USUAL_SIZES = (FREE_SIZE, 64, 128, 224, 256, 96, 512, 1024, 4096, 16384, 16, 8, 4, 2, 1)
 """In the order in which they are tried."""

@@ -13,8 +13,8 @@ import numpy as np
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, is_float
 from netloupe.io.errors import FormatError
-from netloupe.io.samples.pixels import Pixels, channels_wanted
-from netloupe.io.samples.readers import MOST_LABELS, Data
+from netloupe.io.inputs.pixels import Pixels, channels_wanted
+from netloupe.io.inputs.readers import MOST_LABELS, Data
 
 KINDS = "PNG", "JPEG", "BMP", "TIFF"
 PNG_KINDS = {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}

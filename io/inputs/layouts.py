@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netloupe.io.errors import FormatError
-from netloupe.io.samples.listing import named, stem_of
-from netloupe.io.samples.naming import Naming
+from netloupe.io.inputs.listing import named, stem_of
+from netloupe.io.inputs.naming import Naming
 
 CHANNEL = re.compile(r"(.+)_(\d{4})")
 """As nnU-Net numbers them."""

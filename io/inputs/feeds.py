@@ -13,16 +13,16 @@ from netloupe.engine.arrays import is_float
 from netloupe.engine.objectives.losses import WITHOUT_TARGET
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.program import graph_of
-from netloupe.io.samples import read_data
-from netloupe.io.samples.archives import Archives, inputs_in, is_archive
-from netloupe.io.samples.axes import spatial_axes
-from netloupe.io.samples.generators import SEEDED, parse_generator, random_input, typed_values
-from netloupe.io.samples.preparation import AS_IT_IS, Preparation
-from netloupe.io.samples.readers import Reader
-from netloupe.io.samples.roles import ranked, suitable_generator
-from netloupe.io.samples.sample import InputShapeError, Sample, leading, prepared
-from netloupe.io.samples.sizes import fitted_sizes
-from netloupe.io.samples.targets import load_target, target_and_loss
+from netloupe.io.inputs import read_data
+from netloupe.io.inputs.archives import Archives, inputs_in, is_archive
+from netloupe.io.inputs.axes import spatial_axes
+from netloupe.io.inputs.generators import SEEDED, parse_generator, random_input, typed_values
+from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
+from netloupe.io.inputs.readers import Reader
+from netloupe.io.inputs.roles import ranked, suitable_generator
+from netloupe.io.inputs.sample import InputShapeError, Sample, leading, prepared
+from netloupe.io.inputs.sizes import fitted_sizes
+from netloupe.io.inputs.targets import load_target, target_and_loss
 
 USUAL_MULTIPLES = (16, 32, 64)
 

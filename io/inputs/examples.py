@@ -12,9 +12,9 @@ from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import ArrayExamples, DataSource, Examples
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.samples import readers
-from netloupe.io.samples.folder import Folder
-from netloupe.io.samples.preparation import Preparation
+from netloupe.io.inputs import readers
+from netloupe.io.inputs.folder import Folder
+from netloupe.io.inputs.preparation import Preparation
 
 
 def load_examples(

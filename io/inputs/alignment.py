@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.io.samples.grid import Grid
-from netloupe.io.samples.readers import Data
+from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.readers import Data
 
 NEAR = 0.49
 """In voxels. Up to here, each voxel is still its partner's nearest neighbour."""

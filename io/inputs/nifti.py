@@ -13,9 +13,9 @@ from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array
 from netloupe.io.binary.archives import DEFLATE_RATIO
 from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.readers import Data
 from netloupe.io.limits import check_unpacked
-from netloupe.io.samples.grid import Grid
-from netloupe.io.samples.readers import Data
 
 GZIP = b"\x1f\x8b"
 HEADER_1, HEADER_2 = 348, 540

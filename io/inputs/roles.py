@@ -11,8 +11,8 @@ from netloupe.engine import Graph, Model, ValueType
 from netloupe.engine.arrays import is_float
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.running.program import graph_of
-from netloupe.io.samples.demands import Operands, Trial
-from netloupe.io.samples.generators import MOST_BOUND
+from netloupe.io.inputs.demands import Operands, Trial
+from netloupe.io.inputs.generators import MOST_BOUND
 
 MOVING = frozenset(
     "Cast CastLike Clip Expand Flatten Gather GatherND Identity Pad ReduceMax Reshape Slice Split Squeeze Tile "  # noqa: SIM905

@@ -11,13 +11,13 @@ import numpy as np
 from netloupe.engine import Model, NetloupeError, ValueType, infer_types
 from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.running.program import graph_of
-from netloupe.io.samples import read_data
-from netloupe.io.samples.axes import located
-from netloupe.io.samples.feeds import Feeds, Goal, sized, target_of
-from netloupe.io.samples.grid import Grid
-from netloupe.io.samples.preparation import Preparation
-from netloupe.io.samples.readers import Data, Reader
-from netloupe.io.samples.sample import InputShapeError, Sample
+from netloupe.io.inputs import read_data
+from netloupe.io.inputs.axes import located
+from netloupe.io.inputs.feeds import Feeds, Goal, sized, target_of
+from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.preparation import Preparation
+from netloupe.io.inputs.readers import Data, Reader
+from netloupe.io.inputs.sample import InputShapeError, Sample
 
 MOST_PIXELS = 1024
 FILES_KEPT = 4

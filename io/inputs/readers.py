@@ -11,9 +11,9 @@ import numpy as np
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array
 from netloupe.io.errors import FormatError, listed
+from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.pixels import Pixels
 from netloupe.io.limits import check_unpacked
-from netloupe.io.samples.grid import Grid
-from netloupe.io.samples.pixels import Pixels
 
 MOST_LABELS = 64
 """Where nothing else tells, whole numbers of more values than this are taken for intensities."""

@@ -10,14 +10,14 @@ import numpy as np
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.model.fitting import converted
-from netloupe.io.samples.alignment import OtherGrid, aligned
-from netloupe.io.samples.axes import arranged
-from netloupe.io.samples.geometry import SpatialTransform
-from netloupe.io.samples.grid import Grid
-from netloupe.io.samples.intensity import adjusted
-from netloupe.io.samples.planning import is_slice, of_one, offers_for, planned
-from netloupe.io.samples.preparation import AS_IT_IS, MAX_ELEMENTS, Preparation
-from netloupe.io.samples.readers import MOST_LABELS, Data
+from netloupe.io.inputs.alignment import OtherGrid, aligned
+from netloupe.io.inputs.axes import arranged
+from netloupe.io.inputs.geometry import SpatialTransform
+from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.intensity import adjusted
+from netloupe.io.inputs.planning import is_slice, of_one, offers_for, planned
+from netloupe.io.inputs.preparation import AS_IT_IS, MAX_ELEMENTS, Preparation
+from netloupe.io.inputs.readers import MOST_LABELS, Data
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine import InputError
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.viewing import resampling
-from netloupe.io.samples.preparation import MAX_ELEMENTS, Preparation
+from netloupe.io.inputs.preparation import MAX_ELEMENTS, Preparation
 
 Sizes = tuple[int, ...]
 

@@ -8,10 +8,10 @@ from itertools import combinations
 
 from netloupe.engine import Model, ValueType
 from netloupe.engine.arrays import Array
-from netloupe.engine.control import cancellable
+from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.running.program import graph_of
-from netloupe.io.samples.axes import Shape
+from netloupe.io.inputs.axes import Shape
 
 Size = int | str | None
 

@@ -12,10 +12,10 @@ from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.names import Names
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.io.errors import listed
-from netloupe.io.samples.archives import inputs_in, is_archive
-from netloupe.io.samples.feeds import Feeds, Goal, Source, free_sizes
-from netloupe.io.samples.generators import MOST_BOUND, canonical, typed_values
-from netloupe.io.samples.preparation import STEPS, Preparation
+from netloupe.io.inputs.archives import inputs_in, is_archive
+from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
+from netloupe.io.inputs.generators import MOST_BOUND, canonical, typed_values
+from netloupe.io.inputs.preparation import STEPS, Preparation
 
 Paths = Mapping[str, str | PathLike[str]]
 Choices = Mapping[str, Mapping[str, str]]

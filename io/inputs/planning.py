@@ -6,10 +6,10 @@ import numpy as np
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, is_number
-from netloupe.io.samples.axes import arranged, located, spatial_axes, spatial_sizes
-from netloupe.io.samples.geometry import SpatialTransform
-from netloupe.io.samples.preparation import FITS, MAX_ELEMENTS, Preparation
-from netloupe.io.samples.readers import Data
+from netloupe.io.inputs.axes import arranged, located, spatial_axes, spatial_sizes
+from netloupe.io.inputs.geometry import SpatialTransform
+from netloupe.io.inputs.preparation import FITS, MAX_ELEMENTS, Preparation
+from netloupe.io.inputs.readers import Data
 
 
 def of_one(wanted: ValueType) -> ValueType:

@@ -6,7 +6,7 @@ from enum import Flag, auto
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.io.samples.pixels import Pixels
+from netloupe.io.inputs.pixels import Pixels
 
 DARKEST = 15
 """A picture with no higher value would look black, so it holds labels."""

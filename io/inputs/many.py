@@ -8,8 +8,8 @@ from netloupe.engine import InputError, Model, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.samples import INPUT_FORMATS
-from netloupe.io.samples.feeds import Feeds
+from netloupe.io.inputs import INPUT_FORMATS
+from netloupe.io.inputs.feeds import Feeds
 
 SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 CLUTTER = (".txt", ".md", ".json", ".csv", ".db", ".ini", ".html", ".onnx", ".sqlite")

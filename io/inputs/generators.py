@@ -8,9 +8,9 @@ import numpy as np
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array, is_float, is_number, shape_text
 from netloupe.engine.model.fitting import converted
-from netloupe.io.samples.axes import spatial_axes
-from netloupe.io.samples.preparation import MAX_ELEMENTS
-from netloupe.io.samples.sample import Sample
+from netloupe.io.inputs.axes import spatial_axes
+from netloupe.io.inputs.preparation import MAX_ELEMENTS
+from netloupe.io.inputs.sample import Sample
 
 FREE_SIZE = 32
 GENERATORS = {

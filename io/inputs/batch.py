@@ -9,7 +9,7 @@ from netloupe.engine import Graph, InputError, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import DataSource, Examples
-from netloupe.io.samples.feeds import Feeds, Goal
+from netloupe.io.inputs.feeds import Feeds, Goal
 
 
 def batch_of(feeds: Feeds, model: Model, loss: str | None) -> Examples:
