@@ -117,6 +117,11 @@ def test_a_format_that_fails_to_recognise_keeps_no_other_file_from_opening(site)
     assert "'careless' failed to look at it (ZeroDivisionError" in site.netloupe("info a_careless.py", status=2)
 
 
+def test_a_format_that_fails_to_read_is_named(site):
+    site.install("a_careless", CARELESS.format("careless") + "    recognises = lambda self, _: True\n")
+    assert "format 'careless' failed (ZeroDivisionError" in site.netloupe("info w.acme", status=2)
+
+
 def test_a_format_may_be_a_folder_or_a_kind_that_netloupe_refuses(site):
     code = """
 import numpy as np

@@ -1,8 +1,11 @@
 """The formats that Netloupe knows, and how a file is matched to one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from netloupe.engine import NetloupeError
 from netloupe.engine.plugins import load_plugins, undo_on_failure
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
@@ -100,3 +103,14 @@ def format_named(name: str) -> Format:
             return format
     reason = f"its graph is in the format '{name}', which this version does not know."
     raise FormatError(" ".join([reason, "Upgrade Netloupe, or install the plug-in that reads it.", *load_plugins()]))
+
+
+@contextmanager
+def blaming(format: Format) -> Iterator[None]:
+    """A plug-in's own fault becomes an error that names it."""
+    try:
+        yield
+    except Exception as error:
+        if format in BUILT_IN or isinstance(error, NetloupeError | OSError | MemoryError):
+            raise
+        raise FormatError(f"the plug-in's format '{format.name}' failed ({type(error).__name__}: {error})") from error

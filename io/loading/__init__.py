@@ -13,7 +13,7 @@ from netloupe.engine.plugins import load_plugins
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format
-from netloupe.io.formats.registry import format_named, format_of
+from netloupe.io.formats.registry import blaming, format_named, format_of
 from netloupe.io.inputs.remembering import recalled
 from netloupe.io.loading.binding import AdaptedTensor, binding_notes, bound, check_unmixed, near_names
 from netloupe.io.loading.keys import NoSuchKey, is_under, keys_in, split_key, under_key
@@ -155,7 +155,8 @@ def read_source(path: Path) -> SourceFile:
     with about(path), collecting_files() as files:
         recover(path)
         format, status = format_of(path), status_of(path.resolve())
-        contents = format.read(path)
+        with blaming(format):
+            contents = format.read(path)
     # A database's own status counts, since opening it may have rolled back an interrupted write.
     statuses = {path.resolve(): status} | {file.target: file.opened for file in files}
     return SourceFile(path.absolute(), format, contents, statuses, tuple(files))

@@ -16,6 +16,7 @@ from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.stamps import Stamp
 from netloupe.io.errors import FormatError, SourceChanged, about, listed
 from netloupe.io.format import Format, SaveJob
+from netloupe.io.formats.registry import blaming
 from netloupe.io.loading import origin_of, sources_of
 from netloupe.io.loading.settings import as_stored
 from netloupe.io.saving.overwriting import check_destination_contents, check_unlisted, files_read, other_files_read
@@ -79,7 +80,7 @@ def save(
             job = replace(_job(model, revision, path, staging, control, warn), codec=codec, saved_items=saved_items)
             writes = _checked(model, job, Path(weights) if weights else None, key)
             for format, each in writes:
-                with about(each.path):
+                with about(each.path), blaming(format):
                     target = each.path.resolve()
                     receipt = ledger.receipts.get(target) if staging.is_unchanged(target) else None
                     receipts[target] = format.write(replace(each, receipt=receipt))
