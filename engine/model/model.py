@@ -18,6 +18,7 @@ from netloupe.engine.model.graph import Graph, GraphEdit
 from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.persistent import updated
 from netloupe.engine.model.saved_run import SavedRun
+from netloupe.engine.model.settings import renamed_settings
 from netloupe.engine.model.tensors import Tensor
 
 
@@ -196,7 +197,9 @@ class Model:
         self._move_to(self._history.index(revision))
 
     def _move_to(self, place: int) -> None:
-        self.revision, self._place = self._history[place], place
+        before, self.revision, self._place = self.graph, self._history[place], place
+        if before and self.graph and before is not self.graph:
+            self.settings = renamed_settings(self.settings, before, self.graph)
         self._notify()
 
     @property

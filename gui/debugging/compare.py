@@ -207,7 +207,7 @@ def _partner(entry: PairRow) -> str:
         return entry.b
     notes = [*["other shape"] * (not pair.difference), *["transposed"] * bool(pair.axes)]
     notes += ["rewritten"] * (pair.verdict == "rewritten")
-    return ", ".join([SAME_NAME if pair.a == pair.b else f"{pair.b}, by {pair.how}", *notes])
+    return ", ".join([SAME_NAME if pair.b in (pair.a, entry.title) else f"{pair.b}, by {pair.how}", *notes])
 
 
 def _worst_first(pairs: Iterable[Pair]) -> list[Pair]:

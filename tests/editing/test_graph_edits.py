@@ -136,6 +136,17 @@ def test_a_journal_of_version_2_is_read(model, expected):
     assert_edited(model, expected)
 
 
+def test_remembered_inputs_follow_their_names(model):
+    np.save("scan.npy", SCAN)
+    model.settings = before = {"inputs": {"input": {"x": "scan.npy"}}, "activations": {"y": "sigmoid"}}
+    save(edited(model), "net.sqlite")
+    again = load("net.sqlite")
+    assert list(again.settings["inputs"]["input"]) == ["scan"] and again.notes == ()
+    assert again.settings["activations"] == {"features": "sigmoid"}
+    model.go_to(model.opened)
+    assert model.settings == before
+
+
 def test_opening_the_file_again_keeps_the_edits(model, expected):
     assert_edited(reopened(edited(model)), expected)
 
