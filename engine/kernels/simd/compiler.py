@@ -18,16 +18,17 @@ FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 INDEX = ir.IntType(64)
 
 KERNELS: list[Any] = []
-_loading = threading.Lock()
+_declaring, _loading = threading.Lock(), threading.Lock()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Called from Python, always with the same argument types, and cached on disk."""
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-    try:
-        KERNELS.append(dispatcher := numba.njit(function, nogil=True, cache=True, **FLAGS))
-    finally:
-        numba.config.CACHE_DIR = usual
+    with _declaring:  # Numba's setting is global. Reset by another thread, it would mean the working folder.
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+        try:
+            KERNELS.append(dispatcher := numba.njit(function, nogil=True, cache=True, **FLAGS))
+        finally:
+            numba.config.CACHE_DIR = usual
     entries: list[Callable[..., Any]] = []
 
     def call(*arguments: Any) -> Any:
