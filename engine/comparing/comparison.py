@@ -61,11 +61,8 @@ class Comparison:
     @cached_property
     def verdict(self) -> Outcome:
         """A difference that was found stands, whatever else could not be compared."""
-        differing = (
-            [each for each in self.outputs if each.differs],
-            [each for each in self.values.pairs if each.differs],
-        )
-        if any(differing) or self.changed or self.nodes or self.unmatched:
+        values_differ = any(each.differs for each in self.outputs) or any(each.differs for each in self.values.pairs)
+        if values_differ or self.changed or self.nodes or self.unmatched:
             return "differ"
         return "incomplete" if self.gaps else "agree"
 

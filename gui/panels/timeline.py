@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 
 from netloupe.engine import Phase, Run
 from netloupe.engine.arrays import Array
+from netloupe.engine.debugging.masks import LARGEST_HALF
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
 from netloupe.gui.state.workspace import Workspace
@@ -18,7 +19,6 @@ from netloupe.gui.widgets.wording import joined, number_text, time_text
 
 CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
 WIDEST, MARGIN = 26, 14
-LARGEST_HALF = 65504
 HIGHEST_POWER = 8
 """Larger values fill their bar. An attention mask holds -3e38, which would flatten all others."""
 ABOVE = 0.62
