@@ -15,11 +15,11 @@ from netloupe.engine.comparing.pairs import How, Pair, Verdict
 from netloupe.engine.comparing.sides import Side
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.graph import Graph
+from netloupe.engine.operators.registry import traits_of
 
 Judge = Callable[[str, Array, Array], tuple[Difference, Verdict]]
 """Given the name of A's value, that value, and B's laid out alike."""
 MOST_ROWS = 4096
-NORMALISING = ("LayerNormalization", "RMSNormalization", "LpNormalization", "Sqrt", "ReduceL2", "Tanh")
 
 
 @dataclass(frozen=True)
@@ -151,10 +151,10 @@ def _measured(
 def _is_features(graph: Graph, value: str) -> bool:
     """Whether it was normalised after the last layer, as embeddings and waveforms are, and class scores are not."""
     while node := graph.producers.get(value):
-        ops, operands = [each.op for each in node.lowering], [name for name in node.reads if name in graph.data]
-        if any(op in NORMALISING for op in ops):
+        traits, operands = list(map(traits_of, node.lowering)), [name for name in node.reads if name in graph.data]
+        if any(each.normalises for each in traits):
             return True
-        if not operands or any(word in op for op in ops for word in ("MatMul", "Gemm", "Conv", "max")):
+        if not operands or any(each.contracts or each.over_classes for each in traits):
             break
         value = operands[-1]
     return False

@@ -21,6 +21,7 @@ from netloupe.engine.model.quantized import dequantized
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.operators.obstacles import obstacle
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.alterations import FULL, Precision
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
@@ -163,7 +164,7 @@ class Side:
     def quantises(self) -> bool:
         """Whether it computes with quantised values, so that its bytes stand for magnitudes and not for classes."""
         nodes = self.graph.nodes if self.run and self.graph else ()
-        return any("Quantize" in each.op for node in nodes for each in node.lowering)
+        return any(traits_of(each).quantises for node in nodes for each in node.lowering)
 
     def value(self, name: str, control: Control | None = None) -> Array:
         if self.run:

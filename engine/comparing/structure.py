@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.operators.registry import traits_of
 
 WITHOUT_EFFECT = {"momentum", "seed", "consumed_inputs"}
 SPELLINGS = {
@@ -14,7 +15,6 @@ SPELLINGS = {
     *("axis", "axes", "perm", "transA", "transB", "to", "dtype", "stash_type", "output_dtype", "saturate", "value"),
 }
 """Converters write these in other ways to the same effect. A real change of one is gross, and shows in the values."""
-RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def node_changes(nodes: Iterable[tuple[Node, Node]]) -> Iterator[NodeChange]:
             continue
         work = [[(each.domain, each.op) for each in node.lowering] or [("", node.op)] for node in (ours, theirs)]
         if work[0] != work[1]:
-            is_plain = len(work[0]) == len(work[1]) == 1 and not {work[0][0][1], work[1][0][1]} <= RESHAPES
+            both = (Primitive(op, (), (), domain=domain) for domain, op in (*work[0], *work[1]))
+            is_plain = len(work[0]) == len(work[1]) == 1 and not all(traits_of(each).reshapes for each in both)
             what = f"is {ours.op}, and B's is {theirs.op}" if ours.op != theirs.op else "is computed otherwise in B"
             yield NodeChange(ours.name, what, may_be_spelling=not is_plain)
         elif not ours.lowering:

@@ -10,15 +10,14 @@ from netloupe.engine.comparing.layouts import arranged
 from netloupe.engine.comparing.measures import Difference, difference, ordinary_magnitude
 from netloupe.engine.comparing.outputs import Output
 from netloupe.engine.comparing.pairs import Pair, Pairing, Verdict
-from netloupe.engine.comparing.partners import Partner, work_of
+from netloupe.engine.comparing.partners import Partner
 from netloupe.engine.comparing.sides import NOISE, Side
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.statistics import statistics
+from netloupe.engine.operators.registry import traits_of
 
 GROSS = 10
 """So many times the tolerance, as the root mean square of the errors over that of the values."""
-CANCELLING = ("Reduce", "Sub", "GlobalAveragePool")
-"""Their result may be far smaller than their operands, and then all noise."""
 CANCELLED = 1e-2
 LEAP = 4
 FLIPPED = 1e-3
@@ -48,9 +47,10 @@ class Judge:
             return "differs" if found.unequal > flipped * found.count else "rounding"
         if found.relative <= tolerance:
             return "rounding"
-        if not (a.run and a.graph and any(op.startswith(CANCELLING) for op in work_of(a.graph, name))):
+        node = a.graph.producers.get(name) if a.run and a.graph else None
+        if not (a.graph and node and any(traits_of(each).cancels for each in node.lowering)):
             return "differs"
-        operands = [a.value(each, self._control) for each in a.graph.producers[name].reads if each in a.graph.data]
+        operands = [a.value(each, self._control) for each in node.reads if each in a.graph.data]
         sizes = (min(ordinary_magnitude(each.reshape(-1)), statistics(each).magnitude) for each in operands)
         noise = tolerance * CANCELLED * max(sizes, default=0)
         return "differs" if found.largest > noise else "rounding"

@@ -1,6 +1,7 @@
 """Huge numbers that are meant: an attention mask's -1e9, -3.4e38 or -Inf, and bounds that stand for no bound."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -8,12 +9,9 @@ from netloupe.engine.arrays import Array, limits
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.operators.registry import traits_of
 
 LARGEST_HALF = limits(np.dtype(np.float16))[1]
-SELECTING = frozenset(("Attention", "LogSoftmax", "MultiHeadAttention", "ReduceMax", "Softmax", "TopK", "ArgMax"))
-"""They ignore a score that is low enough."""
-MIXING = ("Conv", "Einsum", "Gemm", "MatMul", "QLinear")
-BOUNDING = frozenset(("Clip", "Equal", "Greater", "Less", "Max", "Min"))
 
 
 def is_huge(summary: Statistics) -> bool:
@@ -24,11 +22,7 @@ class Masks:
     """The constants that hide scores from a softmax, and the values that have been seen to carry them there."""
 
     def __init__(self, graph: Graph, tensors: Mapping[str, Tensor], summaries: Mapping[str, Statistics]) -> None:
-        self._graph, self._scores = graph, set[str]()
-        """What reaches a softmax with no product or convolution on the way."""
-        for each in (each for node in reversed(graph.nodes) for each in reversed(node.lowering)):
-            if each.op in SELECTING or not (self._scores.isdisjoint(each.outputs) or each.op.startswith(MIXING)):
-                self._scores.update(each.inputs)
+        self._graph = graph
         huge = (name for name, each in summaries.items() if name in tensors and is_huge(each) and not each.nans)
         self.constants = {name for name in huge if self._is_bound(name) or self._is_fill(name, tensors[name])}
         self.values = set(self.constants)
@@ -46,11 +40,20 @@ class Masks:
             self.values.add(name)
         return is_mask
 
+    @cached_property
+    def _scores(self) -> set[str]:
+        """What reaches a softmax with no product or convolution on the way."""
+        scores = set[str]()
+        for each in (each for node in reversed(self._graph.nodes) for each in reversed(node.lowering)):
+            if (traits := traits_of(each)).selects or not (scores.isdisjoint(each.outputs) or traits.contracts):
+                scores.update(each.inputs)
+        return scores
+
     def _is_bound(self, name: str) -> bool:
         readers = [
             each for node in self._graph.consumers.get(name, ()) for each in node.lowering if name in each.inputs
         ]
-        return bool(readers) and all(each.op in BOUNDING for each in readers)
+        return bool(readers) and all(traits_of(each).compares for each in readers)
 
     def _is_fill(self, name: str, tensor: Tensor) -> bool:
         """One number, or zeros and one low number. A bias with a wild element is neither."""

@@ -17,12 +17,12 @@ from netloupe.engine.model.model import Model
 from netloupe.engine.model.records import Record
 from netloupe.engine.model.statistics import Statistics, tensor_statistics
 from netloupe.engine.operators.obstacles import obstacle
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.steps import Step
 
 VANISHING, EXPLODING = LIMITS["vanishing"], 1e5
-RECTIFIERS = ("Relu", "Clip", "ThresholdedRelu", "HardSigmoid", "HardSwish")
 MOST_NAMED = 6
 
 KINDS = {
@@ -140,7 +140,7 @@ def _in_run(run: Run, masks: Masks, control: Control) -> Iterator[Problem]:
 def _is_bias(step: Step, weight: str) -> bool:
     """Its gradient is a sum, which cancels by nature before a normalisation, and for an attention's keys."""
     lowering = step.node.lowering if step.node else ()
-    return any(weight in each.inputs[0 if each.op == "Add" else 2 :] for each in lowering)
+    return any(weight in each.inputs[0 if traits_of(each).adds else 2 :] for each in lowering)
 
 
 def _forward(run: Run, control: Control) -> Iterator[tuple[Step, Node, Record]]:
@@ -168,8 +168,8 @@ def _dead(run: Run, control: Control) -> Iterator[Problem]:
     """The first layer that passes nothing on, and one note for all that have some dead channels."""
     layers = [
         layer
-        for _, node, record in _forward(run, control)
-        if any(each.op in (*RECTIFIERS, "Conv", "ConvTranspose") for each in node.lowering)
+        for step, node, record in _forward(run, control)
+        if any(call.traits.rectifies or call.traits.filters for call in step.calls)
         for key, summary in record.statistics.items()
         if summary.zeros and key.name in graph_of(run.model).data
         if (layer := _dead_channels(run, key, node, control))

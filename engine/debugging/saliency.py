@@ -13,6 +13,7 @@ from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.objectives.losses import Objective
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.run import Run
 
@@ -122,7 +123,7 @@ class Layers:
         for node in reversed(graph.nodes):
             if not upstream.isdisjoint(node.outputs):
                 upstream.update(node.reads)
-                if not deep.isdisjoint(node.outputs) or any(each.op in _WEIGHTED for each in node.lowering):
+                if not deep.isdisjoint(node.outputs) or any(traits_of(each).contracts for each in node.lowering):
                     deep.update(node.reads)
         rank = max((len(types.get(name, ValueType()).shape or ()) for name in graph.inputs), default=0)
         names = tuple(
@@ -140,9 +141,6 @@ class Layers:
         return cls(names, next(reversed(coarser or usual), None), own in names)
 
 
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-
-
 def _is_map(known: ValueType | None, rank: int) -> bool:
     if not (known and known.shape and len(known.shape) == rank > 2 and known.dtype and is_float(known.dtype)):
         return False
@@ -154,7 +152,7 @@ def logits_of(graph: Graph, value: str) -> str:
     node = graph.producers.get(graph.resolve(value))
     while node and [each.op for each in node.lowering] in (["Identity"], ["Cast"]):
         node = graph.producers.get(node.reads[0])
-    return node.reads[0] if node and [each.op for each in node.lowering] in (["Sigmoid"], ["Softmax"]) else value
+    return node.reads[0] if node and len(node.lowering) == 1 and traits_of(node.lowering[0]).activation else value
 
 
 def _gradient(twin: Run, value: str, index: Index, source: str, control: Control | None) -> Array:

@@ -26,7 +26,7 @@ def _mish_slope(x: Array) -> Any:
     return gate + x * (1 - gate * gate) * probabilities.sigmoid(x)
 
 
-unary("Tanh", np.tanh, lambda x: 1 / np.cosh(x) ** 2)
+unary("Tanh", np.tanh, lambda x: 1 / np.cosh(x) ** 2, normalises=True)
 unary("Softplus", _softplus, probabilities.sigmoid)
 unary("Softsign", lambda x: x / (1 + np.abs(x)), lambda x: 1 / (1 + np.abs(x)) ** 2)
 unary("Mish", lambda x: x * np.tanh(_softplus(x)), _mish_slope)
@@ -34,6 +34,7 @@ unary(
     "HardSwish",
     lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     lambda x: np.where(x <= -3, 0, np.where(x >= 3, 1, x / 3 + 0.5)),
+    rectifies=True,
 )
 
 
@@ -46,7 +47,7 @@ def sigmoid(x: Array) -> Array:
 sigmoid.gradient("x")(lambda upstream, output: times_slope(upstream, lambda y: y * (1 - y), output))
 
 
-@operator("Relu", elementwise=True)
+@operator("Relu", elementwise=True, rectifies=True)
 def relu(x: Array) -> Array:
     return finished(x, Epilogue(low=0)) if x.dtype == np.float32 else np.maximum(x, 0)
 
@@ -85,7 +86,7 @@ def _bounds(low: Array | float | None, high: Array | float | None) -> tuple[floa
     return -math.inf if low is None else np.asarray(low).item(), math.inf if high is None else np.asarray(high).item()
 
 
-@operator("Clip", elementwise=True)
+@operator("Clip", elementwise=True, compares=True, rectifies=True, picks=True)
 def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
     low, high = _bounds(min, max)
     if x.dtype == np.float32 and not (math.isnan(low) or math.isnan(high)):
@@ -144,7 +145,7 @@ def celu(x: Array, *, alpha: float = 1.0) -> Array:
 celu.gradient("x")(lambda upstream, x, alpha: times_slope(upstream, lambda x: np.where(x > 0, 1, np.exp(x / alpha)), x))
 
 
-@operator("HardSigmoid", elementwise=True)
+@operator("HardSigmoid", elementwise=True, rectifies=True)
 def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return blockwise(lambda x: np.clip(alpha * x + beta, 0, 1), x)
 
@@ -154,7 +155,7 @@ def _(upstream: Array, output: Array, alpha: float) -> Array:
     return blockwise(lambda u, y: np.where((y == 0) | (y == 1), 0, alpha * u), upstream, output)
 
 
-@operator("ThresholdedRelu", elementwise=True)
+@operator("ThresholdedRelu", elementwise=True, rectifies=True)
 def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
     return blockwise(lambda x: np.where(x <= alpha, 0, x), x)
 
@@ -210,6 +211,7 @@ def _hardmax(x: Array, axis: int) -> Array:
 
 def _along_an_axis(name: str, function: Callable[..., Any], gradient: Callable[..., Any], **traits: Any) -> None:
     """Before opset 13, these took `axis` and all the axes after it as one."""
+    traits |= {"selects": True, "over_classes": True}
     operator(name, since=13, **traits)(lambda x, *, axis=-1: function(x, axis)).gradient("x")(gradient)
     operator(name, **traits)(lambda x, *, axis=1: function(flatten(x, axis=axis), 1).reshape(x.shape)).gradient("x")(
         lambda upstream, output, axis: gradient(flatten(upstream, axis=axis), flatten(output, axis=axis), 1).reshape(
@@ -233,7 +235,7 @@ _along_an_axis("Hardmax", _hardmax, lambda upstream, output, axis: np.zeros_like
 
 
 # It draws only if it is told whether it is training.
-@operator("Dropout", computes=False, random=lambda primitive: any(primitive.inputs[2:]))
+@operator("Dropout", computes=False, random=lambda primitive: any(primitive.inputs[2:]), reshapes=True)
 def dropout(
     x: Array, ratio: Array | float | None = None, training_mode: Array | None = None, *, seed: int = 0, outputs: int
 ) -> tuple[Array, ...]:

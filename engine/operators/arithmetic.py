@@ -40,7 +40,7 @@ unary("Round", np.rint, np.zeros_like)
 unary("Sign", np.sign, np.zeros_like)
 unary("Sin", np.sin, np.cos)
 unary("Sinh", np.sinh, np.cosh)
-unary("Sqrt", np.sqrt, lambda x: 0.5 / np.sqrt(x), shape_arithmetic=True)
+unary("Sqrt", np.sqrt, lambda x: 0.5 / np.sqrt(x), shape_arithmetic=True, normalises=True)
 unary("Tan", np.tan, lambda x: 1 / np.cos(x) ** 2)
 
 
@@ -64,7 +64,7 @@ add.gradient("a")(lambda upstream: upstream)
 add.gradient("b")(lambda upstream: upstream)
 
 
-@operator("Sub", since=7, elementwise=True, shape_arithmetic=True)
+@operator("Sub", since=7, elementwise=True, shape_arithmetic=True, cancels=True)
 def subtract(a: Array, b: Array) -> Array:
     _same_type(a, b)
     return blockwise(np.subtract, a, b)
@@ -153,12 +153,12 @@ def _to_the_extremes(upstream: Array, *xs: Array, output: Array) -> list[Array]:
     return [np.where(each, share, 0) for each in won]
 
 
-@operator("Max", elementwise=True, shape_arithmetic=True)
+@operator("Max", elementwise=True, shape_arithmetic=True, compares=True)
 def maximum(*xs: Array) -> Array:
     return reduce(partial(blockwise, np.maximum), xs)
 
 
-@operator("Min", elementwise=True, shape_arithmetic=True)
+@operator("Min", elementwise=True, shape_arithmetic=True, compares=True)
 def minimum(*xs: Array) -> Array:
     return reduce(partial(blockwise, np.minimum), xs)
 
@@ -185,7 +185,8 @@ for _name, _test in {
     "Not": np.logical_not,
     "Or": np.logical_or,
 }.items():
-    operator(_name, computes=False, elementwise=True, shape_arithmetic=_test is np.equal)(
+    _compares = _name not in ("And", "Not", "Or")
+    operator(_name, computes=False, elementwise=True, shape_arithmetic=_test is np.equal, compares=_compares)(
         lambda *xs, test=_test: blockwise(test, *xs)
     )
 
@@ -197,7 +198,7 @@ def _cast(x: Array, dtype: np.dtype[Any]) -> Array:
     return x.astype(dtype, copy=False)
 
 
-@operator("Cast", since=6, computes=False, elementwise=True, passthrough=True, shape_arithmetic=True)
+@operator("Cast", since=6, computes=False, elementwise=True, passthrough=True, shape_arithmetic=True, reshapes=True)
 def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
     from onnx.helper import tensor_dtype_to_np_dtype
 

@@ -18,7 +18,7 @@ from netloupe.engine.operators.registry import Unsupported, operator
 from netloupe.engine.operators.windows import per_axis, split_padding, stated_pads, windows
 
 
-@operator("Conv", filters=1, flops=flops.convolution)
+@operator("Conv", filters=1, flops=flops.convolution, contracts=True)
 def conv(
     x: Array,
     w: Array,
@@ -47,7 +47,7 @@ def _(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
     return choice.weight_gradient(g, _as_volume(x), _as_volume(upstream)).reshape(w.shape)
 
 
-@operator("ConvTranspose", filters=1, flops=flops.transposed_convolution)
+@operator("ConvTranspose", filters=1, flops=flops.transposed_convolution, contracts=True)
 def conv_transpose(
     x: Array,
     w: Array,

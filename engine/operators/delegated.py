@@ -1,4 +1,4 @@
-"""The traits of operators that onnx.reference runs."""
+"""The traits of operators that have no function here. onnx.reference runs those of ONNX's own domain."""
 
 from functools import partial
 
@@ -11,5 +11,22 @@ declare("EyeLike", measures=True)
 declare("If", "Loop", "Scan", control_flow=True)
 declare("Range", shape_arithmetic=True, sized_by_floats=True)
 declare("OneHot", sized_by_floats=True)
-declare("ConvInteger", flops=flops.convolution)
-declare("QLinearConv", flops=partial(flops.convolution, filters=3))
+declare("ConvInteger", contracts=True, flops=flops.convolution)
+declare("QLinearConv", contracts=True, flops=partial(flops.convolution, filters=3))
+declare("QLinearMatMul", contracts=True)
+declare("DynamicQuantizeLinear", quantises=True)
+declare("ArgMax", selects=True)
+declare("Attention", selects=True, mask=3)
+declare("RotaryEmbedding", tables={3: 1})
+declare("RNN", "GRU", "LSTM", lengths=(4, "layout"))
+declare("ReverseSequence", lengths=(1, "time_axis"))
+
+_microsoft = partial(declare, domain="com.microsoft")
+_microsoft("FusedConv", "FusedGemm", "FusedMatMul", "MatMulNBits", "MatMulIntegerToFloat", contracts=True)
+_microsoft("DynamicQuantizeMatMul", contracts=True, quantises=True)
+_microsoft("QuantizeLinear", "DynamicQuantizeLSTM", quantises=True)
+_microsoft("GatherBlockQuantized", quantises=True, tables={1: 0})
+_microsoft("Attention", selects=True, mask=3)
+_microsoft("MultiHeadAttention", selects=True, mask=4)
+_microsoft("EmbedLayerNormalization", tables={0: 2, 1: 4, 8: 3}, mask=7)
+_microsoft("RotaryEmbedding", tables={1: 2})

@@ -26,7 +26,7 @@ def _slices(x: Array, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints |
     return tuple(index)
 
 
-@operator("Slice", computes=False, view=True, shape_arithmetic=True)
+@operator("Slice", computes=False, view=True, shape_arithmetic=True, picks=True)
 def slice_of(x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Array:
     return x[_slices(x, starts, ends, axes, steps)]
 
@@ -56,7 +56,7 @@ def _middle(padded: Array, margins: list[tuple[int, int]]) -> Array:
     return np.asarray(padded[index])
 
 
-@operator("Pad", since=2, computes=False, grows=True)
+@operator("Pad", since=2, computes=False, grows=True, picks=True, keeps_rank=True)
 def pad(
     x: Array, pads: Ints, value: Array | float | None = None, axes: Ints | None = None, *, mode: str = "constant"
 ) -> Array:
@@ -95,7 +95,7 @@ def _(upstream: Array, x: Array, pads: Ints, axes: Ints | None, mode: str) -> Ar
     return border
 
 
-@operator("Gather", computes=False, grows=True, shape_arithmetic=True)
+@operator("Gather", computes=False, grows=True, shape_arithmetic=True, picks=True, tables={1: 0})
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return np.asarray(x.take(indices, axis), x.dtype)
 
@@ -111,7 +111,7 @@ def _along(indices: Array, axis: int) -> Index:
     return tuple(index)
 
 
-@operator("GatherElements", computes=False)
+@operator("GatherElements", computes=False, tables={1: 0})
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return np.asarray(x[_along(indices, axis)])
 
@@ -123,7 +123,7 @@ def _coordinates(indices: Array, batch_dims: int = 0) -> Index:
     return (*np.indices(indices.shape[:-1], sparse=True)[:batch_dims], *np.moveaxis(indices, -1, 0))
 
 
-@operator("GatherND", computes=False)
+@operator("GatherND", computes=False, picks=True)
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     return np.asarray(x[_coordinates(indices, batch_dims)], x.dtype)
 
@@ -192,7 +192,7 @@ def _ranked(x: Array, k: Array | int, axis: int, largest: int) -> Array:
     return x.argsort(axis, kind="stable").take(range(count), axis)
 
 
-@operator("TopK")
+@operator("TopK", selects=True)
 def top(x: Array, k: Array | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, Array]:
     indices = _ranked(x, k, axis, largest).astype(np.int64)
     return np.take_along_axis(x, indices, axis), indices

@@ -43,7 +43,7 @@ def product(a: Array, b: Array) -> Array:
     return result
 
 
-@operator("MatMul", flops=flops.product)
+@operator("MatMul", flops=flops.product, contracts=True)
 def matmul(a: Array, b: Array) -> Array:
     return product(a, b)
 
@@ -74,7 +74,7 @@ def _turned(matrix: Array, transposed: int) -> Array:
     return matrix.mT if transposed and matrix.ndim > 1 else matrix
 
 
-@operator("Gemm", since=7, flops=flops.product)
+@operator("Gemm", since=7, flops=flops.product, contracts=True)
 def gemm(
     a: Array,
     b: Array,
@@ -108,7 +108,7 @@ def _scaled(array: Array, factor: float) -> Array:
     return array if factor == 1 else array * factor
 
 
-@operator("Einsum", grows=True, flops=flops.einsum)
+@operator("Einsum", grows=True, flops=flops.einsum, contracts=True)
 def einsum(*xs: Array, equation: str) -> Array:
     return np.asarray(np.einsum(equation.replace(" ", ""), *xs, optimize=len(xs) > 1), xs[0].dtype)
 
@@ -143,7 +143,7 @@ def _(upstream: Array, *xs: Array, equation: str) -> list[Array]:
     return gradients
 
 
-@operator("MatMulInteger", computes=False, flops=flops.product)
+@operator("MatMulInteger", computes=False, flops=flops.product, contracts=True)
 def integer_matmul(a: Array, b: Array, a_zero: Array | int | None = None, b_zero: Array | int | None = None) -> Array:
     # float64 holds these sums exactly, and has BLAS.
     a_zero = 0 if a_zero is None else np.reshape(a_zero, (-1, 1)) if np.ndim(a_zero) == 1 < a.ndim else a_zero

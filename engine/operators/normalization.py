@@ -94,7 +94,7 @@ def _for_each_channel(vector: Array, x: Array, groups: int) -> Array:
     return np.repeat(vector, x.shape[1] // groups) if vector.shape == (groups,) else vector
 
 
-@operator("BatchNormalization", since=7, running_statistics=(3, 4))
+@operator("BatchNormalization", since=7, running_statistics=(3, 4), keeps_rank=True)
 def batch_norm(
     x: Array,
     scale: Array,
@@ -152,7 +152,7 @@ def _standardized(x: Array, axis: int, epsilon: float, *, centred: bool) -> tupl
     return x * inverse, mean, inverse, axes
 
 
-@operator("LayerNormalization")
+@operator("LayerNormalization", normalises=True)
 def layer_norm(
     x: Array, scale: Array, bias: Array | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Array, ...]:
@@ -160,7 +160,7 @@ def layer_norm(
     return y * scale if bias is None else y * scale + bias, mean.astype(np.float32), inverse.astype(np.float32)
 
 
-@operator("RMSNormalization")
+@operator("RMSNormalization", normalises=True)
 def rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Array:
     return np.asarray(_standardized(x, axis, epsilon, centred=False)[0] * scale)
 
@@ -184,7 +184,7 @@ def _lengths(x: Array, axis: int, p: int) -> Array:
     return np.where(lengths == 0, np.inf, lengths)
 
 
-@operator("LpNormalization")
+@operator("LpNormalization", normalises=True)
 def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
     return np.asarray(x / _lengths(x, axis, p))
 

@@ -104,7 +104,7 @@ def _(upstream: Array, x: Array, output: Array, p: int, **attributes: Any) -> Ar
     return np.asarray(shared * np.sign(x) * np.abs(x) ** (p - 1))
 
 
-@operator("GlobalAveragePool")
+@operator("GlobalAveragePool", cancels=True)
 def global_average_pool(x: Array) -> Array:
     means = channel_sums(x) / np.prod(x.shape[2:])
     return np.asarray(means, x.dtype).reshape(*x.shape[:2], *[1] * (x.ndim - 2))

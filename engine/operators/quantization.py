@@ -29,7 +29,7 @@ def _stored_type(zero_point: Array | None, output_dtype: int) -> DType:
     return np.dtype(np.uint8) if zero_point is None else zero_point.dtype
 
 
-@operator("QuantizeLinear", computes=False)
+@operator("QuantizeLinear", computes=False, quantises=True)
 def quantize(
     x: Array,
     scale: Array,

@@ -21,7 +21,7 @@ def _reduction(
     def chosen(x: Array, axes: Ints | None, noop_with_empty_axes: int) -> Axes:
         return () if noop_with_empty_axes and not ints(axes) else axes_of(axes, x.ndim)
 
-    @operator(name, **traits)
+    @operator(name, cancels=True, **traits)
     def forward(x: Array, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Array:
         over = chosen(x, axes, noop_with_empty_axes)
         result = np.asarray(reduce(x, over)).astype(x.dtype, copy=False)
@@ -71,17 +71,28 @@ def _log_sum_exp(x: Array, axes: Axes) -> Any:
 
 _reduction("ReduceSum", _sum, lambda x, y, axes: 1)
 _reduction("ReduceMean", _mean, lambda x, y, axes: 1 / max(_count(x, axes), 1))
-_reduction("ReduceMax", lambda x, axes: x.max(axes, keepdims=True, initial=_ends(x)[0]), _shared_by_ties)
+_reduction(
+    "ReduceMax",
+    lambda x, axes: x.max(axes, keepdims=True, initial=_ends(x)[0]),
+    _shared_by_ties,
+    selects=True,
+    picks=True,
+)
 _reduction("ReduceMin", lambda x, axes: x.min(axes, keepdims=True, initial=_ends(x)[1]), _shared_by_ties)
 _reduction("ReduceProd", lambda x, axes: x.prod(axes, keepdims=True), _product_of_the_others, shape_arithmetic=True)
 _reduction("ReduceL1", lambda x, axes: _sum(np.abs(x), axes), lambda x, y, axes: np.sign(x))
-_reduction("ReduceL2", lambda x, axes: np.sqrt(_sum(x * x, axes)), lambda x, y, axes: np.where(y == 0, 0, x / y))
+_reduction(
+    "ReduceL2",
+    lambda x, axes: np.sqrt(_sum(x * x, axes)),
+    lambda x, y, axes: np.where(y == 0, 0, x / y),
+    normalises=True,
+)
 _reduction("ReduceSumSquare", lambda x, axes: _sum(x * x, axes), lambda x, y, axes: 2 * x)
 _reduction("ReduceLogSum", lambda x, axes: np.log(_sum(x, axes)), lambda x, y, axes: np.exp(-y))
 _reduction("ReduceLogSumExp", _log_sum_exp, lambda x, y, axes: np.exp(x - y))
 
 
-@operator("CumSum")
+@operator("CumSum", mask=0)
 def cumulative_sum(x: Array, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Array:
     along = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
     sums = along.cumsum(0, x.dtype)

@@ -40,7 +40,9 @@ def size_of(x: Array) -> Array:
     return np.array(x.size, np.int64)
 
 
-@operator("Identity", computes=False, view=True, passthrough=True, shape_arithmetic=True)
+@operator(
+    "Identity", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True, keeps_rank=True
+)
 def identity(x: Array) -> Array:
     if not isinstance(x, np.ndarray):
         raise Unsupported
@@ -57,25 +59,25 @@ def reshaped(x: Array, shape: Sequence[int]) -> Array:
         return layout.contiguous(x).reshape(shape)
 
 
-@operator("Reshape", computes=False, view=True, passthrough=True, shape_arithmetic=True)
+@operator("Reshape", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
 def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:
     return reshaped(
         x, [x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(ints(shape))]
     )
 
 
-@operator("Flatten", computes=False, view=True, passthrough=True)
+@operator("Flatten", computes=False, view=True, passthrough=True, reshapes=True)
 def flatten(x: Array, *, axis: int = 1) -> Array:
     axis = axis if axis == x.ndim else normalize_axis_index(axis, x.ndim)
     return reshaped(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
-@operator("Squeeze", computes=False, view=True, passthrough=True, shape_arithmetic=True)
+@operator("Squeeze", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
 def squeeze(x: Array, axes: Ints | None = None) -> Array:
     return x.squeeze(ints(axes) or None)
 
 
-@operator("Unsqueeze", computes=False, view=True, passthrough=True, shape_arithmetic=True)
+@operator("Unsqueeze", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
 def unsqueeze(x: Array, axes: Ints) -> Array:
     return np.expand_dims(x, ints(axes))
 
@@ -84,7 +86,7 @@ for _entry in (reshape, flatten, squeeze, unsqueeze):
     _entry.gradient("x")(lambda upstream, x: reshaped(upstream, x.shape))
 
 
-@operator("Transpose", computes=False, view=True, passthrough=True, shape_arithmetic=True)
+@operator("Transpose", computes=False, view=True, passthrough=True, shape_arithmetic=True, keeps_rank=True)
 def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
     return x.transpose(perm)
 
@@ -92,7 +94,7 @@ def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
 transpose.gradient("x")(lambda upstream, perm: upstream.transpose(np.argsort(perm) if perm else None))
 
 
-@operator("Expand", computes=False, grows=True, shape_arithmetic=True)
+@operator("Expand", computes=False, grows=True, shape_arithmetic=True, picks=True)
 def expand(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, ints(shape)))
 
@@ -100,7 +102,7 @@ def expand(x: Array, shape: Array) -> Array:
 expand.gradient("x")(lambda upstream: upstream)
 
 
-@operator("Tile", since=6, computes=False, grows=True)
+@operator("Tile", since=6, computes=False, grows=True, picks=True)
 def tile(x: Array, repeats: Array) -> Array:
     if repeats.size != x.ndim:
         raise ValueError(f"it needs a number of repeats for each of {x.ndim} axes, but has {repeats.size}")
@@ -145,7 +147,7 @@ def _split_sizes(length: int, split: Ints | None, count: int) -> Sequence[int]:
     return sizes
 
 
-@operator("Split", computes=False, view=True, shape_arithmetic=True)
+@operator("Split", computes=False, view=True, shape_arithmetic=True, picks=True)
 def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int) -> list[Array]:
     return _pieces(x, _split_sizes(x.shape[axis], split, outputs), axis)
 

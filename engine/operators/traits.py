@@ -1,7 +1,7 @@
 """What the engine may assume of an operator. Each trait is a keyword of `registry.operator`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.flops import Flops
@@ -17,6 +17,12 @@ class Traits:
     """Its output takes no memory of its own."""
     passthrough: bool = False
     """It hands its first input's numbers on unchanged."""
+    reshapes: bool = False
+    """It keeps the elements and their order, so a converter may write one such operator for another."""
+    picks: bool = False
+    """Its results are elements of its first input, or else constants."""
+    keeps_rank: bool = False
+    """Its output has as many axes as its input, though it is not elementwise."""
     random: bool | Callable[[Primitive], bool] = False
     """Its result is never folded or evicted. A keyword `seed`, if it has one, is set when two runs are compared."""
     control_flow: bool = False
@@ -31,6 +37,22 @@ class Traits:
     """The shape of its output depends on what a float input holds."""
     adds: bool = False
     """It is the sum of its two inputs, so that it can be the addend of an epilogue."""
+    contracts: bool = False
+    """It sums products, as a convolution or a matrix product does."""
+    cancels: bool = False
+    """Its result may be far smaller than its operands, and then all rounding error."""
+    normalises: bool = False
+    """It is part of scaling features to a set size, as is done to embeddings and not to class scores."""
+    rectifies: bool = False
+    """It gives zero for a whole range of inputs, so a channel can die in it."""
+    compares: bool = False
+    """It holds its inputs against each other, so a huge one may stand for no bound."""
+    selects: bool = False
+    """It ignores a score that is low enough, so a huge negative one may be a mask."""
+    over_classes: bool = False
+    """It makes the scores along an axis compete, as a softmax does."""
+    quantises: bool = False
+    """It makes bytes that stand for magnitudes."""
     activation: str | None = None
     """Which of softmax and sigmoid it is, if it gives probabilities."""
     filters: int | None = None
@@ -39,6 +61,12 @@ class Traits:
     """The place of an input that is no parameter if it is a single stored number."""
     running_statistics: tuple[int, ...] = ()
     """The places of inputs whose new values are its further outputs when `training_mode` is set."""
+    tables: Mapping[int, int] = field(default_factory=dict)
+    """By the place of an input of indices, that of the table that they index."""
+    mask: int | None = None
+    """The place of an input in which ones hide nothing."""
+    lengths: tuple[int, str] | None = None
+    """The place of the lengths of its first input's sequences, and the attribute that gives their axis."""
     flops: Flops | None = None
     """By default one for each element, or none if it does not compute."""
 

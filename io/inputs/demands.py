@@ -10,6 +10,7 @@ from netloupe.engine import Model, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
 from netloupe.io.inputs.axes import Shape
 
@@ -162,7 +163,7 @@ class Trial:
             self.makers |= dict.fromkeys(each.outputs, each)
             for slot, name in enumerate(each.inputs):
                 self.readers.setdefault(name, []).append((each, slot))
-            if each.op not in ("Shape", "Size") and not self.data.isdisjoint((*each.inputs, *each.captures)):
+            if not traits_of(each).measures and not self.data.isdisjoint((*each.inputs, *each.captures)):
                 self.data.update(filter(None, each.outputs))
             if each.op in RULES:
                 with suppress(TypeError, ValueError, IndexError):  # The run says what is wrong with the node.

@@ -10,29 +10,12 @@ import numpy as np
 from netloupe.engine import Graph, Model, ValueType
 from netloupe.engine.arrays import is_float
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.operators.traits import Traits
 from netloupe.engine.running.program import graph_of
 from netloupe.io.inputs.demands import Operands, Trial
 from netloupe.io.inputs.generators import MOST_BOUND
 
-MOVING = frozenset(
-    "Cast CastLike Clip Expand Flatten Gather GatherND Identity Pad ReduceMax Reshape Slice Split Squeeze Tile "  # noqa: SIM905
-    "Transpose Unsqueeze".split()
-)
-"""They hand on the values of their first operand."""
-KEEPING_RANK = frozenset(("Add", "BatchNormalization", "Cast", "Div", "Identity", "Mul", "Pad", "Sub", "Transpose"))
-TABLES = {
-    ("Gather", 1): 0,
-    ("GatherElements", 1): 0,
-    ("GatherBlockQuantized", 1): 0,
-    ("EmbedLayerNormalization", 0): 2,
-    ("EmbedLayerNormalization", 1): 4,
-    ("EmbedLayerNormalization", 8): 3,
-    ("RotaryEmbedding", 1): 2,
-    ("RotaryEmbedding", 3): 1,
-}
-"""By operator and the slot of its indices, the slot of their table."""
-MASK_SLOTS = (("EmbedLayerNormalization", 7), ("Attention", 3), ("MultiHeadAttention", 4), ("CumSum", 0))
-COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 HIDING = -1e4
 """A score that is lowered by this much is hidden from a softmax."""
 MOST_SCALES = 8
@@ -51,6 +34,10 @@ class Use:
     @property
     def op(self) -> str:
         return self.of.primitive.op
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.of.primitive)
 
     def constant(self, slot: int) -> float | None:
         """The one number that an operand holds."""
@@ -87,9 +74,10 @@ def ranked(model: Model, name: str, kind: ValueType) -> ValueType:
     """An input that declares no shape has as many axes as the weight of the first convolution or product."""
     graph, reached = graph_of(model), {name}
     for each in (each for node in graph.nodes for each in node.lowering) if kind.shape is None else ():
-        if each.op in KEEPING_RANK and not reached.isdisjoint(each.inputs):
+        traits = traits_of(each)
+        if (traits.elementwise or traits.keeps_rank) and not reached.isdisjoint(each.inputs):
             reached.update(each.outputs)
-        elif each.op in ("Conv", "ConvTranspose", "Gemm") and len(each.inputs) > 1 and each.inputs[0] in reached:
+        elif (traits.filters or each.op == "Gemm") and len(each.inputs) > 1 and each.inputs[0] in reached:
             weight = model.tensors.get(each.inputs[1])
             return ValueType(kind.dtype, (None,) * len(weight.shape)) if weight else kind
     return kind
@@ -110,14 +98,22 @@ def _uses(trial: Trial, name: str) -> Iterator[Use]:
             if onward := _handed_on(use):
                 waiting += [(each, *onward) for each in primitive.outputs if each and each not in seen]
                 seen.update(primitive.outputs)
-            elif primitive.op not in ("Shape", "Size"):
+            elif not use.traits.measures:
                 yield use
+
+
+def _moves(primitive: Primitive) -> bool:
+    return (traits := traits_of(primitive)).passthrough or traits.picks
 
 
 def _handed_on(use: Use) -> tuple[int, bool] | None:
     """The offset and the negation of the primitive's results, if they are still the input's values."""
     other = use.constant(1 - use.slot) if len(use.of.names) == 2 else None
-    if (use.op in MOVING and not use.slot) or use.op in ("Concat", "Min", "Max") or (use.op == "Where" and use.slot):
+    if (
+        (_moves(use.of.primitive) and not use.slot)
+        or use.op in ("Concat", "Min", "Max")
+        or (use.op == "Where" and use.slot)
+    ):
         return use.offset, use.negated
     if use.op == "Not" or (use.op, use.slot, other) == ("Sub", 1, 1) or (use.op, other) == ("Equal", 0):
         return use.offset, not use.negated
@@ -130,7 +126,7 @@ def _rows(use: Use) -> int | None:
     """Of the table that the values index."""
     if (use.op, use.slot) == ("OneHot", 0):
         return int(use.constant(1) or 0)
-    table = TABLES.get((use.op, use.slot))
+    table = use.traits.tables.get(use.slot)
     rows = None if table is None else use.of.size(table, use.of.get("gather_axis", use.of.get("axis", 0)))
     return rows if isinstance(rows, int) else None
 
@@ -138,11 +134,9 @@ def _rows(use: Use) -> int | None:
 def _length(use: Use, name: str) -> int | None:
     """Of the sequence whose length the values give."""
     of, size = use.of, None
-    if use.op in ("RNN", "GRU", "LSTM") and use.slot == 4:
-        size = of.size(0, of.get("layout", 0))
-    elif (use.op, use.slot) == ("ReverseSequence", 1):
-        size = of.size(0, of.get("time_axis", 0))
-    elif use.op in COMPARISONS and len(of.names) == 2 and _counts(of.trial, of.names[1 - use.slot]):
+    if (lengths := use.traits.lengths) and use.slot == lengths[0]:
+        size = of.size(0, of.get(lengths[1], 0))
+    elif use.traits.compares and use.op != "Equal" and len(of.names) == 2 and _counts(of.trial, of.names[1 - use.slot]):
         size = max(ValueType(shape=of.shape(1 - use.slot)).static_shape or (), default=None)
     else:
         return None
@@ -152,7 +146,7 @@ def _length(use: Use, name: str) -> int | None:
 def _counts(trial: Trial, name: str) -> bool:
     """Whether a value is the positions along an axis."""
     maker: Primitive | None
-    while (maker := trial.makers.get(name)) and maker.op in MOVING and maker.inputs:
+    while (maker := trial.makers.get(name)) and _moves(maker) and maker.inputs:
         name = maker.inputs[0]
     if maker and maker.op == "Range":
         return True
@@ -186,7 +180,7 @@ def _showing(use: Use, likely: bool) -> bool | None:
         each.op == "Softmax" for each, _ in use.of.trial.readers.get(use.of.primitive.outputs[0], ())
     ):
         return bool(use.offset)
-    is_mask = use.op == "And" or (use.op == "Mul" and use.of.is_data(1 - use.slot)) or (use.op, use.slot) in MASK_SLOTS
+    is_mask = use.op == "And" or (use.op == "Mul" and use.of.is_data(1 - use.slot)) or use.slot == use.traits.mask
     return True if is_mask else None
 
 
