@@ -88,7 +88,7 @@ def _divergence(found: Comparison, pair: Pair, own: Difference | None) -> Iterat
     else:
         yield f"The error reaches {error.relative:.2%} of the magnitude, at {list(error.element or ())}."
     place = f"between '{suspects[0]}' and here, where nothing has a partner" if len(suspects) > 1 else "here"
-    source = max(found.sources(pair), key=lambda each: each.error, default=None)
+    source = max(found.trace.sources.get(pair.a, ()), key=lambda each: each.error, default=None)
     if own and error:
         remaining = "no better" if own.faults else f"off by {own.relative:.2%}"
         if source and source.error and own.relative <= min(found.tolerance, error.relative / 2):

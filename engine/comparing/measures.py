@@ -17,7 +17,8 @@ GAP, LEAST_MASK = 64, 1e3
 """Elements of this size, with nothing for such a factor below them, are a mask, however many they are."""
 WIDE_MASK, CLAMPED_MASK = 1e8, 9e3
 """Converters to float16 clamp a mask of the first size, to 10,000 or more."""
-LARGEST_HALF = 65600
+HIGHEST_CLAMPED = 65600
+"""A little above the largest float16."""
 TINIEST = 1e-15
 """Below this, squares vanish in float32."""
 
@@ -71,7 +72,7 @@ class _Totals:
         if not greater.max() <= min(GAP * self.ordinary, CLAMPED_MASK):
             finite, alike = np.isfinite(greater), np.sign(x) == np.sign(y)
             clamped = alike & (greater >= WIDE_MASK) & (lesser >= CLAMPED_MASK) & self.is_clamped
-            clamped &= np.where(finite, lesser < LARGEST_HALF, (x < 0) & (lesser >= WIDE_MASK))
+            clamped &= np.where(finite, lesser < HIGHEST_CLAMPED, (x < 0) & (lesser >= WIDE_MASK))
             if (wrong := ~finite & unequal & ~clamped).any():
                 self.first_fault = start + int(wrong.argmax()) if not self.faults else self.first_fault
                 self.faults += int(wrong.sum())

@@ -1,6 +1,6 @@
 """The outputs of two sides: each one's partner, its figures, and whether the two agree."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,16 +9,15 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, Likenesses, namesakes_of
+from netloupe.engine.comparing.judging import Judge
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
-from netloupe.engine.comparing.measures import Difference
-from netloupe.engine.comparing.pairs import How, Pair, Verdict
+from netloupe.engine.comparing.pairs import How, Pair
 from netloupe.engine.comparing.sides import Side
+from netloupe.engine.comparing.structure import are_of_one_format
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.operators.registry import traits_of
 
-Judge = Callable[[str, Array, Array], tuple[Difference, Verdict]]
-"""Given the name of A's value, that value, and B's laid out alike."""
 MOST_ROWS = 4096
 
 
@@ -61,6 +60,8 @@ def pair_outputs(a: Side, b: Side, taken: Mapping[str, str], judge: Judge, contr
     left_a = [name for name in a.outputs if name not in partners]
     left_b = [name for name in (b.outputs if b.graph else theirs) if name not in used]
     partners |= _nameless(left_a, left_b, ours, theirs, is_dump=not b.graph)
+    # Another build in the same format must keep an output's layout for its callers.
+    may_move = not (a.graph and b.graph and are_of_one_format(a.graph, b.graph)) or b.moves_inputs
     outputs, batch = [], a.batch
     for name, value in a.outputs.items():
         its, how = partners.get(name, ("", "name"))
@@ -69,7 +70,7 @@ def pair_outputs(a: Side, b: Side, taken: Mapping[str, str], judge: Judge, contr
             continue
         node = a.graph.producers.get(value) if a.graph else None
         names = value, b.outputs[its] if b.graph else its, how, node and node.name
-        output = _measured(name, names, ours[name], theirs[its], _may_move(a, b), batch, judge)
+        output = _measured(name, names, ours[name], theirs[its], may_move, batch, judge)
         outputs.append(replace(output, top1=None) if a.graph and _is_features(a.graph, value) else output)
     used = {its for its, _ in partners.values()}
     return outputs + [Output(its, problem=f"is only in {b.title}") for its in b.outputs if b.graph and its not in used]
@@ -119,14 +120,6 @@ def _nameless(
             partners[name] = its, "structure"
             del free[its]
     return partners
-
-
-def _may_move(a: Side, b: Side) -> bool:
-    """Whether B may lay an output out otherwise. Another build in the same format must keep it for its callers."""
-    if not (a.graph and b.graph):
-        return True
-    formats = {graph.source and graph.source.format for graph in (a.graph, b.graph)}
-    return len(formats) > 1 or b.moves_inputs
 
 
 def _measured(

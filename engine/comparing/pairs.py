@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from netloupe.engine.comparing.layouts import Axes
+from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.comparing.layouts import Axes, arranged
 from netloupe.engine.comparing.measures import Difference
+from netloupe.engine.errors import InputError
 
 How = Literal["name", "content", "structure"]
 Verdict = Literal["same", "rounding", "rewritten", "differs"]
@@ -34,6 +36,14 @@ class Pair:
     @property
     def error(self) -> float:
         return self.difference.relative if self.difference else float("inf")
+
+    def laid_out(self, x: Array, y: Array, title: str) -> tuple[Array, Array]:
+        """A's array, and that of B, which has this title, laid out alike."""
+        if x.size != y.size:
+            raise InputError(
+                f"'{self.a}' is {shape_text(x.shape)}, but '{self.b}' of {title} is {shape_text(y.shape)}."
+            )
+        return x, arranged(y, self.axes, x.shape)
 
 
 @dataclass(frozen=True)

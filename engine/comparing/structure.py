@@ -58,6 +58,10 @@ def aligned(a: Graph, b: Graph) -> Alignment | None:
     return Alignment(nodes, values) if wired else None
 
 
+def are_of_one_format(a: Graph, b: Graph) -> bool:
+    return (a.source and a.source.format) == (b.source and b.source.format)
+
+
 def are_same_network(a: Graph, b: Graph) -> bool:
     return (alignment := aligned(a, b)) is not None and not any(node_changes(alignment.nodes))
 
