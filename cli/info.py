@@ -13,7 +13,7 @@ from netloupe.cli.options import file_argument, noted, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Control, Graph, Model, NetloupeError, Tensor, ValueType
+    from netloupe.engine import Control, Model, NetloupeError, Tensor, ValueType
     from netloupe.engine.model.statistics import Statistics
 
 PROBLEMS_SHOWN = 10
@@ -64,14 +64,16 @@ def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics]
     return measured, failures
 
 
-def _ends(graph: "Graph | None") -> "dict[str, dict[str, ValueType]]":
-    from netloupe.engine import ValueType
+def _ends(model: "Model") -> "dict[str, dict[str, ValueType]]":
+    from netloupe.engine import ValueType, infer_types
 
-    if graph is None:
+    if (graph := model.graph) is None:
         return {"inputs": {}, "outputs": {}}
+    # An edit drops the declared types of what follows it. Inferring them loads the operators, so only then is it done.
+    types = infer_types(model) if graph.edits and {*graph.outputs.values()} - graph.types.keys() else graph.types
     return {
         "inputs": {name: graph.types.get(name, ValueType()) for name in graph.inputs},
-        "outputs": {name: graph.types.get(value, ValueType()) for name, value in graph.outputs.items()},
+        "outputs": {name: types.get(value, ValueType()) for name, value in graph.outputs.items()},
     }
 
 
@@ -91,7 +93,7 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
         "format": model.format,
         "nodes": len(nodes),
         "operators": dict(Counter(node.op for node in nodes).most_common()),
-        **{end: [typed(*item) for item in types.items()] for end, types in _ends(model.graph).items()},
+        **{end: [typed(*item) for item in types.items()] for end, types in _ends(model).items()},
         "problems": _problems(model),
         "missing_weights": model.missing_weights,
         "notes": model.notes,
@@ -114,7 +116,7 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     values = sum(tensor.size for tensor in tensors.values())
     say(f"format    {model.format}")
     say(f"nodes     {len(nodes):,}{f' ({operators})' if nodes else ''}" if model.graph else "nodes     no graph")
-    for end, types in _ends(model.graph).items():
+    for end, types in _ends(model).items():
         for name, value_type in types.items():
             say(f"{end.removesuffix('s'):<10}{name}: {value_type}")
     say(f"tensors   {len(tensors):,} ({values:,} values)")

@@ -117,7 +117,7 @@ def run(
             results, pause = with_progress(
                 lambda control: _watched(debugging, breakpoints, wanted, show_profile, control)
             )
-        else:
+        else:  # Stepping fuses nothing, and keeps every value.
             results, pause = with_progress(lambda control: session.run(arrays, wanted, control=control)), ""
     if results:
         _print(results)

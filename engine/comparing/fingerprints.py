@@ -73,6 +73,9 @@ class Likenesses:
             if group.b:
                 self._search(group, namesakes)
 
+    def nearest_first(self) -> list[Likeness]:
+        return sorted((each for near in self.of.values() for each in near), key=lambda each: each.distance)
+
     def _search(self, group: _OfOneSize, namesakes: Mapping[str, str]) -> None:
         places, own = np.array([self._places[1][name] for name, _ in group.b]), defaultdict(list)
         for column, (name, _) in enumerate(group.b):

@@ -107,9 +107,8 @@ def _nameless(
         [(name, arrays[name]) for name in names if name in arrays and arrays[name].size]
         for names, arrays in ((left_a, ours), (left_b, theirs))
     ]
-    found = Likenesses(walks[0], walks[1], {})
     free = dict.fromkeys(left_b)
-    for each in sorted((each for near in found.of.values() for each in near), key=lambda each: each.distance):
+    for each in Likenesses(walks[0], walks[1], {}).nearest_first():
         if each.distance < ALIKE and each.a not in partners and each.b in free:
             partners[each.a] = each.b, "content"
             del free[each.b]

@@ -88,13 +88,10 @@ class Partners:
                 its = (*other.outputs, *[""] * len(node.outputs))[node.outputs.index(name)]
                 alike = its in shapes_b and its not in taken and work_of(ours, name) == work_of(theirs, its)
                 if alike and operands == [each for each in other.reads if each in shapes_b]:
-                    self.of[name] = self._by_structure(name, its)
+                    ways = arrangements(shapes_b[its], shapes_a[name])
+                    self.of[name] = Partner(its, ways[0] if ways else None, "structure")
                     taken.add(its)
                     break
-
-    def _by_structure(self, ours: str, theirs: str) -> Partner:
-        ways = arrangements(self.found.shapes_b[theirs], self.found.shapes_a[ours])
-        return Partner(theirs, ways[0] if ways else None, "structure")
 
     def _are_outputs(self, ours: str, theirs: str) -> bool:
         a, b = self._a.graph, self._b.graph

@@ -17,7 +17,7 @@ from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
-from netloupe.engine.model.quantized import dequantized
+from netloupe.engine.model.quantized import real_values
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.operators.obstacles import obstacle
@@ -140,7 +140,8 @@ class Side:
     def weights(self) -> Mapping[str, Tensor]:
         """The tensors, with real values in place of integers that the graph scales."""
         tensors = self.tensors or {}
-        return {**tensors, **dequantized(self.graph, tensors)} if self.graph and not self.lends_weights else tensors
+        names = self.graph.weights if self.graph and not self.lends_weights else ()
+        return {**tensors, **{name: real for name in names if (real := real_values(self.graph, tensors, name))}}
 
     @cached_property
     def names(self) -> list[str]:

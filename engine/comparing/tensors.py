@@ -64,7 +64,7 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
 
     found = Likenesses(_read(left_a, left_b, gaps, control), _read(left_b, left_a, gaps, control), {})
     named_b = set(namesakes.values())
-    for each in sorted((each for near in found.of.values() for each in near), key=lambda each: each.distance):
+    for each in found.nearest_first():
         named = each.a in namesakes or each.b in named_b
         # Many biases are all zeros, so only something that stands out can overrule a name.
         plain = named and (a[each.a].size < FEWEST_TO_RECOGNISE or _is_flat(a[each.a]))

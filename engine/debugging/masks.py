@@ -50,9 +50,7 @@ class Masks:
         return scores
 
     def _is_bound(self, name: str) -> bool:
-        readers = [
-            each for node in self._graph.consumers.get(name, ()) for each in node.lowering if name in each.inputs
-        ]
+        readers = list(self._graph.readers(name))
         return bool(readers) and all(traits_of(each).compares for each in readers)
 
     def _is_fill(self, name: str, tensor: Tensor) -> bool:

@@ -88,10 +88,7 @@ def _in_weights(model: Model, summaries: Mapping[str, Statistics], masks: Masks)
 
 
 def _in_graph(model: Model, graph: Graph) -> Iterator[Problem]:
-    needed = set(graph.outputs.values())
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.reads)
+    needed = graph.upstream(graph.outputs.values())
     for node in graph.nodes:
         if reason := obstacle(node):
             yield Problem("unrunnable", reason[0].upper() + reason[1:].rstrip("."), node=node.name)

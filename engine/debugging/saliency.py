@@ -119,12 +119,10 @@ class Layers:
 
     @classmethod
     def before(cls, graph: Graph, value: str, types: Mapping[str, ValueType]) -> "Layers":
-        upstream, deep = {graph.resolve(value)}, set[str]()
-        for node in reversed(graph.nodes):
-            if not upstream.isdisjoint(node.outputs):
-                upstream.update(node.reads)
-                if not deep.isdisjoint(node.outputs) or any(traits_of(each).contracts for each in node.lowering):
-                    deep.update(node.reads)
+        upstream = graph.upstream([graph.resolve(value)])
+        before = (node for node in graph.nodes if not upstream.isdisjoint(node.outputs))
+        weighted = (node for node in before if any(traits_of(each).contracts for each in node.lowering))
+        deep = graph.upstream(name for node in weighted for name in node.reads)
         rank = max((len(types.get(name, ValueType()).shape or ()) for name in graph.inputs), default=0)
         names = tuple(
             name

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -179,6 +179,23 @@ class Graph:
             if not data.isdisjoint(node.reads) and not node.only_measures:
                 data.update(filter(None, node.outputs))
         return frozenset(data)
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """The first size that an input declares for its first axis."""
+        shapes = (self.types.get(name, ValueType()).shape for name in self.inputs)
+        return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
+
+    def readers(self, value: str) -> Iterator[Primitive]:
+        return (each for node in self.consumers.get(value, ()) for each in node.lowering if value in each.inputs)
+
+    def upstream(self, values: Iterable[str]) -> set[str]:
+        """These values, and all that they are computed from."""
+        found = set(values)
+        for node in reversed(self.nodes):
+            if not found.isdisjoint(node.outputs):
+                found.update(node.reads)
+        return found
 
     def with_edits(self, edits: tuple[GraphEdit, ...]) -> "Graph":
         """The source's graph with these edits, in place of its own."""

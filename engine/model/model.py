@@ -239,6 +239,10 @@ class Model:
     def unused_run_name(self) -> str:
         return next(name for number in count(len(self.runs) + 1) if (name := f"run {number}") not in self.runs)
 
+    def remember(self, topic: str, data: Any) -> None:
+        """Set one topic of the settings, or forget it if `data` is empty. Other threads see a whole dict."""
+        self.settings = {name: each for name, each in {**self.settings, topic: data}.items() if data or name != topic}
+
     def mark_saved(self, revision: Revision, saved_items: SavedItems | None = None) -> None:
         """These are what was written: edits made during the save stay unsaved."""
         self.saved, self.items_on_disk = revision, saved_items or self.items_on_disk

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.model.graph import Graph, Primitive
+from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.tensors import Tensor
 
 LINEAR = {"QLinearConv": 0, "QLinearMatMul": -1}
@@ -44,11 +44,6 @@ class DequantizedTensor(Tensor):
         return array.reshape(-1, *[1] * (len(self.shape) - 1 - self.axis))
 
 
-def dequantized(graph: Graph, tensors: Mapping[str, Tensor]) -> dict[str, DequantizedTensor]:
-    """By the name of the integers."""
-    return {name: real for name in graph.weights if (real := real_values(graph, tensors, name))}
-
-
 def real_values(graph: Graph | None, tensors: Mapping[str, Tensor], name: str) -> DequantizedTensor | None:
     levels = tensors.get(name)
     if not (graph and levels and levels.shape) or (is_float(levels.dtype) and levels.dtype.itemsize > 1):
@@ -71,12 +66,12 @@ def _fits(real: DequantizedTensor, factor: Tensor) -> bool:
 
 def _uses(graph: Graph, name: str) -> Iterator[tuple[str, str, int, int]]:
     """The names of a scale and a zero point, their axis and their block size."""
-    for each in _readers(graph, name):
+    for each in graph.readers(name):
         inputs = (*each.inputs, "", "")
         if each.op == "DequantizeLinear" and inputs[0] == name:
             yield inputs[1], inputs[2], each.attributes.get("axis", 1), each.attributes.get("block_size", 0)
         elif each.op == "Gather" and inputs[0] == name:
-            rows = (after for after in _readers(graph, each.outputs[0]) if after.op == "DequantizeLinear")
+            rows = (after for after in graph.readers(each.outputs[0]) if after.op == "DequantizeLinear")
             yield from ((after.inputs[1], (*after.inputs, "")[2], -1, 0) for after in rows)
         elif each.op in LINEAR and inputs[3] == name:
             yield inputs[4], inputs[5], LINEAR[each.op], 0
@@ -86,12 +81,8 @@ def _uses(graph: Graph, name: str) -> Iterator[tuple[str, str, int, int]]:
 
 def _later_scales(graph: Graph, sums: str) -> Iterator[str]:
     """Whole sums are cast, and multiplied by the product of the input's scale and the weight's."""
-    casts = (each.outputs[0] for each in _readers(graph, sums) if each.op == "Cast")
-    for product in (each for cast in casts for each in _readers(graph, cast) if each.op == "Mul"):
+    casts = (each.outputs[0] for each in graph.readers(sums) if each.op == "Cast")
+    for product in (each for cast in casts for each in graph.readers(cast) if each.op == "Mul"):
         for factor in product.inputs:
             if (node := graph.producers.get(factor)) and [each.op for each in node.lowering] == ["Mul"]:
                 yield from node.inputs
-
-
-def _readers(graph: Graph, name: str) -> Iterator[Primitive]:
-    return (each for node in graph.consumers.get(name, ()) for each in node.lowering if name in each.inputs)

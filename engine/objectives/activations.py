@@ -47,8 +47,7 @@ def remember(model: Model, activations: Mapping[str, str | None], topic: str = S
     """None forgets an output's."""
     before = remembered(model, topic)
     if (after := {name: each for name, each in {**before, **activations}.items() if each}) != before:
-        others = {name: data for name, data in model.settings.items() if name != topic}
-        model.settings = others | ({topic: after} if after else {})
+        model.remember(topic, after)
 
 
 def by_output(graph: Graph, chosen: str | Mapping[str, str] | None) -> dict[str, str]:

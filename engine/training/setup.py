@@ -6,6 +6,7 @@ from typing import Any
 
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.settings import is_texts
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.objectives.minimizers import Adam, Minimizer, minimizer_from
 from netloupe.engine.training.examples import DataSource
@@ -70,15 +71,12 @@ class TrainingSetup:
             stored["data"] = data.path and data.path.absolute().as_posix()
             stored["preparations"] = {name: dict(texts) for name, texts in data.preparations.items()}
         if stored != model.settings.get(TOPIC):
-            model.settings = {**model.settings, TOPIC: stored}
+            model.remember(TOPIC, stored)
 
 
 def _data(stored: dict[Any, Any]) -> DataSource | None:
     match stored:
-        case {"data": str() | None as path, "preparations": dict(steps)} if all(
-            isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values())
-            for texts in steps.values()
-        ):
+        case {"data": str() | None as path, "preparations": dict(steps)} if is_texts(steps):
             return DataSource(Path(path) if path else None, steps)
         case {"data": _}:
             raise _damaged()

@@ -11,7 +11,6 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.model.fitting import suggestion
-from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.objectives.activations import activation_of, by_output, remember
@@ -77,7 +76,7 @@ class Trainer:
         self._graph = graph = graph_of(model)
         self._threads = thread_count(threads)
         self._frozen, self._batch_statistics, self._shuffle = frozenset(frozen), batch_statistics, shuffle
-        defaults, chosen = Defaults(model, self.examples, self._fixed_batch() or 1), by_output(graph, activation)
+        defaults, chosen = Defaults(model, self.examples, graph.fixed_batch or 1), by_output(graph, activation)
         self.losses = {name: defaults.loss(name) if loss is None else loss for name in self._checked_targets()}
         self.loss = next(iter(self.losses.values())) if len(set(self.losses.values())) == 1 else None
         """None if the targets call for different ones."""
@@ -188,13 +187,9 @@ class Trainer:
             places[rounds == each] = order[places[rounds == each]]
         return [int(place) for place in places]
 
-    def _fixed_batch(self) -> int | None:
-        shapes = (self._graph.types.get(name, ValueType()).shape for name in self._graph.inputs)
-        return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
-
     def _pass_size(self) -> tuple[int, bool]:
         """How many samples go through the model at once, and whether it insists on that many."""
-        if fixed := self._fixed_batch():
+        if fixed := self._graph.fixed_batch:
             return fixed, True
         if self._batch_statistics or self.batch == 1:
             return self.batch, False

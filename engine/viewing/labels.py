@@ -18,8 +18,17 @@ from netloupe.engine.viewing.survey import Survey
 MOST_NAMED = 128
 
 
+class _Derived(Tensor):
+    """Computed part by part, as it is read."""
+
+    reads_parts = True
+
+    def _decode(self) -> Array:
+        return self._part(whole(self.shape))
+
+
 @dataclass(frozen=True, eq=False)
-class Winners(Tensor):
+class Winners(_Derived):
     """The arg-max along an axis, or else whether each score passes a threshold. A NaN stays one."""
 
     scores: Tensor
@@ -28,15 +37,8 @@ class Winners(Tensor):
     regions: Sequence[int] = ()
     """If the channels overlap: the order in which they are painted. Each has its number plus one, and the rest 0."""
 
-    @property
-    def reads_parts(self) -> bool:
-        return True
-
     def held_open(self) -> AbstractContextManager[object]:
         return self.scores.held_open()
-
-    def _decode(self) -> Array:
-        return self._part(whole(self.shape))
 
     def _part(self, box: Box) -> Array:
         labels = np.empty(sides(box), self.dtype)
@@ -58,18 +60,11 @@ class Winners(Tensor):
 
 
 @dataclass(frozen=True, eq=False)
-class Changes(Tensor):
+class Changes(_Derived):
     """1 where two label maps differ."""
 
     first: Tensor
     second: Tensor
-
-    @property
-    def reads_parts(self) -> bool:
-        return True
-
-    def _decode(self) -> Array:
-        return self._part(whole(self.shape))
 
     def _part(self, box: Box) -> Array:
         first, second = (_memberships(each, box) for each in (self.first, self.second))

@@ -14,10 +14,8 @@ from netloupe.gui.files.saving import Saving
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import formats, model_suffixes
-from netloupe.io.inputs import INPUT_FORMATS
+from netloupe.io.inputs import INPUT_SUFFIXES
 from netloupe.resources import EXAMPLE
-
-INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 
 
 class Files:

@@ -10,8 +10,8 @@ from netloupe.engine import InputError, ValueType
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.probabilities import ACTIVATIONS
 from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
-from netloupe.gui.files.opening import INPUT_SUFFIXES
 from netloupe.gui.widgets.controls import Label, Line, button, choice, column, field, row
+from netloupe.io.inputs import INPUT_SUFFIXES
 from netloupe.io.inputs.feeds import Goal, Source
 from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.inputs.preparation import FITS, NORMALISATIONS, Preparation

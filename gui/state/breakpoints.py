@@ -72,8 +72,7 @@ class Breakpoints(QObject):
     def _set(self, breakpoints: list[Breakpoint]) -> None:
         before, self.all = self.all, tuple(dict.fromkeys(breakpoints))
         if model := self._model:
-            others = {topic: data for topic, data in model.settings.items() if topic != TOPIC}
-            model.settings = others | ({TOPIC: [each.to_json() for each in self.all]} if self.all else {})
+            model.remember(TOPIC, [each.to_json() for each in self.all])
         self.changed.emit()
         if any(each not in before for each in self.for_nan):
             self.nan_wanted.emit()

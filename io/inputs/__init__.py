@@ -31,6 +31,7 @@ INPUT_FORMATS = (
     InputFormat("BMP image", (".bmp",), (b"BM",), pictures.read_picture),
     InputFormat("TIFF image", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), pictures.read_picture),
 )
+INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 
 
 def load_input(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netloupe.engine import Graph, InputError, Model, ValueType, infer_types
+from netloupe.engine import InputError, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import DataSource, Examples
@@ -26,7 +26,7 @@ def batch_of(feeds: Feeds, model: Model, loss: str | None) -> Examples:
     objectives = replace(feeds, goals=goals).objectives(graph, types, samples)[0]
     for each in objectives:
         arrays[each.value] = np.asarray(0.0 if each.target is None else each.target)
-    return _OneBatch(arrays, _fixed_batch(graph), {each.value: each.loss for each in objectives})
+    return _OneBatch(arrays, graph.fixed_batch or 1, {each.value: each.loss for each in objectives})
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,3 @@ class _OneBatch:
 
     def take(self, samples: Sequence[int]) -> Mapping[str, Array]:
         return self.arrays
-
-
-def _fixed_batch(graph: Graph) -> int:
-    shapes = (graph.types.get(name, ValueType()).shape for name in graph.inputs)
-    return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), 1) or 1

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.registry import model_suffixes
-from netloupe.io.inputs import INPUT_FORMATS
+from netloupe.io.inputs import INPUT_SUFFIXES
 from netloupe.io.inputs.naming import TRAINING, Naming
 
-SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 CLUTTER = re.compile(
     r"(eh)?thumbs\.db|icon\r|readme|licen[cs]e|.*~|.*:zone\.identifier"
     r"|.*\.(txt|md|rst|pdf|docx?|html?|log|ini|cfg|toml|ya?ml|json|xml|[ct]sv|xlsx?|bib|cff|md5|sha\d+|py|ipynb|sh)"
@@ -28,8 +27,8 @@ def sample_files(folder: Path, naming: Naming, weights: Collection[str]) -> tupl
     found = (file.relative_to(root) for top in tops for file in _walk(top, frozenset()))
     files = [file for file in found if not (_is_unlabelled_test(file) or _is_model(root, file, naming, weights))]
     _check_one_split(root, files, naming)
-    if others := [file for file in files if not file.name.lower().endswith(SUFFIXES)]:
-        advice = f"Move them out, or convert them to one of {', '.join(SUFFIXES)}"
+    if others := [file for file in files if not file.name.lower().endswith(INPUT_SUFFIXES)]:
+        advice = f"Move them out, or convert them to one of {', '.join(INPUT_SUFFIXES)}"
         raise FormatError(f"it holds files that cannot be read: {named(others)}. {advice}")
     return root, files
 
@@ -39,7 +38,7 @@ def named(files: Collection[Path]) -> str:
 
 
 def stem_of(file: Path) -> str:
-    return next(file.name[: -len(suffix)] for suffix in SUFFIXES if file.name.lower().endswith(suffix))
+    return next(file.name[: -len(suffix)] for suffix in INPUT_SUFFIXES if file.name.lower().endswith(suffix))
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -81,7 +80,7 @@ def _is_model(root: Path, file: Path, naming: Naming, weights: Collection[str]) 
     if file.suffix.lower() == ".npz" and zipfile.is_zipfile(root / file):
         with zipfile.ZipFile(root / file) as archive:
             return any(name.removesuffix(".npy") in weights for name in archive.namelist())
-    return not file.name.lower().endswith(SUFFIXES) and not naming.of(file.stem).value
+    return not file.name.lower().endswith(INPUT_SUFFIXES) and not naming.of(file.stem).value
 
 
 def _check_one_split(root: Path, files: list[Path], naming: Naming) -> None:

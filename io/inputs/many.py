@@ -8,10 +8,9 @@ from netloupe.engine import InputError, Model, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.inputs import INPUT_FORMATS
+from netloupe.io.inputs import INPUT_SUFFIXES
 from netloupe.io.inputs.feeds import Feeds
 
-SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 CLUTTER = (".txt", ".md", ".json", ".csv", ".db", ".ini", ".html", ".onnx", ".sqlite")
 
 
@@ -54,7 +53,7 @@ def _listed(folder: Path) -> dict[str, Path]:
             inside = path.relative_to(folder)
             if any(part.startswith((".", "__MACOSX")) for part in inside.parts):
                 continue
-            if not (suffix := next((each for each in SUFFIXES if path.name.lower().endswith(each)), None)):
+            if not (suffix := next((each for each in INPUT_SUFFIXES if path.name.lower().endswith(each)), None)):
                 raise FormatError(f"'{inside}' is not a sample that Netloupe can read. Move it out")
             if (other := files.setdefault(inside.as_posix()[: -len(suffix)], path)) != path:
                 raise FormatError(f"'{other.name}' and '{path.name}' go by the same name. Rename one")

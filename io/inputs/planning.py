@@ -24,7 +24,7 @@ def is_slice(sizes: tuple[int, ...], wanted: ValueType) -> bool:
 def planned(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Array, range, int | None, SpatialTransform]:
     """A view of the data with its spatial axes side by side, those axes, its channel axis, and what is to be done."""
     array, rank = data.array, data.array.ndim - data.has_channels
-    if not (array.size and rank and is_number(array.dtype.newbyteorder("="))):
+    if not (array.size and rank and is_number(array.dtype)):
         raise ValueError("only an array of numbers can be prepared")
     if steps.axes and len(steps.axes) != rank:
         raise ValueError(f"'axes' names {len(steps.axes)} axes, but it has {rank}")

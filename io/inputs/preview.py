@@ -111,7 +111,7 @@ def _spacings(grid: Grid | None, *spacings: tuple[float, ...] | None) -> str:
 
 
 def _range(array: Array) -> str:
-    if not (array.size and is_number(array.dtype.newbyteorder("="))):
+    if not (array.size and is_number(array.dtype)):
         return ""
     finite = np.isfinite(array)
     values, others = (array, "") if finite.all() else (array[finite], f" and {np.count_nonzero(~finite):,} NaN or Inf")
@@ -134,7 +134,7 @@ def _with_channels_last(data: Data) -> Array:
 
 
 def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Thumbnail], list[float]]:
-    if not (array.size and is_number(array.dtype.newbyteorder("="))):
+    if not (array.size and is_number(array.dtype)):
         return [], []
     if sum(size > 1 for size in array.shape[:-1]) < 2:
         values = array[..., 0].reshape(-1)

@@ -33,6 +33,9 @@ class Data:
     pixels: Pixels | None = None
     """Of a picture, before any preparation."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "array", self.array.astype(self.array.dtype.newbyteorder("="), copy=False))
+
     @property
     def is_picture(self) -> bool:
         return self.has_channels and self.affine is None

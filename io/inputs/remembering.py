@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from netloupe.engine import Graph, InputError, Model
+from netloupe.engine.model.settings import is_texts
 from netloupe.engine.training import setup
 from netloupe.io.inputs.choices import Choices, choices_of, feeds_of, is_file
 from netloupe.io.inputs.feeds import Feeds, Goal, Source
@@ -17,9 +18,7 @@ TOPIC = "inputs"
 
 
 def remember(model: Model, feeds: Feeds) -> None:
-    others = {topic: data for topic, data in model.settings.items() if topic != TOPIC}
-    choices = choices_of(model.graph, feeds) if model.graph else {}
-    model.settings = others | ({TOPIC: choices} if choices else {})
+    model.remember(TOPIC, model.graph and choices_of(model.graph, feeds))
 
 
 def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, list[str]]:
@@ -27,7 +26,7 @@ def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, l
     if not graph:
         return Feeds(), []
     try:
-        if not _is_choices(choices := settings.get(TOPIC, {})):
+        if not is_texts(choices := settings.get(TOPIC, {})):
             raise InputError("They are damaged.")
         feeds = feeds_of(graph, choices, _as_trained(graph, settings, choices))
     except InputError as error:
@@ -41,7 +40,7 @@ def _as_trained(graph: Graph, settings: Mapping[str, Any], choices: Choices) -> 
     """An input for which no file is remembered is prepared as its training data was."""
     training = settings.get(setup.TOPIC)
     steps = training.get("preparations") if isinstance(training, dict) else None
-    if not _is_choices(steps):
+    if not is_texts(steps):
         return Feeds()
     names = (name for name in graph.inputs if name in (steps or ()) and name not in choices.get("input", ()))
     return Feeds({name: Source(seed=graph.inputs.index(name), preparation=_parsed(steps, name)) for name in names})
@@ -70,9 +69,3 @@ def without(feeds: Feeds, files: Collection[Path]) -> Feeds:
 
     sources = {name: awaiting(each) for name, each in feeds.sources.items()}
     return Feeds(sources, {name: awaiting(each) for name, each in feeds.goals.items()}, feeds.sizes)
-
-
-def _is_choices(data: Any) -> bool:
-    return isinstance(data, dict) and all(
-        isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values()) for texts in data.values()
-    )

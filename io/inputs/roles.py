@@ -49,7 +49,8 @@ def suitable_generator(graph: Graph, name: str, kind: ValueType, trial: Callable
     """Ids across their table, lengths that span their sequence, a mask that hides nothing, scales of one."""
     dtype, words = kind.dtype or np.dtype(np.float32), re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     floats, is_called_mask = is_float(dtype), "mask" in words
-    if kind.shape is None or (floats and len(graph.inputs) == 1 and not _becomes_whole(graph, name)):
+    is_cast = any(each.op == "Cast" for each in graph.readers(name))  # Some formats keep ids in floats.
+    if kind.shape is None or (floats and len(graph.inputs) == 1 and not is_cast):
         return "random"
     uses = list(_uses(trial(), name))
     if dtype.kind != "b" and (rows := [count - use.offset for use in uses if (count := _rows(use))]):
@@ -81,11 +82,6 @@ def ranked(model: Model, name: str, kind: ValueType) -> ValueType:
             weight = model.tensors.get(each.inputs[1])
             return ValueType(kind.dtype, (None,) * len(weight.shape)) if weight else kind
     return kind
-
-
-def _becomes_whole(graph: Graph, name: str) -> bool:
-    """Some formats keep ids in floats."""
-    return any(each.op == "Cast" for node in graph.consumers.get(name, ()) for each in node.lowering)
 
 
 def _uses(trial: Trial, name: str) -> Iterator[Use]:

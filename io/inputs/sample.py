@@ -36,15 +36,14 @@ class Sample:
     grid: Grid | None = None
     """Of a NIfTI volume, before it was prepared. `affine` and `spacing` are in its unit."""
 
-    @property
-    def copies(self) -> int:
-        """How often the file is repeated along the batch axis."""
-        return self.preparation.repeat
-
 
 def leading(samples: Mapping[str, Sample]) -> Sample | None:
     """The input that the targets follow: the first volume, or else any other, and a prepared one before the rest."""
-    return max(samples.values(), key=lambda each: (bool(each.grid), bool(each.geometry), each.copies > 1), default=None)
+    return max(
+        samples.values(),
+        key=lambda each: (bool(each.grid), bool(each.geometry), each.preparation.repeat > 1),
+        default=None,
+    )
 
 
 class InputShapeError(InputError):
@@ -78,8 +77,7 @@ def prepared(
         message = f"{path}: its data is {shape_text(data.shape)}{after}, but '{name}' takes {shape_text(wanted.shape)}."
         raise InputShapeError(message, name, offers_for(data, wanted, steps))
     with refusing(path, name):
-        native = array.astype(array.dtype.newbyteorder("="), copy=False)
-        array = converted(native, native.dtype if wanted.dtype is None else wanted.dtype)
+        array = converted(array, array.dtype if wanted.dtype is None else wanted.dtype)
     return Sample(np.array(array, order="C"), path, *_placed(result, wanted), geometry, steps, data.grid)
 
 
@@ -110,14 +108,14 @@ def moved(data: Data, array: Array, geometry: SpatialTransform) -> Data:
 
 def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[Data, SpatialTransform | None]:
     array, spatial, channel, geometry = planned(data, wanted, steps)
-    dtype = wanted.dtype or array.dtype.newbyteorder("=")
+    dtype = wanted.dtype or array.dtype
     whole, white = not is_float(dtype), 255 if array.dtype == np.uint8 else 1
     # Whole numbers are ids or labels, which cannot be blended, unless they are a photograph's.
     is_photograph = whole and data.is_picture and _has_shades(array, dtype.itemsize)
     array = geometry.sampled(array, spatial.start, nearest=whole and not is_photograph)
     if is_photograph:
         array = np.rint(array).astype(data.array.dtype)
-    array = adjusted(array.astype(array.dtype.newbyteorder("="), copy=False), spatial, channel, steps, white)
+    array = adjusted(array, spatial, channel, steps, white)
     if wanted.dtype is not None:
         array = converted(array, wanted.dtype)
     array = geometry.padded(array, spatial.start, converted(np.array(steps.fill), array.dtype))

@@ -99,7 +99,7 @@ def _with_values(data: Data, output: ValueType, loss: str, coding: Coding | None
     pixels, shape = data.pixels, output.shape
     if not pixels:
         is_binary = loss == "binary_cross_entropy" or (loss in OVER_CLASSES and _classes(output) in (1, 2))
-        is_white = is_binary and data.array.size > 1 and _is_numeric(data.array) and data.array.max() == WHITE
+        is_white = is_binary and data.array.size > 1 and is_number(data.array.dtype) and data.array.max() == WHITE
         return replace(data, array=data.array == WHITE) if is_white and np.isin(data.array, (0, WHITE)).all() else data
     if output.dtype is not None and not is_float(output.dtype):
         return data
@@ -110,10 +110,6 @@ def _with_values(data: Data, output: ValueType, loss: str, coding: Coding | None
     channels = channels_wanted(shape) or (1 if holds_labels else data.array.shape[-1])
     values = values_of(pixels, coding, channels, are_probabilities=loss in OVER_CLASSES)
     return replace(data, array=values.astype(np.float32, copy=False))
-
-
-def _is_numeric(array: Array) -> bool:
-    return is_number(array.dtype.newbyteorder("="))
 
 
 def _on_scan(data: Data, like: Sample | None, output: ValueType) -> Data:
@@ -163,9 +159,9 @@ def _as_indices(data: Data, file: Path, name: str, output: ValueType, like: Samp
 
 
 def _fitted(data: Data, file: Path, name: str, wanted: ValueType, like: Sample | None) -> Sample:
-    if like and like.copies > 1:
+    if like and like.preparation.repeat > 1:
         with suppress(InputShapeError):  # The file may hold a target for each copy.
-            return prepared(data, file, name, wanted, Preparation(repeat=like.copies))
+            return prepared(data, file, name, wanted, Preparation(repeat=like.preparation.repeat))
     return prepared(data, file, name, wanted)
 
 

@@ -197,3 +197,11 @@ def test_the_command_makes_them_in_order(model, expected):
     result = CliRunner().invoke(main, [*line.split(), "--out", "out.onnx"], catch_exceptions=False)
     assert result.exit_code == 0 and "Rename y to features" in result.output
     assert_edited(load("out.onnx"), expected)
+
+
+def test_info_gives_the_type_of_an_output_that_follows_a_removed_node(model, expected):
+    save(edited(model), "net.sqlite")
+    result = CliRunner().invoke(main, ["info", "net.sqlite", "--json"], catch_exceptions=False)
+    assert json.loads(result.output)["outputs"] == [
+        {"name": "features", "shape": list(expected.shape), "dtype": "float32"}
+    ]

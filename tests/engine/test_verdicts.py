@@ -72,6 +72,14 @@ def test_a_mask_that_a_float16_converter_clamped_agrees():
     assert compared(wide, model_of(nodes, mask=mask.astype("f2"), low=np.float16(-2))).verdict == "differ"
 
 
+def test_a_clamped_mask_is_no_error_of_its_node_however_tight_the_tolerance():
+    nodes = [node("Add", "x mask", "y")]
+    mask = (np.arange(10) > 6) * np.float32(-1e9)
+    half = [node("Cast", "mask", "wide", to=1), node("Add", "x wide", "y")]
+    found = compared(model_of(nodes, mask=mask), model_of(half, mask=mask.clip(-1e4).astype("f2")), tolerance=1e-6)
+    assert found.verdict == "agree" and found.own_error(found.values.of("y")).relative == 0
+
+
 @pytest.mark.parametrize(
     ("nodes", "outputs", "verdict", "words"),
     [
