@@ -17,7 +17,7 @@ from netloupe.engine.editing.operations import (
     Zero,
 )
 from netloupe.engine.editing.selections import matching
-from netloupe.engine.editing.statements import apply_expression, apply_statement, parse_edit
+from netloupe.engine.editing.statements import apply_statement, parse_edit
 from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
 from netloupe.engine.expressions.evaluator import ExpressionError, evaluate, parse_index
 from netloupe.engine.model.graph_edits import RemoveNode, RenameValue
@@ -45,7 +45,6 @@ __all__ = [
     "RoundTo",
     "Scale",
     "Zero",
-    "apply_expression",
     "apply_statement",
     "evaluate",
     "matching",

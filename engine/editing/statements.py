@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Sequence
 
-from netloupe.engine.arrays import Index
 from netloupe.engine.editing import operations, structure
 from netloupe.engine.editing.base import Operation
 from netloupe.engine.editing.edits import Edit
@@ -76,11 +75,6 @@ def apply_statement(model: Model, statement: str, kinds: Kinds = OPERATIONS) -> 
     """Carry out a statement as one undoable edit, and give the names that it was about."""
     (edit := parse_edit(model, statement, kinds)).apply(model, label=statement.strip()[:200])
     return edit.names
-
-
-def apply_expression(model: Model, name: str, expression: str, index: Index = ..., *, label: str | None = None) -> None:
-    """Set a tensor, or its cells at `index`, to an expression in which `x` is that selection. One undoable edit."""
-    Edit((name,), parse_operation(expression), index).apply(model, label=label)
 
 
 def _assignment(rest: str) -> re.Match[str] | None:

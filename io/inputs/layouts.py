@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -77,44 +77,33 @@ Layout = Callable[[Path, Naming], FileRole]
 LAYOUTS: tuple[Layout, ...] = _same_names, _marked_names, _side_by_side, _numbered_channels, _folder_for_each_case
 
 
-@dataclass
-class CaseFiles:
-    """What a layout makes of the files."""
-
-    cases: list[Case] = field(default_factory=list)
-    left: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
-    """The files that it has no use for, by the reason."""
-
-    @property
-    def count_left(self) -> int:
-        return sum(map(len, self.left.values()))
-
-
 def cases_of(files: Sequence[Path], naming: Naming, *, is_classifier: bool) -> tuple[list[Case], list[str]]:
     """In the order of their first files; and the classes, if there is a folder for each."""
     pairings = []
     for layout in LAYOUTS if files else ():
-        pairings.append(pairing := _paired(files, naming, layout))
-        if not pairing.left:
-            return pairing.cases, []
-    if not any(pairing.cases for pairing in pairings):
+        cases, left = _paired(files, naming, layout)
+        if not left:
+            return cases, []
+        pairings.append((cases, left))
+    if not any(cases for cases, _ in pairings):
         if is_classifier and (classes := _by_class(files, naming)):
             return classes
         found = f": no input and target pair up among {named(files)}" if files else ""
         raise FormatError(f"it holds no training data{found}. {EXAMPLE}")
-    nearest = min(pairings, key=lambda pairing: pairing.count_left)
-    reasons = "; ".join(f"{reason}: {named(left)}" for reason, left in nearest.left.items())
+    nearest = min((left for _, left in pairings), key=lambda left: sum(map(len, left.values())))
+    reasons = "; ".join(f"{reason}: {named(left)}" for reason, left in nearest.items())
     raise FormatError(f"not all of its files can be used. These have {reasons}. Mend that, or move them out")
 
 
-def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> CaseFiles:
-    pairing = CaseFiles()
+def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> tuple[list[Case], dict[str, list[Path]]]:
+    """The cases that a layout finds, and the files that it has no use for, by the reason."""
+    cases, left = [], defaultdict[str, list[Path]](list)
     found: dict[tuple[str, ...], dict[str, list[tuple[int, Path]]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
         if (place := layout(file, naming)).value:
             found[place.case][place.value].append((place.channel, file))
         else:
-            pairing.left["no name of an input or output"].append(file)
+            left["no name of an input or output"].append(file)
     channels: dict[str, int] = {}
     for case in found.values():
         for value, numbered in case.items():
@@ -124,10 +113,10 @@ def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> CaseFiles:
             channels[names[0]] = 1
     for case in found.values():
         if reason := _flaw(case, channels):
-            pairing.left[reason] += sorted(file for numbered in case.values() for _, file in numbered)
+            left[reason] += sorted(file for numbered in case.values() for _, file in numbered)
         else:
-            pairing.cases.append(Case({value: [file for _, file in sorted(case[value])] for value in channels}))
-    return pairing
+            cases.append(Case({value: [file for _, file in sorted(case[value])] for value in channels}))
+    return cases, left
 
 
 def _flaw(case: Mapping[str, list[tuple[int, Path]]], channels: Mapping[str, int]) -> str:

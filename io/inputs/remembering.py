@@ -39,15 +39,15 @@ def recalled(graph: Graph | None, settings: Mapping[str, Any]) -> tuple[Feeds, l
 def _as_trained(graph: Graph, settings: Mapping[str, Any], choices: Choices) -> Feeds:
     """An input for which no file is remembered is prepared as its training data was."""
     training = settings.get(setup.TOPIC)
-    steps = training.get("preparations") if isinstance(training, dict) else None
+    steps: Any = training.get("preparations") if isinstance(training, dict) else None
     if not is_texts(steps):
         return Feeds()
-    names = (name for name in graph.inputs if name in (steps or ()) and name not in choices.get("input", ()))
-    return Feeds({name: Source(seed=graph.inputs.index(name), preparation=_parsed(steps, name)) for name in names})
-
-
-def _parsed(steps: Any, name: str) -> Preparation:
-    return Preparation.parse({step: text for step, text in steps[name].items() if step in STEPS})
+    sources = {}
+    for index, name in enumerate(graph.inputs):
+        if name in steps and name not in choices.get("input", ()):
+            known = {step: text for step, text in steps[name].items() if step in STEPS}
+            sources[name] = Source(seed=index, preparation=Preparation.parse(known))
+    return Feeds(sources)
 
 
 def files_of(feeds: Feeds) -> dict[Path, str]:

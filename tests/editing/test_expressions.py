@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netloupe.engine import ArrayTensor, EditError, Model
-from netloupe.engine.editing import apply_expression, apply_statement, evaluate, parse_index
+from netloupe.engine.editing import Edit, Formula, apply_statement, evaluate, parse_index
 
 X = np.float32([[1, -2, np.nan], [4, 0.5, -6]])
 
@@ -144,5 +144,5 @@ def test_a_refused_edit_changes_nothing(model, statement, message):
 
 
 def test_an_expression_applies_to_a_selection(model):
-    apply_expression(model, "w", "x[::-1]", index=parse_index(":, 0"))
+    Edit(("w",), Formula("x[::-1]"), parse_index(":, 0")).apply(model)
     assert model.tensors["w"].read()[:, 0].tolist() == [4, 1]
