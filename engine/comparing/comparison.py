@@ -1,7 +1,7 @@
 """A whole comparison: its verdict, and the questions that can be put to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -45,18 +45,17 @@ class Comparison:
     criteria: Criteria
     tolerance: float
     """A value differs if its relative error is more than this."""
-    outputs: tuple[Output, ...]
-    values: Pairing
-    tensors: Pairing
-    trace: Trace
-    first_divergence: Pair | None
-    nodes: tuple[NodeChange, ...]
-    unmatched: tuple[str, ...]
+    outputs: tuple[Output, ...] = ()
+    values: Pairing = field(default_factory=Pairing)
+    tensors: Pairing = field(default_factory=Pairing)
+    first_divergence: Pair | None = None
+    nodes: tuple[NodeChange, ...] = ()
+    unmatched: tuple[str, ...] = ()
     """Tensors that one side has and the other should have too, in sentences."""
-    gaps: tuple[str, ...]
+    gaps: tuple[str, ...] = ()
     """What should have been compared and was not, in sentences."""
-    notes: tuple[str, ...]
-    samples: tuple[SampleResult, ...]
+    notes: tuple[str, ...] = ()
+    samples: tuple[SampleResult, ...] = ()
     """If there were several, the worst first. Of separate ones, all else here is about that one."""
 
     @cached_property
@@ -81,6 +80,10 @@ class Comparison:
     def has_inner_values(self) -> bool:
         outputs = {each.pair.a for each in self.outputs if each.pair}
         return any(pair.node and pair.a not in outputs for pair in self.values.pairs)
+
+    @cached_property
+    def trace(self) -> Trace:
+        return Trace(self.a, self.b, self.values, self.tolerance)
 
     def arrays(self, pair: Pair, control: Control | None = None) -> tuple[Array, Array]:
         """A, and B laid out as A is."""
@@ -172,7 +175,6 @@ def compare(
         tuple(outputs),
         values,
         tensors,
-        trace,
         trace.first_divergence({each.node for each in nodes}, {pair.a for pair in tensors.pairs if pair.differs}),
         tuple(nodes),
         tuple(unmatched),

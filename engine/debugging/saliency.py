@@ -49,34 +49,46 @@ def token_saliency(run: Run, value: str, index: Index, embedding: str, control: 
     return norms
 
 
-def grad_cam(run: Run, value: str, index: Index, layer: str, control: Control | None = None) -> Array:
+def grad_cam(
+    run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
+) -> Array:
     """The channels of `layer`, each weighted by its mean gradient, summed and cut off at zero (Selvaraju et al., 2017).
 
-    The result has the layer's shape with one channel.
+    The result has the layer's shape with one channel. `axis` is that of the channels, by default as the graph has it.
     """
 
     def mean(gradient: Array, channels: int) -> Array:
         space = tuple(each for each in range(1, gradient.ndim) if each != channels)
         return np.asarray(gradient.mean(space, np.float64, keepdims=True))
 
-    return _cam(run, value, index, layer, control, mean)
+    return _cam(run, value, index, layer, control, axis, mean)
 
 
-def layer_cam(run: Run, value: str, index: Index, layer: str, control: Control | None = None) -> Array:
+def layer_cam(
+    run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
+) -> Array:
     """As `grad_cam`, but each cell is weighted by its own gradient, where that is positive (Jiang et al., 2021).
 
     A mean forgets where the gradient was, and so gives every voxel of a segmentation nearly the same map.
     """
-    return _cam(run, value, index, layer, control, lambda gradient, _: np.maximum(gradient, 0))
+    return _cam(run, value, index, layer, control, axis, lambda gradient, _: np.maximum(gradient, 0))
 
 
-def hires_cam(run: Run, value: str, index: Index, layer: str, control: Control | None = None) -> Array:
+def hires_cam(
+    run: Run, value: str, index: Index, layer: str, control: Control | None = None, *, axis: int | None = None
+) -> Array:
     """As `layer_cam`, but what counts against the value is subtracted (Draelos and Carin, 2020)."""
-    return _cam(run, value, index, layer, control, lambda gradient, _: gradient)
+    return _cam(run, value, index, layer, control, axis, lambda gradient, _: gradient)
 
 
 def _cam(
-    run: Run, value: str, index: Index, layer: str, control: Control | None, weigh: Callable[[Array, int], Array]
+    run: Run,
+    value: str,
+    index: Index,
+    layer: str,
+    control: Control | None,
+    axis: int | None,
+    weigh: Callable[[Array, int], Array],
 ) -> Array:
     graph, twin = graph_of(run.model), run.twin()
     layer = known_value(graph, layer)
@@ -86,7 +98,7 @@ def _cam(
         raise InputError(
             f"This map needs a layer with channels and space, but '{layer}' is {shape_text(activations.shape)}."
         )
-    axis = channel_axis(graph, layer, activations.ndim)
+    axis = (channel_axis(graph, layer, activations.ndim) if axis is None else axis) % activations.ndim
     weights = weigh(_gradient(twin, value, index, layer, control), axis)
     heat: Array = np.maximum((activations * weights.astype(activations.dtype)).sum(axis, keepdims=True), 0)
     return heat
