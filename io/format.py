@@ -169,8 +169,8 @@ class Format(ABC):
     @abstractmethod
     def read(self, path: Path) -> Contents: ...
 
-    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
-        """Build the graph of a `GraphSource` that bears this format's name."""
+    def lower(self, source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
+        """Build the graph of a source that bears this format's name."""
         raise FormatError(f"the {self.title} format has no graphs")
 
     def goes_by(self, path: Path) -> bool:

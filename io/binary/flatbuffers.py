@@ -1,15 +1,12 @@
-"""FlatBuffers: tables in untrusted bytes, read by slot number or whole by a schema, and new ones written by it."""
+"""FlatBuffers: tables in untrusted bytes, read by a schema, and new ones written by it."""
 
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
-from numpy.typing import DTypeLike
 
-from netloupe.engine.arrays import Array
 from netloupe.io.binary.files import MappedFile, MappedTensor
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 
@@ -19,7 +16,7 @@ ALLOWANCE = 1 << 16
 MAX_BUFFER_BYTES = (1 << 31) - 1
 ALIGNMENT = 8
 """A new buffer keeps its vectors aligned when it is put at a multiple of this."""
-SCALARS = {"bool": "?", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "f16": "e", "f32": "f"}
+SCALARS = {"bool": "?", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "f16": "e", "f32": "f", "f64": "d"}
 
 
 class FlatBuffer:
@@ -31,7 +28,7 @@ class FlatBuffer:
 
     @property
     def root(self) -> "FlatTable":
-        return FlatTable.at(self, self.follow(0))
+        return FlatTable(self, self.follow(0))
 
     def damaged(self) -> FormatError:
         return FormatError(f"{self._what} is malformed. {FETCH_AGAIN}")
@@ -48,113 +45,86 @@ class FlatBuffer:
     def follow(self, position: int) -> int:
         return position + int(self.scalar(position, "I"))
 
-    def text(self, position: int) -> str:
-        try:
-            return str(self.view(position + 4, self.scalar(position, "I")), "utf-8")
-        except UnicodeError as error:
-            raise self.damaged() from error
 
-
-@dataclass(frozen=True)
 class FlatTable:
-    """An absent field reads as its default, as empty, or as None."""
-
-    buffer: FlatBuffer
-    position: int
-    vtable: int
-    slots: int
-
-    @classmethod
-    def at(cls, buffer: FlatBuffer, position: int) -> "FlatTable":
+    def __init__(self, buffer: FlatBuffer, position: int) -> None:
         vtable = position - buffer.scalar(position, "i")
         if (size := buffer.scalar(vtable, "H")) < 4 or size % 2:
             raise buffer.damaged()
-        return cls(buffer, position, vtable, size // 2 - 2)
+        self.buffer, self.position, self._vtable, self.slots = buffer, position, vtable, size // 2 - 2
 
     def field(self, slot: int) -> int | None:
-        """Where in the buffer a field lies."""
-        offset = self.buffer.scalar(self.vtable + 4 + 2 * slot, "H") if slot < self.slots else 0
+        """Where in the buffer a field lies, if it is present."""
+        offset = self.buffer.scalar(self._vtable + 4 + 2 * slot, "H") if slot < self.slots else 0
         return self.position + offset if offset else None
 
-    def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
-        """`code` is one of `struct`'s."""
-        return default if (field := self.field(slot)) is None else self.buffer.scalar(field, code)
-
-    def table(self, slot: int) -> "FlatTable | None":
-        return None if (field := self.field(slot)) is None else FlatTable.at(self.buffer, self.buffer.follow(field))
-
-    def text(self, slot: int) -> str:
-        return "" if (field := self.field(slot)) is None else self.buffer.text(self.buffer.follow(field))
-
-    def span(self, slot: int, item_size: int = 1) -> tuple[int, int]:
-        """Where in the buffer a vector's elements start, and how many there are."""
+    def span(self, slot: int) -> range:
+        """Where in the buffer each entry of a vector of offsets lies."""
         if (field := self.field(slot)) is None:
-            return 0, 0
-        start = self.buffer.follow(field)
-        count = self.buffer.scalar(start, "I")
-        self.buffer.view(start + 4, count * item_size)
-        return start + 4, count
-
-    def array(self, slot: int, dtype: DTypeLike) -> Array:
-        """A vector of scalars, as a view of the buffer that need not be aligned."""
-        size = np.dtype(dtype).itemsize
-        start, count = self.span(slot, size)
-        return np.frombuffer(self.buffer.view(start, count * size), dtype)
+            return range(0)
+        start = self.buffer.follow(field) + 4
+        length = 4 * self.buffer.scalar(start - 4, "I")
+        self.buffer.view(start, length)
+        return range(start, start + length, 4)
 
     def tables(self, slot: int) -> list["FlatTable"]:
-        return [FlatTable.at(self.buffer, position) for position in self._targets(slot)]
-
-    def texts(self, slot: int) -> list[str]:
-        return [self.buffer.text(position) for position in self._targets(slot)]
-
-    def _targets(self, slot: int) -> list[int]:
-        start, count = self.span(slot, 4)
-        return [self.buffer.follow(start + 4 * index) for index in range(count)]
+        return [FlatTable(self.buffer, self.buffer.follow(entry)) for entry in self.span(slot)]
 
 
 class Slot(NamedTuple):
     name: str
     type: str
     default: int
+    is_case: bool
 
     @classmethod
     def of(cls, word: str) -> "Slot":
         name, type, *default = word.replace("=", ":").split(":")
-        return cls(name, type, int(default[0]) if default else 0)
+        return cls(name.removeprefix("?"), type, int(default[0]) if default else 0, name.startswith("?"))
 
 
 class Fields(dict[str, Any]):
     """Fields by name. Numeric vectors are lazy tensors, enums are names, and absent vectors and tables are left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, raw: FlatTable) -> None:
+        self.raw = raw
         self.places: dict[str, int] = {}
         """Where in the buffer each field lies that is present."""
         self.unknown: list[str] = []
         """Fields that are present, here or in a table below, and that the schema does not describe."""
 
+    def numbers(self, name: str) -> list[Any]:
+        """A numeric vector, which is empty if it is absent."""
+        return list(self[name].read().tolist()) if name in self else []
+
 
 class Schema:
     """A table is its fields in the order of their slots, as `name:type=default`. An enum is a scalar type and names.
 
-    The type of a `union` is the value of the field before it. A field of any undefined type is not read.
+    The type of a `union` is the value of the field before it. A field of any undefined type is not read,
+    and one that is written `?name` only if the table's `type` is that name. `errors` is for text that is not UTF-8.
     """
 
-    def __init__(self, tables: Mapping[str, str], enums: Mapping[str, tuple[str, Mapping[int, str]]]) -> None:
+    def __init__(
+        self, tables: Mapping[str, str], enums: Mapping[str, tuple[str, Mapping[int, str]]], errors: str = "replace"
+    ) -> None:
+        self._errors = errors
         self._tables = {name: list(map(Slot.of, text.split())) for name, text in tables.items()}
         self._enums = {name: names for name, (_, names) in enums.items()}
         self._scalars = SCALARS | {name: SCALARS[scalar] for name, (scalar, _) in enums.items()}
 
     def read(self, raw: FlatTable, type: str, file: MappedFile, base: int = 0) -> Fields:
         """`base` is where the table's buffer starts in `file`."""
-        fields, table = self._tables[type], Fields()
+        fields, table = self._tables[type], Fields(raw)
         table.unknown += [f"{type}.{slot}" for slot in range(len(fields), raw.slots) if raw.field(slot)]
         for slot, field in enumerate(fields):
+            if field.is_case and table["type"] != field.name:
+                continue
             kind = str(table[fields[slot - 1].name]) if field.type == "union" else field.type
             if place := raw.field(slot):
                 table.places[field.name] = place
             if code := self._scalars.get(field.type):
-                (default,) = struct.unpack(f"<{code}", struct.pack(f"<{code}", field.default))
-                value = raw.scalar(slot, code, default)
+                value = raw.buffer.scalar(place, code) if place else np.dtype(code).type(field.default).item()
                 table[field.name] = self._enums.get(kind, {}).get(value, value)
             elif place and (value := self._follow(raw.buffer, place, kind, file, base)) is not None:
                 table[field.name] = value
@@ -166,7 +136,7 @@ class Schema:
     def _follow(self, buffer: FlatBuffer, offset: int, type: str, file: MappedFile, base: int) -> Any:
         place = buffer.follow(offset)
         if type in self._tables:
-            return self.read(FlatTable.at(buffer, place), type, file, base)
+            return self.read(FlatTable(buffer, place), type, file, base)
         if type != "str" and not type.startswith("["):
             return None
         count, code = buffer.scalar(place, "I"), "B" if type == "str" else SCALARS.get(type[1:-1])
@@ -174,7 +144,10 @@ class Schema:
         data = buffer.view(place + 4, count * dtype.itemsize)
         if type == "str":
             buffer.view(place + 4 + count, 1)  # Its terminator, which is often the last byte of the file.
-            return str(data, "utf-8", "replace")
+            try:
+                return str(data, "utf-8", self._errors)
+            except UnicodeError as error:
+                raise buffer.damaged() from error
         if code:
             return MappedTensor((count,), dtype, file, base + place + 4)
         return [self._follow(buffer, place + 4 + 4 * index, type[1:-1], file, base) for index in range(count)]
@@ -207,7 +180,7 @@ class Schema:
         return builder.EndVector()
 
     def _built_table(self, builder: flatbuffers.Builder, values: Mapping[str, Any], fields: list[Slot]) -> Any:
-        given = [(slot, name, type) for slot, (name, type, _) in enumerate(fields) if name in values]
+        given = [(slot, name, type) for slot, (name, type, *_) in enumerate(fields) if name in values]
         children = {
             name: self._built(builder, values[name], values[fields[slot - 1].name] if type == "union" else type)
             for slot, name, type in given
@@ -225,9 +198,11 @@ class Schema:
         return builder.EndObject()
 
 
-def root_of(buffer: bytearray) -> int:
-    """Where the root table lies."""
-    return int.from_bytes(buffer[:4], "little")
+def offset_to(buffer: bytearray, start: int, place: int) -> int:
+    """What leads from `place` to the root of a buffer that is put at `start` of another."""
+    if start + len(buffer) > MAX_BUFFER_BYTES:
+        raise too_large()
+    return start + int.from_bytes(buffer[:4], "little") - place
 
 
 def too_large() -> FormatError:

@@ -1,11 +1,9 @@
 """ccv's SQLite checkpoints, and the project file, which is such a checkpoint with further tables."""
 
-from pathlib import Path
-
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.databases import SIGNATURE
 from netloupe.io.binary.probe import Probe
-from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.format import Format
 from netloupe.io.project import reading, writing
 from netloupe.io.project.compression import WRITTEN
 
@@ -16,15 +14,11 @@ class Checkpoint(Format):
     suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")
     has_keys = keeps_items = keeps_graph_edits = True
     codecs = tuple(WRITTEN)
+    read = staticmethod(reading.read)
+    write = staticmethod(writing.write)
 
     def recognises(self, probe: Probe) -> bool:
         return probe.head.startswith(SIGNATURE)
 
-    def read(self, path: Path) -> Contents:
-        return reading.read(path)
-
     def holds(self, graph: GraphSource | None) -> bool:
         return True
-
-    def write(self, job: SaveJob) -> object:
-        return writing.write(job)

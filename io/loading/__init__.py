@@ -78,7 +78,7 @@ def load(
     with about(main.path):
         graph = main.contents.graph
         if isinstance(graph, GraphSource):
-            graph = format_named(graph.format).lower(graph.document(), {**own, **offered})
+            graph = format_named(graph.format).lower(graph, {**own, **offered})
         graph = graph and _edited(graph, main.contents.graph_edits, main.path)
     wanted = _wanted(graph, main)
     if key and extra:

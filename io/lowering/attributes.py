@@ -26,7 +26,7 @@ class Attributes:
     """Remembers which were asked for, so that any other can be refused. One without a default is required."""
 
     def __init__(self, attributes: Mapping[str, Any]) -> None:
-        self.attributes: dict[str, Any] = {
+        self.attributes: Mapping[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in attributes.items()
         }
         self.asked: set[str] = set()

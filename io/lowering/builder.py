@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from netloupe.engine.model.graph import Primitive
 from netloupe.io.lowering.names import UniqueNames
 
+ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
+
 
 class CannotLower(Exception):
     """The node cannot be lowered. The message becomes its `problem`; the file still opens."""
@@ -37,14 +39,15 @@ class Lowering:
     def integers(self, values: Iterable[int]) -> str:
         return self.constant(list(values), np.int64)
 
+    def cast(self, x: str, to: str) -> str:
+        return self("Cast", x, to=ONNX_TYPES[to])
+
     def size(self, x: str, axis: int) -> str:
         """The size of one axis at run time, as a vector of one element."""
         return self("Shape", x, start=axis) if axis == -1 else self("Shape", x, start=axis, end=axis + 1)
 
     def relaid(self, x: str, layout: str, wanted: str) -> str:
         """`x`, whose axes are named by the letters of `layout`, with them in the order of `wanted`."""
-        if sorted(layout) != sorted(wanted):
-            raise CannotLower(f"the layout '{layout}' cannot be rearranged as '{wanted}'")
         return x if layout == wanted else self("Transpose", x, perm=tuple(map(layout.index, wanted)))
 
     def along(self, vector: str, axis: int, x: str, rank: int | None) -> str:

@@ -1,7 +1,7 @@
 """One node as its format's rule sees it: operands, attributes, and what is known of the types."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netloupe.engine.arrays import DType
@@ -37,33 +37,33 @@ class InferredType(ValueType):
 UNKNOWN = InferredType()
 
 
+@dataclass(eq=False)
 class NodeContext(Attributes):
     """Operands go by place or by role. The result is like the first, unless the rule `gives` something else."""
 
-    def __init__(
-        self,
-        name: str,
-        op: str,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        attributes: Mapping[str, Any],
-        emit: Lowering,
-        types: Mapping[str, InferredType],
-        roles: Mapping[str, Sequence[str]],
-        declared: Sequence[ValueType],
-        record: Any,
-    ) -> None:
-        super().__init__(attributes)
-        self.name, self.op, self.inputs, self.outputs, self.emit = name, op, tuple(inputs), tuple(outputs), emit
-        self.record = record
-        """The node as its format's parser gave it."""
-        self._types, self._roles, self._declared = types, roles, declared
-        self.unread_roles = set(roles)
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Further operands, which it reads after the `inputs`."""
+    declared_types: Sequence[ValueType] = ()
+    record: Any = None
+    """The node as its format's parser gave it."""
+    scope: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__init__(self.attributes)
+
+    def start(self, emit: Lowering, types: Mapping[str, InferredType]) -> None:
+        """Before its rule runs. `types` is what the nodes before it gave."""
+        self.emit, self._types, self.unread_roles = emit, types, set(self.roles)
         self.fixed: list[str] = []
         """Operands that are not parameters."""
         self.side_result: InferredType | None = None
         """The type of the outputs after the first, if it is not that of the first."""
-        self._take_after(inputs[0] if inputs else "")
+        self._take_after(self.inputs[0] if self.inputs else "")
 
     def _take_after(self, value: str) -> None:
         self.first = self.type_of(value)
@@ -100,7 +100,7 @@ class NodeContext(Attributes):
 
     def declared(self, output: int = 0) -> InferredType:
         """What the file says of an output."""
-        return InferredType(**vars(self._declared[output])) if output < len(self._declared) else UNKNOWN
+        return InferredType(**vars(self.declared_types[output])) if output < len(self.declared_types) else UNKNOWN
 
     def output_type(self, output: int) -> InferredType:
         inferred, declared = (output and self.side_result) or self.result, self.declared(output)
@@ -130,7 +130,7 @@ class NodeContext(Attributes):
 
     def role(self, role: str) -> Sequence[str]:
         self.unread_roles.discard(role)
-        return self._roles.get(role, ())
+        return self.roles.get(role, ())
 
     def operand(self, role: str, dtype: DType | None = FLOAT) -> str:
         """The one value of a role. It must be of `dtype`, unless that is None."""
@@ -142,7 +142,7 @@ class NodeContext(Attributes):
         return values[0]
 
     def optional(self, role: str, dtype: DType | None = FLOAT) -> str:
-        return self.operand(role, dtype) if role in self._roles else ""
+        return self.operand(role, dtype) if role in self.roles else ""
 
     def data(self, role: str = "X", dtype: DType | None = FLOAT) -> str:
         """An operand, which the result then takes after."""

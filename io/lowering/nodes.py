@@ -1,6 +1,6 @@
 """Making a graph's nodes one by one, each from the types that those before it gave."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from netloupe.engine.model.graph import Node, Primitive, ValueType
@@ -29,33 +29,20 @@ class NodeBuilder:
         """An input or a weight."""
         self.types[value] = InferredType(type.dtype, type.shape, **known)
 
-    def node(
-        self,
-        name: str,
-        op: str,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        attributes: Mapping[str, Any],
-        *,
-        roles: Mapping[str, Sequence[str]] | None = None,
-        declared: Sequence[ValueType] = (),
-        record: Any = None,
-        scope: tuple[str, ...] = (),
-    ) -> Node:
-        """It reads `inputs` and then the values of `roles`. If it cannot be lowered, it has a `problem`."""
-        emit, roles = Lowering(name, self._names), roles or {}
-        node = NodeContext(name, op, inputs, outputs, attributes, emit, self.types, roles, declared, record)
+    def node(self, node: NodeContext) -> Node:
+        """If it cannot be lowered, it has a `problem`."""
+        node.start(Lowering(node.name, self._names), self.types)
         lowering: tuple[Primitive, ...] = ()
         problem = None
         try:
             results = results_of(self._lower(node))
             if len(results) != len(node.outputs):
                 raise CannotLower(f"the file gives it {len(node.outputs)} outputs, but the operator has {len(results)}")
-            lowering = emit.finish(results, node.outputs)
+            lowering = node.emit.finish(results, node.outputs)
         except CannotLower as error:
             problem, node.result = str(error), InferredType(layout=node.result.layout)
         self.types.update((output, node.output_type(index)) for index, output in enumerate(node.outputs))
         self.fixed.update(node.fixed)
-        reads = (*inputs, *(value for values in roles.values() for value in values))
+        reads = (*node.inputs, *(value for values in node.roles.values() for value in values))
         shown = {key: value for key, value in node.attributes.items() if value is not None}
-        return Node(name, op, reads, node.outputs, shown, lowering, problem, scope=scope)
+        return Node(node.name, node.op, reads, node.outputs, shown, lowering, problem, scope=node.scope)

@@ -63,7 +63,7 @@ def _check_is_model(held: Contents, format: Format) -> None:
     """Any JSON passes for a graph until it is lowered."""
     if format.weights_suffix and isinstance(held.graph, GraphSource):
         try:
-            format.lower(held.graph.document(), {})
+            format.lower(held.graph, {})
         except NetloupeError as error:
             raise FormatError(str(error)) from error
 

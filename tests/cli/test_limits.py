@@ -104,7 +104,7 @@ def write_graphs(folder):
     (folder / "nodes.onnx").write_bytes(model.SerializeToString())
 
     data = SCHEMA.encode({"tensorName": ["x"], "oplists": []}, "Net") + bytes(4 * 500_001)
-    first_op, _ = FlatBuffer(bytes(data), "the net").root.span(3, 4)
+    first_op = FlatBuffer(bytes(data), "the net").root.span(3).start
     struct.pack_into("<I", data, first_op - 4, 500_001)
     (folder / "nodes.mnn").write_bytes(data)
 

@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from netloupe.engine import ArrayTensor, Model, Session
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io import FormatError, load, save
-from netloupe.io.binary.flatbuffers import FlatBuffer
+from netloupe.io.binary.flatbuffers import FlatBuffer, Schema
 from netloupe.io.formats.paddle import PaddleLite
 from netloupe.io.formats.paddle.params import encoded
 
@@ -216,12 +217,16 @@ def test_old_forms_are_named(tmp_path, head, message):
         load(tmp_path / "old")
 
 
+def lowered(document):
+    return PaddleLite().lower(GraphSource(PaddleLite.name, lambda: document), {})
+
+
 def test_shared_offsets_cannot_unfold_a_small_buffer():
     count = 2000
     offsets = struct.pack(f"<{count}I", *range(4 * count, 0, -4))
-    data = struct.pack("<I2x3HiII", 12, 6, 8, 4, 6, 4, count) + offsets + struct.pack("<I", 9000) + b"a" * 9000
+    data = struct.pack("<I2x3HiII", 12, 6, 8, 4, 6, 4, count) + offsets + struct.pack("<I", 9000) + b"a" * 9000 + b"\0"
     with pytest.raises(FormatError, match="malformed"):
-        FlatBuffer(data, "it").root.texts(0)
+        Schema({"Names": "names:[str]"}, {}).read(FlatBuffer(data, "it").root, "Names", None)
 
 
 @pytest.mark.parametrize("name", ["attention_arm", "unet_arm"])
@@ -237,7 +242,7 @@ def test_damaged_attributes_give_only_problems(paddle, name):
         random = np.random.default_rng(seed)
         changed = [op | {"attributes": op["attributes"] | {random.choice(list(op["attributes"])): value}} for op in ops]
         ends = [[op for op in document["ops"] if op["type"] == end] for end in ("feed", "fetch")]
-        graph = PaddleLite().lower(document | {"ops": ends[0] + changed + ends[1]}, {})
+        graph = lowered(document | {"ops": ends[0] + changed + ends[1]})
         assert [(node.inputs, node.outputs) for node in graph.nodes] == [(n.inputs, n.outputs) for n in whole.nodes]
 
     check()
@@ -252,7 +257,7 @@ def test_text_in_place_of_a_number_is_named_or_has_no_effect(paddle, name):
     for type, index in last_of_type.items():
         for key in (key for key, value in ops[index]["attributes"].items() if not isinstance(value, str)):
             damaged = ops[index] | {"attributes": ops[index]["attributes"] | {key: "?"}}
-            graph = PaddleLite().lower(document | {"ops": [*ops[:index], damaged, *ops[index + 1 :]]}, {})
+            graph = lowered(document | {"ops": [*ops[:index], damaged, *ops[index + 1 :]]})
             node = graph.by_name[f"{type}_{index}"]
             if node.problem:
                 assert f"'{key}'" in node.problem

@@ -7,6 +7,7 @@ import pytest
 from building import assert_close, normal
 
 from netloupe.engine import ArrayTensor, Model, Session
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.formats.paddle import PaddleLite
 
 TAG = "__@kernel_type_attr@__"
@@ -25,7 +26,7 @@ def model_of(ops, rank, **weights):
         "weights": {name: {"dtype": a.dtype.name, "shape": list(a.shape)} for name, a in weights.items()},
     }
     tensors = {name: ArrayTensor.of(array) for name, array in weights.items()}
-    return Model(PaddleLite().lower(document, tensors), tensors)
+    return Model(PaddleLite().lower(GraphSource(PaddleLite.name, lambda: document), tensors), tensors)
 
 
 @pytest.fixture

@@ -1,13 +1,10 @@
 """Alibaba's MNN: one FlatBuffer that holds the graph and, inside its ops, the weights."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.probe import Probe
-from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.format import Contents, Format
 from netloupe.io.formats.mnn import reading, writing
 from netloupe.io.formats.mnn.graph import build_graph
 
@@ -17,6 +14,8 @@ class Mnn(Format):
     title = "MNN model"
     suffixes = (".mnn",)
     fixed_tensors = needs_original = True
+    lower = staticmethod(build_graph)
+    write = staticmethod(writing.write)
 
     def recognises(self, probe: Probe) -> bool:
         return reading.is_net(probe.head)
@@ -24,11 +23,5 @@ class Mnn(Format):
     def read(self, path: Path) -> Contents:
         return reading.read(path, self.name)
 
-    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
-        return build_graph(document, GraphSource(self.name, lambda: document))
-
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is not None and graph.format == self.name
-
-    def write(self, job: SaveJob) -> None:
-        writing.write(job)

@@ -9,7 +9,6 @@ from netloupe.engine.arrays import is_float
 from netloupe.io.formats.mnn.shaping import INT32, image
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import cast
 
 
 def _floor_div(node: NodeContext, a: str, b: str) -> str:
@@ -21,7 +20,7 @@ def _floor_div(node: NodeContext, a: str, b: str) -> str:
 
 def _compared(node: NodeContext, truth: str) -> str:
     node.gives(dtype=INT32)
-    return cast(node.emit, truth, "int32")
+    return node.emit.cast(truth, "int32")
 
 
 def _primitive(op: str) -> Callable[..., str]:

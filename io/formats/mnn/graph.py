@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from netloupe.engine import Graph, Node, ValueType
+from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.model.graph import MAX_RANK, GraphSource
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.mnn.operators import lower_node
+from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.names import UniqueNames, scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
@@ -18,7 +19,8 @@ CONVERSION = "___tr4"
 GENERATED = re.compile(r"[A-Z][A-Za-z0-9]*\d")
 
 
-def build_graph(document: Any, source: GraphSource) -> Graph:
+def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
+    document = source.document()
     try:
         return _graph(document["ops"], dict(document["outputs"]), source)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -40,23 +42,21 @@ def _graph(records: list[dict[str, Any]], outputs: dict[str, str], source: Graph
                 builder.declare(value, inputs[value], layout=attributes.get("dformat", "NC4HW4"))
         else:
             roles = {role: [weight["name"]] for role, weight in record["weights"].items()}
-            reads, writes, scope = record["inputs"], record["outputs"], scope_of(name.rpartition(CONVERSION)[2])
-            nodes.append(
-                builder.node(name, record["type"], reads, writes, attributes, roles=roles, record=record, scope=scope)
-            )
-    nodes = _with_inherited_scopes(nodes)
+            op, reads, writes = record["type"], tuple(record["inputs"]), tuple(record["outputs"])
+            nodes.append(builder.node(NodeContext(name, op, reads, writes, attributes, roles, record=record)))
+    nodes = _with_scopes(nodes)
     # A constant with one element is a number in a formula, not a parameter.
     fixed = frozenset(weight["name"] for role, weight in declared if role == "value" and set(weight["shape"]) <= {1})
     return Graph(tuple(nodes), tuple(inputs), outputs, tuple(weights), fixed, inputs | weights, source=source)
 
 
-def _with_inherited_scopes(nodes: list[Node]) -> list[Node]:
+def _with_scopes(nodes: list[Node]) -> list[Node]:
     """When the converter breaks an operator up, the last piece keeps the name; others are like `Reshape23`."""
     scope: tuple[str, ...] = ()
     result = []
     for node in reversed(nodes):
-        generated = GENERATED.fullmatch(node.name.rpartition(CONVERSION)[2])
-        scope = scope if generated else node.scope
+        name = node.name.rpartition(CONVERSION)[2]
+        scope = scope if GENERATED.fullmatch(name) else scope_of(name)
         result.append(replace(node, scope=scope))
     return result[::-1]
 

@@ -55,7 +55,7 @@ def is_net(head: bytes) -> bool:
 def read(path: Path, format: str) -> Contents:
     file = MappedFile(path)
     root = FlatBuffer(file.view(0, file.size, "the model"), "its structure").root
-    check_node_count(root.span(OPLISTS, 4)[1])
+    check_node_count(len(root.span(OPLISTS)))
     net = SCHEMA.read(root, "Net", file)
     if not net.get("oplists") or not net.get("tensorName"):
         raise FormatError(f"it has no operators or no tensors. {FETCH_AGAIN}")
@@ -65,7 +65,7 @@ def read(path: Path, format: str) -> Contents:
     for table in net["oplists"]:
         type = table["type"] if isinstance(table["type"], str) else f"OpType{table['type']}"
         name, problem, weights = node_names.fresh(table.get("name") or type), None, {}
-        reads, writes = _indexes(table, "inputIndexes"), _indexes(table, "outputIndexes")
+        reads, writes = table.numbers("inputIndexes"), table.numbers("outputIndexes")
         try:
             for weight in weights_of(table):
                 weights[values.names.fresh(f"{name}.{weight.role}")] = weight
@@ -95,10 +95,6 @@ def read(path: Path, format: str) -> Contents:
     tensors = {name: weight.tensor for op in ops for name, weight in op.weights.items() if weight.tensor}
     notes = ("Its subgraphs are kept on saving, but not shown.",) if net.get("subgraphs") else ()
     return Contents(tensors, GraphSource(format, lambda: document), notes=notes, original=MnnSource(file, ops))
-
-
-def _indexes(op: Fields, field: str) -> list[int]:
-    return list(op[field].read().tolist()) if field in op else []
 
 
 def _declaration(name: str, weight: Weight) -> dict[str, Any]:

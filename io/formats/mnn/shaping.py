@@ -6,7 +6,6 @@ from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import cast
 
 INT32 = DTYPES["int32"]
 TO_THE_END = (1 << 63) - 1
@@ -24,7 +23,7 @@ def image(node: NodeContext) -> str:
 def indexes(node: NodeContext, name: str) -> str:
     """MNN computes shapes in int32, and ONNX takes them as vectors of int64."""
     values = node.type_of(name).values
-    return cast(node.emit, node.flat(name), "int64") if values is None else node.emit.integers(values)
+    return node.emit.cast(node.flat(name), "int64") if values is None else node.emit.integers(values)
 
 
 def moved(node: NodeContext, x: str, rank: int | None, channels_last: bool) -> str:
@@ -146,12 +145,12 @@ def shape(node: NodeContext) -> str:
             raise CannotLower("the NHWC shape of an NC4HW4 tensor is implemented for four axes only")
         sizes = emit("Gather", sizes, emit.integers([0, 2, 3, 1]))
     node.gives(dtype=INT32, rank=1, length=node.first.rank)
-    return cast(emit, sizes, "int32")
+    return emit.cast(sizes, "int32")
 
 
 def rank(node: NodeContext) -> str:
     node.gives(dtype=INT32, rank=0, length=1)
-    return cast(node.emit, node.emit("Size", node.emit("Shape", node.x)), "int32")
+    return node.emit.cast(node.emit("Size", node.emit("Shape", node.x)), "int32")
 
 
 def slice_tf(node: NodeContext) -> str:

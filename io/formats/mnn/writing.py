@@ -1,6 +1,5 @@
 """Saving: a copy of the source, with payloads overwritten where that is exact and parameter tables replaced if not."""
 
-import struct
 from collections import Counter
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from netloupe.engine import Model, infer_types
 from netloupe.engine.arrays import Array
-from netloupe.io.binary.flatbuffers import ALIGNMENT, MAX_BUFFER_BYTES, root_of, too_large
+from netloupe.io.binary.patching import PatchedFile
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.mnn.reading import MnnOp, MnnSource
@@ -25,9 +24,8 @@ UNCOMPRESSED: dict[str, Changes] = {
 def write(job: SaveJob) -> None:
     original = job.original
     assert isinstance(original, MnnSource)
-    edits, tail = _edits(job, original), bytearray()
+    edits, copy = _edits(job, original), PatchedFile(original.file)
     users = Counter(each.tensor.payload.offset for op in original.ops for each in op.weights.values() if each.tensor)
-    patches: dict[int, bytes] = {}
     widened, crashing = [], []
     for op in original.ops:
         edited = {name: edits[name] for name in op.weights if name in edits}
@@ -35,30 +33,20 @@ def write(job: SaveJob) -> None:
         if _lacks_pads(op) and not fields:
             crashing.append(op.name)
         if not fields and (payloads := _overwrites(op, edited, users)) is not None:
-            patches |= payloads
+            for place, data in payloads.items():
+                copy.overwrite(place, data)
             continue
         for name, values in edited.items():
             weight = op.weights[name]
             fields |= {weight.field: values, **UNCOMPRESSED.get(weight.field, {})}
             if weight.tensor and weight.tensor.encoding != "plain":
                 widened.append(name)
-        place = op.table.places["main"]
-        tail += bytes(-(original.file.size + len(tail)) % ALIGNMENT)
-        start, replacement = original.file.size + len(tail), _replacement(op, fields)
-        if start + len(replacement) > MAX_BUFFER_BYTES:
-            raise too_large()
-        patches[place] = struct.pack("<I", start + root_of(replacement) - place)
-        tail += replacement
+        copy.replace_table(op.table.places["main"], _replacement(op, fields))
     if widened:
         job.warn(f"Saved exactly, as float32, which takes more room than the source's encoding: {listed(widened)}.")
     if crashing:
         job.warn(f"As in the source, {listed(crashing)} has SAME padding without 'pads', on which MNN 3 crashes.")
-    with job.staging.file(job.path).open("wb") as file:
-        file.write(original.file.view(0, original.file.size, "the model"))
-        file.write(tail)
-        for place, data in patches.items():
-            file.seek(place)
-            file.write(data)
+    copy.write(job.staging.file(job.path), job.control)
 
 
 def _edits(job: SaveJob, original: MnnSource) -> dict[str, Array]:

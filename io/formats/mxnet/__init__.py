@@ -2,12 +2,8 @@
 
 import glob
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from netloupe.engine import Graph, Tensor
-from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.probe import Probe
 from netloupe.io.formats.mxnet import params
 from netloupe.io.formats.mxnet.graph import build_graph
@@ -22,13 +18,11 @@ class MxnetSymbol(TvmJson):
     name = "mxnet-symbol"
     title = "MXNet symbol"
     weights_format = "mxnet-params"
+    lower = staticmethod(build_graph)
 
     def recognises(self, probe: Probe) -> bool:
         ops = set(re.findall(r'"op"\s*:\s*"([^"]*)"', probe.text))
         return super().recognises(probe) and "null" in ops and not ops <= set(KINDS)
-
-    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
-        return build_graph(document, tensors, GraphSource(self.name, lambda: document))
 
     def weights_beside(self, path: Path) -> list[Path]:
         prefix = re.sub("-symbol$", "", path.stem, flags=re.IGNORECASE)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
@@ -12,7 +11,7 @@ from netloupe.io.formats.mxnet.layers import SymbolNode, parse
 from netloupe.io.formats.mxnet.operators import lower_node
 from netloupe.io.formats.tvm.document import Wiring
 from netloupe.io.limits import with_few_outputs
-from netloupe.io.lowering.context import FLOAT
+from netloupe.io.lowering.context import FLOAT, NodeContext
 from netloupe.io.lowering.names import UniqueNames, scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
@@ -20,8 +19,8 @@ WITH_WEIGHTS = ("Convolution", "Deconvolution", "FullyConnected", "BatchNorm", "
 WITH_A_LABEL = ("SoftmaxOutput", "Softmax")
 
 
-def build_graph(document: Any, tensors: Mapping[str, Tensor], source: GraphSource) -> Graph:
-    layers, heads = parse(document)
+def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
+    layers, heads = parse(source.document())
     weights: dict[str, None] = {}
     fixed = set()
 
@@ -56,7 +55,7 @@ def build_graph(document: Any, tensors: Mapping[str, Tensor], source: GraphSourc
         if layer.op == "BatchNorm" and len(inputs) == 3:
             inputs += tuple(variable(f"{layer.name}_moving_{what}", "aux") for what in ("mean", "var"))
         scope = scope_of(layer.name)
-        return builder.node(names[id], layer.op, inputs, wiring.outputs(id), layer.attributes, scope=scope)
+        return builder.node(NodeContext(names[id], layer.op, inputs, wiring.outputs(id), layer.attributes, scope=scope))
 
     made = (node(id, layer) for id, layer in enumerate(layers) if layer.op != "null")
     nodes = tuple(with_few_outputs(made, lambda node: node.outputs))

@@ -9,8 +9,8 @@ from netloupe.engine.arrays import limits
 from netloupe.io.formats.tvm.document import MAX_OUTPUTS, output_names
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import coded_shape
 from netloupe.io.lowering.nodes import results_of
+from netloupe.io.lowering.shape_codes import coded_shape
 from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose, pool, resize
 
 Translation = Callable[..., str | Sequence[str]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
@@ -27,11 +26,11 @@ class Onnx(Format):
 
         return read(path, self.name)
 
-    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
+    def lower(self, source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
         from netloupe.io.formats.onnx.document import from_document
         from netloupe.io.formats.onnx.graph import build_graph
 
-        return build_graph(from_document(document), GraphSource(self.name, lambda: document))
+        return build_graph(from_document(source.document()), source)
 
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is not None

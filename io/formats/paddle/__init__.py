@@ -1,10 +1,7 @@
 """Paddle Lite: `.nb` models, and files of their weights alone."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from netloupe.engine import Graph, Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
@@ -19,6 +16,7 @@ class PaddleLite(Format):
     title = "Paddle Lite model"
     suffixes = (".nb",)
     fixed_tensors = needs_original = True
+    lower = staticmethod(build_graph)
 
     def recognises(self, probe: Probe) -> bool:
         return container.is_model(probe.head) or container.is_two_file_model(probe.head)
@@ -26,9 +24,6 @@ class PaddleLite(Format):
     def read(self, path: Path) -> Contents:
         source = container.read_model(path)
         return Contents(source.tensors, GraphSource(self.name, source.document), notes=source.notes, original=source)
-
-    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
-        return build_graph(document, GraphSource(self.name, lambda: document))
 
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is not None and graph.format == self.name

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Tensor, ValueType
+from netloupe.engine.model.graph import check_node_count
 from netloupe.io.binary.files import Cursor, MappedFile
-from netloupe.io.binary.flatbuffers import FlatBuffer, FlatTable
+from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.formats.paddle.params import Param, read_combined, read_records
 from netloupe.io.formats.paddle.program import PaddleProgram
 from netloupe.io.formats.paddle.quantization import QuantizedTensor, with_real_values
+from netloupe.io.formats.paddle.schema import SCHEMA
 
 GRAPH_START = 26
+OPS_SLOT = 3
 CONVERT_AGAIN = "Convert the original model again with opt 2.8 or newer"
 
 
@@ -61,11 +64,12 @@ def is_params(head: bytes) -> bool:
     return bool(0 < 4 * count <= first and first % 4 == 0)
 
 
-def main_block(file: MappedFile, end: int) -> FlatTable:
+def main_block(file: MappedFile, end: int) -> Fields:
     buffer = FlatBuffer(file.view(GRAPH_START, end - GRAPH_START, "the graph"), "its graph")
     if not (blocks := buffer.root.tables(0)):
         raise buffer.damaged()
-    return blocks[0]
+    check_node_count(len(blocks[0].span(OPS_SLOT)))
+    return SCHEMA.read(blocks[0], "BlockDesc", file, GRAPH_START)
 
 
 def read_model(path: Path) -> Container:

@@ -1,20 +1,21 @@
 """From a program to a `Graph`. ARM files reuse a few names for all activations, so each write gets one of its own."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from netloupe.engine import Graph, ValueType
+from netloupe.engine import Graph, Tensor, ValueType
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.paddle.operators import RULES, lower_node
 from netloupe.io.formats.paddle.program import PaddleOp, PaddleProgram
+from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.nodes import NodeBuilder
 
 SIDE_OUTPUTS = frozenset({"XShape", "Mask", "MeanOut", "VarianceOut", "SavedMean", "SavedVariance", "Mean", "Variance"})
 
 
-def build_graph(document: Any, source: GraphSource) -> Graph:
-    program = PaddleProgram.of_document(document)
+def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
+    program = PaddleProgram.of_document(source.document())
     namesakes, types = _namesakes(program), dict(program.weights)
     names = UniqueNames(namesakes)
     builder, nodes, fed, fetched = NodeBuilder(lower_node, names), [], [], []
@@ -43,7 +44,8 @@ def build_graph(document: Any, source: GraphSource) -> Graph:
                 keeps_name = namesakes[variable] == index and latest.get(variable) != variable
                 latest[variable] = variable if keeps_name else names.fresh(variable)
                 written.append(latest[variable])
-            nodes.append(builder.node(name, op.type, (), written, op.attributes, roles=roles, record=unwritten))
+            node = NodeContext(name, op.type, (), tuple(written), op.attributes, roles, record=unwritten)
+            nodes.append(builder.node(node))
     output_names = UniqueNames()
     outputs = {output_names.fresh(name): value for _, name, value in sorted(fetched)}
     read = {*outputs.values(), *(name for node in nodes for name in node.inputs)}

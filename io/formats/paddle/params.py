@@ -6,20 +6,12 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.io.binary.files import Cursor, MappedFile, MappedTensor, checked_shape, raw_bytes
-from netloupe.io.binary.flatbuffers import FlatBuffer, FlatTable, Schema
+from netloupe.io.binary.flatbuffers import FlatBuffer, FlatTable
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.paddle.program import ELEMENT_TYPES
+from netloupe.io.formats.paddle.schema import SCHEMA
 
 TYPE_CODES = {dtype: code for code, dtype in ELEMENT_TYPES.items()}
-SCHEMA = Schema(
-    {
-        "ParamDesc": "version:opaque name:str kind:Kind variable:union",
-        "ParamTensor": "lod_level:i32 lod:opaque dim:[i64] data_type:i32 data:[u8]",
-        # A `CombinedParamsDesc`, with its offsets as numbers, so that the tensors can be written one at a time.
-        "Combined": "offsets:[u32]",
-    },
-    {"Kind": ("u8", {1: "ParamTensor"})},
-)
 
 
 @dataclass(frozen=True)
@@ -32,11 +24,8 @@ class Param:
 
 def read_combined(file: MappedFile, start: int) -> list[Param]:
     root = FlatBuffer(file.view(start, file.size - start, "the weights"), "its list of weights").root
-    first = start + root.span(0, 4)[0]
-    return [
-        _param(table, file, start, range(first + 4 * index, first + 4 * index + 4))
-        for index, table in enumerate(root.tables(0))
-    ]
+    entries = (range(start + entry, start + entry + 4) for entry in root.span(0))
+    return [_param(table, file, start, entry) for table, entry in zip(root.tables(0), entries, strict=True)]
 
 
 def read_records(cursor: Cursor) -> tuple[list[Param], int]:
@@ -64,11 +53,11 @@ def read_records(cursor: Cursor) -> tuple[list[Param], int]:
 def _param(table: FlatTable, file: MappedFile, base: int, entry: range) -> Param:
     fields = SCHEMA.read(table, "ParamDesc", file, base)
     name, body = fields.get("name"), fields.get("variable")
-    if not name or "\N{REPLACEMENT CHARACTER}" in name or body is None:
+    if not name or body is None:
         raise table.buffer.damaged()
     if (code := body["data_type"]) not in ELEMENT_TYPES:
         raise FormatError(f"tensor '{name}' has the unknown element type {code}. {FETCH_AGAIN}")
-    shape = checked_shape(name, body["dim"].read().tolist() if "dim" in body else [])
+    shape = checked_shape(name, body.numbers("dim"))
     start, length = (body["data"].offset, body["data"].size) if "data" in body else (base, 0)
     tensor = MappedTensor.at(file, start, name, shape, ELEMENT_TYPES[code])
     if length != tensor.stored_bytes:

@@ -1,38 +1,19 @@
 """The `ProgramDesc`: operators and variables, from a FlatBuffer and to and from JSON data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from netloupe.engine import ValueType
-from netloupe.engine.model.graph import MAX_RANK, check_node_count
+from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import MAX_ELEMENTS
-from netloupe.io.binary.flatbuffers import FlatTable
+from netloupe.io.binary.flatbuffers import Fields
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 
 _TYPE_NAMES = {0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64"}
 ELEMENT_TYPES = {code: DTYPES[name] for code, name in (_TYPE_NAMES | {19: "uint64", 20: "uint8", 21: "int8"}).items()}
 TENSOR_VARIABLE = 7
-ATTRIBUTES_SLOT, FLOATS_SLOT = 3, 6
-
-# By the attribute's type, because the converter writes the unused fields too.
-ATTRIBUTE_VALUES: dict[int, Callable[[FlatTable], Any]] = {
-    0: lambda table: table.scalar(2, "i"),
-    1: lambda table: table.scalar(3, "f", 0.0),
-    2: lambda table: table.text(4),
-    3: lambda table: table.array(5, "<i4").tolist(),
-    4: lambda table: table.array(FLOATS_SLOT, "<f4").tolist(),
-    5: lambda table: table.texts(7),
-    6: lambda table: table.scalar(8, "?", False),
-    7: lambda table: (table.array(9, "u1") != 0).tolist(),
-    8: lambda table: table.scalar(10, "i"),
-    9: lambda table: table.scalar(11, "q"),
-    10: lambda table: table.array(12, "<i4").tolist(),
-    11: lambda table: table.array(13, "<i8").tolist(),
-    12: lambda table: table.array(15, "<f8").tolist(),
-    15: lambda table: table.scalar(14, "d", 0.0),
-}
 
 
 @dataclass(frozen=True)
@@ -69,41 +50,43 @@ class PaddleProgram:
         raise _malformed()
 
     @classmethod
-    def of_block(cls, block: FlatTable) -> "PaddleProgram":
+    def of_block(cls, block: Fields) -> "PaddleProgram":
         """Its weights have no types: a `VarDesc` can be out of date, so only the stored tensor tells."""
-        check_node_count(block.span(3, 4)[1])
         ops = [
-            PaddleOp(table.text(0), _roles(table.tables(1)), _roles(table.tables(2)), _attributes(table))
-            for table in block.tables(3)
+            PaddleOp(op.get("type", ""), _roles(op, "inputs"), _roles(op, "outputs"), _attributes(op))
+            for op in block.get("ops", ())
         ]
         fed = {name for op in ops if op.type == "feed" for name in op.outputs.get("Out", ())}
         read = {name for op in ops for names in op.inputs.values() for name in names}
         inputs, weights = {}, {}
-        for variable in block.tables(2):
-            name, type = variable.text(0), variable.table(1)
+        for variable in block.get("vars", ()):
+            name, type = variable.get("name", ""), variable.get("type", {})
             if name in fed:
-                inputs[name] = _declared(type)
-            elif name in read and variable.scalar(2, "?") and type and type.scalar(0, "i") == TENSOR_VARIABLE:
+                inputs[name] = _declared(type.get("lod_tensor", {}).get("tensor"))
+            elif name in read and variable["persistable"] and type.get("type") == TENSOR_VARIABLE:
                 weights[name] = ValueType()
         return cls(ops, inputs, weights)
 
 
-def _roles(slots: list[FlatTable]) -> dict[str, list[str]]:
-    return {slot.text(0): names for slot in slots if (names := slot.texts(1))}
+def _roles(op: Fields, side: str) -> dict[str, list[str]]:
+    return {role.get("parameter", ""): names for role in op.get(side, ()) if (names := role.get("arguments"))}
 
 
-def _attributes(op: FlatTable) -> dict[str, Any]:
-    return {
-        table.text(0): value_of(table) if (value_of := ATTRIBUTE_VALUES.get(table.scalar(1, "i"))) else None
-        for table in op.tables(ATTRIBUTES_SLOT)
-    }
+def _attributes(op: Fields) -> dict[str, Any]:
+    return {attribute.get("name", ""): _value(attribute) for attribute in op.get("attrs", ())}
 
 
-def _declared(type: FlatTable | None) -> ValueType:
-    if not (type and (lod_tensor := type.table(2)) and (tensor := lod_tensor.table(0))):
+def _value(attribute: Fields) -> Any:
+    if (type := attribute["type"]) in ("string", "strings"):
+        return attribute.get(type, "" if type == "string" else [])
+    return attribute.numbers(type) if str(type).endswith("s") else attribute.get(type)
+
+
+def _declared(tensor: Fields | None) -> ValueType:
+    if tensor is None:
         return ValueType()
-    shape = tuple(size if size >= 0 else None for size in tensor.array(1, "<i8").tolist())
-    return ValueType(ELEMENT_TYPES.get(tensor.scalar(0, "i")), shape or None)
+    shape = tuple(size if size >= 0 else None for size in tensor.numbers("dims"))
+    return ValueType(ELEMENT_TYPES.get(tensor["data_type"]), shape or None)
 
 
 def _malformed() -> FormatError:

@@ -3,7 +3,6 @@
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import cast
 
 
 def concat(node: NodeContext) -> str:
@@ -32,10 +31,10 @@ def reshape(node: NodeContext) -> str:
     emit, x, whole = node.emit, node.data(dtype=None), node.role("Shape")
     if sizes := node.role("ShapeTensor"):
         node.gives(rank=len(sizes))
-        shape = emit("Concat", *(cast(emit, node.flat(size), "int64") for size in sizes), axis=0)
+        shape = emit("Concat", *(emit.cast(node.flat(size), "int64") for size in sizes), axis=0)
     elif whole:
         node.gives(rank=node.type_of(whole[0]).size(0))
-        shape = cast(emit, node.operand("Shape", None), "int64")
+        shape = emit.cast(node.operand("Shape", None), "int64")
     else:
         fixed = node.integers("shape", lowest=-1)
         node.gives(rank=len(fixed))
@@ -66,7 +65,7 @@ def transpose(node: NodeContext) -> str:
 def shape(node: NodeContext) -> str:
     x = node.operand("Input", None)
     node.gives(dtype=DTYPES["int32"], rank=1)
-    return cast(node.emit, node.emit("Shape", x), "int32")
+    return node.emit.cast(node.emit("Shape", x), "int32")
 
 
 def slice(node: NodeContext) -> str:

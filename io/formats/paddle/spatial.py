@@ -8,7 +8,6 @@ from netloupe.io.formats.paddle.casts import scales_of
 from netloupe.io.lowering.attributes import LARGEST_STEP
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import cast
 from netloupe.io.lowering.spatial import SlidingWindow, adaptive_pool, pool, resize
 
 
@@ -66,7 +65,7 @@ def nearest(node: NodeContext) -> str:
     sizes, one = _output_sizes(node, x), node.scalar(1)
     for axis in (2, 3):
         count = emit("Gather", sizes, emit.integers([axis - 2]))
-        old, new = (cast(emit, size, "float32") for size in (emit.size(x, axis), count))
+        old, new = (emit.cast(size, "float32") for size in (emit.size(x, axis), count))
         if aligned:
             ratio = emit("Div", emit("Sub", old, one), emit("Max", emit("Sub", new, one), one))
         else:
@@ -74,7 +73,7 @@ def nearest(node: NodeContext) -> str:
         ones = emit("ConstantOfShape", count, value=np.ones(1, np.float32))
         places = emit("Mul", emit("Sub", emit("CumSum", ones, emit.constant(0, np.int64)), one), ratio)
         places = emit("Add", places, node.scalar(0.5)) if aligned else places
-        x = emit("Gather", x, cast(emit, places, "int64"), axis=axis)
+        x = emit("Gather", x, emit.cast(places, "int64"), axis=axis)
     return x
 
 
@@ -89,5 +88,5 @@ def _output_sizes(node: NodeContext, x: str) -> str:
     emit = node.emit
     if not (scales := _scales(node)):
         return emit.integers(node.integer(name, lowest=1) for name in ("out_h", "out_w"))
-    exact = emit("Mul", cast(emit, emit("Shape", x, start=2), "float32"), emit.constant(scales, np.float32))
-    return cast(emit, exact, "int64")
+    exact = emit("Mul", emit.cast(emit("Shape", x, start=2), "float32"), emit.constant(scales, np.float32))
+    return emit.cast(exact, "int64")

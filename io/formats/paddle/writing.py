@@ -7,15 +7,16 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.io.binary.files import raw_bytes
-from netloupe.io.binary.flatbuffers import ALIGNMENT, MAX_BUFFER_BYTES, FlatBuffer, root_of, too_large
+from netloupe.io.binary.flatbuffers import FlatBuffer, offset_to
+from netloupe.io.binary.patching import PatchedFile
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.paddle.container import GRAPH_START, Container, main_block
-from netloupe.io.formats.paddle.params import SCHEMA, encoded
-from netloupe.io.formats.paddle.program import ATTRIBUTES_SLOT, FLOATS_SLOT
+from netloupe.io.formats.paddle.params import encoded
 from netloupe.io.formats.paddle.quantization import WEIGHT_ONLY_MARKS, QuantizedTensor
+from netloupe.io.formats.paddle.schema import SCHEMA
 
-CHUNK_BYTES = 16 << 20
+ATTRIBUTES_SLOT = 3
 
 
 def write_patched(job: SaveJob, source: Container) -> None:
@@ -26,7 +27,7 @@ def write_patched(job: SaveJob, source: Container) -> None:
         if tensor is not source.tensors[name]:
             patch.store(name, tensor.read())
     patch.widen()
-    patch.write()
+    patch.write(job.staging.file(job.path), job.control)
 
 
 def write_params(job: SaveJob) -> None:
@@ -34,31 +35,25 @@ def write_params(job: SaveJob) -> None:
     if not job.tensors:
         raise FormatError("there are no tensors to save")
     header = SCHEMA.encode({"offsets": [0] * len(job.tensors)}, "Combined")
-    first, offsets = FlatBuffer(bytes(header), "the list of weights").root.span(0, 4)[0], []
+    entries, offsets = FlatBuffer(bytes(header), "the list of weights").root.span(0), []
     with job.staging.file(job.path).open("wb") as file:
         file.write(header)
-        for index, (name, tensor) in enumerate(job.each_tensor()):
+        for entry, (name, tensor) in zip(entries, job.each_tensor(), strict=True):
             data = encoded(name, tensor.read())
-            offsets.append(file.tell() + root_of(data) - (first + 4 * index))
-            if file.tell() + len(data) > MAX_BUFFER_BYTES:
-                raise too_large()
+            offsets.append(offset_to(data, file.tell(), entry))
             file.write(data)
-        file.seek(first)
+        file.seek(entries.start)
         file.write(struct.pack(f"<{len(offsets)}I", *offsets))
 
 
-class _Patch:
+class _Patch(PatchedFile):
     def __init__(self, job: SaveJob, source: Container) -> None:
+        super().__init__(source.file)
         self.job, self.source = job, source
         self.quantized = {name: each for name, each in source.tensors.items() if isinstance(each, QuantizedTensor)}
-        self.ops = main_block(source.file, source.weights_start).tables(3) if self.quantized else []
-        self.splices: dict[int, tuple[int, bytes | memoryview]] = {}
-        """At a place in the source: how many bytes go, and what comes instead."""
+        self.ops = main_block(source.file, source.weights_start)["ops"] if self.quantized else []
         self.inexact: list[str] = []
         """Weight-only tensors whose new values are not multiples of any scale."""
-
-    def overwrite(self, place: int, data: bytes | memoryview) -> None:
-        self.splices[place] = len(data), data
 
     def store(self, name: str, values: Array) -> None:
         old = self.source.tensors[name]
@@ -86,11 +81,10 @@ class _Patch:
             self.job.warn(f"Tensor '{name}' is {levels.dtype}, which rounds the edit by up to {error:.3g}.")
         self.overwrite(self.source.params[name].tensor.offset, raw_bytes(levels))
         for use in old.uses:
-            attribute = {table.text(0): table for table in self.ops[use.op].tables(ATTRIBUTES_SLOT)}[use.attribute]
-            start, count = attribute.span(FLOATS_SLOT, 4)
-            if count != scales.size:
+            stored = {each.get("name"): each for each in self.ops[use.op]["attrs"]}[use.attribute].get("floats")
+            if stored is None or stored.size != scales.size:
                 raise FormatError(f"the scales of tensor '{name}' are not stored as float32. Save as .sqlite")
-            self.overwrite(GRAPH_START + start, raw_bytes(scales))
+            self.overwrite(stored.offset, raw_bytes(scales))
 
     def widen(self) -> None:
         """Store the inexact tensors as float32. An operator's inputs are all quantised or none, so others follow."""
@@ -111,39 +105,20 @@ class _Patch:
 
     def _remove_attributes(self, op: int, names: set[str]) -> None:
         """The rest move up in their vector, and so stay sorted, as the runtime needs."""
-        start, _ = self.ops[op].span(ATTRIBUTES_SLOT, 4)
-        kept = [table for table in self.ops[op].tables(ATTRIBUTES_SLOT) if table.text(0) not in names]
-        offsets = [table.position - (start + 4 * index) for index, table in enumerate(kept)]
-        self.overwrite(GRAPH_START + start - 4, struct.pack(f"<I{len(kept)}I", len(kept), *offsets))
+        entries = self.ops[op].raw.span(ATTRIBUTES_SLOT)
+        kept = [each.raw for each in self.ops[op]["attrs"] if each.get("name") not in names]
+        offsets = [table.position - entry for table, entry in zip(kept, entries, strict=False)]
+        self.overwrite(GRAPH_START + entries.start - 4, struct.pack(f"<I{len(kept)}I", len(kept), *offsets))
 
     def _replace_params(self, arrays: dict[str, Array]) -> None:
         source = self.source
-        appended = bytearray(-(source.file.size - source.weights_start) % ALIGNMENT)
         for name, array in arrays.items():
             param, data = source.params[name], encoded(name, array)
             self.splices.pop(param.tensor.offset, None)
             if source.size_hint is None:
-                target = source.file.size + len(appended) + root_of(data)
-                if target + len(data) - source.weights_start > MAX_BUFFER_BYTES:
-                    raise too_large()
-                self.overwrite(param.entry.start, struct.pack("<I", target - param.entry.start))
-                appended += data
+                self.replace_table(param.entry.start, data, source.weights_start)
             else:
                 self.splices[param.entry.start] = len(param.entry), struct.pack("<II", 4 + len(data), 4) + data
-        if source.size_hint is None:
-            self.splices[source.file.size] = 0, bytes(appended)
-        else:
+        if source.size_hint is not None:
             sizes = [param.tensor.stored_bytes for param in source.params.values()]
             self.overwrite(source.size_hint, struct.pack("<I", max(*sizes, *(each.nbytes for each in arrays.values()))))
-
-    def write(self) -> None:
-        source, done = self.source.file, 0
-        with self.job.staging.file(self.job.path).open("wb") as file:
-            for place, (length, data) in [*sorted(self.splices.items()), (source.size, (0, b""))]:
-                if place < done:
-                    raise FormatError(f"parts of {source.path.name} share bytes, so it cannot be patched")
-                for start in range(done, place, CHUNK_BYTES):
-                    self.job.control.check()
-                    file.write(source.view(start, min(CHUNK_BYTES, place - start), "the source"))
-                file.write(data)
-                done = place + length

@@ -1,11 +1,8 @@
 """Apache TVM: JSON graphs and their `.params` files."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from netloupe.engine import Graph, Tensor
 from netloupe.engine.memory import MB, size_text
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.probe import Probe
@@ -25,6 +22,7 @@ class TvmJson(Format):
     suffixes = (".json",)
     weights_suffix = ".params"
     weights_format = "tvm-params"
+    lower = staticmethod(build_graph)
 
     def recognises(self, probe: Probe) -> bool:
         # A comment or a code fence is not JSON, but the parser's complaint says best what to remove.
@@ -43,9 +41,6 @@ class TvmJson(Format):
                 f"this is not valid JSON: {error}. Mend it there, or fetch it again if cut off"
             ) from error
         return Contents(graph=GraphSource(self.name, lambda: document), original=text)
-
-    def lower(self, document: Any, tensors: Mapping[str, Tensor]) -> Graph:
-        return build_graph(document, tensors, GraphSource(self.name, lambda: document))
 
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is not None and graph.format == self.name

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
@@ -11,13 +10,13 @@ from netloupe.io.errors import FormatError
 from netloupe.io.formats.tvm.document import JsonNode, Wiring, output_names, parse
 from netloupe.io.formats.tvm.operators import lower_node
 from netloupe.io.limits import with_few_outputs
-from netloupe.io.lowering.context import FLOAT
+from netloupe.io.lowering.context import FLOAT, NodeContext
 from netloupe.io.lowering.names import UniqueNames, scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
 
-def build_graph(document: Any, tensors: Mapping[str, Tensor], source: GraphSource) -> Graph:
-    records, heads = parse(document)
+def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
+    records, heads = parse(source.document())
     names = _node_names(records)
     wiring = Wiring(names, (entry for record in records for entry in record.inputs), heads)
     builder = NodeBuilder(lower_node, UniqueNames([*wiring.taken, *tensors]))
@@ -32,10 +31,8 @@ def build_graph(document: Any, tensors: Mapping[str, Tensor], source: GraphSourc
         if record.kind == "tvm_op":
             op = str(record.attributes.get("func_name") or op).removeprefix("tvmgen_default_")
         types.update((out, type) for out, type in zip(outputs, record.types, strict=False) if type != ValueType())
-        scope = scope_of(record.label)
-        return builder.node(
-            names[id], op, inputs, outputs, record.attributes, declared=record.types, record=record, scope=scope
-        )
+        declared, scope = record.types, scope_of(record.label)
+        return builder.node(NodeContext(names[id], op, inputs, outputs, record.attributes, {}, declared, record, scope))
 
     made = (node(id, record) for id, record in enumerate(records) if record.computes)
     nodes = tuple(with_few_outputs(made, lambda node: node.outputs))

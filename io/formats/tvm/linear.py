@@ -7,7 +7,6 @@ from netloupe.io.errors import FormatError
 from netloupe.io.formats.tvm.spatial import DataLayout, window
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import cast
 from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose
 
 FLOATS = ("float32", "float16", "float64", "bfloat16")
@@ -120,4 +119,4 @@ def _in_output_type(node: NodeContext, *operands: str) -> tuple[str, ...]:
     if name not in FLOATS:
         raise CannotLower(f"an 'out_dtype' of {name} for {node.dtype} operands is not implemented")
     node.gives(dtype=DTYPES[name])
-    return tuple(operand and cast(node.emit, operand, name) for operand in operands)
+    return tuple(operand and node.emit.cast(operand, name) for operand in operands)

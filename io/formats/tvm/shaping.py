@@ -7,7 +7,7 @@ from netloupe.io.formats.tvm.document import GIVE_A_SHAPE, MAX_OUTPUTS
 from netloupe.io.lowering.attributes import LARGEST
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import DIVIDE, INFER, coded_shape
+from netloupe.io.lowering.shape_codes import DIVIDE, INFER, coded_shape
 
 
 def concatenate(node: NodeContext) -> str:

@@ -9,7 +9,6 @@ from netloupe.engine.arrays import limits
 from netloupe.io.lowering.attributes import LARGEST_STEP
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.idioms import cast
 from netloupe.io.lowering.spatial import SlidingWindow, adaptive_pool, pool, resize
 
 METHODS = {"nearest_neighbor": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
@@ -113,8 +112,8 @@ def upsampling3d(node: NodeContext) -> str:
     if all(scale.is_integer() for scale in scales):
         return _resized(node, layout, x, "nearest_neighbor", scales)
     # TVM rounds the sizes and samples by their ratio; ONNX would round down and sample by the scale.
-    exact = emit("Mul", cast(emit, emit("Shape", x, start=2), "float64"), emit.constant(scales, np.float64))
-    sizes = cast(emit, emit("Add", exact, emit.constant(0.5, np.float64)), "int64")
+    exact = emit("Mul", emit.cast(emit("Shape", x, start=2), "float64"), emit.constant(scales, np.float64))
+    sizes = emit.cast(emit("Add", exact, emit.constant(0.5, np.float64)), "int64")
     return _resized(node, layout, x, "nearest_neighbor", sizes)
 
 

@@ -1,16 +1,10 @@
-"""What the lowerings of several formats need alike. Sizes are taken at run time, so any input will do."""
+"""The shapes that MXNet and TVM write in codes. Sizes are taken at run time, so any input will do."""
 
 from collections.abc import Sequence
 
 from netloupe.io.lowering.builder import CannotLower, Lowering
 
-ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
 KEEP, INFER, REST, MERGE, DIVIDE = 0, -1, -2, -3, -4
-"""The codes in a reshape of MXNet's or TVM's."""
-
-
-def cast(emit: Lowering, x: str, to: str) -> str:
-    return emit("Cast", x, to=ONNX_TYPES[to])
 
 
 def coded_shape(emit: Lowering, x: str, codes: Sequence[int], *, literal_zero: bool = False) -> str:
