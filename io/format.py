@@ -48,14 +48,8 @@ class Contents:
         tensors = {self.stored_names.get(name, name): tensor for name, tensor in self.tensors.items()}
         training = renamed_training(self.training, self.stored_names)
         saved_items = renamed_saved_items(self.saved_items, self.stored_names)
-        return replace(
-            self,
-            tensors={**tensors, **self.left_out},
-            training=training,
-            saved_items=saved_items,
-            stored_names={},
-            left_out={},
-        )
+        tensors |= self.left_out
+        return replace(self, tensors=tensors, training=training, saved_items=saved_items, stored_names={}, left_out={})
 
     def picked(self, stored_names: Mapping[str, str]) -> "Contents":
         """Of the tensors as stored, only these, by their new names."""
@@ -76,12 +70,13 @@ def renamed_training(training: TrainingState | None, names: Mapping[str, str]) -
     return replace(training, auxiliary={names.get(name, name): slots for name, slots in training.auxiliary.items()})
 
 
-def renamed_saved_items(saved_items: SavedItems, names: Mapping[str, str]) -> SavedItems:
-    snapshots = {
-        title: replace(snapshot, tensors={names.get(name, name): each for name, each in snapshot.tensors.items()})
-        for title, snapshot in saved_items.snapshots.items()
-    }
-    return replace(saved_items, snapshots=snapshots)
+def renamed_saved_items(items: SavedItems, names: Mapping[str, str]) -> SavedItems:
+    return with_snapshot_tensors(items, lambda tensors: {names.get(name, name): each for name, each in tensors.items()})
+
+
+def with_snapshot_tensors(items: SavedItems, change: Callable[[Mapping[str, Tensor]], dict[str, Tensor]]) -> SavedItems:
+    snapshots = {title: replace(each, tensors=change(each.tensors)) for title, each in items.snapshots.items()}
+    return replace(items, snapshots=snapshots)
 
 
 @dataclass(frozen=True)

@@ -32,10 +32,8 @@ class Member:
 
     def read(self, most: int | None = None) -> bytes | memoryview:
         """All of it, or its start."""
-        stored, size = (
-            self.file.view(self.offset, self.stored_size, f"'{self.name}'"),
-            min(most or self.size, self.size),
-        )
+        stored = self.file.view(self.offset, self.stored_size, f"'{self.name}'")
+        size = min(most or self.size, self.size)
         if not (self.is_deflated and size):
             if size == self.size and not self._is_whole:
                 raise FormatError(f"'{self.name}' fails its CRC check. {FETCH_AGAIN}", self.file.path)

@@ -135,8 +135,8 @@ def data_file(path: Path) -> MappedFile:
 class Cursor:
     """Reads little-endian fields one after another."""
 
-    def __init__(self, file: MappedFile) -> None:
-        self.file, self.offset = file, 0
+    def __init__(self, file: MappedFile, offset: int = 0) -> None:
+        self.file, self.offset = file, offset
 
     def take(self, length: int, what: str) -> memoryview:
         view = self.file.view(self.offset, length, what)

@@ -71,18 +71,12 @@ class Safetensors(Format):
                 case {"dtype": str(code), "shape": [*sizes], "data_offsets": [int(start), int(end)]} if (
                     start >= 0 and all(type(size) is int for size in sizes)
                 ):
+                    offset, length = cursor.offset + start, end - start
                     if code not in TYPES:
-                        unknown[name] = (
-                            code,
-                            sizes,
-                            cursor.file.view(cursor.offset + start, end - start, f"tensor '{name}'"),
-                        )
+                        unknown[name] = code, sizes, cursor.file.view(offset, length, f"tensor '{name}'")
                         continue
-                    tensor = MappedTensor.at(
-                        cursor.file, cursor.offset + start, name, checked_shape(name, sizes), TYPES[code]
-                    )
-                    if tensor.stored_bytes == end - start:
-                        tensors[name] = tensor
+                    tensors[name] = MappedTensor.at(cursor.file, offset, name, checked_shape(name, sizes), TYPES[code])
+                    if tensors[name].stored_bytes == length:
                         continue
             raise FormatError(f"the header's entry for tensor '{name}' makes no sense. {FETCH_AGAIN}")
         codes = ", ".join(sorted({entry[0] for entry in unknown.values()}))

@@ -12,7 +12,7 @@ from netloupe.engine.model.tensors import patches_of
 from netloupe.engine.plugins import load_plugins
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.format import Contents, Format
+from netloupe.io.format import Contents, Format, with_snapshot_tensors
 from netloupe.io.formats.registry import blaming, format_named, format_of
 from netloupe.io.inputs.remembering import recalled
 from netloupe.io.loading.binding import AdaptedTensor, binding_notes, bound, check_unmixed, near_names
@@ -143,10 +143,8 @@ def reopened(model: Model) -> Model:
         trained = None if model.training is model.opened.training else model.training
         new.commit("The edits from before the file changed", {**deleted, **edits}, trained, graph=graph)
     # A snapshot is kept as it is: if its values are gone, saying so is better than giving others.
-    unsaved = model.saved_items.since(model.items_on_disk)
-    new.saved_items = (
-        SavedItems({**new.runs, **unsaved.runs}, {**new.snapshots, **unsaved.snapshots}) if unsaved else new.saved_items
-    )
+    if unsaved := model.saved_items.since(model.items_on_disk):
+        new.saved_items = SavedItems({**new.runs, **unsaved.runs}, {**new.snapshots, **unsaved.snapshots})
     new.settings |= model.settings
     return new
 
@@ -179,11 +177,7 @@ def _stamped(sources: list[SourceFile]) -> dict[Path, Stamp]:
 def _adapted(saved_items: SavedItems, tensors: Mapping[str, Tensor]) -> SavedItems:
     """What a snapshot shares with the file, it shares with the model."""
     forms = {tensor.base: tensor for tensor in tensors.values() if isinstance(tensor, AdaptedTensor)}
-    snapshots = {
-        title: replace(snapshot, tensors={name: forms.get(each, each) for name, each in snapshot.tensors.items()})
-        for title, snapshot in saved_items.snapshots.items()
-    }
-    return replace(saved_items, snapshots=snapshots)
+    return with_snapshot_tensors(saved_items, lambda own: {name: forms.get(each, each) for name, each in own.items()})
 
 
 def _under(key: str, source: SourceFile, wanted: Collection[str] = ()) -> SourceFile:

@@ -163,6 +163,9 @@ class NodeContext(Attributes):
     def scalar(self, value: float) -> str:
         return self.emit.constant(value, self.dtype)
 
+    def times(self, x: str, factor: float) -> str:
+        return x if factor == 1 else self.emit("Mul", x, self.scalar(factor))
+
     def flat(self, value: str) -> str:
         """As a vector. An operand that is left out stays so."""
         return self.emit("Reshape", value, self.emit.integers([-1])) if value and self.rank_of(value) != 1 else value

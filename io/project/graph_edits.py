@@ -9,7 +9,7 @@ from netloupe.engine.model.graph import GraphEdit
 from netloupe.engine.model.graph_edits import from_json, to_json
 from netloupe.io.errors import FormatError
 from netloupe.io.project.database import Database
-from netloupe.io.project.tables import FIRST_VERSION, VERSION, damaged, parsed
+from netloupe.io.project.tables import FIRST_VERSION, VERSION, damaged, meta, parsed
 
 TABLE = "netloupe_graph_edits"
 GraphEdits = Mapping[str | None, tuple[GraphEdit, ...]]
@@ -17,7 +17,7 @@ GraphEdits = Mapping[str | None, tuple[GraphEdit, ...]]
 
 
 def read_graph_edits(database: Database) -> GraphEdits:
-    if dict(database.rows("netloupe_meta", "key, value")).get("version") == VERSION and TABLE not in database.tables:
+    if meta(database, "version") == VERSION and TABLE not in database.tables:
         raise damaged(TABLE)
     edits = defaultdict(list)
     for snapshot, text in database.rows(TABLE, "snapshot, edit", order="position"):

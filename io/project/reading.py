@@ -1,5 +1,6 @@
 """Opening a checkpoint or a project. Only the tables' small columns are read."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from netloupe.io.project.outside import Outside
 from netloupe.io.project.rows import RowTensor
 from netloupe.io.project.runs import read_runs
 from netloupe.io.project.snapshots import read_snapshots
-from netloupe.io.project.tables import ChunkedTensor, Held, damaged, parsed
+from netloupe.io.project.tables import ChunkedTensor, Held, damaged, meta, parsed
 
 MOST_OBSTACLES = 12
 MOST_SETTINGS = 1 << 22
@@ -35,7 +36,6 @@ class ProjectSource:
     outside: Outside
     rows: Mapping[str, RowTensor]
     held: Held
-    has_trailer: bool
 
     @classmethod
     def at(cls, path: Path, held: Held) -> "ProjectSource":
@@ -44,12 +44,11 @@ class ProjectSource:
         [(offset,)] = database.query("PRAGMA user_version")
         outside = Outside(path, offset, database.length)
         table = {str(row[0]): RowTensor.of(database, outside, row) for row in database.rows("tensors", rows.COLUMNS)}
-        return cls(database, outside, table, held, outside.is_trailer)
+        return cls(database, outside, table, held)
 
 
 def read(path: Path) -> Contents:
-    readers = readers_of(path)
-    with readers.turn:
+    with readers_of(path).turn:
         return _contents(ProjectSource.at(path, Held()))
 
 
@@ -94,7 +93,7 @@ def _contents(original: ProjectSource) -> Contents:
 
 def _settings(database: Database) -> dict[str, Any] | None:
     """None if they are damaged. The model then opens without them."""
-    text = dict(database.rows("netloupe_meta", "key, value")).get("settings", "{}")
+    text = meta(database, "settings", "{}")
     with suppress(FormatError, RecursionError):
         if isinstance(text, str) and len(text) <= MOST_SETTINGS and isinstance(data := parsed(text, ""), dict):
             return data
@@ -103,14 +102,14 @@ def _settings(database: Database) -> dict[str, Any] | None:
 
 def _graph_names(database: Database) -> dict[str, str]:
     """What the graph calls the tensors that are stored under a key."""
-    names = parsed(dict(database.rows("netloupe_meta", "key, value")).get("names", "{}"), "netloupe_meta")
+    names = parsed(meta(database, "names", "{}"), "netloupe_meta")
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
         raise damaged("netloupe_meta")
     return names
 
 
 def _check_tables(database: Database) -> None:
-    version = dict(database.rows("netloupe_meta", "key, value")).get("version")
+    version = meta(database, "version")
     if isinstance(version, int) and version > tables.VERSION:
         raise NewerProject(
             f"this project has format version {version}, and this Netloupe reads up to version {tables.VERSION}. "
@@ -164,12 +163,11 @@ def _training(database: Database, arrays: Mapping[int, Tensor]) -> TrainingState
 
 def _notes(table: Mapping[str, RowTensor], outside: Outside) -> tuple[str, ...]:
     """ccv checks nothing when it reads, so a file may well hold rows that make no sense."""
-    notes = []
-    obstacles = {name: obstacle for name, row in table.items() if (obstacle := row.obstacle)}
-    for obstacle in list(dict.fromkeys(obstacles.values()))[:MOST_OBSTACLES]:
-        notes.append(
-            f"{listed([name for name in obstacles if obstacles[name] == obstacle])} cannot be read: {obstacle}."
-        )
+    obstacles = defaultdict(list)
+    for name, row in table.items():
+        if row.obstacle:
+            obstacles[row.obstacle].append(name)
+    notes = [f"{listed(names)} cannot be read: {obstacle}." for obstacle, names in obstacles.items()][:MOST_OBSTACLES]
     if cut_off := [name for name, row in table.items() if row.is_cut_off]:
         notes.append(f"The data file ends before the bytes of {listed(cut_off)}. {FETCH_AGAIN}.")
     if misshapen := [name for name, row in table.items() if row.is_misshapen]:

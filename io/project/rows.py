@@ -141,7 +141,8 @@ class RowTensor(Tensor):
     def payload(self) -> bytes | memoryview:
         """The bytes as they would be inline, wherever they lie."""
         if not self.lies_outside:
-            return self._data()
+            data: bytes = self._select("data")
+            return data
         if not self._pointer:
             raise FormatError(f"tensor '{self.key}' has a malformed pointer. {FETCH_AGAIN}", self.database.path)
         prefix, offset, length = self._pointer
@@ -161,10 +162,6 @@ class RowTensor(Tensor):
             fetch = partial(self.database.read_data, (self.table, self.key), self._select("rowid"))
             return gathered(fetch, self.shape, self.dtype, box)
 
-    def _data(self) -> bytes:
-        data: bytes = self._select("data")
-        return data
-
     def _select(self, column: str) -> Any:
         statement = (
             f"SELECT {column}, typeof(data) FROM {self.table} WHERE name = ? AND type = ? AND datatype = ? AND dim = ?"
@@ -183,7 +180,7 @@ class RowTensor(Tensor):
         if self.length != struct.calcsize(layout):
             return None
         try:
-            return struct.unpack(layout, self._data())
+            return struct.unpack(layout, self._select("data"))
         except (FormatError, struct.error):
             return None
 

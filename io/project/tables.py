@@ -59,6 +59,16 @@ class Held:
     deltas: Deltas = field(default_factory=dict)
 
 
+def meta(database: Database, key: str, default: Any = None) -> Any:
+    return dict(database.rows("netloupe_meta", "key, value")).get(key, default)
+
+
+def insert(connection: sqlite3.Connection, table: str, /, **columns: object) -> int:
+    """Gives the new row's id."""
+    statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    return connection.execute(statement, tuple(columns.values())).lastrowid or 0
+
+
 def damaged(table: str) -> FormatError:
     return FormatError(f"its table '{table}' is not as Netloupe writes it. {FETCH_AGAIN}")
 
@@ -154,13 +164,8 @@ def insert_array(connection: sqlite3.Connection, name: str, array: Array, contro
         dtype, data = array.dtype.name, raw_bytes(array.astype(DTYPES[array.dtype.name], copy=False))
     else:
         raise FormatError(f"tensor '{name}' is {array.dtype}, which a project cannot hold")
-    statement = "INSERT INTO netloupe_arrays (dtype, shape) VALUES (?, ?)"
-    id = connection.execute(statement, (dtype, json.dumps(array.shape))).lastrowid
-    assert id is not None
+    id = insert(connection, "netloupe_arrays", dtype=dtype, shape=json.dumps(array.shape))
     for position, start in enumerate(range(0, len(data), CHUNK_BYTES)):
         control.check()
-        chunk = data[start : start + CHUNK_BYTES]
-        connection.execute(
-            "INSERT INTO netloupe_chunks (array, position, data) VALUES (?, ?, ?)", (id, position, chunk)
-        )
+        insert(connection, "netloupe_chunks", array=id, position=position, data=data[start : start + CHUNK_BYTES])
     return id

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from functools import partial
 
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import GraphSource
@@ -46,6 +47,7 @@ def _columns(tensor: Tensor, shape: tuple[int, ...], like: RowTensor | None, cod
 class Update:
     def __init__(self, connection: sqlite3.Connection, job: SaveJob, original: ProjectSource | None) -> None:
         self.connection, self.execute, self.job = connection, connection.execute, job
+        self._insert = partial(tables.insert, connection)
         self.old_rows = original.rows if original else {}
         self.held = original.held if original else Held()
         self.tables = self._table_names()
@@ -74,8 +76,7 @@ class Update:
             self._become_project()
             self.execute("DELETE FROM netloupe_graph")
             self._insert("netloupe_graph", format=graph.format, document=json.dumps(graph.document()))
-        self._put_graph_names()
-        self._put_settings()
+        self._put_meta()
         if self.compressor and (report := self.compressor.report(len(self.job.tensors))):
             self.job.warn(report)
         if self.job.training:
@@ -160,15 +161,11 @@ class Update:
         if any(edits.values()) or graph_edits.TABLE in self.tables:
             graph_edits.write_graph_edits(self.connection, edits)
 
-    def _put_graph_names(self) -> None:
+    def _put_meta(self) -> None:
         if self.is_project:
-            self.execute("DELETE FROM netloupe_meta WHERE key = 'names'")
+            self.execute("DELETE FROM netloupe_meta WHERE key IN ('names', 'settings')")
             if self.job.graph_names and self.execute("SELECT 1 FROM netloupe_graph").fetchall():
                 self._insert("netloupe_meta", key="names", value=json.dumps(dict(self.job.graph_names)))
-
-    def _put_settings(self) -> None:
-        if self.is_project:
-            self.execute("DELETE FROM netloupe_meta WHERE key = 'settings'")
         if settings := {**self.job.settings, **({tables.METADATA: self.job.metadata} if self.job.metadata else {})}:
             try:
                 text = json.dumps(settings)
@@ -238,7 +235,3 @@ class Update:
                 self.execute(f"CREATE TABLE {table} ({columns})")
             self._insert("netloupe_meta", key="version", value=tables.FIRST_VERSION)
             self.is_project = True
-
-    def _insert(self, table: str, /, **columns: object) -> None:
-        marks = ", ".join("?" * len(columns))
-        self.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", tuple(columns.values()))

@@ -20,7 +20,7 @@ def write(job: SaveJob) -> Held:
         return _write_copy(job, job.original if isinstance(job.original, ProjectSource) else None)
     # A journal goes by one name, so a database with several is not safe to change. Nor were the others named.
     is_linked = job.path.stat().st_nlink > 1 and not own.database.is_logged
-    if own.has_trailer or is_linked or not job.alone:
+    if own.outside.is_trailer or is_linked or not job.alone:
         with closing(own.database):
             return _write_copy(job, own)
     own.database.close()
@@ -53,7 +53,7 @@ def _write_copy(job: SaveJob, original: ProjectSource | None) -> Held:
         connection.execute("BEGIN")
         with _without_triggers(connection):
             held = Update(connection, job, original).apply()
-        if original and original.has_trailer:
+        if original and original.outside.is_trailer:
             connection.execute("PRAGMA user_version = 0")  # It was the offset of the payloads, which are now inside.
         connection.execute("COMMIT")
         shrink(connection)

@@ -7,7 +7,7 @@ from pathlib import Path
 from netloupe.engine import Model, Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.format import Contents, Format, SaveJob, renamed_saved_items, renamed_training
+from netloupe.io.format import Contents, Format, SaveJob, renamed_saved_items, renamed_training, with_snapshot_tensors
 from netloupe.io.formats.numpy_files import Npy
 from netloupe.io.formats.registry import format_named, formats
 from netloupe.io.loading import SourceFile, origin_of, sources_of
@@ -156,7 +156,4 @@ def _in_stored_types(job: SaveJob, opened: Mapping[str, Tensor], files: set[Path
     def stored(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: forms.get(each, each) for name, each in tensors.items()}
 
-    snapshots = {
-        title: replace(each, tensors=stored(each.tensors)) for title, each in job.saved_items.snapshots.items()
-    }
-    return replace(job, tensors=stored(job.tensors), saved_items=replace(job.saved_items, snapshots=snapshots))
+    return replace(job, tensors=stored(job.tensors), saved_items=with_snapshot_tensors(job.saved_items, stored))

@@ -39,9 +39,6 @@ class Staging:
         """These are what the user asked for. Once any is named, no other file that exists may be replaced."""
         self.named |= {file.resolve() for file in files}
 
-    def knows(self, destination: Path) -> bool:
-        return destination.resolve() in (self._stamps or ())
-
     def is_unchanged(self, destination: Path) -> bool:
         """Since it was last read or written."""
         stamp = (self._stamps or {}).get(target := destination.resolve())
@@ -70,7 +67,7 @@ class Staging:
         stamp = (self._stamps or {}).get(target) or self._found.setdefault(target, Stamp(status_of(target)))
         if not self.overwrite and not stamp.matches(target):
             deed = "changed" if target.exists() else "removed"
-            when = "since it was opened or saved" if self.knows(target) else "during this save"
+            when = "since it was opened or saved" if target in (self._stamps or ()) else "during this save"
             raise FileChanged(f"another program has {deed} the file {when}. Save under another name", destination)
 
     def prepare(self, destination: Path) -> None:

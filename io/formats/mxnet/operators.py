@@ -16,6 +16,7 @@ from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose, po
 Translation = Callable[..., str | Sequence[str]]
 """Takes the node, and then its inputs."""
 WITHOUT_EFFECT = ("workspace", "cudnn_off", "cudnn_tune", "num_args", "lr_mult", "wd_mult", "ctx_group", "mirror_stage")
+ARITHMETIC = {"plus": "Add", "minus": "Sub", "mul": "Mul", "div": "Div"}
 LAYOUTS = dict.fromkeys(("NCW", "NCHW", "NCDHW"))
 
 
@@ -118,10 +119,8 @@ def _activation(node: NodeContext, x: str) -> str:
 
 
 def _leaky_relu(node: NodeContext, x: str, gamma: str | None = None) -> str:
-    slope, random_slope = (
-        node.real("slope", 0.25),
-        (node.real("lower_bound", 0.125) + node.real("upper_bound", 0.334)) / 2,
-    )
+    slope = node.real("slope", 0.25)
+    random_slope = (node.real("lower_bound", 0.125) + node.real("upper_bound", 0.334)) / 2
     if gamma:
         node.choice("act_type", {"prelu": None}, "leaky")
         return node.emit("PRelu", x, node.emit.along(gamma, 1, x, None))
@@ -160,12 +159,9 @@ def _up_sampling(node: NodeContext, x: str) -> str:
 
 
 def _softmax(node: NodeContext, x: str) -> str:
-    temperature = node.real("temperature", 1.0)
-    return node.emit(
-        "Softmax",
-        x if temperature == 1 else node.emit("Div", x, node.scalar(temperature)),
-        axis=node.integer("axis", -1),
-    )
+    if (temperature := node.real("temperature", 1.0)) != 1:
+        x = node.emit("Div", x, node.scalar(temperature))
+    return node.emit("Softmax", x, axis=node.integer("axis", -1))
 
 
 def _softmax_of_each_sample(node: NodeContext, x: str) -> str:
@@ -180,18 +176,15 @@ def _softmax_activation(node: NodeContext, x: str) -> str:
 def _softmax_output(node: NodeContext, x: str) -> str:
     node.ignore("grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad", "smooth_alpha")
     by_channel, by_last_axis = node.flag("multi_output"), node.flag("preserve_shape")
-    return (
-        node.emit("Softmax", x, axis=1 if by_channel else -1)
-        if by_channel or by_last_axis
-        else _softmax_of_each_sample(node, x)
-    )
+    if by_channel or by_last_axis:
+        return node.emit("Softmax", x, axis=1 if by_channel else -1)
+    return _softmax_of_each_sample(node, x)
 
 
 def _transpose(node: NodeContext, x: str) -> str:
-    axes = node.integers("axes")
-    return (
-        node.emit("Transpose", x, perm=tuple(axis % len(axes) for axis in axes)) if axes else node.emit("Transpose", x)
-    )
+    if not (axes := node.integers("axes")):
+        return node.emit("Transpose", x)
+    return node.emit("Transpose", x, perm=tuple(axis % len(axes) for axis in axes))
 
 
 def _unary(op: str) -> Translation:
@@ -231,12 +224,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "softmax": _softmax,
     "transpose": _transpose,
     **{name: _unary(name.title()) for name in ("relu", "sigmoid", "tanh")},
-    **{
-        f"{form}_{op.lower()}": _binary(op) for form in ("elemwise", "broadcast") for op in ("Add", "Sub", "Mul", "Div")
-    },
-    **{f"_{old}": _binary(op) for old, op in {"Plus": "Add", "Minus": "Sub", "Mul": "Mul", "Div": "Div"}.items()},
-    **{
-        f"_{old}_scalar": _with_scalar(op)
-        for old, op in {"plus": "Add", "minus": "Sub", "mul": "Mul", "div": "Div"}.items()
-    },
+    **{f"{form}_{op.lower()}": _binary(op) for form in ("elemwise", "broadcast") for op in ARITHMETIC.values()},
+    **{f"_{old.title()}": _binary(op) for old, op in ARITHMETIC.items()},
+    **{f"_{old}_scalar": _with_scalar(op) for old, op in ARITHMETIC.items()},
 }

@@ -77,12 +77,8 @@ def write(job: SaveJob) -> None:
             header = NUMPY_MODE if numpy_mode else USUAL, DENSE, len(tensor.shape), *tensor.shape
             file.write(struct.pack(f"<Iii{len(tensor.shape)}qiii", *header, CPU, 0, TYPES.index(tensor.dtype)))
             file.write(raw_bytes(tensor.read()))
-        names = (
-            []
-            if original and not original.named
-            else [name if original else _prefixed(job, name) for name in job.tensors]
-        )
-        file.write(packed_names(names))
+        names = [name if original else _prefixed(job, name) for name in job.tensors]
+        file.write(packed_names([] if original and not original.named else names))
 
 
 def _as_stored(job: SaveJob, name: str, tensor: Tensor, dtype: DType) -> Tensor:

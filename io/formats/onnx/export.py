@@ -51,13 +51,10 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
 
     node_names, nodes = UniqueNames(node.name for node in graph.nodes), []
     for node, primitive in lowered:
-        inputs, outputs = (
-            tuple(renamed.get(name, name) for name in each) for each in (primitive.inputs, primitive.outputs)
-        )
-        nodes.append(node_proto(replace(primitive, inputs=inputs, outputs=outputs)))
-        nodes[-1].name = (
-            node.name if primitive is node.lowering[-1] else node_names.fresh(f"{node.name}/{primitive.op}")
-        )
+        inputs = tuple(renamed.get(name, name) for name in primitive.inputs)
+        outputs = tuple(renamed.get(name, name) for name in primitive.outputs)
+        nodes.append(proto := node_proto(replace(primitive, inputs=inputs, outputs=outputs)))
+        proto.name = node.name if primitive is node.lowering[-1] else node_names.fresh(f"{node.name}/{primitive.op}")
     aliases = ((name, renamed.get(value, value)) for name, value in graph.outputs.items() if name != value)
     nodes += [node_proto(Primitive("Identity", (value,), (name,))) for name, value in aliases]
 

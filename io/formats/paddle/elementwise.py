@@ -30,7 +30,7 @@ def hard_sigmoid(node: NodeContext) -> str:
 
 def swish(node: NodeContext) -> str:
     emit, x = node.emit, node.data()
-    return emit("Mul", x, emit("Sigmoid", _times(node, x, node.real("beta", 1))))
+    return emit("Mul", x, emit("Sigmoid", node.times(x, node.real("beta", 1))))
 
 
 def gelu(node: NodeContext) -> str:
@@ -66,14 +66,10 @@ def scale(node: NodeContext) -> str:
 def dropout(node: NodeContext) -> str:
     match implementation := node.text("dropout_implementation", "downgrade_in_infer"):
         case "downgrade_in_infer":
-            return _times(node, node.data(), 1 - node.real("dropout_prob"))
+            return node.times(node.data(), 1 - node.real("dropout_prob"))
         case "upscale_in_train":
             return node.data()
     raise CannotLower(f"a 'dropout_implementation' of '{implementation}' is not implemented")
-
-
-def _times(node: NodeContext, x: str, factor: float) -> str:
-    return x if factor == 1 else node.emit("Mul", x, node.scalar(factor))
 
 
 def binary(op: str, node: NodeContext) -> str:

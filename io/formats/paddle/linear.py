@@ -1,5 +1,6 @@
 """Convolutions, matrix products and normalisations."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,18 @@ from netloupe.io.formats.paddle.spatial import window_of
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.spatial import conv, conv_transpose, pad
+
+CONV_ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
+    "relu": lambda node, y: node.emit("Relu", y),
+    "relu6": lambda node, y: clipped(node, y, node.real("fuse_brelu_threshold")),
+    "leaky_relu": lambda node, y: node.emit("LeakyRelu", y, alpha=node.real("leaky_relu_alpha")),
+    "hard_swish": lambda node, y: hard_swish(node, y, "hard_swish_"),
+}
+FC_ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
+    "": lambda node, y: y,
+    "relu": lambda node, y: node.emit("Relu", y),
+    "relu6": lambda node, y: clipped(node, y, node.real("alpha")),
+}
 
 
 def convolution(node: NodeContext) -> str:
@@ -29,9 +42,8 @@ def transposed_convolution(node: NodeContext) -> str:
     y = conv_transpose(node, x, weight, "", replace(window, pads=(0,) * 4), groups)
     before, after = window.pads_at_run_time(emit, x, emit("Shape", weight, start=2))
     if sized:
-        end = emit(
-            "Sub", emit("Add", emit.integers(node.per_axis("output_size", 2)), before), emit("Shape", y, start=2)
-        )
+        wanted = emit.integers(node.per_axis("output_size", 2))
+        end = emit("Sub", emit("Add", wanted, before), emit("Shape", y, start=2))
     else:
         end = emit("Sub", emit.integers(extra), after)
     y = pad(emit, y, emit("Sub", emit.integers([0]), before), end)
@@ -40,18 +52,7 @@ def transposed_convolution(node: NodeContext) -> str:
 
 def _activated(node: NodeContext, y: str) -> str:
     node.refuse("fuse_elementwise_op_type", "scale_activation_type")
-    if not node.flag("with_act"):
-        return y
-    match activation := node.text("act_type"):
-        case "relu":
-            return node.emit("Relu", y)
-        case "relu6":
-            return clipped(node, y, node.real("fuse_brelu_threshold"))
-        case "leaky_relu":
-            return node.emit("LeakyRelu", y, alpha=node.real("leaky_relu_alpha"))
-        case "hard_swish":
-            return hard_swish(node, y, "hard_swish_")
-    raise CannotLower(f"an 'act_type' of '{activation}' is not implemented")
+    return node.choice("act_type", CONV_ACTIVATIONS)(node, y) if node.flag("with_act") else y
 
 
 def fc(node: NodeContext) -> str:
@@ -62,14 +63,7 @@ def fc(node: NodeContext) -> str:
     y = emit("MatMul", x, _matrix(node, "W"))
     if bias := node.flat(node.optional("Bias")):
         y = emit("Add", y, bias)
-    match activation := node.text("activation_type"):
-        case "":
-            return stored_output(node, y)
-        case "relu":
-            return stored_output(node, emit("Relu", y))
-        case "relu6":
-            return stored_output(node, clipped(node, y, node.real("alpha")))
-    raise CannotLower(f"an 'activation_type' of '{activation}' is not implemented")
+    return stored_output(node, node.choice("activation_type", FC_ACTIVATIONS, "")(node, y))
 
 
 def mul(node: NodeContext) -> str:
@@ -98,8 +92,7 @@ def matmul(node: NodeContext) -> str:
     for place, name in enumerate(("trans_x", "trans_y")):
         if node.flag(name) and (last := node.needed_rank(operands[place]) - 1) > 0:
             operands[place] = emit("Transpose", operands[place], perm=(*range(last - 1), last, last - 1))
-    y, alpha = emit("MatMul", *operands), node.real("alpha", 1)
-    return y if alpha == 1 else emit("Mul", y, node.scalar(alpha))
+    return node.times(emit("MatMul", *operands), node.real("alpha", 1))
 
 
 def batch_norm(node: NodeContext) -> str:

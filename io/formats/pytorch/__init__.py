@@ -60,8 +60,7 @@ def _legacy(file: MappedFile) -> tuple[Any, Mapping[str, Member]]:
         match reference:
             case ("storage", pickles.Inert(kind), str(key), *_) if dtype := element_type(kind):
                 sizes[key] = dtype.itemsize
-    cursor, storages = Cursor(file), {}
-    cursor.offset = stream.tell()
+    cursor, storages = Cursor(file, stream.tell()), {}
     for key in keys.items:
         if not isinstance(key, str) or key not in sizes:
             raise FormatError(f"it lists a storage of an unknown type. {FETCH_AGAIN}")

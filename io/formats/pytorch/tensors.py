@@ -147,10 +147,8 @@ def _view(
         raise senseless
     if not all(type(number) is int and number >= 0 for number in (offset, *shape, *strides)):
         raise senseless
-    view, held = (
-        StorageView(checked_shape(name, shape), dtype, storages[key], offset, strides),
-        storages[key].size // dtype.itemsize,
-    )
+    view = StorageView(checked_shape(name, shape), dtype, storages[key], offset, strides)
+    held = storages[key].size // dtype.itemsize
     if view.size and (offset + _span(shape, strides) > held or view.size > max(held, MAX_EXPANDED)):
         raise senseless
     return view

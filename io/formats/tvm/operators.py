@@ -20,21 +20,14 @@ HINTS = (
 FUSED = re.compile(r"(?:dnnl|bnns)\.(conv[123]d|deconv[23]d|dense)(_bias)?(_sum)?(?:_([a-z]+))?")
 
 
-def _leaky_relu(node: NodeContext, x: str) -> str:
-    return node.emit("LeakyRelu", x, alpha=node.real("alpha", 0.01))
-
-
 def _clip(node: NodeContext, x: str) -> str:
     low = node.real(node.spelling("a_min", "arg_min"), -math.inf)
     high = node.real(node.spelling("a_max", "arg_max"), math.inf)
     # A bound that an integer type cannot hold would wrap round.
     lowest, highest = limits(node.dtype) if node.dtype.kind in "iu" else (-math.inf, math.inf)
-    return node.emit(
-        "Clip",
-        x,
-        "" if low <= lowest else node.scalar(min(low, highest)),
-        "" if high >= highest else node.scalar(max(high, lowest)),
-    )
+    floor = "" if low <= lowest else node.scalar(min(low, highest))
+    ceiling = "" if high >= highest else node.scalar(max(high, lowest))
+    return node.emit("Clip", x, floor, ceiling)
 
 
 ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
@@ -52,14 +45,6 @@ def _activate(node: NodeContext, name: str | None, x: str) -> str:
     if name and name not in ACTIVATIONS:
         raise CannotLower(f"the fused activation '{name}' is not implemented")
     return ACTIVATIONS[name](node, x) if name else x
-
-
-def _unary(function: Callable[[NodeContext, str], str], node: NodeContext) -> str:
-    return function(node, node.x)
-
-
-def _softmax(node: NodeContext, x: str) -> str:
-    return node.emit("Softmax", x, axis=node.axis("axis", -1))
 
 
 def _binary(op: str, node: NodeContext) -> str:
@@ -114,13 +99,13 @@ RULES: dict[str, Rule] = {
     **{f"nn.adaptive_avg_pool{n}d": partial(spatial.adaptive_average, n) for n in (1, 2, 3)},
     **{f"image.resize{n}d": partial(spatial.image_resize, n) for n in (1, 2, 3)},
     "nn.upsampling3d": spatial.upsampling3d,
-    "nn.relu": partial(_unary, ACTIVATIONS["relu"]),
-    "sigmoid": partial(_unary, ACTIVATIONS["sigmoid"]),
-    "tanh": partial(_unary, ACTIVATIONS["tanh"]),
-    "clip": partial(_unary, _clip),
-    "nn.leaky_relu": partial(_unary, _leaky_relu),
-    "nn.leakyrelu": partial(_unary, _leaky_relu),
-    "nn.softmax": partial(_unary, _softmax),
+    "nn.relu": lambda node: node.emit("Relu", node.x),
+    "sigmoid": lambda node: node.emit("Sigmoid", node.x),
+    "tanh": lambda node: node.emit("Tanh", node.x),
+    "clip": lambda node: _clip(node, node.x),
+    "nn.leaky_relu": lambda node: node.emit("LeakyRelu", node.x, alpha=node.real("alpha", 0.01)),
+    "nn.leakyrelu": lambda node: RULES["nn.leaky_relu"](node),
+    "nn.softmax": lambda node: node.emit("Softmax", node.x, axis=node.axis("axis", -1)),
     "add": partial(_binary, "Add"),
     "subtract": partial(_binary, "Sub"),
     "multiply": partial(_binary, "Mul"),
