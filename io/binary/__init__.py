@@ -1,1 +1,1 @@
-"""Reading untrusted bytes: mapped files, zips, SQLite and FlatBuffers."""
+"""Untrusted bytes: mapped files, zips, SQLite, FlatBuffers, and patched copies of a file."""

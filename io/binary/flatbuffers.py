@@ -51,12 +51,12 @@ class FlatTable:
         vtable = position - buffer.scalar(position, "i")
         if (size := buffer.scalar(vtable, "H")) < 4 or size % 2:
             raise buffer.damaged()
-        self.buffer, self.position, self._vtable, self.slots = buffer, position, vtable, size // 2 - 2
+        self.buffer, self.position, self.slots = buffer, position, size // 2 - 2
+        self._offsets: tuple[int, ...] = struct.unpack(f"<{self.slots}H", buffer.view(vtable + 4, size - 4))
 
     def field(self, slot: int) -> int | None:
         """Where in the buffer a field lies, if it is present."""
-        offset = self.buffer.scalar(self._vtable + 4 + 2 * slot, "H") if slot < self.slots else 0
-        return self.position + offset if offset else None
+        return self.position + self._offsets[slot] if slot < self.slots and self._offsets[slot] else None
 
     def span(self, slot: int) -> range:
         """Where in the buffer each entry of a vector of offsets lies."""
