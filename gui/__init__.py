@@ -42,7 +42,7 @@ def render_graph(model: Model, path: _File, expand: bool = False, constants: boo
     `expand` opens every group. `constants` also shows the nodes that compute on constants or shapes alone.
     """
     _start_offscreen()
-    from netloupe.gui.graph.export import export_graph
+    from netloupe.gui.graph_view.export import export_graph
 
     export_graph(model, Path(path), expand=expand, constants=constants)
 

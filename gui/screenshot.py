@@ -7,7 +7,7 @@ from PySide6.QtCore import QEventLoop, QSettings
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine import Key
-from netloupe.gui.graph.export import write_png
+from netloupe.gui.graph_view.export import write_png
 from netloupe.gui.window.main_window import BEST_SIZE, MainWindow
 from netloupe.io.inputs.choices import Paths
 

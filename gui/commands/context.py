@@ -10,7 +10,7 @@ from netloupe.gui.files.recovery import Recovery
 from netloupe.gui.state.workspace import Workspace
 
 if TYPE_CHECKING:  # The views are slow to import, so the window shows first.
-    from netloupe.gui.workbench.workbench import Workbench
+    from netloupe.gui.docking.workbench import Workbench
 
 
 class Context(Protocol):

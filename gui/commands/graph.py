@@ -7,12 +7,12 @@ from PySide6.QtGui import QGuiApplication
 
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
-from netloupe.gui.diagram.colourings import COLOURINGS, NodeColouring
 from netloupe.gui.dialogs import export_dialog, file_filter
+from netloupe.gui.graph_layout.colourings import COLOURINGS, NodeColouring
 from netloupe.gui.state.diagram import Diagram, Tracing
 
 if TYPE_CHECKING:
-    from netloupe.gui.graph.panel import GraphPanel
+    from netloupe.gui.graph_view.panel import GraphPanel
 
 WALKS = {
     "producer": ("Go to a producer", 0, -1, "Up"),

@@ -2,7 +2,7 @@
 
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
-from netloupe.gui.workbench.places import DOCKS, PANELS, PanelPlace
+from netloupe.gui.docking.places import DOCKS, PANELS, PanelPlace
 
 
 def menu(context: Context) -> Menu:

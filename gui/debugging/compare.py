@@ -11,7 +11,7 @@ from netloupe.engine import Comparison, Key
 from netloupe.engine.comparing.account import account, top1_text
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import Pair
-from netloupe.gui.diagram.colourings import COLOURINGS
+from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Hint, Label, Segments, button, column, frame, row
 from netloupe.gui.widgets.sheet import Column, Sheet

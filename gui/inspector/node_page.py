@@ -12,7 +12,7 @@ from netloupe.engine import Node
 from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
-from netloupe.gui.graph.tips import operator_counts
+from netloupe.gui.graph_view.tips import operator_counts
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Hint, Themed, column

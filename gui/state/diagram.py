@@ -12,11 +12,11 @@ from netloupe.engine.model.outline import Group, Outline, outline_of
 from netloupe.engine.running.costs import Cost
 from netloupe.engine.running.extended import ExtendedGraph
 from netloupe.engine.running.steps import Step
-from netloupe.gui.diagram.backward import Backward, add_backward
-from netloupe.gui.diagram.colourings import NodeColouring
-from netloupe.gui.diagram.display import Detail, display_of
-from netloupe.gui.diagram.marks import known_types
-from netloupe.gui.diagram.scene import Scene
+from netloupe.gui.graph_layout.backward import Backward, add_backward
+from netloupe.gui.graph_layout.colourings import NodeColouring
+from netloupe.gui.graph_layout.display import Detail, display_of
+from netloupe.gui.graph_layout.marks import known_types
+from netloupe.gui.graph_layout.scene import Scene
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers

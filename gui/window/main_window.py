@@ -30,9 +30,9 @@ from netloupe.gui.window.palette import Palette
 from netloupe.gui.window.toolbar import ToolBar
 
 if TYPE_CHECKING:
-    from netloupe.gui.workbench.workbench import Workbench
+    from netloupe.gui.docking.workbench import Workbench
 
-WORKBENCH = "netloupe.gui.workbench.workbench"
+WORKBENCH = "netloupe.gui.docking.workbench"
 BEST_SIZE, LEAST_SIZE = QSize(1600, 960), QSize(960, 600)
 
 

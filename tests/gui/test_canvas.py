@@ -12,8 +12,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
 from netloupe.gui import render_graph
-from netloupe.gui.diagram.scene import Hit
-from netloupe.gui.graph.tips import tip_of
+from netloupe.gui.graph_layout.scene import Hit
+from netloupe.gui.graph_view.tips import tip_of
 from netloupe.io import load
 
 BLOCKS, Key = 9, Qt.Key

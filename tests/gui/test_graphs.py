@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from netloupe.engine import Key
-from netloupe.gui.diagram.scene import HEADER, ROW
+from netloupe.gui.graph_layout.scene import HEADER, ROW
 
 WEIGHT = "net.conv1.weight"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from netloupe.engine import Control, Stopped
-from netloupe.gui.diagram.layout.nesting import LARGE, TOP, Plan, lay_out
+from netloupe.gui.graph_layout.placement.nesting import LARGE, TOP, Plan, lay_out
 
 
 def overlap(a, b):

@@ -3,7 +3,7 @@ from PySide6.QtGui import QColor, QTextDocumentFragment
 from PySide6.QtWidgets import QLabel, QMenu
 
 from netloupe.engine import Key
-from netloupe.gui.diagram.scene import HEADER
+from netloupe.gui.graph_layout.scene import HEADER
 from netloupe.gui.widgets import theme
 from netloupe.gui.window.palette import Palette
 

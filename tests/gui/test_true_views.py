@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_building import value
 from PySide6.QtGui import QColor
 
-from netloupe.gui.graph.painting.drawing import Drawing
+from netloupe.gui.graph_view.painting.drawing import Drawing
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.widgets import theme
 

@@ -10,7 +10,7 @@ from netloupe.engine import Key, Node, Run, extended_graph
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.engine.model.scopes import Scope
 from netloupe.engine.running.extended import ExtendedGraph
-from netloupe.gui.diagram.display import Box, Detail, Display, node_box
+from netloupe.gui.graph_layout.display import Box, Detail, Display, node_box
 
 
 @dataclass(frozen=True)

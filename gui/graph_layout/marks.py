@@ -7,8 +7,8 @@ from netloupe.engine import Model, Phase, ValueType
 from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
-from netloupe.gui.diagram.colourings import Heat
-from netloupe.gui.diagram.display import Display
+from netloupe.gui.graph_layout.colourings import Heat
+from netloupe.gui.graph_layout.display import Display
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
-from netloupe.gui.diagram.colourings import COLOURINGS
+from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, button, column, frame, row
 from netloupe.gui.widgets.wording import amount_text, counted, joined

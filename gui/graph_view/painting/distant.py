@@ -7,9 +7,9 @@ from PySide6.QtCore import QLine, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from netloupe.engine.arrays import Array
-from netloupe.gui.diagram.kinds import KIND_ORDER
-from netloupe.gui.diagram.scene import touching
-from netloupe.gui.graph.painting.tools import DIMMED, PaintContext, area_of, blend, heat_colour, rectangle
+from netloupe.gui.graph_layout.kinds import KIND_ORDER
+from netloupe.gui.graph_layout.scene import touching
+from netloupe.gui.graph_view.painting.tools import DIMMED, PaintContext, area_of, blend, heat_colour, rectangle
 
 MOST_SHAPES, SHADES = 1500, 8
 

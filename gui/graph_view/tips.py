@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from netloupe.engine import Node
-from netloupe.gui.diagram.display import Display
-from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.diagram.scene import Hit
+from netloupe.gui.graph_layout.display import Display
+from netloupe.gui.graph_layout.marks import Marks
+from netloupe.gui.graph_layout.scene import Hit
 from netloupe.gui.widgets.wording import attribute_text, counted, joined, time_text
 
 MOST_LINES = 8

@@ -8,12 +8,12 @@ from PySide6.QtGui import QPainter
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
-from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.diagram.scene import FRAME_TITLE, HEADER, STUB, Area, Scene, touching
-from netloupe.gui.graph.painting.cards import Cards
-from netloupe.gui.graph.painting.distant import Distant
-from netloupe.gui.graph.painting.surfaces import Painted
-from netloupe.gui.graph.painting.tools import area_of, blend, fitted, heat_colour, rectangle
+from netloupe.gui.graph_layout.marks import Marks
+from netloupe.gui.graph_layout.scene import FRAME_TITLE, HEADER, STUB, Area, Scene, touching
+from netloupe.gui.graph_view.painting.cards import Cards
+from netloupe.gui.graph_view.painting.distant import Distant
+from netloupe.gui.graph_view.painting.surfaces import Painted
+from netloupe.gui.graph_view.painting.tools import area_of, blend, fitted, heat_colour, rectangle
 from netloupe.gui.widgets.theme import Theme
 from netloupe.gui.widgets.wording import joined
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 from netloupe.engine import Phase
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.steps import Step
-from netloupe.gui.diagram.display import Display
-from netloupe.gui.diagram.marks import Marks
+from netloupe.gui.graph_layout.display import Display
+from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.state.selection import node_of
 from netloupe.gui.state.workspace import Workspace
 

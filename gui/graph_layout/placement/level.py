@@ -7,7 +7,7 @@ from itertools import count, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from netloupe.gui.diagram.layout.sugiyama import Edge, components, ordered
+from netloupe.gui.graph_layout.placement.sugiyama import Edge, components, ordered
 
 LAYER_GAP, BOX_GAP, EDGE_GAP, APART = 34.0, 28.0, 14.0, 64.0
 FRAME_TOP, FRAME_BOTTOM, FRAME_SIDE = 32.0, 22.0, 16.0

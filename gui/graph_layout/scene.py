@@ -8,9 +8,9 @@ import numpy as np
 from netloupe.engine import Control
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.outline import Group
-from netloupe.gui.diagram.display import Box, Display
-from netloupe.gui.diagram.kinds import KIND_ORDER
-from netloupe.gui.diagram.layout.nesting import TOP, Plan, lay_out
+from netloupe.gui.graph_layout.display import Box, Display
+from netloupe.gui.graph_layout.kinds import KIND_ORDER
+from netloupe.gui.graph_layout.placement.nesting import TOP, Plan, lay_out
 
 WIDTH, HEADER, ROW, PILL = 248, 46, 18, 28
 STUB, FRAME_TITLE, HANDLE = 24, 26, 34

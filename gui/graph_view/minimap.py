@@ -4,9 +4,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
 from PySide6.QtWidgets import QWidget
 
-from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.diagram.scene import Scene
-from netloupe.gui.graph.painting.tools import rectangle
+from netloupe.gui.graph_layout.marks import Marks
+from netloupe.gui.graph_layout.scene import Scene
+from netloupe.gui.graph_view.painting.tools import rectangle
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Themed
 

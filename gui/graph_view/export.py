@@ -12,11 +12,11 @@ from netloupe.engine import InputError, Model, infer_types
 from netloupe.engine.cancellation import current_control
 from netloupe.engine.model.outline import outline_of
 from netloupe.engine.running.program import graph_of
-from netloupe.gui.diagram.display import Detail, display_of
-from netloupe.gui.diagram.marks import Marks, known_types
-from netloupe.gui.diagram.scene import Scene
-from netloupe.gui.graph.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing, paint_view
-from netloupe.gui.graph.painting.surfaces import Painted, Surface, Svg
+from netloupe.gui.graph_layout.display import Detail, display_of
+from netloupe.gui.graph_layout.marks import Marks, known_types
+from netloupe.gui.graph_layout.scene import Scene
+from netloupe.gui.graph_view.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing, paint_view
+from netloupe.gui.graph_view.painting.surfaces import Painted, Surface, Svg
 from netloupe.gui.widgets import theme
 from netloupe.io.errors import about
 from netloupe.io.saving.overwriting import files_read

@@ -10,7 +10,7 @@ from typing import Protocol
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 
-from netloupe.gui.diagram.layout.level import Point
+from netloupe.gui.graph_layout.placement.level import Point
 from netloupe.gui.widgets.theme import font
 
 BEND = 0.8

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QToolButton, QWidget
 
-from netloupe.gui.graph.annotations import Annotator
+from netloupe.gui.graph_view.annotations import Annotator
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, button, column, field, frame, row
 from netloupe.gui.widgets.wording import tooltip

@@ -12,14 +12,14 @@ from PySide6.QtWidgets import QToolButton, QWidget
 from netloupe.engine import Phase
 from netloupe.engine.model.outline import Group
 from netloupe.engine.running.steps import Step
-from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.diagram.scene import Hit
-from netloupe.gui.graph.annotations import Annotator
-from netloupe.gui.graph.bar import GraphBar
-from netloupe.gui.graph.canvas import Canvas
-from netloupe.gui.graph.export import export_scene
-from netloupe.gui.graph.finder import Finder
-from netloupe.gui.graph.marking import marked, selected_name
+from netloupe.gui.graph_layout.marks import Marks
+from netloupe.gui.graph_layout.scene import Hit
+from netloupe.gui.graph_view.annotations import Annotator
+from netloupe.gui.graph_view.bar import GraphBar
+from netloupe.gui.graph_view.canvas import Canvas
+from netloupe.gui.graph_view.export import export_scene
+from netloupe.gui.graph_view.finder import Finder
+from netloupe.gui.graph_view.marking import marked, selected_name
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import column, offer, row

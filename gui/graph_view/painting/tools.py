@@ -5,9 +5,9 @@ from functools import lru_cache
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF
 
-from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.diagram.scene import Area, Scene
-from netloupe.gui.graph.painting.surfaces import Surface
+from netloupe.gui.graph_layout.marks import Marks
+from netloupe.gui.graph_layout.scene import Area, Scene
+from netloupe.gui.graph_view.painting.surfaces import Surface
 from netloupe.gui.widgets.theme import Theme, font
 
 DIMMED = 0.22

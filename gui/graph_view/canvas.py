@@ -5,14 +5,14 @@ from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, Q
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine.model.outline import Group
-from netloupe.gui.diagram.marks import Marks
-from netloupe.gui.diagram.scene import HEADER, WIDTH, Hit, Scene
-from netloupe.gui.graph.minimap import Minimap
-from netloupe.gui.graph.painting.drawing import LEGEND, Drawing, paint_view
-from netloupe.gui.graph.painting.surfaces import Painted
-from netloupe.gui.graph.painting.tools import rectangle
-from netloupe.gui.graph.tips import tip_of
-from netloupe.gui.graph.viewport import ARROWS, MARGIN, Viewport
+from netloupe.gui.graph_layout.marks import Marks
+from netloupe.gui.graph_layout.scene import HEADER, WIDTH, Hit, Scene
+from netloupe.gui.graph_view.minimap import Minimap
+from netloupe.gui.graph_view.painting.drawing import LEGEND, Drawing, paint_view
+from netloupe.gui.graph_view.painting.surfaces import Painted
+from netloupe.gui.graph_view.painting.tools import rectangle
+from netloupe.gui.graph_view.tips import tip_of
+from netloupe.gui.graph_view.viewport import ARROWS, MARGIN, Viewport
 from netloupe.gui.widgets import theme
 
 SMALLEST_AT_FIRST = 0.7

@@ -8,9 +8,9 @@ from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, Node
 from netloupe.engine.model.finding import find_nodes, related
-from netloupe.gui.diagram.colourings import Evidence, heat_of
-from netloupe.gui.diagram.marks import Marks, costs_of
-from netloupe.gui.diagram.scene import Scene
+from netloupe.gui.graph_layout.colourings import Evidence, heat_of
+from netloupe.gui.graph_layout.marks import Marks, costs_of
+from netloupe.gui.graph_layout.scene import Scene
 from netloupe.gui.state.workers import Pacer
 from netloupe.gui.state.workspace import Workspace
 

@@ -14,9 +14,11 @@ from netloupe.gui.debugging.problems import Problems
 from netloupe.gui.debugging.profile import Profile
 from netloupe.gui.debugging.runs import RunList
 from netloupe.gui.debugging.what_if import WhatIfs
+from netloupe.gui.docking.docks import Dock
+from netloupe.gui.docking.places import DOCKS, Area, panels_in
 from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.files.opening import Files
-from netloupe.gui.graph.panel import GraphPanel
+from netloupe.gui.graph_view.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
 from netloupe.gui.panels.history import History
 from netloupe.gui.panels.nodes import NodeList
@@ -27,8 +29,6 @@ from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
 from netloupe.gui.widgets.controls import column, frame
-from netloupe.gui.workbench.docks import Dock
-from netloupe.gui.workbench.places import DOCKS, Area, panels_in
 
 
 class Workbench(QMainWindow):

@@ -4,10 +4,10 @@ from PySide6.QtCore import QRectF
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
-from netloupe.gui.diagram.display import Box, short_name
-from netloupe.gui.diagram.marks import BoxCost
-from netloupe.gui.diagram.scene import HEADER, ROW, STUB
-from netloupe.gui.graph.painting.tools import PaintContext, blend, fitted, heat_colour, rectangle
+from netloupe.gui.graph_layout.display import Box, short_name
+from netloupe.gui.graph_layout.marks import BoxCost
+from netloupe.gui.graph_layout.scene import HEADER, ROW, STUB
+from netloupe.gui.graph_view.painting.tools import PaintContext, blend, fitted, heat_colour, rectangle
 from netloupe.gui.widgets.wording import time_text
 
 TIME_BAR = 44

@@ -14,8 +14,8 @@ import numpy as np
 
 from netloupe.engine import Control
 from netloupe.engine.arrays import Array
-from netloupe.gui.diagram.layout.level import Extent, Level, Point, arrange, arrange_apart, straightened
-from netloupe.gui.diagram.layout.sugiyama import Edge
+from netloupe.gui.graph_layout.placement.level import Extent, Level, Point, arrange, arrange_apart, straightened
+from netloupe.gui.graph_layout.placement.sugiyama import Edge
 
 LARGE = 1000
 """From this many boxes on, the work goes to a child process, because fast-sugiyama holds the GIL."""

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from netloupe.engine import Graph, Node
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.outline import Group, Outline
-from netloupe.gui.diagram.kinds import KINDS, key_attributes, kind_of
+from netloupe.gui.graph_layout.kinds import KINDS, key_attributes, kind_of
 from netloupe.gui.widgets.wording import counted, joined
 
 MOST_ROWS = 6
