@@ -78,7 +78,7 @@ class ComparePanel(QWidget):
 
     def _show_first(self) -> None:
         if result := self._comparing.result:
-            if (inputs := self._workspace.debugger.inputs) and result.values.pairs and inputs.caveat:
+            if (inputs := self._workspace.feeder.inputs) and result.values.pairs and inputs.caveat:
                 self._workspace.news.emit(inputs.caveat)
             changed = next((pair for pair in _worst_first(result.tensors.pairs) if pair.differs), None)
             self.kind.choose("outputs" if result.outputs and (result.first_divergence or not changed) else "tensors")

@@ -116,7 +116,7 @@ class SaveRunDialog(QDialog):
 
     def _save(self) -> None:
         workspace, name = self._workspace, self.name.text()
-        run, inputs = workspace.debugger.run, workspace.debugger.inputs
+        run, inputs = workspace.debugger.run, workspace.feeder.inputs
         assert run and inputs
         losses, about = workspace.training.losses, {"inputs": inputs.summary}
 

@@ -33,7 +33,7 @@ class WhatIfs(QWidget):
         self.setLayout(column(self.sheet, ways, margins=(8, 4, 0, 0), spacing=2))
         self.sheet.chosen.connect(lambda each: workspace.select_value(each.value) if each.value else None)
         self.sheet.deleted.connect(self._take_back)
-        for signal in (self._debugger.altered, self._debugger.fed):
+        for signal in (self._debugger.altered, self._debugger.feeder.fed):
             signal.connect(self._refresh)
 
     def _refresh(self) -> None:

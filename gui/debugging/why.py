@@ -83,7 +83,7 @@ class WhyDialog(QDialog):
         self.chosen.valueChanged.connect(self._explain)
         self._queue.lend_to(self)
         workspace.opened.connect(self.close)
-        for signal in (workspace.debugger.fed, workspace.debugger.altered, workspace.document.changed):
+        for signal in (workspace.feeder.fed, workspace.debugger.altered, workspace.document.changed):
             signal.connect(self._explain)
         self._list()
 

@@ -46,7 +46,7 @@ class InputsDialog(QDialog):
         self.setWindowTitle("Inputs and targets")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._graph, self._queue = model.graph, workspace.previews
-        graph, feeds, types = model.graph, workspace.debugger.feeds, workspace.diagram.types
+        graph, feeds, types = model.graph, workspace.feeder.feeds, workspace.diagram.types
         self._workspace, self._previewer, self._before = workspace, Previewer(model), feeds
         self.inputs = {
             name: InputPage(name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder)

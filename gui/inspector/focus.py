@@ -43,7 +43,7 @@ class Focus(QObject):
         workspace.selection.changed.connect(self._read)
         workspace.document.changed.connect(self._read)
         workspace.debugger.changed.connect(self._read)
-        workspace.debugger.fed.connect(self._read)
+        workspace.feeder.fed.connect(self._read)
         workspace.opened.connect(self._forget)
         self._queue.abandoned.connect(self._give_up)
         workspace.selection.pointed.connect(self.go_to)
@@ -183,7 +183,9 @@ class Focus(QObject):
         asked = self._workspace.explained if key in self._workspace.exhibits else None
         explains = str(asked.probe) if asked else ""
         real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
-        request = Request(key, tensor, debugger.inputs, debugger.run, model.graph, saved, layouts, both, explains, real)
+        request = Request(
+            key, tensor, debugger.feeder.inputs, debugger.run, model.graph, saved, layouts, both, explains, real
+        )
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

@@ -40,7 +40,7 @@ class StatusBar(QStatusBar):
         workspace.workers.changed.connect(self._work_changed)
         workspace.news.connect(self._tell)
         workspace.adjusted.connect(self._refresh)
-        workspace.debugger.fed.connect(self._refresh)
+        workspace.feeder.fed.connect(self._refresh)
         workspace.document.changed.connect(self._refresh)
         workspace.debugger.progressed.connect(self._refresh)
         workspace.debugger.changed.connect(self._refresh)

@@ -40,7 +40,7 @@ class Comparing(QObject):
         self._awaited = False
         self._before: tuple[object, Side] | None = None
         self._queue.abandoned.connect(self._notice_cancelling)
-        for signal in (document.changed, debugger.fed, debugger.altered):
+        for signal in (document.changed, debugger.feeder.fed, debugger.altered):
             signal.connect(self._follow)
 
     @property
@@ -82,7 +82,7 @@ class Comparing(QObject):
 
     def write_report(self, path: Path, inputs: list[Path], then: Callable[[], object]) -> None:
         if result := self.result:
-            present, own = self._debugger.inputs, self.own_errors
+            present, own = self._debugger.feeder.inputs, self.own_errors
             fed = self.folder.name if self.folder else present.summary if present else ""
             self._queue.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
 
@@ -134,7 +134,7 @@ class Comparing(QObject):
             self._compare(first=self.result is None)
 
     def _compare(self, *, first: bool = False) -> None:
-        session, inputs = self._debugger.session, self._debugger.inputs
+        session, inputs = self._debugger.session, self._debugger.feeder.inputs
         model, reference = self._document.model, self.reference
         criteria, folder = self.criteria, self.folder
         if not (model and reference):

@@ -27,15 +27,13 @@ from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.breakpoints import Breakpoints
 from netloupe.gui.state.document import Document
-from netloupe.gui.state.inputs import RunInputs
+from netloupe.gui.state.feeder import Feeder
 from netloupe.gui.state.kernels import Kernels
 from netloupe.gui.state.news import changes_text, move_text, taken_back_text
 from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
-from netloupe.gui.state.workers import Job, Workers
+from netloupe.gui.state.workers import Workers
 from netloupe.io import load_input
-from netloupe.io.inputs.feeds import Feeds, Goal, MissingInput
-from netloupe.io.inputs.remembering import remember
 
 
 class Debugger(QObject):
@@ -43,7 +41,6 @@ class Debugger(QObject):
     """The run is at rest, with other values than before."""
     progressed = Signal()
     """The cursor may have moved. Also sent while the run is under way."""
-    fed = Signal()
     altered = Signal()
     """The precision, the overrides or the supplied values are others."""
     settings_changed = Signal()
@@ -53,9 +50,6 @@ class Debugger(QObject):
 
     def __init__(self, workers: Workers, document: Document, selection: Selection) -> None:
         super().__init__(workers)
-        self.session: DebugSession | None = None
-        self.inputs: RunInputs | None = None
-        """What the session is fed. There are both or neither."""
         self.update_settings, self.kernels, self.breakpoints = UpdateSettings(), Kernels(), Breakpoints(self)
         self.budget: int | None = None
         """The bytes of values to keep. None is half of the memory."""
@@ -65,9 +59,8 @@ class Debugger(QObject):
         self._announced: object = None
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._queue = workers.queue("compiler"), workers.queue("run")
-        self._feeding: Job | None = None
-        self._deferred: list[Callable[[], None]] = []
-        """Commands that were given while other inputs were being read, and are meant for those."""
+        self.feeder = Feeder(workers, self._queue, lambda model: DebugSession(Session(model), self.budget))
+        self.feeder.switched.connect(self._come_back)
         self._ticker = QTimer(self, interval=100)
         self._ticker.timeout.connect(self.progressed)
         self._queue.changed.connect(self._queue_changed)
@@ -79,8 +72,8 @@ class Debugger(QObject):
         return self.session.run if self.session else None
 
     @property
-    def feeds(self) -> Feeds:
-        return self.inputs.feeds if self.inputs else Feeds()
+    def session(self) -> DebugSession | None:
+        return self.feeder.session
 
     @property
     def alterations(self) -> Alterations:
@@ -122,78 +115,18 @@ class Debugger(QObject):
     def reset(self) -> None:
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._queue.stop()
-        model, self.interruption, self._feeding, self._failed_node = self._document.model, "", None, None
-        self.session, self.inputs = None, None
-        if model and model.graph:
-            self.session, self.inputs = DebugSession(Session(model), self.budget), RunInputs(model, Feeds())
+        model, self.interruption, self._failed_node = self._document.model, "", None
+        self.feeder.reset(model)
         if problem := self.breakpoints.reset(model):
             self.news.emit(problem)
-        self._start()
-        self.fed.emit()
+        self.feeder.start()
+        self.feeder.fed.emit()
         self.changed.emit()
-
-    def feed(
-        self,
-        feeds: Feeds,
-        *,
-        recalled: bool = False,
-        replayed: SavedRun | None = None,
-        then: Callable[[], object] = lambda: None,
-    ) -> None:
-        """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
-
-        The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
-        """
-        if not ((old := self.session) and (fed := self.inputs)):
-            return
-        session, inputs = DebugSession(Session(old.model), self.budget), RunInputs(old.model, feeds, replayed)
-        session.alterations = Alterations(Precision.of_saved_run(replayed)) if replayed else old.alterations
-        if (feeds.sources, feeds.sizes, replayed) == (fed.feeds.sources, fed.feeds.sizes, fed.replayed):
-            session.supplied = old.supplied
-
-        def start(_: Control) -> str:
-            try:
-                inputs.start(session)
-            except MissingInput as missing:  # The files that there are stay chosen, while the others are found.
-                return missing.reason
-            return ""
-
-        def adopt(lack: str) -> None:
-            dropped = [
-                f"{goal.path.name} is no longer the target"
-                for name, goal in self.feeds.goals.items()
-                if goal.path and not feeds.goals.get(name, Goal()).path
-            ]
-            cursor, self.interruption, self._feeding = self.cursor, "", None
-            self.session, self.inputs = session, inputs
-            self._queue.stop()
-            if not recalled:
-                remember(session.model, feeds)
-            steps = [
-                f"'{name}' is prepared: {each}" for name, each in feeds.preparations.items() if feeds.sources[name].path
-            ]
-            self.news.emit("; ".join(filter(None, [lack, *steps, *dropped])))
-            self.fed.emit()
-            if cursor and not lack:
-                self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
-                self._look_back()
-            for command in deferred:
-                command()
-            then()
-
-        def refused(error: BaseException) -> None:
-            if not self.run:  # It was stopped for these before it had started.
-                self._start()
-            self._workers.failed.emit(error)
-
-        self._queue.stop()
-        self._deferred = deferred = list[Callable[[], None]]()
-        self._feeding = self._queue.submit(start, adopt, refused, "Reading the inputs")
 
     def replay(self, saved: SavedRun) -> None:
         """Run forward on the inputs of a saved run, and in its precision."""
-        self.feed(self.feeds, recalled=True, replayed=saved)
-        self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)))
+        self.feeder.feed(self.feeder.feeds, recalled=True, replayed=saved)
+        self._move(_past_forward)
 
     def set_update_settings(self, settings: UpdateSettings) -> None:
         if settings != self.update_settings:
@@ -208,7 +141,7 @@ class Debugger(QObject):
 
     def plan(self, failed: Callable[[BaseException], object]) -> None:
         """Work out the backward and update steps, without taking any."""
-        if (session := self.session) and (inputs := self.inputs):
+        if (session := self.session) and (inputs := self.feeder.inputs):
             settings = self.update_settings
 
             def work(_: Control) -> None:
@@ -225,16 +158,16 @@ class Debugger(QObject):
             return "; ".join(filter(None, (f"'{name}' is taken from {path.name}", changes_text(changes))))
 
         def go_on(news: str) -> None:
-            self._move(lambda run: max(run.cursor, run.end_of(Phase.FORWARD)), told=news)
+            self._move(_past_forward, told=news)
 
-        if not self._defers(partial(self.supply, name, path, known)):
+        if not self.feeder.defers(partial(self.supply, name, path, known)):
             self._submit(work, go_on)
 
     def withdraw(self, name: str) -> None:
         def work(session: DebugSession, control: Control) -> str:
             return changes_text(session.withdraw(name, control), f"'{name}' is computed again, not taken from a file")
 
-        if not self._defers(partial(self.withdraw, name)):
+        if not self.feeder.defers(partial(self.withdraw, name)):
             self._submit(work, self.news.emit)
             self._look_back()
 
@@ -315,9 +248,11 @@ class Debugger(QObject):
         told: str = "",
     ) -> None:
         """With `needs_loss`, the backward pass starts from `probe` or else the loss; without, from where it did."""
-        if not ((session := self.session) and (inputs := self.inputs)):
+        if not ((session := self.session) and (inputs := self.feeder.inputs)):
             return
-        if self._defers(partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)):
+        if self.feeder.defers(
+            partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)
+        ):
             return
         settings, breakpoints, self.interruption = self.update_settings, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
@@ -335,32 +270,27 @@ class Debugger(QObject):
 
         self._submit(work, arrived)
 
-    def _start(self) -> None:
-        """Reading the feeds needs no kernel, so it does not wait for the compiler."""
-        if (session := self.session) and (inputs := self.inputs):
-            self._queue.submit(lambda _: inputs.start(session), lambda _: self.fed.emit(), lambda _: self.fed.emit())
+    def _come_back(self, cursor: int) -> None:
+        self.interruption = ""
+        if cursor:
+            self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
+            self._look_back()
 
     def _alter(self, change: Callable[[Alterations], Alterations]) -> None:
         def work(session: DebugSession, control: Control) -> str:
             wanted = change(before := session.alterations)
             return changes_text(session.alter(wanted, control), taken_back_text(before, wanted))
 
-        if self.session and not self._defers(partial(self._alter, change)):
+        if self.session and not self.feeder.defers(partial(self._alter, change)):
             self._document.interrupt()
             self._submit(work, self.news.emit)
             self._look_back()
-
-    def _defers(self, command: Callable[[], None]) -> bool:
-        waits = bool(self._feeding and self._queue.holds(self._feeding) and not self._feeding.control.stopped)
-        if waits:
-            self._deferred.append(command)
-        return waits
 
     def _refresh(self) -> None:
         def work(session: DebugSession, control: Control) -> str:
             return changes_text(session.refresh(control))
 
-        if self.session and (self.cursor or (self.busy and not self._queue.holds(self._feeding))):
+        if self.session and (self.cursor or (self.busy and not self.feeder.reading)):
             self._submit(work, lambda news: self.news.emit(news) if news else None, starts=False)
             self._look_back()
 
@@ -380,14 +310,14 @@ class Debugger(QObject):
                 self.news.emit(news)
                 show_outcome(self._selection, session, Show.LAST_STEP)
 
-        if not self._defers(partial(self._look_back, afresh=afresh)):
+        if not self.feeder.defers(partial(self._look_back, afresh=afresh)):
             self._submit(work, arrived, starts=False)
 
     def _submit(
         self, work: Callable[[DebugSession, Control], str], done: Callable[[str], object], *, starts: bool = True
     ) -> None:
         """`work` gives the news. With `starts`, feeds that have not been read yet are read first."""
-        if not ((session := self.session) and (inputs := self.inputs)):
+        if not ((session := self.session) and (inputs := self.feeder.inputs)):
             return
 
         def in_turn(control: Control) -> str:
@@ -424,3 +354,7 @@ def _end_of_pass(run: Run) -> int:
     """Continue never starts on the updates by itself, since they change the weights."""
     ends = (run.end_of(Phase.FORWARD), run.end_of(Phase.BACKWARD))
     return next((end for end in ends if end > run.cursor), run.cursor if run.cursor == ends[1] else len(run.steps))
+
+
+def _past_forward(run: Run) -> int:
+    return max(run.cursor, run.end_of(Phase.FORWARD))

@@ -61,10 +61,10 @@ class Diagram(QObject):
         self._measuring = workers.queue("shapes")
         self._drawn, self.given_up = self.detail, False
         self._layouts.abandoned.connect(self._give_up)
-        debugger.fed.connect(self._infer)
+        debugger.feeder.fed.connect(self._infer)
         debugger.changed.connect(self._follow_plan)
         debugger.changed.connect(self._measure)
-        for signal in (debugger.fed, debugger.settings_changed):
+        for signal in (debugger.feeder.fed, debugger.settings_changed):
             signal.connect(self._plan)
 
     @property
@@ -214,7 +214,7 @@ class Diagram(QObject):
         self._layouts.submit(work, done, activity="Laying out")
 
     def _infer(self) -> None:
-        if not (fed := self._debugger.inputs):
+        if not (fed := self._debugger.feeder.inputs):
             return
         model, inputs = fed.model, fed.types
 

@@ -74,11 +74,12 @@ class Training(QObject):
         self.problem = ""
         """Why it paused by itself."""
         self._workers, self._document, self._debugger = workers, document, debugger
+        self._feeder = debugger.feeder
         self._ticker = QTimer(self, interval=200)
         self._ticker.timeout.connect(self.changed)
         document.released.connect(self._rest)
         document.changed.connect(self.changed)
-        debugger.fed.connect(self.changed)
+        debugger.feeder.fed.connect(self.changed)
         debugger.settings_changed.connect(self.changed)
         debugger.settings_chosen.connect(self._remember)
 
@@ -105,13 +106,13 @@ class Training(QObject):
 
     @property
     def setup(self) -> TrainingSetup:
-        data, settings, inputs = self.data, self._debugger.update_settings, self._debugger.inputs
+        data, settings, inputs = self.data, self._debugger.update_settings, self._feeder.inputs
         preparations = data.preparations
         if preparations is None:
             is_folder = data.path and data.path.is_dir()
-            preparations = {name: each.texts() for name, each in self._debugger.feeds.preparations.items() if is_folder}
+            preparations = {name: each.texts() for name, each in self._feeder.feeds.preparations.items() if is_folder}
         # Other data need not call for the loss that the present target got by default.
-        chosen = next((goal.loss for goal in self._debugger.feeds.losses.values()), None)
+        chosen = next((goal.loss for goal in self._feeder.feeds.losses.values()), None)
         loss = inputs.chosen_loss if inputs and not data.path else chosen
         return TrainingSetup(
             settings.minimizer,
@@ -180,7 +181,7 @@ class Training(QObject):
         self.changed.emit()
 
     def _train(self, count: int | None) -> None:
-        if self._document.held or not (inputs := self._debugger.inputs):
+        if self._document.held or not (inputs := self._feeder.inputs):
             return
         if self.data.is_undecided:
             self._workers.failed.emit(InputError(UNDECIDED))
@@ -212,7 +213,7 @@ class Training(QObject):
         self.changed.emit()
 
     def _choices(self, setup: TrainingSetup) -> object:
-        return replace(setup, minimizer=UpdateSettings().minimizer), None if self.data.path else self._debugger.feeds
+        return replace(setup, minimizer=UpdateSettings().minimizer), None if self.data.path else self._feeder.feeds
 
     def _failed(self, error: BaseException) -> None:
         if isinstance(error, Diverged):

@@ -42,6 +42,7 @@ class Workspace(QObject):
         self.selection = Selection(self)
         self.document = Document(self.workers)
         self.debugger = Debugger(self.workers, self.document, self.selection)
+        self.feeder = self.debugger.feeder
         self.diagram = Diagram(self.workers, self.document, self.debugger)
         self.training = Training(self.workers, self.document, self.debugger)
         self.comparing = Comparing(self.workers, self.document, self.debugger)
@@ -51,12 +52,12 @@ class Workspace(QObject):
         self.withheld: list[Path] = []
         """Input files that the project remembers, but may not read until the user says so."""
         self._recalled, self._known = Feeds(), KnownInputs(settings)
-        self.debugger.fed.connect(self._follow_feeds)
+        self.feeder.fed.connect(self._follow_feeds)
         self.exhibits: dict[Key, Tensor] = {}
         """The latest array that was selected though it is no part of the model or the run."""
         self.explained: Question | None = None
         """What that array explains, if it is such a map."""
-        for signal in (self.debugger.fed, self.debugger.altered, self.document.changed):
+        for signal in (self.feeder.fed, self.debugger.altered, self.document.changed):
             signal.connect(self._drop_exhibits)
         self.survey.changed.connect(self.adjusted)
         for signal in (self.comparing.changed, self.debugger.altered, self.debugger.breakpoints.changed):
@@ -65,9 +66,9 @@ class Workspace(QObject):
         self.document.replacing.connect(lambda: self._collector.start() if self.document.model else None)
         self.document.opened.connect(self._reset)
         self.document.graph_replaced.connect(self._follow_graph)
-        self.document.news.connect(self.news)
+        for part in (self.document, self.debugger, self.feeder):
+            part.news.connect(self.news)
         self.document.saved.connect(self._tell_of_what_ifs)
-        self.debugger.news.connect(self.news)
 
     @property
     def selected_node(self) -> Node | None:
@@ -78,7 +79,7 @@ class Workspace(QObject):
     @property
     def files_read(self) -> list[Path]:
         """No export may replace one of these."""
-        return [*files_read(model), *files_of(self.debugger.feeds)] if (model := self.document.model) else []
+        return [*files_read(model), *files_of(self.feeder.feeds)] if (model := self.document.model) else []
 
     def open(
         self,
@@ -110,9 +111,9 @@ class Workspace(QObject):
 
     def choose_activation(self, output: str, activation: str | None) -> None:
         """None leaves it to the model and the target."""
-        if inputs := self.debugger.inputs:
+        if inputs := self.feeder.inputs:
             self._set_activations({output: activation})
-            self.debugger.feed(inputs.feeds, recalled=True, replayed=inputs.replayed)
+            self.feeder.feed(inputs.feeds, recalled=True, replayed=inputs.replayed)
 
     def _set_activations(self, chosen: Mapping[str, str | None]) -> None:
         if (model := self.document.model) and chosen:
@@ -127,7 +128,7 @@ class Workspace(QObject):
         `chosen` has the activations that change with them.
         """
         self._set_activations(chosen or {})
-        before = self.debugger.feeds
+        before = self.feeder.feeds
 
         def follow() -> None:
             if feeds.losses != before.losses:
@@ -136,7 +137,7 @@ class Workspace(QObject):
                 self.training.choose(preparations=None)
             then()
 
-        self.debugger.feed(feeds, then=follow)
+        self.feeder.feed(feeds, then=follow)
 
     def _feed_as_remembered(self, given: Choices) -> None:
         if not ((model := self.document.model) and model.path):
@@ -150,12 +151,12 @@ class Workspace(QObject):
         try:
             self._set_activations(activations.by_output(graph_of(model), named) if named else {})
             if given or feeds != Feeds():
-                self.debugger.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
+                self.feeder.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
         except NetloupeError as error:
             self.workers.failed.emit(error)
 
     def use_withheld(self) -> None:
-        self.debugger.feed(self._recalled, recalled=True)
+        self.feeder.feed(self._recalled, recalled=True)
 
     def bind_weights(self, weights: Path) -> None:
         if path := self.document.path:
@@ -166,13 +167,13 @@ class Workspace(QObject):
             self._reopen(*self.document.files, key)
 
     def _reopen(self, path: Path, weights: Path | None, key: str | None) -> None:
-        feeds, breakpoints = self.debugger.feeds, self.debugger.breakpoints.all
+        feeds, breakpoints = self.feeder.feeds, self.debugger.breakpoints.all
 
         def carry_over() -> None:
             for each in breakpoints:
                 self.debugger.breakpoints.put(each)
             if feeds != Feeds():
-                self.debugger.feed(feeds)
+                self.feeder.feed(feeds)
 
         self.document.open(path, weights, carry_over, key)
 
@@ -186,11 +187,11 @@ class Workspace(QObject):
                     f"These are {len(paths)} files, but the model has {counted(len(graph.inputs), 'input')}."
                 )
             named = {path.stem: path for path in paths if path.stem in graph.inputs and len(graph.inputs) > 1}
-            feeds = self.debugger.feeds
+            feeds = self.feeder.feeds
             feeds = feeds_of(graph, with_files(None, named), feeds) if named else feeds
             for path in paths:
                 feeds = feeds if path in named.values() else feeds.with_file(graph, path)
-            self.debugger.feed(feeds)
+            self.feeder.feed(feeds)
         except NetloupeError as error:
             self.workers.failed.emit(error)
 
@@ -257,8 +258,8 @@ class Workspace(QObject):
         self.withheld_changed.emit()
 
     def _follow_feeds(self) -> None:
-        self._known.add(files_of(self.debugger.feeds))
-        if inputs := self.debugger.inputs:  # Softmax is the default, and needs no remembering.
+        self._known.add(files_of(self.feeder.feeds))
+        if inputs := self.feeder.inputs:  # Softmax is the default, and needs no remembering.
             shown = {name: each if each == "sigmoid" else None for name, each in inputs.inferred.items()}
             activations.remember(inputs.model, shown, activations.INFERRED)
         if self.withheld and all(path in self._known for path in self.withheld):

@@ -117,7 +117,7 @@ class TrainingPanel(QWidget):
         training, setup = self._training, self._training.setup
         if training.running:
             return "Taking the first step…"
-        goals = self._workspace.debugger.feeds.goals.values()
+        goals = self._workspace.feeder.feeds.goals.values()
         if not setup.data:
             start = UNDECIDED
         elif data := setup.data.path:
@@ -126,7 +126,7 @@ class TrainingPanel(QWidget):
             start = f"Start trains on {data.name}, {batches}{f' ({steps})' if steps else ''}."
         elif targets := ", ".join(goal.path.name for goal in goals if goal.path):
             start = f"Start trains on the present input, against {targets}."
-        elif not self._workspace.debugger.feeds.is_real:
+        elif not self._workspace.feeder.feeds.is_real:
             start = "Start trains on the present input, against zero. Choose Data for an .npz file or a folder."
         else:
             start = "Choose Data for an .npz file or a folder, or give the present input a target (Ctrl+I)."

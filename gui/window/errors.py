@@ -52,7 +52,7 @@ def tell_of(context: Context, error: BaseException) -> None:
     if isinstance(error, NodeError) and node and node.name == error.node:
         if remedy := _padding(debugger, error):
             error = InputError(f"{UNEVEN}\n\n{error}")
-        elif (inputs := debugger.inputs) and inputs.feeds.guessed_sizes(inputs.graph, inputs.samples, node.name):
+        elif (inputs := debugger.feeder.inputs) and inputs.feeds.guessed_sizes(inputs.graph, inputs.samples, node.name):
             error = InputError(f"{error}\n\nThe free sizes of the inputs were guessed, and may not suit the model.")
             remedy = "Choose the sizes…", context.choose_inputs
         else:
@@ -61,35 +61,31 @@ def tell_of(context: Context, error: BaseException) -> None:
 
 
 def _ask_for_input(context: Context, missing: MissingInput) -> None:
-    debugger, feeds, graph = (
-        context.workspace.debugger,
-        context.workspace.debugger.feeds,
-        context.workspace.document.graph,
-    )
+    feeder, graph = context.workspace.feeder, context.workspace.document.graph
     assert graph
-    made_up = {"generate": dict.fromkeys(feeds.lacking(graph), "random")}
+    made_up = {"generate": dict.fromkeys(feeder.feeds.lacking(graph), "random")}
     ways: dict[str, Callable[[], object]] = (
         {"Read the inputs": context.workspace.use_withheld} if context.workspace.withheld else {}
     )
     ways["Choose the inputs…"] = context.choose_inputs
-    ways["Use random values"] = partial(debugger.feed, feeds_of(graph, made_up, feeds))
+    ways["Use random values"] = partial(feeder.feed, feeds_of(graph, made_up, feeder.feeds))
     dialogs.ask(context.window(), f"{missing.reason}.", ways).open()
 
 
 def _offer_to_fit(context: Context, error: FeedShapeError) -> None:
     text = f"{error}\n\nHow should it be fitted? The file stays as it is."
     ways = {
-        title: partial(context.workspace.debugger.feed, error.feeds.with_preparation(error.name, preparation))
+        title: partial(context.workspace.feeder.feed, error.feeds.with_preparation(error.name, preparation))
         for title, preparation in error.offers.items()
     }
     dialogs.ask(context.window(), text, ways, "crop").open()
 
 
 def _padding(debugger: Debugger, error: NodeError) -> tuple[str, Callable[[], object]] | None:
-    inputs = debugger.inputs
+    inputs = debugger.feeder.inputs
     if not (inputs and (likely := inputs.feeds.likely_multiple(inputs.graph, inputs.samples, error.op))):
         return None
     (names, multiple), feeds = likely, inputs.feeds
     for name in names:
         feeds = feeds.with_preparation(name, replace(feeds.sources[name].preparation, multiple=multiple))
-    return f"Pad the input to a multiple of {multiple}", partial(debugger.feed, feeds, then=debugger.resume)
+    return f"Pad the input to a multiple of {multiple}", partial(debugger.feeder.feed, feeds, then=debugger.resume)

@@ -75,7 +75,7 @@ class MainWindow(QMainWindow):
             signal.connect(self._refresh)
         for signal in (workspace.diagram.laid_out, workspace.selection.changed, workspace.training.changed):
             signal.connect(self._refresh)
-        workspace.debugger.fed.connect(self._refresh)
+        workspace.feeder.fed.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
         workspace.debugger.start_compiler()
         workspace.document.wait_for(self._built, lambda: import_module(WORKBENCH), self._start_building)

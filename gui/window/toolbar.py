@@ -38,7 +38,7 @@ class ToolBar(QToolBar):
                 )
         self.buttons["continue"].setProperty("role", "primary")
         self.addWidget(self._search_box())
-        debugger.fed.connect(self.refresh)
+        debugger.feeder.fed.connect(self.refresh)
         debugger.progressed.connect(self._show_precision)  # It holds from the start of the run that it sets off.
         self.refresh()
 
@@ -52,7 +52,7 @@ class ToolBar(QToolBar):
         self._show_precision()
         self.buttons["continue"].setIcon(theme.icon("play", theme.current().on_accent))
         self.rate.setEnabled(self._actions["rate"].isEnabled())
-        fed, inputs = self._debugger.inputs, self.buttons["inputs"]
+        fed, inputs = self._debugger.feeder.inputs, self.buttons["inputs"]
         summary = fed.summary if fed else ""
         short = inputs.fontMetrics().elidedText(summary, Qt.TextElideMode.ElideMiddle, LONGEST_INPUTS)
         inputs.setText(f"Inputs: {short}".replace("&", "&&") if fed else "Inputs")

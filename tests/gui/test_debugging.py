@@ -211,7 +211,7 @@ def test_a_saturated_voxel_of_the_example_is_explained_by_its_logit(newcomer):
     for keys in ("F5", "Ctrl+M", "F4"):
         newcomer.press(keys)
     hottest = np.unravel_index(newcomer.reading.array.argmax(), newcomer.reading.array.shape)
-    lesions = newcomer.workspace.debugger.inputs.targets["output_0"].array[..., ::2, ::2, ::2]
+    lesions = newcomer.workspace.feeder.inputs.targets["output_0"].array[..., ::2, ::2, ::2]
     assert newcomer.reading.array.any() and lesions[hottest] == 1
 
 

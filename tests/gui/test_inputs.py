@@ -81,19 +81,19 @@ def test_a_volume_of_the_wrong_size_is_fitted_on_request_and_remembered(user, tm
     np.save(tmp_path / "big.npy", array)
     user.workspace.open(user.model.path, None, {"": tmp_path / "big.npy"}, {"": tmp_path / "big.npy"})
     user.wait()
-    assert user.workspace.debugger.inputs.samples["x"].path is None
+    assert user.workspace.feeder.inputs.samples["x"].path is None
     take(user, "Crop or pad")
     assert "fit centre" in user.news
     user.workspace.document.save(tmp_path / "p.sqlite")
     user.wait()
     user.drop(tmp_path / "p.sqlite")
-    inputs = user.workspace.debugger.inputs
+    inputs = user.workspace.feeder.inputs
     for sample in (inputs.samples["x"], inputs.targets["y"]):
         np.testing.assert_array_equal(sample.array[0, 0], array[1:5, :, 1:9])
     np.save(tmp_path / "ones.npy", np.ones((4, 6, 8)))
     user.workspace.open(tmp_path / "p.sqlite", None, {"": tmp_path / "ones.npy"})
     user.wait()
-    assert "'x' is prepared: fit centre" in user.news and not user.workspace.debugger.feeds.goals
+    assert "'x' is prepared: fit centre" in user.news and not user.workspace.feeder.feeds.goals
 
 
 def test_the_dialog_previews_offers_and_copies_flags(user, tmp_path):

@@ -171,9 +171,9 @@ def test_a_project_reads_outside_its_folder_only_when_allowed(newcomer, make_mod
     save(model, folder / "p.sqlite")
     newcomer.drop(folder / "p.sqlite")
     notes, debugger = newcomer.bench.notes, newcomer.workspace.debugger
-    assert not debugger.inputs.samples and debugger.feeds.goals["y"].path.name == "own.npy"
+    assert not debugger.feeder.inputs.samples and debugger.feeder.feeds.goals["y"].path.name == "own.npy"
     assert notes.paths.text() == str(secret)
     newcomer.click(notes.use)
-    assert debugger.inputs.samples["x"].array.all() and notes.isHidden()
+    assert debugger.feeder.inputs.samples["x"].array.all() and notes.isHidden()
     newcomer.drop(folder / "p.sqlite")
-    assert debugger.inputs.samples["x"].path and notes.isHidden()
+    assert debugger.feeder.inputs.samples["x"].path and notes.isHidden()

@@ -203,7 +203,7 @@ def test_a_flag_chooses_the_activation_and_the_dialog_takes_it_back(segmenter):
 def test_the_regions_outlast_their_target(segmenter, tmp_path):
     np.save(tmp_path / "next.npy", SCAN[..., ::-1])
     (user := segmenter(OVERLAPPING, REGIONS)).drop(tmp_path / "next.npy")
-    assert not user.workspace.debugger.inputs.targets
+    assert not user.workspace.feeder.inputs.targets
     np.testing.assert_array_equal(painted(user), np.choose(CLASSES, [0, 2, 1])[:, ::-1])
 
 
