@@ -8,14 +8,46 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QDialog, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from netloupe.engine import InputError, NetloupeError
 from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import Paragraph, button
 from netloupe.gui.widgets.wording import parse_number
 
 Button = QMessageBox.StandardButton
 ALL_FILES = "All files (*)"
+
+
+class Dialog(QDialog):
+    """It is deleted once it is closed."""
+
+    def __init__(self, parent: QWidget, title: str, kind: Qt.WindowType = Qt.WindowType.Dialog) -> None:
+        super().__init__(parent, kind)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+
+
+class FormDialog(Dialog):
+    """Its `buttons` are Cancel and `use`, which is the default. `problem` says what is wrong with the entries."""
+
+    def __init__(self, parent: QWidget, title: str, verb: str = "Use these") -> None:
+        super().__init__(parent, title)
+        self.problem, self.use = Paragraph(role="error"), button(verb, self._submit, "primary")
+        self.use.setDefault(True)
+        self.buttons = button("Cancel", self.reject), self.use
+
+    def _apply(self) -> None:
+        raise NotImplementedError
+
+    def _submit(self) -> None:
+        try:
+            self._apply()
+        except NetloupeError as error:
+            self._refuse(error)
+
+    def _refuse(self, error: BaseException) -> None:
+        self.problem.setText(str(error))
 
 
 def message(parent: QWidget, text: str, icon: str = "information-outline", colour: str | None = None) -> QMessageBox:
@@ -53,30 +85,23 @@ def show_error(parent: QWidget, error: BaseException, remedy: tuple[str, Callabl
     box.open()
 
 
-def show_warning(parent: QWidget, text: str, then: Callable[[], object]) -> None:
+def show_warning(parent: QWidget, text: str, then: Callable[[], object] = lambda: None) -> None:
     box = message(parent, text, "alert-outline", theme.current().attention)
     box.setStandardButtons(Button.Ok)
     box.finished.connect(lambda _: then())
     box.open()
 
 
-def ask_for_key(parent: QWidget, keys: Sequence[str], present: str | None, chosen: Callable[[str], object]) -> None:
-    dialog = QInputDialog(parent)
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.setWindowTitle("Pick a key")
-    dialog.setLabelText("Take the tensors called __key__[name] or key.name.\nLeave it empty for the whole file.")
-    dialog.setComboBoxItems([*keys, ""])
-    dialog.setComboBoxEditable(True)
-    dialog.setTextValue(present or keys[0])
-    dialog.textValueSelected.connect(chosen)
-    dialog.open()
-
-
-def ask_for_text(parent: QWidget, title: str, question: str, present: str, given: Callable[[str], object]) -> None:
+def ask_for_text(
+    parent: QWidget, title: str, question: str, present: str, given: Callable[[str], object], offers: Sequence[str] = ()
+) -> None:
     dialog = QInputDialog(parent)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setWindowTitle(title)
     dialog.setLabelText(question)
+    if offers:
+        dialog.setComboBoxItems(offers)
+        dialog.setComboBoxEditable(True)
     dialog.setTextValue(present)
     dialog.textValueSelected.connect(given)
     dialog.open()
@@ -140,10 +165,10 @@ def file_filter(title: str, suffixes: Iterable[str]) -> str:
 def file_dialog(
     parent: QWidget, title: str, folder: Path, filters: Sequence[str], chosen: Callable[[Path], object]
 ) -> QFileDialog:
-    """For a file that exists. Call `open` on it."""
+    """For a file that exists or, without filters, a folder. Call `open` on it."""
     dialog = QFileDialog(parent, title, str(folder))
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile if filters else QFileDialog.FileMode.Directory)
     dialog.setNameFilters(list(filters))
     dialog.accepted.connect(lambda: chosen(Path(dialog.selectedFiles()[0])))
     return dialog

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog
-
+from netloupe.engine import SavedRun
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
@@ -41,21 +40,14 @@ def menu(context: Context) -> Menu:
 
     def kept() -> list[Command]:
         runs = document.model.runs if document.model and document.graph else {}
-        opening = [
-            Command("", f"Open the run {name}", partial(context.workbench.runs.open_run, run))
-            for name, run in runs.items()
+        ways: dict[str, Callable[[SavedRun], object]] = {
+            "Open": lambda run: context.workbench.runs.open_run(run),
+            "Delete": context.files.delete_run,
+            "Compare with": lambda run: comparing.start(Reference.of_saved_run(run)),
+        }
+        return [
+            Command("", f"{verb} the run {name}", partial(ways[verb], runs[name])) for verb in ways for name in runs
         ]
-        deleting = [
-            Command("", f"Delete the run {name}", partial(context.files.delete_run, run)) for name, run in runs.items()
-        ]
-        return (
-            opening
-            + deleting
-            + [
-                Command("", f"Compare with the run {name}", partial(comparing.start, Reference.of_saved_run(run)))
-                for name, run in runs.items()
-            ]
-        )
 
     def snapshots() -> list[Command]:
         kept = document.model.snapshots if document.model else {}
@@ -68,11 +60,8 @@ def menu(context: Context) -> Menu:
         CriteriaDialog(context.window(), comparing).open()
 
     def choose_samples() -> None:
-        dialog = file_dialog(
-            context.window(), "Compare on the samples in", context.files.folder, [], comparing.set_folder
-        )
-        dialog.setFileMode(QFileDialog.FileMode.Directory)
-        dialog.open()
+        window = context.window()
+        file_dialog(window, "Compare on the samples in", context.files.folder, [], comparing.set_folder).open()
 
     def export_report() -> None:
         def write(path: Path) -> None:
@@ -93,6 +82,7 @@ def menu(context: Context) -> Menu:
     def is_running() -> bool:
         return bool(comparing.result and comparing.result.outputs)
 
+    saving = Command("save-run", "Save this run…", save_run, "Ctrl+R", enabled=lambda: workspace.debugger.cursor)
     entries: list[Command | Menu | None] = [
         Command(
             "compare-file",
@@ -113,14 +103,7 @@ def menu(context: Context) -> Menu:
             enabled=lambda: document.graph,
         ),
         *map(with_precision, PRECISIONS),
-        Menu(
-            "Saved runs",
-            [
-                None,
-                Command("save-run", "Save this run…", save_run, "Ctrl+R", enabled=lambda: workspace.debugger.cursor),
-            ],
-            kept,
-        ),
+        Menu("Saved runs", [None, saving], kept),
         None,
         Command(
             "show-difference",

@@ -12,21 +12,15 @@ from netloupe.gui.state.breakpoints import ON_NAN
 
 
 def menu(context: Context) -> Menu:
-    workspace, debugger, breakpoints = (
-        context.workspace,
-        context.workspace.debugger,
-        context.workspace.debugger.breakpoints,
-    )
+    workspace, debugger = context.workspace, context.workspace.debugger
+    breakpoints = debugger.breakpoints
 
     def runnable() -> bool:
         return debugger.session is not None
 
     def nodes() -> list[str]:
-        """The selected node, or those of the selected group."""
-        node, group = workspace.selected_node, workspace.selection.group
-        return (
-            [each.name for each in (group.nodes if group else [node])] if node and not workspace.diagram.trail else []
-        )
+        is_in_model = workspace.selected_node and not workspace.diagram.trail
+        return [each.name for each in workspace.selection.nodes] if is_in_model else []
 
     def toggle_here() -> None:
         graph = workspace.document.graph

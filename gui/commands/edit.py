@@ -1,5 +1,6 @@
 """The Edit menu."""
 
+from collections.abc import Callable
 from functools import partial
 
 from netloupe.engine.editing import Formula, Operation
@@ -25,6 +26,10 @@ def menu(context: Context) -> Menu:
             enabled=lambda: document.model and requests.is_offered(kind, document.graph),
             tip=kind.__doc__ or "",
         )
+
+    def copying(id: str, what: str, as_text: Callable[[Replay], str]) -> Command:
+        copy = partial(requests.copy_history, workspace, as_text)
+        return Command(f"copy-history-{id}", f"Copy the history as {what}", copy, enabled=has_edits)
 
     def take_snapshot() -> None:
         context.workbench.show_panel("History")
@@ -55,18 +60,8 @@ def menu(context: Context) -> Menu:
         Command(
             "take-snapshot", "Take a snapshot…", take_snapshot, icon="camera-outline", enabled=lambda: document.model
         ),
-        Command(
-            "copy-history-command",
-            "Copy the history as a shell command",
-            partial(requests.copy_history, workspace, Replay.command),
-            enabled=has_edits,
-        ),
-        Command(
-            "copy-history-script",
-            "Copy the history as a Python script",
-            partial(requests.copy_history, workspace, Replay.script),
-            enabled=has_edits,
-        ),
+        copying("command", "a shell command", Replay.command),
+        copying("script", "a Python script", Replay.script),
         None,
         Command("palette", "Find node, tensor or command…", context.show_palette, "Ctrl+K", "magnify"),
     ]

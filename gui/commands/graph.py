@@ -70,20 +70,8 @@ def menu(context: Context) -> Menu:
         Menu("Colour by", [_colour_by(diagram, each) for each in (None, *COLOURINGS)]),
         _trace(diagram, "upstream", "Highlight what it depends on", "Ctrl+Shift+Up"),
         _trace(diagram, "downstream", "Highlight what it feeds", "Ctrl+Shift+Down"),
-        Command(
-            "constants",
-            "Show constant nodes",
-            diagram.toggle_constants,
-            enabled=drawn,
-            checked=lambda: diagram.detail.constants,
-        ),
-        Command(
-            "shape-arithmetic",
-            "Show shape arithmetic",
-            diagram.toggle_shape_arithmetic,
-            enabled=drawn,
-            checked=lambda: diagram.detail.shape_arithmetic,
-        ),
+        _detail(diagram, "constants", "Show constant nodes"),
+        _detail(diagram, "shape_arithmetic", "Show shape arithmetic"),
         Command(
             "backward-graph",
             "Show the backward and update graph",
@@ -102,7 +90,7 @@ def menu(context: Context) -> Menu:
         ),
         Command("leave", "Back out of the subgraph", workspace.leave_subgraph, "Alt+Up", enabled=lambda: diagram.trail),
         None,
-        Command("lay-out", "Lay the graph out again", diagram.lay_out_again, enabled=lambda: diagram.graph),
+        Command("lay-out", "Lay the graph out again", diagram.lay_out, enabled=lambda: diagram.graph),
         Command("copy-name", "Copy the name", copy_name, enabled=lambda: workspace.selection.node),
         Command("export-graph", "Export the graph as PNG or SVG…", partial(_choose_picture, context), enabled=drawn),
     ]
@@ -118,6 +106,11 @@ def _colour_by(diagram: Diagram, colouring: NodeColouring | None) -> Command:
         enabled=lambda: diagram.scene,
         checked=lambda: diagram.colouring is colouring,
     )
+
+
+def _detail(diagram: Diagram, name: str, title: str) -> Command:
+    toggle, shown = partial(diagram.toggle_detail, name), lambda: getattr(diagram.detail, name)
+    return Command(name.replace("_", "-"), title, toggle, enabled=lambda: diagram.scene, checked=shown)
 
 
 def _trace(diagram: Diagram, way: Tracing, title: str, shortcut: str) -> Command:

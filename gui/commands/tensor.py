@@ -1,6 +1,7 @@
 """The Tensor menu: what the inspector shows, and how."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from netloupe.engine.objectives.activations import remembered
@@ -73,6 +74,9 @@ def menu(context: Context) -> Menu:
                 reading.output and document.model and remembered(document.model).get(reading.output) == name
             ),
         )
+
+    def export(inspector: "Inspector", _: "Reading", labels: bool = False) -> None:
+        inspector.exports.choose_file(context.window(), context.files.folder, labels)
 
     def page(name: str, title: str) -> Command:
         return command(f"tensor-{name}", title, lambda it, _: it.tabs.setCurrentWidget(getattr(it, name)), when=_always)
@@ -148,17 +152,11 @@ def menu(context: Context) -> Menu:
             when=lambda it, _: it.focus.selection,
         ),
         command("copy-values", "Copy as TSV", lambda it, _: it.exports.copy(), "Ctrl+Shift+C", _has_elements),
-        command(
-            "export-tensor",
-            "Export the tensor or selection…",
-            lambda it, _: it.exports.choose_file(context.window(), context.files.folder),
-            "Ctrl+Shift+X",
-            _always,
-        ),
+        command("export-tensor", "Export the tensor or selection…", export, "Ctrl+Shift+X", _always),
         command(
             "export-labels",
             "Export its label map…",
-            lambda it, _: it.exports.choose_file(context.window(), context.files.folder, labels=True),
+            partial(export, labels=True),
             when=lambda _, reading: reading.has_labels and reading.survey,
         ),
     ]

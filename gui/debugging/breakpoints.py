@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtCore import QModelIndex
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QWidget
 
-from netloupe.engine import Breakpoint, Graph, NetloupeError, Node
+from netloupe.engine import Breakpoint, Graph, Node
 from netloupe.engine.debugging.breakpoints import LIMITS
+from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, button, choice, column, field, row
+from netloupe.gui.widgets.controls import button, choice, column, field, form, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import parse_number
 
@@ -26,6 +27,8 @@ SUBJECTS = {
     "values": "values: the forward pass",
     "gradients": "gradients: the backward pass",
 }
+EXAMPLE = "abs(x).max() > 1e4"
+EXPRESSION_TIP = "x is each value or gradient in turn. Try isnan(x), x.std() < 1e-3 or (x == 0).mean() > 0.9"
 NONE_YET = "F9 sets a breakpoint on the selected node. Add… sets one on an operator or a condition."
 
 
@@ -44,7 +47,7 @@ class BreakpointList(QWidget):
         self.setLayout(
             column(self.sheet, row(self.add, self.remove, None, margins=(8, 0, 8, 4)), margins=(4, 4, 0, 0), spacing=2)
         )
-        self.sheet.selectionModel().selectionChanged.connect(self._offer)
+        self.sheet.show_while_chosen(self.remove)
         self.sheet.clicked.connect(self._clicked)
         self.sheet.opened.connect(lambda each: BreakpointDialog(self, workspace, each).open())
         self.sheet.deleted.connect(self._breakpoints.remove)
@@ -53,10 +56,6 @@ class BreakpointList(QWidget):
 
     def _refresh(self) -> None:
         self.sheet.fill(self._breakpoints.all, NONE_YET)
-        self._offer()
-
-    def _offer(self) -> None:
-        self.remove.setVisible(self.sheet.current is not None)
 
     def _clicked(self, index: QModelIndex) -> None:
         breakpoint, graph = self.sheet.rows[index.row()], self._workspace.document.graph
@@ -66,38 +65,19 @@ class BreakpointList(QWidget):
             self._workspace.select_node(graph.by_name[breakpoint.node])
 
 
-class BreakpointDialog(QDialog):
+class BreakpointDialog(FormDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, old: Breakpoint | None = None) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Breakpoint")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._breakpoints, self._old, shown = (
-            workspace.debugger.breakpoints,
-            old,
-            old or Breakpoint("expression", expression="abs(x).max() > 1e4"),
-        )
+        super().__init__(parent, "Breakpoint", "Set")
+        self._breakpoints, self._old = workspace.debugger.breakpoints, old
+        shown = old or Breakpoint("expression", expression=EXAMPLE)
         self.place = _places(workspace.document.graph, workspace.selected_node, shown)
         self.condition = choice("Condition", CONDITIONS, shown.condition)
         self.subject = choice("What to watch", SUBJECTS, shown.subject)
-        self.limit, self.expression = field("Limit", mono=True), field("Expression", "abs(x).max() > 1e4", mono=True)
-        self.limit.setText("" if shown.limit is None else f"{shown.limit:g}")
-        self.expression.setText(shown.expression)
-        self.expression.setToolTip(
-            "x is each value or gradient in turn. Try isnan(x), x.std() < 1e-3 or (x == 0).mean() > 0.9"
-        )
-        self.problem, self.use = Label(role="error"), button("Set", self._apply, "primary")
-        self.problem.setWordWrap(True)
-        self.use.setDefault(True)
-        self._form = form = QFormLayout()
-        form.setSpacing(8)
-        parts = self.place, self.condition, self.limit, self.expression, self.subject
-        for title, part in zip(("Pause at", "when", "limit", "expression", "watching"), parts, strict=True):
-            form.addRow(Label(title, "muted"), part)
-        self.setLayout(
-            column(
-                form, self.problem, None, row(None, button("Cancel", self.reject), self.use), margins=(18, 16, 18, 14)
-            )
-        )
+        self.limit = field("Limit", text="" if shown.limit is None else f"{shown.limit:g}", mono=True)
+        self.expression = field("Expression", EXAMPLE, EXPRESSION_TIP, text=shown.expression, mono=True)
+        rows = {"Pause at": self.place, "when": self.condition, "limit": self.limit, "expression": self.expression}
+        self._form = form(rows | {"watching": self.subject})
+        self.setLayout(column(self._form, self.problem, None, row(None, *self.buttons), margins=(18, 16, 18, 14)))
         self.resize(500, 250)
         self.condition.currentIndexChanged.connect(self._show_fields)
         self._show_fields()
@@ -111,14 +91,11 @@ class BreakpointDialog(QDialog):
 
     def _apply(self) -> None:
         condition, (node, op), text = self.condition.currentData(), self.place.currentData(), self.limit.text().strip()
-        try:
-            limit = parse_number(text, "The limit") if text and condition in LIMITS else None
-            expression = self.expression.text().strip() if condition == "expression" else ""
-            subject = "both" if condition == "vanishing" else self.subject.currentData()
-            self._breakpoints.put(Breakpoint(condition, node, op, limit, expression, subject), self._old)
-            self.accept()
-        except NetloupeError as error:
-            self.problem.setText(str(error))
+        limit = parse_number(text, "The limit") if text and condition in LIMITS else None
+        expression = self.expression.text().strip() if condition == "expression" else ""
+        subject = "both" if condition == "vanishing" else self.subject.currentData()
+        self._breakpoints.put(Breakpoint(condition, node, op, limit, expression, subject), self._old)
+        self.accept()
 
 
 def _places(graph: Graph | None, selected: Node | None, shown: Breakpoint) -> QComboBox:

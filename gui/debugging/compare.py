@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QStackedLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Comparison, Key
 from netloupe.engine.comparing.account import account, top1_text
@@ -13,7 +14,7 @@ from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import Pair
 from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Hint, Label, Segments, button, column, frame, row
+from netloupe.gui.widgets.controls import Hint, Paragraph, Segments, button, column, frame, menu_of, row, stack
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import number_text, tooltip
 
@@ -26,6 +27,7 @@ ROLES = {"agree": "", "differ": "error", "incomplete": "attention"}
 KINDS = {"outputs": "Outputs", "samples": "Samples", "values": "Values", "tensors": "Tensors", "unpaired": "No partner"}
 MORE = ("own-errors", "criteria", "compare-samples", "compare-present", "report", None, "end-comparison")
 LONGEST_ACCOUNT = 330
+RELATIVE_TIP = "That over the largest ordinary magnitude; ∞ if only one has NaN or Inf"
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,11 @@ class ComparePanel(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace, self._comparing = workspace, workspace.comparing
-        self.verdict, self.sheet = Label(), Sheet("Pairs", self._columns())
-        self.verdict.setWordWrap(True)
-        self.verdict.setMinimumWidth(100)
+        self.verdict, self.sheet = Paragraph(least_width=100), Sheet("Pairs", self._columns())
         self.kind = Segments(KINDS)
         self.first = button("First divergence", actions["first-divergence"].trigger, "small-primary")
         self.more = button("More", lambda: None, "small")
-        self.more.setMenu(menu := QMenu(self))
-        for command in MORE:
-            menu.addAction(actions[command]) if command else menu.addSeparator()
+        self.more.setMenu(menu_of(self, actions, MORE))
         ways = row(self.kind, None, self.first, self.more, spacing=4)
         self.choose = button("Compare with a file…", actions["compare-file"].trigger, "small-primary")
         offers = [button("With the saved weights", actions["compare-saved"].trigger, "small")]
@@ -59,13 +57,11 @@ class ComparePanel(QWidget):
         actions["compare-onnxruntime"].enabledChanged.connect(runtime.setVisible)
         offers.append(half := button("With float16", actions["compare-float16"].trigger, "small"))
         actions["compare-float16"].enabledChanged.connect(half.setVisible)
-        self._hint, self._stack = Hint(PURPOSE), QStackedLayout(self)
-        self._stack.addWidget(
-            frame("", column(None, self._hint, row(None, self.choose, None), row(None, *offers, None), None, spacing=6))
-        )
-        self._stack.addWidget(
-            frame("", column(self.verdict, ways, self.sheet, margins=(12, 6, 8, 0), spacing=3, grow=2))
-        )
+        self._hint = Hint(PURPOSE)
+        start = column(None, self._hint, row(None, self.choose, None), row(None, *offers, None), None, spacing=6)
+        found = column(self.verdict, ways, self.sheet, margins=(12, 6, 8, 0), spacing=3, grow=2)
+        self._stack = stack(frame("", start), frame("", found))
+        self.setLayout(self._stack)
         self.sheet.chosen.connect(self._go)
         self.kind.changed.connect(self._list)
         self._comparing.changed.connect(self._refresh)
@@ -145,20 +141,13 @@ class ComparePanel(QWidget):
 
             return Column(title, text, width, number, (lambda _: "text") if own else ink, tip)
 
+        relative = attrgetter("relative")
         return [
             Column("A", lambda entry: entry.title or (entry.pair and entry.pair.node) or entry.a, ink=ink),
             Column("B", _partner, ink=lambda _: "muted"),
             measure("LARGEST", 66, lambda each: each.largest, 3, "The largest error among the finite elements"),
-            measure(
-                "RELATIVE",
-                64,
-                lambda each: each.relative,
-                2,
-                "That over the largest ordinary magnitude; ∞ if only one has NaN or Inf",
-            ),
-            measure(
-                "OWN", 58, lambda each: each.relative, 2, "The relative error when the node is fed B's values", own=True
-            ),
+            measure("RELATIVE", 64, relative, 2, RELATIVE_TIP),
+            measure("OWN", 58, relative, 2, "The relative error when the node is fed B's values", own=True),
             measure("COSINE", 74, lambda each: round(each.cosine, 6), 6, "Of the angle between the two"),
             measure("SNR dB", 54, lambda each: each.snr, 3, "B's power over that of the error"),
             Column(

@@ -1,11 +1,11 @@
 """The dialog that says when two models agree."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QFormLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
-from netloupe.engine import Criteria, InputError
+from netloupe.engine import Criteria
+from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.state.comparing import Comparing
-from netloupe.gui.widgets.controls import Label, button, column, field, row
+from netloupe.gui.widgets.controls import checkbox, column, field, form, row
 from netloupe.gui.widgets.wording import parse_number
 
 FIELDS = {
@@ -16,27 +16,17 @@ FIELDS = {
 }
 
 
-class CriteriaDialog(QDialog):
+class CriteriaDialog(FormDialog):
     def __init__(self, parent: QWidget, comparing: Comparing) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("When do they agree?")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "When do they agree?")
         self._comparing, present = comparing, comparing.criteria
-        self.outputs_only = QCheckBox("Judge the outputs alone")
-        self.outputs_only.setChecked(present.outputs_only)
-        self.fields = {name: field(name, placeholder) for name, (placeholder, _) in FIELDS.items()}
-        form = QFormLayout(horizontalSpacing=14, verticalSpacing=6)
+        self.outputs_only = checkbox("Judge the outputs alone", present.outputs_only)
+        self.fields = {name: field(name, *texts) for name, texts in FIELDS.items()}
         for name, editor in self.fields.items():
-            editor.setToolTip(FIELDS[name][1])
             editor.setText("" if (number := getattr(present, name)) is None else f"{number:.15g}")
-            if name == "atol":
-                form.addRow(self.outputs_only)
-            form.addRow(Label(name, "muted"), editor)
-        self.problem, self.use = Label(role="error"), button("Use these", self._apply, "primary")
-        self.problem.setWordWrap(True)
-        self.use.setDefault(True)
-        buttons = row(None, button("Cancel", self.reject), self.use)
-        self.setLayout(column(form, self.problem, buttons, margins=(18, 16, 18, 14), spacing=8))
+        entries = form(self.fields, 14, 6)
+        entries.insertRow(1, self.outputs_only)
+        self.setLayout(column(entries, self.problem, row(None, *self.buttons), margins=(18, 16, 18, 14), spacing=8))
         self.setMinimumWidth(360)
         self.outputs_only.toggled.connect(self._offer)
         self._offer()
@@ -47,10 +37,6 @@ class CriteriaDialog(QDialog):
 
     def _apply(self) -> None:
         texts = {name: each.text().strip() for name, each in self.fields.items() if each.isEnabled()}
-        try:
-            numbers = {name: parse_number(text, f"The {name}") for name, text in texts.items() if text}
-            self._comparing.set_criteria(Criteria(outputs_only=self.outputs_only.isChecked(), **numbers))
-        except InputError as error:
-            self.problem.setText(str(error))
-        else:
-            self.accept()
+        numbers = {name: parse_number(text, f"The {name}") for name, text in texts.items() if text}
+        self._comparing.set_criteria(Criteria(outputs_only=self.outputs_only.isChecked(), **numbers))
+        self.accept()

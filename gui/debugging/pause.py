@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFrame
 
 from netloupe.engine.running.alterations import FULL
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, button, column, row
+from netloupe.gui.widgets.controls import Line, Paragraph, button, column, row
 
 
 class PauseBanner(QFrame):
@@ -13,9 +13,7 @@ class PauseBanner(QFrame):
         super().__init__()
         self.setProperty("role", "banner")
         self._workspace, self._debugger = workspace, workspace.debugger
-        self.title, self.reason = Line(role="error"), Label()
-        self.reason.setWordWrap(True)
-        self.reason.setMinimumWidth(100)
+        self.title, self.reason = Line(role="error"), Paragraph(least_width=100)
         self.reason.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.element = button("Go to the element", lambda: self.go(source=False), "small")
         self.source = button("Go to the input", lambda: self.go(source=True), "small")

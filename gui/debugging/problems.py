@@ -8,7 +8,7 @@ from netloupe.engine import Control, Key, NetloupeError, find_problems
 from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES, Problem
 from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, column
+from netloupe.gui.widgets.controls import Line, Paragraph, column, connect_all
 from netloupe.gui.widgets.sheet import FIT, Column, Sheet
 from netloupe.gui.widgets.wording import counted, joined
 
@@ -29,14 +29,12 @@ class Problems(QWidget):
         ]
         self.summary, self.sheet = Line(role="caption"), Sheet("Problems", columns)
         self.sheet.setTextElideMode(Qt.TextElideMode.ElideRight)
-        self.detail = Label()
+        self.detail = Paragraph()
         """The whole text of the chosen row, or else of the gravest."""
-        self.detail.setWordWrap(True)
         self.setLayout(column(self.summary, self.sheet, self.detail, margins=(12, 6, 4, 6), spacing=2, grow=1))
         self.sheet.chosen.connect(self._explain)
         self.sheet.chosen.connect(self._go)
-        for signal in (workspace.survey.changed, workspace.debugger.changed, workspace.opened):
-            signal.connect(self._look)
+        connect_all(self._look, workspace.survey.changed, workspace.debugger.changed, workspace.opened)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._look()

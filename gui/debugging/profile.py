@@ -7,7 +7,7 @@ from netloupe.engine import Control, profile
 from netloupe.engine.debugging.profile import Spending, by_operator
 from netloupe.engine.memory import size_text
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Line, Segments, column, row
+from netloupe.gui.widgets.controls import Line, Segments, column, connect_all, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import amount_text, counted, joined, number_text, time_text
 
@@ -38,29 +38,20 @@ class Profile(QWidget):
         self.grouping = Segments({"nodes": "By node", "operators": "By operator"})
         self.setLayout(column(row(self.summary, self.grouping, grow=0), self.sheet, margins=(12, 2, 4, 0), spacing=0))
         self.sheet.chosen.connect(self._go)
-        for signal in (self.grouping.changed, workspace.debugger.changed, workspace.diagram.typed):
-            signal.connect(self._measure)
+        connect_all(self._measure, self.grouping.changed, workspace.debugger.changed, workspace.diagram.typed)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._measure()
 
     def _measure(self) -> None:
-        run, costs, grouped = (
-            self._workspace.debugger.run,
-            self._workspace.diagram.costs,
-            self.grouping.value != "nodes",
-        )
+        run, costs = self._workspace.debugger.run, self._workspace.diagram.costs
+        grouped = self.grouping.value != "nodes"
 
         def work(_: Control) -> tuple[list[Spending], str]:
             rows = profile(run, costs) if run else []
-            backward = sum(each.backward for each in rows)
-            totals = (
-                f"{time_text(sum(each.forward for each in rows))} forward",
-                backward and f"{time_text(backward)} backward",
-            )
-            return by_operator(rows) if grouped else rows, joined(
-                counted(len(rows), "node"), totals[0], totals[1] or None
-            )
+            forward, backward = sum(each.forward for each in rows), sum(each.backward for each in rows)
+            totals = f"{time_text(forward)} forward", f"{time_text(backward)} backward" if backward else None
+            return by_operator(rows) if grouped else rows, joined(counted(len(rows), "node"), *totals)
 
         def show(found: tuple[list[Spending], str]) -> None:
             self.summary.setText(found[1] if found[0] else "")

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Mapping
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, Key, Phase, SavedRun
 from netloupe.engine.memory import size_text
 from netloupe.engine.model.keys import Kind
 from netloupe.gui.debugging.saved_run import SavedRunWindow
+from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, button, choice, column, field, row
+from netloupe.gui.widgets.controls import Label, button, choice, column, connect_all, field, form, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import number_text
 from netloupe.io.comparing.references import Reference
@@ -44,67 +44,42 @@ class RunList(QWidget):
         self.setLayout(column(ways, self.sheet, margins=(10, 8, 6, 0)))
         self.sheet.opened.connect(self.open_run)
         self.sheet.deleted.connect(delete)
-        self.sheet.selectionModel().selectionChanged.connect(self._offer)
-        for signal in (workspace.opened, workspace.document.changed):
-            signal.connect(self._refresh)
+        self.sheet.show_while_chosen(self.open, self.compare, self.delete)
+        connect_all(self._refresh, workspace.opened, workspace.document.changed)
 
     def _refresh(self) -> None:
         model = self._workspace.document.model
         self.sheet.fill(list(model.runs.values()) if model else [], NONE_YET)
         if self.sheet.rows and self.sheet.current is None:
             self.sheet.selectRow(len(self.sheet.rows) - 1)
-        self._offer()
-
-    def _offer(self) -> None:
-        for each in (self.open, self.compare, self.delete):
-            each.setVisible(self.sheet.current is not None)
         self.compare.setEnabled(self._workspace.document.graph is not None)
 
     def open_run(self, run: SavedRun) -> None:
         SavedRunWindow(self, self._workspace, run).show()
 
 
-class SaveRunDialog(QDialog):
+class SaveRunDialog(FormDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, then: Callable[[], object]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Save this run")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Save this run", "Save")
         self._workspace, self._then, model, run = workspace, then, workspace.document.model, workspace.debugger.run
         assert model and run
-        self._taken, selection = model.runs, workspace.selection
-        nodes = selection.group.nodes if selection.group else [selection.node] if selection.node else []
+        self._taken, nodes = model.runs, workspace.selection.nodes
         self._selected = [name for node in nodes for name in node.outputs if name]
 
         def options(phases: tuple[Phase, ...], least: str) -> dict[object, str]:
             size = sum(record.nbytes for number, record in run.records.items() if run.steps[number].phase in phases)
-            selected = {
-                "selected": "also those of the selection" if phases[0] is Phase.FORWARD else "those of the selection"
-            }
-            return (
-                {"least": least}
-                | (selected if self._selected and size else {})
-                | ({"all": f"all ({size_text(size)})"} if size else {})
-            )
+            offers: dict[object, str] = {"least": least}
+            if self._selected and size:
+                offers["selected"] = f"{'also ' * (phases[0] is Phase.FORWARD)}those of the selection"
+            return offers | ({"all": f"all ({size_text(size)})"} if size else {})
 
         self.name, self.note = field("Name of the run"), Label(role="attention")
         self.values = choice("Values", options((Phase.FORWARD,), "the inputs and outputs"), "least")
         self.gradients = choice("Gradients", options((Phase.LOSS, Phase.BACKWARD), "none"), "least")
-        self.use = button("Save", self._save, "primary")
-        self.use.setDefault(True)
-        form = QFormLayout()
-        form.setSpacing(8)
-        for title, part in (("name", self.name), ("values", self.values), ("gradients", self.gradients)):
-            form.addRow(Label(title, "muted"), part)
+        entries = form({"name": self.name, "values": self.values, "gradients": self.gradients})
         always = Label("Each step's statistics and time, and the training's losses, are always kept.", "caption")
-        self.setLayout(
-            column(
-                form,
-                always,
-                row(self.note, None, button("Cancel", self.reject), self.use),
-                margins=(18, 16, 18, 14),
-                spacing=10,
-            )
-        )
+        ways = row(self.note, None, *self.buttons)
+        self.setLayout(column(entries, always, ways, margins=(18, 16, 18, 14), spacing=10))
         self.name.textChanged.connect(self._check)
         self.name.setText(model.unused_run_name())
         self.name.selectAll()
@@ -114,18 +89,15 @@ class SaveRunDialog(QDialog):
         self.use.setText("Replace" if text.strip() in self._taken else "Save")
         self.use.setEnabled(bool(text.strip()))
 
-    def _save(self) -> None:
+    def _apply(self) -> None:
         workspace, name = self._workspace, self.name.text()
         run, inputs = workspace.debugger.run, workspace.feeder.inputs
         assert run and inputs
         losses, about = workspace.training.losses, {"inputs": inputs.summary}
 
         def wanted(how: str, kind: Kind) -> list[str] | None:
-            return (
-                None
-                if how == "all"
-                else [each for each in self._selected if how == "selected" and run.reached(Key(each, kind))]
-            )
+            chosen = self._selected if how == "selected" else []
+            return None if how == "all" else [each for each in chosen if run.reached(Key(each, kind))]
 
         values, gradients = wanted(self.values.currentData(), "value"), wanted(self.gradients.currentData(), "gradient")
 

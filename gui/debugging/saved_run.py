@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Key, SavedRun
 from netloupe.engine.model.statistics import Statistics
+from netloupe.gui.dialogs import Dialog
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot
 from netloupe.gui.widgets.controls import Label, Line, button, column, row
@@ -23,11 +23,9 @@ class ArrayRow:
     summary: Statistics | None = None
 
 
-class SavedRunWindow(QDialog):
+class SavedRunWindow(Dialog):
     def __init__(self, parent: QWidget, workspace: Workspace, run: SavedRun) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Saved run")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Saved run")
         self._workspace, self._run, self.sheet = workspace, run, Sheet("Steps of the run", _columns(run))
         steps = [
             ArrayRow(key, step.op, step.record.seconds, each)
@@ -49,12 +47,8 @@ class SavedRunWindow(QDialog):
             curve.setFixedHeight(120)
         self.again = button("Run again on its inputs", self._replay)
         self.again.setEnabled(workspace.document.graph is not None)
-        ways = row(
-            Label("Click a row with a dot to see its array in the inspector.", "caption"),
-            None,
-            self.again,
-            button("Close", self.close),
-        )
+        hint = Label("Click a row with a dot to see its array in the inspector.", "caption")
+        ways = row(hint, None, self.again, button("Close", self.close))
         self.setLayout(column(*parts, self.sheet, ways, margins=(16, 14, 16, 12), grow=len(parts)))
         self.resize(680, 460)
         self.sheet.chosen.connect(self._show)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.running.alterations import FULL
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import button, column, row
+from netloupe.gui.widgets.controls import button, column, connect_all, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 
 NONE_YET = "Select a value and set cells of it at the foot of the inspector, or choose Debug › Precision."
@@ -33,8 +33,7 @@ class WhatIfs(QWidget):
         self.setLayout(column(self.sheet, ways, margins=(8, 4, 0, 0), spacing=2))
         self.sheet.chosen.connect(lambda each: workspace.select_value(each.value) if each.value else None)
         self.sheet.deleted.connect(self._take_back)
-        for signal in (self._debugger.altered, self._debugger.feeder.fed):
-            signal.connect(self._refresh)
+        connect_all(self._refresh, self._debugger.altered, self._debugger.feeder.fed)
 
     def _refresh(self) -> None:
         self.sheet.fill(list(self._all()), NONE_YET)

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QFormLayout, QSpinBox, QWidget
+from PySide6.QtWidgets import QSpinBox, QWidget
 
 from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam, hires_cam, layer_cam
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.debugging.saliency import Layers, embedding_of, logits_of, saliency, token_saliency
 from netloupe.engine.editing import parse_index
+from netloupe.gui.dialogs import Dialog
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, button, choice, column, row
+from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, connect_all, form, row
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,15 @@ LAID_OVER = "It is laid over the input in the inspector."
 ALL_ZERO = "The map is all zero: nothing here counts for it. Try another layer."
 
 
-class WhyDialog(QDialog):
+class WhyDialog(Dialog):
     """It stays open, so that layers can be tried one after another."""
 
     def __init__(self, parent: QWidget, workspace: Workspace, question: Question, shown: Callable[[], object]) -> None:
         for earlier in parent.findChildren(WhyDialog):
             earlier.close()
-        super().__init__(parent, Qt.WindowType.Tool)  # Such a window leaves its parent's keys working.
-        self.setWindowTitle("Why this prediction?")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(
+            parent, "Why this prediction?", Qt.WindowType.Tool
+        )  # Such a window leaves its parent's keys working.
         self._workspace, self._shown, graph = workspace, shown, workspace.document.graph
         assert graph
         probe = replace(question.probe, value=logits_of(graph, question.probe.value))
@@ -65,26 +66,20 @@ class WhyDialog(QDialog):
         self.method = choice("Method", methods, "layer-cam" if layers.is_dense else "cam")
         self.chosen = QSpinBox(maximum=max(0, question.classes - 1), value=question.chosen)
         self.chosen.setAccessibleName("Class to explain")
-        self.source, self.note = choice("Layer or input", {}), Label(role="caption")
-        self.note.setWordWrap(True)
-        form = QFormLayout()
-        form.setSpacing(8)
+        self.source, self.note = choice("Layer or input", {}), Paragraph(role="caption")
         self.subject = Line()
         classes = row(self.chosen, Label(f"{question.predicted} is predicted here", "muted"), None, spacing=10)
-        for title, part in (("explain", self.subject), ("class", classes), ("by", self.method), ("at", self.source)):
-            form.addRow(Label(title, "muted"), part)
-        form.setRowVisible(classes, question.axis is not None)
-        self.setLayout(
-            column(form, row(self.note, button("Close", self.close), grow=0), margins=(18, 16, 18, 14), spacing=10)
-        )
+        entries = form({"explain": self.subject, "class": classes, "by": self.method, "at": self.source})
+        entries.setRowVisible(classes, question.axis is not None)
+        ways = row(self.note, button("Close", self.close), grow=0)
+        self.setLayout(column(entries, ways, margins=(18, 16, 18, 14), spacing=10))
         self.resize(470, 150)
         self.method.currentIndexChanged.connect(self._list)
         self.source.activated.connect(self._explain)
         self.chosen.valueChanged.connect(self._explain)
         self._queue.lend_to(self)
         workspace.opened.connect(self.close)
-        for signal in (workspace.feeder.fed, workspace.debugger.altered, workspace.document.changed):
-            signal.connect(self._explain)
+        connect_all(self._explain, workspace.feeder.fed, workspace.debugger.altered, workspace.document.changed)
         self._list()
 
     def _list(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QMainWindow, QStackedLayout
+from PySide6.QtWidgets import QMainWindow
 
 from netloupe.engine.editing import Operation
 from netloupe.gui.debugging.breakpoints import BreakpointList
@@ -28,7 +28,7 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
-from netloupe.gui.widgets.controls import column, frame
+from netloupe.gui.widgets.controls import column, frame, stack
 
 
 class Workbench(QMainWindow):
@@ -62,9 +62,7 @@ class Workbench(QMainWindow):
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
         self._wanted: set[str] = set()
         """A bare checkpoint has no use for the run's dock until one of its panels is asked for."""
-        self._middle = QStackedLayout()
-        self._middle.addWidget(self.graph)
-        self._middle.addWidget(self.overview)
+        self._middle = stack(self.graph, self.overview)
         self.setCentralWidget(frame("page", column(self.notes, self.pause, self._middle, spacing=0, grow=2)))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setDockOptions(QMainWindow.DockOption.AllowNestedDocks)

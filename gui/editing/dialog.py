@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt, QTimer
-from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QStackedWidget, QWidget
+from PySide6.QtCore import QSize, QTimer
+from PySide6.QtWidgets import QLineEdit, QListWidget, QStackedWidget, QWidget
 
 from netloupe.engine import Control, Edit, NetloupeError, Tensor
 from netloupe.engine.comparing.measures import Difference
@@ -12,24 +12,25 @@ from netloupe.engine.editing import Create, Operation, Rename, matching
 from netloupe.engine.editing.preview import Preview, output_changes
 from netloupe.engine.editing.selections import no_match, sharing
 from netloupe.engine.editing.structure import Structural
+from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.editing.options import Options, add_row, form
 from netloupe.gui.editing.outcome import Outcome, outputs_text
 from netloupe.gui.state import requests
 from netloupe.gui.state.workers import TaskQueue
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, button, column, field, frame, row
+from netloupe.gui.widgets.controls import Label, Line, Paragraph, column, field, frame, row
 from netloupe.gui.widgets.wording import counted, joined
 
 TYPING_PAUSE = 120
+TENSORS_TIP = "A name, or a pattern in which * is any text and ? any character: *conv*.weight"
+CELLS_TIP = "As between NumPy's brackets, such as 0:4 or :, 1; or a mask, such as abs(x) > 3"
 
 
-class OperationDialog(QDialog):
+class OperationDialog(FormDialog):
     def __init__(
         self, parent: QWidget, workspace: Workspace, queue: TaskQueue, names: Sequence[str], index: str, folder: Path
     ) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Edit weights")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Edit weights", "Apply")
         self._workspace, self._queue, self._names = workspace, queue, tuple(names)
         self._pause = QTimer(self, singleShot=True, interval=TYPING_PAUSE)
         self._kinds = [each for each in requests.ON_OFFER if requests.is_offered(each, workspace.document.graph)]
@@ -42,24 +43,17 @@ class OperationDialog(QDialog):
             self._pages.addWidget(options := Options(each, folder))
             options.changed.connect(self._pause.start)
 
-        self.title, self.about = Label(role="title"), Label(role="muted")
-        self.tensors, self.index = field("Tensors", mono=True), field("Cells", "all cells", mono=True)
-        self.tensors.setToolTip("A name, or a pattern in which * is any text and ? any character: *conv*.weight")
-        self.index.setToolTip("As between NumPy's brackets, such as 0:4 or :, 1; or a mask, such as abs(x) > 3")
-        self.tensors.setText(names[0] if len(names) == 1 else f"{len(names):,} selected" if names else "")
-        self._as_selected = self.tensors.text()
-        self.index.setText(index)
-        self.outcome, self.verdict, self.outputs = Outcome(), Label(), Label()
+        self.title, self.about = Label(role="title"), Paragraph(role="muted")
+        self._as_selected = names[0] if len(names) == 1 else f"{len(names):,} selected" if names else ""
+        self.tensors = field("Tensors", "", TENSORS_TIP, text=self._as_selected, mono=True)
+        self.index = field("Cells", "all cells", CELLS_TIP, text=index, mono=True)
+        self.outcome, self.verdict, self.outputs = Outcome(), Paragraph(), Paragraph()
         self.users, self.statement = Line(role="attention"), Line(role="caption")
-        for text in (self.about, self.verdict, self.outputs):
-            text.setWordWrap(True)
-        self.apply = button("Apply", self._apply, "primary")
-        self.apply.setDefault(True)
         target = form()
         add_row(target, "tensors", self.tensors)
         add_row(target, "cells", self.index)
         heading = column(self.title, self.about, spacing=2)
-        ways = row(self.statement, button("Cancel", self.reject), self.apply, grow=0)
+        ways = row(self.statement, *self.buttons, grow=0)
         told = column(self.users, self.verdict, self.outputs, spacing=3)
         right = column(heading, target, self._pages, frame("rule"), self.outcome, told, ways, spacing=8, grow=4)
         self.setLayout(row(self.kinds, right, margins=(10, 14, 18, 14), spacing=16, grow=1))
@@ -161,15 +155,10 @@ class OperationDialog(QDialog):
         self.verdict.setText(text)
         self.verdict.set_role(role)
         self.outputs.setText("")
-        self.apply.setEnabled(role != "error")
+        self.use.setEnabled(role != "error")
 
     def _apply(self) -> None:
-        workspace = self._workspace
-        try:
-            edit = self._edit()
-        except NetloupeError as error:
-            self._refuse(error)
-            return
+        workspace, edit = self._workspace, self._edit()
 
         def follow() -> None:
             name, model = edit.new_names.get(edit.names[0], edit.names[0]), workspace.document.model

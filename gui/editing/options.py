@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QFormLayout, QLayout, QLineEdit, QWidget
 
 from netloupe.engine import EditError
 from netloupe.engine.editing import Operation
 from netloupe.engine.editing.statements import with_point
 from netloupe.gui.dialogs import ALL_FILES, file_dialog
-from netloupe.gui.widgets.controls import Label, button, choice, field, row
+from netloupe.gui.widgets.controls import Label, button, checkbox, choice, field, row
 
 LABEL_WIDTH = 74
 
@@ -59,7 +59,7 @@ class Options(QWidget):
             chooser.currentIndexChanged.connect(self.changed)
             return chooser, chooser.currentData
         if each.type is bool:
-            (switch := QCheckBox()).setChecked(bool(each.default))
+            switch = checkbox("", bool(each.default))
             switch.toggled.connect(self.changed)
             return switch, switch.isChecked
         line = field(each.name, each.metadata["tip"], mono=each.type is not Path)

@@ -10,7 +10,7 @@ from netloupe.engine.model.model import Snapshot
 from netloupe.gui.dialogs import ask_for_text, confirm
 from netloupe.gui.state import requests
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import button, column, row
+from netloupe.gui.widgets.controls import button, column, connect_all, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.io.comparing.references import Reference
 
@@ -36,9 +36,8 @@ class Snapshots(QWidget):
         self.setLayout(column(self.sheet, ways, margins=(8, 0, 6, 0), spacing=2))
         self.sheet.opened.connect(self._restore)
         self.sheet.deleted.connect(self._delete)
-        self.sheet.selectionModel().selectionChanged.connect(self._offer)
-        for signal in (workspace.opened, workspace.document.changed):
-            signal.connect(self._refresh)
+        self.sheet.show_while_chosen(self.restore, self.compare, self.delete)
+        connect_all(self._refresh, workspace.opened, workspace.document.changed)
 
     def take(self) -> None:
         """Asks for a name."""
@@ -61,11 +60,6 @@ class Snapshots(QWidget):
         if (snapshots := list(model.snapshots.values()) if model else []) != self.sheet.rows or not snapshots:
             self.sheet.fill(snapshots, NONE_YET)
             self.sheet.selectRow(len(snapshots) - 1)
-        self._offer()
-
-    def _offer(self) -> None:
-        for each in (self.restore, self.compare, self.delete):
-            each.setVisible(self.sheet.current is not None)
 
     def _restore(self, snapshot: Snapshot) -> None:
         requests.apply(self._workspace, lambda: Restore(snapshot))

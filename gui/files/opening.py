@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QSettings
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Node, SavedRun
-from netloupe.gui.dialogs import ALL_FILES, ask_for_key, confirm, file_dialog, file_filter
+from netloupe.gui.dialogs import ALL_FILES, ask_for_text, confirm, file_dialog, file_filter
 from netloupe.gui.files.recent import Opening, Recent
 from netloupe.gui.files.saving import Saving
 from netloupe.gui.state.workspace import Workspace
@@ -16,6 +16,8 @@ from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES
 from netloupe.resources import EXAMPLE
+
+INPUT_FILTERS = file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES
 
 
 class Files:
@@ -50,23 +52,21 @@ class Files:
         def pick(key: str) -> None:
             self.unless_unsaved(lambda: self._workspace.pick_key(key.strip() or None))
 
-        ask_for_key(self._window, self._document.keys, self._document.key, pick)
+        question = "Take the tensors called __key__[name] or key.name.\nLeave it empty for the whole file."
+        keys = self._document.keys
+        ask_for_text(self._window, "Pick a key", question, self._document.key or keys[0], pick, [*keys, ""])
 
     def choose_output(self, node: Node | None) -> None:
         if node and (name := self._workspace.output_to_supply(node)):
-            filters = [file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES]
             supply = partial(self._workspace.supply, name)
-            file_dialog(self._window, f"Supply '{name}'", self.folder, filters, supply).open()
+            file_dialog(self._window, f"Supply '{name}'", self.folder, INPUT_FILTERS, supply).open()
 
     def choose_data(self, *, folder: bool) -> None:
         def chosen(path: Path) -> None:
             self._workspace.training.choose(path=path)
 
         filters = [] if folder else [file_filter("NumPy archives", [".npz"]), ALL_FILES]
-        dialog = file_dialog(self._window, "Choose the training data", self.folder, filters, chosen)
-        if folder:
-            dialog.setFileMode(QFileDialog.FileMode.Directory)
-        dialog.open()
+        file_dialog(self._window, "Choose the training data", self.folder, filters, chosen).open()
 
     def open(self, path: Path) -> None:
         self.unless_unsaved(lambda: self._workspace.open(path))

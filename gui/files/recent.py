@@ -18,11 +18,8 @@ class Opening(NamedTuple):
 
     @property
     def title(self) -> str:
-        return (
-            self.path.name
-            + (f" + {self.weights.name}" if self.weights else "")
-            + (f" ({self.key})" if self.key else "")
-        )
+        files = " + ".join(each.name for each in (self.path, self.weights) if each)
+        return f"{files} ({self.key})" if self.key else files
 
 
 class Recent(QObject):

@@ -13,7 +13,7 @@ from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.journalling import Claim, abandoned
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.wording import counted
-from netloupe.io import FormatError, save
+from netloupe.io import FormatError
 from netloupe.io.errors import listed
 from netloupe.io.journal.reading import Recovered, read_journal
 
@@ -88,7 +88,7 @@ class Recovery:
                     f"The edits of {listed(left_out)} are not restored: they were made to other values than "
                     f"{found.path.name} holds now. The journal is kept, in case you can put the old file back."
                 )
-                show_warning(self._window, text, lambda: None)
+                show_warning(self._window, text)
             elif outcome:
                 workspace.recall()
                 workspace.news.emit(f"Restored {counted(len(found.labels), 'edit')}, not yet saved")
@@ -107,8 +107,7 @@ class Recovery:
     def _rescue(self, claim: Claim, found: Recovered) -> None:
         def write(to: SaveTarget) -> None:
             def work(control: Control) -> None:
-                model = Model(None, found.whole_tensors())
-                save(model, to.path, None, control, warn=warnings.append, key=to.key, codec=to.codec)
+                to.write(Model(None, found.whole_tensors()), control, warnings)
 
             def done(_: None) -> None:
                 saved = f"Saved {counted(len(found.whole), 'tensor')} in {to.path.name}. The journal is kept."

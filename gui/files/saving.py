@@ -132,10 +132,8 @@ class Saving:
             return
         title = format_named(model.format).title
         lost = lost or [f"The {title} format holds every weight, but no runs, snapshots, inputs or breakpoints."]
-        question, over = (
-            f"Write over {path.name}, or save a copy or a project beside it?",
-            partial(self._write, SaveTarget(path), then),
-        )
+        question = f"Write over {path.name}, or save a copy or a project beside it?"
+        over = partial(self._write, SaveTarget(path), then)
         ways: dict[str, Then] = {
             "Save as a project…": partial(self._save_under, PROJECT_SUFFIX, then),
             "Save a copy…": partial(self.save_as, then),
@@ -158,10 +156,8 @@ class Saving:
             self._write(target, then, edits=edits, overwrite=overwrite or allowed)
 
         other: Then = partial(self.save_as, then) if edits else partial(self._save_project, then, edits=False)
-        elsewhere, failed = (
-            target.path != self._document.path,
-            partial(self._tell_of_failure, {"Save as…": other}, again),
-        )
+        elsewhere = target.path != self._document.path
+        failed = partial(self._tell_of_failure, {"Save as…": other}, again)
         self._document.save(target, saved, failed, edits=edits, overwrite=overwrite)
 
     def _tell_of_failure(

@@ -13,6 +13,7 @@ from netloupe.gui.graph_layout.marks import Marks, costs_of
 from netloupe.gui.graph_layout.scene import Scene
 from netloupe.gui.state.workers import Pacer
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import connect_all
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,8 @@ class Annotator(QObject):
         self._pacer = Pacer(self._queue, self._request, self)
         self._searched: object = None
         diagram = workspace.diagram
-        for signal in (
-            diagram.laid_out,
-            diagram.typed,
-            diagram.restyled,
-            workspace.debugger.progressed,
-            workspace.comparing.changed,
-        ):
-            signal.connect(self._pacer.ask)
+        connect_all(self._pacer.ask, diagram.laid_out, diagram.typed, diagram.restyled)
+        connect_all(self._pacer.ask, workspace.debugger.progressed, workspace.comparing.changed)
         workspace.selection.changed.connect(self._follow_selection)
 
     def search(self, query: str) -> None:
@@ -68,12 +63,8 @@ class Annotator(QObject):
         # A node with a subgraph is one step, so there is no run to show inside it.
         run = None if diagram.trail else self._workspace.debugger.run
         steps, records = (run.steps[: run.cursor], run.records) if run else ((), {})
-        added, helpers, colouring, tracing = (
-            diagram.added_steps,
-            diagram.outlines[0].hosts,
-            diagram.colouring,
-            diagram.tracing,
-        )
+        added, helpers = diagram.added_steps, diagram.outlines[0].hosts
+        colouring, tracing = diagram.colouring, diagram.tracing
         whole, types = diagram.extended.graph if diagram.extended else graph, diagram.types
         costs, (nodes, values) = {} if diagram.trail else diagram.costs, self._origins()
         errors = self._workspace.comparing.errors if colouring and not diagram.trail else {}
@@ -88,13 +79,12 @@ class Annotator(QObject):
             ]
             tally = costs_of(taken, scene.display, helpers)
             found = find_nodes(whole.nodes, types, query) if known is None else known
+            evidence = Evidence(graph, types, costs, helpers, taken, errors)
             marks = Marks(
                 costs=tally,
                 slowest=max((cost.forward + cost.backward for cost in tally.values()), default=0),
                 non_finite=frozenset(box for box, cost in tally.items() if cost.non_finite),
-                heat=heat_of(colouring, Evidence(graph, types, costs, helpers, taken, errors), boxes)
-                if colouring
-                else None,
+                heat=heat_of(colouring, evidence, boxes) if colouring else None,
                 matches=Counter(boxes[node.name] for node in found),
             )
             if tracing and (nodes or values):
@@ -112,8 +102,7 @@ class Annotator(QObject):
         """What tracing starts from: nodes, or else a value that no node makes."""
         selection, scene = self._workspace.selection, self._workspace.diagram.scene
         if selection.node:
-            nodes = selection.group.nodes if selection.group else [selection.node]
-            return (nodes if scene and self._workspace.diagram.holds(selection.node) else ()), ()
+            return (selection.nodes if scene and self._workspace.diagram.holds(selection.node) else ()), ()
         return (), [selection.key.name] if selection.key else ()
 
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Line, button, column, frame, row
-from netloupe.gui.widgets.wording import amount_text, counted, joined
+from netloupe.gui.widgets.controls import Line, button, column, command_button, connect_all, frame, menu_of, refill, row
+from netloupe.gui.widgets.wording import counted, flops_text, joined
 
 
 class GraphBar(QWidget):
@@ -18,15 +18,12 @@ class GraphBar(QWidget):
         self._workspace, self._counted = workspace, ""
         self.summary = Line(role="caption")
         self.summary.setFixedHeight(34)
-        self.back = button("← Back", actions["leave"].trigger, "small")
-        self.supply = button("Supply output…", actions["supply"].trigger, "small")
-        self.backward = button("Backward graph", actions["backward-graph"].trigger, "segment")
+        self.back = command_button("← Back", actions["leave"], "small")
+        self.supply = command_button("Supply output…", actions["supply"], "small")
+        self.backward = command_button("Backward graph", actions["backward-graph"], "segment")
         self.backward.setCheckable(True)
-        for widget, command in ((self.back, "leave"), (self.supply, "supply"), (self.backward, "backward-graph")):
-            widget.setToolTip(actions[command].toolTip())
-        self.colour, menu = QPushButton(), QMenu(self)
-        menu.addActions([actions[f"colour-{name}"] for name in ("kind", *(each.id for each in COLOURINGS))])
-        self.colour.setMenu(menu)
+        self.colour = QPushButton()
+        self.colour.setMenu(menu_of(self, actions, ["colour-kind", *(f"colour-{each.id}" for each in COLOURINGS)]))
         self.colour.setProperty("role", "colouring")
         self.colour.setAccessibleName("Colour by")
         self.colour.setToolTip("What the nodes are coloured by")
@@ -39,8 +36,7 @@ class GraphBar(QWidget):
         diagram = workspace.diagram
         for signal in (diagram.laid_out, diagram.restyled, workspace.debugger.changed, workspace.selection.changed):
             signal.connect(self._refresh)
-        for signal in (diagram.typed, workspace.opened):
-            signal.connect(self._count)
+        connect_all(self._count, diagram.typed, workspace.opened)
 
     def _refresh(self) -> None:
         diagram, node = self._workspace.diagram, self._workspace.selected_node
@@ -52,14 +48,11 @@ class GraphBar(QWidget):
         self.supply.setVisible(bool(node and self._workspace.debugger.cannot_run(node) and not trail))
         self.backward.setVisible(not trail)
         self.backward.setChecked(diagram.shows_backward)
-        while self.openers:
-            self.openers[-1].hide()
-            self.openers.pop().deleteLater()
-        for name in node.subgraphs if node else ():
-            self.openers.append(
-                button(f"Open {name}".replace("&", "&&"), partial(self._workspace.open_subgraph, name), "small")
-            )
-            self._offers.addWidget(self.openers[-1])
+        self.openers = [
+            button(f"Open {name}".replace("&", "&&"), partial(self._workspace.open_subgraph, name), "small")
+            for name in (node.subgraphs if node else ())
+        ]
+        refill(self._offers, self.openers)
 
     def _count(self) -> None:
         self._counted = self._totals()
@@ -71,10 +64,7 @@ class GraphBar(QWidget):
             return ""
         # A shared weight counts once, so this is not the sum over the nodes.
         weights = set(graph.weights).intersection(model.tensors) - graph.fixed
-        counts = [cost.flops for cost in costs.values()]
-        flops = amount_text(sum(filter(None, counts)), "FLOPs")
+        parameters = counted(sum(model.tensors[name].size for name in weights), "parameter")
         return joined(
-            counted(len(graph.nodes), "node"),
-            counted(sum(model.tensors[name].size for name in weights), "parameter"),
-            flops if None not in counts else f"at least {flops}" if any(counts) else None,
+            counted(len(graph.nodes), "node"), parameters, flops_text([cost.flops for cost in costs.values()])
         )

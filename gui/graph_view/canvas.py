@@ -57,8 +57,11 @@ class Canvas(Viewport):
         else:
             if marked is None or not self.view.intersects(_place(old, marked)):
                 marked = old.nearest(self.view.center().x(), self.view.center().y())
-            nodes = old.display.boxes[marked].nodes
-            box = scene.display.box_of_node.get(nodes[-1].name, 0) if nodes else self._same_end(old, scene, marked)
+            held = old.display.boxes[marked]
+            if held.nodes:
+                box = scene.display.box_of_node.get(held.nodes[-1].name, 0)
+            else:
+                box = marked if held.role == "input" else scene.display.box_of_output[held.value]
             self.pan(_place(scene, box).topLeft() - _place(old, marked).topLeft())
             self.reveal(box)
 
@@ -153,11 +156,6 @@ class Canvas(Viewport):
         self.zoom = min(1.0, across) if across >= SMALLEST_AT_FIRST else 1.0
         x = scene.width / 2 if across >= SMALLEST_AT_FIRST else _place(scene, 0).center().x()
         self.centre_on(QPointF(x, _place(scene, 0).top() - MARGIN / 2 + self.view.height() / 2))
-
-    @staticmethod
-    def _same_end(old: Scene, scene: Scene, number: int) -> int:
-        box = old.display.boxes[number]
-        return number if box.role == "input" else scene.display.box_of_output[box.value]
 
     def _hit(self, point: QPointF) -> Hit | None:
         point = self.in_scene(point)

@@ -23,8 +23,8 @@ class Finder(QWidget):
         self._place: int | None = None
         self._waiting = 0
         """A move that was asked for before the search was done."""
-        self.query, self.count = field("Find in the graph", "Name, operator, attribute or shape"), Label(role="caption")
-        self.query.setToolTip(tooltip(HELP))
+        self.query = field("Find in the graph", "Name, operator, attribute or shape", tooltip(HELP))
+        self.count = Label(role="caption")
         previous, following, done = QToolButton(), QToolButton(), button("Done", self.finish, "small")
         previous.setDefaultAction(actions["find-previous"])
         following.setDefaultAction(actions["find-next"])

@@ -55,14 +55,11 @@ def selected_name(workspace: Workspace) -> str | None:
 
 
 def _altered(session: DebugSession) -> dict[str, str]:
-    values = {each.value: "overridden" for each in session.alterations.overrides} | dict.fromkeys(
-        session.supplied, "supplied"
-    )
+    values = {each.value: "overridden" for each in session.alterations.overrides}
+    values |= dict.fromkeys(session.supplied, "supplied")
     producers = session.graph.producers
-    return {
-        **session.alterations.precision.nodes,
-        **{producers[name].name: word for name, word in values.items() if name in producers},
-    }
+    by_node = {producers[name].name: word for name, word in values.items() if name in producers}
+    return {**session.alterations.precision.nodes, **by_node}
 
 
 def _by_box(by_node: Mapping[str, Mark], display: Display) -> dict[int, Mark]:

@@ -48,10 +48,8 @@ class Minimap(Themed):
             painter.drawRoundedRect(inside, 6, 6)
             painter.drawPixmap(0, 0, self._boxes)
             if self._marks.next_box is not None:
-                painter.fillRect(
-                    self._block(scene, _shrinking(scene), self._marks.next_box).adjusted(-1, -1, 1, 1),
-                    colours.attention,
-                )
+                block = self._block(scene, _shrinking(scene), self._marks.next_box)
+                painter.fillRect(block.adjusted(-1, -1, 1, 1), colours.attention)
             painter.setPen(QColor(colours.accent))
             painter.setBrush(theme.translucent(colours.accent, 0.1))
             painter.drawRoundedRect(_shrinking(scene).mapRect(self._view) & inside.adjusted(3, 3, -3, -3), 2, 2)

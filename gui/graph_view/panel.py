@@ -22,7 +22,7 @@ from netloupe.gui.graph_view.finder import Finder
 from netloupe.gui.graph_view.marking import marked, selected_name
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import column, offer, row
+from netloupe.gui.widgets.controls import column, connect_all, offer, row
 
 TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
 CONTEXT_MENU = (
@@ -59,14 +59,8 @@ class GraphPanel(QWidget):
         self.canvas.menu_wanted.connect(partial(offer, self, actions, CONTEXT_MENU))
         self.finder.closed.connect(self.canvas.setFocus)
         workspace.diagram.laid_out.connect(self._laid_out)
-        for signal in (
-            workspace.diagram.typed,
-            workspace.document.changed,
-            self._annotator.changed,
-            workspace.debugger.breakpoints.changed,
-            workspace.debugger.altered,
-        ):
-            signal.connect(self._mark)
+        connect_all(self._mark, workspace.diagram.typed, workspace.document.changed, self._annotator.changed)
+        connect_all(self._mark, workspace.debugger.breakpoints.changed, workspace.debugger.altered)
         workspace.debugger.progressed.connect(self._follow_cursor)
         workspace.selection.changed.connect(self._follow_selection)
 

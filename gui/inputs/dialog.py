@@ -7,7 +7,6 @@ from pathlib import Path
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
     QApplication,
-    QDialog,
     QListWidget,
     QListWidgetItem,
     QMenu,
@@ -20,6 +19,7 @@ from shiboken6 import isValid
 
 from netloupe.engine import InputError, NetloupeError, ValueType
 from netloupe.engine.objectives.activations import remembered
+from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
 from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
 from netloupe.gui.inputs.preview import PreviewPane
@@ -38,13 +38,11 @@ NO_TARGET = "Choose a file to hold this output against."
 MOST_SIZES_SHOWN = 5
 
 
-class InputsDialog(QDialog):
+class InputsDialog(FormDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, folder: Path) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Inputs and targets")
         model = workspace.document.model
         assert model and model.graph
-        self.setWindowTitle("Inputs and targets")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._graph, self._queue = model.graph, workspace.previews
         graph, feeds, types = model.graph, workspace.feeder.feeds, workspace.diagram.types
         self._workspace, self._previewer, self._before = workspace, Previewer(model), feeds
@@ -62,13 +60,9 @@ class InputsDialog(QDialog):
         self._pages: dict[int, Page] = {}
         self._stack.setFixedWidth(390)
         self.message = Line("", "muted")
-        self.use = button("Use these", self._apply, "primary")
-        self.use.setDefault(True)
         self.copy = self._copy_button()
         work = row(self._stack, self.preview, margins=(20, 16, 18, 14), spacing=20, grow=1)
-        buttons = row(
-            self.copy, self.message, button("Cancel", self.reject), self.use, margins=(14, 10, 18, 12), grow=1
-        )
+        buttons = row(self.copy, self.message, *self.buttons, margins=(14, 10, 18, 12), grow=1)
         self.setLayout(column(row(self._sidebar(), work, spacing=0, grow=1), frame("rule"), buttons, spacing=0, grow=0))
         self.resize(1100, 590)
         for page in self.inputs.values():
@@ -146,8 +140,7 @@ class InputsDialog(QDialog):
         return sidebar
 
     def _copy_button(self) -> QPushButton:
-        result = button("Copy as flags", lambda: None, "flags")
-        result.setToolTip("Copy these choices for the command line")
+        result = button("Copy as flags", lambda: None, "flags", "Copy these choices for the command line")
         menu = QMenu(result)
         menu.addAction("For netloupe run", partial(self._copy, (*GOAL_FLAGS, "activation")))
         menu.addAction("For the window, with targets", partial(self._copy, ()))
@@ -159,7 +152,7 @@ class InputsDialog(QDialog):
             chosen = {name: each for name, each in self.activations.items() if each}
             flags = flags_of(choices_of(self._graph, self.feeds) | {"activation": chosen}, without)
         except InputError as error:
-            self.message.setText(str(error))
+            self._refuse(error)
             return
         if flags:
             QApplication.clipboard().setText(flags)
@@ -197,13 +190,12 @@ class InputsDialog(QDialog):
         hint = "" if is_input or page.path else NO_TARGET
         self._queue.replace(lambda _: work(feeds, name), lambda preview: self.preview.present(preview, hint))
 
+    def _refuse(self, error: BaseException) -> None:
+        self.message.setText(str(error))
+
     def _apply(self) -> None:
         """The dialog stays until the feeds are taken, so that a file which does not fit can be put right."""
-        try:
-            feeds = self.feeds
-        except InputError as error:
-            self.message.setText(str(error))
-            return
+        feeds = self.feeds
         if lacking := feeds.lacking(self._graph):
             self.show_page(self.inputs[lacking[0]])
             self.message.setText(NOT_GIVEN.format(lacking[0]))

@@ -1,14 +1,14 @@
 """The dialog's list: each input or output by name, with what it holds below."""
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT
+from netloupe.gui.widgets.rows import Index
 
 DETAIL = Qt.ItemDataRole.AccessibleDescriptionRole
-Index = QModelIndex | QPersistentModelIndex
 
 
 class EntryDelegate(QStyledItemDelegate):

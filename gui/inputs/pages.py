@@ -9,14 +9,15 @@ from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinB
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.probabilities import ACTIVATIONS
-from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
-from netloupe.gui.widgets.controls import Label, Line, button, choice, column, field, row
-from netloupe.io.inputs import INPUT_SUFFIXES
+from netloupe.gui.dialogs import file_dialog
+from netloupe.gui.files.opening import INPUT_FILTERS
+from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, field, row
 from netloupe.io.inputs.feeds import Goal, Source
 from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.inputs.preparation import FITS, NORMALISATIONS, Preparation
 
 LABEL_WIDTH = 76
+FILE_TIP = "A NumPy array or archive, a NIfTI volume, or a PNG, JPEG, BMP or TIFF picture"
 UNCHOSEN = "Not chosen: random, if no input has a file"
 CHOICES = {
     "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),
@@ -51,10 +52,8 @@ class Page(QWidget):
     def __init__(self, name: str, known: ValueType, path: Path | None, without: str, folder: Path) -> None:
         super().__init__()
         self.name, self._folder = name, folder
-        self.file = field(f"File for {name}", without)
-        self.file.setToolTip("A NumPy array or archive, a NIfTI volume, or a PNG, JPEG, BMP or TIFF picture")
+        self.file = field(f"File for {name}", without, FILE_TIP, text=str(path or ""))
         self.file.setClearButtonEnabled(True)
-        self.file.setText(str(path or ""))
         self.file.textChanged.connect(self.file_chosen)
         self.file.textChanged.connect(self.changed)
         self._file_row = row(self.file, button("Browse…", self._browse))
@@ -72,25 +71,22 @@ class Page(QWidget):
         label.setFixedWidth(LABEL_WIDTH)
         self._form.addRow(label, part)
 
-    def _combo(self, name: str, titles: Mapping[str, str], tip: str) -> QComboBox:
-        box = choice(f"{name} for {self.name}", titles, tip=tip)
+    def _combo(self, name: str, titles: Mapping[str, str], tip: str, chosen: str | None = None) -> QComboBox:
+        box = choice(f"{name} for {self.name}", titles, chosen, tip)
         box.currentIndexChanged.connect(self.changed)
         return box
 
     def _browse(self) -> None:
-        filters = [file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES]
         folder = self.path.parent if self.path else self._folder
-        file_dialog(self, "Choose a file", folder, filters, lambda path: self.file.setText(str(path))).open()
+        file_dialog(self, "Choose a file", folder, INPUT_FILTERS, lambda path: self.file.setText(str(path))).open()
 
 
 class InputPage(Page):
     def __init__(self, name: str, declared: ValueType, source: Source, folder: Path) -> None:
         super().__init__(name, declared, source.path, "None: generated", folder)
         kind, bound = parse_generator(source.kind)
-        self.generator = self._combo(
-            "Generator", {"": UNCHOSEN} | GENERATORS, "What the input holds while it has no file"
-        )
-        self.generator.setCurrentIndex(self.generator.findData(kind if source.generator else ""))
+        tip = "What the input holds while it has no file"
+        self.generator = self._combo("Generator", {"": UNCHOSEN} | GENERATORS, tip, kind if source.generator else "")
         self.seed = number("Seed", "The same seed gives the same values", 0, source.seed)
         self.bound = number("Bound", "Values run from 0 to one below this, such as a vocabulary's size", 1, bound)
         self.values = self._field("values", "such as 0.667, 1, 0.8", "Every value in order, or one for all")
@@ -141,8 +137,7 @@ class InputPage(Page):
             box.setCurrentIndex(box.findData(texts.get(step, "")))
 
     def _field(self, step: str, placeholder: str, tip: str) -> QLineEdit:
-        result = field(f"{step.title()} for {self.name}", placeholder)
-        result.setToolTip(tip)
+        result = field(f"{step.title()} for {self.name}", placeholder, tip)
         result.textChanged.connect(self.changed)
         return result
 
@@ -165,17 +160,15 @@ class OutputPage(Page):
     def __init__(self, name: str, known: ValueType, goal: Goal, activation: str | None, folder: Path) -> None:
         super().__init__(name, known, goal.path, "No target: zero", folder)
         tip = "Automatic is mse, or cross_entropy if the target holds class indices"
-        self.loss = self._combo("Loss", {"": "automatic"} | {loss: loss for loss in LOSSES}, tip)
-        self.loss.setCurrentIndex(self.loss.findData(goal.loss or ""))
+        self.loss = self._combo("Loss", {"": "automatic"} | {loss: loss for loss in LOSSES}, tip, goal.loss)
         tip = "Under softmax the classes compete, and under sigmoid they may overlap. Automatic goes by the target"
-        self.activation = self._combo("Activation", {"": "automatic"} | {each: each for each in ACTIVATIONS}, tip)
-        self.activation.setCurrentIndex(self.activation.findData(activation or ""))
-        note = Label("A target is cropped, resized and flipped along with its input, but never normalised.", "caption")
-        note.setWordWrap(True)
+        titles = {"": "automatic"} | {each: each for each in ACTIVATIONS}
+        self.activation = self._combo("Activation", titles, tip, activation)
+        note = "A target is cropped, resized and flipped along with its input, but never normalised."
         self._add("Target", self._file_row)
         self._add("Loss", self.loss)
         self._add("Activation", self.activation)
-        self._add("", note)
+        self._add("", Paragraph(note, "caption"))
 
     @property
     def goal(self) -> Goal:

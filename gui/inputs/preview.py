@@ -4,10 +4,10 @@ from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QFormLayout, QPushButton, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, column, frame
+from netloupe.gui.widgets.controls import CENTRE, Line, Paragraph, button, column, form, frame, refill
 from netloupe.io.inputs.preview import InputPreview, Thumbnail
 
 FIGURES = ("Shape", "Spacing", "Values", "Type", "Loss")
@@ -74,16 +74,12 @@ class PreviewPane(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.glance, self.problem = Glance(), Label()
-        self.problem.setWordWrap(True)
-        self.problem.setMinimumWidth(200)
+        self.glance, self.problem = Glance(), Paragraph(least_width=200)
         self.offers: list[QPushButton] = []
         self.figures = {name: Line() for name in FIGURES}
-        self._table = QFormLayout(horizontalSpacing=16, verticalSpacing=5)
-        for name, figure in self.figures.items():
-            self._table.addRow(Label(name, "muted"), figure)
-        self._ways = column(self.problem, margins=(12, 10, 12, 10))
-        self._notice = frame("shape-error", self._ways)
+        self._table = form(self.figures, 16, 5)
+        self._ways = column()
+        self._notice = frame("shape-error", column(self.problem, self._ways, margins=(12, 10, 12, 10)))
         self.setLayout(column(self.glance, self._notice, self._table, spacing=10, grow=0))
         self.present(InputPreview())
 
@@ -95,12 +91,8 @@ class PreviewPane(QWidget):
             self._table.setRowVisible(figure, bool(figure.text()))
         self.problem.setText(preview.problem)
         self._notice.setVisible(bool(preview.problem))
-        for old in self.offers:
-            old.hide()
-            old.deleteLater()
         self.offers = [
             button(title, partial(self.offer_taken.emit, offer), "small-primary")
             for title, offer in preview.offers.items()
         ]
-        for offer in self.offers:
-            self._ways.addWidget(offer)
+        refill(self._ways, self.offers)

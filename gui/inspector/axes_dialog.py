@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
+from PySide6.QtWidgets import QDialogButtonBox, QFormLayout, QWidget
 
 from netloupe.engine.viewing.axes import Axes
+from netloupe.gui.dialogs import Dialog
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.widgets.controls import Label, choice, column
 
@@ -22,11 +22,9 @@ ROLES = {
 }
 
 
-class AxesDialog(QDialog):
+class AxesDialog(Dialog):
     def __init__(self, parent: QWidget, focus: Focus, axes: Axes, is_weight: bool) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Assign axes")
+        super().__init__(parent, "Assign axes")
         self._letters = [letter if letter in ROLES else "" for letter in axes.letters]
         self.boxes, form = [choice(f"Axis {axis}", ROLES) for axis in range(len(axes.shape))], QFormLayout()
         for axis, box in enumerate(self.boxes):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 from PySide6.QtGui import QColor
 
 from netloupe.engine.viewing.axes import Plane, Position, index_text, moved
@@ -10,11 +10,10 @@ from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import RIGHT
+from netloupe.gui.widgets.rows import ROOT, Index
 from netloupe.gui.widgets.wording import cell_text, tooltip
 
-Cell = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
-ROOT = QModelIndex()
 STRETCH = 4096
 """Qt keeps a record for every row and column. So it is told of only so many, from an origin that moves."""
 
@@ -52,13 +51,13 @@ class CellModel(QAbstractTableModel):
     def indices(self, row: int, column: int) -> dict[int, int]:
         return dict(zip(self.plane, (self.origin[0] + row, self.origin[1] + column), strict=False))
 
-    def position_of(self, cell: Cell) -> Position:
+    def position_of(self, cell: Index) -> Position:
         return moved(self.position, self.indices(cell.row(), cell.column()))
 
-    def rowCount(self, parent: Cell = ROOT) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else min(STRETCH, self.length(0))
 
-    def columnCount(self, parent: Cell = ROOT) -> int:
+    def columnCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else min(STRETCH, self.length(1))
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
@@ -69,11 +68,11 @@ class CellModel(QAbstractTableModel):
             return None
         return f"{self.reading.axes.letters[self.plane[side]]} {self.origin[side] + section}".strip()
 
-    def flags(self, cell: Cell) -> Qt.ItemFlag:
+    def flags(self, cell: Index) -> Qt.ItemFlag:
         editable = self.reading and self.reading.editable
         return super().flags(cell) | (Qt.ItemFlag.ItemIsEditable if editable else Qt.ItemFlag.NoItemFlags)
 
-    def data(self, cell: Cell, role: int = Role.DisplayRole) -> Any:
+    def data(self, cell: Index, role: int = Role.DisplayRole) -> Any:
         if role == Role.TextAlignmentRole:
             return RIGHT
         wanted = role in (Role.DisplayRole, Role.EditRole, Role.ToolTipRole, Role.ForegroundRole)
@@ -90,7 +89,7 @@ class CellModel(QAbstractTableModel):
                 return tooltip(f"[{index_text(position)}] = {cell_text(value)}")
         return QColor(theme.current().error) if cell_text(value) in ("nan", "inf", "-inf") else None
 
-    def setData(self, cell: Cell, text: Any, role: int = Role.EditRole) -> bool:
+    def setData(self, cell: Index, text: Any, role: int = Role.EditRole) -> bool:
         if self.reading and text.strip() not in ("", self.data(cell, Role.EditRole)):
             self.typed.emit(self.reading.key.name, index_text(self.position_of(cell)), text)
         return True

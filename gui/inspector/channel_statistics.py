@@ -9,11 +9,12 @@ from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QStackedWidget, QT
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.survey import COLUMNS, MOST_CHANNELS, Channels, ranking
-from netloupe.gui.inspector.cells import ROOT, Cell, Role
+from netloupe.gui.inspector.cells import Role
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import WholeNumbers
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import RIGHT, Hint
+from netloupe.gui.widgets.rows import ROOT, Index
 from netloupe.gui.widgets.wording import number_text
 
 
@@ -36,10 +37,10 @@ class ChannelRows(QAbstractTableModel):
         self.order = ranking(self._table, column - 1 if column > 0 else None, order == Qt.SortOrder.DescendingOrder)
         self.endResetModel()
 
-    def rowCount(self, parent: Cell = ROOT) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(self.order)
 
-    def columnCount(self, parent: Cell = ROOT) -> int:
+    def columnCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(COLUMNS) + 1
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
@@ -48,7 +49,7 @@ class ChannelRows(QAbstractTableModel):
             return f"{arrow} {(self._name, *COLUMNS)[section]}".strip()
         return RIGHT if role == Role.TextAlignmentRole else None
 
-    def data(self, cell: Cell, role: int = Role.DisplayRole) -> Any:
+    def data(self, cell: Index, role: int = Role.DisplayRole) -> Any:
         channel, name = int(self.order[cell.row()]), ("", *COLUMNS)[cell.column()]
         figure = self._table[channel, cell.column() - 1] if name else channel
         match role:

@@ -3,7 +3,6 @@
 from functools import partial
 
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.mosaic import Mosaic, Tile
@@ -13,7 +12,7 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.images import ColourBar, image_of
 from netloupe.gui.inspector.tiles import Tiles
 from netloupe.gui.state.workers import Pacer, TaskQueue
-from netloupe.gui.widgets.controls import Hint, Themed, row
+from netloupe.gui.widgets.controls import Hint, Themed, connect_all, frame, row, stack
 
 
 class ChannelsPage(Themed):
@@ -21,16 +20,13 @@ class ChannelsPage(Themed):
         super().__init__()
         self._focus, self._appearance, self._queue = focus, appearance, queue
         self._pacer = Pacer(queue, self._request, self)
-        self.tiles, self.hint, self._bar, self._content = Tiles(focus), Hint(), ColourBar(), QWidget()
-        self._content.setLayout(row(self.tiles, self._bar, margins=(14, 8, 4, 0), spacing=0, grow=0))
-        self._stack = QStackedLayout(self)
-        self._stack.addWidget(self.hint)
-        self._stack.addWidget(self._content)
+        self.tiles, self.hint, self._bar = Tiles(focus), Hint(), ColourBar()
+        self._stack = stack(self.hint, frame("", row(self.tiles, self._bar, margins=(14, 8, 4, 0), spacing=0, grow=0)))
+        self.setLayout(self._stack)
         self.tiles.exposed.connect(self._pacer.ask)
         focus.changed.connect(queue.stop)
         focus.jumped.connect(self.tiles.reveal)
-        for signal in (focus.changed, focus.moved, appearance.changed):
-            signal.connect(self._refresh)
+        connect_all(self._refresh, focus.changed, focus.moved, appearance.changed)
 
     def recolour(self) -> None:
         self._pacer.ask()
@@ -46,16 +42,12 @@ class ChannelsPage(Themed):
         self.hint.setText(
             "This tensor has no channels to lay side by side: see Slices." if reading else self._focus.absence
         )
-        self._stack.setCurrentWidget(self._content if mosaic else self.hint)
+        self._stack.setCurrentIndex(bool(mosaic))
         self.tiles.arrange(mosaic, ratio)
 
     def _request(self) -> None:
-        if (
-            self.isVisible()
-            and (reading := self._focus.reading)
-            and (mosaic := self.tiles.mosaic)
-            and mosaic.axes == reading.axes
-        ):
+        reading, mosaic = self._focus.reading, self.tiles.mosaic
+        if self.isVisible() and reading and mosaic and mosaic.axes == reading.axes:
             layer = mosaic.styled(self._appearance.layer(reading))
             draw = partial(mosaic.draw, layer, self._focus.position, self.tiles.spans(), self.tiles.side)
             self._queue.submit(draw, partial(self._show, mosaic, layer))

@@ -11,19 +11,19 @@ from netloupe.gui.state import requests
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Line, button, column, field, frame, row
 
+INDEX_TIP = (
+    "As between NumPy's brackets, such as 0:4 or 2, :, 1; or a mask, such as abs(x) > 3.\nA selection fills it in."
+)
+EXPRESSION_TIP = 'A number, or an expression in x, the selected cells. t("name") is another tensor.'
+
 
 class Editor(QWidget):
     def __init__(self, focus: Focus, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._focus, self._workspace, self._name = focus, workspace, ""
         self._selected, self._typing = "", False
-        self.index = field("Cells to edit", "all cells", mono=True)
-        self.index.setToolTip(
-            "As between NumPy's brackets, such as 0:4 or 2, :, 1; or a mask, such as abs(x) > 3.\n"
-            "A selection fills it in."
-        )
-        self.expression = field("Expression", "clip(x, -1, 1)", mono=True)
-        self.expression.setToolTip('A number, or an expression in x, the selected cells. t("name") is another tensor.')
+        self.index = field("Cells to edit", "all cells", INDEX_TIP, mono=True)
+        self.expression = field("Expression", "clip(x, -1, 1)", EXPRESSION_TIP, mono=True)
         self.apply, self.users = button("Apply", self._apply), Line(role="attention")
         self.apply.setEnabled(False)
         self.more, menu = button("More", lambda: None, "more"), QMenu(self)

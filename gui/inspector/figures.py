@@ -20,11 +20,10 @@ class Figures(QWidget):
     def __init__(self, focus: Focus, appearance: Appearance) -> None:
         super().__init__()
         self._focus, self._appearance = focus, appearance
-        self.histogram, self._note, waiting = Histogram(), Label(role="muted"), QWidget()
+        self.histogram, self._note = Histogram(), Label(role="muted")
         self.resume = button("Compute", focus.survey, "small")
-        waiting.setLayout(row(None, self._note, self.resume, None))
         self._stack = QStackedWidget()
-        self._stack.addWidget(waiting)
+        self._stack.addWidget(frame("", row(None, self._note, self.resume, None)))
         self._stack.addWidget(self.histogram)
         self._stack.setMinimumHeight(60)
         self.setMaximumHeight(170)

@@ -12,6 +12,7 @@ from netloupe.engine.viewing.axes import Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
 from netloupe.gui.inspector.reading import Reading, Request
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import connect_all
 
 
 class Focus(QObject):
@@ -40,10 +41,8 @@ class Focus(QObject):
         """By a weight's name, or None for all values; then by rank."""
         self._in_weights, self._in_values = Place(), Place()
         self._surveyor.changed.connect(self.survey_changed)
-        workspace.selection.changed.connect(self._read)
-        workspace.document.changed.connect(self._read)
-        workspace.debugger.changed.connect(self._read)
-        workspace.feeder.fed.connect(self._read)
+        connect_all(self._read, workspace.selection.changed, workspace.document.changed)
+        connect_all(self._read, workspace.debugger.changed, workspace.feeder.fed)
         workspace.opened.connect(self._forget)
         self._queue.abandoned.connect(self._give_up)
         workspace.selection.pointed.connect(self.go_to)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from netloupe.engine.debugging.scores import LEADERS, class_of
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.widgets.controls import Label, button, row
+from netloupe.gui.widgets.controls import Label, button, connect_all, row
 from netloupe.gui.widgets.wording import number_text
 
 WIDTH_OF_CAPTION = 66
@@ -23,8 +23,7 @@ class Leaders(QWidget):
             each.setCheckable(True)
         self.setLayout(row(Label("highest", "caption"), *self.buttons, None, margins=(14, 2, 8, 4), spacing=3))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        for signal in (focus.changed, focus.moved):
-            signal.connect(self._refresh)
+        connect_all(self._refresh, focus.changed, focus.moved)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._refresh()

@@ -6,7 +6,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QShowEvent
-from PySide6.QtWidgets import QStackedWidget, QTreeWidget, QTreeWidgetItem
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from netloupe.engine import Node
 from netloupe.engine.model.outline import Group
@@ -15,8 +15,8 @@ from netloupe.engine.running.steps import Step
 from netloupe.gui.graph_view.tips import operator_counts
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Hint, Themed, column
-from netloupe.gui.widgets.wording import amount_text, attribute_text, joined, time_text, tooltip
+from netloupe.gui.widgets.controls import Hint, Themed, column, connect_all, stack
+from netloupe.gui.widgets.wording import attribute_text, flops_text, joined, time_text, tooltip
 
 LINK = Qt.ItemDataRole.UserRole
 MOST_ROWS = 100
@@ -35,15 +35,12 @@ class NodePage(Themed):
         self.tree.setIndentation(8)
         self.tree.setColumnWidth(0, 190)
         self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self._stack = QStackedWidget()
-        self._stack.addWidget(Hint("Select a node or a group in the graph."))
-        self._stack.addWidget(self.tree)
+        self._stack = stack(Hint("Select a node or a group in the graph."), self.tree)
         self.setLayout(column(self._stack, margins=(10, 6, 6, 0)))
         self.tree.itemClicked.connect(self._follow)
         self.tree.itemActivated.connect(self._follow)
         workspace.selection.changed.connect(self._refresh, Qt.ConnectionType.QueuedConnection)
-        workspace.debugger.changed.connect(self._refresh)
-        workspace.diagram.typed.connect(self._refresh)
+        connect_all(self._refresh, workspace.debugger.changed, workspace.diagram.typed)
 
     def recolour(self) -> None:
         self._refresh()
@@ -115,11 +112,9 @@ class NodePage(Themed):
         costs = [diagram.costs[node.name] for node in nodes if node.name in diagram.costs]
         if diagram.trail or not costs:
             return []
-        counts = [cost.flops for cost in costs]
-        flops = amount_text(sum(filter(None, counts)), "FLOPs")
         return [
             ("parameters", f"{sum(cost.parameters for cost in costs):,}"),
-            ("arithmetic", flops if None not in counts else f"at least {flops}" if any(counts) else "unknown"),
+            ("arithmetic", flops_text([cost.flops for cost in costs]) or "unknown"),
         ]
 
     def _taken(self, nodes: Sequence[Node]) -> list[tuple[Step, Record]]:

@@ -4,8 +4,8 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QFontInfo, QFontMetricsF, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from netloupe.gui.inspector.cells import Cell
 from netloupe.gui.widgets.controls import Line
+from netloupe.gui.widgets.rows import Index
 
 CELL_PADDING = 12
 
@@ -34,7 +34,7 @@ class WholeNumbers(QStyledItemDelegate):
         self._viewport = table.viewport()
         table.horizontalScrollBar().valueChanged.connect(lambda: table.viewport().update())
 
-    def initStyleOption(self, option: QStyleOptionViewItem, cell: Cell) -> None:
+    def initStyleOption(self, option: QStyleOptionViewItem, cell: Index) -> None:
         super().initStyleOption(option, cell)
         if not (option.text.lstrip("-(")[:1].isdigit() and option.rect.isValid()):
             return

@@ -35,7 +35,7 @@ from netloupe.gui.inspector.tools import ToolButtons
 from netloupe.gui.state import requests
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Line, button, column, row
+from netloupe.gui.widgets.controls import Line, button, column, command_button, connect_all, row
 from netloupe.gui.widgets.wording import joined, tooltip
 
 SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
@@ -58,8 +58,7 @@ class Inspector(QWidget):
         for segment in (self.value, self.gradient, self.diff, *self.saved.values()):
             segment.setCheckable(True)
             segment.clicked.connect(self._refresh)
-        self.from_here = button("Backward from here", actions["backward-here"].trigger, "small")
-        self.from_here.setToolTip(actions["backward-here"].toolTip())
+        self.from_here = command_button("Backward from here", actions["backward-here"], "small")
 
         self.slices = SlicesPage(focus, appearance, workspace.workers)
         self.channels = ChannelsPage(focus, appearance, workspace.workers.queue("channels"))
@@ -72,11 +71,8 @@ class Inspector(QWidget):
         corner = QWidget()
         corner.setLayout(row(self.from_here, *self.saved.values(), margins=(0, 2, 14, 0), spacing=3))
         self.tabs.setCornerWidget(corner)
-        self.sliders, self.figures, self.editor = (
-            Sliders(focus, appearance),
-            Figures(focus, appearance),
-            Editor(focus, workspace, actions),
-        )
+        self.sliders, self.figures = Sliders(focus, appearance), Figures(focus, appearance)
+        self.editor = Editor(focus, workspace, actions)
         self.readout, self.buttons, self._bar = Readout(focus, appearance, elements), ToolButtons(actions), QWidget()
         self.leaders = Leaders(focus)
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
@@ -97,10 +93,8 @@ class Inspector(QWidget):
         workspace.opened.connect(elements.forget)
         for signal in (focus.selected, focus.survey_changed, appearance.changed):
             signal.connect(workspace.adjusted)
-        self.tabs.currentChanged.connect(self._refresh)
-        focus.changed.connect(self._refresh)
-        workspace.diagram.laid_out.connect(self._refresh)
-        workspace.debugger.settings_changed.connect(self._refresh)
+        connect_all(self._refresh, self.tabs.currentChanged, focus.changed)
+        connect_all(self._refresh, workspace.diagram.laid_out, workspace.debugger.settings_changed)
         self._refresh()
 
     @property

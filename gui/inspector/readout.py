@@ -15,7 +15,7 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import draw_whole
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import LEFT, Line
+from netloupe.gui.widgets.controls import LEFT, Line, connect_all
 from netloupe.gui.widgets.wording import cell_text, joined
 
 FEW_DIGITS = 4
@@ -29,8 +29,7 @@ class Readout(Line):
         self._wordings = [""]
         self.setFont(theme.font(12, mono=True))
         self.setAccessibleName("Value under the cursor")
-        for signal in (focus.changed, focus.moved, appearance.changed, elements.fetched):
-            signal.connect(self._refresh)
+        connect_all(self._refresh, focus.changed, focus.moved, appearance.changed, elements.fetched)
 
     @property
     def shown(self) -> str:

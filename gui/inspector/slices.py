@@ -6,7 +6,7 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QGridLayout, QStackedLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from netloupe.engine import Control
 from netloupe.engine.viewing.pictures import LayerStack, Picture
@@ -14,7 +14,7 @@ from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.view import View
 from netloupe.gui.state.workers import Pacer, Workers
-from netloupe.gui.widgets.controls import Hint, Themed
+from netloupe.gui.widgets.controls import Hint, Themed, connect_all, stack
 from netloupe.gui.widgets.wording import cell_text
 
 MOST_VIEWS = 3
@@ -39,15 +39,13 @@ class SlicesPage(Themed):
         self._grid = QGridLayout(self._row)
         self._grid.setContentsMargins(14, 8, 4, 0)
         self._grid.setSpacing(2)
-        self._stack = QStackedLayout(self)
-        self._stack.addWidget(self.hint)
-        self._stack.addWidget(self._row)
+        self._stack = stack(self.hint, self._row)
+        self.setLayout(self._stack)
         for view in self.views:
             view.pointed.connect(self.pointed)
             view.resized.connect(self._pacer.ask)
         self._arrange()
-        for signal in (focus.changed, focus.moved, appearance.changed):
-            signal.connect(self._refresh)
+        connect_all(self._refresh, focus.changed, focus.moved, appearance.changed)
 
     def recolour(self) -> None:
         self._pacer.ask()

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QSlider, QWidget
 
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.widgets.controls import RIGHT, Label
+from netloupe.gui.widgets.controls import RIGHT, Label, connect_all
 
 MOST_ROWS = 32
 Row = tuple[Label, QSlider, Label]
@@ -26,9 +26,7 @@ class Sliders(QWidget):
         self.opacity[1].setAccessibleName("Opacity of the overlay")
         self.opacity[1].setRange(0, 100)
         self.opacity[1].valueChanged.connect(lambda percent: appearance.set_opacity(percent / 100))
-        appearance.changed.connect(self._refresh)
-        focus.changed.connect(self._refresh)
-        focus.moved.connect(self._refresh)
+        connect_all(self._refresh, appearance.changed, focus.changed, focus.moved)
 
     def _refresh(self) -> None:
         reading, position = self._focus.reading, self._focus.position
@@ -68,8 +66,6 @@ class Sliders(QWidget):
             axis, appearance = reading.axes.sliders[number], self._appearance
             self._focus.move({axis: index})
             # Labels are the same for every channel, so whoever picks one wants to see it.
-            if axis == reading.axes.channel and (appearance.overlay, appearance.overlay_of(reading)) == (
-                "auto",
-                "labels",
-            ):
+            shows_labels = appearance.overlay == "auto" and appearance.overlay_of(reading) == "labels"
+            if axis == reading.axes.channel and shows_labels:
                 appearance.set_overlay("values")

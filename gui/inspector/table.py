@@ -14,7 +14,7 @@ from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import WholeNumbers
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Hint
+from netloupe.gui.widgets.controls import Hint, connect_all
 
 Flag = QItemSelectionModel.SelectionFlag
 ORIENTATIONS = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
@@ -64,8 +64,7 @@ class TablePage(QStackedWidget):
         self.addWidget(self._content)
         self.view.selectionModel().selectionChanged.connect(self._announce)
         elements.fetched.connect(self.view.viewport().update)
-        focus.changed.connect(self._refresh)
-        focus.moved.connect(self._refresh)
+        connect_all(self._refresh, focus.changed, focus.moved)
         focus.jumped.connect(self._reveal)
 
     def showEvent(self, event: QShowEvent) -> None:

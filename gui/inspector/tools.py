@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QToolButton
+from PySide6.QtWidgets import QToolButton
 
 from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Themed, row
+from netloupe.gui.widgets.controls import Themed, menu_of, row
 
 GESTURES = "Wheel scrubs. Ctrl+wheel zooms, Ctrl+drag pans, Shift+drag selects"
 TOOLS = {
@@ -47,10 +47,8 @@ class ToolButtons(Themed):
                 action.enabledChanged.connect(button.setEnabled)
                 button.setEnabled(action.isEnabled())
                 continue
-            button.setMenu(menu := QMenu(button))
+            button.setMenu(menu_of(button, actions, ids))
             button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-            for id in ids:
-                menu.addAction(actions[id]) if id else menu.addSeparator()
         self.setLayout(row(*self.by_icon.values(), spacing=0))
         self.recolour()
 

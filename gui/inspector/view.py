@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QWidget
 
 from netloupe.engine.viewing.axes import Spans
 from netloupe.engine.viewing.pictures import LayerStack, Picture
@@ -14,7 +14,7 @@ from netloupe.gui.inspector.images import ColourBar, SliceImage
 from netloupe.gui.inspector.line import LinePlot
 from netloupe.gui.inspector.pane import Aim, Pane
 from netloupe.gui.inspector.reading import Reading
-from netloupe.gui.widgets.controls import Line, column, row
+from netloupe.gui.widgets.controls import Line, column, frame, row, stack
 
 GAP = 4
 LEAST_SIDE = 160
@@ -31,16 +31,14 @@ class View(QWidget):
         self.reading: Reading | None = None
         self.images, self.line, self.bar = [SliceImage() for _ in range(3)], LinePlot(), ColourBar()
         self.caption = Line(role="caption")
-        self._pictures, self._sides = QWidget(), QWidget()
-        self._pair, self._trio = column(*self.images[1:], spacing=GAP), row(self.images[0], self._sides, spacing=GAP)
+        self._pair = column(*self.images[1:], spacing=GAP)
+        self._sides = frame("", self._pair)
+        self._trio = row(self.images[0], self._sides, spacing=GAP)
         self._trio.setStretch(0, 2)
         self._trio.setStretch(1, 1)
-        self._sides.setLayout(self._pair)
-        self._pictures.setLayout(row(self._trio, self.bar, spacing=GAP, grow=0))
+        self._pictures = frame("", row(self._trio, self.bar, spacing=GAP, grow=0))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self._stack = QStackedLayout()
-        self._stack.addWidget(self._pictures)
-        self._stack.addWidget(self.line)
+        self._stack = stack(self._pictures, self.line)
         self.setLayout(column(self.caption, self._stack, spacing=2, grow=1))
         for pane in (*self.images, self.line):
             pane.pointed.connect(lambda indices: self.pointed.emit(self.reading, indices))
@@ -75,13 +73,8 @@ class View(QWidget):
     def scene(self, appearance: Appearance) -> LayerStack:
         assert self.reading
         aim = self.panes[0].aim
-        return LayerStack(
-            appearance.layers(self.reading),
-            aim.axes,
-            aim.position,
-            [pane.extent() for pane in self.panes],
-            [pane.pixels() for pane in self.panes],
-        )
+        extents, pixels = [pane.extent() for pane in self.panes], [pane.pixels() for pane in self.panes]
+        return LayerStack(appearance.layers(self.reading), aim.axes, aim.position, extents, pixels)
 
     def show_scene(self, scene: LayerStack, planes: Sequence[Sequence[Picture]]) -> None:
         if not self.reading or len(scene.axes.shown) != len(self.reading.axes.shown):

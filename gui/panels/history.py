@@ -5,12 +5,12 @@ from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QStackedLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.model.model import Revision
 from netloupe.gui.editing.snapshots import Snapshots
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import IconButton, Segments, column, offer, row
+from netloupe.gui.widgets.controls import IconButton, Segments, column, connect_all, frame, offer, row, stack
 from netloupe.gui.widgets.sheet import Column, Sheet
 
 COPYING = ("copy-history-command", "copy-history-script")
@@ -24,10 +24,8 @@ class History(QWidget):
         super().__init__()
         self._document, self._place = workspace.document, 0
         self.view = Sheet("History", [Column[Any]("EDIT", self._text, ink=self._ink)], headed=False)
-        self.snapshots, self.pages = (
-            Snapshots(workspace, save_saved_items),
-            Segments({"edits": "Edits", "kept": "Snapshots"}),
-        )
+        self.snapshots = Snapshots(workspace, save_saved_items)
+        self.pages = Segments({"edits": "Edits", "kept": "Snapshots"})
         self.take = IconButton("camera-outline", "Take a snapshot", actions["take-snapshot"].trigger)
         self.copy = IconButton(
             "content-copy",
@@ -36,20 +34,16 @@ class History(QWidget):
         )
         actions[COPYING[0]].enabledChanged.connect(self.copy.setEnabled)
         self.copy.setEnabled(False)
-        edits, stack = QWidget(), QStackedLayout()
-        edits.setLayout(column(self.view, margins=(8, 0, 6, 0)))
-        stack.addWidget(edits)
-        stack.addWidget(self.snapshots)
+        pages = stack(frame("", column(self.view, margins=(8, 0, 6, 0))), self.snapshots)
         bar = row(self.pages, None, self.take, self.copy, margins=(10, 6, 10, 0), spacing=3)
-        self.setLayout(column(bar, stack, spacing=4))
-        self.pages.changed.connect(lambda: stack.setCurrentIndex(self.pages.value == "kept"))
+        self.setLayout(column(bar, pages, spacing=4))
+        self.pages.changed.connect(lambda: pages.setCurrentIndex(self.pages.value == "kept"))
         self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.view.customContextMenuRequested.connect(
             lambda at: offer(self, actions, ("undo", "redo", None, *COPYING), self.view.viewport().mapToGlobal(at))
         )
         self.view.chosen.connect(lambda entry: self._document.go_to(entry[1]))
-        workspace.opened.connect(self._refresh)
-        workspace.document.changed.connect(self._refresh)
+        connect_all(self._refresh, workspace.opened, workspace.document.changed)
 
     def take_snapshot(self) -> None:
         self.pages.choose("kept")

@@ -4,6 +4,7 @@ from PySide6.QtGui import QShowEvent
 
 from netloupe.engine import Graph, Node
 from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import connect_all
 from netloupe.gui.widgets.lists import FilteredList, matcher
 from netloupe.gui.widgets.rows import Cell
 
@@ -17,8 +18,7 @@ class NodeList(FilteredList):
         self.show_rows([])
         self.chosen.connect(lambda name: workspace.selection.select_node(self._nodes[name]))
         self.filter.textChanged.connect(self._list)
-        workspace.opened.connect(self._refresh)
-        workspace.selection.changed.connect(self._refresh)
+        connect_all(self._refresh, workspace.opened, workspace.selection.changed)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QFrame
 
 from netloupe.gui.dialogs import message
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, button, column, row
+from netloupe.gui.widgets.controls import Line, Paragraph, button, column, row
 from netloupe.gui.widgets.wording import counted
 from netloupe.io.loading.keys import key_in
 
@@ -18,9 +18,7 @@ class Notes(QFrame):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self.setProperty("role", "banner")
-        self._workspace, self.text, self.paths = workspace, Label(role="attention"), Line()
-        self.text.setWordWrap(True)
-        self.text.setMinimumWidth(100)
+        self._workspace, self.text, self.paths = workspace, Paragraph(role="attention", least_width=100), Line()
         self._notes: list[str] = []
         self.more = button("Read all…", lambda: message(self, "\n\n".join(self._notes)).open(), "small")
         self.key = button("Pick a key…", actions["pick-key"].trigger, "small")

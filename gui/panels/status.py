@@ -1,13 +1,13 @@
 """The status bar: where the run stands, work in progress, the latest news, and what is held in memory."""
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from netloupe.engine import Phase
 from netloupe.engine.memory import size_text
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, row
+from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, connect_all, frame, row
 from netloupe.gui.widgets.wording import counted, joined
 
 PROGRESS_STEPS = 1000
@@ -27,10 +27,8 @@ class StatusBar(QStatusBar):
         self.cancel.setToolTip("Stop this work. What it has not finished is left as it was")
         for part in (self.progress, self.cancel):
             part.hide()
-        content = QWidget()
         parts = self.state, self.progress, self.cancel, self.message, self.totals
-        content.setLayout(row(*parts, margins=(10, 2, 10, 2), spacing=14, grow=3))
-        self.addPermanentWidget(content, 1)
+        self.addPermanentWidget(frame("", row(*parts, margins=(10, 2, 10, 2), spacing=14, grow=3)), 1)
         self.setFixedHeight(26)  # Or the whole window would be laid out again whenever Cancel shows.
         self.setSizeGripEnabled(False)
 
@@ -39,11 +37,8 @@ class StatusBar(QStatusBar):
         self._ticker.timeout.connect(self._show_work)
         workspace.workers.changed.connect(self._work_changed)
         workspace.news.connect(self._tell)
-        workspace.adjusted.connect(self._refresh)
-        workspace.feeder.fed.connect(self._refresh)
-        workspace.document.changed.connect(self._refresh)
-        workspace.debugger.progressed.connect(self._refresh)
-        workspace.debugger.changed.connect(self._refresh)
+        connect_all(self._refresh, workspace.adjusted, workspace.feeder.fed, workspace.document.changed)
+        connect_all(self._refresh, workspace.debugger.progressed, workspace.debugger.changed)
         workspace.training.changed.connect(self._refresh)
 
     def _tell(self, news: str) -> None:

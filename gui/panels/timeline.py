@@ -14,7 +14,7 @@ from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
+from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped, connect_all
 from netloupe.gui.widgets.wording import joined, number_text, time_text
 
 CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
@@ -32,8 +32,7 @@ class Timeline(Tipped):
         self.setAccessibleName("Timeline")
         self.setMinimumHeight(84)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-        workspace.debugger.progressed.connect(self.update)
-        workspace.debugger.changed.connect(self.update)
+        connect_all(self.update, workspace.debugger.progressed, workspace.debugger.changed)
 
     @property
     def _steps(self) -> Sequence[Step]:
@@ -100,10 +99,8 @@ class Timeline(Tipped):
         powers = np.concatenate([up, down])
         powers = powers[np.isfinite(powers)]
         largest = np.maximum(up, down)
-        low, high = (
-            np.min(largest, initial=0, where=np.isfinite(largest)) - 1,
-            min(powers.max(initial=0.5), HIGHEST_POWER),
-        )
+        low = np.min(largest, initial=0, where=np.isfinite(largest)) - 1
+        high = min(powers.max(initial=0.5), HIGHEST_POWER)
         line, width = room.top() + ABOVE * room.height(), room.width() * each
         up, down = (np.clip((side - low) / (high - low), 0, 1) for side in (up, down))
         gap = width * 0.16 if width > 2.5 else 0
@@ -116,12 +113,10 @@ class Timeline(Tipped):
                 ink, top, bottom = QColor(colours.error), room.top(), room.bottom()
             elif not taken[bar]:
                 ink = QColor(colours.hover)
+            elif first < run.cursor <= first + each:
+                ink = QColor(colours.accent)
             else:
-                ink = (
-                    QColor(colours.accent)
-                    if first < run.cursor <= first + each
-                    else inks.get(steps[first].phase, backward)
-                )
+                ink = inks.get(steps[first].phase, backward)
             painter.setBrush(ink)
             top = min(top, line - 2)
             place = QRectF(room.left() + bar * width + gap, top, width - 2 * gap, max(bottom - top, 3))

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QPushButton, QWidget
 
 from netloupe.gui.files.recent import Opening, Recent
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import CENTRE, RIGHT, Hint, Label, Line, button, column, frame, row
+from netloupe.gui.widgets.controls import CENTRE, RIGHT, Hint, Label, Line, button, column, frame, refill, row
 from netloupe.gui.widgets.wording import tooltip
 
 WIDTH, MOST_SHOWN = 560, 6
@@ -42,12 +42,8 @@ class Welcome(QFrame):
         self._list()
 
     def _list(self) -> None:
-        for each in self.files:
-            each.hide()
-            each.deleteLater()
         self.files = [self._file(opening) for opening in self._recent.openings[:MOST_SHOWN]]
-        for each in self.files:
-            self._rows.addWidget(each)
+        refill(self._rows, self.files)
         self._card.setVisible(bool(self.files))
 
     def _file(self, opening: Opening) -> QPushButton:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Signal
 
@@ -80,7 +80,7 @@ class Diagram(QObject):
         self._inference.stop()
         self._measuring.stop()
         self._show(None, None)
-        self._lay_out()
+        self.lay_out()
 
     def holds(self, node: Node) -> bool:
         """Whether a node is one of the scene's, in sight or not."""
@@ -129,13 +129,10 @@ class Diagram(QObject):
         self.tracing = None if self.tracing == way else way
         self.restyled.emit()
 
-    def toggle_constants(self) -> None:
-        self.detail = replace(self.detail, constants=not self.detail.constants)
-        self._lay_out()
-
-    def toggle_shape_arithmetic(self) -> None:
-        self.detail = replace(self.detail, shape_arithmetic=not self.detail.shape_arithmetic)
-        self._lay_out()
+    def toggle_detail(self, name: str) -> None:
+        turned: dict[str, Any] = {name: not getattr(self.detail, name)}
+        self.detail = replace(self.detail, **turned)
+        self.lay_out()
 
     def toggle_backward(self) -> None:
         self.shows_backward = not self.shows_backward
@@ -143,7 +140,7 @@ class Diagram(QObject):
             self._steps = ()
             self._plan()
         else:
-            self._lay_out()
+            self.lay_out()
 
     def enter(self, node: Node, subgraph: str) -> None:
         self._go((*self.trail, (node, subgraph)))
@@ -154,7 +151,7 @@ class Diagram(QObject):
     def _go(self, trail: tuple[tuple[Node, str], ...]) -> None:
         self.trail = trail
         self._show(None, None)
-        self._lay_out()
+        self.lay_out()
 
     def _plan(self) -> None:
         if self.shows_backward:
@@ -162,13 +159,13 @@ class Diagram(QObject):
 
     def _no_plan(self, error: BaseException) -> None:
         self.shows_backward = False
-        self._lay_out()
+        self.lay_out()
         self._workers.failed.emit(error)
 
     def _follow_plan(self) -> None:
         if self.shows_backward and (run := self._debugger.run) and run.steps is not self._steps:
             self._steps, self._backward = run.steps, None
-            self._lay_out()
+            self.lay_out()
 
     def _give_up(self) -> None:
         """After a cancelled layout, things are folded as they are drawn."""
@@ -177,14 +174,11 @@ class Diagram(QObject):
         self.given_up = self.graph is not None
         self.restyled.emit()
 
-    def lay_out_again(self) -> None:
-        self._lay_out()
-
     def _refold(self, folded: Iterable[Group], pivot: Group | None = None) -> None:
         self.detail = replace(self.detail, folded=frozenset(folded))
-        self._lay_out(pivot)
+        self.lay_out(pivot)
 
-    def _lay_out(self, pivot: Group | None = None) -> None:
+    def lay_out(self, pivot: Group | None = None) -> None:
         self._layouts.stop()
         self.given_up = False
         if not (graph := self.graph):

@@ -30,6 +30,10 @@ class SaveTarget:
     codec: str | None = None
     key: str | None = None
 
+    def write(self, model: Model, control: Control, warnings: list[str], **options: Any) -> list[Path]:
+        """`options` are those of `save`."""
+        return save(model, self.path, None, control, warn=warnings.append, key=self.key, codec=self.codec, **options)
+
 
 class Document(QObject):
     replacing = Signal()
@@ -211,10 +215,8 @@ class Document(QObject):
         key, warnings = self.key if to.key is None else to.key, list[str]()
 
         def write(control: Control) -> tuple[list[Path], Basis, dict[str, Any]]:
-            settings, warn = model.settings, warnings.append
-            files = save(
-                model, to.path, None, control, warn=warn, key=to.key, codec=to.codec, edits=edits, overwrite=overwrite
-            )
+            settings = model.settings
+            files = to.write(model, control, warnings, edits=edits, overwrite=overwrite)
             return files, Basis.saved(model, to.path, files, key, exact=not warnings), settings
 
         def saved(outcome: tuple[list[Path], Basis, dict[str, Any]]) -> None:
@@ -245,17 +247,7 @@ class Document(QObject):
         warnings: list[str] = []
 
         def write(control: Control) -> object:
-            return save(
-                model,
-                to.path,
-                None,
-                control,
-                warn=warnings.append,
-                key=to.key,
-                codec=to.codec,
-                only=names,
-                overwrite=overwrite,
-            )
+            return to.write(model, control, warnings, only=names, overwrite=overwrite)
 
         news = f"Exported {counted(len(names), 'tensor')} to {to.path.name}"
         self._write(to.path, write, lambda _: self._tell_of_writing(news, warnings, lambda: None), failed)

@@ -1,5 +1,7 @@
 """The one selection that all panels share."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Graph, Key, Node, Phase
@@ -27,6 +29,11 @@ class Selection(QObject):
     @property
     def shows_gradient(self) -> bool:
         return self.key is not None and self.key.kind in ("gradient", "partial")
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        """The selected node, or those of the selected group."""
+        return self.group.nodes if self.group else [self.node] if self.node else []
 
     def set(self, key: Key | None, node: Node | None, *, in_passing: bool = False, group: Group | None = None) -> None:
         changed = (key, node, group) != (self.key, self.node, self.group) or self.in_passing > in_passing

@@ -78,9 +78,8 @@ class Training(QObject):
         self._ticker = QTimer(self, interval=200)
         self._ticker.timeout.connect(self.changed)
         document.released.connect(self._rest)
-        document.changed.connect(self.changed)
-        debugger.feeder.fed.connect(self.changed)
-        debugger.settings_changed.connect(self.changed)
+        for signal in (document.changed, self._feeder.fed, debugger.settings_changed):
+            signal.connect(self.changed)
         debugger.settings_chosen.connect(self._remember)
 
     @property
@@ -130,10 +129,8 @@ class Training(QObject):
         self.data, self.stage, self.progress, self.problem = TrainingData(), Stage.READY, Progress(), ""
         try:
             if model and (kept := TrainingSetup.of(model)):
-                settings, source = (
-                    UpdateSettings(kept.minimizer, kept.frozen, kept.batch_statistics),
-                    kept.data or DataSource(),
-                )
+                settings = UpdateSettings(kept.minimizer, kept.frozen, kept.batch_statistics)
+                source = kept.data or DataSource()
                 batch = kept.batch if source.path or not kept.data else 1
                 self.data = TrainingData(
                     source.path, kept.loss, batch, kept.shuffle, source.preparations, not kept.data

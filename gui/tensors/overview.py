@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QFrame, QSplitter
+from PySide6.QtWidgets import QFrame, QSplitter, QWidget
 
 from netloupe.engine.memory import size_text
 from netloupe.gui.dialogs import message
@@ -15,7 +15,7 @@ from netloupe.gui.tensors.catalogue import Item, TensorInfo
 from netloupe.gui.tensors.shares import Shares, compression_text
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
-from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
+from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, frame, refill, row
 from netloupe.gui.widgets.wording import counted, joined
 
 MARGINS = (10, 8, 10, 8)
@@ -118,16 +118,14 @@ class Overview(QFrame):
         self.trail = trail
         self.treemap.show_group(trail[-1], self._ranks)
         self._limit(trail[-1].label, frozenset(trail[-1].names) if len(trail) > 1 else None)
-        while (taken := self._crumbs.takeAt(0)) and (widget := taken.widget()):
-            widget.hide()
-            widget.deleteLater()
+        crumbs: list[QWidget] = []
         for depth, item in enumerate(trail):
             if not depth or depth > len(trail) - MOST_CRUMBS:
-                if depth:
-                    self._crumbs.addWidget(Label("›", "muted"))
-                crumb = button(self._caption(item.label), partial(self._go, trail[: depth + 1]), "crumb")
+                text = button_text(self, item.label, LONGEST_CRUMB)
+                crumb = button(text, partial(self._go, trail[: depth + 1]), "crumb")
                 crumb.setEnabled(depth < len(trail) - 1)
-                self._crumbs.addWidget(crumb)
+                crumbs += [Label("›", "muted"), crumb] if depth else [crumb]
+        refill(self._crumbs, crumbs)
 
     def _list_all(self) -> None:
         self._go(self.trail[:1])
@@ -143,15 +141,11 @@ class Overview(QFrame):
         self._limit("Faulty", frozenset({*self.table.survey.not_finite, *self.table.survey.unreadable}))
 
     def _limit(self, label: str, names: frozenset[str] | None) -> None:
-        self._scope.setText(f"{self._caption(label)}  ×")
+        self._scope.setText(f"{button_text(self, label, LONGEST_CRUMB)}  ×")
         self._scope.setVisible(names is not None)
         if names != self.table.within:
             self.table.within = names
             self.table.rearrange()
-
-    def _caption(self, label: str) -> str:
-        """A button takes a lone ampersand for the sign of a shortcut."""
-        return self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideMiddle, LONGEST_CRUMB).replace("&", "&&")
 
     def _show_health(self) -> None:
         survey = self.table.survey

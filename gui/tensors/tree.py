@@ -146,10 +146,8 @@ class TensorTree(TensorList):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
             return self._key_pressed(event)
-        if isinstance(event, QMouseEvent) and event.type() in (
-            QEvent.Type.MouseButtonPress,
-            QEvent.Type.MouseButtonDblClick,
-        ):
+        presses = QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick
+        if isinstance(event, QMouseEvent) and event.type() in presses:
             point = event.position().toPoint()
             row = self.view.rowAt(point.y()) if watched is self.view.viewport() else -1
             if row >= 0 and self.items[row].children and point.x() < MARGIN + self._depths[row] * INDENT + FOLD:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from netloupe.engine import Model
@@ -43,11 +43,10 @@ class FrozenList(QWidget):
             item.setHidden(text.lower() not in item.text().lower())
 
     def _tick_listed(self, state: Check) -> None:
-        self.view.blockSignals(True)
-        for item in self._items:
-            if not item.isHidden():
-                item.setCheckState(state)
-        self.view.blockSignals(False)
+        with QSignalBlocker(self.view):
+            for item in self._items:
+                if not item.isHidden():
+                    item.setCheckState(state)
         self._recount()
 
     def _recount(self) -> None:

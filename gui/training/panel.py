@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QPushButton, QSpinBox, QStackedWidget, QWidget
+from PySide6.QtWidgets import QPushButton, QSpinBox, QStackedWidget, QWidget
 
 from netloupe.engine import NetloupeError
 from netloupe.engine.debugging.session import PLAIN_SGD
@@ -15,7 +15,18 @@ from netloupe.engine.objectives.minimizers import MINIMIZERS, minimizer_from
 from netloupe.gui.state.training import UNDECIDED, Stage
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot, NormBars
-from netloupe.gui.widgets.controls import Hint, Label, Line, button, choice, column, row
+from netloupe.gui.widgets.controls import (
+    Hint,
+    Line,
+    Paragraph,
+    button_text,
+    choice,
+    column,
+    command_button,
+    frame,
+    menu_of,
+    row,
+)
 from netloupe.gui.widgets.wording import counted, joined, number_text, tooltip
 
 LONGEST_DATA = 90
@@ -26,41 +37,34 @@ class TrainingPanel(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace, self._training = workspace, workspace.training
-        self.start = button("Start", actions["train"].trigger, "small-primary")
-        self.one_step = button("One step", actions["train-step"].trigger, "small")
-        self.stop = button("Stop", actions["train-stop"].trigger, "small")
+        self.start = command_button("Start", actions["train"], "small-primary")
+        self.one_step = command_button("One step", actions["train-step"], "small")
+        self.stop = command_button("Stop", actions["train-stop"], "small")
         self.start.setFixedWidth(72)
-        for widget, command in ((self.start, "train"), (self.one_step, "train-step"), (self.stop, "train-stop")):
-            widget.setToolTip(actions[command].toolTip())
-        self.tools = QWidget()
+        self.tools = frame("", row(self.start, self.one_step, self.stop, margins=(0, 4, 12, 0), spacing=4))
         """They go beside the tabs, which leaves the height to the plots."""
-        self.tools.setLayout(row(self.start, self.one_step, self.stop, margins=(0, 4, 12, 0), spacing=4))
 
         self.data = QPushButton()
         self.data.setProperty("role", "menu")
-        self.data.setMenu(menu := QMenu(self))
-        menu.addActions([actions[each] for each in ("data-present", "data-file", "data-folder")])
+        self.data.setMenu(menu_of(self, actions, ("data-present", "data-file", "data-folder")))
         self.loss = choice("Loss", {None: AUTOMATIC} | {loss: loss for loss in LOSSES}, tip=LOSS_TIP)
         self.minimizer = choice("Minimizer", {name: each.title for name, each in MINIMIZERS.items()})
         self.steps = QSpinBox(minimum=1, maximum=9_999_999, value=self._training.steps, suffix=" steps")
         self.steps.setAccessibleName("Number of steps")
         self.steps.setFixedWidth(88)
-        self.settings = button("Settings…", actions["train-settings"].trigger)
-        self.settings.setToolTip(actions["train-settings"].toolTip())
-        self._choices = QWidget()
-        self._choices.setProperty("role", "compact")
-        self._choices.setLayout(row(self.data, self.loss, self.minimizer, self.steps, self.settings, None, spacing=4))
+        self.settings = command_button("Settings…", actions["train-settings"])
+        choices = row(self.data, self.loss, self.minimizer, self.steps, self.settings, None, spacing=4)
+        self._choices = frame("compact", choices)
         self._choices.setMinimumWidth(280)
 
-        self.state, self.problem, self.hint = Line(role="caption"), Label(role="error"), Hint()
-        self.problem.setWordWrap(True)
+        self.state, self.problem, self.hint = Line(role="caption"), Paragraph(role="error"), Hint()
         self.hint.setMargin(0)
         self.curve, self.norms = LossPlot(), NormBars()
-        self._history, self._latest, self._pages = QWidget(), QWidget(), QStackedWidget()
-        self._history.setLayout(column(self.state, self.curve, spacing=2, grow=1))
-        self._latest.setLayout(column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1))
+        self._history = frame("", column(self.state, self.curve, spacing=2, grow=1))
+        latest = frame("", column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1))
+        self._pages = QStackedWidget()
         self._pages.addWidget(self.hint)
-        self._pages.addWidget(self._latest)
+        self._pages.addWidget(latest)
         self._pages.setMinimumHeight(40)
         sides = row(self._history, self._pages, spacing=12)
         sides.setStretch(0, 3)
@@ -91,8 +95,7 @@ class TrainingPanel(QWidget):
         self.stop.setEnabled(training.under_way)
         self._choices.setEnabled(not training.running)
         name = data.path.name if data.path else "choose…" if data.is_undecided else "present input"
-        short = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, LONGEST_DATA)
-        self.data.setText(f"Data: {short}".replace("&", "&&"))
+        self.data.setText(f"Data: {button_text(self, name, LONGEST_DATA)}")
         self.data.setToolTip(tooltip(str(data.path or "The input and target that the run uses")))
         with QSignalBlocker(self.loss), QSignalBlocker(self.minimizer):
             self.loss.setCurrentText(training.setup.loss or AUTOMATIC)
@@ -130,12 +133,9 @@ class TrainingPanel(QWidget):
             start = "Start trains on the present input, against zero. Choose Data for an .npz file or a folder."
         else:
             start = "Choose Data for an .npz file or a folder, or give the present input a target (Ctrl+I)."
-        before = training.steps_in_model
-        lines = [
-            start,
-            f"{setup.minimizer.title} goes on from the {counted(before, 'step')} kept with the model."
-            if before
-            else "",
-            f"{counted(len(setup.frozen), 'tensor')} frozen." if setup.frozen else "",
-        ]
-        return "\n".join(filter(None, lines))
+        lines = [start]
+        if before := training.steps_in_model:
+            lines.append(f"{setup.minimizer.title} goes on from the {counted(before, 'step')} kept with the model.")
+        if setup.frozen:
+            lines.append(f"{counted(len(setup.frozen), 'tensor')} frozen.")
+        return "\n".join(lines)

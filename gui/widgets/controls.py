@@ -1,14 +1,16 @@
 """Small widgets and layouts. Their `role` picks a rule of the style sheet; their text is never taken as markup."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QPoint, QPointF, QSize, Qt, Signal, SignalInstance
 from PySide6.QtGui import QAction, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QCheckBox,
     QComboBox,
+    QFormLayout,
     QFrame,
     QLabel,
     QLayout,
@@ -16,6 +18,7 @@ from PySide6.QtWidgets import (
     QMenu,
     QPushButton,
     QSizePolicy,
+    QStackedLayout,
     QToolButton,
     QToolTip,
     QWidget,
@@ -62,12 +65,20 @@ class Line(Label):
             painter.drawText(self.rect(), self.alignment() | Qt.TextFlag.TextSingleLine, text)
 
 
-class Hint(Label):
+class Paragraph(Label):
+    """Text that wraps."""
+
+    def __init__(self, text: str = "", role: str = "", least_width: int = 0) -> None:
+        super().__init__(text, role)
+        self.setWordWrap(True)
+        self.setMinimumWidth(least_width)
+
+
+class Hint(Paragraph):
     """What an empty panel says."""
 
     def __init__(self, text: str = "") -> None:
         super().__init__(text, "muted")
-        self.setWordWrap(True)
         self.setAlignment(CENTRE)
         self.setMargin(16)
 
@@ -97,8 +108,9 @@ class Tipped(Themed):
         return super().event(event)
 
 
-def button(text: str, clicked: Callable[[], object], role: str = "") -> QPushButton:
+def button(text: str, clicked: Callable[[], object], role: str = "", tip: str = "") -> QPushButton:
     result = QPushButton(text)
+    result.setToolTip(tip)
     result.setProperty("role", role)
     result.setAutoDefault(False)
     result.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
@@ -106,13 +118,31 @@ def button(text: str, clicked: Callable[[], object], role: str = "") -> QPushBut
     return result
 
 
-def field(name: str, placeholder: str = "", *, mono: bool = False) -> QLineEdit:
-    result = QLineEdit()
+def command_button(text: str, action: QAction, role: str = "") -> QPushButton:
+    """With the command's tooltip."""
+    return button(text, action.trigger, role, action.toolTip())
+
+
+def button_text(widget: QWidget, text: str, width: int) -> str:
+    """Cut to a width. A button takes a lone ampersand for the sign of a shortcut."""
+    return widget.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, width).replace("&", "&&")
+
+
+def field(name: str, placeholder: str = "", tip: str = "", *, text: str = "", mono: bool = False) -> QLineEdit:
+    result = QLineEdit(text)
+    result.setToolTip(tip)
     result.setAccessibleName(name)
     result.setPlaceholderText(placeholder)
     if mono:
         result.setFont(theme.font(12, mono=True))
     return result
+
+
+def form(rows: Mapping[str, QWidget | QLayout], across: int = 8, down: int = 8) -> QFormLayout:
+    layout = QFormLayout(horizontalSpacing=across, verticalSpacing=down)
+    for title, part in rows.items():
+        layout.addRow(Label(title, "muted"), part)
+    return layout
 
 
 def frame(role: str, layout: QLayout | None = None) -> QFrame:
@@ -142,6 +172,32 @@ def column(*parts: QWidget | QLayout | None, margins: Margins = NONE, spacing: i
     layout = row(*parts, margins=margins, spacing=spacing, grow=grow)
     layout.setDirection(QBoxLayout.Direction.TopToBottom)
     return layout
+
+
+def stack(*pages: QWidget) -> QStackedLayout:
+    layout = QStackedLayout()
+    for page in pages:
+        layout.addWidget(page)
+    return layout
+
+
+def refill(layout: QBoxLayout, widgets: Iterable[QWidget]) -> None:
+    while (taken := layout.takeAt(0)) and (old := taken.widget()):
+        old.hide()
+        old.deleteLater()
+    for widget in widgets:
+        layout.addWidget(widget)
+
+
+def connect_all(slot: Callable[[], object], *signals: SignalInstance) -> None:
+    for signal in signals:
+        signal.connect(slot)
+
+
+def checkbox(text: str, checked: bool) -> QCheckBox:
+    result = QCheckBox(text)
+    result.setChecked(checked)
+    return result
 
 
 def choice(name: str, options: Mapping[Any, str], chosen: object = None, tip: str = "") -> QComboBox:
@@ -176,15 +232,18 @@ class Segments(QWidget):
         self.changed.emit()
 
 
-def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Sequence[str | None], at: QPoint) -> None:
-    """A context menu of those commands that are enabled. None is a separator."""
+def menu_of(parent: QWidget, actions: Mapping[str, QAction], commands: Iterable[str | None]) -> QMenu:
+    """None is a separator."""
     menu = QMenu(parent)
-    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     for command in commands:
-        if command is None:
-            menu.addSeparator()
-        elif actions[command].isEnabled():
-            menu.addAction(actions[command])
+        menu.addAction(actions[command]) if command else menu.addSeparator()
+    return menu
+
+
+def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Sequence[str | None], at: QPoint) -> None:
+    """A context menu of those commands that are enabled."""
+    menu = menu_of(parent, actions, (each for each in commands if not each or actions[each].isEnabled()))
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     menu.popup(at)
 
 

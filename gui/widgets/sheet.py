@@ -5,19 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QAbstractItemView, QTableView
+from PySide6.QtWidgets import QAbstractItemView, QTableView, QWidget
 
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, LEFT, RIGHT
-from netloupe.gui.widgets.rows import as_list
+from netloupe.gui.widgets.rows import ROOT, Index, as_list
 from netloupe.gui.widgets.wording import tooltip
 
 Row = TypeVar("Row")
-Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
-ROOT = QModelIndex()
 NARROWEST_SHARE = 130
 FIT = -1
 MOST_MEASURED, PADDING = 50, 24
@@ -82,13 +80,10 @@ class _SheetModel(QAbstractTableModel):
         """Figures start with the largest. A third click goes back to the order in which the rows were given."""
         first, second = Qt.SortOrder.AscendingOrder, Qt.SortOrder.DescendingOrder
         first, second = (second, first) if self.columns[section].figure else (first, second)
-        self._order = (
-            (section, first)
-            if section != self._order[0]
-            else (section, second)
-            if self._order[1] is first
-            else (-1, first)
-        )
+        if section != self._order[0]:
+            self._order = section, first
+        else:
+            self._order = (section, second) if self._order[1] is first else (-1, first)
         self.fill(self.given)
 
     def fill(self, rows: Sequence[Any]) -> None:
@@ -96,11 +91,8 @@ class _SheetModel(QAbstractTableModel):
         self.given = self.shown = list(rows)
         if (section := self._order[0]) >= 0:
             key: Callable[[Any], Any] = self.columns[section].figure or self.columns[section].text
-            known = sorted(
-                (row for row in rows if key(row) is not None),
-                key=key,
-                reverse=self._order[1] is Qt.SortOrder.DescendingOrder,
-            )
+            known = [row for row in rows if key(row) is not None]
+            known.sort(key=key, reverse=self._order[1] is Qt.SortOrder.DescendingOrder)
             self.shown = known + [row for row in rows if key(row) is None]
         self.endResetModel()
 
@@ -115,6 +107,7 @@ class Sheet(QTableView):
     def __init__(self, name: str, columns: Sequence[Column[Any]], *, headed: bool = True) -> None:
         super().__init__()
         self._rows, self.hint = _SheetModel(columns, self), ""
+        self._companions: Sequence[QWidget] = ()
         self.setModel(self._rows)
         self.setAccessibleName(name)
         self.setFont(theme.font(12))
@@ -147,6 +140,16 @@ class Sheet(QTableView):
         self._fit_columns()
         self.select(lambda row: chosen is not None and row == chosen)
         self.verticalScrollBar().setValue(place)
+        self._show_companions()
+
+    def show_while_chosen(self, *buttons: QWidget) -> None:
+        """For those that act on the current row."""
+        self._companions = buttons
+        self.selectionModel().selectionChanged.connect(self._show_companions)
+
+    def _show_companions(self) -> None:
+        for each in self._companions:
+            each.setVisible(self.current is not None)
 
     def select(self, wanted: Callable[[Any], bool]) -> None:
         if (number := next((number for number, row in enumerate(self.rows) if wanted(row)), None)) is not None:

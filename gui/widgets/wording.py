@@ -23,6 +23,12 @@ def amount_text(amount: float, unit: str) -> str:
     return f"{amount:,.1f} T{unit}"
 
 
+def flops_text(counts: Sequence[float | None]) -> str:
+    """Their sum. None is a count that is not known."""
+    total = amount_text(sum(filter(None, counts)), "FLOPs")
+    return total if None not in counts else f"at least {total}" if any(counts) else ""
+
+
 def time_text(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.1f} s"

@@ -1,19 +1,17 @@
 """The list of keyboard shortcuts, made from the commands."""
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QKeySequence
-from PySide6.QtWidgets import QDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from netloupe.gui.commands.actions import Actions
+from netloupe.gui.dialogs import Dialog
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import column
 
 
-class KeysDialog(QDialog):
+class KeysDialog(Dialog):
     def __init__(self, parent: QWidget, commands: Actions) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Keyboard shortcuts")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Keyboard shortcuts")
         self.table, menus = QTreeWidget(columnCount=2), dict[str, QTreeWidgetItem]()
         self.table.setAccessibleName("Shortcuts")
         self.table.setHeaderHidden(True)

@@ -24,6 +24,7 @@ from netloupe.gui.panels.welcome import Welcome
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.controls import connect_all
 from netloupe.gui.window.errors import tell_of
 from netloupe.gui.window.keys import KeysDialog
 from netloupe.gui.window.palette import Palette
@@ -50,10 +51,8 @@ class MainWindow(QMainWindow):
         workspace.debugger.budget = int(kept) if (kept := str(settings.value("budget"))).isdecimal() else None
         self.files = Files(self, workspace, settings)
         self.recovery = Recovery(self, workspace, self.files)
-        self.commands = Actions(
-            self,
-            [each.menu(self) for each in (file, edit, view, graph, tensor, run, debug, compare, train, panels, help)],
-        )
+        menus = file, edit, view, graph, tensor, run, debug, compare, train, panels, help
+        self.commands = Actions(self, [each.menu(self) for each in menus])
         self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
         self.welcome, self._pages = Welcome(self.commands.by_id, self.files.recent, self.files.reopen), QStackedWidget()
         self._pages.addWidget(self.welcome)
@@ -70,12 +69,10 @@ class MainWindow(QMainWindow):
         workspace.document.warned.connect(partial(dialogs.show_warning, self))
         workspace.document.replacing.connect(self._show_workbench)
         workspace.opened.connect(self._welcome_back)
-        workspace.journalling.failed.connect(partial(dialogs.show_warning, self, then=lambda: None))
-        for signal in (workspace.opened, workspace.adjusted, workspace.document.changed, workspace.debugger.progressed):
-            signal.connect(self._refresh)
-        for signal in (workspace.diagram.laid_out, workspace.selection.changed, workspace.training.changed):
-            signal.connect(self._refresh)
-        workspace.feeder.fed.connect(self._refresh)
+        workspace.journalling.failed.connect(partial(dialogs.show_warning, self))
+        connect_all(self._refresh, workspace.opened, workspace.adjusted, workspace.document.changed)
+        connect_all(self._refresh, workspace.debugger.progressed, workspace.feeder.fed, workspace.training.changed)
+        connect_all(self._refresh, workspace.diagram.laid_out, workspace.selection.changed)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
         workspace.debugger.start_compiler()
         workspace.document.wait_for(self._built, lambda: import_module(WORKBENCH), self._start_building)

@@ -5,12 +5,12 @@ from functools import partial
 
 from PySide6.QtCore import QLocale, QSize, Qt
 from PySide6.QtGui import QAction, QDoubleValidator
-from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
+from PySide6.QtWidgets import QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Label, button, field, row
+from netloupe.gui.widgets.controls import Label, button_text, command_button, field, frame, menu_of, row
 from netloupe.gui.widgets.wording import tooltip
 
 SEPARATOR = "|"
@@ -54,8 +54,7 @@ class ToolBar(QToolBar):
         self.rate.setEnabled(self._actions["rate"].isEnabled())
         fed, inputs = self._debugger.feeder.inputs, self.buttons["inputs"]
         summary = fed.summary if fed else ""
-        short = inputs.fontMetrics().elidedText(summary, Qt.TextElideMode.ElideMiddle, LONGEST_INPUTS)
-        inputs.setText(f"Inputs: {short}".replace("&", "&&") if fed else "Inputs")
+        inputs.setText(f"Inputs: {button_text(inputs, summary, LONGEST_INPUTS)}" if fed else "Inputs")
         inputs.setToolTip(tooltip(f"{self._actions['inputs'].toolTip()}\n{summary}".strip()))
 
     def _show_precision(self) -> None:
@@ -77,8 +76,7 @@ class ToolBar(QToolBar):
         return tool
 
     def _precision(self) -> QWidget:
-        self.precision.setMenu(menu := QMenu(self))
-        menu.addActions([self._actions[f"precision-{name}"] for name in PRECISIONS])
+        self.precision.setMenu(menu_of(self, self._actions, (f"precision-{name}" for name in PRECISIONS)))
         self.precision.setProperty("role", "menu")
         self.precision.setFixedHeight(30)
         self.precision.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -98,8 +96,7 @@ class ToolBar(QToolBar):
         self._debugger.settings_changed.connect(self._show_rate)
         self.rate.textChanged.connect(self._set_rate)
         self.rate.returnPressed.connect(self.rate.clearFocus)
-        box = QWidget()
-        box.setLayout(row(Label("rate", "muted"), self.rate, margins=(2, 0, 4, 0), spacing=5))
+        box = frame("", row(Label("rate", "muted"), self.rate, margins=(2, 0, 4, 0), spacing=5))
         box.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         return box
 
@@ -114,16 +111,14 @@ class ToolBar(QToolBar):
             self._debugger.set_rate(float(text))
 
     def _search_box(self) -> QWidget:
-        search = button("Find or run…", self._actions["palette"].trigger, "search")
-        search.setToolTip(self._actions["palette"].toolTip())
+        search = command_button("Find or run…", self._actions["palette"], "search")
         search.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         search.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         search.setMinimumSize(150, 30)
         search.setMaximumWidth(280)
         keys = Label(self._actions["palette"].shortcut().toString(), "caption")
         search.setLayout(row(None, keys, margins=(0, 0, 10, 0)))
-        box = QWidget()
-        box.setLayout(layout := row(None, search))
+        box = frame("", layout := row(None, search))
         layout.setStretch(1, 100)
         box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         return box

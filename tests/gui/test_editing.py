@@ -42,12 +42,12 @@ def test_an_operation_is_previewed_and_then_applied_to_the_typed_slice(user):
     dialog = operate(user, "edit-scale", factor="2,5")
     promise = dialog.outputs.text()
     assert dialog.verdict.text().startswith("27 of 27 values") and not user.model.modified
-    user.click(dialog.apply)
+    user.click(dialog.use)
     np.testing.assert_array_equal(values(user), [*original[:3], original[3] * 2.5])
     assert f"by up to {number_text(np.abs(Session(user.model).run(feed)['y'] - before).max())}," in promise
 
     dialog = operate(user, "edit-cast")
-    assert "round_to" in dialog.verdict.text() and not dialog.apply.isEnabled()
+    assert "round_to" in dialog.verdict.text() and not dialog.use.isEnabled()
     dialog.reject()
     user.command("copy-history-command")
     assert f"""--set '"{WEIGHT}"[-1] = scale(2.5)'""" in QGuiApplication.clipboard().text()
@@ -75,9 +75,9 @@ def test_a_checkpoint_is_edited_by_pattern_and_restored_from_a_snapshot(newcomer
     answer_with(user, "ones")
     user.command("select-pattern")
     answer_with(user, "*.weight")
-    user.click(operate(user, "edit-zero").apply)
+    user.click(operate(user, "edit-zero").use)
     assert [values(user, name)[0] for name in names] == [0, 1, 0] and len(user.model.history) == 2
-    user.click(operate(user, "edit-rename", tensors="a.bias", to="shift").apply)
+    user.click(operate(user, "edit-rename", tensors="a.bias", to="shift").use)
     assert list(user.model.tensors) == ["a.weight", "shift", "b.weight"] and user.reading.key.name == "shift"
 
     snapshots = user.bench.history.snapshots
