@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from netloupe.cli.models import noted, open_model, save_model
 from netloupe.cli.options import (
     PATH,
     file_argument,
-    noted,
-    open_model,
     out_weights_option,
     overwrite_option,
     partial_option,
-    save_model,
     weights_option,
 )
 

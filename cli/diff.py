@@ -7,22 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.models import open_model, saved_run
 from netloupe.cli.options import (
     PATH,
     Choices,
-    chosen_feeds,
     chosen_precision,
-    fed_arrays,
     ignore_settings_option,
     input_options,
-    naming_flags,
-    note,
-    open_model,
     precision_option,
-    saved_run,
     weights_options,
 )
-from netloupe.cli.terminal import ensure_kernels, say, table, with_progress
+from netloupe.cli.terminal import ensure_kernels, note, say, table, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Comparison
@@ -66,16 +61,12 @@ def diff(
     ignore_settings: bool,
     precisions: tuple[str, ...],
     run_name: str | None,
-    tolerance: float | None,
     against: str | None,
-    outputs_only: bool,
-    atol: float | None,
-    rtol: float | None,
-    cosine: float | None,
     own_errors: bool,
     report: Path | None,
     list_all: bool,
     as_json: bool,
+    **judging: Any,
 ) -> None:
     """Compare A with the reference B: their outputs, inner values, tensors and nodes.
 
@@ -91,6 +82,7 @@ def diff(
       netloupe diff unet.onnx --against onnxruntime --input scans/scan --report unet.html
       netloupe diff unet.onnx phone.npz --input scan.nii.gz --json
     """
+    from netloupe.cli.feeds import chosen_feeds, fed_arrays, naming_flags
     from netloupe.engine import Criteria, Session, Side, compare
     from netloupe.engine.comparing.sides import dumped_inputs, is_dump
     from netloupe.engine.comparing.structure import are_same_network
@@ -104,7 +96,7 @@ def diff(
         raise click.UsageError("Give a second file, or --against, --precision or --run.")
     if against and (b or run_name):
         raise click.UsageError("With --against the runtime is B. Leave the second file and --run out.")
-    criteria = Criteria(tolerance, outputs_only, atol, rtol, cosine)
+    criteria = Criteria(**judging)
     if own_errors and criteria.outputs_only:
         raise click.UsageError("Own errors need the inner values. Leave out what judges the outputs alone.")
     ours = open_model(a, weights, key, partial, ignore_settings)

@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from netloupe.cli.options import (
-    PATH,
-    file_argument,
-    note,
-    open_model,
-    out_weights_option,
-    overwrite_option,
-    save_model,
-    weights_options,
-)
-from netloupe.cli.terminal import say, table, with_progress
+from netloupe.cli.models import open_model, save_model
+from netloupe.cli.options import PATH, file_argument, out_weights_option, overwrite_option, weights_options
+from netloupe.cli.terminal import note, say, table, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Model

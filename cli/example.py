@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, open_model, overwrite_option, save_model
+from netloupe.cli.models import open_model, save_model
+from netloupe.cli.options import PATH, overwrite_option
 from netloupe.cli.terminal import ensure_kernels, say
 
 EDITED = "head.conv.bias"

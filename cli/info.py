@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import file_argument, noted, weights_options
+from netloupe.cli.models import noted
+from netloupe.cli.options import file_argument, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
@@ -111,6 +112,11 @@ def _problems(model: "Model") -> dict[str, str]:
 def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     from netloupe.engine.arrays import shape_text
 
+    def cells(name: str, tensor: "Tensor") -> list[str]:
+        stored = "" if tensor.encoding == "plain" else f" ({tensor.encoding}, {tensor.stored_bytes:,} bytes)"
+        figures = [] if statistics is None else statistics_cells(statistics.get(name))
+        return [name, shape_text(tensor.shape), f"{tensor.dtype}{stored}", *figures]
+
     nodes, tensors = model.graph.nodes if model.graph else (), model.tensors
     operators = ", ".join(f"{count} {op}" for op, count in Counter(node.op for node in nodes).most_common())
     values = sum(tensor.size for tensor in tensors.values())
@@ -130,17 +136,5 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
         say(f"{len(stuck) - PROBLEMS_SHOWN} more nodes cannot run.")
     if tensors:
         say()
-        table(
-            ("tensor", "shape", "type", *(() if statistics is None else STATISTICS_HEADINGS)),
-            (
-                (
-                    name,
-                    shape_text(tensor.shape),
-                    tensor.dtype
-                    if tensor.encoding == "plain"
-                    else f"{tensor.dtype} ({tensor.encoding}, {tensor.stored_bytes:,} bytes)",
-                    *(() if statistics is None else statistics_cells(statistics.get(name))),
-                )
-                for name, tensor in tensors.items()
-            ),
-        )
+        headings = "tensor", "shape", "type", *(() if statistics is None else STATISTICS_HEADINGS)
+        table(headings, (cells(*item) for item in tensors.items()))

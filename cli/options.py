@@ -1,20 +1,16 @@
-"""What several commands share: naming a model, opening it, saving it, and pairing values with files."""
+"""What several commands share: their options, and pairing values with files."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from netloupe.cli.terminal import printable, say, with_progress
+from netloupe.cli.terminal import printable
 
 if TYPE_CHECKING:
-    from netloupe.engine import Model, Precision, SavedRun
-    from netloupe.engine.arrays import Array
-    from netloupe.io import Preparation
-    from netloupe.io.inputs.feeds import Feeds
+    from netloupe.engine import Precision
 
 # Whether a file exists or can be read is left to `io`, so that the window and the terminal say the same.
 PATH = click.Path(path_type=Path, readable=False)
@@ -110,133 +106,11 @@ def input_options(command: Command) -> Command:
     return input_option(choice_options(GENERATOR_FLAGS | PREPARATION_FLAGS)(command))
 
 
-def chosen_feeds(model: "Model", inputs: Iterable[str], choices: Choices) -> "Feeds":
-    """The flags add to what a project remembers. With --input, that is all but its files."""
-    from netloupe.engine.running.program import graph_of
-    from netloupe.io.inputs.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, with_files
-    from netloupe.io.inputs.remembering import recalled
-
-    graph = graph_of(model)
-    paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
-    kept = kept if all(map(is_typed, paths.values())) else kept.without_files()
-    if flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS):
-        note(f"Using the inputs that the project remembers: {flags}")
-    return feeds_of(graph, with_files(choices, paths), kept)
-
-
-@contextmanager
-def naming_flags(preparations: "Mapping[str, Preparation]") -> Iterator[None]:
-    """Add to the error about a file of the wrong size the flags that would fit it."""
-    from netloupe.engine import InputError
-    from netloupe.io.inputs.choices import flags_of
-    from netloupe.io.inputs.sample import InputShapeError
-
-    try:
-        yield
-    except InputShapeError as error:
-        had = preparations[error.name].texts() if error.name in preparations else {}
-        ways = []
-        for title, offer in error.offers.items():
-            texts = dict.fromkeys(had, "") | offer.texts()
-            changes = {step: {error.name: text} for step, text in texts.items() if text != had.get(step)}
-            ways.append(f"{flags_of(changes)} ({title.lower()})")
-        raise InputError(f"{error} To fit it, use {' or '.join(ways)}." if ways else str(error)) from error
-
-
-def fed_arrays(model: "Model", feeds: "Feeds") -> "tuple[dict[str, Array], AbstractContextManager[None]]":
-    """What the feeds come to, told of aside; and a block for the run, which adds advice to a failure of theirs."""
-    from netloupe.engine import InputError, NodeError
-    from netloupe.engine.arrays import shape_text
-    from netloupe.engine.running.program import graph_of
-    from netloupe.io.inputs.choices import flags_of
-
-    graph = graph_of(model)
-    with naming_flags(preparations := feeds.preparations):
-        samples = feeds.samples(model)
-    for name, sample in samples.items():
-        source, shape = feeds.source(graph, name), shape_text(sample.array.shape)
-        if not (source.path or source.generator):
-            say(f"The input '{name}' was not given: using {_made_up(sample.array, source.seed)}.", aside=True)
-        elif source.path and name in preparations:
-            say(f"The input '{name}' is {source} as {shape}: {source.preparation}.", aside=True)
-
-    @contextmanager
-    def advising() -> Iterator[None]:
-        try:
-            yield
-        except NodeError as error:
-            likely = feeds.likely_multiple(graph, samples, error.op)
-            if not likely and (guessed := feeds.guessed_sizes(graph, samples, error.node)):
-                flag = flags_of({"dim": {symbol: str(size) for symbol, size in guessed.items()}})
-                raise InputError(f"{error} The free sizes were guessed. Try others than {flag}.") from error
-            if not likely:
-                raise
-            flag = flags_of({"multiple": dict.fromkeys(likely[0], str(likely[1]))})
-            raise InputError(
-                f"{error} If the model halves and doubles its sizes, pad the input with {flag}."
-            ) from error
-
-    return {name: sample.array for name, sample in samples.items()}, advising()
-
-
-def _made_up(array: "Array", seed: int) -> str:
-    from netloupe.engine.arrays import is_float, shape_text
-
-    shape = shape_text(array.shape)
-    if not array.size or (array == array.flat[0]).all():
-        return f"the value {float(array.flat[0]):g} ({shape})" if array.size else f"no values ({shape})"
-    if is_float(array.dtype):
-        return f"random values ({shape}, seed {seed})"
-    return f"whole numbers from {int(array.min())} to {int(array.max())} ({shape}, seed {seed})"
-
-
 def chosen_precision(texts: Iterable[str]) -> "Precision":
     from netloupe.engine import Precision
 
     named = {node: kind for node, _, kind in (text.rpartition("=") for text in texts)}
     return Precision(named.pop("", "float32"), named)
-
-
-def saved_run(model: "Model", name: str) -> "SavedRun":
-    from netloupe.engine import InputError
-    from netloupe.io.errors import listed
-
-    if name not in model.runs:
-        raise InputError(f"{model.path} has no run '{name}'. It has {listed(list(model.runs)) or 'none'}.")
-    return model.runs[name]
-
-
-def note(text: str) -> None:
-    say(f"Note: {text}", aside=True)
-
-
-def open_model(
-    file: Path, weights: Path | None, key: str | None = None, partial: bool = False, ignore_settings: bool = False
-) -> "Model":
-    from netloupe.io import load
-    from netloupe.io.loading.settings import PATHS
-
-    model = load(file, weights, key, partial=partial)
-    if ignore_settings:
-        model.settings = {topic: data for topic, data in model.settings.items() if topic not in PATHS}
-    return noted(model)
-
-
-def noted(model: "Model") -> "Model":
-    for text in model.notes:
-        note(text)
-    return model
-
-
-def save_model(model: "Model", out: Path, out_weights: Path | None, **options: Any) -> None:
-    """`options` are those of `save`."""
-    from netloupe.io import save
-
-    say_saved(with_progress(lambda control: save(model, out, out_weights, control, warn=note, **options)))
-
-
-def say_saved(written: list[Path]) -> None:
-    say(f"Saved {' and '.join(map(str, reversed(written)))}")
 
 
 def named_paths(option: str, texts: Iterable[str], known: Collection[str] | None = None) -> dict[str, Path]:

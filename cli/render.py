@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, file_argument, open_model, weights_options
+from netloupe.cli.models import open_model
+from netloupe.cli.options import PATH, file_argument, weights_options
 from netloupe.cli.terminal import say
 
 

@@ -7,20 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.models import open_model, save_model
 from netloupe.cli.options import (
     PATH,
     Choices,
-    chosen_feeds,
     chosen_precision,
-    fed_arrays,
     file_argument,
     ignore_settings_option,
     input_options,
     named_paths,
-    open_model,
     overwrite_option,
     precision_option,
-    save_model,
     weights_options,
 )
 from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, statistics_cells, table, with_progress
@@ -81,6 +78,7 @@ def run(
       netloupe run bert.onnx --generate ids=integers:30000 --generate mask=ones --dim sequence=128
       netloupe run pair.onnx --input left=a.npy --input right=b.npy --all --save pair.sqlite
     """
+    from netloupe.cli.feeds import chosen_feeds, fed_arrays
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.debugging.session import DebugSession
     from netloupe.engine.running.program import graph_of

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from netloupe.cli.options import PATH, open_model, overwrite_option, save_model, saved_run
+from netloupe.cli.models import open_model, save_model, saved_run
+from netloupe.cli.options import PATH, overwrite_option
 from netloupe.cli.terminal import say, table
 
 
@@ -27,13 +28,9 @@ def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]
 
     model = open_model(project, None)
     if export:
-        arrays = saved_run(model, export[0]).arrays.items()
-        save_arrays(
-            {key.name if key.kind == "value" else f"{key.kind}:{key.name}": each.read() for key, each in arrays},
-            export[1],
-            files_read(model),
-            overwrite,
-        )
+        kept = saved_run(model, export[0]).arrays.items()
+        arrays = {key.name if key.kind == "value" else f"{key.kind}:{key.name}": each.read() for key, each in kept}
+        save_arrays(arrays, export[1], files_read(model), overwrite)
         say(f"Saved {export[1]}")
     if delete:
         for name in delete:

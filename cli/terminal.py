@@ -31,6 +31,10 @@ def say(text: str = "", *, aside: bool = False) -> None:
     click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding), err=aside)
 
 
+def note(text: str) -> None:
+    say(f"Note: {text}", aside=True)
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A long cell shifts the rest of its row, but is never cut: it may be a name that the user has to copy."""
     lines = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]

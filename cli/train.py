@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.models import open_model, say_saved
 from netloupe.cli.options import (
     ACTIVATION_FLAG,
     PATH,
@@ -15,15 +16,11 @@ from netloupe.cli.options import (
     choice_options,
     file_argument,
     ignore_settings_option,
-    naming_flags,
-    note,
-    open_model,
     out_weights_option,
     overwrite_option,
-    say_saved,
     weights_options,
 )
-from netloupe.cli.terminal import ensure_kernels, interrupted_by_signals, say, with_progress
+from netloupe.cli.terminal import ensure_kernels, interrupted_by_signals, note, say, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Control, Model
@@ -95,6 +92,7 @@ def train(
       netloupe train unet.onnx --data scans/ --loss dice --freeze 'encoder.*' --steps 10 --out unet.sqlite
       netloupe train unet.sqlite --steps 5 --out unet.sqlite
     """
+    from netloupe.cli.feeds import naming_flags
     from netloupe.engine import Diverged
     from netloupe.engine.training.setup import TrainingSetup
     from netloupe.io import Preparation

@@ -1,0 +1,47 @@
+"""Opening and saving a model, and telling the user of both."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from netloupe.cli.terminal import note, say, with_progress
+
+if TYPE_CHECKING:
+    from netloupe.engine import Model, SavedRun
+
+
+def saved_run(model: "Model", name: str) -> "SavedRun":
+    from netloupe.engine import InputError
+    from netloupe.io.errors import listed
+
+    if name not in model.runs:
+        raise InputError(f"{model.path} has no run '{name}'. It has {listed(list(model.runs)) or 'none'}.")
+    return model.runs[name]
+
+
+def open_model(
+    file: Path, weights: Path | None, key: str | None = None, partial: bool = False, ignore_settings: bool = False
+) -> "Model":
+    from netloupe.io import load
+    from netloupe.io.loading.settings import PATHS
+
+    model = load(file, weights, key, partial=partial)
+    if ignore_settings:
+        model.settings = {topic: data for topic, data in model.settings.items() if topic not in PATHS}
+    return noted(model)
+
+
+def noted(model: "Model") -> "Model":
+    for text in model.notes:
+        note(text)
+    return model
+
+
+def save_model(model: "Model", out: Path, out_weights: Path | None, **options: Any) -> None:
+    """`options` are those of `save`."""
+    from netloupe.io import save
+
+    say_saved(with_progress(lambda control: save(model, out, out_weights, control, warn=note, **options)))
+
+
+def say_saved(written: list[Path]) -> None:
+    say(f"Saved {' and '.join(map(str, reversed(written)))}")
