@@ -75,9 +75,9 @@ def interrupted_by_signals() -> Iterator[Callable[[], None]]:
 
     def hold() -> None:
         for number in usual:
-            signal.signal(number, note)
+            signal.signal(number, detach)
 
-    def note(number: int, _: object) -> None:
+    def detach(number: int, _: object) -> None:
         if signal.Signals(number).name == "SIGHUP":  # Writing to a terminal that is gone would fail.
             with open(os.devnull, "w") as nowhere:  # noqa: PTH123
                 for stream in terminals:
@@ -85,7 +85,7 @@ def interrupted_by_signals() -> Iterator[Callable[[], None]]:
 
     def interrupt(number: int, frame: object) -> None:
         hold()
-        note(number, frame)
+        detach(number, frame)
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
     for number in usual:

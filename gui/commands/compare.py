@@ -76,9 +76,6 @@ def menu(context: Context) -> Menu:
         context.workbench.show_panel("Runs")
         SaveRunDialog(context.window(), workspace, context.files.save_saved_items).open()
 
-    def has_values() -> bool:
-        return bool(comparing.result and comparing.result.has_inner_values)
-
     def is_running() -> bool:
         return bool(comparing.result and comparing.result.outputs)
 
@@ -124,7 +121,7 @@ def menu(context: Context) -> Menu:
             "own-errors",
             "Find each node's own error",
             comparing.find_own_errors,
-            enabled=has_values,
+            enabled=lambda: comparing.result and comparing.result.has_inner_values,
             tip="Feed each node the reference's values, to tell the error that it makes from the one that it inherits",
         ),
         Command("criteria", "Criteria for agreeing…", choose_criteria, enabled=is_running),

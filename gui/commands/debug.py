@@ -19,8 +19,7 @@ def menu(context: Context) -> Menu:
         return debugger.session is not None
 
     def nodes() -> list[str]:
-        is_in_model = workspace.selected_node and not workspace.diagram.trail
-        return [each.name for each in workspace.selection.nodes] if is_in_model else []
+        return [each.name for each in workspace.selection.nodes] if workspace.model_node else []
 
     def toggle_here() -> None:
         graph = workspace.document.graph
@@ -56,6 +55,12 @@ def menu(context: Context) -> Menu:
             lambda: debugger.set_precision_of(nodes(), name),
             enabled=lambda: any(debugger.alterations.precision.of(each) != name for each in nodes()),
         )
+
+    def paused_at(id: str, title: str, place: str) -> Command:
+        def go() -> None:
+            context.workbench.pause.go(source=place == "source")
+
+        return Command(id, title, go, enabled=lambda: getattr(debugger.paused, place, None))
 
     def before_and_after() -> None:
         if graph := workspace.document.graph:
@@ -101,18 +106,8 @@ def menu(context: Context) -> Menu:
             "Ctrl+Shift+F9",
             enabled=lambda: breakpoints.all,
         ),
-        Command(
-            "offender",
-            "Go to the offending element",
-            lambda: context.workbench.pause.go(source=False),
-            enabled=lambda: debugger.paused and debugger.paused.spot,
-        ),
-        Command(
-            "fault-source",
-            "Go to where the fault came from",
-            lambda: context.workbench.pause.go(source=True),
-            enabled=lambda: debugger.paused and debugger.paused.source,
-        ),
+        paused_at("offender", "Go to the offending element", "spot"),
+        paused_at("fault-source", "Go to where the fault came from", "source"),
         None,
         Menu("Precision", [*map(everywhere, PRECISIONS), None, *map(here, PRECISIONS)]),
         Command(

@@ -12,6 +12,10 @@ def menu(context: Context) -> Menu:
     def runnable() -> bool:
         return debugger.session is not None
 
+    def run_to() -> None:
+        if node := workspace.model_node:
+            debugger.run_to(node.name)
+
     def started() -> bool:
         return debugger.cursor > 0
 
@@ -35,13 +39,7 @@ def menu(context: Context) -> Menu:
             "F11",
             enabled=lambda: debugger.can_step,
         ),
-        Command(
-            "run-to",
-            "Run to the selected node",
-            lambda: debugger.run_to(node.name) if (node := workspace.selected_node) else None,
-            "Ctrl+F10",
-            enabled=lambda: workspace.selected_node and not workspace.diagram.trail,
-        ),
+        Command("run-to", "Run to the selected node", run_to, "Ctrl+F10", enabled=lambda: workspace.model_node),
         Command("step-back", "Step back", debugger.step_back, "Shift+F10", "step-backward", started),
         Command(
             "backward",
@@ -70,18 +68,13 @@ def menu(context: Context) -> Menu:
             runnable,
             tip="Update the weights by one step of the minimizer chosen under Training. It can be undone",
         ),
-        Command(
-            "rate",
-            "Set the learning rate",
-            context.choose_rate,
-            enabled=lambda: runnable() and not workspace.training.running,
-        ),
+        Command("rate", "Set the learning rate", context.choose_rate, enabled=lambda: workspace.training.can_start),
         None,
         Command(
             "supply",
             SUPPLY,
             lambda: context.files.choose_output(workspace.selected_node),
-            enabled=lambda: workspace.selected_node and not workspace.diagram.trail,
+            enabled=lambda: workspace.model_node,
         ),
         None,
         Command("stop", "Stop", debugger.stop, "Shift+F5", "stop", lambda: debugger.busy or workspace.training.running),

@@ -13,7 +13,7 @@ def menu(context: Context) -> Menu:
         return context.workspace.debugger.session is not None
 
     def at_rest() -> bool:
-        return trainable() and not training.running
+        return training.can_start
 
     def command(id: str, title: str, run: Callable[[], object], enabled: Callable[[], bool], keys: str = "") -> Command:
         def in_view() -> None:

@@ -27,6 +27,7 @@ class CriteriaDialog(FormDialog):
         entries = form(self.fields, 14, 6)
         entries.insertRow(1, self.outputs_only)
         self.setLayout(column(entries, self.problem, row(None, *self.buttons), margins=(18, 16, 18, 14), spacing=8))
+        self.setTabOrder(self.fields["tolerance"], self.outputs_only)
         self.setMinimumWidth(360)
         self.outputs_only.toggled.connect(self._offer)
         self._offer()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSpinBox, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam, hires_cam, layer_cam
 from netloupe.engine.arrays import Array, is_float, shape_text
@@ -13,7 +13,18 @@ from netloupe.engine.editing import parse_index
 from netloupe.gui.dialogs import Dialog
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, connect_all, form, row
+from netloupe.gui.widgets.controls import (
+    Label,
+    Line,
+    Paragraph,
+    button,
+    choice,
+    column,
+    connect_all,
+    form,
+    row,
+    spin_box,
+)
 
 
 @dataclass(frozen=True)
@@ -64,8 +75,7 @@ class WhyDialog(Dialog):
         self._usual = layers.usual
         methods = {key: f"{each.title}: {each.tells}" for key, each in METHODS.items() if self._sources[each.at]}
         self.method = choice("Method", methods, "layer-cam" if layers.is_dense else "cam")
-        self.chosen = QSpinBox(maximum=max(0, question.classes - 1), value=question.chosen)
-        self.chosen.setAccessibleName("Class to explain")
+        self.chosen = spin_box("Class to explain", 0, max(0, question.classes - 1), question.chosen)
         self.source, self.note = choice("Layer or input", {}), Paragraph(role="caption")
         self.subject = Line()
         classes = row(self.chosen, Label(f"{question.predicted} is predicted here", "muted"), None, spacing=10)

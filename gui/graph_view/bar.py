@@ -21,7 +21,6 @@ class GraphBar(QWidget):
         self.back = command_button("← Back", actions["leave"], "small")
         self.supply = command_button("Supply output…", actions["supply"], "small")
         self.backward = command_button("Backward graph", actions["backward-graph"], "segment")
-        self.backward.setCheckable(True)
         self.colour = QPushButton()
         self.colour.setMenu(menu_of(self, actions, ["colour-kind", *(f"colour-{each.id}" for each in COLOURINGS)]))
         self.colour.setProperty("role", "colouring")

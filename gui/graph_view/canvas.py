@@ -38,7 +38,6 @@ class Canvas(Viewport):
         self.minimap = Minimap(self)
         self.minimap.pointed.connect(self.centre_on)
         self.moved.connect(self._follow_view)
-        self.setAccessibleName("Graph")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMouseTracking(True)

@@ -25,10 +25,10 @@ class Finder(QWidget):
         """A move that was asked for before the search was done."""
         self.query = field("Find in the graph", "Name, operator, attribute or shape", tooltip(HELP))
         self.count = Label(role="caption")
-        previous, following, done = QToolButton(), QToolButton(), button("Done", self.finish, "small")
+        previous, following = QToolButton(), QToolButton()
         previous.setDefaultAction(actions["find-previous"])
         following.setDefaultAction(actions["find-next"])
-        done.setToolTip("Close the find bar (Esc)")
+        done = button("Done", self.finish, "small", "Close the find bar (Esc)")
         parts = row(self.query, self.count, previous, following, done, margins=(12, 5, 8, 5), grow=0)
         self.setLayout(column(parts, frame("rule"), spacing=0))
         self.hide()

@@ -17,12 +17,12 @@ class Minimap(Themed):
     pointed = Signal(QPointF)
 
     def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__("Minimap")
+        self.setParent(parent)
         self._scene: Scene | None = None
         self._marks, self._view = Marks(), QRectF()
         self._boxes: QPixmap | None = None
         self.setFixedSize(WIDTH, HEIGHT)
-        self.setAccessibleName("Minimap")
         self.setToolTip("The whole graph. Click or drag to go there")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 

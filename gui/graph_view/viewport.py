@@ -14,7 +14,7 @@ class Viewport(Tipped):
     moved = Signal()
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__("Graph")
         self.zoom, self.extent = 1.0, QSizeF(1, 1)
         self._anchor = QPointF()
         """The point of the scene at the middle of the top edge. It stays there when the widget is resized."""

@@ -21,14 +21,15 @@ from netloupe.engine import InputError, NetloupeError, ValueType
 from netloupe.engine.objectives.activations import remembered
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
-from netloupe.gui.inputs.pages import InputPage, OutputPage, Page, number
+from netloupe.gui.inputs.pages import InputPage, OutputPage, Page
 from netloupe.gui.inputs.preview import PreviewPane
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row
+from netloupe.gui.widgets.controls import Label, Line, button, column, frame, row, spin_box
 from netloupe.gui.widgets.wording import tooltip
 from netloupe.io.inputs.archives import inputs_in, is_archive
 from netloupe.io.inputs.choices import GOAL_FLAGS, choices_of, flags_of
 from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
+from netloupe.io.inputs.generators import MOST_BOUND
 from netloupe.io.inputs.preparation import Preparation
 from netloupe.io.inputs.preview import InputPreview, Previewer
 
@@ -55,7 +56,10 @@ class InputsDialog(FormDialog):
             name: OutputPage(name, types.get(value, ValueType()), feeds.goals.get(name, Goal()), kept.get(name), folder)
             for name, value in graph.outputs.items()
         }
-        self.sizes = {symbol: number(symbol, SIZE_TIP, 0, feeds.sizes.get(symbol, 0)) for symbol in free_sizes(graph)}
+        self.sizes = {
+            symbol: spin_box(symbol, 0, MOST_BOUND, feeds.sizes.get(symbol, 0), SIZE_TIP)
+            for symbol in free_sizes(graph)
+        }
         self.list, self._stack, self.preview = QListWidget(), QStackedWidget(), PreviewPane()
         self._pages: dict[int, Page] = {}
         self._stack.setFixedWidth(390)

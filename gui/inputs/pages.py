@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QWidget
 
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.probabilities import ACTIVATIONS
 from netloupe.gui.dialogs import file_dialog
 from netloupe.gui.files.opening import INPUT_FILTERS
-from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, field, row
+from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, field, row, spin_box
 from netloupe.io.inputs.feeds import Goal, Source
 from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.inputs.preparation import FITS, NORMALISATIONS, Preparation
@@ -36,13 +36,6 @@ FIELDS = {
     "mean": ("0", "Subtracted after normalising: one number, or one for each channel"),
     "std": ("1", "Divides after that: one number, or one for each channel"),
 }
-
-
-def number(name: str, tip: str, least: int, value: int) -> QSpinBox:
-    box = QSpinBox(minimum=least, maximum=MOST_BOUND, value=min(value, MOST_BOUND))
-    box.setAccessibleName(name)
-    box.setToolTip(tip)
-    return box
 
 
 class Page(QWidget):
@@ -87,8 +80,9 @@ class InputPage(Page):
         kind, bound = parse_generator(source.kind)
         tip = "What the input holds while it has no file"
         self.generator = self._combo("Generator", {"": UNCHOSEN} | GENERATORS, tip, kind if source.generator else "")
-        self.seed = number("Seed", "The same seed gives the same values", 0, source.seed)
-        self.bound = number("Bound", "Values run from 0 to one below this, such as a vocabulary's size", 1, bound)
+        self.seed = spin_box("Seed", 0, MOST_BOUND, source.seed, "The same seed gives the same values")
+        tip = "Values run from 0 to one below this, such as a vocabulary's size"
+        self.bound = spin_box("Bound", 1, MOST_BOUND, bound, tip)
         self.values = self._field("values", "such as 0.667, 1, 0.8", "Every value in order, or one for all")
         self.values.setText(", ".join(map(str, typed_values(source.kind))))
         self.fields = {step: self._field(step, *texts) for step, texts in FIELDS.items()}

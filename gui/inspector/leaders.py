@@ -20,7 +20,6 @@ class Leaders(QWidget):
         self.buttons = [button("", partial(self._go, rank), "segment") for rank in range(LEADERS)]
         for rank, each in enumerate(self.buttons, 1):
             each.setAccessibleName(f"Score in place {rank}")
-            each.setCheckable(True)
         self.setLayout(row(Label("highest", "caption"), *self.buttons, None, margins=(14, 2, 8, 4), spacing=3))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         connect_all(self._refresh, focus.changed, focus.moved)

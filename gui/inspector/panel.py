@@ -56,7 +56,6 @@ class Inspector(QWidget):
         for part, segment in self.saved.items():
             segment.setToolTip(f"{SAVED[part]}, as the minimizer keeps it for this weight")
         for segment in (self.value, self.gradient, self.diff, *self.saved.values()):
-            segment.setCheckable(True)
             segment.clicked.connect(self._refresh)
         self.from_here = command_button("Backward from here", actions["backward-here"], "small")
 

@@ -1,7 +1,7 @@
 """A bar for each step of the run, from the lowest value that it computed to the highest."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -27,20 +27,16 @@ ABOVE = 0.62
 
 class Timeline(Tipped):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
+        super().__init__("Timeline")
         self._debugger = workspace.debugger
-        self.setAccessibleName("Timeline")
         self.setMinimumHeight(84)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         connect_all(self.update, workspace.debugger.progressed, workspace.debugger.changed)
 
-    @property
-    def _steps(self) -> Sequence[Step]:
-        return self._debugger.run.steps if self._debugger.run else ()
-
     def slot(self, number: int) -> QRectF:
         """The room for one step's bar."""
-        pitch = min(WIDEST, (self.width() - 2 * MARGIN) / max(len(self._steps), 1))
+        steps = run.steps if (run := self._debugger.run) else ()
+        pitch = min(WIDEST, (self.width() - 2 * MARGIN) / max(len(steps), 1))
         return QRectF(MARGIN + number * pitch, 30, pitch, self.height() - 54)
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -51,9 +47,9 @@ class Timeline(Tipped):
             painter.setPen(QColor(colours.muted))
             caption = CAPTION if run and run.cursor else "Press Continue (F5) or Step (F10) to run, or click a step."
             painter.drawText(QRectF(MARGIN, 6, self.width(), 18), LEFT, caption)
-            if run and (steps := run.steps):
+            if run and run.steps:
                 self._phases(painter, run)
-                self._bars(painter, steps, run)
+                self._bars(painter, run)
                 place = self.slot(run.cursor)
                 painter.fillRect(QRectF(place.left() - 1, place.top() - 2, 2, place.height() + 5), colours.attention)
 
@@ -93,8 +89,8 @@ class Timeline(Tipped):
                 painter.drawText(line, LEFT, phase.value)
             first += count
 
-    def _bars(self, painter: QPainter, steps: Sequence[Step], run: Run) -> None:
-        colours, each, room = theme.current(), self._steps_in_a_bar, self.slot(0)
+    def _bars(self, painter: QPainter, run: Run) -> None:
+        steps, colours, each, room = run.steps, theme.current(), self._steps_in_a_bar, self.slot(0)
         taken, faults, up, down = _extremes(run.records, len(steps), each)
         powers = np.concatenate([up, down])
         powers = powers[np.isfinite(powers)]

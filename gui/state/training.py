@@ -87,6 +87,10 @@ class Training(QObject):
         return self.stage is Stage.RUNNING
 
     @property
+    def can_start(self) -> bool:
+        return self._debugger.session is not None and not self.running
+
+    @property
     def under_way(self) -> bool:
         return self.stage in (Stage.RUNNING, Stage.PAUSED)
 

@@ -77,6 +77,11 @@ class Workspace(QObject):
         return node if graph and node and graph.by_name.get(node.name) is node else None
 
     @property
+    def model_node(self) -> Node | None:
+        """The same, unless a subgraph is on show: its nodes are no steps of the run."""
+        return None if self.diagram.trail else self.selected_node
+
+    @property
     def files_read(self) -> list[Path]:
         """No export may replace one of these."""
         return [*files_read(model), *files_of(self.feeder.feeds)] if (model := self.document.model) else []

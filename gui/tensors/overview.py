@@ -1,6 +1,6 @@
 """What takes the graph's place when the file is a bare checkpoint."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 
@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QFrame, QSplitter, QWidget
 from netloupe.engine.memory import size_text
 from netloupe.gui.dialogs import message
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.tensors.catalogue import Item, TensorInfo
-from netloupe.gui.tensors.shares import Shares, compression_text
+from netloupe.gui.tensors.catalogue import Item
+from netloupe.gui.tensors.shares import Shares
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, frame, refill, row
@@ -41,6 +41,7 @@ class Overview(QFrame):
         self.treemap = Treemap(self.table)
         self.title, self.totals, self.health = Line(role="title"), Line(role="muted"), Label(role="muted")
         self.types, self.encodings, self.keys = Shares("type"), Shares("encoding", compression=True), Shares("key")
+        self._divisions = {self.types: "dtype", self.encodings: "encoding", self.keys: "model_key"}
         self.trail: Sequence[Item] = ()
         """The groups that lead to the one on show, from the whole file on."""
         self._workspace, self._crumbs, self._scope = workspace, row(spacing=0), button("", self._list_all, "small")
@@ -72,13 +73,8 @@ class Overview(QFrame):
         self.treemap.entered.connect(lambda trail: self._go([*self.trail, *trail]))
         self.treemap.left.connect(lambda: self._go(self.trail[:-1] or self.trail))
         workspace.opened.connect(self._opened)
-        for widget, by in self._divisions:
+        for widget, by in self._divisions.items():
             widget.chosen.connect(partial(self._list_share, by))
-
-    @property
-    def _divisions(self) -> list[tuple[Shares, Callable[[TensorInfo], str | None]]]:
-        widgets = self.types, self.encodings, self.keys
-        return list(zip(widgets, map(attrgetter, ("dtype", "encoding", "model_key")), strict=True))
 
     def _opened(self) -> None:
         self.treemap.show_group(self.table.catalogue.root, {})
@@ -87,18 +83,11 @@ class Overview(QFrame):
         catalogue, document = self.table.catalogue, self._workspace.document
         entries, stored = catalogue.entries.values(), catalogue.root.stored
         decoded = sum(entry.decoded for entry in entries)
-        ratio = compression_text(stored, decoded) if decoded > stored else ""
         self.title.setText(document.path.name if document.path else "")
-        self.totals.setText(
-            joined(
-                document.model.format if document.model else None,
-                counted(len(entries), "tensor"),
-                counted(sum(entry.values for entry in entries), "value"),
-                size_text(stored),
-                f"{size_text(decoded)} decoded" if ratio else None,
-            )
-        )
-        shares = {widget: catalogue.shares(by) for widget, by in self._divisions}
+        counts = counted(len(entries), "tensor"), counted(sum(entry.values for entry in entries), "value")
+        sizes = size_text(stored), f"{size_text(decoded)} decoded" if decoded > stored > 0 else None
+        self.totals.setText(joined(document.model.format if document.model else None, *counts, *sizes))
+        shares = {widget: catalogue.shares(attrgetter(by)) for widget, by in self._divisions.items()}
         encoded = any(share.label != "plain" for share in shares[self.encodings])
         legend = self.encodings if encoded else self.types
         self._ranks = {share.label: rank for rank, share in enumerate(shares[legend])}
@@ -130,11 +119,10 @@ class Overview(QFrame):
     def _list_all(self) -> None:
         self._go(self.trail[:1])
 
-    def _list_share(self, by: Callable[[TensorInfo], str | None], label: str) -> None:
+    def _list_share(self, by: str, label: str) -> None:
         self._list_all()
-        self._limit(
-            label, frozenset(name for name, entry in self.table.catalogue.entries.items() if by(entry) == label)
-        )
+        entries = self.table.catalogue.entries
+        self._limit(label, frozenset(name for name in entries if getattr(entries[name], by) == label))
 
     def _list_troubled(self) -> None:
         self._list_all()

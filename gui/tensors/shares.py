@@ -24,11 +24,10 @@ class Shares(Tipped):
     chosen = Signal(str)
 
     def __init__(self, heading: str, *, compression: bool = False) -> None:
-        super().__init__()
+        super().__init__(f"Sizes by {heading}")
         self.shares: Sequence[Share] = ()
         self._heading, self._compression = heading, compression
         self._ranks: Mapping[str, int] = {}
-        self.setAccessibleName(f"Sizes by {heading}")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def show_shares(self, shares: Sequence[Share], ranks: Mapping[str, int]) -> None:

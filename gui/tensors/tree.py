@@ -23,23 +23,14 @@ from netloupe.gui.widgets.wording import counted
 MOST_UNFOLDED = 200
 LABELS = "NAME AND SHAPE"
 SORT_MENU = (*(f"sort-{by}" for by in SORTINGS), None, "sort-reverse")
-EDITS = (
-    "edit-formula",
-    "edit-replace-nan",
-    "edit-prune",
-    "edit-revert",
-    "edit-cast",
-    "edit-rename",
-    "edit-delete",
-    "edit-create",
-)
+EDITS = "formula", "replace-nan", "prune", "revert", "cast", "rename", "delete", "create"
 CONTEXT_MENU = (
     "copy-tensor-names",
     "select-listed",
     "select-pattern",
     "export-tensors",
     None,
-    *EDITS,
+    *(f"edit-{word}" for word in EDITS),
     None,
     "unfold-tensors",
     "fold-tensors",

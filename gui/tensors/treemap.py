@@ -57,7 +57,7 @@ class Treemap(Tipped):
     left = Signal()
 
     def __init__(self, tensors: TensorList) -> None:
-        super().__init__()
+        super().__init__("Sizes by layer")
         self.tiles: list[TreemapTile] = []
         self._tensors, self._group = tensors, tensors.catalogue.root
         self._ranks: Mapping[str, int] = {}
@@ -66,7 +66,6 @@ class Treemap(Tipped):
         self.setMouseTracking(True)
         self.setMinimumHeight(70)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-        self.setAccessibleName("Sizes by layer")
         tensors.survey.changed.connect(self.update)
         tensors.workspace.selection.changed.connect(self.update)
 

@@ -39,9 +39,8 @@ class NormBars(Tipped):
     picked = Signal(str)
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__("Gradient norms")
         self.norms: Mapping[str, float] = {}
-        self.setAccessibleName("Gradient norms")
 
     def show_norms(self, norms: Mapping[str, float]) -> None:
         self.norms = norms

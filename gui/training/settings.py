@@ -2,14 +2,14 @@
 
 from dataclasses import asdict, replace
 
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QSpacerItem, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QSpacerItem, QWidget
 
 from netloupe.engine import Model
 from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.frozen import FrozenList
-from netloupe.gui.widgets.controls import Label, checkbox, column, field, row
+from netloupe.gui.widgets.controls import Label, checkbox, column, field, row, spin_box
 from netloupe.gui.widgets.wording import parse_number
 
 
@@ -20,9 +20,8 @@ class SettingsDialog(FormDialog):
         settings, data = workspace.debugger.update_settings, workspace.training.data
         self._minimizer = settings.minimizer
         self.hyperparameters = {name: _editor(name, value) for name, value in asdict(settings.minimizer).items()}
-        self.batch = QSpinBox(minimum=0, maximum=1_000_000, value=min(data.batch or 0, 1_000_000))
+        self.batch = spin_box("Batch size", 0, 1_000_000, data.batch or 0)
         self.batch.setSpecialValueText("all")
-        self.batch.setAccessibleName("Batch size")
         self.shuffle = checkbox("Shuffle each round", data.shuffle is not None)
         self._seed = data.shuffle or 0
         for widget in (self.batch, self.shuffle):

@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
     QMenu,
     QPushButton,
     QSizePolicy,
+    QSpinBox,
     QStackedLayout,
     QToolButton,
     QToolTip,
@@ -86,6 +87,10 @@ class Hint(Paragraph):
 class Themed(QWidget):
     """A widget that holds colours which the style sheet cannot reach."""
 
+    def __init__(self, name: str = "") -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+
     def recolour(self) -> None:
         self.update()
 
@@ -113,6 +118,7 @@ def button(text: str, clicked: Callable[[], object], role: str = "", tip: str = 
     result.setToolTip(tip)
     result.setProperty("role", role)
     result.setAutoDefault(False)
+    result.setCheckable(role == "segment")
     result.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     result.clicked.connect(lambda: clicked())
     return result
@@ -194,6 +200,13 @@ def connect_all(slot: Callable[[], object], *signals: SignalInstance) -> None:
         signal.connect(slot)
 
 
+def spin_box(name: str, least: int, most: int, value: int, tip: str = "") -> QSpinBox:
+    result = QSpinBox(minimum=least, maximum=most, value=min(value, most))
+    result.setAccessibleName(name)
+    result.setToolTip(tip)
+    return result
+
+
 def checkbox(text: str, checked: bool) -> QCheckBox:
     result = QCheckBox(text)
     result.setChecked(checked)
@@ -227,7 +240,6 @@ class Segments(QWidget):
     def choose(self, value: str) -> None:
         self.value = value
         for key, each in self.buttons.items():
-            each.setCheckable(True)
             each.setChecked(key == value)
         self.changed.emit()
 

@@ -12,7 +12,7 @@ class Plot(Themed):
     """A still pyqtgraph plot in the theme's colours."""
 
     def __init__(self, name: str) -> None:
-        super().__init__()
+        super().__init__(name)
         self._plot = pyqtgraph.PlotWidget(enableMenu=False)
         self._plot.setMouseEnabled(False, False)
         self._plot.hideButtons()
@@ -22,7 +22,6 @@ class Plot(Themed):
             axis.setStyle(tickFont=theme.font(10), tickLength=0, maxTickLevel=0, tickTextOffset=4)
             axis.setTickDensity(1.6)
             axis.tickStrings = lambda values, *_: [number_text(value + 0.0, 6) for value in values]
-        self.setAccessibleName(name)
         self.setLayout(column(self._plot))
 
     def recolour(self) -> None:
