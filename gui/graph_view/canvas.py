@@ -8,7 +8,7 @@ from netloupe.engine.model.outline import Group
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph_view.minimap import Minimap
-from netloupe.gui.graph_view.painting.drawing import LEGEND, Drawing, paint_view
+from netloupe.gui.graph_view.painting.drawing import Drawing, paint_view
 from netloupe.gui.graph_view.painting.surfaces import Painted
 from netloupe.gui.graph_view.painting.tools import rectangle
 from netloupe.gui.graph_view.tips import tip_of
@@ -93,7 +93,7 @@ class Canvas(Viewport):
             if self.scene:
                 paint_view(painter, self.scene, self.marks, theme.current(), self.view, self.zoom)
                 drawing = Drawing(Painted(painter), self.scene, self.marks, theme.current())
-                drawing.legend(QPointF(self.width() - LEGEND.width() - 12.5, 12.5))
+                drawing.legend(QPointF(12.5, 12.5))  # On the left, since edges have their labels on the right.
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() != Qt.MouseButton.RightButton:
