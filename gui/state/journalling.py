@@ -56,7 +56,7 @@ class Journalling(QObject):
         document.opened.connect(self._follow)
         # A training holds `changed` back until it ends.
         self.timer = QTimer(self, interval=int(1000 * CHECKPOINT_SECONDS))
-        self.timer.timeout.connect(self._follow)
+        self.timer.timeout.connect(self._tick)
         self.timer.start()
 
     def when_written(self, then: Callable[[], object], *, or_failed: bool = False) -> None:
@@ -69,6 +69,10 @@ class Journalling(QObject):
     def end(self) -> None:
         """For a clean close, once the queues have stopped."""
         self._claim.discard()
+
+    def _tick(self) -> None:
+        if not self._queue.busy:  # Replacing a slow write at every tick would never let one end.
+            self._follow()
 
     def _follow(self) -> None:
         basis = self._document.basis
