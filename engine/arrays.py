@@ -5,6 +5,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -35,6 +36,12 @@ def limits(dtype: DType) -> tuple[float, float]:
 def widened(array: Array) -> Array:
     """Floats narrower than float32 as float32; anything else as it is."""
     return array.astype(np.float32) if array.itemsize < 4 and is_float(array.dtype) else array
+
+
+def as_array(value: Any) -> Array:
+    """NumPy gives scalars for arrays without axes. A stand-in that is being traced stays as it is."""
+    stays = type(value) is np.ndarray or isinstance(value, NDArrayOperatorsMixin)
+    return value if stays else np.asarray(value)
 
 
 def read_only(array: Array) -> Array:

@@ -2,12 +2,11 @@
 
 import sys
 import threading
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
-
-import numpy as np
 
 from netloupe.engine.errors import Stopped
 
@@ -27,8 +26,9 @@ class Control:
         self.activity = ""
         self._done, self._parts = 0, 1
         self._span = _WHOLE
-        # Kernels cannot see Python objects: they take their jobs from this counter and watch its STOP cell.
-        self.jobs = np.zeros(3, np.int64)
+        # Kernels cannot see Python objects: they count their jobs in these cells, and watch STOP.
+        self.jobs = array("q", (0, 0, 0))
+        self.address = self.jobs.buffer_info()[0]
 
     def stop(self) -> None:
         self.jobs[STOP] = 1

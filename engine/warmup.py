@@ -13,7 +13,7 @@ from netloupe.engine.errors import NetloupeError
 from netloupe.engine.kernels.cache import is_sealed, seal
 
 MARK = "complete"
-HALVES = ("exercise_winograd", "exercise_the_rest")
+HALVES = ("exercise_convolutions", "exercise_the_rest")
 """They take about as long as each other, and share little code."""
 
 
@@ -55,7 +55,7 @@ def load_kernels() -> None:
     """Read them all from the cache now, so that no step is charged for that."""
     from netloupe.engine.kernels import precompile
 
-    precompile.exercise_winograd()
+    precompile.exercise_convolutions()
     precompile.exercise_the_rest()
 
 

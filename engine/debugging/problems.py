@@ -166,7 +166,7 @@ def _dead(run: Run, control: Control) -> Iterator[Problem]:
     layers = [
         layer
         for step, node, record in _forward(run, control)
-        if any(call.traits.rectifies or call.traits.filters for call in step.calls)
+        if any(call.traits.rectifies or call.traits.convolves for call in step.calls)
         for key, summary in record.statistics.items()
         if summary.zeros and key.name in graph_of(run.model).data
         if (layer := _dead_channels(run, key, node, control))

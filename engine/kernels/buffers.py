@@ -4,19 +4,20 @@ It comes back by itself when the last view of its array is gone: results can be 
 """
 
 import bisect
-import itertools
 import math
 import mmap
 import threading
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from netloupe.engine.arrays import Array, memory_order
+from netloupe.engine.arrays import Array, DType, memory_order
 from netloupe.engine.memory import address_limit, available_memory, free_text, size_text
 
 ALIGNMENT = 64
@@ -26,7 +27,7 @@ ARENA = 1 << 30
 """Only the pages that have been written to take memory."""
 
 
-class _Pool:
+class Pool:
     """First fit keeps to the low addresses, so the pages in use stay close to the most that was needed at once."""
 
     def __init__(self) -> None:
@@ -39,21 +40,33 @@ class _Pool:
         self._lent: dict[int, tuple[weakref.ref[Array], tuple[int, int, int]]] = {}
         self._returned: deque[weakref.ref[Array]] = deque()  # A collection may return one inside the lock.
 
-    def lend(self, size: int) -> Array:
+    def lend(self, size: int, shape: Sequence[int], dtype: DType, strides: Sequence[int]) -> Array:
         room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
         with self._lock:
             self._collect()
-            place = next((place for place, (_, start, end) in enumerate(self._free) if end - start >= room), None)
-            if place is None:
-                place = self._add_arena(room)
-            arena, start, end = self._free[place]
-            self._touch(arena, start + room)
+            for place, (arena, start, end) in enumerate(self._free):  # noqa: B007
+                if end - start >= room:
+                    break
+            else:
+                arena, start, end = self._free[place := self._add_arena(room)]
+            if start + room > self._touched.get(arena, 0):
+                self._touch(arena, start + room)
             self._free[place : place + 1] = [(arena, start + room, end)] if start + room < end else []
             # Views of an array over a foreign buffer keep that array as their base.
-            array = np.frombuffer(self._arenas[arena], np.uint8, size, start)
+            array: Array = np.ndarray(shape, dtype, self._arenas[arena], start, strides)
             reference = weakref.ref(array, self._returned.append)
             self._lent[id(reference)] = reference, (arena, start, start + room)
         return array
+
+    def holds(self, array: Any) -> bool:
+        memory: object = owner(array).base if isinstance(array, np.ndarray) else None
+        return any(memory is each for each in self._arenas.values())
+
+    @property
+    def is_idle(self) -> bool:
+        with self._lock:
+            self._collect()
+            return not self._lent
 
     def release(self) -> None:
         if not self._lock.acquire(blocking=False):
@@ -81,7 +94,7 @@ class _Pool:
         fresh = end - self._touched.get(arena, 0)
         if fresh > SMALLEST_CHECKED:
             _afford(fresh, mapped=fresh)
-        self._touched[arena] = end - min(fresh, 0)
+        self._touched[arena] = end
 
     def _add_arena(self, room: int) -> int:
         roomy = max(2 * room, ARENA)
@@ -112,13 +125,24 @@ class _Pool:
             self._free[first:last] = [(arena, start, end)]
 
 
+def owner(array: Array) -> Array:
+    """The array whose memory it lies in."""
+    return array.base if isinstance(array.base, np.ndarray) else array
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
 def _afford(size: int, mapped: int = 0) -> None:
     if size > (free := available_memory(mapped)):
         raise MemoryError(f"it needs another {size_text(size)} of memory, and {free_text(free)}")
 
 
-_pool = _Pool()
-_local = threading.local()
+_pool = Pool()
+Lender = Callable[[int, Sequence[int], DType, Sequence[int]], Array | None]
+lender: ContextVar[Lender | None] = ContextVar("lender", default=None)
+"""If it is set, it is asked first."""
 
 
 def release() -> None:
@@ -126,16 +150,27 @@ def release() -> None:
     _pool.release()
 
 
-def empty(shape: Sequence[int], dtype: DTypeLike = np.float32, order: Sequence[int] | None = None) -> Array:
+def empty(shape: Sequence[int], dtype: DType | type = np.float32, order: Sequence[int] | None = None) -> Array:
     """An array whose axes lie in memory in `order`, the slowest first."""
-    if order is not None:
-        places = sorted(range(len(order)), key=order.__getitem__)
-        return empty([shape[axis] for axis in order], dtype).transpose(places)
-    dtype = np.dtype(dtype)
-    size = math.prod(shape) * dtype.itemsize
+    size, dtype, strides = _measured(tuple(shape), dtype, tuple(order or ()))
+    if (lend := lender.get()) and (lent := lend(size, tuple(shape), dtype, strides)) is not None:
+        return lent
     if size < SMALLEST_POOLED or dtype.hasobject:
-        return np.empty(shape, dtype)
-    return _pool.lend(size).view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, None, 0, strides)
+    return _pool.lend(size, shape, dtype, strides)
+
+
+@lru_cache(maxsize=4096)
+def _measured(shape: tuple[int, ...], dtype: Any, order: tuple[int, ...]) -> tuple[int, DType, tuple[int, ...]]:
+    dtype = np.dtype(dtype)
+    return math.prod(shape) * dtype.itemsize, dtype, dense_strides(shape, dtype.itemsize, order or range(len(shape)))
+
+
+def dense_strides(shape: Sequence[int], itemsize: int, order: Sequence[int]) -> tuple[int, ...]:
+    strides = [0] * len(shape)
+    for axis in reversed(order):
+        strides[axis], itemsize = itemsize, itemsize * shape[axis]
+    return tuple(strides)
 
 
 def empty_like(array: Array) -> Array:
@@ -147,15 +182,3 @@ def lasting(shape: Sequence[int]) -> Array:
     block = np.zeros(4 * math.prod(shape) + ALIGNMENT, np.uint8)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + block.size - ALIGNMENT].view(np.float32).reshape(shape)
-
-
-def scratch(*sizes: int) -> tuple[Array, ...]:
-    """Flat float32 arrays for the calling thread alone, valid until its next call."""
-    cut = getattr(_local, "cut", {})
-    if sizes not in cut:
-        starts = [0, *itertools.accumulate(-(-size // 16) * 16 for size in sizes)]
-        if not cut or len(cut) > 1024 or _local.floats.size < starts[-1]:
-            _local.floats, _local.cut = lasting([max(starts[-1], _local.floats.size if cut else 0)]), (cut := {})
-        cut[sizes] = tuple(_local.floats[start : start + size] for start, size in zip(starts, sizes, strict=False))
-    rooms: tuple[Array, ...] = cut[sizes]
-    return rooms

@@ -1,19 +1,22 @@
 """Single passes over N×C×… arrays that treat each channel of each sample alike: normalisations and their gradients."""
 
 import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, read_only
-from netloupe.engine.kernels import buffers, layout
-from netloupe.engine.kernels.epilogue import NOTHING, Epilogue, rectified
+from netloupe.engine.arrays import Array
+from netloupe.engine.kernels import layout
+from netloupe.engine.kernels.epilogue import NOTHING, Activation, Epilogue, activated, bend_rows
 from netloupe.engine.kernels.simd import (
     LANES,
+    Pointer,
     fma,
     kernel,
     load,
     load_part,
-    pointer,
+    scratch,
     splat,
     store,
     store_part,
@@ -25,38 +28,53 @@ STRIP = 64
 """The rows that are summed in float32 before the sum moves on to float64."""
 
 
-class _Rows:
+class _ChannelsPlan(NamedTuple):
     """An array as rows of channels. Few channels are taken several voxels to a row, so that vectors are full."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.batch, self.channels, self.voxels = shape[0], shape[1], math.prod(shape[2:])
-        self.order = layout.channels_last_order(len(shape))
-        self.fold = math.gcd(self.voxels, LANES // math.gcd(self.channels, LANES))
-        self.width, self.rows = self.channels * self.fold, self.voxels // self.fold
-        self.padded = -(-self.width // LANES) * LANES
-        self.job_rows = max(1, layout.JOB_ELEMENTS // self.width)
-        self.jobs = -(-self.rows // self.job_rows)
-        self.sizes = self.rows, self.width, self.job_rows
+    batch: int
+    channels: int
+    fold: int
+    rows: int
+    """In a sample."""
+    width: int
+    padded: int
+    job_rows: int
+    jobs: int
+    """For a sample."""
 
     def table(self, *values: Array | float) -> Array:
         """[value, sample, padded row] from values that broadcast to N×C."""
         table = np.zeros((len(values), self.batch, self.padded), np.float32)
-        for row, value in zip(table, values, strict=True):
-            for start in range(0, self.width, self.channels):
-                row[:, start : start + self.channels] = value
+        for number, value in enumerate(values):
+            table[number, :, : self.channels] = value
+        if self.fold > 1:
+            table[..., : self.width] = np.tile(table[..., : self.channels], self.fold)
         return table
 
-    def sums(self, x: Array, other: Array | None, centre: Array | float) -> tuple[Array, Array]:
-        found = np.zeros((self.batch * self.jobs, 2, self.padded))
-        flat, table = layout.flat(x, self.order), self.table(centre)
-        second = flat if other is None else layout.flat(other, self.order)
 
-        def work(counter: Array) -> None:
-            _sum(counter, flat, second, other is None, table, self.sizes, found, *buffers.scratch(2 * self.padded))
+@lru_cache(maxsize=4096)
+def _plan(shape: tuple[int, ...], dense: bool) -> _ChannelsPlan:
+    channels, voxels = shape[1], math.prod(shape[2:])
+    fold = math.gcd(voxels, LANES // math.gcd(channels, LANES)) if dense else 1
+    width, rows = channels * fold, voxels // fold
+    job_rows = max(8, 2 * layout.JOB_ELEMENTS // width)
+    return _ChannelsPlan(
+        shape[0], channels, fold, rows, width, -(-width // LANES) * LANES, job_rows, -(-rows // job_rows)
+    )
 
-        share(work, len(found))
-        folded = found[..., : self.width].reshape(self.batch, self.jobs, 2, self.fold, self.channels).sum((1, 3))
-        return folded[:, 0], folded[:, 1]
+
+def _sums(x: Array, other: Array | None, centre: Array | float) -> tuple[Array, Array]:
+    x, pitch = layout.as_rows(x, 1)
+    other, other_pitch = (None, pitch) if other is None else layout.as_rows(other, 1)
+    plan = _plan(x.shape, pitch == other_pitch == x.shape[1])
+    found, operands = (
+        np.zeros((plan.batch * plan.jobs, 2, plan.padded)),
+        (x, pitch * plan.fold, other, other_pitch * plan.fold),
+    )
+    share(_sum, len(found), plan, *operands, plan.table(centre), found, scratch=(2 * plan.padded,))
+    folded = found.reshape(plan.batch, plan.jobs, 2, -1).sum(1)[..., : plan.width]
+    folded = folded.reshape(plan.batch, 2, plan.fold, -1).sum(2) if plan.fold > 1 else folded
+    return folded[:, 0], folded[:, 1]
 
 
 def _has_kernel(x: Array) -> bool:
@@ -70,7 +88,7 @@ def _per_channel(value: Array | float, x: Array) -> Array:
 def channel_products(upstream: Array, x: Array, centre: Array | float) -> tuple[Array, Array]:
     """Σ upstream and Σ upstream·(x − centre), as N×C in float64."""
     if _has_kernel(x):
-        return _Rows(x.shape).sums(x, upstream, centre)
+        return _sums(x, upstream, centre)
     space = tuple(range(2, x.ndim))
     return upstream.sum(space, np.float64), (upstream * (x - _per_channel(centre, x))).sum(space, np.float64)
 
@@ -78,7 +96,7 @@ def channel_products(upstream: Array, x: Array, centre: Array | float) -> tuple[
 def channel_sums(x: Array) -> Array:
     """N×C, in float64."""
     if _has_kernel(x):
-        return _Rows(x.shape).sums(x, None, 0)[0]
+        return _sums(x, None, 0)[0]
     return np.asarray(x.sum(tuple(range(2, x.ndim)), np.float64))
 
 
@@ -88,16 +106,20 @@ def channel_moments(x: Array) -> tuple[Array, Array]:
         space = tuple(range(2, x.ndim))
         return x.mean(space, np.float64), x.var(space, np.float64)
     # Squares about zero would cancel where the mean is large. About a guess they do not, and one pass is enough.
-    rows = _Rows(x.shape)
-    voxels = layout.flat(x, rows.order).reshape(rows.batch, rows.voxels, rows.channels)
-    centre = np.nan_to_num(voxels[:, :: (rows.voxels // 24) | 1].mean(1), posinf=0, neginf=0)
+    x, count = layout.as_rows(x, 1)[0], math.prod(x.shape[2:])
+    voxels = x.transpose(layout.channels_last_order(x.ndim)).reshape(len(x), count, -1)
+    centre = _finite((sample := voxels[:, :: (count // 24) | 1]).sum(1) / np.float32(sample.shape[1]))
     for _ in range(2):
-        first, second = (each / rows.voxels for each in rows.sums(x, None, centre))
+        first, second = (each / count for each in _sums(x, None, centre))
         mean, variance = centre + first, np.maximum(second - first * first, 0)
         if not (first * first > 4 * variance).any():
             break
-        centre = np.nan_to_num(mean, posinf=0, neginf=0).astype(np.float32)
+        centre = _finite(mean.astype(np.float32))
     return mean, variance
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
 
 
 def channel_affine(
@@ -106,39 +128,60 @@ def channel_affine(
     scale: Array | float,
     shift: Array | float,
     epilogue: Epilogue = NOTHING,
-    addend_scale: Array | float = 1.0,
+    *,
+    other: Array | None = None,
+    other_scale: Array | float = 1.0,
 ) -> Array:
-    """The epilogue of (x − centre)·scale + shift, with its addend scaled. The factors broadcast to N×C."""
+    """The epilogue of (x − centre)·scale + shift + other·other_scale. The factors broadcast to N×C."""
     if not _has_kernel(x):
-        if epilogue.addend is not None:
-            epilogue = epilogue._replace(addend=epilogue.addend * _per_channel(addend_scale, x))
-        return epilogue.apply((x - _per_channel(centre, x)) * _per_channel(scale, x) + _per_channel(shift, x))
-    rows, addend = _Rows(x.shape), epilogue.addend
-    table, flat = rows.table(centre, scale, shift, addend_scale), layout.flat(x, rows.order)
-    second = read_only(flat[:0]) if addend is None else layout.flat(np.broadcast_to(addend, x.shape), rows.order)
-    y = buffers.empty(x.shape, order=rows.order)
-    target = y.transpose(rows.order).reshape(-1)
-    jobs = rows.batch * rows.jobs
-    share(lambda counter: _affine(counter, flat, second, table, rows.sizes, epilogue.rectifier, target), jobs)
+        y = (x - _per_channel(centre, x)) * _per_channel(scale, x) + _per_channel(shift, x)
+        return epilogue.apply(y if other is None else y + other * _per_channel(other_scale, x))
+    if epilogue.scale is not None:
+        scale, shift = scale * epilogue.scale, shift * epilogue.scale
+    if epilogue.shift is not None:
+        shift = shift + epilogue.shift
+    (x, pitch), (y, y_pitch) = layout.as_rows(x, 1), layout.result_rows(x.shape, 1, epilogue.into)
+    second = epilogue.addend if other is None else other
+    if second is not None and second.shape != x.shape:
+        second = np.broadcast_to(second, x.shape)
+    second, second_pitch = (None, pitch) if second is None else layout.as_rows(second, 1)
+    plan = _plan(x.shape, pitch == y_pitch == second_pitch == x.shape[1])
+    table = plan.table(centre, scale, shift, *([] if other is None else [other_scale]))
+    pitches = pitch * plan.fold, second_pitch * plan.fold, y_pitch * plan.fold
+    share(
+        _affine,
+        plan.batch * plan.jobs,
+        plan,
+        x,
+        second,
+        other is not None,
+        table,
+        epilogue.activation,
+        y,
+        pitches,
+        blind=True,
+    )
     return y
 
 
 @kernel
 def _sum(
-    counter: Array,
-    xs: Array,
-    others: Array,
-    squares: bool,
-    table: Array,
-    sizes: tuple[int, int, int],
+    seat: int,
+    sizes: tuple[int],
+    plan: _ChannelsPlan,
+    xs: Pointer,
+    pitch: int,
+    others: Pointer,
+    other_pitch: int,
+    table: Pointer,
     found: Array,
-    strip_room: Array,
 ) -> None:
-    rows, width, job_rows = sizes
-    jobs, padded, strip = -(-rows // job_rows), table.shape[2], pointer(strip_room)
-    for job in take_jobs(counter):
-        n, first = job // jobs, job % jobs * job_rows
-        end, centres = min(first + job_rows, rows), pointer(table) + n * padded
+    """Without `others`, the products are squares."""
+    width, padded, strip = plan.width, plan.padded, scratch(seat, sizes, 0)
+    for job in take_jobs(seat):
+        n = job // plan.jobs
+        first = n * plan.rows + job % plan.jobs * plan.job_rows
+        end, centres = min(first + plan.job_rows, (n + 1) * plan.rows), table + n * padded
         for top in range(first, end, STRIP):
             for c in range(0, 2 * padded, LANES):
                 store(strip + c, splat(0))
@@ -147,9 +190,8 @@ def _sum(
                 for c in range(0, width, LANES):
                     centre, plain, products = load(centres + c), splat(0), splat(0)
                     for row in range(group, min(group + 8, end)):
-                        at = (n * rows + row) * width + c
-                        x = load_part(pointer(xs) + at, width - c) - centre
-                        other = x if squares else load_part(pointer(others) + at, width - c)
+                        x = load_part(xs + (row * pitch + c), width - c) - centre
+                        other = load_part(others + (row * other_pitch + c), width - c) if others else x
                         plain, products = plain + other, fma(other, x, products)
                     store(strip + c, load(strip + c) + plain)
                     store(strip + (padded + c), load(strip + (padded + c)) + products)
@@ -160,23 +202,36 @@ def _sum(
 
 @kernel
 def _affine(
-    counter: Array,
-    xs: Array,
-    addends: Array,
-    table: Array,
-    sizes: tuple[int, int, int],
-    rectifier: tuple[float, float, float],
-    ys: Array,
+    seat: int,
+    plan: _ChannelsPlan,
+    xs: Pointer,
+    seconds: Pointer,
+    is_scaled: bool,
+    table: Pointer,
+    activation: Activation,
+    ys: Pointer,
+    pitches: tuple[int, int, int],
 ) -> None:
-    rows, width, job_rows = sizes
-    jobs, step = -(-rows // job_rows), table.shape[1] * table.shape[2]
-    for job in take_jobs(counter):
-        n, first = job // jobs, job % jobs * job_rows
-        for row in range(first, min(first + job_rows, rows)):
+    """The second operand is scaled and added, or else is the epilogue's addend."""
+    width, step = plan.width, plan.batch * plan.padded
+    for job in take_jobs(seat):
+        n = job // plan.jobs
+        first = n * plan.rows + job % plan.jobs * plan.job_rows
+        end = min(first + plan.job_rows, (n + 1) * plan.rows)
+        for row in range(first, end):
+            x, second, y = xs + row * pitches[0], seconds + row * pitches[1], ys + row * pitches[2]
             for c in range(0, width, LANES):
-                at, factors = (n * rows + row) * width + c, pointer(table) + (n * table.shape[2] + c)
-                x = load_part(pointer(xs) + at, width - c) - load(factors)
-                y = fma(x, load(factors + step), load(factors + 2 * step))
-                if len(addends):
-                    y = fma(load_part(pointer(addends) + at, width - c), load(factors + 3 * step), y)
-                store_part(pointer(ys) + at, rectified(y, rectifier), width - c)
+                factors, lanes = table + (n * plan.padded + c), width - c
+                value = fma(load_part(x + c, lanes) - load(factors), load(factors + step), load(factors + 2 * step))
+                if is_scaled:
+                    value = fma(load_part(second + c, lanes), load(factors + 3 * step), value)
+                store_part(y + c, activated(value, activation, second + c, lanes), lanes)
+        bend_rows(
+            activation,
+            ys + first * pitches[2],
+            pitches[2],
+            end - first,
+            width,
+            seconds + first * pitches[1],
+            pitches[1],
+        )

@@ -4,7 +4,20 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.moments import BLOCK, JOB_BLOCKS, total
-from netloupe.engine.kernels.simd import LANES, Vec, fma, inlined, kernel, lane, load, pointer, splat, take_jobs, where
+from netloupe.engine.kernels.simd import (
+    LANES,
+    Pointer,
+    Vec,
+    fma,
+    greater,
+    inlined,
+    kernel,
+    lane,
+    load,
+    splat,
+    take_jobs,
+    where,
+)
 from netloupe.engine.kernels.workers import share
 
 
@@ -15,14 +28,8 @@ def block_errors(x: Array, y: Array, scale: float) -> Array:
     that is more; the number of unequal elements; and the sums of the squares of x, of y and of the errors.
     """
     found = np.empty((len(x) // BLOCK, 7))
-    x, y = (np.broadcast_to(each, each.shape) for each in (x, y))  # Read-only, so that one signature serves all.
-    share(lambda counter: _measure(counter, x, y, np.float32(scale), found), -(-len(found) // JOB_BLOCKS))
+    share(_measure, -(-len(found) // JOB_BLOCKS), np.ascontiguousarray(x), np.ascontiguousarray(y), float(scale), found)
     return found
-
-
-@inlined
-def _greater(a: Vec, b: Vec) -> Vec:
-    return where(a > b, a, b)
 
 
 @inlined
@@ -34,17 +41,17 @@ def _highest(vector: Vec) -> float:
 
 
 @kernel
-def _measure(counter: Array, first: Array, second: Array, scale: float, found: Array) -> None:
+def _measure(seat: int, first: Pointer, second: Pointer, scale: float, found: Array) -> None:
     zero, one, least = splat(0), splat(1), splat(scale)
-    for job in take_jobs(counter):
+    for job in take_jobs(seat):
         for block in range(job * JOB_BLOCKS, min((job + 1) * JOB_BLOCKS, len(found))):
-            x, y = pointer(first) + block * BLOCK, pointer(second) + block * BLOCK
+            x, y = first + block * BLOCK, second + block * BLOCK
             magnitudes = errors = shares = unequal = xx = yy = ee = zero
             for at in range(0, BLOCK, LANES):
                 a, b = load(x + at), load(y + at)
-                size, error = _greater(abs(a), abs(b)), abs(a - b)
-                magnitudes, errors = _greater(size, magnitudes), _greater(error, errors)
-                shares = _greater(error / _greater(size, least), shares)
+                size, error = greater(abs(a), abs(b)), abs(a - b)
+                magnitudes, errors = greater(size, magnitudes), greater(error, errors)
+                shares = greater(error / greater(size, least), shares)
                 unequal += where(a == b, zero, one)
                 xx, yy, ee = fma(a, a, xx), fma(b, b, yy), fma(error, error, ee)
             found[block, 0], found[block, 1], found[block, 2] = _highest(magnitudes), _highest(errors), _highest(shares)

@@ -1,29 +1,60 @@
 """Arrays that will never change, such as weights, and what has been worked out from them, such as packed filters."""
 
+import math
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from netloupe.engine.arrays import Array, read_only
-from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.arrays import Array, DType, read_only
 
 Result = TypeVar("Result")
 
 _derived: dict[int, dict[Hashable, Any]] = {}
 
 
+class Quantised(NamedTuple):
+    """(codes − zero) · scale. All three have the same axes, and along one `block` codes may share the others."""
+
+    codes: Array
+    scale: Array
+    zero: Array
+    block: int
+
+    def changed(self, view: Callable[[Array], Array]) -> "Quantised":
+        return Quantised(view(self.codes), view(self.scale), view(self.zero), self.block)
+
+
 class Unread:
     """Stands in for filters that are only wanted packed, so that they are not held twice. `np.asarray` reads them."""
 
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor, self.shape, self.dtype, self.itemsize = tensor, tensor.shape, tensor.dtype, tensor.dtype.itemsize
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        read: Callable[[], Array],
+        quantised: Callable[[], Quantised] | None = None,
+    ) -> None:
+        self.shape, self.ndim, self.size, self.dtype, self.itemsize = (
+            shape,
+            len(shape),
+            math.prod(shape),
+            dtype,
+            dtype.itemsize,
+        )
+        self._read, self.quantised = read, quantised
         _register(self)
 
+    @cached_property
+    def widened(self) -> "Unread":
+        read = self._read
+        return Unread(self.shape, np.dtype(np.float32), lambda: read().astype(np.float32))
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.tensor.read(), dtype, copy=copy)
+        return np.array(self._read(), dtype, copy=copy)
 
 
 def _register(constant: object) -> None:
@@ -41,7 +72,7 @@ def is_frozen(array: object) -> bool:
     return id(array) in _derived
 
 
-def derived(array: Array, key: Hashable, make: Callable[[], Result]) -> Result:
+def derived(array: Array | Unread, key: Hashable, make: Callable[[], Result]) -> Result:
     """`make()`, which is remembered for as long as `array` lives if that is frozen. It must not refer to `array`."""
     known = _derived.get(id(array), {})
     if key not in known:

@@ -1,27 +1,30 @@
 """Moving arrays between memory layouts. Shapes stay logical, channels second; only the strides say where they lie."""
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from netloupe.engine.arrays import Array, memory_order, read_only
+from netloupe.engine.arrays import Array, memory_order
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.simd import LANES, kernel, pointer, take_jobs
-from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
-from netloupe.engine.kernels.simd.pointers import FLOATS, Address
-from netloupe.engine.kernels.simd.vectors import WORDS, emit_load, emit_store
-from netloupe.engine.kernels.workers import for_each, share
+from netloupe.engine.kernels.blocks import Walk, copy_block, locate, steps_of
+from netloupe.engine.kernels.simd import Pointer, kernel, scratch_indices, take_jobs
+from netloupe.engine.kernels.workers import for_each, note_work, share
 
-JOB_ELEMENTS = 1 << 16
-"""What a job of a pass over memory takes on: enough to hide its start, little enough to stay in the L2 cache."""
+JOB_ELEMENTS = 1 << 14
+"""What a job of a kernel's pass over memory takes on: enough to hide its start."""
+NUMPY_JOB_ELEMENTS = 1 << 16
+"""The same for a NumPy call: little enough for its temporary arrays to stay in the L2 cache."""
+SMALLEST_FOR_KERNELS = 1 << 12
+"""With fewer elements, NumPy is done before a kernel has started."""
 
 
-def channels_last_order(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1]
+def channels_last_order(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
 
 
 def channels_last(x: Array) -> Array:
@@ -41,13 +44,67 @@ def arranged(x: Array, order: Sequence[int]) -> Array:
     return result
 
 
+def reshaped(x: Array, shape: Sequence[int]) -> Array:
+    """If that takes a copy, what lay innermost stays there: shuffled channels are still last."""
+    try:
+        return x.reshape(shape, copy=False)
+    except ValueError:
+        if not x.size:
+            raise
+    # Cut where both shapes have an edge between axes, into runs that can each move as one.
+    edges = set(accumulate(np.broadcast_to(False, x.size).reshape(shape).shape, operator.mul))
+    runs: list[list[int]] = [[]]
+    for axis, count in enumerate(accumulate(x.shape, operator.mul)):
+        runs[-1].append(axis)
+        runs += [[]] * (count in edges)
+    runs.sort(key=lambda run: -min((abs(x.strides[axis]) for axis in run if x.shape[axis] > 1), default=math.inf))
+    return arranged(x, [axis for run in runs for axis in run]).reshape(shape)
+
+
+def filled(shape: Sequence[int], like: Array, value: Any = 0) -> Array:
+    """Of the type of `like`, and with its axes in the same order in memory."""
+    result = buffers.empty(shape, like.dtype, memory_order(like))
+    copy(result, np.array(value, like.dtype))
+    return result
+
+
 def flat(x: Array, order: Sequence[int] | None = None) -> Array:
-    """The elements in the order of these axes (by default as they lie), as kernels take their inputs: read-only."""
+    """The elements in the order of these axes, by default as they lie."""
     order = memory_order(x) if order is None else order
-    return read_only(arranged(x, order).transpose(order).reshape(-1))
+    return arranged(x, order).transpose(order).reshape(-1)
 
 
-def slices(shape: Sequence[int], elements: int = JOB_ELEMENTS) -> list[tuple[slice, ...]]:
+def as_rows(x: Array, axis: int) -> tuple[Array, int]:
+    """Float32, copied if need be so that it is evenly spaced rows along `axis`; and the floats from row to row.
+
+    The rows come in the order of the other axes. A slice of the channels of a channels-last array will do.
+    """
+    if (pitch := _pitch(x.shape, x.strides, axis)) is None:
+        return arranged(x, _rows_order(x.ndim, axis)), x.shape[axis]
+    return x, pitch
+
+
+def result_rows(shape: tuple[int, ...], axis: int, into: Array | None = None) -> tuple[Array, int]:
+    """Room for such rows: `into` if it will do."""
+    if into is not None and into.shape == shape and (pitch := _pitch(shape, into.strides, axis)):
+        return into, pitch
+    return buffers.empty(shape, np.float32, _rows_order(len(shape), axis)), shape[axis]
+
+
+@cache
+def _rows_order(rank: int, axis: int) -> tuple[int, ...]:
+    return (*(each for each in range(rank) if each != axis % rank), axis % rank)
+
+
+@lru_cache(maxsize=4096)
+def _pitch(shape: tuple[int, ...], strides: tuple[int, ...], axis: int) -> int | None:
+    outer = [(shape[each], strides[each]) for each in _rows_order(len(shape), axis)[:-1] if shape[each] > 1]
+    even = all(stride == size * inner for (_, stride), (size, inner) in pairwise(outer))
+    pitch = outer[-1][1] // 4 if outer else shape[axis]
+    return pitch if even and pitch >= 0 and (shape[axis] == 1 or strides[axis] == 4) else None
+
+
+def slices(shape: Sequence[int], elements: int = NUMPY_JOB_ELEMENTS) -> list[tuple[slice, ...]]:
     """Indices that cut an array into runs of roughly so many elements."""
     axis = next(axis for axis in range(len(shape) + 1) if math.prod(shape[axis:]) <= elements or axis == len(shape))
     if axis == 0:
@@ -62,93 +119,51 @@ def slices(shape: Sequence[int], elements: int = JOB_ELEMENTS) -> list[tuple[sli
 
 def copy(target: Array, source: Array) -> None:
     """`target[...] = source`, on the pool."""
-    order = memory_order(target)
-    target, source = target.transpose(order), np.broadcast_to(source, target.shape).transpose(order)
-    if target.size > 1024 and (split := _as_transposition(target, source)):
-        matrices, rows, columns = split
-        band = max(LANES, JOB_ELEMENTS // min(rows, columns) // LANES * LANES)
-        jobs = matrices * -(-max(rows, columns) // band)
-        share(lambda counter: _transpose(counter, flat(source), target.reshape(-1), rows, columns, band), jobs)
-    elif target.size <= 2 * JOB_ELEMENTS:
+    has_kernel = target.size >= SMALLEST_FOR_KERNELS and target.dtype == source.dtype == np.float32
+    if has_kernel and (plan := _plan(target.shape, target.strides, source.shape, source.strides)):
+        share(_copy, -(-plan[0].blocks // plan[1]), *plan, source, target, scratch=(4,), blind=True)
+    elif target.size < SMALLEST_FOR_KERNELS:
+        note_work(None)
         target[...] = source
     else:
-        parts = slices(target.shape, 2 * JOB_ELEMENTS)
+        order = memory_order(target)
+        target, source = target.transpose(order), np.broadcast_to(source, target.shape).transpose(order)
+        parts = slices(target.shape, 2 * NUMPY_JOB_ELEMENTS)
         for_each(lambda job: np.copyto(target[parts[job]], source[parts[job]], "unsafe"), len(parts))
 
 
-def join(target: Array, sources: Sequence[Array], axis: int) -> None:
-    """Concatenate into `target`. Each job fills one stretch of it from every source, so memory is written once."""
-    pieces = np.split(target, np.cumsum([source.shape[axis] for source in sources[:-1]], dtype=np.int64), axis)
-    order = memory_order(target)
-    outside = order[: order.index(axis)]
-    if math.prod(target.shape[each] for each in outside) < 64:
-        for piece, source in zip(pieces, sources, strict=True):
-            copy(piece, source)
-        return
-    pairs = [(piece.transpose(order), source.transpose(order)) for piece, source in zip(pieces, sources, strict=True)]
-    inside = target.size // math.prod(target.shape[each] for each in outside)
-    parts = slices([target.shape[each] for each in outside], max(1, 2 * JOB_ELEMENTS // inside))
-
-    def fill(job: int) -> None:
-        for piece, source in pairs:
-            piece[parts[job]] = source[parts[job]]
-
-    for_each(fill, len(parts))
+def join(target: Array, parts: Sequence[Array], axis: int) -> None:
+    """Concatenate. A part may have been made in its place already."""
+    start, before = 0, (slice(None),) * axis
+    for part in parts:
+        place = target[*before, start : (start := start + part.shape[axis])]
+        if not is_same_place(part, place):
+            copy(place, part)
 
 
-def _as_transposition(target: Array, source: Array) -> tuple[int, int, int] | None:
-    """How many matrices of how many rows and columns `source` is, if `target` is their transposes."""
-    if not (target.dtype == source.dtype == np.float32 and target.flags.c_contiguous):
+def is_same_place(a: Array, b: Array) -> bool:
+    if a.shape != b.shape or buffers.address(a) != buffers.address(b):
+        return False
+    return a.strides == b.strides or steps_of(a.shape, a.shape, a.strides) == steps_of(a.shape, a.shape, b.strides)
+
+
+@lru_cache(maxsize=4096)
+def _plan(
+    shape: tuple[int, ...], strides: tuple[int, ...], source_shape: tuple[int, ...], source_strides: tuple[int, ...]
+) -> tuple[Walk, int] | None:
+    """And the blocks of a job. None if the target has no runs of neighbours."""
+    if np.broadcast_shapes(shape, source_shape) != shape:
         return None
-    source = source.squeeze()
-    order = memory_order(source)
-    first = next((place for place, axis in enumerate(order) if place != axis), None)
-    if first is None or not source.transpose(order).flags.c_contiguous:
-        return None
-    middle, shape = order[first], source.shape
-    if order[first:] != [*range(middle, source.ndim), *range(first, middle)]:
-        return None
-    return math.prod(shape[:first]), math.prod(shape[middle:]), math.prod(shape[first:middle])
-
-
-@intrinsic
-def _transpose_square(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row(start: Any, step: Any, number: int) -> Any:
-            return Address(context, builder, start) + builder.mul(step, INDEX(number))
-
-        vectors = [emit_load(row(args[0], args[1], number)) for number in range(LANES)]
-        # Each round swaps the off-diagonal blocks of one size.
-        for size in (1 << power for power in range(LANES.bit_length() - 1)):
-            upper = ir.Constant(WORDS, [LANES + place - size if place & size else place for place in range(LANES)])
-            lower = ir.Constant(WORDS, [LANES + place if place & size else place + size for place in range(LANES)])
-            vectors = [
-                builder.shuffle_vector(
-                    vectors[number & ~size], vectors[number | size], lower if number & size else upper
-                )
-                for number in range(LANES)
-            ]
-        for number, vector in enumerate(vectors):
-            emit_store(row(args[2], args[3], number), vector)
-
-    return types.void(FLOATS, types.int64, FLOATS, types.int64), emit
+    walk = Walk.of(
+        shape, [steps_of(shape, source_shape, source_strides), steps_of(shape, shape, strides)], JOB_ELEMENTS
+    )
+    return (walk, JOB_ELEMENTS // (walk.rows * walk.length)) if walk.steps[1, -1] == 1 else None
 
 
 @kernel
-def _transpose(counter: Array, sources: Array, targets: Array, rows: int, columns: int, band: int) -> None:
-    """A job is a band across the matrix's longer side."""
-    bands = -(-max(rows, columns) // band)
-    for job in take_jobs(counter):
-        source = pointer(sources) + job // bands * rows * columns
-        target = pointer(targets) + job // bands * rows * columns
-        start = job % bands * band
-        top, bottom = (start, min(start + band, rows)) if rows > columns else (0, rows)
-        left, right = (0, columns) if rows > columns else (start, min(start + band, columns))
-        for i in range(top, bottom, LANES):
-            for j in range(left, right, LANES):
-                if i + LANES <= bottom and j + LANES <= right:
-                    _transpose_square(source + (i * columns + j), columns, target + (j * rows + i), rows)
-                else:
-                    for row in range(i, min(i + LANES, bottom)):
-                        for column in range(j, min(j + LANES, right)):
-                            target[column * rows + row] = source[row * columns + column]
+def _copy(seat: int, sizes: tuple[int], walk: Walk, job_blocks: int, source: Pointer, target: Pointer) -> None:
+    offsets, steps = scratch_indices(seat, sizes, 0), walk.steps
+    for job in take_jobs(seat):
+        for block in range(job * job_blocks, min((job + 1) * job_blocks, walk.blocks)):
+            rows, length = locate(walk, block, offsets)
+            copy_block(target + offsets[1], steps[1, -2], source + offsets[0], steps[0, -2], steps[0, -1], rows, length)

@@ -6,13 +6,13 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import layout
-from netloupe.engine.kernels.simd import LANES, Vec, fma, inlined, kernel, lane, load, pointer, splat, take_jobs, where
+from netloupe.engine.kernels.simd import LANES, Pointer, Vec, fma, inlined, kernel, lane, load, splat, take_jobs, where
 from netloupe.engine.kernels.workers import share
 from netloupe.engine.model.statistics import Statistics, statistics
 
 BLOCK = 4096
 """Short enough to be read twice from the L1 cache, and for float32 sums to stay accurate."""
-JOB_BLOCKS = 32
+JOB_BLOCKS = 8
 PAIR = 2 * LANES
 
 
@@ -23,8 +23,8 @@ def quick_statistics(array: Array) -> Statistics:
     flat = layout.flat(array)
     paired = flat[: flat.size // PAIR * PAIR]
     found = np.empty((-(-paired.size // BLOCK), 6))
-    share(lambda counter: _measure(counter, paired, found), -(-len(found) // JOB_BLOCKS))
-    count, zeros, *figures = _merge(found)
+    share(_measure, -(-len(found) // JOB_BLOCKS), paired, paired.size, found)
+    count, zeros, *figures = _merge.call(found)
     usual = Statistics(int(count), 0, 0, int(zeros), *figures)
     if count == flat.size:
         return usual
@@ -48,12 +48,12 @@ def total(vector: Vec) -> float:
 
 
 @kernel
-def _measure(counter: Array, flat: Array, found: Array) -> None:
+def _measure(seat: int, flat: Pointer, size: int, found: Array) -> None:
     """A row of `found` is a block's count, zeros, minimum, maximum, mean and variance."""
     zero, one = splat(0), splat(1)
-    for job in take_jobs(counter):
+    for job in take_jobs(seat):
         for block in range(job * JOB_BLOCKS, min((job + 1) * JOB_BLOCKS, len(found))):
-            x, count = pointer(flat) + block * BLOCK, min(BLOCK, len(flat) - block * BLOCK)
+            x, count = flat + block * BLOCK, min(BLOCK, size - block * BLOCK)
             lows = highs = load(x)
             zeros = sums = zero
             for at in range(0, count, PAIR):

@@ -8,7 +8,18 @@ import numpy as np
 from netloupe.engine.arrays import Array, memory_order
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.layout import JOB_ELEMENTS
-from netloupe.engine.kernels.simd import LANES, fma, kernel, load_part, pointer, splat, store_part, take_jobs, where
+from netloupe.engine.kernels.simd import (
+    LANES,
+    Pointer,
+    fma,
+    kernel,
+    load_part,
+    pointer,
+    splat,
+    store_part,
+    take_jobs,
+    where,
+)
 from netloupe.engine.kernels.workers import share
 
 
@@ -48,7 +59,7 @@ def _around(x: Array, axis: int) -> tuple[list[int], int, int]:
         math.prod(x.shape[each] for each in order[order.index(axis) + 1 :]) < LANES <= x.shape[min(1, axis)]
         and axis > 1
     ):
-        order = layout.channels_last_order(x.ndim)
+        order = list(layout.channels_last_order(x.ndim))
     sizes, place = [x.shape[each] for each in order], order.index(axis)
     return order, math.prod(sizes[:place]), math.prod(sizes[place + 1 :])
 
@@ -63,9 +74,8 @@ def resample(x: Array, axis: int, taps: Taps, *, maximum: bool = False) -> Array
         return _resample_in_numpy(x, axis, taps, maximum)
     order, outer, inner = _around(x, axis)
     y, rows = buffers.empty(shape, order=order), max(1, JOB_ELEMENTS // inner)
-    flat, target = layout.flat(x, order), y.transpose(order).reshape(-1)
-    jobs = -(-outer * taps.outputs // rows)
-    share(lambda counter: _resample(counter, flat, taps, maximum, inner, rows, target), jobs)
+    count = outer * taps.outputs
+    share(_resample, -(-count // rows), layout.arranged(x, order), taps, maximum, inner, rows, count, y, blind=True)
     return y
 
 
@@ -75,9 +85,9 @@ def route_to_maxima(upstream: Array, x: Array, y: Array, axis: int, taps: Taps) 
         return _route_in_numpy(upstream, x, y, axis, taps)
     order, outer, inner = _around(x, axis)
     gradient = buffers.empty(x.shape, order=order)
-    operands, target = [layout.flat(each, order) for each in (upstream, x, y)], gradient.transpose(order).reshape(-1)
-    band = min(inner, max(LANES, JOB_ELEMENTS // taps.length // LANES * LANES))
-    share(lambda counter: _route(counter, *operands, taps, inner, band, target), outer * -(-inner // band))
+    operands = [layout.arranged(each, order) for each in (upstream, x, y)]
+    band = min(inner, max(LANES, 4 * JOB_ELEMENTS // taps.length // LANES * LANES))
+    share(_route, outer * -(-inner // band), *operands, taps, inner, band, gradient)
     return gradient
 
 
@@ -100,11 +110,13 @@ def _route_in_numpy(upstream: Array, x: Array, y: Array, axis: int, taps: Taps) 
 
 
 @kernel
-def _resample(counter: Array, xs: Array, taps: Taps, maximum: bool, inner: int, rows: int, ys: Array) -> None:
+def _resample(
+    seat: int, xs: Pointer, taps: Taps, maximum: bool, inner: int, rows: int, count: int, ys: Pointer
+) -> None:
     starts, sources, outputs = pointer(taps.starts), pointer(taps.sources), len(taps.starts) - 1
-    for job in take_jobs(counter):
-        for row in range(job * rows, min((job + 1) * rows, len(ys) // inner)):
-            x, output = pointer(xs) + row // outputs * taps.length * inner, row % outputs
+    for job in take_jobs(seat):
+        for row in range(job * rows, min((job + 1) * rows, count)):
+            x, output = xs + row // outputs * taps.length * inner, row % outputs
             for at in range(0, inner, LANES):
                 y = splat(-np.inf if maximum else 0.0)
                 for tap in range(starts[output], starts[output + 1]):
@@ -113,25 +125,25 @@ def _resample(counter: Array, xs: Array, taps: Taps, maximum: bool, inner: int, 
                         y = where((value > y) | (value != value), value, y)
                     else:
                         y = fma(value, splat(taps.weights[tap]), y)
-                store_part(pointer(ys) + (row * inner + at), y, inner - at)
+                store_part(ys + (row * inner + at), y, inner - at)
 
 
 @kernel
 def _route(
-    counter: Array, upstreams: Array, xs: Array, ys: Array, taps: Taps, inner: int, band: int, gradients: Array
+    seat: int, upstreams: Pointer, xs: Pointer, ys: Pointer, taps: Taps, inner: int, band: int, gradients: Pointer
 ) -> None:
     starts, sources, outputs = pointer(taps.starts), pointer(taps.sources), len(taps.starts) - 1
     bands, zero = -(-inner // band), splat(0)
-    for job in take_jobs(counter):
+    for job in take_jobs(seat):
         first, start = job % bands * band, job // bands * taps.length * inner
-        end, x, gradient = min(first + band, inner), pointer(xs) + start, pointer(gradients) + start
+        end, x, gradient = min(first + band, inner), xs + start, gradients + start
         for source in range(taps.length):
             for at in range(first, end, LANES):
                 store_part(gradient + (source * inner + at), zero, end - at)
         for output in range(outputs):
             for at in range(first, end, LANES):
                 place = (job // bands * outputs + output) * inner + at
-                left, y = load_part(pointer(upstreams) + place, end - at), load_part(pointer(ys) + place, end - at)
+                left, y = load_part(upstreams + place, end - at), load_part(ys + place, end - at)
                 for tap in range(starts[output], starts[output + 1]):
                     place = sources[tap] * inner + at
                     value, so_far = load_part(x + place, end - at), load_part(gradient + place, end - at)

@@ -1,21 +1,30 @@
 """The pool of worker threads. Work is cut into jobs by its shape alone, so results never depend on the thread count."""
 
+import ctypes
 import itertools
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import TAKEN, TOTAL, current_control
+from netloupe.engine.kernels import board, buffers
 from netloupe.engine.memory import affordable_threads
+
+if TYPE_CHECKING:
+    from netloupe.engine.kernels.simd.entries import Kernel
+
+Errands = SimpleQueue[Callable[[], object] | None]
 
 
 def core_count() -> int:
@@ -29,6 +38,8 @@ class Settings:
     threads: int = 1
     exact: bool = False
     methods: list[str] = field(default_factory=list)
+    work: "list[Launch | None] | None" = None
+    """If there is a list, all work is noted in it."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -39,12 +50,12 @@ class Settings:
                 yield
         finally:
             _settings.reset(token)
+            if outermost and (team := getattr(_local, "team", None)):
+                team.recess()
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)
-# Not concurrent.futures: its bookkeeping takes as long as a small layer.
-_tasks: SimpleQueue["_Task"] = SimpleQueue()
-_workers: list[threading.Thread] = []
+_local = threading.local()
 
 
 @cache
@@ -61,60 +72,180 @@ def note_method(method: str) -> None:
     settings().methods.append(method)
 
 
+class _Members:
+    """What the threads of a team share."""
+
+    def __init__(self) -> None:
+        self.table = buffers.lasting((board.FIRST_SEAT + board.MOST_SEATS, 2 * board.ROW)).view(np.int64)
+        self.cells, address = self.table.reshape(-1).data, self.table.ctypes.data
+        self.leader = address + 8 * board.ROW * board.FIRST_SEAT
+        self.errands: list[Errands] = []
+        self.asleep: set[int] = set()
+        self.launching = False
+        if sys.platform == "win32":
+            pause = ctypes.windll.kernel32.SwitchToThread
+        else:
+            pause = ctypes.CDLL(None).sched_yield
+        self.cells[board.YIELD] = ctypes.cast(pause, ctypes.c_void_p).value or 0
+
+    def attend(self, number: int, recess: int) -> None:
+        from netloupe.engine.kernels.simd.team import serve
+
+        while True:
+            serve.call(self.leader + 8 * board.ROW * number, recess)
+            self.asleep.add(number)
+            # The leader may have looked for sleepers just before.
+            if not (self.launching and self.cells[board.RECESSES] == recess and number < self.cells[board.MEMBERS]):
+                return
+            self.asleep.discard(number)
+
+    def dismiss(self) -> None:
+        for errands in self.errands:
+            errands.put(None)
+
+
+def _run_errands(errands: Errands) -> None:
+    while errand := errands.get():
+        errand()
+        del errand  # It may hold buffers, which should go back to their pool now.
+
+
+class _Team:
+    """A thread's own workers, who end when it does. Between its kernels they spin, since waking one takes longer
+    than a small layer."""
+
+    def __init__(self) -> None:
+        self.members, self.seats, self.room = _Members(), 0, 0
+        weakref.finalize(self, self.members.dismiss)
+
+    def grow(self, seats: int, room: int) -> None:
+        members, self.seats, self.room = self.members, max(seats, self.seats), max(room, self.room)
+        self._scratch = buffers.lasting((self.seats, self.room))
+        rows = members.table[board.FIRST_SEAT :][: self.seats]
+        rows[:, board.BOARD] = members.table.ctypes.data
+        rows[:, board.SCRATCH] = self._scratch.ctypes.data + 4 * self.room * np.arange(self.seats)
+        while len(members.errands) < self.seats - 1:
+            members.errands.append(errands := Errands())
+            members.asleep.add(len(members.errands))
+            threading.Thread(target=_run_errands, args=(errands,), name="netloupe-kernel", daemon=True).start()
+
+    def wake(self, seats: int) -> None:
+        members = self.members
+        for number in members.asleep.intersection(range(seats)):
+            members.asleep.discard(number)
+            members.errands[number - 1].put(partial(members.attend, number, members.cells[board.RECESSES]))
+
+    def recess(self) -> None:
+        self.members.cells[board.RECESSES] += 1
+        self.members.asleep.update(range(1, self.seats))
+
+
+def _team(jobs: int, room: int = 0) -> tuple[_Team, int]:
+    """This thread's, and how many of it take part."""
+    if (team := getattr(_local, "team", None)) is None:
+        team = _local.team = _Team()
+    seats = min(each.threads, jobs or 1, board.MOST_SEATS) if (each := _settings.get()) else 1
+    if seats > team.seats or room > team.room:
+        team.grow(seats, -(-room // 1024) * 1024)
+    return team, seats
+
+
+def load_team() -> None:
+    """Compile or load what the workers run."""
+    team = _team(1)[0]
+    team.members.attend(0, -1)
+    team.members.asleep.discard(0)
+
+
+class Launch(NamedTuple):
+    kernel: "Kernel"
+    jobs: int
+    arguments: tuple[Any, ...]
+    room: int
+    """The floats of scratch memory for each thread."""
+
+
+def share(kernel: "Kernel", jobs: int, *arguments: Any, scratch: tuple[int, ...] = (), blind: bool = False) -> None:
+    """Run `kernel(seat, *arguments)` on the pool. The sizes of its scratch arrays, if any, come before `arguments`.
+
+    `blind` says that the caller looks at no number in what the kernel reads or writes, so that it could be repeated.
+    """
+    launch = Launch(kernel, jobs, (scratch, *arguments) if scratch else arguments, sum(scratch) + 16 * len(scratch))
+    note_work(launch if blind else None)
+    launch_all([launch])
+
+
+def note_work(launch: Launch | None) -> None:
+    """None is work that cannot be repeated without Python."""
+    if (each := _settings.get()) and each.work is not None:
+        each.work.append(launch)
+
+
+def launch_all(launches: Sequence[Launch]) -> None:
+    _, job_counts, _, rooms = zip(*launches, strict=True)
+    control, (team, seats) = current_control(), _team(max(job_counts), max(rooms))
+    members, progress = team.members, control.jobs
+    cells, leader = members.cells, members.leader
+    cells[board.PROGRESS], members.launching = control.address, True
+    try:
+        for kernel, jobs, arguments, _ in launches:
+            progress[TAKEN], progress[TOTAL], cells[board.MEMBERS] = 0, jobs, min(seats, jobs) or 1
+            if members.asleep and jobs > 1:
+                team.wake(min(seats, jobs))
+            kernel.call(leader, *arguments)
+    finally:
+        members.launching = False
+    control.check()
+
+
 class _Task:
     """One thread's part in some work. Whoever takes `unclaimed` first, a worker or the impatient caller, has it."""
 
-    def __init__(self, work: Callable[[Array], object], counter: Array) -> None:
-        self.call: Callable[[], object] | None = partial(work, counter)
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.work: Callable[[], object] | None = work
         self.error: BaseException | None = None
         self.unclaimed, self.unfinished = threading.Lock(), threading.Lock()
         self.unfinished.acquire()
 
-
-def _serve() -> None:
-    while True:
-        task = _tasks.get()
-        if task.unclaimed.acquire(blocking=False) and task.call:
+    def __call__(self) -> None:
+        if self.unclaimed.acquire(blocking=False) and self.work:
             try:
-                task.call()
+                self.work()
             except BaseException as error:
-                task.error = error
-            task.call = None  # It holds buffers, which should go back to their pool now.
-            task.unfinished.release()
+                self.error = error
+            self.work = None
+            self.unfinished.release()
 
-
-def share(work: Callable[[Array], object], jobs: int) -> None:
-    """Have each thread call `work(counter)`, a kernel that takes jobs from the counter until there are none left."""
-    control = current_control()
-    control.jobs[TAKEN], control.jobs[TOTAL] = 0, jobs
-    tasks = [_Task(work, control.jobs) for _ in range(min(settings().threads, jobs) - 1)]
-    while len(_workers) < len(tasks):
-        _workers.append(worker := threading.Thread(target=_serve, name="netloupe-kernel", daemon=True))
-        worker.start()
-    for task in tasks:
-        _tasks.put(task)
-    try:
-        work(control.jobs)
-    finally:
-        for task in tasks:
-            if not task.unclaimed.acquire(blocking=False):
-                task.unfinished.acquire()
-            task.call = None
-    for task in tasks:
-        if task.error:
-            raise task.error
-    control.check()
+    def finish(self) -> None:
+        if not self.unclaimed.acquire(blocking=False):
+            self.unfinished.acquire()
+        self.work = None
 
 
 def for_each(job: Callable[[int], object], jobs: int) -> None:
     """Call `job(0)` to `job(jobs - 1)` on the pool. For NumPy calls, which release the GIL."""
-    control, numbers = current_control(), itertools.count()
+    control, numbers, (team, seats) = current_control(), itertools.count(), _team(jobs)
+    control.jobs[TAKEN], control.jobs[TOTAL] = 0, jobs
+    note_work(None)
 
-    def work(counter: Array) -> None:
+    def take() -> None:
         with np.errstate(all="ignore"):
             while (number := next(numbers)) < jobs and not control.stopped:
-                counter[TAKEN] = number
+                control.jobs[TAKEN] = number
                 job(number)
 
-    # In a context of its own, a job that starts a kernel runs it alone, and does not disturb this counter.
-    share(lambda counter: Context().run(work, counter), jobs)
+    # In a context of its own, a job that starts a kernel runs it alone, and does not disturb the progress.
+    tasks = [_Task(partial(Context().run, take)) for _ in range(seats - 1)]
+    if tasks:
+        team.recess()
+    for errands, task in zip(team.members.errands, tasks, strict=False):
+        errands.put(task)
+    try:
+        Context().run(take)
+    finally:
+        for task in tasks:
+            task.finish()
+    for task in tasks:
+        if task.error:
+            raise task.error
+    control.check()

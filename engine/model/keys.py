@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-Kind = Literal["value", "gradient", "partial", "target", "loss", "updated", "saved", "next", "count"]
+Kind = Literal["value", "gradient", "partial", "target", "loss", "updated", "saved", "next", "count", "inner"]
 
 
 class Key(NamedTuple):
@@ -13,6 +13,7 @@ class Key(NamedTuple):
     target    what objective number `part` aims at         partial   a share of a gradient, before the shares are summed
     loss      that objective's loss; see also `LOSS`       updated   a weight after the update
     saved     the minimizer's tensor `part` before it      next      the same after it
+    inner     something that a schedule keeps to itself
 
     A value or gradient with a `part` is one from elsewhere, such as a saved run, which `part` then names.
     """
@@ -36,6 +37,7 @@ _TITLES = {
     "saved": "{part} of {name}",
     "next": "{part} of {name} (updated)",
     "count": "step number",
+    "inner": "{part} {name}",
 }
 
 LOSS = Key("", "loss")

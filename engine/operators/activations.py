@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine import probabilities
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, as_array
+from netloupe.engine.kernels import layout, rows
+from netloupe.engine.kernels.elementwise import functions
 from netloupe.engine.kernels.epilogue import Epilogue
-from netloupe.engine.kernels.pointwise import erf, finished, leaked
+from netloupe.engine.kernels.simd.functions import GELU_CUBE, GELU_SLOPE
 from netloupe.engine.operators.arithmetic import unary
 from netloupe.engine.operators.attributes import one_of
 from netloupe.engine.operators.elementwise import blockwise, times_slope
@@ -23,81 +25,94 @@ def _softplus(x: Array) -> Any:
 
 def _mish_slope(x: Array) -> Any:
     gate = np.tanh(_softplus(x))
-    return gate + x * (1 - gate * gate) * probabilities.sigmoid(x)
+    return gate + x * (1 - gate * gate) * functions.sigmoid(x)
 
 
-unary("Tanh", np.tanh, lambda x: 1 / np.cosh(x) ** 2, normalises=True)
-unary("Softplus", _softplus, probabilities.sigmoid)
+unary("Tanh", np.tanh, lambda x: 4 * functions.sigmoid(2 * x) * functions.sigmoid(-2 * x), normalises=True)
+unary("Softplus", _softplus, functions.sigmoid)
 unary("Softsign", lambda x: x / (1 + np.abs(x)), lambda x: 1 / (1 + np.abs(x)) ** 2)
 unary("Mish", lambda x: x * np.tanh(_softplus(x)), _mish_slope)
 unary(
     "HardSwish",
-    lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    functions.hard_swish,
     lambda x: np.where(x <= -3, 0, np.where(x >= 3, 1, x / 3 + 0.5)),
     rectifies=True,
-)
+).epilogue(lambda: Epilogue(curve=functions.hard_swish))
 
 
 @operator("Sigmoid", elementwise=True, activation="sigmoid")
 def sigmoid(x: Array) -> Array:
-    return blockwise(probabilities.sigmoid, x)
+    return blockwise(functions.sigmoid, x)
 
 
+sigmoid.epilogue(lambda: Epilogue(curve=functions.sigmoid))
 # From the rounded output, so that it cancels the 1 / (1 − p) of a cross-entropy however close p is to 1.
 sigmoid.gradient("x")(lambda upstream, output: times_slope(upstream, lambda y: y * (1 - y), output))
 
 
 @operator("Relu", elementwise=True, rectifies=True)
 def relu(x: Array) -> Array:
-    return finished(x, Epilogue(low=0)) if x.dtype == np.float32 else np.maximum(x, 0)
+    return blockwise(lambda x: np.maximum(x, 0), x)
 
 
-relu.gradient("x")(lambda upstream, output: leaked(upstream, output, 0))
+def _leaked(upstream: Array, sign: Array, slope: float) -> Array:
+    """A slope of 0 stops NaN too, as PyTorch's ReLU does."""
+    return blockwise(lambda u, sign: np.where(sign <= 0, u * slope if slope else 0, u), upstream, sign)
+
+
+relu.gradient("x")(lambda upstream, output: _leaked(upstream, output, 0))
 relu.epilogue(lambda: Epilogue(low=0.0))
 
 
 @operator("LeakyRelu", elementwise=True)
 def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
-    return finished(x, Epilogue(slope=alpha))
+    return blockwise(lambda x: np.where(x < 0, x * alpha, x), x)
 
 
-leaky_relu.gradient("x")(lambda upstream, x, alpha: leaked(upstream, x, alpha))
+leaky_relu.gradient("x")(lambda upstream, x, alpha: _leaked(upstream, x, alpha))
 leaky_relu.epilogue(lambda alpha: Epilogue(slope=alpha))
 
 
 @operator("PRelu", since=7, elementwise=True)
 def parametric_relu(x: Array, slope: Array) -> Array:
-    if slope.size == 1 and x.dtype == np.float32:
-        return finished(x, Epilogue(slope=slope.item()))
     return blockwise(lambda x, slope: np.where(x < 0, x * slope, x), x, slope)
 
 
 @parametric_relu.gradient("x")
 def _(upstream: Array, x: Array, slope: Array) -> Array:
-    if slope.size == 1:
-        return leaked(upstream, x, slope.item())
-    return blockwise(lambda u, x, slope: np.where(x > 0, u, u * slope), upstream, x, slope)
+    return blockwise(lambda u, x, slope: np.where(x <= 0, u * slope, u), upstream, x, slope)
 
 
 parametric_relu.gradient("slope")(lambda upstream, x: times_slope(upstream, lambda x: np.minimum(x, 0), x))
 
 
+@parametric_relu.epilogue
+def _(x: Array | None, slope: Array) -> Epilogue:
+    if x is not None or slope.size != 1:
+        raise Unsupported
+    return Epilogue(slope=slope.item())
+
+
 def _bounds(low: Array | float | None, high: Array | float | None) -> tuple[float, float]:
-    return -math.inf if low is None else np.asarray(low).item(), math.inf if high is None else np.asarray(high).item()
+    return -math.inf if low is None else as_array(low).item(), math.inf if high is None else as_array(high).item()
 
 
 @operator("Clip", elementwise=True, compares=True, rectifies=True, picks=True)
 def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
     low, high = _bounds(min, max)
-    if x.dtype == np.float32 and not (math.isnan(low) or math.isnan(high)):
-        return finished(x, Epilogue(low=low, high=high))
-    x = x if min is None else np.maximum(x, low)
-    return x if max is None else np.minimum(x, high)
+
+    def clipped(x: Array) -> Array:
+        x = x if min is None else np.maximum(x, low)
+        return x if max is None else np.minimum(x, high)
+
+    return blockwise(clipped, x)
 
 
 @clip.epilogue
-def _(min: Array | float | None, max: Array | float | None) -> Epilogue:
-    if any(bound is not None and (np.size(bound) != 1 or np.isnan(bound).any()) for bound in (min, max)):
+def _(x: Array | None, min: Array | float | None, max: Array | float | None) -> Epilogue:
+    if x is not None or any(
+        bound is not None and (np.size(bound) != 1 or np.isnan(bound).any()) for bound in (min, max)
+    ):
         raise Unsupported
     low, high = _bounds(min, max)
     return Epilogue(low=low, high=high)
@@ -165,41 +180,67 @@ thresholded_relu.gradient("x")(lambda upstream, x, alpha: np.where(x <= alpha, 0
 
 @operator("Swish", elementwise=True)
 def swish(x: Array, *, alpha: float = 1.0) -> Array:
-    return blockwise(lambda x: x * probabilities.sigmoid(alpha * x), x)
+    return blockwise(functions.silu if alpha == 1 else lambda x: x * functions.sigmoid(alpha * x), x)
+
+
+@swish.epilogue
+def _(alpha: float) -> Epilogue:
+    if alpha != 1:
+        raise Unsupported
+    return Epilogue(curve=functions.silu)
 
 
 @swish.gradient("x")
 def _(upstream: Array, x: Array, alpha: float) -> Array:
     return times_slope(
-        upstream, lambda x: probabilities.sigmoid(alpha * x) * (1 + alpha * x * probabilities.sigmoid(-alpha * x)), x
+        upstream, lambda x: functions.sigmoid(alpha * x) * (1 + alpha * x * functions.sigmoid(-alpha * x)), x
     )
 
 
-def _gelu_gate(x: Array, approximate: str) -> Any:
-    if one_of("approximate", approximate, ("none", "tanh")) == "tanh":
-        return 0.5 + 0.5 * np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
-    return 0.5 + 0.5 * erf(x / math.sqrt(2))
+GELUS = {"none": functions.gelu, "tanh": functions.gelu_by_tanh}
 
 
 @operator("Gelu", elementwise=True)
 def gelu(x: Array, *, approximate: str = "none") -> Array:
-    return blockwise(lambda x: x * _gelu_gate(x, approximate), x)
+    return blockwise(GELUS[one_of("approximate", approximate, GELUS)], x)
 
 
 @gelu.gradient("x")
 def _(upstream: Array, x: Array, approximate: str) -> Array:
     def slope(x: Array) -> Any:
-        gate = _gelu_gate(x, approximate)
         if approximate == "tanh":
-            return gate + x * 2 * gate * (1 - gate) * math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
-        return gate + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+            gate = functions.tanh_gate(x)
+            return gate + x * gate * (1 - gate) * (2 * GELU_SLOPE + 6 * GELU_SLOPE * GELU_CUBE * x * x)
+        return 0.5 + 0.5 * functions.erf(x * math.sqrt(0.5)) + x * np.exp(x * x * -0.5) * (2 * math.pi) ** -0.5
 
     return times_slope(upstream, slope, x)
 
 
-def _softmax(x: Array, axis: int) -> Any:
+gelu.epilogue(lambda approximate: Epilogue(curve=GELUS[one_of("approximate", approximate, GELUS)]))
+
+
+def _by_rows(x: Array, axis: int) -> bool:
+    """Whether the kernel will do. NumPy is faster across a few long planes than it is along rows that short."""
+    return (
+        x.dtype == np.float32 and x.size >= layout.SMALLEST_FOR_KERNELS and (x.shape[axis] > 3 or x.strides[axis] == 4)
+    )
+
+
+def softmax(x: Array, axis: int) -> Array:
+    if _by_rows(x, axis):
+        return rows.softmax(x, axis)
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-    return powers / powers.sum(axis, keepdims=True)
+    return np.asarray(powers / powers.sum(axis, keepdims=True))
+
+
+def softmax_gradient(upstream: Array, output: Array, axis: int) -> Array:
+    if _by_rows(output, axis):
+        return rows.softmax_gradient(upstream, output, axis)
+    return np.asarray(output * (upstream - (upstream * output).sum(axis, keepdims=True)))
+
+
+def _log_softmax(x: Array, axis: int) -> Any:
+    return rows.softmax(x, axis, logarithm=True) if _by_rows(x, axis) else probabilities.log_softmax(x, axis)
 
 
 def _hardmax(x: Array, axis: int) -> Array:
@@ -220,15 +261,10 @@ def _along_an_axis(name: str, function: Callable[..., Any], gradient: Callable[.
     )
 
 
-_along_an_axis(
-    "Softmax",
-    _softmax,
-    lambda upstream, output, axis: output * (upstream - (upstream * output).sum(axis, keepdims=True)),
-    activation="softmax",
-)
+_along_an_axis("Softmax", softmax, softmax_gradient, activation="softmax", replayable=True)
 _along_an_axis(
     "LogSoftmax",
-    probabilities.log_softmax,
+    _log_softmax,
     lambda upstream, output, axis: upstream - np.exp(output) * upstream.sum(axis, keepdims=True),
 )
 _along_an_axis("Hardmax", _hardmax, lambda upstream, output, axis: np.zeros_like(upstream))

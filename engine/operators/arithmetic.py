@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
-from netloupe.engine.kernels.pointwise import erf, finished
+from netloupe.engine.kernels.elementwise.functions import erf
+from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.operators.elementwise import blockwise, times_slope
-from netloupe.engine.operators.registry import Unsupported, operator
+from netloupe.engine.operators.registry import Operator, Unsupported, operator
 
 
-def unary(name: str, function: Callable[[Array], Any], slope: Callable[[Array], Any], **traits: Any) -> None:
+def unary(name: str, function: Callable[[Array], Any], slope: Callable[[Array], Any], **traits: Any) -> Operator:
     """Register an operator without attributes, given its derivative."""
     entry = operator(name, elementwise=True, **traits)(lambda x: blockwise(function, x))
     entry.gradient("x")(lambda upstream, x: times_slope(upstream, slope, x))
+    return entry
 
 
 unary("Abs", np.abs, np.sign)
@@ -51,15 +52,12 @@ def _same_type(a: Array, b: Array) -> None:
 
 
 @operator("Add", since=7, elementwise=True, shape_arithmetic=True, adds=True)
-def add(a: Array, b: Array, *, epilogue: Epilogue = NOTHING) -> Array:
+def add(a: Array, b: Array) -> Array:
     _same_type(a, b)
-    if a.shape == b.shape and a.dtype == np.float32 and epilogue.addend is None:
-        return finished(a, epilogue._replace(addend=b))
-    if epilogue is not NOTHING:
-        raise Unsupported
     return blockwise(np.add, a, b)
 
 
+add.epilogue(lambda a, b: Epilogue(shift=b if a is None else a))
 add.gradient("a")(lambda upstream: upstream)
 add.gradient("b")(lambda upstream: upstream)
 
@@ -70,6 +68,7 @@ def subtract(a: Array, b: Array) -> Array:
     return blockwise(np.subtract, a, b)
 
 
+subtract.epilogue(lambda a, b: Epilogue(shift=-b) if a is None else Epilogue(scale=-np.ones_like(a), shift=a))
 subtract.gradient("a")(lambda upstream: upstream)
 subtract.gradient("b")(lambda upstream: blockwise(np.negative, upstream))
 
@@ -80,6 +79,7 @@ def multiply(a: Array, b: Array) -> Array:
     return blockwise(np.multiply, a, b)
 
 
+multiply.epilogue(lambda a, b: Epilogue(scale=b if a is None else a))
 multiply.gradient("a")(lambda upstream, b: blockwise(np.multiply, upstream, b))
 multiply.gradient("b")(lambda upstream, a: blockwise(np.multiply, upstream, a))
 
@@ -99,6 +99,13 @@ def divide(a: Array, b: Array) -> Array:
     return np.asarray((a - np.fmod(a, b)) // b)  # towards zero
 
 
+@divide.epilogue
+def _(a: Array | None, b: Array) -> Epilogue:
+    if a is not None:
+        raise Unsupported
+    return Epilogue(scale=1 / b)
+
+
 divide.gradient("a")(lambda upstream, b: blockwise(np.divide, upstream, b))
 divide.gradient("b")(lambda upstream, a, b: blockwise(lambda u, a, b: -u * (a / b) / b, upstream, a, b))
 
@@ -115,13 +122,15 @@ modulo.gradient("b")(lambda upstream, a, b, fmod: -upstream * (np.trunc if fmod 
 
 @operator("Pow", since=7, elementwise=True, exponent=1)
 def power(x: Array, y: Array) -> Array:
-    if y.size == 1 and y.ndim <= x.ndim and is_float(x.dtype):
+    if y.size == 1 and len(y.shape) <= len(x.shape) and is_float(x.dtype):
         return blockwise(lambda x: x ** y.item(), x)  # NumPy has fast paths for a plain 2 or 0.5
     return blockwise(lambda x, y: np.power(x, y).astype(x.dtype), x, y)
 
 
 @power.gradient("x")
 def _(upstream: Array, x: Array, y: Array) -> Array:
+    if y.size == 1 and (exponent := y.item()):
+        return blockwise(lambda u, x: u * (exponent * x ** (exponent - 1)), upstream, x)
     return blockwise(lambda u, x, y: u * np.where(y == 0, 0, y * x ** (y - 1)), upstream, x, y.astype(upstream.dtype))
 
 
@@ -180,12 +189,13 @@ for _name, _test in {
     "Equal": np.equal,
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
+    "IsNaN": np.isnan,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
     "Not": np.logical_not,
     "Or": np.logical_or,
 }.items():
-    _compares = _name not in ("And", "Not", "Or")
+    _compares = _name not in ("And", "IsNaN", "Not", "Or")
     operator(_name, computes=False, elementwise=True, shape_arithmetic=_test is np.equal, compares=_compares)(
         lambda *xs, test=_test: blockwise(test, *xs)
     )

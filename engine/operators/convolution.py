@@ -18,7 +18,7 @@ from netloupe.engine.operators.registry import Unsupported, operator
 from netloupe.engine.operators.windows import per_axis, split_padding, stated_pads, windows
 
 
-@operator("Conv", filters=1, flops=flops.convolution, contracts=True)
+@operator("Conv", replayable=True, filters=1, flops=flops.convolution, contracts=True)
 def conv(
     x: Array,
     w: Array,
@@ -47,7 +47,7 @@ def _(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
     return choice.weight_gradient(g, _as_volume(x), _as_volume(upstream)).reshape(w.shape)
 
 
-@operator("ConvTranspose", filters=1, flops=flops.transposed_convolution, contracts=True)
+@operator("ConvTranspose", replayable=True, filters=1, flops=flops.transposed_convolution, contracts=True)
 def conv_transpose(
     x: Array,
     w: Array,
@@ -87,16 +87,17 @@ def _(upstream: Array) -> Array:
 def _convolve(
     g: ConvGeometry, x: Array, w: Array, b: Array | None = None, epilogue: Epilogue = NOTHING, *, transposed: bool
 ) -> Array:
-    channels, size = (g.inputs, g.size) if transposed else (g.outputs, g.out_size)
-    shape = (g.batch, channels, *size[5 - x.ndim :])
-    if any(each is not None and each.dtype != x.dtype for each in (w, b)) or x.dtype.kind != "f":
+    channels = g.inputs if transposed else g.outputs
+    if w.dtype != x.dtype or (b is not None and b.dtype != x.dtype) or x.dtype.kind != "f":
         raise ValueError(f"its input and weights must be floats of one type, but are {x.dtype} and {w.dtype}")
     if b is not None and b.shape != (channels,):
         raise ValueError(f"the bias is {shape_text(b.shape)}, but there are {channels} output channels")
     if (addend := epilogue.addend) is not None:
-        if not epilogue.fits(shape):
-            raise Unsupported
         epilogue = epilogue._replace(addend=_as_volume(addend[(None,) * (x.ndim - addend.ndim)]))
+    if x.ndim == 5:
+        return choice.convolve(g, x, w, b, epilogue, transposed=transposed)
+    if epilogue.into is not None:
+        epilogue = epilogue._replace(into=_as_volume(epilogue.into))
     y = choice.convolve(g, _as_volume(x), w, b, epilogue, transposed=transposed)
     return y.squeeze(tuple(range(2, 7 - x.ndim)))
 

@@ -1,21 +1,39 @@
-"""NumPy expressions run on the pool, in blocks that stay in the cache, with the operands' layout kept."""
+"""Elementwise NumPy expressions on the pool, with the operands' layout kept."""
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, memory_order
+from netloupe.engine.arrays import Array, as_array, memory_order
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.channels import channel_sums
+from netloupe.engine.kernels.elementwise.interpreter import interpret
+from netloupe.engine.kernels.elementwise.tracing import FLOAT, Program, Traced, Untraceable
 from netloupe.engine.kernels.workers import for_each
+
+SMALLEST_TRACED = 1 << 14
+"""With fewer elements, NumPy is done before an expression has been traced."""
 
 
 def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
     """`function(*operands)` for an elementwise function, with broadcasting."""
+    if all(isinstance(each, Traced) or each.size < SMALLEST_TRACED for each in operands):
+        return as_array(function(*operands))
     shape = np.broadcast_shapes(*(each.shape for each in operands))
-    if math.prod(shape) <= 2 * layout.JOB_ELEMENTS:
+    if all(shape) and all(each.dtype == FLOAT for each in operands):
+        with suppress(Untraceable):
+            stand_ins = [each if each.size == 1 else Traced(each.shape) for each in operands]
+            program = Program.of([each for each in stand_ins if isinstance(each, Traced)], [function(*stand_ins)])
+            return interpret(program, shape, [each for each in operands if each.size > 1])[0]
+    return _in_blocks(function, operands, shape)
+
+
+def _in_blocks(function: Callable[..., Any], operands: tuple[Array, ...], shape: tuple[int, ...]) -> Array:
+    """By NumPy, on pieces that stay in the cache."""
+    if math.prod(shape) <= 2 * layout.NUMPY_JOB_ELEMENTS:
         return np.asarray(function(*operands))
     whole = [each for each in operands if _is_whole(each, shape)]
     order = memory_order(whole[0]) if whole else list(range(len(shape)))
@@ -56,8 +74,16 @@ def sum_to(array: Array, shape: tuple[int, ...]) -> Array:
     """Undo broadcasting: sum over the axes that `shape` lacks or has only one of."""
     padded = (1,) * (array.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
-    if array.ndim > 2 and set(padded[2:]) == {1} and array.strides[1] == array.itemsize:
-        total = channel_sums(array).sum(tuple(axis for axis in axes if axis < 2))
+    kept = [axis for axis, size in enumerate(padded) if size > 1]
+    if array.size < layout.SMALLEST_FOR_KERNELS or not axes:
+        total = array.sum(axes, np.float64)
+    elif len(kept) <= 1:
+        order = [axis for axis in memory_order(array) if array.shape[axis] > 1]
+        axis = (kept or order)[-1]
+        order = [axis, *(each for each in memory_order(array) if each != axis)]
+        total = channel_sums(array.transpose(order)[None])[0].sum(() if kept else 0)
+    elif kept == [0, 1]:
+        total = channel_sums(array)
     else:
         total = array.sum(axes, np.float64)
     return np.asarray(total, array.dtype).reshape(shape)

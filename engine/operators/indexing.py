@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, Index, memory_order
-from netloupe.engine.kernels import buffers
+from netloupe.engine.kernels import layout
 from netloupe.engine.operators.attributes import Ints, axes_of, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
 
@@ -33,8 +33,8 @@ def slice_of(x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps
 
 @slice_of.gradient("x")
 def _(upstream: Array, x: Array, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | None) -> Array:
-    gradient = np.zeros_like(x, upstream.dtype)
-    gradient[_slices(x, starts, ends, axes, steps)] = upstream
+    gradient = layout.filled(x.shape, upstream)
+    layout.copy(gradient[_slices(x, starts, ends, axes, steps) or ...], upstream)
     return gradient
 
 
@@ -65,15 +65,17 @@ def pad(
     if one_of("mode", mode, ("constant", "edge", "reflect", "wrap")) != "constant":
         padded = np.pad(x.transpose(order), [margins[axis] for axis in order], mode)  # type: ignore[call-overload]
         return np.asarray(padded).transpose(np.argsort(order))
-    result = buffers.empty([size + a + b for size, (a, b) in zip(x.shape, margins, strict=True)], x.dtype, order)
-    result[...] = np.ravel(value)[0] if value is not None and np.size(value) else "" if x.dtype.kind == "O" else 0
-    _middle(result, margins)[...] = x
+    filler = np.ravel(value)[0] if value is not None and np.size(value) else "" if x.dtype.kind == "O" else 0
+    result = layout.filled([size + a + b for size, (a, b) in zip(x.shape, margins, strict=True)], x, filler)
+    layout.copy(_middle(result, margins), x)
     return result
 
 
 @pad.gradient("x")
 def _(upstream: Array, x: Array, pads: Ints, axes: Ints | None, mode: str) -> Array:
     kept, margins = _margins(x, pads, axes)
+    if mode == "constant" and (middle := _middle(upstream, margins)).shape == x.shape:
+        return middle
     gradient = np.zeros_like(x, upstream.dtype)
     for axis, (before, after) in enumerate(margins):
         if before or after:
@@ -95,14 +97,23 @@ def _(upstream: Array, x: Array, pads: Ints, axes: Ints | None, mode: str) -> Ar
     return border
 
 
+def _taken(x: Array, indices: Array, axis: int) -> Index:
+    """A single index gives a view."""
+    return (*[slice(None)] * normalize_axis_index(axis, x.ndim), indices if indices.ndim else indices.item(), ...)
+
+
 @operator("Gather", computes=False, grows=True, shape_arithmetic=True, picks=True, tables={1: 0})
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    return np.asarray(x.take(indices, axis), x.dtype)
+    return np.asarray(x.take(indices, axis) if indices.ndim else x[_taken(x, indices, axis)], x.dtype)
 
 
 @gather.gradient("x")
 def _(upstream: Array, x: Array, indices: Array, axis: int) -> Array:
-    return _scattered(upstream, x, (*[slice(None)] * normalize_axis_index(axis, x.ndim), indices))
+    if indices.ndim:
+        return _scattered(upstream, x, _taken(x, indices, axis))
+    gradient = layout.filled(x.shape, x)
+    layout.copy(gradient[_taken(x, indices, axis)], upstream)
+    return gradient
 
 
 def _along(indices: Array, axis: int) -> Index:

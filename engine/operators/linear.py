@@ -1,4 +1,4 @@
-"""Matrix products. BLAS multiplies; the pool shares the work out."""
+"""Matrix products: by our own kernel for float32, and by BLAS, shared out among the pool, for the rest."""
 
 import math
 import string
@@ -7,21 +7,48 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
+from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
+from netloupe.engine.kernels.frozen import derived, is_frozen
+from netloupe.engine.kernels.products import choice
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.operators import flops
-from netloupe.engine.operators.elementwise import sum_to
+from netloupe.engine.operators.elementwise import blockwise, sum_to
 from netloupe.engine.operators.registry import Unsupported, operator
 
 JOB_PRODUCTS = 1 << 25
 NARROWEST_BAND = 192
+FEWEST_PRODUCTS, FEWEST_ROWS = 1 << 15, 4
+"""For the kernel to be worth starting, and for a right operand that changes to be worth packing."""
 
 
-def product(a: Array, b: Array) -> Array:
-    """`a @ b`"""
-    if min(a.ndim, b.ndim) < 1 or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+def product(
+    a: Array, b: Array, bias: Array | None = None, epilogue: Epilogue = NOTHING, *, turned: bool = False
+) -> Array:
+    """`a @ b`, or with `b` turned. That may be `Unread`. `bias` is a vector."""
+    inner = b.shape[-1 if turned or b.ndim == 1 else -2] if b.ndim else None
+    if not a.ndim or a.shape[-1] != inner:
         raise ValueError("the inner sizes of its operands differ")
+    if epilogue is not NOTHING and min(a.ndim, b.ndim) < 2:
+        raise Unsupported
+    has_kernel = a.dtype == b.dtype == np.float32 and a.size and b.size
+    if has_kernel and b.ndim == 2 and _is_worth_packing(a.size // inner, b):
+        right = choice.right_operand(b, turned=turned)
+        return choice.linear(a, -1, right, bias, epilogue)
+    b = _turned(b if isinstance(b, np.ndarray) else derived(b, "whole", lambda: np.array(b)), turned)
+    is_large = min(a.ndim, b.ndim) > 1 and a.shape[-2] >= FEWEST_ROWS and a.size * b.shape[-1] >= FEWEST_PRODUCTS
+    if has_kernel and is_large and epilogue is not NOTHING:
+        raise Unsupported
+    y = choice.batched(a, b) if has_kernel and is_large else _by_blas(a, b)
+    return epilogue.apply(y if bias is None else y + bias, -1)
+
+
+def _is_worth_packing(rows: int, b: Array) -> bool:
+    return rows * b.size >= FEWEST_PRODUCTS and (rows >= FEWEST_ROWS or is_frozen(b))
+
+
+def _by_blas(a: Array, b: Array) -> Array:
     if a.ndim > 2 and b.ndim == 2:
-        return product(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[1])
+        return _by_blas(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[1])
     if min(a.ndim, b.ndim) < 2:
         return np.asarray(a @ b)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -43,9 +70,9 @@ def product(a: Array, b: Array) -> Array:
     return result
 
 
-@operator("MatMul", flops=flops.product, contracts=True)
-def matmul(a: Array, b: Array) -> Array:
-    return product(a, b)
+@operator("MatMul", replayable=True, filters=1, channel_axis=-1, flops=flops.product, contracts=True)
+def matmul(a: Array, b: Array, *, epilogue: Epilogue = NOTHING) -> Array:
+    return product(a, b, None, epilogue)
 
 
 def _as_matrices(upstream: Array, a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -59,22 +86,31 @@ def _as_matrices(upstream: Array, a: Array, b: Array) -> tuple[Array, Array, Arr
 @matmul.gradient("a")
 def _(upstream: Array, a: Array, b: Array) -> Array:
     upstream, _, b = _as_matrices(upstream, a, b)
-    return product(upstream, b.mT)
+    return product(upstream, b, turned=True)
 
 
 @matmul.gradient("b")
 def _(upstream: Array, a: Array, b: Array) -> Array:
     upstream, a, matrix = _as_matrices(upstream, a, b)
-    if matrix.ndim == 2:
-        upstream, a = upstream.reshape(-1, upstream.shape[-1]), a.reshape(-1, a.shape[-1])
-    return product(a.mT, upstream)[..., 0] if b.ndim == 1 else product(a.mT, upstream)
+    if matrix.ndim > 2:
+        return product(a.mT, upstream)
+    # A weight that is stored turned gets a gradient that lies as it does.
+    found = _outer_sums(upstream, a).T if matrix.flags.f_contiguous else _outer_sums(a, upstream)
+    return found.reshape(b.shape)
+
+
+def _outer_sums(x: Array, y: Array) -> Array:
+    if x.dtype == y.dtype == np.float32 and x.size * y.shape[-1] >= FEWEST_PRODUCTS:
+        return choice.outer_sums(x, y, -1)
+    rows = math.prod(x.shape[:-1])
+    return _by_blas(x.reshape(rows, x.shape[-1]).T, y.reshape(rows, y.shape[-1]))
 
 
 def _turned(matrix: Array, transposed: int) -> Array:
     return matrix.mT if transposed and matrix.ndim > 1 else matrix
 
 
-@operator("Gemm", since=7, flops=flops.product, contracts=True)
+@operator("Gemm", replayable=True, since=7, filters=1, channel_axis=-1, flops=flops.product, contracts=True)
 def gemm(
     a: Array,
     b: Array,
@@ -84,28 +120,33 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    epilogue: Epilogue = NOTHING,
 ) -> Array:
-    y = _scaled(product(_turned(a, transA), _turned(b, transB)), alpha)
+    a, columns = _turned(a, transA), b.shape[:1] if transB else b.shape[1:]
+    if alpha == 1 and (c is None or (beta == 1 and c.shape == columns and c.dtype == a.dtype)):
+        return np.asarray(product(a, b, c, epilogue, turned=bool(transB)), a.dtype)
+    if epilogue is not NOTHING:
+        raise Unsupported
+    y = _scaled(product(a, b, turned=bool(transB)), alpha)
     return np.asarray(y if c is None or not beta else y + _scaled(np.broadcast_to(c, y.shape), beta), a.dtype)
 
 
 @gemm.gradient("a")
 def _(upstream: Array, b: Array, alpha: float, transA: int, transB: int) -> Array:
-    return _turned(_scaled(product(upstream, _turned(b, not transB)), alpha), transA)
+    return _turned(_scaled(product(upstream, b, turned=not transB), alpha), transA)
 
 
 @gemm.gradient("b")
 def _(upstream: Array, a: Array, alpha: float, transA: int, transB: int) -> Array:
     rows = _turned(a, transA)
-    rows, upstream = rows.reshape(-1, rows.shape[-1]), upstream.reshape(-1, upstream.shape[-1])
-    return _scaled(product(upstream.T, rows) if transB else product(rows.T, upstream), alpha)
+    return _scaled(_outer_sums(upstream, rows) if transB else _outer_sums(rows, upstream), alpha)
 
 
 gemm.gradient("c")(lambda upstream, beta: _scaled(upstream, beta))
 
 
 def _scaled(array: Array, factor: float) -> Array:
-    return array if factor == 1 else array * factor
+    return array if factor == 1 else blockwise(lambda x: x * factor, array)
 
 
 @operator("Einsum", grows=True, flops=flops.einsum, contracts=True)

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.kernels import layout, rows
 from netloupe.engine.kernels.channels import channel_affine, channel_moments, channel_products
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.operators.registry import Unsupported, operator
 
 Pool = Callable[[Array], Array]
@@ -30,22 +32,22 @@ def _within_groups(groups: int, table: Array) -> Array:
     return np.repeat(table.reshape(len(table), groups, -1).mean(2), table.shape[1] // groups, 1)
 
 
-def _check(x: Array, epilogue: Epilogue, *vectors: Array) -> None:
+def _check(x: Array, *vectors: Array) -> None:
     for vector in vectors:
         if x.ndim < 2 or vector.shape != x.shape[1:2]:
             raise ValueError(f"it needs one value for each channel, but has {shape_text(vector.shape)}")
-    if not epilogue.fits(x.shape):
-        raise Unsupported
 
 
 def _moments(x: Array, pool: Pool) -> tuple[Array, Array]:
     means, variances = channel_moments(x)
+    if pool is _alone:
+        return means, variances
     mean = pool(means)
     return mean, pool(variances + (means - mean) ** 2)
 
 
 def _normalize(x: Array, scale: Array, bias: Array, epsilon: float, pool: Pool, epilogue: Epilogue) -> Array:
-    _check(x, epilogue, scale, bias)
+    _check(x, scale, bias)
     mean, variance = _moments(x, pool)
     return channel_affine(x, mean, scale / np.sqrt(variance + epsilon), bias, epilogue)
 
@@ -55,7 +57,7 @@ def _gradients(upstream: Array, x: Array, scale: Array, epsilon: float, pool: Po
     inverse, voxels = 1 / np.sqrt(variance + epsilon), math.prod(x.shape[2:])
     sums, products = channel_products(upstream, x, mean)
     slope, shift = -(inverse**3) * pool(scale * products) / voxels, -inverse * pool(scale * sums) / voxels
-    gradient = channel_affine(x, mean, slope, shift, Epilogue(upstream), scale * inverse)
+    gradient = channel_affine(x, mean, slope, shift, other=upstream, other_scale=scale * inverse)
     return gradient, (products * inverse).sum(0), sums.sum(0)
 
 
@@ -82,11 +84,14 @@ def group_norm(
     return _normalize(x, scale, bias, epsilon, partial(_within_groups, num_groups), epilogue)
 
 
+group_norm.shape(lambda x: x)
+
+
 @group_norm.gradient("x", "scale", "bias")
-def _(upstream: Array, x: Array, scale: Array, num_groups: int, epsilon: float) -> tuple[Array, ...]:
+def _(upstream: Array, x: Array, scale: Array, bias: Array, num_groups: int, epsilon: float) -> tuple[Array, ...]:
     pool = partial(_within_groups, num_groups)
     gradient, *vectors = _gradients(upstream, x, _for_each_channel(scale, x, num_groups), epsilon, pool)
-    return gradient, *(each.reshape(len(scale), -1).sum(1) for each in vectors)
+    return gradient, *(each.reshape(len(own), -1).sum(1) for each, own in zip(vectors, (scale, bias), strict=True))
 
 
 def _for_each_channel(vector: Array, x: Array, groups: int) -> Array:
@@ -94,7 +99,7 @@ def _for_each_channel(vector: Array, x: Array, groups: int) -> Array:
     return np.repeat(vector, x.shape[1] // groups) if vector.shape == (groups,) else vector
 
 
-@operator("BatchNormalization", since=7, running_statistics=(3, 4), keeps_rank=True)
+@operator("BatchNormalization", replayable=True, since=7, running_statistics=(3, 4), keeps_rank=True)
 def batch_norm(
     x: Array,
     scale: Array,
@@ -115,7 +120,7 @@ def batch_norm(
         if epilogue is not NOTHING:
             raise Unsupported
         return np.asarray((x - mean) / np.sqrt(variance + epsilon) * scale + bias)
-    _check(x, epilogue, scale, bias, mean, variance)
+    _check(x, scale, bias, mean, variance)
     if not training_mode:
         return channel_affine(x, mean, scale / np.sqrt(variance + epsilon), bias, epilogue)
     found = _moments(x, _over_the_batch)
@@ -124,9 +129,30 @@ def batch_norm(
     return y, *((old * momentum + new[0] * (1 - momentum)).astype(old.dtype) for old, new in pairs)
 
 
+@batch_norm.shape
+def _(x: ValueType, mean: ValueType) -> tuple[ValueType, ...]:
+    return x, mean, mean
+
+
+@batch_norm.epilogue
+def _(
+    x: Array | None, scale: Array, bias: Array, mean: Array, variance: Array, epsilon: float, training_mode: int
+) -> Epilogue:
+    if x is not None or training_mode:
+        raise Unsupported
+    factor = scale / np.sqrt(variance + epsilon)
+    return Epilogue(scale=factor, shift=bias - mean * factor)
+
+
 @batch_norm.gradient("x", "scale", "bias", "mean", "variance")
 def _(
-    upstream: Array, x: Array, scale: Array, mean: Array, variance: Array, epsilon: float, training_mode: int
+    upstream: Array,
+    x: Array,
+    scale: Array,
+    mean: Array,
+    variance: Array,
+    epsilon: float,
+    training_mode: int,
 ) -> tuple[Array, ...]:
     if scale.ndim > 1:
         raise Unsupported("with spatial=0")
@@ -134,8 +160,8 @@ def _(
         return *_gradients(upstream, x, scale, epsilon, _over_the_batch), np.zeros_like(mean), np.zeros_like(variance)
     inverse = 1 / np.sqrt(variance + epsilon)
     sums, products = (each.sum(0) for each in channel_products(upstream, x, mean))
-    gradient = channel_affine(upstream, 0, scale * inverse, 0)
-    return gradient, products * inverse, sums, -scale * inverse * sums, -0.5 * scale * inverse**3 * products
+    gradient, for_scale = channel_affine(upstream, 0, slope := scale * inverse, 0), products * inverse
+    return gradient, for_scale, sums, -slope * sums, -0.5 * slope * inverse * for_scale
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
@@ -152,31 +178,54 @@ def _standardized(x: Array, axis: int, epsilon: float, *, centred: bool) -> tupl
     return x * inverse, mean, inverse, axes
 
 
-@operator("LayerNormalization", normalises=True)
+def _as_rows(x: Array, axis: int, *vectors: Array | None) -> Array | None:
+    """With the normalised axes as one, if the kernel can take it."""
+    axis = normalize_axis_index(axis, x.ndim)
+    fits = all(each is None or (each.shape == x.shape[axis:] and each.dtype == x.dtype) for each in vectors)
+    if not (fits and x.dtype == np.float32 and x.size):
+        return None
+    return x if axis == x.ndim - 1 else layout.reshaped(x, (*x.shape[:axis], -1))
+
+
+def _over_trailing_axes(
+    x: Array, scale: Array, bias: Array | None, axis: int, epsilon: float, *, centred: bool
+) -> tuple[Array, ...]:
+    if (flat := _as_rows(x, axis, scale, bias)) is None:
+        y, mean, inverse, _ = _standardized(x, axis, epsilon, centred=centred)
+        return y * scale if bias is None else y * scale + bias, mean.astype(np.float32), inverse.astype(np.float32)
+    y, moments = rows.normalize(flat, scale, bias, epsilon, centred=centred)
+    return y.reshape(x.shape), *moments.reshape(*moments.shape, *[1] * (x.ndim - flat.ndim))
+
+
+@operator("LayerNormalization", replayable=True, normalises=True)
 def layer_norm(
     x: Array, scale: Array, bias: Array | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Array, ...]:
-    y, mean, inverse, _ = _standardized(x, axis, epsilon, centred=True)
-    return y * scale if bias is None else y * scale + bias, mean.astype(np.float32), inverse.astype(np.float32)
+    return _over_trailing_axes(x, scale, bias, axis, epsilon, centred=True)
 
 
-@operator("RMSNormalization", normalises=True)
+@operator("RMSNormalization", replayable=True, normalises=True)
 def rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Array:
-    return np.asarray(_standardized(x, axis, epsilon, centred=False)[0] * scale)
+    return _over_trailing_axes(x, scale, None, axis, epsilon, centred=False)[0]
 
 
 def _trailing_gradients(
-    upstream: Array, x: Array, scale: Array, axis: int, epsilon: float, *, centred: bool
-) -> tuple[Array, Array]:
+    upstream: Array, x: Array, scale: Array, axis: int, epsilon: float, bias: Array | None, *, centred: bool
+) -> tuple[Array, ...]:
+    if (flat := _as_rows(x, axis, scale, bias)) is not None:
+        gradient, *vectors = rows.normalize_gradients(
+            layout.reshaped(upstream, flat.shape), flat, scale, epsilon, centred=centred
+        )
+        return gradient.reshape(x.shape), *(each.reshape(scale.shape) for each in vectors)
     y, _, inverse, axes = _standardized(x, axis, epsilon, centred=centred)
     scaled = upstream * scale
     gradient = scaled - y * _mean(scaled * y, axes)
-    return inverse * (gradient - _mean(scaled, axes) if centred else gradient), upstream * y
+    return inverse * (gradient - _mean(scaled, axes) if centred else gradient), upstream * y, upstream
 
 
-layer_norm.gradient("x", "scale")(partial(_trailing_gradients, centred=True))
-layer_norm.gradient("bias")(lambda upstream: upstream)
-rms_norm.gradient("x", "scale")(partial(_trailing_gradients, centred=False))
+layer_norm.gradient("x", "scale", "bias")(partial(_trailing_gradients, centred=True))
+rms_norm.gradient("x", "scale")(partial(_trailing_gradients, bias=None, centred=False))
+rms_norm.shape(lambda x, scale: ValueType(scale.dtype, x.shape))
 
 
 def _lengths(x: Array, axis: int, p: int) -> Array:

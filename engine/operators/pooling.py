@@ -53,7 +53,7 @@ def _unpooled(upstream: Array, taps: list[tuple[int, Taps]]) -> Array:
     return _pooled(upstream, [(axis, along.transposed()) for axis, along in reversed(taps)])
 
 
-@operator("MaxPool", flops=flops.pooling)
+@operator("MaxPool", replayable=True, flops=flops.pooling)
 def max_pool(x: Array, *, storage_order: int = 0, outputs: int, **attributes: Any) -> tuple[Array, ...]:
     y = _pooled(x, _taps(x.shape, **attributes), maximum=True)
     return (y, _winners(x, y, storage_order, **attributes)) if outputs > 1 else (y,)
@@ -85,7 +85,7 @@ def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array
     return upstream
 
 
-@operator("AveragePool", flops=flops.pooling)
+@operator("AveragePool", replayable=True, flops=flops.pooling)
 def average_pool(x: Array, *, count_include_pad: int = 0, **attributes: Any) -> Array:
     return _pooled(x, _taps(x.shape, count_include_pad=count_include_pad, **attributes))
 

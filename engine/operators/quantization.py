@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, limits
+from netloupe.engine.kernels.frozen import Quantised
 from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.operators.registry import Unsupported, operator
+
+CODE_TYPES = ("int8", "uint8", "int4", "uint4")
 
 
 def _spread(parameter: Array | None, x: Array, axis: int, block_size: int) -> Array:
@@ -73,7 +76,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Array:
-    if x.dtype.kind not in "iu" or scale.dtype != np.float32 or output_dtype:
+    if not (x.dtype.kind in "iu" or x.dtype.name in CODE_TYPES) or scale.dtype != np.float32 or output_dtype:
         raise Unsupported
     factors = (_spread(each, x, axis, block_size) for each in (scale, zero_point))
     return blockwise(lambda x, scale, zero: (x.astype(np.float32) - zero) * scale, x, *factors)
@@ -82,3 +85,20 @@ def dequantize(
 dequantize.gradient("x")(
     lambda upstream, scale, axis, block_size: upstream * _spread(scale, upstream, axis, block_size)
 )
+
+
+def is_plainly_quantised(codes: DType | None, scale: DType | None) -> bool:
+    return codes is not None and codes.name in CODE_TYPES and scale == np.float32
+
+
+def codes_of(x: Array, scale: Array, zero_point: Array | None = None, *, axis: int, block_size: int) -> Quantised:
+    """The operands of a DequantizeLinear."""
+    shape = (*x.shape[:axis], -(-x.shape[axis] // block_size), *x.shape[axis:][1:]) if block_size else None
+    factors = [
+        each.astype(np.float32).reshape(shape)
+        if shape and each is not None and each.size > 1
+        else _spread(each, x, axis, 0)
+        for each in (scale, zero_point)
+    ]
+    scale, zero = (np.array(each, ndmin=x.ndim, copy=None) for each in np.broadcast_arrays(*factors))
+    return Quantised(x, scale, zero, block_size)

@@ -11,11 +11,13 @@ that is kept for the backward pass. It may return the output's shape; broadcasti
 a rule has no gradient by nature.
 
 A shape rule, `@elu.shape`, asks in the same way. It gets a `ValueType` for each input and gives one for each output.
-Without one, the operator's ONNX schema tells, if it has any. An activation's `@relu.epilogue` rule gives the
-`Epilogue` that does its work, so that it can be fused. All else that is known of an operator is in its `Traits`.
+Without one, the operator's ONNX schema tells, if it has any. A rule such as `@relu.epilogue` gives the `Epilogue`
+that does the operator's work, so that it can be fused. It gets None for the input that comes from the kernel, and
+the others flattened. All else that is known of an operator is in its `Traits`.
 
-Three keywords are not attributes. `outputs` is the number of outputs wanted, `epilogue` is what has been fused on,
-and a rule whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
+Some keywords are not attributes. `outputs` is the number of outputs wanted, and `epilogue` is what has been fused on.
+A gradient rule may ask for the names of the operands that are `wanted`. One whose first parameter is `upstreams` gets
+one gradient for each output, None where none arrives.
 """
 
 import importlib
@@ -35,6 +37,7 @@ OWN_DOMAIN = "netloupe"
 MODULES = (
     "activations",
     "arithmetic",
+    "attention",
     "convolution",
     "delegated",
     "indexing",

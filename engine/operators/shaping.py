@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, memory_order, shape_text
 from netloupe.engine.kernels import buffers, layout
+from netloupe.engine.kernels.layout import reshaped
 from netloupe.engine.operators.attributes import Ints, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
 
@@ -50,13 +52,6 @@ def identity(x: Array) -> Array:
 
 
 identity.gradient("x")(lambda upstream: upstream)
-
-
-def reshaped(x: Array, shape: Sequence[int]) -> Array:
-    try:
-        return x.reshape(shape, copy=False)
-    except ValueError:
-        return layout.contiguous(x).reshape(shape)
 
 
 @operator("Reshape", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
@@ -116,10 +111,11 @@ def _(upstream: Array, x: Array, repeats: Array) -> Array:
 
 
 def _pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
-    return np.split(x, np.cumsum(sizes[:-1], dtype=np.int64), axis)
+    before = (slice(None),) * normalize_axis_index(axis, x.ndim)
+    return [x[*before, start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
-@operator("Concat", computes=False, shape_arithmetic=True)
+@operator("Concat", replayable=True, computes=False, shape_arithmetic=True)
 def concat(*xs: Array, axis: int) -> Array:
     axis, first = normalize_axis_index(axis, xs[0].ndim), xs[0]
     for x in xs:
@@ -154,11 +150,10 @@ def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: in
 
 @split.gradient("x")
 def _(upstreams: Sequence[Array | None], x: Array, split: Ints | None, axis: int) -> Array:
-    gradient = np.zeros_like(x)
+    gradient = buffers.empty_like(x)
     pieces = _pieces(gradient, _split_sizes(x.shape[axis], split, len(upstreams)), axis)
     for piece, upstream in zip(pieces, upstreams, strict=True):
-        if upstream is not None:
-            piece[...] = upstream
+        layout.copy(piece, np.zeros((), x.dtype) if upstream is None else upstream)
     return gradient
 
 

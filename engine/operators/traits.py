@@ -37,6 +37,10 @@ class Traits:
     """The shape of its output depends on what a float input holds."""
     adds: bool = False
     """It is the sum of its two inputs, so that it can be the addend of an epilogue."""
+    replayable: bool = False
+    """It works nothing out in NumPy from an operand that it hands to a kernel, so the launch can be recorded."""
+    channel_axis: int = 1
+    """The axis of its output along which an epilogue's scale and shift lie."""
     contracts: bool = False
     """It sums products, as a convolution or a matrix product does."""
     cancels: bool = False
@@ -57,6 +61,8 @@ class Traits:
     """Which of softmax and sigmoid it is, if it gives probabilities."""
     filters: int | None = None
     """The place of an input that it only reads packed."""
+    lazy: bool = False
+    """It gives filters that are `Unread`, and so reads none of its inputs until they are packed."""
     exponent: int | None = None
     """The place of an input that is no parameter if it is a single stored number."""
     running_statistics: tuple[int, ...] = ()
@@ -69,6 +75,10 @@ class Traits:
     """The place of the lengths of its first input's sequences, and the attribute that gives their axis."""
     flops: Flops | None = None
     """By default one for each element, or none if it does not compute."""
+
+    @property
+    def convolves(self) -> bool:
+        return self.filters is not None and self.channel_axis == 1
 
     def draws(self, primitive: Primitive) -> bool:
         return self.random(primitive) if callable(self.random) else self.random

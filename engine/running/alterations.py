@@ -146,7 +146,7 @@ def unrounded(value: str) -> str:
 
 
 def rounded(array: Array, precision: str) -> Array:
-    from netloupe.engine.kernels.pointwise import as_half
+    from netloupe.engine.kernels.halves import as_half
     from netloupe.engine.operators.elementwise import blockwise
 
     if not is_float(array.dtype):

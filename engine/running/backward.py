@@ -1,19 +1,23 @@
 """The one reverse walk: it sums fan-out, undoes broadcasting, and skips what leads to nothing wanted."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, widened
+from netloupe.engine.arrays import Array, as_array, widened
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import NodeError
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.operators import registry
 from netloupe.engine.operators.differentiability import gradient_inputs, gradient_outputs
+from netloupe.engine.operators.traits import NO_TRAITS, Traits
 from netloupe.engine.running.steps import Call, Step
+
+ELEMENTWISE = Traits(elementwise=True)
 
 
 def edges(call: Call, given: Collection[Key]) -> tuple[list[int], list[int]]:
@@ -38,19 +42,26 @@ def upstream_of(ends: Iterable[Key], calls: Sequence[Call], given: Collection[Ke
 
 
 class ReverseWalk:
-    """Plans the gradients of `ends`, which the loss reads, for `sources` and every value between the two."""
+    """Plans the gradients of `ends`, which the loss reads, for `sources` and every value between the two.
+
+    An operand whose type is in `types` need not be kept just for its shape.
+    """
 
     def __init__(
-        self, forward: Sequence[Step], ends: Sequence[Key], sources: Collection[Key], given: Collection[Key]
+        self,
+        calls: Sequence[Call],
+        ends: Sequence[Key],
+        sources: Collection[Key],
+        given: Collection[Key],
+        types: Mapping[str, ValueType] = {},
     ) -> None:
-        calls = [call for step in forward for call in step.calls]
         active: set[Key | None] = set(sources)
         for call in cancellable(calls):
             inputs, outputs = edges(call, given)
             if any(call.inputs[place] in active for place in inputs):
                 active.update(call.outputs[place] for place in outputs)
         self.wanted = active & upstream_of(ends, calls, given)
-        self._forward, self._given = forward, given
+        self._given, self._types = given, types
         self._shares = Counter(key for key in ends if key in self.wanted)
         self._shares.update(key for call in calls for key in self._operands(call).values())
         self._arrived: Counter[Key] = Counter()
@@ -67,12 +78,15 @@ class ReverseWalk:
             return share, []
         before = Key(value.name, "partial", 1 if number == 2 else f"1 to {number - 1}")
         total = whole if number == last else Key(value.name, "partial", f"1 to {number}")
-        return share, [Call(name, op, _add, (before, share), (total,))]
+        return share, [Call(name, op, _add, (before, share), (total,), traits=ELEMENTWISE)]
 
-    def steps(self) -> Iterator[Step]:
-        """Call this after the loss has taken its shares."""
-        for step in cancellable(reversed(self._forward)):
-            calls = [each for call in reversed(step.calls) for each in self._differentiate(call)]
+    def calls(self, forward: Sequence[Call]) -> list[Call]:
+        """Call this, or `steps`, after the loss has taken its shares."""
+        return [each for call in cancellable(reversed(forward)) for each in self._differentiate(call)]
+
+    def steps(self, forward: Sequence[Step]) -> Iterator[Step]:
+        for step in cancellable(reversed(forward)):
+            calls = self.calls(step.calls)
             if calls and step.node:
                 latest = {key.name: key for call in calls for key in call.writes}
                 results = tuple(latest[name] for name in step.node.reads if name in latest)
@@ -100,7 +114,8 @@ class ReverseWalk:
             for rule in operator.rules:
                 places = [place for name in rule.operands for place in operator.places(name, len(call.inputs))]
                 if not targets.keys().isdisjoint(places):
-                    yield _rule_call(call, operator, rule, upstreams, {place: targets.get(place) for place in places})
+                    own = {place: targets.get(place) for place in places}
+                    yield _rule_call(call, operator, rule, upstreams, own, self._types)
         for _, sums in shares.values():
             yield from sums
 
@@ -111,40 +126,49 @@ def _rule_call(
     rule: registry.Rule,
     upstreams: tuple[Key | None, ...],
     targets: dict[int, Key | None],
+    types: Mapping[str, ValueType],
 ) -> Call:
     assert call.primitive
-    bound, count = operator.bound(rule, call.primitive, rule.parameters[0], "output"), len(call.inputs)
+    bound, count = operator.bound(rule, call.primitive, rule.parameters[0], "output", "wanted"), len(call.inputs)
     read = {place for name in rule.parameters for place in operator.places(name, count)}
+    kinds = {place: types.get(key.name, ValueType()) for place, key in targets.items() if key}
+    shapes = {place: kind.static_shape for place, kind in kinds.items() if kind.dtype == np.float32}
     if "output" not in rule.parameters:
-        read |= targets.keys()  # for their shapes
+        read |= {place for place in kinds if shapes.get(place) is None}
     inputs = tuple(key if place in read else None for place, key in enumerate(call.inputs))
     output = call.outputs[0] if "output" in rule.parameters else None
+    wanted = [name for name in rule.operands if any(map(targets.get, operator.places(name, count)))]
+    keywords: dict[str, Any] = {"wanted": wanted} if "wanted" in rule.parameters else {}
 
     def function(output: Array | None, *arrays: Array | None) -> list[Array]:
         operands, arriving = [None if each is None else widened(each) for each in arrays[:count]], arrays[count:]
         if rule.parameters[0] == "upstream" and any(each is not None for each in arriving[1:]):
             _refuse(call, " for any output but its first")
-        keywords = {} if output is None else {"output": widened(output)}
+        more = keywords if output is None else {"output": widened(output), **keywords}
         try:
-            result = bound(operands, arriving if rule.parameters[0] == "upstreams" else arriving[0], **keywords)
+            result = bound(operands, arriving if rule.parameters[0] == "upstreams" else arriving[0], **more)
         except registry.Unsupported as reason:
             _refuse(call, f" {reason}")
-        gradients = result if isinstance(result, tuple | list) else (result,)
-        found = zip(targets.items(), gradients, strict=False)
-        return [_unbroadcast(gradient, operands[place]) if key else gradient for (place, key), gradient in found]
+        found = zip(targets.items(), result if isinstance(result, tuple | list) else (result,), strict=False)
+        return [_fitted(each, operands[place], shapes.get(place)) if key else each for (place, key), each in found]
 
-    return Call(call.name, call.op, function, (output, *inputs, *upstreams), tuple(targets.values()))
+    is_elementwise = operator.is_built_in and call.traits.elementwise and call.traits.computes
+    traits = ELEMENTWISE if is_elementwise else NO_TRAITS
+    return Call(call.name, call.op, function, (output, *inputs, *upstreams), tuple(targets.values()), traits=traits)
 
 
-def _unbroadcast(gradient: Array, operand: Array | None) -> Array:
-    gradient = np.asarray(gradient)
-    if operand is None:
+def _fitted(gradient: Array, operand: Array | None, shape: tuple[int, ...] | None) -> Array:
+    """With broadcasting undone, and of the operand's type. `shape` stands for a float32 operand that is not at hand."""
+    gradient, dtype = as_array(gradient), np.dtype[Any](np.float32)
+    if operand is not None:
+        shape, dtype = operand.shape, operand.dtype
+    if shape is None:
         return gradient
-    if gradient.shape != operand.shape:
+    if gradient.shape != shape:
         from netloupe.engine.operators.elementwise import sum_to
 
-        gradient = sum_to(gradient, operand.shape)
-    return gradient.astype(operand.dtype, copy=False) if operand.dtype.kind == "f" else gradient
+        gradient = sum_to(gradient, shape)
+    return gradient.astype(dtype, copy=False) if dtype.kind == "f" else gradient
 
 
 def _add(a: Array, b: Array) -> tuple[Array]:

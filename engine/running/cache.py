@@ -1,12 +1,14 @@
 """Computed values, within a budget. What was used longest ago goes first."""
 
+import operator
+import threading
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from netloupe.engine.kernels.frozen import is_frozen
+from netloupe.engine.kernels import buffers
 from netloupe.engine.model.keys import Key
 
 
@@ -62,8 +64,26 @@ class Cache:
         return twin
 
 
+class Memo:
+    """Results by what they were made from, within a budget. What was used longest ago goes first."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget, self._nbytes, self._lock = budget, 0, threading.Lock()
+        self._entries: dict[Hashable, tuple[Sequence[object], Sequence[Any], int]] = {}
+
+    def results(self, key: Hashable, sources: Sequence[object], make: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+        """`make()`, unless it is still known for these very `sources`."""
+        known = self._entries.get(key)
+        if not (known and len(known[0]) == len(sources) and all(map(operator.is_, known[0], sources))):
+            results = make()
+            known = sources, results, sum(each.nbytes for each in (*sources, *results) if isinstance(each, np.ndarray))
+        with self._lock:
+            self._nbytes += known[2] - self._entries.pop(key, ((), (), 0))[2]
+            self._entries[key] = known
+            while self._nbytes > self.budget:
+                self._nbytes -= self._entries.pop(next(iter(self._entries)))[2]
+        return known[1]
+
+
 def _owner(value: Any) -> Any:
-    """The array whose memory a value lies in. What depends on weights alone is held elsewhere anyway."""
-    if not isinstance(value, np.ndarray) or is_frozen(value):
-        return None
-    return value.base if isinstance(value.base, np.ndarray) else value
+    return buffers.owner(value) if isinstance(value, np.ndarray) else None

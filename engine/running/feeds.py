@@ -50,6 +50,10 @@ def float_names(given: Mapping[Key, Array]) -> tuple[str, ...]:
     return tuple(key.name for key, array in given.items() if key.kind == "value" and is_float(array.dtype))
 
 
+def given_types(given: Mapping[Key, Array]) -> dict[str, ValueType]:
+    return {key.name: ValueType(array.dtype, array.shape) for key, array in given.items() if key.kind == "value"}
+
+
 def targets_of(graph: Graph, objectives: Sequence[Objective]) -> dict[Key, Array]:
     """A missing target is a zero, which broadcasts."""
     targets = {}

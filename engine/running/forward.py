@@ -5,11 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
-import numpy as np
-
-from netloupe.engine.arrays import Array, is_float, widened
+from netloupe.engine.arrays import Array, as_array, is_float, widened
 from netloupe.engine.errors import InputError, NodeError
-from netloupe.engine.kernels.frozen import derived, freeze, is_frozen
+from netloupe.engine.kernels.frozen import Unread, derived, freeze, is_frozen
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.operators import registry
@@ -24,7 +22,7 @@ def forward_step(node: Node, lowering: Sequence[Primitive]) -> Step:
     if node.problem:
         calls = [Call(node.name, node.op, partial(_refuse, node), keys(node.reads), keys(node.outputs))]
     else:
-        calls = [_call(node, primitive) for primitive in lowering]
+        calls = [primitive_call(node.name, node.op, primitive) for primitive in lowering]
     return Step(Phase.FORWARD, node.name, node.op, tuple(calls), tuple(filter(None, keys(node.outputs))), node)
 
 
@@ -83,14 +81,14 @@ def cannot_run(name: str, op: str, problem: str) -> NodeError:
     return NodeError(name, op, f"{problem.rstrip('.')}. To go on, supply its output from a file.")
 
 
-def _call(node: Node, primitive: Primitive) -> Call:
+def primitive_call(name: str, op: str, primitive: Primitive) -> Call:
     inputs = keys((*primitive.inputs, *primitive.captures))
     operator = registry.find(primitive)
     function, traits = (
         partial(_apply, operator, primitive),
         operator.traits if operator else registry.traits_of(primitive),
     )
-    return Call(node.name, node.op, function, inputs, keys(primitive.outputs), primitive, operator, traits)
+    return Call(name, op, function, inputs, keys(primitive.outputs), primitive, operator, traits)
 
 
 def _refuse(node: Node, *_: Array) -> NoReturn:
@@ -102,16 +100,24 @@ def _apply_own(
 ) -> Sequence[Array]:
     if "outputs" in operator.parameters:
         extras = {**extras, "outputs": len(primitive.outputs)}
-    operands = [None if each is None else _widened(each) for each in inputs] if operator.traits.computes else inputs
+    operands = inputs
+    for each in inputs if operator.traits.computes else ():
+        if each is not None and each.itemsize < 4:
+            operands = [None if each is None else _widened(each) for each in inputs]
+            break
     result = operator.forward(*operands, **primitive.attributes, **extras)
-    outputs = [np.asarray(each) for each in (result if isinstance(result, tuple | list) else (result,))]
-    if operator.traits.computes and inputs and operands[0] is not inputs[0]:
+    outputs = (
+        [*map(as_array, result[: len(primitive.outputs)])] if isinstance(result, tuple | list) else [as_array(result)]
+    )
+    if operands is not inputs and operands[0] is not inputs[0]:
         outputs[0] = outputs[0].astype(inputs[0].dtype)
-    return outputs[: len(primitive.outputs)]
+    return outputs
 
 
-def _widened(array: Array) -> Array:
+def _widened(array: Any) -> Any:
     """A half-precision weight is widened once, so that what is packed from it lasts too."""
     if array.itemsize >= 4 or not is_float(array.dtype):
         return array
+    if isinstance(array, Unread):
+        return array.widened
     return derived(array, "wide", lambda: freeze(widened(array))) if is_frozen(array) else widened(array)

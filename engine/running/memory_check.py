@@ -1,6 +1,7 @@
 """The memory that a run will need, worked out beforehand, so that the system need not kill it for asking too much."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,26 +13,31 @@ from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model, Revision
-from netloupe.engine.running.executor import Scheduled
+from netloupe.engine.running.executor import Scheduled, scheduled
+from netloupe.engine.running.feeds import given_types
+from netloupe.engine.running.passes.epilogues import EPILOGUE
+from netloupe.engine.running.program import Program
 from netloupe.engine.running.shapes import infer_types
-from netloupe.engine.running.steps import Call
+from netloupe.engine.running.steps import Call, pruned
 
 SMALL_INPUTS = 1 << 20
 ADVICE = "Give it a smaller input, or close other programs."
 
 
-def check_memory(graph: Graph, revision: Revision, given: Mapping[Key, Any], calls: Sequence[Scheduled]) -> None:
-    """Small inputs are spared the wait for shape inference, unless an operator can make much of little.
-
-    Where shapes cannot be known beforehand, the pool of buffers refuses what there is no room for.
-    """
+def check_forward_pass(graph: Graph, program: Program, revision: Revision, given: Mapping[Key, Any]) -> None:
+    """Small inputs are spared the wait for shape inference, unless an operator can make much of little."""
+    outputs = [Key(name) for name in graph.outputs.values()]
+    calls = pruned(program.calls, given, outputs)
     can_grow = any(
-        call.traits.grows or not (call.operator and call.operator.is_built_in) for call, _ in calls if call.primitive
+        call.traits.grows or not (call.operator and call.operator.is_built_in) for call in calls if call.primitive
     )
-    if not can_grow and sum(map(np.size, given.values())) < SMALL_INPUTS:
-        return
-    inputs = {key.name: ValueType(array.dtype, array.shape) for key, array in given.items() if key.kind == "value"}
-    needed, call = _peak(calls, infer_types(Model(graph, revision.tensors), inputs))
+    if can_grow or sum(map(np.size, given.values())) >= SMALL_INPUTS:
+        check_memory(scheduled(calls, outputs), infer_types(Model(graph, revision.tensors), given_types(given)))
+
+
+def check_memory(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> None:
+    """Where shapes cannot be known beforehand, the pool of buffers refuses what there is no room for."""
+    needed, call = peak(calls, types)
     if call and needed > available_memory():
         buffers.release()
         if needed > (free := available_memory()):
@@ -39,20 +45,27 @@ def check_memory(graph: Graph, revision: Revision, given: Mapping[Key, Any], cal
             raise NodeError(call.name, call.op, reason)
 
 
-def _peak(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> tuple[int, Call | None]:
-    held, total, peak, worst = dict[Key, int](), 0, 0, None
+def peak(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> tuple[int, Call | None]:
+    """A view keeps its first operand's memory alive."""
+    owners, viewers, total, most, worst = dict[Key, Key](), Counter[Key](), 0, 0, None
     for call, dead in calls:
-        if not call.traits.view:
-            held |= (
-                made := {key: _nbytes(types.get(key.name, ValueType())) for key in call.writes if key.kind != "loss"}
-            )
-            total += sum(made.values())
-        if total > peak:
-            peak, worst = total, call
-        total -= sum(held.pop(key, 0) for key in dead)
-    return peak, worst
+        for key in call.writes:
+            if owner := owners.get(call.reads[0]) if call.traits.view and call.reads else key:
+                total += 0 if call.traits.view else nbytes(types, key)
+                owners[key] = owner
+                viewers[owner] += 1
+        if total > most:
+            most, worst = total, call
+        for owner in filter(None, (owners.pop(key, None) for key in dead)):
+            viewers[owner] -= 1
+            total -= 0 if viewers[owner] else nbytes(types, owner)
+    return most, worst
 
 
-def _nbytes(known: ValueType) -> int:
-    shape = known.static_shape
-    return 0 if shape is None else math.prod(shape) * (known.dtype.itemsize if known.dtype else 4)
+def nbytes(types: Mapping[str, ValueType], key: Key) -> int:
+    shape = (known := types.get(key.name, ValueType())).static_shape
+    return (
+        0
+        if shape is None or key.kind == "loss" or key.part == EPILOGUE
+        else math.prod(shape) * (known.dtype.itemsize if known.dtype else 4)
+    )

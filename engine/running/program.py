@@ -12,7 +12,7 @@ from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
-from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.names import Names
@@ -28,6 +28,24 @@ from netloupe.engine.running.updates import update_step
 
 
 @dataclass(frozen=True, eq=False)
+class Goal:
+    """What is to be differentiated, and for what. It is planned anew for the calls that passes have rewritten."""
+
+    objectives: tuple[Objective, ...] = ()
+    ends: tuple[Key, ...] = ()
+    """What each objective reads."""
+    sources: frozenset[Key] = frozenset()
+    given: frozenset[Key] = frozenset()
+
+    def calls(self, forward: Sequence[Call], types: Mapping[str, ValueType]) -> list[Call]:
+        """The loss and the backward pass."""
+        if not self.objectives:
+            return []
+        walk = ReverseWalk(forward, self.ends, self.sources, self.given, types)
+        return [*_loss_step(self, walk).calls, *walk.calls(forward)]
+
+
+@dataclass(frozen=True, eq=False)
 class Program:
     steps: tuple[Step, ...]
     differentiated: tuple[str, ...] = ()
@@ -36,6 +54,7 @@ class Program:
     """The weights that a minimizer would change."""
     updates: Mapping[str, Key] = field(default_factory=dict)
     """Where the new values of weights will be: those of parameters, and running statistics."""
+    goal: Goal = Goal()
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -113,8 +132,11 @@ def plan(
         if whole_numbers or (Key(value) not in smooth and value in graph.consumers):
             raise InputError(f"'{name}' has no gradient: no output depends on it smoothly.")
 
-    walk = ReverseWalk(forward, ends, {Key(graph.resolve(name)) for name in wrt}, given)
-    steps = [*forward, _loss_step(objectives, ends, walk, calls), *walk.steps()]
+    probabilities, sources = _probabilities(calls), frozenset(Key(graph.resolve(name)) for name in wrt)
+    settled = (_settled(objective, probabilities.get(end)) for objective, end in zip(objectives, ends, strict=True))
+    goal = Goal(tuple(settled), tuple(ends), sources, frozenset(given))
+    walk = ReverseWalk(calls, ends, sources, given)
+    steps = [*forward, _loss_step(goal, walk), *walk.steps(forward)]
     for name in frozen:
         known_value(graph, name)
     untrained = {*frozen, *graph.fixed, *_running_statistics(calls)}
@@ -122,19 +144,19 @@ def plan(
     if minimizer:
         steps += [update_step(name, minimizer) for name in parameters]
         updates |= {name: Key(name, "updated") for name in parameters}
-    return Program(tuple(steps), tuple(wrt), parameters, updates)
+    return Program(tuple(steps), tuple(wrt), parameters, updates, goal)
 
 
-def _loss_step(
-    objectives: Sequence[Objective], ends: Sequence[Key], walk: ReverseWalk, forward: Sequence[Call]
-) -> Step:
-    op = " + ".join(dict.fromkeys(objective.loss for objective in objectives))
-    calls, losses, gradients, probabilities = [], [], {}, _probabilities(forward)
-    for number, (objective, end) in enumerate(zip(objectives, ends, strict=True)):
+def _loss_step(goal: Goal, walk: ReverseWalk) -> Step:
+    op = " + ".join(dict.fromkeys(objective.loss for objective in goal.objectives))
+    calls, losses, gradients = [], [], {}
+    for number, (objective, end) in enumerate(zip(goal.objectives, goal.ends, strict=True)):
         share, sums = walk.share_of(end, "loss", op) if end in walk.wanted else (None, [])
         losses.append(Key(end.name, "loss", number))
-        measure = _settled(objective, probabilities.get(end)).measure
-        calls += [Call("loss", op, measure, (end, Key(end.name, "target", number)), (losses[-1], share)), *sums]
+        calls += [
+            Call("loss", op, objective.measure, (end, Key(end.name, "target", number)), (losses[-1], share)),
+            *sums,
+        ]
         gradients[end] = sums[-1].outputs[0] if sums else share
     calls.append(Call("loss", op, _total, tuple(losses), (LOSS,)))
     return Step(Phase.LOSS, "loss", op, tuple(calls), (LOSS, *filter(None, gradients.values())))

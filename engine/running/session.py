@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Array, widened
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
+from netloupe.engine.kernels import buffers
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
 from netloupe.engine.objectives.activations import remembered
@@ -116,7 +117,7 @@ def _owned(results: dict[str, Any]) -> dict[str, Array]:
     owners = set()
     for name, array in results.items():
         if isinstance(array, np.ndarray):
-            owner = id(array.base if isinstance(array.base, np.ndarray) else array)
+            owner = id(buffers.owner(array))
             if owner in owners or not array.flags.writeable:
                 results[name] = np.array(array)
             owners.add(owner)

@@ -1,15 +1,16 @@
 """Types and shapes before a run: by each primitive's shape rule or schema, with the shape arithmetic carried out."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import zip_longest
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import cancellable
-from netloupe.engine.model.graph import Primitive, ValueType
+from netloupe.engine.model.graph import Graph, Primitive, ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators import registry
 from netloupe.engine.running.forward import apply
 from netloupe.engine.running.program import graph_of
@@ -20,32 +21,56 @@ LARGEST_KNOWN = 64
 
 def infer_types(model: Model, inputs: Mapping[str, ValueType] | None = None) -> Mapping[str, ValueType]:
     """The type of every value, as far as it can be known. `inputs` fixes the sizes that the file leaves free."""
-    return Inference(model, inputs or {}).types
+    return Inference.of(model, inputs or {}).types
 
 
 class Inference:
-    def __init__(self, model: Model, inputs: Mapping[str, ValueType]) -> None:
-        self._graph, self._tensors = graph_of(model), model.tensors
+    """It starts from `types`, and works nothing out for the values that are `opaque`."""
+
+    def __init__(
+        self, tensors: Mapping[str, Tensor], types: Mapping[str, ValueType], opaque: Collection[str] = ()
+    ) -> None:
+        self.types, self._tensors, self._opaque = dict(types), tensors, opaque
+        self.consulted: dict[str, Tensor] = {}
+        """The weights whose values it has read."""
         self._known: dict[str, Array] = {}
         self._inferred: dict[object, list[ValueType | None]] = {}
         """A model repeats its layers, and asking ONNX is slow."""
-        stored = ((name, self._tensors[name]) for name in cancellable(self._graph.weights) if name in self._tensors)
-        self.types = {
-            **self._graph.types,
-            **{name: ValueType(each.dtype, each.shape) for name, each in stored},
-            **inputs,
-        }
         self._symbols = {size for kind in self.types.values() for size in kind.shape or () if isinstance(size, str)}
-        for node in cancellable(self._graph.nodes):
-            for primitive in node.lowering:
-                self._infer(primitive)
-                self._work_out(primitive)
 
-    def value(self, name: str) -> Array | None:
+    @classmethod
+    def of(cls, model: Model, inputs: Mapping[str, ValueType]) -> "Inference":
+        graph = graph_of(model)
+        inference = cls(model.tensors, {**graph.types, **weight_types(graph, model.tensors), **inputs})
+        for node in cancellable(graph.nodes):
+            for primitive in node.lowering:
+                inference.add(primitive)
+        return inference
+
+    def add(self, primitive: Primitive) -> None:
+        """In running order."""
+        traits = registry.traits_of(primitive)
+        # Running a small piece of arithmetic is quicker than asking ONNX about it.
+        if not (
+            traits.shape_arithmetic and not traits.grows and not traits.sized_by_floats and self.work_out(primitive)
+        ):
+            self._infer(primitive)
+            shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
+            if traits.shape_arithmetic and all(
+                each is not None and math.prod(each) <= LARGEST_KNOWN for each in shapes
+            ):
+                self.work_out(primitive)
+
+    def value(self, name: str, largest: int = LARGEST_KNOWN) -> Array | None:
         """What a small weight or a piece of shape arithmetic holds."""
-        if name not in self._known and (tensor := self._tensors.get(name)) and tensor.size <= LARGEST_KNOWN:
-            self._known[name] = tensor.read()
-        return self._known.get(name)
+        if name in self._opaque:
+            return None
+        if name not in self._known and (tensor := self._tensors.get(name)) and tensor.size <= largest:
+            self._known[name], self.consulted[name] = np.array(tensor.read()), tensor
+        return known if (known := self._known.get(name)) is not None and known.size <= largest else None
+
+    def is_worked_out(self, name: str) -> bool:
+        return name in self._known and name not in self._tensors and self.value(name) is not None
 
     def _may_matter(self, primitive: Primitive, name: str) -> bool:
         """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""
@@ -115,21 +140,24 @@ class Inference:
         )
         return ValueType(inferred.dtype or declared.dtype, tuple(sizes))
 
-    def _work_out(self, primitive: Primitive) -> None:
-        shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
-        traits = registry.traits_of(primitive)
-        if not traits.shape_arithmetic or any(s is None or math.prod(s) > LARGEST_KNOWN for s in shapes):
-            return
-        inputs = [self.value(name) if name else None for name in primitive.inputs]
-        if traits.measures:
-            inputs = [self._stand_in(primitive)]
-        if any(name and each is None for name, each in zip(primitive.inputs, inputs, strict=True)):
-            return
+    def work_out(self, primitive: Primitive) -> bool:
+        inputs = []
+        if registry.traits_of(primitive).measures:
+            inputs.append(self._stand_in(primitive))
+        for name in primitive.inputs[len(inputs) :]:
+            inputs.append(self.value(name) if name else None)
+            if name and inputs[-1] is None:
+                return False
+        if inputs and primitive.inputs[0] and inputs[0] is None:
+            return False
         try:
             with np.errstate(all="ignore"):
-                self._known |= zip(primitive.outputs, apply(primitive, *inputs), strict=True)
+                found = dict(zip(primitive.outputs, apply(primitive, *inputs), strict=True))
         except Exception:
-            return
+            return False
+        self._known |= found
+        self.types |= {name: ValueType(each.dtype, each.shape) for name, each in found.items()}
+        return True
 
     def _stand_in(self, measuring: Primitive) -> Array | None:
         """An array of the input's shape, if the sizes that are measured are known. The others do not matter."""
@@ -138,6 +166,12 @@ class Inference:
         if shape is None or ValueType(shape=shape[measured]).static_shape is None:
             return None
         return np.broadcast_to(False, [size if isinstance(size, int) else 1 for size in shape])
+
+
+def weight_types(graph: Graph, tensors: Mapping[str, Tensor]) -> dict[str, ValueType]:
+    return {
+        name: ValueType(each.dtype, each.shape) for name in cancellable(graph.weights) if (each := tensors.get(name))
+    }
 
 
 def _checked(kind: ValueType) -> ValueType:

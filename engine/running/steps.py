@@ -3,11 +3,11 @@
 No call has a side effect, so any value can be dropped and computed again, and an edit spoils only what is downstream.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from netloupe.engine.arrays import Array
 from netloupe.engine.model.graph import Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.operators.registry import Operator
@@ -20,7 +20,7 @@ class Call:
 
     name: str
     op: str
-    function: Callable[..., Sequence[Array]]
+    function: Callable[..., Sequence[Any]]
     inputs: tuple[Key | None, ...]
     outputs: tuple[Key | None, ...]
     primitive: Primitive | None = None
@@ -31,15 +31,42 @@ class Call:
 
     @cached_property
     def is_repeatable(self) -> bool:
-        return not (self.traits.control_flow or (self.primitive and self.traits.draws(self.primitive)))
+        return not (
+            self.traits.control_flow or (self.traits.draws(self.primitive) if self.primitive else self.traits.random)
+        )
 
     @cached_property
     def reads(self) -> tuple[Key, ...]:
         return tuple(key for key in self.inputs if key)
 
+    @property
+    def besides_filters(self) -> list[Key]:
+        """What it needs as arrays."""
+        filters = self.traits.filters if self.operator or not self.primitive else None
+        return [key for place, key in enumerate(self.inputs) if key and place != filters and not self.traits.lazy]
+
     @cached_property
     def writes(self) -> tuple[Key, ...]:
         return tuple(key for key in self.outputs if key)
+
+
+def pruned(calls: Sequence[Call], given: Collection[Key], wanted: Collection[Key]) -> list[Call]:
+    """Those that it takes to get from `given` to `wanted`."""
+    needed, kept = {key for key in wanted if key not in given}, []
+    for call in reversed(calls):
+        if not needed.isdisjoint(call.writes):
+            kept.append(call)
+            needed.update(key for key in call.reads if key not in given)
+    return kept[::-1]
+
+
+def varying(calls: Sequence[Call], given: Collection[Key]) -> set[Key]:
+    """The keys that may differ from run to run with the same weights."""
+    found = set(given)
+    for call in calls:
+        if not (found.isdisjoint(call.reads) and found.isdisjoint(call.writes) and call.is_repeatable):
+            found.update(call.writes)
+    return found
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,8 @@ from netloupe.engine.model.records import Record
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor, scheduled
-from netloupe.engine.running.memory_check import check_memory
-from netloupe.engine.running.passes import optimized
+from netloupe.engine.running.memory_check import check_forward_pass
 from netloupe.engine.running.program import Program
-from netloupe.engine.running.schedule import Schedule
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.updates import stored
 
@@ -38,11 +36,10 @@ class Values:
     """Whether there has been memory for inputs of these shapes."""
 
     def calls_of(self, step: Step) -> Sequence[Call]:
-        """What is left to do of a step. Computing a value again takes the same calls, and so gives the same bits."""
+        """What is left to do of a step."""
         if all(key in self.given for key in step.results):
             return []
-        calls = [call for call in step.calls if any(key not in self.given for key in call.writes)]
-        return optimized(calls, keep={*step.results, *self.given}) if len(calls) > 1 else calls
+        return [call for call in step.calls if any(key not in self.given for key in call.writes)]
 
     def take(self, step: Step, control: Control) -> Record:
         """Compute a step's results, and measure them."""
@@ -50,9 +47,7 @@ class Values:
 
         if not self.afforded:
             # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
-            graph = self.executor.graph
-            plain = Schedule.of(self.program.calls, self.given, [Key(name) for name in graph.outputs.values()])
-            check_memory(graph, self.revision, self.given, plain.calls)
+            check_forward_pass(self.executor.graph, self.program, self.revision, self.given)
             self.afforded = True
         calls = self.calls_of(step)
         own = {key for call in calls for key in call.writes}
@@ -110,25 +105,17 @@ class Values:
         """The calls to make, in order, and the arrays that they start from."""
         at_hand, pending, seen = {}, list(keys), set(keys)
         places: dict[tuple[int, int], Call] = {}
-        makers: dict[int, dict[Key, tuple[int, Call]]] = {}
         while pending:
             key = pending.pop()
             if key in self.computed or key in self.given or key not in self.program.producers:
                 at_hand[key] = self._at_hand(key)
                 continue
-            if (number := self.program.producers[key][0]) not in makers:
-                makers[number] = self._makers(self.program.steps[number])
-            place, call = makers[number][key]
-            if (number, place) not in places:
-                places[number, place] = call
+            number, call = self.program.producers[key]
+            if (place := (number, self.program.steps[number].calls.index(call))) not in places:
+                places[place] = call
                 pending += [each for each in dict.fromkeys(call.reads) if each not in seen]
                 seen.update(call.reads)
         return [places[place] for place in sorted(places)], at_hand
-
-    def _makers(self, step: Step) -> dict[Key, tuple[int, Call]]:
-        """For each key of a step, its place there and the call that makes it: a fused one, unless that skips it."""
-        fusing = {key: call for call in self.calls_of(step) for key in call.writes}
-        return {key: (place, fusing.get(key, call)) for place, call in enumerate(step.calls) for key in call.writes}
 
     def _at_hand(self, key: Key) -> Any:
         if key in self.given:

@@ -122,10 +122,10 @@ class Trainer:
 
         def update(job: int) -> None:
             (call,) = update_step(parameters[job], minimizer).calls
-            inputs = {
-                key: values[key] if key in values else stored(key, executor, revision, minimizer) for key in call.reads
-            }
-            values.update(executor.make(call, inputs))
+            inputs = [
+                values[key] if key in values else stored(key, executor, revision, minimizer) for key in call.reads
+            ]
+            values.update(zip(call.writes, executor.compute(call, inputs), strict=True))
 
         with executor.working(control):
             for_each(update, len(parameters))

@@ -7,6 +7,7 @@ from typing import Any
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.shapes import Inference
 from netloupe.engine.viewing.geometry import WHOLE, Interval
 
@@ -15,16 +16,17 @@ Parts = dict[int, tuple[float, float]]
 """By axis: where a result starts and stops, in the cells of the operand."""
 
 
-class Extents(Inference):
+class Extents:
     """Any other operator is taken to keep the field of view, as a resize does."""
 
     def __init__(self, model: Model, inputs: Mapping[str, ValueType]) -> None:
-        super().__init__(model, inputs)
+        self._known = Inference.of(model, inputs)
+        self.types = self._known.types
         self.of: dict[str, tuple[Interval, ...]] = {
             name: (WHOLE,) * len(kind.shape or ()) for name, kind in inputs.items()
         }
         """For each axis of a value, as far as it could be followed."""
-        for node in cancellable(self._graph.nodes):
+        for node in cancellable(graph_of(model).nodes):
             for primitive in node.lowering:
                 self._follow(primitive)
 
@@ -52,7 +54,7 @@ class Extents(Inference):
             settings.setdefault("kernel_shape", self._shape(primitive.inputs[1])[2:])
         for setting, name in zip(OPERANDS.get(primitive.op, ()), primitive.inputs[1:], strict=False):
             if setting and name:
-                settings[setting] = None if (value := self.value(name)) is None else value.tolist()
+                settings[setting] = None if (value := self._known.value(name)) is None else value.tolist()
         return settings
 
 

@@ -152,7 +152,7 @@ class Trial:
 
         self.graph, self.tensors, self.sizes = graph_of(model), model.tensors, sizes
         self.inputs = {name: with_sizes(each, sizes) for name, each in inputs.items()}
-        self.known = Inference(model, self.inputs)
+        self.known = Inference.of(model, self.inputs)
         self.outputs = set(self.graph.outputs.values())
         self.data = set(self.graph.inputs)
         """The values that depend on what the inputs hold, those inside a lowering included."""

@@ -78,7 +78,7 @@ def ranked(model: Model, name: str, kind: ValueType) -> ValueType:
         traits = traits_of(each)
         if (traits.elementwise or traits.keeps_rank) and not reached.isdisjoint(each.inputs):
             reached.update(each.outputs)
-        elif (traits.filters or each.op == "Gemm") and len(each.inputs) > 1 and each.inputs[0] in reached:
+        elif (traits.convolves or each.op == "Gemm") and len(each.inputs) > 1 and each.inputs[0] in reached:
             weight = model.tensors.get(each.inputs[1])
             return ValueType(kind.dtype, (None,) * len(weight.shape)) if weight else kind
     return kind

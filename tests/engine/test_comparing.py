@@ -272,7 +272,7 @@ def test_own_errors_take_work_in_proportion_to_the_nodes(monkeypatch):
         return size, turned, node("Reshape", f"t{n} s{n}", f"v{n + 1}")
 
     nodes = [node("Cos", "x", "v0"), *(each for n in range(30) for each in layer(n))]
-    found, calls, make = compared(model_of(nodes, outputs="v30"), model_of(nodes, outputs="v30")), [], Executor.make
-    monkeypatch.setattr(Executor, "make", lambda *given: calls.append(1) or make(*given))
+    found, calls, make = compared(model_of(nodes, outputs="v30"), model_of(nodes, outputs="v30")), [], Executor.compute
+    monkeypatch.setattr(Executor, "compute", lambda *given: calls.append(1) or make(*given))
     assert not any(found.own_error(pair).unequal for pair in found.values.pairs if pair.node)
     assert 0 < len(calls) <= len(nodes)

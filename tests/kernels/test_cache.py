@@ -12,7 +12,7 @@ from netloupe.engine.kernels import cache
 
 SCRIPT = """
 import numpy
-from netloupe.engine.kernels.pointwise import erf
+from netloupe.engine.kernels.elementwise.functions import erf
 print(f"{erf(numpy.full(64, 0.5, 'f')).mean():.4f}")
 """
 DAMAGE = {
@@ -44,7 +44,7 @@ def erf_of_a_half(home):
     ("damage", "suffix"), [("emptied", "nbi"), ("cut", "nbc"), ("overwritten in the middle", "nbc"), ("deleted", "nbc")]
 )
 def test_a_damaged_kernel_is_compiled_again(folder, damage, suffix):
-    DAMAGE[damage](file := next(folder.glob(f"*/pointwise._erf-*.{suffix}")))
+    DAMAGE[damage](file := next(folder.glob(f"*/functions._erf-*.{suffix}")))
     damaged = file.exists() and file.read_bytes()
     assert not warmup.is_warm()
     assert erf_of_a_half(folder.parent) == "0.5205"

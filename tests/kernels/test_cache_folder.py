@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 
 from netloupe.engine.kernels.cache import cache_folder
-from netloupe.engine.kernels.simd import compiler
+from netloupe.engine.kernels.simd import entries
 
 
 def test_kernels_declared_at_once_are_all_cached_in_the_one_folder(monkeypatch):
@@ -18,7 +18,7 @@ def test_kernels_declared_at_once_are_all_cached_in_the_one_folder(monkeypatch):
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", usual)
     monkeypatch.setattr(numba, "njit", slowly)
-    monkeypatch.setattr(compiler, "KERNELS", [])
+    monkeypatch.setattr(entries, "KERNELS", [])
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(compiler.kernel, [print] * 4))
+        list(pool.map(entries.kernel, [print] * 4))
     assert (folders, numba.config.CACHE_DIR) == ([str(cache_folder())] * 4, usual)

@@ -14,8 +14,9 @@ from netloupe.engine import Control, Stopped
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.conv import choice, costs, winograd_gradient
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
-from netloupe.engine.kernels.conv.tile import TILES
+from netloupe.engine.kernels.conv.phases import Phases
 from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.tile import TILES
 from netloupe.engine.kernels.workers import Settings
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -26,7 +27,7 @@ ONES = (1, 1, 1)
 def geometries(draw, winograd=False):
     axes = []
     for _ in range(3):
-        kernel = draw(st.sampled_from([3, 3, 1, 5] if winograd else [1, 2, 3, 4]))
+        kernel = draw(st.sampled_from([3, 3, 3, 1, 2, 4, 5] if winograd else [1, 2, 3, 4]))
         stride, dilation = 1 if winograd else draw(st.integers(1, 3)), draw(st.sampled_from([1, 1, 1, 2, 3]))
         span, before, after = (kernel - 1) * dilation + 1, draw(st.integers(0, 3)), draw(st.integers(0, 3))
         size = max(draw(st.integers(1, 11)), span - before - after, dilation)
@@ -46,15 +47,24 @@ def operands(g):
     )
 
 
-def all_three(g, x, w, y, plan, threads=2):
+def forced(plan, phases=None):
+    """Winograd takes a transposed convolution with a stride only by phase."""
+
+    def best_plan(g, transposed):
+        return (plan, phases) if plan and (phases or not transposed or g.stride == ONES) else None
+
+    return mock.patch.object(choice, "best_plan", best_plan)
+
+
+def all_three(g, x, w, y, plan, threads=2, phases=None):
     """The three products by the given path, and the methods that were really used."""
-    with mock.patch.object(choice, "best_plan", lambda *_, **__: plan), (used := Settings(threads)).applied():
+    with forced(plan, phases), (used := Settings(threads)).applied():
         found = choice.convolve(g, x, w), choice.convolve(g, y, w, transposed=True), choice.weight_gradient(g, x, y)
     return found, used.methods
 
 
-def assert_like_the_twin(g, x, w, y, plan):
-    found, methods = all_three(g, x, w, y, plan)
+def assert_like_the_twin(g, x, w, y, plan, phases=None):
+    found, methods = all_three(g, x, w, y, plan, phases=phases)
     with np.errstate(invalid="ignore"):
         wanted = naive.convolve(g, x, w), naive.transpose(g, y, w), naive.weight_gradient(g, x, y)
     for name, got, want in zip(("forward", "transposed", "weights"), found, wanted, strict=True):
@@ -81,6 +91,53 @@ def test_winograd(g, data):
     with mock.patch.object(winograd_gradient, "has_drowned_taps", return_value=False):
         methods = assert_like_the_twin(g, *operands(g), some_plan(g, data))
     assert all(method.startswith("Winograd") for method in methods)
+
+
+@st.composite
+def strided(draw, kernels):
+    axes = []
+    for _ in range(3):
+        kernel, stride, before = (
+            draw(st.sampled_from(kernels)),
+            draw(st.sampled_from([1, 2, 2])),
+            draw(st.integers(0, 2)),
+        )
+        outputs = draw(st.sampled_from([2, 4, 6, 12]))
+        axes.append((outputs * stride, outputs, kernel, stride, 1, min(before, kernel - 1)))
+    channels = st.sampled_from([1, 2, 3, 16, 21])
+    return ConvGeometry(draw(st.integers(1, 2)), draw(channels), draw(channels), 1, *zip(*axes, strict=True))
+
+
+@quick
+@given(strided([3]), st.sampled_from([1, 2]), st.data())
+def test_winograd_with_a_stride(g, groups, data):
+    g = g._replace(inputs=groups * g.inputs, outputs=groups * g.outputs, groups=groups, size=data.draw(odd(g.size)))
+    assume(costs.candidates(g))
+    with mock.patch.object(winograd_gradient, "has_drowned_taps", return_value=False):
+        forward, _, weights = assert_like_the_twin(g, *operands(g), data.draw(st.sampled_from(costs.candidates(g))))
+    assert forward.startswith("Winograd") and weights.startswith("Winograd")
+
+
+def odd(sizes):
+    return st.tuples(*(st.sampled_from([size, size - 1]) for size in sizes))
+
+
+@quick
+@given(strided([2, 3, 4, 5, 7]), st.sampled_from([1, 1, 2]), st.sampled_from([None, None, np.nan, np.inf]), st.data())
+def test_by_phase(g, width, poison, data):
+    assume((phases := Phases.of(g, width)) and costs.candidates(phases.geometry))
+    plan, (x, w, y) = data.draw(st.sampled_from(costs.candidates(phases.geometry))), operands(g)
+    if poison:
+        x.flat[x.size // 2] = y.flat[y.size // 2] = poison
+    with mock.patch.object(winograd_gradient, "has_drowned_taps", lambda _, counts, *rest: np.isnan(counts).any()):
+        methods = assert_like_the_twin(g, x, w, y, plan, phases)
+    assert poison or all(method.endswith("by phase") for method in methods)
+    with forced(plan, phases):
+        got = choice.convolve(
+            g, y, w, bias := normal(g.inputs), Epilogue(addend := normal(*x.shape), low=0.0), transposed=True
+        )
+    with np.errstate(invalid="ignore"):
+        assert_close(got, np.maximum(naive.transpose(g, y, w) + bias.reshape(-1, 1, 1, 1) + addend, 0), 5e-5)
 
 
 @quick
@@ -147,7 +204,7 @@ def test_bias_addend_and_activation_on_sliced_operands(winograd, addend_kind, da
     (x, w, y), bias, plan = operands(g), normal(g.outputs), some_plan(g, data) if winograd else None
     addend = {"whole": y, "channel": y[:1, :, :1, :1, :1], "voxel": y[:, :1]}[addend_kind]
     inside_a_wider_array = layout.channels_last(np.concatenate([np.full_like(x, np.nan), x], 1))[:, g.inputs :]
-    with mock.patch.object(choice, "best_plan", lambda *_, **__: plan):
+    with forced(plan):
         got = choice.convolve(g, inside_a_wider_array, w, bias, Epilogue(addend, 0.25, -1.0, 6.0))
     summed = naive.convolve(g, x, w) + bias.reshape(-1, 1, 1, 1) + addend
     want = np.clip(np.where(summed < 0, summed / 4, summed), -1, 6)

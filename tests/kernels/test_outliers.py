@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from netloupe.engine import Session
 from netloupe.engine.kernels.conv import choice, costs, voxelwise
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
-from netloupe.engine.kernels.conv.tile import TILES
+from netloupe.engine.kernels.conv.phases import Phases
 from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.tile import TILES
 from netloupe.engine.kernels.workers import Settings
 
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)
@@ -23,12 +24,18 @@ SHAPES = [
     ConvGeometry(2, 12, 56, 1, (1, 19, 22), (1, 17, 20), (1, 3, 3), ONES, ONES, (0, 0, 0)),
     ConvGeometry(1, 8, 24, 1, (1, 14, 15), (1, 14, 15), (1, 5, 5), ONES, ONES, (0, 2, 2)),
     ConvGeometry(1, 16, 32, 2, (3, 17, 16), (3, 17, 16), (3, 3, 3), ONES, (1, 2, 2), (1, 2, 2)),
+    ConvGeometry(1, 16, 24, 1, (6, 20, 22), (3, 10, 11), (3, 3, 3), (2, 2, 2), ONES, ONES),
+    ConvGeometry(1, 4, 32, 1, (1, 28, 30), (1, 14, 15), (1, 7, 7), (1, 2, 2), ONES, (0, 3, 3)),
 ]
 SIZES = st.sampled_from([1e3, -1e3, 1e4, -1e6, -1e9, 1e20, -3e38])
 
 
 def plans(g):
-    kinds = st.sampled_from(costs.candidates(g)), st.sampled_from(TILES), st.booleans()
+    kinds = (
+        st.sampled_from(costs.candidates(g) or costs.candidates(Phases.of(g, 1).geometry)),
+        st.sampled_from(TILES),
+        st.booleans(),
+    )
     return st.builds(lambda plan, tile, stored: plan._replace(tile=tile, stored=stored), *kinds)
 
 
@@ -37,8 +44,17 @@ def operands(g):
     return normal(g.batch, g.inputs, *g.size), w, normal(g.batch, g.outputs, *g.out_size, seed=1)
 
 
+def _path(plan, g, transposed):
+    if plan is None or (transposed and g.stride != ONES):
+        return None
+    return plan, Phases.of(g, 1) if g.kernel[2] == 7 else None
+
+
 def by(plan, product, *arguments, threads=2, **keywords):
-    with mock.patch.object(choice, "best_plan", lambda _: plan), (used := Settings(threads)).applied():
+    with (
+        mock.patch.object(choice, "best_plan", lambda g, transposed: _path(plan, g, transposed)),
+        (used := Settings(threads)).applied(),
+    ):
         return product(*arguments, **keywords), used.methods[0]
 
 
@@ -125,8 +141,8 @@ def test_ordinary_data_stays_with_winograd(kind):
     }[kind].astype(np.float32)
     with mock.patch.object(voxelwise, "convolve", wraps=voxelwise.convolve) as again:
         methods = (
-            by(costs.best_plan(g), choice.convolve, g, x, w)[1],
-            by(costs.best_plan(g), choice.weight_gradient, g, x, y)[1],
+            by(costs.best_plan(g)[0], choice.convolve, g, x, w)[1],
+            by(costs.best_plan(g)[0], choice.weight_gradient, g, x, y)[1],
         )
     assert all(method.startswith("Winograd") for method in methods)
     # The zeros just outside the body are computed again, and so come out exact.

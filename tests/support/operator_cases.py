@@ -108,6 +108,7 @@ for name in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
 case("And", MASK, MASK[0])
 case("Or", MASK, MASK[0])
 case("Not", MASK)
+case("IsNaN", np.float32([1, np.nan, -np.inf]), fixed=(0,))
 case("Cast", X, to=11)
 case("Cast", X, to=7, fixed=(0,))
 case("CastLike", X, np.zeros(1), fixed=(1,))

@@ -9,12 +9,22 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import Axis, ConvGeometry, forward_axes, transposed_axes
-from netloupe.engine.kernels.conv.panels import job_table, spans
 from netloupe.engine.kernels.conv.strip import CELLS, MOST_SHARING, sum_strip
 from netloupe.engine.kernels.conv.volumes import Result, Volume, offset, write_line
 from netloupe.engine.kernels.frozen import derived
-from netloupe.engine.kernels.simd import LANES, Pointer, inlined, kernel, pointer, prefetch_run, take_jobs
-from netloupe.engine.kernels.workers import share
+from netloupe.engine.kernels.jobs import job_table, spans
+from netloupe.engine.kernels.simd import (
+    LANES,
+    Pointer,
+    inlined,
+    kernel,
+    pointer,
+    prefetch_run,
+    scratch,
+    scratch_indices,
+    take_jobs,
+)
+from netloupe.engine.kernels.workers import settings, share
 
 LINE_FLOATS = 1 << 13
 PLANE_FLOATS = 1 << 15
@@ -36,17 +46,22 @@ class _DepthwisePlan(NamedTuple):
     axes: tuple[_Taps, _Taps, _Taps]
     jobs: Array
     """Rows of (sample, first H, end H, first strip, end strip, first D, end D)."""
+    taps: int
 
 
 def convolve(g: ConvGeometry, x: Array, w: Array, result: Result, *, transposed: bool) -> None:
     """Lines of padding are left out, which is the same as multiplying their zeros if the weights are finite."""
-    plan, source, weights = _plan(g, transposed), Volume.of(x), derived(w, "depthwise", lambda: _packed(g, w))
-
-    def work(counter: Array) -> None:
-        (sums,) = buffers.scratch(CELLS * _pitch(g))
-        _convolve(counter, plan, source, weights, result, sums, np.empty(2 * g.taps, np.int64))
-
-    share(work, len(plan.jobs))
+    plan, weights = _plan(g, transposed, settings().threads), derived(w, "depthwise", lambda: _packed(g, w))
+    share(
+        _convolve,
+        len(plan.jobs),
+        plan,
+        Volume.of(x),
+        weights,
+        result,
+        scratch=(CELLS * _pitch(g), 4 * g.taps),
+        blind=True,
+    )
 
 
 def _pitch(g: ConvGeometry) -> int:
@@ -59,7 +74,7 @@ def _packed(g: ConvGeometry, w: Array) -> Array:
     padded[: g.groups] = np.reshape(w, (g.groups, g.taps))
     packed = buffers.lasting((_pitch(g) // LANES, g.taps, LANES))
     packed[...] = padded.reshape(-1, LANES, g.taps).swapaxes(1, 2)
-    return packed.reshape(len(packed), -1)
+    return packed
 
 
 def _taps(axis: Axis, unit: int, *, shared: bool) -> _Taps:
@@ -76,7 +91,7 @@ def _taps(axis: Axis, unit: int, *, shared: bool) -> _Taps:
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, transposed: bool) -> _DepthwisePlan:
+def _plan(g: ConvGeometry, transposed: bool, threads: int) -> _DepthwisePlan:
     d, h, w = transposed_axes(g) if transposed else forward_axes(g)
     axes = (
         _taps(d, g.kernel[1] * g.kernel[2] * LANES, shared=False),
@@ -86,10 +101,11 @@ def _plan(g: ConvGeometry, transposed: bool) -> _DepthwisePlan:
     strip = CELLS * len(w.phases) * g.groups
     strips = -(-w.cells // CELLS)
     wide = min(strips, max(4, LINE_FLOATS // strip))
-    high = min(h.size, max(1, PLANE_FLOATS // (wide * strip)))
-    deep = max(1, JOB_FLOATS // (high * wide * strip))
+    floats = min(JOB_FLOATS, max(LINE_FLOATS, g.batch * d.size * h.size * strips * strip // (8 * threads)))
+    high = min(h.size, max(1, min(floats, PLANE_FLOATS) // (wide * strip)))
+    deep = max(1, floats // (high * wide * strip))
     cuts = (spans(count, -(-count // most)) for count, most in ((h.size, high), (strips, wide), (d.size, deep)))
-    return _DepthwisePlan(axes, job_table(np.arange(g.batch)[:, None], *cuts))
+    return _DepthwisePlan(axes, job_table(np.arange(g.batch)[:, None], *cuts), g.taps)
 
 
 @inlined
@@ -110,18 +126,18 @@ def _list_lines(along_d: _Taps, along_h: _Taps, x: Volume, n: int, d: int, h: in
 
 @kernel
 def _convolve(
-    counter: Array, plan: _DepthwisePlan, x: Volume, weights: Array, result: Result, sums_room: Array, lines_room: Array
+    seat: int, sizes: tuple[int, int], plan: _DepthwisePlan, x: Volume, weights: Pointer, result: Result
 ) -> None:
     (along_d, along_h, along_w), y = plan.axes, result.y
-    sums, lines, pitch = pointer(sums_room), pointer(lines_room), len(weights) * LANES
+    sums, lines, pitch = scratch(seat, sizes, 0), scratch_indices(seat, sizes, 1), sizes[0] // CELLS
     stride, phases = along_w.stride, len(along_w.starts) - 1
-    for number in take_jobs(counter):
+    for number in take_jobs(seat):
         job = pointer(plan.jobs) + 7 * number
         for line in range((job[6] - job[5]) * (job[2] - job[1])):
             n, d, h = job[0], job[5] + line // (job[2] - job[1]), job[1] + line % (job[2] - job[1])
             line_count = _list_lines(along_d, along_h, x, n, d, h, lines)
             # All lines but the last have been read before. That comes from main memory, so it is fetched early.
-            newest = pointer(x.data) + lines[2 * max(line_count - 1, 0)]
+            newest = x.data + lines[2 * max(line_count - 1, 0)]
             for cell in range(job[3] * CELLS, job[4] * CELLS, CELLS):
                 along = cell * stride, stride, x.size[2], x.step[2]
                 next_input = newest + (cell + 2 * CELLS) * stride * x.step[2]
@@ -130,7 +146,7 @@ def _convolve(
                     tap_count = along_w.starts[phase + 1] - along_w.starts[phase]
                     for c in range(0, x.channels, LANES):
                         prefetch_run(next_input + c * CELLS * stride, LANES * CELLS * stride)
-                        at, filters = pointer(x.data) + c, pointer(weights) + c // LANES * weights.shape[1]
+                        at, filters = x.data + c, weights + c * plan.taps
                         lanes = x.channels - c
                         sum_strip(at, lanes, along, filters, lines, line_count, taps, tap_count, sums + c, pitch)
                     w = cell * phases + phase

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import ConvGeometry, forward_axes, transposed_axes
-from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
+from netloupe.engine.kernels.conv.panels import pack
 from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, fill_slab, slab_for
-from netloupe.engine.kernels.conv.tile import Tile, multiply, tile_for
 from netloupe.engine.kernels.conv.volumes import Result, Triple, Volume, write_line
 from netloupe.engine.kernels.frozen import derived
-from netloupe.engine.kernels.simd import LANES, kernel, pointer, take_jobs
+from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
+from netloupe.engine.kernels.simd import LANES, Pointer, kernel, pointer, scratch, scratch_indices, take_jobs
+from netloupe.engine.kernels.tile import Tile, multiply, tile_for
 from netloupe.engine.kernels.workers import settings, share
 
 PANEL_FLOATS = 4096
@@ -49,13 +49,9 @@ def convolve(g: ConvGeometry, x: Array, w: Array, result: Result, *, transposed:
     """`g` and `w` describe the convolution. Transposed, `x` is on its output grid, the result on its input grid."""
     plan, order = _plan(g, transposed, settings().threads)
     weights = derived(w, ("direct", g.groups, transposed, order), lambda: _packed(g, w, transposed, order, plan.tile))
-    source, rows = Volume.of(x), plan.tile.padded_rows(math.prod(plan.slab.block))
-
-    def work(counter: Array) -> None:
-        slab, sums = buffers.scratch(plan.slab.size, plan.together * rows * plan.tile.width)
-        _convolve(counter, plan, source, weights, result, slab, sums, np.empty(rows, np.int64))
-
-    share(work, len(plan.jobs))
+    rows = plan.tile.padded_rows(math.prod(plan.slab.block))
+    rooms = plan.slab.size, plan.together * rows * plan.tile.width, 2 * rows
+    share(_convolve, len(plan.jobs), plan, Volume.of(x), weights, result, scratch=rooms, blind=True)
 
 
 def _packed(g: ConvGeometry, w: Array, transposed: bool, order: tuple[int, ...], tile: Tile) -> Array:
@@ -103,20 +99,11 @@ def _plan(g: ConvGeometry, transposed: bool, threads: int) -> tuple[_DirectPlan,
 
 
 @kernel
-def _convolve(
-    counter: Array,
-    plan: _DirectPlan,
-    x: Volume,
-    weights: Array,
-    result: Result,
-    slab_room: Array,
-    sums_room: Array,
-    rows_room: Array,
-) -> None:
+def _convolve(seat: int, sizes: Triple, plan: _DirectPlan, x: Volume, weights: Pointer, result: Result) -> None:
     tile, block, step, size, spacing = plan.tile, plan.slab.block, plan.slab.cell_step, result.y.size, plan.spacing
-    slab, sums, rows = pointer(slab_room), pointer(sums_room), pointer(rows_room)
-    panels, panel_sums = -(-plan.outputs // tile.width), len(rows_room) * tile.width
-    for number in take_jobs(counter):
+    slab, sums, rows = scratch(seat, sizes, 0), scratch(seat, sizes, 1), scratch_indices(seat, sizes, 2)
+    panels, panel_sums = -(-plan.outputs // tile.width), sizes[1] // plan.together
+    for number in take_jobs(seat):
         job = pointer(plan.jobs) + 5 * number
         origin = pointer(plan.origins) + 4 * job[0]
         for group in range(job[1], job[2]):
@@ -144,7 +131,7 @@ def _convolve(
                     last = min(leader + plan.together, job[4])
                     for panel in range(leader, last):
                         c = sums + (panel - leader) * panel_sums
-                        b = pointer(weights) + ((group * panels + panel) * plan.lines + phase[6]) * tile.width
+                        b = weights + ((group * panels + panel) * plan.lines + phase[6]) * tile.width
                         # A phase without taps still makes one pass, which clears the sums.
                         for tap in range(phase[3], max(phase[4], phase[3] + 1), chunk):
                             taps, tap_count = pointer(plan.taps) + tap, min(chunk, phase[4] - tap)

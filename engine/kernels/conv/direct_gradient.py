@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import ConvGeometry, forward_axes
 from netloupe.engine.kernels.conv.partial_sums import Partition, partition, store_sums, total
 from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, clear_run, copy_run, fill_slab, slab_for
-from netloupe.engine.kernels.conv.tile import LANEWISE, Tile, multiply, tile_for
 from netloupe.engine.kernels.conv.volumes import Volume, offset
-from netloupe.engine.kernels.simd import kernel, pointer, take_jobs
+from netloupe.engine.kernels.simd import Pointer, kernel, pointer, scratch, scratch_indices, take_jobs
+from netloupe.engine.kernels.tile import LANEWISE, Tile, multiply, tile_for
 from netloupe.engine.kernels.workers import share
 
 BLOCK_CELLS = 192
@@ -35,12 +34,8 @@ def weight_gradient(g: ConvGeometry, x: Array, upstream: Array) -> Array:
     plan = _plan(g)
     source, arriving, sums = Volume.of(x), Volume.of(upstream), plan.parts.buffer()
     cells, width = math.prod(plan.slab.block), plan.parts.most_panels * plan.tile.width
-
-    def work(counter: Array) -> None:
-        rooms = buffers.scratch(plan.slab.size, cells * width, len(plan.rows) * width)
-        _accumulate(counter, plan, source, arriving, sums.reshape(-1), *rooms, np.empty(cells, np.int64))
-
-    share(work, len(plan.parts.jobs))
+    rooms = plan.slab.size, cells * width, len(plan.rows) * width, 2 * cells
+    share(_accumulate, len(plan.parts.jobs), plan, source, arriving, sums, scratch=rooms)
     gradient = total(sums)
     if g.is_depthwise:
         return gradient.transpose(0, 3, 2, 1).reshape(-1, 1, *g.kernel)[: g.outputs]
@@ -72,20 +67,13 @@ def _plan(g: ConvGeometry) -> _DirectGradientPlan:
 
 @kernel
 def _accumulate(
-    counter: Array,
-    plan: _DirectGradientPlan,
-    x: Volume,
-    upstream: Volume,
-    partial_sums: Array,
-    slab_room: Array,
-    panel_room: Array,
-    sums_room: Array,
-    lines_room: Array,
+    seat: int, sizes: tuple[int, ...], plan: _DirectGradientPlan, x: Volume, upstream: Volume, partial_sums: Pointer
 ) -> None:
     tile, parts, block, step = plan.tile, plan.parts, plan.slab.block, plan.slab.cell_step
-    slab, packed, sums, lines = pointer(slab_room), pointer(panel_room), pointer(sums_room), pointer(lines_room)
+    slab, packed, sums = scratch(seat, sizes, 0), scratch(seat, sizes, 1), scratch(seat, sizes, 2)
+    lines = scratch_indices(seat, sizes, 3)
     panel_sums, row_count = len(plan.rows) * tile.width, parts.taps * parts.chunk
-    for number in take_jobs(counter):
+    for number in take_jobs(seat):
         job = pointer(parts.jobs) + 7 * number
         group, first_input = job[3], job[4]
         channel = group * (tile.width if tile.lanewise else parts.inputs) + first_input
@@ -109,7 +97,7 @@ def _accumulate(
                 at = offset(upstream, origin[0], origin[1] + d, origin[2] + h, origin[3]) + first
                 for w in range(width):
                     voxel, to = (
-                        pointer(upstream.data) + (at + w * upstream.step[2]),
+                        upstream.data + (at + w * upstream.step[2]),
                         packed + (line * width + w) * tile.width,
                     )
                     for c in range(0, count, tile.width):
@@ -123,4 +111,4 @@ def _accumulate(
         for panel in range(job[5], job[6]):
             for tap in range(parts.taps):
                 results = sums + ((panel - job[5]) * panel_sums + tap * parts.chunk * tile.width)
-                store_sums(parts, pointer(partial_sums), job, panel, tap, results, tile.width)
+                store_sums(parts, partial_sums, job, panel, tap, results, tile.width)

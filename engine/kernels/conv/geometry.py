@@ -36,6 +36,12 @@ class ConvGeometry(NamedTuple):
         return self.inputs == self.outputs == self.groups > 1
 
     @property
+    def is_matrix_product(self) -> bool:
+        """Whether each voxel is mapped alone, in its place."""
+        plain = self.kernel == self.stride == (1, 1, 1) and self.pad == (0, 0, 0)
+        return plain and self.groups == 1 and self.size == self.out_size
+
+    @property
     def taps(self) -> int:
         return math.prod(self.kernel)
 

@@ -1,4 +1,4 @@
-"""A grouped or dilated convolution with a stride of 1 is several plain ones, on slices of its operands."""
+"""A grouped convolution, or a dilated one with a stride of 1, is several plain ones, on slices of its operands."""
 
 import itertools
 from functools import lru_cache
@@ -31,7 +31,9 @@ def pieces(g: ConvGeometry) -> list[Piece]:
         d, h, w = (len(range(size)[part]) for size, part in zip(g.size, reads, strict=True))
         od, oh, ow = (len(range(size)[part]) for size, part in zip(g.out_size, writes, strict=True))
         inputs, outputs, ones = g.group_inputs, g.group_outputs, (1, 1, 1)
-        plain = ConvGeometry(g.batch, inputs, outputs, 1, (d, h, w), (od, oh, ow), g.kernel, ones, ones, (pd, ph, pw))
+        plain = ConvGeometry(
+            g.batch, inputs, outputs, 1, (d, h, w), (od, oh, ow), g.kernel, g.stride, ones, (pd, ph, pw)
+        )
         x = (slice(None), slice(group * inputs, (group + 1) * inputs), *reads)
         y = (slice(None), slice(group * outputs, (group + 1) * outputs), *writes)
         found.append(Piece(plain, group, x, y))

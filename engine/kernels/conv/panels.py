@@ -1,4 +1,4 @@
-"""Filters as panels, which is how the register tile reads them, and tables of jobs."""
+"""Filters as panels, which is how the register tile reads them."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,8 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.tile import Tile
+from netloupe.engine.kernels.tile import Tile
 from netloupe.engine.kernels.workers import for_each
-
-JOB_PRODUCTS = 1 << 29
-"""A bound on a job, and so on the time that Stop takes."""
 
 
 def pack(filters: Array, order: Sequence[int], tile: Tile, mix: Array | None = None) -> Array:
@@ -33,15 +30,3 @@ def pack(filters: Array, order: Sequence[int], tile: Tile, mix: Array | None = N
 
     for_each(pack_panel, panels)
     return packed
-
-
-def spans(count: int, pieces: int) -> Array:
-    """Rows of (first, end) that cut `count` things into at most so many nearly equal pieces."""
-    cuts = np.arange(min(count, pieces) + 1) * count // min(count, pieces)
-    return np.stack([cuts[:-1], cuts[1:]], 1)
-
-
-def job_table(*tables: Array) -> Array:
-    """Every combination of one row from each table, the last changing fastest."""
-    picks = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
-    return np.ascontiguousarray(np.hstack([table[pick] for table, pick in zip(tables, picks, strict=True)]), np.int64)

@@ -6,10 +6,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, spans
 from netloupe.engine.kernels.conv.slabs import copy_run
-from netloupe.engine.kernels.conv.tile import Tile
+from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
 from netloupe.engine.kernels.simd import Pointer, inlined
+from netloupe.engine.kernels.tile import Tile
 
 FEWEST_JOBS = 16
 FEWEST_VOXELS = 2048

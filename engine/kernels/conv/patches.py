@@ -11,10 +11,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
-from netloupe.engine.kernels.conv.panels import job_table, spans
 from netloupe.engine.kernels.conv.transforms import PLAIN, Scheme, transform
 from netloupe.engine.kernels.conv.volumes import Triple, Volume, offset
-from netloupe.engine.kernels.simd import LANES, Pointer, inlined, pointer, routine
+from netloupe.engine.kernels.jobs import job_table, spans
+from netloupe.engine.kernels.simd import LANES, Pointer, inlined, routine
 
 Schemes = tuple[Scheme, Scheme, Scheme]
 
@@ -29,12 +29,17 @@ class Tiling(NamedTuple):
     points: int
     depth_taps: int
     """Those that are left to the register tile: 1 if the depth is transformed."""
+    depth_stride: int
 
     @classmethod
     def of(cls, g: ConvGeometry, schemes: Schemes) -> "Tiling":
         d, h, w = (-(-size // scheme.outputs) for size, scheme in zip(g.out_size, schemes, strict=True))
         points = math.prod(scheme.points for scheme in schemes)
-        return cls(schemes, (d, h, w), g.pad, points, g.kernel[0] if schemes[0] == PLAIN else 1)
+        return cls(schemes, (d, h, w), g.pad, points, g.kernel[0] if schemes[0] == PLAIN else 1, g.stride[0])
+
+    def planes(self, slices: int) -> int:
+        """How many are transformed for so many slices of outputs."""
+        return (slices + (self.depth_taps - 1) // self.depth_stride) * self.depth_stride
 
     @property
     def stage_size(self) -> int:
@@ -81,6 +86,13 @@ def patch_place(tiling: Tiling, patch: int) -> Triple:
 
 
 @inlined
+def tap_plane(tiling: Tiling, block: Pointer, tap: int) -> int:
+    """The transformed planes lie phase after phase, so that each depth tap reads a run. Where this one starts."""
+    stride = tiling.depth_stride
+    return int(tap % stride * (block[1] - block[0] + (tiling.depth_taps - 1) // stride) + tap // stride)
+
+
+@inlined
 def _inside(start: int, count: int, size: int) -> tuple[int, int]:
     first = min(max(-start, 0), count)
     return first, max(min(size - start, count), first)
@@ -102,21 +114,27 @@ def spread(
     """Transform a block of the input, or of the output's gradient, into target[point][slice][patch][channel]."""
     sd, sh, sw = tiling.schemes
     if of_gradient:
-        matrices, pad, extra = (sd.spread_gradient, sh.spread_gradient, sw.spread_gradient), (0, 0, 0), 0
-        reads = (sd.outputs, sh.outputs, sw.outputs)
+        matrices, pad, taps = (sd.spread_gradient, sh.spread_gradient, sw.spread_gradient), (0, 0, 0), 1
+        reads, stride = (sd.outputs, sh.outputs, sw.outputs), (1, 1, 1)
     else:
-        matrices, pad, extra = (sd.spread_input, sh.spread_input, sw.spread_input), tiling.pad, tiling.depth_taps - 1
-        reads = (sd.points, sh.points, sw.points)
+        matrices, pad, taps = (sd.spread_input, sh.spread_input, sw.spread_input), tiling.pad, tiling.depth_taps
+        reads, stride = (sd.points, sh.points, sw.points), (tiling.depth_stride, sh.stride, sw.stride)
     chunk = min(pitch, max(LANES, STAGE_FLOATS // tiling.points // LANES * LANES))
     line, sheet = sw.points * chunk, sh.points * sw.points * chunk
-    for slice_ in range(block[0], block[1] + extra):
-        d = slice_ * sd.outputs - pad[0]
+    slices = block[1] - block[0] + (taps - 1) // stride[0]
+    for number in range(slices * stride[0]):
+        phase, slice_ = divmod(number, slices)
+        if slice_ - (block[1] - block[0] - 1) > (taps - 1 - phase) // stride[0]:
+            target += (block[3] - block[2]) * pitch  # No tap reads it.
+            continue
+        d = (block[0] + slice_) * sd.outputs * stride[0] + phase - pad[0]
         d0, d1 = _inside(d, reads[0], x.size[0])
         for patch in range(block[2], block[3]):
             n, h, w = patch_place(tiling, patch)
-            h0, h1 = _inside(h - pad[1], reads[1], x.size[1])
-            w0, w1 = _inside(w - pad[2], reads[2], x.size[2]) if d1 > d0 else (0, 0)
-            corner = pointer(x.data) + (offset(x, n, d, h - pad[1], w - pad[2] + w0) + channel)
+            h, w = h * stride[1] - pad[1], w * stride[2] - pad[2]
+            h0, h1 = _inside(h, reads[1], x.size[1])
+            w0, w1 = _inside(w, reads[2], x.size[2]) if d1 > d0 else (0, 0)
+            corner = x.data + (offset(x, n, d, h, w + w0) + channel)
             for c in range(0, channels, chunk):
                 count = min(chunk, channels - c)
                 whole, inner = -(-count // LANES) * LANES, stage + w0 * chunk

@@ -44,7 +44,7 @@ class Quirks(NamedTuple):
     pruned: bool
     """Some filter has taps of zero beside others, so one channel can miss a value that the rest read."""
     lopsided: bool
-    """A few taps dwarf the rest. What they give may cancel by chance in the few sums that are probed."""
+    """A few taps dwarf the rest. What they give may cancel by chance in a few sums, so all are probed, and strictly."""
 
     @classmethod
     def of(cls, filters: Array) -> "Quirks":
@@ -59,15 +59,18 @@ class Gauge(NamedTuple):
 
     sums: Array
     probes: Array
-    """The sums in which the peak is looked for. Along each axis, the two ends and one more see every input and tap."""
+    """The sums in which the peak is looked for. Without a stride, the two ends and one more see every input and tap."""
     results: Array
     cells: Array
     """For each of the results, a row of its (d, h, w) in the tile."""
 
     @classmethod
     def of(cls, schemes: Schemes, sums_plane: int, results: list[int], results_plane: int) -> "Gauge":
-        points = np.arange(np.prod(sides := [scheme.points for scheme in schemes])).reshape(sides)
-        probes = points[np.ix_(*(sorted({0, min(1, side - 1), side - 1}) for side in sides))]
+        points = np.arange(np.prod(sides := [each.points for each in schemes])).reshape(sides)
+        seeing = (
+            range(each.points) if each.stride > 1 else {0, min(1, each.points - 1), each.points - 1} for each in schemes
+        )
+        probes = points[np.ix_(*map(sorted, seeing))]
         cells = np.array(list(np.ndindex(*results)))
         return cls(points.ravel() * sums_plane, probes.ravel() * sums_plane, points[*cells.T] * results_plane, cells)
 
@@ -92,7 +95,7 @@ def mark_drowned(
         for cell in range(len(gauge.results) if quirks.pruned else 0):
             if any_lane(abs(load(results + (places[cell] + c))) < peak * splat(CHANNEL_SHARE)):
                 _mark(gauge, cell, corner, drowned)
-    floor = greatest_lane(highest) * splat(VOXEL_SHARE)
+    floor = greatest_lane(highest) * splat(4 * VOXEL_SHARE if quirks.lopsided else VOXEL_SHARE)
     for cell in range(len(gauge.results)):
         voxel = results + places[cell]
         # The first vector nearly always settles it.

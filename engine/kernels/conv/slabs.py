@@ -102,7 +102,7 @@ def fill_slab(slab: Slab, target: Pointer, x: Volume, origin: Pointer, channel: 
         d = origin[1] * slab.stride[0] + depth
         for height in slab.reach[1]:
             h = origin[2] * slab.stride[1] + height
-            line = pointer(x.data) + (offset(x, origin[0], d, h, left) + channel)
+            line = x.data + (offset(x, origin[0], d, h, left) + channel)
             if not (0 <= d < x.size[0] and 0 <= h < x.size[1]):
                 clear_run(target, width * pitch)
             elif slab.solid_lines and x.step[2] == pitch == channels:

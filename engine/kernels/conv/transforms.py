@@ -21,7 +21,7 @@ from netloupe.engine.kernels.simd.pointers import FLOATS, Address
 from netloupe.engine.kernels.simd.vectors import VECTOR, ZERO, emit_fma, emit_load, emit_store
 
 # ±5/8 and ±3/2 are exact in binary, and lose several times less to rounding than the usual ±1 and ±2.
-POINTS = {4: (0.0, 1.0, -1.0), 6: (0.0, 0.625, -0.625, 1.5, -1.5)}
+POINTS = {4: (0.0, 1.0, -1.0), 5: (0.0, 1.0, -1.0, 0.5), 6: (0.0, 0.625, -0.625, 1.5, -1.5)}
 MATRICES: list[Array] = []
 
 
@@ -30,6 +30,7 @@ class Scheme(NamedTuple):
 
     outputs: int
     taps: int
+    stride: int
     points: int
     spread_input: int
     gather_output: int
@@ -48,9 +49,9 @@ def _number(matrix: Array) -> int:
     return next(place for place, known in enumerate(MATRICES) if np.array_equal(matrix, known))
 
 
-def _scheme(outputs: int, taps: int) -> Scheme:
-    count = outputs + taps - 1
-    points = np.array(POINTS.get(count, ()))
+def _matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
+    """Bᵀ, A and G."""
+    points = np.array(POINTS.get(outputs + taps - 1, ()))
 
     def powers(columns: int) -> Array:
         return np.vstack([np.vander(points, columns, increasing=True), np.eye(columns)[-1]])
@@ -58,14 +59,32 @@ def _scheme(outputs: int, taps: int) -> Scheme:
     others = [np.delete(points, place) for place in range(len(points))]
     spread = np.array([*(np.append(np.poly(each)[::-1], 0) for each in others), np.atleast_1d(np.poly(points))[::-1]])
     scales = np.array([*(np.prod(point - each) for point, each in zip(points, others, strict=True)), 1])
-    filters = powers(taps) / scales[:, None]
-    matrices = spread, powers(outputs).T, powers(outputs), filters.T, filters
-    return Scheme(outputs, taps, count, *map(_number, matrices))
+    return spread, powers(outputs), powers(taps) / scales[:, None]
+
+
+def _scheme(outputs: int, taps: int, stride: int = 1) -> Scheme:
+    """With a stride, each phase of the inputs meets its own taps, and has points of its own."""
+    count = (outputs - 1) * stride + taps
+    spread, gradients, filters = np.zeros((count, count)), np.zeros((count, outputs)), np.zeros((count, taps))
+    end = 0
+    for phase in range(stride):
+        own, inputs = len(range(phase, taps, stride)), slice(phase, None, stride)
+        rows = slice(end, end := end + outputs + own - 1)
+        found = _matrices(outputs, own) if own > 1 else (np.eye(outputs), np.eye(outputs), 1)
+        spread[rows, inputs], gradients[rows], filters[rows, inputs] = found
+    return Scheme(outputs, taps, stride, count, *map(_number, (spread, gradients.T, gradients, filters.T, filters)))
 
 
 PLAIN = _scheme(1, 1)
-SCHEMES = {1: [PLAIN], 3: [_scheme(4, 3), _scheme(2, 3)], 5: [_scheme(2, 5)]}
-"""By the number of taps."""
+SCHEMES = {
+    (1, 1): [PLAIN],
+    (2, 1): [_scheme(5, 2)],
+    (3, 1): [_scheme(4, 3), _scheme(2, 3)],
+    (3, 2): [_scheme(4, 3, 2)],
+    (4, 1): [_scheme(3, 4)],
+    (5, 1): [_scheme(2, 5)],
+}
+"""By the number of taps and the stride."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +114,7 @@ class _Algebra:
                 matrix[:, j], matrix[:, j + 1] = left * alike, left * ~alike
         results = [self.combination(row, vectors) for row in matrix]  # LLVM drops those that are replaced below
         for i in range(1, len(matrix) - 2, 2):
-            if np.allclose(abs(matrix[i]), abs(matrix[i + 1])):
+            if np.allclose(abs(matrix[i]), abs(matrix[i + 1])) and min(matrix[i] * matrix[i + 1]) < 0:
                 alike = matrix[i] * matrix[i + 1] > 0
                 even, odd = matrix[i] * alike, matrix[i] * ~alike
                 scale = odd[np.flatnonzero(odd)[-1]]

@@ -3,24 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
-
-from netloupe.engine.arrays import Array, read_only
+from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import layout
-from netloupe.engine.kernels.epilogue import Epilogue, rectified
-from netloupe.engine.kernels.simd import (
-    LANES,
-    Pointer,
-    Vec,
-    fma,
-    inlined,
-    load_part,
-    pointer,
-    prefetch,
-    splat,
-    store_part,
-)
+from netloupe.engine.kernels.epilogue import Activation, Epilogue, Rows, bend_rows, write_rows
+from netloupe.engine.kernels.simd import Pointer, Vec, inlined
 
 Triple = tuple[int, int, int]
 
@@ -28,29 +14,22 @@ Triple = tuple[int, int, int]
 class Volume(NamedTuple):
     """An N×C×D×H×W array whose channels are adjacent in memory. Its other strides are free, and in elements."""
 
-    data: Array
+    data: Pointer
     channels: int
     size: Triple
     sample_step: int
     step: Triple
 
     @classmethod
-    def of(cls, array: Array, *, written: bool = False) -> "Volume":
-        span, is_dense, description = _described(array.shape, array.strides)
-        data = array.transpose(0, 2, 3, 4, 1).reshape(-1) if is_dense else as_strided(array, (span,), (4,))
-        if not written:
-            data.setflags(write=False)
-        return cls(data, *description)
+    def of(cls, array: Array) -> "Volume":
+        return cls(array, *_described(array.shape, array.strides))
 
 
 @lru_cache(maxsize=4096)
-def _described(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, bool, tuple[int, Triple, int, Triple]]:
-    """How many elements lie from the first to the last, whether they are all its own, and a volume's fields."""
-    n, c, d, h, w = shape
+def _described(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, Triple, int, Triple]:
+    _, c, d, h, w = shape
     sample, _, sd, sh, sw = (stride // 4 if size > 1 else 0 for stride, size in zip(strides, shape, strict=True))
-    span = (n - 1) * sample + (d - 1) * sd + (h - 1) * sh + (w - 1) * sw + c
-    dense = zip((n, d, h, w), (sample, sd, sh, sw), (d * h * w * c, h * w * c, w * c, c), strict=True)
-    return span, all(size == 1 or step == want for size, step, want in dense), (c, (d, h, w), sample, (sd, sh, sw))
+    return c, (d, h, w), sample, (sd, sh, sw)
 
 
 def with_adjacent_channels(x: Array) -> Array:
@@ -59,25 +38,22 @@ def with_adjacent_channels(x: Array) -> Array:
     return x if usable else layout.channels_last(x)
 
 
-_NO_ADDEND = Volume(read_only(np.empty(0, np.float32)), 0, (0, 0, 0), 0, (0, 0, 0))
+_NO_ADDEND = Volume(None, 0, (0, 0, 0), 0, (0, 0, 0))
 
 
 class Result(NamedTuple):
     """Where a convolution's sums go, and what is done to them on the way."""
 
     y: Volume
-    bias: Array
+    scale: Pointer
+    shift: Pointer
     addend: Volume
-    has_addend: bool
-    rectifier: tuple[float, float, float]
+    activation: Activation
 
     @classmethod
-    def of(cls, y: Array, bias: Array, epilogue: Epilogue) -> "Result":
-        target = Volume.of(y, written=True)
+    def of(cls, y: Array, bias: Array | None, epilogue: Epilogue) -> "Result":
         addend = _NO_ADDEND if epilogue.addend is None else Volume.of(epilogue.addend)
-        return cls(
-            target, read_only(np.ascontiguousarray(bias)), addend, epilogue.addend is not None, epilogue.rectifier
-        )
+        return cls(Volume.of(y), *epilogue.factors(bias, y.shape[1]), addend, epilogue.activation)
 
 
 @inlined
@@ -98,22 +74,9 @@ def write_line(
 ) -> Vec:
     """Finish `count` voxels, `stride` apart along W from `place`. Returns zeros, or NaN where a sum was not finite."""
     n, d, h, w = place
-    y = pointer(result.y.data) + (offset(result.y, n, d, h, w) + channel)
-    addend = pointer(result.addend.data) + (offset(result.addend, n, d, h, w) + channel)
-    bias = pointer(result.bias) + channel
-    poison, ahead = splat(0), count * stride * result.y.step[2]
-    for _ in range(count):
-        found = splat(0)
-        for c in range(0, channels, LANES):
-            prefetch(y + (c + ahead))  # What continues this line is written soon.
-            value = load_part(sums + c, channels - c)
-            found = fma(value, splat(0), found)
-            value += load_part(bias + c, channels - c)
-            if result.has_addend:
-                value += load_part(addend + c, channels - c)
-            store_part(y + c, rectified(value, result.rectifier), channels - c)
-        poison += found
-        sums += sums_step
-        y += stride * result.y.step[2]
-        addend += stride * result.addend.step[2]
+    y = Rows(result.y.data + (offset(result.y, n, d, h, w) + channel), stride * result.y.step[2])
+    addend = Rows(result.addend.data + (offset(result.addend, n, d, h, w) + channel), stride * result.addend.step[2])
+    scale, shift = result.scale + channel, result.shift + channel
+    poison = write_rows(Rows(sums, sums_step), y, addend, scale, shift, result.activation, count, channels)
+    bend_rows(result.activation, y.start, y.pitch, count, channels, addend.start, addend.pitch)
     return poison

@@ -1,4 +1,4 @@
-"""The Winograd path, for a stride and a dilation of 1 and a single group."""
+"""The Winograd path, for a dilation of 1 and a single group."""
 
 import math
 from functools import lru_cache
@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
-from netloupe.engine.kernels.conv.panels import JOB_PRODUCTS, job_table, pack, spans
+from netloupe.engine.kernels.conv.panels import pack
 from netloupe.engine.kernels.conv.patches import (
     STAGE_FLOATS,
     Schemes,
@@ -18,12 +17,26 @@ from netloupe.engine.kernels.conv.patches import (
     patch_place,
     plane_size,
     spread,
+    tap_plane,
 )
 from netloupe.engine.kernels.conv.rounding import Gauge, Quirks, mark_drowned
-from netloupe.engine.kernels.conv.tile import Tile, multiply
 from netloupe.engine.kernels.conv.transforms import transform
 from netloupe.engine.kernels.conv.volumes import Result, Volume, write_line
-from netloupe.engine.kernels.simd import LANES, Pointer, kernel, lane, pointer, prefetch, routine, splat, take_jobs
+from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
+from netloupe.engine.kernels.simd import (
+    LANES,
+    Pointer,
+    any_lane,
+    kernel,
+    pointer,
+    prefetch,
+    routine,
+    scratch,
+    scratch_indices,
+    splat,
+    take_jobs,
+)
+from netloupe.engine.kernels.tile import Tile, multiply
 from netloupe.engine.kernels.workers import settings, share
 
 FILTER_FLOATS = 1536
@@ -62,18 +75,21 @@ class _WinogradJob(NamedTuple):
 
 
 class Filters(NamedTuple):
-    panels: Array
+    panels: Pointer
     """[panel, point or transformed tap, depth tap, input, output]"""
     quirks: Quirks
 
 
-def packed(g: ConvGeometry, filters: Array, winograd_plan: WinogradPlan) -> Filters:
+def packed(g: ConvGeometry, filters: Array, winograd_plan: WinogradPlan, original: Array | None = None) -> Filters:
+    """`original` are filters whose quirks count in place of these ones'."""
     tiling = Tiling.of(g, winograd_plan.schemes)
     filters = filters.reshape(1, g.outputs, g.inputs, g.taps)
     panels = pack(
         filters, tiling.tap_order(g), winograd_plan.tile, tiling.filter_matrix() if winograd_plan.stored else None
     )
-    return Filters(panels.reshape(-1), Quirks.of(filters))
+    return Filters(
+        panels.reshape(-1), Quirks.of(filters if original is None else np.reshape(original, (*original.shape[:2], -1)))
+    )
 
 
 def convolve(g: ConvGeometry, winograd_plan: WinogradPlan, x: Array, weights: Filters, result: Result) -> Array | None:
@@ -81,23 +97,15 @@ def convolve(g: ConvGeometry, winograd_plan: WinogradPlan, x: Array, weights: Fi
 
     None if a NaN or an Inf turned up. It has then been smeared over its patch, and the result is of no use.
     """
-    plan, source, finite = _plan(g, winograd_plan, settings().threads), Volume.of(x), []
-    tiling, drowned = plan.tiling, np.zeros((g.batch, *g.out_size), bool)
-    sd, sh, sw = tiling.schemes
-    filter_planes = sw.points + sh.points * sw.taps + sd.points * sh.taps * sw.taps
-    sizes = tiling.points * plan.input_plane, tiling.points * plan.sums_plane, filter_planes * plan.filter_plane
-
-    def work(counter: Array) -> None:
-        rooms = buffers.scratch(*sizes, tiling.stage_size)
-        taps = np.empty(tiling.depth_taps, np.int64)
-        finite.append(_convolve(counter, plan, source, weights, result, drowned, *rooms, taps))
-
-    share(work, len(plan.jobs))
-    return np.flatnonzero(drowned) if all(finite) else None
+    plan, rooms = _plan(g, winograd_plan, settings().threads)
+    drowned, spoiled = np.zeros((g.batch, *g.out_size), bool), np.zeros(1, bool)
+    share(_convolve, len(plan.jobs), plan, Volume.of(x), weights, result, drowned, spoiled, scratch=rooms)
+    return None if spoiled[0] else drowned.ravel().nonzero()[0]
 
 
 @lru_cache(maxsize=1024)
-def _plan(g: ConvGeometry, winograd_plan: WinogradPlan, threads: int) -> _WinogradJob:
+def _plan(g: ConvGeometry, winograd_plan: WinogradPlan, threads: int) -> tuple[_WinogradJob, tuple[int, ...]]:
+    """And the sizes of the scratch arrays."""
     tiling, tile = Tiling.of(g, winograd_plan.schemes), winograd_plan.tile
     several = g.batch * math.prod(tiling.tiles) > winograd_plan.block_rows
     blocks = tiling.blocks(g.batch, winograd_plan.block_rows, tile.rows, threads if several else 1)
@@ -108,11 +116,17 @@ def _plan(g: ConvGeometry, winograd_plan: WinogradPlan, threads: int) -> _Winogr
     for_balance = 1 if len(blocks) >= 6 * threads else threads // int(np.gcd(len(blocks), threads))
     jobs = job_table(blocks, spans(tile.panels(g.outputs), for_balance * -(-products // (for_balance * JOB_PRODUCTS))))
     portion = 0 if winograd_plan.stored else FILTER_FLOATS // tile.width
-    planes = map(plane_size, ((rows + (tiling.depth_taps - 1) * wide) * pitch, rows * tile.width, portion * tile.width))
+    planes = map(
+        plane_size, ((rows + (tiling.planes(deep) - deep) * wide) * pitch, rows * tile.width, portion * tile.width)
+    )
     input_plane, sums_plane, filter_plane = planes
     starts, batch = np.arange(rows) * pitch, max(1, STAGE_FLOATS // (tiling.points * tile.width))
     gauge = Gauge.of(tiling.schemes, sums_plane, [each.outputs for each in tiling.schemes], batch * tile.width)
-    return _WinogradJob(tile, tiling, jobs, starts, pitch, input_plane, sums_plane, portion, filter_plane, batch, gauge)
+    sd, sh, sw = tiling.schemes
+    filter_planes = sw.points + sh.points * sw.taps + sd.points * sh.taps * sw.taps
+    rooms = tiling.points * input_plane, tiling.points * sums_plane, filter_planes * filter_plane, tiling.stage_size
+    job = _WinogradJob(tile, tiling, jobs, starts, pitch, input_plane, sums_plane, portion, filter_plane, batch, gauge)
+    return job, (*rooms, 2 * tiling.depth_taps)
 
 
 @routine
@@ -189,32 +203,30 @@ def _products(
 
 @kernel
 def _convolve(
-    counter: Array,
+    seat: int,
+    sizes: tuple[int, ...],
     plan: _WinogradJob,
     x: Volume,
     weights: Filters,
     result: Result,
     drowned: Array,
-    input_room: Array,
-    sums_room: Array,
-    filter_room: Array,
-    stage_room: Array,
-    taps_room: Array,
-) -> bool:
+    spoiled: Array,
+) -> None:
     tile, tiling, size = plan.tile, plan.tiling, result.y.size
     sd, sh, sw = tiling.schemes
-    inputs, sums, stage, taps = pointer(input_room), pointer(sums_room), pointer(stage_room), pointer(taps_room)
-    filters, transformed = pointer(filter_room), sd.taps * sh.taps * sw.taps if plan.portion else tiling.points
+    inputs, sums, filters = scratch(seat, sizes, 0), scratch(seat, sizes, 1), scratch(seat, sizes, 2)
+    stage, taps = scratch(seat, sizes, 3), scratch_indices(seat, sizes, 4)
+    transformed = sd.taps * sh.taps * sw.taps if plan.portion else tiling.points
     panel_size = transformed * tiling.depth_taps * x.channels * tile.width
-    batch, panels = plan.batch, pointer(weights.panels)
+    batch, panels = plan.batch, weights.panels
     chunk, poison = batch * tile.width, splat(0)
-    for number in take_jobs(counter):
+    for number in take_jobs(seat):
         job = pointer(plan.jobs) + 6 * number
         patches = job[3] - job[2]
         count = (job[1] - job[0]) * patches
         spread(tiling, False, x, job, 0, x.channels, inputs, plan.pitch, plan.input_plane, stage)
         for tap in range(tiling.depth_taps):
-            taps[tap] = tap * patches * plan.pitch
+            taps[tap] = tap_plane(tiling, job, tap) * patches * plan.pitch
         for panel in range(job[4], job[5]):
             _products(plan, x.channels, count, inputs, taps, panels + panel * panel_size, filters, sums)
             channel = panel * tile.width
@@ -232,7 +244,5 @@ def _convolve(
                             line = outputs + (i * sh.points + j) * sw.points * chunk
                             poison += write_line(result, line, chunk, (n, d + i, h + j, w), 1, width, channel, channels)
                     mark_drowned(plan.gauge, own_sums, outputs, channels, weights.quirks, (d, h, w), drowned[n])
-    finite = True
-    for place in range(LANES):
-        finite &= lane(poison, place) == 0
-    return finite
+        if any_lane(poison != poison):
+            spoiled[0] = True

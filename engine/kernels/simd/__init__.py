@@ -1,12 +1,14 @@
 """The little language that kernels are written in: Numba, with pointers and SIMD vectors added to it."""
 
-from netloupe.engine.kernels.simd.compiler import bulky, inlined, kernel, routine
-from netloupe.engine.kernels.simd.jobs import take_jobs
+from netloupe.engine.kernels.simd.compiler import bulky, inlined, routine
+from netloupe.engine.kernels.simd.entries import kernel
 from netloupe.engine.kernels.simd.pointers import Pointer, pointer, prefetch, prefetch_run
 from netloupe.engine.kernels.simd.target import LANES
+from netloupe.engine.kernels.simd.team import scratch, scratch_indices, take_jobs
 from netloupe.engine.kernels.simd.vectors import (
     Vec,
     any_lane,
+    first_lanes,
     fma,
     greater,
     greatest_lane,
@@ -16,6 +18,7 @@ from netloupe.engine.kernels.simd.vectors import (
     splat,
     store,
     store_part,
+    sum_of_lanes,
     where,
 )
 
@@ -25,6 +28,7 @@ __all__ = [
     "Vec",
     "any_lane",
     "bulky",
+    "first_lanes",
     "fma",
     "greater",
     "greatest_lane",
@@ -37,9 +41,12 @@ __all__ = [
     "prefetch",
     "prefetch_run",
     "routine",
+    "scratch",
+    "scratch_indices",
     "splat",
     "store",
     "store_part",
+    "sum_of_lanes",
     "take_jobs",
     "where",
 ]

@@ -1,4 +1,4 @@
-"""`pointer(array)` points at a flat array's first element. It can be moved (`p + n`) and indexed (`p[n]`).
+"""A pointer can be moved (`p + n`), indexed (`p[n]`) and tested (`if p`). `pointer(table)` makes one of a dense array.
 
 With NUMBA_BOUNDSCHECK=1 a pointer carries its array's bounds, and an access outside them raises an IndexError.
 """
@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
+from numpy.lib.array_utils import byte_bounds
 
 from netloupe.engine.kernels.simd.compiler import INDEX, inlined, intrinsic
 
@@ -76,16 +77,58 @@ class Address:
         self.builder.call(function, [self.builder.bitcast(self.raw, byte_pointer), word(0), word(4 - level), word(1)])
 
 
+def _spanning(builder: Any, at: Any, first: Any, end: Any) -> Any:
+    return cgutils.pack_struct(builder, [at, first, end] if CHECKED else [at])
+
+
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
-    kind = PointerType(array.dtype)
-
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
-        parts = [source.data, source.data, builder.gep(source.data, [source.nitems])]
-        return cgutils.pack_struct(builder, parts if CHECKED else parts[:1])
+        return _spanning(builder, source.data, source.data, builder.gep(source.data, [source.nitems]))
 
-    return kind(array), emit
+    return PointerType(array.dtype)(array), emit
+
+
+def _pointer_from_address(kind: PointerType) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = builder.inttoptr(args[0], context.get_value_type(types.CPointer(kind.dtype)))
+        return _spanning(builder, at, at, builder.gep(at, [args[1]]))
+
+    return intrinsic(lambda _, address, count: (kind(types.int64, types.int64), emit))
+
+
+floats_at, indices_at = map(_pointer_from_address, (FLOATS, INDICES))
+
+
+def _unbox(kind: PointerType, value: Any, c: Any) -> Any:
+    builder, api = c.builder, c.pyapi
+    result = cgutils.alloca_once(builder, c.context.get_value_type(kind), zfill=True)
+    failed = cgutils.alloca_once_value(builder, cgutils.false_bit)
+    with builder.if_then(builder.icmp_unsigned("!=", value, api.borrow_none())):
+        # There is room for the most axes that NumPy allows.
+        array = c.context.make_array(types.Array(types.float32, 64, "A"))(c.context, builder)
+        code = api.numba_array_adaptor(value, builder.bitcast(array._getpointer(), api.voidptr))
+        wrong = builder.or_(cgutils.is_not_null(builder, code), builder.icmp_signed("!=", array.itemsize, INDEX(4)))
+        with builder.if_else(wrong, likely=False) as (refused, taken):
+            with refused:
+                api.err_set_string("PyExc_TypeError", "a kernel was given something else for an array of float32")
+                builder.store(cgutils.true_bit, failed)
+            with taken:
+                builder.store(_spanning(builder, array.data, *_bounds(c, value, array.data)), result)
+    return extending.NativeValue(builder.load(result), is_error=builder.load(failed))
+
+
+def _bounds(c: Any, array: Any, data: Any) -> list[Any]:
+    if not CHECKED:
+        return [data, data]
+    pair = c.pyapi.call_function_objargs(c.pyapi.unserialize(c.pyapi.serialize_object(byte_bounds)), [array])
+    ends = [c.builder.inttoptr(c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(pair, n)), data.type) for n in (0, 1)]
+    c.pyapi.decref(pair)
+    return ends
+
+
+extending.unbox(PointerType)(_unbox)
 
 
 @intrinsic
@@ -118,6 +161,7 @@ def _moved(context: Any, builder: Any, args: Any) -> Address:
 _KINDS = (FLOATS, INDICES)
 for _add in (operator.add, operator.iadd):
     define_operator(_add, [kind(kind, types.int64) for kind in _KINDS], lambda c, b, _, args: _moved(c, b, args).value)
+define_operator(bool, [types.boolean(FLOATS)], lambda c, b, _, args: cgutils.is_not_null(b, Address(c, b, args[0]).raw))
 define_operator(
     operator.getitem,
     [kind.dtype(kind, types.int64) for kind in _KINDS],

@@ -1,6 +1,7 @@
 """A SIMD register of float32 as a Numba value. It has `+ - *`, `abs`, and comparisons whose masks `where` takes."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -8,11 +9,11 @@ from numba import extending, types
 from numba.core import cgutils
 
 from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
+from netloupe.engine.kernels.simd.functions import WORD, Lanes
 from netloupe.engine.kernels.simd.pointers import FLOATS, Address, define_operator
 from netloupe.engine.kernels.simd.target import LANES
 
 Vec = Any
-WORD = ir.IntType(32)
 VECTOR, MASK, WORDS = (ir.VectorType(element, LANES) for element in (ir.FloatType(), ir.IntType(1), WORD))
 ZERO = ir.Constant(VECTOR, None)
 
@@ -140,18 +141,43 @@ def greater(_: Any, a: Any, b: Any) -> Any:
     return vec(vec, vec), lambda c, b, _, args: b.select(b.fcmp_ordered(">", *args), *args)
 
 
-@intrinsic
-def greatest_lane(_: Any, vector: Any) -> Any:
-    """In every lane."""
+def _across_lanes(combine: Callable[[Lanes, Lanes], Lanes]) -> Any:
+    """The result stands in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = args[0]
         for distance in (1 << bit for bit in range(LANES.bit_length() - 1)):
             other = builder.shuffle_vector(value, value, ir.Constant(WORDS, [n ^ distance for n in range(LANES)]))
-            value = builder.select(builder.fcmp_ordered(">", value, other), value, other)
+            value = combine(Lanes(builder, value), Lanes(builder, other)).value
         return value
 
-    return vec(vec), emit
+    return intrinsic(lambda _, vector: (vec(vec), emit))
+
+
+greatest_lane, sum_of_lanes = _across_lanes(lambda a, b: a.choose(">", b, a, b)), _across_lanes(operator.add)
+
+
+def for_kernels(function: Callable[[Lanes], Lanes]) -> Any:
+    """One of `functions`, for a `Vec`."""
+    return intrinsic(lambda _, x: (vec(vec), lambda c, b, _, args: function(Lanes(b, args[0])).value))
+
+
+@intrinsic
+def first_lanes(_: Any, count: Any) -> Any:
+    return mask(types.int64), lambda c, b, _, args: _first_lanes(b, args[0])
+
+
+def emit_wide_load(address: Address, vectors: int) -> Lanes:
+    """Several vectors as one. LLVM interleaves the work on them, which hides the latency of a long function."""
+    wide = address.builder.bitcast(
+        address.checked(vectors * LANES), ir.VectorType(ir.FloatType(), vectors * LANES).as_pointer()
+    )
+    return Lanes(address.builder, address.builder.load(wide, align=4))
+
+
+def emit_wide_store(address: Address, lanes: Lanes) -> None:
+    kind = lanes.value.type
+    address.builder.store(lanes.value, address.builder.bitcast(address.checked(kind.count), kind.as_pointer()), align=4)
 
 
 @intrinsic

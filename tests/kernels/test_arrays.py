@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netloupe.engine import statistics
-from netloupe.engine.kernels import buffers, channels, layout, pointwise, resampling
+from netloupe.engine.kernels import buffers, channels, layout, resampling
 from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.halves import as_half
 from netloupe.engine.kernels.moments import quick_statistics
-from netloupe.engine.kernels.simd.compiler import KERNELS
+from netloupe.engine.kernels.simd.entries import KERNELS
 from netloupe.engine.kernels.workers import Settings
-from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.warmup import load_kernels
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -68,19 +68,8 @@ def test_channel_passes(x, offset):
     sums, products = channels.channel_products(upstream, x, centre)
     assert_close(sums, upstream.sum(space, np.float64))
     assert_close(products, (upstream * centred).sum(space))
-    got = channels.channel_affine(x, centre, scale, 0.5, Epilogue(upstream, low=0.0), 2.0)
+    got = channels.channel_affine(x, centre, scale, 0.5, Epilogue(low=0.0), other=upstream, other_scale=2.0)
     assert_close(got, np.maximum(centred * np.expand_dims(scale[None], space) + 0.5 + 2 * upstream, 0))
-
-
-@quick
-@given(arrays())
-def test_elementwise_passes(x):
-    x.flat[:3] = [np.nan, -np.inf, np.inf][: x.size]
-    other, epilogue = normal(*x.shape, seed=1), Epilogue(normal(*x.shape, seed=2), 0.1, -0.2, 1.0)
-    summed = x + epilogue.addend
-    assert_close(pointwise.finished(x, epilogue), np.clip(np.where(summed < 0, summed / 10, summed), -0.2, 1))
-    assert_close(pointwise.leaked(other, x, 0.5), np.where(x <= 0, other / 2, other))
-    assert_close(blockwise(lambda a, b: a * b + 1, x, other[:1, :, :1]), x * other[:1, :, :1] + 1)
 
 
 @quick
@@ -128,7 +117,7 @@ def test_a_buffer_is_reused_only_once_its_last_view_is_gone():
 def test_warming_up_leaves_nothing_to_compile():
     """With bounds checks on, calls are dispatched by type, so this also finds a call with other types."""
     load_kernels()
-    assert {each.__name__: len(each.signatures) for each in KERNELS} == {each.__name__: 1 for each in KERNELS}
+    assert [each.dispatcher for each in KERNELS if len(each.dispatcher.signatures) != 1] == []
 
 
 def test_rounding_to_half_agrees_with_numpy_at_and_around_every_tie():
@@ -138,6 +127,6 @@ def test_rounding_to_half_agrees_with_numpy_at_and_around_every_tie():
     anything = np.random.default_rng(0).integers(0, 1 << 32, 1 << 16, np.uint32).view(np.float32)
     x = np.concatenate([halves, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), anything])
     with Settings(2).applied():
-        got, want = pointwise.as_half(x), x.astype(np.float16).astype(np.float32)
+        got, want = as_half(x), x.astype(np.float16).astype(np.float32)
     np.testing.assert_array_equal(got, want)
     np.testing.assert_array_equal(np.signbit(got), np.signbit(want))

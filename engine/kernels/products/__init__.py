@@ -1,0 +1,1 @@
+"""Matrix products and attention, on a register tile that writes its results where they belong."""

@@ -1,0 +1,57 @@
+"""The functions that Python calls. A float32 array of any shape arrives as a `Pointer`, and None as a null one."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from netloupe.engine.kernels.cache import cache_folder, checked_files
+from netloupe.engine.kernels.simd.compiler import FLAGS
+from netloupe.engine.kernels.simd.pointers import CHECKED, FLOATS
+
+KERNELS: list["Kernel"] = []
+_declaring, _loading = threading.Lock(), threading.Lock()
+
+
+class Kernel:
+    """The first call settles the arguments' types. Later ones go straight to the machine code, cached on disk."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        with _declaring:  # Numba's setting is global. Reset by another thread, it would mean the working folder.
+            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+            try:
+                self.dispatcher = numba.njit(function, nogil=True, cache=True, **FLAGS)
+            finally:
+                numba.config.CACHE_DIR = usual
+        self.call: Callable[..., Any] = self._checked
+        KERNELS.append(self)
+
+    def _checked(self, *arguments: Any) -> Any:
+        signature, function = tuple(map(_type_of, arguments)), self.dispatcher.py_func
+        with _loading:
+            if not self.dispatcher.overloads:
+                # On a full disk the kernel is compiled all the same, and only not kept.
+                with checked_files(function), suppress(OSError):
+                    self.dispatcher.compile(signature)
+        if signature not in self.dispatcher.overloads:
+            raise TypeError(f"{function.__name__} takes {self.dispatcher.signatures[0]}, not {signature}")
+        entry = self.dispatcher.overloads[signature].entry_point
+        if not CHECKED:
+            self.call = entry
+        return entry(*arguments)
+
+
+kernel = Kernel
+
+
+def _type_of(value: Any) -> Any:
+    if value is None or (isinstance(value, np.ndarray) and value.dtype == np.float32):
+        return FLOATS
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_type_of(each) for each in value], type(value))
+    kind = numba.typeof(value)
+    return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind

@@ -1,0 +1,197 @@
+"""`for job in take_jobs(seat)` shares a kernel's jobs among a team of threads, with no help from Python.
+
+Every member runs the kernel from its start, with its own seat for the first argument. So the loop must be all that has
+an effect, and must not be left early. The leader, who called the kernel, leaves it only when all jobs are done.
+
+Each member has a stretch of the jobs, so that it meets the same part of the data layer after layer. Then it helps.
+"""
+
+import platform
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils, imputils
+
+from netloupe.engine.cancellation import STOP, TAKEN, TOTAL
+from netloupe.engine.kernels import board as cells
+from netloupe.engine.kernels.simd.compiler import INDEX, inlined, intrinsic
+from netloupe.engine.kernels.simd.entries import kernel
+from netloupe.engine.kernels.simd.pointers import CACHE_LINE, Pointer, floats_at, indices_at
+
+PATIENCE = 1 << 15
+"""The turns, about a millisecond, that a member waits for the next kernel before it goes to sleep."""
+TURNS_BETWEEN_YIELDS = 128
+SEAT_BYTES = 8 * cells.ROW
+_TASK = ir.FunctionType(ir.VoidType(), [INDEX, INDEX])
+
+
+def _cell(builder: Any, args: Any) -> Any:
+    return builder.gep(builder.inttoptr(args[0], INDEX.as_pointer()), [args[1]])
+
+
+@intrinsic
+def _read(_: Any, row: Any, cell: Any) -> Any:
+    return types.int64(types.int64, types.int64), lambda c, b, _, args: b.load_atomic(_cell(b, args), "seq_cst", 8)
+
+
+def _atomic(operation: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw(operation, _cell(builder, args), args[2], "seq_cst")
+
+    return intrinsic(lambda _, row, cell, value: (types.int64(*[types.int64] * 3), emit))
+
+
+_add, _write = _atomic("add"), _atomic("xchg")
+
+
+@intrinsic
+def _call(_: Any, function: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.call(builder.inttoptr(args[0], _TASK.as_pointer()), args[1:])
+
+    return types.void(*[types.int64] * 3), emit
+
+
+@intrinsic
+def _pause(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            nothing = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause"), [])
+
+    return types.void(), emit
+
+
+@inlined
+def _wait(board: int, turn: int) -> int:
+    """Gives the next turn. Where there are more threads than cores, the one that is waited for may need this core."""
+    _pause()
+    if (turn + 1) % TURNS_BETWEEN_YIELDS == 0:
+        _call(_read(board, cells.YIELD), 0, 0)
+    return turn + 1
+
+
+@inlined
+def _leader(board: int) -> int:
+    return board + cells.FIRST_SEAT * SEAT_BYTES
+
+
+def _begin(seat: int, function: int, arguments: int) -> None:
+    board = _read(seat, cells.BOARD)
+    _write(seat, cells.STRETCHES_DONE, 0)
+    if seat == _leader(board):
+        members, jobs = _read(board, cells.MEMBERS), _read(_read(board, cells.PROGRESS), TOTAL)
+        for member in range(members):
+            row = indices_at(seat + member * SEAT_BYTES, cells.ROW)
+            row[cells.NEXT], row[cells.END] = member * jobs // members, (member + 1) * jobs // members
+        if members > 1:
+            row = indices_at(board, cells.ROW)
+            row[cells.FUNCTION], row[cells.ARGUMENTS] = function, arguments
+            row[cells.LAUNCHES] += 1
+            _write(board, cells.OPEN, row[cells.LAUNCHES])
+
+
+def _next_job(seat: int) -> int:
+    """-1 if there is none."""
+    board = _read(seat, cells.BOARD)
+    members, progress, leader = _read(board, cells.MEMBERS), _read(board, cells.PROGRESS), _leader(board)
+    for done in range(_read(seat, cells.STRETCHES_DONE), 0 if _read(progress, STOP) else members):
+        owner = leader + ((seat - leader) // SEAT_BYTES + done) % members * SEAT_BYTES
+        job = _add(owner, cells.NEXT, 1)
+        if job < _read(owner, cells.END):
+            if seat == leader:
+                _add(progress, TAKEN, members)
+            return int(job)
+        _write(seat, cells.STRETCHES_DONE, done + 1)
+    if seat == leader and members > 1:
+        _write(board, cells.OPEN, 0)
+        turn = 0
+        while _read(board, cells.INSIDE):
+            turn = _wait(board, turn)
+    return -1
+
+
+@kernel
+def serve(seat: int, recess: int) -> None:
+    """Take part in the leader's kernels, until none comes or the board's count of recesses has moved on."""
+    board, last, turn = _read(seat, cells.BOARD), 0, 0
+    while turn < PATIENCE and _read(board, cells.RECESSES) == recess:
+        launch = _read(board, cells.OPEN)
+        if launch == 0 or launch == last:
+            turn = _wait(board, turn)
+            continue
+        _add(board, cells.INSIDE, 1)
+        # Had the leader left before it could see this member inside, the arguments would be gone.
+        if _read(board, cells.OPEN) == launch and seat < _leader(board) + _read(board, cells.MEMBERS) * SEAT_BYTES:
+            _call(_read(board, cells.FUNCTION), _read(board, cells.ARGUMENTS), seat)
+            turn = 0
+        _add(board, cells.INSIDE, -1)
+        last = launch
+
+
+@inlined
+def _room(seat: int, sizes: tuple[int, ...], number: int) -> int:
+    address: int = _read(seat, cells.SCRATCH)
+    for earlier in range(number):
+        address += -(-sizes[earlier] // CACHE_LINE) * CACHE_LINE * 4
+    return address
+
+
+@inlined
+def scratch(seat: int, sizes: tuple[int, ...], number: int) -> Pointer:
+    """One of this member's own arrays. `sizes` are those that `share` was given, in floats."""
+    return floats_at(_room(seat, sizes, number), sizes[number])
+
+
+@inlined
+def scratch_indices(seat: int, sizes: tuple[int, ...], number: int) -> Pointer:
+    """An index takes the room of two floats."""
+    return indices_at(_room(seat, sizes, number), sizes[number] // 2)
+
+
+class _Jobs(types.SimpleIteratorType):  # type: ignore[misc]
+    pass
+
+
+class _JobsModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Jobs) -> None:
+        super().__init__(manager, kind, INDEX)
+
+
+def _next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    job = context.compile_internal(builder, _next_job, types.int64(types.int64), args)
+    result.set_valid(builder.icmp_signed(">=", job, INDEX(0)))
+    result.yield_(job)
+
+
+extending.register_model(_Jobs)(_JobsModel)
+extending.lower_builtin("iternext", _Jobs)(imputils.iternext_impl(imputils.RefType.UNTRACKED)(_next))
+
+
+def _task(function: Any, packed: Any) -> Any:
+    """A function that calls the kernel with the leader's packed arguments, from another seat."""
+    task = ir.Function(function.module, _TASK, f"{function.name}.task")
+    task.linkage = "internal"
+    builder = ir.IRBuilder(task.append_basic_block())
+    record = builder.inttoptr(task.args[0], packed.as_pointer())
+    shared = [builder.load(cgutils.gep_inbounds(builder, record, 0, place)) for place in range(len(packed.elements))]
+    # Numba's first two arguments are for the result and for an exception.
+    outcomes = [builder.bitcast(builder.alloca(INDEX, 2), each.type) for each in function.args[:2]]
+    builder.call(function, [*outcomes, task.args[1], *shared])
+    builder.ret_void()
+    return task
+
+
+@intrinsic
+def take_jobs(_: Any, seat: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shared = builder.function.args[3:]
+        record = cgutils.alloca_once(builder, packed := ir.LiteralStructType([each.type for each in shared]))
+        for place, argument in enumerate(shared):
+            builder.store(argument, cgutils.gep_inbounds(builder, record, 0, place))
+        addresses = [builder.ptrtoint(each, INDEX) for each in (_task(builder.function, packed), record)]
+        context.compile_internal(builder, _begin, types.void(*[types.int64] * 3), [args[0], *addresses])
+        return args[0]
+
+    return _Jobs("Jobs", types.int64)(types.int64), emit

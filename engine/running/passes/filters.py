@@ -1,0 +1,52 @@
+"""Filters that are made from weights, by a cast, a transpose or dequantising, are only held packed.
+
+So making them is put off until they are packed. A matrix product is told the codes of quantised ones, and keeps those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.kernels.frozen import Quantised, Unread
+from netloupe.engine.running.passes.facts import Facts, Shape, is_built_in
+from netloupe.engine.running.steps import Call, varying
+from netloupe.engine.running.weights import may_stay_unread
+
+
+def defer_filters(calls: Sequence[Call], facts: Facts) -> list[Call]:
+    from netloupe.engine.operators.quantization import is_plainly_quantised
+
+    needed, found, types = {*facts.wanted, *varying(calls, facts.given)}, [], facts.inference.types
+    for call in reversed(calls):
+        shape = facts.floats(call.writes[0].name) if is_built_in(call) and len(call.outputs) == 1 else None
+        if call.primitive and call.reads and shape and may_stay_unread(shape) and call.writes[0] not in needed:
+            op, dtypes = call.primitive.op, [types[key.name].dtype for key in call.reads if key.name in types]
+            has_codes = op == "DequantizeLinear" and len(dtypes) > 1 and is_plainly_quantised(*dtypes[:2])
+            traits = replace(call.traits, lazy=True, view=call.traits.view or has_codes)
+            call = replace(call, function=partial(_unread, call, shape, has_codes), traits=traits)
+        needed.update(call.besides_filters)
+        found.append(call)
+    return found[::-1]
+
+
+def _unread(call: Call, shape: Shape, has_codes: bool, *inputs: Any) -> tuple[Unread]:
+    assert call.primitive
+    attributes = call.primitive.attributes
+
+    def operands() -> list[Any]:
+        return [None if each is None else np.asarray(each) for each in inputs]
+
+    def quantised() -> Quantised:
+        from netloupe.engine.operators.quantization import codes_of
+
+        if has_codes:
+            return codes_of(*operands(), axis=attributes.get("axis", 1), block_size=attributes.get("block_size", 0))
+        own: Quantised = inputs[0].quantised()
+        return own.changed(lambda each: each.transpose(attributes.get("perm")))
+
+    is_turned = call.primitive.op == "Transpose" and isinstance(inputs[0], Unread) and inputs[0].quantised
+    codes = quantised if has_codes or is_turned else None
+    return (Unread(shape, np.dtype(np.float32), lambda: call.function(*operands())[0], codes),)

@@ -1,0 +1,38 @@
+"""The team of threads, with more of them than there are cores."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from building import normal
+
+from netloupe.engine.kernels import layout
+from netloupe.engine.kernels.products import choice
+from netloupe.engine.kernels.workers import Settings, for_each
+
+
+def mixed_work(threads, rounds=30):
+    """Kernels of few jobs and of many, with NumPy's turns on the same threads between them."""
+    x, b, sums = normal(700, 96), normal(96, 96) / 10, np.zeros(9)
+    with Settings(threads).applied():
+        for turn in range(rounds):
+            x = choice.linear(layout.contiguous(x.T).T, -1, b)
+            x[:40] += choice.linear(x[:40], -1, b)
+            if turn % 7 == 0:
+                for_each(lambda job, x=x: sums.__setitem__(job, sums[job] + x[job].sum()), len(sums))
+    return x, sums
+
+
+@pytest.mark.parametrize("threads", [2, 8, 32])
+def test_every_job_is_done_once(threads):
+    np.testing.assert_equal(mixed_work(threads), mixed_work(1))
+
+
+def test_each_calling_thread_has_a_team_of_its_own():
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_equal(list(pool.map(mixed_work, [3] * 6)), [mixed_work(1)] * 6)
+
+
+def test_an_error_in_a_job_reaches_the_caller():
+    with Settings(4).applied(), pytest.raises(ZeroDivisionError):
+        for_each(lambda job: 1 / (job - 17), 40)
