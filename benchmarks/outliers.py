@@ -20,6 +20,7 @@ from workloads import LAYERS, NETWORKS, noise
 from netloupe.engine import Session
 from netloupe.engine.kernels.conv import winograd, winograd_gradient
 from netloupe.engine.kernels.simd import compiler, inlined
+from netloupe.engine.kernels.simd.entries import Kernel
 from netloupe.io import load, load_input
 from netloupe.resources import EXAMPLE
 
@@ -41,16 +42,11 @@ DATA = {
 
 def without(module, kernel, check):
     """A patch that puts in a kernel's place one whose check does nothing."""
-    source = next(each.py_func for each in compiler.KERNELS if each.py_func.__globals__ is vars(module))
-    twin = types.FunctionType(source.__code__, vars(module) | {check: inlined(lambda *_: None)})
-    dispatcher, entries = numba.njit(twin, nogil=True, **compiler.FLAGS), []
-
-    def call(*arguments):
-        if not entries:
-            entries.append(dispatcher.compile(tuple(map(numba.typeof, arguments))))
-        return entries[0](*arguments)
-
-    return mock.patch.object(module, kernel, call)
+    source = getattr(module, kernel).dispatcher.py_func
+    twin = Kernel(source)
+    function = types.FunctionType(source.__code__, vars(module) | {check: inlined(lambda *_: None)})
+    twin.dispatcher = numba.njit(function, nogil=True, **compiler.FLAGS)
+    return mock.patch.object(module, kernel, twin)
 
 
 PATCHES = (

@@ -10,6 +10,7 @@ from netloupe.engine.warmup import warm_up
 
 PARTS = (
     "speed",
+    "overhead",
     "outliers",
     "comparing",
     "waiting",
@@ -34,6 +35,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import speed
 
         speed.report(Path(scratch), arguments.threads, arguments.only)
+    if "overhead" in arguments.parts:
+        import overhead
+
+        overhead.report(Path(scratch))
     if "outliers" in arguments.parts:
         import outliers
 

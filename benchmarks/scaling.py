@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import numpy as np
+from published import OTHERS, VOLUMES
 from timing import best_times
 from workloads import NETWORKS, Workload, layers, noise, unet
 
@@ -12,10 +14,10 @@ from netloupe.io import load
 PREAMBLE = "import sys, numpy; path = sys.argv[1]; threads, *shape = map(int, sys.argv[2:]); x = numpy.ones(shape, 'f')"
 OURS = "from netloupe.engine import *; from netloupe.io import load; session = Session(load(path), threads)"
 SCRIPTS = {
-    "run": f"{OURS}; [session.run({{'x': x}}) and 0 for _ in range(2)]",
+    "run": f"{OURS}; [session.run({{'x': x}}) and 0 for _ in range(4)]",
     "gradients": f"{OURS}; session.gradients({{'x': x}}, [Objective('y')])",
     "onnxruntime": "import onnxruntime as o; options = o.SessionOptions(); options.intra_op_num_threads = threads; "
-    "session = o.InferenceSession(path, options); [session.run(None, {'x': x}) and 0 for _ in range(2)]",
+    "session = o.InferenceSession(path, options); [session.run(None, {'x': x}) and 0 for _ in range(4)]",
 }
 # The high-water mark that getrusage gives is inherited from the parent process; this one is not.
 PEAK = "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
@@ -28,13 +30,18 @@ def peak_megabytes(script, path, threads, shape):
 
 def report(folder, threads):
     path, large = folder / "model.onnx", Workload(unet, (1, 1, 128, 128, 128))
-    print("\n| Peak memory of the process | Netloupe | ONNX Runtime |\n|---|---|---|")
-    smallest = {"a tiny model: the libraries alone": layers((1, 8, 16, 16, 16), 3)}
-    for name, workload in (smallest | NETWORKS | {"3D U-Net on 128³": large}).items():
+    print("\n| Peak memory, less that for a tiny model | Netloupe | ONNX Runtime |\n|---|---|---|")
+
+    def peaks(workload):
         workload.export(path)
-        ours, theirs = (peak_megabytes(script, path, threads, workload.shape) for script in ("run", "onnxruntime"))
-        print(f"| {name} | {ours:,.0f} MB | {theirs:,.0f} MB |", flush=True)
-    print(f"| the same, with all gradients | {peak_megabytes('gradients', path, threads, large.shape):,.0f} MB | |")
+        return np.array([peak_megabytes(script, path, threads, workload.shape) for script in ("run", "onnxruntime")])
+
+    libraries = peaks(layers((1, 8, 16, 16, 16), 3))
+    print("| the tiny model itself | {:,.0f} MB | {:,.0f} MB |".format(*libraries))
+    for name, workload in (NETWORKS | VOLUMES | OTHERS | {"3D U-Net on 128³": large}).items():
+        print("| {} | {:,.0f} MB | {:,.0f} MB |".format(name, *peaks(workload) - libraries), flush=True)
+    with_gradients = peak_megabytes("gradients", path, threads, large.shape) - libraries[0]
+    print(f"| the same, with all gradients | {with_gradients:,.0f} MB | |")
 
     contenders = {}
     for shape in ((1, 1, 48, 64, 64), (1, 1, 96, 128, 160)):

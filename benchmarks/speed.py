@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnxruntime
 import torch
+from published import OTHERS, VOLUMES
 from timing import best_times
 from workloads import LAYERS, NETWORKS, noise
 
@@ -16,12 +17,15 @@ from netloupe.io import load
 
 sys.modules["openvino_telemetry"] = None  # Or importing OpenVINO would report to its makers.
 openvino = importlib.import_module("openvino")
+SUITES = {"Layers": LAYERS, "Network": NETWORKS, "Published, 3D": VOLUMES, "Published, 2D and text": OTHERS}
 
 
 def in_both_layouts(module, *arrays):
     tensors = [torch.from_numpy(array) for array in arrays]
+    if arrays[0].ndim < 4:
+        return {"PyTorch": (module, *tensors)}
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}[arrays[0].ndim]
-    last = [each.contiguous(memory_format=layout) if each.ndim > 2 else each for each in tensors]
+    last = [each.contiguous(memory_format=layout) if each.ndim == arrays[0].ndim else each for each in tensors]
     return {
         "PyTorch": (module, *tensors),
         "PyTorch, channels last": (copy.deepcopy(module).to(memory_format=layout), *last),
@@ -47,11 +51,13 @@ def forward(module, path, x, threads):
 
 def backward(module, path, x, threads):
     """Forward, the loss, and every parameter's gradient. Only PyTorch can do that too."""
-    session, names = Session(load(path), threads), [name for name, _ in module.named_parameters()]
-    target = noise(session.run({"x": x})["y"].shape, seed=1)
+    (y := module(torch.from_numpy(x))).sum().backward()
+    names = [name for name, parameter in module.named_parameters() if parameter.grad is not None]
+    session, target = Session(load(path), threads), noise(y.shape, seed=1)
 
     def in_torch(module, x, target):
-        return lambda: torch.autograd.grad(torch.nn.functional.mse_loss(module(x), target), list(module.parameters()))
+        parameters = [*map(module.get_parameter, names)]
+        return lambda: torch.autograd.grad(torch.nn.functional.mse_loss(module(x), target), parameters)
 
     return {name: in_torch(*operands) for name, operands in in_both_layouts(module, x, target).items()} | {
         "Netloupe": lambda: list(session.gradients({"x": x}, {"y": target}, wrt=names).values())
@@ -69,15 +75,17 @@ def ratio(contenders, tolerance):
 
 def report(folder, threads, only=""):
     torch.set_num_threads(threads)
-    for title, workloads in (("Layers", LAYERS), ("Network", NETWORKS)):
+    for title, workloads in SUITES.items():
         print(f"\n| {title} | Forward | Ratio | With gradients | Ratio |\n|---|---|---|---|---|")
         ratios = []
         for name, workload in workloads.items():
             if only in name:
-                path = str(folder / "model.onnx")
-                operands = workload.export(path), path, noise(workload.shape), threads
+                path, x, found = str(folder / "model.onnx"), noise(workload.shape), []
                 # Rounding flips a few ReLUs, which moves a gradient much more than an output.
-                figures, cells = zip(ratio(forward(*operands), 1e-4), ratio(backward(*operands), 2e-2), strict=True)
+                for race, tolerance in ((forward, 1e-4), (backward, 2e-2)):
+                    module = workload.export(path, folded=race is forward)
+                    found.append(ratio(race(module, path, x, threads), tolerance))
+                figures, cells = zip(*found, strict=True)
                 ratios.append(figures)
                 print(f"| {name} | {' | '.join(cells)} |", flush=True)
         if ratios:

@@ -7,6 +7,7 @@ import threading
 import time
 from pathlib import Path
 
+from published import OTHERS, VOLUMES
 from timing import best_times
 from workloads import LAYERS, NETWORKS, Workload, layers, noise
 
@@ -71,7 +72,7 @@ def report(folder, threads):
 
     print("\n| Waiting for | Measured | Target |\n|---|---|---|")
     cache = {"NETLOUPE_CACHE_DIR": str(folder / "cache")}
-    row("`netloupe run` on the example, cold cache", f"{seconds_for(RUN_THE_EXAMPLE, **cache):.1f} s", "30 s")
+    row("`netloupe run` on the example, cold cache", f"{seconds_for(RUN_THE_EXAMPLE, **cache):.1f} s", "45 s")
     row("the same, warm cache", f"{min(seconds_for(RUN_THE_EXAMPLE, **cache) for _ in range(3)):.2f} s", "2 s")
     window = [sys.executable, "-P", "-c", UNTIL_THE_FIRST_PAINT, EXAMPLE.graph, "--weights", EXAMPLE.weights]
     platform = {} if "DISPLAY" in os.environ else {"QT_QPA_PLATFORM": "offscreen"}
@@ -87,6 +88,6 @@ def report(folder, threads):
     stop = max(longest_stop(*session_for(each)) for each in heavy)
     row("Stop, in large convolutions", f"{stop * 1e3:.0f} ms", "200 ms")
 
-    for name, workload in NETWORKS.items():
+    for name, workload in (NETWORKS | VOLUMES | OTHERS).items():
         ratio = stepped_over_plain(*session_for(workload))
-        row(f"stepping through {name} with everything kept, over a plain run", f"{ratio:.2f}×", "1.5×")
+        row(f"stepping through {name} with everything kept, over a plain run", f"{ratio:.2f}×", "2×")

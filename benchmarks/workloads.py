@@ -14,19 +14,24 @@ from torch import nn
 class Workload:
     build: Callable[[], nn.Module]
     shape: tuple[int, ...]
+    published: bool = False
+    """It keeps its own initialisation, without which a deep network overflows."""
 
-    def export(self, path):
-        """The module with seeded weights, written to `path` with the input `x` and the output `y`."""
+    def export(self, path, *, folded=True):
+        """The module with seeded weights, written to `path` with the input `x` and the output `y`.
+
+        Folding merges batch norms into convolutions, as for deployment, and so loses the parameters' names.
+        """
         torch.manual_seed(0)
         module = self.build().eval()
         for name, parameter in module.named_parameters():
-            if parameter.ndim > 1:
-                nn.init.kaiming_normal_(parameter)
-            else:
+            if parameter.ndim == 1 or not name.endswith("weight"):
                 nn.init.normal_(parameter, float(name.endswith("weight")), 0.1)
+            elif not self.published:
+                nn.init.kaiming_normal_(parameter)
         with warnings.catch_warnings(action="ignore"):
-            names = {"input_names": ["x"], "output_names": ["y"]}
-            torch.onnx.export(module, (torch.zeros(self.shape),), path, dynamo=False, **names)
+            options = {"input_names": ["x"], "output_names": ["y"], "do_constant_folding": folded, "opset_version": 17}
+            torch.onnx.export(module, (torch.zeros(self.shape),), path, dynamo=False, **options)
         return module
 
 
