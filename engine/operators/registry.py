@@ -41,6 +41,7 @@ MODULES = (
     "convolution",
     "delegated",
     "indexing",
+    "layouts",
     "linear",
     "normalization",
     "pooling",

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.operators.registry import OWN_DOMAIN
 from netloupe.io.lowering.names import UniqueNames
 
 ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
@@ -23,6 +24,7 @@ class Lowering:
     def __init__(self, node: str, names: UniqueNames) -> None:
         self._node, self._names = node, names
         self._primitives: list[Primitive] = []
+        self._titles: dict[str, str] = {}
 
     def __call__(self, op: str, *inputs: str, **attributes: Any) -> str:
         return self.several(1, op, *inputs, **attributes)[0]
@@ -31,6 +33,17 @@ class Lowering:
         outputs = tuple(self._names.fresh(f"{self._node}/{op}") for _ in range(count))
         self._primitives.append(Primitive(op, inputs, outputs, attributes))
         return outputs
+
+    def own(self, op: str, *inputs: str, **attributes: Any) -> str:
+        """An operator of the engine's own domain. A graph that has one cannot be exported."""
+        result = self(op, *inputs, **attributes)
+        self._primitives[-1] = replace(self._primitives[-1], domain=OWN_DOMAIN, opset=1)
+        return result
+
+    def named(self, title: str, value: str) -> str:
+        """Has an inner value called `node/title`, as one that users will look for. Any other keeps its name."""
+        self._titles[value] = title
+        return value
 
     def constant(self, value: ArrayLike, dtype: DTypeLike) -> str:
         with np.errstate(over="ignore"):
@@ -65,6 +78,9 @@ class Lowering:
         for result, output in zip(results, outputs, strict=True):
             renamed[result if result in own and result not in renamed else self("Identity", result)] = output
         needed, kept = set(renamed), []
+        for value, title in self._titles.items():
+            if value in own and value not in renamed:
+                renamed[value] = self._names.fresh(f"{self._node}/{title}")
         for primitive in reversed(self._primitives):
             if needed.intersection(primitive.outputs):
                 needed.update(primitive.inputs)

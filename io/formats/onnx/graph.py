@@ -14,6 +14,7 @@ from netloupe.engine.model.graph import GraphSource, Primitive
 from netloupe.engine.operators.protos import attribute_value, value_type
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.onnx import protos
+from netloupe.io.formats.onnx.contrib import with_contrib_lowered
 from netloupe.io.formats.onnx.functions import Inliner, Opsets
 from netloupe.io.formats.onnx.tensors import slot_array, slot_type
 from netloupe.io.lowering.builder import CannotLower
@@ -34,7 +35,7 @@ def _graph(
     types = {value.name: value_type(value.type) for value in (*graph.value_info, *graph.output, *graph.input)}
     types |= {name: slot_type(name, slot) for name, slot in cancellable(stored.items())}
     names = node_names(graph.node)
-    return Graph(
+    built = Graph(
         tuple(_node(node, name, opsets, inliner) for node, name in cancellable(zip(graph.node, names, strict=True))),
         inputs=(*dict.fromkeys(value.name for value in graph.input if value.name not in stored), *outer),
         outputs={value.name: value.name for value in graph.output},
@@ -43,6 +44,7 @@ def _graph(
         types=types,
         source=source,
     )
+    return with_contrib_lowered(built)
 
 
 def node_names(nodes: Sequence[NodeProto]) -> list[str]:

@@ -1,0 +1,78 @@
+"""A contrib node as its rule sees it. A file need declare no types, so the rules rely on none."""
+
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from netloupe.engine.arrays import DType, is_float
+from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import FLOAT, NodeContext
+
+END = np.iinfo(np.int64).max
+
+
+class ContribNode(NodeContext):
+    def take(self, names: str, refused: str = "") -> list[str]:
+        """The inputs, by ONNX Runtime's names for them. `?` marks one that may be left out; the `refused` follow."""
+        taken, further = names.split(), refused.split()
+        for place, (name, value) in enumerate(zip_longest([*taken, *further], self.inputs, fillvalue="")):
+            if value and place >= len(taken):
+                raise CannotLower(f"its input {repr(name) if name else place} is not implemented")
+            if not value and place < len(taken) and not name.endswith("?"):
+                raise CannotLower(f"its input '{name}' is missing")
+        return [*self.inputs, *[""] * len(taken)][: len(taken)]
+
+    def passed(self, *names: str) -> dict[str, Any]:
+        """Those of these attributes that are set, for a primitive that has them too."""
+        return {name: value for name in names if (value := self.get(name)) is not None}
+
+    @property
+    def float_type(self) -> DType | None:
+        """The one that the file declares for its operands and results, if they agree."""
+        declared = {self.type_of(name).dtype for name in (*self.inputs, *self.outputs)}
+        floats = [dtype for dtype in declared if dtype is not None and is_float(dtype)]
+        return floats[0] if len(floats) == 1 else None
+
+    def number(self, value: float, like: str) -> str:
+        return self.emit("CastLike", self.emit.constant(value, FLOAT), like)
+
+    def wide(self, x: str) -> str:
+        """As float32, in which ONNX Runtime computes for half-precision operands."""
+        return x if not x or self.float_type == FLOAT else self.emit.cast(x, "float32")
+
+    def narrow(self, y: str, like: str) -> str:
+        return y if self.float_type == FLOAT else self.emit("CastLike", y, like)
+
+    def plus(self, x: str, addend: str) -> str:
+        return self.emit("Add", x, addend) if addend else x
+
+    def index(self, value: int) -> str:
+        return self.emit.constant(value, np.int64)
+
+    def reshaped(self, x: str, *sizes: int | str) -> str:
+        """A size is a number, or a vector that holds one."""
+        if not any(isinstance(size, str) for size in sizes):
+            return self.emit("Reshape", x, self.emit.integers(map(int, sizes)))
+        return self.emit("Reshape", x, self.emit("Concat", *map(self._vector, sizes), axis=0))
+
+    def part(self, x: str, axis: int, start: int | str, end: int | str = END, step: int = 1) -> str:
+        return self.emit("Slice", x, *map(self._vector, (start, end, axis, step)))
+
+    def unsqueezed(self, x: str, *axes: int) -> str:
+        return self.emit("Unsqueeze", x, self.emit.integers(axes))
+
+    def count_to(self, size: str) -> str:
+        """0, 1, … below a size."""
+        return self.emit("Range", self.index(0), self.reshaped(size), self.index(1))
+
+    def moved(self, x: str, source: int, destination: int) -> str:
+        return self.emit.own("MoveAxis", x, source=source, destination=destination)
+
+    def _vector(self, size: int | str) -> str:
+        return size if isinstance(size, str) else self.emit.integers([size])
+
+
+Rule = Callable[[ContribNode], str | Sequence[str]]
+"""It gives every result that the operator has, whether or not the file asks for it."""
