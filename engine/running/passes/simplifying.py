@@ -49,6 +49,15 @@ def one_reshape(r: Rewriter, call: Call, primitive: Primitive) -> str | None:
     return r.reshaped(x, r.shape(primitive.outputs[0])) if before or "shape" not in primitive.attributes else None
 
 
+def moved_axis(r: Rewriter, _: Call, move: Primitive) -> str | None:
+    """Now that the rank is known, it is a Transpose like any other."""
+    if move.op != "MoveAxis":
+        return None
+    from netloupe.engine.operators.layouts import moved
+
+    return r.transposed(move.inputs[0], moved([*range(len(r.shape(move.inputs[0])))], **move.attributes))
+
+
 def _pads(r: Rewriter, pad: Primitive) -> list[int] | None:
     if any(pad.inputs[3:]):
         return None
@@ -95,4 +104,4 @@ def einsum_as_product(r: Rewriter, _: Call, einsum: Primitive) -> str | None:
     return r.transposed(r.emit("MatMul", factors, shape), [*map(product.index, result)])
 
 
-PATTERNS = (nothing_done, one_reshape, padded_convolution, einsum_as_product)
+PATTERNS = (nothing_done, one_reshape, moved_axis, padded_convolution, einsum_as_product)

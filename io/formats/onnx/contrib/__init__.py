@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node, Primitive
-from netloupe.io.formats.onnx.contrib import fused
+from netloupe.io.formats.onnx.contrib import attention, fused, quantised, rotary
 from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
 from netloupe.io.lowering.builder import CannotLower, Lowering
 from netloupe.io.lowering.context import InferredType
@@ -14,7 +14,7 @@ from netloupe.io.lowering.nodes import results_of
 
 DOMAIN = "com.microsoft"
 RULES: dict[tuple[str, str], Rule] = {
-    **{(DOMAIN, op): rule for module in (fused,) for op, rule in module.RULES.items()},
+    **{(DOMAIN, op): rule for module in (attention, fused, quantised, rotary) for op, rule in module.RULES.items()},
     ("", "SimplifiedLayerNormalization"): fused.rms_norm,
 }
 

@@ -1,0 +1,130 @@
+"""ONNX Runtime's quantised operators: they dequantise, compute in floats, and may quantise again."""
+
+from collections.abc import Callable
+from functools import partial
+
+from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
+from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import FLOAT
+
+UNARY = "X x_scale x_zero_point? y_scale y_zero_point?"
+
+
+def matmul_bits(node: ContribNode) -> str:
+    a, b, scales, zeros, groups, bias = node.take("A B scales zero_points? g_idx? bias?")
+    node.require(weight_prepacked=0)
+    node.ignore("accuracy_level")  # It allows ONNX Runtime to round A, and does not oblige it to.
+    weights = node.emit.own(
+        "DequantizeBits",
+        *(b, scales, zeros, groups),
+        bits=node.choice("bits", {2: 2, 4: 4, 8: 8}, 4),
+        block_size=node.integer("block_size", lowest=1),
+        shape=(node.integer("N", lowest=1), node.integer("K", lowest=1)),
+    )
+    turned = node.emit.relaid(node.emit.named("weights", weights), "NK", "KN")
+    product = node.emit.named("product", node.emit("MatMul", node.wide(a), turned))
+    return node.narrow(node.plus(product, node.wide(bias)), a)
+
+
+def _levels(node: ContribNode, name: str, x: str, zero: str, axis: int = -1) -> str:
+    """`x - zero` as floats. Their products are whole numbers, so they sum as ONNX Runtime's integers do, up to 2²⁴."""
+    emit, one = node.emit, node.emit.constant(1, FLOAT)
+    if (node.rank_of(zero) or 0) > 1:
+        levels = emit("Sub", emit("DequantizeLinear", x, one), emit("DequantizeLinear", zero, one))
+    else:
+        levels = emit("DequantizeLinear", *filter(None, (x, one, zero)), axis=axis)
+    return emit.named(f"{name} less its zero point", levels)
+
+
+def _integer_product(
+    node: ContribNode, a: str, b: str, a_scale: str, b_scale: str, a_zero: str, b_zero: str, bias: str
+) -> str:
+    emit = node.emit
+    sums = emit.named("sums", emit("MatMul", _levels(node, "A", a, a_zero), _levels(node, "B", b, b_zero)))
+    product = emit.named("product", emit("Mul", sums, emit("Mul", node.wide(a_scale), node.wide(b_scale))))
+    return node.narrow(node.plus(product, node.wide(bias)), b_scale)
+
+
+def matmul_integer_to_float(node: ContribNode) -> str:
+    return _integer_product(node, *node.take("A B a_scale b_scale a_zero_point? b_zero_point? bias?"))
+
+
+def dynamic_quantize_matmul(node: ContribNode) -> str:
+    a, b, b_scale, b_zero, bias = node.take("A B b_scale b_zero_point? bias?")
+    found = zip(
+        ("quantised A", "scale of A", "zero point of A"), node.emit.several(3, "DynamicQuantizeLinear", a), strict=True
+    )
+    a, a_scale, a_zero = (node.emit.named(name, value) for name, value in found)
+    return _integer_product(node, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+def _real(node: ContribNode, name: str, *triple: str) -> str:
+    return node.emit.named(f"real {name}", node.emit("DequantizeLinear", *filter(None, triple)))
+
+
+def _quantised(node: ContribNode, y: str, scale: str, zero: str, like: str) -> str:
+    return node.emit("QuantizeLinear", node.emit.named("real result", y), scale, zero or node.number(0, like))
+
+
+def gemm(node: ContribNode) -> str:
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = node.take(
+        "A a_scale a_zero_point B b_scale b_zero_point C? y_scale? y_zero_point?"
+    )
+    if bool(scale) != bool(zero):
+        raise CannotLower("it needs both 'y_scale' and 'y_zero_point', or neither")
+    emit, factors = (
+        node.emit,
+        [_levels(node, "A", a, a_zero), _levels(node, "B", b, b_zero, int(not node.flag("transB")))],
+    )
+    sums = emit("Gemm", *factors, *([emit.cast(bias, "float32")] if bias else []), **node.passed("transA", "transB"))
+    factor = emit("Mul", emit("Mul", emit.constant(node.real("alpha", 1), FLOAT), a_scale), b_scale)
+    y = emit("Mul", emit.named("sums", sums), factor)
+    return _quantised(node, y, scale, zero, a) if scale else y
+
+
+def _binary(op: str, node: ContribNode) -> str:
+    given = node.take("A A_scale A_zero_point? B B_scale B_zero_point? C_scale C_zero_point?")
+    y = node.emit(op, _real(node, "A", *given[:3]), _real(node, "B", *given[3:6]))
+    return _quantised(node, y, given[6], given[7], given[0])
+
+
+def _unary(compute: Callable[[ContribNode, str], str], node: ContribNode) -> str:
+    *triple, scale, zero = node.take(UNARY)
+    return _quantised(node, compute(node, _real(node, "input", *triple)), scale, zero, triple[0])
+
+
+def _softmax(node: ContribNode, x: str) -> str:
+    emit, axis = node.emit, node.integer("axis", -1)
+    if node.integer("opset") >= 13:
+        return emit("Softmax", x, axis=axis)
+    return node.reshaped(emit("Softmax", emit("Flatten", x, axis=axis), axis=-1), emit("Shape", x))
+
+
+def _pool(op: str, attributes: tuple[str, ...], node: ContribNode, x: str) -> str:
+    if not node.flag("channels_last"):
+        return node.emit(op, x, **node.passed(*attributes))
+    return node.moved(node.emit(op, node.moved(x, -1, 1), **node.passed(*attributes)), 1, -1)
+
+
+def concat(node: ContribNode) -> str:
+    count = max(1, len(node.inputs) // 3)
+    scale, zero, *given = node.take("Y_scale Y_zero_point" + " X x_scale x_zero_point" * count)
+    parts = (_real(node, f"input {place}", *given[3 * place : 3 * place + 3]) for place in range(count))
+    return _quantised(node, node.emit("Concat", *parts, axis=node.integer("axis")), scale, zero, given[0])
+
+
+WINDOWS = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides")
+RULES: dict[str, Rule] = {
+    "MatMulNBits": matmul_bits,
+    "MatMulIntegerToFloat": matmul_integer_to_float,
+    "DynamicQuantizeMatMul": dynamic_quantize_matmul,
+    "QGemm": gemm,
+    "QLinearAdd": partial(_binary, "Add"),
+    "QLinearMul": partial(_binary, "Mul"),
+    "QLinearConcat": concat,
+    "QLinearSigmoid": partial(_unary, lambda node, x: node.emit("Sigmoid", x)),
+    "QLinearLeakyRelu": partial(_unary, lambda node, x: node.emit("LeakyRelu", x, alpha=node.real("alpha", 0.01))),
+    "QLinearSoftmax": partial(_unary, _softmax),
+    "QLinearAveragePool": partial(_unary, partial(_pool, "AveragePool", WINDOWS)),
+    "QLinearGlobalAveragePool": partial(_unary, partial(_pool, "GlobalAveragePool", ())),
+}
