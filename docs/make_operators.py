@@ -10,8 +10,7 @@ PAGE = Path(__file__).with_name("operators.md")
 
 
 def page():
-    # The one rule of MatMulInteger only says that integers have no gradient.
-    smooth = {name for name, entries in operators().items() if entries[0].rules} - {"MatMulInteger"}
+    smooth = {name for name, entries in operators().items() if entries[0].rules}
     text = PAGE.read_text(encoding="utf-8")
     for heading, names in (("With gradients", smooth), ("Forward only", operators().keys() - smooth)):
         listed = textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)) + ".", 120)

@@ -37,12 +37,12 @@ def conv(
 
 
 @conv.gradient("x")
-def _(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
+def conv_input_gradient(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
     return _convolve(_geometry(x.shape, w.shape, **attributes), upstream, w, transposed=True)
 
 
 @conv.gradient("w")
-def _(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
+def conv_filter_gradient(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
     g = _geometry(x.shape, w.shape, **attributes)
     return choice.weight_gradient(g, _as_volume(x), _as_volume(upstream)).reshape(w.shape)
 

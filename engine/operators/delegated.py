@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from netloupe.engine.operators import flops
 from netloupe.engine.operators.registry import declare
 
 declare("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform", random=True)
@@ -11,13 +10,7 @@ declare("EyeLike", measures=True)
 declare("If", "Loop", "Scan", control_flow=True)
 declare("Range", shape_arithmetic=True, sized_by_floats=True)
 declare("OneHot", sized_by_floats=True)
-declare("ConvInteger", contracts=True, flops=flops.convolution)
-declare("QLinearConv", contracts=True, flops=partial(flops.convolution, filters=3))
-declare("QLinearMatMul", contracts=True)
-declare("DynamicQuantizeLinear", quantises=True)
 declare("ArgMax", selects=True)
-declare("Attention", selects=True, mask=3)
-declare("RotaryEmbedding", tables={3: 1})
 declare("RNN", "GRU", "LSTM", lengths=(4, "layout"))
 declare("ReverseSequence", lengths=(1, "time_axis"))
 

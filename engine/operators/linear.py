@@ -84,13 +84,13 @@ def _as_matrices(upstream: Array, a: Array, b: Array) -> tuple[Array, Array, Arr
 
 
 @matmul.gradient("a")
-def _(upstream: Array, a: Array, b: Array) -> Array:
+def left_gradient(upstream: Array, a: Array, b: Array) -> Array:
     upstream, _, b = _as_matrices(upstream, a, b)
     return product(upstream, b, turned=True)
 
 
 @matmul.gradient("b")
-def _(upstream: Array, a: Array, b: Array) -> Array:
+def right_gradient(upstream: Array, a: Array, b: Array) -> Array:
     upstream, a, matrix = _as_matrices(upstream, a, b)
     if matrix.ndim > 2:
         return product(a.mT, upstream)
@@ -182,17 +182,3 @@ def _(upstream: Array, *xs: Array, equation: str) -> list[Array]:
         cells = np.einsum(f"{term}->{letters}", gradient) if len(letters) < len(term) else gradient
         cells[...] = sum_to(np.broadcast_to(found, np.broadcast_shapes(found.shape, cells.shape)), cells.shape)
     return gradients
-
-
-@operator("MatMulInteger", computes=False, flops=flops.product, contracts=True)
-def integer_matmul(a: Array, b: Array, a_zero: Array | int | None = None, b_zero: Array | int | None = None) -> Array:
-    # float64 holds these sums exactly, and has BLAS.
-    a_zero = 0 if a_zero is None else np.reshape(a_zero, (-1, 1)) if np.ndim(a_zero) == 1 < a.ndim else a_zero
-    return product(a.astype(np.float64) - a_zero, b.astype(np.float64) - (0 if b_zero is None else b_zero)).astype(
-        np.int32
-    )
-
-
-@integer_matmul.gradient("a", "b")
-def _(upstream: Array) -> Array:
-    raise Unsupported("since it works on integers")

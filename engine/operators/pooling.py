@@ -77,7 +77,7 @@ def _winners(x: Array, y: Array, storage_order: int, kernel_shape: Sizes, **plac
 @max_pool.gradient("x")
 def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array:
     # Pooling the last axis first makes the winner of a tie the first in row-major order.
-    stages = []
+    stages, x = [], x.astype(upstream.dtype, copy=False)
     for axis, taps in reversed(_taps(x.shape, **attributes)):
         stages.append((x, x := resample(x, axis, taps, maximum=True), axis, taps))
     for stage in reversed(stages):
@@ -123,6 +123,6 @@ def global_max_pool(x: Array) -> Array:
 @global_max_pool.gradient("x")
 def _(upstream: Array, x: Array) -> Array:
     rows = x.reshape(*x.shape[:2], -1)
-    gradient = np.zeros_like(rows)
+    gradient = np.zeros_like(rows, upstream.dtype)
     np.put_along_axis(gradient, rows.argmax(2, keepdims=True), upstream.reshape(*x.shape[:2], 1), 2)
     return gradient.reshape(x.shape)

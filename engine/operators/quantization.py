@@ -1,5 +1,6 @@
 """Quantising and back. Gradients go straight through the rounding, and stop where the range saturates."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,24 @@ def codes_of(x: Array, scale: Array, zero_point: Array | None = None, *, axis: i
     ]
     scale, zero = (np.array(each, ndmin=x.ndim, copy=None) for each in np.broadcast_arrays(*factors))
     return Quantised(x, scale, zero, block_size)
+
+
+def _range_of(x: Array) -> tuple[Array, Array]:
+    """The scale and zero point that spread `x`, and zero, over a byte."""
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = np.asarray(1 if low == high else (high - low) / 255, np.float32)
+    return scale, np.asarray(np.rint(np.clip(-low / scale, 0, 255)), np.uint8)
+
+
+@operator("DynamicQuantizeLinear", computes=False, quantises=True)
+def quantize_dynamically(x: Array) -> tuple[Array, Array, Array]:
+    scale, zero_point = _range_of(x := x.astype(np.float32, copy=False))
+    return quantize(x, scale, zero_point), scale, zero_point
+
+
+@quantize_dynamically.gradient("x")
+def _(upstreams: Sequence[Array | None], x: Array) -> Array:
+    """The range counts as a constant, so that quantising and scaling back has a slope of one."""
+    if upstreams[0] is None:
+        return np.zeros_like(x)
+    return blockwise(lambda upstream, scale: upstream / scale, upstreams[0], _range_of(x)[0])

@@ -55,7 +55,7 @@ def _ends(x: Array) -> tuple[float, float]:
 
 def _shared_by_ties(x: Array, extreme: Array, axes: Axes) -> Any:
     won = (x == extreme) | np.isnan(x)
-    return won / won.sum(axes, x.dtype, keepdims=True)
+    return won / won.sum(axes, np.result_type(x, np.float32), keepdims=True)
 
 
 def _product_of_the_others(x: Array, _: Array, axes: Axes) -> Any:

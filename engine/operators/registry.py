@@ -44,6 +44,7 @@ MODULES = (
     "heads",
     "indexing",
     "layouts",
+    "integers",
     "linear",
     "normalization",
     "pooling",
@@ -51,6 +52,7 @@ MODULES = (
     "reductions",
     "resizing",
     "shaping",
+    "transformers",
 )
 
 

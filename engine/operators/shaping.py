@@ -150,10 +150,11 @@ def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: in
 
 @split.gradient("x")
 def _(upstreams: Sequence[Array | None], x: Array, split: Ints | None, axis: int) -> Array:
-    gradient = buffers.empty_like(x)
+    # Quantised integers have gradients of float32.
+    gradient = buffers.empty_like(x) if x.dtype.kind == "f" else np.empty_like(x, np.float32)
     pieces = _pieces(gradient, _split_sizes(x.shape[axis], split, len(upstreams)), axis)
     for piece, upstream in zip(pieces, upstreams, strict=True):
-        layout.copy(piece, np.zeros((), x.dtype) if upstream is None else upstream)
+        layout.copy(piece, np.zeros((), gradient.dtype) if upstream is None else upstream)
     return gradient
 
 

@@ -11,6 +11,8 @@ from netloupe.engine.operators.flops import Flops
 class Traits:
     computes: bool = True
     """False for one that only moves data. One that computes does so in float32 when given narrower floats."""
+    uniform: bool = False
+    """All its outputs have its first input's type, so all are narrowed again, and not only the first."""
     elementwise: bool = False
     """Its output has the inputs' broadcast shape, so it needs no shape rule."""
     view: bool = False

@@ -110,7 +110,8 @@ def _apply_own(
         [*map(as_array, result[: len(primitive.outputs)])] if isinstance(result, tuple | list) else [as_array(result)]
     )
     if operands is not inputs and operands[0] is not inputs[0]:
-        outputs[0] = outputs[0].astype(inputs[0].dtype)
+        count = len(outputs) if operator.traits.uniform else 1
+        outputs[:count] = [each.astype(inputs[0].dtype) for each in outputs[:count]]
     return outputs
 
 

@@ -12,6 +12,8 @@ from netloupe.engine.operators.protos import node_proto
 from netloupe.io import load
 
 NOT_IN_ONNXRUNTIME = {"Swish-24", "GroupNormalization-18"}
+SMOOTH_THROUGHOUT = {"Split", "Attention", "RNN", "GRU", "LSTM"}
+"""A gradient passes through each of their outputs."""
 
 
 def built(case):
@@ -57,7 +59,7 @@ def test_gradient_agrees_with_finite_differences(case):
     session, names, rng = Session(model), smooth_inputs(case), np.random.default_rng(1)
     wide = feeds | {name: feeds[name].astype(np.float64) for name in names}
     outputs = session.run(wide)
-    outputs = outputs if case.op == "Split" else {"y0": outputs["y0"]}
+    outputs = outputs if case.op in SMOOTH_THROUGHOUT else {"y0": outputs["y0"]}
     # Against this target, the gradient that arrives from the squared error is the random `upstream`.
     upstream = {name: rng.standard_normal(y.shape) for name, y in outputs.items()}
     targets = {name: y - upstream[name] * y.size / 2 for name, y in outputs.items()}

@@ -136,8 +136,8 @@ def test_a_missing_gradient_names_its_node_and_only_matters_on_the_way():
 def test_a_gradient_does_not_vanish_silently_in_integer_arithmetic():
     nodes = [node("QuantizeLinear", "x s", "q"), node("MatMulInteger", "q w", "i"), node("Cast", "i", "y", to=1)]
     model = model_of(nodes, s=np.float32(0.1), w=np.ones((4, 2), np.uint8))
-    with pytest.raises(NodeError, match="MatMulInteger has no gradient"):
-        Session(model).gradients({"x": normal(3, 4)}, [Objective("y", "sum")])
+    gradient = Session(model).gradients({"x": abs(normal(3, 4))}, [Objective("y", "sum")])["x"]
+    assert_close(gradient, np.full((3, 4), 20))
 
 
 def test_a_chain_of_5000_nodes_meets_no_recursion_limit():

@@ -228,3 +228,38 @@ case("TopK", [3, 1, 3, 1, 2], [3], largest=0, outputs=2)
 case("Trilu", X, np.int64(1), upper=0)
 case("QuantizeLinear", X, floats(0.01, 0.1, 1), np.array([1, 0, -3], np.int8), fixed=(0, 1))
 case("DequantizeLinear", np.arange(6, dtype=np.uint8).reshape(2, 3), f32(0.5), np.uint8(2), fixed=(1,))
+
+
+def codes(dtype, *shape):
+    """Signed ones keep to seven bits, since without VNNI ONNX Runtime's products of full bytes saturate."""
+    low, high = (0, 256) if dtype == np.uint8 else (-64, 64)
+    return np.random.default_rng(shape).integers(low, high, shape).astype(dtype)
+
+
+u8, i8 = np.uint8, np.int8
+case("DynamicQuantizeLinear", X, outputs=3, fixed=(0,))
+case("DynamicQuantizeLinear", np.zeros(3, f32), outputs=3, fixed=(0,))
+case("DynamicQuantizeLinear", POSITIVE, outputs=3, fixed=(0,))
+case("MatMulInteger", codes(u8, 2, 9, 70), codes(i8, 70, 50), u8(131), codes(i8, 50))
+case("ConvInteger", codes(u8, *IMAGE), codes(u8, 6, 2, 3, 3), u8(7), u8(99), group=2, pads=(1, 0, 2, 1), strides=(2, 1))
+for left, right in (((2, 5, 8), (8, 3)), ((2, 5, 8), (2, 8, 3))):
+    operands = codes(u8, *left), f32(0.02), u8(120), codes(i8, *right), f32(0.01), i8(0), f32(0.02), u8(100)
+    case("QLinearMatMul", *operands, fixed=(1, 4, 6))
+for signal, filters, options in (
+    (IMAGE, (3, 4, 3, 3), {"pads": (1, 1, 1, 1)}),
+    ((1, 3, 9), (3, 1, 3), {"group": 3, "dilations": (2,), "auto_pad": "VALID"}),
+):
+    operands = codes(u8, *signal), f32(0.02), u8(120), codes(i8, *filters), floats(0.01, 0.02, 0.005), np.zeros(3, i8)
+    case("QLinearConv", *operands, f32(0.05), u8(30), np.int32([900, -70, 0]), fixed=(1, 4, 6), **options)
+
+QKV, PAST = ((2, 4, 3, 8), (2, 2, 5, 8), (2, 2, 5, 6)), ((2, 2, 2, 8), (2, 2, 2, 6))
+case("Attention", *QKV, opset=23)
+case("Attention", *QKV, (3, 5), opset=23, scale=0.5, is_causal=1)
+case("Attention", *QKV, (2, 4, 3, 7), *PAST, opset=23, outputs=3, is_causal=1)
+case("Attention", *QKV, np.arange(15).reshape(3, 5) > 6, opset=24)
+case("Attention", *QKV, None, None, None, [4, 2], opset=24, is_causal=1)
+case("Attention", (2, 3, 32), (2, 5, 8), (2, 5, 6), (2, 1, 3, 5), opset=23, q_num_heads=4, kv_num_heads=1)
+for mode in range(4):
+    case("Attention", *QKV, (3, 7), *PAST, opset=24, outputs=4, softcap=1.5, qk_matmul_output_mode=mode)
+case("RotaryEmbedding", (2, 4, 3, 8), (6, 4), (6, 4), [[0, 1, 2], [5, 1, 1]], opset=23)
+case("RotaryEmbedding", (2, 3, 16), (2, 3, 2), (2, 3, 2), opset=23, num_heads=2, rotary_embedding_dim=4, interleaved=1)
