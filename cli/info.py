@@ -104,9 +104,9 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
 
 def _problems(model: "Model") -> dict[str, str]:
     """The nodes that cannot run."""
-    from netloupe.engine.operators.obstacles import obstacle
+    from netloupe.engine.operators.obstacles import obstacles
 
-    return {node.name: why for node in (model.graph.nodes if model.graph else ()) if (why := obstacle(node))}
+    return {node.name: why for node, why in obstacles(model.graph)} if model.graph else {}
 
 
 def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:

@@ -16,7 +16,7 @@ from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.records import Record
 from netloupe.engine.model.statistics import Statistics, tensor_statistics
-from netloupe.engine.operators.obstacles import obstacle
+from netloupe.engine.operators.obstacles import obstacles
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
@@ -89,9 +89,8 @@ def _in_weights(model: Model, summaries: Mapping[str, Statistics], masks: Masks)
 
 def _in_graph(model: Model, graph: Graph) -> Iterator[Problem]:
     needed = graph.upstream(graph.outputs.values())
-    for node in graph.nodes:
-        if reason := obstacle(node):
-            yield Problem("unrunnable", reason[0].upper() + reason[1:].rstrip("."), node=node.name)
+    for node, reason in obstacles(graph):
+        yield Problem("unrunnable", reason[0].upper() + reason[1:].rstrip("."), node=node.name)
     for name in model.missing_weights:
         yield Problem("missing", "No file has given it", Key(name))
     for name in model.tensors:

@@ -1,4 +1,4 @@
-"""The traits of operators that have no function here. onnx.reference runs those of ONNX's own domain."""
+"""The traits of operators that have no function here. onnx.reference runs those in `trusted`."""
 
 from functools import partial
 
@@ -9,7 +9,6 @@ declare("RandomNormalLike", "RandomUniformLike", random=True, measures=True)
 declare("EyeLike", measures=True)
 declare("If", "Loop", "Scan", control_flow=True)
 declare("Range", shape_arithmetic=True, sized_by_floats=True)
-declare("OneHot", sized_by_floats=True)
 declare("ArgMax", selects=True)
 declare("RNN", "GRU", "LSTM", lengths=(4, "layout"))
 declare("ReverseSequence", lengths=(1, "time_axis"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, DType, limits
+from netloupe.engine.arrays import Array, DType, is_float, limits
 from netloupe.engine.kernels.frozen import Quantised
 from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.operators.registry import Unsupported, operator
@@ -46,8 +46,10 @@ def quantize(
     precision: int = 0,
 ) -> Array:
     dtype = _stored_type(zero_point, output_dtype)
-    if dtype.kind not in "iu" or precision or not x.dtype == scale.dtype == np.float32:
+    if is_float(dtype):
         raise Unsupported
+    # As in ONNX Runtime, the quotient is a float32 whatever the `precision`: in float16 it could overflow.
+    x = x.astype(np.float32, copy=False)
     factors = (_spread(each, x, axis, block_size) for each in (scale, zero_point))
     return blockwise(
         lambda x, scale, zero: np.clip(np.rint(x / scale) + zero, *limits(dtype)).astype(dtype), x, *factors

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import zip_longest
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,60 +18,66 @@ from netloupe.engine.errors import Stopped
 from netloupe.engine.kernels.workers import note_method
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.operators import registry
-from netloupe.engine.operators.protos import attribute_value, node_proto, opset_imports, schema_of, type_proto
+from netloupe.engine.operators.protos import attribute_value, inferred_types, node_proto, opset_imports, type_proto
+from netloupe.engine.operators.restating import restated
+from netloupe.engine.operators.trusted import refusal
 
 Apply = Callable[..., Sequence[Any]]
 
-_evaluators: WeakKeyDictionary[Primitive, dict[object, ReferenceEvaluator]] = WeakKeyDictionary()
+_evaluators: WeakKeyDictionary[Primitive, dict[object, tuple[ReferenceEvaluator, list[ValueType | None]]]] = (
+    WeakKeyDictionary()
+)
 
 
 def apply(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list[Any]:
-    """`apply_own` runs the nodes of subgraphs for which we have an operator."""
+    """`apply_own` runs the nodes of subgraphs."""
     note_method("onnx.reference")
-    if schema_of(primitive) is None:
-        raise registry.Unknown(primitive)
+    if refused := refusal(primitive):
+        raise refused
     if primitive.op == "Scan" and primitive.opset < 9:
         return _scan_each_sample(primitive, inputs, apply_own)
+    known = _evaluators.setdefault(primitive, {})
+    primitive, inputs = restated(primitive, inputs)
     feeds = {name: each for name, each in zip((*primitive.inputs, *primitive.captures), inputs, strict=True) if name}
     # Some of its operators write to their inputs.
     feeds = {name: np.array(each, order="C") if isinstance(each, np.ndarray) else each for name, each in feeds.items()}
     types = tuple(
         ValueType(each.dtype, each.shape) if isinstance(each, np.ndarray) else ValueType() for each in feeds.values()
     )
-    known = _evaluators.setdefault(primitive, {})
     if (key := (types, registry.version())) not in known:
         known.clear()
-        known[key] = _evaluator(primitive, dict(zip(feeds, types, strict=True)), apply_own)
+        kinds = dict(zip(feeds, types, strict=True))
+        known[key] = _evaluator(primitive, kinds, apply_own), inferred_types(primitive, kinds, {})
+    evaluator, prescribed = known[key]
     try:
-        results = iter(known[key].run(None, feeds))
+        results = iter(evaluator.run(None, feeds))
     except Exception as error:
         current_control().check()
         raise _first_cause(error) from None
     outputs = [next(results) if name else None for name in primitive.outputs]
-    return [np.asarray(each) if isinstance(each, np.generic) else each for each in outputs]
+    return [_typed(*each) for each in zip_longest(outputs, prescribed)]
 
 
 def _evaluator(primitive: Primitive, types: dict[str, ValueType], apply_own: Apply) -> ReferenceEvaluator:
     graph = helper.make_graph(
-        [node_proto(_in_todays_words(primitive))],
+        [node_proto(primitive)],
         primitive.op,
         [helper.make_value_info(name, type_proto(kind)) for name, kind in types.items()],
         [helper.make_empty_tensor_value_info(name) for name in primitive.outputs if name],
     )
     nested = any(isinstance(value, onnx.GraphProto) for value in primitive.attributes.values())
-    own = [_adapter(op, apply_own) for op in (*registry.operators(), "RoiAlign")] if nested else None
+    own = [_adapter(op, apply_own) for op in _without_subgraphs()] if nested else None
     try:
         return ReferenceEvaluator(helper.make_model(graph, opset_imports=opset_imports(primitive)), new_ops=own)
     except NotImplementedError as error:
         raise registry.Unknown(primitive, inside=nested) from error
 
 
-def _in_todays_words(primitive: Primitive) -> Primitive:
-    """onnx.reference reads RoiAlign by its newest definition, whatever the opset."""
-    if primitive.op != "RoiAlign" or primitive.opset >= 16:
-        return primitive
-    unshifted = {**primitive.attributes, "coordinate_transformation_mode": "output_half_pixel"}
-    return replace(primitive, attributes=unshifted, opset=16)
+def _typed(value: Any, kind: ValueType | None) -> Any:
+    """It lets NumPy choose some types, where ONNX prescribes one."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    return np.asarray(value, np.dtype(object) if value.dtype.kind == "U" else kind.dtype if kind else None)
 
 
 def _scan_each_sample(primitive: Primitive, inputs: Sequence[Any], apply_own: Apply) -> list[Any]:
@@ -87,6 +95,13 @@ def _scan_each_sample(primitive: Primitive, inputs: Sequence[Any], apply_own: Ap
         padded = (np.pad(each, [(0, whole - length), *[(0, 0)] * (each.ndim - 1)]) for each in found[states:])
         samples.append([*found[:states], *padded])
     return [np.stack(each) for each in zip(*samples, strict=True)]
+
+
+@cache
+def _without_subgraphs() -> set[str]:
+    standard = (each for each in onnx.defs.get_all_schemas() if not each.domain)
+    graph = onnx.defs.OpSchema.AttrType.GRAPH
+    return {each.name for each in standard if all(one.type != graph for one in each.attributes.values())}
 
 
 def _adapter(op: str, apply_own: Apply) -> type[OpRun]:

@@ -41,10 +41,12 @@ MODULES = (
     "bits",
     "convolution",
     "delegated",
+    "detection",
+    "grids",
     "heads",
     "indexing",
-    "layouts",
     "integers",
+    "layouts",
     "linear",
     "normalization",
     "pooling",
@@ -52,6 +54,7 @@ MODULES = (
     "reductions",
     "resizing",
     "shaping",
+    "strings",
     "transformers",
 )
 
@@ -63,10 +66,10 @@ class Unsupported(Exception):
 class Unknown(Exception):
     """An operator that nothing can run."""
 
-    def __init__(self, primitive: Primitive, *, inside: bool = False) -> None:
+    def __init__(self, primitive: Primitive, variant: str = "", *, inside: bool = False) -> None:
         name = f"{primitive.domain}.{primitive.op}" if primitive.domain else primitive.op
         what = "an operator in its subgraph" if inside else f"the operator {name} (opset {primitive.opset})"
-        super().__init__(f"{what} is not one that Netloupe can run")
+        super().__init__(f"{what}{variant and ' '}{variant} is not one that Netloupe can run")
 
 
 @dataclass(frozen=True)

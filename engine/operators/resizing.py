@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, limits
 from netloupe.engine.kernels.resampling import Taps, resample
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import axes_of, ints, one_of
@@ -105,7 +105,10 @@ class _Sampling:
 
     def resize(self, x: Array, scales: Sequence[float] | Array | None, sizes: Array | None = None) -> Array:
         if x.dtype.kind != "f" and self.mode != "nearest":
-            raise Unsupported
+            y = self.resize(x.astype(np.float64), scales, sizes)
+            # ONNX Runtime truncates a plain linear mix. Rounding first keeps a flat area from falling by one.
+            y = np.rint(y) if self.antialias or self.mode == "cubic" else np.trunc(y.round(6))
+            return np.asarray(y.clip(*limits(x.dtype)), x.dtype)
         for axis, taps in self.taps(x, scales, sizes):
             x = resample(x, axis, taps) if x.dtype.kind == "f" else x.take(taps.sources, axis)
         return x

@@ -5,6 +5,7 @@ from building import assert_close, by_onnxruntime, model_of, node, normal
 from onnx import helper, parser
 from onnx.reference import ReferenceEvaluator
 from operator_cases import CASES
+from reference_cases import TRIALS
 
 from netloupe.engine import InputError, NodeError, Objective, Session
 from netloupe.engine.operators import registry
@@ -39,6 +40,7 @@ def oracle(case, model, feeds):
 
 def test_no_operator_is_registered_without_a_case():
     covered = {registry.find(built(case)[0].graph.nodes[0].lowering[0]) for case in CASES}
+    covered |= {registry.find(trials[0].primitive) for trials in TRIALS.values()}
     everything = {entry for entries in registry.operators().values() for entry in entries}
     assert sorted(f"{entry.name}-{entry.since}" for entry in everything - covered) == []
     assert len({case.op for case in CASES if smooth_inputs(case)}) >= 100
@@ -121,8 +123,6 @@ def test_quantising_is_straight_through_until_it_saturates():
     [
         ("GridSample", 16, [normal(1, 2, 4, 5), normal(1, 3, 3, 2)], {}),
         ("GridSample", 16, [normal(1, 2, 4, 5), normal(1, 3, 3, 2)], {"mode": "bicubic"}),
-        ("RoiAlign", 10, [normal(1, 2, 8, 8), np.float32([[1, 1, 6, 5]]), np.array([0])], {"output_height": 2}),
-        ("OneHot", 9, [np.array([0, 2]), np.array(3), np.float32([0, 1])], {}),
         ("ArgMax", 7, [normal(3, 4)], {"axis": 1}),
         ("Shrink", 9, [normal(3, 4)], {"lambd": 1}),
         ("MeanVarianceNormalization", 9, [normal(2, 3, 4, 5)], {}),
