@@ -10,6 +10,7 @@ from netloupe.engine.warmup import warm_up
 
 PARTS = (
     "speed",
+    "recurrent",
     "overhead",
     "outliers",
     "comparing",
@@ -35,6 +36,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import speed
 
         speed.report(Path(scratch), arguments.threads, arguments.only)
+    if "recurrent" in arguments.parts:
+        import recurrent
+
+        recurrent.report(Path(scratch), arguments.threads)
     if "overhead" in arguments.parts:
         import overhead
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import channels, differences, halves, layout, moments, resampling, rows
+from netloupe.engine.kernels import channels, differences, halves, layout, moments, recurrence, resampling, rows
 from netloupe.engine.kernels.conv import depthwise, direct, direct_gradient, voxelwise, winograd, winograd_gradient
 from netloupe.engine.kernels.conv.costs import candidates
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
@@ -51,3 +51,6 @@ def exercise_the_rest() -> None:
     rows.normalize_gradients(x, x, matrix[0], 1, centred=True)
     choice.linear(x, 1, Panels.of(matrix))
     attention.attention_gradients(attention.attend(x, x, x, 1, [], zero_nans=False), x, x, x, 1, [], zero_nans=False)
+    one = np.ones((1, 1, 1), np.float32)
+    extras, curves, states = (np.ones(shape, np.float32) for shape in ((1, 3, 1), (1, 3, 4), (1, 2, 1, 1)))
+    recurrence.recur(recurrence.RNN, [one], one, extras, curves, [states])

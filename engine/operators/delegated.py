@@ -4,13 +4,12 @@ from functools import partial
 
 from netloupe.engine.operators.registry import declare
 
-declare("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform", random=True)
+declare("Bernoulli", "RandomNormal", "RandomUniform", random=True)
 declare("RandomNormalLike", "RandomUniformLike", random=True, measures=True)
 declare("EyeLike", measures=True)
 declare("If", "Loop", "Scan", control_flow=True)
 declare("Range", shape_arithmetic=True, sized_by_floats=True)
 declare("ArgMax", selects=True)
-declare("RNN", "GRU", "LSTM", lengths=(4, "layout"))
 declare("ReverseSequence", lengths=(1, "time_axis"))
 
 _microsoft = partial(declare, domain="com.microsoft")

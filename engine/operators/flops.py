@@ -32,6 +32,10 @@ def einsum(_: Sizes, operands: Sequence[Sizes], attributes: Mapping[str, Any]) -
     return len(terms) * math.prod(sizes.values())
 
 
+def recurrent(_: Sizes, operands: Sequence[Sizes], __: Mapping[str, Any]) -> int:
+    return 2 * math.prod(operands[0][:2]) * (math.prod(operands[1]) + math.prod(operands[2]))
+
+
 def pooling(result: Sizes, _: Sequence[Sizes], attributes: Mapping[str, Any]) -> int:
     return math.prod(result) * int(math.prod(attributes["kernel_shape"]))
 

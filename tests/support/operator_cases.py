@@ -268,3 +268,44 @@ for mode in range(4):
     case("Attention", *QKV, (3, 7), *PAST, opset=24, outputs=4, softcap=1.5, qk_matmul_output_mode=mode)
 case("RotaryEmbedding", (2, 4, 3, 8), (6, 4), (6, 4), [[0, 1, 2], [5, 1, 1]], opset=23)
 case("RotaryEmbedding", (2, 3, 16), (2, 3, 2), (2, 3, 2), opset=23, num_heads=2, rotary_embedding_dim=4, interleaved=1)
+
+
+def recurrent(op, gates, directions=1, lengths=None, **attributes):
+    weights = [normal(directions, gates * 5, 4) / 2, normal(directions, gates * 5, 5) / 2, (directions, gates * 10)]
+    states = [(directions, 3, 5), (directions, 3, 5), (directions, 15)] if op == "LSTM" else [(directions, 3, 5)]
+    attributes |= {"direction": "bidirectional"} if directions == 2 else {}
+    lengths = lengths and np.int32(lengths)
+    case(op, (6, 3, 4), *weights, lengths, *states, outputs=2 + (op == "LSTM"), hidden_size=5, **attributes)
+
+
+for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
+    case(name, (6, 3, 4), normal(1, gates * 5, 4) / 2, normal(1, gates * 5, 5) / 2, opset=7, hidden_size=5)
+    recurrent(name, gates, 2, [5, 1, 3], clip=0.8)
+    recurrent(name, gates, 1, [6, 0, 2], direction="reverse")
+recurrent("RNN", 1, 2, activations=("Relu", "LeakyRelu"), activation_alpha=(0.3,))
+recurrent("GRU", 3, 2, [2, 6, 4], linear_before_reset=1)
+recurrent("GRU", 3, activations=("HardSigmoid", "Softsign"))
+recurrent("LSTM", 4, input_forget=1)
+recurrent(
+    "LSTM",
+    4,
+    2,
+    activations=("HardSigmoid", "Elu", "ScaledTanh", "Sigmoid", "ThresholdedRelu", "Affine"),
+    activation_alpha=(0.3, 0.7, 1.2, 0.1, 0.4),
+    activation_beta=(0.4, 0.6, 0.2),
+)
+recurrent("LSTM", 4, activations=("Sigmoid", "Softplus", "Tanh"))
+
+for padding in ("zeros", "border", "reflection"):
+    for corners in (0, 1):
+        for mode in ("nearest", "linear", "cubic"):
+            case("GridSample", IMAGE, (2, 3, 7, 2), mode=mode, padding_mode=padding, align_corners=corners)
+    case("GridSample", VOLUME, (2, 2, 3, 4, 3), padding_mode=padding)
+case("GridSample", IMAGE, (2, 3, 7, 2), opset=16, mode="bicubic")
+REGIONS = np.float32([[0, 0, 0, 11, 9], [1, 3, 1, 7, 5], [1, -4, 6, 30, 20], [0, 40, 40, 50, 50]])
+case("MaxRoiPool", IMAGE, REGIONS, pooled_shape=(2, 3), spatial_scale=0.5, fixed=(1,))
+case("STFT", (2, 40, 1), np.int64(5), (16,))
+case("STFT", (2, 40, 1), np.int64(3), None, np.int64(9))
+case("STFT", (2, 30, 2), np.int64(11), None, np.int64(8), onesided=0)
+case("STFT", (2, 30), np.int64(4), (10,), np.int64(10), onesided=0)
+case("Multinomial", 200 * np.eye(3, dtype=f32), sample_size=4, dtype=7, seed=1.0, fixed=(0,))
