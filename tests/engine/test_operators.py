@@ -121,13 +121,6 @@ def test_quantising_is_straight_through_until_it_saturates():
 @pytest.mark.parametrize(
     ("op", "opset", "feeds", "attributes"),
     [
-<<<<<<< HEAD
-        ("GridSample", 16, [normal(1, 2, 4, 5), normal(1, 3, 3, 2)], {}),
-        ("GridSample", 16, [normal(1, 2, 4, 5), normal(1, 3, 3, 2)], {"mode": "bicubic"}),
-=======
-        ("RoiAlign", 10, [normal(1, 2, 8, 8), np.float32([[1, 1, 6, 5]]), np.array([0])], {"output_height": 2}),
-        ("OneHot", 9, [np.array([0, 2]), np.array(3), np.float32([0, 1])], {}),
->>>>>>> 5fac455 (Own the recurrent layers, GridSample, STFT, MaxRoiPool and Multinomial)
         ("ArgMax", 7, [normal(3, 4)], {"axis": 1}),
         ("Shrink", 9, [normal(3, 4)], {"lambd": 1}),
         ("MeanVarianceNormalization", 9, [normal(2, 3, 4, 5)], {}),
