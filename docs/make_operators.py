@@ -10,7 +10,7 @@ PAGE = Path(__file__).with_name("operators.md")
 
 
 def page():
-    smooth = {name for name, entries in operators().items() if entries[0].rules}
+    smooth = {name for name, (entry, *_) in operators().items() if entry.rules or entry.traits.control_flow}
     text = PAGE.read_text(encoding="utf-8")
     for heading, names in (("With gradients", smooth), ("Forward only", operators().keys() - smooth)):
         listed = textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)) + ".", 120)

@@ -168,6 +168,10 @@ class Format(ABC):
         """Build the graph of a source that bears this format's name."""
         raise FormatError(f"the {self.title} format has no graphs")
 
+    def upgraded(self, project: Contents, source: GraphSource, path: Path) -> Contents:
+        """A project with a graph of this format, as today's release would have stored it."""
+        return project
+
     def goes_by(self, path: Path) -> bool:
         return path.name.lower().endswith(self.suffixes)
 

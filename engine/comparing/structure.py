@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.operators.registry import traits_of
 
-WITHOUT_EFFECT = {"momentum", "seed", "consumed_inputs"}
+WITHOUT_EFFECT = {"momentum", "seed", "consumed_inputs", "captures"}
 SPELLINGS = {
     *("auto_pad", "pads", "kernel_shape", "output_padding", "output_shape", "spatial", "allowzero", "keepdims"),
     *("axis", "axes", "perm", "transA", "transB", "to", "dtype", "stash_type", "output_dtype", "saturate", "value"),
@@ -81,8 +81,17 @@ def node_changes(nodes: Iterable[tuple[Node, Node]]) -> Iterator[NodeChange]:
         for x, y in zip(ours.lowering, theirs.lowering, strict=False) if work[0] == work[1] else ():
             if x.opset != y.opset and _definition(x) is not None and _definition(x) != _definition(y):
                 yield NodeChange(ours.name, f"is of opset {x.opset}, and B's of {y.opset}", may_be_spelling=True)
+            for name in x.bodies.keys() & y.bodies.keys():
+                yield from _body_changes(ours.name, name, x.bodies[name], y.bodies[name])
             if x.attributes or y.attributes:
                 yield from _attribute_changes(ours.name, _with_defaults(x, y), _with_defaults(y, x), x.opset == y.opset)
+
+
+def _body_changes(node: str, name: str, ours: Graph, theirs: Graph) -> Iterator[NodeChange]:
+    if (alignment := aligned(ours, theirs)) is None:
+        yield NodeChange(node, f"has another {name} than B's", may_be_spelling=True)
+    for each in node_changes(alignment.nodes if alignment else ()):
+        yield NodeChange(node, f"has in its {name} the node '{each.node}', which {each.what}", each.may_be_spelling)
 
 
 def _attribute_changes(
@@ -113,6 +122,8 @@ def _definition(primitive: Primitive) -> int | None:
 
 
 def _are_equal(x: Any, y: Any) -> bool:
+    if isinstance(x, Graph) and isinstance(y, Graph):
+        return True  # Bodies are compared node by node.
     if isinstance(x, float) and isinstance(y, int | float):
         with np.errstate(over="ignore"):
             return bool(np.float32(x) == np.float32(y)) or (x != x and y != y)

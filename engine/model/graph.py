@@ -52,7 +52,10 @@ class ValueType:
 class Primitive:
     """One call of an ONNX operator. An empty name stands for an optional input or output that is left out.
 
-    Attributes are ints, floats, text, arrays, or tuples of those. Graph and type attributes stay ONNX messages.
+    Attributes are ints, floats, text, arrays, or tuples of those. Type attributes stay ONNX messages.
+
+    A body is an attribute that is a `Graph`. It sees nothing around it: what it needs from there, its own weights
+    included, are the primitive's last inputs, and the attribute `captures` has the body's names for those.
     """
 
     op: str
@@ -61,8 +64,18 @@ class Primitive:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     opset: int = OPSET
     domain: str = ""
-    captures: tuple[str, ...] = ()
-    """Values of the enclosing graph that its subgraphs read."""
+
+    @property
+    def bodies(self) -> dict[str, "Graph"]:
+        if "captures" not in self.attributes:
+            return {}
+        return {name: each for name, each in self.attributes.items() if isinstance(each, Graph)}
+
+    @property
+    def captured(self) -> dict[str, str]:
+        """The value behind each name that its bodies capture."""
+        names = self.attributes["captures"] if self.bodies else ()
+        return dict(zip(names, self.inputs[len(self.inputs) - len(names) :], strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,21 +91,34 @@ class Node:
     """Computes `outputs`, in order. Values of its own need names that are unique in the graph."""
     problem: str | None = None
     """Why it cannot run, if it cannot. It still shows, and a run stops there."""
-    subgraphs: Mapping[str, "Graph"] = field(default_factory=dict)
     scope: tuple[str, ...] = ()
     """The modules that it lies in, outermost first."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
         """Every value that it takes from the graph, once each."""
-        captured = (name for primitive in self.lowering for name in primitive.captures)
-        return Names(name for name in dict.fromkeys((*self.inputs, *captured)) if name)
+        captured = [name for primitive in self.lowering for name in primitive.captured.values()]
+        own = {name for primitive in self.lowering for name in primitive.outputs} if captured else ()
+        outer = (name for name in captured if name not in own)
+        return Names(name for name in dict.fromkeys((*self.inputs, *outer)) if name)
+
+    @cached_property
+    def subgraphs(self) -> Mapping[str, "Graph"]:
+        """The bodies in its lowering, by their attributes' names."""
+        found: dict[str, Graph] = {}
+        for name, body in (each for primitive in self.lowering for each in primitive.bodies.items()):
+            found[f"{name} {len(found) + 1}" if name in found else name] = body
+        return found
 
     @property
     def only_measures(self) -> bool:
         """Whether all that it does with what it is given is to take its size."""
         readers = [each.op for each in self.lowering if not set(self.reads).isdisjoint(each.inputs)]
         return bool(readers) and set(readers) <= {"Shape", "Size"}
+
+
+Trail = tuple[tuple[Node, str], ...]
+"""The way to a body: the nodes around it, outermost first, each with the name of its subgraph."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +149,8 @@ class Graph:
     outputs: Mapping[str, str]
     """The name that callers know each output by, and the value that it is."""
     weights: tuple[str, ...] = ()
-    """Values that are the model's tensors of the same name. One may also be the output of a node that only holds it."""
+    """Values that are the model's tensors of the same name, those of its bodies included. One may also be the output of
+    a node that only holds it."""
     fixed: frozenset[str] = frozenset()
     """Weights that training leaves alone, such as those of Constant nodes."""
     types: Mapping[str, ValueType] = field(default_factory=dict)
@@ -180,6 +207,31 @@ class Graph:
                 data.update(filter(None, node.outputs))
         return frozenset(data)
 
+    @cached_property
+    def bodies(self) -> Mapping["Graph", Trail]:
+        """At any depth, each before those inside it."""
+        found: dict[Graph, Trail] = {}
+        for node in self.nodes:
+            for name, body in node.subgraphs.items():
+                for each, trail in {body: (), **body.bodies}.items():
+                    found.setdefault(each, ((node, name), *trail))
+        return found
+
+    @cached_property
+    def all_nodes(self) -> Mapping[str, Node]:
+        """By name, with those of its bodies."""
+        inner = {node.name: node for body in self.bodies for node in body.nodes}
+        return {**inner, **self.by_name} if inner else self.by_name
+
+    def home_of(self, value: str) -> "Graph | None":
+        """The graph or body that makes a value or is given it. That of a weight is the first to use it itself."""
+        graphs = (self, *self.bodies)
+        if value in self.weights:
+            readers = ((each, node) for each in graphs for node in each.consumers.get(value, ()))
+            users = (each for each, node in readers if value in node.inputs)
+            return next((each for each in graphs if value in each.producers), None) or next(users, self)
+        return next((each for each in graphs if value in each.values), None)
+
     @property
     def fixed_batch(self) -> int | None:
         """The first size that an input declares for its first axis."""
@@ -187,7 +239,12 @@ class Graph:
         return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
 
     def readers(self, value: str) -> Iterator[Primitive]:
-        return (each for node in self.consumers.get(value, ()) for each in node.lowering if value in each.inputs)
+        """In place of a primitive that only captures it, those of its bodies."""
+        for each in (each for node in self.consumers.get(value, ()) for each in node.lowering if value in each.inputs):
+            if value in each.inputs[: len(each.inputs) - len(each.captured)]:
+                yield each
+            for body in each.bodies.values():
+                yield from body.readers(value)
 
     def upstream(self, values: Iterable[str]) -> set[str]:
         """These values, and all that they are computed from."""

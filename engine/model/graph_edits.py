@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import suggestion
-from netloupe.engine.model.graph import Graph, GraphEdit, Node
+from netloupe.engine.model.graph import Graph, GraphEdit, Node, Primitive
 from netloupe.engine.model.model import Model
 
 
@@ -35,6 +35,8 @@ class RemoveNode(_Undoable):
 
     def applied(self, graph: Graph) -> Graph:
         if (node := graph.by_name.get(self.name)) is None:
+            if self.name in graph.all_nodes:
+                raise EditError(f"The node '{self.name}' was not removed: it lies in a body, which cannot be edited.")
             raise EditError(f"There is no node '{self.name}'.{suggestion(self.name, graph.by_name)}")
         (result, *others), first = node.outputs or ("",), next(iter(node.inputs), "")
         used = {*graph.consumers, *graph.outputs.values()}
@@ -83,13 +85,7 @@ class RenameValue(_Undoable):
             return replace(graph, outputs=outputs)
         if old in graph.weights:
             raise EditError(f"'{old}' was not renamed: it is a weight, and files of weights are bound by its name.")
-        return replace(
-            graph,
-            nodes=tuple(_rewired(node, old, new) for node in graph.nodes),
-            inputs=_swapped(graph.inputs, old, new),
-            outputs=dict(zip(outputs, _swapped(outputs.values(), old, new), strict=True)),
-            types=dict(zip(_swapped(graph.types, old, new), graph.types.values(), strict=True)),
-        )
+        return _renamed(replace(graph, outputs=outputs), old, new)
 
 
 KINDS: dict[str, type[GraphEdit]] = {each.word: each for each in (RemoveNode, RenameValue)}
@@ -117,23 +113,41 @@ def _swapped(names: Iterable[str], old: str, new: str) -> tuple[str, ...]:
 def _rewired(node: Node, old: str, new: str) -> Node:
     if old not in node.reads and old not in node.outputs:
         return node
-    if any(old in each.captures for each in node.lowering) or any(
-        old in _names(each) for each in node.subgraphs.values()
-    ):
-        raise EditError(
-            f"The graph was not changed: '{old}' is read inside '{node.name}', whose body cannot be edited."
-        )
     lowering = (
-        replace(each, inputs=_swapped(each.inputs, old, new), outputs=_swapped(each.outputs, old, new))
+        replace(
+            _recaptured(each, old, new),
+            inputs=_swapped(each.inputs, old, new),
+            outputs=_swapped(each.outputs, old, new),
+        )
         for each in node.lowering
     )
     inputs, outputs = (_swapped(names, old, new) for names in (node.inputs, node.outputs))
     return replace(node, inputs=inputs, outputs=outputs, lowering=tuple(lowering))
 
 
+def _recaptured(primitive: Primitive, old: str, new: str) -> Primitive:
+    """Its bodies follow the new name, unless they have a value of that name already."""
+    bodies = primitive.bodies
+    if old not in primitive.captured or any(new in _names(each) for each in bodies.values()):
+        return primitive
+    renamed = {name: _renamed(each, old, new) for name, each in bodies.items()}
+    captures = _swapped(primitive.captured, old, new)
+    return replace(primitive, attributes={**primitive.attributes, **renamed, "captures": captures})
+
+
+def _renamed(graph: Graph, old: str, new: str) -> Graph:
+    return replace(
+        graph,
+        nodes=tuple(_rewired(node, old, new) for node in graph.nodes),
+        inputs=_swapped(graph.inputs, old, new),
+        outputs=dict(zip(graph.outputs, _swapped(graph.outputs.values(), old, new), strict=True)),
+        types=dict(zip(_swapped(graph.types, old, new), graph.types.values(), strict=True)),
+    )
+
+
 def _names(graph: Graph) -> Iterator[str]:
     """Those inside lowerings and bodies too."""
-    yield from (*graph.values, *graph.outputs)
-    for node in graph.nodes:
-        yield from (name for each in node.lowering for name in each.outputs)
-        yield from (name for body in node.subgraphs.values() for name in _names(body))
+    yield from graph.outputs
+    for each in (graph, *graph.bodies):
+        yield from each.values
+        yield from (name for node in each.nodes for primitive in node.lowering for name in primitive.outputs)

@@ -7,7 +7,6 @@ from netloupe.engine.operators.registry import declare
 declare("Bernoulli", "RandomNormal", "RandomUniform", random=True)
 declare("RandomNormalLike", "RandomUniformLike", random=True, measures=True)
 declare("EyeLike", measures=True)
-declare("If", "Loop", "Scan", control_flow=True)
 declare("Range", shape_arithmetic=True, sized_by_floats=True)
 declare("ArgMax", selects=True)
 declare("ReverseSequence", lengths=(1, "time_axis"))

@@ -28,6 +28,11 @@ def _inside(node: Node) -> str | None:
 def _obstacle(primitive: Primitive) -> str | None:
     from netloupe.engine.operators import registry, trusted
 
+    if primitive.bodies:
+        from netloupe.engine.operators.control_flow import kind_of, misfit
+
+        if kind_of(primitive):
+            return misfit(primitive)
     if _is_standard(primitive) or not (refused := trusted.refusal(primitive)):
         return None
     found = registry.find(primitive)

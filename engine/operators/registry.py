@@ -39,6 +39,7 @@ MODULES = (
     "arithmetic",
     "attention",
     "bits",
+    "control_flow",
     "convolution",
     "delegated",
     "detection",
@@ -56,6 +57,7 @@ MODULES = (
     "reductions",
     "resizing",
     "sampling",
+    "sequences",
     "shaping",
     "spectra",
     "strings",
@@ -70,9 +72,9 @@ class Unsupported(Exception):
 class Unknown(Exception):
     """An operator that nothing can run."""
 
-    def __init__(self, primitive: Primitive, variant: str = "", *, inside: bool = False) -> None:
+    def __init__(self, primitive: Primitive, variant: str = "") -> None:
         name = f"{primitive.domain}.{primitive.op}" if primitive.domain else primitive.op
-        what = "an operator in its subgraph" if inside else f"the operator {name} (opset {primitive.opset})"
+        what = f"the operator {name} (opset {primitive.opset})"
         super().__init__(f"{what}{variant and ' '}{variant} is not one that Netloupe can run")
 
 

@@ -43,11 +43,16 @@ def size_of(x: Array) -> Array:
 
 
 @operator(
-    "Identity", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True, keeps_rank=True
+    "Identity",
+    containers=True,
+    computes=False,
+    view=True,
+    passthrough=True,
+    shape_arithmetic=True,
+    reshapes=True,
+    keeps_rank=True,
 )
 def identity(x: Array) -> Array:
-    if not isinstance(x, np.ndarray):
-        raise Unsupported
     return x
 
 

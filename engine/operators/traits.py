@@ -28,7 +28,9 @@ class Traits:
     random: bool | Callable[[Primitive], bool] = False
     """Its result is never folded or evicted. A keyword `seed`, if it has one, is set when two runs are compared."""
     control_flow: bool = False
-    """It runs a subgraph, which may be random."""
+    """It runs a body."""
+    containers: bool = False
+    """It may take and give sequences and optional values."""
     grows: bool = False
     """Its output can be far larger than its inputs."""
     measures: bool = False

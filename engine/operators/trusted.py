@@ -33,7 +33,6 @@ _STANDARD = {
     "CenterCropPad": "axes",
     "Col2Im": "dilations pads strides",
     "Compress LogCumSumExp": "axis",
-    "ConcatFromSequence": "axis new_axis",
     "CumProd": "exclusive reverse",
     "DFT": "dft_length axis inverse onesided",
     "DeformConv": "B mask dilations group kernel_shape offset_group pads strides",
@@ -52,8 +51,6 @@ _STANDARD = {
     "MeanVarianceNormalization": "axes epsilon",
     "MelWeightMatrix": "output_datatype",
     "NegativeLogLikelihoodLoss": f"weight {_LOSS}",
-    "Optional OptionalHasElement": "input",
-    "OptionalGetElement SequenceConstruct SequenceAt SequenceLength": "",
     "Pack": "axis bits group_size output_type radix",
     "RandomNormal": "dtype mean scale seed shape",
     "RandomNormalLike": "dtype mean scale seed",
@@ -62,12 +59,8 @@ _STANDARD = {
     "Range": "stash_type",
     "RegexFullMatch": "pattern",
     "ReverseSequence": "batch_axis time_axis",
-    "SequenceEmpty": "dtype",
-    "SequenceErase SequenceInsert": "position",
-    "SequenceMap": "body",
     "Shrink": "bias lambd",
     "SoftmaxCrossEntropyLoss": f"weights {_LOSS}",
-    "SplitToSequence": "split axis keepdims",
     "SwiGLU": "alpha",
     "TensorScatter": "write_indices axis mode=linear|circular",
     "TfIdfVectorizer": "max_gram_length max_skip_count min_gram_length mode=TF|IDF|TFIDF ngram_counts ngram_indexes "
@@ -81,7 +74,6 @@ _HANDED_OVER = {
     "CastLike": "round_mode=up|down|nearest saturate",
     "DequantizeLinear": "x_zero_point axis block_size output_dtype",
     "Dropout": "ratio training_mode seed",
-    "Identity": "",
     "QuantizeLinear": "y_zero_point axis block_size output_dtype precision saturate",
     "Resize": "roi scales sizes antialias axes coordinate_transformation_mode=tf_crop_and_resize cubic_coeff_a "
     "exclude_outside extrapolation_value keep_aspect_ratio_policy mode=nearest|linear|cubic nearest_mode",
@@ -121,7 +113,7 @@ TRUSTED = {
     for domain, table in (
         ("", _STANDARD | _HANDED_OVER),
         (ML, _CLASSICAL),
-        ("ai.onnx.preview", {"FlexAttention": "prob_mod scale score_mod softmax_precision"}),
+        ("ai.onnx.preview", {"FlexAttention": "scale softmax_precision"}),
         ("ai.onnx.preview.training", _TRAINING),
     )
     for ops, words in table.items()
@@ -132,7 +124,6 @@ ONLY_TRUSTED = {op for ops in _STANDARD for op in ops.split()}
 """The standard operators that have no function of ours."""
 
 UNCHECKED = {
-    *("If", "Loop", "Scan"),
     *("GRU", "LSTM", "RNN", "GridSample", "STFT", "Multinomial", "MaxRoiPool"),
 }
 """They run with any attributes."""
@@ -152,7 +143,6 @@ FAULTS: dict[str, tuple[str, Callable[[Primitive], bool]]] = {
         "without an intercept for each class",
         lambda p: len(p.attributes.get("intercepts", ())) != _classes(p.attributes),
     ),
-    "Optional": ("without an input", lambda p: not any(p.inputs)),
     "RegexFullMatch": (
         "with a POSIX class, or with case folding beyond ASCII",
         lambda p: "[:" in (text := p.attributes.get("pattern", "")) or ("(?i" in text and not text.isascii()),

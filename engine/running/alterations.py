@@ -93,27 +93,42 @@ class Alterations:
         # Plans are made from this later, and compared with it, so it must not follow the caller's mapping.
         object.__setattr__(self, "precision", replace(self.precision, nodes=dict(self.precision.nodes)))
 
-    def of(self, node: Node) -> tuple[str, tuple[Override, ...], int | None]:
-        """All that bears on one node."""
+    def of(self, node: Node) -> "tuple[str, tuple[Override, ...], int | None, Alterations | None]":
+        """All that bears on one node. The last is for its bodies."""
         overrides = self.overrides and tuple(each for each in self.overrides if each.value in node.outputs)
-        return self.precision.of(node.name), overrides, self.seeds.get(node.name)
+        inner = self._within(node) if node.subgraphs else None
+        return self.precision.of(node.name), overrides, self.seeds.get(node.name), inner
+
+    def _within(self, node: Node) -> "Alterations":
+        nodes = {name: each for body in node.subgraphs.values() for name, each in body.all_nodes.items()}
+        made = {name for each in nodes.values() for name in each.outputs} if self.overrides else ()
+        exceptions = {name: each for name, each in self.precision.nodes.items() if name in nodes}
+        overrides = tuple(each for each in self.overrides if each.value in made)
+        return Alterations(Precision(self.precision.of(node.name), exceptions), overrides)
 
     def check(self, graph: Graph) -> None:
         for name in self.precision.nodes:
-            if name not in graph.by_name:
-                raise InputError(f"The graph has no node '{name}'.{suggestion(name, graph.by_name)}")
+            if name not in graph.all_nodes:
+                raise InputError(f"The graph has no node '{name}'.{suggestion(name, graph.all_nodes)}")
         for each in self.overrides:
             if each.value in graph.weights and each.value not in graph.inputs:
                 raise InputError(f"'{each.value}' is a weight, so it cannot be overridden. Edit it instead.")
-            if each.value not in graph.producers and each.value not in graph.inputs:
+            if each.value not in graph.inputs and all(
+                each.value not in one.producers for one in (graph, *graph.bodies)
+            ):
                 raise InputError(f"'{each.value}' is neither an input nor a node's output, so it cannot be overridden.")
 
     def applied(self, graph: Graph, node: Node, lowering: Lowering) -> Lowering:
         """A node's lowering, altered. Sizes and scales are left exact, as converters leave them."""
-        precision, overrides, seed = self.of(node)
+        precision, overrides, seed, inner = self.of(node)
+        if inner and inner != Alterations():
+            lowering = tuple(
+                replace(each, attributes={**each.attributes, "alterations": inner}) if each.bodies else each
+                for each in lowering
+            )
         if seed is not None:
             lowering = tuple(
-                replace(each, attributes={**each.attributes, "seed": seed}) if _takes_seed(each) else each
+                replace(each, attributes={**each.attributes, "seed": seed}) if takes_seed(each) else each
                 for each in lowering
             )
         rounds = precision != FULL and not graph.data.isdisjoint(node.outputs)
@@ -131,7 +146,7 @@ def draws(primitive: Primitive) -> bool:
     return traits_of(primitive).draws(primitive)
 
 
-def _takes_seed(primitive: Primitive) -> bool:
+def takes_seed(primitive: Primitive) -> bool:
     return draws(primitive) and (not (found := find(primitive)) or found.takes("seed"))
 
 

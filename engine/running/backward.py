@@ -12,30 +12,30 @@ from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import NodeError
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.model.sequences import is_tensor
 from netloupe.engine.operators import registry
-from netloupe.engine.operators.differentiability import gradient_inputs, gradient_outputs
+from netloupe.engine.operators.differentiability import gradient_links
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
 from netloupe.engine.running.steps import Call, Step
 
-ELEMENTWISE = Traits(elementwise=True)
+ELEMENTWISE, CONTROL_FLOW = Traits(elementwise=True), Traits(control_flow=True)
 
 
-def edges(call: Call, given: Collection[Key]) -> tuple[list[int], list[int]]:
+def edges(call: Call, given: Collection[Key]) -> Iterator[tuple[list[int], list[int]]]:
     """The places of the inputs and outputs between which a gradient flows. A given output depends on nothing."""
-    inputs = gradient_inputs(call.primitive) if call.primitive else range(len(call.inputs))
-    outputs = gradient_outputs(call.primitive) if call.primitive else range(len(call.outputs))
-    return (
-        [place for place in inputs if call.inputs[place]],
-        [place for place in outputs if call.outputs[place] and call.outputs[place] not in given],
-    )
+    links = gradient_links(call.primitive) if call.primitive else [(range(len(call.inputs)), range(len(call.outputs)))]
+    for inputs, outputs in links:
+        yield (
+            [place for place in inputs if call.inputs[place]],
+            [place for place in outputs if call.outputs[place] and call.outputs[place] not in given],
+        )
 
 
 def upstream_of(ends: Iterable[Key], calls: Sequence[Call], given: Collection[Key] = ()) -> set[Key | None]:
     """The values that a gradient can reach from `ends`."""
     reached: set[Key | None] = set(ends)
     for call in cancellable(reversed(calls)):
-        if not reached.isdisjoint(call.writes):
-            inputs, outputs = edges(call, given)
+        for inputs, outputs in () if reached.isdisjoint(call.writes) else edges(call, given):
             if any(call.outputs[place] in reached for place in outputs):
                 reached.update(call.inputs[place] for place in inputs)
     return reached
@@ -57,9 +57,9 @@ class ReverseWalk:
     ) -> None:
         active: set[Key | None] = set(sources)
         for call in cancellable(calls):
-            inputs, outputs = edges(call, given)
-            if any(call.inputs[place] in active for place in inputs):
-                active.update(call.outputs[place] for place in outputs)
+            for inputs, outputs in edges(call, given):
+                if any(call.inputs[place] in active for place in inputs):
+                    active.update(call.outputs[place] for place in outputs)
         self.wanted = active & upstream_of(ends, calls, given)
         self._given, self._types = given, types
         self._shares = Counter(key for key in ends if key in self.wanted)
@@ -96,10 +96,13 @@ class ReverseWalk:
         """The inputs of a call that get a share from it, by place."""
         if self.wanted.isdisjoint(call.writes):
             return {}
-        inputs, outputs = edges(call, self._given)
-        if not any(call.outputs[place] in self.wanted for place in outputs):
-            return {}
-        return {place: key for place in inputs if (key := call.inputs[place]) and key in self.wanted}
+        return {
+            place: key
+            for inputs, outputs in edges(call, self._given)
+            if any(call.outputs[place] in self.wanted for place in outputs)
+            for place in inputs
+            if (key := call.inputs[place]) and key in self.wanted
+        }
 
     def _differentiate(self, call: Call) -> Iterator[Call]:
         if not (operands := self._operands(call)):
@@ -110,6 +113,12 @@ class ReverseWalk:
         upstreams = tuple(key and Key(key.name, "gradient") for key in flowing)
         if (operator := call.operator) is None or not operator.knows_gradients:
             yield Call(call.name, call.op, partial(_refuse, call, ""), upstreams, tuple(targets.values()))
+        elif call.traits.control_flow:
+            from netloupe.engine.running.turns import Backward, Forward
+
+            assert isinstance(call.function, Forward)
+            function, outputs = Backward(call.function, list(targets)), tuple(targets.values())
+            yield Call(call.name, call.op, function, (*call.inputs, *upstreams), outputs, traits=CONTROL_FLOW)
         else:
             for rule in operator.rules:
                 places = [place for name in rule.operands for place in operator.places(name, len(call.inputs))]
@@ -141,7 +150,7 @@ def _rule_call(
     keywords: dict[str, Any] = {"wanted": wanted} if "wanted" in rule.parameters else {}
 
     def function(output: Array | None, *arrays: Array | None) -> list[Array]:
-        operands, arriving = [None if each is None else widened(each) for each in arrays[:count]], arrays[count:]
+        operands, arriving = [_widened(each) for each in arrays[:count]], arrays[count:]
         if rule.parameters[0] == "upstream" and any(each is not None for each in arriving[1:]):
             _refuse(call, " for any output but its first")
         more = keywords if output is None else {"output": widened(output), **keywords}
@@ -157,8 +166,14 @@ def _rule_call(
     return Call(call.name, call.op, function, (output, *inputs, *upstreams), tuple(targets.values()), traits=traits)
 
 
+def _widened(value: Any) -> Any:
+    return widened(value) if is_tensor(value) else value
+
+
 def _fitted(gradient: Array, operand: Array | None, shape: tuple[int, ...] | None) -> Array:
     """With broadcasting undone, and of the operand's type. `shape` stands for a float32 operand that is not at hand."""
+    if not is_tensor(gradient):
+        return gradient
     gradient, dtype = as_array(gradient), np.dtype[Any](np.float32)
     if operand is not None:
         shape, dtype = operand.shape, operand.dtype
@@ -174,7 +189,7 @@ def _fitted(gradient: Array, operand: Array | None, shape: tuple[int, ...] | Non
 def _add(a: Array, b: Array) -> tuple[Array]:
     from netloupe.engine.operators.elementwise import blockwise
 
-    return (blockwise(np.add, a, b),)
+    return (blockwise(np.add, a, b) if is_tensor(a) else a + b,)
 
 
 def _refuse(call: Call, detail: str, *_: Array) -> NoReturn:

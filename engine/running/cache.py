@@ -3,13 +3,33 @@
 import operator
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.kernels import buffers
+from netloupe.engine.memory import default_budget
 from netloupe.engine.model.keys import Key
+from netloupe.engine.model.sequences import TensorSequence
+
+_spare: ContextVar[int | None] = ContextVar("spare", default=None)
+
+
+def spare_budget() -> int:
+    """What the call that is being made may keep for itself."""
+    return default_budget() // 2 if (spare := _spare.get()) is None else spare
+
+
+@contextmanager
+def sparing(nbytes: int) -> Iterator[None]:
+    token = _spare.set(nbytes)
+    try:
+        yield
+    finally:
+        _spare.reset(token)
 
 
 class Cache:
@@ -44,8 +64,13 @@ class Cache:
                 self._evictable[key] = None
         self.trim()
 
-    def trim(self) -> None:
-        while self.nbytes > self.budget and self._evictable:
+    def spare_half(self) -> int:
+        """Makes room for what a loop keeps, and gives its size."""
+        self.trim(self.budget // 2)
+        return self.budget // 2
+
+    def trim(self, spare: int = 0) -> None:
+        while self.nbytes > self.budget - spare and self._evictable:
             self.drop([next(iter(self._evictable))])
 
     def drop(self, keys: Collection[Key]) -> None:
@@ -86,4 +111,6 @@ class Memo:
 
 
 def _owner(value: Any) -> Any:
-    return buffers.owner(value) if isinstance(value, np.ndarray) else None
+    if isinstance(value, np.ndarray):
+        return buffers.owner(value)
+    return value if isinstance(value, TensorSequence) else None

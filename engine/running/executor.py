@@ -17,8 +17,9 @@ from netloupe.engine.memory import default_budget
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
+from netloupe.engine.model.sequences import is_tensor
 from netloupe.engine.operators.registry import Unknown
-from netloupe.engine.running.cache import Cache, Memo
+from netloupe.engine.running.cache import Cache, Memo, sparing
 from netloupe.engine.running.forward import cannot_run
 from netloupe.engine.running.steps import Call
 from netloupe.engine.running.weights import read_weight
@@ -77,13 +78,18 @@ class Executor:
         make = self.compute if cache is None else self._remembered
         for call, dead in calls:
             control.check()
-            outputs = make(call, [key and values[key] for key in call.inputs])
+            inputs = [key and values[key] for key in call.inputs]
+            if cache is not None and call.traits.control_flow and not call.primitive:
+                with sparing(cache.spare_half()):
+                    outputs = make(call, inputs)
+            else:
+                outputs = make(call, inputs)
             for key, output in zip(call.outputs, outputs, strict=False):
                 if key and key in given:
                     values[key] = given[key]
                 elif key:
                     values[key] = output
-                    if (kind := expected.get(key)) and kind != (output.dtype, output.shape):
+                    if (kind := expected.get(key)) and not (is_tensor(output) and kind == (output.dtype, output.shape)):
                         raise Unexpected(key)
                     if cache is not None:
                         cache.put(key, output, repeatable=call.is_repeatable)

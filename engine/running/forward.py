@@ -1,6 +1,6 @@
 """The forward steps: a call for each primitive, to our own operator or else to onnx.reference."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -10,6 +10,7 @@ from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.kernels.frozen import Unread, derived, freeze, is_frozen
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.model.sequences import is_tensor
 from netloupe.engine.operators import registry
 from netloupe.engine.running.steps import Call, Step
 
@@ -22,7 +23,7 @@ def forward_step(node: Node, lowering: Sequence[Primitive]) -> Step:
     if node.problem:
         calls = [Call(node.name, node.op, partial(_refuse, node), keys(node.reads), keys(node.outputs))]
     else:
-        calls = [primitive_call(node.name, node.op, primitive) for primitive in lowering]
+        calls = [primitive_call(node.name, node.op, primitive) for primitive in _with_seeds(node, lowering)]
     return Step(Phase.FORWARD, node.name, node.op, tuple(calls), tuple(filter(None, keys(node.outputs))), node)
 
 
@@ -40,7 +41,7 @@ def _apply(operator: registry.Operator | None, primitive: Primitive, *inputs: An
                 raise
     from netloupe.engine.operators import reference
 
-    return reference.apply(primitive, inputs, apply)
+    return reference.apply(primitive, inputs)
 
 
 def with_batch_statistics(
@@ -82,13 +83,28 @@ def cannot_run(name: str, op: str, problem: str) -> NodeError:
 
 
 def primitive_call(name: str, op: str, primitive: Primitive) -> Call:
-    inputs = keys((*primitive.inputs, *primitive.captures))
     operator = registry.find(primitive)
-    function, traits = (
-        partial(_apply, operator, primitive),
-        operator.traits if operator else registry.traits_of(primitive),
-    )
-    return Call(name, op, function, inputs, keys(primitive.outputs), primitive, operator, traits)
+    function: Callable[..., Sequence[Any]] = partial(_apply, operator, primitive)
+    if operator and operator.traits.control_flow:
+        from netloupe.engine.running.turns import Forward
+
+        function = Forward(name, op, primitive)
+    traits = operator.traits if operator else registry.traits_of(primitive)
+    return Call(name, op, function, keys(primitive.inputs), keys(primitive.outputs), primitive, operator, traits)
+
+
+def _with_seeds(node: Node, lowering: Sequence[Primitive]) -> Iterator[Primitive]:
+    """Random bodies draw from one seed, which is drawn before. So their gradients are those of the same draws."""
+    for place, each in enumerate(lowering):
+        if each.bodies and (traits := registry.traits_of(each)).control_flow and traits.draws(each):
+            from netloupe.engine.operators.control_flow import SEED
+
+            seed, fixed = f"{node.name} (seed {place})", {"seed": each.attributes.get("seed")}
+            yield Primitive("Seed", (), (seed,), fixed if "seed" in each.attributes else {}, domain=registry.OWN_DOMAIN)
+            attributes = {**each.attributes, "captures": (*each.captured, SEED)}
+            yield replace(each, inputs=(*each.inputs, seed), attributes=attributes)
+        else:
+            yield each
 
 
 def _refuse(node: Node, *_: Array) -> NoReturn:
@@ -106,6 +122,8 @@ def _apply_own(
             operands = [None if each is None else _widened(each) for each in inputs]
             break
     result = operator.forward(*operands, **primitive.attributes, **extras)
+    if operator.traits.containers and not is_tensor(result):
+        return [result]
     outputs = (
         [*map(as_array, result[: len(primitive.outputs)])] if isinstance(result, tuple | list) else [as_array(result)]
     )

@@ -139,7 +139,12 @@ def plan(
     steps = [*forward, _loss_step(goal, walk), *walk.steps(forward)]
     for name in frozen:
         known_value(graph, name)
-    untrained = {*frozen, *graph.fixed, *_running_statistics(calls)}
+    inner = (forward_step(node, node.lowering) for body in graph.bodies for node in body.nodes)
+    untrained = {
+        *frozen,
+        *graph.fixed,
+        *_running_statistics([*calls, *(call for step in inner for call in step.calls)]),
+    }
     parameters = tuple(name for name in weights if Key(name) in walk.wanted and name not in untrained)
     if minimizer:
         steps += [update_step(name, minimizer) for name in parameters]
@@ -185,8 +190,7 @@ def _total(*losses: Array) -> tuple[Array]:
 
 def _is_fixed_exponent(model: Model, name: str) -> bool:
     """Exporters store the 2 of a square as a weight. Its gradient is NaN wherever the base is negative."""
-    nodes, tensor = graph_of(model).consumers.get(name, ()), model.tensors.get(name)
-    readers = [each for node in nodes for each in node.lowering if name in each.inputs]
+    readers, tensor = list(graph_of(model).readers(name)), model.tensors.get(name)
     if not (tensor and tensor.size == 1 and readers):
         return False
     return all(

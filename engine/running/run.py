@@ -19,6 +19,7 @@ from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key, Phase
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.model.records import Record, Records
 from netloupe.engine.model.saved_run import SavedRun, SavedStep
+from netloupe.engine.model.sequences import SequenceGradient, TensorSequence
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import Minimizer
@@ -276,7 +277,7 @@ class Run:
         """Go on in another precision, or with other overrides. Like an edit, that spoils only what is downstream."""
         graph, old = self.graph, self.alterations
         resolved = (
-            replace(each, value=known_value(graph, each.value))
+            each if graph.home_of(each.value) in graph.bodies else replace(each, value=known_value(graph, each.value))
             for each in (old.overrides if overrides is None else overrides)
         )
         with self._lock:
@@ -426,4 +427,9 @@ def _same_goal(a: Objective, b: Objective) -> bool:
 
 
 def _as_read(value: Any) -> Array:
+    """A sequence is a list, and so is its gradient, which has None for a tensor that the loss does not depend on."""
+    if isinstance(value, SequenceGradient):
+        value = [value.parts.get(place) for place in range(value.length)]
+    if isinstance(value, TensorSequence | list):
+        value = [*map(_as_read, value)]
     return read_only(value) if isinstance(value, np.ndarray) else value

@@ -89,7 +89,8 @@ def _is_fixed(call: Call, expected: Mapping[Key, tuple[Any, ...]], given: Collec
     """Whether it gives arrays of numbers, of the same shapes in every run."""
     kinds = [expected.get(key) for key in call.writes if key.kind == "value"]
     is_ordinary = REVISION not in call.inputs and not any(key in given or key.part == EPILOGUE for key in call.writes)
-    return is_ordinary and all(kind and kind[0].kind in "biuf" for kind in kinds)
+    # A recording would note the launches of every turn of a loop.
+    return is_ordinary and not call.traits.control_flow and all(kind and kind[0].kind in "biuf" for kind in kinds)
 
 
 def _with_weights(

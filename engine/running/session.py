@@ -13,6 +13,7 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.kernels import buffers
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.sequences import TensorSequence
 from netloupe.engine.objectives.activations import remembered
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.running.alterations import Alterations, Precision
@@ -121,4 +122,6 @@ def _owned(results: dict[str, Any]) -> dict[str, Array]:
             if owner in owners or not array.flags.writeable:
                 results[name] = np.array(array)
             owners.add(owner)
+        elif isinstance(array, TensorSequence):
+            results[name] = [np.array(each) for each in array]
     return results

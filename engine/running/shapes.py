@@ -21,7 +21,8 @@ LARGEST_KNOWN = 64
 
 def infer_types(model: Model, inputs: Mapping[str, ValueType] | None = None) -> Mapping[str, ValueType]:
     """The type of every value, as far as it can be known. `inputs` fixes the sizes that the file leaves free."""
-    return Inference.of(model, inputs or {}).types
+    inference = Inference.of(model, inputs or {})
+    return inference.inner_types | inference.types
 
 
 class Inference:
@@ -31,6 +32,8 @@ class Inference:
         self, tensors: Mapping[str, Tensor], types: Mapping[str, ValueType], opaque: Collection[str] = ()
     ) -> None:
         self.types, self._tensors, self._opaque = dict(types), tensors, opaque
+        self.inner_types: dict[str, ValueType] = {}
+        """Of the values in bodies."""
         self.consulted: dict[str, Tensor] = {}
         """The weights whose values it has read."""
         self._known: dict[str, Array] = {}
@@ -75,15 +78,15 @@ class Inference:
     def _may_matter(self, primitive: Primitive, name: str) -> bool:
         """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""
         dtype = self.types.get(name, ValueType()).dtype
-        return (
-            dtype is None
-            or not is_float(dtype)
-            or bool(primitive.captures)
-            or registry.traits_of(primitive).sized_by_floats
-        )
+        return dtype is None or not is_float(dtype) or registry.traits_of(primitive).sized_by_floats
 
     def _infer(self, primitive: Primitive) -> None:
-        kinds = self._by_rule(primitive) or self._by_schema(primitive) or self._by_broadcasting(primitive)
+        if primitive.bodies:
+            from netloupe.engine.running.body_shapes import output_types
+
+            kinds: Sequence[ValueType | None] = output_types(self, primitive)
+        else:
+            kinds = self._by_rule(primitive) or self._by_schema(primitive) or self._by_broadcasting(primitive)
         for name, found in zip(primitive.outputs, kinds, strict=False):
             if name and found:
                 self.types[name] = self._merged(found, self.types.get(name, ValueType()))
@@ -102,7 +105,7 @@ class Inference:
     def _by_schema(self, primitive: Primitive) -> Sequence[ValueType | None]:
         from netloupe.engine.operators.protos import inferred_types
 
-        names = list(filter(None, (*primitive.inputs, *primitive.captures)))
+        names = list(filter(None, primitive.inputs))
         kinds, values = (
             [self.types.get(name, ValueType()) for name in names],
             [self.value(name) if self._may_matter(primitive, name) else None for name in names],

@@ -31,9 +31,7 @@ class Call:
 
     @cached_property
     def is_repeatable(self) -> bool:
-        return not (
-            self.traits.control_flow or (self.traits.draws(self.primitive) if self.primitive else self.traits.random)
-        )
+        return not (self.traits.draws(self.primitive) if self.primitive else self.traits.random)
 
     @cached_property
     def reads(self) -> tuple[Key, ...]:

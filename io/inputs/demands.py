@@ -163,7 +163,7 @@ class Trial:
             self.makers |= dict.fromkeys(each.outputs, each)
             for slot, name in enumerate(each.inputs):
                 self.readers.setdefault(name, []).append((each, slot))
-            if not traits_of(each).measures and not self.data.isdisjoint((*each.inputs, *each.captures)):
+            if not traits_of(each).measures and not self.data.isdisjoint(each.inputs):
                 self.data.update(filter(None, each.outputs))
             if each.op in RULES:
                 with suppress(TypeError, ValueError, IndexError):  # The run says what is wrong with the node.

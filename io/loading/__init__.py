@@ -1,6 +1,7 @@
 """From one or two files to a `Model`."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -155,6 +156,9 @@ def read_source(path: Path) -> SourceFile:
         format, status = format_of(path), status_of(path.resolve())
         with blaming(format):
             contents = format.read(path)
+        if isinstance(graph := contents.graph, GraphSource) and graph.format != format.name:
+            with suppress(FormatError):  # It can still serve as weights. Lowering its graph says what is wrong.
+                contents = format_named(graph.format).upgraded(contents, graph, path)
     # A database's own status counts, since opening it may have rolled back an interrupted write.
     statuses = {path.resolve(): status} | {file.target: file.opened for file in files}
     return SourceFile(path.absolute(), format, contents, statuses, tuple(files))

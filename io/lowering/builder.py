@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.registry import OWN_DOMAIN
+from netloupe.io.lowering.bodies import with_captures
 from netloupe.io.lowering.names import UniqueNames
 
 ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
@@ -30,8 +31,9 @@ class Lowering:
         return self.several(1, op, *inputs, **attributes)[0]
 
     def several(self, count: int, op: str, *inputs: str, **attributes: Any) -> tuple[str, ...]:
+        """An attribute may be a `Body`."""
         outputs = tuple(self._names.fresh(f"{self._node}/{op}") for _ in range(count))
-        self._primitives.append(Primitive(op, inputs, outputs, attributes))
+        self._primitives.append(with_captures(Primitive(op, inputs, outputs, attributes)))
         return outputs
 
     def own(self, op: str, *inputs: str, **attributes: Any) -> str:

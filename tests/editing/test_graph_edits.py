@@ -174,7 +174,7 @@ def test_a_bad_edit_changes_nothing(model, edit, words):
     assert not model.modified
 
 
-def test_what_a_body_reads_or_a_second_result_feeds_stays(tmp_path):
+def test_what_a_body_holds_or_a_second_result_feeds_stays(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 21]> g (float[4] x, bool c) => (float[2] y) {
         [halves] p, q = Split <num_outputs = 2> (x)
         [act] r = Relu(q)
@@ -184,7 +184,7 @@ def test_what_a_body_reads_or_a_second_result_feeds_stays(tmp_path):
     onnx.save(onnx.parser.parse_model(text), tmp_path / "if.onnx")
     cases = {
         RemoveNode("halves"): "the place of 'q'",
-        RemoveNode("act"): "inside 'choice'",
+        RemoveNode("Neg_0"): "lies in a body",
         RenameValue("q", "s"): "already",
     }
     for edit, words in cases.items():

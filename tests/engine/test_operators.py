@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
-from onnx import helper, parser
+from onnx import parser
 from onnx.reference import ReferenceEvaluator
 from operator_cases import CASES
 from reference_cases import TRIALS
@@ -42,6 +42,7 @@ def test_no_operator_is_registered_without_a_case():
     covered = {registry.find(built(case)[0].graph.nodes[0].lowering[0]) for case in CASES}
     covered |= {registry.find(trials[0].primitive) for trials in TRIALS.values()}
     everything = {entry for entries in registry.operators().values() for entry in entries}
+    covered |= {entry for entry in everything if entry.traits.containers}  # By test_control_flow.py.
     assert sorted(f"{entry.name}-{entry.since}" for entry in everything - covered) == []
     assert len({case.op for case in CASES if smooth_inputs(case)}) >= 100
 
@@ -154,16 +155,13 @@ def test_a_branch_is_one_step_and_keeps_its_opsets_meaning(tmp_path):
     assert len(session.start({"c": True, "x": x}).steps) == 1
     assert_close(session.run({"c": True, "x": x})["y"], np.exp(x) / np.exp(x).sum((1, 2), keepdims=True))
     assert_close(session.run({"c": False, "x": x})["y"], -x)
-    with pytest.raises(NodeError, match="If has no gradient"):
-        session.gradients({"c": True, "x": x}, {"y": x})
 
 
-def test_an_unknown_operator_in_a_branch_names_the_branching_node():
-    inner = helper.make_graph(
-        [helper.make_node("Mystery", [], ["t"])], "b", [], [helper.make_empty_tensor_value_info("t")]
-    )
-    with pytest.raises(NodeError, match=r"y_node.*supply its output"):
-        Session(model_of([node("If", "x", "y", then_branch=inner, else_branch=inner)])).run({"x": np.array(True)})
+def test_an_unknown_operator_in_a_branch_names_the_branching_node(tmp_path):
+    branch = "b () => (float t) { t = Mystery () }"
+    text = f"g (bool c) => (float y) {{ [choice] y = If (c) <then_branch = {branch}, else_branch = {branch}> }}"
+    with pytest.raises(NodeError, match=r"'choice'.*then_branch.*Mystery.*supply its output"):
+        Session(opened(tmp_path, f'<ir_version: 8, opset_import: ["" : 11]> {text}')).run({"c": np.array(True)})
 
 
 def test_a_local_function_is_one_differentiable_step(tmp_path):

@@ -14,6 +14,7 @@ from reference_oracle import check
 
 from netloupe.engine import NodeError, Session, find_problems
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.model.sequences import TensorSequence
 from netloupe.engine.operators import registry, trusted
 from netloupe.engine.operators.protos import attribute_value, schema_of
 from netloupe.engine.running.forward import apply
@@ -25,7 +26,8 @@ def test_it_agrees_with_onnxruntime(op):
     for trial in TRIALS[op]:
         try:
             with np.errstate(all="ignore"):
-                check(trial, apply(trial.primitive, *trial.inputs))
+                inputs = (TensorSequence(each) if isinstance(each, list) else each for each in trial.inputs)
+                check(trial, apply(trial.primitive, *inputs))
         except Exception as error:
             error.add_note(str(trial))
             raise
@@ -54,7 +56,8 @@ def test_each_standard_operator_is_either_ours_or_trusted():
     """`obstacles` counts on this, so that it need not load the operators."""
     names = {op for domain, op in SCHEMAS if not domain} - trusted.ONLY_TRUSTED - trusted.UNCHECKED
     for op, opset in ((op, opset) for op in names for opset in trusted.OPSETS[""]):
-        if schema := schema_of(Primitive(op, (), (), opset=opset)):
+        is_lowered = op == "Scan" and opset < 9
+        if not is_lowered and (schema := schema_of(Primitive(op, (), (), opset=opset))):
             assert registry.find(Primitive(op, (), (), dict.fromkeys(schema.attributes), opset)), f"{op}-{opset}"
 
 

@@ -54,7 +54,7 @@ def test_a_subgraph_opens_and_there_is_a_way_back(newcomer, tmp_path):
     user.press("F5")
     user.click_node("choice")
     bar = user.bench.graph.bar
-    assert user.canvas.marks.costs[user.canvas.marks.selected_box].method == "onnx.reference"
+    assert user.canvas.marks.costs[user.canvas.marks.selected_box].forward > 0
     user.click(next(each for each in bar.openers if each.text() == "Open then_branch"))
     assert bar.summary.text() == "choice: then_branch"
     user.click_node("Relu")

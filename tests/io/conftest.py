@@ -9,6 +9,8 @@ from onnx import TypeProto, helper, numpy_helper
 
 from netloupe.engine import ArrayTensor, Model, Session
 from netloupe.io import load, save
+from netloupe.io.formats.onnx.export import node_protos
+from netloupe.io.lowering.names import UniqueNames
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -67,14 +69,9 @@ def typed(tmp_path, checkpoint):
 
 
 def run_lowerings_in_onnxruntime(model, inputs):
-    graph, nodes, opsets = model.graph, [], {}
-    for primitive in (primitive for node in graph.nodes for primitive in node.lowering):
-        attributes = {
-            key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-            for key, value in primitive.attributes.items()
-        }
-        nodes.append(helper.make_node(primitive.op, primitive.inputs, primitive.outputs, **attributes))
-        opsets[primitive.domain] = primitive.opset
+    graph = model.graph
+    nodes = node_protos(graph, {}, UniqueNames(graph.values), {})
+    opsets = {each.domain: each.opset for node in graph.nodes for each in node.lowering}
     feeds = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
         for name, array in inputs.items()

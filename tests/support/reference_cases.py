@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 from building import normal
-from onnx import TensorProto, helper, parser
+from onnx import TensorProto, helper
 from PIL import Image
 
 from netloupe.engine.model.graph import Primitive
@@ -200,8 +200,6 @@ row(
     domain=PREVIEW,
     scale=Each(None, 0.3),
     softmax_precision=Each(None, TensorProto.DOUBLE),
-    score_mod=Each(None, parser.parse_graph("g (s) => (t) { t = Tanh (s) }")),
-    prob_mod=Each(None, parser.parse_graph("g (p) => (q) { q = Mul (p, p) }")),
 )
 
 # Signals
@@ -328,7 +326,7 @@ for name, (size, decode) in GGUF.items():
         "DequantizePacked", payload, format=name, shape=shape, output_dtype=Each(None, TensorProto.DOUBLE), twin=decoded
     )
 
-# Sequences and optional values
+# Sequences and optional values, which are our own
 THREE = Sequence([(2, 3), (2, 3), (2, 3)])
 row("SequenceEmpty", dtype=Each(None, TensorProto.INT64))
 row("SequenceConstruct", X, (2,))
@@ -340,12 +338,6 @@ row("ConcatFromSequence", THREE, axis=Each(0, -1), new_axis=FLAG)
 row("SplitToSequence", X, Each(None, [1, 3]), axis=Each(2, -1), keepdims=Each(None, 0))
 row("SplitToSequence", X, Each(2, 3), axis=2)
 row("SplitToSequence", X)
-row(
-    "SequenceMap",
-    THREE,
-    Each(THREE, (3,)),
-    body=parser.parse_graph("g (float[] a, float[] b) => (float[] c) { c = Add (a, b) }"),
-)
 row("Identity", THREE, since=14, until=14)
 row("Optional", Each(X, THREE))
 row("OptionalHasElement", since=18)

@@ -36,7 +36,6 @@ class Rewriter:
     def __init__(self, patterns: Sequence[Pattern], calls: Sequence[Call], facts: Facts) -> None:
         self.facts, self.number, self._patterns, self.calls = facts, facts.number, patterns, list[Call]()
         self._readers = Counter(name for call in calls for name in {key.name for key in call.reads})
-        self._captured = {name for call in calls if call.primitive for name in call.primitive.captures}
         self._producers, self._aliases = dict[str, Call](), dict[str, str]()
 
     def take(self, call: Call) -> None:
@@ -47,7 +46,7 @@ class Rewriter:
         if equal := self._offer(call):
             name = call.writes[0].name
             self._readers[equal] += self._readers[name] - any(key.name == equal for key in call.reads)
-            if name in self.facts.pinned or name in self._captured or call.writes[0] in self.facts.measured:
+            if name in self.facts.pinned or call.writes[0] in self.facts.measured:
                 self.calls.append(primitive_call(call.name, call.op, Primitive("Identity", (equal,), (name,))))
             else:
                 self._aliases[name] = equal

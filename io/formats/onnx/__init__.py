@@ -32,6 +32,11 @@ class Onnx(Format):
 
         return build_graph(from_document(source.document()), source)
 
+    def upgraded(self, project: Contents, source: GraphSource, path: Path) -> Contents:
+        from netloupe.io.formats.onnx.document import with_body_tensors
+
+        return with_body_tensors(project, source, path)
+
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is not None
 

@@ -12,8 +12,8 @@ from netloupe.engine import NetloupeError
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.onnx import Onnx, wire
-from netloupe.io.formats.onnx.protos import slots
 from netloupe.io.formats.onnx.reading import unlisted_tensors
+from netloupe.io.formats.onnx.scopes import all_slots
 
 
 def data_file_for(path: Path) -> tuple[Path, str]:
@@ -40,7 +40,7 @@ def _locations(path: Path) -> list[str]:
         if Onnx().recognises(Probe(path)):
             with path.open("rb") as file:
                 model, _ = wire.parse(file)
-            listed = (each for each in slots(model.graph).values() if isinstance(each, TensorProto))
+            listed = (each for each in all_slots(model.graph).values() if isinstance(each, TensorProto))
             entries = (entry for each in (*listed, *unlisted_tensors(model)) for entry in each.external_data)
             names = {entry.value for entry in entries if entry.key == "location"}
             return [name for name in names if isinstance(name, str) and "\0" not in name]

@@ -1,22 +1,27 @@
 """An ONNX model as JSON data, for project files: protobuf's own JSON mapping, less the dense tensors' values."""
 
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from google.protobuf import json_format
 from onnx import ModelProto, TensorProto
 
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FormatError
-from netloupe.io.formats.onnx.protos import slots
-from netloupe.io.formats.onnx.tensors import clear_payload
+from netloupe.io.format import Contents, with_snapshot_tensors
+from netloupe.io.formats.onnx.scopes import all_slots, body_slots
+from netloupe.io.formats.onnx.tensors import TensorReader, clear_payload, is_inline
 
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def to_document(model: ModelProto) -> Any:
     skeleton = deepcopy(model)
-    for slot in slots(skeleton.graph).values():
+    for slot in all_slots(skeleton.graph).values():
         if isinstance(slot, TensorProto):
             clear_payload(slot)
     return _parsable(json_format.MessageToDict(skeleton, preserving_proto_field_name=True))
@@ -30,6 +35,31 @@ def from_document(document: Any) -> ModelProto:
     except json_format.ParseError as error:
         reason = str(error).splitlines()[0]
         raise FormatError(f"its ONNX graph cannot be read: {reason}. A newer onnx package may be needed") from error
+
+
+def with_body_tensors(project: Contents, source: GraphSource, path: Path) -> Contents:
+    """Release 0.1.0 kept the tensors of bodies in the document. They join the others, in each snapshot too."""
+    if not _has_bodies(source.document()):
+        return project
+    model, reader = from_document(source.document()), TensorReader(path, {})
+    slots = {name: slot for name, (*_, slot) in body_slots(model.graph).items() if name not in project.tensors}
+    if not (found := {name: reader.tensor(name, slot) for name, slot in slots.items() if is_inline(slot)}):
+        return project
+    return replace(
+        project,
+        tensors={**project.tensors, **found},
+        graph=GraphSource(source.format, partial(to_document, model)),
+        saved_items=with_snapshot_tensors(project.saved_items, lambda own: {**own, **found}),
+    )
+
+
+def _has_bodies(document: Any) -> bool:
+    """Without parsing it, which is slow."""
+    try:
+        attributes = (each for node in document["graph"]["node"] for each in node.get("attribute", ()))
+        return any("g" in each or "graphs" in each for each in attributes)
+    except (KeyError, TypeError, AttributeError):
+        return False
 
 
 def _parsable(data: Any) -> Any:

@@ -5,18 +5,24 @@ from typing import Any
 
 from onnx import GraphProto, helper
 
-from netloupe.engine import Graph, Model, Tensor, ValueType
+from netloupe.engine import Graph, Model, Node, Tensor, ValueType
 from netloupe.engine.operators.protos import type_proto
 from netloupe.io.formats.onnx.export import with_ranks
-from netloupe.io.formats.onnx.graph import node_names
+from netloupe.io.formats.onnx.protos import subgraphs
+from netloupe.io.formats.onnx.scopes import bodies, node_names, remove_clashes, rename
 
 
 def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor]) -> None:
     if not (unedited := graph.unedited):
         return
+    remove_clashes(proto)  # Or a body might hide a value from itself under that value's new name.
     for node, name in zip(proto.node, node_names(proto.node), strict=True):
         if edited := graph.by_name.get(name):
             node.input[:], node.output[:] = edited.inputs, edited.outputs
+            pairs = zip(_captured(unedited.by_name[name]), _captured(edited), strict=True)
+            renamed = {old: new for old, new in pairs if old != new}
+            for body in (each for outer in subgraphs(node).values() for each in (outer, *bodies(outer))):
+                rename(body, renamed)
         else:
             node.Clear()
     _keep(proto.node, lambda node: node.op_type)
@@ -36,6 +42,10 @@ def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor])
         if graph.types.get(value := graph.outputs[each.name]) != declared:
             types = types or with_ranks(Model(graph, tensors), graph)
             each.type.CopyFrom(type_proto(types.get(value, ValueType(declared.dtype))))
+
+
+def _captured(node: Node) -> list[str]:
+    return [name for each in node.lowering for name in each.captured.values()]
 
 
 def _keep(messages: Any, is_wanted: Callable[[Any], object]) -> None:

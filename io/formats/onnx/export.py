@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from netloupe.engine import Graph, Model, NetloupeError, Session, Tensor, ValueType, infer_types
 from netloupe.engine.arrays import Array
@@ -35,30 +35,25 @@ def _ones(kind: ValueType) -> Array:
 
 def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
     """Its initializers are named and typed, but hold nothing yet."""
-    if stuck := next((node for node in graph.nodes if node.problem), None):
+    if stuck := next((node for node in graph.all_nodes.values() if node.problem), None):
         raise FormatError(f"node '{stuck.name}' ({stuck.op}) cannot be exported: {stuck.problem}")
     if missing := [name for name in graph.weights if name not in tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
     lowered = [(node, primitive) for node in graph.nodes for primitive in node.lowering]
     values = {*graph.values, *(name for _, primitive in lowered for name in primitive.outputs)}
     # A value that happens to bear the name of another value's output gives way.
-    fresh = UniqueNames((*values, *graph.outputs)).fresh
-    renamed = {name: fresh(name) for name, value in graph.outputs.items() if name != value and name in values}
+    names = UniqueNames((*values, *graph.outputs))
+    renamed = {name: names.fresh(name) for name, value in graph.outputs.items() if name != value and name in values}
     if clash := renamed.keys() & {*graph.inputs, *graph.weights}:
         raise FormatError(
             f"{listed(sorted(clash))} names both an output and an input or weight, which ONNX does not allow"
         )
 
-    node_names, nodes = UniqueNames(node.name for node in graph.nodes), []
-    for node, primitive in lowered:
-        inputs = tuple(renamed.get(name, name) for name in primitive.inputs)
-        outputs = tuple(renamed.get(name, name) for name in primitive.outputs)
-        nodes.append(proto := node_proto(replace(primitive, inputs=inputs, outputs=outputs)))
-        proto.name = node.name if primitive is node.lowering[-1] else node_names.fresh(f"{node.name}/{primitive.op}")
+    types = with_ranks(Model(graph, tensors), graph)
+    nodes = node_protos(graph, renamed, names, types)
     aliases = ((name, renamed.get(value, value)) for name, value in graph.outputs.items() if name != value)
     nodes += [node_proto(Primitive("Identity", (value,), (name,))) for name, value in aliases]
 
-    types = with_ranks(Model(graph, tensors), graph)
     taken, given = (
         [helper.make_value_info(name, type_proto(types.get(value, ValueType()))) for name, value in ends.items()]
         for ends in ({name: name for name in graph.inputs}, graph.outputs)
@@ -77,3 +72,40 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
         producer_name="Netloupe",
         producer_version=version("netloupe"),
     )
+
+
+def node_protos(
+    graph: Graph, new: Mapping[str, str], names: UniqueNames, types: Mapping[str, ValueType]
+) -> list[NodeProto]:
+    """`new` has the names that values are written under, where those are not their own."""
+    node_names, nodes = UniqueNames(node.name for node in graph.nodes), []
+    for node, primitive in ((owner, each) for owner in graph.nodes for each in owner.lowering):
+        captured = {name: new.get(value, value) for name, value in primitive.captured.items()}
+        inputs = tuple(new.get(name, name) for name in primitive.inputs[: len(primitive.inputs) - len(captured)])
+        outputs = tuple(new.get(name, name) for name in primitive.outputs)
+        attributes = {name: each for name, each in primitive.attributes.items() if name != "captures"}
+        attributes |= {name: _body(each, name, captured, names, types) for name, each in primitive.bodies.items()}
+        nodes.append(proto := node_proto(replace(primitive, inputs=inputs, outputs=outputs, attributes=attributes)))
+        proto.name = node.name if primitive is node.lowering[-1] else node_names.fresh(f"{node.name}/{primitive.op}")
+    return nodes
+
+
+def _body(
+    body: Graph, title: str, captured: Mapping[str, str], names: UniqueNames, types: Mapping[str, ValueType]
+) -> GraphProto:
+    """ONNX wants each result made by a node of the body, and no name that a graph around it has."""
+    parameters = [name for name in body.inputs if name not in captured]
+    made = [name for node in body.nodes for each in node.lowering for name in each.outputs if name]
+    new = {**captured, **{name: names.fresh(name) for name in (*parameters, *made)}}
+    nodes, results, unused = node_protos(body, new, names, types), [], set(made)
+
+    def declared(name: str, value: str) -> ValueInfoProto:
+        return helper.make_value_info(name, type_proto(body.types.get(value) or types.get(value, ValueType())))
+
+    for value in body.outputs.values():
+        name = new[value] if value in unused else names.fresh(value)
+        if value not in unused:
+            nodes.append(helper.make_node("Identity", [new[value]], [name]))
+        unused.discard(value)
+        results.append(declared(name, value))
+    return helper.make_graph(nodes, title, [declared(new[name], name) for name in parameters], results)

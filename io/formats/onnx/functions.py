@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
-from functools import cache
+from functools import cache, cached_property
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
 from netloupe.engine.model.graph import MAX_NODES
-from netloupe.io.formats.onnx.protos import all_nodes, domain_of, initializers, model_nodes, opsets_of, subgraphs
+from netloupe.io.formats.onnx.protos import domain_of, initializers, model_nodes, opsets_of, subgraphs
+from netloupe.io.formats.onnx.scopes import bodies
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.names import UniqueNames
 
@@ -18,16 +19,21 @@ Opsets = Mapping[str, int]
 
 class Inliner:
     def __init__(self, model: ModelProto) -> None:
+        self._model = model
         self._functions = {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
         self._budget = MAX_NODES
-        used = (name for node in model_nodes(model) for name in (*node.input, *node.output))
-        declared = (*(value.name for value in model.graph.input), *initializers(model.graph))
-        self._names = UniqueNames((*used, *declared) if self._functions else ())
 
-    def expand(self, node: NodeProto, opsets: Opsets, name: str, depth: int = 0) -> Iterator[tuple[NodeProto, Opsets]]:
-        """Nodes that compute the same and call no function, not even in subgraphs, each with the opsets it is in."""
+    @cached_property
+    def names(self) -> UniqueNames:
+        used = (name for node in model_nodes(self._model) for name in (*node.input, *node.output))
+        graphs = (self._model.graph, *bodies(self._model.graph))
+        declared = (name for each in graphs for name in (*(value.name for value in each.input), *initializers(each)))
+        return UniqueNames((*used, *declared))
+
+    def expand(self, node: NodeProto, opsets: Opsets, name: str, depth: int) -> Iterator[tuple[NodeProto, Opsets, int]]:
+        """Nodes that compute the same and are no calls, each with its opsets and the number of calls around it."""
         if (function := self._function(node)) is None:
-            yield self._with_inlined_subgraphs(node, opsets, name, depth), opsets
+            yield node, opsets, depth
             return
         self._budget -= len(function.node) + 1
         if depth > MAX_DEPTH or self._budget < 0:
@@ -39,16 +45,6 @@ class Inliner:
     def _function(self, node: NodeProto) -> FunctionProto | None:
         return self._functions.get((domain_of(node.domain), node.op_type, node.overload))
 
-    def _with_inlined_subgraphs(self, node: NodeProto, opsets: Opsets, name: str, depth: int) -> NodeProto:
-        if not self._functions or not any(map(self._function, all_nodes([node]))):
-            return node
-        node = deepcopy(node)
-        for graph in subgraphs(node).values():
-            steps = [deepcopy(step) for old in graph.node for step, _ in self.expand(old, opsets, name, depth + 1)]
-            del graph.node[:]
-            graph.node.extend(steps)
-        return node
-
     def _instance(self, function: FunctionProto, call: NodeProto, name: str) -> Iterator[NodeProto]:
         """The function's body in the caller's names."""
         if len(call.input) > len(function.input) or len(call.output) > len(function.output):
@@ -58,7 +54,7 @@ class Inliner:
         for formal, actual in zip(function.output, call.output, strict=False):
             if actual and bound.setdefault(formal, actual) != actual:
                 copies.append(helper.make_node("Identity", [bound[formal]], [actual]))
-        rename = cache(lambda value: bound[value] if value in bound else self._names.fresh(f"{name}/{value}"))
+        rename = cache(lambda value: bound[value] if value in bound else self.names.fresh(f"{name}/{value}"))
         arguments = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.attribute)}
         for node in map(deepcopy, function.node):
             _substitute(node, rename, arguments)

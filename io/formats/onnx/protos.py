@@ -53,18 +53,6 @@ def subgraphs(node: NodeProto) -> dict[str, GraphProto]:
     return found
 
 
-def captures(graph: GraphProto) -> list[str]:
-    """The values that a subgraph reads from the graphs around it."""
-    read = [name for node in graph.node for name in (*node.input, *node_captures(node))]
-    defined = {"", *initializers(graph), *(value.name for value in graph.input)}
-    defined.update(name for node in graph.node for name in node.output)
-    return [name for name in dict.fromkeys((*read, *(value.name for value in graph.output))) if name not in defined]
-
-
-def node_captures(node: NodeProto) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for graph in subgraphs(node).values() for name in captures(graph)))
-
-
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
     """These nodes, and those of their subgraphs at any depth."""
     for node in nodes:

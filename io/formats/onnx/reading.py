@@ -17,7 +17,8 @@ from netloupe.io.format import Contents
 from netloupe.io.formats.onnx import wire
 from netloupe.io.formats.onnx.document import to_document
 from netloupe.io.formats.onnx.graph import build_graph
-from netloupe.io.formats.onnx.protos import check_text, is_constant, model_nodes, slots, subgraphs
+from netloupe.io.formats.onnx.protos import all_nodes, check_text, is_constant, model_nodes, subgraphs
+from netloupe.io.formats.onnx.scopes import all_slots, bodies
 from netloupe.io.formats.onnx.tensors import TensorReader
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1
@@ -42,24 +43,27 @@ def read(path: Path, format: str) -> Contents:
     if not model.HasField("graph") or (model.ir_version >= 3 and not model.opset_import):
         raise FormatError(f"it starts like an ONNX model, but lacks its graph or its opsets. {FETCH_AGAIN}")
     check_text(model)
-    if twice := [name for name, count in Counter(each.name for each in model.graph.initializer).items() if count > 1]:
-        raise FormatError(f"'{twice[0]}' is defined twice. Export the model again")
+    for graph in (model.graph, *bodies(model.graph)):
+        if twice := [name for name, count in Counter(each.name for each in graph.initializer).items() if count > 1]:
+            raise FormatError(f"'{twice[0]}' is defined twice. Export the model again")
     reader = TensorReader(path, payloads)
     for tensor in unlisted_tensors(model):
         reader.embed(tensor)
-    tensors = {name: reader.tensor(name, slot) for name, slot in cancellable(slots(model.graph).items())}
+    tensors = {name: reader.tensor(name, slot) for name, slot in cancellable(all_slots(model.graph).items())}
     source = GraphSource(format, partial(to_document, model))
     return Contents(tensors, build_graph(model, source), original=OnnxSource(model, tensors, source))
 
 
 def unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Those that are part of the graph instead of `Model.tensors`. They must not depend on a data file."""
-    sparse = list(model.graph.sparse_initializer)
-    listed = {id(node): node for node in model.graph.node if is_constant(node)}
+    graphs = (model.graph, *bodies(model.graph))
+    sparse = [each for graph in graphs for each in graph.sparse_initializer]
+    listed = {id(node): node for graph in graphs for node in graph.node if is_constant(node)}
     for node in cancellable(model_nodes(model)):
         for attribute in node.attribute:
             yield from attribute.tensors if id(node) in listed else (attribute.t, *attribute.tensors)
             sparse += (attribute.sparse_tensor, *attribute.sparse_tensors)
+    for node in all_nodes(node for function in model.functions for node in function.node):
         for graph in subgraphs(node).values():
             yield from graph.initializer
             sparse += graph.sparse_initializer

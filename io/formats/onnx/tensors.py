@@ -52,6 +52,13 @@ def is_external(tensor: TensorProto) -> bool:
     return tensor.data_location == TensorProto.EXTERNAL
 
 
+def is_inline(slot: Slot) -> bool:
+    """Whether it holds its values itself."""
+    if not isinstance(slot, TensorProto):
+        return True
+    return not is_external(slot) and (0 in slot.dims or any(getattr(slot, field) for field in PAYLOAD_FIELDS))
+
+
 def is_plain(tensor: TensorProto, length: int) -> bool:
     """Whether raw data of this length is simply its elements."""
     shape, dtype = _header(tensor.name, tensor)

@@ -18,6 +18,7 @@ from netloupe.io.formats.onnx.editing import follow_edits
 from netloupe.io.formats.onnx.export import exported
 from netloupe.io.formats.onnx.protos import Slot, initializers, is_constant, slots
 from netloupe.io.formats.onnx.reading import OnnxSource
+from netloupe.io.formats.onnx.scopes import body_slots
 from netloupe.io.formats.onnx.tensors import clear_payload, is_external, slot_array
 
 INLINE_LIMIT = 1900 * MB
@@ -30,14 +31,15 @@ def write(job: SaveJob) -> None:
     assert job.graph is not None
     # A source that only lent its weights has another graph.
     original = job.original if isinstance(job.original, OnnxSource) and job.original.source is job.graph else None
-    if job.graph.format != "onnx" and job.lowered:
+    if (is_export := job.graph.format != "onnx") and job.lowered:
         model = exported(job.lowered, job.tensors)
-        places = initializers(model.graph)
     else:
         model = deepcopy(original.model) if original else from_document(job.graph.document())
         if job.lowered:
             follow_edits(model.graph, job.lowered, job.tensors)
-        places = slots(model.graph)
+    own = initializers(model.graph) if is_export else slots(model.graph)
+    places = {name: (model.graph, name, slot) for name, slot in own.items()}
+    places |= {} if is_export else body_slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")
     job.leave_out([name for name in job.tensors if name not in places])
@@ -46,7 +48,7 @@ def write(job: SaveJob) -> None:
         data: BinaryIO | None = None
         location = ""
         for name, tensor in job.each_tensor():
-            if (slot := _dense_slot(model.graph, name, places.get(name), tensor)) is None:
+            if name not in places or (slot := _dense_slot(*places[name], tensor)) is None:
                 continue
             large = oversized and tensor.stored_bytes > SMALL_TENSOR and tensor.dtype.kind != "O"
             if is_external(slot) or large:
@@ -59,9 +61,9 @@ def write(job: SaveJob) -> None:
     job.staging.file(job.path).write_bytes(model.SerializeToString())
 
 
-def _dense_slot(graph: GraphProto, name: str, slot: Slot | None, tensor: Tensor) -> TensorProto | None:
+def _dense_slot(graph: GraphProto, name: str, slot: Slot, tensor: Tensor) -> TensorProto | None:
     """The message to put a tensor in. A sparse tensor or a plain constant stays as it is until it is changed."""
-    if slot is None or isinstance(slot, TensorProto):
+    if isinstance(slot, TensorProto):
         return slot
     old, new = (numpy_helper.from_array(array) for array in (slot_array(name, slot), tensor.read()))
     if old.SerializeToString() == new.SerializeToString():

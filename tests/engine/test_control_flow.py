@@ -1,0 +1,162 @@
+"""If, Loop, Scan and sequences, against ONNX Runtime and finite differences."""
+
+import threading
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pytest
+from body_cases import CASES, COUNTDOWN, NESTED, in_onnxruntime, opened
+from building import assert_close, normal
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from netloupe.engine import SGD, Control, Key, NodeError, Objective, Override, Precision, Session, Stopped, infer_types
+from netloupe.engine.operators import control_flow
+from netloupe.engine.running import bodies
+from netloupe.engine.running.checkpoints import Checkpoints
+
+FEEDS = CASES["nested"][2]
+WAVE = """g (float[N] x, int64 n) => (float[N] y) <float w = {1.001}> {
+    y = Loop (n, "", x) <body = b (int64 i, bool go, float[N] h) => (bool go, float[N] h2) {
+        s = Sin (h)
+        h2 = Mul (s, w)
+    }>
+}"""
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_agrees_with_onnxruntime_and_with_its_inferred_types(case, tmp_path):
+    text, opset, feeds = CASES[case]
+    model = opened(tmp_path, text, opset)
+    session, types = Session(model), infer_types(model)
+    (run := session.start(feeds)).finish()
+    for name, want in in_onnxruntime(model.path, feeds).items():
+        for got in (run.value(name), *(session.run(feeds)[name] for _ in range(4))):
+            assert got.dtype == want.dtype
+            assert_close(got, want, name=name)
+        assert types[name].admits(want.shape)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_gradients_agree_with_finite_differences(case, tmp_path):
+    text, opset, feeds = CASES[case]
+    model = opened(tmp_path, text, opset)
+    session = Session(model)
+    targets = {name: normal(*each.shape, seed=3) for name, each in session.run(feeds).items() if each.size}
+    gradients = session.gradients(feeds, targets)
+    arrays = feeds | {name: each.read() for name, each in model.tensors.items()}
+    assert set(gradients) == {name for name, each in arrays.items() if each.dtype == np.float32}
+
+    def loss(name, array):
+        outputs = session.run(feeds | {name: array})
+        return sum(np.mean((outputs[each].astype(np.float64) - target) ** 2) for each, target in targets.items())
+
+    for name, gradient in gradients.items():
+        step = 1e-3 * normal(*gradient.shape, seed=5)
+        slope = (loss(name, arrays[name] + step) - loss(name, arrays[name] - step)) / 2
+        assert np.sum(gradient * step) == pytest.approx(slope, rel=5e-3, abs=1e-6), name
+
+
+def test_training_changes_a_bodys_initializers_and_not_its_constants(tmp_path):
+    model = opened(tmp_path, NESTED)
+    run = Session(model).start(FEEDS)
+    run.plan([Objective("y", "mse", np.zeros(3))], SGD(rate=0.1))
+    run.finish()
+    assert set(model.edited) == {"outer", "w", "loop/body/choice/then_branch/k"}
+
+
+def test_a_body_is_planned_once(tmp_path):
+    session = Session(opened(tmp_path, NESTED))
+    with mock.patch.object(bodies, "scheduled", wraps=bodies.scheduled) as planning:
+        session.gradients(FEEDS, {"y": np.zeros(3)})
+        count = planning.call_count
+        session.gradients(FEEDS | {"n": np.array(50)}, {"y": np.zeros(3)})
+    assert 0 < count == planning.call_count
+
+
+def test_precision_and_overrides_reach_into_bodies(tmp_path):
+    run = Session(opened(tmp_path, COUNTDOWN)).start({"x": np.float32([4097, 4097]), "n": np.array(2)})
+    run.finish()
+    assert run.value("end")[0] == 4095
+    run.alter(Precision("float32", {"down": "bfloat16"}))
+    assert run.value("end")[0] == 4096
+    run.alter(Precision(), [Override("h2", "x - 10")])
+    assert run.value("end")[0] == 4075
+
+
+def test_random_bodies_draw_anew_in_each_turn_and_their_gradient_is_of_the_same_draws(tmp_path):
+    text = """g (float[4] x, int64 n) => (float[N, 4] y) {
+        y = Loop (n, "") <body = b (int64 i, bool go) => (bool go, float[4] o) {
+            r = RandomUniform <shape = [4]> ()
+            o = Mul (r, x)
+        }>
+    }"""
+    session, feeds = Session(opened(tmp_path, text)), {"x": np.ones(4, np.float32), "n": np.array(3)}
+    run = session.start(feeds, budget=0)
+    run.plan([Objective("y", "sum")])
+    run.finish()
+    assert len(np.unique([run.value("y"), session.run(feeds)["y"], session.run(feeds)["y"]])) == 36
+    assert_close(run.gradient("x"), run.value("y").sum(0))
+
+
+def test_a_failure_names_the_turn_and_the_inner_node(tmp_path):
+    text, opset, feeds = CASES["sequences"]
+    with pytest.raises(NodeError, match=r"Loop.*in turn 5, at node 'SequenceAt_1'.*has no position 5"):
+        Session(opened(tmp_path, text, opset)).run(feeds | {"n": np.array(9)})
+    with pytest.raises(NodeError, match="its body takes 2 inputs, and is given 3"):
+        Session(opened(tmp_path, WAVE.replace("int64 i, ", ""))).run({"x": normal(2), "n": np.array(1)})
+
+
+def test_a_loop_that_never_ends_can_be_stopped(tmp_path):
+    body = "b (int64 i, bool c, float h) => (bool c, float h) {}"
+    text = f'g (float x) => (float y) {{ y = Loop ("", "", x) <body = {body}> }}'
+    session, control = Session(opened(tmp_path, text)), Control()
+    threading.Timer(0.2, control.stop).start()
+    with pytest.raises(Stopped):
+        session.run({"x": np.float32(1)}, control=control)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        'y = Loop ("", "") <body = b (int64 i, bool c) => (bool c, float[N] o) { o = Identity (x) }>',
+        """e = SequenceEmpty () y = Loop ("", "", e)
+        <body = b (int64 i, bool c, seq(float[N]) s) => (bool c, seq(float[N]) t) { t = SequenceInsert (s, x) }>""",
+    ],
+    ids=["stack", "sequence"],
+)
+def test_what_an_endless_loop_gathers_does_not_take_all_memory(tmp_path, monkeypatch, loop):
+    monkeypatch.setattr(control_flow, "available_memory", lambda: 10**8)
+    with pytest.raises(NodeError, match="what its turns gather would grow to"):
+        Session(opened(tmp_path, f"g (float[N] x) => (float[M, N] y) {{ {loop} }}")).run({"x": normal(1 << 18)})
+
+
+def test_a_backward_pass_through_many_turns_stays_within_the_budget(tmp_path):
+    session, feeds = Session(opened(tmp_path, WAVE)), {"x": normal(5000), "n": np.array(300)}
+    want = session.gradients(feeds, [Objective("y", "sum")])
+    run = session.start(feeds, budget=1_000_000)  # All the states would take six times that.
+    run.plan([Objective("y", "sum")])
+    run.run_to(2)
+    tracemalloc.start()
+    run.finish()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < run.budget
+    for name, gradient in want.items():
+        np.testing.assert_array_equal(run.read(Key(name, "gradient")), gradient)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.integers(0, 300), st.integers(0, 50_000))
+def test_checkpoints_go_back_through_every_turn_in_little_time(turns, budget):
+    taken = []
+
+    def advance(turn, state):
+        taken.append(turn)
+        return [state[0] + 1] if turn < turns else None
+
+    checkpoints = Checkpoints([np.zeros(10)], budget)
+    assert checkpoints.count(advance) == turns
+    assert [checkpoints.before(turn, advance)[0][0] for turn in range(turns, -1, -1)] == [*range(turns, -1, -1)]
+    assert len(taken) <= 1 + turns * (1 + turns.bit_length() / 2)
