@@ -74,13 +74,13 @@ class FlatTable:
 class Slot(NamedTuple):
     name: str
     type: str
-    default: int
+    default: float
     is_case: bool
 
     @classmethod
     def of(cls, word: str) -> "Slot":
         name, type, *default = word.replace("=", ":").split(":")
-        return cls(name.removeprefix("?"), type, int(default[0]) if default else 0, name.startswith("?"))
+        return cls(name.removeprefix("?"), type, float(default[0]) if default else 0, name.startswith("?"))
 
 
 class Fields(dict[str, Any]):

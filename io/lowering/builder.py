@@ -12,7 +12,7 @@ from netloupe.engine.operators.registry import OWN_DOMAIN
 from netloupe.io.lowering.bodies import with_captures
 from netloupe.io.lowering.names import UniqueNames
 
-ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64": 11, "bfloat16": 16}
+ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "bool": 9, "float16": 10, "float64": 11, "bfloat16": 16}
 
 
 class CannotLower(Exception):

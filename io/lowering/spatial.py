@@ -1,6 +1,5 @@
 """Convolution, pooling and resizing, on data with its channels first. Sizes are taken at run time."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.io.lowering.builder import CannotLower, Lowering
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.context import FLOAT, NodeContext
 
 MAX_ADAPTIVE_SIZE = 1024
 
@@ -81,9 +80,9 @@ def halves(totals: Sequence[int]) -> tuple[int, ...]:
     return (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
 
 
-def pad(emit: Lowering, x: str, before: str, after: str, *filling: str) -> str:
+def pad(emit: Lowering, x: str, before: str, after: str, *filling: str, mode: str = "constant") -> str:
     none = emit.integers([0, 0])
-    return emit("Pad", x, emit("Concat", none, before, none, after, axis=0), *filling)
+    return emit("Pad", x, emit("Concat", none, before, none, after, axis=0), *filling, mode=mode)
 
 
 def conv(node: NodeContext, x: str, weight: str, bias: str, window: SlidingWindow, group: int) -> str:
@@ -111,15 +110,20 @@ def pool(
     counts_padding: bool = False,
     empty: float | None = None,
     truncates: bool = False,
+    mirrors: bool = False,
 ) -> str:
     """A `MaxPool` or an `AveragePool`.
 
     ONNX drops a last window that starts beyond the input. A format that keeps such windows gives their value as
-    `empty`, which for an average is 0 or NaN. One that `truncates` counts windows by a division that rounds toward
-    zero, so that an input a little smaller than the window still has one.
+    `empty`, which for an average is 0, or NaN to divide by a count that may be zero or less. One that `truncates`
+    counts windows by a division that rounds toward zero, so that an input a little smaller than the window still has
+    one. One that `mirrors` counts as much padding after the input as there is before it, whatever is really there.
     """
     emit, n = node.emit, len(window.strides)
-    if empty is None or not (truncates or window.can_miss(ceil_mode)):
+    pads = window.fixed_pads
+    mirrors = mirrors and counts_padding and op == "AveragePool" and (not pads or pads[:n] != pads[n:])
+    skips = not pads and window.skips_cells  # ONNX Runtime lets such padding go negative.
+    if empty is None or not (truncates or mirrors or skips or window.can_miss(ceil_mode)):
         counting = {"count_include_pad": int(counts_padding)} if op == "AveragePool" else {}
         return emit(op, x, ceil_mode=int(ceil_mode), **window.attributes(), **counting)
     # Pad as far as the windows reach, with cells that do not count.
@@ -132,17 +136,32 @@ def pool(
         overhang = emit("Max", emit("Sub", last_start, room), emit.integers([0]))
     end = emit("Add", after, overhang)
 
-    def pooled(cells: str, before: str, after: str, filling: float) -> str:
-        return emit(op, pad(emit, cells, before, after, node.scalar(filling)), **window.attributes(padded=False))
+    def pooled(filling: float) -> str:
+        return emit(op, pad(emit, x, before, end, node.scalar(filling)), **window.attributes(padded=False))
 
     if op == "MaxPool":
-        return pooled(x, before, end, empty)
-    counted, *margins = (padded, emit.integers([0] * n), overhang) if counts_padding else (size, before, end)
-    ones = emit("ConstantOfShape", emit("Concat", emit.integers([1, 1]), counted, axis=0), value=np.ones(1, node.dtype))
-    share = pooled(ones, margins[0], margins[1], 0)
-    if empty == 0:
-        share = emit("Max", share, node.scalar(0.5 / math.prod(window.sizes)))
-    return emit("Div", pooled(x, before, end, 0), share)
+        return pooled(empty)
+    y = pooled(0)
+    limit = emit("Add", size, before if mirrors else after) if counts_padding else size
+    for axis, (extent, stride) in enumerate(zip(window.extents, window.strides, strict=True)):
+        start, stop = (emit.cast(_item(emit, each, axis), "float32") for each in (before, limit))
+        starts = emit("Sub", emit("Mul", positions(emit, emit.size(y, axis + 2)), emit.constant(stride, FLOAT)), start)
+        stops = emit("Min", emit("Add", starts, emit.constant(extent, FLOAT)), stop)
+        counts = emit("Sub", stops, starts if counts_padding else emit("Max", starts, emit.constant(0, FLOAT)))
+        counts = emit("Max", counts, emit.constant(1, FLOAT)) if empty == 0 else counts
+        share = emit.cast(emit("Div", counts, emit.constant(extent, FLOAT)), node.dtype.name)
+        y = emit("Div", y, emit.along(share, axis + 2, y, n + 2))
+    return y
+
+
+def _item(emit: Lowering, vector: str, index: int) -> str:
+    return emit("Gather", vector, emit.integers([index]))
+
+
+def positions(emit: Lowering, count: str) -> str:
+    """0, 1, 2 and so on in float32. Unlike that of a `Range`, its length can be inferred from a size."""
+    ones = emit("ConstantOfShape", count, value=np.ones(1, FLOAT))
+    return emit("CumSum", ones, emit.constant(0, np.int64), exclusive=1)
 
 
 def adaptive_pool(emit: Lowering, op: str, x: str, sizes: Sequence[int]) -> str:
@@ -170,3 +189,14 @@ def resize(
     if isinstance(to, str):
         return emit("Resize", x, "", "", to, axes=tuple(range(2, 2 + n)), **attributes)
     return emit("Resize", x, "", emit.constant((1, 1, *to), np.float32), **attributes)
+
+
+def nearest_cells(emit: Lowering, x: str, sizes: str, ratios: str, offsets: str = "", rounding: float = 0) -> str:
+    """Rows and columns at `floor(index * ratio + offset + rounding)`. A runtime's float32 decides between two cells."""
+    for axis in range(2):
+        places = emit("Mul", positions(emit, _item(emit, sizes, axis)), _item(emit, ratios, axis))
+        places = emit("Add", places, _item(emit, offsets, axis)) if offsets else places
+        places = emit.cast(emit("Add", places, emit.constant(rounding, FLOAT)), "int64")
+        last = emit("Sub", emit.size(x, axis + 2), emit.integers([1]))
+        x = emit("Gather", x, emit("Min", places, last), axis=axis + 2)
+    return x

@@ -94,6 +94,30 @@ def test_average_pooling_rounds_up_and_counts_padding(check, given, counted):
     check([op("Pooling", "Pool", type="AVEPOOL", **window, **given)], want)
 
 
+def test_an_average_counts_the_leading_padding_on_both_sides(check):
+    window = {"kernelY": 2, "kernelX": 2, "strideY": 1, "strideX": 1, "pads": [0, 1, 1, 0]}
+    counts = np.outer([2, 2, 2, 2, 1], [2] * 6)
+    want = patches(X, (2, 2), (1, 1), (0, 1, 1, 0)).sum((4, 5)) / counts
+    check([op("Pooling", "Pool", type="AVEPOOL", countType="INCLUDE_PADDING", **window)], want)
+
+
+@pytest.mark.parametrize(("kind", "beyond"), [("MAXPOOL", X[:, :, ::2, -1:]), ("AVEPOOL", np.zeros((2, 3, 3, 1)))])
+def test_a_window_beyond_the_input(check, kind, beyond):
+    want = np.concatenate([X[:, :, ::2, ::2], beyond], 3)
+    check([op("Pooling", "Pool", type=kind, kernelY=1, kernelX=1, strideY=2, strideX=2)], want)
+
+
+def test_pooling_along_one_axis(check):
+    pool = op("Pooling", "Pool", kernelY=3, kernelX=1, strideY=2, strideX=1, padY=1, pads=[1, 1], ceilModel=False)
+    check([pool], patches(X[..., :1], (3, 1), (2, 1), (1, 0, 1, 0), fill=-np.inf).max((3, 4, 5)), X[..., 0].copy())
+
+
+def test_same_transposed_in_3d_starts_at_the_stored_pads(check):
+    common = {"kernels": [1, 2, 3], "strides": [1, 1, 1], "pads": [0, 1, 0], "padMode": "SAME", "outputCount": 3}
+    want = folded(np.einsum("ncyx,coij->noyxij", X, W), (1, 1))[:, :, None, 1:, :6]
+    check([op("ConvTranspose3D", "Convolution3D", common=common, weight=W, bias=BIAS)], want, X[:, :, None])
+
+
 def test_average_pooling_in_3d_counts_no_padding_in_depth(check):
     pool = op("Pooling3D", "Pool3D", type="AVEPOOL", kernels=[3] * 3, strides=[1] * 3, pads=[1] * 3)
     want = np.broadcast_to(np.outer([2, 3, 2], [2, 3, 2]) / 9, (1, 1, 3, 3, 3))
@@ -194,6 +218,63 @@ def test_others(check, name):
     check(*OTHERS[name])
 
 
+def with_constants(kind, table, *constants, writes=1, **parameters):
+    """An op that reads the input, and then these int32 constants."""
+    return [*map(const, constants), op(kind, table, range(len(constants) + 1), writes, **parameters)]
+
+
+AXIS_BY_RANK = [
+    *(const(-2), op("Rank", None, [0]), op("BinaryOp", "BinaryOp", [1, 2])),
+    *(op("BinaryOp", "BinaryOp", [3, 2], opType="MOD"), const([4, 0])),
+]
+POSITIVE = [const(0, "float32"), op("BinaryOp", "BinaryOp", [0, 1], opType="GREATER")]
+SPLIT = {"kind": "Slice", "table": "Slice", "writes": 2, "axis": 3}
+CONVERTED = {
+    "permute": ([op("Permute", "Permute", dims=[0, 2, 3, 1])], NHWC),
+    "split at points": (with_constants(**SPLIT, slicePoints=[2]), X[..., 2:]),
+    "split evenly": (with_constants(**SPLIT, sourceType="TENSORFLOW"), X[..., 3:]),
+    "split by size": (with_constants(**SPLIT, slicePoints=[4], sourceType="TORCH"), X[..., 4:]),
+    "split by sizes": (with_constants("Slice", "Slice", [-1, 1], writes=2, axis=2, sourceType="TORCH"), X[:, :, 4:]),
+    "slice": (with_constants("StridedSlice", "StridedSliceParam", [1], [99], [3], [2], fromType=1), X[..., 1::2]),
+    "masked slice": (
+        with_constants("StridedSlice", "StridedSliceParam", [-1, 1], [0, 1], [1, -1], endMask=2, shrinkAxisMask=1),
+        X[-1, 1::-1],
+    ),
+    "gather": ([*AXIS_BY_RANK, op("GatherV2", "GatherV2", [0, 5, 4])], X[:, :, [4, 0]]),
+    "mean": ([op("Reduction", "ReductionParam", operation="MEAN", dim=[2, 3])], X.mean((2, 3))),
+    "maximum": (with_constants("Reduction", "ReductionParam", [1], operation="MAXIMUM"), X.max(1)),
+    "arg max": ([op("ArgMax", "ArgMax", axis=1)], X.argmax(1)),
+    "top k": (with_constants("TopKV2", "TopKV2", 2, writes=2), np.argsort(-X)[..., :2]),
+    "pad": (
+        with_constants("Padding", "PadParam", [0, 0, 0, 0, 1, 2, 0, 3], mode="REFLECT"),
+        np.pad(X, [(0, 0), (0, 0), (1, 2), (0, 3)], "reflect"),
+    ),
+    "tile": (with_constants("Tile", None, [1, 2, 1, 2]), np.tile(X, (1, 2, 1, 2))),
+    "broadcast": (with_constants("BroadcastTo", None, [2, 1, 1, 1, 1]), np.stack([X, X])),
+    "select": ([*POSITIVE, op("Select", None, [2, 0, 1])], np.maximum(X, 0)),
+    "cast": ([op("Cast", "CastParam", dstT="int32")], np.trunc(X)),
+    "product": ([op("MatMul", "MatMul", [0, 0], transposeB=True)], X @ X.swapaxes(2, 3)),
+    "prelu": ([op("PReLU", "PRelu", slope=[1, 2, 3])], np.where(X > 0, X, X * np.reshape([1, 2, 3], (3, 1, 1)))),
+    "shared weight": (
+        [const(W, "float32"), op("Convolution", "Convolution2D", [0, 1], common=KERNEL)],
+        np.einsum("ncyxij,ocij->noyx", patches(X, (2, 3), (1, 1), (0,) * 4), W),
+    ),
+    "nearest": (
+        [const([1, 1, 2, 1.5], "float32"), op("Interp", "Interp", [0, 1], resizeType=1, ctm="Asymmetric")],
+        X.repeat(2, 2)[..., [0, 0, 1, 2, 2, 3, 4, 4, 5]],
+    ),
+    "bilinear": (
+        with_constants("Interp", "Interp", [2, 3, 5, 3], resizeType=2, ctm="HalfPixels"),
+        X.reshape(2, 3, 5, 3, 2).mean(4),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CONVERTED)
+def test_what_the_converter_writes_for_vision_networks(check, name):
+    check(*CONVERTED[name], layout="NCHW")
+
+
 def convolution(**more):
     return op("Convolution", "Convolution2D", common=KERNEL, bias=BIAS, **more)
 
@@ -209,7 +290,9 @@ def convolution(**more):
         (op("UnaryOp", "UnaryOp", opType=99), "'opType' is 99"),
         (op("Eltwise", "Eltwise", [0, 0], type="SUM", coeff=[1, 2]), "coeff"),
         (op("LayerNorm", "LayerNorm", axis=[3], useRMSNorm=True), "useRMSNorm"),
-        (op("Pooling", "Pool", kernelY=1, kernelX=1, strideY=2, strideX=2), "ceilModel"),
+        (op("Interp", "Interp", resizeType=3, ctm="HalfPixels", outputHeight=2, outputWidth=2), "cubic"),
+        (op("Permute", "Permute", dims=[0, 0, 1, 2]), "'dims'"),
+        (op("Padding", "PadParam", [0, 0], mode="SYMMETRIC"), "SYMMETRIC"),
         (convolution(quanParameter={"type": 2}), "type 2"),
         (convolution(quanParameter={"type": 1, "has_scaleInt": True}), "has_scaleInt"),
         (convolution(quanParameter={"type": 1, "buffer": [2, 0]}), "damaged"),

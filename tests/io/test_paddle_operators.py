@@ -48,7 +48,7 @@ def windows(size, k, stride, pads, ceil_mode):
     before, after = pads or same_pads(size, k, stride)
     for index in range(int((size + before + after - k + (stride - 1) * ceil_mode) / stride) + 1):
         start = index * stride - before
-        yield slice(max(start, 0), start + k), min(start + k, size + after) - start
+        yield slice(max(start, 0), start + k), min(start + k, size + before) - start
 
 
 @pytest.mark.parametrize(("kind", "exclusive"), [("max", True), ("avg", True), ("avg", False)])
@@ -60,6 +60,8 @@ def windows(size, k, stride, pads, ceil_mode):
         (3, 2, (1, 1), True, (6, 7)),
         (3, 1, (2, 0), True, (4, 3)),
         (3, 2, None, False, (6, 7)),
+        (2, 1, (0, 1), False, (4, 3)),
+        (2, 3, None, False, (6, 7)),
     ],
 )
 def test_pooling(check, kind, exclusive, k, stride, pads, ceil_mode, sizes):
@@ -73,6 +75,13 @@ def test_pooling(check, kind, exclusive, k, stride, pads, ceil_mode, sizes):
     padding = {"paddings": [*pads, *pads]} if pads else {"padding_algorithm": "SAME"}
     settings = {"pooling_type": kind, "exclusive": exclusive, "ceil_mode": ceil_mode, **padding}
     check([op("pool2d", ksize=[k, k], strides=[stride, stride], **settings)], x, want)
+
+
+@pytest.mark.parametrize(("target", "beyond"), [(2, np.finfo(np.float32).min), (4, 0)])
+def test_a_maximum_beyond_the_input(run, target, beyond):
+    settings = {"ksize": [1, 1], "strides": [1, 2], "ceil_mode": True, TAG: f"pool2d/def/{target}/1/1"}
+    model, x = model_of([op("pool2d", pooling_type="max", **settings)], 4), np.float32([[[[-1, 2]]]])
+    assert run(model, {"x": x})["y"].ravel().tolist() == [-1, beyond]
 
 
 def test_adaptive_pooling_has_uneven_cells(check):
@@ -89,7 +98,10 @@ def test_interpolation(check, kind, aligned, mode, size):
     for axis, scale in zip((2, 3), size.get("scale", (0, 0)), strict=True):
         old = x.shape[axis]
         new = int(old * scale) if scale else size["out_h" if axis == 2 else "out_w"]
-        ratio = np.float32(0 if new == 1 else (old - 1) / (new - 1) if aligned else 1 / scale if scale else old / new)
+        by_scale = scale and kind == "nearest"
+        ratio = np.float32(
+            0 if new == 1 else (old - 1) / (new - 1) if aligned else 1 / scale if by_scale else old / new
+        )
         i = np.arange(new, dtype=np.float32)
         if kind == "nearest":
             want = want.take((ratio * i + 0.5 * aligned).astype(int), axis)
@@ -139,6 +151,27 @@ SMALL = {
     "split": (op("split", None, {"Out": "a y"}, num=2, axis=-1), None, X[..., 2:]),
     "reshape": (op("reshape2", {"X": "x", "Shape": "w"}, shape=[24]), np.int32([0, -1]), X.reshape(2, 12)),
     "flatten": (op("flatten_contiguous_range", start_axis=0, stop_axis=-2), None, X.reshape(6, 4)),
+    "silu": (op("silu"), None, X / (1 + np.exp(-X))),
+    "clip": (op("clip", min=-1.0, max=2.0), None, X.clip(-1, 2)),
+    "mean": (op("reduce_mean", dim=[0, -1]), None, X.mean((0, 2))),
+    "sum_of_all": (op("reduce_sum", dim=[0], reduce_all=True), None, [X.sum()]),
+    "arg_max": (op("arg_max", axis=1), None, X.argmax(1)),
+    "top_k": (op("top_k_v2", None, {"Indices": "i", "Out": "y"}, k=2), None, -np.sort(-X)[..., :2]),
+    "group_norm": (op("group_norm", groups=1, epsilon=0.0), None, CENTRED / X.std((1, 2), keepdims=True)),
+    "rest": (op("split", None, {"Out": "y b"}, sections=[-1, 1], axis=2), None, X[..., :3]),
+    "unsqueeze": (op("unsqueeze2", axes=[1, -1]), None, X[:, None, ..., None]),
+    "stack": (op("stack", {"X": "x x"}, axis=-1), None, np.stack([X, X], -1)),
+    "unstack": (op("unstack", None, {"Y": "a y b"}, axis=1), None, X[:, 1]),
+    "tile": (op("tile", repeat_times=[2, 1]), None, np.tile(X, (2, 1))),
+    "expand": (op("expand_v2", shape=[2, -1, -1, -1]), None, [X, X]),
+    "roll": (op("roll", axis=[2], shifts=[5]), None, np.roll(X, 5, 2)),
+    "flip": (op("flip", axis=[1]), None, X[:, ::-1]),
+    "pad": (op("pad", paddings=[0, 0, 1, 0, 0, 2]), None, np.pad(X, [(0, 0), (1, 0), (0, 2)])),
+    "strided_slice": (
+        op("strided_slice", {"Input": "x", "StartsTensor": "w"}, axes=[2], ends=[9], strides=[2]),
+        np.int32([1]),
+        X[..., 1::2],
+    ),
     "slice": (
         op("slice", {"Input": "x"}, axes=[1, 2], starts=[-1, 1], ends=[9, 3], decrease_axis=[1]),
         None,
@@ -151,6 +184,23 @@ SMALL = {
 def test_small_operators(check, name):
     node, weight, want = SMALL[name]
     check([node], X, want, **({} if weight is None else {"w": weight}))
+
+
+def test_prior_boxes_and_their_decoding(check):
+    settings = {"min_sizes": [2.0], "aspect_ratios": [4.0], "variances": [0.5] * 4, "offset": 0.5}
+    priors = op("prior_box", {"Input": "x", "Image": "image"}, {"Boxes": "y", "Variances": "v"}, **settings)
+    want = np.array([[[1, 1, 3, 3], [0, 1.5, 4, 2.5]], [[5, 1, 7, 3], [4, 1.5, 8, 2.5]]]) / [8, 4, 8, 4]
+    check([priors], normal(1, 1, 1, 2), want[None], image=normal(1, 1, 4, 8))
+    coder = op("box_coder", {"TargetBox": "x", "PriorBox": "p"}, code_type="decode_center_size", variance=[0.5] * 4)
+    check([coder], np.float32([[[1, 0, 0, 2 * np.log(2)]]]), [[[2, 0, 4, 4]]], p=np.float32([[1, 1, 3, 3]]))
+
+
+def test_yolo_boxes_are_clipped_and_doubtful_ones_are_zero(check):
+    x = np.zeros((1, 6, 2, 2), np.float32)
+    x[0, 4, 1] = -9
+    settings = {"anchors": [12, 4], "class_num": 1, "conf_thresh": 0.1, "downsample_ratio": 8}
+    yolo = op("yolo_box", {"X": "x", "ImgSize": "size"}, {"Boxes": "y", "Scores": "s"}, **settings)
+    check([yolo], x, [[[0, 2, 20, 6], [12, 2, 31, 6], [0] * 4, [0] * 4]], size=np.int32([[16, 32]]))
 
 
 def test_int8_rounds_away_from_zero_and_passes_gradients_straight_through(check):
@@ -166,13 +216,14 @@ def test_int8_rounds_away_from_zero_and_passes_gradients_straight_through(check)
 @pytest.mark.parametrize(
     ("node", "named"),
     [
-        (op("yolo_box"), "yolo_box"),
+        (op("multiclass_nms3"), "multiclass_nms3"),
+        (op("pad3d", paddings=[1] * 6, value=0.5), "'value'"),
         (op("scale", scale=2.0, activation_type="relu"), "activation_type"),
         (op("elementwise_add", WITH_W, fuse_scale=True), "fuse_scale"),
         (op("fc", {"Input": "x", "W": "w"}, padding_weights=True), "padding_weights"),
         (op("conv2d", {"Input": "x", "Filter": "w"}, with_act=True, act_type="mish"), "mish"),
         (op("conv2d", {"Input": "x", "Filter": "w", "SecondInput": "x"}), "SecondInput"),
-        (op("nearest_interp_v2", {"X": "x", "OutSize": "w"}, out_h=2, out_w=2), "OutSize"),
+        (op("nearest_interp_v2", {"X": "x", "Scale": "w"}, out_h=2, out_w=2), "Scale"),
         (op("concat", {"X": "x x", "AxisTensor": "w"}), "AxisTensor"),
         (op("leaky_relu", alpha=math.nan), "not a finite float32"),
         (op("pool2d", pooling_type="max", ksize=[2]), "should hold 2 numbers"),

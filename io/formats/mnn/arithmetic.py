@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import reduce
+from operator import add, mod, sub
 
 import numpy as np
 
 from netloupe.engine.arrays import is_float
 from netloupe.io.formats.mnn.shaping import INT32, image
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.context import FLOAT, NodeContext
 
 
 def _floor_div(node: NodeContext, a: str, b: str) -> str:
@@ -31,9 +32,23 @@ def _comparison(op: str) -> Callable[..., str]:
     return lambda node, a, b: _compared(node, node.emit(op, a, b))
 
 
+def _logical(op: str) -> Callable[..., str]:
+    return lambda node, *inputs: _compared(node, node.emit(op, *(node.emit.cast(x, "bool") for x in inputs)))
+
+
+def _round(node: NodeContext, x: str) -> str:
+    """A tie goes away from zero."""
+    emit = node.emit
+    size = emit("Abs", x)
+    whole = emit("Floor", size)
+    up = emit.cast(emit("GreaterOrEqual", emit("Sub", size, whole), node.scalar(0.5)), node.dtype.name)
+    return emit("Mul", emit("Sign", x), emit("Add", whole, up))
+
+
 BINARY: dict[str, Callable[..., str]] = {
     **{op.upper(): _primitive(op) for op in ("Add", "Sub", "Mul", "Div", "Pow")},
     **{op.upper(): _comparison(op) for op in ("Greater", "Less", "Equal")},
+    "LOGICALOR": _logical("Or"),
     "REALDIV": _primitive("Div"),
     "MINIMUM": _primitive("Min"),
     "MAXIMUM": _primitive("Max"),
@@ -48,12 +63,23 @@ BINARY: dict[str, Callable[..., str]] = {
 UNARY: dict[str, Callable[..., str]] = {
     **{op.upper(): _primitive(op) for op in ("Abs", "Neg", "Floor", "Ceil", "Sqrt", "Exp", "Log", "Sin", "Cos")},
     **{op.upper(): _primitive(op) for op in ("Reciprocal", "Erf", "Sigmoid", "Tanh", "HardSwish")},
+    **{op.upper(): _primitive(op) for op in ("Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Sign")},
+    **{op.upper(): _primitive(op) for op in ("Asinh", "Acosh", "Atanh")},
+    "ROUND": _round,
+    "BNLL": _primitive("Softplus"),
+    "LOG1P": lambda k, x: k.emit("Log", k.emit("Add", x, k.scalar(1))),
+    "EXPM1": lambda k, x: k.emit("Sub", k.emit("Exp", x), k.scalar(1)),
     "SQUARE": lambda k, x: k.emit("Mul", x, x),
     "RSQRT": lambda k, x: k.emit("Reciprocal", k.emit("Sqrt", x)),
     "GELU": lambda k, x: k.emit("Gelu", x, approximate="tanh"),
     "GELU_STANDARD": _primitive("Gelu"),
     "SILU": lambda k, x: k.emit("Mul", x, k.emit("Sigmoid", x)),
 }
+REDUCTIONS = {"SUM": "Sum", "MEAN": "Mean", "MAXIMUM": "Max", "MINIMUM": "Min", "PROD": "Prod"}
+# Converters work out an axis in the graph, as `(axis + rank) % rank`, and a lowering needs the number.
+FOLDED: dict[str, Callable[[int, int], int]] = {"ADD": add, "SUB": sub, "MOD": mod, "FLOORMOD": mod}
+# The runtime holds every whole number, and truth, in an int32.
+CASTS = {"float32": "float32", "float64": "float32", "int32": "int32", "int64": "int32", "bool": "bool"}
 
 
 def binary(node: NodeContext) -> str:
@@ -63,6 +89,9 @@ def binary(node: NodeContext) -> str:
     wider = b if a.rank is not None and (a.rank == 0 if b.rank is None else b.rank > a.rank) else a
     length = max(a.length, b.length) if a.length and b.length and wider.rank == 1 else None
     node.gives(layout=wider.layout, rank=None if None in (a.rank, b.rank) else wider.rank, length=length)
+    fold = None if node["activationType"] else FOLDED.get(node["opType"])
+    if fold and a.values and b.values and len(a.values) == len(b.values) == 1 and (b.values[0] or fold is not mod):
+        node.gives(values=(fold(a.values[0], b.values[0]),))
     y: str = node.choice("opType", BINARY)(node, *node.inputs)
     return node.emit("Relu", y) if node.choice("activationType", {0: False, 1: True}) else y
 
@@ -86,6 +115,46 @@ def relu(node: NodeContext) -> str:
 def relu6(node: NodeContext) -> str:
     low, high = node.attributes.get("minValue", 0), node.attributes.get("maxValue", 6)
     return node.emit("Clip", node.x, node.scalar(low), node.scalar(high))
+
+
+def prelu(node: NodeContext) -> str:
+    x = image(node)
+    return node.emit("PRelu", x, node.emit.along(node.operand("weight"), 1, x, node.first.rank))
+
+
+def elu(node: NodeContext) -> str:
+    return node.emit("Elu", node.x, alpha=node["alpha"])
+
+
+def selu(node: NodeContext) -> str:
+    return node.emit("Selu", node.x, alpha=node["alpha"], gamma=node["scale"])
+
+
+def cast(node: NodeContext) -> str:
+    y = node.emit.cast(node.x, wanted := node.choice("dstT", CASTS))
+    node.gives(dtype=FLOAT if wanted == "float32" else INT32, length=node.first.length)
+    return node.emit.cast(y, "int32") if wanted == "bool" else y
+
+
+def reduction(node: NodeContext) -> str:
+    (x, given), axes, keeps = node.operands(1, 2), node.integers("dim"), node.flag("keepDims")
+    if given and not axes and not (axes := node.type_of(given).values or ()):
+        raise CannotLower("its axes must be either 'dim' or a constant")
+    if not keeps:
+        node.gives(rank=node.first.rank and node.first.rank - len(axes) if axes else 0)
+    op = "Reduce" + node.choice("operation", REDUCTIONS)
+    return node.emit(op, x, *([node.emit.integers(axes)] if axes else []), keepdims=int(keeps))
+
+
+def matmul(node: NodeContext) -> str:
+    emit, (*factors, bias) = node.emit, node.operands(2, 3)
+    ranks = [rank for name in factors if (rank := node.rank_of(name)) is not None]
+    node.gives(rank=max(ranks) - ranks.count(1) if len(ranks) == 2 else None)
+    for place, names in enumerate((("transposeA", "adjX"), ("transposeB", "adjY"))):
+        if node.flag(node.spelling(*names)) and (last := node.needed_rank(factors[place]) - 1) > 0:
+            factors[place] = emit("Transpose", factors[place], perm=(*range(last - 1), last, last - 1))
+    y = emit("MatMul", *factors)
+    return emit("Add", y, bias) if bias else y
 
 
 def softmax(node: NodeContext) -> str:

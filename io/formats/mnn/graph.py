@@ -47,6 +47,8 @@ def _graph(records: list[dict[str, Any]], outputs: dict[str, str], source: Graph
     nodes = _with_scopes(nodes)
     # A constant with one element is a number in a formula, not a parameter.
     fixed = frozenset(weight["name"] for role, weight in declared if role == "value" and set(weight["shape"]) <= {1})
+    fixed |= {weight["name"] for role, weight in declared if role.endswith("scale")}
+    fixed |= builder.fixed.intersection(weights)
     return Graph(tuple(nodes), tuple(inputs), outputs, tuple(weights), fixed, inputs | weights, source=source)
 
 

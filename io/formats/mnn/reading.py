@@ -16,7 +16,7 @@ from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.names import UniqueNames
 
 OPLISTS, TENSOR_NAME, MAX_SLOTS = 3, 7, 32
-PAYLOADS = {"weight", "bias", "quanParameter", "uint8s", "int8s", "int64s", "float32s", "tableInt8"}.union(
+PAYLOADS = {"weight", "bias", "scale", "tensorScale", "uint8s", "int8s", "int64s", "float32s", "tableInt8"}.union(
     *VECTORS.values()
 )
 
@@ -102,11 +102,14 @@ def _declaration(name: str, weight: Weight) -> dict[str, Any]:
 
 
 def _attributes(table: dict[str, Any]) -> dict[str, Any]:
-    attributes = _attributes(table["common"]) if "common" in table else {}
+    attributes: dict[str, Any] = {}
     for key, value in table.items():
-        if key == "common" or key in PAYLOADS or (key == "int32s" and value.size > MAX_INLINE):
-            continue
-        attributes[key] = value.read().tolist() if isinstance(value, MappedTensor) else value
+        if key in ("common", "symmetricQuan"):
+            attributes |= _attributes(value)
+        elif not isinstance(value, MappedTensor | Fields):
+            attributes[key] = value
+        elif isinstance(value, MappedTensor) and key not in PAYLOADS and (key != "int32s" or value.size <= MAX_INLINE):
+            attributes[key] = value.read().tolist()
     return attributes
 
 

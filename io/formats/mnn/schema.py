@@ -37,16 +37,21 @@ OPERATORS = """
 """
 BINARY = """
     ADD SUB MUL DIV 6 POW REALDIV MINIMUM MAXIMUM GREATER GREATER_EQUAL LESS FLOORDIV SquaredDifference EQUAL
-    LESS_EQUAL FLOORMOD 19 MOD 22 NOTEQUAL
+    LESS_EQUAL FLOORMOD 19 MOD ATAN2 LOGICALOR NOTEQUAL BITWISE_AND BITWISE_OR BITWISE_XOR LOGICALXOR LEFTSHIFT
+    RIGHTSHIFT MUL_SILU
 """
 UNARY = """
-    ABS NEG FLOOR CEIL SQUARE SQRT RSQRT EXP LOG SIN COS 15 RECIPROCAL 25 ERF 29 SIGMOID TANH HARDSWISH GELU
-    GELU_STANDARD SILU
+    ABS NEG FLOOR CEIL SQUARE SQRT RSQRT EXP LOG SIN COS TAN ASIN ACOS ATAN RECIPROCAL LOG1P BNLL ACOSH SINH ASINH ATANH
+    SIGN ROUND COSH ERF ERFC ERFINV EXPM1 SIGMOID TANH HARDSWISH GELU GELU_STANDARD SILU
 """
 PARAMETERS = """
-    NONE 4 Axis 6 BinaryOp Blob 9 Convolution2D 14 Eltwise 17 Flatten 21 Input 28 PackParam 31 Pool 51 Relu Relu6
-    55 Reshape 58 Scale 64 SqueezeParam 66 TensorConvertInfo 69 Transpose UnaryOp 79 Pool3D Convolution3D 88 LayerNorm
+    NONE 2 ArgMax 4 Axis 6 BinaryOp Blob CastParam Convolution2D 14 Eltwise ExpandDims Fill Flatten Gather GatherV2
+    21 Input Interp 25 MatMul 28 PackParam Permute 31 Pool PRelu 47 Range Rank 50 ReductionParam Relu Relu6 55 Reshape
+    58 Scale Selu Size Slice SliceTf 64 SqueezeParam StridedSliceParam TensorConvertInfo 68 TopKV2 Transpose UnaryOp
+    73 BatchMatMulParam QuantizedFloatParam DepthSpaceParam EltwiseInt8 79 Pool3D Convolution3D ELU 84 PadParam
+    88 LayerNorm 94 CumSum 101 ShapeParam
 """
+COORDINATES = "NotSet AlignCorners HalfPixels PytorchHalfPixels Asymmetric TensorflowHalfPixels TensorflowCropAndResize"
 ENUMS = {
     "OpType": ("i32", _enum(OPERATORS)),
     "Parameter": ("u8", _enum(PARAMETERS)),
@@ -58,6 +63,11 @@ ENUMS = {
     "PoolType": ("i8", _enum("MAXPOOL AVEPOOL")),
     "CountType": ("i8", _enum("DEFAULT INCLUDE_PADDING EXCLUDE_PADDING")),
     "Fold": ("i8", _enum("PROD SUM MAXIMUM SUB")),
+    "Reduce": ("i8", _enum("SUM ASUM SUMSQ MEAN MAXIMUM MINIMUM PROD ANY ALL")),
+    "Coordinates": ("i8", _enum(COORDINATES)),
+    "Source": ("i8", _enum("CAFFE TENSORFLOW TFLITE ONNX TORCH")),
+    "Filling": ("i8", _enum("CONSTANT REFLECT SYMMETRIC EDGE")),
+    "BlockOrder": ("i8", _enum("DCR CRD")),
 }
 
 TABLES = {
@@ -71,8 +81,8 @@ TABLES = {
     "BinaryOp": "opType:Binary T:Type=1 activationType:i32",
     "Blob": """dims:[i32] dataFormat:Layout dataType:Type=1 uint8s:[u8] int8s:[i8] int32s:[i32] int64s:[i64]
         float32s:[f32] strings:opaque external:[i64]""",
-    "Convolution2D": """common:Convolution2DCommon weight:[f32] bias:[f32] quanParameter:IDSTQuan symmetricQuan:opaque
-        sparseParameter:opaque external:[i64]""",
+    "Convolution2D": """common:Convolution2DCommon weight:[f32] bias:[f32] quanParameter:IDSTQuan
+        symmetricQuan:QuantizedFloatParam sparseParameter:opaque external:[i64]""",
     "Convolution2DCommon": """padX:i32 padY:i32 kernelX:i32=1 kernelY:i32=1 strideX:i32=1 strideY:i32=1 dilateX:i32=1
         dilateY:i32=1 padMode:PadMode group:i32=1 outputCount:i32 inputCount:i32 relu:bool relu6:bool pads:[i32]
         outPads:[i32] hasOutputShape:bool""",
@@ -98,6 +108,39 @@ TABLES = {
     "Convolution3DCommon": """dilates:[i32] strides:[i32] kernels:[i32] pads:[i32] padMode:PadMode inputCount:i32
         outputCount:i32 relu:bool relu6:bool group:i32=1 outPads:[i32] hasOutputShape:bool""",
     "LayerNorm": "axis:[i32] epsilon:f32 gamma:[f32] beta:[f32] group:i32=1 external:[i64] useRMSNorm:bool",
+    "QuantizedFloatParam": """weight:[i8] bias:[i32] scale:[f32] tensorScale:[f32] method:i8 nbits:i32=8 zeroPoint:i8
+        outputZeroPoint:i8 clampMin:i8=-128 clampMax:i8=127 winogradAttr:[i32] outputDataType:Type=6
+        floatzeros:[f32]""",
+    "EltwiseInt8": """type:Fold inputQuan0:QuantizedFloatParam inputQuan1:QuantizedFloatParam
+        outputQuan:QuantizedFloatParam""",
+    "ArgMax": "outMaxVal:i32 topK:i32 axis:i32 softmaxThreshold:i32",
+    "BatchMatMulParam": "adjX:bool adjY:bool",
+    "CastParam": "srcT:Type dstT:Type",
+    "CumSum": "exclusive:bool reverse:bool",
+    "DepthSpaceParam": "blockSize:i32 mode:BlockOrder",
+    "ELU": "alpha:f32",
+    "ExpandDims": "T:Type Tdim:Type axis:i32",
+    "Fill": "",
+    "Gather": "Tindices:Type Tparams:Type validateIndices:bool axis:i32",
+    "GatherV2": "Taxis:Type Tindices:Type Tparams:Type",
+    "Interp": """widthScale:f32 heightScale:f32 outputWidth:i32 outputHeight:i32 resizeType:i32 alignCorners:bool
+        halfPixelCenters:bool widthOffset:f32 heightOffset:f32 cubicCoeffA:f32=-0.75 ctm:Coordinates depthScale:f32
+        outputDepth:i32 depthOffset:f32""",
+    "MatMul": "T:Type transposeA:bool transposeB:bool weight:opaque bias:opaque",
+    "PadParam": "mode:Filling",
+    "Permute": "dims:[i32]",
+    "PRelu": "slopeCount:i32 slope:[f32]",
+    "Range": "Tidx:Type",
+    "Rank": "",
+    "ReductionParam": "operation:Reduce dim:[i32] coeff:f32 keepDims:bool dType:Type=1",
+    "Selu": "scale:f32 alpha:f32",
+    "ShapeParam": "hasStart:bool start:i32 hasEnd:bool end:i32",
+    "Size": "outputDataType:Type",
+    "Slice": "axis:i32 slicePoints:[i32] sourceType:Source",
+    "SliceTf": "T:Type",
+    "StridedSliceParam": """Index:Type T:Type beginMask:i32 endMask:i32 ellipsisMask:i32 newAxisMask:i32
+        shrinkAxisMask:i32 fromType:i32""",
+    "TopKV2": "T:Type=1 sorted:bool largest:bool=1",
 }
 
 SCHEMA = Schema(TABLES, ENUMS)

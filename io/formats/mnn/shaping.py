@@ -13,11 +13,11 @@ TO_THE_END = (1 << 63) - 1
 CHANNELS_LAST = {"NCHW": False, "NC4HW4": False, "NHWC": True}
 
 
-def image(node: NodeContext) -> str:
-    """The only input, which must have its channels first."""
+def image(node: NodeContext, inputs: int = 1) -> str:
+    """The first of at most so many inputs, which must have its channels first."""
     if CHANNELS_LAST.get(node.first.layout, True):
         raise CannotLower(f"it is not implemented for an input in the format {node.first.layout}")
-    return node.x
+    return node.operands(1, inputs)[0]
 
 
 def indexes(node: NodeContext, name: str) -> str:
@@ -52,6 +52,7 @@ def convert(node: NodeContext) -> str:
     if source not in CHANNELS_LAST:
         raise CannotLower(f"it is not implemented for an input in the format {source}")
     node.gives(layout=node["dest"], length=node.first.length)
+    node.gives(values=node.first.values if node.first.rank in (0, 1) else None)
     return node.x if last == CHANNELS_LAST[source] else moved(node, node.x, node.first.rank, last)
 
 
@@ -71,7 +72,7 @@ def reshape(node: NodeContext) -> str:
         shape, rank = indexes(node, sizes), node.type_of(sizes).length
     if rank is not None and rank > MAX_RANK:
         raise CannotLower(f"its result would have {rank} axes")
-    node.gives(rank=rank)
+    node.gives(rank=rank, length=node.first.length if rank == 1 and node.first.rank in (0, 1) else None)
     if channels_last:
         return moved(node, node.emit("Reshape", moved(node, x, node.first.rank, True), shape), rank, False)
     return node.emit("Reshape", x, shape)
@@ -98,13 +99,16 @@ def _axes(node: NodeContext) -> tuple[int, ...]:
 
 def squeeze(node: NodeContext) -> str:
     axes, rank = _axes(node), node.first.rank
-    node.gives(rank=rank - len(axes) if rank and axes else None)
+    node.gives(rank=rank - len(axes) if rank and axes else None, values=node.first.values)
+    if rank == node.first.length == 1:
+        node.gives(rank=0, length=1)
     return node.emit("Squeeze", node.inputs[0], *([node.emit.integers(axes)] if axes else []))
 
 
 def unsqueeze(node: NodeContext) -> str:
     axes, rank = _axes(node), node.first.rank
     node.gives(rank=None if rank is None else rank + len(axes), length=1 if rank == 0 else None)
+    node.gives(values=node.first.values)
     return node.emit("Unsqueeze", node.inputs[0], node.emit.integers(axes))
 
 
@@ -115,6 +119,13 @@ def transpose(node: NodeContext) -> str:
         raise CannotLower("its second input must be a constant permutation")
     node.gives(rank=len(order))
     return node.emit("Transpose", x, perm=order)
+
+
+def permute(node: NodeContext) -> str:
+    if sorted(order := node.integers("dims")) != list(range(node.first.rank or len(order) or 1)):
+        raise CannotLower("its 'dims' are not an order of its input's axes")
+    node.gives(rank=len(order))
+    return node.emit("Transpose", node.x, perm=order)
 
 
 def concat(node: NodeContext) -> str:
@@ -144,12 +155,20 @@ def shape(node: NodeContext) -> str:
         if node.first.rank != 4:
             raise CannotLower("the NHWC shape of an NC4HW4 tensor is implemented for four axes only")
         sizes = emit("Gather", sizes, emit.integers([0, 2, 3, 1]))
-    node.gives(dtype=INT32, rank=1, length=node.first.rank)
+    start, end = node["start"] if node.flag("hasStart") else 0, node["end"] if node.flag("hasEnd") else TO_THE_END
+    if (start, end) != (0, TO_THE_END):
+        sizes = emit("Slice", sizes, emit.integers([start]), emit.integers([end]))
+    node.gives(dtype=INT32, rank=1, length=node.first.rank and len(range(node.first.rank)[start:end]))
     return emit.cast(sizes, "int32")
 
 
-def rank(node: NodeContext) -> str:
+def size(node: NodeContext) -> str:
     node.gives(dtype=INT32, rank=0, length=1)
+    return node.emit.cast(node.emit("Size", node.x), "int32")
+
+
+def rank(node: NodeContext) -> str:
+    node.gives(dtype=INT32, rank=0, length=1, values=None if node.first.rank is None else (node.first.rank,))
     return node.emit.cast(node.emit("Size", node.emit("Shape", node.x)), "int32")
 
 

@@ -10,16 +10,19 @@ import numpy as np
 from netloupe.io.formats.mnn.shaping import TO_THE_END, image, indexes
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose, halves, pool
+from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose, pad, pool
 
 MAX_TAPS = 256
 
 
-def _window(node: NodeContext, over_input: bool = True) -> SlidingWindow:
+def window_of(node: NodeContext, over_input: bool = True) -> SlidingWindow:
     given = node.attributes
     if "kernelX" in given:
         n, pads = 2, given.get("pads", (given["padY"], given["padX"]))
         steps = [tuple(given.get(key + axis, 1) for axis in "YX") for key in ("kernel", "stride", "dilate")]
+        if node.op == "Pooling" and len(given.get("pads", ())) == 2:
+            # A pool along one axis: both amounts size the height, and `padY` places the window.
+            pads = (given["padY"], given["padX"], sum(pads) - given["padY"], -given["padX"])
     else:
         n, pads = 3, given.get("pads", (0, 0, 0))
         steps = [given.get("kernels", ()), given.get("strides", ()), given.get("dilates", (1, 1, 1))]
@@ -28,6 +31,8 @@ def _window(node: NodeContext, over_input: bool = True) -> SlidingWindow:
     # The runtime would size the result without the padding, and yet shift the window by it.
     if n == 2 and given.get("padMode") == "VALID" and any(pads):
         raise CannotLower("its 'padMode' is VALID, but it has padding")
+    if n == 2 and given.get("padType", "CAFFE") != "CAFFE" and any(pads):
+        raise CannotLower(f"its 'padType' is {given['padType']}, but it has padding")
     pads = node.choice(node.spelling("padMode", "padType"), {"CAFFE": pads, "VALID": (0,) * n, "SAME": None})
     if pads is not None and (len(pads) not in (n, 2 * n) or min(pads) < 0):
         raise CannotLower(f"its 'pads' should be {n} or {2 * n} numbers, none negative")
@@ -37,49 +42,83 @@ def _window(node: NodeContext, over_input: bool = True) -> SlidingWindow:
     return SlidingWindow(steps[0], steps[1], pads and pads * (2 * n // len(pads)), steps[2])
 
 
+def group_of(node: NodeContext) -> int:
+    return node.integer("outputCount" if "Depthwise" in node.op else "group")
+
+
 def convolution(node: NodeContext) -> str:
-    return _convolved(node, conv, image(node), _window(node))
+    return _convolved(node, conv, image(node, 3), window_of(node))
 
 
 def deconvolution(node: NodeContext) -> str:
-    x, window = image(node), _window(node)
+    x, window = image(node, 3), window_of(node)
     node.require(hasOutputShape=False)
     n, pads = len(window.sizes), window.pads
     extra = tuple(node.attributes.get("outPads") or (0,) * n)[:n]
     if len(extra) != n or min(extra) < 0:
         raise CannotLower(f"its 'outPads' should begin with {n} numbers, none negative")
     if pads is None:
-        if window.dilated or window.skips_cells or any(extra):
-            raise CannotLower("SAME is not implemented with dilation, 'outPads', or a stride beyond the kernel")
-        pads = halves([size - stride for size, stride in zip(window.sizes, window.strides, strict=True)])
+        return _convolved(node, _same_transposed, x, window)
     return _convolved(node, conv_transpose, x, replace(window, pads=pads), output_padding=extra)
+
+
+def _same_transposed(node: NodeContext, x: str, weight: str, bias: str, window: SlidingWindow, group: int) -> str:
+    """The result is the input's size times the stride. In 3D the runtime starts it at the stored `pads`."""
+    emit, n = node.emit, len(window.sizes)
+    before = [int((size - stride) / 2) for size, stride in zip(window.sizes, window.strides, strict=True)]
+    if n == 3 and len(stored := node.integers("pads", 0)) >= n:
+        before = list(stored[:n])
+    after = [
+        extent - stride - start for extent, stride, start in zip(window.extents, window.strides, before, strict=True)
+    ]
+    if min(*before, *after) >= 0:
+        return conv_transpose(node, x, weight, bias, replace(window, pads=(*before, *after)), group)
+    y = conv_transpose(node, x, weight, "", replace(window, pads=(0,) * 2 * n), group)
+    y = pad(emit, y, *(emit.integers(-amount for amount in side) for side in (before, after)))
+    return emit("Add", y, emit.along(bias, 1, y, n + 2)) if bias else y
 
 
 def _convolved(node: NodeContext, convolve: Callable[..., str], x: str, window: SlidingWindow, **output: object) -> str:
     if len(window.sizes) == 3:
         # The runtime ignores it, so a file that has one does not mean what it says.
         node.require(group=1)
-    group = node["outputCount" if node.op.endswith("Depthwise") else "group"]
-    y = convolve(node, x, node.optional("weight"), node.optional("bias"), window, group, **output)
+    # A weight that several ops share comes in as an input.
+    _, weight, bias = node.operands(1, 3)
+    y = convolve(
+        node, x, weight or node.optional("weight"), bias or node.optional("bias"), window, group_of(node), **output
+    )
     if node["relu6"]:
         return node.emit("Clip", y, node.scalar(0), node.scalar(6))
     return node.emit("Relu", y) if node["relu"] else y
 
 
 def pooling(node: NodeContext) -> str:
-    x, emit, op = image(node), node.emit, node.choice("type", {"MAXPOOL": "MaxPool", "AVEPOOL": "AveragePool"})
+    x, emit = image(node), node.emit
+    if node.op != "Pooling" or node.first.rank != 3:
+        return _pooled(node, x, node.first.rank)
+    # One axis is pooled as a height, with a width of 1.
+    y = _pooled(node, emit("Unsqueeze", x, emit.integers([3])), 4)
+    node.gives(rank=3)
+    return emit("Squeeze", y, emit.integers([3]))
+
+
+def _pooled(node: NodeContext, x: str, rank: int | None) -> str:
+    emit, op = node.emit, node.choice("type", {"MAXPOOL": "MaxPool", "AVEPOOL": "AveragePool"})
     flat = node.op == "Pooling"
     if node["isGlobal"]:
-        if flat and node.first.rank not in (None, 4):
-            raise CannotLower(f"its input has {node.first.rank} axes, not 4")
+        if flat and rank not in (None, 4):
+            raise CannotLower(f"its input has {rank} axes, not 4")
         return emit(f"Global{op}", x)
-    window = _window(node)
+    window = window_of(node, over_input=rank == node.first.rank)
     pads, explicit = window.fixed_pads or (), node["padType"] == "CAFFE"
     ceil_mode, counts = flat and explicit and node.flag("ceilModel"), False
-    if not pads and window.skips_cells:
-        raise CannotLower("SAME is not implemented with a stride beyond the kernel")
-    if window.can_miss(ceil_mode):
-        raise CannotLower("padding or a 'ceilModel' with which a window can miss the input is not implemented")
+    if not flat and (window.can_miss(ceil_mode) or (not pads and window.skips_cells)):
+        raise CannotLower("padding with which a window can miss the input, or skip cells, is not implemented")
+    if op == "MaxPool" and window.can_miss(ceil_mode):
+        # A window beyond the input takes the cells at its edge.
+        after = [amount + (stride - 1) * ceil_mode for amount, stride in zip(pads[2:], window.strides, strict=True)]
+        x = pad(emit, x, emit.integers(pads[:2]), emit.integers(after), mode="edge")
+        return emit(op, x, **window.attributes(padded=False))
     if op == "AveragePool" and flat:
         default = explicit and "pads" not in node.attributes
         counts = node.choice("countType", {"DEFAULT": default, "INCLUDE_PADDING": True, "EXCLUDE_PADDING": False})
@@ -87,7 +126,8 @@ def pooling(node: NodeContext) -> str:
         # The padding of height and width counts, and that of depth does not.
         x = replace(window, pads=(0, *pads[1:3], 0, *pads[4:])).padded(emit, x)
         window = replace(window, pads=(pads[0], 0, 0, pads[3], 0, 0))
-    return pool(node, op, x, window, ceil_mode=ceil_mode, counts_padding=counts)
+    empty = -math.inf if op == "MaxPool" else 0
+    return pool(node, op, x, window, ceil_mode=ceil_mode, counts_padding=counts, empty=empty, mirrors=True)
 
 
 def _taps(window: SlidingWindow) -> int:
@@ -98,7 +138,7 @@ def _taps(window: SlidingWindow) -> int:
 
 def im2col(node: NodeContext) -> str:
     """A strided slice for each cell of the kernel, stacked as [C, cell, N, y, x]."""
-    emit, window = node.emit, _window(node)
+    emit, window = node.emit, window_of(node)
     _taps(window)
     x = emit("Unsqueeze", emit("Transpose", window.padded(emit, image(node)), perm=(1, 0, 2, 3)), emit.integers([1]))
     axes, steps, slices = emit.integers([3, 4]), emit.integers(window.strides), []
@@ -115,7 +155,7 @@ def col2im(node: NodeContext) -> str:
     # The runtime would read the packed memory of an NC4HW4 tensor as if it were plain.
     if node.first.layout == "NC4HW4":
         raise CannotLower("it is not implemented for an input in the format NC4HW4")
-    window = _window(node, over_input=False)
+    window = window_of(node, over_input=False)
     if (pads := window.pads) is None:
         raise CannotLower("its 'padMode' is SAME, which is not implemented")
     taps, size, strides = _taps(window), indexes(node, size), emit.integers(window.strides)

@@ -10,7 +10,15 @@ from netloupe.io.binary.flatbuffers import Fields
 from netloupe.io.formats.mnn.encodings import Stored, compressed, half, plain
 from netloupe.io.lowering.builder import CannotLower
 
-VECTORS = {"Scale": ("scaleData", "biasData"), "LayerNorm": ("gamma", "beta")}
+VECTORS = {"Scale": ("scaleData", "biasData"), "LayerNorm": ("gamma", "beta"), "PRelu": ("slope",)}
+SCALES = {
+    "QuantizedFloatParam": {"scale": "tensorScale"},
+    "EltwiseInt8": {
+        "input0_scale": "inputQuan0.tensorScale",
+        "input1_scale": "inputQuan1.tensorScale",
+        "output_scale": "outputQuan.tensorScale",
+    },
+}
 BLOB_FIELDS = {
     "float32": "float32s",
     "float16": "uint8s",
@@ -26,7 +34,7 @@ MAX_INLINE = 2 * MAX_RANK
 class Weight:
     role: str
     field: str
-    """Where the parameter table holds it when it is not compressed."""
+    """Where the parameter table holds it when it is not compressed. A dot leads into a table inside it."""
     shape: tuple[int | None, ...]
     tensor: Stored | None
     """None if it has been stripped from the file."""
@@ -39,9 +47,14 @@ def weights_of(op: Fields) -> Iterator[Weight]:
     if _filled(main, "external"):
         raise CannotLower("its weights are 'external', in a .weight file, which is not implemented")
     if kind in ("Convolution2D", "Convolution3D") and op["type"] not in ("Im2Col", "Col2Im"):
-        yield from _convolution(str(op["type"]), main)
+        if len(op.numbers("inputIndexes")) < 2 or _holds_weight(main):
+            yield from _convolution(str(op["type"]), main)
     elif kind == "Blob":
         yield from _blob(main)
+    for role, field in SCALES.get(kind, {}).items():
+        if not (vector := _filled(main, field)):
+            raise CannotLower(f"its '{field}' is missing")
+        yield Weight(role, field, vector.shape, vector)
     for role, field in zip(("weight", "bias"), VECTORS.get(kind, ()), strict=False):
         if vector := _filled(main, field):
             yield Weight(role, field, vector.shape, vector)
@@ -49,7 +62,14 @@ def weights_of(op: Fields) -> Iterator[Weight]:
             yield Weight(role, field, (max(main["channels"], 0),), None)
 
 
+def _holds_weight(main: Fields) -> bool:
+    return "quanParameter" in main or "symmetricQuan" in main or bool(_filled(main, "weight"))
+
+
 def _filled(table: Fields, field: str) -> Stored | None:
+    inner, dot, rest = field.partition(".")
+    if dot:
+        return _filled(table[inner], rest) if inner in table else None
     return plain(table[field]) if field in table and table[field].size else None
 
 
@@ -63,7 +83,11 @@ def _convolution(type: str, main: Fields) -> Iterator[Weight]:
         kernel, group = common["kernels"].read()[:4].tolist() if "kernels" in common else [], 1
     if min(outputs, group, *kernel) < 1 or outputs % group:
         raise CannotLower("its 'outputCount', 'group' and kernel sizes do not fit together")
-    flat = compressed(main["quanParameter"]) if "quanParameter" in main else _filled(main, "weight")
+    integer = type.endswith("Int8")
+    if integer and ("quanParameter" in main or not _filled(main, "symmetricQuan.weight")):
+        raise CannotLower("integer inference is implemented only with a 'symmetricQuan' and no 'quanParameter'")
+    field = "symmetricQuan.weight" if integer else "weight"
+    flat = compressed(main["quanParameter"]) if "quanParameter" in main else _filled(main, field)
     transposed = type.startswith(("Deconvolution", "ConvTranspose"))
     width = outputs // group if transposed else outputs
     # `inputCount` is zero, or per group, in old files.
@@ -71,7 +95,13 @@ def _convolution(type: str, main: Fields) -> Iterator[Weight]:
     if rest or inputs == 0:
         raise CannotLower("the size of its weight does not fit its 'outputCount' and kernel")
     shape: tuple[Any, ...] = (inputs, width, *kernel) if transposed else (width, inputs, *kernel)
-    yield Weight("weight", "weight", shape, flat and replace(flat, shape=shape))
+    yield Weight("weight", field, shape, flat and replace(flat, shape=shape))
+    if integer:
+        for role in ("bias", "scale"):
+            if not (vector := _filled(main, field := f"symmetricQuan.{role}")) or vector.size != outputs:
+                raise CannotLower(f"the size of its '{field}' is not its 'outputCount'")
+            yield Weight(role, field, vector.shape, vector)
+        return
     if (bias := _filled(main, "bias")) and bias.size != outputs:
         raise CannotLower("the size of its bias is not its 'outputCount'")
     if bias or not flat:

@@ -79,8 +79,11 @@ def _replacement(op: MnnOp, fields: Changes) -> bytearray:
         raise FormatError(
             f"op '{op.name}' would have to be rewritten, and would lose its '{main.unknown[0]}'. Save as .sqlite"
         )
-    kept = {key: value for key, value in (main | fields).items() if value is not None}
-    return SCHEMA.encode(kept, op.table["main_type"])
+    kept = dict(main)
+    for field, value in fields.items():
+        key, dot, inner = field.partition(".")
+        kept[key] = kept[key] | {inner: value} if dot else value
+    return SCHEMA.encode({key: value for key, value in kept.items() if value is not None}, op.table["main_type"])
 
 
 def _lacks_pads(op: MnnOp) -> bool:

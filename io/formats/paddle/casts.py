@@ -1,12 +1,14 @@
-"""Into int8 and out of it. The arithmetic between is float32 on real values, so that it has gradients."""
+"""Changes of type. The arithmetic between two int8 casts is float32 on real values, so that it has gradients."""
 
 import math
 
+from netloupe.engine.arrays import DType
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import FLOAT, NodeContext
+from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.int8 import INT8, from_int8, to_int8
 
-INT8 = DTYPES["int8"]
+TYPES = {0: DTYPES["bool"], 2: DTYPES["int32"], 3: DTYPES["int64"], 5: DTYPES["float32"]}
 
 
 def tag(node: NodeContext, part: int) -> str:
@@ -21,12 +23,27 @@ def scales_of(node: NodeContext, name: str) -> tuple[float, ...]:
     return values
 
 
+def named_type(node: NodeContext, name: str, otherwise: DType | None = None) -> DType:
+    """`otherwise` is what -1 means."""
+    return node.choice(name, TYPES) if otherwise is None else node.choice(name, TYPES | {-1: otherwise}, -1)
+
+
+def cast(node: NodeContext) -> str:
+    x = node.data(dtype=None)
+    node.gives(dtype=named_type(node, "out_dtype"), shape=node.first.shape)
+    return node.emit.cast(x, node.dtype.name)
+
+
 def calib(node: NodeContext) -> str:
     match alias := tag(node, 1):
         case "fp32_to_int8":
             return _quantized(node, node.data("Input"), node.real("scale"))
         case "int8_to_fp32":
             return _dequantized(node, node.data("Input", INT8), node.real("scale"))
+        case "int32_to_int64" | "int64_to_int32" | "int32_to_fp32" | "int64_to_fp32" | "fp32_to_int32":
+            x = node.data("Input", None)
+            node.gives(dtype=DTYPES[alias.split("_")[-1].replace("fp", "float")])
+            return node.emit.cast(x, node.dtype.name)
         case "fp32_to_fp16" | "fp16_to_fp32":
             return node.data("Input")
     raise CannotLower(f"the cast '{alias}' is not implemented")
@@ -56,18 +73,8 @@ def _first_scale(node: NodeContext, name: str) -> float:
 def _quantized(node: NodeContext, x: str, scale: float) -> str:
     if scale <= 0:
         raise CannotLower(f"its scale cannot be {scale}")
-    emit, scalar = node.emit, node.scalar
-    level = emit("Clip", emit("Div", x, scalar(scale)), scalar(-127), scalar(127))
-    # ONNX rounds a tie to even, and Paddle Lite away from zero.
-    is_tie = emit("Equal", emit("Abs", emit("Sub", level, emit("Round", level))), scalar(0.5))
-    level = emit("Where", is_tie, emit("Add", level, emit("Mul", emit("Sign", level), scalar(0.25))), level)
-    levels = emit("QuantizeLinear", level, scalar(1), emit.constant(0, INT8))
-    node.gives(dtype=INT8)
-    return levels
+    return to_int8(node, node.emit("Div", x, node.scalar(scale)))
 
 
 def _dequantized(node: NodeContext, x: str, scale: float) -> str:
-    emit = node.emit
-    node.gives(dtype=FLOAT)
-    # Scaled apart, or ONNX Runtime would move the cast past what follows and put in integer kernels of its own.
-    return emit("Mul", emit("DequantizeLinear", x, node.scalar(1), emit.constant(0, INT8)), node.scalar(scale))
+    return node.emit("Mul", from_int8(node, x), node.scalar(scale))

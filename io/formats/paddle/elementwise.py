@@ -1,10 +1,21 @@
 """Activations and arithmetic."""
 
+from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, NodeContext
 
-PLAIN = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
-BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div"}
+PLAIN = {
+    **{op.lower(): op for op in ("Relu", "Sigmoid", "Tanh", "Softsign", "Mish", "Exp", "Log", "Sqrt", "Reciprocal")},
+    **{op.lower(): op for op in ("Abs", "Sign", "Floor", "Ceil", "Erf", "Sin", "Cos")},
+}
+BINARY = {op.lower(): op for op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Pow")}
+COMPARISONS = {
+    "equal": "Equal",
+    "less_than": "Less",
+    "less_equal": "LessOrEqual",
+    "greater_than": "Greater",
+    "greater_equal": "GreaterOrEqual",
+}
 
 
 def plain(op: str, node: NodeContext) -> str:
@@ -31,6 +42,15 @@ def hard_sigmoid(node: NodeContext) -> str:
 def swish(node: NodeContext) -> str:
     emit, x = node.emit, node.data()
     return emit("Mul", x, emit("Sigmoid", node.times(x, node.real("beta", 1))))
+
+
+def softplus(node: NodeContext) -> str:
+    node.require(beta=1.0, threshold=20.0)
+    return node.emit("Softplus", node.data())
+
+
+def clip(node: NodeContext) -> str:
+    return node.emit("Clip", node.data(), node.scalar(node.real("min")), node.scalar(node.real("max")))
 
 
 def gelu(node: NodeContext) -> str:
@@ -78,8 +98,7 @@ def binary(op: str, node: NodeContext) -> str:
     if node.dtype.name not in ("float32", "int32", "int64"):
         raise CannotLower(f"arithmetic in {node.dtype} is not implemented")
     operands = [x, node.operand("Y", node.result.dtype)]
-    ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
-    node.gives(rank=max(ranks) if len(ranks) == 2 else None)
+    _broadcast_rank(node, *operands)
     if (axis := node.integer("axis", -1)) != -1 and len(set(ranks := list(map(node.needed_rank, operands)))) > 1:
         low, high = sorted(ranks)
         if not 0 <= axis <= high - low:
@@ -88,6 +107,28 @@ def binary(op: str, node: NodeContext) -> str:
             smaller = ranks.index(low)
             operands[smaller] = node.emit("Unsqueeze", operands[smaller], node.emit.integers(trailing))
     return node.emit(op, *operands)
+
+
+def comparison(op: str, node: NodeContext) -> str:
+    truth = binary(op, node)
+    node.gives(dtype=DTYPES["bool"])
+    return truth
+
+
+def logical(op: str, node: NodeContext) -> str:
+    operands = node.data("X", DTYPES["bool"]), node.operand("Y", DTYPES["bool"])
+    _broadcast_rank(node, *operands)
+    return node.emit(op, *operands)
+
+
+def where(node: NodeContext) -> str:
+    x = node.data(dtype=None)
+    return node.emit("Where", node.operand("Condition", DTYPES["bool"]), x, node.operand("Y", node.result.dtype))
+
+
+def _broadcast_rank(node: NodeContext, *operands: str) -> None:
+    ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
+    node.gives(rank=max(ranks) if len(ranks) == len(operands) else None)
 
 
 def activated_binary(op: str, node: NodeContext) -> str:

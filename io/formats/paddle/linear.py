@@ -89,8 +89,8 @@ def matmul(node: NodeContext) -> str:
     emit, operands = node.emit, [node.data(), node.operand("Y")]
     ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
     node.gives(rank=max(ranks) - (1 in ranks) if len(ranks) == 2 else None)
-    for place, name in enumerate(("trans_x", "trans_y")):
-        if node.flag(name) and (last := node.needed_rank(operands[place]) - 1) > 0:
+    for place, names in enumerate((("trans_x", "transpose_X"), ("trans_y", "transpose_Y"))):
+        if node.flag(node.spelling(*names)) and (last := node.needed_rank(operands[place]) - 1) > 0:
             operands[place] = emit("Transpose", operands[place], perm=(*range(last - 1), last, last - 1))
     return node.times(emit("MatMul", *operands), node.real("alpha", 1))
 
@@ -99,6 +99,19 @@ def batch_norm(node: NodeContext) -> str:
     x, operands = node.data(), [node.operand(role) for role in ("Scale", "Bias", "Mean", "Variance")]
     node.fixed += operands[2:]
     return node.emit("BatchNormalization", x, *map(node.flat, operands), epsilon=node.real("epsilon"))
+
+
+def group_norm(node: NodeContext) -> str:
+    """An instance norm is one with a group for each channel."""
+    emit, x = node.emit, node.data()
+    groups = node.integer("groups", lowest=1) if node.op == "group_norm" else 0
+    rows = emit("Reshape", x, emit.integers([0, groups, -1]))
+    ones = emit("ConstantOfShape", emit.size(rows, -1), value=np.ones(1, np.float32))
+    y = emit("Reshape", emit("LayerNormalization", rows, ones, axis=-1, epsilon=node.real("epsilon")), emit("Shape", x))
+    for op, role in (("Mul", "Scale"), ("Add", "Bias")):
+        if vector := node.optional(role):
+            y = emit(op, y, emit.along(vector, 1, x, node.rank))
+    return y
 
 
 def layer_norm(node: NodeContext) -> str:

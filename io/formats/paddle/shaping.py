@@ -4,6 +4,19 @@ from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
 
+FAR = (1 << 63) - 1
+
+
+def sizes_of(node: NodeContext, attribute: str, whole: str, parts: str) -> tuple[str, int | None]:
+    """A vector and its length: from the input with a variable for each number, or that with one, or the attribute."""
+    emit, vector = node.emit, node.optional(whole, None)
+    if numbers := node.role(parts):
+        return emit("Concat", *(emit.cast(node.flat(number), "int64") for number in numbers), axis=0), len(numbers)
+    if vector:
+        return emit.cast(vector, "int64"), node.type_of(vector).size(0)
+    fixed = node.integers(attribute, -FAR - 1, FAR)
+    return emit.integers(fixed), len(fixed)
+
 
 def concat(node: NodeContext) -> str:
     parts = node.alike(node.role("X"))
@@ -21,25 +34,19 @@ def split(node: NodeContext) -> tuple[str, ...]:
     if equal_parts > 0:
         sizes = emit("Div", emit.size(x, axis), emit.integers([count] * count))
     elif -1 in sections:
-        raise CannotLower("a size of -1 in 'sections' is not implemented")
+        rest = emit("Sub", emit.size(x, axis), emit.integers([sum(sections) + 1]))
+        sizes = emit("Concat", *(rest if size == -1 else emit.integers([size]) for size in sections), axis=0)
     else:
         sizes = emit.integers(sections)
     return emit.several(count, "Split", x, sizes, axis=axis)
 
 
 def reshape(node: NodeContext) -> str:
-    emit, x, whole = node.emit, node.data(dtype=None), node.role("Shape")
-    if sizes := node.role("ShapeTensor"):
-        node.gives(rank=len(sizes))
-        shape = emit("Concat", *(emit.cast(node.flat(size), "int64") for size in sizes), axis=0)
-    elif whole:
-        node.gives(rank=node.type_of(whole[0]).size(0))
-        shape = emit.cast(node.operand("Shape", None), "int64")
-    else:
-        fixed = node.integers("shape", lowest=-1)
-        node.gives(rank=len(fixed))
-        shape = emit.integers(fixed)
-    return emit("Reshape", x, shape)
+    x = node.data(dtype=None)
+    node.integers("shape", lowest=-1)
+    shape, rank = sizes_of(node, "shape", "Shape", "ShapeTensor")
+    node.gives(rank=rank)
+    return node.emit("Reshape", x, shape)
 
 
 def flatten(node: NodeContext) -> str:
@@ -64,18 +71,83 @@ def transpose(node: NodeContext) -> str:
 
 def shape(node: NodeContext) -> str:
     x = node.operand("Input", None)
-    node.gives(dtype=DTYPES["int32"], rank=1)
+    node.gives(dtype=DTYPES["int32"], shape=(node.rank_of(x),))
     return node.emit.cast(node.emit("Shape", x), "int32")
 
 
 def slice(node: NodeContext) -> str:
-    emit, x = node.emit, node.data("Input", None)
-    bounds = [node.integers(name, -(1 << 63), (1 << 63) - 1) for name in ("starts", "ends", "axes")]
-    if len(set(map(len, bounds))) > 1 or not bounds[0]:
+    emit, x, axes = node.emit, node.data("Input", None), node.integers("axes")
+    names = ("starts", "ends", "strides") if node.op == "strided_slice" else ("starts", "ends")
+    bounds = [sizes_of(node, name, f"{name.title()}Tensor", f"{name.title()}TensorList") for name in names]
+    if not axes or any(count not in (None, len(axes)) for _, count in bounds):
         raise CannotLower("it needs a start and an end for each of its 'axes'")
-    y = emit("Slice", x, *map(emit.integers, bounds))
+    starts, ends, *steps = (vector for vector, _ in bounds)
+    y = emit("Slice", x, starts, ends, emit.integers(axes), *steps)
     if not (dropped := node.integers("decrease_axis")):
         return y
     left = node.needed_rank(x) - len(dropped)
     node.gives(rank=max(left, 1))
     return emit("Squeeze", y, emit.integers(dropped)) if left else emit("Reshape", y, emit.integers([1]))
+
+
+def squeeze(node: NodeContext) -> str:
+    x, axes = node.data(dtype=None), node.integers("axes")
+    node.gives(rank=node.rank - len(axes) if node.rank and axes else None)
+    return node.emit("Squeeze", x, *([node.emit.integers(axes)] if axes else []))
+
+
+def unsqueeze(node: NodeContext) -> str:
+    """Each axis counts in the result of those before it."""
+    x, axes = node.data(dtype=None), node.integers("axes")
+    node.gives(rank=None if node.rank is None else node.rank + len(axes))
+    for axis in axes:
+        x = node.emit("Unsqueeze", x, node.emit.integers([axis]))
+    return x
+
+
+def stack(node: NodeContext) -> str:
+    emit, parts, axis = node.emit, node.alike(node.role("X")), node.integer("axis", 0)
+    first = node.type_of(parts[0])
+    node.gives(dtype=first.dtype, rank=None if first.rank is None else first.rank + 1)
+    return emit("Concat", *(emit("Unsqueeze", part, emit.integers([axis])) for part in parts), axis=axis)
+
+
+def unstack(node: NodeContext) -> list[str]:
+    emit, x, axis, count = node.emit, node.data(dtype=None), node.axis("axis", 0), len(node.outputs)
+    node.gives(rank=node.rank and node.rank - 1)
+    parts = emit.several(count, "Split", x, emit.integers([1] * count), axis=axis)
+    return [emit("Squeeze", part, emit.integers([axis])) for part in parts]
+
+
+def gather(node: NodeContext) -> str:
+    return node.emit("Gather", node.data(dtype=None), node.flat(node.operand("Index", None)), axis=node.axis("axis", 0))
+
+
+def flip(node: NodeContext) -> str:
+    emit, x, axes = node.emit, node.data(dtype=None), node.integers("axis")
+    last, beyond = (emit.integers([bound] * len(axes)) for bound in (-1, -FAR))
+    return emit("Slice", x, last, beyond, emit.integers(axes), last)
+
+
+def roll(node: NodeContext) -> str:
+    emit, x, axes, shifts = node.emit, node.data(dtype=None), node.integers("axis"), node.integers("shifts")
+    if not axes or len(axes) != len(shifts):
+        raise CannotLower("it needs an 'axis' for each of its 'shifts'")
+    for axis, shift in zip(axes, shifts, strict=True):
+        cut, along = emit("Mod", emit.integers([-shift]), emit.size(x, axis)), emit.integers([axis])
+        tail, head = (
+            emit("Slice", x, cut, emit.integers([FAR]), along),
+            emit("Slice", x, emit.integers([0]), cut, along),
+        )
+        x = emit("Concat", tail, head, axis=axis)
+    return x
+
+
+def shuffle_channels(node: NodeContext) -> str:
+    emit, x = node.emit, node.data()
+    groups = emit("Concat", emit.integers([0, node.integer("group", lowest=1), -1]), emit("Shape", x, start=2), axis=0)
+    return emit("Reshape", emit("Transpose", emit("Reshape", x, groups), perm=(0, 2, 1, 3, 4)), emit("Shape", x))
+
+
+def shuffle_pixels(node: NodeContext) -> str:
+    return node.emit("DepthToSpace", node.data(), blocksize=node.integer("upscale_factor", lowest=1), mode="CRD")

@@ -4,11 +4,15 @@ import math
 
 import numpy as np
 
-from netloupe.io.formats.paddle.casts import scales_of
+from netloupe.io.formats.paddle.casts import scales_of, tag
+from netloupe.io.formats.paddle.shaping import sizes_of
 from netloupe.io.lowering.attributes import LARGEST_STEP
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.spatial import SlidingWindow, adaptive_pool, pool, resize
+from netloupe.io.lowering.spatial import SlidingWindow, adaptive_pool, nearest_cells, pool, resize
+
+POOLS = {"max": "MaxPool", "avg": "AveragePool"}
+LOWEST = float(np.finfo(np.float32).min)
 
 
 def _pads(node: NodeContext) -> tuple[int, ...] | None:
@@ -34,7 +38,7 @@ def window_of(node: NodeContext, sizes: tuple[int, ...] = ()) -> SlidingWindow:
 
 
 def pooling(node: NodeContext) -> str:
-    x, op = node.data(), node.choice("pooling_type", {"max": "MaxPool", "avg": "AveragePool"})
+    x, op = node.data(), node.choice("pooling_type", POOLS, "max" if node.op != "pool2d" else None)
     node.gives(rank=4)
     if node.flag("global_pooling"):
         return node.emit(f"Global{op}", x)
@@ -45,8 +49,15 @@ def pooling(node: NodeContext) -> str:
     truncates = (pads := window.pads) is None or any(
         window.strides[axis] > 1 and (ceil_mode or window.sizes[axis] > sum(pads[axis::2]) + 1) for axis in (0, 1)
     )
-    counts, empty = not node.flag("exclusive", True), -math.inf if op == "MaxPool" else math.nan
-    return pool(node, op, x, window, ceil_mode=ceil_mode, counts_padding=counts, empty=empty, truncates=truncates)
+    # A window beyond the input gives 0 on ARM. On x86 it gives what its kernel starts from, or divides by no cells.
+    on_arm, counts = tag(node, 2) == "4", not node.flag("exclusive", True)
+    empty = LOWEST if op == "MaxPool" else 0 if on_arm else math.nan
+    y = pool(
+        node, op, x, window, ceil_mode=ceil_mode, counts_padding=counts, empty=empty, truncates=truncates, mirrors=True
+    )
+    if on_arm and op == "MaxPool" and (window.can_miss(ceil_mode) or (ceil_mode and pads is None)):
+        return node.emit("Where", node.emit("Equal", y, node.scalar(LOWEST)), node.scalar(0), y)
+    return y
 
 
 def bilinear(node: NodeContext) -> str:
@@ -54,38 +65,44 @@ def bilinear(node: NodeContext) -> str:
     if node.flag("align_corners"):
         return resize(node.emit, x, 2, _output_sizes(node, x), "linear", "align_corners")
     coordinates = "asymmetric" if node.integer("align_mode", 1) == 1 else "pytorch_half_pixel"
-    return resize(node.emit, x, 2, scales or _output_sizes(node, x), "linear", coordinates)
+    # The ratio comes from the sizes, which a scale with a fraction may not give exactly.
+    whole = scales and all(scale.is_integer() for scale in scales)
+    return resize(node.emit, x, 2, scales if whole else _output_sizes(node, x), "linear", coordinates)
 
 
 def nearest(node: NodeContext) -> str:
     emit, x, scales, aligned = node.emit, node.data(), _scales(node), node.flag("align_corners")
-    if scales and not aligned and all(math.log2(scale).is_integer() for scale in scales):
+    by_scale = scales and node.op.endswith("_v2")
+    if scales and not aligned and all(math.log2(scale).is_integer() and (by_scale or scale >= 1) for scale in scales):
         return resize(emit, x, 2, scales, "nearest", "asymmetric")
-    # Elsewhere the rounding of float32 decides between two cells, so the indices are worked out as Paddle Lite does.
     sizes, one = _output_sizes(node, x), node.scalar(1)
-    for axis in (2, 3):
-        count = emit("Gather", sizes, emit.integers([axis - 2]))
-        old, new = (emit.cast(size, "float32") for size in (emit.size(x, axis), count))
-        if aligned:
-            ratio = emit("Div", emit("Sub", old, one), emit("Max", emit("Sub", new, one), one))
-        else:
-            ratio = emit("Div", one, node.scalar(scales[axis - 2])) if scales else emit("Div", old, new)
-        ones = emit("ConstantOfShape", count, value=np.ones(1, np.float32))
-        places = emit("Mul", emit("Sub", emit("CumSum", ones, emit.constant(0, np.int64)), one), ratio)
-        places = emit("Add", places, node.scalar(0.5)) if aligned else places
-        x = emit("Gather", x, emit.cast(places, "int64"), axis=axis)
-    return x
+    old, new = (emit.cast(each, "float32") for each in (emit("Shape", x, start=2), sizes))
+    if aligned:
+        ratios = emit("Div", emit("Sub", old, one), emit("Max", emit("Sub", new, one), one))
+    else:
+        ratios = emit("Div", one, emit.constant(scales, np.float32)) if by_scale else emit("Div", old, new)
+    return nearest_cells(emit, x, sizes, ratios, rounding=0.5 * aligned)
 
 
 def _scales(node: NodeContext) -> tuple[float, ...]:
     node.gives(rank=4)
-    if len(scales := scales_of(node, "scale")) not in (0, 2):
+    if "SizeTensor" in node.roles:
+        return ()
+    if node.op.endswith("_v2"):
+        scales = scales_of(node, "scale")
+    else:
+        scales = (scale, scale) if (scale := node.real("scale", 0)) > 0 else ()
+    if scales and "OutSize" in node.roles:
+        raise CannotLower("a 'scale' together with an 'OutSize' is not implemented")
+    if len(scales) not in (0, 2):
         raise CannotLower(f"its attribute 'scale' should hold 2 numbers, not {len(scales)}")
     return scales
 
 
 def _output_sizes(node: NodeContext, x: str) -> str:
     emit = node.emit
+    if "SizeTensor" in node.roles or "OutSize" in node.roles:
+        return sizes_of(node, "", "OutSize", "SizeTensor")[0]
     if not (scales := _scales(node)):
         return emit.integers(node.integer(name, lowest=1) for name in ("out_h", "out_w"))
     exact = emit("Mul", emit.cast(emit("Shape", x, start=2), "float32"), emit.constant(scales, np.float32))
