@@ -6,11 +6,10 @@ operands is replayed by launching them again. Any other is made as usual, and it
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -26,13 +25,23 @@ from netloupe.engine.running.steps import Call
 LAUNCHES_BETWEEN_REPORTS = 16
 
 
+class _Made(NamedTuple):
+    """A call that is made as usual."""
+
+    call: Call
+    inputs: list[Any]
+    places: dict[Key, Array]
+    fresh: dict[Key, Array]
+    """The memory of those results that are no views. It is offered to the call, which spares a copy."""
+
+
 class Recording:
     """Of calls whose values are arrays of known shapes."""
 
     def __init__(self, executor: Executor, wanted: Sequence[Key]) -> None:
         self.in_use = threading.Lock()
         self._executor, self._wanted, self._pool = executor, wanted, buffers.Pool()
-        self._steps: list[tuple[str, list[Launch] | Callable[[], None]]] = []
+        self._steps: list[tuple[str, list[Launch] | _Made]] = []
         self._inputs, self._outputs, self._made = dict[Key, Array](), dict[Key, Array](), dict[Key, Array]()
 
     def record(
@@ -70,7 +79,7 @@ class Recording:
             if isinstance(step, list):
                 workers.launch_all(step)
             else:
-                step()
+                self._make(*step)
         return self._results()
 
     def _results(self) -> dict[Key, Array]:
@@ -82,8 +91,7 @@ class Recording:
         with _lending(self._lend), replace(workers.settings(), work=work).applied():
             results = zip(call.outputs, self._executor.compute(call, inputs), strict=False)
         outputs, varying = {key: each for key, each in results if key}, [*filter(self._pool.holds, inputs)]
-        is_trusted = call.traits.replayable or call.traits.view
-        is_trusted &= call.operator.is_built_in if call.operator else not call.primitive
+        is_trusted = (call.traits.replayable or call.traits.view) and _is_ours(call)
         if is_trusted and final.isdisjoint(outputs) and _is_all(work, varying, [*outputs.values()], call.traits.view):
             for launch in map(self._fixed, work):
                 last = self._steps[-1][1] if self._steps else None
@@ -96,14 +104,17 @@ class Recording:
         places = {key: each for key, each in outputs.items() if key not in final}
         fresh = {key: buffers.owner(each) for key, each in places.items() if not _lies_in(each, varying)}
         fixed = [{key: self._fixed(each) for key, each in arrays.items()} for arrays in (places, fresh)]
-        self._steps.append((call.name, partial(self._make, call, [*map(self._fixed, inputs)], *fixed)))
+        self._steps.append((call.name, _Made(call, [*map(self._fixed, inputs)], *fixed)))
         return outputs
 
     def _make(self, call: Call, inputs: list[Any], places: dict[Key, Array], fresh: dict[Key, Array]) -> None:
-        """`fresh` has the memory of those results that are no views. It is offered to the call."""
         from netloupe.engine.kernels import layout
 
-        offers = {(each.shape, each.dtype, each.strides): each for each in fresh.values()} if len(places) == 1 else {}
+        offers = {
+            (each.shape, each.dtype, each.strides): each
+            for each in fresh.values()
+            if len(places) == 1 and _is_ours(call)
+        }
         with _lending(lambda _, *kind: offers.pop(tuple(kind), None)):
             outputs = self._executor.compute(call, inputs)
         for key, output in zip(call.outputs, outputs, strict=False):
@@ -146,6 +157,11 @@ def _lending(lender: buffers.Lender) -> Iterator[None]:
         yield
     finally:
         buffers.lender.reset(token)
+
+
+def _is_ours(call: Call) -> bool:
+    """Of any other it is not known what it does with memory, or whether it keeps some."""
+    return not call.traits.control_flow and (call.operator.is_built_in if call.operator else not call.primitive)
 
 
 def _copied(array: Array) -> Array:
