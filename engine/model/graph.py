@@ -15,6 +15,7 @@ OPSET = 21
 """The ONNX opset in which formats other than ONNX write their lowerings."""
 MAX_NODES = 500_000
 MAX_RANK = 32
+MEASURING = {"Shape", "Size"}
 
 
 def check_node_count(count: int) -> None:
@@ -110,11 +111,25 @@ class Node:
             found[f"{name} {len(found) + 1}" if name in found else name] = body
         return found
 
+    @cached_property
+    def inner_values(self) -> tuple[str, ...]:
+        """What it computes on the way, such as an attention's weights: those that its lowering names, or else all.
+
+        Constants and sizes are left out. A value that has no name of its own is called `node/Operator`.
+        """
+        data, found = set(self.reads), dict[str, bool]()
+        for each in self.lowering:
+            if each.op not in MEASURING and not data.isdisjoint(each.inputs[: 1 if each.op == "CastLike" else None]):
+                data.update(made := list(filter(None, each.outputs)))
+                found |= {name: not name.startswith(f"{self.name}/{each.op}") for name in made}
+        inner = [name for name in found if name not in self.outputs]
+        return tuple(filter(found.get, inner)) or tuple(inner)
+
     @property
     def only_measures(self) -> bool:
         """Whether all that it does with what it is given is to take its size."""
         readers = [each.op for each in self.lowering if not set(self.reads).isdisjoint(each.inputs)]
-        return bool(readers) and set(readers) <= {"Shape", "Size"}
+        return bool(readers) and set(readers) <= MEASURING
 
 
 Trail = tuple[tuple[Node, str], ...]
@@ -181,6 +196,12 @@ class Graph:
     @cached_property
     def producers(self) -> Mapping[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}
+
+    @cached_property
+    def owners(self) -> Mapping[str, Node]:
+        """For each value that exists only inside a lowering, its node. A run gives these too."""
+        made = ((name, node) for node in self.nodes for each in node.lowering for name in each.outputs)
+        return {name: node for name, node in made if name and name not in self.values}
 
     @cached_property
     def consumers(self) -> Mapping[str, list[Node]]:

@@ -89,8 +89,9 @@ def graph_of(model: Model) -> Graph:
 
 
 def known_value(graph: Graph, name: str) -> str:
-    if (value := graph.resolve(name)) not in graph.values:
-        raise InputError(f"The graph has no value '{name}'.{suggestion(name, [*graph.outputs, *graph.values])}")
+    if (value := graph.resolve(name)) not in graph.values and value not in graph.owners:
+        known = [*graph.outputs, *graph.values, *(each for node in graph.nodes for each in node.inner_values)]
+        raise InputError(f"The graph has no value '{name}'.{suggestion(name, known)}")
     return value
 
 
@@ -128,8 +129,9 @@ def plan(
         wrt = [name for name in dict.fromkeys((*float_inputs, *varying)) if Key(name) in smooth]
     for name in wrt:
         value = known_value(graph, name)
-        whole_numbers = value not in graph.producers and value not in weights and value not in float_inputs
-        if whole_numbers or (Key(value) not in smooth and value in graph.consumers):
+        is_inner = value not in graph.values
+        whole_numbers = not (is_inner or value in graph.producers or value in weights or value in float_inputs)
+        if whole_numbers or (Key(value) not in smooth and (is_inner or value in graph.consumers)):
             raise InputError(f"'{name}' has no gradient: no output depends on it smoothly.")
 
     probabilities, sources = _probabilities(calls), frozenset(Key(graph.resolve(name)) for name in wrt)

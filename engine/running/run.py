@@ -270,7 +270,7 @@ class Run:
         """Compute a node's output again, in place of what was supplied for it."""
         key = Key(known_value(self.graph, name))
         with self._lock:
-            if key.name in self.graph.producers:
+            if key.name in self.graph.producers or key.name in self.graph.owners:
                 self._change({each: array for each, array in self._unaltered.items() if each != key}, self.alterations)
 
     def alter(self, precision: Precision | None = None, overrides: Sequence[Override] | None = None) -> None:

@@ -42,6 +42,10 @@ def menu(context: Context) -> Menu:
         tip = f"{title} ({key} in the graph)"
         return Command(f"walk-{name}", title, lambda: panel().walk(across, down), enabled=drawn, tip=tip)
 
+    def open_node() -> None:
+        context.workbench.show_panel("Inspector")
+        context.workbench.inspector.open_node()
+
     def copy_name() -> None:
         if part := workspace.selection.group or workspace.selection.node:
             QGuiApplication.clipboard().setText(part.name)
@@ -81,6 +85,12 @@ def menu(context: Context) -> Menu:
             checked=lambda: diagram.shows_backward,
         ),
         None,
+        Command(
+            "inner-values",
+            "Show the node's inner values",
+            open_node,
+            enabled=lambda: workspace.selected_node and workspace.selected_node.inner_values,
+        ),
         Command(
             "enter",
             "Open the node's subgraph",

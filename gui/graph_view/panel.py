@@ -26,7 +26,7 @@ from netloupe.gui.widgets.controls import column, connect_all, offer, row
 
 TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
 CONTEXT_MENU = (
-    *("fold", "enter", "supply", "copy-name", None),
+    *("fold", "inner-values", "enter", "supply", "copy-name", None),
     *("breakpoint", "run-to", "node-float32", "node-float16", None),
     *("trace-upstream", "trace-downstream", None),
     *("fold-all", "unfold-all", "fit", "export-graph"),

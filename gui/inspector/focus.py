@@ -217,7 +217,13 @@ class Focus(QObject):
         if node and key.name in node.outputs and self._workspace.debugger.cannot_run(node):
             reason = f": {node.problem}" if node.problem else "."
             return f"This node cannot run{reason}\nTo go on, choose Run › Supply output from a file."
-        if model and model.graph and key.name and key.name not in model.graph.values:
+        if (
+            model
+            and model.graph
+            and key.name
+            and key.name not in model.graph.values
+            and key.name not in model.graph.owners
+        ):
             return "Values inside a subgraph are not kept: its node runs as one step."
         if key.kind in ("updated", "next"):
             return "Not computed yet. Step (F10) through this weight's update."

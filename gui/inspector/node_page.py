@@ -13,6 +13,7 @@ from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
 from netloupe.gui.graph_view.tips import operator_counts
+from netloupe.gui.inspector.node_values import inner_title
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Hint, Themed, column, connect_all, stack
@@ -98,6 +99,9 @@ class NodePage(Themed):
         self._section("Attributes", [(name, attribute_text(value)) for name, value in node.attributes.items()])
         self._values("Inputs", node.reads)
         self._values("Outputs", node.outputs)
+        inner, types = {inner_title(node, name): name for name in node.inner_values}, self._workspace.diagram.types
+        rows = [(title, str(types.get(name, ""))) for title, name in inner.items()]
+        self._section("Inner values", rows, lambda title: self._workspace.select_value(inner[title], node))
         if (graph := self._workspace.diagram.graph) and node is self._workspace.selected_node:
             readers = {each.name: each.op for name in node.outputs for each in graph.consumers.get(name, ())}
             self._section("Read by", list(readers.items()), self._select_node)

@@ -27,6 +27,7 @@ from netloupe.gui.inspector.figures import Figures
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.leaders import Leaders
 from netloupe.gui.inspector.node_page import NodePage
+from netloupe.gui.inspector.node_values import NodeValues
 from netloupe.gui.inspector.readout import Readout
 from netloupe.gui.inspector.slices import SlicesPage
 from netloupe.gui.inspector.sliders import Sliders
@@ -77,7 +78,8 @@ class Inspector(QWidget):
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 
         top = row(self.title, self.value, self.gradient, self.diff, spacing=3, grow=0)
-        heading = column(top, self.subtitle, margins=(14, 8, 14, 0), spacing=0)
+        self.node_values = NodeValues(workspace)
+        heading = column(top, row(self.subtitle, self.node_values, grow=0), margins=(14, 8, 14, 0), spacing=0)
         parts = heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor
         self.setLayout(layout := column(*parts, spacing=0))
         layout.setStretch(1, 4)
@@ -154,6 +156,12 @@ class Inspector(QWidget):
         if self.appearance.overlay in ("none", "target"):
             self.appearance.set_overlay("auto")
         self.tabs.setCurrentWidget(self.slices)
+
+    def open_node(self) -> None:
+        """Show the most telling of the selected node's inner values, with the others to choose from."""
+        self.node_values.go_inside()
+        if self.tabs.currentWidget() is self.node:
+            self.tabs.setCurrentWidget(self.slices)
 
     def choose_axes(self) -> None:
         if reading := self.focus.reading:

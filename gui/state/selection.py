@@ -88,6 +88,8 @@ def seen_from(name: str, graph: Graph | None) -> Node | None:
     """A value is seen from the node that makes it, and a weight from the first that reads it."""
     if graph is None or name in graph.inputs:
         return None
+    if name not in graph.values:
+        return graph.owners.get(name)
     return graph.producers.get(name) or next(iter(graph.consumers.get(name, ())), None)
 
 

@@ -45,13 +45,21 @@ def _masked_attention(node: ContribNode, q: str, k: str, v: str, mask: str, bias
             raise CannotLower(f"its mask '{mask}' has {rank} axes, which is not implemented")
         added = emit.own("PaddingMask", mask, _stand_in(node, q, k), fill=filtered)
     if node.flag("unidirectional"):
-        places = node.plus(node.count_to(emit.size(q, 2)), past and emit.size(past, -2))
-        is_later = emit("Greater", node.count_to(emit.size(k, 2)), node.unsqueezed(places, 1))
+        is_later = _later(node, emit.size(q, 2), emit.size(k, 2), past)
         added = emit("Where", is_later, emit.constant(LOWEST, FLOAT), added or emit.constant(0, FLOAT))
     scores = node.plus(_scores(node, q, k), node.wide(bias))
     if added:
         scores = emit("Add", scores, emit.named("mask", added))
     return _attended(node, emit.named("masked scores" if added else "biased scores" if bias else "scores", scores), v)
+
+
+def _later(node: ContribNode, queries: str, keys: str, past: str) -> str:
+    """Whether a key comes after a query. The last query sees all, even if there are more new keys than queries."""
+    emit, rows = node.emit, node.unsqueezed(node.count_to(queries), 1)
+    is_last = emit("Equal", rows, emit("Sub", queries, node.index(1)))
+    return emit(
+        "Greater", node.count_to(keys), emit("Where", is_last, keys, node.plus(rows, past and emit.size(past, -2)))
+    )
 
 
 def _stand_in(node: ContribNode, q: str, k: str) -> str:
@@ -156,22 +164,17 @@ def group_query_attention(node: ContribNode) -> Sequence[str]:
     if (cap := node.real("softcap", 0)) > 0:
         bound = emit.constant(cap, FLOAT)
         scores = emit.named("capped scores", emit("Mul", emit("Tanh", emit("Div", scores, bound)), bound))
-    hidden = _hidden(node, positions, lengths, total)
-    scores = emit.named("masked scores", emit("Where", hidden, emit.constant(LOWEST, FLOAT), scores))
-    return _attended(node, scores, values), k, v
-
-
-def _hidden(node: ContribNode, positions: str, lengths: str, total: str) -> str:
-    """For each item, query and key, whether the key comes later than the query, or before its window."""
-    emit = node.emit
-    newest = node.unsqueezed(emit("Min", positions, emit("Sub", lengths, node.index(1))), 1, 3)
-    ages = emit("Sub", newest, node.count_to(total))
-    hidden = emit("Less", ages, node.index(0))
     if (window := node.integer("local_window_size", -1, -1)) == 0:
         raise CannotLower("its attribute 'local_window_size' is 0, which leaves a query no key")
-    if window > 0:
-        hidden = emit("Or", hidden, emit("GreaterOrEqual", ages, node.index(window)))
-    return emit.named("hidden keys", hidden)
+    first = emit("Sub", positions, node.index(window - 1)) if window > 0 else ""
+    last = emit("Min", positions, emit("Sub", lengths, node.index(1)))
+    hidden = emit("Greater", places := node.count_to(total), node.unsqueezed(last, 1, 3))
+    hidden = emit("Or", hidden, emit("Less", places, node.unsqueezed(first, 1, 3))) if first else hidden
+    scores = emit("Where", emit.named("hidden keys", hidden), emit.constant(LOWEST, FLOAT), scores)
+    y = _attended(node, emit.named("masked scores", scores), values)
+    if first:  # The window of a padding token may lie wholly beyond its sequence.
+        y = emit("Where", node.unsqueezed(emit("Greater", first, last), 2), node.number(0, y), y)
+    return y, k, v
 
 
 RULES: dict[str, Rule] = {

@@ -18,7 +18,7 @@ GEMM_ACTIVATIONS: dict[str, tuple[str, ...]] = {
 }
 
 
-def _gelu(node: ContribNode, x: str, bias: str = "", approximate: str = "none") -> str:
+def _gelu(approximate: str, node: ContribNode, x: str, bias: str = "") -> str:
     x = node.emit.named("biased", node.plus(x, bias))
     return node.emit("Gelu", x, approximate=approximate)
 
@@ -66,23 +66,18 @@ def conv(node: ContribNode) -> str:
 
 
 def _inverse_rms(node: ContribNode, x: str, axis: int, epsilon: float) -> str:
-    """Of x and -x together the mean is zero, so their deviation is the root mean square of x."""
-    emit = node.emit
-    both = emit("Concat", x, emit("Neg", x), axis=-1)
-    return emit.several(3, "LayerNormalization", both, node.number(1, x), axis=axis, epsilon=epsilon)[2]
+    """What an RMS norm multiplies by. Without it asked for, none of this is kept."""
+    emit, x = node.emit, node.wide(x)
+    axes = node.part(node.count_to(emit("Shape", emit("Shape", x))), 0, axis)
+    mean = emit("ReduceMean", emit("Mul", x, x), axes)
+    return emit("Reciprocal", emit("Sqrt", emit("Add", mean, emit.constant(epsilon, np.float32))))
 
 
 def rms_norm(node: ContribNode) -> Sequence[str]:
     (x, scale), axis, epsilon = node.take("X scale"), node.integer("axis", -1), node.real("epsilon", 1e-5)
     node.ignore("stash_type")
-    y = node.emit(
-        "RMSNormalization",
-        node.emit("CastLike", x, scale) if node.float_type is None else x,
-        scale,
-        axis=axis,
-        epsilon=epsilon,
-    )
-    return y, _inverse_rms(node, x, axis, epsilon)
+    y = node.emit("RMSNormalization", x, scale, axis=axis, epsilon=epsilon)
+    return node.emit("CastLike", y, scale) if node.float_type is None else y, _inverse_rms(node, x, axis, epsilon)
 
 
 def _layer_norm(node: ContribNode, x: str, gamma: str, beta: str) -> Sequence[str]:
@@ -132,9 +127,9 @@ def embed_layer_norm(node: ContribNode) -> Sequence[str]:
 
 
 RULES: dict[str, Rule] = {
-    "Gelu": lambda node: _gelu(node, *node.take("X")),
-    "BiasGelu": lambda node: _gelu(node, *node.take("A B")),
-    "FastGelu": lambda node: _gelu(node, *node.take("X bias?"), approximate="tanh"),
+    "Gelu": lambda node: _gelu("none", node, *node.take("X")),
+    "BiasGelu": lambda node: _gelu("none", node, *node.take("A B")),
+    "FastGelu": lambda node: _gelu("tanh", node, *node.take("X bias?")),
     "QuickGelu": quick_gelu,
     "FusedMatMul": matmul,
     "FusedGemm": gemm,
