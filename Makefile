@@ -8,7 +8,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels lint benchmark docs environment clean
+.PHONY: run test test-quick test-kernels lint benchmark test-pretrained docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -35,6 +35,11 @@ lint: environment
 benchmark: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python benchmarks/run.py
+
+# Downloads a published model, and holds its optimised, int8 and 4-bit forms against ONNX Runtime.
+test-pretrained: environment
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/python benchmarks/pretrained.py
 
 docs: environment
 	$(BIN)/python -P docs/make_operators.py

@@ -79,7 +79,8 @@ class Inspector(QWidget):
 
         top = row(self.title, self.value, self.gradient, self.diff, spacing=3, grow=0)
         self.node_values = NodeValues(workspace)
-        heading = column(top, row(self.subtitle, self.node_values, grow=0), margins=(14, 8, 14, 0), spacing=0)
+        below = row(self.subtitle, self.node_values, margins=(0, 3, 0, 0), grow=0)
+        heading = column(top, below, margins=(14, 8, 14, 0), spacing=0)
         parts = heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor
         self.setLayout(layout := column(*parts, spacing=0))
         layout.setStretch(1, 4)
@@ -159,6 +160,7 @@ class Inspector(QWidget):
 
     def open_node(self) -> None:
         """Show the most telling of the selected node's inner values, with the others to choose from."""
+        self._show_value()
         self.node_values.go_inside()
         if self.tabs.currentWidget() is self.node:
             self.tabs.setCurrentWidget(self.slices)

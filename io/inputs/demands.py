@@ -127,7 +127,7 @@ def _lookup(of: Operands) -> Iterator[Demand]:
 RULES: dict[str, Callable[[Operands], Iterator[Demand]]] = {
     op: rule
     for ops, rule in {
-        "Conv ConvInteger FusedConv": _convolution,
+        "Conv ConvInteger": _convolution,
         "QLinearConv": lambda of: _convolution(of, 3),
         "ConvTranspose BatchNormalization InstanceNormalization": lambda of: of.equal((0, 1), (1, 0)),
         "MaxPool AveragePool LpPool": lambda of: _windows(of, of.get("kernel_shape", ())),

@@ -213,3 +213,18 @@ def test_an_inner_value_gives_way_to_a_name_in_the_file(tmp_path):
     onnx.save(proto, tmp_path / "model.onnx")
     got = Session(load(tmp_path / "model.onnx")).run({"node/gate": case.feeds["x0"]})
     assert_agrees(got, onnxruntime_for(case)(case.feeds))
+
+
+def test_a_fused_node_runs_inside_a_branch(tmp_path):
+    """As in a decoder that is merged with its variant that has a cache. The weights are the outer graph's."""
+    proto = (case := few_bits(4, "packed")).proto()
+    graph, helper = proto.graph, onnx.helper
+    branches = {}
+    for name, node in (("then", graph.node[0]), ("else", helper.make_node("Identity", ["x0"], ["y0"]))):
+        node.output[0] = name
+        branches[f"{name}_branch"] = helper.make_graph([node], name, [], [helper.make_empty_tensor_value_info(name)])
+    graph.node[0].CopyFrom(helper.make_node("If", ["chosen"], ["y0"], **branches))
+    graph.input.append(helper.make_tensor_value_info("chosen", onnx.TensorProto.BOOL, []))
+    onnx.save(proto, tmp_path / "model.onnx")
+    got = Session(load(tmp_path / "model.onnx")).run(case.feeds | {"chosen": np.array(True)})
+    assert_agrees(got, onnxruntime_for(case)(case.feeds))
