@@ -151,7 +151,7 @@ def group_query_attention(node: ContribNode) -> Sequence[str]:
         cos, sin = (node.unsqueezed(each, 1) for each in angles(node, positions, cos, sin))
         q, k = (rotated(node, x, cos, sin, interleaved=interleaved) for x in (q, k))
     q, k, v = (emit.named(name, x) for name, x in (("queries", q), ("new keys", k), ("new values", v)))
-    room = emit("Where", emit("Greater", held := emit.size(past_key, 2), total), held, total) if past_key else total
+    room = emit("Max", emit.size(past_key, 2), total) if past_key else total
     slots = node.count_to(room)
     k, v = (
         emit.named(name, emit.own("WriteCache", new, starts, slots, *filter(None, [past])))
