@@ -3,12 +3,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+OLDEST := build/lower-bounds
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels lint benchmark test-pretrained docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds lint benchmark test-pretrained docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -22,6 +23,15 @@ test test-quick: environment
 test-kernels: $(addprefix test-kernels-,avx512 avx2 neon sse)
 test-kernels-%: environment
 	NETLOUPE_SIMD=$* NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/kernels
+
+# The oldest version that pyproject.toml admits of every dependency, all in one environment.
+test-lower-bounds:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	sed -nE '/^\[project\]/,/^\[project.scripts\]/p' pyproject.toml | grep -oE '[[:alnum:]_-]+>=[0-9.]+' \
+		| sed 's/>=/==/' > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --no-compile --constraint $(OLDEST)/constraints.txt --editable '.[test]'
+	$(OLDEST)/bin/python -P -m netloupe.engine.warmup
+	QT_QPA_PLATFORM=offscreen $(OLDEST)/bin/pytest -q $(TESTS)
 
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment
