@@ -123,11 +123,6 @@ TRUSTED = {
 ONLY_TRUSTED = {op for ops in _STANDARD for op in ops.split()}
 """The standard operators that have no function of ours."""
 
-UNCHECKED = {
-    *("GRU", "LSTM", "RNN", "GridSample", "STFT", "Multinomial", "MaxRoiPool"),
-}
-"""They run with any attributes."""
-
 
 def _classes(attributes: Mapping[str, Any]) -> int:
     return sum(len(value) for name, value in attributes.items() if name.startswith("classlabels"))
@@ -173,8 +168,6 @@ def refusal(primitive: Primitive) -> Unknown | None:
     """Why onnx.reference may not run it."""
     if not (schema := schema_of(primitive)) or not is_tried(primitive, schema):
         return Unknown(primitive)
-    if not primitive.domain and primitive.op in UNCHECKED:
-        return None
     if found := fault(primitive):
         return found
     if stray := sorted(primitive.attributes.keys() - schema.attributes.keys()):

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from netloupe.engine import Graph, Node
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.outline import Group, Outline
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.gui.graph_layout.kinds import KINDS, key_attributes, kind_of
 from netloupe.gui.widgets.wording import counted, joined
 
@@ -130,7 +131,9 @@ def display_of(graph: Graph, outline: Outline, detail: Detail) -> Display:
 def node_box(graph: Graph, node: Node, rows: list[str], frame: Group | None) -> Box:
     shown, subtitle = tuple(rows[:MOST_ROWS]), joined(_name_within(node, frame), key_attributes(node))
     labels, more = tuple(_row_label(graph, name) for name in shown), len(rows) - len(shown)
-    return Box("node", node.op, "", node, kind_of(node), subtitle, shown, labels, more, None, frame, bool(node.problem))
+    return Box(
+        "node", node.op, "", node, kind_of(node), subtitle, shown, labels, more, None, frame, bool(obstacle(node))
+    )
 
 
 def short_name(value: str) -> str:
@@ -161,5 +164,5 @@ def _group_box(group: Group, outline: Outline) -> Box:
     kinds = {op: kind_of(node) for op, node in samples.items()}
     kind = next((kind for kind in KINDS if kind in kinds.values()), "other")
     subtitle = joined(counted(len(group.nodes), "node"), ", ".join(op for op in kinds if kinds[op] == kind))
-    problems = sum(bool(node.problem) for node in group.nodes)
+    problems = sum(bool(obstacle(node)) for node in group.nodes)
     return Box("group", group.title, "", None, kind, subtitle, group=group, frame=group.parent, problems=problems)

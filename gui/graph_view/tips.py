@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from netloupe.engine import Node
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.gui.graph_layout.display import Display
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import Hit
@@ -23,7 +24,7 @@ def tip_of(hit: Hit, display: Display, marks: Marks) -> str:
         lines = [joined(hit.group.name, counted(len(hit.group.nodes), "node")), operators]
         lines.append(f"Double-click to {'unfold' if hit.box else 'fold'}")
     elif hit.box and (node := hit.box.node):
-        lines = [joined(node.op, node.name), node.problem or ""]
+        lines = [joined(node.op, node.name), obstacle(node) or ""]
         lines += [f"{name} = {attribute_text(each)}" for name, each in list(node.attributes.items())[:MOST_LINES]]
         lines += [f"→ {typed(name)}" for name in node.outputs[:MOST_LINES] if name]
     else:

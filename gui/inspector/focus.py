@@ -8,6 +8,7 @@ from netloupe.engine import Key, NetloupeError
 from netloupe.engine.editing.selections import region
 from netloupe.engine.model.quantized import real_values
 from netloupe.engine.objectives.state import resumable
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.viewing.axes import Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
 from netloupe.gui.inspector.reading import Reading, Request
@@ -215,7 +216,7 @@ class Focus(QObject):
         model, run = self._workspace.document.model, self._workspace.debugger.run
         node = self._workspace.selection.node
         if node and key.name in node.outputs and self._workspace.debugger.cannot_run(node):
-            reason = f": {node.problem}" if node.problem else "."
+            reason = f": {why}" if (why := obstacle(node)) else "."
             return f"This node cannot run{reason}\nTo go on, choose Run › Supply output from a file."
         if (
             model

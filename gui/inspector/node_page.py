@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 from netloupe.engine import Node
 from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.steps import Step
 from netloupe.gui.graph_view.tips import operator_counts
 from netloupe.gui.inspector.node_values import inner_title
@@ -74,7 +75,7 @@ class NodePage(Themed):
             spent[step.name] += record.seconds
         totals = [(phase, time_text(seconds)) for phase, seconds in times.items()]
         self._section("Group", [("name", group.name), ("nodes", f"{len(nodes):,}"), *self._size(nodes), *totals])
-        self._section("Cannot run", [(node.name, node.problem) for node in nodes if node.problem], self._select_node)
+        self._section("Cannot run", [(node.name, why) for node in nodes if (why := obstacle(node))], self._select_node)
         spoiled = (step for step, each in taken if any(s.nans or s.infinities for s in each.statistics.values()))
         self._section("NaN or Inf", [(step.name, step.phase.value) for step in spoiled], self._select_node)
         if graph and nodes[-1] is self._workspace.selected_node:
@@ -95,7 +96,7 @@ class NodePage(Themed):
         times = [(step.phase.value, joined(time_text(each.seconds), each.method)) for step, each in self._taken([node])]
         scope = [("module", ".".join(node.scope))] if node.scope else []
         self._section("Node", [("name", node.name), ("operator", node.op), *scope, *self._size([node]), *times])
-        self._section("Cannot run", [(node.problem, "")] if node.problem else [])
+        self._section("Cannot run", [(why, "")] if (why := obstacle(node)) else [])
         self._section("Attributes", [(name, attribute_text(value)) for name, value in node.attributes.items()])
         self._values("Inputs", node.reads)
         self._values("Outputs", node.outputs)

@@ -3,6 +3,7 @@
 from PySide6.QtGui import QShowEvent
 
 from netloupe.engine import Graph, Node
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import connect_all
 from netloupe.gui.widgets.lists import FilteredList, matcher
@@ -25,11 +26,11 @@ class NodeList(FilteredList):
 
     def cell(self, row: int, column: int) -> Cell:
         node = self._nodes[str(self.keys[row])]
-        return Cell(node.name, node.op, badge="cannot run" if node.problem else "")
+        return Cell(node.name, node.op, badge="cannot run" if obstacle(node) else "")
 
     def tip(self, row: int) -> str:
         node = self._nodes[str(self.keys[row])]
-        return "\n".join(filter(None, (node.name, node.op, node.problem)))
+        return "\n".join(filter(None, (node.name, node.op, obstacle(node))))
 
     def _refresh(self) -> None:
         """Nothing is listed until the list is looked at."""

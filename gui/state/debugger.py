@@ -23,6 +23,7 @@ from netloupe.engine import (
 from netloupe.engine.debugging.session import DebugSession, Destination, GradientProbe, UpdateSettings
 from netloupe.engine.debugging.watching import Break
 from netloupe.engine.memory import default_budget
+from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.breakpoints import Breakpoints
@@ -106,8 +107,8 @@ class Debugger(QObject):
         return step.node if step and (step.phase, step.name) == (Phase.FORWARD, self._failed_node) else None
 
     def cannot_run(self, node: Node) -> bool:
-        """Some formats know that on opening. An unknown ONNX operator only shows when its turn comes."""
-        return bool(node.problem) or node is self.stuck_at
+        """Mostly that is known on opening. Operands that have no meaning only show when its turn comes."""
+        return bool(obstacle(node)) or node is self.stuck_at
 
     def start_compiler(self) -> None:
         self._compiler.submit(self.kernels.compile, activity="Starting")

@@ -54,7 +54,7 @@ def test_all_that_is_trusted_is_tried(domain, op):
 
 def test_each_standard_operator_is_either_ours_or_trusted():
     """`obstacles` counts on this, so that it need not load the operators."""
-    names = {op for domain, op in SCHEMAS if not domain} - trusted.ONLY_TRUSTED - trusted.UNCHECKED
+    names = {op for domain, op in SCHEMAS if not domain} - trusted.ONLY_TRUSTED
     for op, opset in ((op, opset) for op in names for opset in trusted.OPSETS[""]):
         is_lowered = op == "Scan" and opset < 9
         if not is_lowered and (schema := schema_of(Primitive(op, (), (), opset=opset))):

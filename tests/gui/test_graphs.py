@@ -85,6 +85,16 @@ def test_a_supplied_output_gets_past_a_node_and_survives_restart(newcomer, make_
     assert (user.reading.array == 7).all() and list(user.canvas.marks.altered.values()) == ["supplied"]
 
 
+def test_an_unknown_operator_is_marked_and_listed_before_any_run(newcomer, make_model):
+    user = newcomer
+    user.drop(make_model(last="Mystery"))
+    panel = user.click_panel("Problems")
+    assert [(each.kind, each.node) for each in panel.sheet.rows] == [("unrunnable", "last")]
+    assert "custom.Mystery" in panel.detail.text()
+    user.click_node("last")
+    assert user.bench.graph.bar.supply.isVisible()
+
+
 def test_parameters_and_flops_are_known_before_a_run(user):
     assert user.bench.graph.bar.summary.text().startswith("5 nodes · 116 parameters · 4")
     user.click_node("conv1")
