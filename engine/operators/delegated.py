@@ -1,7 +1,5 @@
 """The traits of operators that have no function here. onnx.reference runs those in `trusted`."""
 
-from functools import partial
-
 from netloupe.engine.operators.registry import declare
 
 declare("Bernoulli", "RandomNormal", "RandomUniform", random=True)
@@ -10,7 +8,4 @@ declare("EyeLike", measures=True)
 declare("Range", shape_arithmetic=True, sized_by_floats=True, flops=lambda *_: 0)
 declare("ArgMax", selects=True)
 declare("ReverseSequence", lengths=(1, "time_axis"))
-
-_microsoft = partial(declare, domain="com.microsoft")
-_microsoft("QuantizeLinear", "DynamicQuantizeLSTM", quantises=True)
-_microsoft("GatherBlockQuantized", quantises=True, tables={1: 0})
+declare("DynamicQuantizeLSTM", domain="com.microsoft", quantises=True)

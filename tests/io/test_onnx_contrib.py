@@ -43,7 +43,7 @@ def test_values_and_gradients_agree_with_onnxruntime(case, tmp_path):
     theirs, model = onnxruntime_for(case), load(case.saved(tmp_path))
     want, session, rng = theirs(case.feeds), Session(model), np.random.default_rng(1)
     assert_agrees(session.run(case.feeds), want)
-    (run := Session(load(case.saved(tmp_path, declared=False))).start(case.feeds)).finish()
+    (run := Session(load(case.saved(tmp_path, declared=case.op == "GatherBlockQuantized"))).start(case.feeds)).finish()
     assert_agrees({name: run.value(name) for name in want}, want)
     if not case.smooth:
         return

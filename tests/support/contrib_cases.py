@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -243,6 +244,20 @@ def products():
         yield Case("QGemm", *given, None, np.float32(0.2), np.uint8(120), **how)
 
 
+def tables():
+    rows, how = np.array([[4, 0, 2], [1, -1, 1]]), {"stored": (0, 2, 3), "block_size": 16}
+    for bits in (2, 4, 8):
+        for zeros in (None, u8(5, -(-3 * bits // 8))):
+            yield Case("GatherBlockQuantized", u8(5, 6 * bits), rows, positive(5, 3), zeros, bits=bits, **how)
+    for dtype in (ml_dtypes.int4, ml_dtypes.uint4):
+        yield Case("GatherBlockQuantized", u8(5, 40).astype(dtype), rows, positive(5, 3), None, **how)
+        given = u8(40, 5).astype(dtype), rows, positive(3, 5), u8(3, 5).astype(dtype)
+        yield Case("GatherBlockQuantized", *given, gather_axis=1, quantize_axis=0, **how)
+    for zero, axis in ((np.int16(300), {}), (u8(3), {"axis": 0})):
+        yield Case("QuantizeLinear", f(3, 8), positive(*zero.shape), zero, smooth=[], **axis)
+        yield Case("DequantizeLinear", u8(3, 8).astype(zero.dtype), positive(*zero.shape), zero, smooth=[], **axis)
+
+
 def quantised():
     for codes in (u8, s8):
 
@@ -261,6 +276,7 @@ def quantised():
         yield from (case("QLinearLeakyRelu", *triple(3, 8), *triple()[1:], **how) for how in ({}, {"alpha": 0.3}))
         for opset, axis in product((11, 13), (1, -1)):
             yield case("QLinearSoftmax", *triple(2, 3, 4), *narrow, opset=opset, axis=axis)
+        yield case("QLinearWhere", f(3, 8) > 0, *triple(3, 8), *triple(8), *triple()[1:])
         yield case("QLinearConcat", *triple()[1:], *triple(2, 3), *triple(2, 1), *triple(2, 4), axis=-1)
         for last in (0, 1):
             for shape in ((2, 5, 6), (2, 5, 6, 7)):
@@ -275,4 +291,4 @@ def quantised():
                 yield case("QLinearAveragePool", *given, kernel_shape=[3, 2], channels_last=last, **how)
 
 
-CASES = [*fused(), *norms(), *rotary(), *attentions(), *group_query(), *products(), *quantised()]
+CASES = [*fused(), *norms(), *rotary(), *attentions(), *group_query(), *products(), *tables(), *quantised()]

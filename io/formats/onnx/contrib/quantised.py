@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
@@ -24,6 +26,40 @@ def matmul_bits(node: ContribNode) -> str:
     turned = node.emit.relaid(node.emit.named("weights", weights), "NK", "KN")
     product = node.emit.named("product", node.emit("MatMul", node.wide(a), turned))
     return node.narrow(node.plus(product, node.wide(bias)), a)
+
+
+def _unpacked(node: ContribNode, x: str, bits: int) -> str:
+    """The codes in the bytes along the last axis, low bits first."""
+    emit = node.emit
+    shifted = emit("Div", node.unsqueezed(x, -1), emit.constant([1 << at for at in range(0, 8, bits)], np.int32))
+    codes = emit("Mod", shifted, emit.constant(1 << bits, np.int32))
+    return node.reshaped(codes, emit("Shape", x, end=-1), emit("Mul", emit.size(x, -1), node.index(8 // bits)))
+
+
+def gather_blocks(node: ContribNode) -> str:
+    """A 4-bit model's table of embeddings. Only the rows that are looked up become floats."""
+    table, indices, scales, zeros = node.take("data indices scales zero_points?")
+    emit, rank, bits = node.emit, node.needed_rank(table), node.choice("bits", {2: 2, 4: 4, 8: 8}, 4)
+    along, blocked = node.axis("gather_axis", 0), node.axis("quantize_axis", 1)
+    is_packed = node.type_of(table).dtype == np.uint8
+    if along == blocked or (is_packed and blocked != rank - 1):
+        raise CannotLower(f"its attribute 'quantize_axis' is {blocked}, which is not implemented for this table")
+    codes, factors, zero = (each and emit("Gather", each, indices, axis=along) for each in (table, scales, zeros))
+    codes, zero = (each and emit.cast(each, "int32") for each in (codes, zero))
+    if is_packed:
+        codes = _unpacked(node, codes, bits)
+        if zero:
+            zero = node.part(_unpacked(node, zero, bits), -1, 0, emit.size(factors, -1))
+        else:
+            zero = emit.constant(1 << bits - 1, np.int32)
+    operands = filter(None, (emit.named("codes", codes), node.wide(emit.named("scales", factors)), zero))
+    axis, block_size = blocked - rank if blocked > along else blocked, node.integer("block_size", 128, 1)
+    return node.narrow(emit("DequantizeLinear", *operands, axis=axis, block_size=block_size), scales)
+
+
+def _standard(node: ContribNode) -> str:
+    """ONNX Runtime had these for 16 and 4 bits before the standard did."""
+    return node.emit(node.op, *filter(None, node.take("x scale zero_point?")), **node.passed("axis"))
 
 
 def _levels(node: ContribNode, name: str, x: str, zero: str, axis: int = -1) -> str:
@@ -106,6 +142,12 @@ def _pool(op: str, attributes: tuple[str, ...], node: ContribNode, x: str) -> st
     return node.moved(node.emit(op, node.moved(x, -1, 1), **node.passed(*attributes)), 1, -1)
 
 
+def where(node: ContribNode) -> str:
+    condition, *given = node.take("condition X x_scale x_zero_point Y y_scale y_zero_point z_scale z_zero_point")
+    y = node.emit("Where", condition, _real(node, "X", *given[:3]), _real(node, "Y", *given[3:6]))
+    return _quantised(node, y, given[6], given[7], given[0])
+
+
 def concat(node: ContribNode) -> str:
     count = max(1, len(node.inputs) // 3)
     scale, zero, *given = node.take("Y_scale Y_zero_point" + " X x_scale x_zero_point" * count)
@@ -116,11 +158,15 @@ def concat(node: ContribNode) -> str:
 WINDOWS = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides")
 RULES: dict[str, Rule] = {
     "MatMulNBits": matmul_bits,
+    "GatherBlockQuantized": gather_blocks,
+    "QuantizeLinear": _standard,
+    "DequantizeLinear": _standard,
     "MatMulIntegerToFloat": matmul_integer_to_float,
     "DynamicQuantizeMatMul": dynamic_quantize_matmul,
     "QGemm": gemm,
     "QLinearAdd": partial(_binary, "Add"),
     "QLinearMul": partial(_binary, "Mul"),
+    "QLinearWhere": where,
     "QLinearConcat": concat,
     "QLinearSigmoid": partial(_unary, lambda node, x: node.emit("Sigmoid", x)),
     "QLinearLeakyRelu": partial(_unary, lambda node, x: node.emit("LeakyRelu", x, alpha=node.real("alpha", 0.01))),
