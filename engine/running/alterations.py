@@ -95,13 +95,13 @@ class Alterations:
 
     def of(self, node: Node) -> "tuple[str, tuple[Override, ...], int | None, Alterations | None]":
         """All that bears on one node. The last is for its bodies."""
-        overrides = self.overrides and tuple(each for each in self.overrides if each.value in node.outputs)
+        overrides = self.overrides and tuple(each for each in self.overrides if each.value in _made_by(node))
         inner = self._within(node) if node.subgraphs else None
         return self.precision.of(node.name), overrides, self.seeds.get(node.name), inner
 
     def _within(self, node: Node) -> "Alterations":
         nodes = {name: each for body in node.subgraphs.values() for name, each in body.all_nodes.items()}
-        made = {name for each in nodes.values() for name in each.outputs} if self.overrides else ()
+        made = {name for each in nodes.values() for name in _made_by(each)} if self.overrides else ()
         exceptions = {name: each for name, each in self.precision.nodes.items() if name in nodes}
         overrides = tuple(each for each in self.overrides if each.value in made)
         return Alterations(Precision(self.precision.of(node.name), exceptions), overrides)
@@ -114,7 +114,7 @@ class Alterations:
             if each.value in graph.weights and each.value not in graph.inputs:
                 raise InputError(f"'{each.value}' is a weight, so it cannot be overridden. Edit it instead.")
             if each.value not in graph.inputs and all(
-                each.value not in one.producers for one in (graph, *graph.bodies)
+                each.value not in one.producers and each.value not in one.owners for one in (graph, *graph.bodies)
             ):
                 raise InputError(f"'{each.value}' is neither an input nor a node's output, so it cannot be overridden.")
 
@@ -136,10 +136,15 @@ class Alterations:
             lowering = tuple(_rounding(node, lowering, precision, graph))
         for value in dict.fromkeys(each.value for each in overrides):
             for number, override in enumerate(each for each in overrides if each.value == value):
-                lowering = _then(lowering, value, unoverridden(value, number), override=override)
-            if rounds:
+                alter = _then if value in node.outputs else _at_once
+                lowering = alter(lowering, value, unoverridden(value, number), override=override)
+            if rounds and value in node.outputs:
                 lowering = _then(lowering, value, f"{value} (overridden, before rounding)", precision=precision)
         return lowering
+
+
+def _made_by(node: Node) -> set[str]:
+    return {*node.outputs, *(name for each in node.lowering for name in each.outputs)}
 
 
 def draws(primitive: Primitive) -> bool:
@@ -212,3 +217,9 @@ def _then(lowering: Lowering, value: str, before: str, **how: object) -> Lowerin
         return lowering
     earlier = (replace(each, inputs=renamed(each.inputs), outputs=renamed(each.outputs)) for each in lowering)
     return (*earlier, Primitive("Alter", (before,), (value,), how, domain=OWN_DOMAIN))
+
+
+def _at_once(lowering: Lowering, value: str, before: str, **how: object) -> Lowering:
+    """The lowering with an inner value altered before the rest of the node reads it."""
+    end = 1 + next(place for place, each in enumerate(lowering) if value in each.outputs)
+    return (*_then(lowering[:end], value, before, **how), *lowering[end:])

@@ -57,7 +57,7 @@ def selected_name(workspace: Workspace) -> str | None:
 def _altered(session: DebugSession) -> dict[str, str]:
     values = {each.value: "overridden" for each in session.alterations.overrides}
     values |= dict.fromkeys(session.supplied, "supplied")
-    producers = session.graph.producers
+    producers = {**session.graph.producers, **session.graph.owners} if values else {}
     by_node = {producers[name].name: word for name, word in values.items() if name in producers}
     return {**session.alterations.precision.nodes, **by_node}
 

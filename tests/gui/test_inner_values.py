@@ -57,3 +57,17 @@ def test_nodes_of_other_formats_open_too(newcomer):
 def test_a_plain_node_offers_no_choice(user):
     user.click_node("relu")
     assert not user.inspector.node_values.isVisible()
+
+
+def test_a_head_is_switched_off_by_overriding_its_weights(newcomer, tmp_path):
+    user = newcomer
+    user.drop(Case("Attention", f(1, 3, 8), f(8, 24), f(24), stored=(1, 2), num_heads=2).saved(tmp_path))
+    user.press("F5")
+    before = user.run.value("y0")
+    open_by_context_menu(user, "node")
+    user.type(user.inspector.editor.index, ":, 1", enter=False)
+    user.type(user.inspector.editor.expression, "0")
+    assert before.all() and not user.reading.array[:, 1].any()
+    np.testing.assert_allclose(user.run.value("y0"), before * np.repeat([1, 0], 4), atol=1e-6)
+    user.click(user.inspector.diff)
+    assert user.reading.title == "A" and user.reading.key.name == "node/weights"
