@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds lint benchmark test-pretrained docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile lint benchmark test-pretrained docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -32,6 +32,20 @@ test-lower-bounds:
 	$(OLDEST)/bin/pip install --quiet --no-compile --constraint $(OLDEST)/constraints.txt --editable '.[test]'
 	$(OLDEST)/bin/python -P -m netloupe.engine.warmup
 	QT_QPA_PLATFORM=offscreen $(OLDEST)/bin/pytest -q $(TESTS)
+
+# Converts networks with MNN and Paddle Lite, and compares with their runtimes. Paddle Lite needs Python 3.10.
+PADDLE_PYTHON ?= python3.10
+MNN_PYTHON ?= build/mnn/bin/python
+test-mobile: environment $(MNN_PYTHON) build/paddle/bin/python
+	$(MNN_PYTHON) tests/mobile/make_mnn.py build/mobile
+	build/paddle/bin/python tests/mobile/make_paddle.py build/mobile
+	$(BIN)/python -P tests/mobile/compare.py build/mobile/*
+build/mnn/bin/python:
+	$(PYTHON) -m venv build/mnn && $@ -m pip install --quiet MNN==3.6.1 onnx 'torch==2.13.*' torchvision \
+		|| { rm -r build/mnn; false; }
+build/paddle/bin/python:
+	$(PADDLE_PYTHON) -m venv build/paddle && $@ -m pip install --quiet paddlelite==2.13rc0 paddlepaddle==2.6.2 'numpy<2' \
+		|| { rm -r build/paddle; false; }
 
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment

@@ -151,6 +151,7 @@ SMALL = {
     "split": (op("split", None, {"Out": "a y"}, num=2, axis=-1), None, X[..., 2:]),
     "reshape": (op("reshape2", {"X": "x", "Shape": "w"}, shape=[24]), np.int32([0, -1]), X.reshape(2, 12)),
     "flatten": (op("flatten_contiguous_range", start_axis=0, stop_axis=-2), None, X.reshape(6, 4)),
+    "scale": (op("scale", scale=2.0, activation_type="leaky_relu", alpha=0.5), None, np.maximum(2 * X, X)),
     "silu": (op("silu"), None, X / (1 + np.exp(-X))),
     "clip": (op("clip", min=-1.0, max=2.0), None, X.clip(-1, 2)),
     "mean": (op("reduce_mean", dim=[0, -1]), None, X.mean((0, 2))),
@@ -218,7 +219,7 @@ def test_int8_rounds_away_from_zero_and_passes_gradients_straight_through(check)
     [
         (op("multiclass_nms3"), "multiclass_nms3"),
         (op("pad3d", paddings=[1] * 6, value=0.5), "'value'"),
-        (op("scale", scale=2.0, activation_type="relu"), "activation_type"),
+        (op("scale", scale=2.0, activation_type="mish"), "activation_type"),
         (op("elementwise_add", WITH_W, fuse_scale=True), "fuse_scale"),
         (op("fc", {"Input": "x", "W": "w"}, padding_weights=True), "padding_weights"),
         (op("conv2d", {"Input": "x", "Filter": "w"}, with_act=True, act_type="mish"), "mish"),

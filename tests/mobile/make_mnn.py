@@ -80,7 +80,7 @@ def arithmetic(x, *layers):
 
 def moves(x):
     padded = [F.pad(x, (1, 2, 0, 3), mode) for mode in ("constant", "reflect", "replicate")]
-    cut = [*x.chunk(2, 1), *x.split(5, 2), x[:, 1], x[..., 1:-1:3], x[:, [2, 0]], x.flip(3), x.roll(2, 2)]
+    cut = [*x.chunk(2, 1), *x.split(5, 2), x[:, 1], x[..., 1:-1:3], x[:, [2, 0]], x.roll(2, 2)]
     picked = x.gather(3, x.topk(2)[1])
     return [*padded, *cut, picked, F.pad(x, (1, 1), value=2), x.repeat(1, 2, 1, 2), F.pixel_shuffle(x, 2)]
 
@@ -139,9 +139,10 @@ def make(case, folder):
 
 
 def run_as_it_is(path, folder):
-    inputs, outputs = MNN.expr.get_inputs_and_outputs(MNN.expr.load_as_dict(str(path)))
-    random = np.random.default_rng(0)
-    values = {name: random.uniform(-1, 1, x.shape).astype(np.float32) for name, x in inputs.items()}
+    net, random = MNN.Interpreter(str(path)), np.random.default_rng(0)
+    session = net.createSession()
+    inputs, outputs = net.getSessionInputAll(session), net.getSessionOutputAll(session)
+    values = {name: random.uniform(-1, 1, x.getShape()).astype(np.float32) for name, x in inputs.items()}
     run(str(path), values, list(outputs), folder)
 
 

@@ -12,6 +12,8 @@ from paddlelite import lite
 
 # PaddlePaddle 2.6 no longer writes these attributes, which the converter still needs.
 DROPPED = {"relu6": {"threshold": 6.0}, "swish": {"beta": 1.0}}
+# On ARM a window that misses the input has another value, and the converter rejects softsign.
+X86_ONLY = ("pools", "softsign")
 PADDINGS = (0, 1, [1, 0], [0, 1, 1, 0], [1, 0, 0, 1], "SAME", "VALID")
 
 
@@ -51,7 +53,8 @@ def old_resizes(x):
     for kind, aligned, size in itertools.product(("nearest", "bilinear"), (False, True), sizes):
         found.append(block.create_var(dtype="float32"))
         settings = {"interp_method": kind, "align_corners": aligned, "align_mode": 0, "scale": 0.0, **size}
-        block.append_op(f"{kind}_interp", {"X": x}, {"Out": found[-1]}, {"out_h": -1, "out_w": -1, **settings})
+        attributes = {"out_h": -1, "out_w": -1, **settings}
+        block.append_op(type=f"{kind}_interp", inputs={"X": x}, outputs={"Out": found[-1]}, attrs=attributes)
     return found
 
 
@@ -96,8 +99,8 @@ SINGLE = {
     **{name: lambda x, f=name: getattr(paddle, f)(x * x + 1) for name in ("sqrt", "rsqrt", "log", "reciprocal")},
     **{name: lambda x, f=name: getattr(paddle, f)(x, [2, 3]) for name in ("mean", "sum", "max", "min")},
     **{name: lambda x, f=name: getattr(paddle, f)(x, x[:, :1]) for name in ("maximum", "minimum")},
-    **{f"pad_{m}": lambda x, m=m: F.pad(x, [1, 2, 0, 3], m) for m in ("constant", "reflect", "replicate")},
-    "pad_circular": lambda x: F.pad(x, [1, 2, 0, 3], "circular"),
+    **{f"pad_{m}": lambda x, m=m: F.pad(x, [1, 2, 0, 3], m) for m in ("constant", "reflect")},
+    "pad_3d": lambda x: [F.pad(x[None], [1, 2, 0, 3, 1, 0], mode, 0, "NCDHW") for mode in ("replicate", "circular")],
     "pad_all": lambda x: F.pad(x, [0, 0, 1, 0, 2, 1, 0, 3], value=0.5),
     "mean_all": lambda x: x.mean(keepdim=True),
     "prod": lambda x: x.prod(1, keepdim=True),
@@ -168,8 +171,8 @@ def make(case, folder):
     paddle.static.save_inference_model(stem, [x], results, executor, program=program, clip_extra=False)
     (folder / "model.pdiparams").touch()
     convert(stem, "x86", stem)
-    # ARM has other fusions, and should give the same results but for windows that miss the input.
-    if "pools" not in folder.name:
+    # ARM has other fusions, and should give the same results.
+    if not any(word in folder.name for word in X86_ONLY):
         convert(stem, "arm", f"{stem}_arm")
     config, values = lite.MobileConfig(), np.random.default_rng(0).normal(size=shape).astype(np.float32)
     config.set_model_from_file(f"{stem}.nb")

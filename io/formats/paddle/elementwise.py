@@ -1,5 +1,7 @@
 """Activations and arithmetic."""
 
+from collections.abc import Callable
+
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, NodeContext
@@ -15,6 +17,14 @@ COMPARISONS = {
     "less_equal": "LessOrEqual",
     "greater_than": "Greater",
     "greater_equal": "GreaterOrEqual",
+}
+
+# Those that are fused into a `scale`.
+ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
+    "": lambda node, y: y,
+    "relu": lambda node, y: node.emit("Relu", y),
+    "relu6": lambda node, y: clipped(node, y, node.real("alpha")),
+    "leaky_relu": lambda node, y: node.emit("LeakyRelu", y, alpha=node.real("alpha")),
 }
 
 
@@ -71,16 +81,16 @@ def prelu(node: NodeContext) -> str:
 
 
 def scale(node: NodeContext) -> str:
-    node.refuse("activation_type", "fuse_scaleact")
+    node.refuse("fuse_scaleact")
     emit, x = node.emit, node.data(dtype=None)
     dtype, numbers = node.dtype, (node.real("scale"), node.real("bias", 0))
     whole = all(number.is_integer() and abs(number) < 1 << 31 for number in numbers)
     if dtype != FLOAT and not (dtype.name in ("int32", "int64") and whole):
         raise CannotLower(f"scaling {dtype} by {numbers[0]} with a bias of {numbers[1]} is not implemented")
     factor, bias = (node.scalar(number) for number in numbers)
-    if node.flag("bias_after_scale", True):
-        return emit("Add", emit("Mul", x, factor), bias)
-    return emit("Mul", emit("Add", x, bias), factor)
+    after = node.flag("bias_after_scale", True)
+    y = emit("Add", emit("Mul", x, factor), bias) if after else emit("Mul", emit("Add", x, bias), factor)
+    return node.choice("activation_type", ACTIVATIONS, "")(node, y)
 
 
 def dropout(node: NodeContext) -> str:

@@ -44,6 +44,10 @@ def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
                 keeps_name = namesakes[variable] == index and latest.get(variable) != variable
                 latest[variable] = variable if keeps_name else names.fresh(variable)
                 written.append(latest[variable])
+            if op.type == "max_pool2d_with_index":
+                # Its indices are not computed, so their variable must not pass for an earlier value of that name.
+                for variable in op.outputs.get("Mask", ()):
+                    latest.pop(variable, None)
             node = NodeContext(name, op.type, (), tuple(written), op.attributes, roles, record=unwritten)
             nodes.append(builder.node(node))
     output_names = UniqueNames()

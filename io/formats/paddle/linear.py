@@ -7,7 +7,7 @@ import numpy as np
 
 from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.formats.paddle.casts import real_input, stored_output
-from netloupe.io.formats.paddle.elementwise import clipped, hard_swish
+from netloupe.io.formats.paddle.elementwise import ACTIVATIONS, clipped, hard_swish
 from netloupe.io.formats.paddle.spatial import window_of
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
@@ -19,11 +19,7 @@ CONV_ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
     "leaky_relu": lambda node, y: node.emit("LeakyRelu", y, alpha=node.real("leaky_relu_alpha")),
     "hard_swish": lambda node, y: hard_swish(node, y, "hard_swish_"),
 }
-FC_ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
-    "": lambda node, y: y,
-    "relu": lambda node, y: node.emit("Relu", y),
-    "relu6": lambda node, y: clipped(node, y, node.real("alpha")),
-}
+FC_ACTIVATIONS = {name: ACTIVATIONS[name] for name in ("", "relu", "relu6")}
 
 
 def convolution(node: NodeContext) -> str:
