@@ -1,12 +1,14 @@
 """Zip files, whose members are read where they lie."""
 
+import io
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from netloupe.io.binary.files import MappedFile
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
@@ -16,6 +18,7 @@ SIGNATURE, EMPTY = b"PK\3\4", b"PK\5\6"
 LOCAL_HEADER = struct.Struct("<26xHH")
 DEFLATE_RATIO = 1032
 """The most that deflate can compress."""
+CHUNK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,65 @@ class Member:
     @cached_property
     def _is_whole(self) -> bool:
         """PyTorch writes a CRC of 0 if it is told not to compute one."""
-        return not self.checksum or self.checksum == zlib.crc32(self.file.view(self.offset, self.size, self.name))
+        return not self.checksum or self.checksum == Window(self.file_bytes, self.offset, self.size).checksum()
+
+    def file_bytes(self, offset: int, length: int) -> memoryview:
+        return self.file.view(offset, length, f"'{self.name}'")
+
+    def part(self, start: int, length: int) -> bytes | memoryview:
+        """Some of it. The whole is checked against its CRC, without being held in memory unless it is deflated."""
+        if self.is_deflated or not self._is_whole:
+            return memoryview(self.read())[start : start + length]
+        return self.file_bytes(self.offset + start, length)
+
+
+class NestedFile(MappedFile):
+    """A member as a file of its own, such as a zip in a zip."""
+
+    def __init__(self, member: Member) -> None:
+        self.member, self.path, self.size = member, member.file.path, member.size
+        self._inflated = member.read() if member.is_deflated else None
+
+    def view(self, offset: int, length: int, what: str) -> memoryview:
+        self.check(offset, length, what)
+        if self._inflated is None:
+            return self.member.file_bytes(self.member.offset + offset, length)
+        return memoryview(self._inflated)[offset : offset + length]
+
+
+class Window(io.RawIOBase):
+    """A stream of `size` bytes from `start` on. `source` gives the bytes at an offset, of a length."""
+
+    def __init__(self, source: Callable[[int, int], bytes | memoryview], start: int, size: int) -> None:
+        self._source, self.start, self.size, self._place = source, start, size, 0
+
+    @classmethod
+    def of(cls, file: MappedFile) -> "Window":
+        return cls(lambda offset, length: file.view(offset, length, "a part"), 0, file.size)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        if (place := offset + (0, self._place, self.size)[whence]) < 0:
+            raise OSError("a part of it lies before its start")
+        self._place = place
+        return place
+
+    def readinto(self, buffer: Any) -> int:
+        if length := max(0, min(len(buffer), self.size - self._place)):
+            buffer[:length] = self._source(self.start + self._place, length)
+            self._place += length
+        return length
+
+    def checksum(self) -> int:
+        checksum = 0
+        for done in range(0, self.size, CHUNK_BYTES):
+            checksum = zlib.crc32(self._source(self.start + done, min(CHUNK_BYTES, self.size - done)), checksum)
+        return checksum
 
 
 def new_array(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
@@ -62,10 +123,10 @@ def new_array(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     return archive.open(f"{name}.npy", "w", force_zip64=True)
 
 
-def members(path: Path) -> dict[str, Member]:
-    file, found = MappedFile(path), {}
+def members(source: Path | MappedFile) -> dict[str, Member]:
+    file, found = MappedFile(source) if isinstance(source, Path) else source, {}
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(Window.of(file)) as archive:
             entries = archive.infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise FormatError(f"its zip directory cannot be read. {FETCH_AGAIN}") from error

@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netloupe.engine.memory import MB, size_text
-from netloupe.io.binary.archives import Member, members
+from netloupe.io.binary.archives import Member
 from netloupe.io.binary.files import Cursor, MappedFile
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats.pytorch import pickles
+from netloupe.io.formats.pytorch.archive import BIG_ENDIAN, MAX_PICKLE_BYTES, Archive
 from netloupe.io.formats.pytorch.tensors import element_type
 from netloupe.io.formats.pytorch.walking import contents_of
 
 LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
-MAX_PICKLE_BYTES = 64 * MB
-BIG_ENDIAN = "it was written on a big-endian machine. Load it and save it again with PyTorch"
 
 
 class PyTorch(Format):
@@ -31,20 +29,7 @@ class PyTorch(Format):
 
     def read(self, path: Path) -> Contents:
         file = MappedFile(path)
-        return contents_of(*(_zipped(path) if bytes(file.view(0, 2, "the header")) == b"PK" else _legacy(file)))
-
-
-def _zipped(path: Path) -> tuple[Any, Mapping[str, Member]]:
-    found = members(path)
-    folder = next((name[: -len("data.pkl")] for name in found if name.partition("/")[2] == "data.pkl"), None)
-    if folder is None:
-        raise FormatError("this zip file is not a PyTorch checkpoint. If there is a model in it, unpack that")
-    if (order := found.get(f"{folder}byteorder")) and order.read(8) != b"little":
-        raise FormatError(BIG_ENDIAN)
-    if (pickle := found[f"{folder}data.pkl"]).size > MAX_PICKLE_BYTES:
-        raise FormatError(f"a checkpoint may have at most {size_text(MAX_PICKLE_BYTES)} besides its tensors")
-    storages = {name.removeprefix(f"{folder}data/"): member for name, member in found.items()}
-    return pickles.read(io.BytesIO(pickle.read()), []), storages
+        return contents_of(*(Archive(file).saved() if bytes(file.view(0, 2, "the header")) == b"PK" else _legacy(file)))
 
 
 def _legacy(file: MappedFile) -> tuple[Any, Mapping[str, Member]]:

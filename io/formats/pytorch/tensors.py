@@ -1,14 +1,15 @@
 """The allow-list: the calls by which PyTorch would rebuild a tensor, and what they mean."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from netloupe.engine import Tensor
+from netloupe.engine import ArrayTensor, Tensor
 from netloupe.engine.arrays import Array, DType
+from netloupe.engine.model.boxes import Box
 from netloupe.io.binary.archives import Member
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import checked_shape
@@ -17,6 +18,7 @@ from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 
 MAX_EXPANDED = 1 << 28
 """The elements of a view that repeats its storage."""
+BLOCK_BYTES = 4 << 20
 STORAGES = {
     "Untyped": "uint8",
     "Byte": "uint8",
@@ -45,19 +47,89 @@ def element_type(name: str) -> DType | None:
 
 @dataclass(frozen=True, eq=False)
 class StorageView(Tensor):
+    """A tensor as PyTorch has it. The offset and the strides count elements. `storage_view` makes one."""
+
     storage: Member
     offset: int
     strides: tuple[int, ...]
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for the names of one weight, such as tied embeddings."""
+        return self.storage, self.dtype, self.offset, self.shape, self.strides
+
+    @property
+    def extent(self) -> range:
+        """The bytes of the storage from its first element to its last."""
+        span = 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return range(self.offset * self.dtype.itemsize, (self.offset + span * bool(self.size)) * self.dtype.itemsize)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether its own elements may share a place, as after `expand` or `unfold`."""
+        reach = 0
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride <= reach:
+                return True
+            reach += (size - 1) * stride
+        return False
+
+    def within(self, box: Box) -> "StorageView":
+        pairs = list(zip(box, self.strides, strict=True))
+        offset = self.offset + sum(span.start * stride for span, stride in pairs)
+        strides = tuple(span.step * stride for span, stride in pairs)
+        return replace(self, shape=tuple(map(len, box)), offset=offset, strides=strides)
+
+    def laid_over(self, data: bytes | bytearray | memoryview) -> Array:
+        """Its elements, given the bytes of its `extent`."""
+        size = self.dtype.itemsize
+        steps = [stride * size * (length > 1) for stride, length in zip(self.strides, self.shape, strict=True)]
+        # as_strided goes through the array interface, which does not know the narrow floats.
+        raw = np.require(np.frombuffer(data, self.dtype), requirements="A").view(f"V{size}")
+        return as_strided(raw, self.shape, steps).view(self.dtype)
+
     def _decode(self) -> Array:
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        size = self.dtype.itemsize
-        elements = np.frombuffer(self.storage.read(), self.dtype, _span(self.shape, self.strides), self.offset * size)
-        steps = [stride * size * (length > 1) for stride, length in zip(self.strides, self.shape, strict=True)]
-        # as_strided goes through the array interface, which does not know the narrow floats.
-        raw = np.require(elements, requirements="A").view(f"V{size}")
-        return as_strided(raw, self.shape, steps).view(self.dtype)
+        return self.laid_over(self.storage.part(self.extent.start, len(self.extent)))
+
+    @property
+    def reads_parts(self) -> bool:
+        return not self.storage.is_deflated
+
+    def _part(self, box: Box) -> Array:
+        return self.within(box)._decode()
+
+
+def blocks(view: StorageView, box: Box | None = None) -> Iterator[Box]:
+    """Boxes that make up a view, or this box of it. Each is small, and lies in a short stretch of the storage."""
+    box = tuple(map(range, view.shape)) if box is None else box
+    part = view.within(box)
+    if max(len(part.extent), part.stored_bytes) <= BLOCK_BYTES:
+        yield from [box] * bool(part.size)
+        return
+    axis = max(range(len(box)), key=lambda axis: (len(box[axis]) > 1, part.strides[axis]))
+    middle = len(box[axis]) // 2
+    for half in (box[axis][:middle], box[axis][middle:]):
+        yield from blocks(view, (*box[:axis], half, *box[axis + 1 :]))
+
+
+def differing(one: Array, other: Array) -> Array:
+    """Bit for bit, so that NaN equals itself and the zeros differ."""
+    bits = f"{'u' if one.itemsize <= 8 else 'V'}{one.itemsize}"
+    return np.asarray(one.view(bits) != other.view(bits))
+
+
+def storage_view(
+    name: str, storage: Member, dtype: DType, offset: Any, shape: Sequence[Any], strides: Sequence[Any]
+) -> StorageView:
+    """The tensor `name` in a record. The numbers are a file's claims, and are checked."""
+    if len(shape) == len(strides) and all(type(number) is int and number >= 0 for number in (offset, *shape, *strides)):
+        view = StorageView(checked_shape(name, shape), dtype, storage, offset, tuple(strides))
+        most = max(storage.size // dtype.itemsize, MAX_EXPANDED)
+        if not view.size or (view.extent.stop <= storage.size and view.size <= most):
+            return view
+    raise FormatError(f"tensor '{name}' does not fit its storage. {FETCH_AGAIN}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +139,24 @@ class Quantized(Tensor):
     zero: Tensor | int
     axis: int
 
-    def _decode(self) -> Array:
+    def _spread(self, each: Tensor | float) -> Array:
         along = (-1, *[1] * (len(self.shape) - self.axis - 1))
-        scale, zero = (
-            each.read().reshape(along) if isinstance(each, Tensor) else each for each in (self.scale, self.zero)
-        )
-        return np.asarray((self.levels.read().astype(np.float32) - np.float32(zero)) * np.float32(scale))
+        return np.asarray(each.read().reshape(along) if isinstance(each, Tensor) else each, np.float32)
+
+    def _decode(self) -> Array:
+        return np.asarray((self.levels.read().astype(np.float32) - self._spread(self.zero)) * self._spread(self.scale))
+
+    def holding(self, name: str, edited: Tensor, warn: Callable[[str], object]) -> tuple[StorageView, Tensor]:
+        """Its levels, and those that come nearest to the edited values, with the same scale."""
+        new, limits = edited.read(), np.iinfo(self.levels.dtype)
+        with np.errstate(all="ignore"):
+            nearest = np.rint(new.astype(np.float64) / self._spread(self.scale)) + self._spread(self.zero)
+        nearest = np.where(differing(new, self.read()), nearest, self.levels.read())
+        if not ((limits.min <= nearest) & (nearest <= limits.max)).all():
+            raise FormatError(f"'{name}' is quantised, and its edit lies outside its range. Save as .sqlite")
+        if ((nearest.astype(np.float32) - self._spread(self.zero)) * self._spread(self.scale) != new).any():
+            warn(f"'{name}' is quantised, so its edit is rounded to the nearest level.")
+        return self.levels, ArrayTensor.of(nearest.astype(self.levels.dtype))
 
     @property
     def encoding(self) -> str:
@@ -91,6 +175,7 @@ def is_tensor(call: Inert) -> bool:
 
 
 def rebuilt(name: str, call: Any, storages: Mapping[str, Member]) -> Tensor | None:
+    """The tensor that a part of a pickle stands for, if any. `storages` are by their keys."""
     if not (isinstance(call, Inert) and is_tensor(call)):
         return None
     match call.name.rpartition("._rebuild_")[2], *call.arguments:
@@ -122,10 +207,6 @@ def _quantized(
     return None
 
 
-def _span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
-    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-
-
 def _view(
     name: str,
     storage: Any,
@@ -143,12 +224,6 @@ def _view(
                 return None
         case _:
             raise senseless
-    if not (isinstance(shape, tuple) and isinstance(strides, tuple) and len(shape) == len(strides) and key in storages):
+    if not (isinstance(shape, tuple) and isinstance(strides, tuple) and key in storages):
         raise senseless
-    if not all(type(number) is int and number >= 0 for number in (offset, *shape, *strides)):
-        raise senseless
-    view = StorageView(checked_shape(name, shape), dtype, storages[key], offset, strides)
-    held = storages[key].size // dtype.itemsize
-    if view.size and (offset + _span(shape, strides) > held or view.size > max(held, MAX_EXPANDED)):
-        raise senseless
-    return view
+    return storage_view(name, storages[key], dtype, offset, shape, strides)

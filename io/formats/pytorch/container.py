@@ -1,0 +1,42 @@
+"""What the formats of PyTorch's programs share: they are saved as a patched copy of their file."""
+
+from collections.abc import Mapping
+
+from netloupe.engine.model.graph import GraphSource
+from netloupe.io.format import Format, SaveJob
+from netloupe.io.formats.pytorch.patching import Original, write_patched
+
+__all__ = ["Original", "ProgramFormat"]
+
+
+class ProgramFormat(Format):
+    """Gives `holds` and `write` to a format whose tensors lie in an `Archive`. Its `read` goes like this:
+
+        archive = Archive(MappedFile(path))
+        saved, storages = archive.saved("constants")    # or archive.nested(record).saved()
+        tensors = {
+            "a": rebuilt("a", part_of_saved, storages),                                     # from a pickle
+            "b": storage_view("b", archive.record(record), dtype, offset, shape, strides),  # from a raw record
+        }
+        return Contents(tensors, GraphSource(self.name, ...), original=Original(archive.file, tensors))
+
+    List the views of equal `identity` once. Views that overlap otherwise need nothing: an edit reaches them all.
+    """
+
+    needs_original = fixed_tensors = True
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return graph is not None and graph.format == self.name
+
+    def write(self, job: SaveJob) -> None:
+        assert isinstance(job.original, Original)
+        job.leave_out([name for name in job.tensors if name not in job.original.tensors])
+        write_patched(job, job.original)
+
+    def state_dict_names(self, source: GraphSource) -> Mapping[str, str] | None:
+        """Each key of the module's `state_dict()`, in order, with the name that its tensor is listed under.
+
+        So tied weights have several keys, and constants and non-persistent buffers have none. With this, a new state
+        dict is one that `load_state_dict` takes. None stands for all the tensors, each under its own name.
+        """
+        return None

@@ -1,0 +1,79 @@
+"""The one writer of PyTorch's files: a copy in which only the edited elements, and their CRCs, are new."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from netloupe.engine import Tensor
+from netloupe.engine.model.boxes import slices
+from netloupe.io.binary.archives import Member
+from netloupe.io.binary.files import MappedFile
+from netloupe.io.errors import FormatError, listed
+from netloupe.io.format import SaveJob
+from netloupe.io.formats.pytorch.copying import Copy, copied
+from netloupe.io.formats.pytorch.tensors import Quantized, StorageView, blocks, differing
+
+Edit = tuple[str, StorageView, Tensor]
+"""A tensor's name, where it is stored, and what is to be there."""
+
+
+@dataclass(frozen=True)
+class Original:
+    file: MappedFile
+    tensors: Mapping[str, Tensor]
+    """As they were read, by the file's own names."""
+
+
+def write_patched(job: SaveJob, original: Original) -> None:
+    edits = defaultdict[Member, list[Edit]](list)
+    for edit in _edits(job, original):
+        edits[edit[1].storage].append(edit)
+    with copied(original.file, job.staging.file(job.path), job.control) as copy:
+        for storage, its_edits in edits.items():
+            with copy.changing(storage) as start:
+                for _, view, tensor in its_edits:
+                    job.control.check()
+                    _write(copy, start, view, tensor)
+                if lost := [name for name, view, tensor in its_edits if not _holds(copy, start, view, tensor)]:
+                    raise FormatError(
+                        f"elements of {listed(lost)} share their place in the file with others that now have other "
+                        "values. Make them equal, or save as .sqlite or .safetensors"
+                    )
+
+
+def _edits(job: SaveJob, original: Original) -> Iterator[Edit]:
+    for name, old in original.tensors.items():
+        if (new := job.tensors.get(name, old)) is old:
+            continue
+        if (new.shape, new.dtype) != (old.shape, old.dtype):
+            raise FormatError(f"the file fixes the shape and the type of '{name}'. Save as .sqlite or .safetensors")
+        if isinstance(old, StorageView):
+            yield name, old, new.sliceable()
+        elif isinstance(old, Quantized):
+            yield name, *old.holding(name, new, job.warn)
+        elif differing(old.read(), new.read()).any():
+            raise FormatError(f"an edit of '{name}' cannot be stored in this file. Save as .sqlite or .safetensors")
+
+
+def _write(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> None:
+    """Only the elements that differ, so that the edit of an alias stays."""
+    source = view.sliceable()
+    for box in blocks(view):
+        part, new = view.within(box), tensor.read(slices(box))
+        if (changed := differing(source.read(slices(box)), new)).any():
+            data = bytearray(copy.read(start + part.extent.start, len(part.extent)))
+            np.copyto(part.laid_over(data), new, where=changed)
+            copy.write(start + part.extent.start, data)
+
+
+def _holds(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> bool:
+    """Whether all that was edited is in the copy."""
+    source = view.sliceable()
+    for box in blocks(view):
+        part, new = view.within(box), tensor.read(slices(box))
+        stored = part.laid_over(copy.read(start + part.extent.start, len(part.extent)))
+        if (differing(stored, new) & (differing(source.read(slices(box)), new) | view.repeats)).any():
+            return False
+    return True
