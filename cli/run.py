@@ -39,6 +39,8 @@ TRIES = 5
 @click.option("--all", "keep_all", is_flag=True, help="Keep every node's output, not only the graph's.")
 @click.option("--break-on-nan", is_flag=True, help="Stop at the first node that yields NaN or Inf, and exit with 1.")
 @click.option("--break-if", multiple=True, metavar="EXPRESSION", help="The same for a condition: 'abs(x).max() > 1e4'.")
+@click.option("--break-at", multiple=True, metavar="NODE", help="The same before a node, which may lie in a body.")
+@click.option("--turn", type=click.IntRange(0), help="Break only in this turn of a loop, counted from 0.")
 @precision_option
 @click.option("--supply", multiple=True, metavar="VALUE=PATH", help="Use a file as a node's output, and skip the node.")
 @click.option("--save", "project", type=PATH, metavar="PROJECT", help="Keep the run in a project, made if need be.")
@@ -59,6 +61,8 @@ def run(
     keep_all: bool,
     break_on_nan: bool,
     break_if: tuple[str, ...],
+    break_at: tuple[str, ...],
+    turn: int | None,
     precisions: tuple[str, ...],
     supply: tuple[str, ...],
     project: Path | None,
@@ -91,8 +95,13 @@ def run(
     if name is not None and not project:
         raise click.UsageError("--name is for a run that is saved. Add --save PROJECT.")
     breakpoints = [Breakpoint("nan")] * break_on_nan + [Breakpoint("expression", expression=each) for each in break_if]
+    breakpoints = [replace(each, turn=turn) for each in (*breakpoints, *(Breakpoint(node=each) for each in break_at))]
+    if turn is not None and not breakpoints:
+        raise click.UsageError("--turn is for a breakpoint. Add --break-at, --break-if or --break-on-nan.")
     model = open_model(file, weights, key, partial, ignore_settings)
     graph = graph_of(model)
+    for each in breakpoints:
+        each.check(graph)
     session = Session(model, threads, exact=exact, precision=chosen_precision(precisions))
     arrays, advising = fed_arrays(model, feeds := chosen_feeds(model, inputs, choices))
     arrays |= _supplied(graph, supply)
@@ -129,6 +138,7 @@ def run(
         saved = SavedRun.of(stepped, name or "run", None if keep_all else (), settings=about)
         say(f"The run is called '{_keep(saved, model, project, name, overwrite)}'.")
     if pause:
+        _print_turn(debugging)
         say(pause)
         raise SystemExit(1)
 
@@ -217,6 +227,15 @@ def _print(results: Mapping[str, Any]) -> None:
         for name, value in results.items()
     ]
     table(("value", "shape", "type", *STATISTICS_HEADINGS), rows)
+
+
+def _print_turn(session: "DebugSession") -> None:
+    """What the body that the run has paused in was given, and what its latest step made."""
+    if (frame := session.stack[-1]).places:
+        latest = frame.run.steps[: frame.run.cursor][-1:]
+        names = (*frame.graph.inputs, *(key.name for step in latest for key in step.results))
+        say(f"In {frame.places[-1]}:")
+        _print({name: frame.run.value(name) for name in names})
 
 
 def _print_profile(run: "Run") -> None:

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element
+from netloupe.engine.debugging.frames import Frame
 from netloupe.engine.debugging.outcomes import FirstFault, MoveOutcome, NewLoss, OutputChange, RunChanges, WeightUpdate
 from netloupe.engine.debugging.scores import ranked
 from netloupe.engine.debugging.watching import Break, Watch
 from netloupe.engine.editing import parse_index
 from netloupe.engine.errors import InputError, NetloupeError
+from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import SGD, Minimizer
@@ -84,11 +87,27 @@ class DebugSession:
     def paused(self) -> Break | None:
         return self._watch.paused if self._watch else None
 
+    @property
+    def stack(self) -> Sequence[Frame]:
+        """The model's run, and then a frame for each body that it has stepped into."""
+        return self._watch.stack if self._watch else ()
+
+    def frame_of(self, body: Graph, control: Control) -> Frame | None:
+        """The turn that the run is in, or else the last that it has taken. None if it has taken none."""
+        frame: Frame | None = self._watch
+        for node, name in self.graph.bodies.get(body, ()):
+            if frame and frame.inner and frame.inner.graph is node.subgraphs[name]:
+                frame = frame.inner
+            elif frame:
+                frame = frame.finished(node, node.subgraphs[name], control)
+        return frame
+
     def start(self, inputs: Mapping[str, Array], objectives: Callable[[], Sequence[Objective]] = tuple) -> Run:
         """This needs no kernel. The `objectives` are asked for later, as a run can go forward without them."""
         run = self._session.start({**inputs, **self.supplied}, budget=self.budget)
         if self.alterations != Alterations():
             run.alter(self.alterations.precision, self.alterations.overrides)
+        run.seed_bodies()
         self.alterations, self._objectives, self._watch = run.alterations, objectives, Watch(run)
         return run
 
@@ -96,7 +115,9 @@ class DebugSession:
         run = self._started.run
         for each in wanted.overrides:
             if each not in self.alterations.overrides:  # It is refused now if it does not fit, not in mid-run.
-                each.applied(run.read(Key(self.graph.resolve(each.value)), control, ahead=True))
+                home = self.graph.home_of(name := self.graph.resolve(each.value)) or self.graph
+                if frame := self.frame_of(home, control):
+                    each.applied(frame.run.read(Key(name), control, ahead=True))
         run.alter(wanted.precision, wanted.overrides)
         self.alterations = run.alterations
         return self._catch_up(control)
@@ -132,21 +153,60 @@ class DebugSession:
         *,
         needs_loss: bool = False,
     ) -> MoveOutcome:
-        """Go forward or back, or as far as a breakpoint lets it."""
+        """Go forward or back among the model's own steps, or as far as a breakpoint lets it."""
+        return self._move(partial(_go_to, destination), breakpoints, control, settings, needs_loss)
+
+    def step_over(
+        self,
+        breakpoints: Sequence[Breakpoint],
+        control: Control,
+        settings: UpdateSettings | None = None,
+        destination: Destination = lambda run: run.cursor + 1,
+    ) -> MoveOutcome:
+        """Take the next step of the innermost frame, or go to another place in it."""
+        return self._move(lambda watch, control: watch.step(destination, control), breakpoints, control, settings)
+
+    def step_back(
+        self, breakpoints: Sequence[Breakpoint], control: Control, settings: UpdateSettings | None = None
+    ) -> MoveOutcome:
+        return self.step_over(breakpoints, control, settings, lambda run: run.cursor - 1)
+
+    def step_into(
+        self, breakpoints: Sequence[Breakpoint], control: Control, settings: UpdateSettings | None = None
+    ) -> MoveOutcome:
+        return self._move(Watch.step_into, breakpoints, control, settings)
+
+    def step_out(
+        self, breakpoints: Sequence[Breakpoint], control: Control, settings: UpdateSettings | None = None
+    ) -> MoveOutcome:
+        return self._move(Watch.step_out, breakpoints, control, settings)
+
+    def run_to(
+        self, node: str, breakpoints: Sequence[Breakpoint], control: Control, settings: UpdateSettings | None = None
+    ) -> MoveOutcome:
+        """To just before a node. For one in a body that is not run, to just after that body's node."""
+        trails = (trail for body, trail in self.graph.bodies.items() if node in body.by_name)
+        if node in self.graph.by_name or not (trail := next(trails, None)):
+            return self.move(lambda run: run.before(node), breakpoints, control, settings)
+        return self._move(partial(_go_inside, trail[0][0].name, node), breakpoints, control, settings)
+
+    def _move(
+        self,
+        go: Callable[[Watch, Control], Break | None],
+        breakpoints: Sequence[Breakpoint],
+        control: Control,
+        settings: UpdateSettings | None,
+        needs_loss: bool = False,
+    ) -> MoveOutcome:
         watch, run, settings = self._started, self._started.run, settings or UpdateSettings()
         try:
             self.plan(settings)
         except NetloupeError:
             if needs_loss:  # A model that has no loss can still run forward.
                 raise
-        cursor, had_loss = destination(run), run.reached(LOSS)
+        had_loss, watch.breakpoints = run.reached(LOSS), tuple(breakpoints)
         try:
-            if cursor <= run.cursor:
-                watch.paused = None
-            run.seek(cursor)
-            run.refresh(control)
-            watch.breakpoints = tuple(breakpoints)
-            if found := watch.run_to(cursor, control):
+            if found := go(watch, control):
                 return found
             if run.steps and run.next_step is None and run.steps[-1].phase is Phase.UPDATE:
                 # The pass is taken again with the new weights: that gives the new loss, and the next gradients.
@@ -156,9 +216,9 @@ class DebugSession:
                 return WeightUpdate(settings.minimizer, (before, run.loss))
         finally:
             self._remember(run)
-        faulty = next((number for number, record in sorted(run.records.items()) if record.has_faults), None)
-        if faulty is not None and run.records[run.cursor - 1].has_faults:
-            return FirstFault(run.steps[faulty])
+        inner = watch.stack[-1].run
+        if (latest := inner.records.get(inner.cursor - 1)) and latest.has_faults:
+            return FirstFault(inner.steps[min(number for number, each in inner.records.items() if each.has_faults)])
         return NewLoss(run.loss) if run.reached(LOSS) and (needs_loss or not had_loss) else None
 
     def look_back(self, breakpoints: Sequence[Breakpoint], control: Control, *, afresh: bool = False) -> Break | None:
@@ -188,6 +248,7 @@ class DebugSession:
     def _catch_up(self, control: Control) -> RunChanges:
         watch, outputs, loss, paused = self._started, self._outputs, self.loss, self.paused
         watch.run.refresh(control)
+        watch.catch_up(control)
         self._remember(watch.run)
         both = [name for name in outputs if name in self._outputs]
         return RunChanges(
@@ -211,3 +272,24 @@ class DebugSession:
         rows = ((Key(self.graph.outputs[name]), ranked(self.model, name, each)) for name, each in self._outputs.items())
         self.winners = {key: next(iter(best)) for key, best in rows if best}
         self.loss, self._seen = run.loss if up_to_date(LOSS) and not self.probe else None, self.model.revision
+
+
+def _go_to(destination: Destination, watch: Watch, control: Control) -> Break | None:
+    if (cursor := destination(run := watch.run)) <= run.cursor:
+        watch.paused = None
+        watch.leave()
+    run.seek(cursor)
+    run.refresh(control)
+    return watch.run_to(cursor, control)
+
+
+def _go_inside(owner: str, node: str, watch: Watch, control: Control) -> Break | None:
+    """By a breakpoint of its own."""
+    run, goal, others = watch.run, Breakpoint(node=node), watch.breakpoints
+    is_at_owner = run.next_step is not None and run.next_step.name == owner
+    if not is_at_owner and (found := _go_to(lambda run: run.before(owner), watch, control)):
+        return found
+    watch.breakpoints = (*others, goal)
+    if (found := _go_to(lambda run: run.cursor + 1, watch, control)) and found.breakpoint is goal:
+        watch.paused = None
+    return watch.paused

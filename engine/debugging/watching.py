@@ -1,16 +1,17 @@
 """Running under breakpoints, and saying at a break where the fault comes from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, is_number, limits
 from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element, first_fault
+from netloupe.engine.debugging.frames import Frame
 from netloupe.engine.expressions.evaluator import ExpressionError
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.records import Record
@@ -19,6 +20,7 @@ from netloupe.engine.running.alterations import FULL, PRECISIONS, rounded, unove
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.steps import Step
+from netloupe.engine.running.turns import Place
 
 Cause = Literal["born", "input", "weight"]
 
@@ -50,10 +52,13 @@ class Break:
     source: Spot | None = None
     """The element of the operand that brought the fault in; or, if it was born here, the likeliest reason."""
     reason: str = ""
+    places: tuple[Place, ...] = ()
+    """The turns that the step lies in, outermost first. `number` counts in the innermost."""
 
     @property
     def title(self) -> str:
         where = f"{'the update of ' * (self.step.phase is Phase.UPDATE)}'{self.step.name}' ({self.step.op})"
+        where += "".join(f"{', ' if number else ' '}in {each}" for number, each in enumerate(reversed(self.places)))
         where += ", backward" * (self.step.phase is Phase.BACKWARD)
         if self.breakpoint.condition == "reached":
             return f"Breakpoint before {where}"
@@ -63,44 +68,73 @@ class Break:
         return " ".join(filter(None, (f"{self.title}{f': {self.spot}' if self.spot else ''}.", self.reason)))
 
 
-class Watch:
-    """Drives a run until a breakpoint holds. A fault pauses it once, not again at every node that hands it on."""
+class Watch(Frame):
+    """Drives a run until a breakpoint holds. A fault pauses it once, not again at every node that hands it on.
 
-    def __init__(self, run: Run, breakpoints: Iterable[Breakpoint] = ()) -> None:
-        self.run, self.breakpoints = run, tuple(breakpoints)
+    It steps through a body only if a breakpoint could hold there. A break leaves it inside: see `stack`.
+    """
+
+    def __init__(self, run: Run, breakpoints: Iterable[Breakpoint] = (), *, places: tuple[Place, ...] = ()) -> None:
+        super().__init__(run, places=places)
+        self.breakpoints = tuple(breakpoints)
         self.paused: Break | None = None
         self._told: dict[tuple[Breakpoint, Key], Record | None] = {}
         """The results that a breakpoint has held for. An entry lapses once its step is taken again."""
+        self._held_inside: set[Breakpoint] = set()
+        """Those that have held in a turn of the present step."""
+        self._held_around: tuple[set[Breakpoint], ...] = ()
 
     def run_to(self, cursor: int, control: Control | None = None) -> Break | None:
         """Like `Run.run_to`. A breakpoint that the run stands at already does not hold it there."""
-        run, control = self.run, control or Control()
-        first, last = run.cursor, min(cursor, len(run.steps))
-        passing = first if first or last == 1 or (self.paused and self.paused.number == 0) else None
+        control, last = control or Control(), min(cursor, len(self.run.steps))
+        self._ready(control)
+        passing = bool(self.run.cursor or self.inner or last == 1 or (self.paused and self.paused.number == 0))
         self.paused = None
-        for number in range(first, last):
-            step = run.steps[number]
-            covering = [each for each in self.breakpoints if each.covers(step)]
-            if number != passing and (held := next((b for b in covering if b.condition == "reached"), None)):
-                self.paused = Break(held, number, step)
-                break
-            control.report(number - first, last - first, step.name)
-            with control.part(number - first, last - first):
-                run.run_to(number + 1, control)
-            if found := [found for each in covering for found in self._test(each, number, step, control)]:
-                self.paused = found[0]
-                break
+        self.paused = self._run_to(last, control, passing)
         return self.paused
 
     def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> Break | None:
         return self.run_to(self.run.end_of(phase), control)
 
+    def step(self, destination: Callable[[Run], int], control: Control) -> Break | None:
+        """Go forward or back in the innermost frame. Past either end of a turn lies the next, or the way out."""
+        *outer, frame = self._ready(control)
+        cursor, self.paused = destination(frame.run), None
+        if outer and cursor < frame.first:
+            outer[-1].previous_turn(control)
+        elif cursor <= frame.run.cursor:
+            frame.run.seek(cursor)
+            self.run.refresh(control)
+        elif frame.run.next_step:
+            self.run.refresh(control)
+            self.paused = frame._run_to(min(cursor, len(frame.run.steps)), control, passing=True)
+        elif outer and not outer[-1].next_turn(control):
+            self.paused = outer[-1]._take(control)
+        return self.paused
+
+    def step_into(self, control: Control) -> Break | None:
+        """To the start of the next node's first turn. If it takes none, this is a plain step."""
+        frame, self.paused = self._ready(control)[-1], None
+        frame._held_inside = set()
+        return None if frame.can_enter and frame.next_turn(control) else self.step(lambda run: run.cursor + 1, control)
+
+    def step_out(self, control: Control) -> Break | None:
+        """Through the remaining turns of the innermost node, to just after it."""
+        *outer, _ = self._ready(control)
+        self.paused = None
+        self.paused = outer[-1]._run_to(outer[-1].run.cursor + 1, control, passing=True) if outer else None
+        return self.paused
+
     def check_again(self, control: Control | None = None) -> Break | None:
         """After an edit: whether the condition that paused the run still holds there."""
-        if (old := self.paused) and old.breakpoint.condition != "reached":
-            self.run.refresh(control)
-            taken = self.run.steps[old.number : self.run.cursor][:1]  # A new plan may have taken the step away.
-            again = (self._test(old.breakpoint, old.number, step, control or Control()) for step in taken)
+        control = control or Control()
+        frame, old = self._ready(control)[-1], self.paused
+        if old and old.places != frame.places:
+            self.paused = None
+        elif old and old.breakpoint.condition != "reached":
+            frame.run.refresh(control)
+            taken = frame.run.steps[old.number : frame.run.cursor][:1]  # A new plan may have taken the step away.
+            again = (frame._test(old.breakpoint, old.number, step, control) for step in taken)
             self.paused = next(chain.from_iterable(again), None)
         return self.paused
 
@@ -109,20 +143,103 @@ class Watch:
 
         Those were computed before it was set, or anew after a change. The run must be up to date.
         """
-        run, watching = self.run, [each for each in self.breakpoints if each.condition == "nan"]
-        for number, record in sorted(run.records.items()) if watching else ():
-            step = run.steps[number]
-            for each in watching if record.has_faults else ():
-                is_new = all(self._told.get((each, key)) is not record for key in step.results)
-                if is_new and each.covers(step) and (found := [*self._test(each, number, step, control or Control())]):
-                    run.seek(number + 1)
-                    self.paused = found[0]
-                    return self.paused
-        return None
+        control = control or Control()
+        self._ready(control)
+        if found := self._look_back(control):
+            self.paused = found
+        return found
 
     def forget(self) -> None:
         """Let the faults that have paused the run do so again."""
-        self._told.clear()
+        for frame in self.stack:
+            frame._told.clear()
+            frame._held_inside.clear()
+
+    def _ready(self, control: Control) -> list[Self]:
+        self.catch_up(control)
+        for frame in (stack := self.stack):
+            frame.breakpoints = self.breakpoints
+        return stack
+
+    def _run_to(self, last: int, control: Control, passing: bool) -> Break | None:
+        first = self.run.cursor
+        for number in range(first, last):
+            step = self.run.steps[number]
+            reached = (each for each in self._covering(number) if each.condition == "reached")
+            if not (passing and number == first) and (held := next(reached, None)):
+                return Break(held, number, step, places=self.places)
+            control.report(number - first, last - first, step.name)
+            with control.part(number - first, last - first):
+                if found := self._through_turns(step, control) or self._take(control):
+                    return found
+        return None
+
+    def _covering(self, number: int) -> list[Breakpoint]:
+        step = self.run.steps[number]
+        return [each for each in self.breakpoints if each.covers(step, self.places, is_first=number == self.first)]
+
+    def _through_turns(self, step: Step, control: Control) -> Break | None:
+        """Those that are left of the next step, and in which a breakpoint could hold."""
+        if not self.inner:
+            self._held_inside = set()
+        watching = [each for each in self.breakpoints if self.can_enter and each.reaches_into(step, self.places)]
+
+        def is_watched(place: Place) -> bool:
+            return any(each.reaches_into(step, self.places, place) for each in watching)
+
+        passing = self.inner is not None
+        while watching and (passing or self.next_turn(control, is_watched)) and (inner := self.inner):
+            if (turn := inner.places[-1].turn) is not None:
+                control.activity = f"{step.name}, turn {turn:,}"
+            if found := inner._run_to(len(inner.run.steps), control, passing):
+                return found
+            passing = False
+        return None
+
+    def _take(self, control: Control) -> Break | None:
+        """The next step. If it is stopped or fails, an inner frame stays."""
+        step = self.run.steps[number := self.run.cursor]
+        self.run.run_to(number + 1, control)
+        self.leave()
+        held, self._held_inside = self._held_inside, set()
+        found = [found for each in self._covering(number) for found in self._test(each, number, step, control)]
+        return next((each for each in found if not (each.breakpoint.is_everywhere and each.breakpoint in held)), None)
+
+    def _look_back(self, control: Control) -> Break | None:
+        run, watching = self.run, [each for each in self.breakpoints if each.condition == "nan"]
+        for number, record in sorted(run.records.items())[self.first :] if watching else ():
+            step = run.steps[number]
+            for each in watching if record.has_faults else ():
+                is_new = all(self._told.get((each, key)) is not record for key in step.results)
+                if is_new and each.covers(step, self.places) and (found := [*self._test(each, number, step, control)]):
+                    if each.reaches_into(step, self.places) and step.node and step.node.subgraphs:
+                        return self._again(number, each, control)
+                    self.leave()
+                    run.seek(number + 1)
+                    return found[0]
+        inside = self.inner._look_back(control) if self.inner else None
+        # What came in may have been born in an earlier turn.
+        return self._again(run.cursor, inside.breakpoint, control) if inside and inside.cause == "input" else inside
+
+    def _again(self, number: int, breakpoint: Breakpoint, control: Control) -> Break | None:
+        """Take a step again from its first turn, until this breakpoint holds."""
+        self.leave()
+        self.run.seek(number)
+        others, self.breakpoints = self.breakpoints, (breakpoint,)
+        try:
+            return self._run_to(number + 1, control, passing=True)
+        finally:
+            self.breakpoints = others
+
+    def _adopt(self, inner: Self) -> None:
+        """A fault that is handed into a turn has been told of already, if it held before."""
+        inner.breakpoints, inner._held_around = self.breakpoints, (*self._held_around, self._held_inside)
+        reads, run = self.run.steps[self.run.cursor].reads, inner.run
+        for each in self.breakpoints:
+            if each in self._held_inside or any(self._was_told(each, key) for key in reads):
+                names = (*inner.graph.inputs, *(inner.graph.weights if each in self._held_inside else ()))
+                keys = (*map(Key, names), *(key for step in run.steps[: run.cursor] for key in step.results))
+                inner._told |= {(each, key): run.record_of(key) for key in keys}
 
     def _test(self, breakpoint: Breakpoint, number: int, step: Step, control: Control) -> Iterator[Break]:
         for key in step.results:
@@ -135,11 +252,15 @@ class Watch:
             try:
                 spot = _spot(self.run, breakpoint, key, control, known)
             except ExpressionError as error:
-                yield Break(breakpoint, number, step, reason=f"It could not be tested on '{key}'. {error}")
+                yield Break(
+                    breakpoint, number, step, reason=f"It could not be tested on '{key}'. {error}", places=self.places
+                )
                 continue
             if spot:
                 self._told[breakpoint, key] = record
-                found = explained(self.run, Break(breakpoint, number, step, spot), control)
+                for held in self._held_around:
+                    held.add(breakpoint)
+                found = explained(self.run, Break(breakpoint, number, step, spot, places=self.places), control)
                 if not (found.cause != "born" and found.source and self._was_told(breakpoint, found.source.key)):
                     yield found
 

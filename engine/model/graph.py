@@ -251,7 +251,7 @@ class Graph:
             readers = ((each, node) for each in graphs for node in each.consumers.get(value, ()))
             users = (each for each, node in readers if value in node.inputs)
             return next((each for each in graphs if value in each.producers), None) or next(users, self)
-        return next((each for each in graphs if value in each.values), None)
+        return next((each for each in graphs if value in each.values or value in each.owners), None)
 
     @property
     def fixed_batch(self) -> int | None:

@@ -264,7 +264,7 @@ class Scan(ControlFlow):
         axis = normalize_axis_index(_entry(primitive.attributes, "scan_output_axes", k), len(piece.shape) + 1)
         return ValueType(piece.dtype, (*piece.shape[:axis], length, *piece.shape[axis:]))
 
-    def argument(self, place: int, turn: int) -> Array:
+    def argument(self, place: int, turn: int) -> Any:
         return self._scanned[place - self._states][turn, ...]
 
     def add_gradient(self, total: Any, place: int, turn: int, gradient: Array) -> Any:

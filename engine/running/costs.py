@@ -44,6 +44,8 @@ def _flops(node: Node, types: Mapping[str, ValueType]) -> int | None:
 
 def _primitive_flops(primitive: Primitive, types: Mapping[str, ValueType]) -> int | None:
     operator, traits = registry.find(primitive), registry.traits_of(primitive)
+    if primitive.bodies:
+        return None
     if operator and not (traits.computes or traits.flops):
         return 0
     names = [name for name in (primitive.outputs[0], *primitive.inputs) if name]

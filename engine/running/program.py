@@ -90,6 +90,8 @@ def graph_of(model: Model) -> Graph:
 
 def known_value(graph: Graph, name: str) -> str:
     if (value := graph.resolve(name)) not in graph.values and value not in graph.owners:
+        if body := graph.home_of(name):
+            raise InputError(f"'{name}' lies inside '{graph.bodies[body][0][0].name}'. Choose a value outside it.")
         known = [*graph.outputs, *graph.values, *(each for node in graph.nodes for each in node.inner_values)]
         raise InputError(f"The graph has no value '{name}'.{suggestion(name, known)}")
     return value

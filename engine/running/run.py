@@ -1,8 +1,10 @@
 """A run that is stepped through: a list of steps, a cursor, and the what-ifs that can be put to it."""
 
 import copy
+import secrets
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -29,6 +31,7 @@ from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, checked_value, own_copies, targets_of
 from netloupe.engine.running.program import known_value, plan
 from netloupe.engine.running.steps import Step
+from netloupe.engine.running.turns import Turn, Turns, TurnTaker
 from netloupe.engine.running.updates import commit
 from netloupe.engine.running.values import Values
 
@@ -314,6 +317,53 @@ class Run:
             if self._committed:
                 twin.seek(self.end_of(Phase.BACKWARD))
             return twin
+
+    @property
+    def basis(self) -> tuple[object, ...]:
+        """The very same objects for as long as its steps give the same values."""
+        return self._values.program, self._values.given, self.model.revision
+
+    def working(self, control: Control) -> AbstractContextManager[object]:
+        """For computing outside its steps."""
+        return self._values.executor.working(control)
+
+    def turns(self, number: int, which: int, control: Control) -> Turns | None:
+        """Those of one of a step's control-flow calls, if it has so many. They take a quarter of the budget."""
+        with self._lock:
+            self._catch_up()
+            calls = [call for call in self._values.calls_of(self.steps[number]) if call.traits.control_flow]
+            if which >= len(calls) or not isinstance(function := (call := calls[which]).function, TurnTaker):
+                return None
+            values, spare = self._values.gather(call.reads, control), self._values.computed.spare_half()
+        try:
+            with self.working(control):
+                return function.turns([key and values[key] for key in call.inputs], spare // 2)
+        except (ValueError, TypeError, IndexError, AttributeError):
+            return None  # Its operands do not fit. Taking the step says so, and names them.
+
+    def child(self, turn: Turn, control: Control) -> "Run":
+        """A run of one turn, on a quarter of the budget. A backward turn comes with its forward steps taken."""
+        child, graph, executor = copy.copy(self), turn.graph, copy.copy(turn.executor)
+        executor.threads, executor.exact = self._values.executor.threads, self._values.executor.exact
+        tensors = self._values.revision.tensors
+        child.model = Model(graph, {name: tensors[name] for name in graph.weights if name in tensors})
+        cache = Cache(self.budget // 4)
+        child._values = Values(executor, turn.program, child.model.revision, cache, given=turn.given, afforded=True)
+        child._unaltered = {Key(name): turn.given[Key(name)] for name in graph.inputs}
+        child._records, child._committed, child._lock = Records(), None, threading.RLock()
+        child.alterations, child.cursor = turn.alterations, 0
+        if child.end_of(Phase.LOSS) > child.end_of(Phase.FORWARD):
+            child.finish(Phase.LOSS, control)
+        else:
+            child.objectives = ()
+        return child
+
+    def seed_bodies(self) -> None:
+        """Have random bodies draw the same whenever they run, so that stepping into one shows what its node gives."""
+        nodes = (node for node in self.graph.nodes if node.subgraphs and any(map(draws, node.lowering)))
+        if seeds := {node.name: secrets.randbits(24) for node in nodes}:
+            with self._lock:
+                self._change(self._unaltered, replace(self.alterations, seeds={**seeds, **self.alterations.seeds}))
 
     def recomputed(self, name: str, instead: Mapping[str, Array], control: Control | None = None) -> Array:
         """What a value would be if some of those that it comes from held other numbers. The run stays as it is."""

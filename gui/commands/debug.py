@@ -19,10 +19,10 @@ def menu(context: Context) -> Menu:
         return debugger.session is not None
 
     def nodes() -> list[str]:
-        return [each.name for each in workspace.selection.nodes] if workspace.model_node else []
+        return [each.name for each in workspace.selection.nodes] if workspace.selected_node else []
 
     def toggle_here() -> None:
-        graph = workspace.document.graph
+        graph = workspace.diagram.graph
         assert graph
         names = [name for name in nodes() if name in breakpoints.nodes]
         computing = (name for name in nodes() if not graph.data.isdisjoint(graph.by_name[name].outputs))

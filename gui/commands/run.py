@@ -13,11 +13,11 @@ def menu(context: Context) -> Menu:
         return debugger.session is not None
 
     def run_to() -> None:
-        if node := workspace.model_node:
+        if node := workspace.selected_node:
             debugger.run_to(node.name)
 
     def started() -> bool:
-        return debugger.cursor > 0
+        return debugger.cursor > 0 or debugger.is_inside
 
     entries = [
         Command("inputs", "Inputs and targets…", context.choose_inputs, "Ctrl+I", "import", runnable),
@@ -39,7 +39,25 @@ def menu(context: Context) -> Menu:
             "F11",
             enabled=lambda: debugger.can_step,
         ),
-        Command("run-to", "Run to the selected node", run_to, "Ctrl+F10", enabled=lambda: workspace.model_node),
+        Command(
+            "step-into",
+            "Step into",
+            debugger.step_into,
+            "Ctrl+F11",
+            "debug-step-into",
+            lambda: debugger.can_step,
+            tip="Enter the body of the next node, if it is an If, a Loop or a Scan",
+        ),
+        Command(
+            "step-out",
+            "Step out",
+            debugger.step_out,
+            "Shift+F11",
+            "debug-step-out",
+            lambda: debugger.is_inside,
+            tip="Take the remaining turns, and go on after their node",
+        ),
+        Command("run-to", "Run to the selected node", run_to, "Ctrl+F10", enabled=lambda: workspace.selected_node),
         Command("step-back", "Step back", debugger.step_back, "Shift+F10", "step-backward", started),
         Command(
             "backward",

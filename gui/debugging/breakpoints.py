@@ -1,12 +1,13 @@
 """The list of breakpoints, and the dialog that sets one."""
 
+import re
 from collections.abc import Mapping
 
 from PySide6.QtCore import QModelIndex
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from netloupe.engine import Breakpoint, Graph, Node
+from netloupe.engine import Breakpoint, Graph, InputError, Node
 from netloupe.engine.debugging.breakpoints import LIMITS
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.state.workspace import Workspace
@@ -29,6 +30,7 @@ SUBJECTS = {
 }
 EXAMPLE = "abs(x).max() > 1e4"
 EXPRESSION_TIP = "x is each value or gradient in turn. Try isnan(x), x.std() < 1e-3 or (x == 0).mean() > 0.9"
+TURN_TIP = "Of the innermost loop, counted from 0. On the loop's own node, it pauses as that turn begins"
 NONE_YET = "F9 sets a breakpoint on the selected node. Add… sets one on an operator or a condition."
 
 
@@ -61,8 +63,8 @@ class BreakpointList(QWidget):
         breakpoint, graph = self.sheet.rows[index.row()], self._workspace.document.graph
         if index.column() == 0:
             self._breakpoints.switch(breakpoint)
-        elif graph and breakpoint.node in graph.by_name:
-            self._workspace.select_node(graph.by_name[breakpoint.node])
+        elif graph and breakpoint.node in graph.all_nodes:
+            self._workspace.select_node(graph.all_nodes[breakpoint.node])
 
 
 class BreakpointDialog(FormDialog):
@@ -76,7 +78,10 @@ class BreakpointDialog(FormDialog):
         self.limit = field("Limit", text="" if shown.limit is None else f"{shown.limit:g}", mono=True)
         self.expression = field("Expression", EXAMPLE, EXPRESSION_TIP, text=shown.expression, mono=True)
         rows = {"Pause at": self.place, "when": self.condition, "limit": self.limit, "expression": self.expression}
-        self._form = form(rows | {"watching": self.subject})
+        self.turn = field("Turn", "any", TURN_TIP, text="" if shown.turn is None else str(shown.turn), mono=True)
+        self._form = form(rows | {"watching": self.subject, "in turn": self.turn})
+        self._graph = graph = workspace.document.graph
+        self._form.setRowVisible(self.turn, bool(graph and graph.bodies) or shown.turn is not None)
         self.setLayout(column(self._form, self.problem, None, row(None, *self.buttons), margins=(18, 16, 18, 14)))
         self.resize(500, 250)
         self.condition.currentIndexChanged.connect(self._show_fields)
@@ -94,12 +99,20 @@ class BreakpointDialog(FormDialog):
         limit = parse_number(text, "The limit") if text and condition in LIMITS else None
         expression = self.expression.text().strip() if condition == "expression" else ""
         subject = "both" if condition == "vanishing" else self.subject.currentData()
-        self._breakpoints.put(Breakpoint(condition, node, op, limit, expression, subject), self._old)
+        if (digits := self.turn.text().strip().replace(",", "")) and not re.fullmatch("[0-9]{1,18}", digits):
+            raise InputError("The turn is a whole number from 0 up.")
+        turn = int(digits) if digits else None
+        chosen = Breakpoint(condition, node, op, limit, expression, subject, turn=turn)
+        if self._graph and turn is not None:
+            chosen.check(self._graph)
+        self._breakpoints.put(chosen, self._old)
         self.accept()
 
 
 def _places(graph: Graph | None, selected: Node | None, shown: Breakpoint) -> QComboBox:
     places: dict[object, str] = {(None, None): "any node"}
     places |= {(name, None): f"the node {name}" for name in (shown.node, selected and selected.name) if name}
-    places |= {(None, op): f"any {op}" for op in sorted({node.op for node in graph.nodes} if graph else ())}
+    places |= {
+        (None, op): f"any {op}" for op in sorted({node.op for node in graph.all_nodes.values()} if graph else ())
+    }
     return choice("Where", places, (shown.node, shown.op))

@@ -34,8 +34,9 @@ class PauseBanner(QFrame):
             self.source.setText(
                 f"Go to the {'weight' if found.source and found.source.key.name in model.tensors else 'input'}"
             )
+            run = self._debugger.innermost
             self.widen.setVisible(
-                bool(found.step.node) and self._debugger.alterations.precision.of(found.step.name) != FULL
+                bool(found.step.node and run and run.alterations.precision.of(found.step.name) != FULL)
             )
 
     def go(self, *, source: bool) -> None:

@@ -50,7 +50,7 @@ class WhatIfs(QWidget):
         if precision.default != FULL:
             yield WhatIf(f"all nodes in {precision.default}", None, partial(debugger.set_precision, FULL))
         for node, kind in precision.nodes.items():
-            output = next(iter(session.graph.by_name[node].outputs), None)
+            output = next(iter(session.graph.all_nodes[node].outputs), None)
             yield WhatIf(f"{node} in {kind}", output, partial(debugger.set_precision_of, [node], precision.default))
         for name in session.supplied:
             yield WhatIf(f"{name} from a file", name, partial(debugger.withdraw, name))

@@ -31,6 +31,7 @@ PANELS = (
     PanelPlace("What if", "what_ifs", "Edits"),
     PanelPlace("Inspector", "inspector", "Inspector", needs_graph=False),
     PanelPlace("Timeline", "timeline", "Run"),
+    PanelPlace("Call stack", "call_stack", "Run"),
     PanelPlace("Training", "training", "Run"),
     PanelPlace("Profile", "profile", "Run"),
     PanelPlace("Compare", "compare", "Run", needs_graph=False),

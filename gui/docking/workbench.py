@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QMainWindow
 
 from netloupe.engine.editing import Operation
 from netloupe.gui.debugging.breakpoints import BreakpointList
+from netloupe.gui.debugging.call_stack import CallStack
 from netloupe.gui.debugging.compare import ComparePanel
 from netloupe.gui.debugging.pause import PauseBanner
 from netloupe.gui.debugging.problems import Problems
@@ -54,6 +55,7 @@ class Workbench(QMainWindow):
         self.breakpoints, self.what_ifs = BreakpointList(workspace, actions), WhatIfs(workspace, actions)
         self.pause, self.compare = PauseBanner(workspace), ComparePanel(workspace, actions)
         self.problems, self.profile = Problems(workspace), Profile(workspace)
+        self.call_stack = CallStack(workspace)
         self.runs = RunList(workspace, actions, files.delete_run)
         yield
         self.docks = {

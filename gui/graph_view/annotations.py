@@ -35,7 +35,9 @@ class Annotator(QObject):
         self._searched: object = None
         diagram = workspace.diagram
         connect_all(self._pacer.ask, diagram.laid_out, diagram.typed, diagram.restyled)
-        connect_all(self._pacer.ask, workspace.debugger.progressed, workspace.comparing.changed)
+        connect_all(
+            self._pacer.ask, workspace.debugger.progressed, workspace.comparing.changed, workspace.frames.changed
+        )
         workspace.selection.changed.connect(self._follow_selection)
 
     def search(self, query: str) -> None:
@@ -60,8 +62,7 @@ class Annotator(QObject):
         if not ((scene := diagram.scene) and (graph := diagram.graph)):
             self.annotations, self._searched = Annotations(), None
             return None
-        # A node with a subgraph is one step, so there is no run to show inside it.
-        run = None if diagram.trail else self._workspace.debugger.run
+        run = diagram.run
         steps, records = (run.steps[: run.cursor], run.records) if run else ((), {})
         added, helpers = diagram.added_steps, diagram.outlines[0].hosts
         colouring, tracing = diagram.colouring, diagram.tracing

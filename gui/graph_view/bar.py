@@ -19,6 +19,8 @@ class GraphBar(QWidget):
         self.summary = Line(role="caption")
         self.summary.setFixedHeight(34)
         self.back = command_button("← Back", actions["leave"], "small")
+        self.into = command_button("Step into", actions["step-into"], "small")
+        self.out = command_button("Step out", actions["step-out"], "small")
         self.supply = command_button("Supply output…", actions["supply"], "small")
         self.backward = command_button("Backward graph", actions["backward-graph"], "segment")
         self.colour = QPushButton()
@@ -30,16 +32,29 @@ class GraphBar(QWidget):
         self.again.hide()
         self.openers: list[QPushButton] = []
         self._offers = row(spacing=4)
-        parts = self.back, self.summary, self.again, self._offers, self.supply, self.colour, self.backward
+        parts = (
+            self.back,
+            self.summary,
+            self.again,
+            self._offers,
+            self.into,
+            self.out,
+            self.supply,
+            self.colour,
+            self.backward,
+        )
         self.setLayout(column(row(*parts, margins=(12, 0, 8, 0), grow=1), frame("rule"), spacing=0))
         diagram = workspace.diagram
         for signal in (diagram.laid_out, diagram.restyled, workspace.debugger.changed, workspace.selection.changed):
             signal.connect(self._refresh)
+        workspace.frames.changed.connect(self._refresh)
         connect_all(self._count, diagram.typed, workspace.opened)
 
     def _refresh(self) -> None:
         diagram, node = self._workspace.diagram, self._workspace.selected_node
-        trail = " › ".join(f"{opened.name}: {name}" for opened, name in diagram.trail)
+        trail, stack = self._trail(), self._workspace.debugger.stack
+        self.into.setVisible(bool(stack) and stack[-1].can_enter and stack[-1].graph is diagram.graph)
+        self.out.setVisible(len(stack) > 1)
         self.summary.setText(trail or self._counted)
         self.colour.setText(f"Colour: {diagram.colouring.title if diagram.colouring else 'Kind'}")
         self.again.setVisible(diagram.scene is None and diagram.given_up)
@@ -52,6 +67,15 @@ class GraphBar(QWidget):
             for name in (node.subgraphs if node else ())
         ]
         refill(self._offers, self.openers)
+
+    def _trail(self) -> str:
+        frame = self._workspace.frames.shown
+        turns = {each.node: each.turn for each in frame.places} if frame else {}
+        trail = " › ".join(
+            f"{node.name}: {name if (turn := turns.get(node.name)) is None else f'turn {turn:,}'}"
+            for node, name in self._workspace.diagram.trail
+        )
+        return joined(trail, "finished" if frame and frame not in self._workspace.debugger.stack else None)
 
     def _count(self) -> None:
         self._counted = self._totals()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from netloupe.engine import Phase
+from netloupe.engine import Graph, Phase
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.steps import Step
 from netloupe.gui.graph_layout.display import Display
@@ -19,8 +19,7 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
     """`marks`, with all that takes no time to find out."""
     diagram, model, session = workspace.diagram, workspace.document.model, workspace.debugger.session
     assert model
-    # A node with a subgraph is one step, so there is no run to show inside it.
-    run, key = None if diagram.trail else workspace.debugger.run, workspace.selection.key
+    run, key = diagram.run, workspace.selection.key
     step = run.next_step if run else None
     next_box, label = _next(workspace, step, display) if step else (None, "")
     if run and step and (added := diagram.added_steps.get(run.cursor)):
@@ -32,8 +31,8 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
         types=diagram.types,
         edited=set(model.edited),
         missing=set(model.missing_weights),
-        altered=_by_box(_altered(session), display) if session and run else {},
-        breakpoints=_by_box(workspace.debugger.breakpoints.nodes, display) if not diagram.trail else {},
+        altered=_by_box(_altered(session, diagram.graph), display) if session and diagram.graph else {},
+        breakpoints=_by_box(workspace.debugger.breakpoints.nodes, display),
         selected_box=_selected_box(workspace, display),
         selected_group=workspace.selection.group,
         selected_value=str(key) if has_own_row else key.name if key else None,
@@ -54,10 +53,10 @@ def selected_name(workspace: Workspace) -> str | None:
     return selection.node.name if selection.node else None
 
 
-def _altered(session: DebugSession) -> dict[str, str]:
+def _altered(session: DebugSession, graph: Graph) -> dict[str, str]:
     values = {each.value: "overridden" for each in session.alterations.overrides}
     values |= dict.fromkeys(session.supplied, "supplied")
-    producers = {**session.graph.producers, **session.graph.owners} if values else {}
+    producers = {**graph.producers, **graph.owners} if values else {}
     by_node = {producers[name].name: word for name, word in values.items() if name in producers}
     return {**session.alterations.precision.nodes, **by_node}
 
@@ -76,10 +75,12 @@ def _selected_box(workspace: Workspace, display: Display) -> int | None:
 
 
 def _next(workspace: Workspace, step: Step, display: Display) -> tuple[int | None, str]:
-    graph = workspace.debugger.session.graph if workspace.debugger.session else None
+    graph = workspace.diagram.graph
     if not (graph and (node := node_of(step, graph))):
         return next((display.box_of_output.get(key.name) for key in step.reads), None), "next: loss"
     box = display.box_of_node[node.name]
+    if any(each.inner and each.graph is graph for each in workspace.debugger.stack):
+        return box, "inside"
     if step.phase is not Phase.FORWARD:
         return box, f"next: {step.phase}"
     return box, "next" if display.boxes[box].node is node else f"next: {node.op}"

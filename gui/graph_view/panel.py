@@ -61,7 +61,7 @@ class GraphPanel(QWidget):
         workspace.diagram.laid_out.connect(self._laid_out)
         connect_all(self._mark, workspace.diagram.typed, workspace.document.changed, self._annotator.changed)
         connect_all(self._mark, workspace.debugger.breakpoints.changed, workspace.debugger.altered)
-        workspace.debugger.progressed.connect(self._follow_cursor)
+        connect_all(self._follow_cursor, workspace.debugger.progressed, workspace.frames.changed)
         workspace.selection.changed.connect(self._follow_selection)
 
     @property
@@ -114,6 +114,9 @@ class GraphPanel(QWidget):
             canvas.reveal(next((box for box in marks if box is not None and box >= first), first))
         elif fresh:
             self._follow_selection()
+            is_unmarked = canvas.marks.selected_box is None or self._workspace.selection.in_passing
+            if diagram.trail and is_unmarked and canvas.marks.next_box is not None:
+                canvas.reveal(canvas.marks.next_box)
         elif self._seeking or self._had_backward != has_backward:
             self._reveal_selection()
         elif diagram.scene and diagram.pivot and not canvas.place_of(diagram.pivot).intersects(canvas.rect().toRectF()):
@@ -141,7 +144,7 @@ class GraphPanel(QWidget):
 
     def _follow_cursor(self) -> None:
         self._mark()
-        run = self._workspace.debugger.run
+        run = self._workspace.diagram.run
         step, self._followed = self._followed, run.next_step if run else None
         # Once the backward pass is over, what matters is the selection, not the update that may never be taken.
         # Nor should a model open at the host of its first constant.

@@ -43,7 +43,7 @@ class Focus(QObject):
         self._in_weights, self._in_values = Place(), Place()
         self._surveyor.changed.connect(self.survey_changed)
         connect_all(self._read, workspace.selection.changed, workspace.document.changed)
-        connect_all(self._read, workspace.debugger.changed, workspace.feeder.fed)
+        connect_all(self._read, workspace.debugger.changed, workspace.feeder.fed, workspace.frames.changed)
         workspace.opened.connect(self._forget)
         self._queue.abandoned.connect(self._give_up)
         workspace.selection.pointed.connect(self.go_to)
@@ -183,9 +183,8 @@ class Focus(QObject):
         asked = self._workspace.explained if key in self._workspace.exhibits else None
         explains = str(asked.probe) if asked else ""
         real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
-        request = Request(
-            key, tensor, debugger.feeder.inputs, debugger.run, model.graph, saved, layouts, both, explains, real
-        )
+        run = self._workspace.frames.run_for(key)
+        request = Request(key, tensor, debugger.feeder.inputs, run, model.graph, saved, layouts, both, explains, real)
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()
@@ -213,19 +212,15 @@ class Focus(QObject):
             self._workspace.workers.failed.emit(error)
 
     def _why_absent(self, key: Key) -> str:
-        model, run = self._workspace.document.model, self._workspace.debugger.run
+        model, run = self._workspace.document.model, self._workspace.frames.run_for(key)
         node = self._workspace.selection.node
         if node and key.name in node.outputs and self._workspace.debugger.cannot_run(node):
             reason = f": {why}" if (why := obstacle(node)) else "."
-            return f"This node cannot run{reason}\nTo go on, choose Run › Supply output from a file."
-        if (
-            model
-            and model.graph
-            and key.name
-            and key.name not in model.graph.values
-            and key.name not in model.graph.owners
-        ):
-            return "Values inside a subgraph are not kept: its node runs as one step."
+            where = " for the node around this body" if self._workspace.diagram.trail else ""
+            return f"This node cannot run{reason}\nTo go on, choose Run › Supply output from a file{where}."
+        graph = run.model.graph if run else model.graph if model else None
+        if graph and key.name not in graph.values and graph.home_of(key.name) in graph.bodies:
+            return "The run has not been in this body. Step into its node (Ctrl+F11), or Run to the selected node."
         if key.kind in ("updated", "next"):
             return "Not computed yet. Step (F10) through this weight's update."
         if key.kind == "saved":

@@ -42,7 +42,7 @@ class NodePage(Themed):
         self.tree.itemClicked.connect(self._follow)
         self.tree.itemActivated.connect(self._follow)
         workspace.selection.changed.connect(self._refresh, Qt.ConnectionType.QueuedConnection)
-        connect_all(self._refresh, workspace.debugger.changed, workspace.diagram.typed)
+        connect_all(self._refresh, workspace.debugger.changed, workspace.diagram.typed, workspace.frames.changed)
 
     def recolour(self) -> None:
         self._refresh()
@@ -107,7 +107,12 @@ class NodePage(Themed):
             readers = {each.name: each.op for name in node.outputs for each in graph.consumers.get(name, ())}
             self._section("Read by", list(readers.items()), self._select_node)
         lowering = [
-            (each.op, joined(*(f"{name} {attribute_text(value)}" for name, value in each.attributes.items())))
+            (
+                each.op,
+                joined(
+                    *(each.bodies or (f"{name} {attribute_text(value)}" for name, value in each.attributes.items()))
+                ),
+            )
             for each in node.lowering
         ]
         self._section("Lowering", lowering)
@@ -123,7 +128,7 @@ class NodePage(Themed):
         ]
 
     def _taken(self, nodes: Sequence[Node]) -> list[tuple[Step, Record]]:
-        if not (run := self._workspace.debugger.run):
+        if not (run := self._workspace.diagram.run):
             return []
         wanted, added = set(nodes), self._workspace.diagram.added_steps
         names = {node.name for node in nodes}

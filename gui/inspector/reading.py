@@ -193,7 +193,13 @@ class Request:
             if self.run.reached(self.key):
                 raise
             return None  # The cursor moved back meanwhile.
-        # ONNX also has sequences and maps.
+        # ONNX also has sequences and maps. Tensors of one shape are shown along a first axis.
+        if (
+            isinstance(value, list)
+            and len({getattr(each, "shape", None) for each in value}) == 1
+            and value[0] is not None
+        ):
+            value = np.stack(value)
         return ArrayTensor.of(value if isinstance(value, np.ndarray) else np.array(str(value), object))
 
     def _axes(self, shape: tuple[int, ...]) -> Axes:

@@ -1,4 +1,4 @@
-"""Every node, in running order."""
+"""The nodes of the graph or body on show, in running order."""
 
 from PySide6.QtGui import QShowEvent
 
@@ -19,7 +19,7 @@ class NodeList(FilteredList):
         self.show_rows([])
         self.chosen.connect(lambda name: workspace.selection.select_node(self._nodes[name]))
         self.filter.textChanged.connect(self._list)
-        connect_all(self._refresh, workspace.opened, workspace.selection.changed)
+        connect_all(self._refresh, workspace.opened, workspace.diagram.went, workspace.selection.changed)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -36,7 +36,7 @@ class NodeList(FilteredList):
         """Nothing is listed until the list is looked at."""
         if not self.isVisible():
             return
-        if (graph := self._workspace.document.graph) is not self._listed:
+        if (graph := self._workspace.diagram.graph) is not self._listed:
             self._listed = graph
             self._show({})
             self.filter.clear()

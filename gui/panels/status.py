@@ -80,7 +80,13 @@ class StatusBar(QStatusBar):
             self.state.setText(
                 _state(debugger) if session else "Tensors only: running needs a graph" if document.model else ""
             )
-        self.state.set_role("error" if debugger.interruption == "Failed" else "attention" if debugger.cursor else "")
+        self.state.set_role(
+            "error"
+            if debugger.interruption == "Failed"
+            else "attention"
+            if debugger.cursor or debugger.is_inside
+            else ""
+        )
         totals = joined(
             f"loss {session.loss:.4g}" if session and session.loss is not None and not training.running else None,
             *document.unsaved,
@@ -91,13 +97,21 @@ class StatusBar(QStatusBar):
 
 
 def _state(debugger: Debugger) -> str:
-    run = debugger.run
-    if run is None or not (run.cursor or debugger.busy or debugger.interruption):
+    if not (stack := debugger.stack):
+        return "Ready"
+    run, inside = stack[-1].run, "".join(f", in {each}" for each in stack[-1].places[-1:])
+    if not (run.cursor or inside or debugger.busy or debugger.interruption):
         return "Ready"
     if (found := debugger.paused) and not debugger.interruption:
-        return f"Paused at a breakpoint: step {found.number + 1} of {len(run.steps)}, {found.step.phase}"
+        return f"Paused at a breakpoint: step {found.number + 1} of {len(run.steps)}, {found.step.phase}{inside}"
     word, step = "Running" if debugger.busy else debugger.interruption, run.next_step
-    for phase in (Phase.FORWARD, Phase.BACKWARD):
+    if inside and not step:
+        return f"{word or 'Paused'} at the end of {stack[-1].places[-1]}"
+    for phase in () if inside else (Phase.FORWARD, Phase.BACKWARD):
         if not word and run.cursor == run.end_of(phase):
             return f"{phase.capitalize()} pass done"
-    return f"{word or 'Paused'} at step {run.cursor + 1} of {len(run.steps)}, {step.phase}" if step else word or "Done"
+    return (
+        f"{word or 'Paused'} at step {run.cursor + 1} of {len(run.steps)}, {step.phase}{inside}"
+        if step
+        else word or "Done"
+    )

@@ -35,12 +35,12 @@ class Timeline(Tipped):
 
     def slot(self, number: int) -> QRectF:
         """The room for one step's bar."""
-        steps = run.steps if (run := self._debugger.run) else ()
+        steps = run.steps if (run := self._debugger.innermost) else ()
         pitch = min(WIDEST, (self.width() - 2 * MARGIN) / max(len(steps), 1))
         return QRectF(MARGIN + number * pitch, 30, pitch, self.height() - 54)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        colours, run = theme.current(), self._debugger.run
+        colours, run = theme.current(), self._debugger.innermost
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setFont(theme.font(11))
@@ -58,12 +58,12 @@ class Timeline(Tipped):
             self._debugger.go_to(number + 1)
 
     def tip_at(self, point: QPointF) -> str:
-        number, run = self._step_at(point.x()), self._debugger.run
+        number, run = self._step_at(point.x()), self._debugger.innermost
         return _description(run.steps[number], run.records.get(number)) if run and number is not None else ""
 
     def _step_at(self, x: float) -> int | None:
         """Where several steps share a bar, the first that has a fault, since that is what the bar shows."""
-        if not (run := self._debugger.run):
+        if not (run := self._debugger.innermost):
             return None
         number, each = math.floor((x - MARGIN) / self.slot(0).width()), self._steps_in_a_bar
         sharing = range(number - number % each, number - number % each + each)

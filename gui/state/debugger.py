@@ -1,6 +1,6 @@
 """The run of the open model: its commands, carried out on a queue, and where it stands."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import (
+    Breakpoint,
     Control,
     EditError,
     Node,
@@ -20,6 +21,8 @@ from netloupe.engine import (
     Session,
     ValueType,
 )
+from netloupe.engine.debugging.frames import Frame
+from netloupe.engine.debugging.outcomes import MoveOutcome
 from netloupe.engine.debugging.session import DebugSession, Destination, GradientProbe, UpdateSettings
 from netloupe.engine.debugging.watching import Break
 from netloupe.engine.memory import default_budget
@@ -35,6 +38,8 @@ from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Workers
 from netloupe.io import load_input
+
+Move = Callable[[DebugSession, Sequence[Breakpoint], Control, UpdateSettings], MoveOutcome]
 
 
 class Debugger(QObject):
@@ -75,6 +80,19 @@ class Debugger(QObject):
     @property
     def session(self) -> DebugSession | None:
         return self.feeder.session
+
+    @property
+    def stack(self) -> Sequence[Frame]:
+        return self.session.stack if self.session else ()
+
+    @property
+    def innermost(self) -> Run | None:
+        """The run that a step is taken in."""
+        return stack[-1].run if (stack := self.stack) else None
+
+    @property
+    def is_inside(self) -> bool:
+        return len(self.stack) > 1
 
     @property
     def alterations(self) -> Alterations:
@@ -198,7 +216,13 @@ class Debugger(QObject):
         self._move(_end_of_pass, Show.OUTCOME)
 
     def step(self) -> None:
-        self._move(lambda run: run.cursor + 1)
+        self._command(DebugSession.step_over)
+
+    def step_into(self) -> None:
+        self._command(DebugSession.step_into)
+
+    def step_out(self) -> None:
+        self._command(DebugSession.step_out)
 
     def step_over(self, group_of: Callable[[str], Collection[str]]) -> None:
         """`group_of` gives the nodes that are folded together with one. It is called on the queue."""
@@ -207,16 +231,21 @@ class Debugger(QObject):
             node = node_of(run.next_step, graph_of(run.model)) if run.next_step else None
             return run.after(group_of(node.name)) if node else run.cursor + 1
 
-        self._move(beyond)
+        self._command(partial(DebugSession.step_over, destination=beyond))
 
     def step_back(self) -> None:
-        self._move(lambda run: run.cursor - 1)
+        self._command(DebugSession.step_back)
 
     def run_to(self, node: str) -> None:
-        self._move(lambda run: run.before(node))
+        self._command(lambda session, *how: session.run_to(node, *how))
 
     def go_to(self, cursor: int) -> None:
-        self._move(lambda _: cursor, watched=False)
+        """In the innermost frame."""
+
+        def destination(run: Run) -> int:
+            return max(cursor, self.stack[-1].first)
+
+        self._command(partial(DebugSession.step_over, destination=destination), watched=False)
 
     def backward(self, probe: GradientProbe | None = None) -> None:
         """From the loss, or from a part of any value."""
@@ -230,7 +259,7 @@ class Debugger(QObject):
         self._queue.stop()
         if session := self.session:
             self._queue.submit(lambda _: setattr(session, "probe", None))
-        self.go_to(0)
+        self._move(lambda _: 0, watched=False)
 
     def stop(self) -> None:
         if self.busy:
@@ -249,19 +278,26 @@ class Debugger(QObject):
         told: str = "",
     ) -> None:
         """With `needs_loss`, the backward pass starts from `probe` or else the loss; without, from where it did."""
+
+        def move(
+            session: DebugSession, breakpoints: Sequence[Breakpoint], control: Control, settings: UpdateSettings
+        ) -> MoveOutcome:
+            if needs_loss:
+                session.probe = probe
+            return session.move(destination, breakpoints, control, settings, needs_loss=needs_loss)
+
+        self._command(move, show, watched=watched, told=told)
+
+    def _command(self, move: Move, show: Show = Show.LAST_STEP, *, watched: bool = True, told: str = "") -> None:
         if not ((session := self.session) and (inputs := self.feeder.inputs)):
             return
-        if self.feeder.defers(
-            partial(self._move, destination, show, needs_loss=needs_loss, probe=probe, watched=watched)
-        ):
+        if self.feeder.defers(partial(self._command, move, show, watched=watched)):
             return
         settings, breakpoints, self.interruption = self.update_settings, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
 
         def work(session: DebugSession, control: Control) -> str:
-            if needs_loss:
-                session.probe = probe
-            outcome = session.move(destination, breakpoints, control, settings, needs_loss=needs_loss)
+            outcome = move(session, breakpoints, control, settings)
             return move_text(outcome, session, inputs, any(each.condition == "nan" for each in breakpoints))
 
         def arrived(news: str) -> None:
@@ -291,14 +327,14 @@ class Debugger(QObject):
         def work(session: DebugSession, control: Control) -> str:
             return changes_text(session.refresh(control))
 
-        if self.session and (self.cursor or (self.busy and not self.feeder.reading)):
+        if self.session and (self.cursor or self.is_inside or (self.busy and not self.feeder.reading)):
             self._submit(work, lambda news: self.news.emit(news) if news else None, starts=False)
             self._look_back()
 
     def _look_back(self, *, afresh: bool = False) -> None:
         """Once the work that is under way is done, pause at any NaN that lies behind the cursor unseen."""
         session, breakpoints = self.session, self.breakpoints.for_nan
-        if not (session and breakpoints and (self.cursor or self.busy)) or self._document.held:
+        if not (session and breakpoints and (self.cursor or self.is_inside or self.busy)) or self._document.held:
             return
 
         def work(session: DebugSession, control: Control) -> str:
@@ -333,7 +369,7 @@ class Debugger(QObject):
         # The commands that are queued behind this one would only fail in the same way.
         self._queue.stop()
         self.interruption = "" if isinstance(error, EditError) else "Failed"
-        if isinstance(error, NodeError) and self.session and (node := self.session.graph.by_name.get(error.node)):
+        if isinstance(error, NodeError) and self.session and (node := self.session.graph.all_nodes.get(error.node)):
             self._failed_node = node.name
             self._selection.select_node(node)
         self._workers.failed.emit(error)

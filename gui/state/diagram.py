@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Control, Graph, Node, ValueType, infer_types, node_costs
+from netloupe.engine import Control, Graph, Node, Run, ValueType, infer_types, node_costs
 from netloupe.engine.cancellation import cancellable
+from netloupe.engine.model.graph import Trail
 from netloupe.engine.model.outline import Group, Outline, outline_of
 from netloupe.engine.running.costs import Cost
 from netloupe.engine.running.extended import ExtendedGraph
@@ -26,6 +27,8 @@ Tracing = Literal["upstream", "downstream"]
 
 class Diagram(QObject):
     laid_out = Signal()
+    went = Signal()
+    """Into a body, or out of one."""
     typed = Signal()
     restyled = Signal()
     """The colouring or the tracing has changed."""
@@ -35,8 +38,9 @@ class Diagram(QObject):
         self.scene: Scene | None = None
         self.extended: ExtendedGraph | None = None
         """What the scene shows, if that includes the backward and update graph."""
-        self.trail: tuple[tuple[Node, str], ...] = ()
-        """The nodes that have been opened, outermost first, each with the name of its subgraph."""
+        self.trail: Trail = ()
+        """To the body that is open."""
+        self._inner: Run | None = None
         self.costs: Mapping[str, Cost] = {}
         self.shows_backward, self.detail = False, Detail()
         self.colouring: NodeColouring | None = None
@@ -72,6 +76,17 @@ class Diagram(QObject):
         """The model's, or the subgraph that is open."""
         return self.trail[-1][0].subgraphs[self.trail[-1][1]] if self.trail else self._document.graph
 
+    @property
+    def run(self) -> Run | None:
+        """That of the graph on show."""
+        if not self.trail:
+            return self._debugger.run
+        return self._inner if self._inner and self._inner.model.graph is self.graph else None
+
+    def show_inner(self, run: Run | None) -> None:
+        self._inner = run
+        self._measure()
+
     def reset(self) -> None:
         self.inferred, self._measured = graph.types if (graph := self._document.graph) else {}, {}
         self.costs, self.trail, self.shows_backward = {}, (), False
@@ -98,10 +113,10 @@ class Diagram(QObject):
 
     def folded_with(self) -> Callable[[str], list[str]]:
         """Gives the nodes that are drawn as one with a node, as things are folded now. Any thread may call it."""
-        outline, folded = self._outlines.get(graph) if (graph := self._document.graph) else None, self.detail.folded
+        outlines, folded = list(self._outlines.values()), self.detail.folded
 
         def nodes(name: str) -> list[str]:
-            around = list(outline.group_of[name].lineage()) if outline and name in outline.group_of else []
+            around = next((list(each.group_of[name].lineage()) for each in outlines if name in each.group_of), [])
             return next(([node.name for node in group.nodes] for group in reversed(around) if group in folded), [name])
 
         return nodes
@@ -143,15 +158,16 @@ class Diagram(QObject):
             self.lay_out()
 
     def enter(self, node: Node, subgraph: str) -> None:
-        self._go((*self.trail, (node, subgraph)))
+        self.go((*self.trail, (node, subgraph)))
 
     def leave(self) -> None:
-        self._go(self.trail[:-1])
+        self.go(self.trail[:-1])
 
-    def _go(self, trail: tuple[tuple[Node, str], ...]) -> None:
+    def go(self, trail: Trail) -> None:
         self.trail = trail
         self._show(None, None)
         self.lay_out()
+        self.went.emit()
 
     def _plan(self) -> None:
         if self.shows_backward:
@@ -226,10 +242,14 @@ class Diagram(QObject):
     def _measure(self) -> None:
         if not (run := self._debugger.run):
             return
-        inferred, before, records = self.inferred, self._measured, run.records
+        inferred, before, records = (
+            self.inferred,
+            self._measured,
+            [*(self._inner.records.values() if self._inner else ()), *run.records.values()],
+        )
 
         def work(_: Control) -> tuple[Mapping[str, ValueType], Mapping[str, Cost]] | None:
-            seen = (each for record in cancellable(records.values()) for each in record.types.items())
+            seen = (each for record in cancellable(records) for each in record.types.items())
             news = {key.name: kind for key, kind in seen if key.kind == "value" and kind != inferred.get(key.name)}
             return None if news == before else (news, node_costs(run.model, {**inferred, **news}))
 

@@ -18,10 +18,12 @@ class Show(Enum):
 
 def show_outcome(selection: Selection, session: DebugSession, show: Show) -> None:
     """A breakpoint that has paused the run comes before what the command would show."""
-    run, graph, found = session.run, session.graph, session.paused
+    found = session.paused
     show = Show.LAST_STEP if found else show
-    if not run or show is Show.SAME:
+    if not session.stack or show is Show.SAME:
         return
+    frame = session.stack[-1]
+    run, graph = frame.run, frame.graph
     if found and found.spot:
         selection.show_difference(False)
         selection.point_at(found.spot.key, node_of(found.step, graph), found.spot.element)
@@ -33,9 +35,16 @@ def show_outcome(selection: Selection, session: DebugSession, show: Show) -> Non
             selection.show_gradient(True)
     elif run.cursor:
         selection.select_step(run.steps[run.cursor - 1], graph)
-        if show is Show.OUTCOME and run.cursor == run.end_of(Phase.FORWARD) and (key := session.main_map):
+        if (
+            show is Show.OUTCOME
+            and not frame.places
+            and run.cursor == run.end_of(Phase.FORWARD)
+            and (key := session.main_map)
+        ):
             selection.set(key, seen_from(key.name, graph), in_passing=True)
         if selection.key and (winner := session.winners.get(selection.key)):
             selection.pointed.emit(selection.key, winner)
+    elif graph.inputs and frame.places:  # A loop's first inputs are only its counter and its condition.
+        selection.set(Key(max(graph.inputs, key=lambda name: getattr(run.given[name], "size", 0))), None)
     elif graph.inputs:
         selection.set(Key(graph.inputs[0]), None)

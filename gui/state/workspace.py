@@ -6,13 +6,14 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.engine import InputError, Key, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine import Graph, InputError, Key, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
 from netloupe.gui.state.document import Document
+from netloupe.gui.state.frames import Frames
 from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.journalling import Journalling
 from netloupe.gui.state.known_inputs import KnownInputs
@@ -44,6 +45,7 @@ class Workspace(QObject):
         self.debugger = Debugger(self.workers, self.document, self.selection)
         self.feeder = self.debugger.feeder
         self.diagram = Diagram(self.workers, self.document, self.debugger)
+        self.frames = Frames(self.workers, self.document, self.debugger, self.diagram, self.selection)
         self.training = Training(self.workers, self.document, self.debugger)
         self.comparing = Comparing(self.workers, self.document, self.debugger)
         self.previews, self.explanations = self.workers.queue("preview"), self.workers.queue("explain")
@@ -78,7 +80,7 @@ class Workspace(QObject):
 
     @property
     def model_node(self) -> Node | None:
-        """The same, unless a subgraph is on show: its nodes are no steps of the run."""
+        """The same, unless a subgraph is on show."""
         return None if self.diagram.trail else self.selected_node
 
     @property
@@ -206,10 +208,15 @@ class Workspace(QObject):
         if key and key.kind != "value":
             self.selection.set(key, node or self.selection.node)
         else:
-            self.selection.select_value(name, self.diagram.graph, node)
+            self.selection.select_value(name, self._home_of(name), node)
 
     def point_at(self, key: Key, element: tuple[int, ...] | str | None = None, node: Node | None = None) -> None:
-        self.selection.point_at(key, node or seen_from(key.name, self.document.graph), element)
+        self.selection.point_at(key, node or seen_from(key.name, self._home_of(key.name)), element)
+
+    def _home_of(self, name: str) -> Graph | None:
+        """If it can be, that is the graph on show."""
+        graphs = filter(None, (self.diagram.graph, self.document.graph))
+        return next(filter(None, (each.home_of(name) for each in graphs)), self.diagram.graph)
 
     def exhibit(self, key: Key, tensor: Tensor, explained: Question | None = None) -> None:
         self.exhibits, self.explained = {key: tensor}, explained

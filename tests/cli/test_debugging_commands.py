@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from body_cases import COUNTDOWN, written
 from click.testing import CliRunner
 from faults import SCAN, write_network
 
@@ -155,3 +156,13 @@ def test_a_checkpoint_is_a_reference_in_float32_whatever_precision_the_model_run
     model = load(write_network("big.onnx", "overflow"))
     np.savez("weights.npz", **{name: tensor.read() for name, tensor in model.tensors.items()})
     assert "'enc.conv1'" in netloupe("diff big.onnx weights.npz --precision float16 --input scan.npy", 1).output
+
+
+def test_a_run_breaks_inside_a_loop():
+    written(Path(), COUNTDOWN)
+    np.savez("in.npz", x=np.float32([9, 4]), n=np.array(6))
+    line = "run model.onnx --input in.npz"
+    assert "'log' (Log) in turn 3 of 'loop': l[1] = -inf" in netloupe(f"{line} --break-on-nan", 1).stdout
+    said = netloupe(f"{line} --break-at add --turn 2", 1).stdout
+    assert "In turn 2 of 'loop':" in said and "Breakpoint before 'add' (Add) in turn 2" in said
+    assert "no node 'ad'" in netloupe(f"{line} --break-at ad", 2).output

@@ -56,9 +56,9 @@ def test_a_subgraph_opens_and_there_is_a_way_back(newcomer, tmp_path):
     bar = user.bench.graph.bar
     assert user.canvas.marks.costs[user.canvas.marks.selected_box].forward > 0
     user.click(next(each for each in bar.openers if each.text() == "Open then_branch"))
-    assert bar.summary.text() == "choice: then_branch"
+    assert bar.summary.text() == "choice: then_branch · finished"
     user.click_node("Relu")
-    assert "inside a subgraph" in user.inspector.focus.absence
+    assert user.reading.key.name == "relu"
     user.click(bar.back)
     assert marked(user, user.canvas.marks.selected_box) == "choice"
     point = user.canvas.place_of(user.canvas.marks.selected_box).center().toPoint()

@@ -1,0 +1,43 @@
+"""The call stack: the model, and each turn of a body that the run has stepped into."""
+
+from netloupe.engine.debugging.frames import Frame
+from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import connect_all
+from netloupe.gui.widgets.sheet import Column, Sheet
+
+NO_RUN = "Step into (Ctrl+F11) enters the body of an If, Loop or Scan."
+
+
+class CallStack(Sheet):
+    def __init__(self, workspace: Workspace) -> None:
+        def ink(frame: Frame) -> str:
+            return "accent" if frame.graph is workspace.diagram.graph else "text"
+
+        columns: list[Column[Frame]] = [
+            Column("Inside", lambda each: each.places[-1].node if each.places else "the model", ink=ink),
+            Column("Body", lambda each: each.places[-1].body if each.places else "", 130),
+            Column("Turn", _turn_text, 90),
+            Column("Next step", _next_text),
+        ]
+        super().__init__("Call stack", columns)
+        self._workspace = workspace
+        self.chosen.connect(self._go)
+        connect_all(self._refresh, workspace.debugger.changed, workspace.diagram.went)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        stack = self._workspace.debugger.stack
+        self.fill(stack[::-1] if len(stack) > 1 else [], NO_RUN)
+
+    def _go(self, frame: Frame) -> None:
+        self._workspace.frames.show(frame.graph)
+        if (step := frame.run.next_step) and step.node:
+            self._workspace.select_node(step.node)
+
+
+def _turn_text(frame: Frame) -> str:
+    return "" if not frame.places or (turn := frame.places[-1].turn) is None else f"{turn:,}"
+
+
+def _next_text(frame: Frame) -> str:
+    return f"{step.name} ({step.op}), {step.phase}" if (step := frame.run.next_step) else "the end of the body"
