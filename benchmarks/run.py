@@ -11,6 +11,7 @@ from netloupe.engine.warmup import warm_up
 PARTS = (
     "speed",
     "recurrent",
+    "loops",
     "overhead",
     "outliers",
     "comparing",
@@ -40,6 +41,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import recurrent
 
         recurrent.report(Path(scratch), arguments.threads)
+    if "loops" in arguments.parts:
+        import loops
+
+        loops.report(Path(scratch))
     if "overhead" in arguments.parts:
         import overhead
 

@@ -3,7 +3,7 @@
 A frame is only for looking at. Since calls are pure, the next turn and the node's own step do not depend on it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -129,3 +129,18 @@ class Frame:
             inner = self._enter(replace(at, turns=turns, basis=self.run.basis), control)
             inner.run.run_to(was.run.cursor, control)
             inner._follow(was, control)
+
+
+def run_in(run: Run, places: Sequence[Place], control: Control) -> Run | None:
+    """Of the same forward turn in any run of the graph, wherever its cursor is. None if that takes no such turn."""
+    if not places:
+        return run
+    number, call = next((n for n, step in enumerate(run.steps) if step.name == places[0].node), None), 0
+    while number is not None and (turns := run.turns(number, call, control)):
+        with run.working(control):
+            index = places[0].turn or 0
+            turn = turns.turn(index) if turns.place(index) == places[0] else None
+        if turn:
+            return run_in(run.child(turn, control), places[1:], control)
+        call += 1
+    return None

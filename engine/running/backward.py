@@ -12,7 +12,7 @@ from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import NodeError
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key, Phase
-from netloupe.engine.model.sequences import is_tensor
+from netloupe.engine.model.sequences import SequenceGradient, is_tensor
 from netloupe.engine.operators import registry
 from netloupe.engine.operators.differentiability import gradient_links
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
@@ -172,6 +172,10 @@ def _widened(value: Any) -> Any:
 
 def _fitted(gradient: Array, operand: Array | None, shape: tuple[int, ...] | None) -> Array:
     """With broadcasting undone, and of the operand's type. `shape` stands for a float32 operand that is not at hand."""
+    if isinstance(gradient, SequenceGradient) and isinstance(operand, np.ndarray):
+        parts, gradient = gradient.items(), np.zeros_like(operand)  # A sequence that is fed comes as an array.
+        for place, each in parts:
+            gradient[place] = each
     if not is_tensor(gradient):
         return gradient
     gradient, dtype = as_array(gradient), np.dtype[Any](np.float32)

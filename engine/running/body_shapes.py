@@ -8,10 +8,15 @@ from netloupe.engine.model.graph import Graph, Primitive, ValueType
 from netloupe.engine.operators.control_flow import kind_of, misfit
 from netloupe.engine.running.shapes import LARGEST_KNOWN, Inference
 
+MOST_REPEATS = 2
+"""A body is gone through again when its state changes shape. In nested loops that must not multiply without end."""
+
 
 class BodyInference(Inference):
-    def __init__(self, outer: Inference, primitive: Primitive, body: Graph, parameters: Sequence[ValueType]) -> None:
-        self._outer = outer
+    def __init__(
+        self, outer: Inference, primitive: Primitive, body: Graph, parameters: Sequence[ValueType], repeats: int
+    ) -> None:
+        self._outer, self.repeats = outer, repeats
         self._captured: Mapping[str, str] = primitive.captured
         types = {name: outer.types.get(source, ValueType()) for name, source in self._captured.items()}
         super().__init__({}, types | dict(zip(body.inputs, parameters, strict=False)))
@@ -37,10 +42,13 @@ def output_types(outer: Inference, primitive: Primitive) -> list[ValueType]:
     try:
         for name in kind.bodies:
             parameters, before = kind.parameter_types(primitive, operands), None
-            while parameters[state] != before:
-                results = BodyInference(outer, primitive, primitive.bodies[name], parameters).results
-                before = parameters[state]
-                parameters[state] = map(_either, before, results)
+            repeats = outer.repeats if isinstance(outer, BodyInference) else 0
+            if repeats >= MOST_REPEATS:
+                parameters[state] = [ValueType(each.dtype) for each in parameters[state]]
+            while [each.shape for each in parameters[state]] != before:
+                results = BodyInference(outer, primitive, primitive.bodies[name], parameters, repeats).results
+                before, repeats = [each.shape for each in parameters[state]], repeats + 1
+                parameters[state] = list(map(_either, parameters[state], results))
             pieces = enumerate(results[len(carried) :])
             gathered = (kind.gathered_type(primitive, operands, k, each) for k, each in pieces)
             found.append([*parameters[state][kind.hidden :], *gathered])

@@ -1,33 +1,37 @@
 """The call stack: the model, and each turn of a body that the run has stepped into."""
 
+from PySide6.QtWidgets import QWidget
+
 from netloupe.engine.debugging.frames import Frame
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import connect_all
+from netloupe.gui.widgets.controls import column, connect_all
 from netloupe.gui.widgets.sheet import Column, Sheet
 
-NO_RUN = "Step into (Ctrl+F11) enters the body of an If, Loop or Scan."
+OUTSIDE = "Step into (Ctrl+F11) enters the body of an If, Loop or Scan."
 
 
-class CallStack(Sheet):
+class CallStack(QWidget):
     def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+
         def ink(frame: Frame) -> str:
             return "accent" if frame.graph is workspace.diagram.graph else "text"
 
         columns: list[Column[Frame]] = [
-            Column("Inside", lambda each: each.places[-1].node if each.places else "the model", ink=ink),
-            Column("Body", lambda each: each.places[-1].body if each.places else "", 130),
-            Column("Turn", _turn_text, 90),
+            Column("Inside", lambda each: each.places[-1].node if each.places else "the model", 170, ink=ink),
+            Column("Body", lambda each: each.places[-1].body if each.places else "", 100),
+            Column("Turn", _turn_text, 70),
             Column("Next step", _next_text),
         ]
-        super().__init__("Call stack", columns)
-        self._workspace = workspace
-        self.chosen.connect(self._go)
+        self._workspace, self.sheet = workspace, Sheet("Call stack", columns)
+        self.setLayout(column(self.sheet, margins=(12, 0, 8, 0)))
+        self.sheet.chosen.connect(self._go)
         connect_all(self._refresh, workspace.debugger.changed, workspace.diagram.went)
         self._refresh()
 
     def _refresh(self) -> None:
         stack = self._workspace.debugger.stack
-        self.fill(stack[::-1] if len(stack) > 1 else [], NO_RUN)
+        self.sheet.fill(stack[::-1] if len(stack) > 1 else [], OUTSIDE)
 
     def _go(self, frame: Frame) -> None:
         self._workspace.frames.show(frame.graph)

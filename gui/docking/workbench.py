@@ -137,9 +137,11 @@ class Workbench(QMainWindow):
                 dock.tabs.setTabVisible(place, runs or not panel.needs_graph)
 
     def _make_room(self) -> None:
-        """The Timeline does with little height; its neighbours do not."""
+        """The Timeline and the call stack do with little height; their neighbours do not."""
         dock = self.docks["Run"]
-        if dock.page is not self.timeline and dock.height() < (wanted := self.window().height() * 3 // 10):
+        if dock.page not in (self.timeline, self.call_stack) and dock.height() < (
+            wanted := self.window().height() * 3 // 10
+        ):
             self.resizeDocks([dock], [wanted], Qt.Orientation.Vertical)
 
     def _opened(self) -> None:

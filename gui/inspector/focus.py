@@ -170,7 +170,8 @@ class Focus(QObject):
         key, model = self._workspace.selection.key, self._workspace.document.model
         if self._destination and self._destination[0] != key:
             self._destination = None
-        both = self._workspace.comparing.both(key) if key and self._workspace.selection.shows_difference else None
+        frame, is_diff = key and self._workspace.frames.frame_for(key), self._workspace.selection.shows_difference
+        both = self._workspace.comparing.both(key, frame.places if frame else ()) if key and is_diff else None
         if key is None or model is None or isinstance(both, str):
             self._queue.stop()
             self._request = None
@@ -183,7 +184,7 @@ class Focus(QObject):
         asked = self._workspace.explained if key in self._workspace.exhibits else None
         explains = str(asked.probe) if asked else ""
         real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
-        run = self._workspace.frames.run_for(key)
+        run = frame.run if frame else None
         request = Request(key, tensor, debugger.feeder.inputs, run, model.graph, saved, layouts, both, explains, real)
         if not (request.is_stored and request == self._request):
             self._request = request

@@ -90,7 +90,9 @@ class StatusBar(QStatusBar):
         totals = joined(
             f"loss {session.loss:.4g}" if session and session.loss is not None and not training.running else None,
             *document.unsaved,
-            f"values {size_text(run.nbytes)} of {size_text(run.budget)}" if run else None,
+            f"values {size_text(sum(each.run.nbytes for each in debugger.stack))} of {size_text(run.budget)}"
+            if run
+            else None,
             counted(session.threads, "thread") if session else None,
         )
         self.totals.setText(totals.replace(" · ", "   ·   "))

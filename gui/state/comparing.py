@@ -1,6 +1,6 @@
 """The comparison of the open model with a reference. It is made again whenever the model or its inputs change."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
@@ -8,6 +8,8 @@ from PySide6.QtCore import QObject, Signal
 from netloupe.engine import Comparison, Control, Criteria, InputError, Key, Session, Side, compare
 from netloupe.engine.arrays import Array
 from netloupe.engine.comparing.measures import Difference
+from netloupe.engine.debugging.frames import run_in
+from netloupe.engine.running.turns import Place
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
@@ -102,8 +104,11 @@ class Comparing(QObject):
         if result:
             self._queue.submit(work, adopt, activity="Finding own errors")
 
-    def both(self, key: Key) -> Both | str:
-        """How to get A and B for an array, or why there is no B. Without a reference, B is the model as saved."""
+    def both(self, key: Key, places: Sequence[Place] = ()) -> Both | str:
+        """How to get A and B for an array, or why there is no B. Without a reference, B is the model as saved.
+
+        `places` are the turns that a value inside a body is of.
+        """
         model, run, result, state = self._document.model, self._debugger.run, self.result, self.state
         if not model or key != Key(key.name):
             return "Diff shows values and weights. Choose Value first."
@@ -122,10 +127,14 @@ class Comparing(QObject):
             if run is None:
                 raise InputError("The model has not been fed yet.")
             with self._debugger.kernels.turn(control):
-                after = run.read(key, control, ahead=True)
                 if not (before := self._before) or before[0] != state:
                     self._before = before = state, Reference.of_saved_model(AS_SAVED, model).side(run)
-                return after, before[1].value(key.name, control)
+                if not places:
+                    return run.read(key, control, ahead=True), before[1].value(key.name, control)
+                ours, theirs = (each and run_in(each, places, control) for each in (run, before[1].run))
+                if not (ours and theirs):
+                    raise InputError(f"The model as saved does not reach {places[-1]}.")
+                return ours.read(key, control, ahead=True), theirs.read(key, control, ahead=True)
 
         return before_and_after
 

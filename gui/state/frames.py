@@ -28,14 +28,18 @@ class Frames(QObject):
         diagram.went.connect(self._find)
         selection.changed.connect(self._follow_selection)
 
-    def run_for(self, key: Key) -> Run | None:
+    def frame_for(self, key: Key) -> Frame | None:
         """A weight's gradient is the model's own, but for a turn's share while that turn is stepped through."""
         stack, model = self._debugger.stack, self._document.model
         shown = [self.shown] if self.shown else []
         if model and key.name in model.tensors:
-            return next((each.run for each in shown if each in stack and each.run.reached(key)), self._debugger.run)
-        holders = (each for each in (*shown, *stack) if key.name in each.graph.values or key.name in each.graph.owners)
-        return next((each.run for each in holders), self._debugger.run)
+            holders = [each for each in shown if each in stack and each.run.reached(key)]
+        else:
+            holders = [each for each in (*shown, *stack) if each.graph.home_of(key.name) is each.graph]
+        return next(iter((*holders, *stack)), None)
+
+    def run_for(self, key: Key) -> Run | None:
+        return frame.run if (frame := self.frame_for(key)) else None
 
     def show(self, graph: Graph) -> None:
         if (whole := self._document.graph) and graph is not self._diagram.graph:

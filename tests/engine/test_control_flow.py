@@ -11,7 +11,19 @@ from building import assert_close, normal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netloupe.engine import SGD, Control, Key, NodeError, Objective, Override, Precision, Session, Stopped, infer_types
+from netloupe.engine import (
+    SGD,
+    Control,
+    Key,
+    NodeError,
+    Objective,
+    Override,
+    Precision,
+    Session,
+    Stopped,
+    Trainer,
+    infer_types,
+)
 from netloupe.engine.operators import control_flow
 from netloupe.engine.running import bodies
 from netloupe.engine.running.checkpoints import Checkpoints
@@ -160,3 +172,30 @@ def test_checkpoints_go_back_through_every_turn_in_little_time(turns, budget):
     assert checkpoints.count(advance) == turns
     assert [checkpoints.before(turn, advance)[0][0] for turn in range(turns, -1, -1)] == [*range(turns, -1, -1)]
     assert len(taken) <= 1 + turns * (1 + turns.bit_length() / 2)
+
+
+def test_a_fed_sequence_has_a_gradient(tmp_path):
+    text = "g (seq(float[2]) s) => (float[2] y) <int64 last = {-1}> { y = SequenceAt (s, last) }"
+    found = Session(opened(tmp_path, text)).gradients({"s": [normal(2), normal(2)]}, [Objective("y", "sum")])
+    assert found["s"].tolist() == [[0, 0], [1, 1]]
+
+
+def test_shapes_are_inferred_quickly_in_deep_loops_whose_state_grows(tmp_path):
+    inner = "r0 = Concat <axis = 0> (h0, x)"
+    for depth in range(20):
+        body = f"b (int64 i{depth}, bool c{depth}, float[N] h{depth}) => (bool c{depth}, float[M] r{depth})"
+        inner = (
+            f'l{depth} = Loop (n, "", x) <body = {body} {{ {inner} }}> r{depth + 1} = Concat <axis = 0> (l{depth}, x)'
+        )
+    model = opened(tmp_path, f"g (float[2] x, int64 n) => (float[K] r20) {{ {inner} }}")
+    assert infer_types(model)["l19"].dtype == np.float32
+    assert Session(model).run({"x": normal(2), "n": np.array(1)})["r20"].shape == (44,)
+
+
+def test_a_trainer_learns_through_a_loop(tmp_path):
+    text = WAVE.replace("float[N] x, int64 n", "float[B, 3] x").replace("float[N]", "float[B, 3]")
+    model = opened(tmp_path, text.replace("{1.001}", "{1.5}, int64 n = {4}"))
+    x = normal(1, 3)
+    trainer = Trainer(model, {"x": x, "y": np.sin(np.sin(np.sin(np.sin(x))))}, SGD(rate=0.1), "mse")
+    assert len(list(trainer.train(40))) == 40
+    assert model.tensors["w"].read() == pytest.approx(1, abs=0.01)

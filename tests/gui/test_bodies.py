@@ -20,7 +20,7 @@ def test_the_graph_the_stack_and_the_inspector_follow_the_cursor(newcomer, tmp_p
     user.press(*["Ctrl+F11"] * 4, "F10", "F10")
     assert bar.summary.text() == "loop: turn 0 › choice: else_branch"
     np.testing.assert_allclose(user.reading.array, [1.3, 2.6, 3.9], 1e-6)
-    stack = user.click_panel("Call stack")
+    stack = user.click_panel("Call stack").sheet
     assert [len(each.places) for each in stack.rows] == [2, 1, 0]
     user.click_item(stack, stack.model().index(1, 0))
     assert bar.summary.text() == "loop: turn 0"
@@ -43,6 +43,10 @@ def test_breaking_on_nan_and_in_a_turn(newcomer, tmp_path):
     assert (bar.summary.text(), user.inspector.focus.position) == ("loop: turn 3", (1,))
     user.edit("one", "0.5")
     assert "No more NaN" in user.news and bar.summary.text() == "loop: turn 3"
+    user.click_node("down")
+    user.click(user.inspector.diff)
+    assert [each.array[1] for each in (user.reading, *user.reading.companions)] == [2, 0, 2]
+    user.click(user.inspector.value)
     user.click_node("add")
     user.press("Shift+F9")
     [dialog] = user.dialogs(QDialog)
