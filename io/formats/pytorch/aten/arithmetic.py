@@ -1,0 +1,250 @@
+"""Elementwise arithmetic, comparisons and logic, on tensors and on numbers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any
+
+from ml_dtypes import finfo
+
+from netloupe.engine.arrays import is_float
+from netloupe.io.formats.pytorch.aten.emitter import Emitter
+from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Scalar, is_tensor, promoted
+from netloupe.io.formats.pytorch.aten.table import Function, aten
+
+OF_FLOATS = "Exp Log Sqrt Reciprocal Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid"
+
+
+def elementwise(*names: str) -> Callable[[Function], Function]:
+    """Numbers give a number."""
+
+    def register(function: Function) -> Function:
+        @wraps(function)
+        def rule(emit: Emitter, *arguments: Any, **keywords: Any) -> Operand:
+            is_number = not any(map(is_tensor, (*arguments, *keywords.values())))
+            result: Operand = function(emit, *arguments, **keywords)
+            return replace(result, is_number=is_number, strides=None)
+
+        aten(*names, keeps_layout=True)(rule)
+        return function
+
+    return register
+
+
+def alike(emit: Emitter, *values: Scalar, floating: bool = False) -> list[Operand]:
+    dtype = promoted(*values, floating=floating)
+    return [emit.cast(each, dtype) for each in values]
+
+
+def floating(emit: Emitter, x: Scalar) -> Operand:
+    return alike(emit, x, floating=True)[0]
+
+
+def _binary(op: str, for_truths: str, emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    a, b = alike(emit, x, other)
+    return emit(for_truths if a.dtype == BOOL else op, a, b)
+
+
+@elementwise("add")
+def add(emit: Emitter, x: Scalar, other: Scalar, alpha: Scalar = 1) -> Operand:
+    a, b = alike(emit, x, other)
+    return emit("Or" if a.dtype == BOOL else "Add", a, emit.times(b, alpha))
+
+
+@elementwise("sub", "subtract")
+def sub(emit: Emitter, x: Scalar, other: Scalar, alpha: Scalar = 1) -> Operand:
+    a, b = alike(emit, x, other)
+    return emit("Sub", a, emit.times(b, alpha))
+
+
+@elementwise("rsub")
+def _rsub(emit: Emitter, x: Scalar, other: Scalar, alpha: Scalar = 1) -> Operand:
+    return sub(emit, other, x, alpha)
+
+
+@elementwise("div", "divide", "true_divide")
+def div(emit: Emitter, x: Scalar, other: Scalar, rounding_mode: str | None = None) -> Operand:
+    a, b = alike(emit, x, other, floating=rounding_mode is None)
+    if rounding_mode is None:
+        return emit("Div", a, b)
+    floors = {"floor": True, "trunc": False}[rounding_mode]
+    if not is_float(a.dtype):
+        return emit("Div", emit("Sub", a, emit("Mod", a, b)) if floors else a, b)
+    if not floors:
+        return _trunc(emit, emit("Div", a, b))
+    # The quotient may round up to a whole number that the exact one lies below.
+    exact = emit("Round", emit("Div", emit("Sub", a, _remainder(emit, a, b)), b))
+    return emit("Where", emit.apply("Equal", b, 0), emit("Div", a, b), exact)
+
+
+@elementwise("floor_divide", "floordiv")
+def _floor_divide(emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    return div(emit, x, other, "floor")
+
+
+@elementwise("remainder")
+def _remainder(emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    a, b = alike(emit, x, other)
+    if not is_float(a.dtype):
+        return emit("Mod", a, b)
+    rest = emit("Mod", a, b, fmod=1)
+    opposed = emit.apply("Less", emit("Mul", rest, emit("Sign", b)), 0)
+    return emit("Where", opposed, emit("Add", rest, b), rest)
+
+
+@elementwise("fmod")
+def _fmod(emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    return emit("Mod", *alike(emit, x, other), fmod=1)
+
+
+@elementwise("pow")
+def _pow(emit: Emitter, x: Scalar, exponent: Scalar) -> Operand:
+    return emit("Pow", *alike(emit, x, exponent))
+
+
+@elementwise("trunc", "fix")
+def _trunc(emit: Emitter, x: Operand) -> Operand:
+    if x.is_number or not is_float(x.dtype):
+        return emit.cast(x, INT64) if x.is_number else x
+    return emit("Where", emit.apply("Less", x, 0), emit("Ceil", x), emit("Floor", x))
+
+
+def _rounded(op: str, emit: Emitter, x: Operand, *, decimals: int = 0) -> Operand:
+    if not is_float(x.dtype):
+        return x
+    y = emit(op, emit.times(x, 10.0**decimals))
+    y = emit.apply("Div", y, 10.0**decimals) if decimals else y
+    return emit.cast(y, INT64) if x.is_number and op != "Round" else y
+
+
+def _compared(op: str, emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    a, b = alike(emit, x, other)
+    return emit(op, *(emit.cast(each, INT64) if a.dtype == BOOL and op != "Equal" else each for each in (a, b)))
+
+
+@elementwise("ne", "not_equal")
+def _ne(emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    return emit("Not", _compared("Equal", emit, x, other))
+
+
+def _logical(op: str, emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    return emit(op, emit.cast(x, BOOL), emit.cast(other, BOOL))
+
+
+def _of_float(op: str, emit: Emitter, x: Scalar) -> Operand:
+    return emit(op, floating(emit, x))
+
+
+def _unary(op: str, emit: Emitter, x: Operand) -> Operand:
+    return emit(op, x)
+
+
+for _op in OF_FLOATS.split():
+    elementwise(_op.lower())(partial(_of_float, _op))
+for _op in ("Neg", "Abs", "Sign"):
+    elementwise(_op.lower())(partial(_unary, _op))
+for _op in ("Floor", "Ceil", "Round"):
+    elementwise(_op.lower())(partial(_rounded, _op))
+for _op in ("And", "Or", "Xor"):
+    elementwise(f"logical_{_op.lower()}")(partial(_logical, _op))
+    elementwise(f"bitwise_{_op.lower()}", f"__{_op.lower()}__")(partial(_binary, f"Bitwise{_op}", _op))
+for _name, _op in {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}.items():
+    elementwise(_name)(partial(_compared, _op))
+elementwise("greater")(partial(_compared, "Greater"))
+elementwise("less")(partial(_compared, "Less"))
+elementwise("mul", "multiply")(partial(_binary, "Mul", "And"))
+maximum = elementwise("maximum")(partial(_binary, "Max", "Or"))
+minimum = elementwise("minimum")(partial(_binary, "Min", "And"))
+
+elementwise("logical_not", "__not__")(lambda emit, x: emit("Not", emit.cast(x, BOOL)))
+elementwise("bitwise_not")(lambda emit, x: emit("Not" if x.dtype == BOOL else "BitwiseNot", x))
+elementwise("square")(lambda emit, x: emit("Mul", x, x))
+elementwise("rsqrt")(lambda emit, x: emit("Reciprocal", _of_float("Sqrt", emit, x)))
+elementwise("log2")(lambda emit, x: emit.apply("Div", _of_float("Log", emit, x), math.log(2)))
+elementwise("log10")(lambda emit, x: emit.apply("Div", _of_float("Log", emit, x), math.log(10)))
+elementwise("exp2")(lambda emit, x: _pow(emit, 2.0, x))
+elementwise("frac")(lambda emit, x: emit("Sub", x, _trunc(emit, x)))
+elementwise("isnan")(lambda emit, x: _of_float("IsNaN", emit, x))
+elementwise("isinf")(lambda emit, x: emit.apply("Equal", _of_float("Abs", emit, x), math.inf))
+elementwise("isfinite")(lambda emit, x: emit.apply("Less", _of_float("Abs", emit, x), math.inf))
+
+
+def _near_zero(emit: Emitter, x: Operand, terms: tuple[float, ...], far: Operand) -> Operand:
+    """A power series where adding or taking away 1 would lose the digits."""
+    is_near = emit.apply("Less", emit("Abs", x), 0.03 if x.dtype.itemsize < 8 else 1e-3)
+    small = emit("Where", is_near, x, emit.cast(0, x.dtype))
+    series = emit.times(small, terms[-1])
+    for term in terms[-2::-1]:
+        series = emit("Mul", emit.apply("Add", series, term), small)
+    return emit("Where", is_near, series, far)
+
+
+@elementwise("log1p")
+def _log1p(emit: Emitter, x: Operand) -> Operand:
+    x = floating(emit, x)
+    return _near_zero(emit, x, (1, -1 / 2, 1 / 3, -1 / 4, 1 / 5), emit("Log", emit.apply("Add", x, 1)))
+
+
+@elementwise("expm1")
+def _expm1(emit: Emitter, x: Operand) -> Operand:
+    x = floating(emit, x)
+    return _near_zero(emit, x, (1, 1 / 2, 1 / 6, 1 / 24, 1 / 120), emit.apply("Sub", emit("Exp", x), 1))
+
+
+@elementwise("clamp", "clip")
+def clamp(emit: Emitter, x: Operand, min: Scalar | None = None, max: Scalar | None = None) -> Operand:
+    dtype = promoted(x, *(each for each in (min, max) if each is not None))
+    x, (low, high) = emit.cast(x, dtype), (None if each is None else emit.cast(each, dtype) for each in (min, max))
+    if not (is_tensor(min) or is_tensor(max)):
+        return emit("Clip", x, low, high)
+    x = x if low is None else emit("Where", emit("Less", x, low), low, x)
+    return x if high is None else emit("Where", emit("Greater", x, high), high, x)
+
+
+elementwise("clamp_min")(lambda emit, x, min: clamp(emit, x, min))
+elementwise("clamp_max")(lambda emit, x, max: clamp(emit, x, None, max))
+
+
+def choose(emit: Emitter, condition: Operand, a: Operand, b: Operand) -> Operand:
+    condition = emit.cast(condition, BOOL)
+    if a.dtype == BOOL:  # ONNX Runtime has no Where for truths.
+        return emit("Or", emit("And", condition, a), emit("And", emit("Not", condition), b))
+    return emit("Where", condition, a, b)
+
+
+@elementwise("where")
+def _where(emit: Emitter, condition: Operand, self: Scalar, other: Scalar) -> Operand:
+    return choose(emit, condition, *alike(emit, self, other))
+
+
+@elementwise("masked_fill")
+def _masked_fill(emit: Emitter, x: Operand, mask: Operand, value: Scalar) -> Operand:
+    return choose(emit, mask, emit.cast(value, x.dtype), x)
+
+
+@elementwise("nan_to_num")
+def _nan_to_num(
+    emit: Emitter, x: Operand, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
+) -> Operand:
+    if not is_float(x.dtype):
+        return x
+    largest = float(finfo(x.dtype).max)
+    y = _masked_fill(emit, x, emit("IsNaN", x), nan or 0)
+    y = _masked_fill(emit, y, emit.apply("Equal", x, math.inf), largest if posinf is None else posinf)
+    return _masked_fill(emit, y, emit.apply("Equal", x, -math.inf), -largest if neginf is None else neginf)
+
+
+@elementwise("addcmul")
+def _addcmul(emit: Emitter, x: Operand, tensor1: Operand, tensor2: Operand, value: Scalar = 1) -> Operand:
+    return add(emit, x, emit("Mul", *alike(emit, tensor1, tensor2)), value)
+
+
+@elementwise("addcdiv")
+def _addcdiv(emit: Emitter, x: Operand, tensor1: Operand, tensor2: Operand, value: Scalar = 1) -> Operand:
+    return add(emit, x, div(emit, tensor1, tensor2), value)
+
+
+@elementwise("lerp")
+def _lerp(emit: Emitter, x: Operand, end: Operand, weight: Scalar) -> Operand:
+    return add(emit, x, emit.times(sub(emit, end, x), weight))
