@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile lint benchmark test-pretrained docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile test-pytorch-files lint benchmark test-pretrained docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -46,6 +46,11 @@ build/mnn/bin/python:
 build/paddle/bin/python:
 	$(PADDLE_PYTHON) -m venv build/paddle && $@ -m pip install --quiet paddlelite==2.13rc0 paddlepaddle==2.6.2 'numpy<2' \
 		|| { rm -r build/paddle; false; }
+
+# Reads what PyTorch writes, and loads in PyTorch what Netloupe saves.
+test-pytorch-files: environment
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/pytest -q tests/pytorch/test_files.py
 
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment

@@ -19,6 +19,7 @@ PARTS = (
     "scaling",
     "growth",
     "large_checkpoint",
+    "large_pytorch",
     "large_graph",
     "large_tensors",
     "large_project",

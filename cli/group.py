@@ -12,6 +12,7 @@ from netloupe.cli.diff import diff
 from netloupe.cli.edit import edit
 from netloupe.cli.example import example
 from netloupe.cli.info import info
+from netloupe.cli.models import how_to_run
 from netloupe.cli.render import render
 from netloupe.cli.run import run
 from netloupe.cli.runs import runs
@@ -47,6 +48,7 @@ class Commands(click.Group):
             raise BadInput(f"There is not enough memory. {error}") from error
         except Exception as error:
             from netloupe.engine import NetloupeError
+            from netloupe.engine.running.program import NoGraph
             from netloupe.io import DataLoss, PartialWeights
 
             if not isinstance(error, NetloupeError):
@@ -56,7 +58,9 @@ class Commands(click.Group):
                 " To go ahead all the same, add --overwrite.": isinstance(error, DataLoss) and "overwrite" in flags,
                 " To bind those that match all the same, add --partial.": isinstance(error, PartialWeights),
             }
-            raise BadInput(printable(str(error) + "".join(way for way in ways if ways[way]))) from error
+            text = str(error) + "".join(way for way in ways if ways[way])
+            lines = how_to_run(error.model) if isinstance(error, NoGraph) else []
+            raise BadInput("\n".join(map(printable, [text, *lines]))) from error
 
 
 @click.group(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.models import noted
+from netloupe.cli.models import how_to_run, noted
 from netloupe.cli.options import file_argument, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from netloupe.engine import Control, Model, NetloupeError, Tensor, ValueType
     from netloupe.engine.model.statistics import Statistics
 
-PROBLEMS_SHOWN = 10
+PROBLEMS_SHOWN, DETAILS_SHOWN = 10, 40
 
 
 @click.command()
@@ -98,6 +98,7 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
         "problems": _problems(model),
         "missing_weights": model.missing_weights,
         "notes": model.notes,
+        "details": dict(model.details),
         "tensors": [described(*item) for item in model.tensors.items()],
     }
 
@@ -111,6 +112,7 @@ def _problems(model: "Model") -> dict[str, str]:
 
 def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     from netloupe.engine.arrays import shape_text
+    from netloupe.io.loading.state_dicts import detail_rows
 
     def cells(name: str, tensor: "Tensor") -> list[str]:
         stored = "" if tensor.encoding == "plain" else f" ({tensor.encoding}, {tensor.stored_bytes:,} bytes)"
@@ -134,7 +136,15 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
         say(f"Node '{node.name}' ({node.op}): {problems[node.name].rstrip('.')}.")
     if len(stuck) > PROBLEMS_SHOWN:
         say(f"{len(stuck) - PROBLEMS_SHOWN} more nodes cannot run.")
+    if details := detail_rows(model):
+        say()
+        table(("name", "value"), details[:DETAILS_SHOWN])
+        if len(details) > DETAILS_SHOWN:
+            say(f"{len(details) - DETAILS_SHOWN:,} more are shown with --json.")
     if tensors:
         say()
         headings = "tensor", "shape", "type", *(() if statistics is None else STATISTICS_HEADINGS)
         table(headings, (cells(*item) for item in tensors.items()))
+    if model.format == "pytorch" and (lines := how_to_run(model)):
+        for line in ("", *lines):
+            say(line, aside=True)

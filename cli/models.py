@@ -1,5 +1,6 @@
 """Opening and saving a model, and telling the user of both."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,22 @@ def noted(model: "Model") -> "Model":
     for text in model.notes:
         note(text)
     return model
+
+
+def how_to_run(model: "Model") -> list[str]:
+    """Lines for a bare state dict, and none for any other model."""
+    from netloupe.io.loading.state_dicts import EXPORT_LINES, is_bare_state_dict
+
+    if not is_bare_state_dict(model):
+        return []
+    command = f"netloupe run model.pt2 --weights {shlex.quote(str(model.path))}"
+    return [
+        "To make a graph, run this where the model is defined:",
+        "",
+        *EXPORT_LINES.splitlines(),
+        "",
+        f"Then: {command}",
+    ]
 
 
 def save_model(model: "Model", out: Path, out_weights: Path | None, **options: Any) -> None:

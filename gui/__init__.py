@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from netloupe.engine import Model
 from netloupe.gui import requirements
 
-__all__ = ["launch", "photograph", "render_graph"]
+__all__ = ["launch", "photograph", "render_graph", "show"]
 
 _File = str | PathLike[str]
 
@@ -34,6 +35,17 @@ def launch(
     return run_window(
         Path(path) if path else None, Path(weights) if weights else None, inputs, targets, key, choices, partial
     )
+
+
+def show(model: Model, inputs: Mapping[str, Any] | None = None, targets: Mapping[str, Any] | None = None) -> None:
+    """Show this very model in the window, until that is closed. What is edited there is edited in `model`.
+
+    `inputs` and `targets` give arrays, PyTorch tensors or files by name. A model from `from_torch` is fed its example.
+    """
+    requirements.check_for_window()
+    from netloupe.gui.showing import show_model
+
+    show_model(model, inputs, targets or {})
 
 
 def render_graph(model: Model, path: _File, expand: bool = False, constants: bool = False) -> None:

@@ -36,6 +36,13 @@ def _report_offscreen(_kind: object, _context: object, message: str) -> None:
         print(message, file=sys.stderr)
 
 
+def new_window() -> MainWindow:
+    application()
+    window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
+    window.show()
+    return window
+
+
 def run_window(
     path: Path | None,
     weights: Path | None,
@@ -45,11 +52,13 @@ def run_window(
     choices: Choices | None,
     partial: bool,
 ) -> int:
-    qt = application()
-    window = MainWindow(QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "netloupe", "netloupe"))
-    window.show()
+    window = new_window()
     if path:
         window.workspace.open(path, weights, inputs, targets, key, choices, partial=partial)
+    return run_until_closed(window)
+
+
+def run_until_closed(window: MainWindow) -> int:
     # Python only sees Ctrl+C while it runs, so the timer gives it a turn now and then.
     heartbeat = QTimer(window, interval=250)
     heartbeat.timeout.connect(lambda: None)
@@ -64,7 +73,7 @@ def run_window(
     }
     hook, sys.excepthook = sys.excepthook, lambda _, error, __: window.workspace.workers.failed.emit(error)
     try:
-        return qt.exec()
+        return QApplication.exec()
     finally:
         sys.excepthook = hook
         for number, handler in usual.items():

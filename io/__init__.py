@@ -10,6 +10,7 @@ from netloupe.io.formats.registry import file_format
 from netloupe.io.inputs import Preparation, Sample, load_input, random_input
 from netloupe.io.inputs.examples import load_examples
 from netloupe.io.inputs.targets import load_target
+from netloupe.io.live import copy_to_torch, from_torch
 from netloupe.io.loading import load, reopened
 from netloupe.io.saving import save
 from netloupe.io.training import resume_training
@@ -26,7 +27,9 @@ __all__ = [
     "Sample",
     "SaveJob",
     "SourceChanged",
+    "copy_to_torch",
     "file_format",
+    "from_torch",
     "load",
     "load_examples",
     "load_input",

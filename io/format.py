@@ -42,6 +42,8 @@ class Contents:
     receipt: object = None
     """As `Format.write` would have given it for this file."""
     graph_edits: tuple[GraphEdit, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Plain values to show, such as the epoch, as JSON data. Only a copy of the file keeps them."""
 
     def as_stored(self) -> "Contents":
         """Every tensor of the file, by the file's own name."""
@@ -112,6 +114,8 @@ class SaveJob:
     """What `Format.write` gave when the model was last saved to this path, if the file is still as it was then."""
     alone: bool = False
     """No other file has to change with this one, so it may be changed in place."""
+    state_dict_names: Mapping[str, str] | None = None
+    """As the graph's format gives them."""
 
     def lose(self, what: str, advice: str) -> None:
         """Refuse to go on, unless the user has allowed the loss of what this sentence names."""
@@ -171,6 +175,14 @@ class Format(ABC):
     def upgraded(self, project: Contents, source: GraphSource, path: Path) -> Contents:
         """A project with a graph of this format, as today's release would have stored it."""
         return project
+
+    def state_dict_names(self, source: GraphSource) -> Mapping[str, str] | None:
+        """Each key of a PyTorch module's `state_dict()`, in order, with the name that its tensor is listed under.
+
+        So tied weights have several keys, and constants and non-persistent buffers have none. None stands for all the
+        tensors, each under its own name.
+        """
+        return None
 
     def goes_by(self, path: Path) -> bool:
         return path.name.lower().endswith(self.suffixes)

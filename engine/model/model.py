@@ -97,6 +97,8 @@ class Model:
         origin: object = None,
         settings: Mapping[str, Any] | None = None,
         saved_items: SavedItems | None = None,
+        details: Mapping[str, Any] | None = None,
+        aliases: Callable[[Mapping[str, Tensor], Mapping[str, Tensor]], Mapping[str, Tensor]] | None = None,
     ) -> None:
         self.format = format
         self.path = path
@@ -104,6 +106,10 @@ class Model:
         """What the user should know about the file, though it opened."""
         self.unlisted = unlisted
         """Entries of a checkpoint that are not among the tensors, since they cannot be read."""
+        self.details = details or {}
+        """The plain values that a checkpoint holds beside its tensors, such as its epoch."""
+        self._aliases = aliases
+        """Given the tensors before and after an edit, those that change with it since they share a storage."""
         self.origin = origin
         """Whatever `io` keeps in order to write the file back."""
         self.settings: dict[str, Any] = dict(settings or {})
@@ -172,6 +178,8 @@ class Model:
 
     def record(self, revision: Revision, *, amend: bool = False) -> None:
         """Make this the newest entry of the history, in place of those that have been undone."""
+        if self._aliases and (further := self._aliases(self.tensors, revision.tensors)):
+            revision = replace(revision, tensors=updated(revision.tensors, further))
         place = self._place if amend and self._place else self._place + 1
         self._history[place:] = [revision]
         self._move_to(place)
@@ -251,6 +259,9 @@ class Model:
     def watch(self, watcher: Callable[[], None]) -> None:
         """Call `watcher` after every change, on the thread that made it."""
         self._watchers.append(watcher)
+
+    def unwatch(self, watcher: Callable[[], None]) -> None:
+        self._watchers = [each for each in self._watchers if each is not watcher]
 
     def _keep(self, saved_items: SavedItems) -> None:
         self.saved_items = saved_items

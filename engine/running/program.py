@@ -81,10 +81,16 @@ class Program:
         return sum(1 for _ in takewhile(lambda pair: likeness(pair[0]) == likeness(pair[1]), pairs))
 
 
+class NoGraph(InputError):
+    def __init__(self, model: Model) -> None:
+        name = model.path.name if model.path else "This model"
+        super().__init__(f"{name} holds tensors but no graph. To run it, open a graph with this file as its weights.")
+        self.model = model
+
+
 def graph_of(model: Model) -> Graph:
     if model.graph is None:
-        name = model.path.name if model.path else "This model"
-        raise InputError(f"{name} holds tensors but no graph. To run it, open a graph with this file as its weights.")
+        raise NoGraph(model)
     return model.graph
 
 

@@ -15,6 +15,7 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES
+from netloupe.io.inputs.torch_tensors import is_model
 from netloupe.resources import EXAMPLE
 
 INPUT_FILTERS = file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES
@@ -83,8 +84,10 @@ class Files:
 
     def drop(self, paths: Sequence[Path]) -> None:
         """A model opens, with a second one as its weights; samples become the inputs, if there is a graph to feed."""
-        samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES)]
+        inputs = self._document.graph.inputs if self._document.graph else ()
+        samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES) and not is_model(path, inputs)]
         graphs = tuple(suffix for format in formats() if format.weights_suffix for suffix in format.suffixes)
+        graphs += (".pt2", ".ts", ".onnx")
         models = sorted((path for path in paths if path not in samples), key=lambda path: path.suffix not in graphs)
         if models:
             weights, feed = next(iter(models[1:]), None), partial(self._workspace.feed_files, samples)

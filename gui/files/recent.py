@@ -7,8 +7,14 @@ from typing import NamedTuple
 from PySide6.QtCore import QObject, QSettings, Signal
 
 from netloupe.gui.widgets.theme import RESOURCES
+from netloupe.io.live import is_scratch
 
 KEPT = 8
+
+
+def is_users(path: Path) -> bool:
+    """Neither the example, which lies inside the package, nor the temporary file of a live module."""
+    return RESOURCES not in path.parents and not is_scratch(path)
 
 
 class Opening(NamedTuple):
@@ -39,8 +45,8 @@ class Recent(QObject):
             return []
 
     def folder_beside(self, model: Path | None) -> Path:
-        """Where dialogs start: beside the model, unless that is the example, which lies inside the package."""
-        if model and RESOURCES not in model.parents:
+        """Where dialogs start: beside the model, if that is a file of the user's."""
+        if model and is_users(model):
             return model.absolute().parent
         return Path(str(self._settings.value("folder", str(Path.cwd()))))
 
@@ -48,7 +54,7 @@ class Recent(QObject):
         self._settings.setValue("folder", str(path.parent))
 
     def add(self, path: Path, weights: Path | None = None, key: str | None = None) -> None:
-        if RESOURCES not in path.parents:
+        if is_users(path):
             opening = Opening(path.absolute(), weights and weights.absolute(), key)
             self._keep([opening, *(each for each in self.openings if each.path != opening.path)])
 

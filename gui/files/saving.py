@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import NetloupeError
 from netloupe.gui.dialogs import ask, ask_to_save, show_error
-from netloupe.gui.files.recent import Recent
+from netloupe.gui.files.recent import Recent, is_users
 from netloupe.gui.files.save_dialog import SaveDialog
 from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.workspace import Workspace
@@ -43,7 +43,7 @@ class Saving:
             return
         if target := self._document.target:
             self._write(target, then)
-        elif format_named(model.format) in self._formats and theme.RESOURCES not in path.parents:
+        elif format_named(model.format) in self._formats and is_users(path):
             self._document.consult(
                 lambda model: export_warnings(model, path), partial(self._ask_for_format, path, then)
             )

@@ -16,7 +16,7 @@ from netloupe.gui.widgets.wording import counted
 from netloupe.io import load, reopened, save
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.journal.basis import Basis
-from netloupe.io.loading import keys_on_offer
+from netloupe.io.loading import keys_on_offer, sources_of
 
 PROJECT_SUFFIX = ".sqlite"
 MOST_WARNINGS = 8
@@ -67,6 +67,9 @@ class Document(QObject):
         """The files that were last opened or saved, and what they hold."""
         self.open_again: Callable[..., object] = lambda **_: None
         """Tries the latest opening again, with another `key` or with `partial`."""
+        self._lent: Model | None = None
+        """A script's model, which keeps its edits when the window lets go of it."""
+        self._watcher: Callable[[], None] = self._touched.emit
         self._saved_settings: dict[str, Any] = {}
         # Edits, undos and saves share a queue, so that they happen in the order in which they were asked for.
         self._loader, self._writer = workers.queue("load"), workers.queue("edit")
@@ -96,8 +99,10 @@ class Document(QObject):
         """Whether Save writes a file that keeps runs, snapshots and settings."""
         if not (self.target and self.model and self.model.path):
             return False
-        own = [self.model.path.suffix.lower()] if self.model.format == Checkpoint.name else []
-        return self.target.path.suffix.lower() in (*Checkpoint.suffixes, *own)
+        # PyTorch's checkpoints go by .ckpt too.
+        suffix = self.target.path.suffix.lower()
+        alike = (each.format.keeps_items for each in sources_of(self.model) if each.path.suffix.lower() == suffix)
+        return next(alike, suffix in Checkpoint.suffixes)
 
     @property
     def writing(self) -> bool:
@@ -114,7 +119,7 @@ class Document(QObject):
     @property
     def unsaved(self) -> list[str]:
         """What closing would lose, in words."""
-        if not (model := self.model):
+        if not (model := self.model) or model is self._lent:
             return []
         parts = {
             counted(self.unsaved_edits, "unsaved edit"): self.unsaved_edits,
@@ -152,6 +157,16 @@ class Document(QObject):
 
         self.open_again = functools.partial(self.open, path, weights, then, key=key)
         self._loader.replace(read, adopt, activity=f"Opening {path.name}")
+
+    def borrow(self, model: Model, then: Callable[[], object]) -> None:
+        """Show a script's own model."""
+
+        def adopt(_: None) -> None:
+            self._lent, weights = model, next((each.path for each in sources_of(model)[1:]), None)
+            self._adopt(Basis.opened(model, model.path or Path("model"), weights, None))
+            then()
+
+        self._loader.replace(self._wait, adopt, activity="Opening the model")
 
     def reopen(self, then: Callable[[], object]) -> None:
         """Open the files as they are now, and make the edits again."""
@@ -276,13 +291,15 @@ class Document(QObject):
     def _adopt(self, basis: Basis | None) -> None:
         self.interrupt()
         self.replacing.emit()
+        if self.model:
+            self.model.unwatch(self._watcher)
         self.model, self.basis, self.target, self.files, self.key, self.keys = None, basis, None, None, None, []
         if basis:
             self.model = model = basis.model
             self.files, self.key, self.keys = (basis.path, basis.weights), basis.key, keys_on_offer(model)
             self.target = SaveTarget(basis.path) if model.format == Checkpoint.name else None
             self._saved_settings = model.settings
-            model.watch(self._touched.emit)
+            model.watch(self._watcher)
         self._announced_graph = self.graph
         self.opened.emit()
 

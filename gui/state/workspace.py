@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.engine import Graph, InputError, Key, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine import Graph, InputError, Key, Model, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.comparing import Comparing
@@ -107,6 +107,9 @@ class Workspace(QObject):
 
         self.document.open(path, weights, feed, key, partial)
 
+    def borrow(self, model: Model, inputs: Paths, targets: Paths) -> None:
+        self.document.borrow(model, lambda: self._feed_as_remembered(with_files(None, inputs, targets)))
+
     def reopen(self) -> None:
         """After another program has changed the model's files."""
         self.document.reopen(lambda: self._feed_as_remembered({}))
@@ -147,12 +150,12 @@ class Workspace(QObject):
         self.feeder.feed(feeds, then=follow)
 
     def _feed_as_remembered(self, given: Choices) -> None:
-        if not ((model := self.document.model) and model.path):
+        if not ((model := self.document.model) and (files := self.document.files)):
             return
         named, given = given.get("activation"), {flag: each for flag, each in given.items() if flag != "activation"}
         feeds = recalled(model.graph, model.settings)[0]
         feeds = feeds.without_files() if given.get("input") else feeds
-        if withheld := [each for each in outside(feeds, model.path) if each not in self._known]:
+        if withheld := [each for each in outside(feeds, model.path or files[0]) if each not in self._known]:
             self._withhold(withheld, feeds)
             feeds = without(feeds, withheld)
         try:

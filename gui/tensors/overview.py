@@ -2,35 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QSplitter, QWidget
 
 from netloupe.engine.memory import size_text
-from netloupe.gui.dialogs import message
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.catalogue import Item
+from netloupe.gui.tensors.running import HowToRun
 from netloupe.gui.tensors.shares import Shares
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, frame, refill, row
+from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import counted, joined
+from netloupe.io.loading.state_dicts import detail_rows
 
 MARGINS = (10, 8, 10, 8)
 MOST_CRUMBS, LONGEST_CRUMB = 4, 110
-
-NO_GRAPH = """This file holds tensors but no graph, so it cannot run. You can inspect, compare, edit and save them.
-
-To run a PyTorch model, export it to ONNX and open that file, which has the weights too:
-
-    torch.onnx.export(model.eval(), (example_input,), "model.onnx")
-
-To run this checkpoint and others on one graph, the names must match. Exporters rename the weights that they fold, \
-so add dynamo=False, do_constant_folding=False.
-
-Many published models come with an .onnx file."""
 
 
 class Overview(QFrame):
@@ -57,13 +48,20 @@ class Overview(QFrame):
 
         self.offer = button("Open a graph for these weights…", actions["bind-graph"].trigger, "small-primary")
         self.offer.setToolTip("Run these tensors on a graph whose weights have the same names")
-        self.how = button("No graph: how to run it", lambda: message(self, NO_GRAPH).open(), "link")
+        self.how = button("No graph: how to run it", lambda: HowToRun(self, actions["bind-graph"]).open(), "link")
         self.how.setToolTip("Running needs a graph. This tells how to get one")
         heading = column(row(self.title, self.offer, grow=0), row(self.totals, self.how, grow=0), spacing=2)
         shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
         caption = row(Label("BY LAYER", "caption"), self._crumbs, None)
         parts = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
-        parts.addWidget(frame("sheet", column(caption, self.treemap, margins=(10, 5, 9, 8), spacing=3, grow=1)))
+        columns = Column[tuple[str, str]]("Name", itemgetter(0)), Column[tuple[str, str]]("Value", itemgetter(1))
+        self.details = Sheet("The checkpoint's other values", columns, headed=False)
+        self._beside = frame("sheet", column(Label("ALSO IN THE FILE", "caption"), self.details, margins=(10, 9, 2, 8)))
+        upper = QSplitter(childrenCollapsible=False, handleWidth=8)
+        upper.addWidget(frame("sheet", column(caption, self.treemap, margins=(10, 5, 9, 8), spacing=3, grow=1)))
+        upper.addWidget(self._beside)
+        upper.setSizes([5000, 4500])
+        parts.addWidget(upper)
         parts.addWidget(frame("sheet", column(self.table, margins=(1, 1, 1, 5))))
         parts.setSizes([4000, 5000])
         self.setLayout(column(heading, shares, parts, margins=(12, 10, 12, 10), spacing=8, grow=2))
@@ -78,6 +76,9 @@ class Overview(QFrame):
 
     def _opened(self) -> None:
         self.treemap.show_group(self.table.catalogue.root, {})
+        model = self._workspace.document.model
+        self.details.fill(detail_rows(model) if model else [])
+        self._beside.setVisible(bool(self.details.rows))
 
     def _refresh(self, another_file: bool) -> None:
         catalogue, document = self.table.catalogue, self._workspace.document

@@ -22,10 +22,19 @@ SIGNATURES = (
     (257, b"ustar", "a tar archive", "Unpack it"),
 )
 KERAS_MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
+TAR_MEMBERS = ("sys_info", "pickle", "tensors", "storages")
+
+
+def is_pytorch_tar(probe: Probe) -> bool:
+    """By its first member, which may follow a header of extended attributes."""
+    names = (probe.head[at : at + 100].rstrip(b"\0").decode("latin1") for at in (0, 1024))
+    return probe.head.startswith(b"ustar", 257) and any(name in TAR_MEMBERS for name in names)
 
 
 def why_unsupported(probe: Probe) -> str | None:
     """Why this file cannot be opened, if it is of a known kind."""
+    if is_pytorch_tar(probe):
+        return None
     found = [(what, advice) for at, signature, what, advice in SIGNATURES if probe.head.startswith(signature, at)]
     if probe.first_member in KERAS_MEMBERS and KERAS_MEMBERS[-1] in probe.members:
         found.append(("a Keras model", TO_ONNX))

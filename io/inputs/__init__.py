@@ -7,7 +7,7 @@ from pathlib import Path
 from netloupe.engine import ValueType
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.inputs import nifti, pictures, readers
+from netloupe.io.inputs import nifti, pictures, readers, torch_tensors
 from netloupe.io.inputs.generators import random_input
 from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
 from netloupe.io.inputs.sample import Sample, prepared
@@ -23,6 +23,7 @@ class InputFormat:
     read: readers.Reader
 
 
+TORCH = InputFormat("PyTorch tensor", torch_tensors.SUFFIXES, (), torch_tensors.read_tensor)
 INPUT_FORMATS = (
     InputFormat("NumPy array", (".npy",), (b"\x93NUMPY",), readers.read_npy),
     InputFormat("NumPy archive", (".npz",), (b"PK",), readers.read_npz),
@@ -30,6 +31,7 @@ INPUT_FORMATS = (
     InputFormat("PNG or JPEG image", (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff"), pictures.read_picture),
     InputFormat("BMP image", (".bmp",), (b"BM",), pictures.read_picture),
     InputFormat("TIFF image", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), pictures.read_picture),
+    TORCH,
 )
 INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)
 
@@ -59,6 +61,8 @@ def format_of(path: Path) -> InputFormat:
     """By the file's first bytes."""
     with about(path):
         head = head_of(path)
+        if torch_tensors.is_saved(path):
+            return TORCH
         format = next((format for format in INPUT_FORMATS if head.startswith(format.signatures)), None)
         if format is None:
             titles = ", ".join(format.title for format in INPUT_FORMATS)

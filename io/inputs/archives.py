@@ -1,4 +1,4 @@
-"""Which of a model's inputs an .npz file feeds: those whose names it holds, and never one array to several."""
+"""Which inputs an .npz file or a saved dict feeds: those whose names it holds, and never one array to several."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -10,25 +10,29 @@ import numpy as np
 from netloupe.engine import Graph, ValueType
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about, listed
+from netloupe.io.inputs import torch_tensors
 from netloupe.io.inputs.readers import Data, Reader, decoding, unpacked
 
 TITLE = "NumPy archive"
 
 
 def is_archive(path: Path) -> bool:
-    return path.suffix.lower() == ".npz"
+    return path.suffix.lower() == ".npz" or bool(torch_tensors.names_in(path))
 
 
 def inputs_in(path: Path, graph: Graph) -> list[str]:
     """A model's only input takes an archive's only array, whatever that is called."""
     if len(graph.inputs) == 1:
         return list(graph.inputs)
-    with about(path), _opened(path) as archive:
-        if not (names := [name for name in archive.files if name in graph.inputs]):
-            raise FormatError(
-                f"it holds {listed(archive.files) or 'nothing'}, but the model's inputs are "
-                f"{listed(list(graph.inputs))}. Name the arrays after them"
-            )
+    if not (held := torch_tensors.names_in(path)):
+        with about(path), _opened(path) as archive:
+            held = archive.files
+    if not (names := [name for name in held if name in graph.inputs]):
+        raise FormatError(
+            f"it holds {listed(held) or 'nothing'}, but the model's inputs are "
+            f"{listed(list(graph.inputs))}. Name the arrays after them",
+            path,
+        )
     return names
 
 
@@ -43,6 +47,9 @@ class Archives(ExitStack):
     def read(self, path: Path, name: str, wanted: ValueType) -> Data:
         with about(path):
             if path not in self._open:
+                if len(self._graph.inputs) > 1 and torch_tensors.is_saved(path):
+                    self._check_feeds(path, name, list(torch_tensors.tensors_in(path)))
+                    return self._read(path, name, wanted)
                 if len(self._graph.inputs) == 1 or not head_of(path).startswith(b"PK"):
                     return self._read(path, name, wanted)
                 archive = self.enter_context(_opened(path))
@@ -51,9 +58,12 @@ class Archives(ExitStack):
             if name in names:
                 with decoding(TITLE):
                     return Data(unpacked(archive, [name])[name])
-            if self._uses[path] > 1 or any(each in self._graph.inputs for each in names):
-                raise FormatError(f"it has no array called '{name}', only {listed(archive.files) or 'nothing'}")
+            self._check_feeds(path, name, archive.files)
         return self._read(path, name, wanted)
+
+    def _check_feeds(self, path: Path, name: str, held: list[str]) -> None:
+        if name not in held and (self._uses[path] > 1 or any(each in self._graph.inputs for each in held)):
+            raise FormatError(f"it has no array called '{name}', only {listed(held) or 'nothing'}")
 
 
 def _opened(path: Path) -> Any:

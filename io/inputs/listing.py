@@ -8,7 +8,7 @@ from pathlib import Path
 
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.registry import model_suffixes
-from netloupe.io.inputs import INPUT_SUFFIXES
+from netloupe.io.inputs import INPUT_SUFFIXES, torch_tensors
 from netloupe.io.inputs.naming import TRAINING, Naming
 
 CLUTTER = re.compile(
@@ -80,7 +80,8 @@ def _is_model(root: Path, file: Path, naming: Naming, weights: Collection[str]) 
     if file.suffix.lower() == ".npz" and zipfile.is_zipfile(root / file):
         with zipfile.ZipFile(root / file) as archive:
             return any(name.removesuffix(".npy") in weights for name in archive.namelist())
-    return not file.name.lower().endswith(INPUT_SUFFIXES) and not naming.of(file.stem).value
+    is_sample = file.name.lower().endswith(INPUT_SUFFIXES) and not torch_tensors.is_model(root / file, ())
+    return not is_sample and not naming.of(file.stem).value
 
 
 def _check_one_split(root: Path, files: list[Path], naming: Naming) -> None:

@@ -9,7 +9,7 @@ from netloupe.engine import Model
 from netloupe.engine.model.model import Revision
 from netloupe.io.binary.stamps import status_of
 from netloupe.io.formats.registry import formats
-from netloupe.io.loading import sources_of
+from netloupe.io.loading import origin_of, sources_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,7 @@ class Basis:
 
     @classmethod
     def opened(cls, model: Model, path: Path, weights: Path | None, key: str | None) -> Self:
+        key = origin.key if (origin := origin_of(model)) else key  # It may have been found, not given.
         return cls(model, model.saved, path, weights, key, sizes_and_times(each.path for each in sources_of(model)))
 
     @classmethod

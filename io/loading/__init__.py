@@ -14,11 +14,13 @@ from netloupe.engine.plugins import load_plugins
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, with_snapshot_tensors
+from netloupe.io.formats.pytorch.aliases import Aliases
 from netloupe.io.formats.registry import blaming, format_named, format_of
 from netloupe.io.inputs.remembering import recalled
 from netloupe.io.loading.binding import AdaptedTensor, binding_notes, bound, check_unmixed, near_names
 from netloupe.io.loading.keys import NoSuchKey, is_under, keys_in, split_key, under_key
 from netloupe.io.loading.settings import as_opened
+from netloupe.io.loading.state_dicts import constants_of, found_names, untied
 from netloupe.io.staging.recovery import recover
 
 
@@ -65,6 +67,7 @@ def load(
     """Open a model or a bare checkpoint, by its content. `weights` is a file of any format, bound by name.
 
     `key` picks the tensors called `__key__[name]` or `key.name` from the weights, or from a bare checkpoint.
+    Without it, a prefix such as `module.` is found if only one fits.
     Weights that fit only a part of the model are refused, unless `partial` says to bind those that match.
     """
     main = read_source(Path(path))
@@ -82,8 +85,16 @@ def load(
             graph = format_named(graph.format).lower(graph, {**own, **offered})
         graph = graph and _edited(graph, main.contents.graph_edits, main.path)
     wanted = _wanted(graph, main)
+    found = []
+    if extra and graph and not key and (match := found_names(graph, own, offered)):
+        key, names = match
+        extra = extra if names is None else replace(extra, contents=extra.contents.as_stored().picked(names))
+        how = f"without the prefix '{key}.'" if key else "without regard to prefixes such as 'module.' and '_orig_mod.'"
+        found = [f"The tensors of {extra.path.name} are bound {how}."]
     if key and extra:
         extra = _under(key, extra, wanted)
+    if extra:
+        extra = replace(extra, contents=untied(extra.contents, graph, extra.path, partial))
         offered = extra.contents.tensors
     if extra and own and not wanted.keys() & offered.keys():
         reason = f"none of its tensors has a name that {main.path.name} uses, such as {listed(list(wanted), 2)}."
@@ -96,7 +107,8 @@ def load(
     if extra:
         # A file that is only a graph shows the whole of its weights file; any other takes what it has a place for.
         tensors |= bound({name: offered[name] for name in offered if name in wanted or not own}, wanted, extra.path)
-    learned = [name for name in wanted if not (graph and name in graph.fixed and name in own and name not in offered)]
+    settled = constants_of(graph, own) - offered.keys()
+    learned = [name for name in wanted if name not in settled]
     notes = binding_notes(learned, tensors, list(offered), extra.path if extra else None)
     if others := [each.name for each in companions if not each.samefile(companions[0])]:
         notes.append(f"The weights are those of {companions[0].name}. Others lie beside it: {listed(others)}.")
@@ -109,10 +121,12 @@ def load(
         format=main.format.name,
         path=main.path,
         training=(extra if extra and not own else main).contents.training,
-        notes=(*main.contents.notes, *(extra.contents.notes if extra else ()), *notes, *load_plugins()),
+        notes=(*found, *main.contents.notes, *(extra.contents.notes if extra else ()), *notes, *load_plugins()),
         unlisted=() if graph else tuple(each for source in sources for each in source.contents.unlisted),
         origin=Origin(main, extra, _stamped(sources), key, partial),
         settings=settings,
+        details={name: value for source in sources for name, value in source.contents.details.items()},
+        aliases=aliases if (aliases := Aliases(own)).groups else None,
         saved_items=_adapted((extra if extra and not main.format.keeps_items else main).contents.saved_items, tensors),
     )
 

@@ -12,6 +12,7 @@ from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.model.fitting import converted, suggestion
 from netloupe.io.errors import FormatError, PartialWeights, listed
 from netloupe.io.loading.keys import key_advice
+from netloupe.io.loading.state_dicts import constants_of
 
 VARIANCES = ("running_var", "moving_var", "moving_variance", "._variance")
 """How the frameworks end the name of a batch norm's stored variance."""
@@ -98,7 +99,8 @@ def check_unmixed(graph: Graph, own: Mapping[str, Tensor], offered: Mapping[str,
             "when it was exported, and differ here. Export it again from these very weights",
             path,
         )
-    learned = (name for name in graph.weights if name in own and name not in graph.fixed)
+    constants = constants_of(graph, own)
+    learned = (name for name in graph.weights if name in own and name not in constants)
     missing = [name for name in learned if name not in offered and own[name].shape and is_float(own[name].dtype)]
     if missing and (unused := [name for name in unused if name not in copies]):
         raise PartialWeights(

@@ -75,7 +75,7 @@ def _keyed(name: str, key: str) -> str:
 def key_advice(missing: Collection[str], offered: Collection[str]) -> str:
     """A sentence about the keys under which the most missing names are found, or nothing."""
     wanted = set(missing)
-    found = Counter(key for name in offered for key, rest in _readings(name) if rest in wanted)
+    found = Counter(key for name in offered for key, rest in readings(name) if rest in wanted)
     if not found:
         return ""
     most = max(found.values())
@@ -90,7 +90,8 @@ def key_in(text: str) -> tuple[str, str | None]:
     return (f"{text[: found.start()]}.", found[1]) if found else (text, None)
 
 
-def _readings(name: str) -> Iterator[tuple[str, str]]:
+def readings(name: str) -> Iterator[tuple[str, str]]:
+    """Each way to part it into a key and the rest."""
     key, rest = split_key(name)
     if key:
         yield key, rest

@@ -52,6 +52,9 @@ def check_destination_contents(model: Model, format: Format, job: SaveJob) -> li
         held, files = found.contents.as_stored(), list(found.statuses)
         if found.format is format:
             lost = [*held.damaged, *_tensor_parts(held, job), *_project_parts(held, job, model)]
+            copied = next((each.contents.details for each in sources_of(model) if each.format is format), {})
+            if names := [name for name in held.details if name not in copied]:
+                lost.append(f"the values {listed(names, 3)}")
         else:
             lost = [f"the {found.format.title} that it is now"]
     if lost:

@@ -9,10 +9,12 @@ from netloupe.engine.model.graph import GraphSource
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, SaveJob, renamed_saved_items, renamed_training, with_snapshot_tensors
 from netloupe.io.formats.numpy_files import Npy
+from netloupe.io.formats.pytorch import PyTorch
 from netloupe.io.formats.registry import format_named, formats
 from netloupe.io.loading import SourceFile, origin_of, sources_of
 from netloupe.io.loading.binding import AdaptedTensor, bound
 from netloupe.io.loading.keys import joining, with_key
+from netloupe.io.loading.state_dicts import state_dict_names
 
 Write = tuple[Format, SaveJob]
 
@@ -114,6 +116,8 @@ def _as_stored(job: SaveJob, format: Format, model: Model, key: str | None) -> S
     lenders = [overwritten] if overwritten and overwritten.contents.metadata else sources
     metadata = {name: text for each in lenders for name, text in each.contents.metadata.items()}
     job = replace(job, original=file and file.contents.original, metadata=metadata)
+    if isinstance(format, PyTorch) and not file:
+        job = replace(job, state_dict_names=state_dict_names(job.lowered))
     # Other formats tie a tensor's name and type to their graph.
     file = file if file and (format.has_keys or not file.contents.graph) else None
     source, opened = file.contents if file else Contents(), model.opened.tensors

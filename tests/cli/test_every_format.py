@@ -61,7 +61,7 @@ def path(request, tmp_path):
 
 
 def test_odd_paths_and_capital_suffixes_open_and_save(path):
-    is_written = load(path).format not in ("pytorch", "shard-index")
+    is_written = load(path).format != "shard-index"
     for suffix in (".SQLITE", path.suffix.upper())[: 1 + is_written]:
         netloupe("convert", path, copy := path.with_name(ODD + suffix))
         assert values(copy) == values(path) != []

@@ -222,7 +222,7 @@ def test_the_api_asks_the_same(here):
 
 def test_every_suffix_that_is_advised_works():
     shutil.copy(DATA / "pytorch/training_state/model.pth", "model.pth")
-    advice = netloupe("convert model.pth out.pth", 2).partition("Save it as ")[2].rstrip(".").split(" or ")
+    advice = netloupe("convert model.pth out.mnn", 2).partition("Save it as ")[2].rstrip(".").split(" or ")
     assert len(advice) == len(set(advice)) > 2
     for suffix in advice:
         netloupe(f"convert model.pth out{suffix}")

@@ -6,9 +6,11 @@ import pytest
 from onnx import TensorProto, helper
 from onnx_building import save, value
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
+from netloupe.gui.tensors.running import HowToRun
 from netloupe.io import load
 
 TOKENS = {"ids": np.array([[101, 7, 102]]), "mask": np.array([[1, 1, 0]])}
@@ -46,17 +48,18 @@ def test_more_files_than_inputs_are_refused(user, tmp_path):
     assert "has 1 input" in user.answer()
 
 
-def test_a_training_checkpoint_tells_how_to_run_it_and_its_key_is_offered(newcomer, make_model, tmp_path):
+def test_a_training_checkpoint_tells_how_to_run_it_and_its_prefix_is_found(newcomer, make_model, tmp_path):
     weights = {f"state_dict.model.{name}": each.read() * 2 for name, each in load(make_model()).tensors.items()}
     np.savez(tmp_path / "last.npz", epoch=3, **weights)
     newcomer.drop(tmp_path / "last.npz")
     assert "needs a graph" in newcomer.state and newcomer.reading.key.name.endswith("conv1.weight")
     newcomer.click(newcomer.bench.overview.how)
-    assert "torch.onnx.export" in newcomer.answer()
-    newcomer.click(newcomer.bench.overview.offer)
+    dialog = newcomer.bench.overview.findChild(HowToRun)
+    newcomer.click(dialog.copy)
+    assert QGuiApplication.clipboard().text().splitlines()[2] == 'torch.export.save(program, "model.pt2")'
+    newcomer.click(dialog.bind)
     newcomer.choose_file(tmp_path / "tiny.onnx")
-    assert "--key" not in newcomer.answer("Use that key")
-    assert newcomer.model.graph
+    assert newcomer.model.graph and newcomer.window.workspace.document.key == "state_dict.model"
     for name, tensor in newcomer.model.tensors.items():
         np.testing.assert_array_equal(tensor.read(), weights[f"state_dict.model.{name}"])
 

@@ -30,7 +30,7 @@ RUNNABLE = sorted(
 def test_tensors_are_those_that_pytorch_saved(case, name):
     found = case(name)
     tensors, wanted = load(found.path).tensors, found.arrays("tensors")
-    assert sorted(tensors) == sorted(wanted)
+    assert sorted(name for name, each in tensors.items() if each.encoding != "sparse_coo") == sorted(wanted)
     for key, want in wanted.items():
         np.testing.assert_array_equal(tensors[key].read().astype(want.dtype), want, key, strict=True)
 
@@ -58,16 +58,15 @@ def test_nothing_in_a_pickle_is_called(case, tmp_path):
     assert (tmp_path / "ran").exists()
 
 
-def test_a_pickle_that_doubles_itself_is_refused(case):
+def test_a_pickle_that_doubles_itself_is_refused(case, monkeypatch):
+    monkeypatch.setattr("netloupe.io.formats.pytorch.walking.MAX_VISITS", 1000)
     with pytest.raises(FormatError, match="at most"):
-        load(with_pickle(case, lambda _: b"\x80\x02N" + b"2\x86" * 60 + b"."))
+        load(with_pickle(case, lambda data: data[:-1] + b"2\x86" * 60 + b"."))
 
 
-def test_a_pytorch_checkpoint_is_converted_not_overwritten(case, tmp_path, contents):
+def test_a_pytorch_checkpoint_is_converted(case, tmp_path, contents):
     model = load(case("pytorch/legacy_ckpt").path)
-    with pytest.raises(FormatError, match="cannot be saved as PyTorch"):
-        save(model, tmp_path / "copy.ckpt")
-    for name in ("copy.safetensors", "copy.npz", "copy.sqlite"):
+    for name in ("copy.ckpt", "copy.safetensors", "copy.npz", "copy.sqlite"):
         assert contents(load(save(model, tmp_path / name)[0])) == contents(model)
 
 

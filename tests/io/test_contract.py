@@ -54,6 +54,7 @@ SAMPLES = {
         "pytorch/legacy_ckpt/model.ckpt",
         "pytorch/views_and_types/model.pt",
         "pytorch/whole_module/model.pt",
+        "pytorch/mixed/model.pt",
     ],
     "safetensors": ["safetensors/types/model.safetensors"],
     "shard-index": ["safetensors/sharded/model.safetensors.index.json"],

@@ -1,55 +1,62 @@
-"""PyTorch's checkpoints, zipped or from before 1.6, read without PyTorch."""
+"""PyTorch's files, read and written without PyTorch. This module has the format of `torch.save`."""
 
-import io
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from netloupe.io.binary.archives import Member
-from netloupe.io.binary.files import Cursor, MappedFile
+from netloupe.engine.model.graph import GraphSource
+from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.probe import Probe
-from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.format import Contents, Format
-from netloupe.io.formats.pytorch import pickles
-from netloupe.io.formats.pytorch.archive import BIG_ENDIAN, MAX_PICKLE_BYTES, Archive
-from netloupe.io.formats.pytorch.tensors import element_type
-from netloupe.io.formats.pytorch.walking import contents_of
-
-LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+from netloupe.io.errors import listed
+from netloupe.io.format import Contents, Format, SaveJob
+from netloupe.io.formats.pytorch.checkpoints import is_checkpoint, saved_in
+from netloupe.io.formats.pytorch.patching import Original, write_patched
+from netloupe.io.formats.pytorch.state_dicts import TYPES, write_state_dict
+from netloupe.io.formats.pytorch.walking import contents_of, is_flat
 
 
 class PyTorch(Format):
     name = "pytorch"
     title = "PyTorch checkpoint"
-    suffixes = (".pt", ".pth", ".bin", ".ckpt")
+    suffixes = (".pth", ".pt", ".bin", ".ckpt")
+    keeps_graph = False
+    dtypes = TYPES
 
     def recognises(self, probe: Probe) -> bool:
-        # All that a zipped one holds lies in one folder, and any of it may come first.
-        return "/" in probe.first_member or (probe.head.startswith(b"\x80") and LEGACY_MAGIC in probe.head[:32])
+        return is_checkpoint(probe)
 
     def read(self, path: Path) -> Contents:
-        file = MappedFile(path)
-        return contents_of(*(Archive(file).saved() if bytes(file.view(0, 2, "the header")) == b"PK" else _legacy(file)))
+        saved, storages = saved_in(file := MappedFile(path))
+        contents = contents_of(saved, storages)
+        return replace(contents, original=Original(file, contents.tensors, is_flat(saved)))
+
+    def holds(self, graph: GraphSource | None) -> bool:
+        return True
+
+    def write(self, job: SaveJob) -> None:
+        """A patched copy of the model's checkpoint if it has one that still fits, and otherwise a new state dict."""
+        if isinstance(original := job.original, Original):
+            if not (misfits := _misfits(job, original)):
+                job.leave_out([name for name in job.tensors if name not in original.tensors])
+                write_patched(job, original)
+                return
+            if not original.is_flat:
+                what = (
+                    f"with other names, shapes or types ({listed(misfits, 3)}) it is written as a flat state dict, "
+                    f"without the nesting and the other values of {original.file.path.name}"
+                )
+                if job.path.resolve() == original.file.target:
+                    job.lose(what, "Save under another name")
+                else:
+                    job.warn(f"{job.path.name}: {what}.")
+        elif job.graph:
+            job.warn("A state dict holds the tensors alone, without the graph.")
+        names = job.state_dict_names or {name: name for name in job.tensors}
+        kept = set(names.values())
+        job.leave_out([name for name in job.tensors if name not in kept and name in job.edited])
+        write_state_dict(job, {key: job.tensors[name] for key, name in names.items() if name in job.tensors})
 
 
-def _legacy(file: MappedFile) -> tuple[Any, Mapping[str, Member]]:
-    """Five pickles, the fourth being what was saved and the fifth the order of the storages that follow."""
-    stream, references = io.BytesIO(file.view(0, min(file.size, MAX_PICKLE_BYTES), "the header")), list[Any]()
-    _, _, system, saved, keys = (pickles.read(stream, references) for _ in range(5))
-    if not isinstance(system, pickles.Inert) or not isinstance(keys, pickles.Inert):
-        raise FormatError(f"its header is not PyTorch's. {FETCH_AGAIN}")
-    if any(key == "little_endian" and value is False for key, value in system.entries):
-        raise FormatError(BIG_ENDIAN)
-    sizes = {}
-    for reference in references:
-        match reference:
-            case ("storage", pickles.Inert(kind), str(key), *_) if dtype := element_type(kind):
-                sizes[key] = dtype.itemsize
-    cursor, storages = Cursor(file, stream.tell()), {}
-    for key in keys.items:
-        if not isinstance(key, str) or key not in sizes:
-            raise FormatError(f"it lists a storage of an unknown type. {FETCH_AGAIN}")
-        length = cursor.count("q", sizes[key], f"storage {key}") * sizes[key]
-        storages[key] = Member(file, f"storage {key}", cursor.offset, length, length)
-        cursor.offset += length
-    return saved, storages
+def _misfits(job: SaveJob, original: Original) -> list[str]:
+    """The tensors that a copy of the file cannot hold as they are. A graph's own are not meant for it."""
+    old, new = ({name: (t.shape, t.dtype) for name, t in each.items()} for each in (original.tensors, job.tensors))
+    return [name for name in (old if job.graph else old | new) if old.get(name) != new.get(name)]

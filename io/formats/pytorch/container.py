@@ -1,7 +1,5 @@
 """What the formats of PyTorch's programs share: they are saved as a patched copy of their file."""
 
-from collections.abc import Mapping
-
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.format import Format, SaveJob
 from netloupe.io.formats.pytorch.patching import Original, write_patched
@@ -21,6 +19,7 @@ class ProgramFormat(Format):
         return Contents(tensors, GraphSource(self.name, ...), original=Original(archive.file, tensors))
 
     List the views of equal `identity` once. Views that overlap otherwise need nothing: an edit reaches them all.
+    Provide `state_dict_names` too, so that a new state dict is one that `load_state_dict` takes.
     """
 
     needs_original = fixed_tensors = True
@@ -32,11 +31,3 @@ class ProgramFormat(Format):
         assert isinstance(job.original, Original)
         job.leave_out([name for name in job.tensors if name not in job.original.tensors])
         write_patched(job, job.original)
-
-    def state_dict_names(self, source: GraphSource) -> Mapping[str, str] | None:
-        """Each key of the module's `state_dict()`, in order, with the name that its tensor is listed under.
-
-        So tied weights have several keys, and constants and non-persistent buffers have none. With this, a new state
-        dict is one that `load_state_dict` takes. None stands for all the tensors, each under its own name.
-        """
-        return None

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from netloupe.engine import Tensor
 from netloupe.engine.model.boxes import slices
 from netloupe.io.binary.archives import Member
@@ -13,7 +11,9 @@ from netloupe.io.binary.files import MappedFile
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.pytorch.copying import Copy, copied
-from netloupe.io.formats.pytorch.tensors import Quantized, StorageView, blocks, differing
+from netloupe.io.formats.pytorch.sparse import Sparse
+from netloupe.io.formats.pytorch.tensors import Quantized
+from netloupe.io.formats.pytorch.views import StorageView, blocks, differing
 
 Edit = tuple[str, StorageView, Tensor]
 """A tensor's name, where it is stored, and what is to be there."""
@@ -24,12 +24,17 @@ class Original:
     file: MappedFile
     tensors: Mapping[str, Tensor]
     """As they were read, by the file's own names."""
+    is_flat: bool = False
+    """Whether the file is a state dict and nothing more."""
 
 
 def write_patched(job: SaveJob, original: Original) -> None:
-    edits = defaultdict[Member, list[Edit]](list)
+    edits, unedited = defaultdict[Member, list[Edit]](list), defaultdict[Member, list[Edit]](list)
     for edit in _edits(job, original):
         edits[edit[1].storage].append(edit)
+    for name, old in original.tensors.items():
+        if isinstance(old, StorageView) and old.storage in edits and job.tensors.get(name, old) is old:
+            unedited[old.storage].append((name, old, old))
     with copied(original.file, job.staging.file(job.path), job.control) as copy:
         for storage, its_edits in edits.items():
             with copy.changing(storage) as start:
@@ -41,6 +46,8 @@ def write_patched(job: SaveJob, original: Original) -> None:
                         f"elements of {listed(lost)} share their place in the file with others that now have other "
                         "values. Make them equal, or save as .sqlite or .safetensors"
                     )
+                if reached := [name for name, view, _ in unedited[storage] if not _holds(copy, start, view, view)]:
+                    job.warn(f"The edit of '{its_edits[0][0]}' also changes {listed(reached)}, in the same storage.")
 
 
 def _edits(job: SaveJob, original: Original) -> Iterator[Edit]:
@@ -53,8 +60,12 @@ def _edits(job: SaveJob, original: Original) -> Iterator[Edit]:
             yield name, old, new.sliceable()
         elif isinstance(old, Quantized):
             yield name, *old.holding(name, new, job.warn)
+        elif isinstance(old, Sparse):
+            yield name, *old.holding(new)
         elif differing(old.read(), new.read()).any():
-            raise FormatError(f"an edit of '{name}' cannot be stored in this file. Save as .sqlite or .safetensors")
+            raise FormatError(
+                f"'{name}' lies in the file's pickle, which is never rewritten. Save as .sqlite or .safetensors"
+            )
 
 
 def _write(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> None:
@@ -64,16 +75,15 @@ def _write(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> None:
         part, new = view.within(box), tensor.read(slices(box))
         if (changed := differing(source.read(slices(box)), new)).any():
             data = bytearray(copy.read(start + part.extent.start, len(part.extent)))
-            np.copyto(part.laid_over(data), new, where=changed)
+            part.laid_over(data)[changed] = new[changed]
             copy.write(start + part.extent.start, data)
 
 
 def _holds(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> bool:
-    """Whether all that was edited is in the copy."""
-    source = view.sliceable()
+    tensor = tensor.sliceable()
     for box in blocks(view):
-        part, new = view.within(box), tensor.read(slices(box))
+        part = view.within(box)
         stored = part.laid_over(copy.read(start + part.extent.start, len(part.extent)))
-        if (differing(stored, new) & (differing(source.read(slices(box)), new) | view.repeats)).any():
+        if differing(stored, tensor.read(slices(box))).any():
             return False
     return True

@@ -2,6 +2,7 @@
 
 import pickletools
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -23,24 +24,24 @@ class Inert:
     entries: list[tuple[Any, Any]] = field(default_factory=list)
 
 
-def read(stream: BinaryIO, references: list[Any]) -> Any:
-    """The stream's next pickle. Its persistent references are also added to `references`."""
-    machine = _Machine(references)
+def read(stream: BinaryIO, references: list[Any], known: Mapping[str, Any] = {}) -> Any:
+    """The stream's next pickle. Its persistent references are added to `references`, unless they are `known`."""
+    machine = _Machine(references, known)
     try:
         with warnings.catch_warnings(action="ignore"):
             for opcode, argument, _ in pickletools.genops(stream):
                 machine.do(opcode.name, argument)
         return machine.stack.pop()
-    except (ValueError, IndexError, KeyError, AttributeError, TypeError, OverflowError) as error:
+    except (ValueError, IndexError, KeyError, AttributeError, TypeError, OverflowError, MemoryError) as error:
         raise FormatError(f"its pickle cannot be read. {FETCH_AGAIN}") from error
 
 
 class _Machine:
-    def __init__(self, references: list[Any]) -> None:
+    def __init__(self, references: list[Any], known: Mapping[str, Any]) -> None:
         self.stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
-        self._references = references
+        self._references, self._known = references, known
 
     def _take(self, count: int | None = None) -> list[Any]:
         """The last so many, or all since the mark."""
@@ -93,6 +94,8 @@ class _Machine:
             case "BUILD":
                 state = stack.pop()
                 stack[-1].state = state
+            case "BINPERSID" if self._known and type(stack[-1]) in (str, int) and str(stack[-1]) in self._known:
+                stack.append(self._known[str(stack.pop())])
             case "BINPERSID":
                 self._references.append(stack.pop())
                 stack.append(Inert(REFERENCE, (self._references[-1],)))
