@@ -71,6 +71,23 @@ def _trees(primitive: Primitive, inputs: Sequence[Array]) -> Restated:
     return _with(primitive, **{name: tuple(int(way or mode == "BRANCH_NEQ") for mode, way in ways)}), inputs
 
 
+def _classifier(primitive: Primitive, inputs: Sequence[Array]) -> Restated:
+    """It may take the margin that two classes share for a probability. So each class gets a score of its own."""
+    given = primitive.attributes
+    weights = given["class_weights"]
+    if len(given.get("classlabels_int64s") or given["classlabels_strings"]) != 2 or min(weights) >= 0:
+        return _trees(primitive, inputs)
+    [base] = given.get("base_values") or [0.0]
+    both = _with(
+        primitive,
+        class_ids=(0,) * len(weights) + (1,) * len(weights),
+        class_weights=(*(-each for each in weights), *weights),
+        base_values=(-base, base),
+        **{name: tuple(given[name]) * 2 for name in ("class_treeids", "class_nodeids")},
+    )
+    return _trees(both, inputs)
+
+
 RULES: dict[str, Callable[[Primitive, Sequence[Any]], Restated]] = {
     "Cast": _cast,
     "CastLike": _cast_like,
@@ -81,6 +98,6 @@ RULES: dict[str, Callable[[Primitive, Sequence[Any]], Restated]] = {
     "RegexFullMatch": lambda p, inputs: (_with(p, pattern=f"(?a){p.attributes.get('pattern', '')}"), inputs),
     "SequenceInsert": _sequence_insert,
     "TfIdfVectorizer": _tf_idf,
-    "TreeEnsembleClassifier": _trees,
+    "TreeEnsembleClassifier": _classifier,
     "TreeEnsembleRegressor": _trees,
 }

@@ -128,6 +128,17 @@ def _classes(attributes: Mapping[str, Any]) -> int:
     return sum(len(value) for name, value in attributes.items() if name.startswith("classlabels"))
 
 
+def _has_one_score(attributes: Mapping[str, Any]) -> bool:
+    """As converters write trees for two classes: a probability, or a margin, which has leaves below zero."""
+    is_margin = min(attributes.get("class_weights", ()), default=0) < 0
+    return (
+        _classes(attributes) == 2
+        and set(attributes.get("class_ids", ())) == {0}
+        and len(attributes.get("base_values", ())) <= 1
+        and attributes.get("post_transform", "NONE") in ("NONE", "LOGISTIC" if is_margin else "NONE")
+    )
+
+
 FAULTS: dict[str, tuple[str, Callable[[Primitive], bool]]] = {
     "BatchNormalization": (
         "with the outputs of training, but no training_mode",
@@ -148,7 +159,10 @@ FAULTS: dict[str, tuple[str, Callable[[Primitive], bool]]] = {
     ),
     "SVMRegressor": ("without support vectors", lambda p: not p.attributes.get("support_vectors")),
     "TreeEnsemble": ("with a set that holds zero", lambda p: 0 in p.attributes.get("membership_values", ())),
-    "TreeEnsembleClassifier": ("with two classes", lambda p: _classes(p.attributes) <= 2),
+    "TreeEnsembleClassifier": (
+        "with one class, or with two that do not share one probability or margin",
+        lambda p: _classes(p.attributes) <= 2 and not _has_one_score(p.attributes),
+    ),
 }
 """What is wrong or untried, though no single attribute says so."""
 

@@ -74,7 +74,7 @@ def test_each_standard_operator_is_either_ours_or_trusted():
         (node("Normalizer", "x", "y", 1, ML), "with norm 'MAX'"),
         (node("ZipMap", "x", "y", 1, ML), "ai.onnx.ml.ZipMap (opset 1) is"),
         (node("SVMClassifier", "x", "y z", 1, ML, support_vectors=(1.0,), prob_a=(1.0,)), "the attribute 'prob_a'"),
-        (node("TreeEnsembleClassifier", "x", "y z", 3, ML, classlabels_int64s=(0, 1)), "with two classes"),
+        (node("TreeEnsembleClassifier", "x", "y z", 3, ML, classlabels_int64s=(0, 1)), "do not share one"),
     ],
 )
 def test_what_is_not_shown_right_is_refused_by_name_before_and_in_a_run(refused, words):

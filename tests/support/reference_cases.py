@@ -549,6 +549,12 @@ row(
     **trees,
 )
 row("TreeEnsembleClassifier", TABLE, classlabels_strings=("a", "b", "c"), **trees)
+for votes in ((0.1, 0.3, 0.2, 0.45), (0.25,) * 4, (-0.3, 0.4, 0.1, -0.2)):
+    trees = STUMPS | leaves("class", 1) | {"outputs": 2, "class_weights": votes}
+    for labels in ({"classlabels_int64s": (7, 4)}, {"classlabels_strings": ("no", "yes")}):
+        for transform in (None, "LOGISTIC") if min(votes) < 0 else (None,):
+            bases = Each(None, (-0.125,))
+            row("TreeEnsembleClassifier", TABLE, base_values=bases, post_transform=transform, **labels, **trees)
 FOREST = {
     "leaf_targetids": (0, 1, 0, 1),
     "leaf_weights": normal(4),
