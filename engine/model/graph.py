@@ -94,6 +94,8 @@ class Node:
     """Why it cannot run, if it cannot. It still shows, and a run stops there."""
     scope: tuple[str, ...] = ()
     """The modules that it lies in, outermost first."""
+    packed: Mapping[str, int] = field(default_factory=dict)
+    """For each input whose bytes hold several parameters, how many it holds in all."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -243,6 +245,11 @@ class Graph:
         """By name, with those of its bodies."""
         inner = {node.name: node for body in self.bodies for node in body.nodes}
         return {**inner, **self.by_name} if inner else self.by_name
+
+    @cached_property
+    def packed(self) -> Mapping[str, int]:
+        """That of all its nodes together."""
+        return {name: count for node in self.all_nodes.values() for name, count in node.packed.items()}
 
     def home_of(self, value: str) -> "Graph | None":
         """The graph or body that makes a value or is given it. That of a weight is the first to use it itself."""

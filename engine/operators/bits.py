@@ -67,3 +67,23 @@ def dequantize_bits(
 
 
 dequantize_bits.shape(lambda shape: ValueType(np.dtype(np.float32), shape))
+
+
+@operator("DequantizeLevels", domain=OWN_DOMAIN, computes=False, grows=True)
+def dequantize_levels(
+    packed: Array, scales: Array, *, levels: tuple[float, ...], block_size: int, shape: tuple[int, int]
+) -> Array:
+    """Each four bits, the high ones first, choose among 16 levels. Bytes and blocks run on from one row to the next."""
+    size = shape[0] * shape[1]
+    if packed.dtype != np.uint8:
+        raise ValueError(f"its codes are {packed.dtype}, and not bytes")
+    packed, scales = _rows("codes", packed, -(-size // 2), 1), _rows("scales", scales, -(-size // block_size), 1)
+    pairs = np.array([(high, low) for high in levels for low in levels], np.float32)
+    real, whole = pairs.take(packed, 0).ravel()[:size], size // block_size
+    blocks = real[: whole * block_size].reshape(whole, block_size)
+    blocks *= scales[:whole]
+    real[blocks.size :] *= scales[-1]
+    return real.reshape(shape)
+
+
+dequantize_levels.shape(lambda shape: ValueType(np.dtype(np.float32), shape))

@@ -15,6 +15,7 @@ from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.convolution import conv, conv_filter_gradient, conv_input_gradient
 from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.operators.linear import left_gradient, product, right_gradient
+from netloupe.engine.operators.quantization import saturated
 from netloupe.engine.operators.registry import Unsupported, operator
 
 WHOLE = 1 << 24
@@ -81,9 +82,9 @@ def _exactly(contract: Callable[[Array, Array], Array], x: Array, w: _Weights) -
 def _requantised(sums: Array, factor: Array, zero: Array) -> Array:
     if zero.dtype not in (np.int8, np.uint8):
         raise Unsupported(f"for {zero.dtype}")
-    (low, high), offset = limits(zero.dtype), _single(zero)
+    offset = _single(zero)
     return blockwise(
-        lambda sums, factor: np.clip(np.rint(sums.astype(FLOAT) * factor) + offset, low, high).astype(zero.dtype),
+        lambda sums, factor: saturated(np.rint(sums.astype(FLOAT) * factor) + offset, zero.dtype),
         sums,
         factor,
     )

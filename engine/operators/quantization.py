@@ -25,6 +25,12 @@ def _spread(parameter: Array | None, x: Array, axis: int, block_size: int) -> Ar
     return parameter.reshape(-1, *[1] * (x.ndim - 1 - axis)).astype(np.float32)
 
 
+def saturated(levels: Array, dtype: DType) -> Array:
+    """A NaN becomes the lowest level, as in ONNX Runtime. Its quantiser gives a mask of -inf a scale of inf."""
+    low, high = limits(dtype)
+    return np.asarray(np.minimum(np.fmax(levels, low), high).astype(dtype))
+
+
 def _stored_type(zero_point: Array | None, output_dtype: int) -> DType:
     from onnx.helper import tensor_dtype_to_np_dtype
 
@@ -51,9 +57,7 @@ def quantize(
     # As in ONNX Runtime, the quotient is a float32 whatever the `precision`: in float16 it could overflow.
     x = x.astype(np.float32, copy=False)
     factors = (_spread(each, x, axis, block_size) for each in (scale, zero_point))
-    return blockwise(
-        lambda x, scale, zero: np.clip(np.rint(x / scale) + zero, *limits(dtype)).astype(dtype), x, *factors
-    )
+    return blockwise(lambda x, scale, zero: saturated(np.rint(x / scale) + zero, dtype), x, *factors)
 
 
 @quantize.gradient("x")
@@ -112,6 +116,12 @@ def _range_of(x: Array) -> tuple[Array, Array]:
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.asarray(1 if low == high else (high - low) / 255, np.float32)
     return scale, np.asarray(np.rint(np.clip(-low / scale, 0, 255)), np.uint8)
+
+
+def rounded_to_bytes(x: Array) -> Array:
+    """What is left of it after a DynamicQuantizeLinear and its undoing."""
+    scale, zero = _range_of(x)
+    return np.asarray((np.clip(np.rint(x / scale) + zero, 0, 255) - zero) * scale)
 
 
 @operator("DynamicQuantizeLinear", computes=False, quantises=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,13 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.kernels import buffers, recurrence
 from netloupe.engine.kernels.frozen import derived, freeze
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import one_of
 from netloupe.engine.operators.cells import FUNCTIONS, Activation, Cell, GruCell, LstmCell, PlainCell
 from netloupe.engine.operators.linear import product, right_gradient
-from netloupe.engine.operators.registry import Operator, operator
+from netloupe.engine.operators.quantization import rounded_to_bytes
+from netloupe.engine.operators.registry import OWN_DOMAIN, Operator, operator
 
 REVERSED = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 Floats = tuple[float, ...]
@@ -49,7 +51,7 @@ class _Options(NamedTuple):
     clip: float
     direction: str
     hidden_size: int
-    layout: int
+    layout: int = 0
 
 
 @lru_cache(maxsize=256)
@@ -94,8 +96,10 @@ class _Layer:
         h: Array | None,
         c: Array | None = None,
         peepholes: Array | None = None,
+        *,
+        quantises: bool = False,
     ) -> None:
-        self.kind, self.family, self.layout = kind, FAMILIES[kind], options.layout
+        self.kind, self.family, self.layout, self.quantises = kind, FAMILIES[kind], options.layout, quantises
         self.activations, self.curves = _activations(kind, options)
         if x.ndim != 3 or r.ndim != 3 or x.dtype.kind != "f":
             raise ValueError("X and R must be floats with three axes")
@@ -120,6 +124,8 @@ class _Layer:
             raise ValueError(f"sequence_lens must be {batch} numbers from 0 to {self.steps}")
         self.lengths = None if lengths is None or (lengths == self.steps).all() else lengths
         self.longest = self.steps if self.lengths is None else int(self.lengths.max())
+        if quantises:
+            self.x = np.concatenate([rounded_to_bytes(self.x[: self.longest]), self.x[self.longest :]])
         self.bias = np.zeros((directions, width), x.dtype) if b is None else b[:, :width] + b[:, width:]
         self.extras = np.zeros((directions, 3, hidden), x.dtype)
         if peepholes is not None:
@@ -154,15 +160,22 @@ class _Layer:
             product(np.ascontiguousarray(self._in_order(self.x, direction)), matrix, self.bias[direction], turned=True)
             for direction, matrix in enumerate(matrices)
         ]
-        if self.x.dtype == np.float32 and inputs[0].size:
+        if self.x.dtype == np.float32 and inputs[0].size and not self.quantises:
             recurrence.recur(self.kind, inputs, self.r, self.extras, self.curves, self.states)
             return inputs
         for direction, sequence in enumerate(inputs):
             cell, states = self._cell(direction), [each[direction] for each in self.states]
             for step, x in cancellable(enumerate(sequence)):
-                for history, new in zip(states, cell.step(x, *(each[step] for each in states))[0], strict=True):
+                given = self._hidden(states[0], step), *(each[step] for each in states[1:])
+                for history, new in zip(states, cell.step(x, *given)[0], strict=True):
                     history[step + 1] = new
         return inputs
+
+    def _hidden(self, history: Array, step: int) -> Array:
+        """As that step's product gets it. Items that have ended take no part in the range."""
+        if not self.quantises:
+            return np.asarray(history[step])
+        return rounded_to_bytes(np.where(self._ends()[:, None] >= step, history[step], 0))
 
     def _ends(self) -> Array:
         return np.full(self.x.shape[1], self.steps) if self.lengths is None else self.lengths
@@ -203,6 +216,8 @@ class _Layer:
                     slopes[ends, np.arange(len(ends))] += np.where(
                         ends[:, None] > 0, self._laid_out(final)[direction], 0
                     )
+            for step in range(self.longest if self.quantises else 0):
+                states[0][step] = self._hidden(states[0], step)
             own, w = self._cell(direction).walk_back(inputs, states, arriving), self.w[direction]
             for_x[: self.longest] += self._in_order(product(own.x, w), direction)
             for_w, for_b = (
@@ -216,8 +231,8 @@ class _Layer:
         return [self._laid_out(for_x), for_w, for_r, for_b, *map(self._laid_out, initial), peepholes]
 
 
-def _recurrent(name: str) -> Callable[[Callable[..., Any]], Operator]:
-    return operator(name, since=7, uniform=True, lengths=(4, "layout"), flops=flops.recurrent)
+def _recurrent(name: str, since: int = 7, **more: Any) -> Callable[[Callable[..., Any]], Operator]:
+    return operator(name, since=since, uniform=True, lengths=(4, "layout"), flops=flops.recurrent, **more)
 
 
 @_recurrent("RNN")
@@ -289,6 +304,38 @@ def lstm(
     return _Layer(kind, options, x, w, r, b, lengths, h, c, peepholes).outputs()
 
 
+@_recurrent("QuantizingLSTM", 1, domain=OWN_DOMAIN, quantises=True)
+def quantizing_lstm(
+    x: Array,
+    w: Array,
+    r: Array,
+    b: Array | None = None,
+    lengths: Array | None = None,
+    h: Array | None = None,
+    c: Array | None = None,
+    peepholes: Array | None = None,
+    *,
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    activations: tuple[str, ...] = (),
+    clip: float = math.inf,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+) -> list[Array]:
+    """An LSTM that rounds its input to bytes, and its hidden state before each step. Gradients go straight through."""
+    options = _Options(activation_alpha, activation_beta, activations, clip, direction, hidden_size)
+    kind = recurrence.COUPLED_LSTM if input_forget else recurrence.LSTM
+    return _Layer(kind, options, x, w, r, b, lengths, h, c, peepholes, quantises=True).outputs()
+
+
+@quantizing_lstm.shape
+def _(x: ValueType, r: ValueType, direction: str, hidden_size: int) -> list[ValueType]:
+    steps, batch, _size = x.shape or (None,) * 3
+    state = len(REVERSED[direction]), batch, hidden_size or (r.shape[-1] if r.shape else None)
+    return [ValueType(x.dtype, shape) for shape in ((steps, *state), state, state)]
+
+
 @rnn.gradient("x", "w", "r", "b", "h")
 @gru.gradient("x", "w", "r", "b", "h")
 def _(
@@ -306,8 +353,7 @@ def _(
     return _Layer(kind, _Options(**attributes), x, w, r, b, lengths, h).gradients(upstreams)
 
 
-@lstm.gradient("x", "w", "r", "b", "h", "c", "peepholes")
-def _(
+def _lstm_gradients(
     upstreams: Sequence[Array | None],
     x: Array,
     w: Array,
@@ -317,7 +363,14 @@ def _(
     h: Array | None,
     c: Array | None,
     peepholes: Array | None,
+    quantises: bool = False,
     **attributes: Any,
 ) -> list[Array]:
     kind = recurrence.COUPLED_LSTM if attributes.pop("input_forget") else recurrence.LSTM
-    return _Layer(kind, _Options(**attributes), x, w, r, b, lengths, h, c, peepholes).gradients(upstreams)
+    options = _Options(**attributes)
+    return _Layer(kind, options, x, w, r, b, lengths, h, c, peepholes, quantises=quantises).gradients(upstreams)
+
+
+_LSTM_OPERANDS = ("x", "w", "r", "b", "h", "c", "peepholes")
+lstm.gradient(*_LSTM_OPERANDS)(_lstm_gradients)
+quantizing_lstm.gradient(*_LSTM_OPERANDS)(partial(_lstm_gradients, quantises=True))

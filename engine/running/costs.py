@@ -14,7 +14,7 @@ from netloupe.engine.running.program import graph_of
 @dataclass(frozen=True)
 class Cost:
     parameters: int
-    """The elements of the stored tensors that the node reads."""
+    """The elements of the stored tensors that the node reads. Each code in a packed byte counts."""
     flops: int | None
     """A multiply-add counts as two, any other arithmetic as one for each element. None if it cannot be inferred."""
 
@@ -22,9 +22,9 @@ class Cost:
 def node_costs(model: Model, types: Mapping[str, ValueType]) -> dict[str, Cost]:
     """By node name, given what `infer_types` found."""
     graph = graph_of(model)
-    parameters = set(graph.weights) - graph.fixed
+    sizes = {name: graph.packed.get(name) or _size(types, name) or 0 for name in set(graph.weights) - graph.fixed}
     return {
-        node.name: Cost(sum(_size(types, name) or 0 for name in node.reads if name in parameters), _flops(node, types))
+        node.name: Cost(sum(sizes.get(name, 0) for name in node.reads), _flops(node, types))
         for node in cancellable(graph.nodes)
     }
 

@@ -87,7 +87,7 @@ class GraphBar(QWidget):
             return ""
         # A shared weight counts once, so this is not the sum over the nodes.
         weights = set(graph.weights).intersection(model.tensors) - graph.fixed
-        parameters = counted(sum(model.tensors[name].size for name in weights), "parameter")
+        parameters = counted(sum(graph.packed.get(name, model.tensors[name].size) for name in weights), "parameter")
         return joined(
             counted(len(graph.nodes), "node"), parameters, flops_text([cost.flops for cost in costs.values()])
         )

@@ -38,9 +38,12 @@ class Lowering:
 
     def own(self, op: str, *inputs: str, **attributes: Any) -> str:
         """An operator of the engine's own domain. A graph that has one cannot be exported."""
-        result = self(op, *inputs, **attributes)
+        return self.several_own(1, op, *inputs, **attributes)[0]
+
+    def several_own(self, count: int, op: str, *inputs: str, **attributes: Any) -> tuple[str, ...]:
+        results = self.several(count, op, *inputs, **attributes)
         self._primitives[-1] = replace(self._primitives[-1], domain=OWN_DOMAIN, opset=1)
-        return result
+        return results
 
     def named(self, title: str, value: str) -> str:
         """Has an inner value called `node/title`, as one that users will look for. Any other keeps its name."""

@@ -31,6 +31,14 @@ def test_convolutions_are_exact_beyond_what_float32_holds(channels, size):
     np.testing.assert_array_equal(Session(model).run(feeds)["y"], by_onnxruntime(model, feeds)["y"])
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("size", [64, 40_000])
+def test_a_mask_with_a_scale_of_inf_is_quantised_as_in_onnxruntime(dtype, size):
+    model = model_of([node("QuantizeLinear", "x scale zero", "y")], scale=np.float32(np.inf), zero=dtype(3))
+    feeds = {"x": np.resize(np.float32([0, -np.inf, np.nan, 1]), size)}
+    np.testing.assert_array_equal(Session(model).run(feeds)["y"], by_onnxruntime(model, feeds)["y"])
+
+
 def test_zero_points_that_fit_no_axis_are_refused():
     model = model_of([node("MatMulInteger", "x b - zero", "y")], b=large_codes(4, 3), zero=large_codes(4))
     with pytest.raises(NodeError, match="4 scales or zero points for an operand of 4×3"):

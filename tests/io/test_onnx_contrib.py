@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from contrib_cases import CASES, Case, f, few_bits, grouped, i32, positive, s8, u8
+from contrib_cases import CASES, Case, f, few_bits, grouped, i32, positive, quantised_lstm, s8, u8
 
-from netloupe.engine import NetloupeError, Objective, Session, infer_types
+from netloupe.engine import NetloupeError, Objective, Session, infer_types, node_costs
 from netloupe.engine.kernels.products.codes import Codes
 from netloupe.engine.operators import attention, bits
 from netloupe.io import load, save
@@ -101,6 +101,26 @@ def test_gradients_go_straight_through_quantised_products(tmp_path):
     weights = (case.arrays["x1"].astype(np.float32) - case.arrays["x3"]) * case.arrays["x2"]
     gradient = Session(load(case.saved(tmp_path))).gradients(case.feeds, [Objective("y0", "sum")])["x0"]
     np.testing.assert_allclose(gradient, np.tile(weights.sum(1), (4, 1)), atol=1e-4)
+
+
+def test_a_quantised_lstm_has_nearly_the_gradients_of_its_float_twin(tmp_path):
+    case = quantised_lstm("bidirectional", lengths=i32([5, 2, 3]))
+    model, goal = load(case.saved(tmp_path)), [Objective("y0", "sum")]
+    got = Session(model).gradients(case.feeds, goal, wrt=["x0", "x3", "x5"])
+    real = [(case.arrays[w] * case.arrays[scale][:, None, None]).mT for w, scale in (("x1", "x8"), ("x2", "x10"))]
+    rest = [case.arrays[f"x{place}"] for place in range(3, 8)]
+    twin = Case("LSTM", case.arrays["x0"], *real, *rest, stored=(1, 2), **case.attributes).proto()
+    twin.graph.node[0].domain = ""
+    onnx.save(twin, tmp_path / "twin.onnx")
+    assert_agrees(got, Session(load(tmp_path / "twin.onnx")).gradients(case.feeds, goal, wrt=list(got)), 0.02)
+    assert infer_types(model)["y0"].shape == (5, 2, 3, 4)
+
+
+@pytest.mark.parametrize("op", ["MatMulNBits", "MatMulBnb4"])
+def test_each_packed_code_counts_as_a_parameter(op, tmp_path):
+    model = load((case := last_of(op)).saved(tmp_path))
+    weights = case.attributes["N"] * case.attributes["K"]
+    assert node_costs(model, infer_types(model))["node"].parameters == weights + case.arrays["x2"].size
 
 
 @pytest.mark.parametrize(("width", "zeros"), [(2, "packed"), (4, None), (4, "packed"), (4, "float"), (8, None)])

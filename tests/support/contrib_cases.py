@@ -223,6 +223,11 @@ def products():
     yield few_bits(4, "float", 200, 170, 32)
     yield few_bits(4, "float", 48, more=[i32(rng.permutation(48) // 16)])
     yield few_bits(4, None, 256, 130, 32, more=[i32(rng.permutation(256) // 32)])
+    for kind, (rows, columns) in product((0, 1), ((5, 13), (8, 32))):
+        stored = u8(-(-rows * columns // 2)), positive(-(-rows * columns // 16))
+        yield Case(
+            "MatMulBnb4", f(2, 3, columns), *stored, stored=(1, 2), N=rows, K=columns, block_size=16, quant_type=kind
+        )
     for b, per in product((lambda *shape: u8(*shape, below=120), s8), ((), (5,))):
         yield Case("MatMulIntegerToFloat", u8(2, 3, 8), b(8, 5), positive(), positive(*per), u8(), b(*per), f(5))
         yield Case("DynamicQuantizeMatMul", f(2, 3, 8), b(8, 5), positive(*per), b(*per), f(5), smooth=[4])
@@ -291,4 +296,20 @@ def quantised():
                 yield case("QLinearAveragePool", *given, kernel_shape=[3, 2], channels_last=last, **how)
 
 
-CASES = [*fused(), *norms(), *rotary(), *attentions(), *group_query(), *products(), *tables(), *quantised()]
+def quantised_lstm(direction, codes=s8, per=(), lengths=None, **how):
+    count = 1 + (direction == "bidirectional")
+    zeros = np.zeros((count, *per), np.int8) if codes is s8 else np.full((count, *per), 60, np.uint8)
+    given = f(5, 3, 6), codes(count, 6, 16), codes(count, 4, 16), f(count, 32), lengths, f(count, 3, 4), f(count, 3, 4)
+    factors = positive(count, *per) / 3, zeros, positive(count, *per) / 3, zeros
+    how |= {"outputs": (1, 1, 1), "stored": (1, 2, 8, 9, 10, 11), "smooth": [], "hidden_size": 4}
+    return Case("DynamicQuantizeLSTM", *given, f(count, 12), *factors, direction=direction, **how)
+
+
+def lstms():
+    for direction, per in product(("forward", "reverse", "bidirectional"), ((), (16,))):
+        yield quantised_lstm(direction, per=per)
+        yield quantised_lstm(direction, lambda *shape: u8(*shape, below=120), per, i32([4, 1, 2]))
+    yield quantised_lstm("forward", clip=1.5, input_forget=1, activations=["Sigmoid", "Softsign", "Tanh"])
+
+
+CASES = [*fused(), *norms(), *rotary(), *attentions(), *group_query(), *products(), *tables(), *quantised(), *lstms()]

@@ -35,17 +35,21 @@ def _has_contrib(node: Node) -> bool:
 
 
 def _lowered(node: Node, names: UniqueNames, types: Mapping[str, InferredType]) -> Node:
+    packed: dict[str, int] = {}
     try:
-        return replace(node, lowering=tuple(p for each in node.lowering for p in _parts(node.name, each, names, types)))
+        lowering = tuple(part for each in node.lowering for part in _parts(node.name, each, names, types, packed))
     except CannotLower as error:
         return replace(node, lowering=(), problem=str(error))
+    return replace(node, lowering=lowering, packed=packed)
 
 
-def _parts(name: str, whole: Primitive, names: UniqueNames, types: Mapping[str, InferredType]) -> Iterator[Primitive]:
+def _parts(
+    name: str, whole: Primitive, names: UniqueNames, types: Mapping[str, InferredType], packed: dict[str, int]
+) -> Iterator[Primitive]:
     if (rule := RULES.get((whole.domain, whole.op))) is None:
         yield whole
         return
-    node = ContribNode(name, whole.op, whole.inputs, whole.outputs, whole.attributes)
+    node = ContribNode(name, whole.op, whole.inputs, whole.outputs, whole.attributes, packed=packed)
     node.start(Lowering(name, names), types)
     results = results_of(rule(node))
     node.refuse_unasked()

@@ -1,6 +1,7 @@
 """A contrib node as its rule sees it. A file need declare no types, so the rules rely on none."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
@@ -13,7 +14,11 @@ from netloupe.io.lowering.context import FLOAT, NodeContext
 END = np.iinfo(np.int64).max
 
 
+@dataclass(eq=False)
 class ContribNode(NodeContext):
+    packed: dict[str, int] = field(default_factory=dict, kw_only=True)
+    """Its rule fills in `Node.packed` here."""
+
     def take(self, names: str, refused: str = "") -> list[str]:
         """The inputs, by ONNX Runtime's names for them. `?` marks one that may be left out; the `refused` follow."""
         taken, further = names.split(), refused.split()

@@ -1,5 +1,6 @@
 """ONNX Runtime's quantised operators: they dequantise, compute in floats, and may quantise again."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -10,6 +11,18 @@ from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
 
 UNARY = "X x_scale x_zero_point? y_scale y_zero_point?"
+FP4 = tuple(sign * each / 12 for sign in (1, -1) for each in (0, 0.0625, 8, 12, 4, 6, 2, 3))
+NF4 = (
+    *(-1.0, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0.0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+)
+"""What the codes of bitsandbytes stand for, as shares of the largest magnitude in their block."""
+
+
+def _shape(node: ContribNode, packed: str) -> tuple[int, int]:
+    rows, columns = node.integer("N", lowest=1), node.integer("K", lowest=1)
+    node.packed[packed] = rows * columns
+    return rows, columns
 
 
 def matmul_bits(node: ContribNode) -> str:
@@ -21,11 +34,26 @@ def matmul_bits(node: ContribNode) -> str:
         *(b, scales, zeros, groups),
         bits=node.choice("bits", {2: 2, 4: 4, 8: 8}, 4),
         block_size=node.integer("block_size", lowest=1),
-        shape=(node.integer("N", lowest=1), node.integer("K", lowest=1)),
+        shape=_shape(node, b),
     )
     turned = node.emit.relaid(node.emit.named("weights", weights), "NK", "KN")
     product = node.emit.named("product", node.emit("MatMul", node.wide(a), turned))
     return node.narrow(node.plus(product, node.wide(bias)), a)
+
+
+def matmul_levels(node: ContribNode) -> str:
+    a, b, scales = node.take("A B absmax")
+    node.require(transB=1)
+    node.ignore("training_mode")
+    weights = node.emit.own(
+        "DequantizeLevels",
+        *(b, node.wide(scales)),
+        levels=node.choice("quant_type", {0: FP4, 1: NF4}),
+        block_size=node.integer("block_size", lowest=1),
+        shape=_shape(node, b),
+    )
+    turned = node.emit.relaid(node.emit.named("weights", weights), "NK", "KN")
+    return node.narrow(node.emit("MatMul", node.wide(a), turned), a)
 
 
 def _unpacked(node: ContribNode, x: str, bits: int) -> str:
@@ -47,6 +75,8 @@ def gather_blocks(node: ContribNode) -> str:
     codes, factors, zero = (each and emit("Gather", each, indices, axis=along) for each in (table, scales, zeros))
     codes, zero = (each and emit.cast(each, "int32") for each in (codes, zero))
     if is_packed:
+        if shape := node.type_of(table).static_shape:
+            node.packed[table] = math.prod(shape) * 8 // bits
         codes = _unpacked(node, codes, bits)
         if zero:
             zero = node.part(_unpacked(node, zero, bits), -1, 0, emit.size(factors, -1))
@@ -92,6 +122,25 @@ def dynamic_quantize_matmul(node: ContribNode) -> str:
     )
     a, a_scale, a_zero = (node.emit.named(name, value) for name, value in found)
     return _integer_product(node, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+def _lstm_weights(node: ContribNode, name: str, codes: str, scale: str, zero: str) -> str:
+    """They are stored turned, with a scale for each direction or for each of its columns."""
+    emit = node.emit
+    scale, zero = (node.reshaped(each, 0, 1, -1) for each in (scale, zero))
+    real = emit("Mul", emit("Sub", emit.cast(codes, "float32"), emit.cast(zero, "float32")), scale)
+    return emit.named(f"real {name}", emit.relaid(real, "DKN", "DNK"))
+
+
+def dynamic_quantize_lstm(node: ContribNode) -> tuple[str, ...]:
+    x, w, r, *rest, w_scale, w_zero, r_scale, r_zero = node.take(
+        "X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point"
+    )
+    weights = _lstm_weights(node, "W", w, w_scale, w_zero), _lstm_weights(node, "R", r, r_scale, r_zero)
+    attributes = node.passed(
+        "activation_alpha", "activation_beta", "activations", "clip", "direction", "hidden_size", "input_forget"
+    )
+    return node.emit.several_own(3, "QuantizingLSTM", x, *weights, *rest, **attributes)
 
 
 def _real(node: ContribNode, name: str, *triple: str) -> str:
@@ -158,11 +207,13 @@ def concat(node: ContribNode) -> str:
 WINDOWS = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides")
 RULES: dict[str, Rule] = {
     "MatMulNBits": matmul_bits,
+    "MatMulBnb4": matmul_levels,
     "GatherBlockQuantized": gather_blocks,
     "QuantizeLinear": _standard,
     "DequantizeLinear": _standard,
     "MatMulIntegerToFloat": matmul_integer_to_float,
     "DynamicQuantizeMatMul": dynamic_quantize_matmul,
+    "DynamicQuantizeLSTM": dynamic_quantize_lstm,
     "QGemm": gemm,
     "QLinearAdd": partial(_binary, "Add"),
     "QLinearMul": partial(_binary, "Mul"),
