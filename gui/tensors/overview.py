@@ -54,7 +54,7 @@ class Overview(QFrame):
         shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
         caption = row(Label("BY LAYER", "caption"), self._crumbs, None)
         parts = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
-        columns = Column[tuple[str, str]]("Name", itemgetter(0)), Column[tuple[str, str]]("Value", itemgetter(1))
+        columns = Column[tuple[str, str]]("Name", itemgetter(0)), Column[tuple[str, str]]("Value", itemgetter(1), 96)
         self.details = Sheet("The checkpoint's other values", columns, headed=False)
         self._beside = frame("sheet", column(Label("ALSO IN THE FILE", "caption"), self.details, margins=(10, 9, 2, 8)))
         upper = QSplitter(childrenCollapsible=False, handleWidth=8)

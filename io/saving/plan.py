@@ -116,8 +116,8 @@ def _as_stored(job: SaveJob, format: Format, model: Model, key: str | None) -> S
     lenders = [overwritten] if overwritten and overwritten.contents.metadata else sources
     metadata = {name: text for each in lenders for name, text in each.contents.metadata.items()}
     job = replace(job, original=file and file.contents.original, metadata=metadata)
-    if isinstance(format, PyTorch) and not file:
-        job = replace(job, state_dict_names=state_dict_names(job.lowered))
+    if isinstance(format, PyTorch) and (not file or (key == "" and not overwritten)):
+        job = replace(job, original=None, state_dict_names=state_dict_names(job.lowered))
     # Other formats tie a tensor's name and type to their graph.
     file = file if file and (format.has_keys or not file.contents.graph) else None
     source, opened = file.contents if file else Contents(), model.opened.tensors

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from onnx import TensorProto, helper, numpy_helper
 
 from netloupe.cli import main
-from netloupe.engine import EditError
+from netloupe.engine import ArrayTensor, EditError
 from netloupe.io import DataLoss, FormatError, load, load_input, save
 
 BASE = np.arange(24, dtype="f").reshape(4, 6)
@@ -64,20 +64,32 @@ def test_one_element_cannot_have_two_values(mixed):
         model.edit("net.spread", [[3, 3, 3], [4, 4, 4]])
 
 
-@pytest.mark.parametrize(("name", "why"), [("counts", "pickle"), ("sparse", "no place")])
-def test_an_edit_that_the_file_cannot_hold_is_refused(mixed, name, why):
+def test_an_edit_that_a_sparse_tensor_has_no_place_for_is_refused(mixed):
     model, before = load(mixed), mixed.read_bytes()
-    model.edit(name, 5, (0, 1))
-    with pytest.raises(FormatError, match=why):
+    model.edit("sparse", 5, (0, 1))
+    with pytest.raises(FormatError, match="no place"):
         save(model, mixed)
     assert mixed.read_bytes() == before
 
 
-def test_a_flat_state_dict_does_not_replace_a_training_checkpoint_unasked(mixed, tmp_path, contents):
-    model, said = load(mixed), []
-    model.commit("Delete", {"counts": None})
+def test_other_names_types_and_arrays_are_saved_among_the_rest(mixed, contents):
+    model = load(mixed)
+    half = ArrayTensor.of(BASE.astype("e"))
+    model.commit(
+        "Several", {"sparse": None, "net.spread": None, "net.a.b": model.tensors["net.spread"], "net.tied": half}
+    )
+    model.edit("counts", 200, (0, 1))
+    model.edit("net.base", -1, (1, 2))
+    save(model, mixed, warn=pytest.fail)
+    assert sorted(contents(load(mixed))) == sorted(contents(model)) and load(mixed).details == model.details
+    assert sum("/data/" in name for name in records(mixed)) == 3
+
+
+def test_a_flat_state_dict_does_not_replace_a_training_checkpoint_unasked(case, mixed, tmp_path, contents):
+    model, said = load(path := case("pytorch/whole_module").path), []
+    model.commit("Delete", {"listed.0": None})
     with pytest.raises(DataLoss, match="flat state dict"):
-        save(model, mixed)
+        save(model, path)
     assert contents(load(save(model, tmp_path / "flat.pth", warn=said.append)[0])) == contents(model)
     assert "flat state dict" in said[0]
     with pytest.raises(DataLoss, match="epoch"):

@@ -138,6 +138,40 @@ def test_a_whole_module_gives_the_names_of_its_state_dict(tmp_path, protocol):
     assert_shown(model, module.state_dict())
 
 
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_a_new_pickle_keeps_all_else(tmp_path, protocol):
+    module, options = Tied(), argparse.Namespace(names={"a"}, nested=(1, [2.5, None], 1 << 70))
+    saved = {"module": module, "state": module.state_dict(), "array": np.arange(3, dtype=">i2"), "options": options}
+    model = load(path := written(saved, tmp_path / "a.pt", pickle_protocol=protocol))
+    double = ArrayTensor.of(np.ones(4))
+    model.commit("Several", {"module.last.bias": double, "state.last.bias": None, "state.new": double})
+    model.edit("array", 200, 1)
+    model.edit("module.first.weight", 3, (0, 1))
+    save(model, path, warn=pytest.fail)
+    found = torch.load(path, weights_only=False, mmap=True)
+    assert found["options"] == options and found["array"].tolist() == [0, 200, 2]
+    assert found["state"]._metadata == saved["state"]._metadata and "last.bias" not in found["state"]
+    assert (
+        isinstance(found["module"].last.bias, nn.Parameter)
+        and found["module"].last.weight is found["module"].first.weight
+    )
+    assert_shown(
+        model, found["module"].state_dict(prefix="module.") | {f"state.{k}": t for k, t in found["state"].items()}
+    )
+
+
+def test_renaming_keeps_a_checkpoint_fit_for_weights_only(tmp_path):
+    state = nn.DataParallel(module := Tied()).state_dict()
+    optimizer = torch.optim.Adam(module.parameters()).state_dict()
+    model = load(path := written({"epoch": 3, "model": state, "optimizer": optimizer}, tmp_path / "a.pt"))
+    renamed = {name.replace("module.", ""): each for name, each in model.tensors.items()}
+    model.commit("Rename", dict.fromkeys(model.tensors) | renamed)
+    save(model, path, warn=pytest.fail)
+    found = torch.load(path, weights_only=True)
+    assert (found["epoch"], found["optimizer"], list(found["model"])) == (3, optimizer, list(module.state_dict()))
+    assert found["model"]["first.weight"].data_ptr() == found["model"]["last.weight"].data_ptr()
+
+
 def program(kind, module, folder):
     example = torch.randn(3, 4)
     if kind == "export":

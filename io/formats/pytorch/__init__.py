@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from netloupe.engine import ArrayTensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.probe import Probe
@@ -10,6 +11,7 @@ from netloupe.io.errors import listed
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.pytorch.checkpoints import is_checkpoint, saved_in
 from netloupe.io.formats.pytorch.patching import Original, write_patched
+from netloupe.io.formats.pytorch.restructuring import write_restructured
 from netloupe.io.formats.pytorch.state_dicts import TYPES, write_state_dict
 from netloupe.io.formats.pytorch.walking import contents_of, is_flat
 
@@ -39,9 +41,12 @@ class PyTorch(Format):
                 job.leave_out([name for name in job.tensors if name not in original.tensors])
                 write_patched(job, original)
                 return
+            if write_restructured(job, original, misfits):
+                job.leave_out([name for name in job.tensors if job.graph and name not in original.tensors])
+                return
             if not original.is_flat:
                 what = (
-                    f"with other names, shapes or types ({listed(misfits, 3)}) it is written as a flat state dict, "
+                    f"for the sake of {listed(misfits, 3)} it is written as a flat state dict, "
                     f"without the nesting and the other values of {original.file.path.name}"
                 )
                 if job.path.resolve() == original.file.target:
@@ -57,6 +62,9 @@ class PyTorch(Format):
 
 
 def _misfits(job: SaveJob, original: Original) -> list[str]:
-    """The tensors that a copy of the file cannot hold as they are. A graph's own are not meant for it."""
+    """The tensors whose change takes more than new bytes in a storage. A graph's own are not meant for it."""
     old, new = ({name: (t.shape, t.dtype) for name, t in each.items()} for each in (original.tensors, job.tensors))
-    return [name for name in (old if job.graph else old | new) if old.get(name) != new.get(name)]
+    arrays = {
+        name for name, t in original.tensors.items() if isinstance(t, ArrayTensor) and job.tensors.get(name) is not t
+    }
+    return [name for name in (old if job.graph else old | new) if old.get(name) != new.get(name) or name in arrays]

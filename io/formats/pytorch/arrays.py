@@ -2,12 +2,14 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, read_only
 from netloupe.engine.model.graph import MAX_RANK
+from netloupe.io.formats.pytorch import pickling
 from netloupe.io.formats.pytorch.pickles import Inert
 
 NUMBER_TYPE = re.compile(r"b1|[iu][1248]|f[248]|c8|c16")
@@ -37,6 +39,20 @@ def array_of(call: Inert) -> Array | None:
         return None
     elements = np.frombuffer(data, dtype).astype(dtype.newbyteorder("="), copy=False)
     return read_only(elements.reshape(shape[::-1]).T if order == "F" else elements.reshape(shape))
+
+
+def holding(call: Inert, array: Array) -> Inert | None:
+    """The call for an array of the same shape and type, with other values."""
+    if (old := array_of(call)) is None or (old.shape, old.dtype) != (array.shape, array.dtype):
+        return None
+    if call.state is None:
+        _, kind, shape, _ = call.arguments
+        return replace(call, arguments=(bytearray(array.astype(_dtype(kind)).tobytes()), kind, shape, "C"))
+    version, shape, kind, _, before = call.state
+    data: Any = array.astype(_dtype(kind)).tobytes()
+    if isinstance(before, Inert):
+        data = pickling.call("_codecs.encode", data.decode("latin1"), "latin1")
+    return replace(call, state=(version, shape, kind, False, data))
 
 
 def _dtype(kind: Any) -> DType | None:

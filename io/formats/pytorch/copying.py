@@ -13,6 +13,8 @@ from netloupe.io.binary.files import MappedFile
 from netloupe.io.errors import FormatError
 
 ALIGNMENT = 64
+LAYOUT_MARK = ".format_version"
+"""It tells PyTorch that it may work out where the storages lie, which holds only for a zip that it wrote."""
 DESCRIPTOR = b"PK\7\x08"
 DIRECTORY_ENTRY = struct.Struct("<28xHHH12x")
 LOCAL_CRC, DIRECTORY_CRC, HAS_DESCRIPTOR, ZIP64_FIELD = 14, 16, 8, 20
@@ -29,6 +31,12 @@ def add_record(archive: zipfile.ZipFile, name: str, size: int, chunks: Iterable[
             record.write(chunk)
 
 
+def add_member(archive: zipfile.ZipFile, member: Member) -> None:
+    step = member.size + 1 if member.is_deflated else CHUNK_BYTES
+    parts = (member.part(done, min(step, member.size - done)) for done in range(0, member.size, step))
+    add_record(archive, member.name, member.size, parts)
+
+
 @contextmanager
 def copied(source: MappedFile, path: Path, control: Control) -> Iterator["Copy"]:
     """Byte for byte, unless it has deflated storages, which PyTorch misreads when it maps them."""
@@ -41,9 +49,8 @@ def copied(source: MappedFile, path: Path, control: Control) -> Iterator["Copy"]
             with zipfile.ZipFile(file, "w") as archive:
                 for name, each in records.items():
                     control.check()
-                    step = each.size + 1 if each.is_deflated else CHUNK_BYTES
-                    parts = (each.part(done, min(step, each.size - done)) for done in range(0, each.size, step))
-                    add_record(archive, name, each.size, parts)
+                    if not name.endswith(f"/{LAYOUT_MARK}"):
+                        add_member(archive, each)
         else:
             for done in range(0, source.size, CHUNK_BYTES):
                 control.report(done, source.size, f"Copying {source.path.name}")

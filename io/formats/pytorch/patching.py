@@ -29,29 +29,33 @@ class Original:
 
 
 def write_patched(job: SaveJob, original: Original) -> None:
+    with copied(original.file, job.staging.file(job.path), job.control) as copy:
+        patch(copy, job, original.tensors)
+
+
+def patch(copy: Copy, job: SaveJob, stored: Mapping[str, Tensor]) -> None:
     edits, unedited = defaultdict[Member, list[Edit]](list), defaultdict[Member, list[Edit]](list)
-    for edit in _edits(job, original):
+    for edit in _edits(job, stored):
         edits[edit[1].storage].append(edit)
-    for name, old in original.tensors.items():
+    for name, old in stored.items():
         if isinstance(old, StorageView) and old.storage in edits and job.tensors.get(name, old) is old:
             unedited[old.storage].append((name, old, old))
-    with copied(original.file, job.staging.file(job.path), job.control) as copy:
-        for storage, its_edits in edits.items():
-            with copy.changing(storage) as start:
-                for _, view, tensor in its_edits:
-                    job.control.check()
-                    _write(copy, start, view, tensor)
-                if lost := [name for name, view, tensor in its_edits if not _holds(copy, start, view, tensor)]:
-                    raise FormatError(
-                        f"elements of {listed(lost)} share their place in the file with others that now have other "
-                        "values. Make them equal, or save as .sqlite or .safetensors"
-                    )
-                if reached := [name for name, view, _ in unedited[storage] if not _holds(copy, start, view, view)]:
-                    job.warn(f"The edit of '{its_edits[0][0]}' also changes {listed(reached)}, in the same storage.")
+    for storage, its_edits in edits.items():
+        with copy.changing(storage) as start:
+            for _, view, tensor in its_edits:
+                job.control.check()
+                _write(copy, start, view, tensor)
+            if lost := [name for name, view, tensor in its_edits if not _holds(copy, start, view, tensor)]:
+                raise FormatError(
+                    f"elements of {listed(lost)} share their place in the file with others that now have other "
+                    "values. Make them equal, or save as .sqlite or .safetensors"
+                )
+            if reached := [name for name, view, _ in unedited[storage] if not _holds(copy, start, view, view)]:
+                job.warn(f"The edit of '{its_edits[0][0]}' also changes {listed(reached)}, in the same storage.")
 
 
-def _edits(job: SaveJob, original: Original) -> Iterator[Edit]:
-    for name, old in original.tensors.items():
+def _edits(job: SaveJob, stored: Mapping[str, Tensor]) -> Iterator[Edit]:
+    for name, old in stored.items():
         if (new := job.tensors.get(name, old)) is old:
             continue
         if (new.shape, new.dtype) != (old.shape, old.dtype):
@@ -63,9 +67,7 @@ def _edits(job: SaveJob, original: Original) -> Iterator[Edit]:
         elif isinstance(old, Sparse):
             yield name, *old.holding(new)
         elif differing(old.read(), new.read()).any():
-            raise FormatError(
-                f"'{name}' lies in the file's pickle, which is never rewritten. Save as .sqlite or .safetensors"
-            )
+            raise FormatError(f"'{name}' cannot be changed in this file. Save as .sqlite or .safetensors")
 
 
 def _write(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> None:

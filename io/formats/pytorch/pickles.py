@@ -22,6 +22,8 @@ class Inert:
     state: Any = None
     items: list[Any] = field(default_factory=list)
     entries: list[tuple[Any, Any]] = field(default_factory=list)
+    made_by: tuple[str, Any] = ("", None)
+    """The opcode, with the callee or the module and name, so that it can be written again."""
 
 
 def read(stream: BinaryIO, references: list[Any], known: Mapping[str, Any] = {}) -> Any:
@@ -69,9 +71,9 @@ class _Machine:
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 stack.append(tuple(self._take(None if op == "TUPLE" else int(op[-1]))))
             case "EMPTY_LIST" | "EMPTY_DICT" | "EMPTY_SET":
-                stack.append(Inert("container"))
+                stack.append(Inert("container", made_by=(op, None)))
             case "LIST" | "FROZENSET":
-                stack.append(Inert("container", items=self._take()))
+                stack.append(Inert("container", items=self._take(), made_by=(op, None)))
             case "APPEND" | "APPENDS" | "ADDITEMS":
                 items = self._take(1 if op == "APPEND" else None)
                 stack[-1].items += items
@@ -80,12 +82,14 @@ class _Machine:
                 stack += [Inert("container")] * (op == "DICT")
                 stack[-1].entries += zip(flat[::2], flat[1::2], strict=True)
             case "GLOBAL":
-                stack.append(Inert(argument.replace(" ", ".")))
+                stack.append(Inert(argument.replace(" ", "."), made_by=(op, argument.split(" "))))
             case "STACK_GLOBAL":
-                stack.append(Inert(".".join(self._take(2))))
+                stack.append(Inert(".".join(parts := self._take(2)), made_by=("GLOBAL", parts)))
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 callee, arguments, *_ = self._take(3 if op == "NEWOBJ_EX" else 2)
-                stack.append(Inert(callee.name, arguments if isinstance(arguments, tuple) else ()))
+                stack.append(
+                    Inert(callee.name, arguments if isinstance(arguments, tuple) else (), made_by=(op, callee))
+                )
             case "INST":
                 stack.append(Inert(argument.replace(" ", "."), tuple(self._take())))
             case "OBJ":
@@ -98,7 +102,7 @@ class _Machine:
                 stack.append(self._known[str(stack.pop())])
             case "BINPERSID":
                 self._references.append(stack.pop())
-                stack.append(Inert(REFERENCE, (self._references[-1],)))
+                stack.append(Inert(REFERENCE, (self._references[-1],), made_by=(op, None)))
             case _ if op in CONSTANTS:
                 stack.append(CONSTANTS[op])
             case _ if any(word in op for word in LITERALS):

@@ -1,5 +1,6 @@
 """Finding the tensors and the plain values in what was saved, and naming each by the dotted path to it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import Any
@@ -25,11 +26,11 @@ Parts = Iterator[tuple[str, Any]]
 
 
 def contents_of(saved: Any, storages: Mapping[str, Member]) -> Contents:
-    walk = _Walk(storages)
+    walk = Walk(storages)
     walk.visit("", saved)
     if not walk.tensors:
         raise FormatError("this PyTorch file holds no tensors that Netloupe can read")
-    others = [name for name, each in walk.attributes.items() if id(each) not in walk.made]
+    others = [name for name, each in walk.attributes.items() if each not in walk.made]
     reasons = {"they are of a kind that Netloupe does not read": walk.skipped, "no state dict has them": others}
     notes = tuple(f"Not listed, as {why}: {listed(names)}." for why, names in reasons.items() if names)
     return Contents(walk.tensors, notes=notes, unlisted=tuple(walk.skipped), details=walk.details)
@@ -39,17 +40,20 @@ def is_flat(saved: Any) -> bool:
     """Whether it is a state dict and nothing more."""
     if not (isinstance(saved, Inert) and saved.name in ("container", "collections.OrderedDict") and not saved.items):
         return False
-    return all(isinstance(part, Inert) and is_tensor(part) for _, part in _entries(saved))
+    return all(isinstance(part, Inert) and is_tensor(part) for _, part in entries_of(saved))
 
 
-class _Walk:
-    def __init__(self, storages: Mapping[str, Member]) -> None:
+class Walk:
+    def __init__(self, storages: Mapping[str, Member], made: Mapping[Inert, Tensor | None] = {}) -> None:
         self.tensors: dict[str, Tensor] = {}
         self.details: dict[str, Any] = {}
         self.skipped: list[str] = []
         self.attributes: dict[str, Inert] = {}
         """The tensors that modules keep outside their state dicts."""
-        self.made: dict[int, Tensor | None] = {}
+        self.made, self.calls = dict(made), dict[str, Inert]()
+        """What each call makes, and the call that makes each tensor."""
+        self.holders = defaultdict[str, list[Inert]](list)
+        """The dicts that lead to tensors, by their paths."""
         self._storages, self._names, self._visits = storages, UniqueNames(), 0
         self._around, self._done = set[int](), set[int]()
 
@@ -85,20 +89,23 @@ class _Walk:
         self._around.remove(id(value))
         if leads_back or len(self.tensors) == count:
             self._done.add(id(value))
+        if isinstance(value, Inert) and len(self.tensors) > count:
+            dicts = [value] if module is None else [module.get(key) for key in STATE[:2]]
+            self.holders[path] += (each for each in dicts if isinstance(each, Inert) and each.entries)
         return leads_back
 
     def _add_tensor(self, name: str, call: Inert) -> None:
-        if id(call) not in self.made:
+        if call not in self.made:
             array = array_of(call) if is_array(call) else None
-            self.made[id(call)] = rebuilt(name, call, self._storages) if array is None else ArrayTensor.of(array)
-        if tensor := self.made[id(call)]:
-            self.tensors[name] = copy(tensor)
+            self.made[call] = rebuilt(name, call, self._storages) if array is None else ArrayTensor.of(array)
+        if tensor := self.made[call]:
+            self.tensors[name], self.calls[name] = copy(tensor), call
         else:
             self.skipped.append(name)
 
     def _state(self, path: str, module: dict[str, Any]) -> Parts:
         transient = set(_texts(module.get("_non_persistent_buffers_set")))
-        parts = [part for key in STATE if isinstance(module.get(key), Inert) for part in _entries(module[key])]
+        parts = [part for key in STATE if isinstance(module.get(key), Inert) for part in entries_of(module[key])]
         yield from ((key, part) for key, part in parts if part is not None and key not in transient)
         if "_packed_params" in module:  # A quantised layer's weights.
             yield "_packed_params", module["_packed_params"]
@@ -122,12 +129,12 @@ def _texts(names: Any) -> list[str]:
 def _module(value: Inert | tuple[Any, ...]) -> dict[str, Any] | None:
     """Its attributes, if it is one. torch.fx passes them to a function, and others are set as the object's state."""
     for holder in (value.state, *value.arguments[:1]) if isinstance(value, Inert) else ():
-        if isinstance(holder, Inert) and {"_parameters", "_modules"} <= (found := dict(_entries(holder))).keys():
+        if isinstance(holder, Inert) and {"_parameters", "_modules"} <= (found := dict(entries_of(holder))).keys():
             return found
     return None
 
 
-def _entries(value: Inert) -> Parts:
+def entries_of(value: Inert) -> Parts:
     entries = value.entries
     match value.name, *value.arguments:
         case ("collections.OrderedDict", Inert(items=pairs)):  # As Python 2 pickled it.
@@ -140,10 +147,10 @@ def _parts(value: Inert | tuple[Any, ...]) -> Parts:
     if isinstance(value, tuple):
         yield from ((str(place), item) for place, item in enumerate(value))
     elif value.name == "collections.OrderedDict":  # Its state is the versions of a state dict's modules.
-        yield from _entries(value)
+        yield from entries_of(value)
     elif value.name != REFERENCE:
         yield from _parts(value.arguments)
-        yield from _entries(value)
+        yield from entries_of(value)
         yield from ((str(place), item) for place, item in enumerate(value.items))
         if value.state is not None:
             yield "", value.state
