@@ -42,6 +42,8 @@ class Contents:
     receipt: object = None
     """As `Format.write` would have given it for this file."""
     graph_edits: tuple[GraphEdit, ...] = ()
+    tied: Mapping[str, str] = field(default_factory=dict)
+    """For each of `left_out` that is a weight of the model under another name, that weight."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Plain values to show, such as the epoch, as JSON data. Only a copy of the file keeps them."""
 

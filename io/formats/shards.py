@@ -26,17 +26,18 @@ class ShardSource:
     name: str
     index: Mapping[str, Any]
     shards: Mapping[str, Contents]
+    format: Format
 
 
 class ShardIndex(Format):
     name = "shard-index"
-    title = "sharded safetensors checkpoint"
-    suffixes = (SUFFIX,)
+    title = "sharded checkpoint"
+    suffixes = (SUFFIX, ".bin.index.json")
     keeps_graph = False
     needs_original = True
 
-    def __init__(self, written: Format, *only_read: Format) -> None:
-        self._written, self._formats, self.dtypes = written, (written, *only_read), written.dtypes
+    def __init__(self, usual: Format, *others: Format) -> None:
+        self._formats, self.dtypes = (usual, *others), usual.dtypes
 
     def recognises(self, probe: Probe) -> bool:
         # A long 'metadata' may push the 'weight_map' out of the head. No graph starts with that key.
@@ -57,11 +58,11 @@ class ShardIndex(Format):
         if missing := [name for name, place in listed.items() if name not in shards[place].tensors]:
             raise FormatError(f"it says that {places[missing[0]]} holds '{missing[0]}', which is not so. {FETCH_AGAIN}")
         first, *others = [shard.metadata for shard in shards.values()] or [{}]
-        is_writable = bool(found) and all(format is self._written for format, _ in found.values())
+        formats = {format for format, _ in found.values()}
         return Contents(
             {name: shards[place].tensors[name] for name, place in listed.items()},
             notes=tuple(note for shard in shards.values() for note in shard.notes),
-            original=ShardSource(path.name, index, shards) if is_writable else None,
+            original=ShardSource(path.name, index, shards, formats.pop()) if len(formats) == 1 else None,
             unlisted=tuple(unlisted),
             metadata={name: text for name, text in first.items() if all(each.get(name) == text for each in others)},
             receipt={place: shard.tensors for place, shard in shards.items()},
@@ -83,6 +84,9 @@ class ShardIndex(Format):
         """Only the shards that differ are written, and the index only if it does."""
         original = job.original
         assert isinstance(original, ShardSource)
+        own = self.suffixes[self._formats.index(original.format)]
+        if self.goes_by(job.path) and job.path.name != original.name and not job.path.name.lower().endswith(own):
+            raise FormatError(f"shards keep their format. End the name in {own}, or save the tensors as one file")
         if job.graph:
             job.warn("A sharded checkpoint holds the tensors alone, without the graph.")
         names, places = _shard_names(original, job.path), _places(original, job.tensors)
@@ -99,7 +103,7 @@ class ShardIndex(Format):
                 job.staging.check(path)
                 if on_disk.get(names[old]) != tensors or not job.staging.is_unchanged(path):
                     part = replace(job, path=path, graph=None, tensors=tensors)
-                    self._written.write(replace(part, original=shard.original, metadata=shard.metadata))
+                    original.format.write(replace(part, original=shard.original, metadata=shard.metadata))
         index = {**original.index, "weight_map": {name: names[place] for name, place in places.items()}}
         if isinstance(sums := index.get("metadata"), dict):
             index["metadata"] = sums | _totals(sums, original, job.tensors)
@@ -112,8 +116,9 @@ def _shard_names(original: ShardSource, path: Path) -> dict[str, str]:
     """By their old names. An index of another name gets shards of its own."""
     if path.name == original.name or (path.exists() and path.resolve().name == original.name):
         return {name: name for name in original.shards}
-    stem, count = path.name.removesuffix(".json").removesuffix(SUFFIX.removesuffix(".json")), len(original.shards)
-    return {old: f"{stem}-{n:05}-of-{count:05}.safetensors" for n, old in enumerate(sorted(original.shards), 1)}
+    ending, count = Path(next(iter(original.shards))).suffix, len(original.shards)
+    stem = path.name.removesuffix(".json").removesuffix(f"{ending}.index")
+    return {old: f"{stem}-{n:05}-of-{count:05}{ending}" for n, old in enumerate(sorted(original.shards), 1)}
 
 
 def _places(original: ShardSource, tensors: Mapping[str, Tensor]) -> dict[str, str]:

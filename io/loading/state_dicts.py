@@ -89,6 +89,7 @@ def _unwrapped(name: str) -> str:
 def untied(contents: Contents, graph: Graph | None, path: Path, partial: bool) -> Contents:
     """A state dict has a tied weight under each of its names, and the graph under one."""
     tensors, stored, left_out = dict(contents.tensors), dict(contents.stored_names), dict(contents.left_out)
+    tied = {}
     for alias, name in (state_dict_names(graph) or {}).items():
         if alias == name or alias not in tensors:
             continue
@@ -96,10 +97,10 @@ def untied(contents: Contents, graph: Graph | None, path: Path, partial: bool) -
         if name not in tensors:
             tensors[name], stored[name] = tensor, its_name
             continue
-        left_out[its_name] = tensor
+        left_out[its_name], tied[its_name] = tensor, name
         if not (partial or _are_one(tensor, tensors[name])):
             raise PartialWeights(f"the model has one weight for '{name}' and '{alias}', which differ here", path)
-    return replace(contents, tensors=tensors, stored_names=stored, left_out=left_out)
+    return replace(contents, tensors=tensors, stored_names=stored, left_out=left_out, tied=tied)
 
 
 def _are_one(one: Tensor, other: Tensor) -> bool:

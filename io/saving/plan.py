@@ -48,12 +48,13 @@ def writable_formats(model: Model) -> list[Format]:
 
 
 def format_for(path: Path, graph: GraphSource | None, model: Model) -> Format:
-    """By the suffix: that of a file which the model came from, or else the longest."""
+    """By the suffix: that of a file which the model came from, or else the longest, or a format's usual one."""
     sources, writable = sources_of(model), _writable(graph, model)
     named = [each.format for each in sources if each.path.resolve() == path.resolve()]
     named += [each for each in writable if each.goes_by(path) and path.suffix.lower() not in each.suffixes]
     alike = (each for each in sources if each.path.suffix.lower() == path.suffix.lower())
     named += [each.format for each in alike]
+    named += [each for each in writable if each.suffixes[0] == path.suffix.lower()]
     named += sorted((each for each in formats() if each.goes_by(path)), key=lambda each: each not in writable)
     if named and named[0] in writable:
         return named[0]
@@ -135,6 +136,9 @@ def _as_stored(job: SaveJob, format: Format, model: Model, key: str | None) -> S
     rest = dict(source.left_out) if overwritten or key is None else {}
     if overwritten or (file and key is None and file.path.suffix.lower() == job.path.suffix.lower()):
         rest |= {source.stored_names.get(name, name): t for name, t in source.tensors.items() if name not in opened}
+    for alias, name in source.tied.items():
+        if alias in rest and job.tensors.get(name, source.tensors[name]) is not source.tensors[name]:
+            rest[alias] = job.tensors[name]
     if clashes := [name for name in rest if name in tensors]:
         raise FormatError(f"this would overwrite {listed(clashes)}, which the model left out. Use another key or file")
     moved = [name for name in job.tensors if not name == stored[name] == former[name]]

@@ -1,6 +1,7 @@
 """PyTorch's checkpoints: aliases, saving back, prefixes and inputs. tests/pytorch holds these against PyTorch."""
 
 import io
+import json
 import pickle
 import struct
 import tarfile
@@ -156,3 +157,13 @@ def test_saved_tensors_are_inputs(tmp_path, checkpoint):
     assert netloupe("run", path, "--input", pair, "--input", f"c={lone}", "--out", out).exit_code == 0
     np.testing.assert_array_equal(np.load(out), 4 * BASE)
     assert "no array called 'c'" in netloupe("run", path, "--input", pair, "--input", f"c={pair}").output
+
+
+def test_shards_are_saved_back(tmp_path, checkpoint, contents):
+    places = {name: checkpoint({name: BASE}, f"{name}.bin").name for name in "ab"}
+    (index := tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": places}))
+    (model := load(index)).edit("b", 1)
+    assert tmp_path / "a.bin" not in save(model, index)
+    assert tmp_path / "new-00002-of-00002.bin" in save(model, tmp_path / "new.bin.index.json")
+    assert contents(load(index)) == contents(load(tmp_path / "new.bin.index.json")) == contents(model)
+    assert load(tmp_path / "b.bin").format == "pytorch"

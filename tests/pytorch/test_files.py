@@ -200,11 +200,11 @@ def test_a_program_is_saved_back_and_as_a_state_dict(tmp_path, kind):
 def test_a_training_checkpoint_binds_to_a_program_and_is_saved_back(tmp_path, kind, prefix):
     path, _ = program(kind, Tied().eval(), tmp_path)
     trained, x = Tied().eval(), torch.randn(3, 4)
-    state = {prefix + name: each for name, each in trained.state_dict().items()}
+    state = {prefix + name: each.clone() if prefix else each for name, each in trained.state_dict().items()}
     model = load(path, last := written({"epoch": 3, "state_dict": state}, tmp_path / "last.ckpt"))
     np.testing.assert_allclose(Session(model).run({"x": x.numpy()})["output"], trained(x).detach(), atol=1e-5)
     model.edit("first.weight", 3, (0, 1))
-    save(model, last)
+    save(model, last, warn=pytest.fail)
     found = torch.load(last, weights_only=True)
     assert (found["epoch"], list(found["state_dict"])) == (3, list(state))
     assert found["state_dict"][f"{prefix}last.weight"][0, 1] == 3

@@ -10,7 +10,9 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError
 
 REFERENCE = "persistent reference"
 CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
-LITERALS = ("INT", "LONG", "FLOAT", "STRING", "UNICODE", "BYTES", "BYTEARRAY")
+KINDS = ("INT", "LONG", "FLOAT", "STRING", "UNICODE", "BYTES", "BYTEARRAY")
+LITERALS = {op.name for op in pickletools.opcodes if any(kind in op.name for kind in KINDS)}
+LITERALS -= {"LONG_BINPUT", "LONG_BINGET"}
 
 
 @dataclass(eq=False, repr=False)
@@ -56,6 +58,8 @@ class _Machine:
     def do(self, op: str, argument: Any) -> None:
         stack = self.stack
         match op:
+            case _ if op in LITERALS:
+                stack.append(argument)
             case "PROTO" | "FRAME" | "STOP":
                 pass
             case "MARK":
@@ -105,7 +109,5 @@ class _Machine:
                 stack.append(Inert(REFERENCE, (self._references[-1],), made_by=(op, None)))
             case _ if op in CONSTANTS:
                 stack.append(CONSTANTS[op])
-            case _ if any(word in op for word in LITERALS):
-                stack.append(argument)
             case _:
                 raise ValueError(op)
