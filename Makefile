@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile test-pytorch-files lint benchmark test-pretrained docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile test-pytorch-files lint benchmark test-pretrained test-architectures docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -69,6 +69,12 @@ benchmark: environment
 test-pretrained: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python benchmarks/pretrained.py
+
+# Writes networks of MONAI, timm and transformers, and single operators, in each of PyTorch's forms, and holds them
+# against PyTorch. To pick some: make test-architectures OPTIONS="--forms export traced --models monai"
+test-architectures: environment
+	$(BIN)/pip install --quiet --editable '.[benchmark]' torch==2.13.0 monai timm transformers einops
+	$(BIN)/python benchmarks/architectures.py $(OPTIONS)
 
 docs: environment
 	$(BIN)/python -P docs/make_operators.py

@@ -44,6 +44,7 @@ MODULES = (
     "delegated",
     "detection",
     "drawing",
+    "gradients",
     "grids",
     "heads",
     "indexing",

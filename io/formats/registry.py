@@ -17,6 +17,7 @@ from netloupe.io.formats.numpy_files import Npy, Npz
 from netloupe.io.formats.onnx import Onnx
 from netloupe.io.formats.paddle import PaddleLite, PaddleParams
 from netloupe.io.formats.pytorch import PyTorch
+from netloupe.io.formats.pytorch.exported import ExportedProgram
 from netloupe.io.formats.safetensors import Safetensors
 from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.formats.tvm import TvmJson, TvmParams
@@ -29,6 +30,7 @@ BUILT_IN: tuple[Format, ...] = (
     Safetensors(),
     Npz(),
     Npy(),
+    ExportedProgram(),
     PyTorch(),
     ShardIndex(Safetensors(), PyTorch()),
     MxnetSymbol(),

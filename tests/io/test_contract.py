@@ -49,6 +49,7 @@ SAMPLES = {
     "onnx": ["onnx/transformer_ts13/model.onnx"],
     "paddle-lite": ["paddle-lite/mlp_arm_meta1/model.nb", "paddle-lite/mlp_x86_w8_matmul/model.nb"],
     "paddle-lite-params": [paddle_parameters],
+    "pt2": ["pt2/cond_mutation_core/model.pt2"],
     "pytorch": [
         "pytorch/training_state/model.pth",
         "pytorch/legacy_ckpt/model.ckpt",

@@ -80,13 +80,16 @@ def node_protos(
     """`new` has the names that values are written under, where those are not their own."""
     node_names, nodes = UniqueNames(node.name for node in graph.nodes), []
     for node, primitive in ((owner, each) for owner in graph.nodes for each in owner.lowering):
+        is_last = primitive is node.lowering[-1]
+        if primitive.op == "StopGradient":
+            primitive = Primitive("Identity", primitive.inputs, primitive.outputs)
         captured = {name: new.get(value, value) for name, value in primitive.captured.items()}
         inputs = tuple(new.get(name, name) for name in primitive.inputs[: len(primitive.inputs) - len(captured)])
         outputs = tuple(new.get(name, name) for name in primitive.outputs)
         attributes = {name: each for name, each in primitive.attributes.items() if name != "captures"}
         attributes |= {name: _body(each, name, captured, names, types) for name, each in primitive.bodies.items()}
         nodes.append(proto := node_proto(replace(primitive, inputs=inputs, outputs=outputs, attributes=attributes)))
-        proto.name = node.name if primitive is node.lowering[-1] else node_names.fresh(f"{node.name}/{primitive.op}")
+        proto.name = node.name if is_last else node_names.fresh(f"{node.name}/{primitive.op}")
     return nodes
 
 

@@ -193,10 +193,10 @@ class GraphBuilder(Calls):
             self._memory.store(storage, each.name)
         values = [*map(self._memory.new, made[:count])]
         for value, storages in zip(values, origins, strict=True):
-            for storage in storages:
-                if storage is not None and storage in self._memory.contents:
-                    storage.perhaps_shared.append(value.storage)
-                    value.storage.perhaps_shared.append(storage)
+            for origin in storages:
+                if origin is not None and origin in self._memory.contents:
+                    origin.perhaps_shared.append(value.storage)
+                    value.storage.perhaps_shared.append(origin)
         return values
 
 

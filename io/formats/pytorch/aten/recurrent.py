@@ -53,7 +53,8 @@ def _layers(
         raise CannotLower("projections are not implemented")
     hidden = params[1].shape[1] or 0
     attributes: dict[str, Any] = {"hidden_size": hidden, "direction": "bidirectional" if bidirectional else "forward"}
-    attributes |= {"LSTM": {}, "GRU": {"linear_before_reset": 1}, "RNN": {"activations": (activation,) * ways}}[op]  # type: ignore[arg-type]
+    if op != "LSTM":
+        attributes |= {"linear_before_reset": 1} if op == "GRU" else {"activations": (activation,) * ways}
     x, lasts = emit.swap(x, 0, 1) if batch_first else x, []
     for first in range(0, num_layers * ways, ways):
         own = [params[way * each :][:each] for way in range(first, first + ways)]

@@ -90,7 +90,7 @@ def _var_mean(
     correction: float | None = None,
 ) -> tuple[Operand, Operand]:
     if isinstance(dim, bool):
-        dim, unbiased = None, dim
+        return _var_mean(emit, x, None, dim)
     centred = emit("Sub", x, _reduced("ReduceMean", emit, x, dim, True))
     variance = _reduced("ReduceMean", emit, emit("Mul", centred, centred), dim, keepdim)
     if lost := int(unbiased) if correction is None else correction:

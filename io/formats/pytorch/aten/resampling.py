@@ -21,7 +21,7 @@ def _target(
 ) -> tuple[Sequence[Size], Scales]:
     """One overload has a list of scales, and the other a scale for each axis."""
     listed = rest[0] if rest and isinstance(rest[0], Sequence) else rest
-    scales = [*listed, *[None] * (x.rank - 2 - len(listed))]
+    scales: list[Any] = [*listed, *[None] * (x.rank - 2 - len(listed))]
     if output_size is not None:
         return output_size, scales
     sizes = [
