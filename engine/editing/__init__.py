@@ -20,12 +20,13 @@ from netloupe.engine.editing.selections import matching
 from netloupe.engine.editing.statements import apply_statement, parse_edit
 from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
 from netloupe.engine.expressions.evaluator import ExpressionError, evaluate, parse_index
-from netloupe.engine.model.graph_edits import RemoveNode, RenameValue
+from netloupe.engine.model.graph_edits import DeclareInput, RemoveNode, RenameValue
 
 __all__ = [
     "Cast",
     "Clamp",
     "Create",
+    "DeclareInput",
     "Delete",
     "Edit",
     "ExpressionError",

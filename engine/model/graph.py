@@ -174,6 +174,10 @@ class Graph:
     """What the file declares."""
     strict_shapes: bool = False
     """Whether a result that contradicts `types` is an error. In ONNX they are hints, and often stale."""
+    for_inputs: Callable[[Mapping[str, ValueType]], "Graph"] | None = field(default=None, repr=False)
+    """Set if the file does not state its inputs' element types and ranks. It lowers the source again for others."""
+    optional_inputs: tuple[str, ...] = ()
+    """Those that `for_inputs` can add. Until then they have their defaults."""
     source: GraphSource | None = None
     edits: tuple[GraphEdit, ...] = ()
     """What has been done to the source's graph, which is `unedited`."""

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.fitting import suggestion
-from netloupe.engine.model.graph import Graph, GraphEdit, Node, Primitive
+from netloupe.engine.model.graph import MAX_RANK, Graph, GraphEdit, Node, Primitive, ValueType
 from netloupe.engine.model.model import Model
+
+INPUT_DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 
 
 class _Undoable:
@@ -88,7 +92,44 @@ class RenameValue(_Undoable):
         return _renamed(replace(graph, outputs=outputs), old, new)
 
 
-KINDS: dict[str, type[GraphEdit]] = {each.word: each for each in (RemoveNode, RenameValue)}
+@dataclass(frozen=True)
+class DeclareInput(_Undoable):
+    """Says what an input is, where the file does not. An optional one becomes an input by this."""
+
+    word: ClassVar[str] = "declare_input"
+    name: str
+    dtype: str
+    rank: int
+
+    def __str__(self) -> str:
+        return f"Declare {self.name} as {self.dtype} with {self.rank} {'axis' if self.rank == 1 else 'axes'}"
+
+    def applied(self, graph: Graph) -> Graph:
+        if graph.for_inputs is None:
+            raise EditError(f"'{self.name}' was not declared: this model's file states what its inputs are.")
+        if self.name not in (known := (*graph.inputs, *graph.optional_inputs)):
+            raise EditError(f"There is no input '{self.name}'.{suggestion(self.name, known)}")
+        if self.dtype not in INPUT_DTYPES or not 0 <= self.rank <= MAX_RANK:
+            choice = f"one of {', '.join(INPUT_DTYPES)}, with at most {MAX_RANK} axes"
+            raise EditError(f"'{self.name}' was not declared: an input is {choice}.")
+        types, original = {}, dict[str, str]()
+        for each in (edits := (*graph.edits, self)):
+            if isinstance(each, RenameValue):
+                original[each.new] = original.get(each.old, each.old)
+            elif isinstance(each, DeclareInput):
+                types[original.get(each.name, each.name)] = ValueType(np.dtype(each.dtype), (None,) * each.rank)
+        graph = graph.for_inputs(types)
+        for each in changes(edits):
+            graph = each.applied(graph)
+        return graph
+
+
+def changes(edits: Iterable[GraphEdit]) -> list[GraphEdit]:
+    """Those after which the model is no longer that of its file."""
+    return [each for each in edits if not isinstance(each, DeclareInput)]
+
+
+KINDS: dict[str, type[GraphEdit]] = {each.word: each for each in (RemoveNode, RenameValue, DeclareInput)}
 
 
 def to_json(edit: GraphEdit) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Running and differentiating a model in one go."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,9 @@ from netloupe.engine.arrays import Array, widened
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels import buffers
+from netloupe.engine.model.declaring import declarations, declared, follow_inputs, types_of
+from netloupe.engine.model.graph import Graph
+from netloupe.engine.model.graph_edits import DeclareInput
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.sequences import TensorSequence
@@ -41,6 +46,8 @@ class Session:
         graph_of(model)
         self.threads, self._exact = thread_count(threads), exact
         self._runtime: Runtime | None = None
+        self._followed: tuple[Graph, list[DeclareInput], Session] | None = None
+        self._is_variant = False
 
     def run(
         self,
@@ -50,6 +57,8 @@ class Session:
         control: Control | None = None,
     ) -> dict[str, Array]:
         """The graph's outputs, or any of its values by name. Nothing else is kept."""
+        if other := self._variant(inputs):
+            return other.run(inputs, outputs, control=control)
         graph = (runtime := self._current()).graph
         given = checked_inputs(graph, inputs)
         wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
@@ -71,6 +80,8 @@ class Session:
 
         `targets` maps outputs to what they should be; a list of objectives can give each its own loss and region.
         """
+        if other := self._variant(inputs):
+            return other.gradients(inputs, targets, loss, wrt, activation=activation, control=control)
         if isinstance(targets, Mapping):
             chosen = remembered(self.model) | dict.fromkeys(targets if activation else (), activation)
             targets = [Objective(name, loss, target, activation=chosen.get(name)) for name, target in targets.items()]
@@ -99,7 +110,24 @@ class Session:
 
         It keeps `budget` bytes of values, by default half of the memory, and computes others again when they are read.
         """
+        follow_inputs(self.model, types_of(inputs))
         return Run(self.model, self._current().executor, inputs, self._alterations, budget)
+
+    def _variant(self, inputs: Mapping[str, ArrayLike]) -> "Session | None":
+        """If these inputs call for another graph than the model's, a session with that. The model stays as it is."""
+        graph, revision = graph_of(self.model), self.model.revision
+        if self._is_variant or not (graph.for_inputs and (edits := declarations(graph, types_of(inputs)))):
+            return None
+        if self._followed is None or self._followed[:2] != (graph, edits):
+            other = copy.copy(self)
+            other.model, other._runtime = Model(declared(graph, edits), {}, path=self.model.path), None
+            other._is_variant = True
+            self._followed = graph, edits, other
+        other = self._followed[2]
+        if other.model.tensors is not revision.tensors:
+            other.model.record(replace(revision, graph=other.model.graph), amend=True)
+        other.model.settings = self.model.settings
+        return other
 
     def _current(self) -> Runtime:
         if not (self._runtime and self._runtime.serves(self.model.graph)):

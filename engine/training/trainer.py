@@ -10,6 +10,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels.workers import for_each
+from netloupe.engine.model.declaring import follow_inputs, types_of
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key
 from netloupe.engine.model.model import Model, Revision
@@ -73,6 +74,8 @@ class Trainer:
             raise InputError(f"A batch needs at least one sample, and at most {most:,}, not {self.batch}.")
         if shuffle is not None and shuffle < 0:
             raise InputError(f"The seed for shuffling must be 0 or more, not {shuffle}.")
+        if graph_of(model).for_inputs:
+            follow_inputs(model, types_of(self.examples.take([0])))
         self._graph = graph = graph_of(model)
         self._threads = thread_count(threads)
         self._frozen, self._batch_statistics, self._shuffle = frozenset(frozen), batch_statistics, shuffle

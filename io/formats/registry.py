@@ -18,6 +18,7 @@ from netloupe.io.formats.onnx import Onnx
 from netloupe.io.formats.paddle import PaddleLite, PaddleParams
 from netloupe.io.formats.pytorch import PyTorch
 from netloupe.io.formats.pytorch.exported import ExportedProgram
+from netloupe.io.formats.pytorch.script import TorchScript
 from netloupe.io.formats.safetensors import Safetensors
 from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.formats.tvm import TvmJson, TvmParams
@@ -31,6 +32,7 @@ BUILT_IN: tuple[Format, ...] = (
     Npz(),
     Npy(),
     ExportedProgram(),
+    TorchScript(),
     PyTorch(),
     ShardIndex(Safetensors(), PyTorch()),
     MxnetSymbol(),

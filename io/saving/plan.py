@@ -6,6 +6,7 @@ from pathlib import Path
 
 from netloupe.engine import Model, Tensor
 from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.graph_edits import changes
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, SaveJob, renamed_saved_items, renamed_training, with_snapshot_tensors
 from netloupe.io.formats.numpy_files import Npy
@@ -24,7 +25,7 @@ def planned(model: Model, job: SaveJob, weights: Path | None, key: str | None) -
     format, sources = format_for(job.path, job.graph, model), sources_of(model)
     if weights and not format.weights_suffix:
         raise FormatError(f"the {format.title} format has no separate weights file. Leave that argument out")
-    if job.lowered and (edits := job.lowered.edits) and not format.keeps_graph_edits:
+    if job.lowered and (edits := changes(job.lowered.edits)) and not format.keeps_graph_edits:
         labels = listed(list(map(str, edits)), 3)
         raise FormatError(f"the {format.title} format cannot hold the graph edits {labels}. Save as .sqlite or .onnx")
     _check_tensors(model, job.tensors, format, job.path)
@@ -44,7 +45,7 @@ def planned(model: Model, job: SaveJob, weights: Path | None, key: str | None) -
 
 def writable_formats(model: Model) -> list[Format]:
     formats = _writable(model.graph.source if model.graph else None, model)
-    return [each for each in formats if each.keeps_graph_edits or not (model.graph and model.graph.edits)]
+    return [each for each in formats if each.keeps_graph_edits or not (model.graph and changes(model.graph.edits))]
 
 
 def format_for(path: Path, graph: GraphSource | None, model: Model) -> Format:

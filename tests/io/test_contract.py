@@ -57,6 +57,7 @@ SAMPLES = {
         "pytorch/whole_module/model.pt",
         "pytorch/mixed/model.pt",
     ],
+    "torchscript": ["torchscript/frozen.pt"],
     "safetensors": ["safetensors/types/model.safetensors"],
     "shard-index": ["safetensors/sharded/model.safetensors.index.json"],
     "tvm-json": ["tvm-json/relay_dnnl_fused2d/model.json"],
