@@ -10,6 +10,7 @@ from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.running.program import graph_of
 from netloupe.io import Preparation
 from netloupe.io.inputs.choices import GOAL_FLAGS, choices_of, feeds_of, flags_of, is_typed, with_files
+from netloupe.io.inputs.declaring import follow_files
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.remembering import recalled
 from netloupe.io.inputs.sample import InputShapeError
@@ -18,7 +19,8 @@ from netloupe.io.inputs.sample import InputShapeError
 def chosen_feeds(model: Model, inputs: Iterable[str], choices: Choices) -> Feeds:
     """The flags add to what a project remembers. With --input, that is all but its files."""
     graph = graph_of(model)
-    paths, kept = named_paths("--input", inputs, graph.inputs), recalled(graph, model.settings)[0]
+    follow_files(model, paths := named_paths("--input", inputs, (*graph.inputs, *graph.optional_inputs)))
+    kept = recalled(graph := graph_of(model), model.settings)[0]
     kept = kept if all(map(is_typed, paths.values())) else kept.without_files()
     if flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS):
         note(f"Using the inputs that the project remembers: {flags}")

@@ -99,11 +99,11 @@ def run(
     if turn is not None and not breakpoints:
         raise click.UsageError("--turn is for a breakpoint. Add --break-at, --break-if or --break-on-nan.")
     model = open_model(file, weights, key, partial, ignore_settings)
-    graph = graph_of(model)
+    feeds, graph = chosen_feeds(model, inputs, choices), graph_of(model)
     for each in breakpoints:
         each.check(graph)
     session = Session(model, threads, exact=exact, precision=chosen_precision(precisions))
-    arrays, advising = fed_arrays(model, feeds := chosen_feeds(model, inputs, choices))
+    arrays, advising = fed_arrays(model, feeds)
     arrays |= _supplied(graph, supply)
     read = [*files_read(model), *files_of(feeds), *named_paths("--supply", supply, graph.producers).values()]
     if out:

@@ -21,6 +21,13 @@ def menu(context: Context) -> Menu:
 
     entries = [
         Command("inputs", "Inputs and targets…", context.choose_inputs, "Ctrl+I", "import", runnable),
+        Command(
+            "declare-input",
+            "Declare an input…",
+            context.declare_input,
+            enabled=lambda: (graph := workspace.document.graph) and graph.for_inputs and graph.inputs,
+            tip="Set an input's type and rank, or add an optional one, if the file does not state them",
+        ),
         None,
         Command(
             "continue",

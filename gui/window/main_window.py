@@ -18,6 +18,7 @@ from netloupe.gui.commands import compare, debug, edit, file, graph, help, panel
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.files.opening import Files
 from netloupe.gui.files.recovery import Recovery
+from netloupe.gui.inputs.declaring import DeclareDialog
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
@@ -102,6 +103,10 @@ class MainWindow(QMainWindow):
     def choose_inputs(self) -> None:
         if self.workspace.document.graph:
             InputsDialog(self, self.workspace, self.files.folder).open()
+
+    def declare_input(self) -> None:
+        if graph := self.workspace.document.graph:
+            DeclareDialog(self, self.workspace.document, graph).open()
 
     def choose_rate(self) -> None:
         self.toolbar.rate.setFocus()

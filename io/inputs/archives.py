@@ -25,7 +25,7 @@ def inputs_in(path: Path, graph: Graph) -> list[str]:
     if len(graph.inputs) == 1:
         return list(graph.inputs)
     if not (held := torch_tensors.names_in(path)):
-        with about(path), _opened(path) as archive:
+        with about(path), opened(path) as archive:
             held = archive.files
     if not (names := [name for name in held if name in graph.inputs]):
         raise FormatError(
@@ -46,13 +46,15 @@ class Archives(ExitStack):
 
     def read(self, path: Path, name: str, wanted: ValueType) -> Data:
         with about(path):
+            if self._graph.optional_inputs and is_archive(path):
+                _check_declared(path, self._graph)
             if path not in self._open:
                 if len(self._graph.inputs) > 1 and torch_tensors.is_saved(path):
                     self._check_feeds(path, name, list(torch_tensors.tensors_in(path)))
                     return self._read(path, name, wanted)
                 if len(self._graph.inputs) == 1 or not head_of(path).startswith(b"PK"):
                     return self._read(path, name, wanted)
-                archive = self.enter_context(_opened(path))
+                archive = self.enter_context(opened(path))
                 self._open[path] = archive, set(archive.files)
             archive, names = self._open[path]
             if name in names:
@@ -66,7 +68,14 @@ class Archives(ExitStack):
             raise FormatError(f"it has no array called '{name}', only {listed(held) or 'nothing'}")
 
 
-def _opened(path: Path) -> Any:
+def _check_declared(path: Path, graph: Graph) -> None:
+    """To run with an input's default, though the archive has its values, would give a result that looks right."""
+    with opened(path) as archive:
+        if name := next((each for each in graph.optional_inputs if each in archive.files), None):
+            raise FormatError(f"it holds the optional input '{name}'. Declare that first, with Run > Declare an input")
+
+
+def opened(path: Path) -> Any:
     if not head_of(path).startswith(b"PK"):
         raise FormatError(f"this is not a {TITLE}. Give it the suffix of what it is")
     with decoding(TITLE):

@@ -7,11 +7,13 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from netloupe.cli.feeds import chosen_feeds
 from netloupe.engine import EditError, InputError, NodeError, Session, Trainer
 from netloupe.engine.editing import DeclareInput, RenameValue
 from netloupe.engine.objectives.minimizers import SGD
 from netloupe.io import FormatError, load, save
 from netloupe.io.formats.pytorch.script import limits
+from netloupe.io.inputs.feeds import Feeds
 
 DATA = Path(__file__).parents[1] / "data/torchscript"
 CASES = sorted(path.stem for path in DATA.glob("*.pt"))
@@ -191,3 +193,13 @@ def test_code_past_a_limit_is_refused(body, functions, words, tmp_path, monkeypa
     monkeypatch.setattr(limits, "MAX_STEPS", 20_000)
     with pytest.raises(FormatError, match=f"model.pt.*({words})"):
         load(with_code(tmp_path, body, functions))
+
+
+def test_the_command_follows_its_files(tmp_path):
+    run = runs("python")[-1]
+    np.savez(tmp_path / "in.npz", **run["inputs"])
+    model = load(DATA / "python.pt")
+    with pytest.raises(FormatError, match="optional input 'mask'"):
+        Feeds().with_file(model.graph, tmp_path / "in.npz").samples(model)
+    samples = chosen_feeds(model, [str(tmp_path / "in.npz")], {}).samples(model)
+    assert_close(Session(model).run({name: each.array for name, each in samples.items()}), run["outputs"])
