@@ -92,7 +92,9 @@ class _Machine:
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 callee, arguments, *_ = self._take(3 if op == "NEWOBJ_EX" else 2)
                 stack.append(
-                    Inert(callee.name, arguments if isinstance(arguments, tuple) else (arguments,), made_by=(op, callee))
+                    Inert(
+                        callee.name, arguments if isinstance(arguments, tuple) else (arguments,), made_by=(op, callee)
+                    )
                 )
             case "INST":
                 stack.append(Inert(argument.replace(" ", "."), tuple(self._take())))
