@@ -99,9 +99,7 @@ class Comparison:
         """Of every value that a node computes, or of the first divergence alone, by their names in A."""
         control, found = control or Control(), {}
         pairs = [self.first_divergence] if first_only else list(self.values.pairs)
-        # An output may be a sequence.
         wanted = [each for each in pairs if each and each.node and each.difference and not self.criteria.outputs_only]
-        wanted = [each for each in wanted if not isinstance(self.a.value(each.a, control), list)]
         wanted = [each for each in wanted if each.b not in self.b.optimised]
         for done, pair in enumerate(wanted):
             control.report(done, len(wanted), f"Feeding {pair.node} the reference's values")

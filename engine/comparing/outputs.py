@@ -87,8 +87,6 @@ def _arrays(
         except NetloupeError as error:
             problems[name] = f"could not be computed in {letter}. {str(error).rstrip('.')}"
             continue
-        if isinstance(found, list) and all(isinstance(each, np.ndarray) for each in found):
-            found = np.concatenate([each.ravel() for each in found] or [np.empty(0)])
         if isinstance(found, np.ndarray):
             arrays[name] = found
         else:

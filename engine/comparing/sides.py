@@ -13,6 +13,7 @@ from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import namesakes_of
 from netloupe.engine.comparing.layouts import arranged, arrangements
+from netloupe.engine.comparing.sequences import flattened
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
@@ -169,7 +170,7 @@ class Side:
 
     def value(self, name: str, control: Control | None = None) -> Array:
         if self.run:
-            return self.run.read(Key(name), control, ahead=True)
+            return flattened(self.run.read(Key(name), control, ahead=True))
         if name not in self.stored:
             raise InputError(self.failure or f"{self.title} holds no '{name}'.")
         return self.stored[name].read()

@@ -9,11 +9,13 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.judging import value_difference
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import Pair, Pairing
+from netloupe.engine.comparing.sequences import flattened, unflattened
 from netloupe.engine.comparing.sides import NOISE, Side
 from netloupe.engine.comparing.structure import NodeChange, are_of_one_format, node_changes
 from netloupe.engine.comparing.values import paired_sources
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.graph import Node
+from netloupe.engine.model.keys import Key
 
 LEAP = 4
 
@@ -32,8 +34,11 @@ class Trace:
         if not (self.a.run and self.a.graph):
             raise InputError(f"{self.a.title} has not been run, so its nodes cannot be fed other values.")
         sources = {each.a: self.arrays(each, control) for each in self.sources.get(pair.a, ())}
-        instead = {name: theirs.astype(ours.dtype, copy=False) for name, (ours, theirs) in sources.items()}
-        own = self.a.run.recomputed(pair.a, instead, control)
+        instead = {
+            name: unflattened(theirs.astype(ours.dtype, copy=False), self.a.run.read(Key(name), control, ahead=True))
+            for name, (ours, theirs) in sources.items()
+        }
+        own = flattened(self.a.run.recomputed(pair.a, instead, control))
         return value_difference(self.a, self.b, own, self.arrays(pair, control)[1])
 
     @cached_property

@@ -14,6 +14,7 @@ from netloupe.engine import ArrayTensor, InputError, Model, Run, Side
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.comparing.measures import difference
 from netloupe.engine.comparing.outputs import top1
+from netloupe.engine.comparing.sequences import flattened
 from netloupe.engine.running.program import graph_of
 from netloupe.io.saving import save
 
@@ -65,7 +66,7 @@ class OnnxRuntime:
             plain = dict(zip(names, self._plain.run(names, inputs), strict=True))
         except Exception as error:
             return replace(failed, failure=f"{self.title} cannot run it: {_first_line(error)}")
-        values = inputs | {self._graph.resolve(name): each for name, each in (plain | deployed).items()}
+        values = inputs | {self._graph.resolve(name): flattened(each) for name, each in (plain | deployed).items()}
         stored = {
             name: ArrayTensor.of(read_only(each)) for name, each in values.items() if isinstance(each, np.ndarray)
         }

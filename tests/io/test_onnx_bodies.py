@@ -67,6 +67,18 @@ def test_a_comparison_sees_into_bodies(tmp_path):
     assert not are_same_network(a.graph, opened(tmp_path, NESTED.replace("Sin", "Cos")).graph)
 
 
+def test_a_divergence_in_a_gathered_sequence_is_laid_to_its_loop(tmp_path):
+    text, _, feeds = CASES["sequences"]
+    text = text.replace(
+        "product = Mul (row, before)", "k = Constant <value = float[2] {1, 1}> () product = Sum (row, k)"
+    )
+    a, b = opened(tmp_path, text.replace("all = Loop", "[loop] all = Loop")), load(tmp_path / "model.onnx")
+    a.edit("k", 3)
+    found = compare(Side.of_run(run := Session(a).start(feeds)), Side.beside(run, b))
+    assert found.first_divergence.node == "loop" and not found.values.only_a
+    assert [name for name, each in found.own_errors().items() if each.unequal] == ["all"]
+
+
 def test_a_project_of_the_first_release_gains_its_bodies_tensors(tmp_path):
     """That release kept them in the graph's document. It has an edit of `outer`, and a snapshot from before."""
     shutil.copy(Path(__file__).parents[1] / "data/bodies/released.sqlite", path := tmp_path / "old.sqlite")
