@@ -129,6 +129,8 @@ def display_of(graph: Graph, outline: Outline, detail: Detail) -> Display:
 
 
 def node_box(graph: Graph, node: Node, rows: list[str], frame: Group | None) -> Box:
+    if node.subgraphs:  # It reads every constant of its bodies, and those would crowd out the weights.
+        rows = sorted(rows, key=lambda name: name not in graph.weights or name in graph.fixed)
     shown, subtitle = tuple(rows[:MOST_ROWS]), joined(_name_within(node, frame), key_attributes(node))
     labels, more = tuple(_row_label(graph, name) for name in shown), len(rows) - len(shown)
     return Box(

@@ -15,6 +15,8 @@ def fed(user, folder, text, x, n):
 
 def test_the_graph_the_stack_and_the_inspector_follow_the_cursor(newcomer, tmp_path):
     bar = fed(user := newcomer, tmp_path, NESTED, [1, 2, 3], 3)
+    display = user.canvas.scene.display
+    assert display.boxes[display.box_of_node["loop"]].rows[-1] in user.model.graph.fixed
     user.click(bar.into)
     assert (bar.summary.text(), user.state) == ("loop: turn 0", "Paused at step 1 of 6, forward, in turn 0 of 'loop'")
     user.press(*["Ctrl+F11"] * 4, "F10", "F10")
