@@ -15,7 +15,7 @@ from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.convolution import conv, conv_filter_gradient, conv_input_gradient
 from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.operators.linear import left_gradient, product, right_gradient
-from netloupe.engine.operators.quantization import saturated
+from netloupe.engine.operators.quantization import saturated, spread
 from netloupe.engine.operators.registry import Unsupported, operator
 
 WHOLE = 1 << 24
@@ -31,14 +31,10 @@ class _Weights(NamedTuple):
 
 
 def _spread(parameter: Array | None, x: Array, axis: int) -> Array:
-    """A scale or zero point as floats that broadcast against `x`. A vector lies along `axis`."""
-    if parameter is None or parameter.size == 1:
-        return np.array(0 if parameter is None else parameter.item(), FLOAT)
-    if parameter.ndim > 1:
+    """A vector lies along `axis`. Here a scale or zero point may also have the axes of `x` already."""
+    if parameter is not None and parameter.size > 1 and parameter.ndim > 1:
         return parameter.astype(FLOAT)
-    if not -x.ndim <= axis < x.ndim or parameter.size != x.shape[axis]:
-        raise ValueError(f"it has {parameter.size} scales or zero points for an operand of {shape_text(x.shape)}")
-    return parameter.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)).astype(FLOAT)
+    return spread(parameter, x, axis)
 
 
 def _single(parameter: Array | None) -> Array:

@@ -206,7 +206,12 @@ def test_a_misshapen_convolution_never_reaches_a_kernel(w, b, attributes, compla
         ("ConvTranspose", [normal(1, 1, 4), normal(1, 1, 3)], {"auto_pad": "SAME"}, "auto_pad cannot be 'SAME'"),
         ("Resize", [normal(2), normal(0), [-1.0]], {}, "scales must be positive"),
         ("Resize", [normal(2), normal(0), [2.0]], {"nearest_mode": "up"}, "nearest_mode cannot be 'up'"),
-        ("DequantizeLinear", [np.ones((2, 1), np.int8), normal(3)], {}, "3 scales or zero points for an axis of 1"),
+        (
+            "DequantizeLinear",
+            [np.ones((2, 1), np.int8), normal(3)],
+            {},
+            "3 scales or zero points for an operand of 2×1",
+        ),
     ],
 )
 def test_what_onnx_does_not_define_is_refused(op, inputs, attributes, complaint):

@@ -281,6 +281,8 @@ def quantised():
         yield from (case("QLinearLeakyRelu", *triple(3, 8), *triple()[1:], **how) for how in ({}, {"alpha": 0.3}))
         for opset, axis in product((11, 13), (1, -1)):
             yield case("QLinearSoftmax", *triple(2, 3, 4), *narrow, opset=opset, axis=axis)
+        for scale in (1 / 255, 0.011):
+            yield case("QLinearSoftmax", *triple(20, 3), np.float32(scale), narrow[1], opset=13, axis=-1)
         yield case("QLinearWhere", f(3, 8) > 0, *triple(3, 8), *triple(8), *triple()[1:])
         yield case("QLinearConcat", *triple()[1:], *triple(2, 3), *triple(2, 1), *triple(2, 4), axis=-1)
         for last in (0, 1):

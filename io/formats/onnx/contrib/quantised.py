@@ -185,6 +185,13 @@ def _softmax(node: ContribNode, x: str) -> str:
     return node.reshaped(emit("Softmax", emit("Flatten", x, axis=axis), axis=-1), emit("Shape", x))
 
 
+def softmax(node: ContribNode) -> str:
+    """ONNX Runtime multiplies by a whole number of levels. That is 254 for the usual scale, just above 1/255."""
+    *triple, scale, zero = node.take(UNARY)
+    step = node.emit("Reciprocal", node.emit("Floor", node.emit("Reciprocal", scale)))
+    return _quantised(node, _softmax(node, _real(node, "input", *triple)), step, zero, triple[0])
+
+
 def _pool(op: str, attributes: tuple[str, ...], node: ContribNode, x: str) -> str:
     if not node.flag("channels_last"):
         return node.emit(op, x, **node.passed(*attributes))
@@ -221,7 +228,7 @@ RULES: dict[str, Rule] = {
     "QLinearConcat": concat,
     "QLinearSigmoid": partial(_unary, lambda node, x: node.emit("Sigmoid", x)),
     "QLinearLeakyRelu": partial(_unary, lambda node, x: node.emit("LeakyRelu", x, alpha=node.real("alpha", 0.01))),
-    "QLinearSoftmax": partial(_unary, _softmax),
+    "QLinearSoftmax": softmax,
     "QLinearAveragePool": partial(_unary, partial(_pool, "AveragePool", WINDOWS)),
     "QLinearGlobalAveragePool": partial(_unary, partial(_pool, "GlobalAveragePool", ())),
 }
