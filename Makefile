@@ -75,6 +75,7 @@ test-pretrained: environment
 test-architectures: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]' torch==2.13.0 monai timm transformers einops
 	$(BIN)/python benchmarks/architectures.py $(OPTIONS)
+	$(if $(OPTIONS),,$(BIN)/python benchmarks/aten_operators.py --forms export decomposed free traced --onnx)
 
 docs: environment
 	$(BIN)/python -P docs/make_operators.py

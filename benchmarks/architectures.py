@@ -117,6 +117,22 @@ def compare(path, inputs, outputs, targets, gradients, frozen=False, onnx=False)
     return forward, max(errors)
 
 
+def compare_larger(path, inputs):
+    """Forward, with each free size doubled. PyTorch's own program tells whether the export allows that."""
+    model = load(path)
+    shapes = [model.graph.types[name].shape for name in model.graph.inputs]
+    larger = [x.repeat([2 - isinstance(size, int) for size in shape]) for x, shape in zip(inputs, shapes, strict=True)]
+    larger = [x + torch.rand_like(x) if x.is_floating_point() else x for x in larger]
+    try:
+        with torch.no_grad():
+            outputs = tensors_of(torch.export.load(path).module()(*(x.clone() for x in larger)))
+    except (AssertionError, RuntimeError, IndexError):
+        return
+    got = Session(model).run(dict(zip(model.graph.inputs, (x.numpy() for x in larger), strict=True)))
+    for name, y in zip(model.graph.outputs, outputs, strict=True):
+        error_of(f"{name} at twice the size", got[name], y.numpy(), TOLERANCE)
+
+
 def check(name, build, forms, folder, onnx):
     """Prints a line for each form, and yields whether it agrees. None if PyTorch cannot write it."""
     torch.manual_seed(0)
@@ -134,6 +150,8 @@ def check(name, build, forms, folder, onnx):
             continue
         try:
             forward, backward = compare(path, inputs, *wanted, frozen=form == "frozen", onnx=onnx)
+            if form == "free":
+                compare_larger(path, inputs)
         except Exception as error:
             print(f"| {name} | {form} | FAILS: {type(error).__name__}: {error!s:.400} |", flush=True)
             yield False

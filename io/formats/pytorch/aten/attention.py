@@ -6,15 +6,25 @@ from netloupe.engine.arrays import DType
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.movement import repeat_interleave
 from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, Operand, element_type
+from netloupe.io.formats.pytorch.aten.randomness import dropped
 from netloupe.io.formats.pytorch.aten.table import aten
-from netloupe.io.formats.pytorch.aten.views import dropout
+
+
+def _hidden_rows(emit: Emitter, mask: Operand, axis: int = -1) -> tuple[Operand, Operand]:
+    """Those that are masked whole, which give zeros, and a mask that lets them through so that they make no NaN."""
+    shown = mask if mask.dtype == BOOL else emit("Not", emit.apply("Equal", mask, -math.inf))
+    rows = emit.apply("Equal", emit("ReduceMax", emit.cast(shown, FLOAT), emit.vector([axis])), 0)
+    return rows, emit("Or", mask, rows) if mask.dtype == BOOL else _zeroed(emit, rows, mask)
+
+
+def _zeroed(emit: Emitter, rows: Operand, x: Operand) -> Operand:
+    return emit("Where", rows, emit.cast(0, x.dtype), x)
 
 
 @aten("_safe_softmax")
 def _safe_softmax(emit: Emitter, x: Operand, dim: int, dtype: DType | int | None = None) -> Operand:
-    """Zeros for a row that is masked whole."""
-    weights = emit("Softmax", emit.cast(x, element_type(dtype, x.dtype)), axis=dim)
-    return emit("Where", emit("IsNaN", weights), emit.cast(0, weights.dtype), weights)
+    rows, scores = _hidden_rows(emit, emit.cast(x, element_type(dtype, x.dtype)), dim)
+    return _zeroed(emit, rows, emit("Softmax", scores, axis=dim))
 
 
 @aten("scaled_dot_product_attention")
@@ -29,7 +39,6 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Operand:
-    dropout(emit, query, dropout_p, True)
     if enable_gqa:
         key, value = (
             repeat_interleave(emit, each, emit.count("Div", emit.size(query, -3), emit.size(each, -3)), -3)
@@ -44,12 +53,10 @@ def _attention(
     if is_causal:
         rows, columns = (emit.arange(emit.size(each, -2)) for each in (query, key))
         scores = emit("Where", emit("GreaterOrEqual", emit.unsqueeze(rows, 1), columns), scores, hidden)
+    unseen = None
     if attn_mask is not None:
-        scores = (
-            emit("Where", attn_mask, scores, hidden)
-            if attn_mask.dtype == BOOL
-            else emit.apply("Add", scores, attn_mask)
-        )
-    emit.named("scores", scores)
-    weights = emit("Softmax", scores, axis=-1) if attn_mask is None else _safe_softmax(emit, scores, -1)
-    return emit("MatMul", emit.named("weights", weights), value)
+        unseen, mask = _hidden_rows(emit, attn_mask)
+        scores = emit("Where", mask, scores, hidden) if mask.dtype == BOOL else emit.apply("Add", scores, mask)
+    weights = emit.named("weights", emit("Softmax", emit.named("scores", scores), axis=-1))
+    y = emit("MatMul", dropped(emit, weights, dropout_p, True), value)
+    return y if unseen is None else _zeroed(emit, unseen, y)

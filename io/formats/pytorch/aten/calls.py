@@ -79,6 +79,7 @@ class Calls:
         named = {key: mapped(lambda each: self._read(each, scope), each) for key, each in keywords.items()}
         titles = [*(rule.parameters if rule else ()), *(f"argument {place}" for place in range(len(given)))]
         draft = self._draft(op, scope, name, dict(zip(titles, given, strict=False)) | named)
+        draft.emit.declared = [operand_of("", each.type).known_shape for each in declared or ()]
         target = arguments[0] if arguments and isinstance(arguments[0], Value) else None
         try:
             if (found := numbers.folded(op, given, named)) is None:
@@ -172,7 +173,7 @@ class Calls:
         made = self._finish(draft, [flat[place] for place in places], names) if places else []
         for place, each in zip(places, made, strict=True):
             if each.view and viewed and rule:
-                step = _step(draft.op, each, rule, given[1:], named, place, viewed)
+                step = _step(draft, each, rule, given[1:], named, place, viewed)
                 flat[place] = Value(replace(each, view=None), viewed.storage, step)
                 self._memory.remember(flat[place], each)
                 continue
@@ -198,7 +199,7 @@ class Calls:
             if target.storage not in self._memory.contents.maps[0] and new.view != "same":
                 raise CannotLower("it changes the shape of a tensor from outside its branch or loop")
             [new] = self._finish(draft, [new], names)
-            target.last_step = _step(draft.op, new, rule, others, named, 0, target)
+            target.last_step = _step(draft, new, rule, others, named, 0, target)
             target.first = replace(new, view=None)
             self._memory.remember(target, new)
             return
@@ -223,14 +224,17 @@ class Calls:
 
 
 def _step(
-    op: str, result: Operand, rule: Rule, others: Sequence[Any], named: Mapping[str, Any], place: int, of: Value
+    draft: Draft, result: Operand, rule: Rule, others: Sequence[Any], named: Mapping[str, Any], place: int, of: Value
 ) -> ViewStep:
+    declared = draft.emit.declared
+
     def derive(emit: Emitter, x: Operand) -> Operand:
+        emit.declared = declared
         found: Operand = list(leaves(rule.function(emit, x, *others, **named)))[place]
         return replace(found, known_shape=result.known_shape)
 
     assert result.view
-    return ViewStep(op, result.view, derive, of.last_step)
+    return ViewStep(draft.op, result.view, derive, of.last_step)
 
 
 def _as_declared(emit: Emitter, result: Any, declared: Declared) -> Any:

@@ -83,6 +83,8 @@ class Emitter:
     def __init__(self, lowering: TypedLowering) -> None:
         self.lowering = lowering
         """For the lowerings that all formats share, which go by names: see `name` and `operand`."""
+        self.declared: Sequence[Shape | None] = ()
+        """The shapes of the results, if the file tells them. That settles what free sizes leave open."""
         self.fixed: list[str] = []
         """Operands that are not parameters."""
 

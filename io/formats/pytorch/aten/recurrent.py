@@ -9,8 +9,8 @@ from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.layers import linear
 from netloupe.io.formats.pytorch.aten.movement import cat
 from netloupe.io.formats.pytorch.aten.operands import Operand
+from netloupe.io.formats.pytorch.aten.randomness import dropped
 from netloupe.io.formats.pytorch.aten.table import aten
-from netloupe.io.formats.pytorch.aten.views import dropout as check_dropout
 from netloupe.io.lowering.builder import CannotLower
 
 GATES = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN": (0,)}
@@ -47,7 +47,6 @@ def _layers(
 ) -> tuple[Operand, ...]:
     if isinstance(params, Operand) or not isinstance(has_biases, int):
         raise CannotLower("packed sequences are not implemented")
-    check_dropout(emit, x, dropout, train and num_layers > 1)
     states, ways, each = [hx] if isinstance(hx, Operand) else hx, 1 + bidirectional, 4 if has_biases else 2
     if len(params) != num_layers * ways * each:
         raise CannotLower("projections are not implemented")
@@ -57,6 +56,7 @@ def _layers(
         attributes |= {"linear_before_reset": 1} if op == "GRU" else {"activations": (activation,) * ways}
     x, lasts = emit.swap(x, 0, 1) if batch_first else x, []
     for first in range(0, num_layers * ways, ways):
+        x = dropped(emit, x, dropout, train and first > 0)
         own = [params[way * each :][:each] for way in range(first, first + ways)]
         w, r = (_stacked(emit, op, [way[k : k + 1] for way in own]) for k in (0, 1))
         bias = _stacked(emit, op, [way[2:] for way in own]) if has_biases else None

@@ -16,6 +16,7 @@ MODULES = (
     "movement",
     "indexing",
     "creation",
+    "randomness",
     "pooling",
     "resampling",
     "attention",

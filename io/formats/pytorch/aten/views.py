@@ -34,18 +34,6 @@ def _detach(emit: Emitter, x: Operand) -> Operand:
     return same(emit, emit.stop_gradient(x))
 
 
-@aten("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
-def dropout(emit: Emitter, x: Operand, p: float = 0.5, train: bool = False) -> Operand:
-    if train and p:
-        raise CannotLower("it drops values at random, as the module was in training mode. Call eval() before saving it")
-    return same(emit, x)
-
-
-aten("native_dropout")(
-    lambda emit, x, p, train: (dropout(emit, x, p, train), emit.expand_like(emit.constant(1, np.dtype(bool)), x))
-)
-
-
 def _laid_out(x: Operand, memory_format: int | None) -> tuple[int, ...] | None:
     if memory_format in (CHANNELS_LAST, CHANNELS_LAST_3D):
         return strides.dense(x.shape, (0, *range(2, x.rank), 1))
@@ -124,11 +112,13 @@ def _unsqueeze(emit: Emitter, x: Operand, dim: int) -> Operand:
 
 @aten("squeeze")
 def _squeeze(emit: Emitter, x: Operand, dim: int | Sequence[int] | None = None) -> Operand:
-    """A free size that is named is taken to be 1, as the rank must be known. A run stops if it is not."""
-    if dim is None and None in x.shape:
-        raise CannotLower("its result's rank depends on sizes that only a run can tell")
-    named = range(x.rank) if dim is None else map(x.axis, [dim] if isinstance(dim, int) else dim)
-    axes = [axis for axis in named if x.rank and x.shape[axis] in (1, None)]
+    """The rank must be known. Unless the file tells it, a free size that is named is taken to be 1, or a run stops."""
+    named = [*(range(x.rank) if dim is None else map(x.axis, [dim] if isinstance(dim, int) else dim))][: x.rank]
+    axes, free = ([axis for axis in named if x.shape[axis] == size] for size in (1, None))
+    if free and not any(shape is not None and len(shape) == x.rank - len(axes) for shape in emit.declared):
+        if dim is None:
+            raise CannotLower("its result's rank depends on sizes that only a run can tell")
+        axes += free
     return _view(emit.squeeze(x, *axes), [s for axis, s in enumerate(strides.of(x)) if axis not in axes], "reshaped")
 
 
@@ -231,6 +221,8 @@ def _split_with_sizes(emit: Emitter, x: Operand, split_sizes: Sequence[Size], di
 def _split(emit: Emitter, x: Operand, split_size: Size | Sequence[Size], dim: int = 0) -> list[Operand]:
     if isinstance(split_size, Sequence):
         return _split_with_sizes(emit, x, split_size, dim)
+    if (count := len(emit.declared)) and (x.shape[x.axis(dim)] is None or isinstance(split_size, Operand)):
+        return _equal_parts(emit, x, split_size, count, dim)
     size, each = _known_size(x, dim), int(split_size)
     return _split_with_sizes(emit, x, [min(each, size - k * each) for k in _few(-(-size // each))] or [0], dim)
 
@@ -240,8 +232,13 @@ def _chunk(emit: Emitter, x: Operand, chunks: int, dim: int = 0) -> list[Operand
     each = emit.count("Div", emit.count("Add", size := emit.size(x, dim), chunks - 1), chunks)
     if isinstance(size, int):
         return _split(emit, x, each, dim)
-    last = emit.count("Sub", size, emit.count("Mul", each, chunks - 1))
-    return _split_with_sizes(emit, x, [*(each for _ in _few(chunks - 1)), last], dim)
+    return _equal_parts(emit, x, each, len(emit.declared) or chunks, dim)
+
+
+def _equal_parts(emit: Emitter, x: Operand, each: Size, count: int, dim: int) -> list[Operand]:
+    """The last may be shorter. If a run's size needs more parts, they do not add up to it, and the run stops."""
+    rest = emit.count("Sub", emit.size(x, dim), emit.count("Mul", each, count - 1))
+    return _split_with_sizes(emit, x, [*(each for _ in _few(count - 1)), emit.count("Min", rest, each)], dim)
 
 
 @aten("tensor_split")

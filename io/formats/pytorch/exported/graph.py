@@ -16,6 +16,7 @@ from netloupe.io.formats.pytorch.aten.operands import BOOL, DOUBLE, INT64, leave
 from netloupe.io.formats.pytorch.exported.schema import Json, element_type, stored_inputs, text, union
 
 BY_PLACE = 1
+UNUSED = re.compile(r"_unused_\d+$")
 NUMBERS = {"as_sym_int": INT64, "as_sym_float": DOUBLE, "as_sym_bool": BOOL}
 MEMORY_FORMATS = {1: views.CONTIGUOUS, 2: views.CHANNELS_LAST, 3: views.CHANNELS_LAST_3D, 4: views.PRESERVE}
 OF_NUMBERS = {
@@ -121,6 +122,9 @@ class _Frame:
 
     def _add(self, node: Json) -> None:
         op, declared = _operator(text(node["target"])), [each for out in node["outputs"] for each in self.declared(out)]
+        # Such as a norm's statistics. They would only clutter the graph, and slow a step down.
+        while len(node["outputs"]) >= len(declared) > 1 and not op.startswith("higher_order") and UNUSED.search(declared[-1].name):
+            declared.pop()
         arguments, keywords = [], {}
         for place, each in enumerate(node["inputs"]):
             # Older files do not say how an argument was given.
