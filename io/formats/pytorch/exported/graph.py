@@ -123,7 +123,11 @@ class _Frame:
     def _add(self, node: Json) -> None:
         op, declared = _operator(text(node["target"])), [each for out in node["outputs"] for each in self.declared(out)]
         # Such as a norm's statistics. They would only clutter the graph, and slow a step down.
-        while len(node["outputs"]) >= len(declared) > 1 and not op.startswith("higher_order") and UNUSED.search(declared[-1].name):
+        while (
+            len(node["outputs"]) >= len(declared) > 1
+            and not op.startswith("higher_order")
+            and UNUSED.search(declared[-1].name)
+        ):
             declared.pop()
         arguments, keywords = [], {}
         for place, each in enumerate(node["inputs"]):
