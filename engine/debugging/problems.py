@@ -108,6 +108,9 @@ def _in_run(run: Run, masks: Masks, control: Control) -> Iterator[Problem]:
         step = steps[number]
         reads = [key for key in step.reads if key in known and not (key.kind == "value" and key.name in masks.values)]
         given, arriving = [known[key] for key in reads], [known[key] for key in reads if key.kind == "gradient"]
+        # A sequence has no figures of its own. If a fault showed where it was made, that is listed already.
+        if faulty := next((each for each in (*given, *record.statistics.values()) if each.finite < each.count), None):
+            known |= {key: faulty for key in step.results if key not in known}
         node = step.name if step.node else None
         scales_a_mask = step.node and not masks.constants.isdisjoint(step.node.reads)
         for key, summary in record.statistics.items():

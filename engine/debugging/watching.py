@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -202,8 +202,17 @@ class Watch(Frame):
         self.run.run_to(number + 1, control)
         self.leave()
         held, self._held_inside = self._held_inside, set()
+        self._hand_on(step, held)
         found = [found for each in self._covering(number) for found in self._test(each, number, step, control)]
         return next((each for each in found if not (each.breakpoint.is_everywhere and each.breakpoint in held)), None)
+
+    def _hand_on(self, step: Step, held_inside: set[Breakpoint]) -> None:
+        """No breakpoint is tested on a sequence. It has been told of if what went into it has."""
+        for key in step.results:
+            if (record := self.run.record_of(key)) and key not in record.statistics:
+                for each in self.breakpoints:
+                    if each in held_inside or any(self._was_told(each, source) for source in step.reads):
+                        self._told[each, key] = record
 
     def _look_back(self, control: Control) -> Break | None:
         run, watching = self.run, [each for each in self.breakpoints if each.condition == "nan"]
@@ -311,8 +320,16 @@ def _placed(run: Run, found: Break, control: Control) -> Break | None:
 
 
 def _spot(run: Run, breakpoint: Breakpoint, key: Key, control: Control, known: Statistics | None = None) -> Spot | None:
+    """In a sequence, the first index is that of the tensor."""
+    value: Any = run.read(key, control)
+    if not isinstance(value, list):
+        return _spot_in(value, breakpoint, key, known)
+    spots = enumerate(_spot_in(each, breakpoint, key) for each in value)
+    return next((replace(spot, element=(place, *spot.element)) for place, spot in spots if spot), None)
+
+
+def _spot_in(array: Any, breakpoint: Breakpoint, key: Key, known: Statistics | None = None) -> Spot | None:
     """Sizes and indices are only tested by a breakpoint that names their node."""
-    array = run.read(key, control)
     if not (isinstance(array, np.ndarray) and (is_number if breakpoint.node else is_float)(array.dtype)):
         return None
     element = breakpoint.offender(array) if breakpoint.may_hold(key, known or statistics(array)) else None
@@ -327,7 +344,11 @@ def _overflow(run: Run, found: Break, operands: list[Key], weights: list[Key], c
     beyond = f"beyond {precision}, which ends at {limits(np.dtype(PRECISIONS[precision]))[1]:.6g}"
     for key in (key for key in operands if key in weights or key.name in graph.inputs):
         array = run.read(key, control)
-        if is_float(array.dtype) and not np.isfinite(narrow := rounded(array, precision)).all():
+        if (
+            isinstance(array, np.ndarray)
+            and is_float(array.dtype)
+            and not np.isfinite(narrow := rounded(array, precision)).all()
+        ):
             cause: Cause = "weight" if key in weights else "input"
             source = Spot.of(key, array, first_fault(narrow))
             return replace(found, cause=cause, source=source, reason=f"It came in by the {cause} {source}, {beyond}.")

@@ -4,10 +4,11 @@ import threading
 
 import numpy as np
 import pytest
-from body_cases import CASES, COUNTDOWN, NESTED, opened
+from body_cases import CASES, COUNTDOWN, GATHERING, NESTED, opened
 from building import assert_close
 
 from netloupe.engine import Breakpoint, Control, InputError, Key, Objective, Override, Phase, Session, Stopped
+from netloupe.engine.debugging.problems import find_problems
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.alterations import Alterations
 
@@ -86,6 +87,20 @@ def test_a_nan_is_found_in_the_turn_where_it_is_born_and_not_where_it_is_handed_
     while resume(session, NAN) is session.paused is not None:
         found.append((session.paused.places[0].turn, session.paused.step.name, session.paused.cause))
     assert found == [(3, "log", "born"), (4, "log", "born"), (5, "log", "born")]
+
+
+def test_a_nan_is_not_born_again_when_it_leaves_a_sequence(tmp_path):
+    session = started(tmp_path, GATHERING, {"x": np.float32([1, 9]), "n": np.array(3)})
+    assert resume(session, NAN).title == "NaN or Inf at 'root' (Sqrt) in turn 2 of 'loop'"
+    assert resume(session, NAN) is not session.paused is None
+    session = started(tmp_path, GATHERING, {"x": np.float32([1, np.nan]), "n": np.array(0)})
+    assert resume(session, NAN).reason == "It came in by the input all[0, 1] = nan."
+
+
+def test_problems_list_a_nan_once_though_it_passes_through_a_sequence(tmp_path):
+    text = GATHERING.replace("(empty, x)", "(empty, l) [log] l = Log (x)")
+    (run := Session(opened(tmp_path, text)).start({"x": np.float32([-1, 9]), "n": np.array(0)})).finish(Phase.FORWARD)
+    assert [each.node for each in find_problems(run.model, run) if each.kind == "nan"] == ["log"]
 
 
 def test_a_nan_gradient_is_found_inside(tmp_path):

@@ -1,7 +1,7 @@
 """Stepping into a loop in the window."""
 
 import numpy as np
-from body_cases import COUNTDOWN, NESTED, written
+from body_cases import COUNTDOWN, GATHERING, NESTED, written
 from PySide6.QtWidgets import QDialog
 
 
@@ -36,6 +36,15 @@ def test_the_graph_the_stack_and_the_inspector_follow_the_cursor(newcomer, tmp_p
     user.click_node("bias")
     assert bar.summary.text() == "loop: turn 2 · finished"
     np.testing.assert_array_equal(user.reading.array, user.run.value("y"))
+
+
+def test_a_nan_that_came_in_by_a_sequence(newcomer, tmp_path):
+    fed(user := newcomer, tmp_path, GATHERING, [1, np.nan], 0)
+    user.press("Ctrl+Shift+N", "F5")
+    assert user.bench.pause.reason.text().endswith("It came in by the input all[0, 1] = nan.")
+    user.click(user.bench.pause.source)
+    user.click(user.bench.pause.element)
+    assert user.inspector.focus.position == (0, 1)
 
 
 def test_breaking_on_nan_and_in_a_turn(newcomer, tmp_path):

@@ -108,6 +108,18 @@ COUNTDOWN = """g (float[2] x, int64 n) => (float[2] y) <float one = {1}> {
     [last] y = Neg (sum)
 }"""
 
+GATHERING = """g (float[2] x, int64 n) => (float[N, 2] y) {
+    empty = SequenceEmpty ()
+    [start] first = SequenceInsert (empty, x)
+    [loop] all = Loop (n, "", first) <body = body (int64 i, bool go, seq(float[2]) s) => (bool go, seq(float[2]) s2) {
+        count = Cast <to = 1> (i)
+        moved = Sub (x, count)
+        [root] r = Sqrt (moved)
+        s2 = SequenceInsert (s, r)
+    }>
+    [stack] y = ConcatFromSequence <axis = 0, new_axis = 1> (all)
+}"""
+
 CASES = {
     "nested": (NESTED, 18, {"x": normal(3), "n": np.array(5)}),
     "no turn": (NESTED, 18, {"x": normal(3), "n": np.array(0)}),

@@ -128,7 +128,7 @@ class Cards(PaintContext):
                 self.plate(QRectF(left - 10, middle - 2.5, 5, 5), theme.attention)
             middle += ROW
         if box.more_rows:
-            self.text(left, middle, room, f"and {box.more_rows} more", 11, theme.faint)
+            self.text(left, middle, room, f"and {box.more_rows} more", 11, quiet)
 
     def _stubs(self, number: int, place: QRectF) -> None:
         theme = self.theme
