@@ -190,9 +190,30 @@ def test_a_program_is_saved_back_and_as_a_state_dict(tmp_path, kind):
     wanted = Session(model).run({"x": x.numpy()})["output"]
     save(model, path, warn=pytest.fail)
     fresh = Tied().eval()
-    fresh.load_state_dict(torch.load(save(model, tmp_path / "weights.pth")[0], weights_only=True))
+    state = torch.load(save(model, tmp_path / "weights.pth")[0], weights_only=True)
+    if kind != "export":  # TorchScript forgets which buffers are not persistent.
+        assert list(state) == list(loaded().state_dict())
+        del state["scale"]
+    fresh.load_state_dict(state)
     for module in (loaded(), fresh):
         np.testing.assert_allclose(module(x).detach(), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_weights_in_a_zip_within_the_zip_are_saved(tmp_path, method):
+    path, _ = program("export", module := nn.Linear(4, 4), tmp_path)
+    nested = {"weights": dict(module.named_parameters()), "constants": {}}
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(path := tmp_path / "earlier.pt2", "w", method) as earlier:
+        for name in source.namelist():
+            if name.split("/")[-2] not in nested:
+                earlier.writestr(name, source.read(name))
+        for folder, tensors in nested.items():
+            earlier.write(written(tensors, tmp_path / "nested.pt"), f"model/data/{folder}/model.pt")
+    (model := load(path)).edit("weight", 3, (0, 1))
+    save(model, path, warn=pytest.fail)
+    assert torch.export.load(path).state_dict["weight"][0, 1] == load(path).tensors["weight"].read((0, 1)) == 3
+    with zipfile.ZipFile(path) as outer, zipfile.ZipFile(outer.open("model/data/weights/model.pt")) as inner:
+        assert outer.testzip() is inner.testzip() is None
 
 
 @pytest.mark.parametrize("kind", ["export", "script"])
