@@ -96,6 +96,8 @@ def save(
     model.mark_saved(revision, saved_items if holder.keeps_items else None)
     for sentence in () if holder.keeps_items else _unkept(holder, saved_items):
         warn(sentence)
+    if model.details and not model.graph and all(each.format is not holder for each in sources_of(model)):
+        warn(f"{path.name} does not hold the checkpoint's other values, such as {listed(list(model.details)[:3])}.")
     return written
 
 

@@ -94,7 +94,8 @@ def test_a_flat_state_dict_does_not_replace_a_training_checkpoint_unasked(case, 
     assert contents(load(save(model, tmp_path / "flat.pth", warn=said.append)[0])) == contents(model)
     assert "flat state dict" in said[0]
     with pytest.raises(DataLoss, match="epoch"):
-        save(load(save(load(mixed), tmp_path / "a.safetensors")[0]), mixed)
+        save(load(save(load(mixed), tmp_path / "a.safetensors", warn=said.append)[0]), mixed)
+    assert "'epoch'" in said[-1]
 
 
 def test_the_tar_format_opens_and_is_saved_back(tmp_path):
