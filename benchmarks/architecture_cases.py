@@ -1,8 +1,13 @@
 """Tiny configurations from MONAI, timm and transformers. Each function gives a module and its inputs."""
 
+import sys
 from functools import partial
+from types import ModuleType
 
 import torch
+
+# timm uses none of torchvision's compiled operators, which do not load beside PyTorch's build for the CPU alone.
+sys.modules["torchvision._meta_registrations"] = ModuleType("unused")
 
 
 def monai(kind, shape, *arguments, **settings):

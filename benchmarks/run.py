@@ -12,6 +12,7 @@ PARTS = (
     "speed",
     "recurrent",
     "loops",
+    "exported",
     "overhead",
     "outliers",
     "comparing",
@@ -27,7 +28,7 @@ PARTS = (
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-parser.add_argument("--only", default="", help="in speed and outliers, the workloads whose names hold this text")
+parser.add_argument("--only", default="", help="where a part has workloads, those whose names hold this text")
 parser.add_argument("--threads", type=int, default=2)
 arguments = parser.parse_args()
 
@@ -46,6 +47,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import loops
 
         loops.report(Path(scratch))
+    if "exported" in arguments.parts:
+        import exported
+
+        exported.report(Path(scratch), arguments.threads, arguments.only)
     if "overhead" in arguments.parts:
         import overhead
 
