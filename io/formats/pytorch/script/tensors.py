@@ -23,7 +23,8 @@ FACTS = {
     **dict.fromkeys(
         ("is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse", "is_quantized", "is_mkldnn"), False
     ),
-    **dict.fromkeys(("is_complex", "requires_grad"), False),
+    "is_complex": False,
+    "requires_grad": True,  # Any value may be differentiated, so code must keep off its paths for inference alone.
 }
 """What holds for every tensor."""
 LEARNED = ("weight", "bias", "params", "w_ih", "w_hh", "b_ih", "b_hh")
