@@ -111,6 +111,17 @@ class ScriptBuilder(GraphBuilder):
         self.packed += [each.storage for each in parts]
         return made
 
+    def pieces(self, op: str, x: Value, size: int | Value | None, dim: int, scope: Scope) -> Value:
+        """`split`, or without a size `unbind`, along an axis whose size is free."""
+        operand, each = self._read(x, scope), self._read(size, scope)
+        draft, axis = self._draft(op, scope, "", {"self": operand, "split_size": each, "dim": dim}), operand.axis(dim)
+        cut = [] if each is None else [draft.emit.cast(each, INT64).name]
+        name = _untyped(draft, "SplitToSequence", operand.name, *cut, axis=axis, keepdims=len(cut))
+        shape = (*operand.shape[:axis], *[None] * len(cut), *operand.shape[axis + 1 :])
+        made = self._made(draft, Operand(name, operand.dtype, shape), [x])
+        self.sequences.add(made.first.name)
+        return made
+
     def length(self, sequence: Value, scope: Scope) -> Value:
         draft = self._draft("len", scope, "", {"list": (operand := self._read(sequence, scope))})
         return self._made(draft, Operand(_untyped(draft, "SequenceLength", operand.name), INT64, (), True))

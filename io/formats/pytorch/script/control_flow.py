@@ -43,7 +43,7 @@ class ControlFlow:
 
     def branch(self, condition: Value, variables: Variables, blocks: Iterable[Callable[[Variables], object]]) -> None:
         """A side that raises an exception is a check of the arguments, which are taken to pass it."""
-        sides, raised = list[Side](), None
+        sides, raised, has_gradients = list[Side](), None, self._tensors.has_gradients
         for block in blocks:
             self._budget.spend(len(variables) // 10)
             own, problems = dict(variables), len(self._builder.problems)
@@ -51,7 +51,7 @@ class ControlFlow:
                 with self._heap.body() as changes:
                     sides.append(Side(own, changes, self._builder.aside(partial(block, own))))
             except Raised as error:
-                raised = error
+                raised, self._tensors.has_gradients = error, has_gradients
                 del self._builder.problems[problems:]
         if raised and not sides:
             raise raised

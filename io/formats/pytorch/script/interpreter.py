@@ -172,8 +172,10 @@ class Interpreter:
             case ast.Tuple(targets):
                 if isinstance(value, Value) and self._tensors.builder.problems:
                     value = [value] * len(targets)  # How many results an unknown operator has is seen only here.
-                if not isinstance(value, list | tuple) or any(isinstance(each, Spread) for each in value[:1]):
-                    raise Stop("ListUnpack", "it needs the items of a list whose length only a run can tell")
+                if not isinstance(value, list | tuple):
+                    raise Stop("ListUnpack", "it unpacks something that is no list")
+                if value and isinstance(value[0], Spread):
+                    value = self._operators.unpacked(value, len(targets))
                 if len(value) != len(targets):
                     raise Stop("ListUnpack", f"it expects {len(targets)} values, and there are {len(value)}")
                 for each, item in zip(targets, tuple(value), strict=True):

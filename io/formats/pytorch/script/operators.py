@@ -55,6 +55,12 @@ class Operators:
             return self._evaluated(op, python.NUMBERS[op], arguments, {})
         return self._heap.made(self._tensors.call(op, *arguments, **keywords))
 
+    def unpacked(self, items: Sequence[Any], count: int) -> list[Any]:
+        """Of a list whose length only a run can tell. The last is looked for past the end if the list is too long."""
+        call = self._call
+        last = call("add", count - 1, call("mul", call("sub", length := call("len", items), count), length))
+        return [call("__getitem__", items, place) for place in (*range(count - 1), last)]
+
     def _special(self, op: str, arguments: Sequence[Any]) -> Any:
         call = self._call
         match op, *arguments:

@@ -110,10 +110,25 @@ class Tensors:
                     w.name for w in (each if isinstance(each, list) else [each]) if isinstance(w, Weight)
                 )
         self.demands.check(op, given)
+        if pieces := self._pieces(op, given, named):
+            return [Spread(pieces)]
         result = self.builder.call(op, given, named, self.scope)
         if rule is None and self.builder.problems:
             self.builder.unknown.add(self.builder.problems[-1].name)
         return result if self.has_gradients or form == "in place" else self._detached(result)
+
+    def _pieces(self, op: str, given: Sequence[Any], named: Mapping[str, Any]) -> Value | None:
+        """A sequence, if only a run can tell how many pieces a tensor is cut into."""
+        match op, *given:
+            case ("unbind", Value(shape=tuple(shape)) as x, *rest):
+                size = None
+            case ("split", Value(shape=tuple(shape)) as x, int() | Value() as size, *rest):
+                pass
+            case _:
+                return None
+        dim = named.get("dim", rest[0] if rest else 0)
+        is_free = isinstance(dim, int) and -len(shape) <= dim < len(shape) and shape[dim] is None
+        return self.builder.pieces(op, x, size, dim, self.scope) if is_free or isinstance(size, Value) else None
 
     def _detached(self, result: Any) -> Any:
         if isinstance(result, list | tuple):
