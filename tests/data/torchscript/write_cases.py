@@ -60,6 +60,27 @@ class Writes(Layers):
         return table
 
 
+class Pieces(Layers):
+    def forward(self, x):
+        steps = [self.a(row) * place for place, row in enumerate(x.unbind(0))]
+        first, second = x[:2].unbind(0)
+        later = torch.jit.fork(self.b, torch.cat([each.sum(0, keepdim=True) for each in x.split(2)]))
+        counts: list[int] = torch.tensor([2, 3]).tolist()
+        same = float(torch.equal(x, x.contiguous())) + float(torch.equal(x, x[:2]))
+        return torch.stack(steps, 1) * counts[1], (first - second) * same, torch.jit.wait(later)[:, :1].squeeze()
+
+
+class Encoder(nn.Module):
+    """Traced without gradients, its layer is one fused operator."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(4, 2, 6, batch_first=True)
+
+    def forward(self, x):
+        return self.layer(x, src_key_padding_mask=x[..., 0] > 1) * x
+
+
 class Mode(Enum):
     SUM = "sum"
     MEAN = "mean"
@@ -119,7 +140,8 @@ def write(name, module, *runs, form="scripted"):
         return {**run} if "state_0" not in run else {"tokens": run["tokens"], "state": (run["state_0"], run["state_1"])}
 
     module.eval()
-    made = torch.jit.trace(module, (*runs[0].values(),)) if form == "traced" else torch.jit.script(module)
+    with torch.no_grad():
+        made = torch.jit.trace(module, (*runs[0].values(),)) if form == "traced" else torch.jit.script(module)
     torch.jit.save(torch.jit.freeze(made) if form == "frozen" else made, saved := io.BytesIO())
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(FOLDER / f"{name}.pt", "w") as new:
         for entry in old.infolist():
@@ -155,3 +177,5 @@ batched = {"tokens": torch.randint(7, (2, 5)), "state_0": r(1, 2, 4), "state_1":
 write("tagger", Tagger(), batched, {"tokens": torch.randint(7, (3,)), "state_0": r(1, 4), "state_1": r(1, 4)})
 for form in ("traced", "scripted", "frozen"):
     write(form, Net(), {"image": r(2, 2, 6, 4)}, {"image": r(1, 2, 9, 7)}, form=form)
+write("pieces", Pieces(), {"x": r(2, 4)}, {"x": r(5, 4)})
+write("encoder", Encoder(), {"x": r(2, 5, 4)}, {"x": r(3, 4, 4)}, form="traced")

@@ -21,6 +21,7 @@ MODULES = (
     "resampling",
     "attention",
     "recurrent",
+    "scripted",
 )
 AUGMENTED = ("__iand__", "__ior__", "__ixor__")
 

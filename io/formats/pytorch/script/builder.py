@@ -90,7 +90,7 @@ class ScriptBuilder(GraphBuilder):
         parts = [each.sequence if isinstance(each, Spread) else each for each in items]
         if any(isinstance(each, Spread) for each in items[1:]):
             raise Stop("extend", "it joins lists whose lengths only a run can tell")
-        if len({(each.dtype, len(each.shape or ())) for each in parts}) > 1:
+        if len({(each.dtype, len(each.shape or ())) for each in parts}) > 1 or None in (each.shape for each in parts):
             raise Stop("append", "a list whose length only a run can tell holds tensors of different types or ranks")
         if len(items) == 1 and isinstance(items[0], Spread):
             return parts[0]
@@ -121,6 +121,11 @@ class ScriptBuilder(GraphBuilder):
         made = self._made(draft, Operand(name, operand.dtype, shape), [x])
         self.sequences.add(made.first.name)
         return made
+
+    def squeezed(self, x: Value, scope: Scope) -> Value:
+        """Without its axes of size 1, of which a free size may be one. What needs its rank then has a problem."""
+        draft = self._draft("squeeze", scope, "", {"self": (operand := self._read(x, scope))})
+        return self._made(draft, Operand(_untyped(draft, "Squeeze", operand.name), operand.dtype, None), [x])
 
     def length(self, sequence: Value, scope: Scope) -> Value:
         draft = self._draft("len", scope, "", {"list": (operand := self._read(sequence, scope))})

@@ -59,7 +59,7 @@ class Interpreter:
             raise Stop(function.definition.name, "it is called with other arguments than it takes")
         for each in signature.args:
             variables[each.arg] = self.as_declared(variables[each.arg], each.annotation)
-        outer = self._tensors.scope
+        variables, outer = {**function.around, **variables}, self._tensors.scope
         if owner and owner.scope is not None:
             self._tensors.scope = owner.scope
         try:
@@ -124,6 +124,9 @@ class Interpreter:
                 self._invoke(self._attribute(manager, "__exit__"), [None] * 3, {})
             case ast.Delete([ast.Subscript(container, key)]):
                 self._operators.call("Delete", [self.value(container, variables), self.value(key, variables)])
+            case ast.FunctionDef(name):
+                self._budget.spend(len(variables))
+                variables[name] = Function(statement, None, dict(variables))
             case ast.Pass():
                 pass
             case _:
@@ -274,6 +277,8 @@ class Interpreter:
                     return self._operators.call(CASTS[head], [value])
                 value = value.held if isinstance(value, Maybe) and head != "Optional" else value
                 return self.as_declared(value, kind)
+            case (_, []) if isinstance(node.func, ast.Attribute) and node.func.attr == "tolist":
+                return self._operators.call("tolist", [self.value(node.func.value, variables)])
             case ("uninitialized", [_]):
                 return UNDEFINED
             case ("isinstance", [operand, kind]):

@@ -111,6 +111,10 @@ class Operators:
             case ("__getitem__" | "slice" | "len", tuple(items), *rest):
                 found = call(op, list(items), *rest)
                 return tuple(found) if op == "slice" else found
+            case ("min" | "max", a, b) if is_number(a) and is_number(b) and not all(map(_is_known, arguments)):
+                return call(f"{op}imum", a, b)
+            case ("tolist", tensor):
+                return self._listed(tensor)
             case ("__range_length", start, stop, step) if not all(map(_is_known, arguments)):
                 return call("max", call("neg", call("floordiv", call("sub", start, stop), step)), 0)
             case ("__derive_index", turn, start, step) if not all(map(_is_known, arguments)):
@@ -189,6 +193,13 @@ class Operators:
     def _call(self, op: str, *arguments: Any) -> Any:
         self._budget.spend()
         return self.call(op, arguments)
+
+    def _listed(self, tensor: Any) -> Any:
+        if not self._call("dim", tensor):
+            return self._call("item", tensor)
+        if not isinstance(self._call("size", tensor, 0), int):
+            raise Stop("tolist", "the length of its list of numbers is one that only a run can tell")
+        return self._heap.made([*map(self._listed, self._call("unbind", tensor))])
 
     def _equal(self, a: Any, b: Any) -> Any:
         self._budget.spend()

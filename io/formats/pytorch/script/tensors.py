@@ -110,6 +110,8 @@ class Tensors:
                     w.name for w in (each if isinstance(each, list) else [each]) if isinstance(w, Weight)
                 )
         self.demands.check(op, given)
+        if op == "squeeze" and len(given) == 1 and not named and None in (getattr(given[0], "shape", None) or ()):
+            return self.builder.squeezed(given[0], self.scope)
         if pieces := self._pieces(op, given, named):
             return [Spread(pieces)]
         result = self.builder.call(op, given, named, self.scope)

@@ -1,6 +1,7 @@
 """What a variable can hold, besides Python's own values and the `Value`s of the graph."""
 
 import ast
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +48,8 @@ class Instance:
 class Function:
     definition: ast.FunctionDef
     owner: Instance | None = None
+    around: Mapping[str, Any] = field(default_factory=dict)
+    """The variables that it sees, if it is defined inside another, as what `fork` runs is."""
 
 
 class Record(tuple[Any, ...]):
