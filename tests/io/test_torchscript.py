@@ -33,10 +33,10 @@ def assert_close(got, wanted):
         np.testing.assert_allclose(got[name], array, rtol=1e-4, atol=1e-5, err_msg=name, strict=True)
 
 
-def with_code(folder, body, functions=""):
+def with_code(folder, body, functions="", more=""):
     """A file whose `forward(self, x)` has these lines."""
     lines = "".join(f"    {line}\n" for line in body.splitlines())
-    code = f"class M(Module):\n  def forward(self: __torch__.M, x: Tensor) -> Tensor:\n{lines}{functions}"
+    code = f"class M(Module):\n  def forward(self: __torch__.M, x: Tensor{more}) -> Tensor:\n{lines}{functions}"
     with zipfile.ZipFile(path := folder / "model.pt", "w") as archive:
         archive.writestr("m/data.pkl", b"\x80\x02c__torch__\nM\n)\x81}b.")
         archive.writestr("m/constants.pkl", b"\x80\x02).")
@@ -203,3 +203,9 @@ def test_the_command_follows_its_files(tmp_path):
         Feeds().with_file(model.graph, tmp_path / "in.npz").samples(model)
     samples = chosen_feeds(model, [str(tmp_path / "in.npz")], {}).samples(model)
     assert_close(Session(model).run({name: each.array for name, each in samples.items()}), run["outputs"])
+
+
+def test_a_mask_beside_tokens_is_taken_for_integers(tmp_path):
+    body = "rows = torch.embedding(torch.ones([5, 2]), x)\nreturn torch.mul(rows, torch.unsqueeze(mask, -1))"
+    graph = load(with_code(tmp_path, body, more=", mask: Tensor")).graph
+    assert [str(graph.types[name]) for name in graph.inputs] == ["int64 ?×?"] * 2

@@ -57,6 +57,8 @@ def _graph(source: GraphSource, code: Code, tensors: Mapping[str, Tensor], decla
         trials, spent = trials + 1, spent + trial.steps
         if trial.is_further_than(best):
             best, pending = trial, trial.alternatives([DTYPES[each] for each in dtypes])
+    if not best.stop and (masks := best.token_masks()) and not (trial := attempt(masks, is_final=False)).stop:
+        best = trial
     graph = (attempt(best.guesses, is_final=True) if best.stop else best).graph()
     return replace(graph, for_inputs=partial(_graph, source, code, tensors), optional_inputs=(*best.inputs.optional,))
 
@@ -150,6 +152,13 @@ class Trial:
                 if (key := tuple((now | changed).values())) not in tried:
                     tried.add(key)
                     yield {**self.guesses, **changed}
+
+    def token_masks(self) -> dict[str, ValueType]:
+        """Code takes a mask of any type. One that goes with tokens has theirs, as a tokeniser gives it."""
+        tokens = [each for each in self.guesses.values() if each.dtype == "int64"]
+        masks = [name for name in self._tensors.demands.guessed if "mask" in name and name not in self.guesses]
+        found = {name: each for name in masks for each in tokens if each.shape == self.inputs.tensors[name].shape}
+        return found and {**self.guesses, **found}
 
     def graph(self) -> Graph:
         builder, outputs = self.builder, self._outputs
