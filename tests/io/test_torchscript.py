@@ -68,7 +68,7 @@ def test_a_project_and_an_export_agree_too(case, tmp_path):
     save(model, tmp_path / "project.sqlite")
     again = load(tmp_path / "project.sqlite")
     assert again.graph.inputs == model.graph.inputs
-    save(again, tmp_path / "model.onnx")
+    save(again, tmp_path / "model.onnx", warn=print)
     exported = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert_close(dict(zip(run["outputs"], exported.run([*run["outputs"]], run["inputs"]), strict=True)), run["outputs"])
 
