@@ -1,6 +1,7 @@
 """`netloupe edit`."""
 
 import functools
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from netloupe.cli.terminal import note, say, table, with_progress
 if TYPE_CHECKING:
     from netloupe.engine import Model
 
-STEPS = ("set", "script", "remove_node", "rename_value", "snapshot", "restore", "delete_snapshot")
+STEPS = ("set", "script", "remove_node", "rename_value", "declare_input", "snapshot", "restore", "delete_snapshot")
 
 
 class InOrder(click.Command):
@@ -40,6 +41,12 @@ class InOrder(click.Command):
 @click.option("--script", multiple=True, metavar="FILE", help="Edits, one on each line. - is standard input.")
 @click.option("--remove-node", multiple=True, metavar="NAME", help="What read its result gets its first input.")
 @click.option("--rename-value", multiple=True, metavar="OLD=NEW", help="Rename an input, an output or a node's result.")
+@click.option(
+    "--declare-input",
+    multiple=True,
+    metavar="NAME=TYPE:AXES",
+    help="Say what an input of a TorchScript model is, or add an optional one: mask=bool:2.",
+)
 @click.option("--snapshot", multiple=True, metavar="NAME", help="Keep the model as it is at this point.")
 @click.option("--restore", multiple=True, metavar="NAME", help="Go back to a snapshot.")
 @click.option("--delete-snapshot", multiple=True, metavar="NAME", help="Take a snapshot out of the project.")
@@ -104,7 +111,7 @@ def _check(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Pat
 
 def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
     from netloupe.engine import Restore
-    from netloupe.engine.editing import RemoveNode, RenameValue, parse_edit
+    from netloupe.engine.editing import DeclareInput, RemoveNode, RenameValue, parse_edit
     from netloupe.io import DataLoss
     from netloupe.io.editing import OPERATIONS, read_script
 
@@ -121,6 +128,10 @@ def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
         if not equals:
             raise click.UsageError(f"--rename-value is written OLD=NEW, unlike '{text}'.")
         RenameValue(old, new).apply(model)
+    elif kind == "declare_input":
+        if not (parts := re.fullmatch(r"(.+)=(\w+):(\d{1,9})", text)):
+            raise click.UsageError(f"--declare-input is written NAME=TYPE:AXES, unlike '{text}'.")
+        DeclareInput(parts[1], parts[2], int(parts[3])).apply(model)
     elif kind == "delete_snapshot":
         model.delete_snapshot(model.snapshot(text).name)
     else:

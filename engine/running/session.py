@@ -118,12 +118,12 @@ class Session:
         graph, revision = graph_of(self.model), self.model.revision
         if self._is_variant or not (graph.for_inputs and (edits := declarations(graph, types_of(inputs)))):
             return None
-        if self._followed is None or self._followed[:2] != (graph, edits):
+        if (followed := self._followed) is None or followed[:2] != (graph, edits):
             other = copy.copy(self)
             other.model, other._runtime = Model(declared(graph, edits), {}, path=self.model.path), None
             other._is_variant = True
-            self._followed = graph, edits, other
-        other = self._followed[2]
+            self._followed = followed = graph, edits, other
+        other = followed[2]
         if other.model.tensors is not revision.tensors:
             other.model.record(replace(revision, graph=other.model.graph), amend=True)
         other.model.settings = self.model.settings
