@@ -41,6 +41,9 @@ FORMS = {
     "frozen": lambda module, inputs, path: torch.jit.freeze(traced(module, inputs)).save(path),
 }
 EXPORTS = ("export", "decomposed", "free")
+CHANGED_BY_SAVING = ("no-gradients", "views-shared", "attention")
+"""Some forms lose `no_grad`, copy in an idle dropout, or give a masked row a gradient of NaN. These cases are held
+against PyTorch's own run of the file."""
 
 
 def tensors_of(result):
@@ -56,13 +59,13 @@ def shaken(module):
     return module.eval()
 
 
-def expected(module, inputs):
+def expected(module, inputs, widened=True):
     """The outputs, targets, and the gradients of the mean squared error by name or by an input's place."""
     with torch.no_grad():
         outputs = tensors_of(module(*(x.clone() for x in inputs)))
     targets = [torch.randn(y.shape) if y.is_floating_point() else None for y in outputs]
-    wide = copy.deepcopy(module).double()
-    given = [x.double().requires_grad_() if x.is_floating_point() else x for x in inputs]
+    wide = copy.deepcopy(module).double() if widened else module
+    given = [(x.double() if widened else x.clone()).requires_grad_() if x.is_floating_point() else x for x in inputs]
     pairs = zip(tensors_of(wide(*(x.clone() for x in given))), targets, strict=True)
     loss = sum(((y - target) ** 2).mean() for y, target in pairs if target is not None)
     if isinstance(loss, torch.Tensor) and loss.requires_grad:
@@ -110,7 +113,7 @@ def compare(path, inputs, outputs, targets, gradients, frozen=False, onnx=False)
     aims = {name: target.numpy() for name, target in zip(names, targets, strict=True) if target is not None}
     got = session.gradients(feeds, aims, loss="mse")
     # A bias in front of a normalisation has a true gradient of zero, so it is judged on the model's scale.
-    floor = 1e-2 * max(np.abs(each).max() for each in named.values())
+    floor = 1e-2 * max(np.abs(np.nan_to_num(each)).max() for each in named.values())
     errors = (
         error_of(f"the gradient of {key}", got[key], each, GRADIENT_TOLERANCE, floor) for key, each in named.items()
     )
@@ -133,6 +136,10 @@ def compare_larger(path, inputs):
         error_of(f"{name} at twice the size", got[name], y.numpy(), TOLERANCE)
 
 
+def own_answers(path, form, inputs):
+    return expected(torch.export.load(path).module() if form in EXPORTS else torch.jit.load(path), inputs, False)
+
+
 def check(name, build, forms, folder, onnx):
     """Prints a line for each form, and yields whether it agrees. None if PyTorch cannot write it."""
     torch.manual_seed(0)
@@ -149,7 +156,8 @@ def check(name, build, forms, folder, onnx):
             yield None
             continue
         try:
-            forward, backward = compare(path, inputs, *wanted, frozen=form == "frozen", onnx=onnx)
+            answers = own_answers(path, form, inputs) if name in CHANGED_BY_SAVING else wanted
+            forward, backward = compare(path, inputs, *answers, frozen=form == "frozen", onnx=onnx)
             if form == "free":
                 compare_larger(path, inputs)
         except Exception as error:

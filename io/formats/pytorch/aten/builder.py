@@ -195,8 +195,7 @@ class GraphBuilder(Calls):
         for value, storages in zip(values, origins, strict=True):
             for origin in storages:
                 if origin is not None and origin in self._memory.contents:
-                    origin.perhaps_shared.append(value.storage)
-                    value.storage.perhaps_shared.append(origin)
+                    origin.may_be(value.storage)
         return values
 
 

@@ -118,7 +118,7 @@ class Calls:
         if not isinstance(value, Value):
             return value
         if writer := self._memory.doubtful.pop(value.storage, None):
-            problem = f"whether the write of '{writer}' reaches this tensor depends on a branch or a loop"
+            problem = f"whether the write of '{writer}' reaches this tensor depends on a branch, a loop or free sizes"
             self._refuse_write(self._draft("alias", scope, "", {}), problem, value, None)
         if (current := self._memory.current(value)) is None:
             draft = self._draft(value.steps[-1].op, scope, "", {})
@@ -172,7 +172,7 @@ class Calls:
         names = [declared[place].name for place in places] if declared else []
         made = self._finish(draft, [flat[place] for place in places], names) if places else []
         for place, each in zip(places, made, strict=True):
-            if each.view and viewed and rule:
+            if each.view and each.view != "perhaps" and viewed and rule:
                 step = _step(draft, each, rule, given[1:], named, place, viewed)
                 flat[place] = Value(replace(each, view=None), viewed.storage, step)
                 self._memory.remember(flat[place], each)
@@ -180,6 +180,8 @@ class Calls:
             if rule and rule.keeps_layout and each.strides is None and isinstance(given[0], Operand):
                 each = replace(each, strides=strides.like(given[0], each.known_shape))
             flat[place] = self._memory.new(replace(each, strides=None) if each.view else each)
+            if each.view and viewed:
+                viewed.storage.may_be(flat[place].storage)
         remaining = iter(flat)
         return flat if declared is not None else mapped(lambda _: next(remaining), found)
 

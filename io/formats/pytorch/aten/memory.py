@@ -16,7 +16,11 @@ from netloupe.io.formats.pytorch.aten.operands import Operand, Shape, View
 @dataclass(eq=False)
 class Storage:
     perhaps_shared: list["Storage"] = field(default_factory=list)
-    """Those that it is one with if a run takes a certain branch."""
+    """Those that it is one with in some runs, depending on a branch or on free sizes."""
+
+    def may_be(self, other: "Storage") -> None:
+        self.perhaps_shared.append(other)
+        other.perhaps_shared.append(self)
 
 
 @dataclass(frozen=True)
@@ -93,14 +97,19 @@ class Memory:
             return written
         if all(step.kind == "reshaped" for step in steps):
             return emit.reshape_like(written, contents)
-        positions = emit.positions(contents)
+        positions = replace(emit.positions(contents), strides=contents.strides)
         for step in steps:
             positions = step.derive(emit, positions)
         return emit.scattered(contents, positions, written)
 
     def store(self, storage: Storage, name: str) -> None:
         self.contents[storage] = replace(self.contents[storage], name=name)
-        self.doubtful |= dict.fromkeys(storage.perhaps_shared, name)
+        reached, waiting = {storage}, list(storage.perhaps_shared)
+        while waiting:
+            if (each := waiting.pop()) not in reached:
+                reached.add(each)
+                waiting += each.perhaps_shared
+                self.doubtful[each] = name
 
     @contextmanager
     def body(self) -> Iterator[dict[Storage, Operand]]:

@@ -16,7 +16,8 @@ _CODES = ["uint8", "int8", "int16", "int32", "int64", "float16", "float32", "flo
 SCALAR_TYPES = {code: DTYPES[name] for code, name in (*enumerate(_CODES), (11, "bool"), (15, "bfloat16"))}
 
 Shape = tuple[int | None, ...]
-View = Literal["same", "reshaped", "rearranged"]
+View = Literal["same", "reshaped", "rearranged", "perhaps"]
+"""The last is for one that shares memory or not, depending on free sizes."""
 
 
 @dataclass(frozen=True, eq=False)

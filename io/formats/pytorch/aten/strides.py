@@ -39,8 +39,11 @@ def like(x: Operand, shape: Shape | None) -> tuple[int, ...] | None:
     return dense(shape, sorted(range(x.rank), key=lambda axis: -of(x)[axis]))
 
 
-def reshaped(x: Operand, shape: Shape) -> tuple[int, ...] | None:
-    """None if it takes a copy: each new axis must lie within one evenly spaced run of the old ones."""
+def reshaped(x: Operand, shape: Shape, counted: Shape = ()) -> tuple[int, ...] | None:
+    """None if it takes a copy: each new axis must lie within one evenly spaced run of the old ones.
+
+    `counted` is the new shape with the stand-ins of `x`, if that is known.
+    """
     if is_contiguous(x):
         return dense(shape)
     runs: list[list[int]] = []
@@ -49,8 +52,8 @@ def reshaped(x: Operand, shape: Shape) -> tuple[int, ...] | None:
             runs[-1] = [runs[-1][0] * size, stride]
         elif size > 1:
             runs.append([size, stride])
-    wanted, found = sizes(shape), []
-    if None in shape:
+    wanted, found = sizes(counted or shape), []
+    if None in shape and not counted:
         last = max(axis for axis, size in enumerate(shape) if size is None)
         wanted[last] = max(math.prod(sizes(x.shape)) * FREE // math.prod(wanted), 1)
     for size in reversed(wanted):

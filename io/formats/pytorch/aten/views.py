@@ -1,8 +1,9 @@
 """Operators whose result shares the memory of their first argument, always or when it can."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from netloupe.engine.arrays import DType
 from netloupe.io.formats.pytorch.aten import strides
 from netloupe.io.formats.pytorch.aten.emitter import Emitter, shaped, with_size
-from netloupe.io.formats.pytorch.aten.operands import INT64, Operand, Size, View, element_type
+from netloupe.io.formats.pytorch.aten.operands import INT64, Operand, Shape, Size, View, element_type
 from netloupe.io.formats.pytorch.aten.table import aten
 from netloupe.io.lowering.builder import CannotLower
 
@@ -70,8 +71,10 @@ def _to(emit: Emitter, x: Operand, *rest: Any, **named: Any) -> Operand:
     return same(emit, x) if memory_format in (None, PRESERVE) else _contiguous(emit, x, memory_format)
 
 
-def _reshaped(x: Operand, y: Operand, *, always: bool = True) -> Operand:
-    found = None if x.known_shape is None else strides.reshaped(x, y.shape)
+def _reshaped(x: Operand, y: Operand, *, always: bool = True, counted: Shape = ()) -> Operand:
+    if not (always or counted or x.strides is None or strides.is_contiguous(x)) and y.shape.count(None) > 1:
+        return replace(y, view="perhaps")
+    found = None if x.known_shape is None else strides.reshaped(x, y.shape, counted)
     return replace(y, strides=found, view="reshaped") if always or found is not None else y
 
 
@@ -92,7 +95,8 @@ aten("reshape_as")(lambda emit, x, other: _reshaped(x, emit.reshape_like(x, othe
 @aten("flatten", "ravel")
 def _flatten(emit: Emitter, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Operand:
     first, last, sizes = x.axis(start_dim), x.axis(end_dim) + 1, emit.sizes(x)
-    return _reshape(emit, x, [*sizes[:first], emit.product(sizes[first:last]), *sizes[last:]])
+    y, old = emit.reshape(x, [*sizes[:first], emit.product(sizes[first:last]), *sizes[last:]]), strides.sizes(x.shape)
+    return _reshaped(x, y, always=False, counted=(*old[:first], math.prod(old[first:last]), *old[last:]))
 
 
 @aten("unflatten")
@@ -244,8 +248,10 @@ def _equal_parts(emit: Emitter, x: Operand, each: Size, count: int, dim: int) ->
 @aten("tensor_split")
 def _tensor_split(emit: Emitter, x: Operand, sections: int | Sequence[Size], dim: int = 0) -> list[Operand]:
     if isinstance(sections, int):
-        each, more = divmod(_known_size(x, dim), sections)
-        sections = [*accumulate(each + (k < more) for k in _few(sections - 1))]
+        each, more = (emit.count(op, emit.size(x, dim), sections) for op in ("Div", "Mod"))
+        sections = [
+            emit.count("Add", emit.count("Mul", each, k), emit.count("Min", more, k)) for k in _few(sections)[1:]
+        ]
     return [sliced(emit, x, dim, a, b) for a, b in zip([0, *sections], [*sections, END], strict=True)]
 
 
@@ -289,3 +295,13 @@ def _as_strided(
         places = emit("Add", emit.unsqueeze(places, -1), emit.times(emit.arange(length), step))
     y = emit("Gather", emit.reshape(emit.permute(x, order), [-1]), places, axis=0)
     return _view(y, [each if isinstance(each, int) else strides.FREE for each in stride])
+
+
+def _scatter(
+    view: Callable[..., Operand], emit: Emitter, x: Operand, src: Operand, *rest: Any, **named: Any
+) -> Operand:
+    return emit.scattered(x, view(emit, replace(emit.positions(x), strides=x.strides), *rest, **named), src)
+
+
+aten("diagonal_scatter")(partial(_scatter, _diagonal))
+aten("as_strided_scatter")(partial(_scatter, _as_strided))

@@ -158,7 +158,8 @@ class _Frame:
         def run(graph: Json, operands: Sequence[Any]) -> list[Any]:
             return [each for each in leaves(_Frame(builder, graph, scope).run(operands)) if each is not None]
 
-        match op, *arguments:
+        call: list[Any] = [op, *arguments]
+        match call:
             case "cond", predicate, then, otherwise, operands:
                 sides = partial(run, then, operands), partial(run, otherwise, operands)
                 return builder.branch(predicate, *sides, scope, op=op, name=name)
