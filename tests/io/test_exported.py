@@ -52,7 +52,7 @@ def test_operators_agree_with_pytorch(name, tmp_path):
     floats = {key: each for key, each in outputs.items() if each.dtype.kind == "f"}
     targets = {key: np.cos(np.arange(each.size), dtype=each.dtype).reshape(each.shape) for key, each in floats.items()}
     assert_close(Session(model).gradients(inputs, targets, loss="mse"), gradients, 2e-3)
-    save(model, tmp_path / "model.onnx")
+    save(model, tmp_path / "model.onnx", warn=print)
     runtime = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert_close(dict(zip(outputs, runtime.run(list(outputs), inputs), strict=True)), outputs)
 
