@@ -83,6 +83,8 @@ def test_passes_and_replays_change_no_gradient(graph):
         (random_graphs.rms_norm, {"RMSNormalization"}),
         (random_graphs.group_norm, {"GroupNormalization"}),
         (random_graphs.attention, {"Attend"}),
+        (random_graphs.spelled_prelu, {"PRelu"}),
+        (random_graphs.flattened_product, {"MatMul"}),
     ],
 )
 def test_every_spelling_is_recognised(block, ops):

@@ -168,10 +168,21 @@ def pool(s, x, _):
     return s(s.pick(["MaxPool", "AveragePool"]), x, kernel_shape=(3, 3), pads=(1,) * 4)
 
 
+def spelled_prelu(s, x, shape):
+    return s("Where", s("Greater", x, 0.0), x, s.either_way("Mul", x, s.weight(s.pick([1, shape[1]]), 1, 1)))
+
+
+def flattened_product(s, x, shape):
+    rows, other = s.pick([([-1], []), ([-1, shape[2]], []), ([-1, shape[2]], [shape[0] * shape[1]])])
+    y = s("MatMul", s("Reshape", x, [*rows, shape[3]]), s.weight(*other, shape[3], shape[3], scale=0.3))
+    y = s("Add", y, s.weight(shape[3])) if s.pick([False, True]) else y
+    return s("Reshape", y, s.pick([shape, shape, (*shape[:2], shape[3], shape[2])]))
+
+
 BLOCKS = [
     *(convolution, convolution, convolution, batch_norm, by_channel, plain_activation, plain_activation, gelu),
     *(nearly_gelu, swish, hard_swish, layer_norm, rms_norm, group_norm, linear, attention, shuffle),
-    *(residual, residual, concat, concat, squeeze_and_excite, pool),
+    *(residual, residual, concat, concat, squeeze_and_excite, pool, spelled_prelu, flattened_product),
 ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from netloupe.engine.running.passes import activations, attention, norms, simplifying, transposes
+from netloupe.engine.running.passes import activations, attention, decompositions, norms, simplifying, transposes
 from netloupe.engine.running.passes.chains import fuse_chains
 from netloupe.engine.running.passes.concatenation import join_in_place
 from netloupe.engine.running.passes.epilogues import fuse_epilogues
@@ -17,7 +17,7 @@ Pass = Callable[[Sequence[Call], Facts], Sequence[Call]]
 
 FORWARD_PASSES: tuple[Pass, ...] = (
     simplifying.fold_shape_arithmetic,
-    partial(rewrite, simplifying.PATTERNS),
+    partial(rewrite, (*simplifying.PATTERNS, *decompositions.PATTERNS)),
     partial(rewrite, (*activations.PATTERNS, *norms.PATTERNS, *attention.PATTERNS)),
     partial(rewrite, (*transposes.PATTERNS, *norms.ABSORBING)),
 )
