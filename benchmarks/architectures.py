@@ -20,10 +20,13 @@ from netloupe.engine import Session
 from netloupe.io import load, save
 
 TOLERANCE, GRADIENT_TOLERANCE = 2e-4, 2e-3
+ONLY_BATCH_FREE = ("timm-lcnet", "monai-swin-unetr")
+"""PyTorch takes many minutes over padding that depends on free sizes."""
 
 
 def exported(module, inputs, path, decomposed=False, free=False):
-    sizes = tuple(dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in inputs) if free else None
+    axes = 1 if path.stem.startswith(ONLY_BATCH_FREE) else None
+    sizes = tuple(dict.fromkeys(range(x.ndim)[:axes], torch.export.Dim.AUTO) for x in inputs) if free else None
     program = torch.export.export(module, inputs, dynamic_shapes=sizes)
     torch.export.save(program.run_decompositions() if decomposed else program, path)
 
