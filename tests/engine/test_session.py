@@ -35,7 +35,7 @@ X = normal(2, 16, 9, 12, 13)
 @pytest.mark.parametrize("folder", WITH_GRADIENTS, ids=lambda folder: folder.name)
 def test_gradients_agree_with_pytorch(folder):
     inputs, targets, wanted = (dict(np.load(folder / f"{name}.npz")) for name in ("inputs", "targets", "grads"))
-    found = Session(load(folder / "model.onnx")).gradients(inputs, targets)
+    found = Session(load(next(folder.glob("model.*")))).gradients(inputs, targets)
     for name, want in wanted.items():
         assert_close(found[name], want, 2e-3, name)
 

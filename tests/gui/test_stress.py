@@ -83,10 +83,9 @@ class Monkey:
         return path.name
 
     def select(self):
-        if model := self.workspace.document.model:
-            self.workspace.select_value(
-                name := self.random.choice([*model.tensors, *(model.graph.producers if model.graph else ())])
-            )
+        model = self.workspace.document.model
+        if names := model and [*model.tensors, *(model.graph.producers if model.graph else ())]:
+            self.workspace.select_value(name := self.random.choice(names))
             return name
         return None
 

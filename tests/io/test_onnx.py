@@ -232,7 +232,7 @@ def test_weights_from_another_file_replace_those_of_the_same_name(written, check
     with pytest.raises(FormatError, match=r"weights\.ckpt: tensor 'w' is 2, but the model needs 3"):
         load(path, checkpoint({"w": np.float32([1, 2])}))
     with pytest.raises(FormatError, match="none of its tensors"):
-        load(path, checkpoint({"module.w": np.float32([1, 2, 3])}))
+        load(path, checkpoint({"other": np.float32([1, 2, 3])}))
 
 
 def test_large_inline_tensors_are_read_and_written_back_whole(tmp_path):
