@@ -15,7 +15,7 @@ import numpy as np
 from netloupe.engine.arrays import DType
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
-from netloupe.engine.running.forward import primitive_call
+from netloupe.engine.running.forward import keys, primitive_call
 from netloupe.engine.running.passes.facts import Facts, Shape, is_built_in
 from netloupe.engine.running.steps import Call
 
@@ -43,6 +43,10 @@ class Rewriter:
         if (primitive := call.primitive) and not self._aliases.keys().isdisjoint(primitive.inputs):
             inputs = tuple(self._aliases.get(name, name) for name in primitive.inputs)
             call = primitive_call(call.name, call.op, replace(primitive, inputs=inputs))
+        elif not primitive:
+            call = replace(
+                call, inputs=keys([self._aliases.get(key.name, key.name) if key else "" for key in call.inputs])
+            )
         if equal := self._offer(call):
             name = call.writes[0].name
             self._readers[equal] += self._readers[name] - any(key.name == equal for key in call.reads)
