@@ -2,6 +2,7 @@
 
 import random
 import tracemalloc
+from dataclasses import replace
 from unittest import mock
 
 import ml_dtypes
@@ -12,7 +13,7 @@ from building import assert_close, by_onnxruntime, model_of, node, normal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netloupe.engine import Objective, Session
+from netloupe.engine import NodeError, Objective, Session
 from netloupe.engine.kernels import workers
 from netloupe.engine.running import passes
 from netloupe.engine.running.executor import Executor
@@ -127,6 +128,12 @@ def test_a_replay_makes_few_calls_and_follows_an_edit():
     model.edit("w0", 0.5)
     for _ in range(RECORDED_RUN + 1):
         np.testing.assert_equal(session.run(inputs), Session(model).run(inputs))
+
+
+def test_a_node_that_cannot_run_is_named_though_its_input_was_rewritten_away():
+    odd = replace(node("Odd", "same", "y"), lowering=(), problem="it is odd")
+    with pytest.raises(NodeError, match="it is odd"):
+        Session(model_of([node("Relu", "x", "r"), node("Identity", "r", "same"), odd])).run({"x": normal(4)})
 
 
 def test_a_view_that_moves_with_the_data_is_not_replayed_in_its_old_place():

@@ -39,6 +39,17 @@ def like(x: Operand, shape: Shape | None) -> tuple[int, ...] | None:
     return dense(shape, sorted(range(x.rank), key=lambda axis: -of(x)[axis]))
 
 
+def even_runs(x: Operand) -> list[list[int]]:
+    """The size and stride of each evenly spaced run of axes."""
+    runs: list[list[int]] = []
+    for size, stride in zip(sizes(x.shape), of(x), strict=True):
+        if size > 1 and runs and runs[-1][1] == size * stride:
+            runs[-1] = [runs[-1][0] * size, stride]
+        elif size > 1:
+            runs.append([size, stride])
+    return runs
+
+
 def reshaped(x: Operand, shape: Shape, counted: Shape = ()) -> tuple[int, ...] | None:
     """None if it takes a copy: each new axis must lie within one evenly spaced run of the old ones.
 
@@ -46,12 +57,7 @@ def reshaped(x: Operand, shape: Shape, counted: Shape = ()) -> tuple[int, ...] |
     """
     if is_contiguous(x):
         return dense(shape)
-    runs: list[list[int]] = []
-    for size, stride in zip(sizes(x.shape), of(x), strict=True):
-        if size > 1 and runs and runs[-1][1] == size * stride:
-            runs[-1] = [runs[-1][0] * size, stride]
-        elif size > 1:
-            runs.append([size, stride])
+    runs = even_runs(x)
     wanted, found = sizes(counted or shape), []
     if None in shape and not counted:
         last = max(axis for axis, size in enumerate(shape) if size is None)

@@ -73,7 +73,8 @@ def _to(emit: Emitter, x: Operand, *rest: Any, **named: Any) -> Operand:
 
 def _reshaped(x: Operand, y: Operand, *, always: bool = True, counted: Shape = ()) -> Operand:
     if not (always or counted or x.strides is None or strides.is_contiguous(x)) and y.shape.count(None) > 1:
-        return replace(y, view="perhaps")
+        # A view has an axis or more for each run.
+        return y if len(strides.even_runs(x)) > y.rank else replace(y, view="perhaps")
     found = None if x.known_shape is None else strides.reshaped(x, y.shape, counted)
     return replace(y, strides=found, view="reshaped") if always or found is not None else y
 
