@@ -17,7 +17,7 @@ from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canoni
 from netloupe.io.inputs.preparation import FITS, NORMALISATIONS, Preparation
 
 LABEL_WIDTH = 76
-FILE_TIP = "A NumPy array or archive, a NIfTI volume, or a PNG, JPEG, BMP or TIFF picture"
+FILE_TIP = "An array, a picture, a NIfTI, NRRD or MHA volume, or a DICOM series: its folder, or any one of its files"
 UNCHOSEN = "Not chosen: random, if no input has a file"
 CHOICES = {
     "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),

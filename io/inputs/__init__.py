@@ -1,4 +1,4 @@
-"""Inputs and targets for a model: from arrays, volumes and pictures, or made up."""
+"""Inputs and targets for a model: from arrays, scans and pictures, or made up."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -7,7 +7,7 @@ from pathlib import Path
 from netloupe.engine import ValueType
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.inputs import nifti, pictures, readers, torch_tensors
+from netloupe.io.inputs import dicom, itk, nifti, pictures, readers, torch_tensors
 from netloupe.io.inputs.generators import random_input
 from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
 from netloupe.io.inputs.sample import Sample, prepared
@@ -24,10 +24,15 @@ class InputFormat:
 
 
 TORCH = InputFormat("PyTorch tensor", torch_tensors.SUFFIXES, (), torch_tensors.read_tensor)
+META_IMAGE = InputFormat("MetaImage volume", itk.META_SUFFIXES, itk.META_STARTS, itk.read_meta_image)
+DICOM = InputFormat("DICOM series", dicom.SUFFIXES, (), dicom.read_dicom)
 INPUT_FORMATS = (
     InputFormat("NumPy array", (".npy",), (b"\x93NUMPY",), readers.read_npy),
     InputFormat("NumPy archive", (".npz",), (b"PK",), readers.read_npz),
     InputFormat("NIfTI volume", (".nii", ".nii.gz"), (nifti.GZIP, *nifti.STARTS), nifti.read_nifti),
+    InputFormat("NRRD volume", itk.NRRD_SUFFIXES, (b"NRRD",), itk.read_nrrd),
+    META_IMAGE,
+    DICOM,
     InputFormat("PNG or JPEG image", (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff"), pictures.read_picture),
     InputFormat("BMP image", (".bmp",), (b"BM",), pictures.read_picture),
     InputFormat("TIFF image", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), pictures.read_picture),
@@ -58,13 +63,25 @@ def read_data(path: Path, name: str, wanted: ValueType) -> readers.Data:
 
 
 def format_of(path: Path) -> InputFormat:
-    """By the file's first bytes."""
+    """By the file's first bytes. A folder may be a DICOM series."""
     with about(path):
+        if dicom.is_series(path):
+            return DICOM
         head = head_of(path)
+        if dicom.is_dicom(path):  # Before the others, since its preamble may be a TIFF's header.
+            return DICOM
         if torch_tensors.is_saved(path):
             return TORCH
         format = next((format for format in INPUT_FORMATS if head.startswith(format.signatures)), None)
+        if format is None and path.suffix.lower() in META_IMAGE.suffixes:  # Its fields may come in any order.
+            return META_IMAGE
         if format is None:
             titles = ", ".join(format.title for format in INPUT_FORMATS)
             raise FormatError(f"this is not an input that Netloupe can read. It reads: {titles}")
         return format
+
+
+def is_many(path: Path) -> bool:
+    """Whether it is a folder of samples, and not the slices of one."""
+    with about(path):
+        return path.is_dir() and not dicom.is_series(path)

@@ -12,6 +12,7 @@ from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.names import Names
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.io.errors import listed
+from netloupe.io.inputs import is_many
 from netloupe.io.inputs.archives import inputs_in, is_archive
 from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.inputs.generators import MOST_BOUND, canonical, typed_values
@@ -115,7 +116,7 @@ def _names(graph: Graph) -> dict[str, Names]:
 def _spread(graph: Graph, choices: Choices) -> Choices:
     """An archive that is given for no input in particular feeds those that it names, unless others do."""
     files = dict(choices.get("input", {}))
-    if "" not in files or not (is_archive(path := Path(files[""])) or path.is_dir()):
+    if "" not in files or not (is_archive(path := Path(files[""])) or is_many(path)):
         return choices
     # A folder holds an archive for each sample.
     names = [

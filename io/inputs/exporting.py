@@ -19,13 +19,11 @@ from netloupe.io.binary.dtypes import nearest_in_numpy
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import FormatError, about
 from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.nifti import image_kind, image_on
 from netloupe.io.staging import Staging
 
 BINARY_BLOCK, TEXT_BLOCK = 1 << 20, 1 << 13
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-LONGEST_NIFTI_1 = 32767
-ALIGNED = 2
-"""NIfTI's code for coordinates that are those of another file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +130,6 @@ def _quoted(text: str, separator: str) -> str:
 
 def _volume(excerpt: Excerpt, control: Control) -> Any:
     """Whatever is not spatial, such as the channels, becomes the fourth axis."""
-    import nibabel
-
     dtype, shape = excerpt.tensor.dtype, sides(excerpt.box)
     if not (excerpt.size and (is_number(dtype) or dtype.kind == "c")):
         raise FormatError("a NIfTI volume holds numbers, and this tensor has none. Export it as .npy or .csv")
@@ -143,18 +139,6 @@ def _volume(excerpt: Excerpt, control: Control) -> Any:
     array = np.moveaxis(array.view(np.uint8) if dtype.kind == "b" else array, spatial, range(len(spatial)))
     array = array.reshape(*array.shape[: len(spatial)], *[1] * (3 - len(spatial)), -1)
     array = array[..., 0] if array.shape[-1] == 1 else array
-    kind: Any = nibabel.Nifti1Image if max(array.shape) <= LONGEST_NIFTI_1 else nibabel.Nifti2Image
     if excerpt.affine is None or excerpt.scan is None:
-        return kind(array, np.eye(4) if excerpt.affine is None else excerpt.affine, dtype=array.dtype)
-    image = kind(array, None, dtype=array.dtype)
-    _place(image.header, excerpt.scan.moved(array.shape[:3], excerpt.affine))
-    return image
-
-
-def _place(header: Any, grid: Grid) -> None:
-    """Some programs go by the qform and some by the sform, so each is kept with its code."""
-    header.set_qform(grid.qform, grid.qform_code)
-    header.set_sform(grid.affine, grid.sform_code)
-    header["xyzt_units"] = grid.units
-    if not grid.is_oriented and not np.allclose(header.get_base_affine(), grid.affine, atol=1e-4):
-        header["sform_code"] = ALIGNED  # The spacing alone cannot place a part, or a turned volume.
+        return image_kind(array)(array, np.eye(4) if excerpt.affine is None else excerpt.affine, dtype=array.dtype)
+    return image_on(excerpt.scan.moved(array.shape[:3], excerpt.affine), array)

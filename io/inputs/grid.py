@@ -1,4 +1,4 @@
-"""Where the voxels of a NIfTI file lie in the world, by all that its header says."""
+"""Where the voxels of a scan lie in the world, in the terms of a NIfTI header."""
 
 from dataclasses import dataclass, replace
 
@@ -22,6 +22,11 @@ class Grid:
     sform_code: int
     units: int
     """The header's `xyzt_units`."""
+
+    @classmethod
+    def in_scanner(cls, shape: tuple[int, ...], affine: Array) -> "Grid":
+        """For an affine to RAS, in millimetres."""
+        return cls(shape, affine, affine, qform_code=1, sform_code=1, units=2)
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from netloupe.engine import InputError, Model, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.inputs import INPUT_SUFFIXES
+from netloupe.io.inputs import INPUT_SUFFIXES, is_many
 from netloupe.io.inputs.feeds import Feeds
 
 CLUTTER = (".txt", ".md", ".json", ".csv", ".db", ".ini", ".html", ".onnx", ".sqlite")
@@ -23,7 +23,7 @@ class Samples:
 
 def many_samples(model: Model, feeds: Feeds) -> Samples | None:
     """None if the feeds are a single sample, or a batch that the model takes whole."""
-    folders = {name: each.path for name, each in feeds.sources.items() if each.path and each.path.is_dir()}
+    folders = {name: each.path for name, each in feeds.sources.items() if each.path and is_many(each.path)}
     return _of_folders(model, feeds, folders) if folders else _of_rows(model, feeds)
 
 

@@ -1,4 +1,4 @@
-"""Reading a NIfTI volume. Flaws of the header that nifti1.h or ITK allow for are mended, and others refused."""
+"""NIfTI volumes. Flaws of a header that nifti1.h or ITK allow for are mended, and others refused."""
 
 import gzip
 import logging
@@ -24,6 +24,9 @@ STARTS = {size.to_bytes(4, order): size for size in (HEADER_1, HEADER_2) for ord
 QUATERNION = "quatern_b", "quatern_c", "quatern_d"
 LONGEST_ROUNDED = 1.01
 """A quaternion that is longer than this is no rounded rotation."""
+LONGEST_NIFTI_1 = 32767
+ALIGNED = 2
+"""NIfTI's code for coordinates that are those of another file."""
 UNHEARD = logging.Logger(__name__, logging.CRITICAL + 1)
 """nibabel reports each field that it mends on the standard error."""
 
@@ -41,6 +44,24 @@ def read_nifti(path: Path, name: str, wanted: ValueType) -> Data:
     if wanted.dtype is None and array.dtype.kind != "c":
         array = array.astype(np.float32)
     return Data(array, True, grid.affine, tuple(map(float, header.get_zooms()[:3])), grid, step)
+
+
+def image_kind(array: Array) -> Any:
+    import nibabel
+
+    return nibabel.Nifti1Image if max(array.shape) <= LONGEST_NIFTI_1 else nibabel.Nifti2Image
+
+
+def image_on(grid: Grid, array: Array) -> Any:
+    """Some programs go by the qform and some by the sform, so each is kept with its code."""
+    image = image_kind(array)(array, None, dtype=array.dtype)
+    header = image.header
+    header.set_qform(grid.qform, grid.qform_code)
+    header.set_sform(grid.affine, grid.sform_code)
+    header["xyzt_units"] = grid.units
+    if not grid.is_oriented and not np.allclose(header.get_base_affine(), grid.affine, atol=1e-4):
+        header["sform_code"] = ALIGNED  # The spacing alone cannot place a part, or a turned volume.
+    return image
 
 
 def _header(stream: IO[bytes]) -> Any:

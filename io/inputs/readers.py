@@ -27,7 +27,7 @@ class Data:
     affine: Array | None = None
     spacing: tuple[float, ...] | None = None
     grid: Grid | None = None
-    """Of a NIfTI volume, before any preparation."""
+    """Of a scan, before any preparation."""
     step: float = 0
     """Between the values of a volume that stores them as scaled whole numbers."""
     pixels: Pixels | None = None
@@ -67,7 +67,10 @@ def decoding(title: str) -> Iterator[None]:
     except FormatError:
         raise
     except Exception as error:
-        reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
+        # ITK starts with the place in its source.
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[-1 if "ITK" in str(error) else 0].rstrip(
+            "."
+        )
         raise FormatError(f"it cannot be read as a {title} ({reason}). Export or copy it again") from error
 
 

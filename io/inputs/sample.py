@@ -27,14 +27,14 @@ class Sample:
     array: Array
     path: Path | None = None
     affine: Array | None = None
-    """Of a NIfTI volume: from indices along the spatial axes of `array` to world coordinates."""
+    """Of a scan: from indices along the spatial axes of `array` to world coordinates."""
     spacing: tuple[float, ...] | None = None
-    """Of a NIfTI volume: a voxel's size along each spatial axis of `array`."""
+    """Of a scan: a voxel's size along each spatial axis of `array`."""
     geometry: SpatialTransform | None = None
     """What was done to the file's spatial axes, if anything."""
     preparation: Preparation = AS_IT_IS
     grid: Grid | None = None
-    """Of a NIfTI volume, before it was prepared. `affine` and `spacing` are in its unit."""
+    """Of a scan, before it was prepared. `affine` and `spacing` are in its unit."""
 
 
 def leading(samples: Mapping[str, Sample]) -> Sample | None:
