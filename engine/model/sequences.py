@@ -8,6 +8,7 @@ from netloupe.engine.arrays import Array
 
 ARRAY_OVERHEAD = 128
 """What an array takes besides its elements."""
+POINTER = 8
 
 
 class TensorSequence:
@@ -37,8 +38,14 @@ class TensorSequence:
         longer.nbytes = self.nbytes + tensor.nbytes + ARRAY_OVERHEAD
         return longer
 
-    def extends(self, other: object) -> bool:
-        return isinstance(other, TensorSequence) and other._tensors is self._tensors
+    def nbytes_besides(self, other: object) -> int:
+        """What it takes if the other is kept anyway."""
+        if not isinstance(other, TensorSequence):
+            return self.nbytes
+        if other._tensors is self._tensors:
+            return 0
+        shared = set(map(id, other))
+        return sum(POINTER + (id(each) not in shared) * (each.nbytes + ARRAY_OVERHEAD) for each in self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.memory import MB, available_memory, size_text
 from netloupe.engine.model.graph import Graph, Primitive, ValueType
 from netloupe.engine.model.sequences import SequenceGradient, TensorSequence, is_tensor
 from netloupe.engine.operators import registry
@@ -20,7 +19,8 @@ from netloupe.engine.operators.sequences import sequence_of, zero_gradient
 
 SEED = "(seed)"
 """What a body with random nodes captures, so that a turn draws the same when it is run again."""
-SMALLEST_CHECKED = 16 * MB
+GROWTH = 16
+"""A stack that is full grows by one part in so many."""
 
 Kind = TypeVar("Kind", bound="type[ControlFlow]")
 
@@ -125,14 +125,8 @@ def _seed(*, seed: int | None = None) -> Array:
     return np.array(np.random.default_rng(seed).integers(1 << 62))
 
 
-def check_growth(nbytes: int) -> None:
-    """A loop that never ends must not take all memory with what it gathers."""
-    if nbytes > SMALLEST_CHECKED and nbytes > (free := available_memory()) // 2:
-        raise MemoryError(f"what its turns gather would grow to {size_text(nbytes)}, and {size_text(free)} are free")
-
-
 class Stack:
-    """Arrays along a new first axis, in room that doubles."""
+    """Arrays along a new first axis. It grows in place, so that it is never there twice."""
 
     def __init__(self, most: float) -> None:
         self._most, self._count, self._room = most, 0, np.empty(0)
@@ -143,21 +137,23 @@ class Stack:
         if self._count and piece.shape != self._room.shape[1:]:
             shapes = f"{shape_text(self._room.shape[1:])} in turn 0, and {shape_text(piece.shape)}"
             raise ValueError(f"a result to be stacked is {shapes} in turn {self._count}")
-        if self._count == len(self._room):
-            length = int(min(self._most, 2 * self._count or 1))
-            check_growth(length * piece.nbytes)
-            old, self._room = self._room, np.empty((length, *piece.shape), piece.dtype)
-            if self._count:
-                self._room[: self._count] = old
+        if not self._count:
+            self._room = np.empty((1, *piece.shape), piece.dtype)
+        elif self._count == len(self._room):
+            self._resize(int(min(self._most, self._count + 1 + self._count // GROWTH)))
         self._room[self._count, ...] = piece
         self._count += 1
 
     def array(self, declared: ValueType) -> Array:
         """Without any turn, only the file can tell its type."""
         if self._count:
-            return self._room[: self._count]
+            self._resize(self._count)
+            return self._room
         sizes = (size if isinstance(size, int) else 0 for size in declared.shape or ())
         return np.empty((0, *sizes), declared.dtype or np.float32)
+
+    def _resize(self, length: int) -> None:
+        self._room.resize((length, *self._room.shape[1:]), refcheck=False)
 
 
 @_control_flow("If")
@@ -277,7 +273,7 @@ class Scan(ControlFlow):
 
     def gathered(self, k: int, pieces: Stack, declared: ValueType) -> Array:
         stacked = pieces.array(declared)[:: -1 if _entry(self.attributes, "scan_output_directions", k) else 1]
-        return np.asarray(np.moveaxis(stacked, 0, _entry(self.attributes, "scan_output_axes", k)), order="C")
+        return np.moveaxis(stacked, 0, _entry(self.attributes, "scan_output_axes", k))
 
     def piece(self, k: int, gradient: Array, turn: int) -> Array:
         return self._by_turn("output", k, gradient)[turn, ...]

@@ -3,33 +3,14 @@
 import operator
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.kernels import buffers
-from netloupe.engine.memory import default_budget
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.sequences import TensorSequence
-
-_spare: ContextVar[int | None] = ContextVar("spare", default=None)
-
-
-def spare_budget() -> int:
-    """What the call that is being made may keep for itself."""
-    return default_budget() // 2 if (spare := _spare.get()) is None else spare
-
-
-@contextmanager
-def sparing(nbytes: int) -> Iterator[None]:
-    token = _spare.set(nbytes)
-    try:
-        yield
-    finally:
-        _spare.reset(token)
 
 
 class Cache:

@@ -19,7 +19,7 @@ from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.sequences import is_tensor
 from netloupe.engine.operators.registry import Unknown
-from netloupe.engine.running.cache import Cache, Memo, sparing
+from netloupe.engine.running.cache import Cache, Memo
 from netloupe.engine.running.forward import cannot_run
 from netloupe.engine.running.steps import Call
 from netloupe.engine.running.weights import read_weight
@@ -79,11 +79,7 @@ class Executor:
         for call, dead in calls:
             control.check()
             inputs = [key and values[key] for key in call.inputs]
-            if cache is not None and call.traits.control_flow and not call.primitive:
-                with sparing(cache.spare_half()):
-                    outputs = make(call, inputs)
-            else:
-                outputs = make(call, inputs)
+            outputs = make(call, inputs)
             for key, output in zip(call.outputs, outputs, strict=False):
                 if key and key in given:
                     values[key] = given[key]

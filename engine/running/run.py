@@ -335,9 +335,10 @@ class Run:
             if which >= len(calls) or not isinstance(function := (call := calls[which]).function, TurnTaker):
                 return None
             values, spare = self._values.gather(call.reads, control), self._values.computed.spare_half()
+        room = self._values.room._replace(cache=Cache(spare // 2))  # The turns outlive the lock on ours.
         try:
-            with self.working(control):
-                return function.turns([key and values[key] for key in call.inputs], spare // 2)
+            with self.working(control), room.applied():
+                return function.turns([key and values[key] for key in call.inputs], room.half * 2)
         except (ValueError, TypeError, IndexError, AttributeError):
             return None  # Its operands do not fit. Taking the step says so, and names them.
 
@@ -349,6 +350,7 @@ class Run:
         child.model = Model(graph, {name: tensors[name] for name in graph.weights if name in tensors})
         cache = Cache(self.budget // 4)
         child._values = Values(executor, turn.program, child.model.revision, cache, given=turn.given, afforded=True)
+        child._values.budget = self._values.room.budget
         child._unaltered = {Key(name): turn.given[Key(name)] for name in graph.inputs}
         child._records, child._committed, child._lock = Records(), None, threading.RLock()
         child.alterations, child.cursor = turn.alterations, 0

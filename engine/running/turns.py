@@ -12,18 +12,19 @@ import numpy as np
 from netloupe.engine.cancellation import Control, current_control
 from netloupe.engine.errors import NodeError
 from netloupe.engine.kernels.workers import settings
+from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph, Primitive, ValueType
 from netloupe.engine.model.keys import Key
-from netloupe.engine.model.sequences import TensorSequence, is_tensor
-from netloupe.engine.operators.control_flow import SMALLEST_CHECKED, check_growth, kind_of, misfit
+from netloupe.engine.model.sequences import is_tensor
+from netloupe.engine.operators.control_flow import GROWTH, kind_of, misfit
 from netloupe.engine.operators.differentiability import gradient_paths
 from netloupe.engine.operators.sequences import zero_gradient
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.bodies import Body, Plan, Values, seed_of
-from netloupe.engine.running.cache import spare_budget, sparing
 from netloupe.engine.running.checkpoints import Checkpoints, State
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.program import Program
+from netloupe.engine.running.room import LEAST_ROOM, current_room
 
 TURNS_BETWEEN_REPORTS = 256
 
@@ -121,9 +122,12 @@ class Backward(TurnTaker):
         return BackwardTurns(forward, operands[count:], self.places, budget // 2)
 
     def __call__(self, *operands: Any) -> Sequence[Any]:
-        """Half of the room is left for the loops inside this one."""
-        with sparing(half := spare_budget() // 2):
-            return self.turns(operands, half).outputs()
+        """It keeps checkpoints of the states, and none of the gradients."""
+        count, room = len(self.forward.primitive.inputs), current_room()
+        budget = room.half if self.forward.kind.repeats else 0
+        with room.take(budget).applied():
+            forward = self.forward.turns(operands[:count], budget)
+        return BackwardTurns(forward, operands[count:], self.places, 0).outputs()
 
 
 class ForwardTurns(Turns):
@@ -136,6 +140,8 @@ class ForwardTurns(Turns):
         self._first = [self.flow.operands[place] for place in self.carried]
         self._states = Checkpoints(self._first, budget)
         self._invariants: dict[Plan, Values] = {}
+        self._room = self._inner_room = current_room()
+        self._first_nbytes = 0
 
     def place(self, index: int) -> Place | None:
         state = self._states.before(index, self._advance)
@@ -155,16 +161,17 @@ class ForwardTurns(Turns):
         return self._states.count(self._advance) if self.carried else int(self.flow.most)
 
     def outputs(self) -> Sequence[Any]:
-        flow, state, turn, roomy = self.flow, self._first, 0, SMALLEST_CHECKED
+        flow, state, turn, gathered = self.flow, self._first, 0, 0
         stacked = self.body.results[len(state) : flow.hidden + len(self.call.primitive.outputs)]
         gatherers = [flow.gatherer() for _ in stacked]
         while flow.goes_on(turn, state):
             results = self.results(self.body.forward, turn, self._arguments(turn, state))
-            state, turn = results[: len(state)], turn + 1
-            for gatherer, piece in zip(gatherers, results[len(state) :], strict=False):
+            state, pieces = results[: len(state)], results[len(state) : len(state) + len(stacked)]
+            gathered += _nbytes(pieces)
+            self._hold(turn, state, gathered + gathered // GROWTH)
+            for gatherer, piece in zip(gatherers, pieces, strict=True):
                 gatherer.append(piece)
-            if (held := sum(each.nbytes for each in state if isinstance(each, TensorSequence))) > roomy:
-                check_growth(roomy := 2 * held)
+            turn += 1
         declared = [self.body.graph.types.get(key.name, ValueType()) for key in stacked]
         return [*state[flow.hidden :], *map(flow.gathered, range(len(stacked)), gatherers, declared)]
 
@@ -178,7 +185,7 @@ class ForwardTurns(Turns):
         }
 
     def results(self, plan: Plan, turn: int, given: Values) -> list[Any]:
-        with self._in_turn(turn) as control:
+        with self._in_turn(turn) as control, self._inner_room.applied():
             if plan not in self._invariants:
                 self._invariants[plan] = plan.invariants(self.captured, control)
             return plan.results(self._invariants[plan] | given, seed_of(self.captured, turn), control)
@@ -186,7 +193,29 @@ class ForwardTurns(Turns):
     def _advance(self, turn: int, state: State) -> State | None:
         if not self.flow.goes_on(turn, state):
             return None
-        return self.results(self.body.forward, turn, self._arguments(turn, state))[: len(state)] if state else state
+        if state:
+            state = self.results(self.body.forward, turn, self._arguments(turn, state))[: len(state)]
+            self._hold(turn, state, 0)
+        return state
+
+    def _hold(self, turn: int, state: State, gathered: int) -> None:
+        """What grows with the turns must fit the budget. One turn's results are allowed, as any node's are."""
+        if not turn:
+            self._first_nbytes = _nbytes(state)
+        elif (held := gathered + max(0, _nbytes(state) - self._first_nbytes)) > LEAST_ROOM:
+            most, limit = self._limit
+            if held > most:
+                reason = f"what its turns gather would grow to {size_text(held)} in turn {turn:,}, and {limit}."
+                raise NodeError(self.call.name, self.call.op, reason)
+            self._inner_room = self._room.take(held)
+
+    @cached_property
+    def _limit(self) -> tuple[int, str]:
+        """In bytes, and in words."""
+        left, free = self._room.left, available_memory()
+        if left > free // 2:
+            return free // 2, f"may take half of the memory that is left: {free_text(free)}"
+        return left, f"the memory budget leaves it {size_text(left)}"
 
     @contextmanager
     def _in_turn(self, turn: int) -> Iterator[Control]:
@@ -256,6 +285,10 @@ class BackwardTurns(Turns):
         forward, (plan, turn, given) = self._forward, self._prepared(index, state)
         found = {key.name: each for key, each in zip(plan.wanted, forward.results(plan, turn, given), strict=True)}
         return [found.get(forward.body.parameters[place].name) for place in forward.carried], found
+
+
+def _nbytes(values: Sequence[Any]) -> int:
+    return sum(each.nbytes for each in values if each is not None)
 
 
 def _sum(total: Any, gradient: Any, is_own: bool) -> Any:

@@ -18,6 +18,7 @@ from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor, scheduled
 from netloupe.engine.running.memory_check import check_forward_pass
 from netloupe.engine.running.program import Program
+from netloupe.engine.running.room import Room
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.updates import stored
 
@@ -34,6 +35,12 @@ class Values:
     """Inputs, targets, and what the user has put in place of a node's output."""
     afforded: bool = False
     """Whether there has been memory for inputs of these shapes."""
+    budget: int | None = None
+    """That of the whole run, if `computed` has only a part of it."""
+
+    @property
+    def room(self) -> Room:
+        return Room(self.computed.budget if self.budget is None else self.budget, self.computed)
 
     def calls_of(self, step: Step) -> Sequence[Call]:
         """What is left to do of a step."""
@@ -53,7 +60,7 @@ class Values:
         own = {key for call in calls for key in call.writes}
         needed = [*(key for call in calls for key in call.reads), *step.results]
         values = self.gather([key for key in needed if key not in own], control)
-        with self.executor.working(control) as settings:
+        with self.executor.working(control) as settings, self.room.applied():
             started = time.perf_counter()
             self.executor.execute([(call, ()) for call in calls], values, self.given, control, self.computed)
             seconds = time.perf_counter() - started
@@ -70,7 +77,7 @@ class Values:
         """
         calls, values = self._way_to(keys)
         if calls:
-            with self.executor.working(control):
+            with self.executor.working(control), self.room.applied():
                 self.executor.execute(
                     scheduled(calls, keys if hold else ()), values, self.given, control, self.computed
                 )
@@ -85,7 +92,8 @@ class Values:
                 pending += [each for each in graph.producers[value].reads if each not in seen]
                 seen.update(graph.producers[value].reads)
         given |= self.gather([Key(each) for each in seen - graph.data if Key(each) not in given], control)
-        return replace(self, given=given, computed=Cache(0)).gather([Key(name)], control)[Key(name)]
+        aside = replace(self, given=given, computed=Cache(0), budget=self.room.budget)
+        return aside.gather([Key(name)], control)[Key(name)]
 
     def changed_in(self, new: Revision) -> set[Key]:
         """Those of the keys that come from the model which hold something else in another revision."""

@@ -1,20 +1,16 @@
 """If, Loop, Scan and sequences, against ONNX Runtime and finite differences."""
 
 import threading
-import tracemalloc
 from unittest import mock
 
 import numpy as np
 import pytest
-from body_cases import CASES, COUNTDOWN, NESTED, in_onnxruntime, opened
+from body_cases import CASES, COUNTDOWN, NESTED, WAVE, in_onnxruntime, opened
 from building import assert_close, normal
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from netloupe.engine import (
     SGD,
     Control,
-    Key,
     NodeError,
     Objective,
     Override,
@@ -24,17 +20,9 @@ from netloupe.engine import (
     Trainer,
     infer_types,
 )
-from netloupe.engine.operators import control_flow
 from netloupe.engine.running import bodies
-from netloupe.engine.running.checkpoints import Checkpoints
 
 FEEDS = CASES["nested"][2]
-WAVE = """g (float[N] x, int64 n) => (float[N] y) <float w = {1.001}> {
-    y = Loop (n, "", x) <body = b (int64 i, bool go, float[N] h) => (bool go, float[N] h2) {
-        s = Sin (h)
-        h2 = Mul (s, w)
-    }>
-}"""
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -127,51 +115,6 @@ def test_a_loop_that_never_ends_can_be_stopped(tmp_path):
     threading.Timer(0.2, control.stop).start()
     with pytest.raises(Stopped):
         session.run({"x": np.float32(1)}, control=control)
-
-
-@pytest.mark.parametrize(
-    "loop",
-    [
-        'y = Loop ("", "") <body = b (int64 i, bool c) => (bool c, float[N] o) { o = Identity (x) }>',
-        """e = SequenceEmpty () y = Loop ("", "", e)
-        <body = b (int64 i, bool c, seq(float[N]) s) => (bool c, seq(float[N]) t) { t = SequenceInsert (s, x) }>""",
-    ],
-    ids=["stack", "sequence"],
-)
-def test_what_an_endless_loop_gathers_does_not_take_all_memory(tmp_path, monkeypatch, loop):
-    monkeypatch.setattr(control_flow, "available_memory", lambda: 10**8)
-    with pytest.raises(NodeError, match="what its turns gather would grow to"):
-        Session(opened(tmp_path, f"g (float[N] x) => (float[M, N] y) {{ {loop} }}")).run({"x": normal(1 << 18)})
-
-
-def test_a_backward_pass_through_many_turns_stays_within_the_budget(tmp_path):
-    session, feeds = Session(opened(tmp_path, WAVE)), {"x": normal(5000), "n": np.array(300)}
-    want = session.gradients(feeds, [Objective("y", "sum")])
-    run = session.start(feeds, budget=1_000_000)  # All the states would take six times that.
-    run.plan([Objective("y", "sum")])
-    run.run_to(2)
-    tracemalloc.start()
-    run.finish()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < run.budget
-    for name, gradient in want.items():
-        np.testing.assert_array_equal(run.read(Key(name, "gradient")), gradient)
-
-
-@settings(max_examples=30, derandomize=True, deadline=None)
-@given(st.integers(0, 300), st.integers(0, 50_000))
-def test_checkpoints_go_back_through_every_turn_in_little_time(turns, budget):
-    taken = []
-
-    def advance(turn, state):
-        taken.append(turn)
-        return [state[0] + 1] if turn < turns else None
-
-    checkpoints = Checkpoints([np.zeros(10)], budget)
-    assert checkpoints.count(advance) == turns
-    assert [checkpoints.before(turn, advance)[0][0] for turn in range(turns, -1, -1)] == [*range(turns, -1, -1)]
-    assert len(taken) <= 1 + turns * (1 + turns.bit_length() / 2)
 
 
 def test_a_fed_sequence_has_a_gradient(tmp_path):

@@ -143,3 +143,11 @@ def opened(folder, text, opset=18):
 def in_onnxruntime(path, feeds):
     session = onnxruntime.InferenceSession(path)
     return dict(zip((each.name for each in session.get_outputs()), session.run(None, feeds), strict=True))
+
+
+WAVE = """g (float[N] x, int64 n) => (float[N] y) <float w = {1.001}> {
+    y = Loop (n, "", x) <body = b (int64 i, bool go, float[N] h) => (bool go, float[N] h2) {
+        s = Sin (h)
+        h2 = Mul (s, w)
+    }>
+}"""
