@@ -1,6 +1,6 @@
-"""Sequences of tensors, and optional values. An optional value is what it holds, or None."""
+"""Sequences of tensors, maps and optional values. An optional value is what it holds, or None."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, widened
+from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.sequences import SequenceGradient, TensorSequence, is_tensor
 from netloupe.engine.operators.attributes import ints
 from netloupe.engine.operators.registry import operator
@@ -161,3 +162,22 @@ def optional_get_element(value: Any) -> Any:
 
 optional.gradient("value")(lambda upstream: upstream)
 optional_get_element.gradient("value")(lambda upstream: upstream)
+
+
+@operator("ZipMap", domain="ai.onnx.ml", computes=False, view=True, passthrough=True)
+def zip_map(x: Array, *, classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()) -> Array:
+    """A map from labels to scores for each row stays a row, which can be shown, compared and explained."""
+    labels = len(classlabels_int64s) + len(classlabels_strings)
+    if x.ndim not in (1, 2) or x.shape[-1] != labels:
+        raise ValueError(f"it needs rows with a score for each of its {labels} labels")
+    return x
+
+
+@zip_map.shape
+def _(x: ValueType) -> ValueType:
+    return x
+
+
+@zip_map.gradient("x")
+def _(upstream: Array) -> Array:
+    return upstream

@@ -31,7 +31,19 @@ def stft(
     if onesided and frames.dtype.kind == "c":
         raise ValueError("the spectrum of a complex signal cannot be onesided")
     spectrum = (np.fft.rfft if onesided else np.fft.fft)(frames if window is None else frames * window)
-    return np.stack([spectrum.real, spectrum.imag], -1).astype(signal.dtype, copy=False)
+    pairs = np.stack([spectrum.real, spectrum.imag], -1).astype(signal.dtype, copy=False)
+    if frames.dtype.kind == "f" and (size := frames.shape[-1]).bit_count() > 1:
+        for place in (0,) if size % 2 else (0, size // 2):
+            _lift(pairs[:, :, place])
+    return pairs
+
+
+def _lift(pairs: Array) -> None:
+    """Put negative real numbers just above the axis, where their phase is +π also to a model that asks `imag > 0`.
+
+    There lies ONNX Runtime's first bin, by its rounding error, unless the frame's length is a power of two.
+    """
+    pairs[..., 1][pairs[..., 0] < 0] = np.finfo(pairs.dtype).tiny
 
 
 @stft.gradient("signal", "window")

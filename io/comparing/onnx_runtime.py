@@ -39,6 +39,13 @@ class OnnxRuntime:
         # It has its own generator, so it is handed our draws.
         drawing = (self._graph.by_name[node] for node in side.run.alterations.seeds)
         self._drawn = [name for node in drawing for name in node.outputs if name and node.op != "Dropout"]
+        self._labels = {
+            each.outputs[0]: each.attributes.get("classlabels_strings") or each.attributes.get("classlabels_int64s", ())
+            for node in self._graph.nodes
+            for each in node.lowering
+            if each.op == "ZipMap"
+        }
+        """For the values that it gives as maps, and we as rows."""
         with tempfile.TemporaryDirectory() as folder:
             save(Model(self._graph, model.tensors), path := Path(folder, "model.onnx"), warn=lambda _: None)
             proto = onnx.load(path, load_external_data=False)
@@ -61,9 +68,8 @@ class OnnxRuntime:
         fed = [each.name for each in self._plain.get_inputs()]
         inputs = {name: np.array(ours.value(name), order="C") for name in fed}
         try:
-            deployed = dict(zip(self._outputs, self._deployed.run(self._outputs, inputs), strict=True))
-            names = [*self._outputs, *self._inner]
-            plain = dict(zip(names, self._plain.run(names, inputs), strict=True))
+            deployed = self._results(self._deployed, self._outputs, inputs)
+            plain = self._results(self._plain, [*self._outputs, *self._inner], inputs)
         except Exception as error:
             return replace(failed, failure=f"{self.title} cannot run it: {_first_line(error)}")
         values = inputs | {self._graph.resolve(name): flattened(each) for name, each in (plain | deployed).items()}
@@ -73,6 +79,12 @@ class OnnxRuntime:
         notes = {name: text for name in self._outputs if (text := _effect(name, deployed[name], plain[name]))}
         optimised = frozenset(map(self._graph.resolve, notes))
         return Side(self.title, graph=self._graph, stored=stored, notes=tuple(notes.values()), optimised=optimised)
+
+    def _results(self, session: Any, names: Sequence[str], inputs: Mapping[str, Array]) -> dict[str, Any]:
+        found = dict(zip(names, session.run(names, inputs), strict=True))
+        for name in found.keys() & self._labels.keys():
+            found[name] = np.array([[row[label] for label in self._labels[name]] for row in found[name]], np.float32)
+        return found
 
 
 def _session(runtime: Any, proto: onnx.ModelProto, path: Path, *, optimised: bool) -> Any:

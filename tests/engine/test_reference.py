@@ -72,7 +72,7 @@ def test_each_standard_operator_is_either_ours_or_trusted():
         (node("TensorScatter", "x x", "y", 24, mode="spiral"), "with mode 'spiral'"),
         (node("BatchNormalization", "x x x x x", "y m v", 9), "but no training_mode"),
         (node("Normalizer", "x", "y", 1, ML), "with norm 'MAX'"),
-        (node("ZipMap", "x", "y", 1, ML), "ai.onnx.ml.ZipMap (opset 1) is"),
+        (node("CastMap", "x", "y", 1, ML), "ai.onnx.ml.CastMap (opset 1) is"),
         (node("SVMClassifier", "x", "y z", 1, ML, support_vectors=(1.0,), prob_a=(1.0,)), "the attribute 'prob_a'"),
         (node("TreeEnsembleClassifier", "x", "y z", 3, ML, classlabels_int64s=(0, 1)), "do not share one"),
     ],
