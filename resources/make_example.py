@@ -16,6 +16,8 @@ from netloupe.resources import EXAMPLE
 
 SIDE = 48
 VOXEL_MM = 4.0
+AFFINE = np.array([[0, 0, -VOXEL_MM, 94], [0, -VOXEL_MM, 0, 94], [VOXEL_MM, 0, 0, -94], [0, 0, 0, 1]])
+"""The axes run to the top of the head, to its back and to its left."""
 WIDTHS = (8, 16, 32)
 RATES_AND_STEPS = ((5e-3, 1200), (1e-3, 600), (2e-4, 200))
 TRAINING_SCANS = 500
@@ -134,7 +136,7 @@ def main() -> None:
     EXAMPLE.graph.write_text(unet.as_json(), encoding="utf-8")
     for path, volume in ((EXAMPLE.inputs["scan"], scan), (EXAMPLE.targets["output_0"], mask)):
         stored = np.int16 if volume.dtype.kind == "f" else volume.dtype
-        nibabel.Nifti1Image(volume, np.diag([*[VOXEL_MM] * 3, 1]), dtype=stored).to_filename(path)
+        nibabel.Nifti1Image(volume, AFFINE, dtype=stored).to_filename(path)
 
     model = Model(load(EXAMPLE.graph).graph, {name: ArrayTensor.of(array) for name, array in unet.weights.items()})
     for rate, steps in RATES_AND_STEPS:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from netloupe.engine.model.boxes import Box, whole
+from netloupe.engine.viewing.anatomy import plane_name, world_axis
 
 SPATIAL = ("D", "H", "W")
 Position = tuple[int, ...]
@@ -20,6 +21,8 @@ class Axes:
     shown: tuple[int, ...]
     """The axes that are drawn: up to three."""
     channel: int | None
+    towards: tuple[str, ...] = ()
+    """Of a scan: for each axis the side of the patient that it runs to, such as "R", or an empty string."""
 
     @classmethod
     def of(cls, shape: tuple[int, ...], layout: Sequence[str] | None = None, is_weight: bool = False) -> "Axes":
@@ -32,6 +35,25 @@ class Axes:
         if channel is None and len(long) > 1 and not spatial:
             channel = long[0 if is_weight else -1]
         return cls(shape, names, tuple(spatial if len(spatial) > 1 else long[-2:]), channel)
+
+    def upright(self, directions: Sequence[str]) -> "Axes":
+        """With a direction for each spatial axis. Its planes are then the axial, the coronal and the sagittal one."""
+        if not self.is_image or len(directions) != len(self.spatial):
+            return self
+        towards = dict(zip(self.spatial, directions, strict=True))
+        shown = tuple(sorted(self.shown, key=lambda axis: -world_axis(towards[axis])))
+        return replace(self, shown=shown, towards=tuple(towards.get(axis, "") for axis in range(len(self.shape))))
+
+    def is_flipped(self, axis: int) -> bool:
+        """Whether it runs up or to the left, as the patient's right, front and top do in radiology."""
+        return bool(self.towards) and self.towards[axis] in ("R", "A", "S")
+
+    def flipped_sides(self, plane: Plane) -> tuple[int, ...]:
+        """The axes of a plane's picture that are reversed to draw it."""
+        return tuple(side for side, axis in enumerate(plane) if self.is_flipped(axis))
+
+    def plane_name(self, plane: Plane) -> str:
+        return plane_name(self.towards[axis] for axis in plane) if self.towards else ""
 
     @property
     def letters(self) -> tuple[str, ...]:
@@ -86,11 +108,23 @@ class Axes:
         """For each drawn axis, the one that runs the same way in another array."""
         return dict(zip(reversed(self.shown), reversed(other.shown), strict=False))
 
+    def opposes(self, axis: int, other: "Axes") -> bool:
+        """Whether a drawn axis and its twin run opposite ways in the patient."""
+        twin = self.twins(other).get(axis)
+        if twin is None or not (self.towards and other.towards):
+            return False
+        return self.is_flipped(axis) != other.is_flipped(twin)
+
+    def along(self, axis: int, fraction: float, other: "Axes") -> float:
+        """From a fraction of a drawn axis to that of its twin, or back."""
+        return 1 - fraction if self.opposes(axis, other) else fraction
+
     def carried(self, indices: Mapping[int, int], other: "Axes") -> dict[int, int]:
         """The same place in another array: a drawn axis keeps its fraction, any other of the same name its index."""
         drawn, result = self.twins(other), {}
         for axis, index in indices.items():
             if axis in drawn:
+                index = self.shape[axis] - 1 - index if self.opposes(axis, other) else index
                 result[drawn[axis]] = (2 * index + 1) * other.shape[drawn[axis]] // (2 * self.shape[axis])
             elif self.names[axis] in other.names:
                 twin = other.names.index(self.names[axis])

@@ -1,19 +1,19 @@
 """From values to ARGB pixels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.viewing.legends import LABELS, Legend
 from netloupe.engine.viewing.ranges import Levels, fractions
 
 OPAQUE = 0xFF000000
 MASKED = 0xFF66708A
 TYPICAL_SHADE = 0.25
-LABELS = (0xF03E3E, 0x37B24D, 0x339AF0, 0xFCC419, 0xAE3EC9, 0xFF922B, 0x20C997, 0xF783AC, 0xA9E34B, 0x7950F2, 0xB5835A)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,14 @@ class ColourScale:
             self._marked(pixels, plane)
         return pixels
 
-    def labelled(self, labels: Array) -> Array:
-        """Label 0 is the background, and is clear."""
+    def labelled(self, labels: Array, legend: Legend = (), hidden: Collection[int] = ()) -> Array:
+        """Label 0 is the background, and is clear. So are the `hidden` numbers."""
         numbers = np.nan_to_num(labels, posinf=0, neginf=0).clip(-1, 1 << 53).astype(np.int64)
-        pixels = (np.array(LABELS, np.uint32) | OPAQUE)[(numbers - 1) % len(LABELS)]
-        pixels[numbers == 0] = 0
+        colours = np.array(LABELS, np.uint32)
+        for entry in legend:
+            colours[(entry.number - 1) % len(LABELS)] = entry.colour
+        pixels = (colours | OPAQUE)[(numbers - 1) % len(LABELS)]
+        pixels[np.isin(numbers, [0, *hidden])] = 0
         return self._marked(pixels, labels)
 
     def ramp(self, grey: bool) -> Array:

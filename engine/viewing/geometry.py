@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.model.boxes import Box
-from netloupe.engine.viewing.axes import Axes
+from netloupe.engine.model.boxes import Box, whole
+from netloupe.engine.viewing.anatomy import directions
+from netloupe.engine.viewing.axes import Axes, Position, box_at
 
 
 class Interval(NamedTuple):
@@ -44,6 +45,8 @@ class WorldGeometry:
     spacing: tuple[float, ...]
     affine: Array
     extents: tuple[Interval, ...]
+    millimetres: float = 1.0
+    """In one of the world's units."""
 
     @classmethod
     def of(cls, axes: Axes, spacing: tuple[float, ...] | None, affine: Array | None) -> "WorldGeometry | None":
@@ -59,6 +62,14 @@ class WorldGeometry:
         """How long each spatial axis is, in the world's units."""
         sides = zip(axes.spatial, self.shape, self.spacing, self.extents, strict=True)
         return {axis: count * size * abs(stop - start) for axis, count, size, (start, stop) in sides}
+
+    def directions(self, axes: Axes) -> tuple[str, ...]:
+        """The side of the patient that each spatial axis runs to."""
+        return directions(self.affine_of(axes, whole(axes.shape)), len(axes.spatial))
+
+    def point(self, axes: Axes, position: Position) -> tuple[float, ...]:
+        """The centre of a cell, in millimetres."""
+        return tuple((self.affine_of(axes, box_at(position, {}))[:3, 3] * self.millimetres).tolist())
 
     def affine_of(self, axes: Axes, box: Box) -> Array:
         """For a part of a value. An affine maps to voxels' centres, which shift with their size."""

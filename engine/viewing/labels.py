@@ -11,14 +11,16 @@ from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.viewing.axes import Axes
+from netloupe.engine.viewing.legends import Legend, LegendEntry
 from netloupe.engine.viewing.planes import BLOCK, real
 from netloupe.engine.viewing.scoring import Scoring
 from netloupe.engine.viewing.survey import Survey
 
-MOST_NAMED = 128
+MOST_NAMED = 256
+CHANGED = (LegendEntry(1, "changed", 0xF03E3E),)
 
 
-class _Derived(Tensor):
+class Derived(Tensor):
     """Computed part by part, as it is read."""
 
     reads_parts = True
@@ -28,7 +30,7 @@ class _Derived(Tensor):
 
 
 @dataclass(frozen=True, eq=False)
-class Winners(_Derived):
+class Winners(Derived):
     """The arg-max along an axis, or else whether each score passes a threshold. A NaN stays one."""
 
     scores: Tensor
@@ -60,7 +62,7 @@ class Winners(_Derived):
 
 
 @dataclass(frozen=True, eq=False)
-class Changes(_Derived):
+class Changes(Derived):
     """1 where two label maps differ."""
 
     first: Tensor
@@ -83,15 +85,16 @@ def _memberships(labels: Tensor, box: Box) -> Array:
     return np.where(np.isnan(scores), np.nan, scores > labels.threshold)
 
 
-def legend_of(labels: Tensor, survey: Survey | None) -> list[str]:
-    """What the labels from 1 on are called. A region is called by its channel."""
+def legend_of(labels: Tensor, survey: Survey | None) -> Legend:
+    """For classes that have no names. A region is called by its channel."""
     if isinstance(labels, Changes):
-        return ["changed"]
+        return CHANGED
     if isinstance(labels, Winners):
         count = 2 if labels.axis is None else labels.scores.shape[labels.axis]
-        return list(map(str, range(0 if labels.regions else 1, min(count, MOST_NAMED))))
+        first = 0 if labels.regions else 1
+        return [LegendEntry.of_class(each - first + 1, str(each)) for each in range(first, min(count, MOST_NAMED))]
     highest = survey.statistics.maximum if survey and survey.statistics.finite else 0
-    return list(map(str, range(1, min(math.floor(highest) + 1, MOST_NAMED))))
+    return list(map(LegendEntry.of_class, range(1, min(math.floor(highest) + 1, MOST_NAMED))))
 
 
 def label_map(tensor: Tensor, axes: Axes, survey: Survey | None, scoring: Scoring | None = None) -> tuple[Tensor, Axes]:

@@ -48,7 +48,9 @@ class Mosaic:
         """The element at a place in a tile, given as fractions of its sides."""
         (height, width), shape = self.axes.planes[0], self.axes.shape
         depth, column = divmod(int(across * self.depth * shape[width]), shape[width])
-        indices = {**dict(zip(self.tiled, tile, strict=True)), height: int(down * shape[height]), width: column}
+        indices = dict(zip(self.tiled, tile, strict=True))
+        for axis, index in ((height, int(down * shape[height])), (width, column)):
+            indices[axis] = shape[axis] - 1 - index if self.axes.is_flipped(axis) else index
         return indices | {self.axes.shown[0]: depth} if self.depth > 1 else indices
 
     def styled(self, layer: Layer) -> Layer:
@@ -73,7 +75,8 @@ class Mosaic:
             box = box_at(
                 moved(position, {self.tiled[0]: index}), {axis: range(self.axes.shape[axis]) for axis in plane}
             )
-            tiles[index] = read_plane(layer.tensor, box, plane, control, (side, side)).values
+            values = read_plane(layer.tensor, box, plane, control, (side, side)).values
+            tiles[index] = np.flip(values, self.axes.flipped_sides(plane))
         scale = layer.scale(list(tiles.values()))
         return {(index,): layer.pixels([values], scale) for index, values in tiles.items()}
 

@@ -1,8 +1,9 @@
 """Pictures of planes. Any arrays can be layers of one picture: each covers the same field at its own resolution."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from netloupe.engine.model.statistics import Statistics, statistics
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.viewing.axes import Axes, Position, box_at, moved
 from netloupe.engine.viewing.colouring import Colouring, ColourScale, unpacked
+from netloupe.engine.viewing.legends import Legend
 from netloupe.engine.viewing.planes import Blocks, read_plane
-from netloupe.engine.viewing.resampling import linear
+from netloupe.engine.viewing.resampling import linear, nearest
 
 LONGEST_STRETCH, LONGEST_SMOOTHED = 4096, 512
+PIXELS_PER_LINE = 260
+"""An outline gets a pixel thicker with every so many of the picture."""
 Extent = tuple[tuple[float, float], ...]
 """From where to where along each axis of a plane, as fractions of it."""
 
@@ -33,8 +37,11 @@ class Layer:
     opacity: float = 1.0
     fixed: Mapping[int, int] = field(default_factory=dict)
     """Indices that do not follow the crosshair."""
-    legend: Sequence[str] = ()
-    """Of labels: what each is called, from 1 on."""
+    legend: Legend = ()
+    hidden: Collection[int] = ()
+    """The numbers of the labels that are left out."""
+    outlined: bool = False
+    """Whether only the edges of its labels are drawn."""
     smooth: bool = False
     """Whether its cells are blended into each other, as those of a coarse heat map are."""
 
@@ -50,7 +57,9 @@ class Layer:
     def pixels(self, planes: Sequence[Array], scale: ColourScale) -> Array:
         if len(planes) == 3:
             return np.ascontiguousarray(scale.mixed(planes))
-        return np.ascontiguousarray((scale.labelled if self.style == "labels" else scale.coloured)(planes[0]))
+        if self.style == "labels":
+            return np.ascontiguousarray(scale.labelled(planes[0], self.legend, self.hidden))
+        return np.ascontiguousarray(scale.coloured(planes[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +106,8 @@ class LayerStack:
             for part in parts:
                 if part.unread is not None:
                     pixels[part.unread] = 0
+            if layer.outlined:
+                pixels = _edges(pixels, size)
             covered = zip(plane, cells.covered, strict=True)
             extent = tuple((span.start / axes.shape[axis], span.stop / axes.shape[axis]) for axis, span in covered)
             pictures.append(Picture(pixels, extent, scale, layer.opacity, cells))
@@ -109,6 +120,18 @@ def _interpolated(values: Array, size: Sequence[int]) -> Array:
         if (factor := min(pixels, LONGEST_SMOOTHED) // count) > 1:
             values = linear(values, axis, count * factor)
     return values
+
+
+def _edges(pixels: Array, size: Sequence[int]) -> Array:
+    """A line just inside each patch of colour, as thin at any zoom."""
+    for axis, count in enumerate(size):
+        pixels = nearest(pixels, axis, max(count, pixels.shape[axis]))
+    width = max(1, round(max(size) / PIXELS_PER_LINE))
+    padded, (rows, columns) = np.pad(pixels, width, "edge"), pixels.shape
+    is_inside = np.ones(pixels.shape, bool)
+    for top, left in product((0, width, 2 * width), repeat=2):
+        is_inside &= padded[top : top + rows, left : left + columns] == pixels
+    return np.ascontiguousarray(pixels * ~is_inside)
 
 
 def _span(ends: tuple[float, float], size: int) -> range:
@@ -125,13 +148,13 @@ def flattened(pictures: Sequence[Picture], extent: Extent, ratio: float | None =
     image = np.zeros((*shape, 4), np.float32)
     image[..., 3] = 255
     for picture in pictures:
-        nearest = []
+        cells = []
         for count, (low, high), size, (start, end) in zip(
             shape, extent, picture.pixels.shape, picture.extent, strict=True
         ):
             centres = low + (np.arange(count) + 0.5) / count * (high - low)
-            nearest.append(((centres - start) / (end - start) * size).astype(int).clip(0, size - 1))
-        colours = unpacked(picture.pixels[np.ix_(*nearest)])
+            cells.append(((centres - start) / (end - start) * size).astype(int).clip(0, size - 1))
+        colours = unpacked(picture.pixels[np.ix_(*cells)])
         image[..., :3] += (colours - image)[..., :3] * (colours[..., 3:] * np.float32(picture.opacity / 255))
     return np.rint(image).astype(np.uint8)
 
@@ -140,6 +163,14 @@ def _count(picture: Picture, side: int, extent: Extent) -> int:
     """How many of its pixels lie along one side of an extent."""
     (start, end), (low, high) = picture.extent[side], extent[side]
     return max(1, round(int(picture.pixels.shape[side]) * (high - low) / (end - start)))
+
+
+def entries_in(legend: Legend, pictures: Sequence[Picture]) -> Legend:
+    """Those whose labels occur."""
+    if not legend:
+        return ()
+    numbers = {number for picture in pictures for number in np.unique(picture.cells.high).tolist()}
+    return [entry for entry in legend if entry.number in numbers]
 
 
 def outline(picture: Picture) -> list[tuple[float, float, float]]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from netloupe.engine.objectives.activations import remembered
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
-from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
+from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, CT_WINDOWS, LANDMARKS, OVERLAYS
 
 if TYPE_CHECKING:
     from netloupe.gui.inspector.panel import Inspector
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Use = Callable[[Inspector, Reading], object]
 
 JUMP_KEYS = {"min": "Ctrl+Shift+M", "max": "Ctrl+M", "fault": "Ctrl+J"}
-OVERLAY_KEYS = {"none": "", "values": "Ctrl+Shift+L", "labels": "Ctrl+L", "target": ""}
+OVERLAY_KEYS = {"values": "Ctrl+Shift+L", "labels": "Ctrl+L", "outline": "Ctrl+T", "errors": "Ctrl+Shift+T"}
 ZOOM_STEP = 2
 
 
@@ -59,7 +59,7 @@ def menu(context: Context) -> Menu:
             f"overlay-{name}",
             OVERLAYS[name],
             lambda it, reading: it.appearance.toggle_overlay(reading, name),
-            OVERLAY_KEYS[name],
+            OVERLAY_KEYS.get(name, ""),
             lambda it, reading: it.appearance.can_overlay(reading, name),
             lambda it, reading: it.appearance.overlay_of(reading) == name,
         )
@@ -74,6 +74,23 @@ def menu(context: Context) -> Menu:
                 reading.output and document.model and remembered(document.model).get(reading.output) == name
             ),
         )
+
+    def ct_window(name: str) -> Command:
+        title, level, width = CT_WINDOWS[name]
+        return command(
+            f"window-{name}",
+            f"CT window: {title.lower()} (level {level}, width {width})",
+            lambda it, reading: it.appearance.set_ct_window(reading, level, width),
+            when=lambda it, reading: it.appearance.can_be_ct(reading),
+        )
+
+    def has_classes(inspector: "Inspector", reading: "Reading") -> bool:
+        return inspector.appearance.overlay_of(reading) not in ("none", "values")
+
+    def enlarge(inspector: "Inspector", _: "Reading") -> None:
+        """Each slice in turn, and then all three."""
+        number = inspector.appearance.enlarged
+        inspector.appearance.toggle_enlarged(0 if number is None else min(number + 1, 2))
 
     def export(inspector: "Inspector", _: "Reading", labels: bool = False) -> None:
         inspector.exports.choose_file(context.window(), context.files.folder, labels)
@@ -102,7 +119,29 @@ def menu(context: Context) -> Menu:
             "reset-window",
             "Reset the window",
             lambda it, reading: it.appearance.set_window(reading, None),
-            when=lambda it, reading: it.appearance.window(reading),
+            when=lambda it, reading: it.appearance.window(reading) != reading.levels,
+        ),
+        None,
+        *map(ct_window, CT_WINDOWS),
+    ]
+    overlay_entries = [
+        *map(overlay, OVERLAYS),
+        None,
+        command(
+            "outlines",
+            "Classes as outlines",
+            lambda it, _: it.appearance.toggle_outlines(),
+            "Ctrl+U",
+            lambda it, reading: it.appearance.overlay_of(reading) in ("labels", "target"),
+            lambda it, _: it.appearance.outlined,
+        ),
+        command("hide-class", "Hide the class under the crosshair", lambda it, _: it.hide_class(), when=has_classes),
+        command("only-class", "Hide the other classes", lambda it, _: it.hide_class(others=True), when=has_classes),
+        command(
+            "show-classes",
+            "Show all classes",
+            lambda it, _: it.appearance.hide_classes(()),
+            when=lambda it, _: it.appearance.hidden,
         ),
     ]
     entries: list[Command | Menu | None] = [
@@ -130,9 +169,10 @@ def menu(context: Context) -> Menu:
         command("slice-zoom-in", "Zoom into the picture", lambda it, _: it.zoom_by(ZOOM_STEP)),
         command("slice-zoom-out", "Zoom out of the picture", lambda it, _: it.zoom_by(1 / ZOOM_STEP)),
         command("slice-fit", "Fit the picture", lambda it, _: it.zoom_by(0)),
+        command("enlarge-slice", "Enlarge the next slice", enlarge, when=lambda _, r: len(r.axes.shown) == 3),
         None,
         Menu("Colours", colour_entries),
-        Menu("Overlay", list(map(overlay, OVERLAYS))),
+        Menu("Overlay", overlay_entries),
         Menu("Activation of this output", list(map(activation, ACTIVATIONS))),
         command("assign-axes", "Assign axes…", lambda it, _: it.choose_axes(), when=lambda _, r: len(r.axes.shape) > 1),
         command(
@@ -157,7 +197,13 @@ def menu(context: Context) -> Menu:
             "export-labels",
             "Export its label map…",
             partial(export, labels=True),
-            when=lambda _, reading: reading.has_labels and reading.survey,
+            when=lambda _, reading: reading.has_labels and reading.survey and not reading.is_case,
+        ),
+        command(
+            "export-figure",
+            "Export a figure with its legend…",
+            lambda it, _: it.exports.choose_figure(context.window(), context.files.folder, it.slices.views[0]),
+            when=lambda _, reading: reading.drawable and len(reading.axes.shown) > 1,
         ),
     ]
     return Menu("Te&nsor", entries)

@@ -1,7 +1,7 @@
 """The user's choices of colours and overlay, and the layers that they make of a reading."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -13,14 +13,21 @@ from PySide6.QtGui import QColor
 from netloupe.engine import Key
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.colouring import Colouring, fading, packed
-from netloupe.engine.viewing.labels import legend_of
 from netloupe.engine.viewing.pictures import Layer
 from netloupe.engine.viewing.ranges import Levels
+from netloupe.gui.inspector.overlays import label_layers
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.widgets import theme
 
 SHADES = 2047
 HEAT = "#b5179e", "#f03e3e", "#ff922b", "#fff3a0"
+CAPTIONS = {
+    "outline": "Labels of {}, with the target as outlines",
+    "errors": "Where the labels of {} are wrong",
+    "changes": "Where the labels of {} changed",
+}
+LEAST_CT_RANGE = 100
+"""A window in Hounsfield units means nothing for a scan that has been normalised."""
 
 
 class Appearance(QObject):
@@ -31,11 +38,17 @@ class Appearance(QObject):
         self.colour_map, self.overlay, self.opacity = "auto", "auto", 0.55
         self.held_window: Levels | None = None
         """One window for every array, so that colours can be compared from step to step."""
+        self.hidden: frozenset[int] = frozenset()
+        """The labels of the classes that are left out."""
+        self.outlined = False
+        self.enlarged: int | None = None
+        """The one slice of a volume that shows."""
         self._windows: dict[Key, Levels | None] = {}
         self._rgb: dict[Key, bool] = {}
 
     def forget(self) -> None:
         self._windows, self._rgb, self.held_window, self.overlay = {}, {}, None, "auto"
+        self.hidden, self.enlarged = frozenset(), None
 
     def set_colour_map(self, name: str) -> None:
         self.colour_map = name
@@ -54,8 +67,36 @@ class Appearance(QObject):
         self.opacity = opacity
         self.changed.emit()
 
+    def hide_classes(self, labels: Iterable[int]) -> None:
+        self.hidden = frozenset(labels)
+        self.changed.emit()
+
+    def toggle_class(self, label: int) -> None:
+        self.hide_classes(self.hidden ^ {label})
+
+    def toggle_outlines(self) -> None:
+        self.outlined = not self.outlined
+        self.changed.emit()
+
+    def toggle_enlarged(self, number: int) -> None:
+        self.enlarged = None if self.enlarged == number else number
+        self.changed.emit()
+
+    def can_be_ct(self, reading: Reading) -> bool:
+        scan = reading.backdrop or reading
+        summary = scan.statistics
+        return bool(scan.is_input and summary and summary.maximum - summary.minimum > LEAST_CT_RANGE)
+
+    def set_ct_window(self, reading: Reading, level: float, width: float) -> None:
+        """For the input, whatever lies over it."""
+        self._windows[(reading.backdrop or reading).key], self.held_window = (
+            (level - width / 2, level + width / 2),
+            None,
+        )
+        self.changed.emit()
+
     def window(self, reading: Reading) -> Levels | None:
-        return self.held_window or self._windows.get(reading.key)
+        return self.held_window or self._windows.get(reading.key) or reading.levels
 
     def set_window(self, reading: Reading, levels: Levels | None) -> None:
         self._windows[reading.key], self.held_window = levels, self.held_window and levels
@@ -74,27 +115,40 @@ class Appearance(QObject):
         self.changed.emit()
 
     def can_overlay(self, reading: Reading, name: str) -> bool:
-        if name == "none" or not (reading.drawable and reading.backdrop):
+        if name == "none" or not (reading.drawable and (reading.backdrop or reading.is_case)):
             return name == "none"
+        if name == "changes":
+            return reading.earlier is not None
+        if name in ("outline", "errors"):
+            is_scored = reading.has_labels and (reading.scoring or reading.is_case) and not reading.changes
+            return bool(is_scored and reading.target and reading.target.labels[1].shape == reading.labels[1].shape)
         if name == "target":  # In a diff it would be the same picture on both sides.
             return bool(reading.target and not reading.span and not reading.changes)
-        return name == "values" or reading.has_labels
+        return not reading.is_case if name == "values" else reading.has_labels
 
     def overlay_of(self, reading: Reading) -> str:
         """Unless one is chosen, a segmentation shows its labels. An input is not laid over itself."""
         name = reading.overlay or self.overlay
         if reading.explains and name in ("auto", "labels"):
             name = "values"
-        elif name == "auto":
+        elif reading.is_case and (name == "auto" or not self.can_overlay(reading, name)):
+            name = "outline" if reading.target else "labels"
+        elif name == "auto" or (name in CAPTIONS and not self.can_overlay(reading, name)):
             name = "labels" if reading.scoring and not reading.span else "none"
-        is_own = reading.is_input and name != "target"
+        is_own = reading.is_input and not reading.is_case and name != "target"
         return name if self.can_overlay(reading, name) and not is_own else "none"
+
+    def shows_labels(self, reading: Reading) -> bool:
+        """Its own, so that none of its channels is on show."""
+        return self.overlay_of(reading) in ("labels", *CAPTIONS)
 
     def caption(self, reading: Reading) -> str:
         """What its pane shows."""
         name, overlay = reading.title or reading.output or str(reading.key), self.overlay_of(reading)
         if overlay == "target" and reading.target:
             name = f"Target {reading.target.title}"
+        elif overlay in CAPTIONS:
+            name = CAPTIONS[overlay].format(name)
         elif overlay == "labels" and reading.changes:
             name = "Where the label changed"
         elif overlay == "labels":
@@ -106,7 +160,8 @@ class Appearance(QObject):
     def layer(self, reading: Reading) -> Layer:
         """The array by itself."""
         name, colours = self.colour_map, theme.current()
-        sequential = None if name == "diverging" else _palette("viridis" if name == "auto" else name)
+        usual = "grey" if reading.is_input and (reading.geometry or reading.is_case) else "viridis"
+        sequential = None if name == "diverging" else _palette(usual if name == "auto" else name)
         two_sided = name == "diverging" or (name == "auto" and not reading.is_input)
         diverging = _palette(tuple(colours.diverging)) if two_sided else None
         faults = QColor(colours.nan).rgb(), QColor(colours.infinity).rgb()
@@ -125,19 +180,18 @@ class Appearance(QObject):
         """From the bottom up; by default with the overlay that the user chose."""
         if (overlay := overlay or self.overlay_of(reading)) == "none":
             return [self.layer(reading)]
-        source = reading.target if overlay == "target" and reading.target else reading
-        top = self.layer(source)
-        if overlay != "values":
-            tensor, axes = source.labels
-            top = replace(top, tensor=tensor, axes=axes, style="labels", legend=legend_of(tensor, source.survey))
-        elif reading.explains:
-            top = self._as_heat(top, reading)
+        opacity = self.opacity if reading.backdrop or reading.is_case else 1.0
+        if overlay == "values":
+            top = self._as_heat(self.layer(reading), reading) if reading.explains else self.layer(reading)
+            above = [replace(top, opacity=opacity)]
+        else:
+            above = label_layers(reading, overlay, self.layer, opacity, self.hidden, self.outlined)
         if not (backdrop := reading.backdrop):
-            return [top]
+            return [self.layer(reading), *above] if reading.is_case else above
         bottom, own_window = self.layer(backdrop), self._windows.get(backdrop.key)
         grey = replace(bottom.colouring, sequential=_palette("grey"), diverging=None, window=own_window)
         fixed = {} if reading.is_input or backdrop.axes.channel is None else {backdrop.axes.channel: 0}
-        return [replace(bottom, colouring=grey, fixed=fixed), replace(top, opacity=self.opacity)]
+        return [replace(bottom, colouring=grey, fixed=fixed), *above]
 
     def _as_heat(self, layer: Layer, reading: Reading) -> Layer:
         """It starts at zero, which is clear."""

@@ -8,8 +8,9 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.mosaic import Mosaic, Tile
 from netloupe.engine.viewing.pictures import Layer
 from netloupe.gui.inspector.appearance import Appearance
+from netloupe.gui.inspector.colour_bar import ColourBar
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.inspector.images import ColourBar, image_of
+from netloupe.gui.inspector.images import image_of
 from netloupe.gui.inspector.tiles import Tiles
 from netloupe.gui.state.workers import Pacer, TaskQueue
 from netloupe.gui.widgets.controls import Hint, Themed, connect_all, frame, row, stack

@@ -6,20 +6,26 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, InputError
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.boxes import Box, sides, whole
+from netloupe.engine.viewing.anatomy import point_text
 from netloupe.engine.viewing.axes import box_at
 from netloupe.engine.viewing.pictures import Layer, LayerStack, flattened
 from netloupe.gui.dialogs import export_dialog, file_filter
+from netloupe.gui.graph_view.export import write_png
 from netloupe.gui.inspector.appearance import Appearance
+from netloupe.gui.inspector.figure import draw_figure
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.reading import Reading
+from netloupe.gui.inspector.view import View
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.wording import counted
+from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.wording import counted, joined
 from netloupe.io.inputs.exporting import Excerpt, as_tsv, export, export_picture
 
 MOST_COPIED = 1_000_000
@@ -63,7 +69,7 @@ class Exports:
         """For the selection, or else the whole tensor; with `labels`, for the label map of that."""
         if not (reading := self._focus.reading):
             return
-        selection, name = self._focus.selection, re.sub(r"[^\w-]+", "_", str(reading.key)).strip("_") or "tensor"
+        selection, name = self._focus.selection, _file_name(reading)
         box = box_at(self._focus.position, selection) if selection else whole(reading.axes.shape)
         if labels:
             tensor, axes = reading.labels
@@ -73,8 +79,28 @@ class Exports:
         else:
             scene = self._scene(reading, box, self._appearance.layers(reading))
         title = f"Export {'the selection, ' if selection else ''}{shape_text(sides(box))}"
-        suggested = folder / f"{name[:100]}{'.nii.gz' if reading.geometry else '.npy'}"
+        suggested = folder / f"{name}{'.nii.gz' if reading.geometry else '.npy'}"
         export_dialog(parent, title, suggested, FORMATS, partial(self._write, reading, box, scene))
+
+    def choose_figure(self, parent: QWidget, folder: Path, view: View) -> None:
+        """Of the slices as they are zoomed, enlarged and overlaid."""
+        if not (reading := view.reading):
+            return
+        scene, font, inputs = view.scene(), theme.font(), self._workspace.files_read
+        planes = range(len(view.panes)) if view.enlarged is None else [view.enlarged]
+        point = view.panes[0].aim.point
+        place = f"at {point_text(point)}" if point else ""
+        caption = joined(self._appearance.caption(reading), place)
+
+        def write(path: Path) -> None:
+            self._queue.submit(
+                lambda control: write_png(draw_figure(reading, scene, planes, caption, font, control), path, inputs),
+                lambda _: self._workspace.news.emit(f"Exported {path.name}, at 300 dpi"),
+                activity=f"Exporting {path.name}",
+            )
+
+        suggested = folder / f"{_file_name(reading)}.png"
+        export_dialog(parent, "Export a figure", suggested, {"PNG picture (*.png)": ".png"}, write)
 
     def _scene(self, reading: Reading, box: Box, layers: Sequence[Layer]) -> LayerStack | None:
         axes = reading.axes
@@ -96,12 +122,16 @@ class Exports:
             elif scene:
                 down, across = (reading.lengths[axis] * len(box[axis]) / axes.shape[axis] for axis in plane)
                 pictures = scene.draw(control)[number := axes.planes.index(plane)]
-                export_picture(
-                    flattened(pictures, scene.extents[number], across / down if geometry else None), path, inputs
-                )
+                colours = flattened(pictures, scene.extents[number], across / down if geometry else None)
+                export_picture(np.flip(colours, axes.flipped_sides(plane)), path, inputs)
             else:
                 raise InputError(f"'{reading.key}' has no slice to make a picture of. Export it as .npy or .csv.")
 
         self._queue.submit(
             write, lambda _: self._workspace.news.emit(f"Exported {path.name}"), activity=f"Exporting {path.name}"
         )
+
+
+def _file_name(reading: Reading) -> str:
+    name = reading.title if reading.is_case else str(reading.key)
+    return re.sub(r"[^\w-]+", "_", name).strip("_")[:100] or "tensor"

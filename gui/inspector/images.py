@@ -1,21 +1,23 @@
-"""One slice with its crosshair, and the colour bar beside it."""
+"""One slice with its crosshair and, of a scan, the sides of the patient."""
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QFontMetrics, QImage, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.model.statistics import Statistics
-from netloupe.engine.viewing.colouring import LABELS, MASKED, ColourScale
+from netloupe.engine.pipeline.description import SIDES
+from netloupe.engine.viewing.anatomy import coordinate_text, world_axis
+from netloupe.engine.viewing.axes import Axes, Plane
 from netloupe.engine.viewing.pictures import Picture
 from netloupe.gui.inspector.pane import Pane
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import CENTRE, LEFT
-from netloupe.gui.widgets.wording import distinct_texts, number_text
+from netloupe.gui.widgets.controls import CENTRE
 
-LEAST_BAR_WIDTH, SWATCH = 50, 13
+Align = Qt.AlignmentFlag
+LETTERS = "#ffc857"
+ROOMY = 200
+"""A narrower pane has no room for captions beside its letters."""
 MOST_OBLONG = 4
 """A slice keeps square cells up to this ratio of its sides. Beyond it, it would be a sliver, and is stretched."""
 
@@ -32,6 +34,23 @@ def draw_tag(painter: QPainter, corner: QRectF, text: str, size: int = 11) -> No
     painter.fillRect(tag, QColor(0, 0, 0, 130))
     painter.setPen(QColor("white"))
     painter.drawText(tag, CENTRE, text)
+
+
+def draw_shadowed(painter: QPainter, rect: QRectF, alignment: Align, text: str, colour: str) -> None:
+    for shift, ink in ((1, "black"), (0, colour)):
+        painter.setPen(QColor(ink))
+        painter.drawText(rect.translated(QPointF(shift, shift)), alignment, text)
+
+
+def draw_letters(painter: QPainter, rect: QRectF, axes: Axes, plane: Plane) -> None:
+    """At each edge, the side of the patient that lies there."""
+    edges = (
+        (Align.AlignBottom | Align.AlignHCenter, Align.AlignTop | Align.AlignHCenter),
+        (Align.AlignRight | Align.AlignVCenter, Align.AlignLeft | Align.AlignVCenter),
+    )
+    for axis, alignments in zip(plane, edges, strict=True) if axes.towards else ():
+        for letter, alignment in zip(SIDES[world_axis(axes.towards[axis])], alignments, strict=True):
+            draw_shadowed(painter, rect, alignment, letter, LETTERS)
 
 
 def draw_selection(painter: QPainter, rect: QRectF) -> None:
@@ -61,14 +80,20 @@ class SliceImage(Pane):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         frame, cell = self.frame().intersected(self.area()), self.cells_rect({})
-        x, y = cell.center().x(), cell.center().y()
+        x, y, aim = cell.center().x(), cell.center().y(), self.aim
+        flipped = aim.axes.flipped_sides(aim.plane)
+        frame = self.area() if aim.axes.towards else frame
         with QPainter(self) as painter:
             painter.setClipRect(frame)
-            painter.fillRect(frame, QColor(theme.current().canvas))
+            painter.fillRect(frame, QColor("black" if aim.axes.towards else theme.current().canvas))
             for image, picture in self.layers:
+                rect = self.rect_of(picture.extent)
+                painter.save()
                 painter.setOpacity(picture.opacity)
-                painter.drawImage(self.rect_of(picture.extent), image)
-            painter.setOpacity(1)
+                painter.translate(rect.center())
+                painter.scale(-1 if 1 in flipped else 1, -1 if 0 in flipped else 1)
+                painter.drawImage(rect.translated(-rect.center()), image)
+                painter.restore()
             painter.setPen(QColor(theme.current().accent if self.hasFocus() else theme.current().border))
             painter.drawRect(frame.adjusted(0, 0, -1, -1))
             # The hairs stop short of the cell, which stays in its own colour.
@@ -81,67 +106,35 @@ class SliceImage(Pane):
                     painter.drawRect(cell.adjusted(shift, shift, shift - 1, shift - 1))
             if (selected := self.selection_rect()) is not None:
                 draw_selection(painter, selected.intersected(frame.adjusted(1, 1, -1, -1)))
-            zoom = f"×{self.aim.zoom:,.{1 if self.aim.zoom < 10 else 0}f}" if self.aim.zoom > 1 else ""
-            draft = "" if all(picture.cells.exact for _, picture in self.layers) else "draft"
-            if text := "  ".join(filter(None, (self.aim.axes.caption(self.aim.plane, self.aim.position), zoom, draft))):
+            self._annotate(painter, frame)
+
+    @property
+    def coordinate(self) -> str:
+        """Of a scan: where the crosshair is along the axis of the world that this plane lies across."""
+        aim = self.aim
+        if not (aim.point and aim.axes.towards):
+            return ""
+        across = 3 - sum(world_axis(aim.axes.towards[axis]) for axis in aim.plane)
+        return coordinate_text(across, aim.point[across])
+
+    def _annotate(self, painter: QPainter, frame: QRectF) -> None:
+        aim, is_roomy = self.aim, frame.width() >= ROOMY
+        zoom = f"×{aim.zoom:,.{1 if aim.zoom < 10 else 0}f}" if aim.zoom > 1 else ""
+        draft = "" if all(picture.cells.exact for _, picture in self.layers) else "draft"
+        index = aim.axes.caption(aim.plane, aim.position)
+        if not aim.axes.towards:
+            if text := "  ".join(filter(None, (index, zoom, draft))):
                 draw_tag(painter, frame, text)
-
-
-class ColourBar(QWidget):
-    """The scale of values, or the colours of labels; and those of NaN, Inf and a mask if there are any."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.scale: ColourScale | None = None
-        self.legend: Sequence[str] = ()
-        self.ends: Sequence[str] = ()
-        self.marks: dict[str, int] = {}
-        """The colours that stand outside the scale, by their captions."""
-        self._style = "values"
-        self.setFixedWidth(LEAST_BAR_WIDTH)
-        self.setAccessibleName("Colour bar")
-
-    def show_scale(
-        self, scale: ColourScale | None, summary: Statistics | None, style: str, legend: Sequence[str] = ()
-    ) -> None:
-        self.scale, self._style, self.legend, self.ends, self.marks = scale, style, legend, (), {}
-        if scale:
-            summary, is_masked = summary or Statistics(), scale.mask is not None and style != "labels"
-            marks = (
-                ("Inf", summary.infinities, scale.faults[1]),
-                ("NaN", summary.nans, scale.faults[0]),
-                ("masked", is_masked, MASKED),
-            )
-            self.marks = {name: colour for name, occurs, colour in marks if occurs}
-            self.ends = () if style == "labels" else distinct_texts(scale.levels, 2)
-            self.setToolTip(f"Masked: {number_text(scale.mask)} or lower" if scale.mask is not None else "")
-        widths = map(QFontMetrics(theme.font(10)).horizontalAdvance, ("", *self.ends, *self.marks, *legend[-1:]))
-        self.setFixedWidth(max(LEAST_BAR_WIDTH, SWATCH + max(widths) + 1))
-        self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if not (scale := self.scale):
             return
-        bottom = self.height()
-        with QPainter(self) as painter:
-            painter.setFont(theme.font(10))
-            painter.setPen(QColor(theme.current().muted))
-
-            def label(top: float, text: str, colour: int | None = None) -> None:
-                if colour is not None:
-                    painter.fillRect(QRectF(0, top + 1, 10, 10), QColor(colour))
-                painter.drawText(QRectF(SWATCH, top, self.width() - SWATCH, 12), LEFT, text)
-
-            for name, colour in self.marks.items():
-                label(bottom - 12, name, colour)
-                bottom -= 16
-            if self._style == "labels":
-                for number, name in enumerate(self.legend[: max(0, bottom // 16)]):
-                    label(number * 16, name, LABELS[number % len(LABELS)])
-                return
-            painter.drawImage(QRectF(0, 0, 10, bottom), image_of(scale.ramp(self._style == "rgb")))
-            low, high = scale.levels
-            label(0, self.ends[1])
-            label(bottom - 12, self.ends[0])
-            if low < 0 < high and 18 < (zero := bottom / (1 - low / high)) < bottom - 18:
-                label(zero - 6, "0")
+        inner = frame.adjusted(4, 2, -5, -3)
+        painter.setFont(theme.font(11 if is_roomy else 9))
+        corners = {
+            Align.AlignTop | Align.AlignLeft: aim.axes.plane_name(aim.plane),
+            Align.AlignTop | Align.AlignRight: draft or zoom,
+            Align.AlignBottom | Align.AlignLeft: index,
+            Align.AlignBottom | Align.AlignRight: self.coordinate + (" mm" if self.coordinate and is_roomy else ""),
+        }
+        for alignment, text in corners.items():
+            draw_shadowed(painter, inner, alignment, text, "white")
+        painter.setFont(theme.font(13 if is_roomy else 10, bold=True))
+        draw_letters(painter, inner, aim.axes, aim.plane)

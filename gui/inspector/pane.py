@@ -39,6 +39,12 @@ class Aim:
     centre: tuple[float, ...] = (0.5, 0.5)
     lengths: Mapping[int, float] = field(default_factory=dict)
     """Of the axes in the world, where that is known."""
+    point: tuple[float, ...] = ()
+    """The crosshair in a scan's world, in millimetres."""
+
+    def on_screen(self, axis: int, fraction: float) -> float:
+        """From a fraction of an axis to one of the picture, or back."""
+        return 1 - fraction if self.axes.is_flipped(axis) else fraction
 
 
 class Pane(QWidget):
@@ -53,13 +59,15 @@ class Pane(QWidget):
     looked = Signal(float, object)
     """A zoom, and the centre of the view along each axis."""
     resized = Signal()
+    opened = Signal()
+    """By a double click, or Enter."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
         self.aim = Aim()
         self._frame: tuple[Aim, QSize, QRectF] | None = None
         self._pressed, self._corner, self._turned = QPointF(), dict[int, int](), 0
-        self._held = Modifier.NoModifier
+        self._held: Qt.KeyboardModifier | None = Modifier.NoModifier
         """The keys that were down when the drag began."""
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -85,7 +93,8 @@ class Pane(QWidget):
         return self._frame[2]
 
     def _placed(self) -> QRectF:
-        area, (height, width), centre = self.area(), self.size_at(self.aim.zoom), self.aim.centre
+        area, (height, width) = self.area(), self.size_at(self.aim.zoom)
+        centre = list(map(self.aim.on_screen, self.aim.plane, self.aim.centre))
 
         def start(room: float, length: float, middle: float) -> float:
             return (room - length) / 2 if length <= room else max(room - length, min(0, room / 2 - middle * length))
@@ -96,7 +105,7 @@ class Pane(QWidget):
     def extent(self) -> Extent:
         seen = self.frame().intersected(self.area())
         first, last = self._fractions(seen.topLeft()), self._fractions(seen.bottomRight())
-        return tuple((first[axis], last[axis]) for axis in self.aim.plane)
+        return tuple((min(first[axis], last[axis]), max(first[axis], last[axis])) for axis in self.aim.plane)
 
     def pixels(self) -> tuple[int, ...]:
         """How many of the screen's the extent has along each axis."""
@@ -104,7 +113,9 @@ class Pane(QWidget):
         return (size.height(), size.width())[-len(self.aim.plane) :]
 
     def rect_of(self, extent: Extent) -> QRectF:
-        frame, ((top, bottom), (left, right)) = self.frame(), ((0.0, 1.0), *extent)[-2:]
+        sides = zip(self.aim.plane, extent, strict=False)
+        drawn = (sorted(self.aim.on_screen(axis, end) for end in ends) for axis, ends in sides)
+        frame, ((top, bottom), (left, right)) = self.frame(), [[0.0, 1.0], *drawn][-2:]
         width, height = frame.width(), frame.height()
         return QRectF(
             frame.left() + left * width, frame.top() + top * height, (right - left) * width, (bottom - top) * height
@@ -130,10 +141,14 @@ class Pane(QWidget):
         self._held = event.modifiers()
         self.mouseMoveEvent(event)
 
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self._held = None  # The pane is about to move away under the mouse.
+        self.opened.emit()
+
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         point, buttons, held = event.position(), event.buttons(), self._held
         indices = self._indices(point)
-        if not buttons:
+        if not buttons or held is None:
             self.pointed.emit(indices if self.frame().intersected(self.area()).contains(point) else {})
         elif buttons & Button.MiddleButton or held & Modifier.ControlModifier:
             self.looked.emit(self.aim.zoom, self._fractions(self.area().center() + self._pressed - point))
@@ -161,7 +176,10 @@ class Pane(QWidget):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, plane = event.key(), self.aim.plane
         if key in ARROWS:
-            self._step(plane[ARROWS[key][0]], ARROWS[key][1])
+            axis, count = plane[ARROWS[key][0]], ARROWS[key][1]
+            self._step(axis, -count if self.aim.axes.is_flipped(axis) else count)
+        elif key in (Key.Key_Return, Key.Key_Enter):
+            self.opened.emit()
         elif key in (Key.Key_PageUp, Key.Key_PageDown):
             self._step(self.aim.axes.behind(plane), 1 if key == Key.Key_PageUp else -1)
         elif key in ZOOMS:
@@ -178,14 +196,16 @@ class Pane(QWidget):
         zoom, shift = self.aim.axes.allowed_zoom(self.aim.zoom * factor), self.area().center() - point
         (height, width), held = self.size_at(zoom), self._fractions(point)
         shifts = self._by_axis(shift.y() / height, shift.x() / width)
-        self.looked.emit(zoom, {axis: held[axis] + shifts[axis] for axis in held})
+        drawn = self.aim.on_screen
+        self.looked.emit(zoom, {axis: drawn(axis, drawn(axis, held[axis]) + shifts[axis]) for axis in held})
 
     def _by_axis(self, down: float, across: float) -> dict[int, float]:
         return dict(zip(reversed(self.aim.plane), (across, down), strict=False))
 
     def _fractions(self, point: QPointF) -> dict[int, float]:
         frame = self.frame()
-        return self._by_axis((point.y() - frame.top()) / frame.height(), (point.x() - frame.left()) / frame.width())
+        drawn = self._by_axis((point.y() - frame.top()) / frame.height(), (point.x() - frame.left()) / frame.width())
+        return {axis: self.aim.on_screen(axis, at) for axis, at in drawn.items()}
 
     def _indices(self, point: QPointF) -> dict[int, int]:
         shape = self.aim.axes.shape

@@ -13,6 +13,7 @@ from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.debugging.scores import class_of
 from netloupe.engine.debugging.session import GradientProbe
 from netloupe.engine.memory import size_text
+from netloupe.engine.model.boxes import slices
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
 from netloupe.engine.viewing.scoring import Scoring
@@ -105,7 +106,7 @@ class Inspector(QWidget):
         reading, question = self.focus.reading, self.question
         if not (reading and question):
             return None
-        if reading.explains or (self.appearance.overlay_of(reading) == "labels" and self.slices.isVisible()):
+        if reading.explains or (self.appearance.shows_labels(reading) and self.slices.isVisible()):
             return question.probe
         return GradientProbe(reading.key.name, index_text(self.focus.position, self.focus.selection))
 
@@ -127,7 +128,7 @@ class Inspector(QWidget):
         if reading.leaders and not spans:
             size = reading.tensor.size
             return Question(probe, axes.shape.index(size), size, class_of(next(iter(reading.leaders))))
-        scoring = reading.scoring or (Scoring() if self.appearance.overlay_of(reading) == "labels" else None)
+        scoring = reading.scoring or (Scoring() if self.appearance.shows_labels(reading) else None)
         if not scoring or (axis := axes.channel) is None or axes.shape[axis] == 1 or axis in spans:
             return Question(probe)
         predicted = scoring.predicted(reading.array, axis, box_at(position, spans))
@@ -138,6 +139,29 @@ class Inspector(QWidget):
         """The one whose values are on show."""
         reading = self.focus.reading
         return reading.key.name if reading and reading.is_weight and reading.editable and reading.tensor.size else None
+
+    @property
+    def class_here(self) -> int | None:
+        """The label of the class under the crosshair, or else of the target's there."""
+        reading = self.focus.reading
+        if not (reading and self.appearance.overlay_of(reading) not in ("none", "values")):
+            return None
+        is_target = self.appearance.overlay_of(reading) == "target"
+        for source in filter(None, (None if is_target else reading, reading.target)):
+            tensor, axes = source.labels
+            number = tensor.read(slices(box_at(reading.axes.position_in(axes, self.focus.position), {}))).item()
+            if labels := [each.label for each in reading.classes or source.legend if each.number == number]:
+                return labels[0]
+        return None
+
+    def hide_class(self, *, others: bool = False) -> None:
+        """That under the crosshair, or all but that."""
+        if (label := self.class_here) is None or not (reading := self.focus.reading):
+            self._workspace.news.emit("There is no class under the crosshair")
+        elif others:
+            self.appearance.hide_classes(each.label for each in reading.legend if each.label and each.label != label)
+        else:
+            self.appearance.hide_classes({*self.appearance.hidden, label})
 
     def paste(self) -> None:
         if (name := self.edited_weight) and (reading := self.focus.reading):
@@ -154,7 +178,7 @@ class Inspector(QWidget):
 
     def show_slices(self) -> None:
         """For a heat map, which no earlier choice of overlay may hide."""
-        if self.appearance.overlay in ("none", "target"):
+        if self.appearance.overlay not in ("labels", "values"):
             self.appearance.set_overlay("auto")
         self.tabs.setCurrentWidget(self.slices)
 

@@ -1,6 +1,7 @@
 """An array as the inspector needs it: ready to be sliced, with names for its axes and the input behind it. No Qt."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
@@ -15,10 +16,13 @@ from netloupe.engine.memory import MB
 from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.activations import final_activation, remembered
+from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
-from netloupe.engine.viewing.labels import Changes, label_map
+from netloupe.engine.viewing.labels import Changes, label_map, legend_of
+from netloupe.engine.viewing.legends import Legend, LegendEntry
 from netloupe.engine.viewing.planes import BLOCK, is_drawable
+from netloupe.engine.viewing.ranges import Levels
 from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
 from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.state.comparing import Both
@@ -66,6 +70,14 @@ class Reading:
     """Of a heat map."""
     overlay: str | None = None
     """One that it keeps, as when it is pinned."""
+    classes: Legend = ()
+    """Those of its labels, if they have names."""
+    predicted: Tensor | None = None
+    """Of a whole scan: its label map."""
+    earlier: Tensor | None = None
+    """The same before an edit, or by another checkpoint."""
+    levels: Levels | None = None
+    """The window of its colours, until the user sets one."""
 
     @classmethod
     def of(cls, key: Key, array: Array, layout: Layout = None) -> "Reading":
@@ -83,7 +95,18 @@ class Reading:
 
     @property
     def labels(self) -> tuple[Tensor, Axes]:
+        if self.predicted:
+            return self.predicted, self.axes
         return self.changes or label_map(self.tensor, self.axes, self.survey, self.scoring)
+
+    @property
+    def legend(self) -> Legend:
+        return self.classes or legend_of(self.labels[0], self.survey)
+
+    @property
+    def is_case(self) -> bool:
+        """Whether it is a whole scan that is being segmented, and no array of a run."""
+        return self.predicted is not None
 
     @property
     def array(self) -> Array:
@@ -152,11 +175,13 @@ class Request:
         found, arrays = difference(a, b), (a, b, subtracted(a, b))
         ours, theirs, apart = (self._reading(ArrayTensor.of(each), control) for each in arrays)
         key = self.key._replace(kind="gradient", part="A − B")
-        apart = replace(apart, key=key, title="A − B", is_input=False, scoring=None, survey=None).surveyed(control)
+        apart = replace(apart, key=key, title="A − B", is_input=False, scoring=None, classes=(), survey=None)
+        apart = apart.surveyed(control)
         ours, theirs = (each if each.survey else each.surveyed(control) for each in (ours, theirs))
         span = Statistics.merged(filter(None, (ours.unmasked, theirs.unmasked)))
         if ours.has_labels:
             labels, axes = ours.labels
+            ours = replace(ours, earlier=theirs.labels[0] if ours.scoring else None)
             apart = replace(apart, changes=(Changes(axes.shape, np.dtype(np.float32), labels, theirs.labels[0]), axes))
         note = (
             f"off by up to {number_text(found.largest)}, cosine {found.cosine:.6f}"
@@ -177,7 +202,7 @@ class Request:
         is_saved = self.inputs and self.key.part in self.inputs.model.runs
         if self.inputs and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:
             reading = self._placed(reading, self.inputs, control)
-            reading = replace(reading, scoring=_scoring(reading, self.inputs))
+            reading = _named(replace(reading, scoring=_scoring(reading, self.inputs)), self.inputs)
         return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
     def _tensor(self, control: Control) -> Tensor | None:
@@ -238,6 +263,13 @@ class Request:
             geometry = geometry and replace(geometry, extents=extents)
             target = _under(target, extents) if target and _sizes(target) == _sizes(backdrop) else target
             backdrop = _under(backdrop, extents)
+        if geometry and sample.grid:
+            geometry = replace(geometry, millimetres=sample.grid.millimetres)
+        is_assigned = any(len(layout) == len(reading.axes.shape) for layout in self.layouts)
+        if geometry and not is_assigned and (not sample.grid or sample.grid.is_oriented):
+            sides = geometry.directions(reading.axes)
+            reading, backdrop = (replace(each, axes=each.axes.upright(sides)) for each in (reading, backdrop))
+            target = target and replace(target, axes=target.axes.upright(sides))
         return replace(reading, backdrop=backdrop, target=target, geometry=geometry, scan=sample.grid)
 
 
@@ -266,6 +298,24 @@ def _scoring(reading: Reading, fed: RunInputs) -> Scoring | None:
     if not is_segmentation:
         return None
     return Scoring.of(reading.array, axes.channel, activation or "softmax", bool(final_activation(graph, name)))
+
+
+def _named(reading: Reading, fed: RunInputs) -> Reading:
+    """The output that the model's pipeline reads is a segmentation with its classes."""
+    pipeline, axes = None, reading.axes
+    with suppress(InputError):  # That is said when a scan is segmented.
+        pipeline = Pipeline.of(fed.model)
+    if not (pipeline and reading.backdrop and reading.output == (pipeline.output or next(iter(fed.graph.outputs)))):
+        return reading
+    count = 1 if axes.channel is None else axes.shape[axes.channel]
+    if len(pipeline.classes) != count or not is_float(reading.tensor.dtype):
+        return reading
+    are_regions, is_final = pipeline.threshold is not None or count == 1, final_activation(fed.graph, reading.output)
+    regions = tuple(range(count)) if are_regions and count > 1 else ()
+    scoring = Scoring("sigmoid" if are_regions else "softmax", bool(is_final), regions)
+    numbered = enumerate(pipeline.classes, int(are_regions))
+    classes = [LegendEntry.of_class(number, each.name, each.label) for number, each in numbered if number]
+    return replace(reading, scoring=scoring, classes=classes)
 
 
 def _sizes(reading: Reading) -> list[int]:

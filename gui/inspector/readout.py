@@ -8,6 +8,7 @@ from PySide6.QtGui import QPainter, QPaintEvent
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import slices
+from netloupe.engine.viewing.anatomy import point_text
 from netloupe.engine.viewing.axes import Position, box_at, index_text, moved
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.elements import Elements
@@ -63,26 +64,54 @@ class Readout(Line):
             " | ".join("…" if each is None else cell_text(each, digits) for each in values)
             for digits in (None, FEW_DIGITS)
         )
-        index, labelled = f"[{index_text(position)}]", self._appearance.overlay_of(lead) in ("labels", "target")
+        index, labelled = f"[{index_text(position)}]", self._appearance.overlay_of(lead) not in ("none", "values")
         self._wordings = [joined(f"{index} = {each}", classes) for each in (exact, rounded)]
         self._wordings += [f"{index} {classes}", classes] if classes and labelled else [f"{index} = {rounded}", rounded]
+        if source.geometry and source.axes.towards:
+            point = point_text(source.geometry.point(source.axes, position))
+            self._wordings[:0] = [joined(each, point) for each in self._wordings[:2]]
         self.setText(self._wordings[0])
 
     def _class_text(self, reading: Reading, position: Position) -> str:
-        if self._appearance.overlay_of(reading) == "target" and (target := reading.target):
-            cell = _channels(target, reading.axes.position_in(target.axes, position))
-            found = [cell[0]] if len(cell) == 1 else np.flatnonzero(cell > 0.5)
-            return f"target {', '.join(f'{each:g}' for each in found) or 'none'}"
-        if not (scoring := reading.scoring):
-            return ""
-        chances = scoring.probabilities(_channels(reading, position))
-        if np.isnan(chances).any():
-            return "no class"
-        if scoring.regions:
-            inside = [f"{region} ({chances[region]:.1%})" for region in np.flatnonzero(chances > 0.5)]
-            return f"region {', '.join(inside)}" if inside else f"no region ({chances.max():.1%} at most)"
-        chances = chances if len(chances) > 1 else np.append(1 - chances, chances)
-        return f"class {chances.argmax()} ({chances.max():.1%})"
+        overlay, target = self._appearance.overlay_of(reading), reading.target
+        if not (target and (reading.is_case or overlay in ("target", "outline", "errors", "changes"))):
+            return _prediction_text(reading, position)
+        cell = _channels(target, reading.axes.position_in(target.axes, position))
+        found = [_name(reading, cell[0])] if len(cell) == 1 else _regions(reading, np.flatnonzero(cell > 0.5))
+        wanted = f"target {', '.join(found) or 'none'}"
+        return (
+            wanted
+            if overlay == "target" and not reading.is_case
+            else joined(_prediction_text(reading, position), wanted)
+        )
+
+
+def _name(reading: Reading, number: float) -> str:
+    names = {0: "background"} | {entry.number: entry.name for entry in reading.classes} if reading.classes else {}
+    return next((name for each, name in names.items() if each == number), f"{number:g}")
+
+
+def _regions(reading: Reading, channels: Array) -> list[str]:
+    return [_name(reading, channel + 1) if reading.classes else str(channel) for channel in channels]
+
+
+def _prediction_text(reading: Reading, position: Position) -> str:
+    if reading.predicted:
+        now, before = (
+            each and _name(reading, each.read(position).item()) for each in (reading.predicted, reading.earlier)
+        )
+        return f"{now} (was {before})" if before not in (None, now) else str(now)
+    if not (scoring := reading.scoring):
+        return ""
+    chances = scoring.probabilities(_channels(reading, position))
+    if np.isnan(chances).any():
+        return "no class"
+    if scoring.regions:
+        found = np.flatnonzero(chances > 0.5)
+        inside = [f"{name} ({each:.1%})" for name, each in zip(_regions(reading, found), chances[found], strict=True)]
+        return f"region {', '.join(inside)}" if inside else f"no region ({chances.max():.1%} at most)"
+    chances = chances if len(chances) > 1 else np.append(1 - chances, chances)
+    return f"{'' if reading.classes else 'class '}{_name(reading, int(chances.argmax()))} ({chances.max():.1%})"
 
 
 def _channels(reading: Reading, position: Position) -> Array:

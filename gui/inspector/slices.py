@@ -33,7 +33,7 @@ class SlicesPage(Themed):
         self._focus, self._appearance = focus, appearance
         self._queue, self._refiner = workers.queue("slices"), workers.queue("exact slices")
         self._pacer = Pacer(self._queue, self._request, self)
-        self.views, self.hint, self._row = [View(focus) for _ in range(MOST_VIEWS)], Hint(), QWidget()
+        self.views, self.hint, self._row = [View(focus, appearance) for _ in range(MOST_VIEWS)], Hint(), QWidget()
         self.images = self.views[0].images
         self._count = 0
         self._grid = QGridLayout(self._row)
@@ -97,7 +97,7 @@ class SlicesPage(Themed):
     def _request(self) -> None:
         if not (self._count and self.isVisible()):
             return
-        scenes = [view.scene(self._appearance) for view in self.views if view.reading]
+        scenes = [view.scene() for view in self.views if view.reading]
 
         def draw(draft: bool, control: Control) -> Drawn:
             deadline = time.monotonic() + DRAFT_SECONDS if draft else None

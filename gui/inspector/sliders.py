@@ -44,7 +44,8 @@ class Sliders(QWidget):
                 widget.setVisible(number < len(axes))
             if reading and number < len(axes):
                 axis, size = axes[number], reading.axes.shape[axes[number]]
-                name.setText(reading.axes.names[axis])
+                plane = reading.axes.plane_name(reading.axes.planes[0]) if axis in reading.axes.shown else ""
+                name.setText(plane or reading.axes.names[axis])
                 figure.setText(f"{position[axis]} / {size}")
                 with QSignalBlocker(slider):
                     slider.setAccessibleName(f"Axis {name.text()}")

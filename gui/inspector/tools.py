@@ -6,11 +6,11 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QToolButton
 
-from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, LANDMARKS, OVERLAYS
+from netloupe.gui.inspector.choices import ACTIVATIONS, COLOUR_MAPS, CT_WINDOWS, LANDMARKS, OVERLAYS
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Themed, menu_of, row
 
-GESTURES = "Wheel scrubs. Ctrl+wheel zooms, Ctrl+drag pans, Shift+drag selects"
+GESTURES = "Wheel scrubs, double click enlarges. Ctrl+wheel zooms, Ctrl+drag pans, Shift+drag selects"
 TOOLS = {
     "crosshairs-gps": (
         f"Go to an extreme, or zoom.\n{GESTURES}",
@@ -18,15 +18,23 @@ TOOLS = {
     ),
     "palette-outline": (
         "Colours",
-        [*(f"colours-{name}" for name in COLOUR_MAPS), "", "rgb", "hold-window", "reset-window"],
+        [
+            *(f"colours-{name}" for name in COLOUR_MAPS),
+            *("", "rgb", "hold-window", "reset-window", ""),
+            *(f"window-{name}" for name in CT_WINDOWS),
+        ],
     ),
     "layers-outline": (
         "Lay it over the input",
-        [*(f"overlay-{name}" for name in OVERLAYS), "", *(f"activation-{name or 'auto'}" for name in ACTIVATIONS)],
+        [
+            *(f"overlay-{name}" for name in OVERLAYS),
+            *("", "outlines", "hide-class", "only-class", "show-classes", ""),
+            *(f"activation-{name or 'auto'}" for name in ACTIVATIONS),
+        ],
     ),
     "axis-arrow": ("Assign axes", ["assign-axes"]),
     "pin-outline": ("Pin this tensor beside the next ones", ["pin-tensor"]),
-    "tray-arrow-up": ("Copy or export", ["copy-values", "export-tensor", "export-labels"]),
+    "tray-arrow-up": ("Copy or export", ["copy-values", "export-tensor", "export-labels", "export-figure"]),
 }
 
 

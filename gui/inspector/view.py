@@ -1,16 +1,18 @@
 """One array on the Slices page: three linked slices of a volume, one of a matrix, or the plot of a vector."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QWidget
 
-from netloupe.engine.viewing.axes import Spans
-from netloupe.engine.viewing.pictures import LayerStack, Picture
+from netloupe.engine.viewing.axes import Spans, between
+from netloupe.engine.viewing.pictures import LayerStack, Picture, entries_in
 from netloupe.gui.inspector.appearance import Appearance
+from netloupe.gui.inspector.colour_bar import ColourBar
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.inspector.images import ColourBar, SliceImage
+from netloupe.gui.inspector.images import SliceImage
 from netloupe.gui.inspector.line import LinePlot
 from netloupe.gui.inspector.pane import Aim, Pane
 from netloupe.gui.inspector.reading import Reading
@@ -18,6 +20,8 @@ from netloupe.gui.widgets.controls import Line, column, frame, row, stack
 
 GAP = 4
 LEAST_SIDE = 160
+WIDE = 1.7
+"""From this ratio of width to height on, the three slices of a scan stand in a row."""
 
 
 class View(QWidget):
@@ -25,17 +29,15 @@ class View(QWidget):
     """The reading, and the indices in it that are under the mouse."""
     resized = Signal()
 
-    def __init__(self, focus: Focus) -> None:
+    def __init__(self, focus: Focus, appearance: Appearance) -> None:
         super().__init__()
-        self._focus = focus
+        self._focus, self._appearance = focus, appearance
         self.reading: Reading | None = None
         self.images, self.line, self.bar = [SliceImage() for _ in range(3)], LinePlot(), ColourBar()
         self.caption = Line(role="caption")
         self._pair = column(*self.images[1:], spacing=GAP)
         self._sides = frame("", self._pair)
         self._trio = row(self.images[0], self._sides, spacing=GAP)
-        self._trio.setStretch(0, 2)
-        self._trio.setStretch(1, 1)
         self._pictures = frame("", row(self._trio, self.bar, spacing=GAP, grow=0))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self._stack = stack(self._pictures, self.line)
@@ -47,6 +49,14 @@ class View(QWidget):
             pane.framed.connect(self._frame)
             pane.looked.connect(self._look)
             pane.resized.connect(self.resized)
+        for number, image in enumerate(self.images):
+            image.opened.connect(partial(self._enlarge, number))
+        self.bar.toggled.connect(appearance.toggle_class)
+
+    @property
+    def enlarged(self) -> int | None:
+        """The number of the one slice of a volume that shows."""
+        return self._appearance.enlarged if len(self.panes) == 3 else None
 
     @property
     def panes(self) -> Sequence[Pane]:
@@ -62,19 +72,23 @@ class View(QWidget):
         position = lead.axes.position_in(axes, self._focus.position)
         selection = self._focus.selection if axes == lead.axes else {}
         lengths = reading.geometry.lengths(axes) if reading.geometry else {}
+        point = reading.geometry.point(axes, position) if reading.geometry and axes.towards else ()
         for pane, plane in zip(self.panes, axes.planes, strict=True):
-            centre = tuple(place.centre_of(axes, axis) for axis in plane)
-            pane.aim = Aim(axes, plane, position, selection, place.zoom_in(lead.axes), centre, lengths)
+            centre = tuple(axes.along(axis, place.centre_of(axes, axis), lead.axes) for axis in plane)
+            pane.aim = Aim(axes, plane, position, selection, place.zoom_in(lead.axes), centre, lengths, point)
             pane.update()
-        self._sides.setVisible(len(axes.shown) == 3)
+        for number, image in enumerate(self.images):
+            image.setVisible(self.enlarged in (None, number))
+            image.setAccessibleName(f"{image.aim.axes.plane_name(image.aim.plane)} slice".strip().capitalize())
+        self._sides.setVisible(len(axes.shown) == 3 and self.enlarged != 0)
         self._stack.setCurrentWidget(self.line if len(axes.shown) == 1 else self._pictures)
         self._arrange()
 
-    def scene(self, appearance: Appearance) -> LayerStack:
+    def scene(self) -> LayerStack:
         assert self.reading
         aim = self.panes[0].aim
         extents, pixels = [pane.extent() for pane in self.panes], [pane.pixels() for pane in self.panes]
-        return LayerStack(appearance.layers(self.reading), aim.axes, aim.position, extents, pixels)
+        return LayerStack(self._appearance.layers(self.reading), aim.axes, aim.position, extents, pixels)
 
     def show_scene(self, scene: LayerStack, planes: Sequence[Sequence[Picture]]) -> None:
         if not self.reading or len(scene.axes.shown) != len(self.reading.axes.shown):
@@ -82,7 +96,10 @@ class View(QWidget):
         for pane, pictures in zip(self.panes, planes, strict=True):
             pane.show_pictures(pictures)
         top = scene.layers[-1]
-        self.bar.show_scale(planes[0][-1].scale, top.summary, top.style, top.legend)
+        legend = top.legend
+        if len(legend) > self.bar.rows:  # Of a hundred organs, those in these slices are listed.
+            legend = entries_in(legend, [picture for pictures in planes for picture in pictures[1:]])
+        self.bar.show_scale(planes[0][-1].scale, top.summary, top.style, legend, top.hidden)
         self._arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -95,23 +112,36 @@ class View(QWidget):
         height = self.height() - self.caption.height() * self.caption.isVisible()
         reading = self.reading if self.reading and self.reading.axes.is_image else None
         main, *small = [reading.lengths[a] / reading.lengths[b] for a, b in reading.axes.planes] if reading else [1.0]
-        tall = height > width * main
-        self._trio.setDirection(directions[tall])
-        self._pair.setDirection(directions[not tall])
+        tall, is_scan = height > width * main, bool(reading and reading.axes.towards)
+        in_a_row = is_scan and bool(small) and width > WIDE * height
+        self._trio.setDirection(directions[tall and not in_a_row])
+        self._pair.setDirection(directions[not tall and not in_a_row])
+        # In a row each gets the width of its plane, so that all have one scale.
+        lengths = [reading.lengths[plane[1]] for plane in reading.axes.planes] if reading and in_a_row else [4, 1, 1]
+        shares = [max(100, round(1000 * each / sum(lengths))) for each in lengths]
+        for layout, stretches in ((self._trio, (shares[0], sum(shares[1:]))), (self._pair, shares[1:])):
+            for place, stretch in enumerate(stretches):
+                layout.setStretch(place, stretch)
         across = down = 0
-        if reading and self.images[0].aim.zoom == 1:
+        if reading and self.images[0].aim.zoom == 1 and not in_a_row and self.enlarged is None:
             ratio = max(main, *small) * (1.5 if tall else 2 / 3) if small else main
             down = max(0, int(height - max(width * ratio + GAP, LEAST_SIDE)) // 2)
             across = max(0, int(width - max(height / ratio, LEAST_SIDE)) // 2) if tall or not small else 0
         self.setContentsMargins(across, down, across, down)
+
+    def _enlarge(self, number: int) -> None:
+        if len(self.panes) == 3:
+            self._appearance.toggle_enlarged(number)
 
     def _in_focus(self, indices: Mapping[int, int]) -> dict[int, int]:
         lead = self._focus.reading
         return self.reading.axes.carried(indices, lead.axes) if self.reading and lead else {}
 
     def _step(self, axis: int, count: int) -> None:
+        own, lead = self.reading, self._focus.reading
         for twin in self._in_focus({axis: 0}):
-            self._focus.step(twin, count)
+            opposed = own and lead and own.axes.opposes(axis, lead.axes)
+            self._focus.step(twin, -count if opposed else count)
 
     def _frame(self, spans: Spans) -> None:
         """A rectangle in one slice of a volume keeps the depth that was drawn in another, which makes a box."""
@@ -119,9 +149,10 @@ class View(QWidget):
             firsts, lasts = (self._in_focus({axis: span[end] for axis, span in spans.items()}) for end in (0, -1))
             old = self._focus.selection
             kept = old if set(old) <= set(lead.axes.shown) else {}
-            self._focus.select({**kept, **{axis: range(first, lasts[axis] + 1) for axis, first in firsts.items()}})
+            self._focus.select({**kept, **{axis: between(first, lasts[axis]) for axis, first in firsts.items()}})
 
     def _look(self, zoom: float, centre: Mapping[int, float]) -> None:
         if self.reading and (lead := self._focus.reading):
-            twins = self.reading.axes.twins(lead.axes)
-            self._focus.look(zoom, {twins[axis]: at for axis, at in centre.items() if axis in twins})
+            axes, twins = self.reading.axes, self.reading.axes.twins(lead.axes)
+            shared = (axis for axis in centre if axis in twins)
+            self._focus.look(zoom, {twins[axis]: axes.along(axis, centre[axis], lead.axes) for axis in shared})

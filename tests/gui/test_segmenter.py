@@ -8,7 +8,8 @@ from PySide6.QtTest import QTest
 from tiny import node, write_onnx
 
 from netloupe.engine import Key, layer_cam
-from netloupe.engine.viewing.colouring import LABELS, OPAQUE
+from netloupe.engine.viewing.colouring import OPAQUE
+from netloupe.engine.viewing.legends import LABELS
 from netloupe.gui.debugging.why import WhyDialog
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.io import load, save

@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialogButtonBox
 
 from netloupe.engine import ArrayTensor, Key, Model
-from netloupe.engine.viewing.colouring import LABELS
+from netloupe.engine.viewing.legends import LABELS
 from netloupe.gui.inspector import reading
 from netloupe.gui.inspector.axes_dialog import AxesDialog
 from netloupe.io import save
@@ -54,7 +54,8 @@ def checkpoint(newcomer, tmp_path):
 
 
 def test_a_volume_keeps_its_spacing_under_labels_and_a_box_of_it_is_exported_in_place(user, tmp_path):
-    scan, affine = np.random.default_rng(0).normal(size=(4, 6, 8)).astype(np.float32), np.diag([3.0, 1, 0.5, 1])
+    scan = np.random.default_rng(0).normal(size=(4, 6, 8)).astype(np.float32)
+    affine = np.diag([-3.0, -1, -0.5, 1])[[2, 1, 0, 3]]  # Upright as it is stored.
     nibabel.save(nibabel.Nifti1Image(scan, affine), tmp_path / "scan.nii")
     user.drop(tmp_path / "scan.nii")
     user.press("F10")
@@ -73,7 +74,7 @@ def test_a_volume_keeps_its_spacing_under_labels_and_a_box_of_it_is_exported_in_
         user.choose_file(tmp_path / name)
     image = nibabel.load(tmp_path / "box.nii.gz")
     np.testing.assert_array_equal(image.dataobj, values[0, 0, 1:3, 1:4, 2:7])
-    np.testing.assert_allclose(image.affine[:3, 3], (3, 1, 1))
+    np.testing.assert_allclose(image.affine[:3, 3], (-1, -1, -3))
     with Image.open(tmp_path / "box.png") as picture:
         assert picture.size == (5, 6)
     command(user, "export-labels")
