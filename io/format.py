@@ -160,6 +160,8 @@ class Format(ABC):
     """The element types that it can hold, if not all."""
     needs_original = False
     """True if it is only written as a changed copy of a file that the model came from."""
+    has_folders = False
+    """True if a model may be a folder. A path without a suffix is then saved as one."""
     codecs: tuple[str, ...] = ()
     """The encodings that a save may ask for."""
 
@@ -188,6 +190,10 @@ class Format(ABC):
 
     def goes_by(self, path: Path) -> bool:
         return path.name.lower().endswith(self.suffixes)
+
+    def is_folder(self, path: Path) -> bool:
+        """Whether saving there writes a folder."""
+        return self.has_folders and (path.is_dir() or not (path.suffix or path.exists()))
 
     def weights_beside(self, path: Path) -> list[Path]:
         """Where the weights of the graph at `path` may lie. The first is also where they are saved."""

@@ -67,6 +67,8 @@ class Pipeline:
     """In a cascade, the path of the model whose foreground labels are fed too, one-hot, after the scan's channels."""
     output: str = ""
     """By default the graph's first."""
+    unsupported: tuple[str, ...] = ()
+    """The steps of the model's own predictor that are not understood. With any, no scan may be prepared."""
 
     def __post_init__(self) -> None:
         if fault := next((text for text, holds in self._faults().items() if holds), None):

@@ -14,6 +14,14 @@ def menu(context: Context) -> Menu:
 
     entries: list[Command | Menu | None] = [
         Command("open", "Open…", files.choose_model, "Ctrl+O", "folder-open-outline"),
+        Command(
+            "open-folder",
+            "Open a model's folder…",
+            files.choose_folder,
+            "Ctrl+Alt+O",
+            "folder-outline",
+            tip="An nnU-Net folder or a MONAI bundle",
+        ),
         Menu("Open recent", [None, Command("forget-recent", "Clear the recent files", files.recent.clear)], recent),
         Command("example", "Open the example", files.open_example, icon="cube-outline"),
         None,

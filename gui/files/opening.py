@@ -14,7 +14,7 @@ from netloupe.gui.files.saving import Saving
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import formats, model_suffixes
-from netloupe.io.inputs import INPUT_SUFFIXES
+from netloupe.io.inputs import INPUT_SUFFIXES, is_sample
 from netloupe.io.inputs.torch_tensors import is_model
 from netloupe.resources import EXAMPLE
 
@@ -36,6 +36,9 @@ class Files:
 
     def choose_model(self) -> None:
         self._choose("Open a model", self.open)
+
+    def choose_folder(self) -> None:
+        file_dialog(self._window, "Open an nnU-Net folder or a MONAI bundle", self.folder, [], self.open).open()
 
     def choose_weights(self) -> None:
         self._choose("Bind weights", lambda path: self.unless_unsaved(lambda: self._workspace.bind_weights(path)))
@@ -85,7 +88,7 @@ class Files:
     def drop(self, paths: Sequence[Path]) -> None:
         """A model opens, with a second one as its weights; samples become the inputs, if there is a graph to feed."""
         inputs = self._document.graph.inputs if self._document.graph else ()
-        samples = [path for path in paths if path.name.lower().endswith(INPUT_SUFFIXES) and not is_model(path, inputs)]
+        samples = [path for path in paths if is_sample(path) and not is_model(path, inputs)]
         graphs = tuple(suffix for format in formats() if format.weights_suffix for suffix in format.suffixes)
         graphs += (".pt2", ".ts", ".onnx")
         models = sorted((path for path in paths if path not in samples), key=lambda path: path.suffix not in graphs)

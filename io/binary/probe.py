@@ -7,11 +7,12 @@ from pathlib import Path
 
 from netloupe.io.binary.archives import LOCAL_HEADER, SIGNATURE
 from netloupe.io.binary.files import head_of
+from netloupe.io.binary.trees import Tree, zip_around
 
 
 class Probe:
     def __init__(self, path: Path) -> None:
-        self.path, self.is_folder = path, path.is_dir()
+        self.path, self.is_folder = path, path.is_dir() or zip_around(path) is not None
         self.head = b"" if self.is_folder else head_of(path)
         """The first 4,096 bytes of a file."""
 
@@ -31,8 +32,7 @@ class Probe:
     def members(self) -> frozenset[str]:
         """The files in a zip, or in a folder and its own subfolders, as `name` or `subfolder/name`."""
         if self.is_folder:
-            found = (*self.path.glob("*"), *self.path.glob("*/*"))
-            return frozenset(each.relative_to(self.path).as_posix() for each in found if each.is_file())
+            return frozenset(Tree(self.path).names(depth=2))
         if not self.first_member:
             return frozenset()
         try:

@@ -13,6 +13,7 @@ from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.mnn import Mnn
 from netloupe.io.formats.mxnet import MxnetParams, MxnetSymbol
+from netloupe.io.formats.nnunet import NnUNet
 from netloupe.io.formats.numpy_files import Npy, Npz
 from netloupe.io.formats.onnx import Onnx
 from netloupe.io.formats.paddle import PaddleLite, PaddleParams
@@ -28,6 +29,7 @@ FormatClass = TypeVar("FormatClass", bound=type[Format])
 
 BUILT_IN: tuple[Format, ...] = (
     Checkpoint(),
+    NnUNet(),
     Safetensors(),
     Npz(),
     Npy(),
@@ -85,7 +87,7 @@ def format_of(path: Path) -> Format:
 
 def _why_unknown(probe: Probe) -> str:
     if probe.is_folder:
-        return "this is not a file. Choose a file inside it"
+        return "this is not a file, nor the folder of an nnU-Net model or a MONAI bundle. Choose a file inside it"
     if any(format.goes_by(probe.path) for format in formats()):
         return (
             f"this is not a model that Netloupe can open: it does not start as any {probe.path.suffix} file that it "

@@ -1,5 +1,6 @@
 """Inputs and targets for a model: from arrays, scans and pictures, or made up."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -85,3 +86,10 @@ def is_many(path: Path) -> bool:
     """Whether it is a folder of samples, and not the slices of one."""
     with about(path):
         return path.is_dir() and not dicom.is_series(path)
+
+
+def is_sample(path: Path) -> bool:
+    """By its suffix. DICOM's files and folders have none, and are looked into."""
+    with suppress(OSError):
+        return path.name.lower().endswith(INPUT_SUFFIXES) or dicom.is_dicom(path) or dicom.is_series(path)
+    return False

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -27,13 +28,14 @@ class Basis:
     @classmethod
     def opened(cls, model: Model, path: Path, weights: Path | None, key: str | None) -> Self:
         key = origin.key if (origin := origin_of(model)) else key  # It may have been found, not given.
-        return cls(model, model.saved, path, weights, key, sizes_and_times(each.path for each in sources_of(model)))
+        files = (file for each in sources_of(model) for file in (each.statuses if each.path.is_dir() else [each.path]))
+        return cls(model, model.saved, path, weights, key, sizes_and_times(filterfalse(Path.is_dir, files)))
 
     @classmethod
     def saved(cls, model: Model, path: Path, written: list[Path], key: str | None, *, exact: bool) -> Self:
         two_files = any(each.weights_suffix and path.suffix.lower() in each.suffixes for each in formats())
         weights = next((each for each in written if each != path), None) if two_files else None
-        return cls(model, model.saved, path, weights, key, sizes_and_times(written), exact)
+        return cls(model, model.saved, path, weights, key, sizes_and_times(filterfalse(Path.is_dir, written)), exact)
 
     def labels(self) -> list[str]:
         """The way from the saved revision to the present one."""

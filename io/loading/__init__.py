@@ -11,15 +11,18 @@ from netloupe.engine.model.graph import GraphEdit, GraphSource
 from netloupe.engine.model.model import SavedItems
 from netloupe.engine.model.tensors import patches_of
 from netloupe.engine.plugins import load_plugins
+from netloupe.io.binary.probe import Probe
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, with_snapshot_tensors
+from netloupe.io.formats.nnunet.checkpoints import is_checkpoint
+from netloupe.io.formats.pytorch import PyTorch
 from netloupe.io.formats.pytorch.aliases import Aliases
 from netloupe.io.formats.registry import blaming, format_named, format_of
 from netloupe.io.inputs.remembering import recalled
 from netloupe.io.loading.binding import AdaptedTensor, binding_notes, bound, check_unmixed, near_names
 from netloupe.io.loading.keys import NoSuchKey, is_under, keys_in, split_key, under_key
-from netloupe.io.loading.settings import as_opened
+from netloupe.io.loading.settings import as_opened, drop_unbound_folds
 from netloupe.io.loading.state_dicts import constants_of, found_names, untied
 from netloupe.io.staging.recovery import recover
 
@@ -70,10 +73,10 @@ def load(
     Without it, a prefix such as `module.` is found if only one fits.
     Weights that fit only a part of the model are refused, unless `partial` says to bind those that match.
     """
-    main = read_source(Path(path))
+    main = read_source(Path(path), as_tensors=bool(key and not weights))
     companions = [] if weights else _companions(main)
     weights = companions[0] if companions else weights
-    extra = read_source(Path(weights)) if weights else None
+    extra = read_source(Path(weights), as_tensors=True) if weights else None
     if key and not extra:
         main = _alone_under(key, main)
     own, offered = main.contents.tensors, extra.contents.tensors if extra else {}
@@ -113,6 +116,8 @@ def load(
     if others := [each.name for each in companions if not each.samefile(companions[0])]:
         notes.append(f"The weights are those of {companions[0].name}. Others lie beside it: {listed(others)}.")
     settings = as_opened(main.contents.settings, main.path)
+    if extra and (others := drop_unbound_folds(settings, offered)):
+        notes.append(f"{extra.path.name} has no weights for {listed(others)}, which are left out of segmenting.")
     notes += recalled(graph, settings)[1]
     sources = [main, extra] if extra else [main]
     return Model(
@@ -164,10 +169,13 @@ def reopened(model: Model) -> Model:
     return new
 
 
-def read_source(path: Path) -> SourceFile:
+def read_source(path: Path, *, as_tensors: bool = False) -> SourceFile:
+    """`as_tensors` takes a checkpoint of nnU-Net for any other of PyTorch's, with all that it holds."""
     with about(path), collecting_files() as files:
         recover(path)
         format, status = format_of(path), status_of(path.resolve())
+        if as_tensors and format.has_folders and is_checkpoint(Probe(path)):
+            format = format_named(PyTorch.name)
         with blaming(format):
             contents = format.read(path)
         if isinstance(graph := contents.graph, GraphSource) and graph.format != format.name:

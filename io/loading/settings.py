@@ -1,8 +1,11 @@
 """The paths in a project's settings. Those in or below its folder are stored as relative, so that it can move."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from netloupe.engine.pipeline.description import TOPIC, Pipeline
 
 PATHS = {"inputs": ("input", "target"), "training": ("data",)}
 """By topic, the keys that hold a path, or paths by name."""
@@ -19,6 +22,16 @@ def as_stored(settings: Mapping[str, Any], project: Path) -> dict[str, Any]:
 
 def as_opened(settings: Mapping[str, Any], project: Path) -> dict[str, Any]:
     return _relocated(settings, project.resolve().parent.joinpath)
+
+
+def drop_unbound_folds(settings: dict[str, Any], bound: Collection[str]) -> list[str]:
+    """Gives the folds that other weights leave as they were. Averaging those in would mix two models."""
+    if TOPIC not in settings:
+        return []
+    pipeline = Pipeline.from_json(settings[TOPIC])
+    kept = tuple(fold for fold in pipeline.folds if any(name.startswith(fold.prefix) for name in bound))
+    settings[TOPIC] = replace(pipeline, folds=kept).to_json()
+    return [fold.name for fold in pipeline.folds if fold not in kept]
 
 
 def files_in(settings: Mapping[str, Any]) -> list[Path]:

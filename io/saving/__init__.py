@@ -127,10 +127,12 @@ def export_warnings(model: Model, path: str | PathLike[str]) -> list[str]:
     with about(path := Path(path)):
         writes = planned(model, _job(model, model.revision, path, Staging()), None, None)
     holder, format = writes[0][0], writes[-1][0]
+    own = [each.contents.settings for each in sources_of(model)[:1] if each.format is format]
+    has_settings = model.settings and model.settings not in own
     parts = {
         "the graph": model.graph and not format.keeps_graph,
         "the minimizer's state": model.training and not holder.keeps_items,
-        "settings, such as inputs and breakpoints": model.settings and not format.keeps_items,
+        "settings, such as inputs and breakpoints": has_settings and not format.keeps_items,
     }
     sentences = [f"The {format.title} format cannot hold {part}." for part, present in parts.items() if present]
     sentences += () if holder.keeps_items else _unkept(holder, model.saved_items)
@@ -183,6 +185,8 @@ def _checked(model: Model, job: SaveJob, weights: Path | None, key: str | None) 
     is_own = bool(sources) and sources[0].path.resolve() == job.path.resolve()
     with_graph = [each.path for each in sources] if is_own and sources[0].format.weights_suffix else []
     staging.name([job.path, *filter(None, [weights]), *with_graph, *parts.get(job.path.resolve(), ())])
+    if any(each.format.is_folder(job.path) for each in sources):
+        return _checked_folder(model, job, weights, key)
     staging.prepare(job.path)
     writes = planned(model, job, weights, key)
     check_unlisted(model, *writes[0])
@@ -192,6 +196,18 @@ def _checked(model: Model, job: SaveJob, weights: Path | None, key: str | None) 
             target = each.path.resolve()
             staging.name(parts[target] if target in parts else check_destination_contents(model, format, each))
     return writes
+
+
+def _checked_folder(model: Model, job: SaveJob, weights: Path | None, key: str | None) -> list[Write]:
+    """A folder that the model came from, or was saved to, stands for the files that it has there."""
+    folder = job.path.resolve()
+    own = [path for each in sources_of(model) if each.path.resolve() == folder for path in each.statuses]
+    job.staging.name(own)
+    if not folder.parent.is_dir():
+        raise FormatError("the folder above it does not exist. Create that first")
+    if not own and folder not in _ledger(model).parts and folder.is_dir() and any(folder.iterdir()):
+        job.staging.refuse_loss("this folder is not empty. Save to a new one", job.path)
+    return planned(model, job, weights, key)
 
 
 def _ledger(model: Model) -> _Ledger:

@@ -52,11 +52,13 @@ def format_for(path: Path, graph: GraphSource | None, model: Model) -> Format:
     """By the suffix: that of a file which the model came from, or else the longest, or a format's usual one."""
     sources, writable = sources_of(model), _writable(graph, model)
     named = [each.format for each in sources if each.path.resolve() == path.resolve()]
+    named += [each for each in writable if each.has_folders and (each.is_folder(path) or each.goes_by(path))]
     named += [each for each in writable if each.goes_by(path) and path.suffix.lower() not in each.suffixes]
     alike = (each for each in sources if each.path.suffix.lower() == path.suffix.lower())
     named += [each.format for each in alike]
     named += [each for each in writable if each.suffixes[0] == path.suffix.lower()]
     named += sorted((each for each in formats() if each.goes_by(path)), key=lambda each: each not in writable)
+    named += [each for each in formats() if graph and each.name == graph.format and each.is_folder(path)]
     if named and named[0] in writable:
         return named[0]
     if named and named[0].needs_original and named[0].holds(graph):

@@ -33,6 +33,7 @@ class Staging:
         self._found: dict[Path, Stamp] = {}
         """The other destinations, as they were when they were first checked."""
         self._temporaries: dict[Path, Path] = {}
+        self._made: list[Path] = []
         self._token = new_token()
 
     def name(self, files: Iterable[Path]) -> None:
@@ -77,6 +78,12 @@ class Staging:
         sweep(destination.resolve().parent)
         self.check(destination)
 
+    def make_folder(self, folder: Path) -> None:
+        """With those above it. They go again if they are left empty."""
+        for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
+            each.mkdir()
+            self._made.append(each)
+
     def file(self, destination: Path) -> Path:
         """A new empty file to write. Ask last for the one that refers to the others."""
         target = destination.resolve()  # A symbolic link stays one.
@@ -112,6 +119,9 @@ class Staging:
             if not any(companion(target, self._token, "plan").exists() for target in self._temporaries):
                 for temporary in self._temporaries.values():
                     temporary.unlink(missing_ok=True)
+            for folder in reversed(self._made):
+                with suppress(OSError):
+                    folder.rmdir()
 
     def _commit(self) -> None:
         # Often only one file of a pair differs, and then one rename does it.

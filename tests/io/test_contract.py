@@ -33,6 +33,10 @@ def paddle_parameters(folder):
     return folder / "params.nb"
 
 
+def zipped(sample):
+    return lambda folder: Path(shutil.make_archive(folder / "model", "zip", DATA, sample))
+
+
 # Files of tests/data, or functions that make one.
 SAMPLES = {
     "ccv": ["ccv/cnnp_nchw/model.ckpt", "ccv/datatypes/model.ckpt", "ccv/s4nnc_trailer/model.ckpt", project],
@@ -44,6 +48,7 @@ SAMPLES = {
         "mxnet/legacy_batchnorm/legacy_batchnorm-symbol.json",
         "mxnet/two_inputs/two_inputs-symbol.json",
     ],
+    "nnunet": ["nnunet/plain_2d/fold_0/checkpoint_final.pth", zipped("nnunet/plain_2d")],
     "npy": [array],
     "npz": ["pytorch/legacy_ckpt/tensors.npz"],
     "onnx": ["onnx/transformer_ts13/model.onnx"],

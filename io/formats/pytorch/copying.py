@@ -55,12 +55,13 @@ def copied(source: MappedFile, path: Path, control: Control) -> Iterator["Copy"]
             for done in range(0, source.size, CHUNK_BYTES):
                 control.report(done, source.size, f"Copying {source.path.name}")
                 file.write(source.view(done, min(CHUNK_BYTES, source.size - done), "the source"))
-        yield Copy(file)
+        yield Copy(file, source)
 
 
 class Copy:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._size = file, file.seek(0, 2)
+    def __init__(self, file: IO[bytes], source: MappedFile | None = None) -> None:
+        """The `source` may itself lie in a zip, which is no part of the copy."""
+        self._file, self._size, self._source = file, file.seek(0, 2), source
         self._directories: dict[int, dict[str, tuple[zipfile.ZipInfo, int]]] = {}
 
     def read(self, offset: int, length: int) -> bytes:
@@ -74,7 +75,7 @@ class Copy:
     @contextmanager
     def changing(self, member: Member) -> Iterator[int]:
         """Gives where a member of the source starts in the copy, and then mends its CRC, and those around it."""
-        if not isinstance(member.file, NestedFile):
+        if member.file is self._source or not isinstance(member.file, NestedFile):
             yield from self._changing(member, Window(self.read, 0, self._size))
             return
         with self.changing(member.file.member) as start:
