@@ -48,7 +48,8 @@ class Statistics:
 
     @classmethod
     def merged(cls, parts: Iterable["Statistics"]) -> "Statistics":
-        parts = list(parts)
+        if len(parts := list(parts)) == 1:
+            return parts[0]
         count, nans = sum(part.count for part in parts), sum(part.nans for part in parts)
         infinities, zeros = sum(part.infinities for part in parts), sum(part.zeros for part in parts)
         parts, finite = [part for part in parts if part.finite], count - nans - infinities

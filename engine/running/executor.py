@@ -1,7 +1,7 @@
-"""Makes calls. For stepped runs it also remembers, within a budget, the weights and what depends on them alone."""
+"""Makes calls. For stepped runs it also remembers, within a budget, the weights and what depends on them and shapes."""
 
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -54,7 +54,7 @@ class Executor:
     def __init__(self, graph: Graph, threads: int, exact: bool) -> None:
         self.graph, self.threads, self.exact = graph, threads, exact
         weakref.finalize(self, buffers.release)
-        self._constants = Memo(default_budget() // 2)
+        self.memo = Memo(default_budget() // 2)
 
     @contextmanager
     def working(self, control: Control) -> Iterator[Settings]:
@@ -63,7 +63,7 @@ class Executor:
             yield settings
 
     def weight(self, name: str, revision: Revision) -> Any:
-        return self._constants.results(name, [revision.tensors.get(name)], lambda: [read_weight(name, revision)])[0]
+        return self.memo.results(name, [revision.tensors.get(name)], lambda: [read_weight(name, revision)])[0]
 
     def execute(
         self,
@@ -93,10 +93,16 @@ class Executor:
                 del values[key]
 
     def _remembered(self, call: Call, inputs: Sequence[Any]) -> Sequence[Any]:
-        if not (call.primitive and all(each is None or is_frozen(each) for each in inputs) and call.is_repeatable):
+        if not (call.primitive and call.is_repeatable):
             return self.compute(call, inputs)
+        key: Hashable = call.outputs
         sources = [call.primitive, *inputs]
-        return self._constants.results(call.outputs, sources, lambda: [*map(frozen, self.compute(call, inputs))])
+        if call.traits.measures and is_tensor(inputs[0]):
+            key, sources[1] = (key, inputs[0].dtype, inputs[0].shape), None
+        for each in sources[1:]:
+            if each is not None and not is_frozen(each):
+                return self.compute(call, inputs)
+        return self.memo.results(key, sources, lambda: [*map(frozen, self.compute(call, inputs))])
 
     def compute(self, call: Call, inputs: Sequence[Any]) -> Sequence[Any]:
         try:

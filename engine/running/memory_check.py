@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,31 +14,46 @@ from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model, Revision
-from netloupe.engine.running.executor import Scheduled, scheduled
+from netloupe.engine.running.executor import Executor, Scheduled, scheduled
 from netloupe.engine.running.feeds import given_types
 from netloupe.engine.running.passes.epilogues import EPILOGUE
 from netloupe.engine.running.program import Program
-from netloupe.engine.running.shapes import infer_types
+from netloupe.engine.running.shapes import LARGEST_KNOWN, infer_types, weight_types
 from netloupe.engine.running.steps import Call, pruned
 
 SMALL_INPUTS = 1 << 20
 ADVICE = "Give it a smaller input, or close other programs."
 
 
-def check_forward_pass(graph: Graph, program: Program, revision: Revision, given: Mapping[Key, Any]) -> None:
+def check_forward_pass(executor: Executor, program: Program, revision: Revision, given: Mapping[Key, Any]) -> None:
+    """Shape inference can take longer than the network, so what it has found is kept for the next run."""
+    graph = executor.graph
+    types = *given_types(given).items(), *weight_types(graph, revision.tensors).items()
+    small = [each for name in graph.weights if (each := revision.tensors.get(name)) and each.size <= LARGEST_KNOWN]
+    measure = partial(_forward_peak, graph, program, revision, given)
+    _check(*executor.memo.results(types, [program, *small], measure))
+
+
+def _forward_peak(
+    graph: Graph, program: Program, revision: Revision, given: Mapping[Key, Any]
+) -> tuple[int, Call | None]:
     """Small inputs are spared the wait for shape inference, unless an operator can make much of little."""
     outputs = [Key(name) for name in graph.outputs.values()]
     calls = pruned(program.calls, given, outputs)
     can_grow = any(
         call.traits.grows or not (call.operator and call.operator.is_built_in) for call in calls if call.primitive
     )
-    if can_grow or sum(map(np.size, given.values())) >= SMALL_INPUTS:
-        check_memory(scheduled(calls, outputs), infer_types(Model(graph, revision.tensors), given_types(given)))
+    if not can_grow and sum(map(np.size, given.values())) < SMALL_INPUTS:
+        return 0, None
+    return peak(scheduled(calls, outputs), infer_types(Model(graph, revision.tensors), given_types(given)))
 
 
 def check_memory(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> None:
     """Where shapes cannot be known beforehand, the pool of buffers refuses what there is no room for."""
-    needed, call = peak(calls, types)
+    _check(*peak(calls, types))
+
+
+def _check(needed: int, call: Call | None) -> None:
     if call and needed > available_memory():
         buffers.release()
         if needed > (free := available_memory()):

@@ -29,7 +29,7 @@ from netloupe.engine.running.alterations import Alterations, Override, Precision
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, checked_value, own_copies, targets_of
-from netloupe.engine.running.program import known_value, plan
+from netloupe.engine.running.program import Program, known_value, plan
 from netloupe.engine.running.steps import Step
 from netloupe.engine.running.turns import Turn, Turns, TurnTaker
 from netloupe.engine.running.updates import commit
@@ -51,6 +51,7 @@ class Run:
         self,
         model: Model,
         executor: Executor,
+        program: Program,
         inputs: Mapping[str, ArrayLike],
         alterations: Alterations,
         budget: int | None,
@@ -60,7 +61,7 @@ class Run:
         self.objectives: tuple[Objective, ...] = ()
         self._records = Records()
         cache = Cache(default_budget() if budget is None else budget)
-        self._values = Values(executor, plan(model, alterations=alterations), model.revision, cache)
+        self._values = Values(executor, program, model.revision, cache)
         self._values.given = own_copies(checked_inputs(executor.graph, inputs))
         self._unaltered = self._values.given
         """What was given, before any override."""
@@ -189,7 +190,7 @@ class Run:
     def run_to(self, cursor: int, control: Control | None = None) -> None:
         """Take steps until `cursor` of them have been taken."""
         control, first, last = control or Control(), self.cursor, min(cursor, len(self.steps))
-        with self._values.executor.working(control):
+        with self._values.working(control):
             while self._advance(first, last, control):
                 pass
 
@@ -220,7 +221,8 @@ class Run:
                         break
                     if number < self.cursor:
                         control.report(done, len(stale), self.steps[number].name)
-                        self._take(number, control)
+                        with self._values.working(control):
+                            self._take(number, control)
             else:
                 return
 

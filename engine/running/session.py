@@ -62,7 +62,7 @@ class Session:
         graph = (runtime := self._current()).graph
         given = checked_inputs(graph, inputs)
         wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
-        program = runtime.program(None, lambda: plan(self.model, alterations=self._alterations))
+        program = self._forward(runtime)
         values = runtime.run(program, self.model.revision, given, list(wanted.values()), control or Control())
         return _owned({name: values[key] for name, key in wanted.items()})
 
@@ -111,7 +111,11 @@ class Session:
         It keeps `budget` bytes of values, by default half of the memory, and computes others again when they are read.
         """
         follow_inputs(self.model, types_of(inputs))
-        return Run(self.model, self._current().executor, inputs, self._alterations, budget)
+        runtime = self._current()
+        return Run(self.model, runtime.executor, self._forward(runtime), inputs, self._alterations, budget)
+
+    def _forward(self, runtime: Runtime) -> Program:
+        return runtime.program(None, lambda: plan(self.model, alterations=self._alterations))
 
     def _variant(self, inputs: Mapping[str, ArrayLike]) -> "Session | None":
         """If these inputs call for another graph than the model's, a session with that. The model stays as it is."""

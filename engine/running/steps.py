@@ -81,7 +81,22 @@ class Step:
     node: Node | None = None
 
     @cached_property
+    def writes(self) -> frozenset[Key]:
+        return frozenset(key for call in self.calls for key in call.writes).union(self.results)
+
+    @cached_property
     def reads(self) -> tuple[Key, ...]:
         """What it takes from earlier steps and from outside."""
         own = {key for call in self.calls for key in call.writes}
         return tuple(dict.fromkeys(key for call in self.calls for key in call.reads if key not in own))
+
+    @cached_property
+    def needs(self) -> tuple[Key, ...]:
+        """Also those of its results that it only hands on."""
+        own = {key for call in self.calls for key in call.writes}
+        return (*self.reads, *(key for key in self.results if key not in own))
+
+    @cached_property
+    def unscheduled(self) -> tuple[tuple[Call, tuple[Key, ...]], ...]:
+        """Its calls for the executor, with nothing to drop after them."""
+        return tuple((call, ()) for call in self.calls)

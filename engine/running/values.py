@@ -1,18 +1,23 @@
 """The arrays of a stepped run. Whatever is missing, spoiled by an edit or evicted, is computed again when asked for."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
+from netloupe.engine.kernels.frozen import derived
+from netloupe.engine.kernels.workers import settings
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import STEP_NUMBER, Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.records import Record
+from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor, scheduled
@@ -42,33 +47,38 @@ class Values:
     def room(self) -> Room:
         return Room(self.computed.budget if self.budget is None else self.budget, self.computed)
 
+    @contextmanager
+    def working(self, control: Control) -> Iterator[None]:
+        with self.executor.working(control), self.room.applied():
+            yield
+
     def calls_of(self, step: Step) -> Sequence[Call]:
         """What is left to do of a step."""
+        if self.given.keys().isdisjoint(step.writes):
+            return step.calls if step.results else ()
         if all(key in self.given for key in step.results):
-            return []
-        return [call for call in step.calls if any(key not in self.given for key in call.writes)]
+            return ()
+        return tuple(call for call in step.calls if any(key not in self.given for key in call.writes))
 
     def take(self, step: Step, control: Control) -> Record:
-        """Compute a step's results, and measure them."""
-        from netloupe.engine.kernels.moments import quick_statistics
-
+        """Compute a step's results, and measure them. For use while `working`."""
         if not self.afforded:
             # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
-            check_forward_pass(self.executor.graph, self.program, self.revision, self.given)
+            check_forward_pass(self.executor, self.program, self.revision, self.given)
             self.afforded = True
-        calls = self.calls_of(step)
-        own = {key for call in calls for key in call.writes}
-        needed = [*(key for call in calls for key in call.reads), *step.results]
-        values = self.gather([key for key in needed if key not in own], control)
-        with self.executor.working(control) as settings, self.room.applied():
-            started = time.perf_counter()
-            self.executor.execute([(call, ()) for call in calls], values, self.given, control, self.computed)
-            seconds = time.perf_counter() - started
-            arrays = {key: values[key] for key in step.results if isinstance(values[key], np.ndarray)}
-            statistics = {key: quick_statistics(array) for key, array in arrays.items()}
-        methods, nbytes = ", ".join(dict.fromkeys(settings.methods)), sum(array.nbytes for array in arrays.values())
-        types = {key: ValueType(array.dtype, array.shape) for key, array in arrays.items()}
-        return Record(seconds, methods, statistics, nbytes, types)
+        if (calls := self.calls_of(step)) is not step.calls:
+            step = replace(step, calls=tuple(calls))
+        values, methods = self.gather(step.needs, control), settings().methods
+        methods.clear()
+        started = time.perf_counter()
+        self.executor.execute(step.unscheduled, values, self.given, control, self.computed)
+        seconds = time.perf_counter() - started
+        statistics, types, nbytes = {}, {}, 0
+        for key in step.results:
+            if isinstance(array := values[key], np.ndarray):
+                statistics[key], types[key] = derived(array, "measured", partial(_measured, array))
+                nbytes += array.nbytes
+        return Record(seconds, ", ".join(dict.fromkeys(methods)), statistics, nbytes, types)
 
     def gather(self, keys: Collection[Key], control: Control, *, hold: bool = True) -> dict[Key, Any]:
         """On the way it holds, whatever the budget, what a plain run of the missing part would.
@@ -77,7 +87,7 @@ class Values:
         """
         calls, values = self._way_to(keys)
         if calls:
-            with self.executor.working(control), self.room.applied():
+            with self.working(control):
                 self.executor.execute(
                     scheduled(calls, keys if hold else ()), values, self.given, control, self.computed
                 )
@@ -131,3 +141,9 @@ class Values:
         if key in self.computed:
             return self.computed.use(key)
         return stored(key, self.executor, self.revision, self.minimizer)
+
+
+def _measured(array: Array) -> tuple[Statistics, ValueType]:
+    from netloupe.engine.kernels.moments import quick_statistics
+
+    return quick_statistics(array), ValueType(array.dtype, array.shape)
