@@ -13,7 +13,7 @@ from netloupe.engine.kernels.elementwise.functions import erf
 from netloupe.engine.kernels.elementwise.interpreter import interpret
 from netloupe.engine.kernels.elementwise.tracing import Program, Traced
 from netloupe.engine.kernels.epilogue import NOTHING
-from netloupe.engine.kernels.products import attention, choice
+from netloupe.engine.kernels.products import attention, attention_gradient, choice
 from netloupe.engine.kernels.products.matrices import Panels
 from netloupe.engine.kernels.workers import load_team
 
@@ -50,7 +50,7 @@ def exercise_the_rest() -> None:
     rows.normalize(x, matrix[0], None, 1, centred=True)
     rows.normalize_gradients(x, x, matrix[0], 1, centred=True)
     choice.linear(x, 1, Panels.of(matrix))
-    attention.attention_gradients(attention.attend(x, x, x, 1, [], zero_nans=False), x, x, x, 1, [], zero_nans=False)
+    attention_gradient.attention_gradients(attention.attend(x, x, x, 1, []), x, x, x, 1, [])
     one = np.ones((1, 1, 1), np.float32)
     extras, curves, states = (np.ones(shape, np.float32) for shape in ((1, 3, 1), (1, 3, 4), (1, 2, 1, 1)))
     recurrence.recur(recurrence.RNN, [one], one, extras, curves, [states])

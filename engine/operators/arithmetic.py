@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.elementwise.functions import erf
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.operators.elementwise import blockwise, times_slope
@@ -178,6 +179,11 @@ minimum.gradient("xs")(_to_the_extremes)
 
 @operator("Where", computes=False, elementwise=True, shape_arithmetic=True)
 def where(condition: Array, a: Array, b: Array) -> Array:
+    # A mask of whole rows seldom hides any, and a copy is many times as quick as a choice.
+    is_by_rows = isinstance(condition, np.ndarray) and isinstance(b, np.ndarray) and 16 * condition.size <= b.size
+    if is_by_rows and not condition.any() and np.broadcast_shapes(condition.shape, a.shape, b.shape) == b.shape:
+        layout.copy(y := buffers.empty_like(b), b)
+        return y
     return blockwise(np.where, condition, a, b)
 
 

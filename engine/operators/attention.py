@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels.products.attention import Term, attend, attention_gradients
+from netloupe.engine.kernels.products.attention import NAN_ROWS, NO_ROWS, Term, attend
+from netloupe.engine.kernels.products.attention_gradient import attention_gradients
 from netloupe.engine.operators.activations import softmax, softmax_gradient
 from netloupe.engine.operators.registry import OWN_DOMAIN, operator
 
@@ -27,10 +28,10 @@ def attention(
     *,
     scale: float,
     fills: Fills = (),
-    zero_nans: bool = False,
+    zeroed: int = NO_ROWS,
 ) -> Array:
     """softmax(scale · q·kᵀ, then the terms) · v, in float32. A term is added, or is a mask if it has a fill."""
-    return attend(q, k, v, scale, _terms(first, second, fills), zero_nans=zero_nans)
+    return attend(q, k, v, scale, _terms(first, second, fills), zeroed=zeroed)
 
 
 @attention.gradient("q", "k", "v", "first", "second")
@@ -43,12 +44,12 @@ def _(
     second: Array | None,
     scale: float,
     fills: Fills,
-    zero_nans: bool,
+    zeroed: int,
     wanted: Collection[str],
 ) -> list[Any]:
     terms = _terms(first, second, fills)
     if "second" not in wanted and not ("first" in wanted and fills[0] is not None):
-        return attention_gradients(upstream, q, k, v, scale, terms, zero_nans=zero_nans, for_term="first" in wanted)
+        return attention_gradients(upstream, q, k, v, scale, terms, zeroed=zeroed, for_term="first" in wanted)
     # The kernel sums for the first term alone, which is where a learnt position bias stands.
     scores = q @ k.mT * np.float32(scale)
     for term in terms:
@@ -58,5 +59,8 @@ def _(
     for term in reversed(terms):
         for_terms.insert(0, slopes if term.fill is None else np.zeros_like(slopes))
         slopes = slopes if term.fill is None else np.where(term.array, 0, slopes)
-    weights = np.nan_to_num(weights) if zero_nans else weights
+    if zeroed:
+        weights = np.where(
+            np.isnan(weights) if zeroed == NAN_ROWS else np.isneginf(scores).all(-1, keepdims=True), 0, weights
+        )
     return [slopes @ k * scale, slopes.mT @ q * scale, weights.mT @ upstream, *for_terms]

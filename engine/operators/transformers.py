@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.kernels.products.attention import Term, attend, attention_gradients
+from netloupe.engine.kernels.products.attention import Term, attend
+from netloupe.engine.kernels.products.attention_gradient import attention_gradients
 from netloupe.engine.operators.activations import softmax, softmax_gradient
 from netloupe.engine.operators.elementwise import sum_to
 from netloupe.engine.operators.linear import product
@@ -172,7 +173,7 @@ def attention(
         right_window_size=right_window_size,
     )
     if heads.fits_kernel and outputs < 4:
-        y, shown = heads.seeing(attend(heads.q, heads.k, heads.v, heads.scale, heads.terms, zero_nans=False)), []
+        y, shown = heads.seeing(attend(heads.q, heads.k, heads.v, heads.scale, heads.terms)), []
     else:
         stages = heads.stages()
         y, shown = product(stages[-1], heads.v), [stages[qk_matmul_output_mode]]
@@ -202,7 +203,7 @@ def _(
     for_y = np.zeros((*heads.q.shape[:-1], heads.v.shape[-1]), dtype) if for_y is None else heads.seeing(for_y)
     if heads.fits_kernel and for_shown is None:
         found = attention_gradients(
-            for_y, heads.q, heads.k, heads.v, heads.scale, heads.terms, zero_nans=False, for_term="mask" in wanted
+            for_y, heads.q, heads.k, heads.v, heads.scale, heads.terms, for_term="mask" in wanted
         )
     else:
         found = _staged_gradients(heads, for_y, {attributes["qk_matmul_output_mode"]: for_shown})

@@ -32,7 +32,9 @@ class _Made(NamedTuple):
     inputs: list[Any]
     places: dict[Key, Array]
     fresh: dict[Key, Array]
-    """The memory of those results that are no views. It is offered to the call, which spares a copy."""
+    """The memory of those results that are no views."""
+    offers: dict[tuple[Any, ...], Array]
+    """That memory by shape, type and strides, if the call can be trusted with it. It spares a copy."""
 
 
 class Recording:
@@ -56,9 +58,7 @@ class Recording:
             values |= self._record(call, [key and values[key] for key in call.inputs], final)
             for key in dead:
                 del values[key]
-        self._outputs = {
-            key: self._fixed(values[key]) for key in self._wanted if key not in final or key not in self._made
-        }
+        self._outputs = {key: self._fixed(values[key]) for key in self._wanted if key not in self._made}
         return self._results()
 
     @property
@@ -79,7 +79,7 @@ class Recording:
             if isinstance(step, list):
                 workers.launch_all(step)
             else:
-                self._make(*step)
+                self._make(step)
         return self._results()
 
     def _results(self) -> dict[Key, Array]:
@@ -103,18 +103,16 @@ class Recording:
         outputs |= {key: self._moved_in(each) for key, each in outputs.items() if key not in final}
         places = {key: each for key, each in outputs.items() if key not in final}
         fresh = {key: buffers.owner(each) for key, each in places.items() if not _lies_in(each, varying)}
-        fixed = [{key: self._fixed(each) for key, each in arrays.items()} for arrays in (places, fresh)]
-        self._steps.append((call.name, _Made(call, [*map(self._fixed, inputs)], *fixed)))
+        places, fresh = ({key: self._fixed(each) for key, each in arrays.items()} for arrays in (places, fresh))
+        offered = fresh.values() if len(places) == 1 and _is_ours(call) else ()
+        offers = {(each.shape, each.dtype, each.strides): each for each in offered}
+        self._steps.append((call.name, _Made(call, [*map(self._fixed, inputs)], places, fresh, offers)))
         return outputs
 
-    def _make(self, call: Call, inputs: list[Any], places: dict[Key, Array], fresh: dict[Key, Array]) -> None:
+    def _make(self, made: _Made) -> None:
         from netloupe.engine.kernels import layout
 
-        offers = {
-            (each.shape, each.dtype, each.strides): each
-            for each in fresh.values()
-            if len(places) == 1 and _is_ours(call)
-        }
+        (call, inputs, places, fresh, _), offers = made, dict(made.offers)
         with _lending(lambda _, *kind: offers.pop(tuple(kind), None)):
             outputs = self._executor.compute(call, inputs)
         for key, output in zip(call.outputs, outputs, strict=False):

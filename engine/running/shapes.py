@@ -54,9 +54,8 @@ class Inference:
         """In running order."""
         traits = registry.traits_of(primitive)
         # Running a small piece of arithmetic is quicker than asking ONNX about it.
-        if not (
-            traits.shape_arithmetic and not traits.grows and not traits.sized_by_floats and self.work_out(primitive)
-        ):
+        may_be_size = traits.shape_arithmetic or (traits.elementwise and self._is_of_integers(primitive))
+        if not (may_be_size and not traits.grows and not traits.sized_by_floats and self.work_out(primitive)):
             self._infer(primitive)
             shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
             if traits.shape_arithmetic and all(
@@ -74,6 +73,10 @@ class Inference:
 
     def is_worked_out(self, name: str) -> bool:
         return name in self._known and name not in self._tensors and self.value(name) is not None
+
+    def _is_of_integers(self, primitive: Primitive) -> bool:
+        dtypes = (self.types.get(name, ValueType()).dtype for name in primitive.inputs if name)
+        return not primitive.domain and all(each is not None and each.kind in "biu" for each in dtypes)
 
     def _may_matter(self, primitive: Primitive, name: str) -> bool:
         """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""

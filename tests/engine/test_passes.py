@@ -69,9 +69,10 @@ def test_passes_and_replays_change_no_gradient(graph):
     assert calls_of(session)
     wanted = without_passes(model).gradients(inputs, goal)
     # A gradient that cancels, as a bias's before a norm does, is all rounding.
-    floor = 1e-5 * max(abs(each).max() for each in wanted.values())
+    sizes = {name: abs(each).max(initial=0, where=np.isfinite(each)) for name, each in wanted.items()}
     for name, want in wanted.items():
-        np.testing.assert_allclose(got[name], want, rtol=0, atol=1e-3 * abs(want).max() + floor, err_msg=name)
+        tolerance = 1e-3 * sizes[name] + 1e-5 * max(sizes.values())
+        np.testing.assert_allclose(got[name], want, rtol=0, atol=tolerance, err_msg=name)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from netloupe.engine.kernels.elementwise.functions import gelu
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.frozen import Quantised
 from netloupe.engine.kernels.products import choice
-from netloupe.engine.kernels.products.attention import Term, attend, attention_gradients
+from netloupe.engine.kernels.products.attention import HIDDEN_ROWS, NAN_ROWS, NO_ROWS, Term, attend
+from netloupe.engine.kernels.products.attention_gradient import attention_gradients
 from netloupe.engine.kernels.products.codes import Codes
 from netloupe.engine.kernels.products.matrices import Panels
 from netloupe.engine.kernels.workers import Settings
@@ -93,21 +94,22 @@ def test_attention(queries, keys, depth, value_depth, term_count, rng):
     terms, upstream = [Term(bias), Term(mask, -1e4)][:term_count], anyhow(rng, 2, 3, queries, value_depth)
     kept = ~mask if term_count > 1 else True
     weights = softmax(np.where(kept, np.float64(0.3) * q @ k.mT + bias * (term_count > 0), -1e4))
-    assert_close(on_any_threads(attend, q, k, v, 0.3, terms, zero_nans=False), weights @ v)
+    assert_close(on_any_threads(attend, q, k, v, 0.3, terms), weights @ v)
     slopes = slopes_of_softmax(np.float64(upstream) @ v.mT, weights) * kept
-    got = on_any_threads(attention_gradients, upstream, q, k, v, 0.3, terms, zero_nans=False, for_term=term_count > 0)
+    got = on_any_threads(attention_gradients, upstream, q, k, v, 0.3, terms, for_term=term_count > 0)
     wanted = 0.3 * slopes @ k, 0.3 * slopes.mT @ q, weights.mT @ upstream, slopes.sum(0)
     for each, want in zip(got, wanted[: 3 + (term_count > 0)], strict=True):
         np.testing.assert_allclose(each, want, rtol=0, atol=2e-5 * max(abs(want).max(), 1))
 
 
-@pytest.mark.parametrize("zero_nans", [False, True])
-def test_a_query_that_is_masked_whole_or_not_finite_spoils_only_itself(zero_nans):
+@pytest.mark.parametrize(("zeroed", "rows"), [(NO_ROWS, []), (HIDDEN_ROWS, [4]), (NAN_ROWS, [4, 9])])
+def test_a_query_that_is_masked_whole_or_not_finite_spoils_only_itself(zeroed, rows):
     q, k, v, mask = normal(20, 8), normal(30, 8), normal(30, 5), np.arange(20)[:, None] + np.zeros(30) == 4
     q[9, 0] = np.nan
     want = softmax(np.where(mask, -np.inf, np.float64(q) @ k.T))
-    got = on_any_threads(attend, q, k, v, 1.0, [Term(mask, -np.inf)], zero_nans=zero_nans)
-    assert_close(got, (np.nan_to_num(want) if zero_nans else want) @ v)
+    got = on_any_threads(attend, q, k, v, 1.0, [Term(mask, -np.inf)], zeroed=zeroed)
+    want[rows] = 0
+    assert_close(got, want @ v)
 
 
 @quick

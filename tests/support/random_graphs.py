@@ -131,11 +131,18 @@ def attention(s, x, shape):
                 lambda a: s.either_way("Add", a, s.weight(heads, tokens, tokens)),
                 lambda a: s("Add", a, normal(n, 1, 1, tokens)),
                 lambda a: s("Where", causal, -math.inf, a),
+                lambda a: s("Where", ~causal, -math.inf, a),
                 lambda a: s("Where", ~causal, a, -1e4),
             ]
         )(scores)
     weights = s("Softmax", scores, axis=-1)
-    return s("MatMul", s.pick([lambda: weights, lambda: s("Where", s("IsNaN", weights), 0.0, weights)])(), v)
+
+    def hidden_rows():
+        shown = s("Cast", s("Not", s("Equal", scores, -math.inf)), to=7)
+        return s("Not", s("Greater", s("ReduceSum", shown, [-1]), [0]))
+
+    zeroed = s.pick([None, lambda: s("IsNaN", weights), hidden_rows])
+    return s("MatMul", s("Where", zeroed(), 0.0, weights) if zeroed else weights, v)
 
 
 def shuffle(s, x, shape):

@@ -36,6 +36,7 @@ TAP_SHARE = 2.0**-12
 """A tap of a weight gradient is quiet below this share of its filter's peak."""
 LOUD = 32
 """Times the others, for a filter or a voxel to stand out."""
+ROWS_AT_ONCE = 1 << 12
 
 
 class Quirks(NamedTuple):
@@ -49,9 +50,13 @@ class Quirks(NamedTuple):
     @classmethod
     def of(cls, filters: Array) -> "Quirks":
         """The taps lie along the last axis."""
-        zeros = (magnitudes := np.abs(filters)) == 0
-        pruned = zeros.any() and (zeros.any(-1) != zeros.all(-1)).any()
-        return cls(bool(pruned), bool(magnitudes.max() * VOXEL_SHARE > magnitudes.mean()))
+        pruned, largest, total, rows = False, 0.0, 0.0, filters.reshape(-1, filters.shape[-1])
+        # In pieces, since a copy of the largest layer would set the peak of memory.
+        for first in range(0, len(rows), ROWS_AT_ONCE):
+            zeros = (magnitudes := np.abs(rows[first : first + ROWS_AT_ONCE])) == 0
+            pruned |= bool(zeros.any() and (zeros.any(-1) != zeros.all(-1)).any())
+            largest, total = max(largest, float(magnitudes.max())), total + float(magnitudes.sum())
+        return cls(pruned, largest * VOXEL_SHARE > total / filters.size)
 
 
 class Gauge(NamedTuple):

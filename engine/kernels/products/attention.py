@@ -4,7 +4,6 @@ The scores lie as [key, query], so the vectors run along the queries and the sof
 are then the panel that Vᵀ is multiplied by, and never leave the cache.
 """
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -25,7 +24,6 @@ from netloupe.engine.kernels.simd import (
     Vec,
     any_lane,
     bulky,
-    fma,
     functions,
     greater,
     inlined,
@@ -41,12 +39,13 @@ from netloupe.engine.kernels.simd import (
 )
 from netloupe.engine.kernels.simd.pointers import floats_at
 from netloupe.engine.kernels.simd.vectors import for_kernels
-from netloupe.engine.kernels.tile import TILES, tile_for
+from netloupe.engine.kernels.tile import TILES
 from netloupe.engine.kernels.workers import settings, share
 
 MOST_TERMS = 2
+NO_ROWS, HIDDEN_ROWS, NAN_ROWS = range(3)
+"""A row is hidden if all of its scores are −∞. Its weights are then NaN too."""
 JOB_SCORES = 1 << 22
-FEWEST_JOBS = 32
 _decay = for_kernels(functions.decay)
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -58,7 +57,7 @@ class Term(NamedTuple):
     fill: float | None = None
 
 
-class _PackedTerm(NamedTuple):
+class PackedTerm(NamedTuple):
     panels: Pointer
     panel_size: int
     """0 if it is the same for all queries."""
@@ -66,7 +65,7 @@ class _PackedTerm(NamedTuple):
     fill: float
 
 
-class _AttentionPlan(NamedTuple):
+class AttentionPlan(NamedTuple):
     items: Array
     """Rows of offsets: into Q, K, V, the result and the terms."""
     steps: tuple[tuple[int, int], ...]
@@ -78,63 +77,32 @@ class _AttentionPlan(NamedTuple):
     width: int
 
 
-_NO_TERM = _PackedTerm(None, 0, False, 0.0)
+_NO_TERM = PackedTerm(None, 0, False, 0.0)
 
 
-def attend(q: Array, k: Array, v: Array, scale: float, terms: Sequence[Term], *, zero_nans: bool) -> Array:
-    """Each has a row for each position. With `zero_nans`, a query whose weights are NaN has zeros for them."""
-    y = _like_heads(q, (*_batch(q, k, v, *(term.array for term in terms)), q.shape[-2], v.shape[-1]))
-    plan, packed = _prepared(q, k, v, y, terms)
+def attend(q: Array, k: Array, v: Array, scale: float, terms: Sequence[Term], *, zeroed: int = NO_ROWS) -> Array:
+    """Each has a row for each position. `zeroed` says which queries have zeros for weights, in place of NaN."""
+    y = like_heads(q, (*_batch(q, k, v, *(term.array for term in terms)), q.shape[-2], v.shape[-1]))
+    plan, packed = prepared(q, k, v, y, terms)
     panels, threads = -(-plan.queries // plan.width), settings().threads
     pieces = max(-(-plan.queries * plan.keys // JOB_SCORES), -(-8 * threads // len(plan.items)) if threads > 1 else 1)
     jobs = _jobs(len(plan.items), panels, pieces)
-    share(_attend, len(jobs), plan, jobs, q, k, v, float(scale), packed, zero_nans, y, scratch=_rooms(plan), blind=True)
+    share(
+        _attend,
+        len(jobs),
+        plan,
+        jobs,
+        q,
+        k,
+        v,
+        float(scale),
+        packed,
+        zeroed,
+        y,
+        scratch=scratch_sizes(plan),
+        blind=True,
+    )
     return y
-
-
-def attention_gradients(
-    upstream: Array,
-    q: Array,
-    k: Array,
-    v: Array,
-    scale: float,
-    terms: Sequence[Term],
-    *,
-    zero_nans: bool,
-    for_term: bool = False,
-) -> list[Array]:
-    """For Q, K and V as broadcast to the batch and, if asked, for the first term with all queries and keys."""
-    batch = upstream.shape[:-2]
-    plan, packed = _prepared(q, k, v, upstream, terms)
-    gradients = [_like_heads(each, (*batch, *each.shape[-2:])) for each in (q, k, v)]
-    steps = [steps_of(each.shape, each.shape, each.strides) for each in gradients]
-    # The items that share a matrix of the term are summed by one job or a few, whatever the number of threads.
-    order = np.argsort(plan.items[:, 4], kind="stable") if for_term else np.arange(len(plan.items))
-    shared = math.prod(terms[0].array.shape[:-2]) if for_term else len(order)
-    runs = spans(len(order) // shared, -(-FEWEST_JOBS // shared))
-    jobs = (np.arange(shared)[:, None, None] * (len(order) // shared) + runs).reshape(-1, 2)
-    sums = (
-        buffers.empty((shared, len(runs), -(-plan.queries // plan.width), plan.keys, plan.width)) if for_term else None
-    )
-    narrow, span = tile_for(min(plan.depth, plan.value_depth)).width, max(plan.depth, plan.value_depth)
-    span = -(-span // narrow) * narrow
-    keys, width = plan.keys, plan.width
-    rooms = (
-        *_rooms(plan),
-        plan.depth * (keys + 8),
-        keys * plan.value_depth,
-        span * width,
-        keys * width,
-        span * width,
-        2 * keys * span,
-    )
-    targets = tuple(gradients), item_offsets(batch, *steps), tuple(each[-2] for each in steps)
-    operands = q, k, v, float(scale), packed, zero_nans, upstream, narrow, span, *targets, sums
-    share(_differentiate, len(jobs), plan, jobs, order, *operands, scratch=rooms)
-    if sums is None:
-        return gradients
-    total = sums.sum(1).swapaxes(2, 3).reshape(*terms[0].array.shape[:-2], -1, plan.keys)
-    return [*gradients, total[..., : plan.queries, :]]
 
 
 def _batch(*arrays: Array) -> tuple[int, ...]:
@@ -142,23 +110,23 @@ def _batch(*arrays: Array) -> tuple[int, ...]:
     return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
 
 
-def _like_heads(model: Array, shape: tuple[int, ...]) -> Array:
+def like_heads(model: Array, shape: tuple[int, ...]) -> Array:
     """If the model's heads lie side by side in each position's row, so do these: joining them then copies nothing."""
     rank = len(shape)
     interleaved = model.ndim > 2 and model.strides[-3] < model.strides[-2]
     return buffers.empty(shape, order=(*range(rank - 3), rank - 2, rank - 3, rank - 1) if interleaved else None)
 
 
-def _prepared(
+def prepared(
     q: Array, k: Array, v: Array, y: Array, terms: Sequence[Term]
-) -> tuple[_AttentionPlan, tuple[_PackedTerm, ...]]:
+) -> tuple[AttentionPlan, tuple[PackedTerm, ...]]:
     queries, keys = q.shape[-2], k.shape[-2]
     width = _width(queries, keys, v.shape[-1])
     panels = [
         derived(term.array, ("attention", keys, width), partial(_packed, term.array, keys, width)) for term in terms
     ]
     packed = [
-        _PackedTerm(each, keys * width * (each.shape[-3] > 1), term.fill is not None, term.fill or 0.0)
+        PackedTerm(each, keys * width * (each.shape[-3] > 1), term.fill is not None, term.fill or 0.0)
         for term, each in zip(terms, panels, strict=True)
     ]
     layouts = [(each.shape, each.strides) for each in (q, k, v, y)] + [
@@ -182,11 +150,11 @@ def _width(queries: int, keys: int, depth: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _plan(layouts: tuple[Layout, ...], width: int) -> _AttentionPlan:
+def _plan(layouts: tuple[Layout, ...], width: int) -> AttentionPlan:
     (*batch, queries, value_depth), (*_, keys, depth) = layouts[3][0], layouts[1][0]
     steps = [steps_of((*batch, 1, 1), *each) for each in layouts]
     items = item_offsets(batch, *steps, *[(0,) * len(batch)] * (4 + MOST_TERMS - len(steps)))
-    return _AttentionPlan(
+    return AttentionPlan(
         items, tuple((each[-2], each[-1]) for each in steps[:4]), queries, keys, depth, value_depth, width
     )
 
@@ -196,14 +164,14 @@ def _jobs(items: int, panels: int, pieces: int) -> Array:
     return job_table(np.arange(items)[:, None], spans(panels, pieces))
 
 
-def _rooms(plan: _AttentionPlan) -> tuple[int, ...]:
+def scratch_sizes(plan: AttentionPlan) -> tuple[int, ...]:
     """K, Vᵀ, a panel of Qᵀ, the scores, a panel of the result, and the reciprocals of the softmax's sums."""
     keys, width, deepest = plan.keys, plan.width, max(plan.depth, plan.value_depth)
     return keys * plan.depth, plan.value_depth * (keys + 8), plan.depth * width, keys * width, deepest * width, width
 
 
 @inlined
-def _product(width: int, a: Rows, rows: int, b: Pointer, depth: int, y: Rows, accumulate: bool) -> None:
+def product(width: int, a: Rows, rows: int, b: Pointer, depth: int, y: Rows, accumulate: bool) -> None:
     nothing = floats_at(0, 0)
     multiply_panel(
         width, a, rows, b, depth, b, y, accumulate, y, nothing, nothing, Activation(1.0, 0.0, 0.0, 0, NO_ADDEND)
@@ -221,20 +189,26 @@ def _scale_panel(panel: Pointer, rows: int, width: int, factors: Pointer, factor
 
 
 @inlined
-def _with_term(score: Vec, term: _PackedTerm, at: Pointer) -> Vec:
+def _with_term(score: Vec, term: PackedTerm, at: Pointer) -> Vec:
     if not term.panels:
         return score
     return where(load(at) != splat(0), splat(term.fill), score) if term.fills else score + load(at)
 
 
+@inlined
+def is_zeroed(inverse: Vec, zeroed: int) -> Vec:
+    """From the reciprocals of the softmax's sums."""
+    return where(inverse != inverse, splat(np.inf if zeroed == NAN_ROWS else 0), inverse) == splat(np.inf)
+
+
 @bulky
-def _weights(
-    plan: _AttentionPlan,
+def panel_weights(
+    plan: AttentionPlan,
     item: Pointer,
     panel: int,
     q: Pointer,
     scale: float,
-    terms: tuple[_PackedTerm, _PackedTerm],
+    terms: tuple[PackedTerm, PackedTerm],
     keys: Pointer,
     queries: Pointer,
     scores: Pointer,
@@ -245,7 +219,7 @@ def _weights(
     count = min(width, plan.queries - first)
     pack_panels(queries, 0, width, q + (item[0] + first * row_step), (step, row_step), plan.depth, count)
     _scale_panel(queries, plan.depth, width, floats_at(0, 0), scale)
-    _product(width, Rows(keys, plan.depth), plan.keys, queries, plan.depth, Rows(scores, width), False)
+    product(width, Rows(keys, plan.depth), plan.keys, queries, plan.depth, Rows(scores, width), False)
     one, other = (
         terms[0].panels + (item[4] + panel * terms[0].panel_size),
         terms[1].panels + (item[5] + panel * terms[1].panel_size),
@@ -256,6 +230,8 @@ def _weights(
             score = _with_term(_with_term(load(scores + at), terms[0], one + at), terms[1], other + at)
             store(scores + at, score)
             highest = greater(score, highest)
+        # So the sum of a hidden row is 0, which tells it from one with a NaN.
+        highest = where(highest == splat(-np.inf), splat(0), highest)
         for at in range(c, end, width):
             weight = _decay(load(scores + at) - highest)
             store(scores + at, weight)
@@ -271,14 +247,14 @@ def _weights(
 def _attend(
     seat: int,
     sizes: tuple[int, ...],
-    plan: _AttentionPlan,
+    plan: AttentionPlan,
     jobs: Array,
     q: Pointer,
     k: Pointer,
     v: Pointer,
     scale: float,
-    terms: tuple[_PackedTerm, _PackedTerm],
-    zero_nans: bool,
+    terms: tuple[PackedTerm, PackedTerm],
+    zeroed: int,
     y: Pointer,
 ) -> None:
     keys, values, queries = (
@@ -295,140 +271,15 @@ def _attend(
             copy_block(keys, plan.depth, k + item[1], steps[1][0], steps[1][1], plan.keys, plan.depth)
             copy_block(values.start, values.pitch, v + item[2], steps[2][1], steps[2][0], plan.value_depth, plan.keys)
         for panel in range(jobs[job, 1], jobs[job, 2]):
-            _weights(plan, item, panel, q, scale, terms, keys, queries, scores, inverses)
-            for c in range(0, width if zero_nans else 0, LANES):
+            panel_weights(plan, item, panel, q, scale, terms, keys, queries, scores, inverses)
+            for c in range(0, width if zeroed else 0, LANES):
                 inverse = load(inverses + c)
-                lost = inverse != inverse
+                lost = is_zeroed(inverse, zeroed)
                 if any_lane(lost):
                     store(inverses + c, where(lost, splat(1), inverse))
                     for at in range(c, plan.keys * width, width):
                         store(scores + at, where(lost, splat(0), load(scores + at)))
-            _product(width, values, plan.value_depth, scores, plan.keys, Rows(results, width), False)
+            product(width, values, plan.value_depth, scores, plan.keys, Rows(results, width), False)
             _scale_panel(results, plan.value_depth, width, inverses, 1.0)
             target, count = y + (item[3] + panel * width * steps[3][0]), min(width, plan.queries - panel * width)
             copy_block(target, steps[3][0], results, 1, width, count, plan.value_depth)
-
-
-@inlined
-def _add_outer(
-    narrow: int,
-    weights: Rows,
-    keys: int,
-    rows: Pointer,
-    steps: tuple[int, int],
-    count: int,
-    depth: int,
-    room: Pointer,
-    sums: Rows,
-    accumulate: bool,
-) -> None:
-    """sums[key] += Σ over a panel's queries of weights[key, query] · rows[query]"""
-    pack_panels(room, count * narrow, narrow, rows, steps, count, depth)
-    for c in range(0, depth, narrow):
-        _product(narrow, weights, keys, room + c * count, count, Rows(sums.start + c, sums.pitch), accumulate)
-
-
-@kernel
-def _differentiate(
-    seat: int,
-    sizes: tuple[int, ...],
-    plan: _AttentionPlan,
-    jobs: Array,
-    order: Array,
-    q: Pointer,
-    k: Pointer,
-    v: Pointer,
-    scale: float,
-    terms: tuple[_PackedTerm, _PackedTerm],
-    zero_nans: bool,
-    upstream: Pointer,
-    narrow: int,
-    span: int,
-    gradients: tuple[Pointer, Pointer, Pointer],
-    offsets: Array,
-    pitches: tuple[int, int, int],
-    term_sums: Pointer,
-) -> None:
-    keys, queries, weights = scratch(seat, sizes, 0), scratch(seat, sizes, 2), scratch(seat, sizes, 3)
-    results, inverses, turned_keys = (
-        scratch(seat, sizes, 4),
-        scratch(seat, sizes, 5),
-        Rows(scratch(seat, sizes, 6), plan.keys + 8),
-    )
-    values, arriving, slopes = scratch(seat, sizes, 7), scratch(seat, sizes, 8), scratch(seat, sizes, 9)
-    room, key_sums = scratch(seat, sizes, 10), Rows(scratch(seat, sizes, 11), span)
-    value_sums = Rows(key_sums.start + plan.keys * span, span)
-    width, steps, panels, end = plan.width, plan.steps, -(-plan.queries // plan.width), plan.keys * plan.width
-    for job in take_jobs(seat):
-        for place in range(jobs[job, 0], jobs[job, 1]):
-            item, targets = pointer(plan.items) + 6 * order[place], pointer(offsets) + 3 * order[place]
-            copy_block(keys, plan.depth, k + item[1], steps[1][0], steps[1][1], plan.keys, plan.depth)
-            copy_block(turned_keys.start, turned_keys.pitch, keys, 1, plan.depth, plan.depth, plan.keys)
-            copy_block(values, plan.value_depth, v + item[2], steps[2][0], steps[2][1], plan.keys, plan.value_depth)
-            for panel in range(panels):
-                first, count = panel * width, min(width, plan.queries - panel * width)
-                own_upstream, own_queries = (
-                    upstream + (item[3] + first * steps[3][0]),
-                    q + (item[0] + first * steps[0][0]),
-                )
-                _weights(plan, item, panel, q, scale, terms, keys, queries, weights, inverses)
-                pack_panels(arriving, 0, width, own_upstream, (steps[3][1], steps[3][0]), plan.value_depth, count)
-                _product(
-                    width,
-                    Rows(values, plan.value_depth),
-                    plan.keys,
-                    arriving,
-                    plan.value_depth,
-                    Rows(slopes, width),
-                    False,
-                )
-                sums = term_sums + (job * panels + panel) * end
-                one = terms[0].panels + (item[4] + panel * terms[0].panel_size)
-                other = terms[1].panels + (item[5] + panel * terms[1].panel_size)
-                for c in range(0, width, LANES):
-                    inverse, mean = load(inverses + c), splat(0)
-                    for at in range(c, end, width):
-                        weight = load(weights + at) * inverse
-                        store(weights + at, weight)
-                        mean = fma(weight, load(slopes + at), mean)
-                    for at in range(c, end, width):
-                        slope = load(weights + at) * (load(slopes + at) - mean)
-                        if terms[1].fills:
-                            slope = where(load(other + at) != splat(0), splat(0), slope)
-                        if terms[0].fills:
-                            slope = where(load(one + at) != splat(0), splat(0), slope)
-                        if term_sums:
-                            store(sums + at, slope + load(sums + at) if place > jobs[job, 0] else slope)
-                        store(slopes + at, slope * splat(scale))
-                    for at in range(c, end if zero_nans and any_lane(inverse != inverse) else c, width):
-                        store(weights + at, where(inverse != inverse, splat(0), load(weights + at)))
-                _product(width, turned_keys, plan.depth, slopes, plan.keys, Rows(results, width), False)
-                copy_block(
-                    gradients[0] + (targets[0] + first * pitches[0]), pitches[0], results, 1, width, count, plan.depth
-                )
-                _add_outer(
-                    narrow,
-                    Rows(slopes, width),
-                    plan.keys,
-                    own_queries,
-                    steps[0],
-                    count,
-                    plan.depth,
-                    room,
-                    key_sums,
-                    panel > 0,
-                )
-                _add_outer(
-                    narrow,
-                    Rows(weights, width),
-                    plan.keys,
-                    own_upstream,
-                    steps[3],
-                    count,
-                    plan.value_depth,
-                    room,
-                    value_sums,
-                    panel > 0,
-                )
-            copy_block(gradients[1] + targets[1], pitches[1], key_sums.start, span, 1, plan.keys, plan.depth)
-            copy_block(gradients[2] + targets[2], pitches[2], value_sums.start, span, 1, plan.keys, plan.value_depth)

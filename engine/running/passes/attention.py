@@ -20,20 +20,22 @@ class _Term(NamedTuple):
     negated: bool = False
 
 
-def _unscaled(r: Rewriter, name: str) -> tuple[str, float]:
-    if scaling := r.inner(name, "Mul", "Div"):
+def _unscaled(r: Rewriter, name: str, shared: bool = False) -> tuple[str, float]:
+    if scaling := (r.producer if shared else r.inner)(name, "Mul", "Div"):
         for x, factor in either_way(scaling) if scaling.op == "Mul" else [scaling.inputs]:
             if (number := r.number(factor)) and 1e-6 < abs(number) < 1e6 and r.shape(x) == r.shape(name):
                 return x, number if scaling.op == "Mul" else 1 / number
     return name, 1.0
 
 
-def _scores(r: Rewriter, name: str, depth: int = DEEPEST) -> tuple[Primitive, float, list[_Term]] | None:
-    """The product that they come from, its scale, and then the terms in order."""
-    unscaled, scale = _unscaled(r, name)
-    if product := r.inner(unscaled, "MatMul"):
+def _scores(
+    r: Rewriter, name: str, depth: int = DEEPEST, shared: bool = False
+) -> tuple[Primitive, float, list[_Term]] | None:
+    """The product that they come from, its scale, and then the terms in order. If `shared`, others read them too."""
+    (unscaled, scale), source = _unscaled(r, name, shared), r.producer if shared else r.inner
+    if product := source(unscaled, "MatMul"):
         return product, scale, []
-    if not depth or not (step := r.inner(name, "Reshape", "Add", "Where")):
+    if not depth or not (step := source(name, "Reshape", "Add", "Where")):
         return None
     shape, ways = r.shape(name), list[tuple[str, list[_Term]]]()
     if step.op == "Reshape" and r.shape(step.inputs[0])[-2:] == shape[-2:]:
@@ -50,16 +52,33 @@ def _scores(r: Rewriter, name: str, depth: int = DEEPEST) -> tuple[Primitive, fl
     return None
 
 
-def _without_nans(r: Rewriter, name: str) -> str | None:
-    """PyTorch gives zeros for a row that is masked whole."""
-    if (
-        (choice := r.inner(name, "Where"))
-        and r.number(choice.inputs[1]) == 0
-        and r.shape(choice.inputs[2]) == r.shape(name)
-    ):
-        test = r.producer(choice.inputs[0], "IsNaN")
-        return choice.inputs[2] if test and test.inputs[0] == choice.inputs[2] else None
-    return None
+def _unzeroed(r: Rewriter, name: str) -> tuple[Primitive | None, int]:
+    """The softmax, and which of its rows become zeros: PyTorch does that to those that are masked whole."""
+    from netloupe.engine.kernels.products.attention import HIDDEN_ROWS, NAN_ROWS, NO_ROWS
+
+    if not (choice := r.inner(name, "Where")):
+        return r.inner(name, "Softmax"), NO_ROWS
+    test, zeros, weights = choice.inputs
+    spread, softmax = r.producer(zeros, "Expand"), r.producer(weights, "Softmax")
+    if softmax and r.number(spread.inputs[0] if spread else zeros) == 0 and r.shape(weights) == r.shape(name):
+        if (nans := r.producer(test, "IsNaN")) and nans.inputs[0] == weights:
+            return softmax, NAN_ROWS
+        if _hidden_rows_of(r, test) == softmax.inputs[0]:
+            return softmax, HIDDEN_ROWS
+    return None, NO_ROWS
+
+
+def _hidden_rows_of(r: Rewriter, name: str) -> str | None:
+    """The x of `not any(not x == −∞)`, along the last axis."""
+    steps = []
+    for op in ("Not", "Greater", "ReduceSum", "Cast", "Not", "Equal"):
+        if not (step := r.producer(name, op)):
+            return None
+        steps.append(step)
+        name = step.inputs[0]
+    _, some, count, _, _, equal = steps
+    is_by_row = r.shape(count.inputs[0]) == r.shape(name) and r.shape(count.outputs[0]) == (*r.shape(name)[:-1], 1)
+    return name if is_by_row and r.is_all(some.inputs[1], 0) and r.number(equal.inputs[1]) == -math.inf else None
 
 
 def _fits(term: Shape, scores: Shape, batched: Shape) -> bool:
@@ -74,11 +93,10 @@ def attention(r: Rewriter, _: Call, root: Primitive) -> str | None:
     if root.op != "MatMul" or not (shape := r.facts.floats(root.outputs[0])) or not all(shape):
         return None
     weights, v = root.inputs
-    plain = _without_nans(r, weights)
-    softmax, rank = r.producer(plain, "Softmax") if plain else r.inner(weights, "Softmax"), len(r.shape(weights))
+    (softmax, zeroed), rank = _unzeroed(r, weights), len(r.shape(weights))
     if not softmax or softmax.attributes.get("axis", -1 if softmax.opset >= 13 else 1) not in (-1, rank - 1):
         return None
-    if not (found := _scores(r, softmax.inputs[0])) or len(found[2]) > MOST_TERMS:
+    if not (found := _scores(r, softmax.inputs[0], shared=bool(zeroed))) or len(found[2]) > MOST_TERMS:
         return None
     product, scale, terms = found
     (q, q_scale), (turned, k_scale) = (_unscaled(r, each) for each in product.inputs)
@@ -100,7 +118,7 @@ def attention(r: Rewriter, _: Call, root: Primitive) -> str | None:
     attributes = {
         "scale": scale * q_scale * k_scale,
         "fills": tuple(term.fill for term in terms),
-        "zero_nans": bool(plain),
+        "zeroed": zeroed,
     }
     return r.reshaped(
         r.add(Primitive("Attend", tuple(operands), (), attributes, 1, OWN_DOMAIN), (*batched[:-2], *shape[-2:])), shape
