@@ -23,11 +23,13 @@ def report(folder, threads, only=""):
     for name, workload in (NETWORKS | VOLUMES | OTHERS).items():
         if only not in name:
             continue
-        x, module = noise(workload.shape), workload.export(str(folder / "model.onnx"))
+        x = noise(workload.shape)
+        workload.export(str(folder / "model.onnx"))
         contenders = {"ONNX": runner(folder / "model.onnx", x, threads)}
         wanted = contenders["ONNX"]()
         for form in TIMED:
-            FORMS[form](module, (torch.from_numpy(x),), path := folder / f"{form}.pt2")
+            # Tracing leaves some modules in a state that cannot be exported.
+            FORMS[form](workload.module(), (torch.from_numpy(x),), path := folder / f"{form}.pt2")
             contenders[form] = runner(path, x, threads)
             np.testing.assert_allclose(contenders[form](), wanted, atol=1e-3 * np.abs(wanted).max())
         times = best_times(contenders)

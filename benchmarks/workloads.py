@@ -17,11 +17,8 @@ class Workload:
     published: bool = False
     """It keeps its own initialisation, without which a deep network overflows."""
 
-    def export(self, path, *, folded=True):
-        """The module with seeded weights, written to `path` with the input `x` and the output `y`.
-
-        Folding merges batch norms into convolutions, as for deployment, and so loses the parameters' names.
-        """
+    def module(self):
+        """With seeded weights."""
         torch.manual_seed(0)
         module = self.build().eval()
         for name, parameter in module.named_parameters():
@@ -29,6 +26,14 @@ class Workload:
                 nn.init.normal_(parameter, float(name.endswith("weight")), 0.1)
             elif not self.published:
                 nn.init.kaiming_normal_(parameter)
+        return module
+
+    def export(self, path, *, folded=True):
+        """The module, written to `path` with the input `x` and the output `y`.
+
+        Folding merges batch norms into convolutions, as for deployment, and so loses the parameters' names.
+        """
+        module = self.module()
         with warnings.catch_warnings(action="ignore"):
             options = {"input_names": ["x"], "output_names": ["y"], "do_constant_folding": folded, "opset_version": 17}
             torch.onnx.export(module, (torch.zeros(self.shape),), path, dynamo=False, **options)
