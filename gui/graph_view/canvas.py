@@ -81,10 +81,10 @@ class Canvas(Viewport):
             self.bring_in(QRectF(place.topLeft(), QSizeF(WIDTH, HEADER)) if isinstance(part, Group) else place)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        """A banner or a growing dock must not push the selection out of sight."""
+        """A banner or a growing dock must not push the selection or the next node out of sight."""
         super().resizeEvent(event)
-        box, before = self.marks.selected_box, QRectF(QPointF(), QSizeF(event.oldSize()))
-        if self.scene and box is not None and self.place_of(box).intersects(before):
+        before, marked = QRectF(QPointF(), QSizeF(event.oldSize())), (self.marks.selected_box, self.marks.next_box)
+        for box in [box for box in marked if self.scene and box is not None and self.place_of(box).intersects(before)]:
             self.reveal(box)
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -163,8 +163,15 @@ class GraphPanel(QWidget):
             self._reveal_selection()
 
     def _reveal_selection(self) -> None:
-        if self.canvas.marks.selected_box is not None:
-            self.canvas.reveal(self.canvas.marks.selected_box)
+        """What a step has selected does not push the next node aside, unless it holds a NaN."""
+        canvas, marks = self.canvas, self.canvas.marks
+        if marks.selected_box is None:
+            return
+        was_seen = marks.next_box is not None and canvas.place_of(marks.next_box).intersects(canvas.rect().toRectF())
+        canvas.reveal(marks.selected_box)
+        has_priority = not self._workspace.selection.in_passing or marks.selected_box in marks.non_finite
+        if marks.next_box is not None and was_seen and not has_priority:
+            canvas.reveal(marks.next_box)
 
     def _mark(self) -> None:
         workspace, scene, annotations = self._workspace, self.canvas.scene, self._annotator.annotations

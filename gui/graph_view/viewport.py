@@ -1,11 +1,14 @@
 """A widget that pans and zooms over a scene, by mouse, trackpad and keys."""
 
+from itertools import product
+
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QNativeGestureEvent, QResizeEvent, QWheelEvent
+from PySide6.QtWidgets import QWidget
 
 from netloupe.gui.widgets.controls import Tipped
 
-MARGIN = 24
+MARGIN, GAP = 24, 12
 CLOSEST, KEY_STEP, EASING = 3.0, 80, 0.4
 ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 
@@ -40,11 +43,25 @@ class Viewport(Tipped):
         self.moved.emit()
 
     def bring_in(self, place: QRectF) -> None:
-        """Scroll no further than it takes."""
-        place, view = place.adjusted(-12, -MARGIN, 12, MARGIN), self.view
-        aside = place.left() < view.left() or place.right() > view.right()
-        dy = min(0.0, place.top() - view.top()) or max(0.0, place.bottom() - view.bottom())
-        self.pan(QPointF(place.center().x() + MARGIN - view.center().x() if aside else 0, dy))
+        """Scroll no further than it takes for it to be whole, and clear of the buttons and the map."""
+        padded, view = place.adjusted(-GAP, -MARGIN, GAP, MARGIN), self.view
+        aside = padded.left() < view.left() or padded.right() > view.right()
+        dy = min(0.0, padded.top() - view.top()) or max(0.0, padded.bottom() - view.bottom())
+        self.pan(QPointF(place.center().x() - view.center().x() if aside else 0, dy))
+        self.pan(self._way_clear(QRectF((place.topLeft() - self.view.topLeft()) * self.zoom, place.size() * self.zoom)))
+
+    def _way_clear(self, place: QRectF) -> QPointF:
+        """The shortest pan that uncovers a place in the widget and leaves it whole, if there is one."""
+        children = self.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly)
+        covers = [QRectF(each.geometry()) for each in children if each.isVisible()]
+        across = (x for each in covers for x in (each.right() + GAP - place.left(), each.left() - GAP - place.right()))
+        up = (each.top() - GAP - place.bottom() for each in covers)
+        moves = [QPointF(x, y) for x, y in product({0.0, *across}, {0.0, *up})]
+        for move in sorted(moves, key=QPointF.manhattanLength):
+            moved = place.translated(move)
+            if QRectF(self.rect()).contains(moved) and not any(map(moved.intersects, covers)):
+                return -move / self.zoom
+        return QPointF()
 
     def centre_on(self, point: QPointF) -> None:
         self.pan(point - self.view.center())

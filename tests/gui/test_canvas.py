@@ -204,3 +204,20 @@ def test_a_trackpad_pans_by_its_pixels_and_a_wheel_zooms_about_the_pointer(user)
 
 def texts(path):
     return [each.text for each in ElementTree.parse(path).iterfind(".//{*}text")]
+
+
+def test_the_next_node_is_whole_and_uncovered_at_every_step(newcomer, tmp_path):
+    """The branches lie side by side, and are wider than the view."""
+    nodes = [helper.make_node(op, [x], [y]) for k in "abcde" for op, x, y in (("Neg", "x", k), ("Abs", k, 2 * k))]
+    nodes.append(helper.make_node("Sum", [2 * k for k in "abcde"], ["s0"]))
+    nodes += [helper.make_node("Relu", [f"s{k}"], [f"s{k + 1}"]) for k in range(8)]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [3, 4]) for name in ("x", "s8"))
+    onnx.save(helper.make_model(helper.make_graph(nodes, "wide", [x], [y])), path := tmp_path / "wide.onnx")
+    newcomer.window.resize(1366, 768)
+    newcomer.drop(path)
+    canvas = newcomer.canvas
+    for _ in nodes[1:]:
+        newcomer.press("F10")
+        place = canvas.place_of(canvas.marks.next_box).toRect()
+        covers = [each.geometry() for each in canvas.children() if each.isWidgetType() and each.isVisible()]
+        assert canvas.rect().contains(place) and covers and not any(map(place.intersects, covers))
