@@ -1,4 +1,4 @@
-"""Operators of our own for the parts of a fused attention that depend on what only a run can tell."""
+"""An attention's heads, and operators of our own for the parts of a fused attention that only a run can tell."""
 
 import numpy as np
 
@@ -7,21 +7,32 @@ from netloupe.engine.model.graph import ValueType
 from netloupe.engine.operators.registry import OWN_DOMAIN, operator
 
 
-@operator("SplitHeads", domain=OWN_DOMAIN)
-def split_heads(x: Array, bias: Array | None = None, *, heads: int) -> Array:
-    """As batch, heads, tokens, features. Keys or values that come so have been through this before, bias and all."""
-    if x.ndim == 4 and x.shape[1] == heads:
+def as_heads(x: Array, heads: int, attribute: str = "num_heads") -> Array:
+    """A view of batch, heads, tokens, features, unless it has four axes already."""
+    if x.ndim == 4:
         return x
-    if x.ndim != 3 or x.shape[2] % heads:
-        raise ValueError(f"keys or values of {shape_text(x.shape)} cannot be split into {heads} heads")
-    return (x if bias is None else x + bias).reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+    if x.ndim != 3 or heads < 1 or x.shape[2] % heads:
+        raise ValueError(f"an input of {shape_text(x.shape)} cannot be split into heads when {attribute} is {heads}")
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+def join_heads(x: Array, rank: int) -> Array:
+    return x if rank == 4 else x.swapaxes(1, 2).reshape(len(x), x.shape[2], x.shape[1] * x.shape[3])
+
+
+@operator("SplitHeads", domain=OWN_DOMAIN, rearranges=True)
+def split_heads(x: Array, bias: Array | None = None, *, heads: int) -> Array:
+    """Keys or values that come as heads have been through this before, bias and all."""
+    if x.ndim == 4 and x.shape[1] != heads:
+        raise ValueError(f"an input of {shape_text(x.shape)} does not have {heads} heads")
+    return as_heads(x if bias is None or x.ndim == 4 else x + bias, heads)
 
 
 @split_heads.gradient("x", "bias")
 def _(upstream: Array, x: Array, bias: Array | None) -> tuple[Array, Array]:
     if x.ndim == 4:
         return upstream, np.zeros_like(upstream if bias is None else bias)
-    return (joined := upstream.swapaxes(1, 2).reshape(x.shape)), joined
+    return (joined := join_heads(upstream, x.ndim)), joined
 
 
 @split_heads.shape

@@ -11,24 +11,12 @@ from netloupe.engine.kernels.products.attention import Term, attend
 from netloupe.engine.kernels.products.attention_gradient import attention_gradients
 from netloupe.engine.operators.activations import softmax, softmax_gradient
 from netloupe.engine.operators.elementwise import sum_to
+from netloupe.engine.operators.heads import as_heads, join_heads
 from netloupe.engine.operators.linear import product
 from netloupe.engine.operators.registry import operator
 
 DOUBLE = 11
 """ONNX's number for float64."""
-
-
-def _split_heads(x: Array, heads: int, attribute: str) -> Array:
-    """As [batch, heads, positions, size]."""
-    if x.ndim == 4:
-        return x
-    if x.ndim != 3 or heads < 1 or x.shape[2] % heads:
-        raise ValueError(f"an input of {shape_text(x.shape)} cannot be split into heads when {attribute} is {heads}")
-    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
-
-
-def _join_heads(x: Array, rank: int) -> Array:
-    return x if rank == 4 else x.swapaxes(1, 2).reshape(len(x), x.shape[2], x.shape[1] * x.shape[3])
 
 
 def _grouped(x: Array, groups: int) -> Array:
@@ -105,8 +93,8 @@ def _heads(
     right_window_size: int,
     **_: Any,
 ) -> _Heads:
-    q = _split_heads(q, q_num_heads, "q_num_heads")
-    k, v = (_split_heads(each, kv_num_heads, "kv_num_heads") for each in (k, v))
+    q = as_heads(q, q_num_heads, "q_num_heads")
+    k, v = (as_heads(each, kv_num_heads, "kv_num_heads") for each in (k, v))
     if (past_key is None) != (past_value is None) or not (past_key is None or lengths is None):
         raise ValueError("past_key and past_value must come together, and without nonpad_kv_seqlen")
     if past_key is not None and past_value is not None:
@@ -178,7 +166,7 @@ def attention(
         stages = heads.stages()
         y, shown = product(stages[-1], heads.v), [stages[qk_matmul_output_mode]]
     y, *others = (_ungrouped(each).astype(q.dtype, copy=False) for each in (y, heads.k, heads.v, *shown))
-    return [_join_heads(y, q.ndim), *others]
+    return [join_heads(y, q.ndim), *others]
 
 
 @attention.gradient("q", "k", "v", "mask", "past_key", "past_value")
@@ -197,7 +185,7 @@ def _(
     heads = _heads(q, k, v, mask, past_key, past_value, lengths, **attributes)
     groups, count, dtype = heads.q.shape[1], math.prod(heads.q.shape[1:3]), heads.q.dtype
     for_y, for_keys, for_values, for_shown = (
-        None if each is None else _grouped(_split_heads(each, count, "q_num_heads"), groups).astype(dtype, copy=False)
+        None if each is None else _grouped(as_heads(each, count), groups).astype(dtype, copy=False)
         for each in (*upstreams, None, None, None)[:4]
     )
     for_y = np.zeros((*heads.q.shape[:-1], heads.v.shape[-1]), dtype) if for_y is None else heads.seeing(for_y)
@@ -213,9 +201,9 @@ def _(
     )
     past = 0 if past_key is None else past_key.shape[2]
     return [
-        _join_heads(_ungrouped(found[0]), q.ndim),
-        _join_heads(keys[:, :, past:], k.ndim),
-        _join_heads(values[:, :, past:], v.ndim),
+        join_heads(_ungrouped(found[0]), q.ndim),
+        join_heads(keys[:, :, past:], k.ndim),
+        join_heads(values[:, :, past:], v.ndim),
         _ungrouped(found[3])[..., : mask.shape[-1]] if mask is not None and "mask" in wanted else None,
         keys[:, :, :past],
         values[:, :, :past],
@@ -238,7 +226,7 @@ def _staged_gradients(heads: _Heads, upstream: Array, direct: dict[int, Array | 
 
 def _pairs(x: Array, *, interleaved: int, num_heads: int, rotary_embedding_dim: int) -> tuple[Array, Array]:
     """Views of the first and the second of each pair that is rotated, as [batch, heads, positions, pair]."""
-    x = _split_heads(x, num_heads, "num_heads")
+    x = as_heads(x, num_heads)
     size = rotary_embedding_dim or x.shape[-1]
     if size % 2 or not 0 <= size <= x.shape[-1]:
         raise ValueError(f"{size} numbers of a head of {x.shape[-1]} cannot be rotated in pairs")

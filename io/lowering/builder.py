@@ -36,6 +36,12 @@ class Lowering:
         self._primitives.append(with_captures(Primitive(op, inputs, outputs, attributes)))
         return outputs
 
+    def since(self, opset: int, op: str, *inputs: str, **attributes: Any) -> str:
+        """An operator that came after `OPSET`, and so is not for formats that are exported."""
+        result = self(op, *inputs, **attributes)
+        self._primitives[-1] = replace(self._primitives[-1], opset=opset)
+        return result
+
     def own(self, op: str, *inputs: str, **attributes: Any) -> str:
         """An operator of the engine's own domain. A graph that has one cannot be exported."""
         return self.several_own(1, op, *inputs, **attributes)[0]

@@ -13,10 +13,8 @@ LOWEST = float(np.finfo(np.float32).min)
 """The score of a key that a query may not see. It stays hidden even when a padding mask hides all the others."""
 
 
-def _heads(node: ContribNode, x: str, count: int) -> str:
-    """From batch, tokens, features to batch, heads, tokens, features."""
-    features = node.emit("Div", node.emit.size(x, -1), node.index(count))
-    return node.emit.relaid(node.reshaped(x, 0, 0, count, features), "BSHD", "BHSD")
+def _heads(node: ContribNode, x: str, count: int, bias: str = "") -> str:
+    return node.emit.own("SplitHeads", *filter(None, (x, bias)), heads=count)
 
 
 def _scores(node: ContribNode, q: str, k: str) -> str:
@@ -101,8 +99,7 @@ def multi_head_attention(node: ContribNode) -> Sequence[str]:
         one = emit.size(q, -1)
         two = emit("Add", one, one)
         biases = [node.part(bias, 0, 0, one), node.part(bias, 0, one, two), node.part(bias, 0, two)]
-    q = _heads(node, node.plus(q, biases[0]), heads)
-    k, v = (emit.own("SplitHeads", *filter(None, pair), heads=heads) for pair in ((k, biases[1]), (v, biases[2])))
+    q, k, v = (_heads(node, x, heads, its) for x, its in zip((q, k, v), biases, strict=True))
     if past_key:
         k, v = emit("Concat", past_key, k, axis=2), emit("Concat", past_value, v, axis=2)
     return _masked_attention(node, q, k, v, mask, attention_bias, past_key), k, v
@@ -148,7 +145,7 @@ def group_query_attention(node: ContribNode) -> Sequence[str]:
     if node.flag("do_rotary"):
         if not (cos and sin):
             raise CannotLower("its attribute 'do_rotary' needs the inputs 'cos_cache' and 'sin_cache'")
-        cos, sin = (node.unsqueezed(each, 1) for each in angles(node, positions, cos, sin))
+        cos, sin = angles(node, positions, cos, sin)
         q, k = (rotated(node, x, cos, sin, interleaved=interleaved) for x in (q, k))
     q, k, v = (emit.named(name, x) for name, x in (("queries", q), ("new keys", k), ("new values", v)))
     room = emit("Max", emit.size(past_key, 2), total) if past_key else total

@@ -1,26 +1,15 @@
-"""Rotary position embeddings, as an operator and inside GroupQueryAttention."""
+"""Rotary position embeddings, as an operator and inside GroupQueryAttention, by way of the standard operator."""
 
 from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
 from netloupe.io.lowering.builder import CannotLower
 
 
 def rotated(node: ContribNode, x: str, cos: str, sin: str, *, interleaved: bool) -> str:
-    """The first features of `x`, two for each of the angles. The others stay as they are."""
+    """The first features of each head, two for each of the angles. The others stay as they are."""
     emit = node.emit
-    half = emit.size(cos, -1)
-    whole = emit("Add", half, half)
-    if interleaved:
-        a, b = node.part(x, -1, 0, whole, 2), node.part(x, -1, 1, whole, 2)
-    else:
-        a, b = node.part(x, -1, 0, half), node.part(x, -1, half, whole)
-    turned = [
-        emit("Sub", emit("Mul", a, cos), emit("Mul", b, sin)),
-        emit("Add", emit("Mul", b, cos), emit("Mul", a, sin)),
-    ]
-    if interleaved:
-        pairs = emit("Concat", *(node.unsqueezed(each, -1) for each in turned), axis=-1)
-        turned = [node.reshaped(pairs, emit("Shape", x, end=-1), whole)]
-    return emit("Concat", *turned, node.part(x, -1, whole), axis=-1)
+    width = emit("Mul", emit.size(cos, -1), node.index(2))
+    turned = emit.since(23, "RotaryEmbedding", node.part(x, -1, 0, width), cos, sin, interleaved=int(interleaved))
+    return emit("Concat", turned, node.part(x, -1, width), axis=-1)
 
 
 def angles(node: ContribNode, positions: str, cos: str, sin: str) -> tuple[str, str]:
@@ -46,9 +35,10 @@ def rotary_embedding(node: ContribNode) -> str:
         features = emit("Mul", emit.size(cos, -1), node.index(2))
     is_offset = emit.cast(emit("Equal", emit("Size", positions), node.index(1)), "int64")
     positions = emit.named("positions", emit("Add", positions, emit("Mul", node.count_to(tokens), is_offset)))
-    cos, sin = (node.unsqueezed(each, -4, -2) for each in angles(node, positions, cos, sin))
-    y = rotated(node, node.reshaped(rows, 0, 0, 0, -1, features), cos, sin, interleaved=node.flag("interleaved"))
-    return node.reshaped(y, emit("Shape", x))
+    cos, sin = angles(node, node.reshaped(positions, -1, tokens), cos, sin)
+    split = node.moved(node.reshaped(rows, 0, 0, 0, -1, features), 3, 2)
+    y = rotated(node, node.reshaped(split, 0, -1, tokens, features), cos, sin, interleaved=node.flag("interleaved"))
+    return node.reshaped(node.moved(node.reshaped(y, emit("Shape", split)), 2, 3), emit("Shape", x))
 
 
 RULES: dict[str, Rule] = {"RotaryEmbedding": rotary_embedding}
