@@ -1,7 +1,7 @@
 """Finding the partner of each of A's values in B, despite renaming, fusion, decomposition and layout."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from netloupe.engine.cancellation import Control
@@ -10,11 +10,15 @@ from netloupe.engine.comparing.layouts import Axes, arrangements
 from netloupe.engine.comparing.pairs import How
 from netloupe.engine.comparing.sides import Side
 from netloupe.engine.model.graph import Graph
+from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.operators.traits import Traits
 
 NEARLY = 1.2
 MUCH = 3
-FUSED = (("BatchNormalization",), ("QuantizeLinear", "DequantizeLinear"))
-"""A name may stand for the value before these in one graph, and for that after them in the other.
+Chain = tuple[Callable[[Traits], bool], ...]
+FOLDED: Chain = (lambda traits: traits.foldable,)
+ROUNDED: Chain = (lambda traits: traits.quantises and not traits.contracts, lambda traits: traits.dequantises)
+"""A name may stand for the value before either of these in one graph, and for that after it in the other.
 
 A convolution keeps its name when a batch norm is folded into it, and gets a Relu's when a quantiser's clipping serves.
 """
@@ -111,9 +115,9 @@ def _namesakes(a: Side, b: Side) -> Mapping[str, str]:
     )
     named = {ours[name]: theirs[its] for name, its in namesakes_of(ours, theirs).items()}
     for name, its in list(named.items()):
-        for chain in FUSED:
+        for chain in (FOLDED, ROUNDED):
             x, y = _after(a.graph, name, chain), _after(b.graph, its, chain)
-            is_fused = chain[0] == "BatchNormalization" or work_of(a.graph, name) != work_of(b.graph, its)
+            is_fused = chain is FOLDED or work_of(a.graph, name) != work_of(b.graph, its)
             if a.graph and b.graph and (x is None) != (y is None) and is_fused:
                 del named[name]
                 named[x or name] = y or its
@@ -121,11 +125,13 @@ def _namesakes(a: Side, b: Side) -> Mapping[str, str]:
     return named
 
 
-def _after(graph: Graph | None, value: str, chain: tuple[str, ...]) -> str | None:
+def _after(graph: Graph | None, value: str, chain: Chain) -> str | None:
     """What these operators make of a value, if nothing else reads it."""
-    for op in chain:
+    for fits in chain:
         readers = graph.consumers.get(value, ()) if graph and value not in graph.outputs.values() else ()
-        if not readers or any(work_of(graph, node.outputs[0]) != (op,) or node.inputs[0] != value for node in readers):
+        if not readers or any(len(node.lowering) != 1 or node.inputs[:1] != (value,) for node in readers):
+            return None
+        if not all(fits(traits_of(node.lowering[0])) for node in readers):
             return None
         value = readers[0].outputs[0]
     return value

@@ -18,7 +18,6 @@ from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
-from netloupe.engine.model.quantized import real_values
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.operators.obstacles import obstacle
@@ -27,6 +26,7 @@ from netloupe.engine.running.alterations import FULL, Precision
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
+from netloupe.engine.viewing.quantized import real_values
 
 NOISE = {"float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1, "quantised": 1e-1}
 """What rounding alone may come to after many layers, relative to a value's largest magnitude."""

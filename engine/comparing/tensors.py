@@ -15,9 +15,9 @@ from netloupe.engine.comparing.partners import work_of
 from netloupe.engine.comparing.sides import NOISE, Side, kind_of
 from netloupe.engine.comparing.structure import Alignment
 from netloupe.engine.errors import NetloupeError
-from netloupe.engine.model.quantized import DequantizedTensor
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.running.alterations import FULL
+from netloupe.engine.viewing.quantized import DequantizedTensor
 
 ROUNDING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7, "quantised": 2.0**-6}
 """What storing a tensor in that way may change, relative to its largest magnitude."""

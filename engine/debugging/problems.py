@@ -10,7 +10,6 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import LIMITS
 from netloupe.engine.debugging.drift import FAR, drift
 from netloupe.engine.debugging.masks import LARGEST_HALF, Masks, is_huge
-from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.model import Model
@@ -21,6 +20,7 @@ from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.steps import Step
+from netloupe.engine.viewing.channels import channel_axis
 
 VANISHING, EXPLODING = LIMITS["vanishing"], 1e5
 MOST_NAMED = 6

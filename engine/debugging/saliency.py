@@ -9,13 +9,13 @@ import numpy as np
 from netloupe.engine.arrays import Array, Index, is_float, shape_text, widened
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.run import Run
+from netloupe.engine.viewing.channels import channel_axis
 
 
 def input_gradient(run: Run, value: str, index: Index, input: str, control: Control | None = None) -> Array:

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Protocol
 from netloupe.engine.arrays import DType, shape_text
 from netloupe.engine.errors import GraphError
 from netloupe.engine.model.names import Names
+from netloupe.engine.model.traits import gives_sizes
 
 OPSET = 21
 """The ONNX opset in which formats other than ONNX write their lowerings."""
 MAX_NODES = 500_000
 MAX_RANK = 32
-MEASURING = {"Shape", "Size"}
 
 
 def check_node_count(count: int) -> None:
@@ -121,7 +121,8 @@ class Node:
         """
         data, found = set(self.reads), dict[str, bool]()
         for each in self.lowering:
-            if each.op not in MEASURING and not data.isdisjoint(each.inputs[: 1 if each.op == "CastLike" else None]):
+            read = each.inputs[: 1 if each.op == "CastLike" else None]
+            if not (gives_sizes(each.domain, each.op) or data.isdisjoint(read)):
                 data.update(made := list(filter(None, each.outputs)))
                 found |= {name: not name.startswith(f"{self.name}/{each.op}") for name in made}
         inner = [name for name in found if name not in self.outputs]
@@ -130,8 +131,8 @@ class Node:
     @property
     def only_measures(self) -> bool:
         """Whether all that it does with what it is given is to take its size."""
-        readers = [each.op for each in self.lowering if not set(self.reads).isdisjoint(each.inputs)]
-        return bool(readers) and set(readers) <= MEASURING
+        readers = [each for each in self.lowering if not set(self.reads).isdisjoint(each.inputs)]
+        return bool(readers) and all(gives_sizes(each.domain, each.op) for each in readers)
 
 
 Trail = tuple[tuple[Node, str], ...]

@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node
+from netloupe.engine.model.traits import fills
 
 Scope = tuple[str, ...]
-FILLS = ("ConstantOfShape", "Expand", "Range", "Tile")
 
 
 def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
@@ -33,7 +33,7 @@ def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
 
 def _is_arithmetic(node: Node, known: Collection[str], measured: Collection[str]) -> bool:
     """A node that makes a whole tensor from a shape, such as a mask, is where the arithmetic ends."""
-    if not node.lowering or any(each.op in FILLS for each in node.lowering):
+    if not node.lowering or any(fills(each.domain, each.op) for each in node.lowering):
         return False
     return node.only_measures or all(name in known or name in measured for name in node.reads)
 

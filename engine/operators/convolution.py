@@ -18,7 +18,9 @@ from netloupe.engine.operators.registry import Unsupported, operator
 from netloupe.engine.operators.windows import per_axis, split_padding, stated_pads, windows
 
 
-@operator("Conv", replayable=True, filters=1, flops=flops.convolution, contracts=True)
+@operator(
+    "Conv", replayable=True, filters=1, flops=flops.convolution, contracts=True, channels_first=True, windows="sliding"
+)
 def conv(
     x: Array,
     w: Array,
@@ -47,7 +49,16 @@ def conv_filter_gradient(upstream: Array, x: Array, w: Array, **attributes: Any)
     return choice.weight_gradient(g, _as_volume(x), _as_volume(upstream)).reshape(w.shape)
 
 
-@operator("ConvTranspose", replayable=True, filters=1, flops=flops.transposed_convolution, contracts=True)
+@operator(
+    "ConvTranspose",
+    replayable=True,
+    filters=1,
+    flops=flops.transposed_convolution,
+    contracts=True,
+    channels_first=True,
+    windows="transposed",
+    same_size=((0, 1), (1, 0)),
+)
 def conv_transpose(
     x: Array,
     w: Array,

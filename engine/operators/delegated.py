@@ -2,9 +2,8 @@
 
 from netloupe.engine.operators.registry import declare
 
-declare("Bernoulli", "RandomNormal", "RandomUniform", random=True)
-declare("RandomNormalLike", "RandomUniformLike", random=True, measures=True)
-declare("EyeLike", measures=True)
+declare("Bernoulli", "RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", random=True)
+declare("EyeLike")
 declare("Range", shape_arithmetic=True, sized_by_floats=True, flops=lambda *_: 0)
 declare("ArgMax", selects=True)
 declare("ReverseSequence", lengths=(1, "time_axis"))

@@ -102,7 +102,7 @@ def _taken(x: Array, indices: Array, axis: int) -> Index:
     return (*[slice(None)] * normalize_axis_index(axis, x.ndim), indices if indices.ndim else indices.item(), ...)
 
 
-@operator("Gather", computes=False, grows=True, shape_arithmetic=True, picks=True, tables={1: 0})
+@operator("Gather", computes=False, grows=True, shape_arithmetic=True, picks=True, tables={1: 0}, rearranges=True)
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return np.asarray(x.take(indices, axis) if indices.ndim else x[_taken(x, indices, axis)], x.dtype)
 
@@ -134,7 +134,7 @@ def _coordinates(indices: Array, batch_dims: int = 0) -> Index:
     return (*np.indices(indices.shape[:-1], sparse=True)[:batch_dims], *np.moveaxis(indices, -1, 0))
 
 
-@operator("GatherND", computes=False, picks=True)
+@operator("GatherND", computes=False, picks=True, rearranges=True)
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     return np.asarray(x[_coordinates(indices, batch_dims)], x.dtype)
 

@@ -101,7 +101,7 @@ def _factors(a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> 
     return _centred(a, _spread(a_zero, a, -2)), _weights(b, _spread(b_zero, b, -1), (max(b.ndim - 2, 0),))
 
 
-@operator("MatMulInteger", computes=False, flops=flops.product, contracts=True)
+@operator("MatMulInteger", computes=False, flops=flops.product, contracts=True, levels=1)
 def integer_matmul(a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
     return _exactly(product, *_factors(a, b, a_zero, b_zero))
 
@@ -117,7 +117,7 @@ def _product_gradients(
     ]
 
 
-@operator("QLinearMatMul", computes=False, flops=flops.product, contracts=True, quantises=True)
+@operator("QLinearMatMul", computes=False, flops=flops.product, contracts=True, quantises=True, levels=3)
 def quantised_matmul(
     a: Array, a_scale: Array, a_zero: Array, b: Array, b_scale: Array, b_zero: Array, y_scale: Array, y_zero: Array
 ) -> Array:
@@ -150,7 +150,15 @@ def _signal_and_filters(x: Array, w: Array, x_zero: Array | None, w_zero: Array 
     return _centred(x, _single(x_zero)), _weights(w, _spread(w_zero, w, 0), tuple(range(1, w.ndim)))
 
 
-@operator("ConvInteger", computes=False, flops=flops.convolution, contracts=True)
+@operator(
+    "ConvInteger",
+    computes=False,
+    flops=flops.convolution,
+    contracts=True,
+    channels_first=True,
+    windows="sliding",
+    levels=1,
+)
 def integer_conv(
     x: Array,
     w: Array,
@@ -187,7 +195,16 @@ def _conv_gradients(
     ]
 
 
-@operator("QLinearConv", computes=False, flops=partial(flops.convolution, filters=3), contracts=True, quantises=True)
+@operator(
+    "QLinearConv",
+    computes=False,
+    flops=partial(flops.convolution, filters=3),
+    contracts=True,
+    quantises=True,
+    channels_first=True,
+    windows="sliding",
+    levels=3,
+)
 def quantised_conv(
     x: Array,
     x_scale: Array,

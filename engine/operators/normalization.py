@@ -61,7 +61,7 @@ def _gradients(upstream: Array, x: Array, scale: Array, epsilon: float, pool: Po
     return gradient, (products * inverse).sum(0), sums.sum(0)
 
 
-@operator("InstanceNormalization")
+@operator("InstanceNormalization", channels_first=True, same_size=((0, 1), (1, 0)))
 def instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5, epilogue: Epilogue = NOTHING) -> Array:
     return _normalize(x, scale, bias, epsilon, _alone, epilogue)
 
@@ -99,7 +99,16 @@ def _for_each_channel(vector: Array, x: Array, groups: int) -> Array:
     return np.repeat(vector, x.shape[1] // groups) if vector.shape == (groups,) else vector
 
 
-@operator("BatchNormalization", replayable=True, since=7, running_statistics=(3, 4), keeps_rank=True)
+@operator(
+    "BatchNormalization",
+    replayable=True,
+    since=7,
+    running_statistics=(3, 4),
+    keeps_rank=True,
+    channels_first=True,
+    same_size=((0, 1), (1, 0)),
+    foldable=True,
+)
 def batch_norm(
     x: Array,
     scale: Array,
@@ -197,14 +206,14 @@ def _over_trailing_axes(
     return y.reshape(x.shape), *moments.reshape(*moments.shape, *[1] * (x.ndim - flat.ndim))
 
 
-@operator("LayerNormalization", replayable=True, normalises=True)
+@operator("LayerNormalization", replayable=True, normalises=True, same_size=((0, -1), (1, -1)))
 def layer_norm(
     x: Array, scale: Array, bias: Array | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Array, ...]:
     return _over_trailing_axes(x, scale, bias, axis, epsilon, centred=True)
 
 
-@operator("RMSNormalization", replayable=True, normalises=True)
+@operator("RMSNormalization", replayable=True, normalises=True, same_size=((0, -1), (1, -1)))
 def rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Array:
     return _over_trailing_axes(x, scale, None, axis, epsilon, centred=False)[0]
 

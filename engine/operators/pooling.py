@@ -53,7 +53,7 @@ def _unpooled(upstream: Array, taps: list[tuple[int, Taps]]) -> Array:
     return _pooled(upstream, [(axis, along.transposed()) for axis, along in reversed(taps)])
 
 
-@operator("MaxPool", replayable=True, flops=flops.pooling)
+@operator("MaxPool", replayable=True, flops=flops.pooling, channels_first=True, windows="sliding")
 def max_pool(x: Array, *, storage_order: int = 0, outputs: int, **attributes: Any) -> tuple[Array, ...]:
     y = _pooled(x, _taps(x.shape, **attributes), maximum=True)
     return (y, _winners(x, y, storage_order, **attributes)) if outputs > 1 else (y,)
@@ -85,7 +85,7 @@ def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array
     return upstream
 
 
-@operator("AveragePool", replayable=True, flops=flops.pooling)
+@operator("AveragePool", replayable=True, flops=flops.pooling, channels_first=True, windows="sliding")
 def average_pool(x: Array, *, count_include_pad: int = 0, **attributes: Any) -> Array:
     return _pooled(x, _taps(x.shape, count_include_pad=count_include_pad, **attributes))
 
@@ -93,7 +93,7 @@ def average_pool(x: Array, *, count_include_pad: int = 0, **attributes: Any) -> 
 average_pool.gradient("x")(lambda upstream, x, **attributes: _unpooled(upstream, _taps(x.shape, **attributes)))
 
 
-@operator("LpPool", since=2)
+@operator("LpPool", since=2, channels_first=True, windows="sliding")
 def lp_pool(x: Array, *, p: int = 2, **attributes: Any) -> Array:
     return np.asarray(_pooled(np.abs(x) ** p, _taps(x.shape, **attributes)) ** (1 / p))
 

@@ -72,7 +72,7 @@ def _(
     return blockwise(through, upstream, x, *(spread(each, x, axis, block_size) for each in (scale, zero_point)))
 
 
-@operator("DequantizeLinear", computes=False)
+@operator("DequantizeLinear", computes=False, dequantises=True)
 def dequantize(
     x: Array,
     scale: Array,

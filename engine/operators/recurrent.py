@@ -11,7 +11,7 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.kernels import buffers, recurrence
 from netloupe.engine.kernels.frozen import derived, freeze
-from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import one_of
 from netloupe.engine.operators.cells import FUNCTIONS, Activation, Cell, GruCell, LstmCell, PlainCell
@@ -231,7 +231,14 @@ class _Layer:
         return [self._laid_out(for_x), for_w, for_r, for_b, *map(self._laid_out, initial), peepholes]
 
 
+def _axes(primitive: Primitive) -> list[tuple[str, ...]]:
+    if primitive.attributes.get("layout"):
+        return [("N", "time", "direction", "C"), *[("N", "direction", "C")] * 2]
+    return [("time", "direction", "N", "C"), *[("direction", "N", "C")] * 2]
+
+
 def _recurrent(name: str, since: int = 7, **more: Any) -> Callable[[Callable[..., Any]], Operator]:
+    more |= {"axes": _axes, "same_size": ((0, -1), (1, -1))}
     return operator(name, since=since, uniform=True, lengths=(4, "layout"), flops=flops.recurrent, **more)
 
 

@@ -28,6 +28,7 @@ from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.model.traits import graph_traits
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
 from netloupe.engine.plugins import load_plugins, undo_on_failure
 
@@ -194,7 +195,7 @@ def operator(name: str, *, domain: str = "", since: int = 1, **traits: Any) -> C
     key = "" if domain == "ai.onnx" else domain, name
 
     def register(forward: Callable[..., Any]) -> Operator:
-        entry = Operator(name, since, forward, Traits(**traits))
+        entry = Operator(name, since, forward, Traits(**graph_traits(*key) | traits))
         _operators[key] = sorted([entry, *_operators.get(key, ())], key=lambda each: (-each.since, each.is_built_in))
         _changes.append(entry)
         undo_on_failure(lambda: _operators[key].remove(entry))
@@ -205,7 +206,7 @@ def operator(name: str, *, domain: str = "", since: int = 1, **traits: Any) -> C
 
 def declare(*names: str, domain: str = "", **traits: Any) -> None:
     """Give traits to operators that have no function here."""
-    _declared.update({(domain, name): Traits(**traits) for name in names})
+    _declared.update({(domain, name): Traits(**graph_traits(domain, name) | traits) for name in names})
 
 
 @cache

@@ -32,12 +32,12 @@ def constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
     return np.zeros(ints(shape), np.float32) if value is None else np.full(ints(shape), value.flat[0], value.dtype)
 
 
-@operator("Shape", computes=False, measures=True, shape_arithmetic=True)
+@operator("Shape", computes=False, shape_arithmetic=True)
 def shape_of(x: Array, *, start: int = 0, end: int | None = None) -> Array:
     return np.array(x.shape[start:end], np.int64)
 
 
-@operator("Size", computes=False, measures=True, shape_arithmetic=True)
+@operator("Size", computes=False, shape_arithmetic=True)
 def size_of(x: Array) -> Array:
     return np.array(x.size, np.int64)
 
@@ -59,25 +59,36 @@ def identity(x: Array) -> Array:
 identity.gradient("x")(lambda upstream: upstream)
 
 
-@operator("Reshape", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
+@operator(
+    "Reshape",
+    computes=False,
+    view=True,
+    passthrough=True,
+    shape_arithmetic=True,
+    reshapes=True,
+    rearranges=True,
+    shaped_by=1,
+)
 def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:
     return reshaped(
         x, [x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(ints(shape))]
     )
 
 
-@operator("Flatten", computes=False, view=True, passthrough=True, reshapes=True)
+@operator("Flatten", computes=False, view=True, passthrough=True, reshapes=True, rearranges=True)
 def flatten(x: Array, *, axis: int = 1) -> Array:
     axis = axis if axis == x.ndim else normalize_axis_index(axis, x.ndim)
     return reshaped(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
-@operator("Squeeze", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
+@operator("Squeeze", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True, rearranges=True)
 def squeeze(x: Array, axes: Ints | None = None) -> Array:
     return x.squeeze(ints(axes) or None)
 
 
-@operator("Unsqueeze", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True)
+@operator(
+    "Unsqueeze", computes=False, view=True, passthrough=True, shape_arithmetic=True, reshapes=True, rearranges=True
+)
 def unsqueeze(x: Array, axes: Ints) -> Array:
     return np.expand_dims(x, ints(axes))
 
@@ -94,7 +105,7 @@ def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
 transpose.gradient("x")(lambda upstream, perm: upstream.transpose(np.argsort(perm) if perm else None))
 
 
-@operator("Expand", computes=False, grows=True, shape_arithmetic=True, picks=True)
+@operator("Expand", computes=False, grows=True, shape_arithmetic=True, picks=True, shaped_by=1)
 def expand(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, ints(shape)))
 
@@ -120,7 +131,7 @@ def _pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
     return [x[*before, start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
-@operator("Concat", replayable=True, computes=False, shape_arithmetic=True)
+@operator("Concat", replayable=True, computes=False, shape_arithmetic=True, joins=True)
 def concat(*xs: Array, axis: int) -> Array:
     axis, first = normalize_axis_index(axis, xs[0].ndim), xs[0]
     for x in xs:

@@ -1,7 +1,8 @@
 """What the engine may assume of an operator. Each trait is a keyword of `registry.operator`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.flops import Flops
@@ -23,6 +24,16 @@ class Traits:
     """It keeps the elements and their order, so a converter may write one such operator for another."""
     picks: bool = False
     """Its results are elements of its first input, or else constants."""
+    rearranges: bool = False
+    """The axes of its output are not those of its input."""
+    joins: bool = False
+    """It lays its inputs end to end along `axis`."""
+    channels_first: bool = False
+    """Its first input and its output have the batch, then the channels, then the spatial axes."""
+    windows: Literal["sliding", "transposed"] | None = None
+    """It has ONNX's strides, pads and dilations, and a `kernel_shape` unless its weight tells that."""
+    axes: Callable[[Primitive], Sequence[tuple[str, ...]]] | None = None
+    """The names of the axes of each output, where they would be guessed wrongly."""
     keeps_rank: bool = False
     """Its output has as many axes as its input, though it is not elementwise."""
     random: bool | Callable[[Primitive], bool] = False
@@ -34,7 +45,9 @@ class Traits:
     grows: bool = False
     """Its output can be far larger than its inputs."""
     measures: bool = False
-    """It reads only its input's shape."""
+    """It reads only its input's shape. For ONNX's operators, `model/traits.py` sets this and the next."""
+    fills: bool = False
+    """It makes a whole tensor from sizes."""
     shape_arithmetic: bool = False
     """Models compute sizes with it, so shape inference runs it on small values."""
     sized_by_floats: bool = False
@@ -61,10 +74,20 @@ class Traits:
     """It makes the scores along an axis compete, as a softmax does."""
     quantises: bool = False
     """It makes bytes that stand for magnitudes."""
+    dequantises: bool = False
+    """It turns those back into the magnitudes."""
+    foldable: bool = False
+    """A converter may fold it into the weights of the node before it."""
     activation: str | None = None
     """Which of softmax and sigmoid it is, if it gives probabilities."""
     filters: int | None = None
     """The place of an input that it only reads packed."""
+    levels: int | None = None
+    """The place of a quantised weight. If it `quantises`, its scale and zero point follow; else the zero point is 3."""
+    shaped_by: int | None = None
+    """The place of an input that holds the shape of its output."""
+    same_size: tuple[tuple[int, int], tuple[int, int]] | None = None
+    """Two axes that must be equally long, each as the place of an input and an axis of that."""
     lazy: bool = False
     """It gives filters that are `Unread`, and so reads none of its inputs until they are packed."""
     exponent: int | None = None
@@ -83,6 +106,11 @@ class Traits:
     @property
     def convolves(self) -> bool:
         return self.filters is not None and self.channel_axis == 1
+
+    @property
+    def weight(self) -> int | None:
+        """The place of the second factor of a convolution or a matrix product."""
+        return self.levels if self.filters is None else self.filters
 
     def draws(self, primitive: Primitive) -> bool:
         return self.random(primitive) if callable(self.random) else self.random

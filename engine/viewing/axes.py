@@ -26,7 +26,7 @@ class Axes:
 
     @classmethod
     def of(cls, shape: tuple[int, ...], layout: Sequence[str] | None = None, is_weight: bool = False) -> "Axes":
-        """`layout` has a letter for each axis, or an empty string. Without one that fits, the shape decides."""
+        """`layout` has a name for each axis, or an empty string. Without one that fits, the shape decides."""
         letters = _fitted(layout, len(shape), is_weight) or _guessed(shape, is_weight)
         names = tuple(letter or f"axis {axis}" for axis, letter in enumerate(letters))
         long = [axis for axis, size in enumerate(shape) if size > 1]
@@ -34,6 +34,8 @@ class Axes:
         channel = next((names.index(name) for name in "CO" if name in names), None)
         if channel is None and len(long) > 1 and not spatial:
             channel = long[0 if is_weight else -1]
+        if len(long) > 2 and "direction" in names:  # A recurrent layer's is shown one at a time.
+            long = sorted(long, key=lambda axis: names[axis] in ("time", "C"))
         return cls(shape, names, tuple(spatial if len(spatial) > 1 else long[-2:]), channel)
 
     def upright(self, directions: Sequence[str]) -> "Axes":

@@ -7,6 +7,7 @@ from typing import Any
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.shapes import Inference
 from netloupe.engine.viewing.geometry import WHOLE, Interval
@@ -42,7 +43,7 @@ class Extents:
             extents, before = list(self.of[source]), self._shape(source)
             if primitive.op == "Transpose":
                 extents = [extents[axis] for axis in primitive.attributes.get("perm") or reversed(range(len(after)))]
-            elif (rule := RULES.get(primitive.op)) and source == primitive.inputs[0]:
+            elif (rule := RULES.get(traits_of(primitive).windows or primitive.op)) and source == primitive.inputs[0]:
                 for axis, (start, stop) in rule(self._settings(primitive), before, after).items():
                     extents[axis] = extents[axis].part(start / before[axis], stop / before[axis])
             self.of[output] = tuple(extents)
@@ -50,8 +51,8 @@ class Extents:
     def _settings(self, primitive: Primitive) -> dict[str, Any]:
         """The attributes, and the operands that older opsets had as attributes. One that is unknown is None."""
         settings = dict(primitive.attributes)
-        if primitive.op.startswith("Conv"):
-            settings.setdefault("kernel_shape", self._shape(primitive.inputs[1])[2:])
+        if weight := traits_of(primitive).weight:
+            settings.setdefault("kernel_shape", self._shape(primitive.inputs[weight])[2:])
         for setting, name in zip(OPERANDS.get(primitive.op, ()), primitive.inputs[1:], strict=False):
             if setting and name:
                 settings[setting] = None if (value := self._known.value(name)) is None else value.tolist()
@@ -104,8 +105,9 @@ def _pad(settings: Mapping[str, Any], before: Shape, after: Shape) -> Parts:
 
 OPERANDS = {"Slice": ("starts", "", "axes", "steps"), "Pad": ("pads", "", "axes")}
 RULES: Mapping[str, Callable[[Mapping[str, Any], Shape, Shape], Parts]] = {
-    **dict.fromkeys(("Conv", "MaxPool", "AveragePool", "LpPool"), _windows),
-    "ConvTranspose": _transposed_windows,
+    "sliding": _windows,
+    "transposed": _transposed_windows,
     "Slice": _slice,
     "Pad": _pad,
 }
+"""By an operator's kind of windows, or else by its name."""

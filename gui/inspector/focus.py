@@ -6,11 +6,11 @@ from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Key, NetloupeError
 from netloupe.engine.editing.selections import region
-from netloupe.engine.model.quantized import real_values
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.viewing.axes import Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
+from netloupe.engine.viewing.quantized import real_values
 from netloupe.gui.inspector.reading import Reading, Request
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import connect_all

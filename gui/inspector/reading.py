@@ -13,11 +13,11 @@ from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.debugging.saliency import logits_of
 from netloupe.engine.debugging.scores import ranked
 from netloupe.engine.memory import MB
-from netloupe.engine.model.channels import channel_axis
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.viewing.axes import SPATIAL, Axes, Position
+from netloupe.engine.viewing.channels import channel_axis, named_axes
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
 from netloupe.engine.viewing.labels import Changes, label_map, legend_of
 from netloupe.engine.viewing.legends import Legend, LegendEntry
@@ -231,13 +231,15 @@ class Request:
         chosen = next((layout for layout in self.layouts if len(layout) == len(shape)), None)
         return Axes.of(shape, chosen or self._layout(len(shape)), self.tensor is not None)
 
-    def _layout(self, rank: int) -> str | None:
+    def _layout(self, rank: int) -> Sequence[str] | None:
         """What the file says of the order of the axes: of this tensor, or of the values of the graph."""
         if self.tensor:
             readers = self.graph.consumers.get(self.key.name, ()) if self.graph else ()
             if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
                 return "".join(("IO", *SPATIAL[5 - len(self.tensor.shape) :]))
             return self.tensor.layout
+        if self.graph and (names := named_axes(self.graph, self.key.name)):
+            return names
         is_last = self.graph and 3 <= rank <= 5 and channel_axis(self.graph, self.key.name, rank) == rank - 1
         return "".join(("N", *SPATIAL[5 - rank :], "C")) if is_last else None
 

@@ -1,7 +1,7 @@
 """What a graph's operators demand of the sizes that reach them, found by shape inference alone."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,6 +15,7 @@ from netloupe.engine.running.program import graph_of
 from netloupe.io.inputs.axes import Shape
 
 Size = int | str | None
+MOST_OPERANDS = 8
 
 
 @dataclass(frozen=True)
@@ -70,19 +71,22 @@ def _windows(of: Operands, kernel: Shape) -> Iterator[Demand]:
             yield Demand(of.size(0, 2 + axis), max(1, gap * (taps - 1) + 1 - before - after), math.inf)
 
 
-def _convolution(of: Operands, weight: int = 1) -> Iterator[Demand]:
+def _convolution(of: Operands, weight: int) -> Iterator[Demand]:
     if isinstance(channels := of.size(weight, 1), int):
         yield Demand(of.size(0, 1), channels * of.get("group", 1), channels * of.get("group", 1))
     yield from _windows(of, of.shape(weight)[2:])
 
 
-def _product(of: Operands, right: int = 1) -> Iterator[Demand]:
+def _product(of: Operands, right: int) -> Iterator[Demand]:
     rows = -1 if of.get("transB") or len(of.shape(right)) < 2 else -2
     return of.equal((0, 0 if of.get("transA") else -1), (right, rows))
 
 
 def _broadcast(of: Operands) -> Iterator[Demand]:
-    for one, other in combinations(range(len(of.names)), 2) if of.get("axis") is None else ():
+    """Before opset 7, an operand that is stored or given an axis may line up otherwise."""
+    is_old = not of.primitive.domain and of.primitive.opset < 7
+    slots = [slot for slot in range(len(of.names)) if not is_old or (of.is_data(slot) and of.get("axis") is None)]
+    for one, other in combinations(slots[:MOST_OPERANDS], 2):
         for axis in range(-min(len(of.shape(one)), len(of.shape(other))), 0):
             if 1 not in (of.size(one, axis), of.size(other, axis)):
                 yield from of.equal((one, axis), (other, axis))
@@ -98,50 +102,48 @@ def _concatenation(of: Operands) -> Iterator[Demand]:
             yield Demand(size, 0, 0)  # As at the first token, when the mask is as long as the ids.
 
 
-def _reshape(of: Operands) -> Iterator[Demand]:
+def _reshape(of: Operands, slot: int) -> Iterator[Demand]:
     shape = ValueType(shape=of.shape(0)).static_shape
-    if shape and all(shape) and (target := of.value(1)) is not None:
+    if shape and all(shape) and (target := of.value(slot)) is not None:
         sizes = [size or of.size(0, axis) or 1 for axis, size in enumerate(target.reshape(-1).tolist())]
         count, whole = math.prod(shape), abs(math.prod(map(int, sizes)))
         if -1 in sizes:
             yield Demand(count % whole, 0, 0, directed=False)
         else:
-            yield Demand(count, whole, whole, directed=of.names[1] in of.trial.graph.weights)
+            yield Demand(count, whole, whole, directed=of.names[slot] in of.trial.graph.weights)
 
 
-def _expansion(of: Operands) -> Iterator[Demand]:
+def _expansion(of: Operands, slot: int) -> Iterator[Demand]:
     """A slice of a table that has come out too short is spread over the input's shape."""
-    target = of.value(1)
+    target = of.value(slot)
     for size, had in zip(() if target is None else target.tolist()[::-1], of.shape(0)[::-1], strict=False):
         if isinstance(had, int) and 1 not in (size, had):
             yield Demand(size, had, had, directed=not of.is_data(0))
 
 
-def _lookup(of: Operands) -> Iterator[Demand]:
+def _lookup(of: Operands, slot: int, table: int) -> Iterator[Demand]:
     """Positions that are counted along the input must lie within their table."""
-    rows, indices = of.size(0, of.get("axis", 0)), of.value(1)
+    rows, indices = of.size(table, of.get("axis", 0)), of.value(slot)
     if isinstance(rows, int) and indices is not None and indices.size:
-        yield Demand(int(indices.max()), -math.inf, rows - 1, directed=not of.is_data(0))
+        yield Demand(int(indices.max()), -math.inf, rows - 1, directed=not of.is_data(table))
 
 
-RULES: dict[str, Callable[[Operands], Iterator[Demand]]] = {
-    op: rule
-    for ops, rule in {
-        "Conv ConvInteger": _convolution,
-        "QLinearConv": lambda of: _convolution(of, 3),
-        "ConvTranspose BatchNormalization InstanceNormalization": lambda of: of.equal((0, 1), (1, 0)),
-        "MaxPool AveragePool LpPool": lambda of: _windows(of, of.get("kernel_shape", ())),
-        "MatMul MatMulInteger Gemm": _product,
-        "QLinearMatMul": lambda of: _product(of, 3),
-        "LayerNormalization RNN GRU LSTM": lambda of: of.equal((0, -1), (1, -1)),
-        "Add Sub Mul Div And Where": _broadcast,
-        "Concat": _concatenation,
-        "Reshape": _reshape,
-        "Expand": _expansion,
-        "Gather GatherElements": _lookup,
-    }.items()
-    for op in ops.split()
-}
+def _demands(of: Operands) -> Iterator[Demand]:
+    traits = traits_of(of.primitive)
+    if traits.same_size:
+        yield from of.equal(*traits.same_size)
+    if traits.windows == "sliding":
+        yield from _convolution(of, traits.weight) if traits.weight else _windows(of, of.get("kernel_shape", ()))
+    elif traits.weight and not traits.windows:
+        yield from _product(of, traits.weight)
+    if traits.elementwise:
+        yield from _broadcast(of)
+    if traits.joins:
+        yield from _concatenation(of)
+    if traits.shaped_by:
+        yield from (_reshape if traits.reshapes else _expansion)(of, traits.shaped_by)
+    for indices, table in traits.tables.items():
+        yield from _lookup(of, indices, table)
 
 
 class Trial:
@@ -165,9 +167,8 @@ class Trial:
                 self.readers.setdefault(name, []).append((each, slot))
             if not traits_of(each).measures and not self.data.isdisjoint(each.inputs):
                 self.data.update(filter(None, each.outputs))
-            if each.op in RULES:
-                with suppress(TypeError, ValueError, IndexError):  # The run says what is wrong with the node.
-                    self.demands += [(number, demand) for demand in RULES[each.op](Operands(each, self))]
+            with suppress(TypeError, ValueError, IndexError):  # The run says what is wrong with the node.
+                self.demands += [(number, demand) for demand in _demands(Operands(each, self))]
         self.unmet = next((each for _, each in self.demands if each.is_unmet), None)
         self.reach = next((number for number, each in self.demands if each.is_unmet), math.inf)
         """How many primitives would run."""

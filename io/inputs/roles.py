@@ -107,7 +107,8 @@ def _handed_on(use: Use) -> tuple[int, bool] | None:
     other = use.constant(1 - use.slot) if len(use.of.names) == 2 else None
     if (
         (_moves(use.of.primitive) and not use.slot)
-        or use.op in ("Concat", "Min", "Max")
+        or use.traits.joins
+        or use.op in ("Min", "Max")
         or (use.op == "Where" and use.slot)
     ):
         return use.offset, use.negated

@@ -10,13 +10,13 @@ import numpy as np
 from netloupe.engine import ArrayTensor, Graph, Tensor, ValueType
 from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.model.fitting import converted, suggestion
+from netloupe.engine.operators.registry import traits_of
 from netloupe.io.errors import FormatError, PartialWeights, listed
 from netloupe.io.loading.keys import key_advice
 from netloupe.io.loading.state_dicts import constants_of
 
 VARIANCES = ("running_var", "moving_var", "moving_variance", "._variance")
 """How the frameworks end the name of a batch norm's stored variance."""
-FOLDED_INTO = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 EXPORT_UNFOLDED = "Export it again with do_constant_folding=False, or from these very weights"
 
 
@@ -137,12 +137,12 @@ def _folded(
     variances = {offered[name].size: name for name in unused if name.endswith(VARIANCES) and name not in graph.values}
     for node in graph.nodes if variances else ():
         readers = (each for name in node.outputs for each in graph.consumers.get(name, ()))
-        if any(each.op == "BatchNormalization" for reader in (node, *readers) for each in reader.lowering):
+        if any(traits_of(each).foldable for reader in (node, *readers) for each in reader.lowering):
             continue
-        for each in (each for each in node.lowering if each.op in FOLDED_INTO and each.inputs[1] in offered):
+        for each in (each for each in node.lowering if traits_of(each).filters == 1 and each.inputs[1] in offered):
             if len((weight := offered[name := each.inputs[1]]).shape) < 2:
                 continue
-            is_output_first = each.op == "Conv" or each.attributes.get("transB")
+            is_output_first = traits_of(each).windows == "sliding" or each.attributes.get("transB")
             channels = weight.shape[0] if is_output_first else weight.shape[1] * each.attributes.get("group", 1)
             if channels in variances and not _are_equal(weight, own.get(name)):
                 return name, variances[channels]

@@ -8,6 +8,8 @@ from body_cases import opened
 from building import assert_close, normal
 
 from netloupe.engine import NodeError, Objective, Session, infer_types
+from netloupe.engine.viewing.axes import Axes
+from netloupe.engine.viewing.channels import named_axes
 from netloupe.io import load, save
 from netloupe.io.comparing.onnx_runtime import OnnxRuntime
 
@@ -52,3 +54,15 @@ def test_the_first_bin_lies_on_the_same_side_of_the_axis_as_the_runtimes(tmp_pat
     got, want = Session(model).run(feeds)["y"], in_runtime(model, tmp_path, feeds)
     np.testing.assert_array_equal(np.sign(got[:, :, 0]), np.sign(want[:, :, 0]))
     assert abs(got[:, :, 0, 1]).max() < 1e-30
+
+
+@pytest.mark.parametrize(("layout", "time"), [(0, 0), (1, 1)])
+def test_a_recurrent_layers_output_is_drawn_as_time_by_channels(tmp_path, layout, time):
+    text = f"""g (float[7, 7, 3] x, float[2, 20, 3] w, float[2, 20, 5] r) => (float[A, B, C, D] t) {{
+        y, h = LSTM <hidden_size = 5, direction = "bidirectional", layout = {layout}> (x, w, r)
+        t = Transpose <perm = [0, 2, 1, 3]> (y) }}"""
+    types = infer_types(model := opened(tmp_path, text))
+    for value, names in ((name, named_axes(model.graph, name)) for name in "yht"):
+        sizes = dict(zip(names, types[value].shape, strict=True))
+        assert sizes.items() <= {"time": 7, "direction": 2, "N": 7, "C": 5}.items()
+    assert Axes.of(types["y"].shape, named_axes(model.graph, "y")).shown == (time, 3)

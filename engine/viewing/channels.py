@@ -5,10 +5,7 @@ from weakref import WeakKeyDictionary
 
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Primitive
-
-CHANNELS_FIRST = ("Conv", "QLinearConv", "MaxPool", "AveragePool", "BatchNormalization", "InstanceNormalization")
-"""And those whose names begin so."""
-REARRANGING = ("Einsum", "Flatten", "Gather", "Gemm", "MatMul", "Reshape", "Squeeze", "Unsqueeze")
+from netloupe.engine.operators.registry import traits_of
 
 _known: WeakKeyDictionary[Graph, dict[str, int]] = WeakKeyDictionary()
 
@@ -20,18 +17,34 @@ def channel_axis(graph: Graph, value: str, rank: int) -> int:
     return axis if (axis := _known[graph].get(value, 1)) < rank else 1
 
 
+def named_axes(graph: Graph, value: str) -> tuple[str, ...] | None:
+    """As the operator that makes it names them, perhaps before some transposes."""
+    orders: list[Sequence[int]] = []
+    while node := graph.producers.get(value):
+        for each in (each for each in reversed(node.lowering) if value in each.outputs):
+            if (axes := traits_of(each).axes) and (place := each.outputs.index(value)) < len(found := axes(each)):
+                names = found[place]
+                for order in reversed(orders):
+                    names = tuple(names[axis] for axis in order if 0 <= axis < len(names)) or names[::-1]
+                return names
+            if each.op != "Transpose":
+                return None
+            orders.append(each.attributes.get("perm", ()))
+            value = each.inputs[0]
+        if graph.producers.get(value) is node:
+            break
+    return None
+
+
 def _traced(graph: Graph) -> dict[str, int]:
     primitives = [each for node in cancellable(graph.nodes) for each in node.lowering if each.inputs and each.outputs]
     axes = {
-        name: 1
-        for each in primitives
-        if each.op.startswith(CHANNELS_FIRST)
-        for name in (each.inputs[0], each.outputs[0])
+        name: 1 for each in primitives if traits_of(each).channels_first for name in (each.inputs[0], each.outputs[0])
     }
 
     def carry(primitive: Primitive, sources: Sequence[str], targets: Sequence[str], forward: bool) -> None:
         axis = next((axes[name] for name in sources if name in axes), None)
-        if axis is None or primitive.op.startswith(REARRANGING):
+        if axis is None or (traits := traits_of(primitive)).rearranges or traits.contracts:
             return
         if primitive.op == "Transpose":
             if axis not in (order := primitive.attributes.get("perm", ())):

@@ -8,10 +8,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.tensors import Tensor
-
-LINEAR = {"QLinearConv": 0, "QLinearMatMul": -1}
-INTEGER = {"ConvInteger": 0, "MatMulInteger": -1}
-"""Each with the axis of its weight along which scales may vary."""
+from netloupe.engine.operators.registry import traits_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +64,18 @@ def _fits(real: DequantizedTensor, factor: Tensor) -> bool:
 def _uses(graph: Graph, name: str) -> Iterator[tuple[str, str, int, int]]:
     """The names of a scale and a zero point, their axis and their block size."""
     for each in graph.readers(name):
-        inputs = (*each.inputs, "", "")
-        if each.op == "DequantizeLinear" and inputs[0] == name:
+        inputs, traits = (*each.inputs, "", "", "", "", ""), traits_of(each)
+        if traits.dequantises and inputs[0] == name:
             yield inputs[1], inputs[2], each.attributes.get("axis", 1), each.attributes.get("block_size", 0)
-        elif each.op == "Gather" and inputs[0] == name:
-            rows = (after for after in graph.readers(each.outputs[0]) if after.op == "DequantizeLinear")
+        elif inputs[0] == name and traits.tables and traits.rearranges:
+            rows = (after for after in graph.readers(each.outputs[0]) if traits_of(after).dequantises)
             yield from ((after.inputs[1], (*after.inputs, "")[2], -1, 0) for after in rows)
-        elif each.op in LINEAR and inputs[3] == name:
-            yield inputs[4], inputs[5], LINEAR[each.op], 0
-        elif each.op in INTEGER and inputs[1] == name:
-            yield from ((scale, inputs[3], INTEGER[each.op], 0) for scale in _later_scales(graph, each.outputs[0]))
+        elif (place := traits.levels) and inputs[place] == name:
+            axis = 0 if traits.channels_first else -1
+            if traits.quantises:
+                yield inputs[place + 1], inputs[place + 2], axis, 0
+            else:
+                yield from ((scale, inputs[3], axis, 0) for scale in _later_scales(graph, each.outputs[0]))
 
 
 def _later_scales(graph: Graph, sums: str) -> Iterator[str]:

@@ -1,0 +1,18 @@
+"""The two traits that it takes to open and draw a graph. The registry, which loads Numba, takes them from here."""
+
+from typing import Any
+
+_LIKE = ("EyeLike", "RandomNormalLike", "RandomUniformLike")
+_HAVING = {"measures": {"Shape", "Size", *_LIKE}, "fills": {"ConstantOfShape", "Expand", "Range", "Tile", *_LIKE}}
+
+
+def graph_traits(domain: str, op: str) -> dict[str, Any]:
+    return {trait: not domain and op in ops for trait, ops in _HAVING.items()}
+
+
+def gives_sizes(domain: str, op: str) -> bool:
+    return not domain and op in _HAVING["measures"] and op not in _HAVING["fills"]
+
+
+def fills(domain: str, op: str) -> bool:
+    return not domain and op in _HAVING["fills"]
