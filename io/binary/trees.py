@@ -42,13 +42,17 @@ class Tree:
     def has(self, name: str) -> bool:
         return name in self._members if self.is_zip else (self.path / name).is_file()
 
+    def is_inside(self, name: str) -> bool:
+        """False for a link that leads out of the folder."""
+        return self.is_zip or (self.path / name).resolve().is_relative_to(self.path.resolve())
+
     def file(self, name: str) -> MappedFile:
         if not self.has(name):
             raise FormatError(f"it lacks {name}. Copy or download the whole folder again", self.path)
         if name not in self._opened:
             with about(self.path / name):
-                if not self.is_zip and (self.path / name).stat().st_size:
-                    head_of(self.path / name)
+                if not self.is_zip and name.endswith((".pth", ".pt", ".ts")):
+                    head_of(self.path / name)  # It names what a failed download leaves in place of a large file.
                 self._opened[name] = NestedFile(self._members[name]) if self.is_zip else MappedFile(self.path / name)
         return self._opened[name]
 

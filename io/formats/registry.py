@@ -12,6 +12,7 @@ from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.mnn import Mnn
+from netloupe.io.formats.monai_bundle import MonaiBundle
 from netloupe.io.formats.mxnet import MxnetParams, MxnetSymbol
 from netloupe.io.formats.nnunet import NnUNet
 from netloupe.io.formats.numpy_files import Npy, Npz
@@ -29,6 +30,7 @@ FormatClass = TypeVar("FormatClass", bound=type[Format])
 
 BUILT_IN: tuple[Format, ...] = (
     Checkpoint(),
+    MonaiBundle(),
     NnUNet(),
     Safetensors(),
     Npz(),

@@ -41,6 +41,7 @@ def zipped(sample):
 SAMPLES = {
     "ccv": ["ccv/cnnp_nchw/model.ckpt", "ccv/datatypes/model.ckpt", "ccv/s4nnc_trailer/model.ckpt", project],
     "mnn": ["mnn/unet2d_int8_symmetric/model.mnn", "mnn/pool3d_same/model.mnn", "mnn/x3d_fp16/model.mnn"],
+    "monai-bundle": [zipped("monai_bundle")],
     "mxnet-params": ["mxnet/params_dtypes/dtypes.params", "mxnet/legacy_batchnorm/legacy_batchnorm-0000.params"],
     "mxnet-symbol": [
         "mxnet/resnet2d/resnet2d-symbol.json",

@@ -55,8 +55,6 @@ def is_checkpoint(probe: Probe) -> bool:
 
 
 def read_checkpoint(file: MappedFile, prefix: str) -> Checkpoint:
-    if not file.size:
-        raise FormatError("the file is empty. Copy or download it again")
     saved, storages = saved_in(file)
     entries = dict(entries_of(saved)) if isinstance(saved, Inert) else {}
     (walk := Walk(storages)).visit("", entries.get(WEIGHTS))

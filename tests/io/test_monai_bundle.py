@@ -1,0 +1,117 @@
+"""MONAI's bundles. `make test-scans` holds their pipelines against MONAI itself."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from netloupe.engine.pipeline.description import Pipeline
+from netloupe.engine.pipeline.steps import Clip, Normalize, Orient, Resample
+from netloupe.io import FormatError, load, save
+
+DATA = Path(__file__).parents[1] / "data/monai_bundle"
+WEIGHT = "model.0.conv.unit0.conv.weight"
+CONFIG = json.loads((DATA / "configs/inference.json").read_text())
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return shutil.copytree(DATA, tmp_path / "bundle")
+
+
+def pipeline_with(bundle, **entries):
+    (bundle / "configs/inference.json").write_text(json.dumps(CONFIG | entries))
+    (bundle / "models/model.ts").unlink(missing_ok=True)  # Its graph would take most of the time.
+    return Pipeline.of(load(bundle))
+
+
+def test_its_configuration_becomes_a_pipeline(bundle):
+    pipeline = Pipeline.of(load(bundle))
+    assert pipeline.steps == (Orient(), Resample((1.5, 1.5, 2), 1, "first"), Normalize(-100, 300), Clip(0, 1))
+    assert (pipeline.patch, pipeline.blend, pipeline.activation) == ((24, 24, 16), "constant", "softmax")
+    assert pipeline.names == {0: "background", 1: "organ", 2: "lesion", 3: "cyst"} and not pipeline.unsupported
+    (bundle / "configs/inference.json").unlink()
+    (bundle / "configs/inference.yaml").write_text(yaml.safe_dump(CONFIG))
+    assert Pipeline.of(load(bundle)) == pipeline
+
+
+def test_references_may_be_nested_or_relative(bundle):
+    inferer = {"_target_": "monai.inferers.SlidingWindowInferer", "roi_size": ["@a#b::1", "@#0", "%c"], "overlap": 0}
+    assert pipeline_with(bundle, inferer=inferer, a={"b": [0, 8]}, c=16).patch == (8, 8, 16)
+
+
+def test_a_threshold_after_the_way_back_is_one_of_logits(bundle):
+    steps = [
+        {"_target_": "Invertd", "keys": "pred", "transform": "@preprocessing", "nearest_interp": False},
+        {"_target_": "Activationsd", "keys": "pred", "sigmoid": True},
+        {"_target_": "AsDiscreted", "keys": "pred", "threshold": 0.75},
+    ]
+    pipeline = pipeline_with(bundle, postprocessing=steps)
+    assert (pipeline.activation, pipeline.threshold) == ("none", pytest.approx(math.log(3)))
+
+
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [
+        ({"_target_": "GaussianSmoothd"}, "GaussianSmoothd"),
+        ({"_target_": "scripts.Spacingd", "pixdim": 1}, "scripts.Spacingd"),
+        ({"_target_": "Spacingd", "pixdim": "$[1] * 3"}, "Spacingd with pixdim=$[1] * 3"),
+        ({"_target_": "Spacingd", "pixdim": "@nothing"}, "Spacingd with pixdim=@nothing"),
+        ({"_target_": "Spacingd", "pixdim": 1, "mode": 3}, "Spacingd with pixdim=1, mode=3"),
+        ({"_target_": "Spacingd", "pixdim": 1, "min_pixdim": 1}, "Spacingd with min_pixdim=1"),
+        ({"_target_": "Orientationd", "axcodes": "RAR"}, "Orientationd with axcodes='RAR'"),
+        ({"_target_": "CastToTyped", "dtype": "$np.uint8"}, "CastToTyped with dtype=$np.uint8"),
+        ({"_target_": "ScaleIntensityd", "_disabled_": "$@x > 1"}, "ScaleIntensityd with _disabled_=$@x > 1"),
+        ({"_target_": "GaussianSmoothd", "_disabled_": True}, None),
+        ({"_target_": "GaussianSmoothd", "keys": "label"}, None),
+    ],
+)
+def test_a_step_that_is_not_understood_is_named(bundle, step, named):
+    steps = [{"_target_": "LoadImaged", "keys": ["image", "label"]}, {"keys": "image"} | step]
+    assert pipeline_with(bundle, preprocessing=steps).unsupported == ((named,) if named else ())
+
+
+def test_nothing_is_evaluated(bundle, tmp_path):
+    call = f"open({str(mark := tmp_path / 'mark')!r}, 'w')"
+    assert pipeline_with(bundle, imports=[f"${call}"], preprocessing=f"${call}", roi=f"${call}").unsupported
+    (bundle / "configs/inference.json").unlink()
+    (bundle / "configs/inference.yaml").write_text(f"a: !!python/object/apply:open [{mark}, w]")
+    with pytest.raises(FormatError, match=r"inference\.yaml cannot be read"):
+        load(bundle)
+    assert not mark.exists()
+
+
+def test_references_that_never_end_are_refused(bundle):
+    doubling = {f"a{n}": [f"@a{n + 1}"] * 2 for n in range(40)}
+    for entries in ({"roi": "@roi"}, {"roi": "@a0", **doubling}):
+        with pytest.raises(FormatError, match="refers to itself, or comes to more"):
+            pipeline_with(bundle, **entries)
+
+
+@pytest.mark.parametrize("out", ["bundle", "copy", "copy.zip"])
+def test_an_edit_reaches_both_files_of_weights(bundle, tmp_path, out):
+    (tmp_path / "private").write_text("")
+    (bundle / "configs/link.json").symlink_to(tmp_path / "private")
+    (model := load(bundle)).edit(WEIGHT, 2)
+    save(model, saved := tmp_path / out)
+    if out.endswith(".zip"):
+        shutil.unpack_archive(saved, tmp_path)
+    for name in ("model.ts", "model.pt"):
+        assert (load(saved.with_suffix("") / "models" / name).tensors[WEIGHT].read() == 2).all()
+    assert (saved.with_suffix("") / "configs/link.json").exists() == (out == "bundle")
+
+
+def test_the_state_dict_counts_where_the_script_is_stale(bundle):
+    (state := load(bundle / "models/model.pt")).edit(WEIGHT, 3)
+    save(state, bundle / "models/model.pt")
+    assert np.all(load(bundle).tensors[WEIGHT].read() == 3)
+
+
+def test_without_a_script_it_says_how_to_make_one(bundle):
+    (bundle / "models/model.ts").unlink()
+    model = load(bundle)
+    assert model.graph is None and WEIGHT in model.tensors and "ckpt_export" in model.notes[0]
