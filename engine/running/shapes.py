@@ -54,13 +54,12 @@ class Inference:
         """In running order."""
         traits = registry.traits_of(primitive)
         # Running a small piece of arithmetic is quicker than asking ONNX about it.
-        may_be_size = traits.shape_arithmetic or (traits.elementwise and self._is_of_integers(primitive))
-        if not (may_be_size and not traits.grows and not traits.sized_by_floats and self.work_out(primitive)):
+        may_be_size = traits.shape_arithmetic or (self._is_of_integers(primitive) and not traits.draws(primitive))
+        stays_small = (traits.shape_arithmetic or traits.elementwise) and not (traits.grows or traits.sized_by_floats)
+        if not (may_be_size and stays_small and self.work_out(primitive)):
             self._infer(primitive)
             shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
-            if traits.shape_arithmetic and all(
-                each is not None and math.prod(each) <= LARGEST_KNOWN for each in shapes
-            ):
+            if may_be_size and all(each is not None and math.prod(each) <= LARGEST_KNOWN for each in shapes):
                 self.work_out(primitive)
 
     def value(self, name: str, largest: int = LARGEST_KNOWN) -> Array | None:
@@ -75,8 +74,9 @@ class Inference:
         return name in self._known and name not in self._tensors and self.value(name) is not None
 
     def _is_of_integers(self, primitive: Primitive) -> bool:
-        dtypes = (self.types.get(name, ValueType()).dtype for name in primitive.inputs if name)
-        return not primitive.domain and all(each is not None and each.kind in "biu" for each in dtypes)
+        dtypes = [self.types.get(name, ValueType()).dtype for name in primitive.inputs if name]
+        is_standard = bool(dtypes) and not (primitive.domain or primitive.bodies)
+        return is_standard and all(each is not None and each.kind in "biu" for each in dtypes)
 
     def _may_matter(self, primitive: Primitive, name: str) -> bool:
         """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""

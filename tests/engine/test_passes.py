@@ -167,3 +167,11 @@ def test_quantised_filters_stay_as_codes(dtype, scales, block, reader):
     scale, zero = (each.repeat(block or 1, 1)[:, :600] for each in (scale, zero))
     assert_close(got.reshape(9, 500), x @ ((codes.astype(np.float32) - zero) * scale).T)
     assert kept < 2 * codes.size
+
+
+def test_sizes_are_followed_through_any_arithmetic_on_integers():
+    s = random_graphs.Sketch((2, 6, 4), None)
+    smallest = s("Abs", s("Neg", s("ReduceMin", s("Shape", "x", start=1))))
+    session = Session(s.model(s("Relu", s("Reshape", "x", s("Concat", smallest, [-1], axis=0)))))
+    (y,) = session.run({"x": normal(2, 6, 4)}).values()
+    assert y.shape == (4, 12) and [call.op for call in calls_of(session)] == ["Reshape", "Relu"]
