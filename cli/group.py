@@ -16,6 +16,7 @@ from netloupe.cli.models import how_to_run
 from netloupe.cli.render import render
 from netloupe.cli.run import run
 from netloupe.cli.runs import runs
+from netloupe.cli.segment import segment
 from netloupe.cli.terminal import printable
 from netloupe.cli.train import train
 from netloupe.cli.window import window
@@ -66,7 +67,7 @@ class Commands(click.Group):
 @click.group(
     "netloupe",
     cls=Commands,
-    commands=[window, info, run, runs, diff, train, edit, convert, render, example, desktop],
+    commands=[window, info, run, runs, segment, diff, train, edit, convert, render, example, desktop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     subcommand_metavar="[FILE | COMMAND [ARGS]...]",
 )
@@ -79,6 +80,7 @@ def main() -> None:
       netloupe unet.onnx --input scan.nii.gz
       netloupe info unet.json --weights unet.ckpt --stats
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
+      netloupe segment nnunet_folder scans/ --out labels/
       netloupe diff source.onnx model.mnn --seed 0
       netloupe edit unet.onnx --set 'head.conv.weight[0] = x * 0.5' --out unet.sqlite
 

@@ -23,11 +23,10 @@ def open_model(
     file: Path, weights: Path | None, key: str | None = None, partial: bool = False, ignore_settings: bool = False
 ) -> "Model":
     from netloupe.io import load
-    from netloupe.io.loading.settings import PATHS
 
     model = load(file, weights, key, partial=partial)
     if ignore_settings:
-        model.settings = {topic: data for topic, data in model.settings.items() if topic not in PATHS}
+        model.settings = {topic: data for topic, data in model.settings.items() if topic not in ("inputs", "training")}
     return noted(model)
 
 
@@ -51,6 +50,20 @@ def how_to_run(model: "Model") -> list[str]:
         "",
         f"Then: {command}",
     ]
+
+
+def keeper_of(model: "Model", project: Path, what: str, *, overwrite: bool = False) -> "Model":
+    """The model to save in order to keep something there. A project that exists keeps its own."""
+    from netloupe.engine import InputError
+    from netloupe.io import load
+    from netloupe.io.formats.ccv import Checkpoint
+    from netloupe.io.saving import check_destination
+
+    keeper = load(project) if (is_there := project.exists()) else model
+    if (keeper.format != Checkpoint.name) if is_there else (project.suffix.lower() not in Checkpoint.suffixes):
+        raise InputError(f"{project}: only a project can hold {what}. Give a name that ends in .sqlite.")
+    check_destination(keeper, project, overwrite=overwrite and is_there)
+    return keeper
 
 
 def save_model(model: "Model", out: Path, out_weights: Path | None, **options: Any) -> None:

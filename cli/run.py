@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.models import open_model, save_model
+from netloupe.cli.models import keeper_of, open_model, save_model
 from netloupe.cli.options import (
     PATH,
     Choices,
@@ -146,18 +146,13 @@ def run(
 def _keeper(model: "Model", project: Path, name: str | None, overwrite: bool) -> "Model":
     """A project that is there already keeps its own model and settings, and only gains the run."""
     from netloupe.engine import InputError
-    from netloupe.io import DataLoss, load
-    from netloupe.io.formats.ccv import Checkpoint
-    from netloupe.io.saving import check_destination
+    from netloupe.io import DataLoss
 
-    keeper = load(project) if (is_there := project.exists()) else model
-    if (keeper.format != Checkpoint.name) if is_there else (project.suffix.lower() not in Checkpoint.suffixes):
-        raise InputError(f"{project}: only a project can hold runs. Give a name that ends in .sqlite.")
+    keeper = keeper_of(model, project, "runs", overwrite=overwrite)
     if name is not None and not name.strip():
         raise InputError("A saved run needs a name.")
     if name and name.strip() in keeper.runs and not overwrite:
         raise DataLoss(f"it has a run '{name.strip()}' already. Choose another --name", project)
-    check_destination(keeper, project, overwrite=overwrite and is_there)
     return keeper
 
 

@@ -51,7 +51,7 @@ def statistics_cells(statistics: "Statistics | None") -> list[str]:
     return [*cells, str(statistics.nans), str(statistics.infinities)]
 
 
-def with_progress(work: Callable[["Control"], Result]) -> Result:
+def with_progress(work: Callable[["Control"], Result], *, time_left: bool = False) -> Result:
     """Do the work on a thread, so that this one can show a bar on a terminal and answer Ctrl+C at once."""
     from netloupe.engine import Control
 
@@ -60,7 +60,7 @@ def with_progress(work: Callable[["Control"], Result]) -> Result:
         future = worker.submit(work, control)
         try:
             if sys.stderr.isatty() and not wait([future], timeout=0.3).done:
-                _show_bar(control, lambda: bool(wait([future], timeout=0.1).done))
+                _show_bar(control, lambda: bool(wait([future], timeout=0.1).done), time_left)
             return future.result()
         finally:
             control.stop()
@@ -105,11 +105,19 @@ def ensure_kernels() -> None:
         with_progress(warm_up)
 
 
-def _show_bar(control: "Control", finished: Callable[[], bool]) -> None:
+def _show_bar(control: "Control", finished: Callable[[], bool], time_left: bool) -> None:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
-    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    times = [TimeRemainingColumn(), TextColumn("left")] if time_left else [TimeElapsedColumn()]
+    columns = BarColumn(), TaskProgressColumn(), *times, TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("", total=1)
         while not finished():

@@ -3,7 +3,18 @@
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import channels, differences, halves, layout, moments, recurrence, resampling, rows
+from netloupe.engine.kernels import (
+    blending,
+    channels,
+    differences,
+    halves,
+    label_maps,
+    layout,
+    moments,
+    recurrence,
+    resampling,
+    rows,
+)
 from netloupe.engine.kernels.conv import depthwise, direct, direct_gradient, voxelwise, winograd, winograd_gradient
 from netloupe.engine.kernels.conv.costs import candidates
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
@@ -33,6 +44,16 @@ def exercise_convolutions() -> None:
     voxelwise.convolve(SMALL, plan, x, filters, result, np.arange(1))
     depthwise.convolve(SMALL._replace(groups=8), x, w[:, :1], result, transposed=False)
     direct_gradient.weight_gradient(SMALL, x, x)
+    _exercise_label_maps()
+
+
+def _exercise_label_maps() -> None:
+    sums, totals = np.ones((1, 1, 1, 1), np.float32), np.ones((1, 1, 1), np.float32)
+    pairs = [blending.Pairs(np.zeros((1, 2), np.int64), np.ones((1, 2)))] * 3
+    blending.accumulate(sums, totals, (0, 0, 0), sums.copy(), totals.copy(), (0, 0, 0), (1, 1, 1), ())
+    blending.divide(sums, totals)
+    labels = label_maps.resampled(blending.labelled(sums, pairs, [1], None), pairs)
+    label_maps.nearest_distances(label_maps.largest_component(labels > 0), np.zeros((1, 3), np.int64), (1, 1, 1))
 
 
 def exercise_the_rest() -> None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Index
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
+from netloupe.engine.model.evaluation import Evaluation
 from netloupe.engine.model.fitting import rewritten, suggestion
 from netloupe.engine.model.graph import Graph, GraphEdit
 from netloupe.engine.model.loss_curve import LossCurve
@@ -73,12 +74,14 @@ class SavedItems:
 
     runs: Mapping[str, SavedRun] = field(default_factory=dict)
     snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
+    evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
 
     def since(self, earlier: "SavedItems") -> "SavedItems | None":
         """What is new or has been replaced, if anything."""
         runs = {name: each for name, each in self.runs.items() if each is not earlier.runs.get(name)}
         snapshots = {name: each for name, each in self.snapshots.items() if each is not earlier.snapshots.get(name)}
-        return SavedItems(runs, snapshots) if runs or snapshots else None
+        scores = {name: each for name, each in self.evaluations.items() if each is not earlier.evaluations.get(name)}
+        return SavedItems(runs, snapshots, scores) if runs or snapshots or scores else None
 
 
 class Model:
@@ -243,6 +246,14 @@ class Model:
 
     def delete_snapshot(self, name: str) -> None:
         self._keep(replace(self.saved_items, snapshots=updated(self.snapshots, {name: None})))
+
+    @property
+    def evaluations(self) -> Mapping[str, Evaluation]:
+        return self.saved_items.evaluations
+
+    def keep_evaluation(self, evaluation: Evaluation) -> None:
+        """In place of one of that name. It reaches the file with the next save."""
+        self._keep(replace(self.saved_items, evaluations={**self.evaluations, evaluation.name: evaluation}))
 
     def unused_run_name(self) -> str:
         return next(name for number in count(len(self.runs) + 1) if (name := f"run {number}") not in self.runs)

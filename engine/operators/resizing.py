@@ -12,6 +12,7 @@ from netloupe.engine.kernels.resampling import Taps, resample
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import axes_of, ints, one_of
 from netloupe.engine.operators.registry import Unsupported, operator
+from netloupe.engine.taps import LINEAR, cubic_convolution, taps
 
 FITS = {"not_larger": min, "not_smaller": max}
 ROUNDINGS = {
@@ -85,23 +86,15 @@ class _Sampling:
         raise ValueError(f"coordinate_transformation_mode cannot be '{self.coordinate_transformation_mode}'")
 
     def _along(self, length: int, size: int, scale: float | None) -> Taps:
-        at = self._coordinates(length, size, scale)[:, None]
+        at = self._coordinates(length, size, scale)
         if self.mode == "nearest":
             rounding = one_of("nearest_mode", self.nearest_mode or ("floor" if size >= length else "ceil"), ROUNDINGS)
-            return Taps.of(np.clip(ROUNDINGS[rounding](at), 0, length - 1), np.ones_like(at), length)  # type: ignore[operator]
+            cells = np.clip(ROUNDINGS[rounding](at), 0, length - 1)  # type: ignore[operator]
+            return Taps.of(cells[:, None], np.ones((size, 1)), length)
         one_of("mode", self.mode, ("linear", "bilinear", "cubic"))
         squeeze = min(scale or size / length, 1) if self.antialias else 1
-        radius = math.ceil((2 if self.mode == "cubic" else 1) / squeeze)
-        cells = np.floor(at) + np.arange(1 - radius, radius + 1)
-        far, a = np.abs(cells - at) * squeeze, self.cubic_coeff_a
-        if self.mode == "cubic":
-            near, outer = ((a + 2) * far - (a + 3)) * far * far + 1, ((a * far - 5 * a) * far + 8 * a) * far - 4 * a
-            weights = np.where(far <= 1, near, np.where(far < 2, outer, 0))
-        else:
-            weights = np.maximum(1 - far, 0)
-        if self.exclude_outside:
-            weights *= (cells >= 0) & (cells < length)
-        return Taps.of(np.clip(cells, 0, length - 1), weights / weights.sum(1, keepdims=True), length)
+        kind = cubic_convolution(self.cubic_coeff_a) if self.mode == "cubic" else LINEAR
+        return Taps.of(*taps(at, length, kind, squeeze=squeeze, inside=bool(self.exclude_outside)), length)
 
     def resize(self, x: Array, scales: Sequence[float] | Array | None, sizes: Array | None = None) -> Array:
         if x.dtype.kind != "f" and self.mode != "nearest":
@@ -109,15 +102,15 @@ class _Sampling:
             # ONNX Runtime truncates a plain linear mix. Rounding first keeps a flat area from falling by one.
             y = np.rint(y) if self.antialias or self.mode == "cubic" else np.trunc(y.round(6))
             return np.asarray(y.clip(*limits(x.dtype)), x.dtype)
-        for axis, taps in self.taps(x, scales, sizes):
-            x = resample(x, axis, taps) if x.dtype.kind == "f" else x.take(taps.sources, axis)
+        for axis, along in self.taps(x, scales, sizes):
+            x = resample(x, axis, along) if x.dtype.kind == "f" else x.take(along.sources, axis)
         return x
 
     def gradient(
         self, upstream: Array, x: Array, scales: Sequence[float] | Array | None, sizes: Array | None = None
     ) -> Array:
-        for axis, taps in reversed(self.taps(x, scales, sizes)):
-            upstream = resample(upstream, axis, taps.transposed())
+        for axis, along in reversed(self.taps(x, scales, sizes)):
+            upstream = resample(upstream, axis, along.transposed())
         return upstream
 
 

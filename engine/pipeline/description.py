@@ -12,7 +12,7 @@ from netloupe.engine.pipeline.steps import Clip, Crop, Normalize, Orient, Resamp
 TOPIC = "pipeline"
 SIDES = ("LR", "PA", "IS")
 """The two ends of each axis of the world."""
-MOST_LABEL, MOST_OVERLAP = 65535, 0.95
+MOST_LABEL, MOST_OVERLAP, MOST_PATCH = 65535, 0.95, 1 << 28
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Pipeline:
     """With one, each channel in turn paints its label where it is above it. Otherwise the greatest wins."""
     classes: tuple[OutputClass, ...] = ()
     """One for each channel of the output. With none, they are numbered."""
+    ignore: int | None = None
+    """A label of the targets that marks voxels which nobody has labelled. They are not scored."""
     channels: tuple[str, ...] = ()
     """The names of the scan's channels, if known."""
     previous_stage: str = ""
@@ -78,6 +80,7 @@ class Pipeline:
         rank, labels = len(self.patch), [label for each in self.classes for label in (each.label, *each.region)]
         return {
             "its patch needs two or three sizes above 0": rank not in (2, 3) or min(self.patch) < 1,
+            f"its patch has more than {MOST_PATCH:,} voxels": math.prod(self.patch) > MOST_PATCH,
             "it needs one overlap, or one for each axis of the patch": len(self.overlap) not in (1, rank),
             f"an overlap must be from 0 to {MOST_OVERLAP}": not all(0 <= each <= MOST_OVERLAP for each in self.overlap),
             "its sigma must be above 0": not 0 < self.sigma < math.inf,

@@ -116,11 +116,11 @@ def _texts(values: Array, separator: str) -> Sequence[str]:
     if values.dtype.kind not in "OUS":
         return list(widened(nearest_in_numpy(values)).astype(str).tolist())
     return [
-        _quoted(each.decode(errors="replace") if isinstance(each, bytes) else str(each), separator) for each in values
+        csv_cell(each.decode(errors="replace") if isinstance(each, bytes) else str(each), separator) for each in values
     ]
 
 
-def _quoted(text: str, separator: str) -> str:
+def csv_cell(text: str, separator: str) -> str:
     """A spreadsheet would run text that looks like a formula, unless an apostrophe comes first."""
     line = io.StringIO()
     risky = text.startswith(FORMULA_STARTS) or text.lstrip().startswith(FORMULA_STARTS)

@@ -164,7 +164,11 @@ def reopened(model: Model) -> Model:
         new.commit("The edits from before the file changed", {**deleted, **edits}, trained, graph=graph)
     # A snapshot is kept as it is: if its values are gone, saying so is better than giving others.
     if unsaved := model.saved_items.since(model.items_on_disk):
-        new.saved_items = SavedItems({**new.runs, **unsaved.runs}, {**new.snapshots, **unsaved.snapshots})
+        new.saved_items = SavedItems(
+            {**new.runs, **unsaved.runs},
+            {**new.snapshots, **unsaved.snapshots},
+            {**new.evaluations, **unsaved.evaluations},
+        )
     new.settings |= model.settings
     return new
 

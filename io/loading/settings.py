@@ -7,7 +7,7 @@ from typing import Any
 
 from netloupe.engine.pipeline.description import TOPIC, Pipeline
 
-PATHS = {"inputs": ("input", "target"), "training": ("data",)}
+PATHS = {"inputs": ("input", "target"), "training": ("data",), "pipeline": ("previous_stage",)}
 """By topic, the keys that hold a path, or paths by name."""
 
 

@@ -15,6 +15,7 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 from netloupe.io.project import rows, tables
 from netloupe.io.project.database import REPLACED, Database, readers_of
+from netloupe.io.project.evaluations import read_evaluations
 from netloupe.io.project.graph_edits import read_graph_edits
 from netloupe.io.project.outside import Outside
 from netloupe.io.project.rows import RowTensor
@@ -70,7 +71,10 @@ def _contents(original: ProjectSource) -> Contents:
     if spoiled:
         notes.append(f"Snapshots that are left out, as another program has changed their tensors: {listed(spoiled)}.")
         unread.append(f"what is left of the snapshots {listed(spoiled)}")
-    graph, saved_items = _graph(database), SavedItems(read_runs(database, arrays), snapshots)
+    graph, saved_items = (
+        _graph(database),
+        SavedItems(read_runs(database, arrays), snapshots, read_evaluations(database)),
+    )
     held = Held(table, {tensor: id for id, tensor in arrays.items()}, graph, saved_items.runs, deltas)
     metadata = settings.pop(tables.METADATA, {}) if settings else {}
     contents = Contents(

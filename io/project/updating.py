@@ -11,7 +11,7 @@ from netloupe.io.binary.databases import Item
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
-from netloupe.io.project import graph_edits, rows, tables
+from netloupe.io.project import evaluations, graph_edits, rows, tables
 from netloupe.io.project.compression import Compressor
 from netloupe.io.project.database import KEYS, REPLACED
 from netloupe.io.project.in_place import Transaction
@@ -84,6 +84,9 @@ class Update:
         runs = self.job.saved_items.runs
         if runs or "netloupe_runs" in self.tables:
             write_runs(self.connection, runs, self.held.runs, self._array, self.job.control)
+        if self.job.saved_items.evaluations or evaluations.TABLE in self.tables:
+            self._become_project()
+            evaluations.write_evaluations(self.connection, self.job.saved_items.evaluations)
         deltas = self._put_snapshots()
         self._put_graph_edits()
         referenced = self._referenced_arrays()

@@ -146,7 +146,7 @@ def export_warnings(model: Model, path: str | PathLike[str]) -> list[str]:
 
 
 def _unkept(format: Format, items: SavedItems) -> Iterator[str]:
-    for kind, names in (("saved runs", items.runs), ("snapshots", items.snapshots)):
+    for kind, names in (("saved runs", items.runs), ("snapshots", items.snapshots), ("scores", items.evaluations)):
         if names:
             yield f"The {format.title} format cannot hold {kind} ({listed(list(names))}). A project can."
 

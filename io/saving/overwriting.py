@@ -87,7 +87,7 @@ def _project_parts(held: Contents, job: SaveJob, model: Model) -> Iterator[str]:
     elif job.graph and held.graph_edits and not (job.lowered and set(job.lowered.edits) >= set(held.graph_edits)):
         yield f"the graph edits {listed(list(map(str, held.graph_edits)), 3)}"
     known = {*_dated(job.saved_items), *_dated(model.opened_items)}
-    for kind in ("runs", "snapshots"):
+    for kind in ("runs", "snapshots", "scores"):
         if names := [each[1] for each in _dated(held.saved_items) if each[0] == kind and each not in known]:
             yield f"the {kind} {listed(names, 3)}"
     if held.training and not any(_continues(each, held.training) for each in (job.training, model.opened.training)):
@@ -100,6 +100,7 @@ def _dated(saved_items: SavedItems) -> Iterator[tuple[str, str, datetime]]:
     """The time tells a copy from another of the same name."""
     yield from (("runs", name, each.created) for name, each in saved_items.runs.items())
     yield from (("snapshots", name, each.created) for name, each in saved_items.snapshots.items())
+    yield from (("scores", name, each.created) for name, each in saved_items.evaluations.items())
 
 
 def _keeps_graph(graph: GraphSource, job: SaveJob, model: Model) -> bool:
