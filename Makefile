@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile test-pytorch-files lint benchmark test-pretrained test-architectures docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile test-pytorch-files test-scans lint benchmark test-pretrained test-architectures docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -51,6 +51,11 @@ build/paddle/bin/python:
 test-pytorch-files: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/pytest -q tests/pytorch/test_files.py
+
+# Segments with nnU-Net's and MONAI's own predictors on tiny models, and loads in them what Netloupe saves.
+test-scans: environment
+	$(BIN)/pip install --quiet --editable '.[benchmark]' nnunetv2
+	$(BIN)/pytest -q tests/scans
 
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.fine_tuning import SCAN_FLAGS, conclude, introduce, scan_data, scan_options
 from netloupe.cli.models import open_model, say_saved
 from netloupe.cli.options import (
     ACTIVATION_FLAG,
@@ -23,7 +24,7 @@ from netloupe.cli.options import (
 from netloupe.cli.terminal import ensure_kernels, interrupted_by_signals, note, say, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Control, Model
+    from netloupe.engine import Control, Model, Trainer
     from netloupe.engine.training.examples import DataSource
     from netloupe.engine.training.setup import TrainingSetup
 
@@ -33,18 +34,19 @@ REPORTS = 10
 @click.command()
 @file_argument
 @weights_options
-@click.option("--data", type=PATH, help="An .npz with the samples along axis 0, or a folder of samples.")
+@click.option("--data", type=PATH, help="An .npz with the samples along axis 0, or a folder of samples or scans.")
 @choice_options(PREPARATION_FLAGS)
 @click.option(
     "--loss",
     help="mse, l1, cross_entropy, binary_cross_entropy, dice or dice_cross_entropy. "
-    "By default mse, or cross_entropy for targets of class indices.",
+    "By default mse, cross_entropy for targets of class indices, or dice_cross_entropy for whole scans.",
 )
 @choice_options(ACTIVATION_FLAG)
+@scan_options
 @click.option("--minimizer", help="sgd, adam (the default), adamw, rmsprop or lamb.")
 @click.option("--lr", "rate", type=float, help="The learning rate; 0.001 by default.")
 @click.option("--steps", type=click.IntRange(1), required=True, help="How many updates to make.")
-@click.option("--batch", type=click.IntRange(1), help="Samples in each step; by default all of them.")
+@click.option("--batch", type=click.IntRange(1), help="Samples in each step; by default all of them, or 2 patches.")
 @click.option("--shuffle", type=click.IntRange(0), metavar="SEED", help="Take the samples in a new order each round.")
 @click.option("--freeze", multiple=True, metavar="PATTERN", help="Leave these tensors alone; * and ? are wildcards.")
 @click.option(
@@ -74,6 +76,7 @@ def train(
     partial: bool,
     data: Path | None,
     choices: Choices,
+    pipeline_texts: dict[str, str],
     steps: int,
     threads: int | None,
     out: Path,
@@ -87,32 +90,46 @@ def train(
     A project goes on where it left off, with its own data and settings, except for those that flags change. The
     training is saved every few minutes, and when it is interrupted. If the loss becomes NaN, the last good step is.
 
+    A model with a pipeline, its own or one from --patch and the like, is trained on random patches of whole scans.
+    Held-out cases are scored as netloupe segment would score them, and the best weights are kept.
+
     \b
     Examples:
       netloupe train unet.onnx --data scans/ --loss dice --freeze 'encoder.*' --steps 10 --out unet.sqlite
       netloupe train unet.sqlite --steps 5 --out unet.sqlite
+      netloupe train nnunet_model --data Dataset001_Brain --class-labels 0,1,2,4 --steps 4 --out tuned.sqlite
     """
     from netloupe.cli.feeds import naming_flags
-    from netloupe.engine import Diverged
+    from netloupe.engine import Diverged, FineTuner
     from netloupe.engine.training.setup import TrainingSetup
     from netloupe.io import Preparation
+    from netloupe.io.fine_tuning import labelled_cases
     from netloupe.io.training import Checkpoints, trainer_for
 
     model = open_model(file, weights, key, partial, ignore_settings)
     remembered = None if ignore_settings else TrainingSetup.of(model)
+    scan_flags = {name: flags.pop(name) for name in SCAN_FLAGS}
     setup = _with_flags(model, remembered or TrainingSetup(), {k: v for k, v in flags.items() if v not in (None, ())})
     preparing = {flag: texts for flag, texts in choices.items() if flag not in ACTIVATION_FLAG}
-    setup = replace(setup, data=_data(model, setup.data, data, preparing))
+    scans = scan_data(model, setup.data, data, choices, pipeline_texts, scan_flags)
+    setup = replace(setup, data=scans or _data(model, setup.data, data, preparing))
     if remembered:
         note(f"Going on with the project's settings: {setup}.")
     steps_by_input = setup.data.preparations if setup.data else {}
-    with naming_flags(preparations := {name: Preparation.parse(texts) for name, texts in steps_by_input.items()}):
-        trainer = trainer_for(model, setup, threads=threads, activation=choices.get("activation"))
-    for name, loss in trainer.losses.items():
-        if (activation := trainer.activations.get(name)) == "sigmoid" or (not setup.loss and loss != "mse"):
-            note(f"The loss on '{name}' is {loss}{f', with a {activation} over its classes' if activation else ''}.")
-    read = [setup.data.path, *getattr(trainer.examples, "files", ())] if setup.data and setup.data.path else []
-    checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
+    preparations = {name: Preparation.parse(texts) for name, texts in steps_by_input.items()}
+    if scans and scans.path:
+        read = [file for case in labelled_cases(scans.path, model) for file in (*case.images, case.target) if file]
+        checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
+        ensure_kernels()
+        trainer = with_progress(lambda control: trainer_for(model, setup, threads=threads, control=control))
+    else:
+        with naming_flags(preparations):
+            trainer = trainer_for(model, setup, threads=threads, activation=choices.get("activation"))
+        _note_losses(trainer, is_chosen=bool(setup.loss))
+        read = [setup.data.path, *getattr(trainer.examples, "files", ())] if setup.data and setup.data.path else []
+        checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
+    if isinstance(trainer, FineTuner):
+        introduce(trainer)
     if model.training and not trainer.steps_taken:
         note(f"The saved minimizer state is not {trainer.minimizer.title}'s, so it starts afresh.")
     ensure_kernels()
@@ -123,6 +140,8 @@ def train(
                 say(f"step {step.number}  loss {step.loss:.6g}")
             with control.part(done - 1, steps):
                 checkpoints.save_if_due(control)
+        if isinstance(trainer, FineTuner):
+            conclude(trainer)
 
     before, is_complete = model.revision, False
     with interrupted_by_signals() as hold_signals:
@@ -137,6 +156,12 @@ def train(
             hold_signals()
             if model.revision is not before:
                 say_saved(with_progress(lambda control: checkpoints.finish(control, is_complete=is_complete)))
+
+
+def _note_losses(trainer: "Trainer", *, is_chosen: bool) -> None:
+    for name, loss in trainer.losses.items():
+        if (activation := trainer.activations.get(name)) == "sigmoid" or (not is_chosen and loss != "mse"):
+            note(f"The loss on '{name}' is {loss}{f', with a {activation} over its classes' if activation else ''}.")
 
 
 def _with_flags(model: "Model", setup: "TrainingSetup", flags: dict[str, Any]) -> "TrainingSetup":

@@ -30,6 +30,8 @@ from netloupe.engine.running.extended import extended_graph
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.shapes import infer_types
+from netloupe.engine.training.fine_tuner import FineTuner
+from netloupe.engine.training.scan_setup import ScanSetup
 from netloupe.engine.training.trainer import Trainer
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "Diverged",
     "Edit",
     "EditError",
+    "FineTuner",
     "Graph",
     "InputError",
     "Key",
@@ -61,6 +64,7 @@ __all__ = [
     "Restore",
     "Run",
     "SavedRun",
+    "ScanSetup",
     "Session",
     "Side",
     "Stopped",

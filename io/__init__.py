@@ -5,6 +5,7 @@ Importing this does not import onnx, nibabel or Pillow: each is loaded by the fi
 
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import DataLoss, FileChanged, FormatError, PartialWeights, SourceChanged
+from netloupe.io.fine_tuning import load_scans
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.registry import file_format
 from netloupe.io.inputs import Preparation, Sample, load_input, random_input
@@ -33,6 +34,7 @@ __all__ = [
     "load",
     "load_examples",
     "load_input",
+    "load_scans",
     "load_target",
     "random_input",
     "reopened",

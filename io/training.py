@@ -7,10 +7,11 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from netloupe.engine import Control, InputError, Model, NetloupeError, Trainer
+from netloupe.engine import Control, FineTuner, InputError, Model, NetloupeError, Trainer
 from netloupe.engine.training.examples import Examples
 from netloupe.engine.training.setup import TrainingSetup
 from netloupe.io.errors import SourceChanged
+from netloupe.io.fine_tuning import load_scans
 from netloupe.io.formats.registry import split_name
 from netloupe.io.inputs.batch import batch_of
 from netloupe.io.inputs.examples import load_examples
@@ -36,12 +37,28 @@ def trainer_for(
     feeds: Feeds | None = None,
     threads: int | None = None,
     activation: Mapping[str, str] | None = None,
+    control: Control | None = None,
 ) -> Trainer:
     """`feeds` are the present inputs and targets. By default they are those that the model remembers."""
     examples: Examples
     if not (data := setup.data):
         name = model.path.name if model.path else "The model"
         raise InputError(f"{name} does not record any training data. Name it with --data.")
+    if data.path and data.scans:
+        return FineTuner(
+            model,
+            load_scans(data.path, model, control),
+            setup.minimizer,
+            setup.loss,
+            data.scans,
+            batch=setup.batch,
+            frozen=setup.frozen,
+            batch_statistics=setup.batch_statistics,
+            shuffle=setup.shuffle,
+            threads=threads,
+            source=data,
+            control=control,
+        )
     if data.path:
         preparations = {name: Preparation.parse(texts) for name, texts in data.preparations.items()}
         examples = load_examples(data.path, model, setup.loss, preparations)

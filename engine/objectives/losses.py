@@ -13,6 +13,7 @@ from netloupe.engine.probabilities import activation_for, check_activation, log_
 
 TINY = 1e-12
 DICE_SMOOTHING = 1e-5
+UNLABELLED = -1
 
 Measured = tuple[float, Array]
 
@@ -38,6 +39,10 @@ class Objective:
     activation: str | None = None
     """Softmax if the classes compete, sigmoid if they may overlap. None: as the model or the target shows."""
     axis: int = 1
+    background: bool = True
+    """Whether Dice counts the first of the classes that compete."""
+    partial: bool = False
+    """Whether the target is `UNLABELLED` in cells that do not count. It then needs the classes' axis, as axis 1."""
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES:
@@ -55,7 +60,8 @@ class Objective:
             (array.shape, array.dtype, array.tobytes()) if (array := np.asarray(part)).ndim else repr(part)
             for part in parts
         )
-        return self.value, self.loss, index, self.weight, self.probabilities, self.activation, self.axis
+        classes = self.probabilities, self.activation, self.axis, self.background, self.partial
+        return self.value, self.loss, index, self.weight, classes
 
     def kept(self, target: ArrayLike | None) -> "Objective":
         """With this target, and an index of its own, which later changes to the caller's list or array do not reach."""
@@ -69,11 +75,12 @@ class Objective:
             value = widened(value)
             if not (counted := np.asarray(value[self.index])).size:
                 raise ValueError("the value is empty" if self.index is ... else "the index selects nothing")
+            measure = _of_labelled if self.partial else LOSSES[self.loss]
             if self.index is ...:
-                loss, gradient = LOSSES[self.loss](value, target, self)
+                loss, gradient = measure(value, target, self)
             else:
                 part = target[self.index] if target.shape == value.shape else target
-                loss, within = LOSSES[self.loss](counted, np.asarray(part), self)
+                loss, within = measure(counted, np.asarray(part), self)
                 gradient = np.zeros_like(value)
                 np.add.at(gradient, self.index, within)
         except (ValueError, IndexError, TypeError) as error:
@@ -81,6 +88,16 @@ class Objective:
         return np.asarray(self.weight * loss), np.asarray(
             gradient if self.weight == 1 else self.weight * gradient, value.dtype
         )
+
+
+def _of_labelled(y: Array, target: Array, objective: Objective) -> Measured:
+    """The mean over the samples, each with only its labelled cells."""
+    loss, gradient = 0.0, np.zeros_like(y)
+    for sample, (values, wanted) in enumerate(zip(y, target, strict=True)):
+        if (labelled := wanted[0] != UNLABELLED).any():
+            own, within = LOSSES[objective.loss](values[None, :, labelled], wanted[None, :, labelled], objective)
+            loss, gradient[sample][:, labelled] = loss + own / len(y), within[0] / len(y)
+    return loss, gradient
 
 
 def _like(y: Array, target: Array) -> Array:
@@ -195,10 +212,13 @@ def _dice(y: Array, target: Array, objective: Objective) -> Measured:
     space = tuple(each for each in range(1, y.ndim) if each != axis)
     shared = 2 * (p * t).sum(space, np.float64, keepdims=True) + DICE_SMOOTHING
     total = (p + t).sum(space, np.float64, keepdims=True) + DICE_SMOOTHING
-    gradient = ((shared / total - 2 * t) / (total * shared.size)).astype(y.dtype)
+    weights = np.ones_like(shared)
+    np.moveaxis(weights, axis, 0)[0] = apart or objective.background
+    weights /= weights.sum()
+    gradient = ((shared / total - 2 * t) * (weights / total)).astype(y.dtype)
     if not objective.probabilities:
         gradient = p * (gradient * (1 - p) if apart else gradient - (gradient * p).sum(axis, keepdims=True))
-    return 1 - _mean(shared / total), gradient
+    return 1 - float((weights * shared / total).sum()), gradient
 
 
 def _dice_and_cross_entropy(y: Array, target: Array, objective: Objective) -> Measured:

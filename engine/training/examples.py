@@ -9,6 +9,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.errors import InputError
+from netloupe.engine.training.scan_setup import ScanSetup
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class DataSource:
     """None for the inputs and targets that the model remembers."""
     preparations: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each input, the text of each step."""
+    scans: ScanSetup | None = None
+    """Set if `path` holds whole scans to take patches from."""
 
 
 class Examples(Protocol):

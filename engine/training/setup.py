@@ -9,7 +9,9 @@ from netloupe.engine.model.model import Model
 from netloupe.engine.model.settings import is_texts
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.objectives.minimizers import Adam, Minimizer, minimizer_from
+from netloupe.engine.pipeline import serializing
 from netloupe.engine.training.examples import DataSource
+from netloupe.engine.training.scan_setup import ScanSetup
 
 TOPIC = "training"
 
@@ -49,6 +51,7 @@ class TrainingSetup:
         data = self.data and (self.data.path.name if self.data.path else "its inputs and targets")
         parts = {
             f"data {data}": data,
+            f"{self.data and self.data.scans}": self.data and self.data.scans,
             f"loss {self.loss}": self.loss,
             f"{self.minimizer.title} at rate {self.minimizer.rate:g}": True,
             f"batches of {self.batch}": self.batch,
@@ -70,6 +73,8 @@ class TrainingSetup:
         if data := self.data:
             stored["data"] = data.path and data.path.absolute().as_posix()
             stored["preparations"] = {name: dict(texts) for name, texts in data.preparations.items()}
+            if data.scans:
+                stored["scans"] = serializing.encoded(data.scans, ScanSetup)
         if stored != model.settings.get(TOPIC):
             model.remember(TOPIC, stored)
 
@@ -77,7 +82,11 @@ class TrainingSetup:
 def _data(stored: dict[Any, Any]) -> DataSource | None:
     match stored:
         case {"data": str() | None as path, "preparations": dict(steps)} if is_texts(steps):
-            return DataSource(Path(path) if path else None, steps)
+            try:
+                scans = serializing.decoded(stored.get("scans"), ScanSetup | None)
+            except ValueError as error:
+                raise _damaged() from error
+            return DataSource(Path(path) if path else None, steps, scans)
         case {"data": _}:
             raise _damaged()
     return None

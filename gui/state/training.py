@@ -8,16 +8,21 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from netloupe.engine import Control, Diverged, InputError, NetloupeError, Trainer
+from netloupe.engine import Control, Diverged, FineTuner, InputError, NetloupeError, Trainer
 from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.engine.model.model import Revision
 from netloupe.engine.objectives.state import resumable, steps_taken
+from netloupe.engine.pipeline.description import TOPIC as PIPELINE
 from netloupe.engine.training.examples import DataSource
+from netloupe.engine.training.fine_tuner import USUAL_BATCH
+from netloupe.engine.training.held_out import HeldOutScores
+from netloupe.engine.training.scan_setup import ScanSetup
 from netloupe.engine.training.setup import TOPIC, TrainingSetup
 from netloupe.engine.training.trainer import TrainingStep
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
+from netloupe.io.fine_tuning import holds_scans
 from netloupe.io.training import trainer_for
 
 UNDECIDED = "This project does not record what it was trained on. Choose Data first."
@@ -38,6 +43,8 @@ class TrainingData:
     """For a folder's files. None for those of the present inputs."""
     is_undecided: bool = False
     """The model was trained on data that it does not record, which the present input must not stand in for unasked."""
+    scans: ScanSetup | None = None
+    """Set if the folder holds whole scans to take patches from."""
 
 
 class Stage(Enum):
@@ -108,6 +115,17 @@ class Training(QObject):
         return list(state.losses) if state else []
 
     @property
+    def held_out(self) -> HeldOutScores:
+        """Of the steps that the model has behind it."""
+        model = self._document.model
+        return HeldOutScores.of(model).until(self.steps_in_model) if model and self.data.scans else HeldOutScores()
+
+    @property
+    def can_take_patches(self) -> bool:
+        model, path = self._document.model, self.data.path
+        return bool(model and PIPELINE in model.settings and path and path.is_dir())
+
+    @property
     def setup(self) -> TrainingSetup:
         data, settings, inputs = self.data, self._debugger.update_settings, self._feeder.inputs
         preparations = data.preparations
@@ -119,12 +137,12 @@ class Training(QObject):
         loss = inputs.chosen_loss if inputs and not data.path else chosen
         return TrainingSetup(
             settings.minimizer,
-            data.loss or loss,
+            data.loss or (None if data.scans else loss),
             data.batch if data.path else None,
             data.shuffle,
             settings.frozen,
             settings.batch_statistics,
-            None if data.is_undecided else DataSource(data.path, preparations),
+            None if data.is_undecided else DataSource(data.path, {} if data.scans else preparations, data.scans),
         )
 
     def reset(self) -> None:
@@ -137,7 +155,7 @@ class Training(QObject):
                 source = kept.data or DataSource()
                 batch = kept.batch if source.path or not kept.data else 1
                 self.data = TrainingData(
-                    source.path, kept.loss, batch, kept.shuffle, source.preparations, not kept.data
+                    source.path, kept.loss, batch, kept.shuffle, source.preparations, not kept.data, source.scans
                 )
                 self.data = self.data if TOPIC in model.settings else TrainingData(is_undecided=True)
         except NetloupeError as error:
@@ -149,6 +167,10 @@ class Training(QObject):
         if "path" in choices:
             keeps = self.data.path and self.data.path.is_dir() and choices["path"] and choices["path"].is_dir()
             choices |= {"is_undecided": False, "preparations": self.data.preparations if keeps else None}
+            model, path = self._document.model, choices["path"]
+            are_scans = model and PIPELINE in model.settings and path and holds_scans(path)
+            choices["scans"] = (self.data.scans or ScanSetup()) if are_scans else None
+            choices |= {"batch": USUAL_BATCH, "loss": None} if are_scans and not self.data.scans else {}
         if (data := replace(self.data, **choices)) != self.data:
             self.data = data
             self._remember()
@@ -202,9 +224,10 @@ class Training(QObject):
             with self._debugger.kernels.turn(control):
                 control.report(0, 1, "Training")
                 if progress.trainer is None or progress.made_for != choices:
-                    progress.trainer, progress.made_for = trainer_for(model, setup, feeds), choices
-                progress.trainer.minimizer = setup.minimizer
-                for step in progress.trainer.train(left, control):
+                    progress.trainer, progress.made_for = trainer_for(model, setup, feeds, control=control), choices
+                (trainer := progress.trainer).minimizer = setup.minimizer
+                # A single step is no whole training, to be scored and to end with the best weights.
+                for step in [trainer.step(control)] if count else trainer.train(left, control):
                     progress.add(step, model.revision)
                     control.activity = "Training"
 
@@ -214,7 +237,12 @@ class Training(QObject):
         self.changed.emit()
 
     def _choices(self, setup: TrainingSetup) -> object:
-        return replace(setup, minimizer=UpdateSettings().minimizer), None if self.data.path else self._feeder.feeds
+        model, trainer = self._document.model, self.progress.trainer
+        pipeline = model.settings.get(PIPELINE) if model and self.data.scans else None
+        if isinstance(trainer, FineTuner) and pipeline == trainer.pipeline.to_json():  # As its own steps left it.
+            pipeline = trainer.given.to_json()
+        feeds = None if self.data.path else self._feeder.feeds
+        return replace(setup, minimizer=UpdateSettings().minimizer), feeds, pipeline
 
     def _failed(self, error: BaseException) -> None:
         if isinstance(error, Diverged):

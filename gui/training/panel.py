@@ -30,7 +30,8 @@ from netloupe.gui.widgets.controls import (
 from netloupe.gui.widgets.wording import counted, joined, number_text, tooltip
 
 LONGEST_DATA = 90
-AUTOMATIC, LOSS_TIP = "automatic", "The loss. Automatic is mse, or cross_entropy for targets of class indices"
+AUTOMATIC = "automatic"
+LOSS_TIP = "The loss. Automatic is mse, cross_entropy for class indices, or dice_cross_entropy for scans"
 
 
 class TrainingPanel(QWidget):
@@ -61,14 +62,16 @@ class TrainingPanel(QWidget):
         self.hint.setMargin(0)
         self.curve, self.norms = LossPlot(), NormBars()
         self._history = frame("", column(self.state, self.curve, spacing=2, grow=1))
+        self.dice, self.dice_curve = Line(role="caption"), LossPlot("Held-out Dice")
+        self._held_out = frame("", column(self.dice, self.dice_curve, spacing=2, grow=1))
         latest = frame("", column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.hint)
         self._pages.addWidget(latest)
         self._pages.setMinimumHeight(40)
-        sides = row(self._history, self._pages, spacing=12)
-        sides.setStretch(0, 3)
-        sides.setStretch(1, 2)
+        sides = row(self._history, self._held_out, self._pages, spacing=12)
+        for place, share in enumerate((3, 3, 2)):
+            sides.setStretch(place, share)
         self.setLayout(column(self._choices, self.problem, sides, margins=(12, 6, 12, 4), grow=2))
 
         self.loss.textActivated.connect(lambda _: self._training.choose(loss=self.loss.currentData()))
@@ -111,18 +114,34 @@ class TrainingPanel(QWidget):
             now = f"step {progress.taken:,} of {training.steps:,}" if progress.latest else None
             in_all = f"{counted(total, 'step')} in all" if total != progress.taken else None
             self.state.setText(joined(f"Loss {number_text(losses[-1], 5)}", now, in_all))
+        self._show_held_out()
         if latest := progress.latest:
             graph, norms = self._workspace.document.graph, latest.gradient_norms
             # In the order in which they are read, which a file's list of weights need not have.
             self.norms.show_norms({name: norms[name] for name in (graph.consumers if graph else ()) if name in norms})
 
+    def _show_held_out(self) -> None:
+        held_out = self._training.held_out
+        self._held_out.setVisible(bool(scores := held_out.scores))
+        if scores:
+            self.dice_curve.show_losses([each.step for each in scores], [each.dice for each in scores])
+            best = f"best {held_out.best.dice:.3f} at step {held_out.best.step:,}" if held_out.best else None
+            self.dice.setText(joined(f"Held-out Dice {scores[-1].dice:.3f}", best))
+            classes = (f"{each.name} {each.dice:.3f}" for each in scores[-1].classes)
+            self.dice_curve.setToolTip(tooltip(", ".join(classes)))
+
     def _offer(self) -> str:
         training, setup = self._training, self._training.setup
         if training.running:
-            return "Taking the first step…"
+            return "Preparing and scoring the scans…" if training.data.scans else "Taking the first step…"
         goals = self._workspace.feeder.feeds.goals.values()
         if not setup.data:
             start = UNDECIDED
+        elif setup.data.path and (scans := setup.data.scans):
+            held_out = ", ".join(scans.held_out) or f"{scans.held_out_share:.0%} of the cases"
+            ending = f" It holds out {held_out}, and ends with the weights that score best there."
+            start = f"Start trains on {setup.data.path.name}: {scans}."
+            start += ending if scans.held_out or scans.held_out_share else ""
         elif data := setup.data.path:
             steps = ", ".join(" ".join(step) for each in setup.data.preparations.values() for step in each.items())
             batches = f"in batches of {setup.batch}" if setup.batch else "all at each step"

@@ -15,8 +15,8 @@ MOST_DOTS = 30
 
 
 class LossPlot(Plot):
-    def __init__(self) -> None:
-        super().__init__("Loss curve")
+    def __init__(self, name: str = "Loss curve") -> None:
+        super().__init__(name)
         self.line = self._plot.plot(antialias=True, symbolPen=None, symbolSize=5, autoDownsample=True)
         self._plot.showGrid(y=True, alpha=1)
         self.recolour()
@@ -27,7 +27,7 @@ class LossPlot(Plot):
         # A flat curve would be given a range of ±0.5, however small the loss.
         margin = (high - low) * 0.08 or abs(high) * 0.1 or 1
         self._plot.setYRange(low - margin, high + margin, padding=0)
-        self._axes[1].setTickSpacing(*((1, 1) if len(losses) <= 8 else ()))
+        self._axes[1].setTickSpacing(*((1, 1) if numbers[-1] - numbers[0] < 8 else ()))
 
     def recolour(self) -> None:
         super().recolour()

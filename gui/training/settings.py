@@ -9,6 +9,7 @@ from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.frozen import FrozenList
+from netloupe.gui.training.scans import ScanSettings
 from netloupe.gui.widgets.controls import Label, checkbox, column, field, row, spin_box
 from netloupe.gui.widgets.wording import parse_number
 
@@ -42,19 +43,23 @@ class SettingsDialog(FormDialog):
         form.addRow(Label("size", "muted"), self.batch)
         form.addRow(self.shuffle)
         form.addRow(self.statistics)
-        sides = row(form, column(Label("Frozen tensors", "title"), self.frozen, grow=1), spacing=28, grow=1)
+        self.scans = ScanSettings(data.scans)
+        self.scans.setEnabled(workspace.training.can_take_patches)
+        right = column(self.scans, Label("Frozen tensors", "title"), self.frozen, grow=2)
+        sides = row(form, right, spacing=28, grow=1)
         buttons = row(self.problem, *self.buttons, grow=0)
         self.setLayout(column(sides, buttons, margins=(18, 16, 18, 14), spacing=14, grow=0))
-        self.resize(720, 480)
+        self.scans.setVisible(data.path is not None and data.path.is_dir())
+        self.resize(720, 600 if self.scans.isVisibleTo(self) else 480)
 
     def _apply(self) -> None:
         values = {name: _value(name, each) for name, each in self.hyperparameters.items()}
-        minimizer = replace(self._minimizer, **values)
+        minimizer, scans = replace(self._minimizer, **values), self.scans.setup
         self._workspace.debugger.set_update_settings(
             UpdateSettings(minimizer, self.frozen.frozen, self.statistics.isChecked())
         )
         self._workspace.training.choose(
-            batch=self.batch.value() or None, shuffle=self._seed if self.shuffle.isChecked() else None
+            batch=self.batch.value() or None, shuffle=self._seed if self.shuffle.isChecked() else None, scans=scans
         )
         self.accept()
 

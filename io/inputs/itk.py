@@ -69,6 +69,12 @@ def read_meta_image(path: Path, name: str, wanted: ValueType) -> Data:
     return _read(path, "MetaImageIO", [] if is_local else [_data_file(path, named)], wanted)
 
 
+def is_detached_data(path: Path) -> bool:
+    """Whether it is named as the voxels of a header that lies beside it."""
+    stem = re.fullmatch(r"(.+)\.(z?raw|raw\.gz)", path.name)
+    return any(path.with_name(stem[1] + suffix).is_file() for suffix in (".mhd", ".nhdr")) if stem else False
+
+
 def _data_file(header: Path, name: bytes) -> Path:
     if NOT_ONE_FILE.fullmatch(text := name.decode()):
         raise FormatError(f"its voxels must be in one file beside it, not in '{text:.80}'. Save it as .nrrd or .mha")

@@ -9,6 +9,8 @@ from pathlib import Path
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.registry import model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES, torch_tensors
+from netloupe.io.inputs.dicom import is_series
+from netloupe.io.inputs.itk import is_detached_data
 from netloupe.io.inputs.naming import TRAINING, Naming
 
 CLUTTER = re.compile(
@@ -24,10 +26,10 @@ SYSTEM_FOLDERS = "__macosx", "__pycache__", "@eadir"
 def sample_files(folder: Path, naming: Naming, weights: Collection[str]) -> tuple[Path, list[Path]]:
     """A root, and the files by their paths from there, in order. `weights` are the names of the model's."""
     root, tops = _with_partners(folder, naming)
-    found = (file.relative_to(root) for top in tops for file in _walk(top, frozenset()))
+    found = (file.relative_to(root) for top in tops for file in files_below(top))
     files = [file for file in found if not (_is_unlabelled_test(file) or _is_model(root, file, naming, weights))]
     _check_one_split(root, files, naming)
-    if others := [file for file in files if not file.name.lower().endswith(INPUT_SUFFIXES)]:
+    if others := [file for file in files if not (file.name.lower().endswith(INPUT_SUFFIXES) or (root / file).is_dir())]:
         advice = f"Move them out, or convert them to one of {', '.join(INPUT_SUFFIXES)}"
         raise FormatError(f"it holds files that cannot be read: {named(others)}. {advice}")
     return root, files
@@ -38,11 +40,12 @@ def named(files: Collection[Path]) -> str:
 
 
 def stem_of(file: Path) -> str:
-    return next(file.name[: -len(suffix)] for suffix in INPUT_SUFFIXES if file.name.lower().endswith(suffix))
+    stems = (file.name[: -len(suffix)] for suffix in INPUT_SUFFIXES if file.name.lower().endswith(suffix))
+    return next(stems, file.name)
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, except back up."""
+def files_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """A DICOM series is its folder. Links are followed, except back up."""
     if (real := folder.resolve()) in above:
         return
     with os.scandir(folder) as entries:
@@ -50,9 +53,9 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     for name, is_folder in found:
         if name.startswith(".") or name.lower() in SYSTEM_FOLDERS:
             continue
-        if is_folder:
-            yield from _walk(folder / name, above | {real})
-        elif not CLUTTER.fullmatch(name):
+        if is_folder and not is_series(folder / name):
+            yield from files_below(folder / name, above | {real})
+        elif is_folder or not (CLUTTER.fullmatch(name) or is_detached_data(folder / name)):
             yield folder / name
 
 

@@ -9,7 +9,9 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.inputs import INPUT_SUFFIXES, is_many
+from netloupe.io.inputs.dicom import is_series
 from netloupe.io.inputs.feeds import Feeds
+from netloupe.io.inputs.itk import is_detached_data
 
 CLUTTER = (".txt", ".md", ".json", ".csv", ".db", ".ini", ".html", ".onnx", ".sqlite")
 
@@ -49,7 +51,9 @@ def _listed(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     with about(folder):
         found = [each for each in sorted(folder.rglob("*")) if each.is_file() and each.suffix.lower() not in CLUTTER]
-        for path in found:
+        series = set(filter(is_series, {each.parent for each in found}))
+        files |= {each.relative_to(folder).as_posix(): each for each in sorted(series)}
+        for path in (each for each in found if each.parent not in series and not is_detached_data(each)):
             inside = path.relative_to(folder)
             if any(part.startswith((".", "__MACOSX")) for part in inside.parts):
                 continue

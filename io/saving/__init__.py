@@ -12,6 +12,7 @@ from pathlib import Path
 
 from netloupe.engine import Control, Model
 from netloupe.engine.model.model import Revision, SavedItems
+from netloupe.engine.pipeline.description import TOPIC as PIPELINE
 from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.stamps import Stamp
 from netloupe.io.errors import FormatError, SourceChanged, about, listed
@@ -96,6 +97,8 @@ def save(
     model.mark_saved(revision, saved_items if holder.keeps_items else None)
     for sentence in () if holder.keeps_items else _unkept(holder, saved_items):
         warn(sentence)
+    if holder.has_folders and model.settings.get(PIPELINE) != sources_of(model)[0].contents.settings.get(PIPELINE):
+        warn(f"{path.name} has the model's original pipeline, with its labels and folds. A project keeps the changes.")
     if model.details and not model.graph and all(each.format is not holder for each in sources_of(model)):
         warn(f"{path.name} does not hold the checkpoint's other values, such as {listed(list(model.details)[:3])}.")
     return written

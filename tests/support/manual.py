@@ -8,6 +8,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import onnx
+from labelled_scans import write_cases, write_network
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
@@ -45,6 +46,11 @@ def furnish(folder):
         shutil.copyfile(DATA / source, folder / name)
     for name, source in ALIASES.items():
         shutil.copyfile(folder / source, folder / name)
+
+    shutil.copytree(DATA / "nnunet/plain_2d", folder / "nnunet_model")
+    shutil.copytree(DATA / "monai_bundle", folder / "monai_bundle")
+    write_cases(folder / "Dataset001_Brain", "ab")
+    write_network(folder / "voxels.onnx")
 
     unet = load(folder / "unet.onnx")
     scan, lesions = (

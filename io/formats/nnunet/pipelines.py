@@ -46,6 +46,7 @@ def pipeline_of(plans: Plans, mirror: Any, folds: tuple[Fold, ...], beside: Call
         order_back=1 if back["order"] else 0,
         threshold=0.0 if plans.has_regions else None,
         classes=plans.classes,
+        ignore=None if (ignore := plans.dataset["labels"].get("ignore")) is None else int(ignore),
         channels=plans.channels,
         previous_stage=str(beside(previous)) if (previous := _plain_name(own.get("previous_stage"))) else "",
         unsupported=tuple(dict.fromkeys(unsupported)),
