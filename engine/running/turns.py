@@ -205,7 +205,7 @@ class ForwardTurns(Turns):
         elif (held := gathered + max(0, _nbytes(state) - self._first_nbytes)) > LEAST_ROOM:
             most, limit = self._limit
             if held > most:
-                reason = f"what its turns gather would grow to {size_text(held)} in turn {turn:,}, and {limit}."
+                reason = f"in turn {turn:,}, what it gathers would outgrow {limit}."
                 raise NodeError(self.call.name, self.call.op, reason)
             self._inner_room = self._room.take(held)
 
@@ -214,8 +214,8 @@ class ForwardTurns(Turns):
         """In bytes, and in words."""
         left, free = self._room.left, available_memory()
         if left > free // 2:
-            return free // 2, f"may take half of the memory that is left: {free_text(free)}"
-        return left, f"the memory budget leaves it {size_text(left)}"
+            return free // 2, f"half of the memory that is left: {free_text(free)}"
+        return left, f"the {size_text(left)} that the memory budget leaves it"
 
     @contextmanager
     def _in_turn(self, turn: int) -> Iterator[Control]:

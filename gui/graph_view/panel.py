@@ -143,9 +143,9 @@ class GraphPanel(QWidget):
             self.fold()
 
     def _follow_cursor(self) -> None:
-        self._mark()
         run = self._workspace.diagram.run
         step, self._followed = self._followed, run.next_step if run else None
+        self._mark()  # Only now, or the run could move on in between, and its step be taken for followed.
         # Once the backward pass is over, what matters is the selection, not the update that may never be taken.
         # Nor should a model open at the host of its first constant.
         moved = run and step is not self._followed and (step or run.cursor) and run.cursor != run.end_of(Phase.BACKWARD)

@@ -47,7 +47,7 @@ class Viewport(Tipped):
         padded, view = place.adjusted(-GAP, -MARGIN, GAP, MARGIN), self.view
         aside = padded.left() < view.left() or padded.right() > view.right()
         dy = min(0.0, padded.top() - view.top()) or max(0.0, padded.bottom() - view.bottom())
-        self.pan(QPointF(place.center().x() - view.center().x() if aside else 0, dy))
+        self.pan(QPointF(place.center().x() + MARGIN - view.center().x() if aside else 0, dy))
         self.pan(self._way_clear(QRectF((place.topLeft() - self.view.topLeft()) * self.zoom, place.size() * self.zoom)))
 
     def _way_clear(self, place: QRectF) -> QPointF:

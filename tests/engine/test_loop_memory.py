@@ -60,14 +60,14 @@ def test_a_loop_that_outgrows_the_budget_is_refused_in_time(tmp_path, monkeypatc
     session = session_of(tmp_path, GATHERING[loop])
     if not is_stepped:
         monkeypatch.setattr(room, "default_budget", lambda: BUDGET)
-    with at_most(BUDGET + TURN), pytest.raises(NodeError, match=r"Loop.* in turn \d+, and the memory budget leaves"):
+    with at_most(BUDGET + TURN), pytest.raises(NodeError, match=r"Loop.* in turn \d+, .* the memory budget"):
         session.start(feeds(300), budget=BUDGET).finish() if is_stepped else session.run(feeds(300))
 
 
 def test_so_is_a_state_that_grows_even_while_it_is_stepped_through(tmp_path):
     run = session_of(tmp_path, GROWING).start(feeds(300), budget=BUDGET)
     for go in (run.finish, lambda: run.turns(0, 0, Control()).place(200)):
-        with pytest.raises(NodeError, match="the memory budget leaves it 8"):
+        with pytest.raises(NodeError, match="0 MB that the memory budget leaves"):
             go()
 
 
