@@ -2,19 +2,31 @@
 
 import functools
 import re
+from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from netloupe.cli.models import open_model, save_model
-from netloupe.cli.options import PATH, file_argument, out_weights_option, overwrite_option, weights_options
-from netloupe.cli.terminal import note, say, table, with_progress
+from netloupe.cli.options import (
+    PATH,
+    file_argument,
+    input_option,
+    out_weights_option,
+    overwrite_option,
+    weights_options,
+)
+from netloupe.cli.surgery import OPTIONS, graph_edit, surgery_options
+from netloupe.cli.terminal import ensure_kernels, note, say, table, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Model
+    from netloupe.engine.debugging.outcomes import OutputChange
 
-STEPS = ("set", "script", "remove_node", "rename_value", "declare_input", "snapshot", "restore", "delete_snapshot")
+SURGERY = (*OPTIONS, "drop_unused")
+STEPS = ("set", "script", *SURGERY, "declare_input", "snapshot", "restore", "delete_snapshot")
 
 
 class InOrder(click.Command):
@@ -39,8 +51,7 @@ class InOrder(click.Command):
     'the selection, where t("name") is another tensor.',
 )
 @click.option("--script", multiple=True, metavar="FILE", help="Edits, one on each line. - is standard input.")
-@click.option("--remove-node", multiple=True, metavar="NAME", help="What read its result gets its first input.")
-@click.option("--rename-value", multiple=True, metavar="OLD=NEW", help="Rename an input, an output or a node's result.")
+@surgery_options
 @click.option(
     "--declare-input",
     multiple=True,
@@ -51,6 +62,7 @@ class InOrder(click.Command):
 @click.option("--restore", multiple=True, metavar="NAME", help="Go back to a snapshot.")
 @click.option("--delete-snapshot", multiple=True, metavar="NAME", help="Take a snapshot out of the project.")
 @click.option("--snapshots", "listing", is_flag=True, help="List the snapshots.")
+@input_option
 @click.option("--out", type=PATH, help="Where to save. It may be FILE itself.")
 @out_weights_option
 @overwrite_option
@@ -61,11 +73,14 @@ def edit(
     partial: bool,
     steps: list[tuple[str, str]],
     listing: bool,
+    inputs: tuple[str, ...],
     out: Path | None,
     out_weights: Path | None,
     overwrite: bool,
 ) -> None:
     """Change tensors or the graph, in the order given, and save the model. If one edit is refused, nothing is written.
+
+    Given --input, it says how far the outputs moved.
 
     \b
     Operations:
@@ -80,19 +95,29 @@ def edit(
       netloupe edit unet.onnx --set 'encoder.0.conv1.weight[0:4] = x * 0.5' --out unet.onnx
       netloupe edit unet.ckpt --set 'head.conv.weight = where(isnan(x), 0, x)' --out mended.ckpt
       netloupe edit unet.onnx --snapshot dense --set '*.weight = prune(0.3)' --out unet.sqlite
+      netloupe edit unet.onnx --set-dim scan:0=batch --rename-value scan=volume --out batched.onnx
     """
     if not (steps or listing):
-        raise click.UsageError("Nothing to do. Give --set, --script, --snapshot, --restore or --snapshots.")
+        raise click.UsageError(
+            "Nothing to do. Give --set, --script, an edit of the graph, --snapshot, --restore or --snapshots."
+        )
     if steps and not out:
         raise click.UsageError("Missing option '--out'.")
     model = open_model(file, weights, key, partial)
     scripts = [Path(text) for kind, text in steps if kind == "script"]
     if steps and out:
         _check(model, steps, out, out_weights)
-    for kind, text in steps:
-        _take(model, kind, text, overwrite)
+    moved = _output_meter(model, inputs) if inputs and steps else list
+    for kind, alike in groupby(steps, lambda step: step[0]):
+        if kind in SURGERY:
+            _operate(model, kind, [text for _, text in alike])
+        else:
+            for _, text in alike:
+                _take(model, kind, text, overwrite)
     if steps and out:
         _report(model)
+        for line in moved():
+            say(line)
         save_model(model, out, out_weights, overwrite=overwrite, inputs=scripts)
     if listing:
         _list_snapshots(model)
@@ -109,9 +134,53 @@ def _check(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Pat
         raise InputError(f"{out} cannot hold the snapshot '{lost[0]}'. Save as a project, with the suffix .sqlite.")
 
 
+def _operate(model: "Model", option: str, texts: list[str]) -> None:
+    """Sizes that are set one after another are judged together, since inputs may have to agree."""
+    from netloupe.engine.model.graph_edits import graph_to_edit
+    from netloupe.engine.surgery.applying import apply_together, held_size
+
+    for batch in [texts] if option == "set_dim" else [[text] for text in texts]:
+        apply_together(model, [graph_edit(graph_to_edit(model), option, text) for text in batch])
+    if option == "set_dim" and not all(text[-1].isdigit() for text in texts) and (held := held_size(model)):
+        note(held)
+
+
+def _output_meter(model: "Model", inputs: tuple[str, ...]) -> Callable[[], list[str]]:
+    """Runs the model now. What it gives runs it again, and says what has become of each output."""
+    from netloupe.cli.feeds import chosen_feeds, fed_arrays
+    from netloupe.engine import Session
+    from netloupe.engine.debugging.outcomes import OutputChange
+    from netloupe.engine.running.program import graph_of
+
+    arrays = fed_arrays(model, chosen_feeds(model, inputs, {}))[0]
+    ensure_kernels()
+    old, before = graph_of(model), Session(model).run(arrays)
+
+    def moved() -> list[str]:
+        names = (graph := graph_of(model)).names_from(old)
+        fed, were = ({names.get(name, name): each for name, each in part.items()} for part in (arrays, before))
+        after = Session(model).run({name: each for name, each in fed.items() if name in graph.inputs})
+        return [_moved(OutputChange.of(model, name, were[name], each)) for name, each in after.items() if name in were]
+
+    return moved
+
+
+def _moved(change: "OutputChange") -> str:
+    from netloupe.engine.arrays import shape_text
+
+    output, found = f"The output '{change.name}'", change.difference
+    if change.shapes:
+        return f"{output} is now {shape_text(change.shapes[1])}, not {shape_text(change.shapes[0])}"
+    if found and found.faults:
+        return f"{output} {'is finite again' if change.is_finite else 'holds NaN or Inf'}"
+    if found and found.unequal:
+        return f"{output} changed by up to {found.largest:.3g}"
+    return f"{output} {'did not change' if found else 'was computed again'}"
+
+
 def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
     from netloupe.engine import Restore
-    from netloupe.engine.editing import DeclareInput, RemoveNode, RenameValue, parse_edit
+    from netloupe.engine.editing import DeclareInput, parse_edit
     from netloupe.io import DataLoss
     from netloupe.io.editing import OPERATIONS, read_script
 
@@ -121,13 +190,6 @@ def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
         model.take_snapshot(text, overwrite=True)
     elif kind == "restore":
         Restore(model.snapshot(text)).apply(model)
-    elif kind == "remove_node":
-        RemoveNode(text).apply(model)
-    elif kind == "rename_value":
-        old, equals, new = text.rpartition("=")
-        if not equals:
-            raise click.UsageError(f"--rename-value is written OLD=NEW, unlike '{text}'.")
-        RenameValue(old, new).apply(model)
     elif kind == "declare_input":
         if not (parts := re.fullmatch(r"(.+)=(\w+):(\d{1,9})", text)):
             raise click.UsageError(f"--declare-input is written NAME=TYPE:AXES, unlike '{text}'.")

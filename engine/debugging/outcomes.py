@@ -44,11 +44,15 @@ class OutputChange:
     is_finite: bool = True
     classes: tuple[int | None, int | None] = (None, None)
     """The best before and after, if it is a row of scores."""
+    shapes: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+    """Before and after, if they differ."""
 
     @classmethod
     def of(cls, model: Model, name: str, old: Array, new: Array) -> "OutputChange":
-        if not (isinstance(new, np.ndarray) and is_number(new.dtype) and old.shape == new.shape):
+        if not all(isinstance(each, np.ndarray) and is_number(each.dtype) for each in (old, new)):
             return cls(name)
+        if old.shape != new.shape:
+            return cls(name, shapes=(old.shape, new.shape))
         was, now = (next(map(class_of, ranked(model, name, each)), None) for each in (old, new))
         return cls(name, difference(new, old), bool(np.isfinite(new).all()), (was, now))
 

@@ -20,33 +20,45 @@ from netloupe.engine.editing.selections import matching
 from netloupe.engine.editing.statements import apply_statement, parse_edit
 from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
 from netloupe.engine.expressions.evaluator import ExpressionError, evaluate, parse_index
-from netloupe.engine.model.graph_edits import DeclareInput, RemoveNode, RenameValue
+from netloupe.engine.model.graph_edits import DeclareInput
+from netloupe.engine.surgery.applying import apply_together
+from netloupe.engine.surgery.nodes import InsertNode, Reconnect, RemoveNode, ReplaceOperator, SetAttribute
+from netloupe.engine.surgery.values import AddOutput, DropOutput, DropUnused, RenameValue, SetDim
 
 __all__ = [
+    "AddOutput",
     "Cast",
     "Clamp",
     "Create",
     "DeclareInput",
     "Delete",
+    "DropOutput",
+    "DropUnused",
     "Edit",
     "ExpressionError",
     "Formula",
+    "InsertNode",
     "Noise",
     "Operation",
     "Prune",
     "PruneChannels",
     "Quantise",
+    "Reconnect",
     "Reinitialise",
     "RemoveNode",
     "Rename",
     "RenameValue",
     "ReplaceNaN",
+    "ReplaceOperator",
     "Restore",
     "Revert",
     "RoundTo",
     "Scale",
+    "SetAttribute",
+    "SetDim",
     "Zero",
     "apply_statement",
+    "apply_together",
     "evaluate",
     "matching",
     "parse_edit",

@@ -96,6 +96,8 @@ class Node:
     """The modules that it lies in, outermost first."""
     packed: Mapping[str, int] = field(default_factory=dict)
     """For each input whose bytes hold several parameters, how many it holds in all."""
+    domain: str = ""
+    """Of `op`, in a format whose operators have domains."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -158,6 +160,18 @@ class GraphEdit(Protocol):
     def applied(self, graph: "Graph") -> "Graph": ...
 
 
+class Dialect(Protocol):
+    """A format's own operators, for edits that are to be saved in its terms."""
+
+    def knows(self, domain: str, op: str) -> bool: ...
+
+    def opset(self, domain: str) -> int:
+        """The version of ONNX's operators that new nodes have."""
+
+    def lowered(self, graph: "Graph", node: Node) -> Node:
+        """With a lowering for its present operator, inputs and attributes, or else with a `problem`."""
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Nodes joined by named values. Making one checks it, and puts the nodes in an order in which they can run."""
@@ -179,10 +193,15 @@ class Graph:
     """Set if the file does not state its inputs' element types and ranks. It lowers the source again for others."""
     optional_inputs: tuple[str, ...] = ()
     """Those that `for_inputs` can add. Until then they have their defaults."""
+    declared_inputs: Mapping[str, ValueType] = field(default_factory=dict)
+    """What `for_inputs` was given for this graph."""
     source: GraphSource | None = None
     edits: tuple[GraphEdit, ...] = ()
     """What has been done to the source's graph, which is `unedited`."""
     unedited: "Graph | None" = field(default=None, repr=False)
+    source_names: Mapping[str, str] = field(default_factory=dict)
+    """What the source calls each value and output that has been renamed."""
+    dialect: Dialect | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_node_count(len(self.nodes))
@@ -197,8 +216,9 @@ class Graph:
         for name, declared in self.types.items():
             if (rank := len(declared.shape or ())) > MAX_RANK:
                 raise GraphError(f"'{name}' has {rank:,} axes, and the limit is {MAX_RANK}")
-        self._check_names()
-        object.__setattr__(self, "nodes", self._in_running_order())
+        if not self._is_in_order():
+            self._check_names()
+            object.__setattr__(self, "nodes", self._in_running_order())
 
     @cached_property
     def producers(self) -> Mapping[str, Node]:
@@ -299,6 +319,24 @@ class Graph:
     def resolve(self, name: str) -> str:
         """The value behind a name that may be an output's."""
         return self.outputs.get(name, name)
+
+    def names_from(self, other: "Graph") -> dict[str, str]:
+        """This graph's name for each value or output that another edit of the same source calls otherwise."""
+        ours, theirs = ({source: name for name, source in each.source_names.items()} for each in (self, other))
+        pairs = ((theirs.get(source, source), ours.get(source, source)) for source in {*ours, *theirs})
+        return {old: new for old, new in pairs if old != new}
+
+    def _is_in_order(self) -> bool:
+        """Whether it holds together as it stands. Most do, and this tells it in one quick pass."""
+        known, made = {*self.inputs, *self.weights}, list(self.inputs)
+        known.difference_update(self.producers)
+        for node in self.nodes:
+            if not known.issuperset(node.reads):
+                return False
+            known.update(node.outputs)
+            made += node.outputs
+        is_unique = len(made) - made.count("") == len({*made} - {""}) and len(self.by_name) == len(self.nodes)
+        return is_unique and all(name in known and name for name in self.outputs.values())
 
     def _check_names(self) -> None:
         defined, nodes = set(self.inputs), set()

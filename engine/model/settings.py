@@ -10,9 +10,7 @@ BY_NAME = (("inputs", "*"), ("activations",), ("inferred activations",), ("train
 
 
 def renamed_settings(settings: dict[str, Any], old: Graph, new: Graph) -> dict[str, Any]:
-    """Edits keep the order of both."""
-    pairs = (*zip(old.inputs, new.inputs, strict=False), *zip(old.outputs, new.outputs, strict=False))
-    names = {before: after for before, after in pairs if before != after}
+    names = new.names_from(old)
     for path in BY_NAME if names else ():
         settings = _renamed(settings, path, names)
     return settings

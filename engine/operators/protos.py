@@ -75,16 +75,23 @@ def inferred_types(
     primitive: Primitive, kinds: Mapping[str, ValueType], values: Mapping[str, Array | None]
 ) -> list[ValueType | None]:
     """For each output, by ONNX's inference."""
-    if not (schema := schema_of(primitive)):
-        return []
     try:
-        types = {name: type_proto(kind) for name, kind in kinds.items()}
-        data = {name: numpy_helper.from_array(each) for name, each in values.items() if each is not None}
-        found = shape_inference.infer_node_outputs(
-            schema, node_proto(primitive), types, data, opset_imports=opset_imports(primitive)
-        )
+        return strictly_inferred(primitive, kinds, values)
     except Exception:
         # A model that does not hold together still opens. The run says what is wrong with it, and where.
         return []
+
+
+def strictly_inferred(
+    primitive: Primitive, kinds: Mapping[str, ValueType], values: Mapping[str, Array | None]
+) -> list[ValueType | None]:
+    """The same, but it raises whatever ONNX does."""
+    if not (schema := schema_of(primitive)):
+        return []
+    types = {name: type_proto(kind) for name, kind in kinds.items()}
+    data = {name: numpy_helper.from_array(each) for name, each in values.items() if each is not None}
+    found = shape_inference.infer_node_outputs(
+        schema, node_proto(primitive), types, data, opset_imports=opset_imports(primitive)
+    )
     protos = (found.get(name) if name else None for name in primitive.outputs)
     return [value_type(proto) if isinstance(proto, onnx.TypeProto) else None for proto in protos]

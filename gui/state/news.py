@@ -1,5 +1,6 @@
 """The outcomes of the debugger's commands, as the status bar words them. No Qt."""
 
+from netloupe.engine.arrays import shape_text
 from netloupe.engine.debugging.outcomes import FirstFault, MoveOutcome, NewLoss, OutputChange, RunChanges, WeightUpdate
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.debugging.watching import Break
@@ -50,6 +51,8 @@ def _output_text(change: OutputChange, measured: bool) -> str:
         return f"{output} {'is finite again' if change.is_finite else 'holds NaN or Inf'}"
     if not measured:
         return ""
+    if change.shapes:
+        return f"{output} is now {shape_text(change.shapes[1])}, not {shape_text(change.shapes[0])}"
     if not (found and found.unequal):
         return f"{output} {'did not change' if found else 'was computed again'}"
     overtaken = f", and is now highest at {now}, not {was}" if was != now else ""

@@ -12,10 +12,10 @@ import numpy as np
 from netloupe.engine import Control, Graph, Model, NetloupeError, Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.deltas import patched
-from netloupe.engine.model.graph_edits import from_json
 from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.model import TrainingState
 from netloupe.engine.model.tensors import ArrayTensor
+from netloupe.engine.surgery.storing import from_json
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FormatError, about
 from netloupe.io.journal.basis import sizes_and_times

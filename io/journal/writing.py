@@ -23,9 +23,9 @@ import platformdirs
 from netloupe.engine import Control, Tensor
 from netloupe.engine.model.boxes import pieces, slices, whole
 from netloupe.engine.model.deltas import BLOCK, delta
-from netloupe.engine.model.graph_edits import to_json
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor, patches_of
+from netloupe.engine.surgery.storing import to_json
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import about
 from netloupe.io.journal.basis import Basis

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from netloupe.engine.model.graph import GraphEdit
-from netloupe.engine.model.graph_edits import from_json, to_json
+from netloupe.engine.surgery.storing import from_json, to_json
 from netloupe.io.errors import FormatError
 from netloupe.io.project.database import Database
 from netloupe.io.project.tables import FIRST_VERSION, VERSION, damaged, meta, parsed

@@ -11,8 +11,8 @@ from building import assert_close, node, normal
 
 from netloupe.engine import ArrayTensor, Graph, Model, Node, Restore, Session, Side, ValueType, compare
 from netloupe.engine.comparing.structure import are_same_network
+from netloupe.engine.editing import RemoveNode, RenameValue
 from netloupe.engine.model.graph import GraphSource
-from netloupe.engine.model.graph_edits import RemoveNode, RenameValue
 from netloupe.io import load, save
 from netloupe.io.lowering.bodies import body_of
 from netloupe.io.lowering.builder import Lowering

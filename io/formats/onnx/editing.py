@@ -1,13 +1,16 @@
 """Bringing an ONNX message in line with its edited graph. All that the edits leave alone stays as it was."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
-from onnx import GraphProto, helper
+from onnx import GraphProto, NodeProto, helper
 
-from netloupe.engine import Graph, Model, Node, Tensor, ValueType
-from netloupe.engine.operators.protos import type_proto
-from netloupe.io.formats.onnx.export import with_ranks
+from netloupe.engine import Graph, Node, Tensor
+from netloupe.engine.operators.protos import node_proto
+from netloupe.engine.surgery.making import bare
+from netloupe.io.formats.onnx.declarations import Declarations
 from netloupe.io.formats.onnx.protos import subgraphs
 from netloupe.io.formats.onnx.scopes import bodies, node_names, remove_clashes, rename
 
@@ -16,36 +19,67 @@ def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor])
     if not (unedited := graph.unedited):
         return
     remove_clashes(proto)  # Or a body might hide a value from itself under that value's new name.
-    for node, name in zip(proto.node, node_names(proto.node), strict=True):
-        if edited := graph.by_name.get(name):
-            node.input[:], node.output[:] = edited.inputs, edited.outputs
-            pairs = zip(_captured(unedited.by_name[name]), _captured(edited), strict=True)
-            renamed = {old: new for old, new in pairs if old != new}
-            for body in (each for outer in subgraphs(node).values() for each in (outer, *bodies(outer))):
-                rename(body, renamed)
-        else:
-            node.Clear()
-    _keep(proto.node, lambda node: node.op_type)
-    proto.node.extend(
-        helper.make_node("Identity", [value], [name]) for name, value in graph.outputs.items() if name != value
-    )
-    inputs = dict(zip(unedited.inputs, graph.inputs, strict=True))
-    for each in proto.input:
-        each.name = inputs.get(each.name, each.name)
-    _keep(proto.input, lambda each: each.name in graph.values)
+    messages = dict(zip(node_names(proto.node), proto.node, strict=True))
+    nodes = [_message(graph, node, unedited.by_name.get(node.name), messages.get(node.name)) for node in graph.nodes]
+    nodes += (helper.make_node("Identity", [value], [name]) for name, value in graph.outputs.items() if name != value)
+    _put(proto.node, nodes)
     _keep(proto.initializer, lambda each: each.name in graph.weights)
     _keep(proto.sparse_initializer, lambda each: each.values.name in graph.weights)
-    _keep(proto.value_info, lambda each: each.name in graph.types)
-    outputs, types = dict(zip(unedited.outputs, graph.outputs, strict=True)), dict[str, ValueType]()
-    for each in proto.output:
-        declared, each.name = unedited.types[each.name], outputs[each.name]
-        if graph.types.get(value := graph.outputs[each.name]) != declared:
-            types = types or with_ranks(Model(graph, tensors), graph)
-            each.type.CopyFrom(type_proto(types.get(value, ValueType(declared.dtype))))
+
+    names, declarations = graph.names_from(unedited), Declarations(proto, graph, tensors)
+    listed = dict.fromkeys((*(names.get(each.name, each.name) for each in proto.input), *graph.inputs))
+    weights = {each.name for each in proto.initializer} | {each.values.name for each in proto.sparse_initializer}
+    inputs = [declarations.needed(name, "input") for name in listed if name in graph.inputs or name in weights]
+    outputs = [declarations.needed(name, "output") for name in graph.outputs]
+    inner = (names.get(each.name, each.name) for each in proto.value_info)
+    hints = [hint for name in inner if name in graph.values and (hint := declarations.of(name, "value_info"))]
+    for field, new in ((proto.input, inputs), (proto.output, outputs), (proto.value_info, hints)):
+        _put(field, new)
+    for each in proto.quantization_annotation:
+        each.tensor_name = names.get(each.tensor_name, each.tensor_name)
+    _keep(proto.quantization_annotation, lambda each: each.tensor_name in graph.values)
+
+
+def _message(graph: Graph, node: Node, was: Node | None, message: NodeProto | None) -> NodeProto:
+    if was is node and message is not None:
+        return message
+    if was is None or message is None:
+        return _new_message(graph, node, node.attributes, name=node.name)
+    message.input[:], message.output[:] = node.inputs, node.outputs
+    if (was.op, was.domain, bool(was.subgraphs)) != (node.op, node.domain, bool(node.subgraphs)):
+        message.op_type, message.domain = node.op, node.domain
+        message.ClearField("overload")
+        _put(message.attribute, list(_new_message(graph, node, node.attributes).attribute))
+        return message
+    changed = {name: each for name, each in node.attributes.items() if each is not was.attributes.get(name)}
+    kept = {
+        each.name: each for each in message.attribute if each.name in node.attributes or each.name not in was.attributes
+    }
+    _put(
+        message.attribute,
+        [*(kept | {each.name: each for each in _new_message(graph, node, changed).attribute}).values()],
+    )
+    renamed = {old: new for old, new in zip(_captured(was), _captured(node), strict=True) if old != new}
+    for body in (each for outer in subgraphs(message).values() for each in (outer, *bodies(outer))):
+        rename(body, renamed)
+    return message
+
+
+def _new_message(graph: Graph, node: Node, attributes: Mapping[str, Any], name: str = "") -> NodeProto:
+    whole = replace(bare(graph, node.domain, node.op), inputs=node.inputs, outputs=node.outputs, attributes=attributes)
+    (message := node_proto(whole)).name = name
+    return message
 
 
 def _captured(node: Node) -> list[str]:
     return [name for each in node.lowering for name in each.captured.values()]
+
+
+def _put(field: Any, messages: list[Any]) -> None:
+    """Some of the messages may be the field's own."""
+    copies = list(map(deepcopy, messages))
+    del field[:]
+    field.extend(copies)
 
 
 def _keep(messages: Any, is_wanted: Callable[[Any], object]) -> None:

@@ -23,7 +23,8 @@ def with_ranks(model: Model, graph: Graph) -> dict[str, ValueType]:
         with suppress(NetloupeError):
             inputs = {name: _ones(types.get(name, ValueType())) for name in graph.inputs}
             results = Session(model).run(inputs, unknown)
-            types |= {name: ValueType(array.dtype, (None,) * array.ndim) for name, array in results.items()}
+            arrays = {name: each for name, each in results.items() if isinstance(each, np.ndarray)}
+            types |= {name: ValueType(array.dtype, (None,) * array.ndim) for name, array in arrays.items()}
     return types
 
 

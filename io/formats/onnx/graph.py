@@ -3,7 +3,7 @@
 import re
 from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
@@ -12,11 +12,11 @@ from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import GraphError
 from netloupe.engine.model.graph import GraphSource, Primitive, check_node_count
-from netloupe.engine.operators.protos import attribute_value, value_type
+from netloupe.engine.operators.protos import attribute_value, node_proto, schema_of, value_type
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.onnx import protos
 from netloupe.io.formats.onnx.batched_scan import batched_scan
-from netloupe.io.formats.onnx.contrib import with_contrib_lowered
+from netloupe.io.formats.onnx.contrib import RULES, contrib_lowered, with_contrib_lowered
 from netloupe.io.formats.onnx.flex_attention import flex_attention
 from netloupe.io.formats.onnx.functions import Inliner, Opsets
 from netloupe.io.formats.onnx.scopes import all_slots, bodies, node_names, without_clashes
@@ -42,8 +42,30 @@ def build_graph(model: ModelProto, source: GraphSource) -> Graph:
         fixed=frozenset(builder.stored.keys() - learned),
         types=builder.types,
         source=source,
+        dialect=_Dialect(builder, opsets),
     )
     return with_contrib_lowered(built)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    builder: "_Builder"
+    opsets: Opsets
+
+    def knows(self, domain: str, op: str) -> bool:
+        is_standard = schema_of(Primitive(op, (), (), opset=self.opset(domain), domain=domain)) is not None
+        return bool(domain) or is_standard or (domain, op) in RULES
+
+    def opset(self, domain: str) -> int:
+        return self.opsets.get(domain, 1)
+
+    def lowered(self, graph: Graph, node: Node) -> Node:
+        whole = Primitive(node.op, node.inputs, node.outputs, node.attributes, self.opset(node.domain), node.domain)
+        try:
+            made = self.builder.node(node_proto(whole), node.name, self.opsets)
+        except (TypeError, ValueError) as error:
+            return replace(node, lowering=(), problem=f"ONNX cannot hold its attributes ({error})")
+        return contrib_lowered(replace(made, attributes=node.attributes, scope=node.scope), graph)
 
 
 class _Builder:
@@ -72,7 +94,17 @@ class _Builder:
             if depth:
                 raise
             problem = str(error)
-        return Node(name, node.op_type, inputs, outputs, attributes, lowering, problem, scope)
+        return Node(
+            name,
+            node.op_type,
+            inputs,
+            outputs,
+            attributes,
+            lowering,
+            problem,
+            scope,
+            domain=protos.domain_of(node.domain),
+        )
 
     def _primitives(self, owner: str, node: NodeProto, opsets: Opsets, depth: int) -> Sequence[Primitive]:
         domain = protos.domain_of(node.domain)

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from copy import deepcopy
 from typing import BinaryIO
 
-from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
@@ -28,15 +28,28 @@ ALIGNMENT = 64
 
 
 def write(job: SaveJob) -> None:
+    write_message(message_of(job), job)
+
+
+def message_of(job: SaveJob) -> ModelProto:
+    """The model with its edits. Its tensors need not hold their values yet."""
     assert job.graph is not None
-    # A source that only lent its weights has another graph.
-    original = job.original if isinstance(job.original, OnnxSource) and job.original.source is job.graph else None
-    if (is_export := job.graph.format != "onnx") and job.lowered:
-        model = exported(job.lowered, job.tensors)
-    else:
-        model = deepcopy(original.model) if original else from_document(job.graph.document())
-        if job.lowered:
-            follow_edits(model.graph, job.lowered, job.tensors)
+    if job.graph.format != "onnx" and job.lowered:
+        return exported(job.lowered, job.tensors)
+    model = deepcopy(original.model) if (original := _original(job)) else from_document(job.graph.document())
+    if job.lowered:
+        follow_edits(model.graph, job.lowered, job.tensors)
+    return model
+
+
+def _original(job: SaveJob) -> OnnxSource | None:
+    """A source that only lent its weights has another graph."""
+    return job.original if isinstance(job.original, OnnxSource) and job.original.source is job.graph else None
+
+
+def write_message(model: ModelProto, job: SaveJob) -> None:
+    """With the job's tensors put in."""
+    original, is_export = _original(job), job.graph is not None and job.graph.format != "onnx"
     own = initializers(model.graph) if is_export else slots(model.graph)
     places = {name: (model.graph, name, slot) for name, slot in own.items()}
     places |= {} if is_export else body_slots(model.graph)

@@ -23,11 +23,19 @@ def with_contrib_lowered(graph: Graph) -> Graph:
     """The nodes stay the file's own. Only their lowerings change."""
     if not any(map(_has_contrib, graph.nodes)):
         return graph
-    inner = (name for node in graph.nodes for each in node.lowering for name in each.outputs)
-    names = UniqueNames((*graph.values, *inner))
-    types = {name: InferredType(kind.dtype, kind.shape) for name, kind in graph.types.items()}
+    names, types = _surroundings(graph)
     nodes = (_lowered(node, names, types) if _has_contrib(node) else node for node in cancellable(graph.nodes))
     return replace(graph, nodes=tuple(nodes))
+
+
+def contrib_lowered(node: Node, graph: Graph) -> Node:
+    """One node that is to join the graph."""
+    return _lowered(node, *_surroundings(graph)) if _has_contrib(node) else node
+
+
+def _surroundings(graph: Graph) -> tuple[UniqueNames, dict[str, InferredType]]:
+    types = {name: InferredType(kind.dtype, kind.shape) for name, kind in graph.types.items()}
+    return UniqueNames((*graph.values, *graph.owners)), types
 
 
 def _has_contrib(node: Node) -> bool:
