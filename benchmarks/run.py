@@ -22,6 +22,7 @@ PARTS = (
     "large_checkpoint",
     "large_pytorch",
     "large_graph",
+    "large_edits",
     "large_tensors",
     "large_project",
 )

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from netloupe.cli.convert import convert
+from netloupe.cli.cut import cut
 from netloupe.cli.desktop import desktop
 from netloupe.cli.diff import diff
 from netloupe.cli.edit import edit
@@ -67,7 +68,7 @@ class Commands(click.Group):
 @click.group(
     "netloupe",
     cls=Commands,
-    commands=[window, info, run, runs, segment, diff, train, edit, convert, render, example, desktop],
+    commands=[window, info, run, runs, segment, diff, train, edit, cut, convert, render, example, desktop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     subcommand_metavar="[FILE | COMMAND [ARGS]...]",
 )

@@ -154,6 +154,7 @@ class Format(ABC):
     keeps_graph = True
     """False if it takes a model that has a graph, but stores the tensors alone."""
     keeps_graph_edits = False
+    """Such a format takes an edited graph of any other, too."""
     fixed_tensors = False
     """True if tensors cannot be removed from its files, nor change their type."""
     dtypes: Collection[DType] | None = None
@@ -202,6 +203,10 @@ class Format(ABC):
     def holds(self, graph: GraphSource | None) -> bool:
         """Whether a model with this graph can be saved in this format."""
         return False
+
+    def with_graph_edits(self, job: SaveJob) -> SaveJob:
+        """The job for an edited graph, if this format stores the edits as another source and other tensors."""
+        return job
 
     def write(self, job: SaveJob) -> object:
         """May give a receipt, which the next save to this path is handed."""

@@ -64,7 +64,7 @@ def _differences(found: Comparison, own: OwnErrors) -> Iterator[str]:
     elif found.has_inner_values and any(each.differs and each.b in found.b.optimised for each in found.values.pairs):
         yield "The inner values agree, so the difference comes from B's optimisations."
     for change in sorted(found.nodes, key=lambda each: each.node not in told)[:MOST_REASONS]:
-        yield f"The node '{change.node}' {change.what}."
+        yield f"The {change.subject} '{change.node}' {change.what}."
     if changed := found.changed:
         graph, names = found.a.graph, set(changed)
         read = [name for node in told for name in graph.by_name[node].reads if name in names] if graph else []

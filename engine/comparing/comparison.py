@@ -19,6 +19,7 @@ from netloupe.engine.comparing.tensors import pair_tensors, storage_noise, with_
 from netloupe.engine.comparing.tracing import Trace
 from netloupe.engine.comparing.values import pair_values
 from netloupe.engine.errors import InputError
+from netloupe.engine.surgery.differences import graph_changes
 
 Outcome = Literal["agree", "differ", "incomplete"]
 
@@ -160,7 +161,9 @@ def compare(
             tensors = with_rewritten(tensors, a, b, values) if has_tensors else tensors
             if not has_values:
                 gaps.append("The two graphs are wired differently, so only their values can tell whether they agree.")
-        if alignment:
+        if a.graph and b.graph and a.graph.source and a.graph.source is b.graph.source:
+            nodes = [NodeChange(each.name, each.what, subject=each.subject) for each in graph_changes(b.graph, a.graph)]
+        elif alignment:
             agree = outputs and not any(each.differs for each in outputs)
             nodes = [each for each in node_changes(alignment.nodes) if not (each.may_be_spelling and agree)]
         else:

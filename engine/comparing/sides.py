@@ -226,7 +226,8 @@ def is_dump(checkpoint: Model, model: Model) -> bool:
 def _inputs_for(graph: Graph, run: Run, title: str) -> tuple[dict[str, Array], bool]:
     """Paired by name, or else in order, and with the channels where that graph has them; and whether any moved."""
     ours = [name for name in graph_of(run.model).inputs if name in run.given]
-    sources = namesakes_of(graph.inputs, ours)
+    names = graph.names_from(run.graph) if graph.source is run.graph.source else {}
+    sources = namesakes_of(graph.inputs, ours) | {names[name]: name for name in ours if names.get(name) in graph.inputs}
     rest, used = [name for name in graph.inputs if name not in sources], set(sources.values())
     sources |= dict(zip(rest, [name for name in ours if name not in used], strict=False))
     inputs, is_moved = {}, False

@@ -23,6 +23,8 @@ class NodeChange:
     what: str
     """As in "has alpha 0.1, and B's has 0.2"."""
     may_be_spelling: bool = False
+    subject: str = "node"
+    """An edit may also be of an input or an output."""
 
 
 @dataclass(frozen=True)

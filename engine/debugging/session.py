@@ -1,18 +1,20 @@
 """The debugger: one run of a model, with its breakpoints, what-ifs and loss."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
 from netloupe.engine.debugging.breakpoints import Breakpoint, Element
+from netloupe.engine.debugging.carrying import carried_alterations, same_place
 from netloupe.engine.debugging.frames import Frame
 from netloupe.engine.debugging.outcomes import FirstFault, MoveOutcome, NewLoss, OutputChange, RunChanges, WeightUpdate
 from netloupe.engine.debugging.scores import ranked
 from netloupe.engine.debugging.watching import Break, Watch
 from netloupe.engine.editing import parse_index
-from netloupe.engine.errors import InputError, NetloupeError
+from netloupe.engine.errors import InputError, NetloupeError, NodeError
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.objectives.losses import Objective
@@ -239,6 +241,32 @@ class DebugSession:
             return RunChanges()
         is_undone = now in history and seen in history[history.index(now) :]
         return replace(self._catch_up(control), undone=seen if is_undone else None)
+
+    def inherit(self, old: "DebugSession") -> None:
+        """Before the start, take the what-ifs of the session from before an edit of the graph."""
+        graph, names = self.graph, self.graph.names_from(old.graph)
+        self.alterations = carried_alterations(old.alterations, old.graph, graph)
+        self.supplied = {
+            new: each for name, each in old.supplied.items() if (new := names.get(name, name)) in graph.values
+        }
+        if old.probe and (value := names.get(old.probe.value, old.probe.value)) in graph.values:
+            self.probe = replace(old.probe, value=value)
+
+    def take_over(self, old: "DebugSession", settings: UpdateSettings, control: Control) -> RunChanges:
+        """After the start, go to where that session stood. Only the steps that the edit has spoiled are taken again."""
+        run, names = self._started.run, self.graph.names_from(old.graph)
+        if not (old.run and old.run.cursor):
+            return RunChanges()
+        if old.run.cursor > old.run.end_of(Phase.FORWARD):
+            with suppress(NetloupeError):  # The outputs may no longer fit their targets.
+                self.plan(settings)
+        run.take_over(old.run, same_place(old.run, run))
+        self._outputs, self.loss = {names.get(name, name): each for name, each in old._outputs.items()}, old.loss
+        try:
+            return self._catch_up(control)
+        except NodeError:
+            run.seek(next(number for number in range(run.cursor + 1) if number not in run.records))
+            raise
 
     @property
     def _started(self) -> Watch:

@@ -29,15 +29,18 @@ def graph_changes(old: Graph, new: Graph) -> list[GraphChange]:
     for node in new.nodes:
         if (was := old.by_name.get(node.name)) is node or (not was and is_typed(new, next(iter(node.outputs), ""))):
             continue
-        parts = list(_changes(was, node, names)) if was else [("inserted", f"is a new {node.op}")]
-        if parts:
-            found.append(GraphChange("node", node.name, parts[0][0], "; ".join(what for _, what in parts)))  # type: ignore[arg-type]
+        if parts := list(changes_of(was, node, names)):
+            found.append(GraphChange("node", node.name, parts[0][0], "; ".join(what for _, what in parts)))
     gone = (node for node in old.nodes if node.name not in new.by_name)
     found += [GraphChange("node", node.name, "removed", f"({node.op}) was removed") for node in gone]
     return [*found, *_ends(old, new, names)]
 
 
-def _changes(was: Node, node: Node, names: Mapping[str, str]) -> Iterator[tuple[How, str]]:
+def changes_of(was: Node | None, node: Node, names: Mapping[str, str]) -> Iterator[tuple[How, str]]:
+    """`names` has the new name of each value that was renamed."""
+    if was is None:
+        yield "inserted", f"is a new {node.op}"
+        return
     if (was.op, was.domain) != (node.op, node.domain):
         yield "replaced", f"is {node.op}, and was {was.op}"
         return

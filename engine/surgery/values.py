@@ -140,8 +140,7 @@ class DropUnused(Surgery):
 
 def _without_sizes(graph: Graph, node: Node) -> Node:
     """Where a file's shapes are binding, a node may have been lowered for those, in place of its attributes."""
-    is_stale = graph.types.keys().isdisjoint(node.outputs) and any(each.op == "Constant" for each in node.lowering)
-    if is_stale and graph.dialect and graph.dialect.knows(node.domain, node.op):
+    if graph.types.keys().isdisjoint(node.outputs) and graph.dialect and graph.dialect.knows(node.domain, node.op):
         with suppress(EditError):
             return check_runs(lowered(graph, node))
     return node

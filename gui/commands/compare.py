@@ -92,7 +92,7 @@ def menu(context: Context) -> Menu:
         Command(
             "compare-files", "Compare with a graph and its weights…", with_two_files, enabled=lambda: document.model
         ),
-        Command("compare-saved", "Compare with the saved weights", with_saved, enabled=lambda: document.model),
+        Command("compare-saved", "Compare with the saved model", with_saved, enabled=lambda: document.model),
         Command(
             "compare-onnxruntime",
             "Compare with ONNX Runtime",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QGuiApplication
 
+from netloupe.gui.commands import surgery
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.dialogs import export_dialog, file_filter
@@ -99,6 +100,8 @@ def menu(context: Context) -> Menu:
             enabled=lambda: workspace.selected_node and workspace.selected_node.subgraphs,
         ),
         Command("leave", "Back out of the subgraph", workspace.leave_subgraph, "Alt+Up", enabled=lambda: diagram.trail),
+        None,
+        *surgery.entries(context),
         None,
         Command("lay-out", "Lay the graph out again", diagram.lay_out, enabled=lambda: diagram.graph),
         Command("copy-name", "Copy the name", copy_name, enabled=lambda: workspace.selection.node),

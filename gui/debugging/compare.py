@@ -24,8 +24,24 @@ B_COLUMN, OWN_COLUMN, TOP1_COLUMN = 1, 4, 7
 SAME_NAME = "same name"
 INKS = {"same": "muted", "rounding": "text", "rewritten": "text", "differs": "error"}
 ROLES = {"agree": "", "differ": "error", "incomplete": "attention"}
-KINDS = {"outputs": "Outputs", "samples": "Samples", "values": "Values", "tensors": "Tensors", "unpaired": "No partner"}
-MORE = ("own-errors", "criteria", "compare-samples", "compare-present", "report", None, "end-comparison")
+KINDS = {
+    "outputs": "Outputs",
+    "nodes": "Nodes",
+    "samples": "Samples",
+    "values": "Values",
+    "tensors": "Tensors",
+    "unpaired": "No partner",
+}
+MORE = (
+    "cut-divergence",
+    "own-errors",
+    "criteria",
+    "compare-samples",
+    "compare-present",
+    "report",
+    None,
+    "end-comparison",
+)
 LONGEST_ACCOUNT = 330
 RELATIVE_TIP = "That over the largest ordinary magnitude; ∞ if only one has NaN or Inf"
 
@@ -52,7 +68,7 @@ class ComparePanel(QWidget):
         self.more.setMenu(menu_of(self, actions, MORE))
         ways = row(self.kind, None, self.first, self.more, spacing=4)
         self.choose = button("Compare with a file…", actions["compare-file"].trigger, "small-primary")
-        offers = [button("With the saved weights", actions["compare-saved"].trigger, "small")]
+        offers = [button("With the saved model", actions["compare-saved"].trigger, "small")]
         offers.append(runtime := button("With ONNX Runtime", actions["compare-onnxruntime"].trigger, "small"))
         actions["compare-onnxruntime"].enabledChanged.connect(runtime.setVisible)
         offers.append(half := button("With float16", actions["compare-float16"].trigger, "small"))
@@ -113,13 +129,18 @@ class ComparePanel(QWidget):
             OWN_COLUMN: not (kind == "values" and self._comparing.own_errors),
             TOP1_COLUMN: not any(entry.top1 for entry in entries),
         }
-        self.sheet.show_columns(lambda number: number <= B_COLUMN if kind == "unpaired" else not hidden.get(number))
+        self.sheet.show_columns(
+            lambda number: number <= B_COLUMN if kind in ("unpaired", "nodes") else not hidden.get(number)
+        )
         self.sheet.fill(entries, f"No {kind} were compared.")
 
     def _go(self, entry: PairRow) -> None:
         # Only the worst sample's values are at hand.
         is_other_sample = self.kind.value == "samples" and self._comparing.folder and entry != self.sheet.rows[0]
-        if entry.a and not is_other_sample:
+        if (graph := self._workspace.document.graph) and self.kind.value == "nodes":
+            if entry.title in graph.by_name:
+                self._workspace.select_node(graph.by_name[entry.title])
+        elif entry.a and not is_other_sample:
             self._workspace.selection.show_difference(entry.pair is not None)
             self._workspace.point_at(
                 Key(entry.a), entry.pair.difference.element if entry.pair and entry.pair.difference else None
@@ -183,6 +204,8 @@ def _entries(result: Comparison, kind: str) -> list[PairRow]:
                 PairRow(each.worst.a if each.worst else "", "", each.worst, each.name, each.top1, ROLES[each.verdict])
                 for each in result.samples
             ]
+        case "nodes":
+            return [PairRow("", each.what, title=each.node, ink="attention") for each in result.nodes]
         case "unpaired":
             pairings = result.values, result.tensors
             ours = [PairRow(name, "") for each in pairings for name in each.only_a]

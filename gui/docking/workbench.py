@@ -18,6 +18,7 @@ from netloupe.gui.debugging.what_if import WhatIfs
 from netloupe.gui.docking.docks import Dock
 from netloupe.gui.docking.places import DOCKS, Area, panels_in
 from netloupe.gui.editing.dialog import OperationDialog
+from netloupe.gui.editing.surgery import AttributesDialog
 from netloupe.gui.files.opening import Files
 from netloupe.gui.graph_view.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
@@ -70,6 +71,7 @@ class Workbench(QMainWindow):
         self.setDockOptions(QMainWindow.DockOption.AllowNestedDocks)
         self._place_docks()
         workspace.opened.connect(self._opened)
+        self.inspector.node.attribute_chosen.connect(self._change_attribute)
         workspace.comparing.started.connect(lambda: self.show_panel("Compare"))
         self.docks["Run"].turned.connect(self._make_room)
 
@@ -79,6 +81,10 @@ class Workbench(QMainWindow):
         names = names or ([weight] if weight else [])
         index = self.inspector.editor.index.text() if names == [weight] else ""
         OperationDialog(self, self._workspace, self._previews, names, index, self._files.folder).offer(kind)
+
+    def _change_attribute(self, name: str) -> None:
+        if (graph := self._workspace.document.graph) and (node := self._workspace.model_node):
+            AttributesDialog(self, self._workspace, graph, node, name).open()
 
     def dock_of(self, panel: str) -> Dock:
         return next(dock for dock in self.docks.values() if panel in dock.pages)

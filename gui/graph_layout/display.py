@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal, NamedTuple
 
 from netloupe.engine import Graph, Node
@@ -43,6 +42,11 @@ class Box(NamedTuple):
     @property
     def nodes(self) -> Sequence[Node]:
         return self.group.nodes if self.group else [self.node] if self.node else []
+
+    @property
+    def identity(self) -> tuple[str, object]:
+        """What it is known by from one edit of the graph to the next."""
+        return self.role, self.node.name if self.node else self.group.path if self.group else self.title
 
 
 class Link(NamedTuple):
@@ -116,10 +120,19 @@ Describer = Callable[[Node, list[str], Group | None], Box]
 """Makes the box of a node, given what it reads by other ways than links, and its frame."""
 
 
-def display_of(graph: Graph, outline: Outline, detail: Detail) -> Display:
+def display_of(graph: Graph, outline: Outline, detail: Detail, before: Display | None = None) -> Display:
+    """The nodes that an edit has left alone keep the boxes that they had `before`."""
+    known = {box.node: box for box in before.boxes if box.node} if before else {}
+
+    def describe(node: Node, rows: list[str], frame: Group | None) -> Box:
+        box = known.get(node)
+        if box and list(box.rows) == rows and (box.frame and box.frame.path) == (frame and frame.path):
+            return box._replace(frame=frame)
+        return node_box(graph, node, rows, frame)
+
     display = Display([Box("input", name, name) for name in graph.inputs])
     display.box_of_input = {name: number for number, name in enumerate(graph.inputs)}
-    display.add(outline, detail, sources := dict(display.box_of_input), partial(node_box, graph))
+    display.add(outline, detail, sources := dict(display.box_of_input), describe)
     for title, value in graph.outputs.items():
         display.box_of_output[value] = len(display.boxes)
         if value in sources:

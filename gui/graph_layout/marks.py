@@ -1,12 +1,15 @@
 """The marks that a run, the selection and a search put on a scene. No Qt."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from netloupe.engine import Model, Phase, ValueType
+from netloupe.engine import Graph, Model, Phase, ValueType
+from netloupe.engine.model.graph_edits import changes
 from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
+from netloupe.engine.surgery.differences import graph_changes
 from netloupe.gui.graph_layout.colourings import Heat
 from netloupe.gui.graph_layout.display import Display
 
@@ -25,6 +28,8 @@ class BoxCost:
 class Marks:
     types: Mapping[str, ValueType] = field(default_factory=dict)
     edited: Collection[str] = ()
+    changed: Mapping[int, str] = field(default_factory=dict)
+    """By box, a word for what has been done to it since the last save."""
     missing: Collection[str] = ()
     altered: Mapping[int, str] = field(default_factory=dict)
     """By box, a word for what the run does otherwise there."""
@@ -39,6 +44,7 @@ class Marks:
     traced: Collection[int] | None = None
     """If given, all other boxes are dimmed."""
     selected_box: int | None = None
+    also_selected: Collection[int] = ()
     selected_group: Group | None = None
     selected_value: str | None = None
     next_box: int | None = None
@@ -49,6 +55,19 @@ class Marks:
 def known_types(model: Model, inferred: Mapping[str, ValueType]) -> dict[str, ValueType]:
     stored = {name: ValueType(tensor.dtype, tensor.shape) for name, tensor in model.tensors.items()}
     return {**(model.graph.types if model.graph else {}), **inferred, **stored}
+
+
+def changes_by_box(saved: Graph, graph: Graph, display: Display) -> dict[int, str]:
+    """What was removed shows in what read it."""
+    if changes(saved.edits) == changes(graph.edits):
+        return {}
+    words = defaultdict[int, list[str]](list)
+    for each in graph_changes(saved, graph):
+        boxes = {"node": display.box_of_node, "input": display.box_of_input, "output": display.box_of_output}
+        name = graph.outputs.get(each.name, "") if each.subject == "output" else each.name
+        if name in boxes[each.subject]:
+            words[boxes[each.subject][name]].append(each.how)
+    return {box: f"{len(each)} edited" if display.boxes[box].group else each[0] for box, each in words.items()}
 
 
 def costs_of(

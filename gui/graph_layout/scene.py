@@ -1,6 +1,6 @@
 """A displayed graph with its geometry: what is in an area, at a point, or next to a box. No Qt."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.model.outline import Group
 from netloupe.gui.graph_layout.display import Box, Display
 from netloupe.gui.graph_layout.kinds import KIND_ORDER
-from netloupe.gui.graph_layout.placement.nesting import TOP, Plan, lay_out
+from netloupe.gui.graph_layout.placement.nesting import LARGE, TOP, GraphLayout, Plan, lay_out
+from netloupe.gui.graph_layout.placement.patching import NEW, patched
 
 WIDTH, HEADER, ROW, PILL = 248, 46, 18, 28
 STUB, FRAME_TITLE, HANDLE = 24, 26, 34
@@ -28,7 +29,8 @@ class Hit(NamedTuple):
 
 
 class Scene:
-    def __init__(self, display: Display, control: Control | None = None) -> None:
+    def __init__(self, display: Display, control: Control | None = None, before: "Scene | None" = None) -> None:
+        """A large one keeps the layout that it had `before` an edit."""
         self.display, boxes = display, display.boxes
         self.edges, stubs = display.edges_and_stubs()
         self.carried: dict[tuple[int, int], list[str]] = {}
@@ -40,13 +42,15 @@ class Scene:
             self.stubs_into.setdefault(link.target, []).append(link.value)
         self.stubs_from = Counter(link.source for link in stubs)
         self._frames: dict[Group | None, int] = {None: TOP} | {group: n for n, group in enumerate(display.frames)}
-        plan = Plan(
+        self._plan = plan = Plan(
             [_size(box, number in self.stubs_into) for number, box in enumerate(boxes)],
             [(link.source, link.target) for link in self.edges],
             [self._frames[box.frame] for box in boxes],
             [self._frames[group.parent] for group in display.frames],
         )
-        self.layout = layout = lay_out(plan, control)
+        kept = self._patched(before) if before and len(boxes) >= LARGE else None
+        self._placed = kept or lay_out(plan, control)
+        self.layout = layout = self._placed._replace(boxes=self._placed.boxes.copy())
         layout.boxes[list(self.stubs_into), 1] += STUB
         self.kinds = np.array([KIND_ORDER.index(box.kind) for box in boxes])
         self.broken = {number for number, box in enumerate(boxes) if box.problems}
@@ -60,6 +64,19 @@ class Scene:
         self._segment_edges = np.repeat(np.arange(len(self.edges)), np.diff(layout.starts) - 1)
         corners = np.concatenate([layout.boxes, layout.frames, self.segment_areas, [(0, 0, 1, 1)]])
         self.width, self.height = float(corners[:, 2].max()), float(corners[:, 3].max())
+
+    def _patched(self, before: "Scene") -> GraphLayout | None:
+        places = {box.identity: number for number, box in enumerate(before.display.boxes)}
+        frames = defaultdict[object, list[int]](list)
+        for number, group in reversed(list(enumerate(before.display.frames))):
+            frames[group.path].append(number)
+        return patched(
+            self._plan,
+            before._plan,
+            before._placed,
+            [places.pop(box.identity, NEW) for box in self.display.boxes],
+            [frames[group.path].pop() if frames[group.path] else NEW for group in self.display.frames],
+        )
 
     def area_of(self, part: int | Group) -> Area | None:
         """Of a box, or of a group's frame or box. None for a group that is not in this scene."""

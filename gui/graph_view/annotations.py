@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from netloupe.engine import Control, Node
 from netloupe.engine.model.finding import find_nodes, related
 from netloupe.gui.graph_layout.colourings import Evidence, heat_of
-from netloupe.gui.graph_layout.marks import Marks, costs_of
+from netloupe.gui.graph_layout.marks import Marks, changes_by_box, costs_of
 from netloupe.gui.graph_layout.scene import Scene
 from netloupe.gui.state.workers import Pacer
 from netloupe.gui.state.workspace import Workspace
@@ -35,6 +35,7 @@ class Annotator(QObject):
         self._searched: object = None
         diagram = workspace.diagram
         connect_all(self._pacer.ask, diagram.laid_out, diagram.typed, diagram.restyled)
+        workspace.document.saved.connect(lambda _: self._pacer.ask())
         connect_all(
             self._pacer.ask, workspace.debugger.progressed, workspace.comparing.changed, workspace.frames.changed
         )
@@ -62,7 +63,10 @@ class Annotator(QObject):
         if not ((scene := diagram.scene) and (graph := diagram.graph)):
             self.annotations, self._searched = Annotations(), None
             return None
-        run = diagram.run
+        if diagram.is_behind:
+            return None
+        run, model = diagram.run, self._workspace.document.model
+        saved = model.saved.graph if model and not diagram.trail else None
         steps, records = (run.steps[: run.cursor], run.records) if run else ((), {})
         added, helpers = diagram.added_steps, diagram.outlines[0].hosts
         colouring, tracing = diagram.colouring, diagram.tracing
@@ -82,6 +86,7 @@ class Annotator(QObject):
             found = find_nodes(whole.nodes, types, query) if known is None else known
             evidence = Evidence(graph, types, costs, helpers, taken, errors)
             marks = Marks(
+                changed=changes_by_box(saved, graph, scene.display) if saved else {},
                 costs=tally,
                 slowest=max((cost.forward + cost.backward for cost in tally.values()), default=0),
                 non_finite=frozenset(box for box, cost in tally.items() if cost.non_finite),

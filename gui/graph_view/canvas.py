@@ -5,6 +5,7 @@ from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, Q
 from PySide6.QtWidgets import QApplication
 
 from netloupe.engine.model.outline import Group
+from netloupe.gui.graph_layout.display import Box
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import HEADER, WIDTH, Hit, Scene
 from netloupe.gui.graph_view.minimap import Minimap
@@ -21,6 +22,10 @@ SMALLEST_AT_FIRST = 0.7
 class Canvas(Viewport):
     picked = Signal(object)
     """A Hit."""
+    added = Signal(object, bool)
+    """A Hit that is to join the selection, and whether with all on the way to it."""
+    removed = Signal()
+    """The selected nodes are to be removed."""
     toggled = Signal(object)
     """A group is to be folded or unfolded."""
     opened = Signal()
@@ -57,10 +62,9 @@ class Canvas(Viewport):
             if marked is None or not self.view.intersects(_place(old, marked)):
                 marked = old.nearest(self.view.center().x(), self.view.center().y())
             held = old.display.boxes[marked]
-            if held.nodes:
-                box = scene.display.box_of_node.get(held.nodes[-1].name, 0)
-            else:
-                box = marked if held.role == "input" else scene.display.box_of_output[held.value]
+            while marked and _box_like(held, scene) is None:  # An edit has taken it away.
+                held = old.display.boxes[marked := marked - 1]
+            box = _box_like(held, scene) or 0
             self.pan(_place(scene, box).topLeft() - _place(old, marked).topLeft())
             self.reveal(box)
 
@@ -118,6 +122,8 @@ class Canvas(Viewport):
         if still and (hit := self._hit(event.position())):
             if hit.on_handle:
                 self.toggled.emit(hit.group)
+            elif event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier):
+                self.added.emit(hit, bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
             else:
                 self.picked.emit(hit)
 
@@ -132,7 +138,12 @@ class Canvas(Viewport):
             self.zoom_by(1 / self.zoom, event.position())
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        if event.reason() == QContextMenuEvent.Reason.Mouse and (hit := self._hit(QPointF(event.pos()))):
+        hit = self._hit(QPointF(event.pos())) if event.reason() == QContextMenuEvent.Reason.Mouse else None
+        if (
+            hit
+            and self.scene
+            and not any(self.scene.display.boxes[each] is hit.box for each in self.marks.also_selected)
+        ):
             self.picked.emit(hit)
         self.menu_wanted.emit(event.globalPos())
 
@@ -142,6 +153,8 @@ class Canvas(Viewport):
             self.walked.emit(*ARROWS[key])
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space):
             self.opened.emit()
+        elif key == Qt.Key.Key_Delete:
+            self.removed.emit()
         else:
             super().keyPressEvent(event)
 
@@ -164,6 +177,12 @@ class Canvas(Viewport):
         self.minimap.follow(self.scene, self.marks, self.view)
         self.minimap.move(self.width() - self.minimap.width() - 12, self.height() - self.minimap.height() - 12)
         self.update()
+
+
+def _box_like(box: Box, scene: Scene) -> int | None:
+    if box.nodes:
+        return scene.display.box_of_node.get(box.nodes[-1].name)
+    return (scene.display.box_of_input if box.role == "input" else scene.display.box_of_output).get(box.value)
 
 
 def _place(scene: Scene, part: int | Group) -> QRectF:

@@ -34,6 +34,7 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
         altered=_by_box(_altered(session, diagram.graph), display) if session and diagram.graph else {},
         breakpoints=_by_box(workspace.debugger.breakpoints.nodes, display),
         selected_box=_selected_box(workspace, display),
+        also_selected=_by_box({node.name: True for node in workspace.selection.others}, display),
         selected_group=workspace.selection.group,
         selected_value=str(key) if has_own_row else key.name if key else None,
         next_box=next_box,

@@ -22,10 +22,16 @@ from netloupe.gui.graph_view.finder import Finder
 from netloupe.gui.graph_view.marking import marked, selected_name
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import column, connect_all, offer, row
+from netloupe.gui.widgets.controls import Commands, column, connect_all, offer, row
 
 TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
-CONTEXT_MENU = (
+SURGERY = (
+    *("remove-node", "insert-node", "replace-operator", "set-attributes", "reconnect", None),
+    *("rename-value", "add-output", "drop-output", None),
+    *("set-sizes", "drop-unused"),
+)
+CONTEXT_MENU: Commands = (
+    *(("Edit the graph", SURGERY), "cut-part", "cut-divergence", None),
     *("fold", "inner-values", "enter", "supply", "copy-name", None),
     *("breakpoint", "run-to", "node-float32", "node-float16", None),
     *("trace-upstream", "trace-downstream", None),
@@ -38,6 +44,7 @@ class GraphPanel(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace = workspace
+        self._drawn: object = None
         self._followed: Step | None = None
         self._picking = self._seeking = self._had_backward = False
         """Whether the selection comes from the canvas; and whether groups are unfolding to show it."""
@@ -53,6 +60,8 @@ class GraphPanel(QWidget):
         self.setLayout(column(self.bar, self.finder, self.canvas, spacing=0, grow=2))
 
         self.canvas.picked.connect(self._pick)
+        self.canvas.added.connect(self._add)
+        self.canvas.removed.connect(actions["remove-node"].trigger)
         self.canvas.toggled.connect(workspace.diagram.toggle_group)
         self.canvas.opened.connect(self._open)
         self.canvas.walked.connect(self.walk)
@@ -94,7 +103,12 @@ class GraphPanel(QWidget):
         """All of the graph, as it is folded and coloured now."""
         if scene := self.canvas.scene:
             marks = replace(
-                self.canvas.marks, selected_box=None, selected_group=None, selected_value=None, next_box=None
+                self.canvas.marks,
+                also_selected=(),
+                selected_box=None,
+                selected_group=None,
+                selected_value=None,
+                next_box=None,
             )
             colours, inputs = theme.current(), self._workspace.files_read
             self._exports.submit(
@@ -106,6 +120,7 @@ class GraphPanel(QWidget):
     def _laid_out(self) -> None:
         diagram, canvas = self._workspace.diagram, self.canvas
         fresh, has_backward = canvas.scene is None, bool(diagram.added_steps)
+        is_edited, self._drawn = self._drawn is not diagram.graph, diagram.graph
         canvas.show_scene(diagram.scene, diagram.pivot)
         self._mark()
         if diagram.scene and has_backward and not self._had_backward:
@@ -117,7 +132,7 @@ class GraphPanel(QWidget):
             is_unmarked = canvas.marks.selected_box is None or self._workspace.selection.in_passing
             if diagram.trail and is_unmarked and canvas.marks.next_box is not None:
                 canvas.reveal(canvas.marks.next_box)
-        elif self._seeking or self._had_backward != has_backward:
+        elif self._seeking or is_edited or self._had_backward != has_backward:
             self._reveal_selection()
         elif diagram.scene and diagram.pivot and not canvas.place_of(diagram.pivot).intersects(canvas.rect().toRectF()):
             canvas.reveal(diagram.pivot)
@@ -136,6 +151,13 @@ class GraphPanel(QWidget):
             workspace.select_value(value, box.node if box else None)
         self._picking = False
 
+    def _add(self, hit: Hit, all_the_way: bool) -> None:
+        nodes, graph = hit.group.nodes if hit.group else hit.box.nodes if hit.box else (), self._workspace.diagram.graph
+        if nodes and graph:
+            self._picking = True
+            self._workspace.selection.extend(graph, nodes, all_the_way=all_the_way)
+            self._picking = False
+
     def _open(self) -> None:
         if (node := self._workspace.selected_node) and node.subgraphs and not self._workspace.selection.group:
             self._workspace.open_subgraph()
@@ -144,6 +166,8 @@ class GraphPanel(QWidget):
 
     def _follow_cursor(self) -> None:
         run = self._workspace.diagram.run
+        if self._workspace.debugger.is_catching_up:  # The edit stays in view.
+            self._followed = run.next_step if run else None
         step, self._followed = self._followed, run.next_step if run else None
         self._mark()  # Only now, or the run could move on in between, and its step be taken for followed.
         # Once the backward pass is over, what matters is the selection, not the update that may never be taken.

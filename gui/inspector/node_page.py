@@ -1,11 +1,11 @@
 """The Node page: what the file says of a node, what it is lowered to, and how it was computed; or a group in sum."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QShowEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction, QColor, QShowEvent
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from netloupe.engine import Node
@@ -13,11 +13,24 @@ from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.steps import Step
+from netloupe.engine.surgery.differences import changes_of
+from netloupe.gui.graph_view.panel import SURGERY
 from netloupe.gui.graph_view.tips import operator_counts
 from netloupe.gui.inspector.node_values import inner_title
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Hint, Themed, column, connect_all, stack
+from netloupe.gui.widgets.controls import (
+    Hint,
+    Themed,
+    button,
+    column,
+    command_button,
+    connect_all,
+    frame,
+    menu_of,
+    row,
+    stack,
+)
 from netloupe.gui.widgets.wording import attribute_text, flops_text, joined, time_text, tooltip
 
 LINK = Qt.ItemDataRole.UserRole
@@ -25,7 +38,9 @@ MOST_ROWS = 100
 
 
 class NodePage(Themed):
-    def __init__(self, workspace: Workspace) -> None:
+    attribute_chosen = Signal(str)
+
+    def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace = workspace
         self._shown: Node | Group | None = None
@@ -37,7 +52,13 @@ class NodePage(Themed):
         self.tree.setIndentation(8)
         self.tree.setColumnWidth(0, 190)
         self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self._stack = stack(Hint("Select a node or a group in the graph."), self.tree)
+        self.edit = button("Edit", lambda: None, "small", "Edit the graph here")
+        self.edit.setMenu(menu_of(self, actions, SURGERY))
+        self.cut = command_button("Cut out…", actions["cut-part"], "small")
+        actions["cut-part"].enabledChanged.connect(self.edit.setVisible)
+        actions["cut-part"].enabledChanged.connect(self.cut.setVisible)
+        page = frame("", column(row(self.edit, self.cut, None, spacing=4), self.tree, spacing=4, grow=1))
+        self._stack = stack(Hint("Select a node or a group in the graph."), page)
         self.setLayout(column(self._stack, margins=(10, 6, 6, 0)))
         self.tree.itemClicked.connect(self._follow)
         self.tree.itemActivated.connect(self._follow)
@@ -97,7 +118,11 @@ class NodePage(Themed):
         scope = [("module", ".".join(node.scope))] if node.scope else []
         self._section("Node", [("name", node.name), ("operator", node.op), *scope, *self._size([node]), *times])
         self._section("Cannot run", [(why, "")] if (why := obstacle(node)) else [])
-        self._section("Attributes", [(name, attribute_text(value)) for name, value in node.attributes.items()])
+        self._section("Since the last save", [(each, "") for each in self._changes(node)])
+        attributes = [(name, attribute_text(value)) for name, value in node.attributes.items()]
+        self._section(
+            "Attributes", attributes, self.attribute_chosen.emit if node is self._workspace.model_node else None
+        )
         self._values("Inputs", node.reads)
         self._values("Outputs", node.outputs)
         inner, types = {inner_title(node, name): name for name in node.inner_values}, self._workspace.diagram.types
@@ -116,6 +141,13 @@ class NodePage(Themed):
             for each in node.lowering
         ]
         self._section("Lowering", lowering)
+
+    def _changes(self, node: Node) -> list[str]:
+        model = self._workspace.document.model
+        if not (model and model.graph and (saved := model.saved.graph) and node is self._workspace.model_node):
+            return []
+        was = saved.by_name.get(node.name)
+        return [f"It {what}" for _, what in changes_of(was, node, model.graph.names_from(saved))]
 
     def _size(self, nodes: Sequence[Node]) -> list[tuple[str, str]]:
         diagram = self._workspace.diagram

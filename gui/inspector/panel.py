@@ -63,7 +63,11 @@ class Inspector(QWidget):
 
         self.slices = SlicesPage(focus, appearance, workspace.workers)
         self.channels = ChannelsPage(focus, appearance, workspace.workers.queue("channels"))
-        self.table, self.statistics, self.node = TablePage(focus, elements), StatisticsPage(focus), NodePage(workspace)
+        self.table, self.statistics, self.node = (
+            TablePage(focus, elements),
+            StatisticsPage(focus),
+            NodePage(workspace, actions),
+        )
         self.tabs = QTabWidget()
         self.tabs.setProperty("role", "inspector")
         pages = self.slices, self.channels, self.table, self.statistics, self.node

@@ -19,7 +19,13 @@ class NodeList(FilteredList):
         self.show_rows([])
         self.chosen.connect(lambda name: workspace.selection.select_node(self._nodes[name]))
         self.filter.textChanged.connect(self._list)
-        connect_all(self._refresh, workspace.opened, workspace.diagram.went, workspace.selection.changed)
+        connect_all(
+            self._refresh,
+            workspace.opened,
+            workspace.diagram.went,
+            workspace.diagram.laid_out,
+            workspace.selection.changed,
+        )
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -37,9 +43,10 @@ class NodeList(FilteredList):
         if not self.isVisible():
             return
         if (graph := self._workspace.diagram.graph) is not self._listed:
+            if not (graph and self._listed and graph.source and graph.source is self._listed.source):
+                self._show({})
+                self.filter.clear()
             self._listed = graph
-            self._show({})
-            self.filter.clear()
             self._list()
         self._follow_selection()
 

@@ -1,6 +1,8 @@
 """The run of the open model: its commands, carried out on a queue, and where it stands."""
 
+import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +24,7 @@ from netloupe.engine import (
     ValueType,
 )
 from netloupe.engine.debugging.frames import Frame
-from netloupe.engine.debugging.outcomes import MoveOutcome
+from netloupe.engine.debugging.outcomes import MoveOutcome, RunChanges
 from netloupe.engine.debugging.session import DebugSession, Destination, GradientProbe, UpdateSettings
 from netloupe.engine.debugging.watching import Break
 from netloupe.engine.memory import default_budget
@@ -38,6 +40,7 @@ from netloupe.gui.state.selection import Selection, node_of
 from netloupe.gui.state.showing import Show, show_outcome
 from netloupe.gui.state.workers import Workers
 from netloupe.io import load_input
+from netloupe.io.inputs.feeds import MissingInput
 
 Move = Callable[[DebugSession, Sequence[Breakpoint], Control, UpdateSettings], MoveOutcome]
 
@@ -63,6 +66,7 @@ class Debugger(QObject):
         """Why the last command did not get where it was going."""
         self._failed_node: str | None = None
         self._announced: object = None
+        self._behind: DebugSession | None = None
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._queue = workers.queue("compiler"), workers.queue("run")
         self.feeder = Feeder(workers, self._queue, lambda model: DebugSession(Session(model), self.budget))
@@ -111,6 +115,11 @@ class Debugger(QObject):
         return self._queue.busy
 
     @property
+    def is_catching_up(self) -> bool:
+        """With an edit of the graph."""
+        return self._behind is not None
+
+    @property
     def can_step(self) -> bool:
         return self.session is not None and (self.run is None or self.run.next_step is not None)
 
@@ -135,12 +144,45 @@ class Debugger(QObject):
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._queue.stop()
         model, self.interruption, self._failed_node = self._document.model, "", None
+        self._behind = None
         self.feeder.reset(model)
         if problem := self.breakpoints.reset(model):
             self.news.emit(problem)
         self.feeder.start()
         self.feeder.fed.emit()
         self.changed.emit()
+
+    def follow_graph(self, label: str, shown: threading.Event) -> None:
+        """After an edit of the graph, come back to the same step. That waits until the edit is `shown`."""
+        self._queue.stop()
+        # If edits follow each other quickly, the last session that got there is the one to go by.
+        self._behind = old = self._behind or self.session
+        self.feeder.follow_graph()
+        self.interruption, self._failed_node, settings = "", None, self.update_settings
+        if not (old and (session := self.session) and (inputs := self.feeder.inputs)):
+            return
+
+        def start(control: Control) -> None:
+            while not shown.wait(0.01):
+                control.check()
+            with suppress(MissingInput):
+                inputs.start(session)
+
+        def work(session: DebugSession, control: Control) -> str:
+            changes = session.take_over(old, settings, control) if session.run else RunChanges()
+            return "; ".join(filter(None, (label, changes_text(changes))))
+
+        def arrived(news: str) -> None:
+            self.progressed.emit()
+            self._behind = None
+            self.news.emit(news)
+
+        self._queue.submit(start, lambda _: self.feeder.fed.emit(), self._failed)
+        if old.run and old.run.cursor:
+            self._submit(work, arrived, starts=False)
+            self._look_back()
+        else:
+            self._behind = None
 
     def replay(self, saved: SavedRun) -> None:
         """Run forward on the inputs of a saved run, and in its precision."""
@@ -295,6 +337,7 @@ class Debugger(QObject):
             return
         settings, breakpoints, self.interruption = self.update_settings, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
+        self._behind = None
 
         def work(session: DebugSession, control: Control) -> str:
             outcome = move(session, breakpoints, control, settings)

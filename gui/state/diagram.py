@@ -1,5 +1,6 @@
 """The graph as it is drawn, and the types and costs of its parts. All are worked out on queues."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -60,6 +61,9 @@ class Diagram(QObject):
         self.types = self.inferred
         """Of the model's values, and of those that only the scene has."""
         self._steps: tuple[Step, ...] = ()
+        self._edited: tuple[Outline, Scene] | None = None
+        """From before an edit of the graph, until that is drawn."""
+        self._shown = threading.Event()
         self._workers, self._document, self._debugger = workers, document, debugger
         self._layouts, self._inference = workers.queue("layout"), workers.queue("types")
         self._measuring = workers.queue("shapes")
@@ -79,9 +83,29 @@ class Diagram(QObject):
     @property
     def run(self) -> Run | None:
         """That of the graph on show."""
+        if self.is_behind:
+            return None
         if not self.trail:
             return self._debugger.run
         return self._inner if self._inner and self._inner.model.graph is self.graph else None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the scene is still that of the graph before an edit."""
+        return self.scene is not None and not self.trail and self.graph not in self._outlines
+
+    def follow_graph(self) -> threading.Event:
+        """After an edit, the old scene stays until the new one is there, folded alike. That sets the event."""
+        self._shown.set()
+        self._shown = threading.Event()
+        if self.trail or not self.scene:
+            self.reset()
+        else:
+            self._edited, self._outlines, self._backward = (self.outlines[0], self.scene), {}, None
+            self._inference.stop()
+            self._measuring.stop()
+            self.lay_out()
+        return self._shown
 
     def show_inner(self, run: Run | None) -> None:
         self._inner = run
@@ -91,7 +115,7 @@ class Diagram(QObject):
         self.inferred, self._measured = graph.types if (graph := self._document.graph) else {}, {}
         self.costs, self.trail, self.shows_backward = {}, (), False
         self._outlines, self._backward, self.detail = {}, None, replace(self.detail, folded=frozenset())
-        self._drawn, self._steps, self.pivot = self.detail, (), None
+        self._drawn, self._steps, self.pivot, self._edited = self.detail, (), None, None
         self._inference.stop()
         self._measuring.stop()
         self._show(None, None)
@@ -185,6 +209,9 @@ class Diagram(QObject):
 
     def _give_up(self) -> None:
         """After a cancelled layout, things are folded as they are drawn."""
+        if self.is_behind:
+            self._show(None, None)
+        self._shown.set()
         if self.scene:
             self.detail, self.shows_backward = self._drawn, self.extended is not None
         self.given_up = self.graph is not None
@@ -199,29 +226,41 @@ class Diagram(QObject):
         self.given_up = False
         if not (graph := self.graph):
             return
-        run = self._debugger.run if self.shows_backward and not self.trail else None
+        before, scene = self._edited if self._edited and not self.trail else (None, None)
+        run = self.run if self.shows_backward and not self.trail else None
         detail, known, backward = self.detail, self._outlines.get(graph), self._backward if run else None
 
         def work(control: Control) -> tuple[Scene, Outline, Backward | None, Detail]:
             outline = known or outline_of(graph)
-            folded = {*detail.folded, *(() if known else outline.readable())}
+            if before:
+                opened = {group.path for group in before.groups if group not in detail.folded}
+                folded = {group for group in outline.groups if group.path not in opened}
+            else:
+                folded = {*detail.folded, *(() if known else outline.readable())}
             added = backward or (Backward.of(run, outline) if run else None)
             if added and not backward:
                 paths = {group.path for group in outline.groups if group not in folded}
                 folded.update(group for group in added.outline.groups if group.path not in paths)
-            display = display_of(graph, outline, shown := replace(detail, folded=frozenset(folded)))
+            display = display_of(
+                graph, outline, shown := replace(detail, folded=frozenset(folded)), scene.display if scene else None
+            )
             if added:
                 add_backward(display, added, shown)
             control.check()
-            return Scene(display, control), outline, added, shown
+            return Scene(display, control, scene), outline, added, shown
 
         def done(result: tuple[Scene, Outline, Backward | None, Detail]) -> None:
             scene, self._outlines[graph], added, self.detail = result
-            self._drawn = self.detail
+            self._drawn, self._edited = self.detail, None
             self._backward, self.pivot = added or self._backward, pivot
             self._show(scene, added)
+            self._shown.set()
 
-        self._layouts.submit(work, done, activity="Laying out")
+        def failed(error: BaseException) -> None:
+            self._shown.set()
+            self._workers.failed.emit(error)
+
+        self._layouts.submit(work, done, failed, "Laying out")
 
     def _infer(self) -> None:
         if not (fed := self._debugger.feeder.inputs):
@@ -240,7 +279,7 @@ class Diagram(QObject):
         self._inference.replace(work, done)
 
     def _measure(self) -> None:
-        if not (run := self._debugger.run):
+        if not (run := self._debugger.run) or self.is_behind:
             return
         inferred, before, records = (
             self.inferred,

@@ -42,8 +42,8 @@ class Document(QObject):
     """Also sent on closing, with no model."""
     changed = Signal()
     """Its tensors, its history, or what of them is saved."""
-    graph_replaced = Signal()
-    """An edit, an undo or a recovery has given the model another graph. `changed` follows."""
+    graph_replaced = Signal(object, str)
+    """An edit, an undo or a recovery has replaced this graph. With the news of it; `changed` follows."""
     news = Signal(str)
     saved = Signal(str)
     """With the news of it."""
@@ -77,7 +77,7 @@ class Document(QObject):
         self._ready: threading.Event | None = None
         self._waiting: list[Callable[[], object]] = []
         self._holder: Job | None = None
-        self._announced_graph: Graph | None = None
+        self._announced: Revision | None = None
         self._touched.connect(self._announce, Qt.ConnectionType.QueuedConnection)
         self._writer.changed.connect(self._release)
         self._writer.changed.connect(self._go_on)
@@ -185,12 +185,18 @@ class Document(QObject):
         self._loader.stop()
         self._adopt(None)
 
-    def change(self, work: Callable[[Model, Control], object], activity: str = "") -> None:
+    def change(
+        self,
+        work: Callable[[Model, Control], object],
+        activity: str = "",
+        done: Callable[[Any], object] = lambda _: None,
+        failed: Callable[[BaseException], object] | None = None,
+    ) -> None:
         """`work` runs on the editing queue, after the edits and saves that were asked for before it."""
         if model := self.model:
             self.interrupt()
             self._begin_edit()
-            self._writer.submit(lambda control: work(model, control), activity=activity)
+            self._writer.submit(lambda control: work(model, control), done, failed, activity)
 
     def keep_run(self, make: Callable[[Control], SavedRun], then: Callable[[], object]) -> None:
         """In place of any of its name: the user has been asked."""
@@ -300,7 +306,7 @@ class Document(QObject):
             self.target = SaveTarget(basis.path) if model.format == Checkpoint.name else None
             self._saved_settings = model.settings
             model.watch(self._watcher)
-        self._announced_graph = self.graph
+        self._announced = self.model.revision if self.model else None
         self.opened.emit()
 
     def _begin_edit(self) -> None:
@@ -344,9 +350,11 @@ class Document(QObject):
     def _announce(self) -> None:
         if self.held:
             return
-        if (graph := self.graph) is not self._announced_graph:
-            self._announced_graph = graph
-            self.graph_replaced.emit()
+        before, self._announced = self._announced, self.model.revision if self.model else None
+        if self.model and before and (now := self._announced) and now.graph is not before.graph:
+            history = self.model.history
+            is_undone = now in history and before in history[history.index(now) :]
+            self.graph_replaced.emit(before.graph, f"Undone: {before.label}" if is_undone else now.label)
         self.changed.emit()
 
     def _go_on(self) -> None:

@@ -9,7 +9,7 @@ from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.alterations import Alterations
 from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.state.workers import Job, TaskQueue, Workers
-from netloupe.io.inputs.feeds import Feeds, Goal, MissingInput
+from netloupe.io.inputs.feeds import Feeds, Goal, MissingInput, free_sizes
 from netloupe.io.inputs.remembering import remember
 
 
@@ -27,6 +27,8 @@ class Feeder(QObject):
         self._workers, self._queue, self._new_session = workers, queue, new_session
         self._feeding: Job | None = None
         self._deferred: list[Callable[[], None]] = []
+        self._chosen = Feeds()
+        """With those of inputs and outputs that an edit has dropped, for when it is undone."""
 
     @property
     def feeds(self) -> Feeds:
@@ -37,9 +39,27 @@ class Feeder(QObject):
         return self._queue.holds(self._feeding)
 
     def reset(self, model: Model | None) -> None:
-        self.session, self.inputs, self._feeding = None, None, None
+        self.session, self.inputs, self._feeding, self._chosen = None, None, None, Feeds()
         if model and model.graph:
             self.session, self.inputs = self._new_session(model), RunInputs(model, Feeds())
+
+    def follow_graph(self) -> None:
+        """Another session, not yet started, with the same feeds and what-ifs."""
+        if not ((old := self.session) and (fed := self.inputs)):
+            return
+        (session := self._new_session(old.model)).inherit(old)
+        graph, names = session.graph, session.graph.names_from(old.graph)
+        sources = {names.get(name, name): each for name, each in {**self._chosen.sources, **fed.feeds.sources}.items()}
+        goals = {names.get(name, name): each for name, each in {**self._chosen.goals, **fed.feeds.goals}.items()}
+        self._chosen = Feeds(sources, goals, sizes := {**self._chosen.sizes, **fed.feeds.sizes})
+        feeds = Feeds(
+            {name: each for name, each in sources.items() if name in graph.inputs},
+            {name: each for name, each in goals.items() if name in graph.outputs},
+            {name: each for name, each in sizes.items() if name in free_sizes(graph)},
+        )
+        if any(len(a) != len(b) for a, b in zip(vars(feeds).values(), vars(fed.feeds).values(), strict=True)):
+            remember(session.model, feeds)
+        self.session, self.inputs, self._feeding = session, fed.for_graph(feeds), None
 
     def start(self) -> None:
         """Reading the feeds needs no kernel, so it does not wait for the compiler."""

@@ -27,6 +27,18 @@ class RunInputs:
         """The activation that each of them calls for."""
         self.types: dict[str, ValueType] = {}
         self._objectives: list[Objective] | None = None
+        self._read: dict[str, Sample] = {}
+
+    def for_graph(self, feeds: Feeds) -> "RunInputs":
+        """After an edit of the graph. What has been read is fed again if it still fits, so that outputs compare."""
+        new = RunInputs(self.model, feeds)
+        names, types = new.graph.names_from(self.graph), new.graph.types
+        read = {names.get(name, name): each for name, each in (self.samples or self._read).items()}
+        if all(
+            name in read and types.get(name, ValueType()).admits(read[name].array.shape) for name in new.graph.inputs
+        ):
+            new.replayed, new._read = self.replayed, {name: read[name] for name in new.graph.inputs}
+        return new
 
     @property
     def chosen_loss(self) -> str | None:
@@ -62,7 +74,9 @@ class RunInputs:
         """Read the files and start the session on them, unless that is done."""
         if run := session.run:
             return run
-        self.samples = self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.model)
+        self.samples = self._read or (
+            self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.model)
+        )
         arrays = {name: sample.array for name, sample in self.samples.items()}
         self.types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
         if self.feeds.goals and all(goal.is_complete for goal in self.feeds.goals.values()):

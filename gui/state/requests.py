@@ -1,16 +1,17 @@
 """Edits as the window asks for them. Each is parsed and made on the document's editing queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from PySide6.QtGui import QGuiApplication
 
 from netloupe.engine import Control, Edit, Graph, Model, NetloupeError, Override, Restore
-from netloupe.engine.editing import Cast, Formula, Operation
+from netloupe.engine.editing import Cast, Formula, Operation, SetDim
 from netloupe.engine.editing.operations import Block
 from netloupe.engine.editing.pasting import pasted
 from netloupe.engine.editing.statements import parse_operation
 from netloupe.engine.editing.structure import Structural
 from netloupe.engine.model.boxes import Box
+from netloupe.engine.surgery.applying import Surgery, apply_together, held_size
 from netloupe.engine.viewing.axes import Axes
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.editing import OPERATIONS
@@ -37,6 +38,28 @@ def apply(workspace: Workspace, make: Callable[[], Edit | Restore]) -> None:
         workspace.news.emit(model.revision.label if changed else "Nothing changed: the values already are so")
 
     workspace.document.change(work, "Editing")
+
+
+def operate(
+    workspace: Workspace,
+    edits: Sequence[Surgery],
+    then: Callable[[], object] = lambda: None,
+    failed: Callable[[BaseException], object] | None = None,
+) -> None:
+    """Edit the graph, as one entry of the history."""
+
+    def work(model: Model, _: Control) -> str | None:
+        apply_together(model, edits)
+        return (
+            held_size(model) if any(isinstance(each, SetDim) and isinstance(each.size, str) for each in edits) else None
+        )
+
+    def done(held: str | None) -> None:
+        then()
+        if held:
+            workspace.document.warned.emit(held, lambda: None)
+
+    workspace.document.change(work, "Editing the graph", done, failed)
 
 
 def set_cells(workspace: Workspace, name: str, index: str, text: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Graph, Key, Node, Phase
+from netloupe.engine.model.finding import related
 from netloupe.engine.model.outline import Group
 from netloupe.engine.running.steps import Step
 
@@ -22,6 +23,8 @@ class Selection(QObject):
         self.node: Node | None = None
         self.group: Group | None = None
         """If a whole group is selected, `node` is its last."""
+        self.others: tuple[Node, ...] = ()
+        """If several nodes are selected, all of them."""
         self.shows_difference = False
         self.in_passing = False
         """Whether the node came with a step or a group, and so is no reason to unfold the groups that hide it."""
@@ -32,15 +35,43 @@ class Selection(QObject):
 
     @property
     def nodes(self) -> Sequence[Node]:
-        """The selected node, or those of the selected group."""
-        return self.group.nodes if self.group else [self.node] if self.node else []
+        """The selected nodes, or those of the selected group."""
+        return self.others or (self.group.nodes if self.group else [self.node] if self.node else [])
 
     def set(self, key: Key | None, node: Node | None, *, in_passing: bool = False, group: Group | None = None) -> None:
         changed = (key, node, group) != (self.key, self.node, self.group) or self.in_passing > in_passing
+        changed, self.others = changed or bool(self.others), ()
         self.key, self.node, self.group, self.in_passing = key, node, group, in_passing
         self.shows_difference &= key is not None and key == Key(key.name)
         if changed:
             self.changed.emit()
+
+    def extend(self, graph: Graph, nodes: Sequence[Node], *, all_the_way: bool) -> None:
+        """Add these, or take them out if they are in. Or else add all on the paths between them and the others."""
+        chosen, new = {*self.nodes} & {*graph.nodes}, {*nodes}
+        chosen = chosen - new if new < chosen and not all_the_way else chosen | new
+        if all_the_way:
+            after, before = (related(graph, list(chosen), downstream=way) for way in (True, False))
+            chosen.update(graph.by_name[name] for name in {*after} & {*before})
+        if ordered := tuple(node for node in graph.nodes if node in chosen):
+            self.node, self.group, self.in_passing = nodes[-1] if nodes[-1] in chosen else ordered[-1], None, True
+            self.key = next((self._key(name) for name in self.node.outputs if name), None)
+            self.others = ordered if len(ordered) > 1 else ()
+            self.changed.emit()
+
+    def follow_graph(self, old: Graph, graph: Graph) -> None:
+        """After an edit: a node that is new, or else the same as before, or else what has taken its place."""
+        names, was = graph.names_from(old), self.node
+        name = names.get(self.key.name, self.key.name) if self.key else ""
+        node = graph.all_nodes.get(was.name) if was else None
+        if new := graph.by_name.keys() - old.by_name.keys():
+            node = next(each for each in reversed(graph.nodes) if each.name in new)
+            name = next(filter(None, node.outputs), name)
+        elif not graph.home_of(name) or (was and not node):
+            near = (*(node.outputs if node else ()), *(was.inputs if was else ()), name, *graph.inputs)
+            name = next((each for each in near if each in graph.values), "")
+            node = node or seen_from(name, graph)
+        self.set(self._key(name) if name else None, node, in_passing=True)
 
     def widen_to(self, group: Group) -> None:
         self.set(self.key, self.node, in_passing=True, group=group)

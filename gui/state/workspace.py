@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, QSettings, Signal
 from netloupe.engine import Graph, InputError, Key, Model, NetloupeError, Node, Tensor, ValueType
 from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.surgery.applying import prepare
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
@@ -27,6 +28,8 @@ from netloupe.io.inputs.choices import Choices, Paths, feeds_of, with_files
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.remembering import files_of, outside, recalled, without
 from netloupe.io.saving.overwriting import files_read
+
+MANY_NODES = 2000
 
 
 class Workspace(QObject):
@@ -49,6 +52,8 @@ class Workspace(QObject):
         self.training = Training(self.workers, self.document, self.debugger)
         self.comparing = Comparing(self.workers, self.document, self.debugger)
         self.previews, self.explanations = self.workers.queue("preview"), self.workers.queue("explain")
+        self.cuts, self._is_prepared = self.workers.queue("cut"), False
+        self.selection.changed.connect(self._prepare_surgery)
         self.survey = WeightSurvey(self.workers, self.document, self.debugger)
         self.journalling = Journalling(self.workers, self.document)
         self.withheld: list[Path] = []
@@ -280,12 +285,28 @@ class Workspace(QObject):
         if self.withheld and all(path in self._known for path in self.withheld):
             self._withhold([], Feeds())
 
-    def _follow_graph(self) -> None:
-        self._reset()
-        self._feed_as_remembered({})
+    def _follow_graph(self, old: Graph, news: str) -> None:
+        """After an edit, all stays as it is as far as it can. But a declared input may give quite another graph."""
+        if not (graph := self.document.graph) or graph.declared_inputs != old.declared_inputs:
+            self._reset()
+            self._feed_as_remembered({})
+            return
+        shown = self.diagram.follow_graph()
+        self.debugger.follow_graph(news, shown)
+        self.training.reset()
+        self.selection.follow_graph(old, graph)
+        self.news.emit(news)
+
+    def _prepare_surgery(self) -> None:
+        """Once a node of a large graph is picked, so that the first edit need not wait for all its shapes."""
+        model, is_picked = self.document.model, self.selection.node and not self.selection.in_passing
+        if is_picked and model and model.graph and len(model.graph.nodes) > MANY_NODES and not self._is_prepared:
+            self._is_prepared = True
+            self.cuts.submit(lambda _: prepare(model), failed=lambda _: None)
 
     def _reset(self) -> None:
         model = self.document.model
+        self._is_prepared = False
         self._withhold([], Feeds())
         self.selection.set(None, None)
         self.exhibits = {}

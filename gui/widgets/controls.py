@@ -33,6 +33,8 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 CENTRE = Qt.AlignmentFlag.AlignCenter
 
 Margins = tuple[int, int, int, int]
+Commands = Iterable[str | tuple[str, Sequence[str | None]] | None]
+"""Their ids. None is a separator, and a title with further ids is a submenu."""
 NONE = (0, 0, 0, 0)
 LONGEST_OPTION = 40
 
@@ -244,17 +246,24 @@ class Segments(QWidget):
         self.changed.emit()
 
 
-def menu_of(parent: QWidget, actions: Mapping[str, QAction], commands: Iterable[str | None]) -> QMenu:
-    """None is a separator."""
+def menu_of(
+    parent: QWidget, actions: Mapping[str, QAction], commands: Commands, *, only_enabled: bool = False
+) -> QMenu:
     menu = QMenu(parent)
     for command in commands:
-        menu.addAction(actions[command]) if command else menu.addSeparator()
+        if isinstance(command, tuple):
+            (inner := menu_of(menu, actions, command[1], only_enabled=only_enabled)).setTitle(command[0])
+            menu.addMenu(inner).setVisible(not inner.isEmpty())
+        elif not command:
+            menu.addSeparator()
+        elif actions[command].isEnabled() or not only_enabled:
+            menu.addAction(actions[command])
     return menu
 
 
-def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Sequence[str | None], at: QPoint) -> None:
+def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Commands, at: QPoint) -> None:
     """A context menu of those commands that are enabled."""
-    menu = menu_of(parent, actions, (each for each in commands if not each or actions[each].isEnabled()))
+    menu = menu_of(parent, actions, commands, only_enabled=True)
     menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     menu.popup(at)
 

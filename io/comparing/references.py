@@ -33,6 +33,8 @@ class Reference:
     title: str
     side: Callable[[Run | None], Side]
     """Given the model's run, if it has one."""
+    runs_parts: bool = False
+    """Whether it computes the run's own graph, and so can be given any part of that instead."""
 
     @classmethod
     def of_file(cls, path: Path, weights: Path | None = None) -> "Reference":
@@ -82,7 +84,7 @@ class Reference:
             (twin := run.twin()).alter(Precision(name))
             return replace(Side.of_run(twin, f"itself in {name}"), tensors=None)
 
-        return cls(f"itself in {name}", side)
+        return cls(f"itself in {name}", side, runs_parts=True)
 
     @classmethod
     def of_onnxruntime(cls) -> "Reference":
@@ -98,7 +100,7 @@ class Reference:
                 runtimes[revision] = OnnxRuntime(run)
             return runtimes[revision].side(run)
 
-        return cls("ONNX Runtime", side)
+        return cls("ONNX Runtime", side, runs_parts=True)
 
 
 def compare_with(

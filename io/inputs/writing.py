@@ -37,14 +37,18 @@ def save_arrays(arrays: Mapping[str, Any], path: Path, inputs: Iterable[Path] = 
             with staging.file(path).open("wb") as file:
                 np.save(file, next(iter(plain.values())), allow_pickle=False)
         elif path.suffix.lower() == ".npz":
-            # np.savez takes the names as keywords, and some would clash with its own.
-            with zipfile.ZipFile(staging.file(path), "w") as archive:
-                archive.comment = RESULTS
-                for name, array in plain.items():
-                    with new_array(archive, name) as member:
-                        np.save(member, array, allow_pickle=False)
+            write_archive(plain, staging.file(path))
         else:
             raise FormatError(f"results go to an .npz file, or to an .npy file if there is one. There are {len(plain)}")
+
+
+def write_archive(arrays: Mapping[str, Any], file: Path) -> None:
+    # np.savez takes the names as keywords, and some would clash with its own.
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = RESULTS
+        for name, array in _plain(arrays):
+            with new_array(archive, name) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def _holds_results(path: Path) -> bool:

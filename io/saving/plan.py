@@ -25,15 +25,21 @@ def planned(model: Model, job: SaveJob, weights: Path | None, key: str | None) -
     format, sources = format_for(job.path, job.graph, model), sources_of(model)
     if weights and not format.weights_suffix:
         raise FormatError(f"the {format.title} format has no separate weights file. Leave that argument out")
-    if job.lowered and (edits := changes(job.lowered.edits)) and not format.keeps_graph_edits:
+    if (edits := changes(job.lowered.edits) if job.lowered else []) and not format.keeps_graph_edits:
         labels = listed(list(map(str, edits)), 3)
-        raise FormatError(f"the {format.title} format cannot hold the graph edits {labels}. Save as .sqlite or .onnx")
+        raise FormatError(
+            f"the {format.title} format cannot hold the graph edits {labels}. Save as .sqlite, .onnx or .json"
+        )
     _check_tensors(model, job.tensors, format, job.path)
+    if edits and (rewritten := format.with_graph_edits(job)) is not job:
+        job, sources = rewritten, [each for each in sources if each.format is not format]
     if not (format.weights_suffix and (weights or job.tensors)):
-        return [(format, _as_stored(job, format, model, key))]
+        stored = _as_stored(job, format, model, key)
+        return [(format, replace(stored, original=None) if edits and format.weights_suffix else stored)]
     second = weights or weights_path(job.path, format, model)
-    # No such format takes an edited graph, so its own file holds it already.
     own = source_at(job.path, format, sources[:1])
+    if own and format.keeps_graph_edits and not (job.path.is_file() and job.path.read_bytes() == own.contents.original):
+        own = None  # An earlier save has built edits in, which have been undone since.
     alone = bool(own and job.path.resolve() != second.resolve() and job.staging.is_unchanged(job.path))
     with about(second):
         usual = format.weights_format if second.suffix.lower() == format.weights_suffix else None
@@ -59,6 +65,8 @@ def format_for(path: Path, graph: GraphSource | None, model: Model) -> Format:
     named += [each for each in writable if each.suffixes[0] == path.suffix.lower()]
     named += sorted((each for each in formats() if each.goes_by(path)), key=lambda each: each not in writable)
     named += [each for each in formats() if graph and each.name == graph.format and each.is_folder(path)]
+    if model.graph and changes(model.graph.edits):  # MXNet's files and TVM's share a suffix.
+        named.sort(key=lambda each: not (each.keeps_graph_edits and each.goes_by(path)))
     if named and named[0] in writable:
         return named[0]
     if named and named[0].needs_original and named[0].holds(graph):
@@ -86,7 +94,9 @@ def source_at(path: Path, format: Format, sources: list[SourceFile]) -> SourceFi
 
 def _writable(graph: GraphSource | None, model: Model) -> list[Format]:
     originals = {each.format for each in sources_of(model) if each.contents.original is not None}
-    able = (each for each in formats() if each.holds(graph) and (each in originals or not each.needs_original))
+    is_edited = bool(graph and model.graph and changes(model.graph.edits))
+    holding = (each for each in formats() if each.holds(graph) or (is_edited and each.keeps_graph_edits))
+    able = (each for each in holding if each in originals or not each.needs_original)
     return [each for each in able if len(model.tensors) == 1 or not isinstance(each, Npy)]
 
 

@@ -103,14 +103,14 @@ def test_a_project_is_of_version_2_only_while_it_holds_graph_edits(model, expect
     assert version("net.sqlite") == 1
 
 
-@pytest.mark.parametrize("suffix", [".npz", ".safetensors", ".json"])
+@pytest.mark.parametrize("suffix", [".npz", ".safetensors"])
 def test_a_format_that_cannot_hold_an_edit_refuses(tmp_path, suffix):
     model = load(DATA / "tvm-json/relay_cnn3d/model.json")
     RenameValue(model.graph.inputs[0], "renamed").apply(model)
     with pytest.raises(FormatError, match="cannot hold the graph edits 'Rename"):
         save(model, tmp_path / f"out{suffix}")
     assert model.modified and not list(tmp_path.iterdir())
-    for name in ("out.sqlite", "out.onnx"):
+    for name in ("out.sqlite", "out.onnx", "out.json"):
         save(model, tmp_path / name)
         assert load(tmp_path / name).graph.inputs[0] == "renamed"
 

@@ -43,6 +43,8 @@ class Cards(PaintContext):
             self._header(box, number, place, ink, quiet, quiet if tinted else theme.kinds[box.kind])
             self._rows(box, place, quiet)
         self._stubs(number, place)
+        if number in marks.changed:
+            self.plate(QRectF(place.right() - 8, place.top() - 4, 12, 12), theme.attention, 6, theme.canvas)
         if number in marks.breakpoints:
             dot = QRectF(place.left() - 19, place.top() + HEADER / 2 - 6, 12, 12)
             self.plate(dot, theme.error if marks.breakpoints[number] else theme.canvas, 6, theme.error)
@@ -58,7 +60,7 @@ class Cards(PaintContext):
     def _rim(self, box: Box, number: int, cost: BoxCost | None) -> tuple[str, float]:
         if number == self.marks.next_box:
             return self.theme.attention, 2
-        if number == self.marks.selected_box:
+        if number == self.marks.selected_box or number in self.marks.also_selected:
             return self.theme.accent, 2
         if (cost and cost.non_finite) or (box.problems and (box.group or not cost)):
             return self.theme.error, 1.5
@@ -87,6 +89,8 @@ class Cards(PaintContext):
     def _warning(self, box: Box, number: int, cost: BoxCost | None) -> tuple[str, str] | None:
         if number in self.marks.altered:
             return self.marks.altered[number], self.theme.attention
+        if number in self.marks.changed and not (box.problems or (cost and cost.non_finite)):
+            return self.marks.changed[number], self.theme.attention
         if box.problems:
             return f"{box.problems} cannot run" if box.group else "cannot run", self.theme.error
         if cost and cost.non_finite:

@@ -17,6 +17,7 @@ class MxnetSymbol(TvmJson):
 
     name = "mxnet-symbol"
     title = "MXNet symbol"
+    keeps_graph_edits = False
     weights_format = "mxnet-params"
     lower = staticmethod(build_graph)
 

@@ -71,13 +71,11 @@ class Declarations:
                 for a, b in pairs
             )
 
-        sizes = zip(declared.shape, found.shape, strict=True)
-        is_same = [
-            holds(axis) and not (isinstance(old, int) and isinstance(new, int)) for axis, (old, new) in enumerate(sizes)
-        ]
-        return ValueType(
-            found.dtype, tuple((declared if same else found).shape[axis] for axis, same in enumerate(is_same))
-        )  # type: ignore[index]
+        sizes = (
+            old if holds(axis) and not (isinstance(old, int) and isinstance(new, int)) else new
+            for axis, (old, new) in enumerate(zip(declared.shape, found.shape, strict=True))
+        )
+        return ValueType(found.dtype, tuple(sizes))
 
     @cached_property
     def _inferred(self) -> Shapes:

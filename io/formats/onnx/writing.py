@@ -9,6 +9,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, Tens
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
 from netloupe.engine.memory import MB
+from netloupe.engine.surgery.rewiring import is_typed
 from netloupe.io.binary.files import MappedTensor
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
@@ -51,7 +52,8 @@ def write_message(model: ModelProto, job: SaveJob) -> None:
     """With the job's tensors put in."""
     original, is_export = _original(job), job.graph is not None and job.graph.format != "onnx"
     own = initializers(model.graph) if is_export else slots(model.graph)
-    places = {name: (model.graph, name, slot) for name, slot in own.items()}
+    graph = job.lowered  # A number that an edit has brought is in its node already.
+    places = {name: (model.graph, name, slot) for name, slot in own.items() if not (graph and is_typed(graph, name))}
     places |= {} if is_export else body_slots(model.graph)
     if missing := [name for name in places if name not in job.tensors]:
         raise FormatError(f"ONNX cannot hold a graph without its weights, and {listed(missing)} is missing")

@@ -22,6 +22,7 @@ class TvmJson(Format):
     suffixes = (".json",)
     weights_suffix = ".params"
     weights_format = "tvm-params"
+    keeps_graph_edits = True
     lower = staticmethod(build_graph)
 
     def recognises(self, probe: Probe) -> bool:
@@ -44,6 +45,11 @@ class TvmJson(Format):
 
     def holds(self, graph: GraphSource | None) -> bool:
         return graph is not None and graph.format == self.name
+
+    def with_graph_edits(self, job: SaveJob) -> SaveJob:
+        from netloupe.io.formats.tvm.editing import with_edits_built_in
+
+        return with_edits_built_in(job, self.name)
 
     def write(self, job: SaveJob) -> None:
         assert job.graph is not None

@@ -2,24 +2,25 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
-from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.graph import OPSET, GraphSource
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.tvm.document import JsonNode, Wiring, output_names, parse
-from netloupe.io.formats.tvm.operators import lower_node
+from netloupe.io.formats.tvm.operators import is_kernel, lower_node
 from netloupe.io.limits import with_few_outputs
-from netloupe.io.lowering.context import FLOAT, NodeContext
+from netloupe.io.lowering.context import FLOAT, InferredType, NodeContext
 from netloupe.io.lowering.names import UniqueNames, scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
 
 def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
     records, heads = parse(source.document())
-    names = _node_names(records)
+    names = node_names(records)
     wiring = Wiring(names, (entry for record in records for entry in record.inputs), heads)
-    builder = NodeBuilder(lower_node, UniqueNames([*wiring.taken, *tensors]))
+    builder = NodeBuilder(lower_node, unique := UniqueNames([*wiring.taken, *tensors]))
     arguments, weights = _arguments(records, names, tensors)
     types = _completed(arguments, weights, tensors)
     for name, type in types.items():
@@ -37,10 +38,39 @@ def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
     made = (node(id, record) for id, record in enumerate(records) if record.computes)
     nodes = tuple(with_few_outputs(made, lambda node: node.outputs))
     inputs, fixed = tuple(name for name in arguments if name not in weights), frozenset(builder.fixed & weights.keys())
-    return Graph(nodes, inputs, wiring.heads, tuple(weights), fixed, types, strict_shapes=True, source=source)
+    dialect = _Dialect(unique, dict(zip(names, records, strict=True)), builder.types)
+    return Graph(nodes, inputs, wiring.heads, tuple(weights), fixed, types, True, source=source, dialect=dialect)
 
 
-def _node_names(records: list[JsonNode]) -> list[str]:
+@dataclass(frozen=True)
+class _Dialect:
+    names: UniqueNames
+    records: Mapping[str, JsonNode]
+    types: Mapping[str, InferredType]
+    """As they were before any edit."""
+
+    def knows(self, domain: str, op: str) -> bool:
+        return not domain and is_kernel(op)
+
+    def opset(self, domain: str) -> int:
+        return OPSET
+
+    def lowered(self, graph: Graph, node: Node) -> Node:
+        """By its attributes. Only if those do not suffice, by the shapes that the file gives it."""
+        builder, own = NodeBuilder(lower_node, self.names), self.records.get(node.name)
+        for name in node.inputs:
+            builder.declare(name, graph.types.get(name) or ValueType(self.types.get(name, ValueType()).dtype))
+        blank = (ValueType(),) * len(node.outputs)
+        own = own if own and own.name == node.op else JsonNode("kernel", node.op, "", (), blank, {}, False, True)
+        for declared in (blank, own.types or blank):
+            record = replace(own, types=declared)
+            given = node.name, node.op, node.inputs, node.outputs, node.attributes
+            if not (made := builder.node(NodeContext(*given, {}, declared, record, node.scope))).problem:
+                break
+        return made
+
+
+def node_names(records: list[JsonNode]) -> list[str]:
     """A name that repeats gains the node's id. Inputs and constants, which are bound by name, have first choice."""
     wanted = [record.label or record.name if record.computes else record.name for record in records]
     repeats = Counter(wanted)

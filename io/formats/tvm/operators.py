@@ -119,6 +119,10 @@ RULES: dict[str, Rule] = {
 }
 
 
+def is_kernel(name: str) -> bool:
+    return name.removeprefix("tensorrt.") in RULES or FUSED.fullmatch(name) is not None
+
+
 def lower_node(node: NodeContext) -> Sequence[str]:
     if node.record.kind == "tvm_op":
         raise CannotLower(

@@ -1,0 +1,79 @@
+"""How long an edit of a large graph takes to show in the window. Run it to print rows of a Markdown table."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from large_graph import transformer, unets
+from window import watched_window
+
+from netloupe.engine.editing import (
+    AddOutput,
+    DropOutput,
+    DropUnused,
+    InsertNode,
+    Reconnect,
+    RemoveNode,
+    RenameValue,
+    ReplaceOperator,
+    SetAttribute,
+    SetDim,
+)
+from netloupe.gui.state.requests import operate
+
+
+def edits_of(graph):
+    """One of each kind, in the middle of the graph."""
+    first, second = [node for node in graph.nodes[len(graph.nodes) // 2 :] if node.op == "Relu"][:2]
+    maker = graph.producers[first.inputs[0]]
+    yield InsertNode(first.outputs[0], "Clip(min=0, max=6)")
+    yield ReplaceOperator(first.name, "LeakyRelu")
+    yield SetAttribute(first.name, "alpha", 0.1)
+    yield RemoveNode(second.name)
+    yield RenameValue(maker.outputs[0], "renamed")
+    yield AddOutput("renamed")
+    yield DropOutput("renamed")
+    yield Reconnect(f"{first.name}_Clip", 0, "renamed")
+    yield DropUnused()
+    yield SetDim("x", 0, "batch")
+
+
+def in_the_window(path, title):
+    with watched_window() as watched:
+        workspace = watched.workspace
+        watched.seconds_until(lambda: workspace.open(path))
+        canvas, model = watched.window.workbench.graph.canvas, workspace.document.model
+
+        def timed(act):
+            """Until it is drawn, and until the shapes and the run have caught up."""
+            scene = canvas.scene
+            shown, _ = watched.seconds_until(act, lambda: canvas.scene is not scene)
+            return shown, shown + watched.seconds_until(lambda: None)[0]
+
+        watched.seconds_until(lambda: workspace.select_node(model.graph.nodes[len(model.graph.nodes) // 2]))
+        watched.seconds_until(workspace.debugger.resume)
+        for view in ("folded", "fully expanded"):
+            times = {
+                type(edit).__name__: timed(lambda edit=edit: operate(workspace, [edit]))
+                for edit in edits_of(model.graph)
+            }
+            times["undo"] = timed(workspace.document.undo)
+            if "--all" in sys.argv:
+                print({name: f"{shown:.2f} s, {settled:.2f} s" for name, (shown, settled) in times.items()})
+            slowest = max(times, key=times.get)
+            print(f"| {title}, {view}: the slowest edit shows ({slowest}) | {times[slowest][0]:.2f} s | under 1 s |")
+            print(
+                f"| {title}, {view}: all its steps are up to date | {max(each for _, each in times.values()):.1f} s | |"
+            )
+            watched.seconds_until(lambda: workspace.document.go_to(model.opened))
+            watched.seconds_until(workspace.diagram.unfold_all)
+
+
+def report(folder, nodes=20_000):
+    for kind, build in (("U-Net-like", unets), ("transformer-like", transformer)):
+        in_the_window(build(Path(folder, f"{build.__name__}.onnx"), nodes), f"{nodes:,} nodes, {kind}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        report(temporary, *(int(each) for each in sys.argv[1:] if each.isdecimal()))
