@@ -36,6 +36,7 @@ def edits_of(graph):
     yield Reconnect(f"{first.name}_Clip", 0, "renamed")
     yield DropUnused()
     yield SetDim("x", 0, "batch")
+    yield SetDim("x", 0, 2)
 
 
 def in_the_window(path, title):
@@ -54,7 +55,9 @@ def in_the_window(path, title):
         watched.seconds_until(workspace.debugger.resume)
         for view in ("folded", "fully expanded"):
             times = {
-                type(edit).__name__: timed(lambda edit=edit: operate(workspace, [edit]))
+                f"{type(edit).__name__} {getattr(edit, 'size', '')}".strip(): timed(
+                    lambda edit=edit: operate(workspace, [edit])
+                )
                 for edit in edits_of(model.graph)
             }
             times["undo"] = timed(workspace.document.undo)

@@ -63,8 +63,8 @@ def cut(
     \b
     Examples:
       netloupe cut unet.onnx --from encoder.0.act1 --to encoder.0.act2 --input scan.nii.gz --out part.onnx
-      netloupe cut unet.onnx --against onnxruntime --input scan.nii.gz --anonymous --out bug.onnx
-      netloupe cut unet.onnx --precision float16 --input scan.nii.gz --out overflow.onnx
+      netloupe cut unet.onnx --node head.conv --input scan.nii.gz --anonymous --out shared.onnx
+      netloupe cut unet.onnx --precision float16 --tolerance 0.0001 --input scan.nii.gz --out rounding.onnx
     """
     from netloupe.cli.feeds import chosen_feeds, fed_arrays
     from netloupe.engine import Criteria, InputError, Session

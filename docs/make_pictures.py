@@ -5,12 +5,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import QEventLoop, QSettings
+from PySide6.QtCore import QEventLoop, QPoint, QSettings
+from PySide6.QtGui import QPainter
 
 from netloupe.cli.example import write_files
 from netloupe.engine import Key
+from netloupe.engine.editing import InsertNode
 from netloupe.gui.application import application
-from netloupe.gui.state.requests import set_cells
+from netloupe.gui.editing.cutting import CutDialog
+from netloupe.gui.state.requests import operate, set_cells
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io import load, save
 from netloupe.io.comparing.references import Reference
@@ -45,7 +48,13 @@ class Studio:
         return self
 
     def shoot(self, name):
-        self.then(lambda: None).window.grab().save(str(PICTURES / f"{name}.png"))
+        picture = self.then(lambda: None).window.grab()
+        if dialog := self.window.findChild(CutDialog):
+            with QPainter(picture) as painter:
+                place = dialog.rect().translated(picture.rect().center() - dialog.rect().center() + QPoint(380, 0))
+                painter.drawPixmap(place, dialog.grab())
+                painter.drawRect(place)
+        picture.save(str(PICTURES / f"{name}.png"))
         self.window.close_regardless()
 
 
@@ -76,6 +85,18 @@ def take_all():
     studio.then(lambda: set_cells(studio.workspace, "encoder.0.conv2.weight", ":3", "0"), "before-and-after").shoot(
         "edit"
     )
+
+    studio = Studio("unet.onnx").then("continue")
+    workspace, bench = studio.workspace, studio.window.workbench
+    studio.then(lambda: operate(workspace, [InsertNode("encoder.0.conv2", "Clip(min=-1, max=1)")]))
+    studio.then(lambda: bench.inspector.tabs.setCurrentWidget(bench.inspector.node)).shoot("surgery")
+
+    studio = Studio("unet.onnx", "light").then("continue")
+    workspace, nodes = studio.workspace, studio.workspace.document.graph.nodes
+    studio.then(lambda: workspace.select_node(nodes[1]))
+    studio.then(lambda: workspace.selection.extend(workspace.document.graph, nodes[3:4], all_the_way=True), "cut-part")
+    studio.window.findChild(CutDialog).file.setText("unet-part.onnx")
+    studio.shoot("cut")
 
     studio = Studio("unet.ckpt", "light")
     largest = max(tensors := studio.workspace.document.model.tensors, key=lambda name: tensors[name].size)

@@ -257,9 +257,8 @@ class DebugSession:
         run, names = self._started.run, self.graph.names_from(old.graph)
         if not (old.run and old.run.cursor):
             return RunChanges()
-        if old.run.cursor > old.run.end_of(Phase.FORWARD):
-            with suppress(NetloupeError):  # The outputs may no longer fit their targets.
-                self.plan(settings)
+        with suppress(NetloupeError):  # The outputs may no longer fit their targets.
+            self.plan(settings)
         run.take_over(old.run, same_place(old.run, run))
         self._outputs, self.loss = {names.get(name, name): each for name, each in old._outputs.items()}, old.loss
         try:

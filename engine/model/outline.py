@@ -53,11 +53,50 @@ class Outline:
         """The hosted nodes that compute on constants alone. The others are shape arithmetic."""
         self._scopes = scopes
         self._divide([node for node in nodes if node.name not in hosts], 0, None)
-        for node in cancellable(nodes):
-            if group := self.group_of.get(hosts.get(node.name, node).name):
+        self._fill()
+
+    def after_edit(self, graph: Graph) -> "Outline":
+        """The same groups, if the order of the nodes still holds. A new node joins the one that it stands beside."""
+        constants, arithmetic = helpers_of(graph)
+        helpers, homes = constants | arithmetic, dict(self.group_of)
+        names = (node.name for node in self.nodes if node.name not in self.hosts and node.name not in helpers)
+        place: dict[str, float] = {name: number for number, name in enumerate(names) if name in graph.by_name}
+        for node in (each for each in graph.nodes if each.name not in place and each.name not in helpers):
+            if not (found := _neighbour(graph, node, place)):
+                return outline_of(graph)
+            place[node.name] = place[found[0]] + found[1]
+            homes.pop(node.name, None)
+            homes |= {node.name: homes[found[0]]} if found[0] in homes else {}
+        hosts = dict[str, Node]()
+        for node in (each for each in reversed(graph.nodes) if each.name in helpers):
+            readers = (hosts.get(each.name, each) for name in node.outputs for each in graph.consumers.get(name, ()))
+            hosts[node.name] = min(readers, key=lambda each: place[each.name])
+        order, made = sorted(graph.nodes, key=lambda node: place[hosts.get(node.name, node).name]), set[str]()
+        for node in reversed(order):
+            made.update(node.outputs)
+            if not made.isdisjoint(node.reads):
+                return outline_of(graph)
+        outline, twins = Outline((), {}, hosts), dict[Group | None, Group]()
+        for group in self.groups:
+            twins[group] = Group(group.path, group.title, twins.get(group.parent))
+        outline.nodes, outline.constants = order, constants
+        outline.group_of = {name: twins[group] for name, group in homes.items() if name in place}
+        outline._fill()
+        outline.groups = [group for group in twins.values() if group.nodes]
+        for group in outline.groups:
+            if group.parent:
+                group.parent.groups.append(group)
+        return outline
+
+    def _fill(self) -> None:
+        lineages = dict[Group, list[list[Node]]]()
+        for node in cancellable(self.nodes):
+            if group := self.group_of.get(self.hosts.get(node.name, node).name):
                 self.group_of[node.name] = group
-                for each in group.lineage():
-                    each.nodes.append(node)
+                if group not in lineages:
+                    lineages[group] = [each.nodes for each in group.lineage()]
+                for members in lineages[group]:
+                    members.append(node)
 
     def readable(self) -> frozenset[Group]:
         """What to fold at first. Groups of like size open together, the largest first, while there is room."""
@@ -118,6 +157,16 @@ def outline_of(graph: Graph) -> Outline:
     outline = Outline(sorted(order, key=seat), scopes, hosts)
     outline.constants = constants
     return outline
+
+
+def _neighbour(graph: Graph, node: Node, placed: Collection[str]) -> tuple[str, float] | None:
+    """A node of its scope that it reads or that reads it, and how far from that it stands in the order."""
+    makers = [(each, 0.25) for name in node.reads[:1] if (each := graph.producers.get(name))]
+    readers = [(each, -0.25) for name in node.outputs for each in graph.consumers.get(name, ())[:1]]
+    return next(
+        ((each.name, step) for each, step in (*makers, *readers) if each.name in placed and each.scope == node.scope),
+        None,
+    )
 
 
 def _gathered(graph: Graph, scopes: Mapping[str, Scope]) -> list[Node]:

@@ -23,6 +23,10 @@ class Surgery:
     resizes: ClassVar[bool] = False
     """Whether it changes the inputs' sizes, so that no trial size says anything of it."""
 
+    @property
+    def may_misfit(self) -> bool:
+        return True
+
     def applied(self, graph: Graph) -> Graph:
         raise NotImplementedError
 
@@ -46,8 +50,8 @@ def apply_together(model: Model, edits: Sequence[Surgery]) -> None:
         raise EditError(f"{label} was refused: {error}.") from error
     if taken := [name for name in graph.values - old.values if name in model.tensors]:
         raise EditError(f"There already is a tensor '{min(taken)}'.")
-    found = _misfit(model, graph, None)
-    if not (found or any(each.resizes for each in edits)) and (trials := trials_for(graph)):
+    found = _misfit(model, graph, None) if any(each.may_misfit for each in edits) else None
+    if not found and any(each.may_misfit and not each.resizes for each in edits) and (trials := trials_for(graph)):
         # One size alone might be too small for a new window.
         found = _misfit(model, graph, trials[0]) and _misfit(model, graph, trials[1])
     if found:
@@ -60,6 +64,8 @@ def shapes_of(model: Model, trial: Trial = None) -> Shapes:
     known, revision = _latest.setdefault(model, {}), model.revision
     graph = revision.graph or graph_to_edit(model)
     last = known.get(trial)
+    if last and last.graph is graph and last.tensors is revision.tensors:
+        return last
     known[trial] = found = last.after(graph, revision.tensors) if last else Shapes(graph, revision.tensors, trial)
     return found
 

@@ -1,6 +1,6 @@
 """What the edits share: finding, naming and rewiring. Each function gives a new node or graph."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -102,14 +102,19 @@ def all_rewired(nodes: Iterable[Node], which: Collection[Node], old: str, new: s
     return [rewired(node, old, new) if node in chosen else node for node in nodes]
 
 
-def renamed(graph: Graph, old: str, new: str) -> Graph:
-    """The outputs keep their names."""
+def renamed(graph: Graph, old: str, new: str, outputs: Mapping[str, str] | None = None, **fields: Any) -> Graph:
+    """The outputs keep their names, unless others are given."""
+    outputs, users = (
+        outputs or graph.outputs,
+        [*graph.consumers.get(old, ()), *filter(None, [graph.producers.get(old)])],
+    )
     return replace(
         graph,
-        nodes=tuple(rewired(node, old, new) for node in graph.nodes),
+        nodes=tuple(all_rewired(graph.nodes, users, old, new)),
         inputs=swapped(graph.inputs, old, new),
-        outputs=dict(zip(graph.outputs, swapped(graph.outputs.values(), old, new), strict=True)),
-        types=dict(zip(swapped(graph.types, old, new), graph.types.values(), strict=True)),
+        outputs=dict(zip(outputs, swapped(outputs.values(), old, new), strict=True)),
+        types={new if name == old else name: kind for name, kind in graph.types.items()},
+        **fields,
     )
 
 

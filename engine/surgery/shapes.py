@@ -11,6 +11,7 @@ from netloupe.engine.arrays import shape_text
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node, Primitive, ValueType
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.shapes import Inference, weight_types
 from netloupe.engine.surgery.misfits import misfit
 
@@ -29,7 +30,7 @@ def trials_for(graph: Graph) -> tuple[Trial, ...]:
 class Shapes(Inference):
     def __init__(self, graph: Graph, tensors: Mapping[str, Tensor], trial: Trial = None) -> None:
         super().__init__(tensors, {**graph.types, **weight_types(graph, tensors), **_input_types(graph, trial)})
-        self.graph, self._trial = graph, trial
+        self.graph, self.tensors, self._trial = graph, tensors, trial
         self.revised: list[Node] = []
         """The nodes that `after` had to look at again."""
         for node in cancellable(graph.nodes):
@@ -42,7 +43,7 @@ class Shapes(Inference):
     def after(self, graph: Graph, tensors: Mapping[str, Tensor]) -> Self:
         """For another revision of the same model."""
         new, old_nodes = copy.copy(self), self.graph.by_name
-        new.graph, new._tensors, new.revised = graph, tensors, []
+        new.graph, new.tensors, new._tensors, new.revised = graph, tensors, tensors, []
         new.types, new._known, new.consulted = dict(self.types), dict(self._known), dict(self.consulted)
         given = _input_types(graph, self._trial)
         new._symbols = self._symbols | {
@@ -56,9 +57,10 @@ class Shapes(Inference):
         for name in dirty:
             new._known.pop(name, None)
             new.consulted.pop(name, None)
+        alike = dict[object, list[ValueType]]()
         for node in graph.nodes:
             if (node is not old_nodes.get(node.name) or not dirty.isdisjoint(node.reads)) and node.lowering:
-                new._revise(node)
+                new._revise(node, alike)
                 dirty.update(name for name in node.outputs if name and not new._agrees(self, name))
         return new
 
@@ -72,13 +74,32 @@ class Shapes(Inference):
                 return f"{why.rstrip('.')}. It would be given {', '.join(given) or 'nothing'}"
         return None
 
-    def _revise(self, node: Node) -> None:
+    def _revise(self, node: Node, alike: dict[object, list[ValueType]]) -> None:
+        """A model repeats its layers, so the results of a plain node are kept for those `alike`."""
+        only, key = node.lowering[0], None
+        if len(node.lowering) == 1 and only.inputs and self._is_unknown(only.inputs[0]) and not only.bodies:
+            key = only.op, only.domain, repr(only.attributes), len(only.outputs), *map(self.types.get, only.inputs)
+            if key in alike and self.graph.types.keys().isdisjoint(only.outputs):
+                for name in only.outputs:
+                    self._known.pop(name, None)
+                self.types.update(zip(only.outputs, alike[key], strict=True))
+                return
         self.revised.append(node)
         for each in node.lowering:
             for name in each.outputs:
                 self._known.pop(name, None)
                 self.types[name] = self.graph.types.get(name, UNKNOWN)
             self.add(each)
+        is_by_types = key and not any(self._may_matter(only, name) for name in only.inputs if name)
+        if (
+            is_by_types
+            and all(self._is_unknown(name) and name not in self.graph.types for name in only.outputs)
+            and not traits_of(only).measures
+        ):
+            alike[key] = [self.of_value(name) for name in only.outputs]
+
+    def _is_unknown(self, name: str) -> bool:
+        return name not in self._known and name not in self._tensors
 
     def _agrees(self, other: Self, name: str) -> bool:
         ours, theirs = self._known.get(name), other._known.get(name)

@@ -37,8 +37,9 @@ class RenameValue(Surgery):
         sources = dict(graph.source_names)
         sources[new] = sources.pop(old, old)
         outputs = {new if name == old else name: each for name, each in graph.outputs.items()}
-        graph = replace(graph, outputs=outputs, source_names=sources)
-        return renamed(graph, old, new) if value == old else graph
+        if value != old:
+            return replace(graph, outputs=outputs, source_names=sources)
+        return renamed(graph, old, new, outputs, source_names=sources)
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,10 @@ class SetDim(Surgery):
             else f"Fix axis {self.axis} of {self.input} at"
         )
         return f"{how} {self.size}"
+
+    @property
+    def may_misfit(self) -> bool:
+        return not isinstance(self.size, str)
 
     def applied(self, graph: Graph) -> Graph:
         if self.input not in graph.inputs:

@@ -6,10 +6,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from netloupe.engine import Graph, Node
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.engine.operators.obstacles import obstacle
+from netloupe.engine.surgery.calls import value_text
+from netloupe.engine.surgery.rewiring import is_typed
 from netloupe.gui.graph_layout.kinds import KINDS, key_attributes, kind_of
 from netloupe.gui.widgets.wording import counted, joined
 
@@ -159,6 +163,8 @@ def short_name(value: str) -> str:
 def _row_label(graph: Graph, value: str) -> str:
     """A weight that is only transposed or the like on its way is still known by its own name."""
     maker = graph.producers.get(value)
+    if maker and is_typed(graph, value) and np.size(number := maker.attributes.get("value", ())) == 1:
+        return f"{short_name(value)} = {value_text(np.asarray(number).item())}"
     if maker and maker.reads and maker.op in REARRANGING and (source := maker.reads[0]) not in graph.producers:
         return short_name(source) + REARRANGING[maker.op]
     return short_name(value)

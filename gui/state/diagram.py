@@ -231,7 +231,7 @@ class Diagram(QObject):
         detail, known, backward = self.detail, self._outlines.get(graph), self._backward if run else None
 
         def work(control: Control) -> tuple[Scene, Outline, Backward | None, Detail]:
-            outline = known or outline_of(graph)
+            outline = known or (before.after_edit(graph) if before else outline_of(graph))
             if before:
                 opened = {group.path for group in before.groups if group not in detail.folded}
                 folded = {group for group in outline.groups if group.path not in opened}

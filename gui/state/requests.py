@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 
 from netloupe.engine import Control, Edit, Graph, Model, NetloupeError, Override, Restore
@@ -48,18 +49,21 @@ def operate(
 ) -> None:
     """Edit the graph, as one entry of the history."""
 
-    def work(model: Model, _: Control) -> str | None:
-        apply_together(model, edits)
-        return (
-            held_size(model) if any(isinstance(each, SetDim) and isinstance(each.size, str) for each in edits) else None
-        )
-
-    def done(held: str | None) -> None:
-        then()
+    def tell(held: str | None) -> None:
         if held:
             workspace.document.warned.emit(held, lambda: None)
 
-    workspace.document.change(work, "Editing the graph", done, failed)
+    def look_for_held_size() -> None:
+        if model := workspace.document.model:
+            workspace.cuts.submit(lambda _: held_size(model), tell)
+
+    def done(_: object) -> None:
+        then()
+        if any(isinstance(each, SetDim) and isinstance(each.size, str) for each in edits):
+            # By then the edit is on show.
+            workspace.feeder.fed.connect(look_for_held_size, Qt.ConnectionType.SingleShotConnection)
+
+    workspace.document.change(lambda model, _: apply_together(model, edits), "Editing the graph", done, failed)
 
 
 def set_cells(workspace: Workspace, name: str, index: str, text: str) -> None:

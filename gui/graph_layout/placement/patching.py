@@ -23,8 +23,7 @@ def patched(
         return None
     layout = GraphLayout(boxes, old.frames[list(frames)], old.points.copy(), old.starts)
     for box in growing.tolist():
-        if not _make_room(plan, layout, box, is_new=places[box] == NEW):
-            return None
+        _make_room(plan, layout, box, is_new=places[box] == NEW)
     middles = (boxes[:, 0] + boxes[:, 2]) / 2
     boxes[:, 0], boxes[:, 2], boxes[:, 3] = (
         middles - sizes[:, 0] / 2,
@@ -50,12 +49,12 @@ def patched(
     return GraphLayout(boxes, layout.frames, points, starts)
 
 
-def _make_room(plan: Plan, layout: GraphLayout, box: int, *, is_new: bool) -> bool:
-    """A new box goes below what it reads or else above what reads it, whichever is in its frame."""
+def _make_room(plan: Plan, layout: GraphLayout, box: int, *, is_new: bool) -> None:
+    """A new box goes below what it reads or else above what reads it, whichever is in its frame; or else last."""
     boxes, height = layout.boxes, plan.sizes[box][1]
     if not is_new:
         _shift(layout, _floor(boxes, box), height - (boxes[box, 3] - boxes[box, 1]))
-        return True
+        return
     above, below = [a for a, b in plan.edges if b == box], [b for a, b in plan.edges if a == box]
     above, below = ([each for each in side if np.isfinite(boxes[each, 1])] for side in (above, below))
     lowest, highest = (
@@ -69,10 +68,10 @@ def _make_room(plan: Plan, layout: GraphLayout, box: int, *, is_new: bool) -> bo
         anchor, top = highest, float(boxes[highest, 1])
         level = top - 1
     else:
-        return False
+        anchor = int(boxes[:, 3].argmax())
+        top = (level := max(boxes[anchor, 3], layout.frames[:, 3].max(initial=0))) + LAYER_GAP
     _shift(layout, level, height + LAYER_GAP)
     boxes[box] = boxes[anchor, 0], top, boxes[anchor, 2], top + height
-    return True
 
 
 def _floor(boxes: Array, box: int) -> float:
