@@ -130,7 +130,7 @@ class Node:
         inner = [name for name in found if name not in self.outputs]
         return tuple(filter(found.get, inner)) or tuple(inner)
 
-    @property
+    @cached_property
     def only_measures(self) -> bool:
         """Whether all that it does with what it is given is to take its size."""
         readers = [each for each in self.lowering if not set(self.reads).isdisjoint(each.inputs)]

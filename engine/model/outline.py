@@ -70,7 +70,7 @@ class Outline:
         hosts = dict[str, Node]()
         for node in (each for each in reversed(graph.nodes) if each.name in helpers):
             readers = (hosts.get(each.name, each) for name in node.outputs for each in graph.consumers.get(name, ()))
-            hosts[node.name] = min(readers, key=lambda each: place[each.name])
+            hosts[node.name] = graph.by_name[min((each.name for each in readers), key=place.__getitem__)]
         order, made = sorted(graph.nodes, key=lambda node: place[hosts.get(node.name, node).name]), set[str]()
         for node in reversed(order):
             made.update(node.outputs)

@@ -21,7 +21,7 @@ def node_named(graph: Graph, name: str) -> Node:
 def value_named(graph: Graph, name: str) -> str:
     """The name may also be an output's."""
     value = graph.resolve(name)
-    if value in graph.owners:
+    if value not in graph.values and value in graph.owners:
         raise EditError(
             f"'{name}' exists only inside the node '{graph.owners[value].name}'. Choose a value outside it."
         )

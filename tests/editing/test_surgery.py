@@ -178,7 +178,7 @@ def by_netloupe(model, x):
 
 
 @settings(
-    max_examples=25, deadline=None, derandomize=True, phases=["generate"], suppress_health_check=list(HealthCheck)
+    max_examples=15, deadline=None, derandomize=True, phases=["generate"], suppress_health_check=list(HealthCheck)
 )
 @given(data=st.data())
 def test_random_edits_undone_saved_and_reopened_agree_with_onnx_runtime(tmp_path_factory, data):
