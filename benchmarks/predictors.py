@@ -109,7 +109,7 @@ def pictures(folder: Path) -> Results:
 
 def monai(folder: Path) -> Results:
     torch.manual_seed(0)
-    network, scans = torch.nn.Conv3d(1, 3, 3, padding=1, bias=False), write_scans(folder, (1, 1.3, 2))
+    network, scans = torch.nn.Conv3d(1, 3, 3, padding=1), write_scans(folder, (1, 1.3, 2))
     torch.export.save(torch.export.export(network, (torch.zeros(1, 1, *PATCH),)), model := folder / "net.pt2")
 
     def labels(steps: list[Any], mode: str, *, nearest: bool = False) -> np.ndarray:

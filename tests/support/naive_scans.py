@@ -1,9 +1,14 @@
 """Small segmentation models and scans, and a twin of the pipeline that keeps every logit, with SciPy's resampling."""
 
 from itertools import combinations, product
+from pathlib import Path
 
+import nibabel
 import numpy as np
+import onnx
 from building import model_of, node, normal
+from onnx import helper, numpy_helper
+from onnx_building import value
 from scipy import ndimage
 
 from netloupe.engine import Session
@@ -52,3 +57,23 @@ def blended(models, array, patch, mirror=()):
         sums = sums + whole
         totals[box] += bell
     return (sums / totals)[(..., *map(slice, missing // 2, missing // 2 + shape))]
+
+
+def write_banding_model(path, weights=((0,), (1,), (-1,))):
+    """Its labels are those of `banded`."""
+    weights = np.float32(weights)[..., None, None, None]
+    stored = [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(np.float32([0, -100.5, -100.5]), "b")]
+    x, y = value("x", shape=(1, weights.shape[1], 8, 8, 8)), value("y", shape=(1, 3, 8, 8, 8))
+    graph = helper.make_graph([helper.make_node("Conv", ["x", "w", "b"], ["y"])], "bands", [x], [y], stored)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def banded(array):
+    return np.uint8((array > 100) + 2 * (array < -100))
+
+
+def write_volume(path, array=None, seed=0):
+    array = np.int16(100 * smooth_scan((13, 10, 9), seed=seed).array[0]) if array is None else array
+    Path(path).parent.mkdir(exist_ok=True)
+    nibabel.save(nibabel.Nifti1Image(array, np.diag([-1, 1.5, 2, 1])), path)
+    return array
