@@ -54,8 +54,9 @@ test-pytorch-files: environment
 
 # Segments with nnU-Net's and MONAI's own predictors on tiny models, and loads in them what Netloupe saves.
 test-scans: environment
-	$(BIN)/pip install --quiet --editable '.[benchmark]' nnunetv2
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/pytest -q tests/scans
+	$(BIN)/python benchmarks/predictors.py
 
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment

@@ -1,4 +1,4 @@
-"""Holds `netloupe segment` against nnU-Net's and MONAI's own predictors, on tiny networks: `make test-predictors`."""
+"""Holds `netloupe segment` against nnU-Net's and MONAI's own predictors, on tiny networks: `make test-scans`."""
 
 import io
 import sys
@@ -133,7 +133,10 @@ def monai(folder: Path) -> Results:
         np.mean(got != labels([space, crop, turn, normalise], "constant", nearest=True)),
     )
     masks = [torch.tensor(np.stack([each == 1, each == 2]))[None] for each in (got, want)]
-    theirs = compute_dice(*masks)[0], compute_hausdorff_distance(*masks, True, percentile=95, spacing=(1.0, 1.3, 2.0))[0]
+    theirs = (
+        compute_dice(*masks)[0],
+        compute_hausdorff_distance(*masks, True, percentile=95, spacing=(1.0, 1.3, 2.0))[0],
+    )
     ours = [(each.dice, each.hd95) for each in score(got, want, (1, 1.3, 2))]
     yield "Dice and HD95", np.abs(np.transpose(theirs) - ours).max()
 

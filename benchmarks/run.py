@@ -19,6 +19,7 @@ PARTS = (
     "waiting",
     "scaling",
     "growth",
+    "scans",
     "large_checkpoint",
     "large_pytorch",
     "large_graph",
@@ -76,6 +77,8 @@ with tempfile.TemporaryDirectory() as scratch:
         import scaling
 
         scaling.report(Path(scratch), arguments.threads)
+if "scans" in arguments.parts:
+    subprocess.run([sys.executable, Path(__file__).with_name("scans.py")], check=True)
 # Those of the window get a process each, since what else is in memory lengthens its garbage collections.
 for part in (each for each in arguments.parts if each.startswith("large")):
     print("\n| Work | Measured | Target |\n|---|---|---|", flush=True)

@@ -81,7 +81,7 @@ def main() -> None:
       netloupe unet.onnx --input scan.nii.gz
       netloupe info unet.json --weights unet.ckpt --stats
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
-      netloupe segment nnunet_folder scans/ --out labels/
+      netloupe segment nnunet_model Dataset001_Brain/imagesTr --out predicted
       netloupe diff source.onnx model.mnn --seed 0
       netloupe edit unet.onnx --set 'head.conv.weight[0] = x * 0.5' --out unet.sqlite
 

@@ -60,9 +60,9 @@ def segment(
 
     \b
     Examples:
-      netloupe segment nnUNetTrainer__nnUNetPlans__3d_fullres imagesTs --out predicted --labels labelsTs
-      netloupe segment spleen_bundle dicom/patient7 --out spleen.nii.gz
-      netloupe segment unet.onnx scans --out masks --orientation RAS --spacing 1.5 --normalise nonzero
+      netloupe segment nnunet_model Dataset001_Brain/imagesTr --out predicted --labels Dataset001_Brain/labelsTr
+      netloupe segment monai_bundle Dataset001_Brain/imagesTr/a_0000.nii.gz --out a.nii.gz
+      netloupe segment unet.onnx scan.nii.gz --out masks --orientation RAS --overlap 0.25
     """
     from netloupe.engine import InputError
     from netloupe.engine.model.evaluation import Evaluation

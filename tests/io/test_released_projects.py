@@ -8,6 +8,7 @@ import pytest
 
 from netloupe.engine import Key, Restore, Session
 from netloupe.engine.debugging.breakpoints import Breakpoint
+from netloupe.engine.pipeline.description import Pipeline
 from netloupe.io import load, save
 
 
@@ -37,6 +38,24 @@ def test_version_1(tmp_path, saved_again):
         "scale": ("float32", 2),
         "gone": ("int8", [1, -1]),
     }
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_pipeline_and_scores(tmp_path, saved_again):
+    path = shutil.copy(Path(__file__).parents[1] / "data/projects/scores.sqlite", tmp_path)
+    if saved_again:
+        save(load(path), path)
+    pipeline, evaluation = Pipeline.of(model := load(path)), model.evaluations["first"]
+    assert [type(step).__name__ for step in pipeline.steps] == [
+        "Orient",
+        "Transpose",
+        "Crop",
+        "Resample",
+        "Clip",
+        "ZScore",
+    ]
+    assert (pipeline.patch, pipeline.mirror, pipeline.names) == ((8, 8, 8), (0,), {0: "air", 1: "bone", 4: "fat"})
+    assert evaluation.cases == {"a": [("bone", 1, 0.75, 2.5, 3, 4), ("fat", 4, None, None, 0, 0)]}
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
