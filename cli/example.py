@@ -15,8 +15,9 @@ EDITED = "head.conv.bias"
 @click.command()
 @click.option("--out", type=PATH, help="Work in the terminal, and leave the project and a picture in this folder.")
 @click.option("--files", type=PATH, metavar="FOLDER", help="Only copy the model and its scans here, to practise on.")
+@click.option("--scans", is_flag=True, help="Segment three whole scans, and show the worst.")
 @overwrite_option
-def example(out: Path | None, files: Path | None, overwrite: bool) -> None:
+def example(out: Path | None, files: Path | None, scans: bool, overwrite: bool) -> None:
     """Open the example: a 3D U-Net, a synthetic scan, and the lesions that it should find.
 
     Without a display, or with --out, it does the main job in the terminal instead: forward, backward, an update, an
@@ -25,16 +26,22 @@ def example(out: Path | None, files: Path | None, overwrite: bool) -> None:
     \b
     Examples:
       netloupe example
+      netloupe example --scans
       netloupe example --files practice
     """
-    from netloupe.gui import launch, photograph
+    from netloupe.gui import launch, launch_example_scans, photograph
     from netloupe.gui.requirements import has_display
     from netloupe.io.errors import about
     from netloupe.resources import EXAMPLE
 
     if files:
         write_files(files)
-        say(f"Saved unet.onnx, unet.json, unet.ckpt, scan.nii.gz and lesions.nii.gz in {files}")
+        say(f"Saved unet.onnx, unet.json, unet.ckpt, scan.nii.gz, lesions.nii.gz, heads and head_labels in {files}")
+        return
+    if scans and out is None and has_display():
+        raise SystemExit(launch_example_scans())
+    if scans:
+        _segment_scans(out or Path("netloupe-example"), overwrite)
         return
     if out is None and has_display():
         raise SystemExit(launch(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets))
@@ -55,14 +62,28 @@ def write_files(folder: Path) -> None:
     from netloupe.resources import EXAMPLE
 
     sources = [EXAMPLE.graph, EXAMPLE.weights, *EXAMPLE.inputs.values(), *EXAMPLE.targets.values()]
+    sources += [EXAMPLE.scans, EXAMPLE.labels]
     for name in ("unet.onnx", *(each.name for each in sources)):
         if (folder / name).exists():
             raise InputError(f"{folder / name} is there already. Choose another folder.")
     with about(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for source in sources:
-            shutil.copyfile(source, folder / source.name)
+            if source.is_dir():  # Not `copytree`, which would copy a read-only installation's permissions.
+                (folder / source.name).mkdir()
+            for file in sorted(source.iterdir()) if source.is_dir() else [source]:
+                shutil.copyfile(file, folder / file.relative_to(source.parent))
     save(open_model(EXAMPLE.graph, EXAMPLE.weights), folder / "unet.onnx")
+
+
+def _segment_scans(out: Path, overwrite: bool) -> None:
+    from netloupe.cli.segment import segment
+    from netloupe.resources import EXAMPLE
+
+    flags = {"weights": EXAMPLE.weights, "labels": EXAMPLE.labels, "out": out, **EXAMPLE.options}
+    words = [str(EXAMPLE.graph), str(EXAMPLE.scans), *(f"--{name}={each}" for name, each in flags.items())]
+    with segment.make_context("segment", words + ["--overwrite"] * overwrite, click.get_current_context()) as context:
+        segment.invoke(context)
 
 
 def _main_job(project: Path, overwrite: bool) -> None:

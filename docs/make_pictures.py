@@ -13,22 +13,24 @@ from netloupe.engine import Key
 from netloupe.engine.editing import InsertNode
 from netloupe.gui.application import application
 from netloupe.gui.editing.cutting import CutDialog
+from netloupe.gui.scans.dialog import SegmentDialog
 from netloupe.gui.state.requests import operate, set_cells
 from netloupe.gui.window.main_window import MainWindow
 from netloupe.io import load, save
 from netloupe.io.comparing.references import Reference
+from netloupe.resources import EXAMPLE
 
 PICTURES = Path(__file__).absolute().with_name("pictures")
-SIZE = 1500, 900
+SIZE, LAPTOP = (1500, 900), (1366, 768)
 
 
 class Studio:
-    def __init__(self, path, theme="dark"):
+    def __init__(self, path, theme="dark", size=SIZE):
         self.window = MainWindow(QSettings(f"{id(self)}.ini", QSettings.Format.IniFormat))
         self.workspace, self.errors = self.window.workspace, []
         self.workspace.workers.failed.connect(self.errors.append)
         self.window.set_theme(theme)
-        self.window.resize(*SIZE)
+        self.window.resize(*size)
         self.window.show()
         weights = Path("unet.ckpt") if path.endswith(".json") else None
         files = [] if path.endswith(".ckpt") else [{"": Path("scan.nii.gz")}, {"": Path("lesions.nii.gz")}]
@@ -47,7 +49,7 @@ class Studio:
                 raise self.errors[0]
         return self
 
-    def shoot(self, name):
+    def take(self, name):
         picture = self.then(lambda: None).window.grab()
         if dialog := self.window.findChild(CutDialog):
             with QPainter(picture) as painter:
@@ -55,6 +57,9 @@ class Studio:
                 painter.drawPixmap(place, dialog.grab())
                 painter.drawRect(place)
         picture.save(str(PICTURES / f"{name}.png"))
+
+    def shoot(self, name):
+        self.take(name)
         self.window.close_regardless()
 
 
@@ -103,6 +108,21 @@ def take_all():
     studio.then(lambda: studio.workspace.select_value(largest), "tensor-channels").shoot("checkpoint")
 
     Studio("unet.onnx").then("backward", "colour-gradient", "overlay-values").shoot("gradient")
+    take_scans()
+
+
+def take_scans():
+    studio = Studio("unet.onnx", size=LAPTOP)
+    studio.then(lambda: studio.window.choose_scans(Path("heads")))
+    dialog = studio.window.findChild(SegmentDialog)
+    dialog.paths["Labels"].setText("head_labels")
+    for name, text in EXAMPLE.options.items():
+        dialog.options[name].setText(text)
+    dialog.grab().save(str(PICTURES / "segment.png"))
+    studio.then(dialog.use.click, "largest-error").take("scan")
+    studio.then("overlay-errors").take("errors")
+    studio.then("debug-voxel", "minimize")
+    studio.then("restart", "continue").shoot("voxel")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any
 from netloupe.engine import Model
 from netloupe.gui import requirements
 
-__all__ = ["launch", "photograph", "render_graph", "show"]
+__all__ = ["launch", "launch_example_scans", "photograph", "render_graph", "show"]
 
 _File = str | PathLike[str]
 
@@ -35,6 +35,15 @@ def launch(
     return run_window(
         Path(path) if path else None, Path(weights) if weights else None, inputs, targets, key, choices, partial
     )
+
+
+def launch_example_scans() -> int:
+    """As `launch`, with the example segmenting its whole scans."""
+    requirements.check_for_window()
+    from netloupe.gui.application import new_window, run_until_closed
+
+    (window := new_window()).files.open_example_scans()
+    return run_until_closed(window)
 
 
 def show(model: Model, inputs: Mapping[str, Any] | None = None, targets: Mapping[str, Any] | None = None) -> None:

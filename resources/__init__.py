@@ -15,6 +15,11 @@ class Example:
     weights: Path
     inputs: Mapping[str, Path]
     targets: Mapping[str, Path]
+    scans: Path
+    """A folder of whole scans, of other sizes and orientations than the network's input."""
+    labels: Path
+    options: Mapping[str, str]
+    """Of the pipeline that brings them to what the network was trained on."""
 
 
 _folder = Path(__file__).parent / "example"
@@ -23,4 +28,7 @@ EXAMPLE = Example(
     _folder / "unet.ckpt",
     {"scan": _folder / "scan.nii.gz"},
     {"output_0": _folder / "lesions.nii.gz"},
+    _folder / "heads",
+    _folder / "head_labels",
+    {"orientation": "SPL", "spacing": "4", "classes": "lesion"},
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
 from netloupe.engine import Adam, ArrayTensor, Model, Session, Trainer
 from netloupe.engine.arrays import Array
@@ -15,7 +16,7 @@ from netloupe.io import load, save
 from netloupe.resources import EXAMPLE
 
 SIDE = 48
-VOXEL_MM = 4.0
+VOXEL_MM = float(EXAMPLE.options["spacing"])
 AFFINE = np.array([[0, 0, -VOXEL_MM, 94], [0, -VOXEL_MM, 0, 94], [VOXEL_MM, 0, 0, -94], [0, 0, 0, 1]])
 """The axes run to the top of the head, to its back and to its left."""
 WIDTHS = (8, 16, 32)
@@ -23,13 +24,24 @@ RATES_AND_STEPS = ((5e-3, 1200), (1e-3, 600), (2e-4, 200))
 TRAINING_SCANS = 500
 """Training takes the seeds below this. The scan that ships, and those that the model is judged on, lie above it."""
 SHIPPED_SEED = 1003
+CASES = {
+    "head_1": (1004, (52, 52, 52), "RAS", 1.0),
+    "head_2": (1007, (36, 60, 60), "LPS", 1.0),
+    "head_3": (1010, (52, 52, 52), "PIL", 0.55),
+}
+"""Whole scans: the seed, the voxels from foot to head, front to back and side to side, the order in which they are
+stored, and what is left of the signal where a coil is weak."""
+CASE_REACH = 1.1
 
 
 @functools.cache
-def synthetic_scan(seed: int) -> tuple[Array, Array]:
-    """A head with a bright skull, folded tissue, dark ventricles and up to three lesions; and the lesions' mask."""
+def synthetic_scan(seed: int, shape: tuple[int, ...] = (SIDE,) * 3, reach: float = 1) -> tuple[Array, Array]:
+    """A head with a bright skull, folded tissue, dark ventricles and up to three lesions; and the lesions' mask.
+
+    `reach` is the field of view, as a multiple of that which the network is trained on.
+    """
     rng = np.random.default_rng(seed)
-    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, SIDE, dtype=np.float32)] * 3, indexing="ij"))
+    grid = np.stack(np.meshgrid(*(np.linspace(-reach, reach, size, dtype=np.float32) for size in shape), indexing="ij"))
 
     def ripples(frequency: float) -> Array:
         directions, phases = rng.normal(0, frequency, (8, 3)), rng.uniform(0, 2 * math.pi, (8, 1, 1, 1))
@@ -130,6 +142,19 @@ class UNet:
         return len(self.nodes) - 1
 
 
+def write_cases() -> None:
+    for name, (seed, shape, codes, signal) in CASES.items():
+        scan, mask = synthetic_scan(seed, shape, CASE_REACH)
+        scan = scan * np.interp(np.linspace(-1, 1, shape[2]), (-0.15, 0.1), (1, signal))
+        affine = AFFINE * (*(CASE_REACH * (SIDE - 1) / (size - 1) for size in shape), CASE_REACH)
+        affine[3, 3] = 1
+        turn = ornt_transform(io_orientation(affine), axcodes2ornt(codes))
+        for folder, volume in ((EXAMPLE.scans, scan), (EXAMPLE.labels, mask)):
+            folder.mkdir(exist_ok=True)
+            image = nibabel.Nifti1Image(volume, affine, dtype=np.uint8).as_reoriented(turn)
+            image.to_filename(folder / f"{name}.nii.gz")
+
+
 def main() -> None:
     EXAMPLE.graph.parent.mkdir(exist_ok=True)
     unet, (scan, mask) = UNet(), synthetic_scan(SHIPPED_SEED)
@@ -137,6 +162,7 @@ def main() -> None:
     for path, volume in ((EXAMPLE.inputs["scan"], scan), (EXAMPLE.targets["output_0"], mask)):
         stored = np.int16 if volume.dtype.kind == "f" else volume.dtype
         nibabel.Nifti1Image(volume, AFFINE, dtype=stored).to_filename(path)
+    write_cases()
 
     model = Model(load(EXAMPLE.graph).graph, {name: ArrayTensor.of(array) for name, array in unet.weights.items()})
     for rate, steps in RATES_AND_STEPS:

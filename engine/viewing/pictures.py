@@ -19,8 +19,8 @@ from netloupe.engine.viewing.planes import Blocks, read_plane
 from netloupe.engine.viewing.resampling import linear, nearest
 
 LONGEST_STRETCH, LONGEST_SMOOTHED = 4096, 512
-PIXELS_PER_LINE = 260
-"""An outline gets a pixel thicker with every so many of the picture."""
+PIXELS_PER_LINE, LARGE_CELL = 340, 4
+"""An outline gets a pixel thicker with every so many of the picture, and is bolder where cells are so large."""
 Extent = tuple[tuple[float, float], ...]
 """From where to where along each axis of a plane, as fractions of it."""
 
@@ -123,10 +123,10 @@ def _interpolated(values: Array, size: Sequence[int]) -> Array:
 
 
 def _edges(pixels: Array, size: Sequence[int]) -> Array:
-    """A line just inside each patch of colour, as thin at any zoom."""
+    """A line just inside each patch of colour."""
+    width = max(2 if size[0] >= LARGE_CELL * len(pixels) else 1, round(max(size) / PIXELS_PER_LINE))
     for axis, count in enumerate(size):
         pixels = nearest(pixels, axis, max(count, pixels.shape[axis]))
-    width = max(1, round(max(size) / PIXELS_PER_LINE))
     padded, (rows, columns) = np.pad(pixels, width, "edge"), pixels.shape
     is_inside = np.ones(pixels.shape, bool)
     for top, left in product((0, width, 2 * width), repeat=2):

@@ -24,6 +24,7 @@ def menu(context: Context) -> Menu:
         ),
         Menu("Open recent", [None, Command("forget-recent", "Clear the recent files", files.recent.clear)], recent),
         Command("example", "Open the example", files.open_example, icon="cube-outline"),
+        Command("example-scans", "Open the example, and segment its scans", files.open_example_scans, icon="brain"),
         None,
         Command("bind-weights", "Bind weights…", files.choose_weights, "", "link-variant", lambda: document.graph),
         Command(

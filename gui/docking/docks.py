@@ -45,6 +45,11 @@ class Dock(QDockWidget):
         self.raise_()
         self.tabs.setCurrentIndex(self.place_of(page))
 
+    def take_back(self, page: QWidget) -> None:
+        """One that has been shown elsewhere."""
+        self._stack.insertWidget(list(self.pages.values()).index(page), page)
+        self._stack.setCurrentWidget(self.page)
+
     def _turn(self, place: int) -> None:
         self._stack.setCurrentIndex(place)
         for page, tools in self._tools.items():

@@ -26,6 +26,8 @@ from netloupe.gui.panels.history import History
 from netloupe.gui.panels.nodes import NodeList
 from netloupe.gui.panels.notes import Notes
 from netloupe.gui.panels.timeline import Timeline
+from netloupe.gui.scans.bar import ScanBar
+from netloupe.gui.scans.page import ScanPage
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
@@ -37,6 +39,8 @@ class Workbench(QMainWindow):
     def __init__(self, workspace: Workspace, settings: QSettings) -> None:
         super().__init__()
         self._workspace, self._settings, self._arranged = workspace, settings, False
+        self._docked: QByteArray | None = None
+        """Where the docks were, while they give way to a scan."""
 
     def build(self, actions: Mapping[str, QAction], files: Files) -> Iterator[None]:
         """It yields between panels, so that the window can answer meanwhile."""
@@ -59,19 +63,24 @@ class Workbench(QMainWindow):
         self.call_stack = CallStack(workspace)
         self.runs = RunList(workspace, actions, files.delete_run)
         yield
+        self.scan = ScanPage(workspace.segmenting, self.inspector.appearance)
+        self.scan_bar = ScanBar(workspace, self.inspector, actions)
+        yield
         self.docks = {
             name: Dock(name, {each.title: getattr(self, each.attribute) for each in panels_in(name)}) for name in DOCKS
         }
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
         self._wanted: set[str] = set()
         """A bare checkpoint has no use for the run's dock until one of its panels is asked for."""
-        self._middle = stack(self.graph, self.overview)
-        self.setCentralWidget(frame("page", column(self.notes, self.pause, self._middle, spacing=0, grow=2)))
+        self._middle = stack(self.graph, self.overview, self.scan)
+        self._banners = frame("", column(self.notes, self.pause, spacing=0))
+        self.setCentralWidget(frame("page", column(self.scan_bar, self._banners, self._middle, spacing=0, grow=2)))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setDockOptions(QMainWindow.DockOption.AllowNestedDocks)
         self._place_docks()
         workspace.opened.connect(self._opened)
         self.inspector.node.attribute_chosen.connect(self._change_attribute)
+        workspace.selection.changed.connect(self._follow_scan)
         workspace.comparing.started.connect(lambda: self.show_panel("Compare"))
         self.docks["Run"].turned.connect(self._make_room)
 
@@ -90,6 +99,7 @@ class Workbench(QMainWindow):
         return next(dock for dock in self.docks.values() if panel in dock.pages)
 
     def show_panel(self, panel: str) -> None:
+        self._workspace.leave_scan()
         dock = self.dock_of(panel)
         self.closed.discard(dock.objectName())
         self._wanted.add(dock.objectName())
@@ -100,6 +110,7 @@ class Workbench(QMainWindow):
 
     def toggle_dock(self, name: str) -> None:
         self.closed = self.closed | {name} if self.shows(name) else self.closed - {name}
+        self._workspace.leave_scan()
         self._wanted.add(name)
         self._show_docks()
 
@@ -111,7 +122,7 @@ class Workbench(QMainWindow):
 
     def remember_layout(self) -> None:
         if self._arranged:
-            self._settings.setValue("docks", self.saveState())
+            self._settings.setValue("docks", self._docked or self.saveState())
             self._settings.setValue("closed-docks", sorted(self.closed))
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -136,9 +147,9 @@ class Workbench(QMainWindow):
         )
 
     def _show_docks(self) -> None:
-        runs = self._workspace.document.graph is not None
+        runs, in_scan = self._workspace.document.graph is not None, self._workspace.selection.shows_scan
         for name, dock in self.docks.items():
-            dock.setVisible(name not in self.closed and (runs or name != "Run" or name in self._wanted))
+            dock.setVisible(not in_scan and name not in self.closed and (runs or name != "Run" or name in self._wanted))
             for place, panel in enumerate(panels_in(name)):
                 dock.tabs.setTabVisible(place, runs or not panel.needs_graph)
 
@@ -149,6 +160,24 @@ class Workbench(QMainWindow):
             wanted := self.window().height() * 3 // 10
         ):
             self.resizeDocks([dock], [wanted], Qt.Orientation.Vertical)
+
+    def _follow_scan(self) -> None:
+        """A scan gets the whole window: the docks give way, and the inspector moves to the middle."""
+        if (in_scan := self._workspace.selection.shows_scan) == (self._middle.currentWidget() is self.scan):
+            return
+        if in_scan:
+            self._docked = self.saveState()
+            self.scan.borrow(self.inspector)
+        else:
+            self.docks["Inspector"].take_back(self.inspector)
+            self.inspector.appearance.leave_scan()
+        self._middle.setCurrentWidget(self.scan if in_scan else self.graph)
+        self._banners.setVisible(not in_scan)
+        if not in_scan and self._docked:
+            self.restoreState(self._docked)
+            self._docked = None
+        self._show_docks()
+        (self.inspector.slices.images[0] if in_scan else self.graph.canvas).setFocus()
 
     def _opened(self) -> None:
         self._wanted.clear()

@@ -1,6 +1,7 @@
 """The conversations around files: which one to open, to bind, or to read data from."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,13 +9,16 @@ from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Node, SavedRun
+from netloupe.engine.pipeline.description import TOPIC
 from netloupe.gui.dialogs import ALL_FILES, ask_for_text, confirm, file_dialog, file_filter
 from netloupe.gui.files.recent import Opening, Recent
 from netloupe.gui.files.saving import Saving
+from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES, is_sample
+from netloupe.io.inputs.scans import ITK_ENDINGS, NIFTI_ENDINGS, SCAN_ENDINGS, is_series
 from netloupe.io.inputs.torch_tensors import is_model
 from netloupe.resources import EXAMPLE
 
@@ -22,8 +26,11 @@ INPUT_FILTERS = file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_F
 
 
 class Files:
-    def __init__(self, window: QWidget, workspace: Workspace, settings: QSettings) -> None:
-        self._window, self._workspace = window, workspace
+    def __init__(
+        self, window: QWidget, workspace: Workspace, settings: QSettings, segment: Callable[[Path], object]
+    ) -> None:
+        """`segment` offers to segment a scan, or a folder of them."""
+        self._window, self._workspace, self._segment = window, workspace, segment
         self._document, self.recent = workspace.document, Recent(settings, window)
         self.saving = Saving(window, workspace, self.recent)
         self.save, self.save_saved_items = self.saving.save, self.saving.save_saved_items
@@ -85,8 +92,14 @@ class Files:
             lambda: self._workspace.open(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets)
         )
 
+    def open_example_scans(self) -> None:
+        self.unless_unsaved(lambda: self._workspace.open(EXAMPLE.graph, EXAMPLE.weights, then=self._segment_example))
+
     def drop(self, paths: Sequence[Path]) -> None:
         """A model opens, with a second one as its weights; samples become the inputs, if there is a graph to feed."""
+        if len(paths) == 1 and self._is_to_segment(paths[0]):
+            self._segment(paths[0])
+            return
         inputs = self._document.graph.inputs if self._document.graph else ()
         samples = [path for path in paths if is_sample(path) and not is_model(path, inputs)]
         graphs = tuple(suffix for format in formats() if format.weights_suffix for suffix in format.suffixes)
@@ -109,6 +122,23 @@ class Files:
             self._document.when_settled(self.save_saved_items)
 
         confirm(self._window, f"Delete the run '{run.name}' from the project? That cannot be undone.", "Delete", delete)
+
+    def _is_to_segment(self, path: Path) -> bool:
+        """A folder of scans, or any scan for a model that has a pipeline."""
+        if not ((model := self._document.model) and model.graph):
+            return False
+        with suppress(OSError):
+            if path.is_dir() and not is_series(path):  # A model's folder may hold a picture, but no volume.
+                return any(each.name.lower().endswith((*NIFTI_ENDINGS, *ITK_ENDINGS)) for each in path.iterdir())
+            return TOPIC in model.settings and (path.is_dir() or path.name.lower().endswith(SCAN_ENDINGS))
+        return False
+
+    def _segment_example(self) -> None:
+        if model := self._document.model:
+            self._workspace.previews.submit(
+                lambda _: Cohort.of(model, EXAMPLE.scans, EXAMPLE.labels, options=EXAMPLE.options),
+                self._workspace.segmenting.start,
+            )
 
     def _choose(self, title: str, then: Callable[[Path], object]) -> None:
         def chosen(path: Path) -> None:

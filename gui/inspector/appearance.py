@@ -63,6 +63,11 @@ class Appearance(QObject):
         is_on = self.overlay == name or (reading.explains and name == self.overlay_of(reading))
         self.set_overlay("none" if is_on else name)
 
+    def leave_scan(self) -> None:
+        """What was chosen for a scan would turn every activation into labels."""
+        if self.overlay not in CAPTIONS:
+            self.set_overlay("auto")
+
     def set_opacity(self, opacity: float) -> None:
         self.opacity = opacity
         self.changed.emit()

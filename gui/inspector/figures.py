@@ -26,7 +26,6 @@ class Figures(QWidget):
         self._stack.addWidget(frame("", row(None, self._note, self.resume, None)))
         self._stack.addWidget(self.histogram)
         self._stack.setMinimumHeight(60)
-        self.setMaximumHeight(170)
         self.figures = {name: Figure() for name in NAMES}
         grid = QGridLayout()
         grid.setVerticalSpacing(1)
@@ -35,8 +34,10 @@ class Figures(QWidget):
             figure.setFont(theme.font(11, mono=True))
             grid.addWidget(Label(name, "caption"), 0, place)
             grid.addWidget(figure, 1, place)
+        grid.setContentsMargins(0, 0, 0, 0)
+        self._table = frame("", grid)
         self.setLayout(
-            column(frame("rule"), column(self._stack, grid, margins=(14, 0, 14, 6), spacing=2, grow=0), grow=1)
+            column(frame("rule"), column(self._stack, self._table, margins=(14, 0, 14, 6), spacing=2, grow=0), grow=1)
         )
         self.histogram.dragged.connect(self._set_window)
         focus.changed.connect(self._refresh)
@@ -46,6 +47,8 @@ class Figures(QWidget):
     def _refresh(self) -> None:
         if not (reading := self._focus.reading):
             return
+        self._table.setVisible(not reading.is_case)  # A scan's histogram only serves to set its window.
+        self.setMaximumHeight(72 if reading.is_case else 170)
         survey, texts = reading.survey, ["–"] * len(NAMES)
         self._stack.setCurrentIndex(bool(survey and survey.histogram))
         dead = survey.channels.dead if survey and survey.channels else []

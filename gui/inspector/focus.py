@@ -1,6 +1,7 @@
 """The inspector's own state: the selected array once it is read, the place in it, and the selected elements."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from PySide6.QtCore import QObject, Signal
 
@@ -8,10 +9,12 @@ from netloupe.engine import Key, NetloupeError
 from netloupe.engine.editing.selections import region
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.operators.obstacles import obstacle
-from netloupe.engine.viewing.axes import Position, Spans, index_text, only
+from netloupe.engine.viewing.axes import Axes, Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
 from netloupe.engine.viewing.quantized import real_values
+from netloupe.gui.inspector.case_reading import image_of_case, with_labels
 from netloupe.gui.inspector.reading import Reading, Request
+from netloupe.gui.state.scan_window import ScanWindow
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import connect_all
 
@@ -40,11 +43,16 @@ class Focus(QObject):
         self._destination: tuple[Key, Position | str] | None = None
         self._layouts: dict[str | None, dict[int, tuple[str, ...]]] = {}
         """By a weight's name, or None for all values; then by rank."""
-        self._in_weights, self._in_values = Place(), Place()
+        self._in_weights, self._in_values, self._in_scan = Place(), Place(), Place()
+        self._image: object = None
+        """The scan and its channel, while one shows."""
         self._surveyor.changed.connect(self.survey_changed)
         connect_all(self._read, workspace.selection.changed, workspace.document.changed)
         connect_all(self._read, workspace.debugger.changed, workspace.feeder.fed, workspace.frames.changed)
         workspace.opened.connect(self._forget)
+        workspace.segmenting.shown_changed.connect(lambda: self._read() if workspace.selection.shows_scan else None)
+        workspace.segmenting.pointed.connect(self._go_to_voxel)
+        workspace.segmenting.window_found.connect(self._enter)
         self._queue.abandoned.connect(self._give_up)
         workspace.selection.pointed.connect(self.go_to)
         workspace.comparing.changed.connect(lambda: self._read() if workspace.selection.shows_difference else None)
@@ -56,6 +64,8 @@ class Focus(QObject):
 
     @property
     def place(self) -> Place:
+        if self.reading and self.reading.is_case:
+            return self._in_scan
         return self._in_weights if self.reading and self.reading.is_weight else self._in_values
 
     @property
@@ -143,7 +153,7 @@ class Focus(QObject):
             self._surveyor.replace(reading.surveyed, self._surveyed, self._failed, f"Summarising {reading.key}")
 
     def _surveyed(self, reading: Reading) -> None:
-        self.reading = reading
+        self.reading = self.reading and replace(self.reading, survey=reading.survey)
         self.changed.emit()
         self._arrive()
 
@@ -166,7 +176,35 @@ class Focus(QObject):
             self.select({})
             self.jumped.emit()
 
+    def _go_to_voxel(self, voxel: Position) -> None:
+        if (reading := self.reading) and reading.is_case:
+            self.place.move(reading.axes, dict(enumerate(voxel)))
+            self.place.reveal(reading.axes, reading.axes.shown)
+            self.select({})
+
+    def _enter(self, window: ScanWindow) -> None:
+        self._in_values = Place()
+        self._in_values.move(Axes.of(window.sample.array.shape, "NCHW"), dict(enumerate(window.element)))
+
+    def _read_case(self) -> None:
+        """It is in memory already. While only its labels change, the scan is not surveyed again."""
+        segmenting = self._workspace.segmenting
+        self._request = None
+        self._queue.stop()
+        if not (case := segmenting.shown):
+            self._show(None, segmenting.absence)
+        elif self.reading and self.reading.is_case and self._image == (case.scan, segmenting.channel):
+            self.reading = with_labels(self.reading, case)
+            self.changed.emit()
+        else:
+            self._image = case.scan, segmenting.channel
+            self._show(with_labels(image_of_case(case, segmenting.channel), case), "")
+
     def _read(self) -> None:
+        if self._workspace.selection.shows_scan:
+            self._read_case()
+            return
+        self._image = None
         key, model = self._workspace.selection.key, self._workspace.document.model
         if self._destination and self._destination[0] != key:
             self._destination = None

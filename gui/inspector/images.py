@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 
 from netloupe.engine.arrays import Array
@@ -16,8 +16,8 @@ from netloupe.gui.widgets.controls import CENTRE
 
 Align = Qt.AlignmentFlag
 LETTERS = "#ffc857"
-ROOMY = 200
-"""A narrower pane has no room for captions beside its letters."""
+ROOMY, CRAMPED = 200, 90
+"""Below the first width a pane's captions are smaller, and below the second it has only its letters."""
 MOST_OBLONG = 4
 """A slice keeps square cells up to this ratio of its sides. Beyond it, it would be a sliver, and is stretched."""
 
@@ -36,10 +36,12 @@ def draw_tag(painter: QPainter, corner: QRectF, text: str, size: int = 11) -> No
     painter.drawText(tag, CENTRE, text)
 
 
-def draw_shadowed(painter: QPainter, rect: QRectF, alignment: Align, text: str, colour: str) -> None:
-    for shift, ink in ((1, "black"), (0, colour)):
-        painter.setPen(QColor(ink))
-        painter.drawText(rect.translated(QPointF(shift, shift)), alignment, text)
+def draw_backed(painter: QPainter, rect: QRectF, alignment: Align, text: str, colour: str) -> None:
+    """Legible on any picture, and over the crosshair."""
+    if text:
+        painter.fillRect(painter.boundingRect(rect, alignment, text).adjusted(-2, 0, 2, 0), QColor(0, 0, 0, 175))
+        painter.setPen(QColor(colour))
+        painter.drawText(rect, alignment, text)
 
 
 def draw_letters(painter: QPainter, rect: QRectF, axes: Axes, plane: Plane) -> None:
@@ -50,7 +52,7 @@ def draw_letters(painter: QPainter, rect: QRectF, axes: Axes, plane: Plane) -> N
     )
     for axis, alignments in zip(plane, edges, strict=True) if axes.towards else ():
         for letter, alignment in zip(SIDES[world_axis(axes.towards[axis])], alignments, strict=True):
-            draw_shadowed(painter, rect, alignment, letter, LETTERS)
+            draw_backed(painter, rect, alignment, letter, LETTERS)
 
 
 def draw_selection(painter: QPainter, rect: QRectF) -> None:
@@ -126,7 +128,9 @@ class SliceImage(Pane):
             if text := "  ".join(filter(None, (index, zoom, draft))):
                 draw_tag(painter, frame, text)
             return
-        inner = frame.adjusted(4, 2, -5, -3)
+        inner = frame.adjusted(3, 1, -4, -2)
+        if len(aim.axes.shape) == 3:  # A whole scan, whose axes have no names that mean anything.
+            index = f"slice {aim.position[3 - sum(aim.plane)]}"
         painter.setFont(theme.font(11 if is_roomy else 9))
         corners = {
             Align.AlignTop | Align.AlignLeft: aim.axes.plane_name(aim.plane),
@@ -134,7 +138,7 @@ class SliceImage(Pane):
             Align.AlignBottom | Align.AlignLeft: index,
             Align.AlignBottom | Align.AlignRight: self.coordinate + (" mm" if self.coordinate and is_roomy else ""),
         }
-        for alignment, text in corners.items():
-            draw_shadowed(painter, inner, alignment, text, "white")
+        for alignment, text in corners.items() if frame.width() >= CRAMPED else ():
+            draw_backed(painter, inner, alignment, text, "white")
         painter.setFont(theme.font(13 if is_roomy else 10, bold=True))
         draw_letters(painter, inner, aim.axes, aim.plane)

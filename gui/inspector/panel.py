@@ -37,7 +37,7 @@ from netloupe.gui.inspector.tools import ToolButtons
 from netloupe.gui.state import requests
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Line, button, column, command_button, connect_all, row
+from netloupe.gui.widgets.controls import Line, button, column, command_button, connect_all, frame, row
 from netloupe.gui.widgets.wording import joined, tooltip
 
 SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
@@ -86,7 +86,8 @@ class Inspector(QWidget):
         self.node_values = NodeValues(workspace)
         below = row(self.subtitle, self.node_values, margins=(0, 3, 0, 0), grow=0)
         heading = column(top, below, margins=(14, 8, 14, 0), spacing=0)
-        parts = heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor
+        self._heading = frame("", heading)
+        parts = self._heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor
         self.setLayout(layout := column(*parts, spacing=0))
         layout.setStretch(1, 4)
         layout.setStretch(parts.index(self.figures), 1)
@@ -261,6 +262,11 @@ class Inspector(QWidget):
         for segment in (self.value, self.diff):
             segment.setVisible(bool(key and key.name))
         self.gradient.setVisible(bool(key and key.name and model and model.graph))
+        self._heading.setVisible(not selection.shows_scan)
+        self.tabs.tabBar().setVisible(not selection.shows_scan)
+        self.tabs.cornerWidget().setVisible(not selection.shows_scan)
+        if selection.shows_scan:
+            self.tabs.setCurrentWidget(self.slices)
         shown = reading if self.tabs.currentWidget() is not self.node else None
         self._bar.setVisible(shown is not None)
         self.leaders.setVisible(bool(shown and shown.leaders))

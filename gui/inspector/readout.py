@@ -19,7 +19,7 @@ from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT, Line, connect_all
 from netloupe.gui.widgets.wording import cell_text, joined
 
-FEW_DIGITS = 4
+FEW_DIGITS, SCAN_DIGITS = 4, 6
 
 
 class Readout(Line):
@@ -62,7 +62,7 @@ class Readout(Line):
         classes = " | ".join(filter(None, (self._class_text(*place) for place in places)))
         exact, rounded = (
             " | ".join("…" if each is None else cell_text(each, digits) for each in values)
-            for digits in (None, FEW_DIGITS)
+            for digits in (SCAN_DIGITS if lead.is_case else None, FEW_DIGITS)
         )
         index, labelled = f"[{index_text(position)}]", self._appearance.overlay_of(lead) not in ("none", "values")
         self._wordings = [joined(f"{index} = {each}", classes) for each in (exact, rounded)]
@@ -96,6 +96,8 @@ def _regions(reading: Reading, channels: Array) -> list[str]:
 
 
 def _prediction_text(reading: Reading, position: Position) -> str:
+    if reading.predicted and reading.note and not reading.predicted.read(position):
+        return reading.note
     if reading.predicted:
         now, before = (
             each and _name(reading, each.read(position).item()) for each in (reading.predicted, reading.earlier)

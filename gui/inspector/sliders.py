@@ -67,6 +67,6 @@ class Sliders(QWidget):
             axis, appearance = reading.axes.sliders[number], self._appearance
             self._focus.move({axis: index})
             # Labels are the same for every channel, so whoever picks one wants to see it.
-            shows_labels = appearance.overlay == "auto" and appearance.overlay_of(reading) == "labels"
+            shows_labels = appearance.overlay != "labels" and appearance.shows_labels(reading)
             if axis == reading.axes.channel and shows_labels:
                 appearance.set_overlay("values")

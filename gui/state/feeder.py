@@ -8,6 +8,7 @@ from netloupe.engine import Control, Model, Precision, SavedRun
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.alterations import Alterations
 from netloupe.gui.state.inputs import RunInputs
+from netloupe.gui.state.scan_window import ScanWindow
 from netloupe.gui.state.workers import Job, TaskQueue, Workers
 from netloupe.io.inputs.feeds import Feeds, Goal, MissingInput, free_sizes
 from netloupe.io.inputs.remembering import remember
@@ -72,6 +73,7 @@ class Feeder(QObject):
         *,
         recalled: bool = False,
         replayed: SavedRun | None = None,
+        window: ScanWindow | None = None,
         then: Callable[[], object] = lambda: None,
     ) -> None:
         """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
@@ -80,9 +82,14 @@ class Feeder(QObject):
         """
         if not ((old := self.session) and (fed := self.inputs)):
             return
-        session, inputs = self._new_session(old.model), RunInputs(old.model, feeds, replayed)
+        session, inputs = self._new_session(old.model), RunInputs(old.model, feeds, replayed, window)
         session.alterations = Alterations(Precision.of_saved_run(replayed)) if replayed else old.alterations
-        if (feeds.sources, feeds.sizes, replayed) == (fed.feeds.sources, fed.feeds.sizes, fed.replayed):
+        if (feeds.sources, feeds.sizes, replayed, window) == (
+            fed.feeds.sources,
+            fed.feeds.sizes,
+            fed.replayed,
+            fed.window,
+        ):
             session.supplied = old.supplied
 
         def start(_: Control) -> str:
@@ -98,7 +105,7 @@ class Feeder(QObject):
                 for name, goal in self.feeds.goals.items()
                 if goal.path and not feeds.goals.get(name, Goal()).path
             ]
-            cursor = old.run.cursor if old.run and not lack else 0
+            cursor = old.run.cursor if old.run and not (lack or window) else 0
             self.session, self.inputs, self._feeding = session, inputs, None
             self._queue.stop()
             if not recalled:
@@ -106,7 +113,7 @@ class Feeder(QObject):
             steps = [
                 f"'{name}' is prepared: {each}" for name, each in feeds.preparations.items() if feeds.sources[name].path
             ]
-            self.news.emit("; ".join(filter(None, [lack, *steps, *dropped])))
+            self.news.emit("; ".join(filter(None, [] if window else [lack, *steps, *dropped])))
             self.fed.emit()
             self.switched.emit(cursor)
             for command in deferred:

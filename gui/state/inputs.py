@@ -8,6 +8,7 @@ from netloupe.engine.arrays import is_float
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.objectives.activations import activation_of
 from netloupe.engine.running.program import graph_of
+from netloupe.gui.state.scan_window import LOSS, ScanWindow
 from netloupe.io import Sample
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.targets import activation_shown
@@ -16,8 +17,11 @@ PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "st
 
 
 class RunInputs:
-    def __init__(self, model: Model, feeds: Feeds, replayed: SavedRun | None = None) -> None:
-        """The inputs of `replayed` take the place of those of the feeds."""
+    def __init__(
+        self, model: Model, feeds: Feeds, replayed: SavedRun | None = None, window: ScanWindow | None = None
+    ) -> None:
+        """The inputs of `replayed`, or a scan's `window`, take the place of those of the feeds."""
+        self.window = window
         self.model, self.feeds, self.graph, self.replayed = model, feeds, graph_of(model), replayed
         self.samples: dict[str, Sample] = {}
         """The inputs as they are fed, and where in the world each lies."""
@@ -42,23 +46,27 @@ class RunInputs:
 
     @property
     def chosen_loss(self) -> str | None:
-        if self.feeds.goals and self._objectives:
+        if (self.feeds.goals or self.window) and self._objectives:
             return self._objectives[0].loss
         return next((goal.loss for goal in self.feeds.losses.values()), None)
 
     def activation(self, output: str) -> str | None:
+        if self.window and output == self.window.output:
+            return self.window.activation
         loss = self.feeds.goals[output].loss if output in self.feeds.goals else None
         return activation_of(self.model, output, loss, partial(self.inferred.get, output))
 
     @property
     def summary(self) -> str:
         """Of what it is fed."""
+        if self.window:
+            return f"window of {self.window.case}"
         return self.replayed.name if self.replayed else self.feeds.summary(self.graph)
 
     @property
     def caveat(self) -> str:
         """What about the inputs may make the outputs meaningless."""
-        for name in () if self.replayed else self.graph.inputs:
+        for name in () if self.replayed or self.window else self.graph.inputs:
             source = self.feeds.source(self.graph, name)
             if source.path is None and source.kind == "random":
                 return f"No file is chosen for '{name}', so it is seeded random"
@@ -74,9 +82,17 @@ class RunInputs:
         """Read the files and start the session on them, unless that is done."""
         if run := session.run:
             return run
-        self.samples = self._read or (
-            self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.model)
-        )
+        if window := self.window:
+            self.samples = {window.input: window.sample}
+            self.targets = {window.output: window.target} if window.target else {}
+            self.inferred = {window.output: window.activation}
+            self._objectives = [
+                Objective(window.output, LOSS, window.target.array) if window.target else Objective(window.output)
+            ]
+        else:
+            self.samples = self._read or (
+                self._replayed_samples(self.replayed) if self.replayed else self.feeds.samples(self.model)
+            )
         arrays = {name: sample.array for name, sample in self.samples.items()}
         self.types = {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()}
         if self.feeds.goals and all(goal.is_complete for goal in self.feeds.goals.values()):

@@ -60,6 +60,8 @@ def _output_text(change: OutputChange, measured: bool) -> str:
 
 
 def _loss_text(inputs: RunInputs) -> str:
+    if (window := inputs.window) and window.target:
+        return f"{inputs.chosen_loss} against the labels of {window.case}"
     files = {name: goal.path.name for name, goal in inputs.feeds.goals.items() if goal.path}
     terms = dict.fromkeys(
         f"{each.loss} of {each.value}"

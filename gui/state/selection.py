@@ -26,6 +26,8 @@ class Selection(QObject):
         self.others: tuple[Node, ...] = ()
         """If several nodes are selected, all of them."""
         self.shows_difference = False
+        self.shows_scan = False
+        """Whether the whole scan that is being segmented shows, in place of any array of the model."""
         self.in_passing = False
         """Whether the node came with a step or a group, and so is no reason to unfold the groups that hide it."""
 
@@ -41,6 +43,7 @@ class Selection(QObject):
     def set(self, key: Key | None, node: Node | None, *, in_passing: bool = False, group: Group | None = None) -> None:
         changed = (key, node, group) != (self.key, self.node, self.group) or self.in_passing > in_passing
         changed, self.others = changed or bool(self.others), ()
+        changed, self.shows_scan = changed or self.shows_scan, False
         self.key, self.node, self.group, self.in_passing = key, node, group, in_passing
         self.shows_difference &= key is not None and key == Key(key.name)
         if changed:
@@ -72,6 +75,12 @@ class Selection(QObject):
             name = next((each for each in near if each in graph.values), "")
             node = node or seen_from(name, graph)
         self.set(self._key(name) if name else None, node, in_passing=True)
+
+    def show_scan(self) -> None:
+        if not self.shows_scan:
+            self.key, self.node, self.group, self.shows_difference, self.shows_scan = None, None, None, False, True
+            self.others = ()
+            self.changed.emit()
 
     def widen_to(self, group: Group) -> None:
         self.set(self.key, self.node, in_passing=True, group=group)

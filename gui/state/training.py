@@ -209,6 +209,9 @@ class Training(QObject):
         if self.data.is_undecided:
             self._workers.failed.emit(InputError(UNDECIDED))
             return
+        if inputs.window and not self.data.path:
+            self._workers.failed.emit(InputError("One window of a scan is no training data. Choose a folder as Data."))
+            return
         model, setup, feeds = inputs.model, self.setup, inputs.feeds
         # From now on, another scan on show changes nothing about a folder's training.
         if setup.data and setup.data.path:

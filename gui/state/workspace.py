@@ -19,6 +19,8 @@ from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.journalling import Journalling
 from netloupe.gui.state.known_inputs import KnownInputs
 from netloupe.gui.state.question import Question
+from netloupe.gui.state.scan_window import ScanWindow
+from netloupe.gui.state.segmenting import Segmenting
 from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.training import Training
@@ -51,6 +53,9 @@ class Workspace(QObject):
         self.frames = Frames(self.workers, self.document, self.debugger, self.diagram, self.selection)
         self.training = Training(self.workers, self.document, self.debugger)
         self.comparing = Comparing(self.workers, self.document, self.debugger)
+        self.segmenting = Segmenting(self.workers, self.document, self.debugger.kernels, self.selection)
+        self.segmenting.window_found.connect(self._debug)
+        self.segmenting.changed.connect(self.adjusted)
         self.previews, self.explanations = self.workers.queue("preview"), self.workers.queue("explain")
         self.cuts, self._is_prepared = self.workers.queue("cut"), False
         self.selection.changed.connect(self._prepare_surgery)
@@ -73,7 +78,7 @@ class Workspace(QObject):
         self.document.replacing.connect(lambda: self._collector.start() if self.document.model else None)
         self.document.opened.connect(self._reset)
         self.document.graph_replaced.connect(self._follow_graph)
-        for part in (self.document, self.debugger, self.feeder):
+        for part in (self.document, self.debugger, self.feeder, self.segmenting):
             part.news.connect(self.news)
         self.document.saved.connect(self._tell_of_what_ifs)
 
@@ -91,7 +96,8 @@ class Workspace(QObject):
     @property
     def files_read(self) -> list[Path]:
         """No export may replace one of these."""
-        return [*files_read(model), *files_of(self.feeder.feeds)] if (model := self.document.model) else []
+        model = self.document.model
+        return [*files_read(model), *files_of(self.feeder.feeds), *self.segmenting.files] if model else []
 
     def open(
         self,
@@ -128,7 +134,7 @@ class Workspace(QObject):
         """None leaves it to the model and the target."""
         if inputs := self.feeder.inputs:
             self._set_activations({output: activation})
-            self.feeder.feed(inputs.feeds, recalled=True, replayed=inputs.replayed)
+            self.feeder.feed(inputs.feeds, recalled=True, replayed=inputs.replayed, window=inputs.window)
 
     def _set_activations(self, chosen: Mapping[str, str | None]) -> None:
         if (model := self.document.model) and chosen:
@@ -169,6 +175,14 @@ class Workspace(QObject):
                 self.feeder.feed(feeds_of(graph_of(model), given, feeds), recalled=not given)
         except NetloupeError as error:
             self.workers.failed.emit(error)
+
+    def leave_scan(self) -> None:
+        if self.selection.shows_scan and (graph := self.document.graph):
+            self.selection.set(next(map(Key, graph.inputs), None), None)
+
+    def close_scans(self) -> None:
+        self.leave_scan()
+        self.segmenting.close()
 
     def use_withheld(self) -> None:
         self.feeder.feed(self._recalled, recalled=True)
@@ -288,13 +302,20 @@ class Workspace(QObject):
     def _follow_graph(self, old: Graph, news: str) -> None:
         """After an edit, all stays as it is as far as it can. But a declared input may give quite another graph."""
         if not (graph := self.document.graph) or graph.declared_inputs != old.declared_inputs:
+            window, showed_scan = self.feeder.inputs and self.feeder.inputs.window, self.selection.shows_scan
             self._reset()
-            self._feed_as_remembered({})
+            if window and not showed_scan:
+                self._debug(window)
+            else:
+                self._feed_as_remembered({})
+            if showed_scan:
+                self.selection.show_scan()
             return
         shown = self.diagram.follow_graph()
         self.debugger.follow_graph(news, shown)
         self.training.reset()
-        self.selection.follow_graph(old, graph)
+        if not self.selection.shows_scan:
+            self.selection.follow_graph(old, graph)
         self.news.emit(news)
 
     def _prepare_surgery(self) -> None:
@@ -303,6 +324,15 @@ class Workspace(QObject):
         if is_picked and model and model.graph and len(model.graph.nodes) > MANY_NODES and not self._is_prepared:
             self._is_prepared = True
             self.cuts.submit(lambda _: prepare(model), failed=lambda _: None)
+
+    def _debug(self, window: ScanWindow) -> None:
+        """Run forward on it, as far as any breakpoint."""
+
+        def run() -> None:
+            self.selection.set(Key(window.input), None)
+            self.debugger.resume()
+
+        self.feeder.feed(self.feeder.feeds, recalled=True, window=window, then=run)
 
     def _reset(self) -> None:
         model = self.document.model

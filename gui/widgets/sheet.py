@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from PySide6.QtCore import QAbstractTableModel, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QTableView, QWidget
 
@@ -32,6 +32,10 @@ class Column(Generic[Row]):
     ink: Callable[[Row], str] = lambda _: "text"
     """The name of a colour of the theme."""
     tip: str = ""
+    swatch: Callable[[Row], int] | None = None
+    """A colour to show before the text."""
+    checked: Callable[[Row], bool] | None = None
+    """With it, there is a box to tick."""
 
 
 def _indent(columns: Sequence[Column[Any]], number: int) -> str:
@@ -40,6 +44,8 @@ def _indent(columns: Sequence[Column[Any]], number: int) -> str:
 
 
 class _SheetModel(QAbstractTableModel):
+    ticked = Signal(object)
+
     def __init__(self, columns: Sequence[Column[Any]], parent: QTableView) -> None:
         super().__init__(parent)
         self.columns, self.given, self.shown = columns, list[Any](), list[Any]()
@@ -62,7 +68,19 @@ class _SheetModel(QAbstractTableModel):
                 return QColor(getattr(theme.current(), column.ink(row)))
             case Role.TextAlignmentRole:
                 return RIGHT if column.figure else LEFT
+            case Role.DecorationRole if column.swatch:
+                return QColor(column.swatch(row))
+            case Role.CheckStateRole if column.checked:
+                return Qt.CheckState.Checked if column.checked(row) else Qt.CheckState.Unchecked
         return None
+
+    def flags(self, index: Index) -> Qt.ItemFlag:
+        can_tick = index.isValid() and self.columns[index.column()].checked
+        return super().flags(index) | (Qt.ItemFlag.ItemIsUserCheckable if can_tick else Qt.ItemFlag.NoItemFlags)
+
+    def setData(self, index: Index, value: Any, role: int = Role.EditRole) -> bool:
+        self.ticked.emit(self.shown[index.row()])
+        return True
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
         if orientation is Qt.Orientation.Vertical:
@@ -103,12 +121,16 @@ class Sheet(QTableView):
     opened = Signal(object)
     """By a double click or Enter."""
     deleted = Signal(object)
+    ticked = Signal(object)
+    """Its box was ticked or cleared."""
 
     def __init__(self, name: str, columns: Sequence[Column[Any]], *, headed: bool = True) -> None:
         super().__init__()
         self._rows, self.hint = _SheetModel(columns, self), ""
         self._companions: Sequence[QWidget] = ()
         self.setModel(self._rows)
+        self._rows.ticked.connect(self.ticked)
+        self.setIconSize(QSize(10, 10))
         self.setAccessibleName(name)
         self.setFont(theme.font(12))
         as_list(self, 22)

@@ -35,6 +35,14 @@ def time_text(seconds: float) -> str:
     return f"{seconds * 1000:.{0 if seconds >= 0.01 else 1 if seconds >= 0.0001 else 2}f} ms"
 
 
+def duration_text(seconds: float) -> str:
+    """Of an estimate."""
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
 def number_text(number: float, digits: int = 3) -> str:
     """A summary figure. NaN means that there was nothing to summarise."""
     return "–" if math.isnan(number) else f"{number:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
