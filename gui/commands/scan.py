@@ -118,6 +118,11 @@ def menu(context: Context) -> Menu:
         ),
         Command("keep-scores", "Keep the scores in the project", keep_scores, enabled=lambda: segmenting.scores),
         None,
-        Command("close-scans", "Close the scans", workspace.close_scans, enabled=lambda: segmenting.cases),
+        Command(
+            "close-scans",
+            "Close the scans",
+            lambda: context.files.unless_labels_are_lost(workspace.close_scans),
+            enabled=lambda: segmenting.cases,
+        ),
     ]
     return Menu("&Scan", entries)

@@ -174,7 +174,12 @@ def menu(context: Context) -> Menu:
         Menu("Colours", colour_entries),
         Menu("Overlay", overlay_entries),
         Menu("Activation of this output", list(map(activation, ACTIVATIONS))),
-        command("assign-axes", "Assign axes…", lambda it, _: it.choose_axes(), when=lambda _, r: len(r.axes.shape) > 1),
+        command(
+            "assign-axes",
+            "Assign axes…",
+            lambda it, _: it.choose_axes(),
+            when=lambda _, r: len(r.axes.shape) > 1 and not r.is_case,
+        ),
         command(
             "pin-tensor",
             "Pin beside the next ones",

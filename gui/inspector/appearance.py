@@ -24,7 +24,7 @@ HEAT = "#b5179e", "#f03e3e", "#ff922b", "#fff3a0"
 CAPTIONS = {
     "outline": "Labels of {}, with the target as outlines",
     "errors": "Where the labels of {} are wrong",
-    "changes": "Where the labels of {} changed",
+    "changes": "Where the labels of {} differ from {}",
 }
 LEAST_CT_RANGE = 100
 """A window in Hounsfield units means nothing for a scan that has been normalised."""
@@ -153,7 +153,7 @@ class Appearance(QObject):
         if overlay == "target" and reading.target:
             name = f"Target {reading.target.title}"
         elif overlay in CAPTIONS:
-            name = CAPTIONS[overlay].format(name)
+            name = CAPTIONS[overlay].format(name, reading.earlier_title)
         elif overlay == "labels" and reading.changes:
             name = "Where the label changed"
         elif overlay == "labels":

@@ -43,6 +43,7 @@ def with_labels(image: Reading, case: OpenCase) -> Reading:
         image,
         predicted=_tensor(np.broadcast_to(np.uint8(0), case.scan.shape) if case.labels is None else case.labels),
         earlier=None if case.earlier is None else _tensor(case.earlier),
+        earlier_title=case.earlier_title,
         target=target,
         note="" if case.is_whole else "not segmented yet",
         classes=[LegendEntry.of_class(label, name) for label, name in case.names.items()],

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter
 
 from netloupe.engine import Control
@@ -22,6 +22,7 @@ WIDTH, ONE_WIDTH, TALLEST = 2126, 1417, 2126
 """180 mm, the two columns of a journal; and 120 mm for a single slice."""
 GAP, TEXT, ROW = 12, 34, 54
 """The text is of 8 points."""
+WRAPPED = Qt.TextFlag.TextWordWrap.value
 
 
 def draw_figure(
@@ -42,7 +43,8 @@ def draw_figure(
     shown = [picture for each in planes for picture in drawn[each][len(scene.layers) > 1 :]]
     legend = [each for each in entries_in(top.legend, shown) if each.number not in top.hidden]
     places = _flowed(legend, QFontMetricsF(font), width)
-    below = ROW + (places[-1].y() + ROW if places else ROW * (top.style == "values"))
+    words = QFontMetricsF(font).boundingRect(QRectF(0, 0, width, 0), WRAPPED, caption).height() + GAP
+    below = words + (places[-1].y() + ROW if places else ROW * (top.style == "values"))
 
     image = QImage(width, height + GAP + round(below), QImage.Format.Format_RGB32)
     image.setDotsPerMeterX(DOTS_PER_METRE)
@@ -62,8 +64,8 @@ def draw_figure(
                 _draw_scale_bar(painter, pane, scale / reading.geometry.millimetres)
             left += columns + GAP
         painter.setPen(QColor("black"))
-        painter.drawText(QRectF(0, height + GAP, width, ROW), LEFT, caption)
-        painter.translate(0, height + GAP + ROW)
+        painter.drawText(QRectF(0, height + GAP, width, words), WRAPPED, caption)
+        painter.translate(0, height + GAP + words)
         for entry, place in zip(legend, places, strict=True):
             painter.fillRect(QRectF(place.x(), place.y() + (ROW - TEXT) / 2, TEXT, TEXT), QColor(entry.colour))
             painter.drawText(QRectF(place.x() + TEXT + GAP, place.y(), width, ROW), LEFT, entry.name)

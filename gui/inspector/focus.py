@@ -46,6 +46,7 @@ class Focus(QObject):
         self._in_weights, self._in_values, self._in_scan = Place(), Place(), Place()
         self._image: object = None
         """The scan and its channel, while one shows."""
+        self._scan_axes: Axes | None = None
         self._surveyor.changed.connect(self.survey_changed)
         connect_all(self._read, workspace.selection.changed, workspace.document.changed)
         connect_all(self._read, workspace.debugger.changed, workspace.feeder.fed, workspace.frames.changed)
@@ -160,6 +161,8 @@ class Focus(QObject):
     def _forget(self) -> None:
         self._layouts.clear()
         self._in_weights, self._in_values = Place(), Place()
+        if not self._workspace.segmenting.cases:
+            self._in_scan, self._scan_axes = Place(), None
         self.pin(())
 
     def _arrive(self) -> None:
@@ -197,8 +200,11 @@ class Focus(QObject):
             self.reading = with_labels(self.reading, case)
             self.changed.emit()
         else:
-            self._image = case.scan, segmenting.channel
-            self._show(with_labels(image_of_case(case, segmenting.channel), case), "")
+            self._image, image = (case.scan, segmenting.channel), image_of_case(case, segmenting.channel)
+            if (old := self._scan_axes) and old != image.axes:  # The same place in the body, however it is stored.
+                self._in_scan.move(image.axes, old.carried(dict(enumerate(self._in_scan.position(old))), image.axes))
+            self._scan_axes = image.axes
+            self._show(with_labels(image, case), "")
 
     def _read(self) -> None:
         if self._workspace.selection.shows_scan:

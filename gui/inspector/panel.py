@@ -229,7 +229,9 @@ class Inspector(QWidget):
         key, node = reading.key if reading else selection.key, selection.node
         tensor = model.tensors.get(key.name) if model and key else None
         outputs = model.graph.outputs.items() if model and model.graph and not tensor else ()
-        if key and (output := next((name for name, value in outputs if value == key.name), None)):
+        if reading and reading.is_case:
+            self.title.setText(reading.title)
+        elif key and (output := next((name for name, value in outputs if value == key.name), None)):
             self.title.setText(str(key._replace(name=output)))
         elif key and node and key.name in node.outputs and not tensor:
             name = node.name if node.name.endswith(node.op) else f"{node.name} / {node.op}"

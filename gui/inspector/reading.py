@@ -76,6 +76,7 @@ class Reading:
     """Of a whole scan: its label map."""
     earlier: Tensor | None = None
     """The same before an edit, or by another checkpoint."""
+    earlier_title: str = "those of B"
     levels: Levels | None = None
     """The window of its colours, until the user sets one."""
 

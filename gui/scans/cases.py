@@ -57,7 +57,9 @@ class CaseList(QWidget):
         self.sheet.show_columns(lambda number: number < 2 or any(each.gain is not None for each in cases))
         fresh = [each for each in cases if each.is_of(segmenting.revision)]
         pairs = [
-            (each.dice - each.gain, each.dice) for each in fresh if each.dice is not None and each.gain is not None
+            (each.dice - each.gain, each.dice)
+            for each in fresh
+            if each.dice is not None and each.gain is not None and (each.other or not segmenting.other_title)
         ]
         before, now = (mean([pair[side] for pair in pairs]) for side in range(2))
         if before is not None and now is not None:

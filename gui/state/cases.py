@@ -55,6 +55,8 @@ class CaseResults:
     other: Segmentation | None = None
     """By the checkpoint that the model is compared with."""
     problem: str = ""
+    unsaved_seconds: float = 0.0
+    """What it took to make the latest labels, if they are in no file."""
     voxel: tuple[int, ...] | None = None
     """Where the problem is, if the model gave NaN."""
 
@@ -92,6 +94,7 @@ class OpenCase:
     earlier: Array | None = None
     names: dict[int, str] = field(default_factory=dict)
     """By label."""
+    earlier_title: str = ""
     is_whole: bool = False
     """Whether the labels are all there. Until then, they are not held against the target."""
 

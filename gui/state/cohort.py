@@ -51,6 +51,10 @@ class Other:
     name: str
     predictor: _Watched
 
+    @property
+    def revision(self) -> Revision:
+        return self.predictor.segmenter.revision
+
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
@@ -104,13 +108,24 @@ class Cohort:
         labels, old = (each.labels() if each else None for each in (latest, earlier))
         names = _names(latest.classes if latest else self.pipeline.classes)
         names |= {each.label: each.name for each in (latest.scores if latest else ()) if each.label not in names}
-        return replace(before, labels=labels, earlier=old, names=names, is_whole=latest is not None)
+        title = (
+            f"those of {self.other.name}"
+            if self.other and earlier and earlier.revision is self.other.revision
+            else "before the edit"
+        )
+        return replace(
+            before, labels=labels, earlier=old, earlier_title=title, names=names, is_whole=latest is not None
+        )
+
+    def job_of(self, task: Task) -> Job | None:
+        """If its labels are written as they are finished."""
+        return self.jobs.get(task.results.name) if task.revision is self.revision and not task.is_other else None
 
     def segment(self, task: Task, opened: OpenCase | None, control: Control) -> Segmentation:
         case = task.results.case
         predictor = self.other.predictor if task.is_other and self.other else self._predictor(task.revision)
         opened, predictor.task = opened or self.opened(case, None, None, None), task
-        if (job := self.jobs.get(case.name)) and task.revision is self.revision and not task.is_other:
+        if job := self.job_of(task):
             if problem := run_job(predictor, replace(job, case=replace(case, target=None)), control).problem:
                 raise InputError(problem)
             labels = read_labels(job.out, opened.scan) if task.labels is None else task.labels
@@ -122,7 +137,13 @@ class Cohort:
             scores = score(labels, labels, opened.scan.spacing, classes, distances=False, control=control)
         else:
             scores = scores_of(predictor, opened.scan.with_labels(labels), opened.target, control)
-        return Segmentation.of(labels, task.revision, classes, scores, opened.target is not None)
+        return Segmentation.of(
+            labels,
+            predictor.segmenter.revision if task.is_other else task.revision,
+            classes,
+            scores,
+            opened.target is not None,
+        )
 
     def largest_error(self, case: OpenCase, label: int | None, hidden: Collection[int]) -> tuple[int, ...] | None:
         if case.labels is None or case.target is None:

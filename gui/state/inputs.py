@@ -42,6 +42,7 @@ class RunInputs:
             name in read and types.get(name, ValueType()).admits(read[name].array.shape) for name in new.graph.inputs
         ):
             new.replayed, new._read = self.replayed, {name: read[name] for name in new.graph.inputs}
+            new.window = self.window and self.window.in_graph(new.graph, names)
         return new
 
     @property

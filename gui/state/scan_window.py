@@ -1,11 +1,11 @@
 """One window of a whole scan, as the input and the target of an ordinary run. No Qt."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netloupe.engine import Model, ValueType, infer_types
+from netloupe.engine import Graph, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.pipeline.description import OutputClass
 from netloupe.engine.pipeline.preparing import Prepared, cut
@@ -53,6 +53,13 @@ class ScanWindow:
             wanted = Sample(inside.astype(np.float32) if are_regions else inside.argmax(1, keepdims=True))
         activation = "sigmoid" if are_regions else "softmax"
         return cls(case, segmenter.input, sample, segmenter.output, wanted, activation, (0, 0, *window.voxel))
+
+    def in_graph(self, graph: Graph, names: Mapping[str, str]) -> "ScanWindow":
+        """After an edit, which may have given values other `names`, or taken the output away."""
+        window = replace(self, input=names.get(self.input, self.input), output=names.get(self.output, self.output))
+        return (
+            window if window.output in graph.outputs else replace(window, output=next(iter(graph.outputs)), target=None)
+        )
 
 
 def _classes(segmenter: Segmenter, fed: Array) -> tuple[OutputClass, ...]:

@@ -23,6 +23,8 @@ from netloupe.io.inputs.scans import write_labels
 from netloupe.io.segmenting.score_table import write_scores
 
 TICK = 250
+WORTH_ASKING = 60
+"""Labels that took so many seconds are not dropped unasked."""
 
 
 class Segmenting(QObject):
@@ -80,6 +82,12 @@ class Segmenting(QObject):
     @property
     def scores(self) -> dict[str, Sequence[Score]]:
         return {each.name: each.latest.scores for each in self.fresh if each.latest and each.case.target}
+
+    @property
+    def unsaved(self) -> int:
+        """How many cases have labels that are in no file, if those would take long to make again."""
+        seconds = [each.unsaved_seconds for each in self.fresh if each.unsaved_seconds]
+        return len(seconds) if sum(seconds) >= WORTH_ASKING else 0
 
     @property
     def has_rest(self) -> bool:
@@ -245,7 +253,12 @@ class Segmenting(QObject):
                 control.report(done, len(jobs), f"Saving {path.name}")
                 write_labels(path, case.read().with_labels(segmentation.labels()), inputs)
 
-        self._writer.submit(work, lambda _: self.news.emit(f"Saved {what}"), activity="Saving the labels")
+        def saved(_: None) -> None:
+            for each in paths:
+                each.unsaved_seconds = 0
+            self.news.emit(f"Saved {what}")
+
+        self._writer.submit(work, saved, activity="Saving the labels")
 
     def _set_other(self, cohort: Cohort) -> None:
         if self._task and self._task.is_other:
@@ -285,6 +298,7 @@ class Segmenting(QObject):
                 results.other = segmentation
             else:
                 results.first, results.latest = results.first or segmentation, segmentation
+                results.unsaved_seconds = 0 if cohort.job_of(task) else self._seconds[-1]
             self._go_on(results)
 
         def failed(error: BaseException) -> None:

@@ -11,9 +11,11 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from tiny import node, write_onnx
 
+from netloupe.engine.editing import RenameValue
 from netloupe.engine.pipeline.segmenter import Segmenter
 from netloupe.engine.viewing.legends import LABELS
 from netloupe.gui.scans.dialog import SegmentDialog
+from netloupe.gui.state import requests, segmenting
 
 AFFINE = nibabel.affines.from_matvec(np.diag([1.0, 2, 3]), (-8, -10, 0))
 TRUTH = np.zeros((20, 14, 12), np.uint8)
@@ -164,8 +166,26 @@ def test_labels_fill_in_and_a_stop_keeps_none_of_a_half_done_case(newcomer, dial
     user.choose_file(tmp_path / "scores.csv")
     rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
     assert float(rows[-1]["dice"]) == pytest.approx(dice(predicted(FAINT), 4), abs=1e-5)
+    monkeypatch.setattr(segmenting, "WORTH_ASKING", 0)
     user.command("close-scans")
+    assert "2 cases are not saved" in user.answer("Discard them")
     assert user.bench.graph.isVisible() and user.inspector.isVisible()
+
+
+def test_a_nan_is_pointed_at_and_its_window_outlives_an_edit_of_the_graph(newcomer, dialog):
+    user, bar = newcomer, newcomer.bench.scan_bar
+    user.click(dialog.use)
+    requests.set_cells(user.workspace, "offsets", "1", "nan")
+    user.wait()
+    assert "gives NaN" in bar.verdict.text()
+    user.press("Ctrl+Return")
+    assert np.isnan(user.run.value("logits")).any()
+    user.press("Ctrl+Z")
+    user.workspace.document.change(lambda model, _: RenameValue("x", "image").apply(model))
+    user.wait()
+    assert user.workspace.feeder.inputs.summary == "window of faint" and bar.verdict.text().endswith(
+        "same as before the edit"
+    )
 
 
 def test_the_example_opens_on_its_worst_scan(newcomer):
