@@ -16,6 +16,7 @@ PARTS = (
     "overhead",
     "outliers",
     "comparing",
+    "repairing",
     "waiting",
     "scaling",
     "growth",
@@ -65,6 +66,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import comparing
 
         comparing.report(Path(scratch))
+    if "repairing" in arguments.parts:
+        import repairing
+
+        repairing.report(Path(scratch), arguments.threads)
     if "growth" in arguments.parts:
         import growth
 

@@ -12,7 +12,16 @@ import click
 from netloupe.cli.group import BadInput
 from netloupe.cli.terminal import printable
 
-LEAST_MEGABYTES = {"run": 536, "segment": 536, "train": 536, "diff": 536, "render": 536, "open": 1073, "example": 1073}
+LEAST_MEGABYTES = {
+    "run": 536,
+    "segment": 536,
+    "train": 536,
+    "diff": 536,
+    "repair": 536,
+    "render": 536,
+    "open": 1073,
+    "example": 1073,
+}
 """For the libraries, the kernels and a small model."""
 LEAST_FOR_OTHERS = 201
 M_ARENA_MAX = -8

@@ -15,6 +15,7 @@ from netloupe.cli.example import example
 from netloupe.cli.info import info
 from netloupe.cli.models import how_to_run
 from netloupe.cli.render import render
+from netloupe.cli.repair import repair
 from netloupe.cli.run import run
 from netloupe.cli.runs import runs
 from netloupe.cli.segment import segment
@@ -68,7 +69,7 @@ class Commands(click.Group):
 @click.group(
     "netloupe",
     cls=Commands,
-    commands=[window, info, run, runs, segment, diff, train, edit, cut, convert, render, example, desktop],
+    commands=[window, info, run, runs, segment, diff, repair, train, edit, cut, convert, render, example, desktop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     subcommand_metavar="[FILE | COMMAND [ARGS]...]",
 )

@@ -13,6 +13,7 @@ from netloupe.io.inputs.examples import load_examples
 from netloupe.io.inputs.targets import load_target
 from netloupe.io.live import copy_to_torch, from_torch
 from netloupe.io.loading import load, reopened
+from netloupe.io.repairing import Repair
 from netloupe.io.saving import save
 from netloupe.io.training import resume_training
 
@@ -25,6 +26,7 @@ __all__ = [
     "PartialWeights",
     "Preparation",
     "Probe",
+    "Repair",
     "Sample",
     "SaveJob",
     "SourceChanged",

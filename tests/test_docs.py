@@ -30,7 +30,7 @@ def blocks(page, language):
 
 
 RECIPES = [page for page in PAGES if "@operator(" in "".join(blocks(page, "python"))]
-SCRIPTS = [page for page in PAGES if blocks(page, "python") and page not in RECIPES]
+SCRIPTS = [page for page in PAGES if blocks(page, "python") and page not in RECIPES and page.stem != "repairing"]
 
 
 def commands_in(text):
@@ -121,6 +121,11 @@ def test_the_python_of_a_page_runs_and_saves_its_edits(execute, page):
     assert saved.tensors.keys() == model.tensors.keys()
     assert all(np.array_equal(each.read(), model.tensors[name].read()) for name, each in saved.tensors.items())
     assert any(not np.array_equal(each.read(), model.history[0].tensors[n].read()) for n, each in saved.tensors.items())
+
+
+def test_the_python_of_repairing_saves_the_mixture(execute):
+    names = execute(ROOT / "docs/repairing.md")
+    assert load("mixed.onnx").tensors.keys() == names["repair"].model(names["mixed"]).tensors.keys()
 
 
 @pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)

@@ -7,11 +7,16 @@ from netloupe.engine.comparing.comparison import Comparison
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.outputs import Output
 from netloupe.engine.comparing.pairs import Pair, Pairing
+from netloupe.engine.comparing.sides import NOISE
 
 HEADLINES = {"agree": "They agree", "differ": "They differ", "incomplete": "The comparison is incomplete"}
 FIGURES = ("largest error", "relative", "cosine", "SNR")
 MOST_REASONS, MOST_UNPAIRED, MOST_SAMPLES = 3, 8, 10
 SHORT_NAME = 16
+OWN_CAVEAT = (
+    "Own errors do not say which layers hurt the outputs: later layers damp some errors and amplify others. "
+    "'netloupe repair' measures that."
+)
 OwnErrors = Mapping[str, Difference]
 
 
@@ -116,16 +121,22 @@ def tables(found: Comparison, own: OwnErrors, *, everything: bool, with_own: boo
         pairs = [pair for pair in found.values.pairs if everything or pair.differs or (with_own and pair.a in own)]
         if with_own and not everything:
             pairs.sort(key=lambda pair: -own[pair.a].relative if pair.a in own else 0)
+        caveat = (OWN_CAVEAT,) * (with_own and is_narrow(found))
         cells = [(pair.node or "input", *_pair_row(pair), *[_own_text(own.get(pair.a))] * with_own) for pair in pairs]
         if not everything:  # Exporters name a value after its node, and both are long.
             cells = [(node, name.replace(node, "…", len(node) > SHORT_NAME), *rest) for node, name, *rest in cells]
-        yield Section(f"Values: {found.values}", headings, cells, _unpaired(found.values, everything))
+        yield Section(f"Values: {found.values}", headings, cells, (*_unpaired(found.values, everything), *caveat))
     if found.tensors != Pairing():
         cells = [_pair_row(pair) for pair in found.tensors.pairs if everything or pair.differs]
         headings = ("A", "B", "paired by", "verdict", *FIGURES)
         yield Section(f"Tensors: {found.tensors}", headings, cells, _unpaired(found.tensors, everything))
     if found.nodes:
         yield Section("Nodes that differ", ("node", "difference"), [(each.node, each.what) for each in found.nodes])
+
+
+def is_narrow(found: Comparison) -> bool:
+    """Whether either side is quantised or of a narrow type, so that every layer has some error of its own."""
+    return found.tolerance > NOISE["float32"] if found.criteria.tolerance is None else found.a.noise != found.b.noise
 
 
 def figures(pair: Pair | None) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def pair_outputs(a: Side, b: Side, taken: Mapping[str, str], judge: Judge, contr
         node = a.graph.producers.get(value) if a.graph else None
         names = value, b.outputs[its] if b.graph else its, how, node and node.name
         output = _measured(name, names, ours[name], theirs[its], may_move, batch, judge)
-        outputs.append(replace(output, top1=None) if a.graph and _is_features(a.graph, value) else output)
+        outputs.append(replace(output, top1=None) if a.graph and is_features(a.graph, value) else output)
     used = {its for its, _ in partners.values()}
     return outputs + [Output(its, problem=f"is only in {b.title}") for its in b.outputs if b.graph and its not in used]
 
@@ -138,7 +138,7 @@ def _measured(
     return Output(name, Pair(value, its, how, axes, found, verdict, node), top1=top1(x, y), rows=tuple(rows))
 
 
-def _is_features(graph: Graph, value: str) -> bool:
+def is_features(graph: Graph, value: str) -> bool:
     """Whether it was normalised after the last layer, as embeddings and waveforms are, and class scores are not."""
     while node := graph.producers.get(value):
         traits, operands = list(map(traits_of, node.lowering)), [name for name in node.reads if name in graph.data]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from netloupe.engine import SavedRun
 from netloupe.engine.running.alterations import PRECISIONS
+from netloupe.gui.commands import repair
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog
@@ -122,7 +123,8 @@ def menu(context: Context) -> Menu:
             "Find each node's own error",
             comparing.find_own_errors,
             enabled=lambda: comparing.result and comparing.result.has_inner_values,
-            tip="Feed each node the reference's values, to tell the error that it makes from the one that it inherits",
+            tip="Feed each node the reference's values, to tell the error that it makes from the one that it inherits. "
+            "That does not say which layers hurt the outputs",
         ),
         Command("criteria", "Criteria for agreeing…", choose_criteria, enabled=is_running),
         Command("compare-samples", "Compare on a folder of samples…", choose_samples, enabled=is_running),
@@ -134,5 +136,7 @@ def menu(context: Context) -> Menu:
         ),
         Command("report", "Export the report…", export_report, icon="export", enabled=lambda: comparing.result),
         Command("end-comparison", "End the comparison", comparing.end, enabled=lambda: comparing.reference),
+        None,
+        *repair.commands(context),
     ]
     return Menu("&Compare", entries, snapshots)

@@ -9,12 +9,23 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Comparison, Key
-from netloupe.engine.comparing.account import account, top1_text
+from netloupe.engine.comparing.account import account, is_narrow, top1_text
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import Pair
 from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Hint, Paragraph, Segments, button, column, frame, menu_of, row, stack
+from netloupe.gui.widgets.controls import (
+    Hint,
+    Paragraph,
+    Segments,
+    button,
+    column,
+    command_button,
+    frame,
+    menu_of,
+    row,
+    stack,
+)
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import number_text, tooltip
 
@@ -35,6 +46,7 @@ KINDS = {
 MORE = (
     "cut-divergence",
     "own-errors",
+    "repair",
     "criteria",
     "compare-samples",
     "compare-present",
@@ -43,6 +55,7 @@ MORE = (
     "end-comparison",
 )
 LONGEST_ACCOUNT = 330
+OWN_TIP = "The relative error when the node is fed B's values. It is no measure of what the node costs the outputs"
 RELATIVE_TIP = "That over the largest ordinary magnitude; ∞ if only one has NaN or Inf"
 
 
@@ -66,7 +79,8 @@ class ComparePanel(QWidget):
         self.first = button("First divergence", actions["first-divergence"].trigger, "small-primary")
         self.more = button("More", lambda: None, "small")
         self.more.setMenu(menu_of(self, actions, MORE))
-        ways = row(self.kind, None, self.first, self.more, spacing=4)
+        self.repair = command_button("Which layers hurt?", actions["repair"], "small")
+        ways = row(self.kind, None, self.repair, self.first, self.more, spacing=4)
         self.choose = button("Compare with a file…", actions["compare-file"].trigger, "small-primary")
         offers = [button("With the saved model", actions["compare-saved"].trigger, "small")]
         offers.append(runtime := button("With ONNX Runtime", actions["compare-onnxruntime"].trigger, "small"))
@@ -114,6 +128,7 @@ class ComparePanel(QWidget):
             self.verdict.setText(_brief(text))
             self.verdict.setToolTip(tooltip(text))
             self.verdict.set_role(ROLES[result.verdict])
+            self.repair.setVisible(bool(result.outputs) and is_narrow(result))
             self.first.setVisible(result.first_divergence is not None)
             for kind, each in self.kind.buttons.items():
                 each.setVisible(bool(_entries(result, kind)))
@@ -168,7 +183,7 @@ class ComparePanel(QWidget):
             Column("B", _partner, ink=lambda _: "muted"),
             measure("LARGEST", 66, lambda each: each.largest, 3, "The largest error among the finite elements"),
             measure("RELATIVE", 64, relative, 2, RELATIVE_TIP),
-            measure("OWN", 58, relative, 2, "The relative error when the node is fed B's values", own=True),
+            measure("OWN", 58, relative, 2, OWN_TIP, own=True),
             measure("COSINE", 74, lambda each: round(each.cosine, 6), 6, "Of the angle between the two"),
             measure("SNR dB", 54, lambda each: each.snr, 3, "B's power over that of the error"),
             Column(

@@ -13,6 +13,8 @@ class PanelPlace(NamedTuple):
     """Of the workbench."""
     dock: str
     needs_graph: bool = True
+    on_demand: bool = False
+    """It has a tab only once it has been asked for."""
 
 
 DOCKS = {
@@ -35,6 +37,7 @@ PANELS = (
     PanelPlace("Training", "training", "Run"),
     PanelPlace("Profile", "profile", "Run"),
     PanelPlace("Compare", "compare", "Run", needs_graph=False),
+    PanelPlace("Repair", "repair", "Run", on_demand=True),
     PanelPlace("Problems", "problems", "Run", needs_graph=False),
 )
 

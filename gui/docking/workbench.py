@@ -13,6 +13,7 @@ from netloupe.gui.debugging.compare import ComparePanel
 from netloupe.gui.debugging.pause import PauseBanner
 from netloupe.gui.debugging.problems import Problems
 from netloupe.gui.debugging.profile import Profile
+from netloupe.gui.debugging.repair import RepairPanel
 from netloupe.gui.debugging.runs import RunList
 from netloupe.gui.debugging.what_if import WhatIfs
 from netloupe.gui.docking.docks import Dock
@@ -60,7 +61,7 @@ class Workbench(QMainWindow):
         self.breakpoints, self.what_ifs = BreakpointList(workspace, actions), WhatIfs(workspace, actions)
         self.pause, self.compare = PauseBanner(workspace), ComparePanel(workspace, actions)
         self.problems, self.profile = Problems(workspace), Profile(workspace)
-        self.call_stack = CallStack(workspace)
+        self.call_stack, self.repair = CallStack(workspace), RepairPanel(workspace, actions)
         self.runs = RunList(workspace, actions, files.delete_run)
         yield
         self.scan = ScanPage(workspace.segmenting, self.inspector.appearance)
@@ -82,6 +83,7 @@ class Workbench(QMainWindow):
         self.inspector.node.attribute_chosen.connect(self._change_attribute)
         workspace.selection.changed.connect(self._follow_scan)
         workspace.comparing.started.connect(lambda: self.show_panel("Compare"))
+        workspace.repairing.started.connect(lambda: self.show_panel("Repair"))
         self.docks["Run"].turned.connect(self._make_room)
 
     def operate(self, kind: type[Operation]) -> None:
@@ -102,7 +104,8 @@ class Workbench(QMainWindow):
         self._workspace.leave_scan()
         dock = self.dock_of(panel)
         self.closed.discard(dock.objectName())
-        self._wanted.add(dock.objectName())
+        self._wanted |= {dock.objectName(), panel}
+        self._show_docks()
         dock.turn_to(dock.pages[panel])
 
     def shows(self, dock: str) -> bool:
@@ -151,13 +154,14 @@ class Workbench(QMainWindow):
         for name, dock in self.docks.items():
             dock.setVisible(not in_scan and name not in self.closed and (runs or name != "Run" or name in self._wanted))
             for place, panel in enumerate(panels_in(name)):
-                dock.tabs.setTabVisible(place, runs or not panel.needs_graph)
+                is_due = panel.title in self._wanted or not panel.on_demand
+                dock.tabs.setTabVisible(place, is_due and (runs or not panel.needs_graph))
 
     def _make_room(self) -> None:
         """The Timeline and the call stack do with little height; their neighbours do not."""
         dock = self.docks["Run"]
         if dock.page not in (self.timeline, self.call_stack) and dock.height() < (
-            wanted := self.window().height() * 3 // 10
+            wanted := self.window().height() * (4 if dock.page is self.repair else 3) // 10
         ):
             self.resizeDocks([dock], [wanted], Qt.Orientation.Vertical)
 

@@ -36,6 +36,8 @@ class Evidence:
     """Each step that has been taken, with the name of the node that stands for it."""
     errors: Mapping[str, float]
     """Relative to the reference, if there is a comparison."""
+    damage: Mapping[str, float]
+    """Of a narrow layer's nodes, that layer's share of the error at the outputs."""
 
     def results(self, phase: Phase) -> Iterator[tuple[str, Statistics]]:
         for name, step, record in self.taken:
@@ -148,5 +150,13 @@ COLOURINGS = (
         max,
         logarithmic=True,
         absence="Compare with something first",
+    ),
+    NodeColouring(
+        "damage",
+        "Share of the output's error",
+        lambda known: known.damage.items(),
+        lambda number: f"{number:.{0 if number >= 0.1 else 1}%}",
+        lambda shares: min(sum(set(shares)), 1),  # Each node of a layer bears the whole layer's share.
+        absence="Find the layers that quantising hurt",
     ),
 )

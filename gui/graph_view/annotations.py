@@ -39,6 +39,7 @@ class Annotator(QObject):
         connect_all(
             self._pacer.ask, workspace.debugger.progressed, workspace.comparing.changed, workspace.frames.changed
         )
+        workspace.repairing.ranked.connect(self._pacer.ask)
         workspace.selection.changed.connect(self._follow_selection)
 
     def search(self, query: str) -> None:
@@ -73,6 +74,7 @@ class Annotator(QObject):
         whole, types = diagram.extended.graph if diagram.extended else graph, diagram.types
         costs, (nodes, values) = {} if diagram.trail else diagram.costs, self._origins()
         errors = self._workspace.comparing.errors if colouring and not diagram.trail else {}
+        damage = self._workspace.repairing.damage if colouring and not diagram.trail else {}
         known = self.annotations.found if self._searched == (query, whole, id(types)) else None
         self._searched = query, whole, id(types)
 
@@ -84,7 +86,7 @@ class Annotator(QObject):
             ]
             tally = costs_of(taken, scene.display, helpers)
             found = find_nodes(whole.nodes, types, query) if known is None else known
-            evidence = Evidence(graph, types, costs, helpers, taken, errors)
+            evidence = Evidence(graph, types, costs, helpers, taken, errors, damage)
             marks = Marks(
                 changed=changes_by_box(saved, graph, scene.display) if saved else {},
                 costs=tally,

@@ -19,6 +19,7 @@ from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.journalling import Journalling
 from netloupe.gui.state.known_inputs import KnownInputs
 from netloupe.gui.state.question import Question
+from netloupe.gui.state.repairing import Repairing
 from netloupe.gui.state.scan_window import ScanWindow
 from netloupe.gui.state.segmenting import Segmenting
 from netloupe.gui.state.selection import Selection, seen_from
@@ -56,6 +57,8 @@ class Workspace(QObject):
         self.segmenting = Segmenting(self.workers, self.document, self.debugger.kernels, self.selection)
         self.segmenting.window_found.connect(self._debug)
         self.segmenting.changed.connect(self.adjusted)
+        self.repairing = Repairing(self.workers, self.document, self.debugger)
+        self.repairing.changed.connect(self.adjusted)
         self.previews, self.explanations = self.workers.queue("preview"), self.workers.queue("explain")
         self.cuts, self._is_prepared = self.workers.queue("cut"), False
         self.selection.changed.connect(self._prepare_surgery)
@@ -343,6 +346,7 @@ class Workspace(QObject):
         self.survey.follow()
         self.diagram.reset()
         self.comparing.end()
+        self.repairing.end()
         self.news.emit("")
         self.debugger.reset()
         self.training.reset()

@@ -211,6 +211,8 @@ class Sheet(QTableView):
             self._tell(self.deleted)
         elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             self._tell(self.opened)
+        elif event.key() == Qt.Key.Key_Space and any(each.checked for each in self._rows.columns):
+            self._tell(self.ticked)
         else:
             super().keyPressEvent(event)
             if self.current is not before:

@@ -35,6 +35,8 @@ class Reference:
     """Given the model's run, if it has one."""
     runs_parts: bool = False
     """Whether it computes the run's own graph, and so can be given any part of that instead."""
+    model: Callable[[], Model] | None = None
+    """If it is another file."""
 
     @classmethod
     def of_file(cls, path: Path, weights: Path | None = None) -> "Reference":
@@ -43,7 +45,9 @@ class Reference:
     @classmethod
     def of_model(cls, title: str, other: Callable[[], Model]) -> "Reference":
         session = cache(lambda: Session(other()) if other().graph else None)
-        return cls(title, lambda run: Side.beside(run, other(), session()) if run else Side.of_model(other()))
+        return cls(
+            title, lambda run: Side.beside(run, other(), session()) if run else Side.of_model(other()), model=other
+        )
 
     @classmethod
     def of_saved_run(cls, saved: SavedRun) -> "Reference":

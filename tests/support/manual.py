@@ -9,6 +9,7 @@ import nibabel
 import numpy as np
 import onnx
 from labelled_scans import write_cases, write_network
+from narrow_models import dynamic, mlp, rows
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
@@ -91,6 +92,8 @@ def furnish(folder):
         [helper.make_node("Add", ["left", "right"], ["y"])],
         dict.fromkeys(("left", "right"), (3,)),
     )
+    dynamic(mlp(folder / "minilm.onnx"), folder / "minilm-int8.onnx")
+    np.savez(folder / "sentence.npz", **rows())
     for name in "ab":
         np.save(folder / f"{name}.npy", np.ones(3, np.float32))
     return folder

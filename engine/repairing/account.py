@@ -1,0 +1,49 @@
+"""A repair in words, the same for the terminal and the window."""
+
+import math
+from collections.abc import Sequence
+
+from netloupe.engine.memory import size_text
+from netloupe.engine.repairing.accuracy import Accuracy, decibels
+from netloupe.engine.repairing.measuring import Mixture
+from netloupe.engine.repairing.search import Damage
+
+
+def account(narrow: Mixture, mixed: Mixture, wide_size: int, samples: Sequence[str]) -> str:
+    """How near the outputs are to the wide model's, and at what size."""
+    count, accuracy = len(mixed.restored), mixed.accuracy
+    restored = f"{count:,} layer{'s' * (count != 1)}" if count else "no layer"
+    state = "hold NaN or Inf" if accuracy.error == math.inf else f"are at {snr_text(accuracy.snr)}"
+    state = state if accuracy.error else "are the wide model's"
+    if count and math.isfinite(gain := accuracy.gain_over(narrow.accuracy)):
+        state += f", {abs(gain):.1f} dB {'better' if gain >= 0 else 'worse'}"
+    size = f"{size_text(mixed.size)}, {mixed.size / wide_size:.0%} of the wide one"
+    return " ".join(
+        [f"With {restored} restored the outputs {state}.", f"The file is {size}.", *_details(accuracy, samples)]
+    )
+
+
+def _details(accuracy: Accuracy, samples: Sequence[str]) -> list[str]:
+    sentences = []
+    if len(samples) > 1 and accuracy.error:
+        error, name = max(zip(accuracy.errors, samples, strict=True))
+        sentences.append(f"The worst of {len(samples):,} samples is {name} ({snr_text(decibels(error))}).")
+    if accuracy.top1 and accuracy.top1[0] < accuracy.top1[1]:
+        sentences.append(f"Top-1 agrees in {accuracy.top1[0]:,} of {accuracy.top1[1]:,} places.")
+    return sentences
+
+
+def snr_text(snr: float) -> str:
+    return f"{snr:.1f} dB" if math.isfinite(snr) else "exact" if snr > 0 else "NaN or Inf"
+
+
+def share_text(damage: Damage) -> str:
+    return f"{damage.share:.1%}" if damage.snr > -math.inf else "NaN"
+
+
+def gain_text(gain: float | None) -> str:
+    return "" if gain is None else f"{round(gain, 1) + 0.0:+.1f} dB".replace("inf", "∞")
+
+
+def added_text(damage: Damage) -> str:
+    return f"+{size_text(damage.added_bytes)}" if damage.added_bytes >= 100 else "-"

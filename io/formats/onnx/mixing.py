@@ -1,0 +1,80 @@
+"""A mixture of a narrow and a wide model as an ONNX message. Each node is a copy of the one in its own file."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from netloupe.engine import Graph, Node
+from netloupe.engine.operators.protos import node_proto
+from netloupe.engine.repairing.mixing import Mixer
+from netloupe.io.formats.onnx.protos import opsets_of
+from netloupe.io.formats.onnx.scopes import all_slots, node_names, remove_clashes
+
+
+def mixed_message(mixer: Mixer, graph: Graph, narrow: ModelProto, wide: ModelProto) -> ModelProto:
+    """`graph` is one of the mixer's, and the others are the skeletons of its models."""
+    remove_clashes((model := deepcopy(narrow)).graph)
+    ours, theirs = (dict(zip(node_names(each.graph.node), each.graph.node, strict=True)) for each in (model, wide))
+    joints = [node for node in graph.nodes if node.name not in ours and node not in mixer.originals]
+    same, skipped = _aliases(graph, mixer.narrow, joints)
+    nodes = []
+    for node in (each for each in graph.nodes if each not in skipped):
+        if original := mixer.originals.get(node):
+            proto = deepcopy(theirs[original.name])
+        else:
+            proto = deepcopy(ours[node.name]) if node.name in ours else node_proto(node.lowering[0])
+        proto.name = original.name if original and original.name not in graph.by_name else node.name
+        proto.input[:], proto.output[:] = (
+            [same.get(name, name) for name in each] for each in (node.inputs, node.outputs)
+        )
+        nodes.append(proto)
+    body = model.graph
+    _set(body.node, nodes)
+    _set(body.initializer, [each for each in body.initializer if each.name in graph.weights])
+    _set(body.sparse_initializer, [each for each in body.sparse_initializer if each.values.name in graph.weights])
+    _set(body.input, [each for each in body.input if each.name in graph.values])
+    _set(body.value_info, [each for each in body.value_info if each.name in graph.values and each.name not in same])
+    stored = all_slots(body)
+    for name, tensor in ((name, mixer.tensors[name]) for name in graph.weights if name not in stored):
+        body.initializer.append(
+            TensorProto(name=name, dims=tensor.shape, data_type=helper.np_dtype_to_tensor_dtype(tensor.dtype))
+        )
+    _lend_definitions(wide, model, nodes)
+    return model
+
+
+def _aliases(graph: Graph, narrow: Graph, joints: list[Node]) -> tuple[Mapping[str, str], set[Node]]:
+    """The Identity nodes that join the two models, and the names that make them needless. The narrow model's stay."""
+    captured = (name for node in graph.nodes if node.subgraphs for name in node.reads)
+    fixed, same, skipped = {*graph.inputs, *graph.outputs.values(), *captured}, dict[str, str](), set[Node]()
+
+    def final(name: str) -> str:
+        while name in same:
+            name = same[name]
+        return name
+
+    for node in (each for each in joints if each.op == "Identity"):
+        names = map(final, (*node.inputs, *node.outputs))
+        kept, gone = sorted(names, key=lambda name: (name not in fixed, name not in narrow.values))
+        if gone not in fixed:
+            same[gone] = kept
+            skipped.add(node)
+    return {name: final(name) for name in same}, skipped
+
+
+def _lend_definitions(wide: ModelProto, model: ModelProto, nodes: list[NodeProto]) -> None:
+    """The functions and operator sets that only the wide model's nodes need."""
+    known = {(each.domain, each.name) for each in model.functions}
+    if any((node.domain, node.op_type) not in known and node.domain for node in nodes):
+        model.functions.extend(each for each in wide.functions if (each.domain, each.name) not in known)
+        imported = opsets_of(model.opset_import)
+        model.opset_import.extend(each for each in wide.opset_import if opsets_of([each]).keys() - imported.keys())
+        model.ir_version = max(model.ir_version, wide.ir_version)
+
+
+def _set(field: Any, messages: list[Any]) -> None:
+    copies = deepcopy(messages)
+    del field[:]
+    field.extend(copies)
