@@ -140,9 +140,9 @@ def _operate(model: "Model", option: str, texts: list[str]) -> None:
     from netloupe.engine.surgery.applying import apply_together, held_size
 
     for batch in [texts] if option == "set_dim" else [[text] for text in texts]:
-        apply_together(model, [graph_edit(graph_to_edit(model), option, text) for text in batch])
-    if option == "set_dim" and not all(text[-1].isdigit() for text in texts) and (held := held_size(model)):
-        note(held)
+        apply_together(model, edits := [graph_edit(graph_to_edit(model), option, text) for text in batch])
+        if any(each.frees for each in edits) and (held := held_size(model)):
+            note(held)
 
 
 def _output_meter(model: "Model", inputs: tuple[str, ...]) -> Callable[[], list[str]]:

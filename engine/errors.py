@@ -13,6 +13,10 @@ class InputError(NetloupeError):
     """An input, target, weight or setting that does not fit the model."""
 
 
+class GraphChanged(InputError):
+    """A run is used after an edit of its graph."""
+
+
 class EditError(NetloupeError):
     """An edit that was refused. Nothing has changed."""
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.cancellation import Control
-from netloupe.engine.errors import InputError
+from netloupe.engine.errors import GraphChanged, InputError
 from netloupe.engine.memory import default_budget
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key, Phase
@@ -480,7 +480,7 @@ class Run:
 
     def _check_graph(self) -> None:
         if self.model.graph is not self._values.executor.graph:
-            raise InputError("The model's graph has changed since this run began. Start a new run.")
+            raise GraphChanged("The model's graph has changed since this run began. Start a new run.")
 
     def _is_current(self) -> bool:
         return self.model.graph is self._values.executor.graph and self.model.revision is (

@@ -24,8 +24,9 @@ class Surgery:
     """Whether it changes the inputs' sizes, so that no trial size says anything of it."""
 
     @property
-    def may_misfit(self) -> bool:
-        return True
+    def frees(self) -> bool:
+        """Whether all that it does is to free a size, which cannot make a misfit."""
+        return False
 
     def applied(self, graph: Graph) -> Graph:
         raise NotImplementedError
@@ -50,8 +51,8 @@ def apply_together(model: Model, edits: Sequence[Surgery]) -> None:
         raise EditError(f"{label} was refused: {error}.") from error
     if taken := [name for name in graph.values - old.values if name in model.tensors]:
         raise EditError(f"There already is a tensor '{min(taken)}'.")
-    found = _misfit(model, graph, None) if any(each.may_misfit for each in edits) else None
-    if not found and any(each.may_misfit and not each.resizes for each in edits) and (trials := trials_for(graph)):
+    found = _misfit(model, graph, None) if not all(each.frees for each in edits) else None
+    if not found and not any(each.resizes for each in edits) and (trials := trials_for(graph)):
         # One size alone might be too small for a new window.
         found = _misfit(model, graph, trials[0]) and _misfit(model, graph, trials[1])
     if found:

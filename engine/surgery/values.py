@@ -95,8 +95,8 @@ class SetDim(Surgery):
         return f"{how} {self.size}"
 
     @property
-    def may_misfit(self) -> bool:
-        return not isinstance(self.size, str)
+    def frees(self) -> bool:
+        return isinstance(self.size, str)
 
     def applied(self, graph: Graph) -> Graph:
         if self.input not in graph.inputs:

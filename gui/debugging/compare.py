@@ -112,6 +112,8 @@ class ComparePanel(QWidget):
                 self._workspace.diagram.colour_by(BY_ERROR)
             if pair := result.first_divergence or changed:
                 self._go_to(pair)
+            if result.nodes and result.a.graph and result.b.graph and result.a.graph.source is result.b.graph.source:
+                self.kind.choose("nodes")
 
     def _go_to(self, pair: Pair) -> None:
         self.sheet.select(lambda entry: entry.pair is pair)

@@ -130,7 +130,7 @@ class CutDialog(FormDialog):
                     run = None if model.missing_weights else inputs.start(session).twin()
                 except MissingInput:
                     run = None
-                part = cutter(model, run, control)
+                part = cutter(run.model if run else model, run, control)
                 saved = save_part(part, path, anonymous=anonymous, overwrite=overwrite, inputs=read, control=control)
                 notes = [*saved.part.notes, *[f"{inputs.caveat}."] * bool(run and inputs.caveat and not anonymous)]
                 if anonymous and searches and found and reference:

@@ -351,7 +351,7 @@ class Debugger(QObject):
         self._submit(work, arrived)
 
     def _come_back(self, cursor: int) -> None:
-        self.interruption = ""
+        self.interruption, self._behind = "", None
         if cursor:
             self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
             self._look_back()

@@ -253,7 +253,7 @@ class Diagram(QObject):
             scene, self._outlines[graph], added, self.detail = result
             self._drawn, self._edited = self.detail, None
             self._backward, self.pivot = added or self._backward, pivot
-            self._show(scene, added)
+            self._show(scene, added, self._outlines[graph])
             self._shown.set()
 
         def failed(error: BaseException) -> None:
@@ -294,10 +294,9 @@ class Diagram(QObject):
 
         self._measuring.replace(work, lambda found: self._label(*found) if found else None)
 
-    def _show(self, scene: Scene | None, backward: Backward | None) -> None:
+    def _show(self, scene: Scene | None, backward: Backward | None, forward: Outline | None = None) -> None:
         before, self.scene = self.extended, scene
         self.extended, self.added_steps = (backward.extended, backward.steps) if backward else (None, {})
-        forward = self._outlines.get(self.graph) if scene and self.graph else None
         self.outlines = tuple(filter(None, (forward, backward.outline if backward else None)))
         if not scene or self.extended is not before:
             self._gather_types()

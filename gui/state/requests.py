@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 
 from netloupe.engine import Control, Edit, Graph, Model, NetloupeError, Override, Restore
-from netloupe.engine.editing import Cast, Formula, Operation, SetDim
+from netloupe.engine.editing import Cast, Formula, Operation
 from netloupe.engine.editing.operations import Block
 from netloupe.engine.editing.pasting import pasted
 from netloupe.engine.editing.statements import parse_operation
@@ -59,7 +59,7 @@ def operate(
 
     def done(_: object) -> None:
         then()
-        if any(isinstance(each, SetDim) and isinstance(each.size, str) for each in edits):
+        if any(each.frees for each in edits):
             # By then the edit is on show.
             workspace.feeder.fed.connect(look_for_held_size, Qt.ConnectionType.SingleShotConnection)
 

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QDialog
 
 from netloupe.engine import Control, Stopped
 from netloupe.engine.cancellation import right_of_way
+from netloupe.engine.errors import GraphChanged
 
 Result = TypeVar("Result")
 
@@ -101,6 +102,8 @@ class TaskQueue(QObject):
             if job.control.stopped or isinstance(error, Stopped):
                 if not (self._jobs or self._workers.closed):
                     self.abandoned.emit()
+            elif isinstance(error, GraphChanged):
+                pass  # An edit has overtaken it. The news of that follows, and the work is asked for again.
             elif error:
                 job.failed(error)
             else:

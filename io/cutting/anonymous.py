@@ -6,6 +6,7 @@ Nothing is scrubbed from a copy. A new message is built of what is known to be h
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from itertools import count
 
 import onnx
@@ -13,10 +14,12 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoPro
 
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.operators.protos import type_proto, value_type
 from netloupe.io.cutting.parts import Part
 from netloupe.io.cutting.stand_ins import StandIns
 from netloupe.io.formats.onnx.contrib import DOMAIN, RULES
+from netloupe.io.formats.onnx.graph import build_graph
 from netloupe.io.formats.onnx.protos import constant_slot, domain_of, initializers, is_constant
 from netloupe.io.formats.onnx.scopes import remove_clashes
 from netloupe.io.formats.onnx.tensors import slot_array
@@ -30,12 +33,15 @@ ON_TEXT = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", 
 class Anonymous:
     def __init__(self, message: ModelProto, part: Part) -> None:
         """`message` is that of the part, and its tensors need not hold their values."""
-        self._tensors, self._stand_ins = part.model.tensors, StandIns(part.graph, part.measured)
         values, sizes = count(), count()
         self._names = defaultdict[str, str](lambda: f"v{next(values)}", {"": ""})
         self._sizes, self._nodes = defaultdict[str, str](lambda: f"d{next(sizes)}"), count()
         remove_clashes(message.graph)
         message = inliner.inline_local_functions(message) if message.functions else message
+        graph = build_graph(message, GraphSource("onnx", dict))
+        if stuck := next((node for node in graph.all_nodes.values() if node.problem), None):
+            raise _refusal(f"the node '{stuck.name}' ({stuck.op}) is not understood: {stuck.problem}")
+        self._tensors, self._stand_ins = part.model.tensors, StandIns(graph, part.measured)
         opsets = [(domain_of(each.domain), each.version) for each in message.opset_import]
         self.message = helper.make_model(
             self._graph(message.graph),
@@ -77,7 +83,12 @@ class Anonymous:
             value = numpy_helper.from_array(self._weight(node.output[0], constant_slot(node)))
             new.attribute.append(helper.make_attribute("value", value))
             return new
+        declared = {name for schema in _schemas().get(node.op_type, ()) for name in schema.attributes}
         for each in node.attribute:
+            if each.name.startswith("__"):  # ONNX lets tools keep notes under such names.
+                continue
+            if (domain, node.op_type) not in RULES and each.name not in declared:
+                raise _refusal(f"{title} has the unknown attribute '{each.name}'")
             if each.type == AttributeProto.GRAPH:
                 new.attribute.append(helper.make_attribute(each.name, self._graph(each.g)))
             elif each.type == AttributeProto.TENSOR and math.prod(each.t.dims) == 1:
@@ -90,6 +101,15 @@ class Anonymous:
             else:
                 raise _refusal(f"{title} holds a table in its attribute '{each.name}'")
         return new
+
+
+@cache
+def _schemas() -> dict[str, list[onnx.defs.OpSchema]]:
+    """Every version of each standard operator."""
+    found = defaultdict[str, list[onnx.defs.OpSchema]](list)
+    for each in onnx.defs.get_all_schemas_with_history():
+        found[each.name] += [] if each.domain else [each]
+    return dict(found)
 
 
 def _refusal(reason: str) -> InputError:

@@ -98,7 +98,6 @@ class Part:
 
 
 def _type_of(array: Array, known: ValueType) -> ValueType:
-    """Sizes that the model names stay free. Any other is as it was in the run, which tools can infer more from."""
-    names = known.shape if known.shape is not None and known.admits(array.shape) else (None,) * array.ndim
-    sizes = (name if isinstance(name, str) else size for name, size in zip(names, array.shape, strict=True))
-    return ValueType(array.dtype, tuple(sizes))
+    """Free sizes stay free, so that the part also takes other inputs."""
+    fits = known.shape is not None and known.admits(array.shape)
+    return ValueType(array.dtype, known.shape if fits else (None,) * array.ndim)

@@ -17,7 +17,7 @@ SETTINGS = {
     *("dft_length", "frame_step", "frame_length", "image_shape", "block_shape", "size", "output_shape"),
 }
 """The operands, by ONNX's names, whose integers decide a shape."""
-MOST_SETTINGS = 64
+MOST_SETTINGS, MOST_SCALES = 64, 10
 COMMONPLACE = np.array([0, 0.5, 1, 2, 3, 6, math.sqrt(2), math.sqrt(0.5), 0.044715, 1e-5, 1e-6, 1e-12, 1e4, math.inf])
 """The numbers of well-known formulas, of either sign."""
 SCALE = 0.02
@@ -28,12 +28,14 @@ class StandIns:
         """`measured` are the inputs that the whole model works out from sizes, and not from its data."""
         self._generator = np.random.default_rng(0)
         primitives = [each for node in graph.all_nodes.values() for each in node.lowering]
-        self._settings = _settings(primitives)
+        self._settings = _settings(primitives, _data(graph, measured))
         self._scales = {name for each in primitives for name, role in _roles(each) if role.endswith("_scale")}
         self._sizes = self._settings.intersection(measured)
 
     def for_weight(self, name: str, real: Array) -> Array:
-        if (name in self._settings and real.size <= MOST_SETTINGS) or _is_commonplace(real):
+        if (
+            name in self._settings and real.size <= (MOST_SCALES if is_float(real.dtype) else MOST_SETTINGS)
+        ) or _is_commonplace(real):
             return real
         if is_float(real.dtype) and (real.ndim < 2 or name in self._scales):
             # Positive, since it may be a variance, a divisor or a scale.
@@ -83,8 +85,16 @@ def _roles(primitive: Primitive) -> list[tuple[str, str]]:
     return list(zip(primitive.inputs, formals, strict=False))
 
 
-def _settings(primitives: list[Primitive]) -> set[str]:
-    """The values that shapes are worked out from."""
+def _data(graph: Graph, measured: Collection[str]) -> set[str]:
+    """As `Graph.data`, but for inputs that are sizes."""
+    data = set(graph.inputs).difference(measured)
+    for node in graph.nodes:
+        data.update(() if data.isdisjoint(node.reads) or node.only_measures else node.outputs)
+    return data
+
+
+def _settings(primitives: list[Primitive], data: set[str]) -> set[str]:
+    """The values that shapes are worked out from. Where a shape depends on the data, the way there holds weights."""
     found, makers = set[str](), {name: each for each in primitives for name in each.outputs}
     for each in primitives:
         traits, schema = traits_of(each), schema_of(each)
@@ -94,7 +104,7 @@ def _settings(primitives: list[Primitive]) -> set[str]:
             found.update(each.inputs)
         elif traits.sized_by_floats:
             found.update(each.inputs[1:])
-    pending = list(found)
+    pending = list(found := found - data)
     while pending:
         if (
             (maker := makers.get(pending.pop()))

@@ -279,6 +279,17 @@ def test_onnx_keeps_all_that_was_not_edited(model):
     assert onnx.load("out.onnx") == proto
 
 
+@pytest.mark.parametrize(("operator", "sizes"), [("Tanh", (2, 3)), ("Transpose", (0, 0))])
+def test_what_follows_a_private_operator_keeps_its_shape_only_if_that_gets_the_same(tmp_path, operator, sizes):
+    text = """<ir_version: 10, opset_import: ["": 21, "acme": 1]> g (float[2,3] x) => (float[2,3] y) {
+        [act] a = Relu(x)  b = acme.Magic(a)  y = Neg(b) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    ReplaceOperator("act", operator).apply(model := load(tmp_path / "net.onnx"))
+    save(model, tmp_path / "out.onnx")
+    onnx.checker.check_model(written := onnx.load(tmp_path / "out.onnx"), full_check=True)
+    assert tuple(each.dim_value for each in written.graph.output[0].type.tensor_type.shape.dim) == sizes
+
+
 def test_a_misfit_behind_a_computed_reshape_is_found_and_a_held_size_is_told(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 21]> g (float[n,m,4] x) => (float[n,m,4] y, float[8] z) {
         s = Shape(x)  [act] a = Relu(x)  [back] b = Reshape(a, s)  y = Add(b, x)

@@ -144,7 +144,8 @@ secret_graph (float[secret_n,4] secret_x, int64[2] secret_ids, bool secret_flag)
         else_branch = secret_else () => (float[?,?] secret_6) { secret_6 = Neg(secret_4) }>
 }
 <domain: "secret.domain", opset_import: ["": 21]> secret_function (p, q) => (r) {
-    secret_g = Constant <value = float {0.87654}> ()  secret_t = Add(p, q)  r = Mul(secret_t, secret_g)
+    secret_g = Constant <value = float {0.87654}> ()  secret_t = Add(p, q)  secret_u = Mul(secret_t, secret_g)
+    secret_v = Constant <value = int64[2] {-1, 4}> ()  r = Reshape(secret_u, secret_v)
 }"""
 
 
@@ -158,6 +159,7 @@ def test_an_anonymous_part_leaks_no_name_text_weight_constant_or_input():
         each.doc_string = "secret"
         each.metadata_props.add(key="secret", value="secret")
     graph.node[3].attribute[0].doc_string = graph.input[0].type.denotation = "secret"
+    graph.node[0].attribute.append(helper.make_attribute("__secret", "secret"))
     onnx.save(proto, "secret.onnx")
     np.savez("fed.npz", secret_x=x, secret_ids=np.array([7, 5]), secret_flag=np.array(True))
     cut("secret.onnx --to secret_y --input fed.npz --anonymous --out part.onnx")

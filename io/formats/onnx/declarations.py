@@ -8,6 +8,7 @@ from onnx import GraphProto, ValueInfoProto
 
 from netloupe.engine import Graph, Model, Tensor, ValueType
 from netloupe.engine.operators.protos import type_proto, value_type
+from netloupe.engine.surgery.differences import changes_of
 from netloupe.engine.surgery.shapes import Shapes, trials_for
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.onnx.export import with_ranks
@@ -58,8 +59,12 @@ class Declarations:
     def _revised(self, value: str, source: str, declared: ValueType, field: str) -> ValueType:
         """A declared size stays, with its name, if it comes out as before at every trial size of the inputs."""
         found = self._inferred.of_value(value)
+        if found.shape is None and declared.dtype is not None and self._opaque_nodes_are_as_before:
+            return declared
         if found.shape is None and field != "value_info":
             found = self._by_running.get(value, found)
+            if found.shape is None and declared.shape is not None:  # ONNX requires a rank.
+                return ValueType(declared.dtype if found.dtype is None else found.dtype, (None,) * len(declared.shape))
         pairs = [(old.of_value(source).shape, new.of_value(value).shape) for old, new in self._trials]
         if found.shape is None or declared.shape is None or len(found.shape) != len(declared.shape):
             return found
@@ -72,14 +77,46 @@ class Declarations:
             )
 
         sizes = (
-            old if holds(axis) and not (isinstance(old, int) and isinstance(new, int)) else new
+            old if holds(axis) and old not in self._lost_names and not type(old) is type(new) is int else new
             for axis, (old, new) in enumerate(zip(declared.shape, found.shape, strict=True))
         )
         return ValueType(found.dtype, tuple(sizes))
 
     @cached_property
+    def _lost_names(self) -> set[str]:
+        """Of free sizes, that no input has any more."""
+        before, now = (
+            {
+                size
+                for name in each.inputs
+                for size in each.types.get(name, ValueType()).shape or ()
+                if isinstance(size, str)
+            }
+            for each in (self._unedited, self._graph)
+        )
+        return before - now
+
+    @cached_property
     def _inferred(self) -> Shapes:
         return Shapes(self._graph, self._tensors)
+
+    @cached_property
+    def _opaque_nodes_are_as_before(self) -> bool:
+        """Whether the nodes whose results cannot be inferred, such as a private operator's, do and get the same."""
+        names = self._graph.names_from(self._unedited)
+        for old, new in self._trials:
+            for node in (each for each in new.revised if new.of_value(each.outputs[0]).shape is None):
+                if not (was := self._unedited.by_name.get(node.name)) or len(was.reads) != len(node.reads):
+                    return False
+                if any(how not in ("rewired", "renamed") for how, _ in changes_of(was, node, names)):
+                    return False
+                for before, now in zip(was.reads, node.reads, strict=True):
+                    is_inherited = new.of_value(now).shape is None and names.get(before, before) == now
+                    if not is_inherited and (
+                        new.of_value(now).shape is None or old.of_value(before) != new.of_value(now)
+                    ):
+                        return False
+        return True
 
     @cached_property
     def _by_running(self) -> Mapping[str, ValueType]:

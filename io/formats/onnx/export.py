@@ -51,6 +51,10 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
         )
 
     types = with_ranks(Model(graph, tensors), graph)
+    for name, value in graph.outputs.items():
+        if graph.unedited and types.get(value, ValueType()).shape is None:  # It most likely has the rank that it had.
+            was = graph.unedited.types.get(graph.unedited.resolve(graph.source_names.get(name, name)), ValueType())
+            types[value] = ValueType(was.dtype, was.shape and (None,) * len(was.shape))
     nodes = node_protos(graph, renamed, names, types)
     aliases = ((name, renamed.get(value, value)) for name, value in graph.outputs.items() if name != value)
     nodes += [node_proto(Primitive("Identity", (value,), (name,))) for name, value in aliases]

@@ -42,7 +42,7 @@ def build_graph(model: ModelProto, source: GraphSource) -> Graph:
         fixed=frozenset(builder.stored.keys() - learned),
         types=builder.types,
         source=source,
-        dialect=_Dialect(builder, opsets),
+        dialect=_Dialect(builder, opsets, frozenset(each.name for each in model.functions)),
     )
     return with_contrib_lowered(built)
 
@@ -51,10 +51,11 @@ def build_graph(model: ModelProto, source: GraphSource) -> Graph:
 class _Dialect:
     builder: "_Builder"
     opsets: Opsets
+    functions: frozenset[str]
 
     def knows(self, domain: str, op: str) -> bool:
         is_standard = schema_of(Primitive(op, (), (), opset=self.opset(domain), domain=domain)) is not None
-        return bool(domain) or is_standard or (domain, op) in RULES
+        return bool(domain) or is_standard or op in self.functions or (domain, op) in RULES
 
     def opset(self, domain: str) -> int:
         return self.opsets.get(domain, 1)
