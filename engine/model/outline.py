@@ -69,8 +69,9 @@ class Outline:
             homes |= {node.name: homes[found[0]]} if found[0] in homes else {}
         hosts = dict[str, Node]()
         for node in (each for each in reversed(graph.nodes) if each.name in helpers):
-            readers = (hosts.get(each.name, each) for name in node.outputs for each in graph.consumers.get(name, ()))
-            hosts[node.name] = graph.by_name[min((each.name for each in readers), key=place.__getitem__)]
+            readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
+            seats = [hosts[reader.name].name if reader.name in hosts else reader.name for reader in readers]
+            hosts[node.name] = graph.by_name[min(seats, key=place.__getitem__)]
         order, made = sorted(graph.nodes, key=lambda node: place[hosts.get(node.name, node).name]), set[str]()
         for node in reversed(order):
             made.update(node.outputs)
