@@ -39,10 +39,10 @@ def segment():
 
 @pytest.fixture
 def agree():
-    """Sums in float16 and rounding flip a few voxels. A map of one label would prove nothing."""
+    """Rounding flips a few voxels. A map of one label would prove nothing."""
 
     def check(ours, theirs):
         assert ours.shape == theirs.shape and np.unique(theirs, return_counts=True)[1].max() < 0.99 * theirs.size
-        assert np.count_nonzero(ours != theirs) <= 0.005 * np.count_nonzero((ours != 0) | (theirs != 0))
+        assert np.count_nonzero(ours != theirs) <= 0.001 * np.count_nonzero((ours != 0) | (theirs != 0))
 
     return check

@@ -41,7 +41,7 @@ VARIANTS = {
     "nearest": {"before": [SPACING | {"mode": "nearest", "pixdim": [1.53, -1, 2.07]}, WINDOW]},
     "one spacing": {"before": [SPACING | {"pixdim": 1.45}, WINDOW]},
     "two spacings": {"before": [SPACING | {"pixdim": [1.45, 1.6]}, WINDOW]},
-    "cropped": {"before": [CROP, SPACING, image("NormalizeIntensity", nonzero=True, channel_wise=True)]},
+    "cropped": {"before": [CROP, image("NormalizeIntensity", nonzero=True, channel_wise=True), SPACING]},
     "a margin": {"before": [SPACING, CROP | {"margin": 4}, image("ScaleIntensity", minv=-1, maxv=2)]},
     "a smaller margin": {"before": [CROP | {"margin": [5, 0, 1], "allow_smaller": True}, image("NormalizeIntensity")]},
     "given moments": {"before": [image("NormalizeIntensity", subtrahend=[40], divisor=[90], channel_wise=True)]},
@@ -69,7 +69,7 @@ def make(folder, before=(SPACING, WINDOW), after=None, inferer=()):
     torch.manual_seed(0)
     network = parser_of(folder).get_parsed_content("network_def").eval()
     torch.save({"model": network.state_dict()}, folder / "models/model.pt")
-    torch.jit.script(network).save(folder / "models/model.ts")
+    monai.data.save_net_with_metadata(torch.jit.script(network), str(folder / "models/model.ts"))
     return folder
 
 
@@ -91,7 +91,11 @@ def predict(folder, file):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_it_segments_as_monai_does(variant, tmp_path, phantom, segment, agree):
+def test_it_segments_as_monai_does(variant, tmp_path, phantom, segment, agree, monkeypatch):
+    # MONAI 1.6.2 undoes the image's normalisation on the prediction too, and fails if that was channel-wise.
+    normaliser = monai.transforms.NormalizeIntensity
+    monkeypatch.setattr(normaliser, "_push_transform_with_stats", lambda _, out, *rest: out, raising=False)
+    monkeypatch.setattr(normaliser, "inverse", lambda _, data: data, raising=False)
     folder, scan = (
         make(tmp_path / "bundle", **VARIANTS[variant]),
         phantom(tmp_path / "a.nii.gz", spacing=(1.13, 1.31, 1.7)),

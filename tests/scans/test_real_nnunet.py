@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from netloupe.io import load, save
 pytest.importorskip("nnunetv2")
 import SimpleITK as sitk
 import torch
+from nnunetv2.inference import predict_from_raw_data
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.training.nnUNetTrainer.variants.network_architecture.nnUNetTrainerBN import nnUNetTrainerBN
@@ -75,12 +78,14 @@ def make(folder, *, residual=False, network=(), dataset=(), own=(), folds=1, con
             manager.get_configuration("3d_fullres"),
             manager.get_label_manager(dataset).num_segmentation_heads,
         )
-        built = trainer.build_network_architecture(
-            manager, chosen, determine_num_input_channels(manager, chosen, dataset), heads, True
-        )
+        channels = determine_num_input_channels(manager, chosen, dataset)
+        built = trainer.build_network_architecture(manager, chosen, channels, heads, True)
         for name, each in (*built.named_parameters(), *built.named_buffers()):
             if each.is_floating_point():
                 each.data = torch.rand_like(each) + 0.5 if "running_var" in name else torch.randn_like(each) * 0.3
+        # So that no class wins everywhere.
+        [logits] = built.eval()(torch.randn(1, channels, *chosen.patch_size))[0].detach()
+        built.decoder.seg_layers[-1].bias.data -= logits.flatten(1).mean(1)
         checkpoint = {
             "network_weights": {key: convert(each) if convert else each for key, each in built.state_dict().items()},
             "optimizer_state": {"state": {0: {"momentum_buffer": torch.ones(3)}}},
@@ -105,7 +110,10 @@ def predict(folder, file, out, previous=None):
     predictor = predictor_of(folder)
     reader = predictor.plans_manager.image_reader_writer_class()
     image, properties = reader.read_images([str(file)])
-    labels = predictor.predict_single_npy_array(image, properties, previous and reader.read_seg(str(previous))[0])
+    # nnU-Net sums in float16, where the Gaussian's corners underflow. With random weights that flips 1% of the labels.
+    gaussian = partial(predict_from_raw_data.compute_gaussian, dtype=torch.float32)
+    with patch.object(torch, "half", torch.float32), patch.object(predict_from_raw_data, "compute_gaussian", gaussian):
+        labels = predictor.predict_single_npy_array(image, properties, previous and reader.read_seg(str(previous))[0])
     reader.write_seg(labels, str(out), properties)
     return np.atleast_3d(sitk.GetArrayFromImage(sitk.ReadImage(out)).T)
 

@@ -126,7 +126,7 @@ def _spacing(
 ) -> list[Step]:
     require(padding_mode == "border" and not (diagonal or scale_extent))
     sizes = [max(float(each), 0.0) for each in per_axis(pixdim, 3)]
-    return [Resample((*sizes, 0.0, 0.0)[:3], ORDERS[mode], "first")]
+    return [Resample((*sizes, sizes[-1], sizes[-1])[:3], ORDERS[mode], "first")]
 
 
 def _range(
