@@ -27,6 +27,7 @@ from netloupe.engine.training.scan_setup import ScanSetup, labels_text
 from netloupe.engine.training.trainer import Trainer, TrainingStep
 
 USUAL_LOSS, USUAL_BATCH = "dice_cross_entropy", 2
+ONE_FOLD = "Only the first fold is trained, and from then on it segments alone."
 
 
 class FineTuner(Trainer):
@@ -96,7 +97,7 @@ class FineTuner(Trainer):
         old, new = self.given, self.pipeline
         labels = labels_text(tuple(each.members for each in new.classes))
         texts = {
-            "Only the first fold is trained, and from now on it segments alone.": old.folds != new.folds,
+            ONE_FOLD: old.folds != new.folds,
             f"The output's channels stand for the labels {labels}.": old.classes != new.classes,
         }
         return [text for text, applies in texts.items() if applies]

@@ -50,7 +50,9 @@ class SaveDialog(QFileDialog):
             if icon := ICONS.get(tool.objectName()):
                 tool.setIcon(theme.icon(icon, theme.current().text))
         self._name = name
-        for kind in [kind for kind, format in self._formats.items() if format.goes_by(start)][:1]:
+        for kind in [
+            kind for kind, format in self._formats.items() if format.goes_by(start) or format.is_folder(start)
+        ][:1]:
             self.selectNameFilter(kind)
         self.selectFile(start.name)
         self._retype()
@@ -60,7 +62,8 @@ class SaveDialog(QFileDialog):
         self.resize(760, 480)
 
     def _retype(self) -> None:
-        self.setDefaultSuffix(self._formats[self.selectedNameFilter()].suffixes[0])
+        format = self._formats[self.selectedNameFilter()]
+        self.setDefaultSuffix("" if format.has_folders else format.suffixes[0])  # A bare name is a new folder's.
         self._offer_options()
 
     def _offer_options(self) -> None:

@@ -53,7 +53,8 @@ class Saving:
     def save_as(self, then: Then = _nothing) -> None:
         """It starts as a copy in the file's own format, where that can be written."""
         suffix = self._own_suffix(self._formats)
-        self._save_under(f"-edited{suffix}" if suffix else PROJECT_SUFFIX, then)
+        is_folder = self._document.path and self._document.path.is_dir()
+        self._save_under("-edited" if is_folder else f"-edited{suffix}" if suffix else PROJECT_SUFFIX, then)
 
     def save_saved_items(self) -> None:
         """Write the saved runs and snapshots, and leave unsaved edits unsaved. Without a project, ask for one."""
@@ -142,7 +143,8 @@ class Saving:
             question = f"Write the edits back into the shards of {path.name}? Only those that changed are rewritten."
             ways = {"Write the shards": over, **ways}
         else:
-            ways[f"Write {path.suffix.replace('&', '&&') or 'the file'}"] = over
+            what = "the folder" if path.is_dir() else path.suffix.replace("&", "&&") or "the file"
+            ways[f"Write {what}"] = over
         text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
         ask(self._window, text, ways, "content-save-outline", theme.current().accent).open()
 

@@ -1,6 +1,7 @@
 """The training of the open model: started, paused and stopped here, and carried out on the document's queue."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -13,6 +14,7 @@ from netloupe.engine.debugging.session import UpdateSettings
 from netloupe.engine.model.model import Revision
 from netloupe.engine.objectives.state import resumable, steps_taken
 from netloupe.engine.pipeline.description import TOPIC as PIPELINE
+from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.training.examples import DataSource
 from netloupe.engine.training.fine_tuner import USUAL_BATCH
 from netloupe.engine.training.held_out import HeldOutScores
@@ -119,6 +121,13 @@ class Training(QObject):
         """Of the steps that the model has behind it."""
         model = self._document.model
         return HeldOutScores.of(model).until(self.steps_in_model) if model and self.data.scans else HeldOutScores()
+
+    @property
+    def leaves_folds_out(self) -> bool:
+        with suppress(InputError):  # A damaged pipeline is told of when the training starts.
+            pipeline = Pipeline.of(model) if (model := self._document.model) and self.data.scans else None
+            return bool(pipeline and any(fold.prefix for fold in pipeline.folds))
+        return False
 
     @property
     def can_take_patches(self) -> bool:

@@ -12,6 +12,7 @@ from netloupe.engine import NetloupeError
 from netloupe.engine.debugging.session import PLAIN_SGD
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.objectives.minimizers import MINIMIZERS, minimizer_from
+from netloupe.engine.training.fine_tuner import ONE_FOLD
 from netloupe.gui.state.training import UNDECIDED, Stage
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot, NormBars
@@ -64,7 +65,7 @@ class TrainingPanel(QWidget):
         self._history = frame("", column(self.state, self.curve, spacing=2, grow=1))
         self.dice, self.dice_curve = Line(role="caption"), LossPlot("Held-out Dice")
         self._held_out = frame("", column(self.dice, self.dice_curve, spacing=2, grow=1))
-        latest = frame("", column(Line("Gradient norms (log scale)", "caption"), self.norms, spacing=2, grow=1))
+        latest = frame("", column(Line("Gradient norms (log)", "caption"), self.norms, spacing=2, grow=1))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.hint)
         self._pages.addWidget(latest)
@@ -125,7 +126,7 @@ class TrainingPanel(QWidget):
         self._held_out.setVisible(bool(scores := held_out.scores))
         if scores:
             self.dice_curve.show_losses([each.step for each in scores], [each.dice for each in scores])
-            best = f"best {held_out.best.dice:.3f} at step {held_out.best.step:,}" if held_out.best else None
+            best = f"best {held_out.best.dice:.3f}" if held_out.best else None
             self.dice.setText(joined(f"Held-out Dice {scores[-1].dice:.3f}", best))
             classes = (f"{each.name} {each.dice:.3f}" for each in scores[-1].classes)
             self.dice_curve.setToolTip(tooltip(", ".join(classes)))
@@ -155,6 +156,8 @@ class TrainingPanel(QWidget):
         lines = [start]
         if before := training.steps_in_model:
             lines.append(f"{setup.minimizer.title} goes on from the {counted(before, 'step')} kept with the model.")
+        if training.leaves_folds_out:
+            lines.append(ONE_FOLD)
         if setup.frozen:
             lines.append(f"{counted(len(setup.frozen), 'tensor')} frozen.")
         return "\n".join(lines)

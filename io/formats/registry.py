@@ -100,6 +100,8 @@ def _why_unknown(probe: Probe) -> str:
 
 def split_name(path: Path) -> tuple[str, str]:
     """A file's stem and suffix, of which an index of shards has several parts."""
+    if path.is_dir():
+        return path.resolve().name.replace(".", "_"), ""  # With a dot, a copy's name would seem to have a suffix.
     suffixes = [suffix for suffix in model_suffixes() if path.name.lower().endswith(suffix)]
     end = len(path.name) - max(map(len, (path.suffix, *suffixes)))
     return path.name[:end], path.name[end:]

@@ -12,6 +12,7 @@ import numpy as np
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
+from netloupe.io.inputs.dicom_lengths import check_lengths
 from netloupe.io.inputs.itk import placed, reader_of, voxels_of
 from netloupe.io.inputs.readers import Data
 from netloupe.io.limits import check_unpacked
@@ -112,6 +113,7 @@ def _series_of(path: Path) -> list[Slice]:
 
 @lru_cache(MAX_FILES)
 def _slice(path: Path, modified: int) -> Slice:
+    check_lengths(path)
     try:
         reader = reader_of(path, "GDCMImageIO")
     except RuntimeError as error:

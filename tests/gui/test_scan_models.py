@@ -44,8 +44,8 @@ def test_a_folder_is_opened_fine_tuned_and_saved_back(newcomer, tmp_path):
     user.click(panel.start)
     assert TrainingSetup.of(user.model).data.scans == ScanSetup(1 / 3, ((0,), (1,), (4,), (5,)), False, ("b",), 0)
     assert list(panel.dice_curve.line.getData()[0]) == [1, 3] and "best" in panel.dice.text()
-    user.workspace.document.save(folder)
-    user.wait()
+    user.press("Ctrl+Shift+S")
+    user.choose_file(folder := tmp_path / "tuned")
     user.answer()
     name = "decoder.transpconvs.0.weight"
     assert np.array_equal(load(folder).tensors[name].read(), user.model.tensors[name].read())

@@ -145,6 +145,13 @@ def test_a_cut_off_slice_is_refused(tmp_path):
         read_scan(path.parent)
 
 
+def test_a_length_beyond_its_file_is_refused_before_the_library_allots_it(tmp_path):
+    path = series(tmp_path / "ct") / "IM3"
+    path.write_bytes(path.read_bytes().replace(b"CS\2\0CT", b"OB\0\0\0\0\0\xf0"))
+    with pytest.raises(FormatError, match="a part of 'IM3' is longer"):
+        read_scan(path.parent)
+
+
 def test_without_the_library_the_message_says_how_to_get_it(tmp_path, monkeypatch):
     path = volume(tmp_path / "a.nrrd")
     monkeypatch.setitem(sys.modules, "SimpleITK", None)

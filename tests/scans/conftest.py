@@ -13,14 +13,14 @@ from netloupe.io.inputs.scans import read_scan
 def phantom():
     """Writes smooth blobs inside a border of zeros, on a grid that is turned and flipped."""
 
-    def write(path, shape=(30, 26, 22), spacing=(1.1, 1.3, 1.7), seed=0, turned=True):
+    def write(path, shape=(30, 26, 22), spacing=(1.1, 1.3, 1.7), seed=0, radius=0.87):
         axes, generator = (
             np.meshgrid(*(np.linspace(-1, 1, n) for n in shape), indexing="ij"),
             np.random.default_rng(seed),
         )
         waves = sum(np.sin(generator.uniform(2, 6) * axis + generator.uniform(0, 6)) for axis in axes)
-        inside = sum((axis - 0.05) ** 2 for axis in axes) < 0.75
-        turn = np.array([[0, -1, 0], [0, 0, 1], [-1, 0, 0]]) if turned else np.eye(3)
+        inside = sum((axis - 0.05) ** 2 for axis in axes) < radius**2
+        turn = np.array([[0, -1, 0], [0, 0, 1], [-1, 0, 0]])
         affine = nibabel.affines.from_matvec(turn * spacing, (5, -7, 9))
         nibabel.save(nibabel.Nifti1Image(((waves * 50 + 60) * inside).astype(np.float32), affine), path)
         return path

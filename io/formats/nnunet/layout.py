@@ -1,5 +1,6 @@
 """Finding the model, its folds and their checkpoints, in a folder or a zip."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +37,8 @@ class Folder:
 
     def beside(self, configuration: str) -> Path:
         """The folder of another configuration of the same trainer and plans."""
-        own = self.path.absolute() / self.root if self.tree else self.path.absolute().parent.parent
+        path = Path(os.path.normpath(self.path.absolute()))
+        own = path / self.root if self.tree else path.parent.parent
         return own.parent / f"{own.name.rpartition('__')[0] or own.name}__{configuration}"
 
 
