@@ -74,4 +74,5 @@ def save_model(model: "Model", out: Path, out_weights: Path | None, **options: A
 
 
 def say_saved(written: list[Path]) -> None:
-    say(f"Saved {' and '.join(map(str, reversed(written)))}")
+    named = [each for each in written if each.is_dir()] or written
+    say(f"Saved {' and '.join(map(str, reversed(named)))}")

@@ -245,7 +245,7 @@ class Document(QObject):
                 self.target, self.basis, self._saved_settings = to, *outcome[1:]
                 self.changed.emit()
             left = "" if edits or not self.unsaved_edits else f", without {counted(self.unsaved_edits, 'unsaved edit')}"
-            names = [each.name for each in outcome[0]]
+            names = [each.name for each in ([to.path] if to.path.is_dir() else outcome[0])]
             news = (
                 f"Saved {' and '.join(names) if len(names) < 3 else f'{names[-1]} and {len(names) - 1} shards'}{left}"
             )

@@ -96,7 +96,7 @@ def _series_in(folder: Path) -> list[Slice]:
     if not series:
         raise FormatError("this folder holds no DICOM images. Choose a file inside it, or the folder of a series")
     if len(series) > 1:
-        titles = [f"{each[0].title}, {len(each)} files such as {each[0].path.name}" for each in series.values()]
+        titles = [f"{each[0].title}, {len(each)} like {each[0].path.name}" for each in series.values()]
         raise FormatError(
             f"it mixes {len(series)} series: {listed(titles)}. Name a file of the one that you mean, or part them"
         )

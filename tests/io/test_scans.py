@@ -100,7 +100,7 @@ def test_a_broken_series_is_named(tmp_path, heights, message):
 
 def test_mixed_series_are_named_and_a_file_picks_one(tmp_path):
     folder = series(series(tmp_path / "ct"), (0, 3, 6), "OTHER", series=2)
-    with pytest.raises(FormatError, match=r"mixes 2 series: '1 phase 1, 6 files.*'2 phase 2, 3 files such as OTHER0"):
+    with pytest.raises(FormatError, match=r"mixes 2 series: '1 phase 1, 6 like IM0', '2 phase 2, 3 like OTHER0"):
         read_scan(folder)
     assert read_scan(folder / "OTHER0").shape == (4, 5, 3)
 
