@@ -51,17 +51,17 @@ class Run:
         self,
         model: Model,
         executor: Executor,
-        program: Program,
         inputs: Mapping[str, ArrayLike],
         alterations: Alterations,
         budget: int | None,
+        program: Program | None = None,
     ) -> None:
         self.model, self.alterations = model, alterations
         self.cursor = 0
         self.objectives: tuple[Objective, ...] = ()
         self._records = Records()
         cache = Cache(default_budget() if budget is None else budget)
-        self._values = Values(executor, program, model.revision, cache)
+        self._values = Values(executor, program or plan(model, alterations=alterations), model.revision, cache)
         self._values.given = own_copies(checked_inputs(executor.graph, inputs))
         self._unaltered = self._values.given
         """What was given, before any override."""

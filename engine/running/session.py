@@ -112,7 +112,7 @@ class Session:
         """
         follow_inputs(self.model, types_of(inputs))
         runtime = self._current()
-        return Run(self.model, runtime.executor, self._forward(runtime), inputs, self._alterations, budget)
+        return Run(self.model, runtime.executor, inputs, self._alterations, budget, self._forward(runtime))
 
     def _forward(self, runtime: Runtime) -> Program:
         return runtime.program(None, lambda: plan(self.model, alterations=self._alterations))
