@@ -72,7 +72,8 @@ class Outline:
             readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
             seats = [hosts[reader.name].name if reader.name in hosts else reader.name for reader in readers]
             hosts[node.name] = graph.by_name[min(seats, key=place.__getitem__)]
-        order, made = sorted(graph.nodes, key=lambda node: place[hosts.get(node.name, node).name]), set[str]()
+        place |= {name: place[host.name] for name, host in hosts.items()}
+        order, made = sorted(graph.nodes, key=lambda node: place[node.name]), set[str]()
         for node in reversed(order):
             made.update(node.outputs)
             if not made.isdisjoint(node.reads):
@@ -81,7 +82,7 @@ class Outline:
         for group in self.groups:
             twins[group] = Group(group.path, group.title, twins.get(group.parent))
         outline.nodes, outline.constants = order, constants
-        outline.group_of = {name: twins[group] for name, group in homes.items() if name in place}
+        outline.group_of = {name: twins[group] for name, group in homes.items() if name in place and name not in hosts}
         outline._fill()
         outline.groups = [group for group in twins.values() if group.nodes]
         for group in outline.groups:
