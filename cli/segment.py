@@ -66,7 +66,7 @@ def segment(
     """
     from netloupe.engine import InputError
     from netloupe.engine.model.evaluation import Evaluation
-    from netloupe.io.errors import listed
+    from netloupe.io.errors import FormatError, listed
     from netloupe.io.segmenting.cases import ending_of, find_cases, is_one_scan
     from netloupe.io.segmenting.cohort import plan_jobs
     from netloupe.io.segmenting.predictor import Predictor
@@ -106,7 +106,8 @@ def segment(
         with_progress(work, time_left=True)
     if not is_alone:
         counts = Counter(each.state for each in outcomes.values())
-        say(f"{', '.join(f'{count:,} {state}' for state, count in counts.items())}. The label maps are in {out}")
+        place = "" if counts["failed"] == len(jobs) else f" The label maps are in {out}"
+        say(f"{', '.join(f'{count:,} {state}' for state, count in counts.items())}.{place}")
     scores = {case.name: own for case in cases if (own := outcomes[case.name].scores) is not None}
     if scores and csv:
         show_scores(scores)
@@ -116,7 +117,10 @@ def segment(
     if project:
         keep(model, project, predictor, evaluation)
     elif evaluation and model.format == "ccv":
-        keep(model, file, None, evaluation)
+        try:
+            keep(model, file, None, evaluation)
+        except FormatError as error:  # Nobody has asked for that, and the project may be a shared, read-only one.
+            note(f"The scores are not kept in the project. {error}")
     if any(each.problem for each in outcomes.values()):
         raise SystemExit(2)
 

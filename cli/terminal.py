@@ -118,7 +118,8 @@ def _show_bar(control: "Control", finished: Callable[[], bool], time_left: bool)
 
     times = [TimeRemainingColumn(), TextColumn("left")] if time_left else [TimeElapsedColumn()]
     columns = BarColumn(), TaskProgressColumn(), *times, TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as progress:
         task = progress.add_task("", total=1)
         while not finished():
             progress.update(task, completed=control.fraction, description=printable(control.activity)[:WIDEST_COLUMN])

@@ -34,10 +34,6 @@ class Blender:
         self._pipeline, self._windows = pipeline, windows
         self._tiles, self._sums = Tiles(geometry, windows), Sums(classes, budget)
         self._table = [each.label for each in pipeline.classes_for(classes)]
-        # One channel is a mask's logit, which has no rival.
-        self._threshold = pipeline.threshold
-        if classes == 1 and self._threshold is None:
-            self._threshold = 0.5 if pipeline.activation == "sigmoid" else 0.0
         self._back = np.argsort([axis.source for axis in geometry.axes]).tolist()
         shape = [len(geometry.axes[axis].cells) for axis in self._back]
         self.labels = np.zeros(shape, np.uint8 if max(self._table) < 256 else np.uint16, order="F")
@@ -75,6 +71,6 @@ class Blender:
             scores = rows.softmax(scores.reshape(-1, scores.shape[3]), 1).reshape(scores.shape)
         elif self._pipeline.activation == "sigmoid":
             scores = np.ascontiguousarray(sigmoid(scores), np.float32)
-        labels = blending.labelled(scores, [span.pairs for span in tile], self._table, self._threshold)
+        labels = blending.labelled(scores, [span.pairs for span in tile], self._table, self._pipeline.threshold)
         self.labels[box := tuple(tile[axis].voxels for axis in self._back)] = labels.transpose(self._back)
         return box

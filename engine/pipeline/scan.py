@@ -6,6 +6,9 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 
+FLAT = 999.0
+"""How thick nnU-Net takes a picture to be, in pixels."""
+
 
 @dataclass(frozen=True, eq=False)
 class Scan:

@@ -12,6 +12,7 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.model.evaluation import Score
 from netloupe.engine.pipeline.description import MOST_LABEL, OutputClass, numbered_class
 from netloupe.engine.pipeline.pool import on_pool
+from netloupe.engine.pipeline.scan import FLAT
 
 Confusion = Mapping[tuple[int, int], int]
 """The voxels of each pair of a predicted label and a true one."""
@@ -31,7 +32,7 @@ def score(
     """For each class but the background, and for any other label of either map. Without `distances` it is quicker."""
     predicted, target, order = _comparable(predicted, target, ignore)
     with on_pool(control := control or Control(), threads):
-        confusion, millilitres = _confusion(predicted, target), math.prod(spacing) / 1000
+        confusion, millilitres = _confusion(predicted, target), _millilitres(spacing)
         known = {0, *(label for each in classes for label in (each.label, *each.members))}
         others = sorted({label for pair in confusion for label in pair} - known)
         scored = [*(each for each in classes if each.members != (0,)), *map(numbered_class, others)]
@@ -68,6 +69,12 @@ def largest_error(
     if not len(voxels := largest_component(wrong)):
         return None
     return tuple(voxels[np.square(voxels - voxels.mean(0)).sum(1).argmin()][np.argsort(order)].tolist())
+
+
+def _millilitres(spacing: Sequence[float]) -> float:
+    """Of a voxel. A picture's thickness is only a convention, so it counts as 1 mm."""
+    *plane, thickness = sorted(spacing)
+    return math.prod(plane) * (1 if math.isclose(thickness, FLAT * max(plane), rel_tol=1e-3) else thickness) / 1000
 
 
 def _comparable(predicted: Array, target: Array, ignore: int | None) -> tuple[Array, Array, list[int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 
 import numpy as np
@@ -13,6 +13,7 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.kernels import buffers
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.objectives.activations import final_activation
 from netloupe.engine.pipeline.description import Fold, OutputClass, Pipeline
 from netloupe.engine.pipeline.pool import on_pool
 from netloupe.engine.pipeline.preparing import Prepared, check_understood, cut, prepare
@@ -48,7 +49,7 @@ class Segmenter:
         if len(graph.inputs) != 1:
             raise InputError(f"To segment a scan, a model must have one input. This one has {len(graph.inputs)}.")
         self.input, self.output = graph.inputs[0], pipeline.output or next(iter(graph.outputs), "")
-        known_value(graph, self.output)
+        self._gives_probabilities = bool(final_activation(graph, known_value(graph, self.output)))
         self.classes: tuple[OutputClass, ...] = pipeline.classes
         """If the pipeline names none, they are known after the first window."""
         self._declared = ValueType() if graph.for_inputs else graph.types.get(self.input, ValueType())
@@ -96,7 +97,7 @@ class Segmenter:
                         output = self._run(session, np.flip(channels, tuple(axis + 1 for axis in flipped)), control)
                         if blender is None:
                             room = default_budget() if budget is None else budget
-                            blender = Blender(self.pipeline, prepared.geometry, windows, output.shape[3], room)
+                            blender = Blender(self._labelling(), prepared.geometry, windows, output.shape[3], room)
                             stack.enter_context(closing(blender))
                         finished = blender.add(window, output, flipped, is_final=done == len(runs) - 1)
                         del output  # The next run can have its memory.
@@ -116,6 +117,12 @@ class Segmenter:
         inside = tuple(at - side.start for at, side in zip(cell, box, strict=True))[-len(self.pipeline.patch) :]
         fed = np.array(self._as_input(self.channels(prepared, box)), order="C")
         return Window(fed, prepared.geometry.cropped(box).affine, tuple(box), inside)
+
+    def _labelling(self) -> Pipeline:
+        """A lone channel has no rival to beat, so it always gets a threshold."""
+        if len(self.classes) > 1 or self.pipeline.threshold is not None:
+            return self.pipeline
+        return replace(self.pipeline, activation="none", threshold=0.5 if self._gives_probabilities else 0.0)
 
     @property
     def _earlier_labels(self) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.pipeline.description import MOST_LABEL
-from netloupe.engine.pipeline.scan import Scan
+from netloupe.engine.pipeline.scan import FLAT, Scan
 from netloupe.io.errors import FormatError, about
 from netloupe.io.inputs import itk, read_data
 from netloupe.io.inputs.alignment import aligned
@@ -29,8 +29,6 @@ SCAN_ENDINGS = (*LABEL_ENDINGS, ".jpg", ".jpeg")
 """Of the files that are a scan each. A DICOM series is a folder."""
 AS_STORED = ValueType(np.dtype(np.float32))
 """Readers leave a volume's type alone when one is asked for."""
-FLAT = 999.0
-"""How thick nnU-Net takes a picture to be, in pixels."""
 
 
 def read_scan(paths: Path | Sequence[Path]) -> Scan:

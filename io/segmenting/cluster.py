@@ -57,15 +57,25 @@ def connected(address: str) -> Iterator[tuple[Executor, int]]:
         from distributed import Client
     except ImportError as error:
         raise InputError("A cluster needs Dask. Install it with: pip install 'netloupe[cluster]'") from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs tracebacks of what is reported here anyway.
     if not address.strip():  # Dask would start a cluster of its own.
         raise InputError("The scheduler's address is empty. Give one like tcp://127.0.0.1:8786.")
     try:
         client = Client(address, timeout=CONNECTING, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {str(error).rstrip('.')}.") from error
-    with client:
+    with _quietly(), client:
         yield client.get_executor(pure=False), len(client.nthreads())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Dask logs a traceback for each thing that the outcomes report anyway."""
+    usual = logging.root.manager.disable
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(usual)
 
 
 def run_jobs_on(executor: Executor, files: ModelFiles, jobs: Sequence[Job], control: Control) -> Iterator[Outcome]:

@@ -15,6 +15,10 @@ import pytest
 from click.testing import CliRunner
 from dicom_writing import write_slice
 from naive_scans import banded, write_banding_model, write_volume
+from onnx import helper
+from onnx_building import save as save_onnx
+from onnx_building import value
+from PIL import Image
 
 from netloupe.cli import main
 from netloupe.engine.pipeline.description import Pipeline
@@ -66,6 +70,21 @@ def test_dicom_series_are_cases():
     segment(FOLDER)
     assert voxels("out/patient.nii.gz")[0, 0].tolist() == [2, 0, 1]
     assert "finished already" in segment("net.onnx scans/patient --out out")
+
+
+def test_pictures_are_cases():
+    Path("photos").mkdir()
+    Image.fromarray(shades := np.uint8(np.arange(60).reshape(6, 10) * 4)).save("photos/a.png")
+    nodes = [
+        helper.make_node("Sub", ["x", "level"], ["y"]),
+        helper.make_node("Constant", [], ["level"], value_float=99.0),
+    ]
+    save_onnx("flat.onnx", nodes[::-1], *([value(name, shape=(1, 1, 4, 8))] for name in "xy"))
+    segment("flat.onnx photos --out out")
+    assert np.array_equal(Image.open("out/a.png"), shades > 99)
+    shutil.copy("out/a.png", "truth")
+    assert "finished already, Dice 1.0000" in segment("flat.onnx photos --out out --labels truth")
+    assert Path("out/scores.csv").read_text().endswith("1,0,0.035,0.035\n")
 
 
 def test_a_bad_case_does_not_stop_the_rest():

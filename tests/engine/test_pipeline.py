@@ -120,6 +120,12 @@ def test_a_softmax_comes_before_the_way_back():
     np.testing.assert_array_equal(segmented(model, pipeline, scan), want)
 
 
+@pytest.mark.parametrize("op", ["Identity", "Sigmoid"])
+def test_a_lone_channel_is_a_mask(op):
+    scan = smooth_scan()
+    np.testing.assert_array_equal(segmented(model_of([node(op, "x", "y")]), Pipeline(PATCH), scan), scan.array[0] > 0)
+
+
 def test_a_cascade_is_fed_the_earlier_labels():
     model, scan = segmenting_model(3), smooth_scan()
     pipeline = Pipeline(PATCH, classes=tuple(OutputClass(str(n), n) for n in range(3)), previous_stage="first")

@@ -52,7 +52,8 @@ class NnUNet(FolderFormat):
                 notes.append(f"It has no graph, as {error}.")
         if others and source:
             notes.append(
-                f"The graph runs {folds[0].name}. The other folds' weights start with '{others[0].prefix}' and so on."
+                f"Whole scans average the folds. A single run uses {folds[0].name}, and the others' weights start with "
+                f"'{others[0].prefix}' and so on."
             )
         if pipeline.unsupported:
             notes.append(f"It cannot segment scans, as Netloupe does not know {listed(list(pipeline.unsupported))}.")
