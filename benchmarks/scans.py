@@ -84,6 +84,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=("race", "classes"))
     parser.add_argument("--full", action="store_true", help="give the many classes nnU-Net's standard network")
     arguments = parser.parse_args()
+    measured("-m", "netloupe.engine.warmup")
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.only != "classes":
             race(Path(scratch, "race"))

@@ -27,8 +27,9 @@ def printable(text: str) -> str:
 
 def say(text: str = "", *, aside: bool = False) -> None:
     """An aside goes to standard error, and leaves standard output to the results."""
-    encoding = (sys.stderr if aside else sys.stdout).encoding or "utf-8"
-    click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding), err=aside)
+    stream = sys.stderr if aside else sys.stdout  # While a bar shows, this is what prints above it.
+    encoding = stream.encoding or "utf-8"
+    click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding), stream)
 
 
 def note(text: str) -> None:
