@@ -1,16 +1,14 @@
 """The Scan menu: segmenting whole scans, and finding where that went wrong."""
 
-from pathlib import Path
-
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
-from netloupe.gui.dialogs import ALL_FILES, confirm, export_dialog, file_dialog, file_filter
-from netloupe.gui.widgets.wording import counted
-from netloupe.io.inputs.scans import LABEL_ENDINGS
+from netloupe.gui.dialogs import ALL_FILES, file_dialog
 
 
 def menu(context: Context) -> Menu:
     workspace, segmenting, selection = context.workspace, context.workspace.segmenting, context.workspace.selection
+
+    files = context.files
 
     def is_fresh() -> bool:
         return bool(segmenting.current and segmenting.current.is_of(segmenting.revision))
@@ -29,32 +27,7 @@ def menu(context: Context) -> Menu:
 
     def compare() -> None:
         title = "Segment with this checkpoint too"
-        file_dialog(context.window(), title, context.files.folder, [ALL_FILES], segmenting.compare_with).open()
-
-    def save_labels() -> None:
-        if results := segmenting.current:
-            kinds = {file_filter(f"Labels as {each}", [each]): each for each in LABEL_ENDINGS}
-            suggested = context.files.folder / f"{results.name}_labels{results.case.ending.lower()}"
-            export_dialog(context.window(), "Save the labels", suggested, kinds, segmenting.save_labels)
-
-    def save_in(folder: Path) -> None:
-        if there := [path for path in segmenting.paths_in(folder).values() if path.exists()]:
-            text = f"This replaces {counted(len(there), 'file')} in {folder.name}, such as {there[0].name}."
-            confirm(context.window(), text, "Replace", lambda: segmenting.save_all(folder))
-        else:
-            segmenting.save_all(folder)
-
-    def save_all() -> None:
-        file_dialog(context.window(), "Save every case's labels in", context.files.folder, [], save_in).open()
-
-    def export_scores() -> None:
-        suggested = context.files.folder / "scores.csv"
-        kinds = {"Comma-separated values (*.csv)": ".csv"}
-        export_dialog(context.window(), "Export the scores", suggested, kinds, segmenting.export_scores)
-
-    def keep_scores() -> None:
-        segmenting.keep_scores()
-        workspace.document.when_settled(context.files.save_saved_items)
+        file_dialog(context.window(), title, files.folder, [ALL_FILES], segmenting.compare_with).open()
 
     def has_several() -> bool:
         return len(segmenting.cases) > 1
@@ -108,20 +81,32 @@ def menu(context: Context) -> Menu:
             tip="Forget the other checkpoint and the earlier labels. The next edit is held against these",
         ),
         None,
-        Command("save-labels", "Save this case's labels…", save_labels, enabled=is_fresh),
-        Command("save-all-labels", "Save every case's labels…", save_all, enabled=lambda: segmenting.fresh),
+        Command(
+            "save-labels", "Save this case's labels…", lambda: files.scans.save_labels(files.folder), enabled=is_fresh
+        ),
+        Command(
+            "save-all-labels",
+            "Save every case's labels…",
+            lambda: files.scans.save_all_labels(files.folder),
+            enabled=lambda: segmenting.fresh,
+        ),
         Command(
             "export-scores",
             "Export the scores as CSV…",
-            export_scores,
+            lambda: files.scans.export_scores(files.folder),
             enabled=lambda: segmenting.scores,
         ),
-        Command("keep-scores", "Keep the scores in the project", keep_scores, enabled=lambda: segmenting.scores),
+        Command(
+            "keep-scores",
+            "Keep the scores in the project",
+            lambda: files.scans.keep_scores(files.save_saved_items),
+            enabled=lambda: segmenting.scores,
+        ),
         None,
         Command(
             "close-scans",
             "Close the scans",
-            lambda: context.files.unless_labels_are_lost(workspace.close_scans),
+            lambda: files.scans.unless_unsaved(workspace.close_scans),
             enabled=lambda: segmenting.cases,
         ),
     ]

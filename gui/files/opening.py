@@ -13,9 +13,9 @@ from netloupe.engine.pipeline.description import TOPIC
 from netloupe.gui.dialogs import ALL_FILES, ask_for_text, confirm, file_dialog, file_filter
 from netloupe.gui.files.recent import Opening, Recent
 from netloupe.gui.files.saving import Saving
+from netloupe.gui.files.scans import ScanFiles
 from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.comparing.references import Reference
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES, is_sample
@@ -34,6 +34,7 @@ class Files:
         self._window, self._workspace, self._segment = window, workspace, segment
         self._document, self.recent = workspace.document, Recent(settings, window)
         self.saving = Saving(window, workspace, self.recent)
+        self.scans = ScanFiles(window, workspace)
         self.save, self.save_saved_items = self.saving.save, self.saving.save_saved_items
         workspace.opened.connect(self._add_to_recent)
 
@@ -42,14 +43,7 @@ class Files:
         return self.recent.folder_beside(self._document.path)
 
     def unless_unsaved(self, then: Callable[[], object]) -> None:
-        self.unless_labels_are_lost(lambda: self.saving.unless_unsaved(then))
-
-    def unless_labels_are_lost(self, then: Callable[[], object]) -> None:
-        if count := self._workspace.segmenting.unsaved:
-            text = f"The labels of {counted(count, 'case')} are not saved. Scan › Save every case's labels keeps them."
-            confirm(self._window, text, "Discard them", then)
-        else:
-            then()
+        self.scans.unless_unsaved(lambda: self.saving.unless_unsaved(then))
 
     def choose_model(self) -> None:
         self._choose("Open a model", self.open)

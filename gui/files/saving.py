@@ -57,14 +57,14 @@ class Saving:
         self._save_under("-edited" if is_folder else f"-edited{suffix}" if suffix else PROJECT_SUFFIX, then)
 
     def save_saved_items(self) -> None:
-        """Write the saved runs and snapshots, and leave unsaved edits unsaved. Without a project, ask for one."""
+        """Write the saved runs, snapshots and scores, but no unsaved edit. Without a project, ask for one."""
         document = self._document
         if not ((model := document.model) and (basis := document.basis)):
             return
         # Weights that were bound from another file must not replace the project's own unasked.
         if document.target and document.in_project and not basis.weights:
             self._write(document.target, edits=False)
-        elif model.runs or model.snapshots:
+        elif model.runs or model.snapshots or model.evaluations:
             self._save_project(edits=False)
 
     def export(self, names: list[str]) -> None:

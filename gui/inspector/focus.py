@@ -13,7 +13,8 @@ from netloupe.engine.viewing.axes import Axes, Position, Spans, index_text, only
 from netloupe.engine.viewing.place import Place
 from netloupe.engine.viewing.quantized import real_values
 from netloupe.gui.inspector.case_reading import image_of_case, with_labels
-from netloupe.gui.inspector.reading import Reading, Request
+from netloupe.gui.inspector.reading import Reading
+from netloupe.gui.inspector.request import Request
 from netloupe.gui.state.scan_window import ScanWindow
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import connect_all

@@ -92,6 +92,8 @@ class SliceImage(Pane):
                 rect = self.rect_of(picture.extent)
                 painter.save()
                 painter.setOpacity(picture.opacity)
+                is_finer = image.width() > rect.width() * self.devicePixelRatio() + 1
+                painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, is_finer)
                 painter.translate(rect.center())
                 painter.scale(-1 if 1 in flipped else 1, -1 if 0 in flipped else 1)
                 painter.drawImage(rect.translated(-rect.center()), image)

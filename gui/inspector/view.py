@@ -20,6 +20,7 @@ from netloupe.gui.widgets.controls import Line, column, frame, row, stack
 
 GAP = 4
 LEAST_SIDE = 160
+OVERSAMPLED = 3
 WIDE = 1.7
 """From this ratio of width to height on, the three slices of a scan stand in a row."""
 
@@ -88,6 +89,12 @@ class View(QWidget):
         assert self.reading
         aim = self.panes[0].aim
         extents, pixels = [pane.extent() for pane in self.panes], [pane.pixels() for pane in self.panes]
+        if self.reading.is_case:  # Keeping each block's extreme would coarsen a scan that is a little too large.
+            cells = ([aim.axes.shape[axis] for axis in plane] for plane in aim.axes.planes)
+            pixels = [
+                tuple(max(size, min(count, OVERSAMPLED * size)) for size, count in zip(sizes, counts, strict=True))
+                for sizes, counts in zip(pixels, cells, strict=True)
+            ]
         return LayerStack(self._appearance.layers(self.reading), aim.axes, aim.position, extents, pixels)
 
     def show_scene(self, scene: LayerStack, planes: Sequence[Sequence[Picture]]) -> None:

@@ -53,7 +53,8 @@ class CaseList(QWidget):
     def _refresh(self) -> None:
         segmenting, cases = self._segmenting, self._segmenting.ranked
         self.sheet.fill(cases)
-        self.sheet.select(lambda each: each is segmenting.current)
+        if self.sheet.current is not segmenting.current:
+            self.sheet.select(lambda each: each is segmenting.current)
         self.sheet.show_columns(lambda number: number < 2 or any(each.gain is not None for each in cases))
         fresh = [each for each in cases if each.is_of(segmenting.revision)]
         pairs = [

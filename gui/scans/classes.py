@@ -18,6 +18,10 @@ class ClassRow(NamedTuple):
     score: Score
     gain: float | None
 
+    @property
+    def is_absent(self) -> bool:
+        return not (self.score.predicted_ml or self.score.target_ml)
+
 
 class ClassList(QWidget):
     def __init__(self, segmenting: Segmenting, appearance: Appearance) -> None:
@@ -27,6 +31,7 @@ class ClassList(QWidget):
             Column(
                 "CLASS",
                 lambda each: each.score.name,
+                ink=lambda each: "muted" if each.is_absent else "text",
                 swatch=lambda each: LegendEntry.of_class(each.score.label).colour,
                 checked=lambda each: each.score.label not in appearance.hidden,
             ),
@@ -71,6 +76,7 @@ class ClassList(QWidget):
             ClassRow(each, None if (was := before.get(each.label)) is None or each.dice is None else each.dice - was)
             for each in (latest.scores if latest else ())
         ]
+        rows.sort(key=lambda each: each.is_absent)
         self.sheet.fill(rows, "The classes show here once this case is segmented.")
         self.sheet.show_columns((True, scored, bool(before), scored and not before, not before).__getitem__)
         self._describe()

@@ -9,7 +9,7 @@ from netloupe.gui.scans.classes import ClassList
 from netloupe.gui.state.segmenting import Segmenting
 from netloupe.gui.widgets.controls import column, frame
 
-LISTS = 310
+LISTS = 324
 
 
 class ScanPage(QSplitter):

@@ -8,7 +8,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from netloupe.engine import Control, NetloupeError
-from netloupe.engine.model.evaluation import Evaluation, Score
+from netloupe.engine.model.evaluation import Score
 from netloupe.engine.model.model import Revision
 from netloupe.engine.pipeline.description import TOPIC
 from netloupe.gui.state.cases import CaseResults, OpenCase, Segmentation, last_change
@@ -19,12 +19,8 @@ from netloupe.gui.state.progress import Progress, Task
 from netloupe.gui.state.selection import Selection
 from netloupe.gui.state.workers import Workers
 from netloupe.gui.widgets.wording import counted
-from netloupe.io.inputs.scans import write_labels
-from netloupe.io.segmenting.score_table import write_scores
 
 TICK = 250
-WORTH_ASKING = 60
-"""Labels that took so many seconds are not dropped unasked."""
 
 
 class Segmenting(QObject):
@@ -52,7 +48,6 @@ class Segmenting(QObject):
         self.revision: Revision | None = None
         self._workers, self._document, self._kernels, self._selection = workers, document, kernels, selection
         self._queue, self._reader, self._helper = (workers.queue(each) for each in ("segment", "case", "scan"))
-        self._writer = workers.queue("labels")
         self._cohort: Cohort | None = None
         self._wanted: list[CaseResults] = []
         self._task: Task | None = None
@@ -82,12 +77,6 @@ class Segmenting(QObject):
     @property
     def scores(self) -> dict[str, Sequence[Score]]:
         return {each.name: each.latest.scores for each in self.fresh if each.latest and each.case.target}
-
-    @property
-    def unsaved(self) -> int:
-        """How many cases have labels that are in no file, if those would take long to make again."""
-        seconds = [each.unsaved_seconds for each in self.fresh if each.unsaved_seconds]
-        return len(seconds) if sum(seconds) >= WORTH_ASKING else 0
 
     @property
     def has_rest(self) -> bool:
@@ -216,49 +205,10 @@ class Segmenting(QObject):
         self._is_chosen = True
         self._helper.replace(work, self.window_found.emit, activity="Finding the window")
 
-    def save_labels(self, path: Path) -> None:
-        if self.current:
-            self._save({self.current: path}, path.name)
-
-    def paths_in(self, folder: Path) -> dict[CaseResults, Path]:
-        return {each: folder / f"{each.name}{each.case.ending}" for each in self.fresh}
-
-    def save_all(self, folder: Path) -> None:
-        paths, left = self.paths_in(folder), len(self.cases)
-        lack = f". {left - len(paths):,} are not segmented as the model is now" if left > len(paths) else ""
-        self._save(paths, f"the labels of {counted(len(paths), 'case')} in {folder.name}{lack}")
-
-    def export_scores(self, path: Path) -> None:
-        scores, inputs = self.scores, self.files
-        self._writer.submit(
-            lambda _: write_scores(path, scores, inputs), lambda _: self.news.emit(f"Exported {path.name}")
-        )
-
-    def keep_scores(self) -> None:
-        """Among the model's saved items, under the name of the folder that they are of."""
-        if cohort := self._cohort:
-            evaluation = Evaluation(str(cohort.places[2] or cohort.places[0]), self.scores)
-            self._document.change(lambda model, _: model.keep_evaluation(evaluation))
-
     def _reset(self) -> None:
         model = self._document.model
         self.own_pipeline, self.options = model.settings.get(TOPIC) if model else None, {}
         self.close()
-
-    def _save(self, paths: dict[CaseResults, Path], what: str) -> None:
-        jobs, inputs = [(each.case, each.latest, path) for each, path in paths.items() if each.latest], self.files
-
-        def work(control: Control) -> None:
-            for done, (case, segmentation, path) in enumerate(jobs):
-                control.report(done, len(jobs), f"Saving {path.name}")
-                write_labels(path, case.read().with_labels(segmentation.labels()), inputs)
-
-        def saved(_: None) -> None:
-            for each in paths:
-                each.unsaved_seconds = 0
-            self.news.emit(f"Saved {what}")
-
-        self._writer.submit(work, saved, activity="Saving the labels")
 
     def _set_other(self, cohort: Cohort) -> None:
         if self._task and self._task.is_other:

@@ -108,7 +108,7 @@ class MainWindow(QMainWindow):
         from netloupe.gui.scans.dialog import SegmentDialog
 
         if (model := self.workspace.document.model) and model.graph:
-            self.files.unless_labels_are_lost(
+            self.files.scans.unless_unsaved(
                 lambda: SegmentDialog(self, self.workspace, model, scans, self.files.folder).open()
             )
 
@@ -148,7 +148,7 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         document = self.workspace.document
-        if not self._may_close and (document.unsaved or document.writing or self.workspace.segmenting.unsaved):
+        if not self._may_close and (document.unsaved or document.writing or self.files.scans.unsaved):
             event.ignore()
             self.files.unless_unsaved(lambda: QTimer.singleShot(0, self, self.close_regardless))
             return

@@ -14,8 +14,10 @@ from tiny import node, write_onnx
 from netloupe.engine.editing import RenameValue
 from netloupe.engine.pipeline.segmenter import Segmenter
 from netloupe.engine.viewing.legends import LABELS
+from netloupe.gui.files import scans
 from netloupe.gui.scans.dialog import SegmentDialog
-from netloupe.gui.state import requests, segmenting
+from netloupe.gui.state import requests
+from netloupe.io import load
 
 AFFINE = nibabel.affines.from_matvec(np.diag([1.0, 2, 3]), (-8, -10, 0))
 TRUTH = np.zeros((20, 14, 12), np.uint8)
@@ -166,7 +168,15 @@ def test_labels_fill_in_and_a_stop_keeps_none_of_a_half_done_case(newcomer, dial
     user.choose_file(tmp_path / "scores.csv")
     rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
     assert float(rows[-1]["dice"]) == pytest.approx(dice(predicted(FAINT), 4), abs=1e-5)
-    monkeypatch.setattr(segmenting, "WORTH_ASKING", 0)
+    user.command("keep-scores")
+    user.choose_file(tmp_path / "project.sqlite")
+    assert [*load(tmp_path / "project.sqlite").evaluations[str(tmp_path / "scans")].cases] == ["clean", "faint"]
+    user.command("save-all-labels")
+    user.choose_file(tmp_path / "labels")
+    user.answer("Replace")
+    user.answer()  # The targets are not written over.
+    np.testing.assert_array_equal(canonical(tmp_path / "labels" / "faint.nii.gz"), TRUTH)
+    monkeypatch.setattr(scans, "WORTH_ASKING", 0)
     user.command("close-scans")
     assert "2 cases are not saved" in user.answer("Discard them")
     assert user.bench.graph.isVisible() and user.inspector.isVisible()

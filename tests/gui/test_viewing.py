@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QDialogButtonBox
 
 from netloupe.engine import ArrayTensor, Key, Model
 from netloupe.engine.viewing.legends import LABELS
-from netloupe.gui.inspector import reading
+from netloupe.gui.inspector import request
 from netloupe.gui.inspector.axes_dialog import AxesDialog
 from netloupe.io import save
 
@@ -139,7 +139,7 @@ def test_dragging_on_the_histogram_sets_the_window(user):
 
 
 def test_a_long_vector_is_read_from_its_file_a_little_at_a_time(checkpoint, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_BYTES_HELD", 0)
+    monkeypatch.setattr(request, "MOST_BYTES_HELD", 0)
     values = np.arange(1_200_000, dtype=np.float32)
     values[777_777] = np.nan
     user = checkpoint(long=values)
