@@ -147,10 +147,8 @@ class Model:
     @property
     def edited(self) -> list[str]:
         """The tensors that have been edited since the last save."""
-        now, saved = self.revision, self.saved
-        return (
-            [] if now is saved else [name for name, each in now.tensors.items() if each is not saved.tensors.get(name)]
-        )
+        now, saved = self.tensors, self.saved.tensors
+        return [] if now is saved else [name for name, each in now.items() if each is not saved.get(name)]
 
     @property
     def modified(self) -> bool:

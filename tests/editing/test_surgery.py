@@ -32,6 +32,7 @@ from netloupe.engine.editing import (
     SetDim,
     apply_together,
 )
+from netloupe.engine.model.outline import outline_of
 from netloupe.engine.surgery.applying import held_size
 from netloupe.engine.surgery.storing import KINDS, from_json, to_json
 from netloupe.io import FormatError, load, save
@@ -312,6 +313,17 @@ def test_the_steps_taken_are_brought_up_to_date_without_taking_those_before_the_
     assert new.run.next_step is None and new.run.records[3] is old.run.records[3]
     np.testing.assert_allclose(new.run.value("y"), 2 * before, rtol=1e-5)
     assert change.difference.largest == pytest.approx(abs(before).max())
+
+
+@pytest.mark.parametrize(
+    "edit", [InsertNode("a1", "Mul(2)"), InsertNode("a1", "Tanh", "dec.conv2"), RemoveNode("enc.act")], ids=str
+)
+def test_the_groups_that_are_kept_through_an_edit_are_those_found_anew(tmp_path, edit):
+    before = outline_of((model := load(write_network(tmp_path / "net.onnx"))).graph)
+    edit.apply(model)
+    kept, anew = before.after_edit(model.graph), outline_of(model.graph)
+    assert (kept.nodes, kept.hosts) == (anew.nodes, anew.hosts)
+    assert [(each.path, each.nodes) for each in kept.groups] == [(each.path, each.nodes) for each in anew.groups] != []
 
 
 def test_a_comparison_with_the_saved_graph_lists_the_edits(model):
