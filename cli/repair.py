@@ -125,7 +125,7 @@ def _print(found: "Repair", gains: Mapping[str, float], mixed: "Mixture", list_a
     rows = (
         (
             *("*" * (each.layer.name in mixed.restored), each.layer.name, each.layer.op),
-            *(share_text(each), snr_text(each.snr), gain_text(gains[each.layer.name]), added_text(each)),
+            *(share_text(each), snr_text(each.snr), gain_text(gains.get(each.layer.name)), added_text(each)),
         )
         for each in shown
     )
@@ -162,7 +162,7 @@ def _as_json(found: "Repair", gains: Mapping[str, float], mixed: "Mixture") -> d
             "share": each.share,
             "snr_db": figure(each.snr),
             "nan_or_inf": each.snr == -math.inf,
-            "gain_db": figure(gains[each.layer.name]),
+            "gain_db": figure(gains.get(each.layer.name, math.nan)),
             "added_bytes": each.added_bytes,
         }
         for each in found.ranking

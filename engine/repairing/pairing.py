@@ -44,7 +44,7 @@ def correspond(
             f"No layer of {title_of(narrow, 'the first model')} is narrower than in {title_of(wide)}. {why}"
         )
     if any(form.dtype == np.float16 for each in walk.taken.values() for form in each.forms):
-        walk.notes.append("ONNX Runtime computes much of float16 in float32 on a CPU, and does better there.")
+        walk.notes.append("ONNX Runtime computes much of float16 in float32 on a CPU, so its error differs there.")
     return Correspondence(narrow, wide, entries, exits, list(walk.taken.values()), walk.layers, tuple(walk.notes))
 
 

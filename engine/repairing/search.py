@@ -69,11 +69,13 @@ class Search:
         return names
 
     def gains(self, control: Control | None = None) -> dict[str, float]:
-        """For each layer, the decibels that the outputs gain if it alone is restored."""
+        """For each layer, the decibels that the outputs gain if it alone is restored, unless NaN or Inf stays."""
         trials = [frozenset([name]) for name in self.layers]
         found = self.meter.measure(NOTHING, trials, control or Control(), "Restoring each layer")
         return {
-            name: each.accuracy.gain_over(self.narrow.accuracy) for name, each in zip(self.layers, found, strict=True)
+            name: each.accuracy.gain_over(self.narrow.accuracy)
+            for name, each in zip(self.layers, found, strict=True)
+            if min(each.accuracy.error, self.narrow.accuracy.error) < math.inf
         }
 
     def best(self, count: int, control: Control | None = None) -> Mixture:
@@ -117,7 +119,7 @@ class Search:
 
     def _one_by_one(self, count: int, control: Control) -> Mixture:
         """Greedy. Each choice measures the layers that last gained most, and the next of the ranking."""
-        promise = self._promise = self._promise or self.gains(control)
+        promise = self._promise = self._promise or dict.fromkeys(self.layers, 0.0) | self.gains(control)
         while len(self._path) <= count:
             now = self._path[-1]
             free = [name for name in self._order if name not in now.restored]
