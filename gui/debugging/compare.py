@@ -79,7 +79,8 @@ class ComparePanel(QWidget):
         self.first = button("First divergence", actions["first-divergence"].trigger, "small-primary")
         self.more = button("More", lambda: None, "small")
         self.more.setMenu(menu_of(self, actions, MORE))
-        self.repair = command_button("Which layers hurt?", actions["repair"], "small")
+        self.repair = command_button("Repair…", actions["repair"], "small")
+        self.repair.hide()
         ways = row(self.kind, None, self.repair, self.first, self.more, spacing=4)
         self.choose = button("Compare with a file…", actions["compare-file"].trigger, "small-primary")
         offers = [button("With the saved model", actions["compare-saved"].trigger, "small")]
