@@ -291,6 +291,15 @@ def test_what_follows_a_private_operator_keeps_its_shape_only_if_that_gets_the_s
     assert tuple(each.dim_value for each in written.graph.output[0].type.tensor_type.shape.dim) == sizes
 
 
+def test_an_output_behind_a_computed_reshape_follows_a_size_that_is_fixed(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 21]> g (float[n,m,4] x) => (float[n,m,4] y) {
+        s = Shape(x)  a = Relu(x)  y = Reshape(a, s) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    SetDim("x", 0, 5).apply(model := load(tmp_path / "net.onnx"))
+    save(model, tmp_path / "out.onnx")
+    assert onnxruntime.InferenceSession(tmp_path / "out.onnx").get_outputs()[0].shape == [5, "m", 4]
+
+
 def test_a_misfit_behind_a_computed_reshape_is_found_and_a_held_size_is_told(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 21]> g (float[n,m,4] x) => (float[n,m,4] y, float[8] z) {
         s = Shape(x)  [act] a = Relu(x)  [back] b = Reshape(a, s)  y = Add(b, x)

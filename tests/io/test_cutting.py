@@ -130,6 +130,14 @@ def test_a_fault_that_needs_two_nodes_keeps_both_and_no_more():
     assert [each.name for each in smallest_part(found, reference).graph.nodes] == ["enc.norm", "enc.act"]
 
 
+def test_a_model_that_onnx_runtime_cannot_load_comes_down_to_the_node_that_it_lacks():
+    text = """<ir_version: 10, opset_import: ["": 21]> g (double[1,1,4,4] x) => (double[1,1,4,4] y)
+        <double[1,1,1,1] w = {2}> { a = Abs(x)  b = Neg(a)  c = Conv(b, w)  d = Abs(c)  y = Neg(d) }"""
+    onnx.save(onnx.parser.parse_model(text), "wide.onnx")
+    assert "cannot load it" in cut("wide.onnx --against onnxruntime --out part.onnx")
+    assert [each.op_type for each in onnx.load("part.onnx").graph.node] == ["Conv"]
+
+
 SECRET = """<ir_version: 10, opset_import: ["": 21, "secret.domain": 1], producer_name: "secret", doc_string: "secret">
 secret_graph (float[secret_n,4] secret_x, int64[2] secret_ids, bool secret_flag) => (float[?,?] secret_y) {
     [secret_a] secret_1 = MatMul(secret_x, secret_w)

@@ -13,6 +13,7 @@ from netloupe.engine.surgery.shapes import Shapes, trials_for
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.onnx.export import with_ranks
 
+Size = int | str | None
 FIELDS = ("input", "output", "value_info")
 
 
@@ -59,6 +60,8 @@ class Declarations:
     def _revised(self, value: str, source: str, declared: ValueType, field: str) -> ValueType:
         """A declared size stays, with its name, if it comes out as before at every trial size of the inputs."""
         found = self._inferred.of_value(value)
+        if found.shape is None and (tried := self._trials[0][1].of_value(value)).shape is not None:
+            found = ValueType(tried.dtype, (None,) * len(tried.shape))
         if found.shape is None and declared.dtype is not None and self._opaque_nodes_are_as_before:
             return declared
         if found.shape is None and field != "value_info":
@@ -70,31 +73,25 @@ class Declarations:
             return found
         rank = len(found.shape)
 
-        def holds(axis: int) -> bool:
-            return all(
-                a and b and len(a) == len(b) == rank and isinstance(a[axis], int) and a[axis] == b[axis]
-                for a, b in pairs
-            )
+        def size(axis: int, old: Size, new: Size) -> Size:
+            tried = [(a[axis], b[axis]) if a and b and len(a) == len(b) == rank else (None, None) for a, b in pairs]
+            holds = all(isinstance(a, int) and a == b for a, b in tried)
+            if old in self._successors:
+                follows = holds if isinstance(heir := self._successors[old], str) else all(b == heir for _, b in tried)
+                return heir if new is None and follows else new
+            return old if holds and not type(old) is type(new) is int else new
 
-        sizes = (
-            old if holds(axis) and old not in self._lost_names and not type(old) is type(new) is int else new
-            for axis, (old, new) in enumerate(zip(declared.shape, found.shape, strict=True))
-        )
-        return ValueType(found.dtype, tuple(sizes))
+        return ValueType(found.dtype, tuple(map(size, range(rank), declared.shape, found.shape)))
 
     @cached_property
-    def _lost_names(self) -> set[str]:
-        """Of free sizes, that no input has any more."""
-        before, now = (
-            {
-                size
-                for name in each.inputs
-                for size in each.types.get(name, ValueType()).shape or ()
-                if isinstance(size, str)
-            }
-            for each in (self._unedited, self._graph)
-        )
-        return before - now
+    def _successors(self) -> dict[Size, Size]:
+        """For each name of a free size that no input has any more, what stands in its place."""
+        names, pairs = self._graph.names_from(self._unedited), list[tuple[Size, Size]]()
+        for name in self._unedited.inputs:
+            old, new = self._unedited.types.get(name), self._graph.types.get(names.get(name, name))
+            pairs += zip(old.shape or (), new.shape or (), strict=False) if old and new else ()
+        kept = {new for _, new in pairs}
+        return {old: new for old, new in pairs if isinstance(old, str) and old not in kept}
 
     @cached_property
     def _inferred(self) -> Shapes:
