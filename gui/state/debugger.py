@@ -67,12 +67,13 @@ class Debugger(QObject):
         self._failed_node: str | None = None
         self._announced: object = None
         self._behind: DebugSession | None = None
+        self._shown: threading.Event | None = None
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._queue = workers.queue("compiler"), workers.queue("run")
         self.feeder = Feeder(workers, self._queue, lambda model: DebugSession(Session(model), self.budget))
         self.feeder.switched.connect(self._come_back)
         self._ticker = QTimer(self, interval=100)
-        self._ticker.timeout.connect(self.progressed)
+        self._ticker.timeout.connect(self._tick)
         self._queue.changed.connect(self._queue_changed)
         document.changed.connect(self._refresh)
         self.breakpoints.nan_wanted.connect(partial(self._look_back, afresh=True))
@@ -144,7 +145,7 @@ class Debugger(QObject):
         """Begin afresh with the document's model. If no input can be made up, that is said once it is run."""
         self._queue.stop()
         model, self.interruption, self._failed_node = self._document.model, "", None
-        self._behind = None
+        self._behind = self._shown = None
         self.feeder.reset(model)
         if problem := self.breakpoints.reset(model):
             self.news.emit(problem)
@@ -157,6 +158,7 @@ class Debugger(QObject):
         self._queue.stop()
         # If edits follow each other quickly, the last session that got there is the one to go by.
         self._behind = old = self._behind or self.session
+        self._shown = shown
         self.feeder.follow_graph()
         self.interruption, self._failed_node, settings = "", None, self.update_settings
         if not (old and (session := self.session) and (inputs := self.feeder.inputs)):
@@ -416,6 +418,11 @@ class Debugger(QObject):
             self._failed_node = node.name
             self._selection.select_node(node)
         self._workers.failed.emit(error)
+
+    def _tick(self) -> None:
+        """Nothing moves while an edit of the graph is being drawn, and redrawing would only delay that."""
+        if not self._shown or self._shown.is_set():
+            self.progressed.emit()
 
     def _queue_changed(self) -> None:
         self.progressed.emit()
