@@ -76,6 +76,18 @@ class SlidingWindow:
         return emit("Pad", x, emit.integers([0, 0, *pads[:n], 0, 0, *pads[n:]])) if any(pads) else x
 
 
+def channels_first(emit: Lowering, x: str, n: int) -> str:
+    """Channels-last data with `n` spatial axes, as the functions here take it.
+
+    It is a view in the kernels' own memory order. The passes cancel it against the `channels_last` of the layer before.
+    """
+    return emit("Transpose", x, perm=(0, n + 1, *range(1, n + 1)))
+
+
+def channels_last(emit: Lowering, x: str, n: int) -> str:
+    return emit("Transpose", x, perm=(0, *range(2, n + 2), 1))
+
+
 def halves(totals: Sequence[int]) -> tuple[int, ...]:
     return (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
 
