@@ -12,6 +12,7 @@ from netloupe.gui.state.scan_window import LOSS, ScanWindow
 from netloupe.io import Sample
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.targets import activation_shown
+from netloupe.io.processors.tokenizer import Encoding
 
 PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "std"}
 
@@ -46,6 +47,11 @@ class RunInputs:
         return new
 
     @property
+    def encoding(self) -> Encoding | None:
+        """Of the text that is fed, once it is read."""
+        return next((each.encoding for each in self.samples.values() if each.encoding), None)
+
+    @property
     def chosen_loss(self) -> str | None:
         if (self.feeds.goals or self.window) and self._objectives:
             return self._objectives[0].loss
@@ -69,7 +75,7 @@ class RunInputs:
         """What about the inputs may make the outputs meaningless."""
         for name in () if self.replayed or self.window else self.graph.inputs:
             source = self.feeds.source(self.graph, name)
-            if source.path is None and source.kind == "random":
+            if source.path is None and source.kind == "random" and not self.feeds.text:
                 return f"No file is chosen for '{name}', so it is seeded random"
             is_picture = source.path and source.path.suffix.lower() in PICTURES
             is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())

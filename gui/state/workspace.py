@@ -30,6 +30,7 @@ from netloupe.gui.widgets.wording import counted
 from netloupe.io.inputs.choices import Choices, Paths, feeds_of, with_files
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.remembering import files_of, outside, recalled, without
+from netloupe.io.inputs.text import Text
 from netloupe.io.saving.overwriting import files_read
 
 MANY_NODES = 2000
@@ -224,6 +225,13 @@ class Workspace(QObject):
             for path in paths:
                 feeds = feeds if path in named.values() else feeds.with_file(graph, path)
             self.feeder.feed(feeds)
+        except NetloupeError as error:
+            self.workers.failed.emit(error)
+
+    def feed_text(self, text: Text, then: Callable[[], object] = lambda: None) -> None:
+        try:
+            if graph := self.document.graph:
+                self.feeder.feed(self.feeder.feeds.with_text(graph, text), then=then)
         except NetloupeError as error:
             self.workers.failed.emit(error)
 

@@ -17,6 +17,7 @@ from netloupe.io.inputs.archives import inputs_in, is_archive
 from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.inputs.generators import MOST_BOUND, canonical, typed_values
 from netloupe.io.inputs.preparation import STEPS, Preparation
+from netloupe.io.inputs.text import Text
 
 Paths = Mapping[str, str | PathLike[str]]
 Choices = Mapping[str, Mapping[str, str]]
@@ -24,6 +25,8 @@ Choices = Mapping[str, Mapping[str, str]]
 
 FILE_FLAGS = ("input", "target")
 GOAL_FLAGS = ("target", "loss")
+TEXT_FLAGS = ("text", "text-pair", "append")
+"""These take no name."""
 
 
 def with_files(choices: Choices | None, inputs: Paths | None, targets: Paths | None = None) -> Choices:
@@ -40,11 +43,16 @@ def is_typed(path: str | PathLike[str]) -> bool:
 def feeds_of(graph: Graph, choices: Choices, base: Feeds | None = None, *, files_to_come: bool = False) -> Feeds:
     """`base` with these choices made. With `files_to_come`, an input can have a preparation though it has no file."""
     base, given = base or Feeds(), _checked(graph, choices)
-    base = base.with_files(graph, {name: Path(path) for name, path in given["input"].items()})
+    base = _with_text(graph, base, given).with_files(graph, {name: Path(path) for name, path in given["input"].items()})
     sources, goals = dict(base.sources), dict(base.goals)
     for index, name in enumerate(graph.inputs):
         source = before = base.source(graph, name)
-        if (text := given["generate"].get(name, None if source.path else given["generate"].get(""))) is not None:
+        if (
+            text := given["generate"].get(
+                name,
+                None if source.path or source.text or base.follows_text(graph, name) else given["generate"].get(""),
+            )
+        ) is not None:
             if name in given["input"]:
                 raise InputError(f"The input '{name}' is given both a file and a generator. Leave one out.")
             source = Source(None, source.seed, canonical(text))
@@ -80,10 +88,13 @@ def choices_of(graph: Graph, feeds: Feeds) -> dict[str, dict[str, str]]:
         texts = {"generate": source.generator} if source.generator else {}
         if path := source.path or source.awaited:
             texts = {"input": str(path.absolute()), **source.preparation.texts()}
+        elif text := source.text:
+            typed = zip(TEXT_FLAGS, (text.text, text.pair, ",".join(map(str, text.appended)) or None), strict=True)
+            choices |= {flag: {"": each} for flag, each in typed if each is not None}
         elif source.is_seeded and source.seed != graph.inputs.index(name):
             texts["seed"] = str(source.seed)
-        for flag, text in texts.items():
-            choices[flag][name] = text
+        for flag, value in texts.items():
+            choices[flag][name] = value
     for symbol, size in feeds.sizes.items():
         choices["dim"][symbol] = str(size)
     for name, goal in feeds.goals.items():
@@ -107,9 +118,23 @@ def is_file(path: Path) -> bool:
         return False
 
 
+def _with_text(graph: Graph, base: Feeds, given: Choices) -> Feeds:
+    text, pair, appended = (given[flag].get("") for flag in TEXT_FLAGS)
+    if text is None:
+        if pair is not None or appended is not None:
+            raise InputError("--text-pair and --append follow a text. Add --text.")
+        return base
+    ids = tuple(_whole("append", each.strip(), 0) for each in appended.split(",")) if appended else ()
+    feeds = base.with_text(graph, Text(text, pair, ids))
+    for name in (name for name in (*given["input"], *given["generate"]) if name and feeds.source(graph, name).text):
+        raise InputError(f"The input '{name}' is given both a text and other values. Leave one out.")
+    return feeds
+
+
 def _names(graph: Graph) -> dict[str, Names]:
     """What each flag can be given for."""
     of_inputs = {flag: Names(graph.inputs) for flag in ("input", "generate", "seed", *STEPS)}
+    of_inputs |= {flag: Names(()) for flag in TEXT_FLAGS}
     return of_inputs | {flag: Names(graph.outputs) for flag in GOAL_FLAGS} | {"dim": Names(free_sizes(graph))}
 
 

@@ -23,6 +23,7 @@ from netloupe.io.inputs.roles import ranked, suitable_generator
 from netloupe.io.inputs.sample import InputShapeError, Sample, leading, prepared
 from netloupe.io.inputs.sizes import fitted_sizes
 from netloupe.io.inputs.targets import load_target, target_and_loss
+from netloupe.io.inputs.text import Text, ids_input, role_of, text_samples
 
 USUAL_MULTIPLES = (16, 32, 64)
 
@@ -37,8 +38,12 @@ class Source:
     preparation: Preparation = AS_IT_IS
     awaited: Path | None = None
     """The file that a project remembers, but that is missing or may not be read yet."""
+    text: Text | None = None
+    """In place of a file, for the input that takes a text's ids."""
 
     def __str__(self) -> str:
+        if self.text:
+            return str(self.text)
         if self.path:
             return self.path.name
         return f"{self.kind} (seed {self.seed})" if self.is_seeded else self.kind
@@ -49,7 +54,7 @@ class Source:
 
     @property
     def is_seeded(self) -> bool:
-        return not self.path and parse_generator(self.kind)[0] in SEEDED
+        return not (self.path or self.text) and parse_generator(self.kind)[0] in SEEDED
 
 
 @dataclass(frozen=True)
@@ -139,9 +144,34 @@ class Feeds:
         free = [name for name in graph.inputs if not self.source(graph, name).path] or graph.inputs
         return self.with_files(graph, dict.fromkeys(inputs_in(path, graph) if is_archive(path) else free[:1], path))
 
+    @property
+    def text(self) -> Text | None:
+        return next((each.text for each in self.sources.values() if each.text), None)
+
+    def with_text(self, graph: Graph, text: Text) -> "Feeds":
+        """It takes the place of whatever was chosen for the inputs that it fills."""
+        if not (name := ids_input(graph)):
+            raise InputError("This model has no input for a text's ids, such as 'input_ids'.")
+        sources = {other: each for other, each in self.sources.items() if not role_of(other)}
+        filled = {
+            symbol
+            for each in graph.inputs
+            if each == name or role_of(each)
+            for symbol in free_axes(graph, each).values()
+        }
+        sizes = {symbol: size for symbol, size in self.sizes.items() if symbol not in filled}
+        return Feeds({**sources, name: Source(text=text)}, self.goals if text == self.text else self.losses, sizes)
+
+    def follows_text(self, graph: Graph, name: str) -> bool:
+        """Whether the text fills this input, as its mask, say."""
+        source = self.source(graph, name)
+        return bool(self.text and role_of(name)) and not (
+            source.path or source.awaited or source.generator or source.text
+        )
+
     def without_files(self) -> "Feeds":
         """For another case: the generators, preparations and losses, but none of the files."""
-        sources = {name: replace(each, path=None, awaited=None) for name, each in self.sources.items()}
+        sources = {name: replace(each, path=None, awaited=None, text=None) for name, each in self.sources.items()}
         return Feeds(sources, self.losses, self.sizes)
 
     @property
@@ -151,16 +181,17 @@ class Feeds:
 
     @property
     def is_real(self) -> bool:
-        return any(each.path or each.awaited for each in self.sources.values())
+        return any(each.path or each.awaited or each.text for each in self.sources.values())
 
     def lacking(self, graph: Graph) -> list[str]:
         """The inputs that have neither a file nor a generator, if any input is real."""
         if not self.is_real:
             return []
-        return [name for name in graph.inputs if not ((each := self.source(graph, name)).path or each.generator)]
+        sources = {name: self.source(graph, name) for name in graph.inputs if not self.follows_text(graph, name)}
+        return [name for name, each in sources.items() if not (each.path or each.generator or each.text)]
 
     def summary(self, graph: Graph) -> str:
-        sources = [self.source(graph, name) for name in graph.inputs]
+        sources = [self.source(graph, name) for name in graph.inputs if not self.follows_text(graph, name)]
         if lacking := self.lacking(graph):
             return f"no file for {lacking[0]}"
         if len(sources) == 1:
@@ -179,8 +210,21 @@ class Feeds:
                 scan = scan or (sample if sample.grid else None)
         for name in self.lacking(graph):
             raise MissingInput(name, self.source(graph, name).awaited)
-        samples |= self.made_up(model, [name for name in graph.inputs if name not in files], samples)
+        samples |= self.of_text(model)
+        samples |= self.made_up(model, [name for name in graph.inputs if name not in samples], samples)
         return {name: samples[name] for name in graph.inputs}
+
+    def of_text(self, model: Model) -> dict[str, Sample]:
+        """The inputs that the text fills, if there is one."""
+        graph, samples = graph_of(model), dict[str, Sample]()
+        following = [name for name in graph.inputs if self.follows_text(graph, name)]
+        for name, source in self.sources.items():
+            if source.text:
+                types = {each: sized(graph, each, self.sizes) for each in (name, *following)}
+                samples |= text_samples(model, source.text, name, types)
+        for name in (name for name in following if name not in samples):
+            raise MissingInput(name, None)
+        return samples
 
     def sample(self, graph: Graph, name: str, read: Reader = read_data, like: Sample | None = None) -> Sample:
         """Of an input that has a file."""
@@ -211,7 +255,7 @@ class Feeds:
         guessed, given = dict[str, int](), set(self.sizes)
         for name, sample in samples.items():
             axes = free_axes(graph, name)
-            given.update(axes.values() if sample.path else ())
+            given.update(axes.values() if sample.path or self.text else ())
             guessed |= {axes[axis]: sample.array.shape[axis] for axis in axes if axis or sample.array.ndim == 1}
         can_run = failed in graph.by_name and not obstacle(graph.by_name[failed])
         return {symbol: size for symbol, size in guessed.items() if can_run and symbol not in given}

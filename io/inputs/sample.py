@@ -18,6 +18,7 @@ from netloupe.io.inputs.intensity import adjusted
 from netloupe.io.inputs.planning import is_slice, of_one, offers_for, planned
 from netloupe.io.inputs.preparation import AS_IT_IS, MAX_ELEMENTS, Preparation
 from netloupe.io.inputs.readers import MOST_LABELS, Data
+from netloupe.io.processors.tokenizer import Encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,10 @@ class Sample:
     preparation: Preparation = AS_IT_IS
     grid: Grid | None = None
     """Of a scan, before it was prepared. `affine` and `spacing` are in its unit."""
+    encoding: Encoding | None = None
+    """Of the input that holds a text's ids. Padding may follow its tokens."""
+    rate: int | None = None
+    """Of a waveform, in hertz."""
 
 
 def leading(samples: Mapping[str, Sample]) -> Sample | None:

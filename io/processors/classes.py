@@ -1,0 +1,81 @@
+"""The names of a model's classes."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine import Model
+from netloupe.engine.memory import MB, size_text
+from netloupe.io.binary.files import head_of
+from netloupe.io.errors import FormatError, about
+from netloupe.io.limits import parse_json
+
+TOPIC = "classes"
+"""Holds `names`, a list, and `overlap`, which is true if each class has a probability of its own."""
+MAX_BYTES, MAX_LITERAL_BYTES = 16 * MB, MB
+METADATA_KEYS = "id2label", "names", "labels", "classes", "class_names"
+SYNSET = re.compile(r"^n\d{8}\s+(?=\S)")
+
+
+def class_settings(names: Sequence[str], *, overlap: bool = False) -> dict[str, Any]:
+    return {TOPIC: {"names": list(names), "overlap": overlap}} if names else {}
+
+
+def class_names(model: Model, count: int | None = None) -> Sequence[str]:
+    """Empty if it has none, or if they are not `count`."""
+    match model.settings.get(TOPIC):
+        case {"names": list(names)} if count in (None, len(names)):
+            return [str(each) for each in names]
+    return ()
+
+
+def classes_overlap(model: Model) -> bool:
+    """Whether the probabilities are sigmoids, and not a softmax."""
+    return isinstance(data := model.settings.get(TOPIC), dict) and data.get("overlap") is True
+
+
+def name_classes(model: Model, path: Path) -> None:
+    model.remember(TOPIC, class_settings(read_labels(path), overlap=classes_overlap(model))[TOPIC])
+
+
+def read_labels(path: Path) -> list[str]:
+    with about(path):
+        head_of(path)
+        if path.stat().st_size > MAX_BYTES:
+            raise FormatError(f"a labels file may have at most {size_text(MAX_BYTES)}")
+        if not (names := parse_labels(path.read_text("utf-8-sig"))):
+            raise FormatError("it names no classes. Give a name on each line, a JSON list, or names by index from 0")
+        return names
+
+
+def parse_labels(text: str) -> list[str]:
+    """A name on each line, or a list or a table by index, in JSON or as Python prints it."""
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return names_in(parse_json(text.encode()))
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return names_in(ast.literal_eval(text.strip()[:MAX_LITERAL_BYTES]))
+        if text.lstrip().startswith("{"):
+            return []
+    return [SYNSET.sub("", line.strip()) for line in text.rstrip().split("\n")] if text.strip() else []
+
+
+def names_in(data: Any) -> list[str]:
+    if isinstance(data, dict):
+        table = data["id2label"] if isinstance(data.get("id2label"), dict) else data
+        by_index = {str(index): name for index, name in table.items()}
+        data = [by_index.get(str(index)) for index in range(len(by_index))]
+    # Keras lists ImageNet's classes as a synset and a name.
+    names = [each[-1] if isinstance(each, list) and each else each for each in data] if isinstance(data, list) else []
+    return names if all(isinstance(each, str) for each in names) else []
+
+
+def names_in_metadata(metadata: Mapping[str, Any]) -> list[str]:
+    for text in (metadata.get(key) for key in METADATA_KEYS):
+        if isinstance(text, str) and (names := parse_labels(text)):
+            is_one_line = len(names) == 1 and not text.lstrip().startswith(("{", "["))
+            return [each.strip() for each in text.split(",")] if is_one_line else names
+    return []

@@ -1,0 +1,99 @@
+"""Text to tokens and back, through the tokenizers library."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from netloupe.engine import InputError, Model
+
+TOPIC = "tokenizer"
+"""Holds `json`, the text of a `tokenizer.json`, and perhaps `max_length`, `pad_id` and `decoder_start_id`."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A text as its tokens."""
+
+    text: str
+    ids: tuple[int, ...]
+    tokens: tuple[str, ...]
+    """As `Tokenizer.token` spells them."""
+    offsets: tuple[tuple[int, int], ...]
+    """Where each lies in `text`. The span of one that the tokenizer has added, such as [CLS], is empty."""
+    types: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """The library is loaded by the first call, which raises an `InputError` if it is missing."""
+
+    json: str
+    max_length: int | None = None
+    pad_id: int | None = None
+    decoder_start_id: int | None = None
+
+    @property
+    def size(self) -> int:
+        return int(_parsed(self.json).get_vocab_size())
+
+    def encode(self, text: str, pair: str | None = None, appended: Sequence[int] = ()) -> Encoding:
+        """`appended` are ids that follow as they are, since their text might be split otherwise."""
+        with _failing("cannot split this text"):
+            found = _parsed(self.json).encode(text, pair)
+        shifts = [len(text) + 1 if each == 1 else 0 for each in found.sequence_ids]
+        offsets = [(start + by, end + by) for (start, end), by in zip(found.offsets, shifts, strict=True)]
+        whole, ids = text if pair is None else f"{text}\n{pair}", list(found.ids)
+        before = self.decode(ids) if appended else ""
+        for each in appended:
+            ids.append(each)
+            after = self.decode(ids).rstrip("\ufffd")  # The bytes of one character may be several tokens.
+            offsets.append((len(whole), len(whole := whole + after[len(before) :])))
+            before = after
+        types = (*found.type_ids, *(found.type_ids[-1:] or [0]) * len(appended))
+        return Encoding(whole, tuple(ids), tuple(map(self.token, ids)), tuple(offsets), types)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        with _failing("cannot join these tokens"):
+            return str(_parsed(self.json).decode([int(each) for each in ids], skip_special_tokens=False))
+
+    def token(self, id: int) -> str:
+        """For reading: ' the' rather than 'Ġthe'. An id beyond the vocabulary is its number."""
+        if not 0 <= id < 1 << 32 or (stored := _parsed(self.json).id_to_token(int(id))) is None:
+            return f"<{id}>"
+        if "▁" in stored or stored.startswith("##"):
+            return str(stored).replace("▁", " ")
+        return text if (text := self.decode([id])) and "\ufffd" not in text else str(stored)
+
+
+def tokenizer_of(model: Model) -> Tokenizer | None:
+    match model.settings.get(TOPIC):
+        case {"json": str(json), **rest}:
+            numbers = (rest.get(key) for key in ("max_length", "pad_id", "decoder_start_id"))
+            return Tokenizer(json, *(each if type(each) is int and each >= 0 else None for each in numbers))
+    return None
+
+
+@lru_cache(2)
+def _parsed(json: str) -> Any:
+    try:
+        import tokenizers
+    except ImportError as error:
+        raise InputError("Text needs the tokenizers library: pip install tokenizers") from error
+    with _failing("cannot be read"):
+        parsed = tokenizers.Tokenizer.from_str(json)
+    # A file may ask for both, and would cut a long text short without a word.
+    parsed.no_truncation()
+    parsed.no_padding()
+    return parsed
+
+
+@contextmanager
+def _failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # A panic in Rust is no Exception.
+        raise InputError(f"The model's tokenizer {what}: {error!s:.200}.") from error
