@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import count, filterfalse
 from pathlib import Path
 from types import MappingProxyType
@@ -52,6 +53,10 @@ class Revision:
     training: TrainingState | None = field(default=None, repr=False)
     edit: RepeatableEdit | GraphEdit | None = field(default=None, repr=False)
     """What makes it again from the entry before, if anything does."""
+
+    @cached_property
+    def missing_weights(self) -> tuple[str, ...]:
+        return tuple(filterfalse(self.tensors.__contains__, self.graph.weights)) if self.graph else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +147,7 @@ class Model:
 
     @property
     def missing_weights(self) -> list[str]:
-        return list(filterfalse(self.tensors.__contains__, self.graph.weights)) if self.graph else []
+        return list(self.revision.missing_weights)
 
     @property
     def edited(self) -> list[str]:

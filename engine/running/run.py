@@ -215,16 +215,16 @@ class Run:
                     [number for number in range(self.cursor) if number not in self._records.current],
                     self._values.revision,
                 )
-            for done, number in enumerate(stale):
-                with self._lock:
-                    if self.model.revision is not revision and self._committed is not self.model.revision:
-                        break
-                    if number < self.cursor:
-                        control.report(done, len(stale), self.steps[number].name)
-                        with self._values.working(control):
+            with self._values.working(control):
+                for done, number in enumerate(stale):
+                    with self._lock:
+                        if self.model.revision is not revision and self._committed is not self.model.revision:
+                            break
+                        if number < self.cursor:
+                            control.report(done, len(stale), self.steps[number].name)
                             self._take(number, control)
-            else:
-                return
+                else:
+                    return
 
     def reached(self, key: Key) -> bool:
         """Whether `read` has an answer at the present cursor."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Control, Node
+from netloupe.engine import Control, Graph, Node
 from netloupe.engine.model.finding import find_nodes, related
 from netloupe.gui.graph_layout.colourings import Evidence, heat_of
 from netloupe.gui.graph_layout.marks import Marks, changes_by_box, costs_of
@@ -22,6 +22,8 @@ class Annotations:
     marks: Marks = field(default_factory=Marks)
     query: str = ""
     found: Sequence[Node] = ()
+    compared: tuple[Graph | None, ...] = ()
+    """The saved graph and the present one, whose differences are marked."""
 
 
 class Annotator(QObject):
@@ -77,6 +79,8 @@ class Annotator(QObject):
         damage = self._workspace.repairing.damage if colouring and not diagram.trail else {}
         known = self.annotations.found if self._searched == (query, whole, id(types)) else None
         self._searched = query, whole, id(types)
+        last = self.annotations
+        changed = last.marks.changed if last.scene is scene and last.compared == (saved, graph) else None
 
         def work(_: Control) -> Annotations:
             boxes = scene.display.box_of_node
@@ -88,7 +92,7 @@ class Annotator(QObject):
             found = find_nodes(whole.nodes, types, query) if known is None else known
             evidence = Evidence(graph, types, costs, helpers, taken, errors, damage)
             marks = Marks(
-                changed=changes_by_box(saved, graph, scene.display) if saved else {},
+                changed=(changes_by_box(saved, graph, scene.display) if saved else {}) if changed is None else changed,
                 costs=tally,
                 slowest=max((cost.forward + cost.backward for cost in tally.values()), default=0),
                 non_finite=frozenset(box for box, cost in tally.items() if cost.non_finite),
@@ -102,7 +106,7 @@ class Annotator(QObject):
                 marks = replace(
                     marks, traced=_traced(scene, [whole.by_name[each] for each in reached], values, downstream)
                 )
-            return Annotations(scene, marks, query, found)
+            return Annotations(scene, marks, query, found, (saved, graph))
 
         return work
 

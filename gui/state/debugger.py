@@ -72,7 +72,7 @@ class Debugger(QObject):
         self._compiler, self._queue = workers.queue("compiler"), workers.queue("run")
         self.feeder = Feeder(workers, self._queue, lambda model: DebugSession(Session(model), self.budget))
         self.feeder.switched.connect(self._come_back)
-        self._ticker = QTimer(self, interval=100)
+        self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._tick)
         self._queue.changed.connect(self._queue_changed)
         document.changed.connect(self._refresh)
@@ -434,7 +434,13 @@ class Debugger(QObject):
                 self.altered.emit()
             self.changed.emit()
         elif not self._ticker.isActive():
-            self._ticker.start()
+            self._ticker.start(self._tick_milliseconds)
+
+    @property
+    def _tick_milliseconds(self) -> int:
+        """Showing progress takes longer the more steps there are, and the run must still get most of the time."""
+        graph = model.graph if (model := self._document.model) else None
+        return 100 + max(len(self.run.steps) if self.run else 0, len(graph.nodes) if graph else 0) // 20
 
 
 def _end_of_pass(run: Run) -> int:

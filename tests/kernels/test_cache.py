@@ -54,3 +54,10 @@ def test_a_damaged_kernel_is_compiled_again(folder, damage, suffix):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (home := tmp_path / "a file").touch()
     assert erf_of_a_half(home) == "0.5205"
+
+
+def test_kernels_load_from_the_cache_without_the_compiler():
+    warmup.warm_up()
+    script = "import sys; from netloupe.engine import warmup; warmup.load_kernels(); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-P", "-c", script], check=True, capture_output=True, text=True).stdout
+    assert "numba" in modules.split() and "numba.np.arraymath" not in modules.split()

@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
 
 from netloupe.engine.kernels.cache import cache_folder, checked_files
 from netloupe.engine.kernels.simd.compiler import FLAGS
@@ -15,6 +16,20 @@ from netloupe.engine.kernels.simd.pointers import CHECKED, FLOATS
 
 KERNELS: list["Kernel"] = []
 _declaring, _loading = threading.Lock(), threading.Lock()
+
+
+class _ForLoading:
+    """Numba's context, less the step that imports all of the compiler, and SciPy if it is there. That takes a second,
+    and machine code from the cache needs none of it."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
 
 
 class Kernel:
@@ -25,6 +40,7 @@ class Kernel:
             usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
             try:
                 self.dispatcher = numba.njit(function, nogil=True, cache=True, **FLAGS)
+                self._cache = FunctionCache(function)
             finally:
                 numba.config.CACHE_DIR = usual
         self.call: Callable[..., Any] = self._checked
@@ -36,7 +52,10 @@ class Kernel:
             if not self.dispatcher.overloads:
                 # On a full disk the kernel is compiled all the same, and only not kept.
                 with checked_files(function), suppress(OSError):
-                    self.dispatcher.compile(signature)
+                    if cached := self._cache.load_overload(signature, _ForLoading(self.dispatcher.targetctx)):
+                        self.dispatcher.add_overload(cached)
+                    else:
+                        self.dispatcher.compile(signature)
         if signature not in self.dispatcher.overloads:
             raise TypeError(f"{function.__name__} takes {self.dispatcher.signatures[0]}, not {signature}")
         entry = self.dispatcher.overloads[signature].entry_point
