@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -62,7 +62,11 @@ def prepare(
             control.report(done, len(pipeline.steps), "Preparing the scan")
             work.take(step)
         prepared = Prepared(work.floats(), work.geometry, tuple(work.moves))
-        return prepared if previous is None else replace(prepared, previous=prepared.labels(previous))
+        if previous is None:
+            return prepared
+        # nnU-Net gives what lies outside the mask a label of its own, which splits the background's vote.
+        shifted = np.where(work.stored_mask, previous.astype(np.uint16) + 1, 0)
+        return replace(prepared, previous=np.maximum(prepared.labels(shifted), 1) - 1)
 
 
 def check_understood(pipeline: Pipeline) -> None:
@@ -148,13 +152,16 @@ class _Work:
         self.moves.append(partial(resampled_labels, zooms=zooms))
         self._mask.cache_clear()
 
-    def _filled_mask(self) -> Array:
+    @cached_property
+    def stored_mask(self) -> Array:
         """Of the scan as it was stored, since a step may have changed one channel's zeros before another's turn."""
         from netloupe.engine.kernels.label_maps import filled
 
         mask = filled(np.asarray(self._scan.array.any(0)))
-        if self._previous is not None:
-            mask |= self._previous != 0
+        return mask if self._previous is None else mask | (self._previous != 0)
+
+    def _filled_mask(self) -> Array:
+        mask = self.stored_mask
         for move in self.moves:
             mask = move(mask)
         return np.ascontiguousarray(mask, bool)

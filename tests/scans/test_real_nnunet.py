@@ -141,8 +141,7 @@ def test_a_cascade(tmp_path, phantom, segment, agree):
     first = make(tmp_path / "T__P__3d_lowres", own={"spacing": [2.2, 2.2, 2.2]})
     second = make(tmp_path / "T__P__3d_cascade_fullres", own={"previous_stage": "3d_lowres"})
     assert Pipeline.of(load(second)).previous_stage == str(first)
-    # Outside a border of zeros nnU-Net has a label of its own, which splits the background's vote in resampling.
-    scan = phantom(tmp_path / "a_0000.nii.gz", radius=9)
+    scan = phantom(tmp_path / "a_0000.nii.gz")
     earlier = predict(first, scan, tmp_path / "first.nii.gz")
     agree(segment(second, scan, earlier), predict(second, scan, tmp_path / "second.nii.gz", tmp_path / "first.nii.gz"))
 
