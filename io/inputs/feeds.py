@@ -23,7 +23,7 @@ from netloupe.io.inputs.roles import ranked, suitable_generator
 from netloupe.io.inputs.sample import InputShapeError, Sample, leading, prepared
 from netloupe.io.inputs.sizes import fitted_sizes
 from netloupe.io.inputs.targets import load_target, target_and_loss
-from netloupe.io.inputs.text import Text, ids_input, role_of, text_samples
+from netloupe.io.inputs.text import LASTING, Text, ids_input, role_of, text_samples
 
 USUAL_MULTIPLES = (16, 32, 64)
 
@@ -152,7 +152,7 @@ class Feeds:
         """It takes the place of whatever was chosen for the inputs that it fills."""
         if not (name := ids_input(graph)):
             raise InputError("This model has no input for a text's ids, such as 'input_ids'.")
-        sources = {other: each for other, each in self.sources.items() if not role_of(other)}
+        sources = {other: each for other, each in self.sources.items() if role_of(other) in (None, *LASTING)}
         filled = {
             symbol
             for each in graph.inputs

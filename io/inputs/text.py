@@ -1,7 +1,7 @@
 """From a text to a language model's inputs, which are known by the names that transformers gives them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,12 @@ ROLES = {
     "positions": r"position_ids|positions|cache_position",
     "cache": r"past(_key|_value|[._]?\d).*",
     "use cache": r"use_cache_branch",
+    "lengths": r"input_lengths",
+    "scales": r"scales",
+    "speaker": r"sid",
 }
+LASTING = ("scales", "speaker")
+"""The roles for which the user's choice outlasts a text."""
 NO_TOKENIZER = "This model has no tokenizer, so it takes no text. Open its folder, or put tokenizer.json beside it."
 
 
@@ -71,6 +76,8 @@ def text_samples(model: Model, text: Text, name: str, types: Mapping[str, ValueT
         "types": [*encoding.types, *padding],
         "positions": list(range(length)),
         "use cache": [0],
+        "lengths": [count],
+        **tokenizer.rows,
     }
     if role_of(name) == "decoder ids":
         rows["decoder mask"] = rows.pop("mask")
@@ -96,14 +103,14 @@ def _length(count: int, tokenizer: Tokenizer, name: str, kind: ValueType) -> int
     return fixed or count
 
 
-def _filled(name: str, kind: ValueType, row: list[int]) -> Array:
+def _filled(name: str, kind: ValueType, row: Sequence[float]) -> Array:
     """A fixed batch gets copies."""
     batch = [size if isinstance(size, int) else 1 for size in ((1, 1) if kind.shape is None else kind.shape)[:-1]]
     shape = () if kind.shape == () and len(row) == 1 else (*batch, len(row))
     if len(shape) > 2 or not kind.admits(shape):
         raise InputError(f"'{name}' takes {shape_text(kind.shape)}, which a text of {len(row):,} tokens does not fill.")
     try:
-        return converted(np.tile(np.array(row, np.int64), (*batch, 1)).reshape(shape), kind.dtype or np.dtype(np.int64))
+        return converted(np.tile(np.array(row), (*batch, 1)).reshape(shape), kind.dtype or np.dtype(np.int64))
     except ValueError as error:
         raise InputError(f"'{name}' cannot hold the text: {error}.") from error
 

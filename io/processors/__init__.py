@@ -6,5 +6,6 @@ Each is JSON data under a topic of the model's settings. So any format can give 
 |---|---|
 | `classes` | the names of the classes, and files of them |
 | `tokenizer` | text to tokens and back |
+| `voice` | a Piper voice's phonemes and rate |
 | `preprocessor` | Hugging Face's configuration for photos and sound, and the sampling rate |
 """

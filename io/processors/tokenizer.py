@@ -9,7 +9,10 @@ from typing import Any
 from netloupe.engine import InputError, Model
 
 TOPIC = "tokenizer"
-"""Holds `json`, the text of a `tokenizer.json`, and perhaps `max_length`, `pad_id` and `decoder_start_id`."""
+"""Holds `json`, the text of a `tokenizer.json`, and perhaps `max_length`, `pad_id` and `decoder_start_id`.
+
+Or it holds `piper`, the text of a voice's configuration.
+"""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Tokenizer:
     @property
     def size(self) -> int:
         return int(_parsed(self.json).get_vocab_size())
+
+    @property
+    def rows(self) -> dict[str, list[Any]]:
+        """What it gives further inputs whatever the text, by their roles."""
+        return {}
 
     def encode(self, text: str, pair: str | None = None, appended: Sequence[int] = ()) -> Encoding:
         """`appended` are ids that follow as they are, since their text might be split otherwise."""
@@ -72,6 +80,10 @@ def tokenizer_of(model: Model) -> Tokenizer | None:
         case {"json": str(json), **rest}:
             numbers = (rest.get(key) for key in ("max_length", "pad_id", "decoder_start_id"))
             return Tokenizer(json, *(each if type(each) is int and each >= 0 else None for each in numbers))
+        case {"piper": str(json)}:
+            from netloupe.io.processors.voice import Voice
+
+            return Voice(json)
     return None
 
 
