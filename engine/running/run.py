@@ -323,32 +323,19 @@ class Run:
     def take_over(self, old: "Run", cursor: int) -> None:
         """Stand at `cursor`, with the forward values of a run from before an edit of the graph, where they hold."""
         with self._lock, old._lock:
-            ours, theirs, kept = self._values, old._values, set[Key]()
-            spoiled = theirs.changed_in(ours.revision) | (theirs.given.keys() - ours.given.keys())
-            spoiled.update(
-                key for key, each in ours.given.items() if not np.array_equal(each, theirs.given.get(key, ()))
-            )
-            records = {
-                old.steps[number].node: each
-                for number, each in old.records.items()
-                if number < old.end_of(Phase.FORWARD)
-            }
             is_plain = self.alterations == old.alterations == Alterations()
-            for number, step in enumerate(self.steps[: min(cursor, self.end_of(Phase.FORWARD))]):
-                holds = (
-                    step.node and step.node in records and all(spoiled.isdisjoint(call.reads) for call in step.calls)
-                )
-                if (
-                    holds
-                    and step.node
-                    and (is_plain or self.alterations.of(step.node) == old.alterations.of(step.node))
-                ):
-                    self._records.add(number, records[step.node])
-                (kept if number in self._records.current else spoiled).update(
-                    key for call in step.calls for key in call.writes
-                )
-            ours.computed, self.cursor = theirs.computed.copy(), cursor
-            ours.computed.drop([key for key in theirs.program.producers if key not in kept])
+            taken = ((old.steps[number], record) for number, record in old.records.items())
+            records = {
+                step.node: record
+                for step, record in taken
+                if step.phase is Phase.FORWARD
+                and step.node
+                and (is_plain or self.alterations.of(step.node) == old.alterations.of(step.node))
+            }
+            steps = self.steps[: min(cursor, self.end_of(Phase.FORWARD))]
+            for number, node in self._values.take_over(old._values, steps, records.keys()):
+                self._records.add(number, records[node])
+            self.cursor = cursor
 
     @property
     def basis(self) -> tuple[object, ...]:

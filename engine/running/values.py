@@ -13,7 +13,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.workers import settings
-from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.graph import Node, ValueType
 from netloupe.engine.model.keys import STEP_NUMBER, Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.records import Record
@@ -104,6 +104,22 @@ class Values:
         given |= self.gather([Key(each) for each in seen - graph.data if Key(each) not in given], control)
         aside = replace(self, given=given, computed=Cache(0), budget=self.room.budget)
         return aside.gather([Key(name)], control)[Key(name)]
+
+    def take_over(self, old: "Values", steps: Sequence[Step], nodes: Collection[Node]) -> list[tuple[int, Node]]:
+        """Keep what these nodes computed before an edit of the graph, where it holds. Gives those, by step number."""
+        spoiled = old.changed_in(self.revision) | (old.given.keys() - self.given.keys())
+        spoiled.update(key for key, each in self.given.items() if not np.array_equal(each, old.given.get(key, ())))
+        holding, kept = [], set[Key]()
+        for number, step in enumerate(steps):
+            written = [key for call in step.calls for key in call.writes]
+            if step.node and step.node in nodes and all(spoiled.isdisjoint(call.reads) for call in step.calls):
+                holding.append((number, step.node))
+                kept.update(written)
+            else:
+                spoiled.update(written)
+        self.computed = old.computed.copy()
+        self.computed.drop(old.program.producers.keys() - kept)
+        return holding
 
     def changed_in(self, new: Revision) -> set[Key]:
         """Those of the keys that come from the model which hold something else in another revision."""

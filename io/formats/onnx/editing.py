@@ -1,7 +1,6 @@
 """Bringing an ONNX message in line with its edited graph. All that the edits leave alone stays as it was."""
 
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from netloupe.engine import Graph, Node, Tensor
 from netloupe.engine.operators.protos import node_proto
 from netloupe.engine.surgery.making import bare
 from netloupe.io.formats.onnx.declarations import Declarations
-from netloupe.io.formats.onnx.protos import subgraphs
+from netloupe.io.formats.onnx.protos import refill, subgraphs
 from netloupe.io.formats.onnx.scopes import bodies, node_names, remove_clashes, rename
 
 
@@ -22,7 +21,7 @@ def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor])
     messages = dict(zip(node_names(proto.node), proto.node, strict=True))
     nodes = [_message(graph, node, unedited.by_name.get(node.name), messages.get(node.name)) for node in graph.nodes]
     nodes += (helper.make_node("Identity", [value], [name]) for name, value in graph.outputs.items() if name != value)
-    _put(proto.node, nodes)
+    refill(proto.node, nodes)
     _keep(proto.initializer, lambda each: each.name in graph.weights)
     _keep(proto.sparse_initializer, lambda each: each.values.name in graph.weights)
 
@@ -34,7 +33,7 @@ def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor])
     inner = (names.get(each.name, each.name) for each in proto.value_info)
     hints = [hint for name in inner if name in graph.values and (hint := declarations.of(name, "value_info"))]
     for field, new in ((proto.input, inputs), (proto.output, outputs), (proto.value_info, hints)):
-        _put(field, new)
+        refill(field, new)
     for each in proto.quantization_annotation:
         each.tensor_name = names.get(each.tensor_name, each.tensor_name)
     _keep(proto.quantization_annotation, lambda each: each.tensor_name in graph.values)
@@ -49,13 +48,13 @@ def _message(graph: Graph, node: Node, was: Node | None, message: NodeProto | No
     if (was.op, was.domain, bool(was.subgraphs)) != (node.op, node.domain, bool(node.subgraphs)):
         message.op_type, message.domain = node.op, node.domain
         message.ClearField("overload")
-        _put(message.attribute, list(_new_message(graph, node, node.attributes).attribute))
+        refill(message.attribute, list(_new_message(graph, node, node.attributes).attribute))
         return message
     changed = {name: each for name, each in node.attributes.items() if each is not was.attributes.get(name)}
     kept = {
         each.name: each for each in message.attribute if each.name in node.attributes or each.name not in was.attributes
     }
-    _put(
+    refill(
         message.attribute,
         [*(kept | {each.name: each for each in _new_message(graph, node, changed).attribute}).values()],
     )
@@ -73,13 +72,6 @@ def _new_message(graph: Graph, node: Node, attributes: Mapping[str, Any], name: 
 
 def _captured(node: Node) -> list[str]:
     return [name for each in node.lowering for name in each.captured.values()]
-
-
-def _put(field: Any, messages: list[Any]) -> None:
-    """Some of the messages may be the field's own."""
-    copies = list(map(deepcopy, messages))
-    del field[:]
-    field.extend(copies)
 
 
 def _keep(messages: Any, is_wanted: Callable[[Any], object]) -> None:

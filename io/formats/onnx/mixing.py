@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
 
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from netloupe.engine import Graph, Node
 from netloupe.engine.operators.protos import node_proto
 from netloupe.engine.repairing.mixing import Mixer
-from netloupe.io.formats.onnx.protos import opsets_of
+from netloupe.io.formats.onnx.protos import opsets_of, refill
 from netloupe.io.formats.onnx.scopes import all_slots, node_names, remove_clashes
 
 
@@ -31,11 +30,11 @@ def mixed_message(mixer: Mixer, graph: Graph, narrow: ModelProto, wide: ModelPro
         )
         nodes.append(proto)
     body = model.graph
-    _set(body.node, nodes)
-    _set(body.initializer, [each for each in body.initializer if each.name in graph.weights])
-    _set(body.sparse_initializer, [each for each in body.sparse_initializer if each.values.name in graph.weights])
-    _set(body.input, [each for each in body.input if each.name in graph.values])
-    _set(body.value_info, [each for each in body.value_info if each.name in graph.values and each.name not in same])
+    refill(body.node, nodes)
+    refill(body.initializer, [each for each in body.initializer if each.name in graph.weights])
+    refill(body.sparse_initializer, [each for each in body.sparse_initializer if each.values.name in graph.weights])
+    refill(body.input, [each for each in body.input if each.name in graph.values])
+    refill(body.value_info, [each for each in body.value_info if each.name in graph.values and each.name not in same])
     stored = all_slots(body)
     for name, tensor in ((name, mixer.tensors[name]) for name in graph.weights if name not in stored):
         body.initializer.append(
@@ -72,9 +71,3 @@ def _lend_definitions(wide: ModelProto, model: ModelProto, nodes: list[NodeProto
         imported = opsets_of(model.opset_import)
         model.opset_import.extend(each for each in wide.opset_import if opsets_of([each]).keys() - imported.keys())
         model.ir_version = max(model.ir_version, wide.ir_version)
-
-
-def _set(field: Any, messages: list[Any]) -> None:
-    copies = deepcopy(messages)
-    del field[:]
-    field.extend(copies)

@@ -1,6 +1,8 @@
 """Finding things in ONNX messages."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, SparseTensorProto, TensorProto
 
@@ -78,3 +80,10 @@ def check_text(model: ModelProto) -> None:
             texts += (value.name, *(size.dim_param for size in value.type.tensor_type.shape.dim))
     if not all(isinstance(text, str) for text in texts):
         raise FormatError(f"a name in it is not UTF-8 text. {FETCH_AGAIN}")
+
+
+def refill(field: Any, messages: Iterable[Any]) -> None:
+    """A repeated field. Some of the messages may be its own."""
+    copies = list(map(deepcopy, messages))
+    del field[:]
+    field.extend(copies)
