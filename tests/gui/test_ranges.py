@@ -11,7 +11,7 @@ from tiny import node, write_onnx
 from netloupe.engine import ArrayTensor, Control
 from netloupe.engine.viewing.colouring import MASKED
 from netloupe.engine.viewing.survey import Survey
-from netloupe.gui.inspector.images import SWATCH
+from netloupe.gui.inspector.colour_bar import SWATCH
 from netloupe.gui.widgets import theme
 
 SCORES = np.random.default_rng(0).uniform(1, 9, (1, 2, 8, 8)).astype(np.float32)
