@@ -10,7 +10,6 @@ SIGNATURES = (
     (4, b"ORTM", "a model in ONNX Runtime's own format", "Open the .onnx file that it was made from"),
     (4, b"ET12", "an ExecuTorch program", TO_ONNX),
     (0, b"GGUF", "a GGUF file", "Open the safetensors file that it was made from"),
-    (0, b"\x89HDF\r\n", "a Keras or other HDF5 file", TO_ONNX),
     (0, b"7767517", "an ncnn graph", TO_ONNX),
     (0, b"\x89PNG", "a picture", AS_INPUT),
     (0, b"\xff\xd8\xff", "a picture", AS_INPUT),
@@ -21,7 +20,6 @@ SIGNATURES = (
     (0, b"\x1f\x8b\x08", "a gzip file", "Unpack it or, if it is a NIfTI volume, open a model first"),
     (257, b"ustar", "a tar archive", "Unpack it"),
 )
-KERAS_MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
 TAR_MEMBERS = ("sys_info", "pickle", "tensors", "storages")
 
 
@@ -36,6 +34,4 @@ def why_unsupported(probe: Probe) -> str | None:
     if is_pytorch_tar(probe):
         return None
     found = [(what, advice) for at, signature, what, advice in SIGNATURES if probe.head.startswith(signature, at)]
-    if probe.first_member in KERAS_MEMBERS and KERAS_MEMBERS[-1] in probe.members:
-        found.append(("a Keras model", TO_ONNX))
     return "this is {}, not a model that Netloupe can open. {}".format(*found[0]) if found else None
