@@ -1,6 +1,5 @@
 """PyTorch, safetensors and NumPy files, and the export of any graph to ONNX."""
 
-import io
 import json
 import pickle
 import struct
@@ -123,22 +122,13 @@ def test_widening_for_numpy_is_said(case, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "a.npz")["b.bfloat"], model.tensors["b.bfloat"].read().astype("f"))
 
 
-def keras_archive():
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        archive.writestr("metadata.json", "{}")
-        archive.writestr("model.weights.h5", "")
-    return data.getvalue()
-
-
 @pytest.mark.parametrize(
     ("content", "what"),
     [
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         (b"GGUF\3", "GGUF"),
-        (b"\x89HDF\r\n\x1a\n", "Keras"),
-        (keras_archive(), "Keras"),
+        (b"7767517", "ncnn"),
     ],
-    ids=range(4),
 )
 def test_a_known_but_unsupported_format_is_named(tmp_path, content, what):
     (tmp_path / "model.bin").write_bytes(content + bytes(100))

@@ -40,6 +40,8 @@ def zipped(sample):
 # Files of tests/data, or functions that make one.
 SAMPLES = {
     "ccv": ["ccv/cnnp_nchw/model.ckpt", "ccv/datatypes/model.ckpt", "ccv/s4nnc_trailer/model.ckpt", project],
+    "keras": ["keras/lambda_layer/model.keras"],
+    "keras-h5": ["keras/legacy_keras3/model.h5"],
     "mnn": ["mnn/unet2d_int8_symmetric/model.mnn", "mnn/pool3d_same/model.mnn", "mnn/x3d_fp16/model.mnn"],
     "monai-bundle": [zipped("monai_bundle")],
     "mxnet-params": ["mxnet/params_dtypes/dtypes.params", "mxnet/legacy_batchnorm/legacy_batchnorm-0000.params"],

@@ -92,7 +92,7 @@ class _Builder:
         return values
 
     def _call(self, layer: Layer, call: Call, path: Scope, count: int) -> list[Value]:
-        first = call.args[0] if call.args else call.kwargs.get("inputs")
+        first: Any = call.args[0] if call.args else call.kwargs.get("inputs")
         if layer.is_model and not any(leaves([call.args[1:], call.kwargs.get("mask"), call.kwargs.get("training")])):
             if isinstance(first, dict) and isinstance(layer.inputs, dict):
                 first = {key: first[key] for key in layer.inputs}

@@ -28,8 +28,8 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.limits import check_unpacked
 
 MAX_ENTRIES = 200_000
-PATIENCE, SLOWEST_RATE = 10.0, 5e6
-"""The seconds that the library may take without progress, and one more for each so many bytes that it unpacks."""
+PATIENCE, SLOWEST_RATE = 2.0, 5e6
+"""The processor seconds that the library may take without progress, and one more for each so many bytes that it unpacks."""
 
 
 class _Child:

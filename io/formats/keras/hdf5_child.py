@@ -5,8 +5,8 @@ It imports nothing of Netloupe's, so that it starts quickly.
 
 import faulthandler
 import io
-import os
 import pickle
+import signal
 import sys
 from typing import Any
 
@@ -44,7 +44,10 @@ class Remote(io.RawIOBase):
 
     def progress(self) -> None:
         """The process ends unless this is called again in time, even if the library holds the GIL."""
-        faulthandler.dump_traceback_later(self._patience, exit=True)
+        if hasattr(signal, "setitimer"):  # Processor time, so that a busy machine or a slow disk does not count.
+            signal.setitimer(signal.ITIMER_VIRTUAL, self._patience)
+        else:
+            faulthandler.dump_traceback_later(10 * self._patience, exit=True)
 
 
 def send(kind: str, content: Any) -> None:
@@ -57,15 +60,15 @@ def index(file: Any, remote: Remote, most: int) -> dict[str, Any]:
 
     def note(name: bytes, link: Any) -> bool | None:
         links.append((name, link.type, link.u))
+        remote.progress()
         return len(links) > most or None
 
     file.id.links.visit(note, info=True)
     if len(links) > most:
         raise Refused(f"it has more than {most:,} groups and datasets, which is the limit")
-    datasets, texts, aliases, seen = {}, {"": texts_of(file)}, [], set()
+    datasets, texts, aliases, seen = {}, {"": texts_of(file)}, [], set[int]()
     for raw, kind, address in links:
-        if len(seen) % 64 == 0:
-            remote.progress()
+        remote.progress()
         name = raw.decode()
         if kind not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
             raise Refused(f"'{name}' is a link to another file, which will not be read")
@@ -98,26 +101,26 @@ def described(name: str, dataset: Any) -> tuple[tuple[int, ...], str, int | None
     return dataset.shape, "bfloat16" if is_bfloat else dtype.name, offset, dataset.id.get_storage_size()
 
 
-def values(file: Any, remote: Remote, name: str) -> bytes:
+def values(file: Any, name: str) -> bytes:
     array = np.asarray(file[name][()])
     return array.astype(array.dtype.newbyteorder("=")).tobytes()
 
 
 def serve() -> None:
-    while sys.stdin.buffer.peek(1):
+    """Until the parent's end closes the pipe."""
+    while True:
         job, argument, size, patience = pickle.load(sys.stdin.buffer)
         (remote := Remote(size, patience)).progress()
         answer: tuple[str, Any]
         try:
             with h5py.File(io.BufferedReader(remote, 1 << 15), "r") as file:
-                answer = "done", {"index": index, "values": values}[job](file, remote, argument)
+                answer = "done", index(file, remote, argument) if job == "index" else values(file, argument)
         except Refused as error:
             answer = "refused", str(error)
         except Exception as error:  # h5py raises nearly every kind for a damaged file.
             answer = "damaged", str(error)
         faulthandler.cancel_dump_traceback_later()
         send(*answer)
-    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 from netloupe.engine.memory import MB, size_text
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.archives import Member, NestedFile, members
-from netloupe.io.binary.files import MappedFile
+from netloupe.io.binary.files import SMALLEST_MAPPED, MappedFile
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 from netloupe.io.formats.keras import CONFIG, METADATA, WEIGHTS
@@ -48,7 +48,8 @@ def read_archive(path: Path, format: str) -> Contents:
         _check_size(name, found[name].size)
     config, metadata = (_parsed(name, bytes(found[name].read())) for name in (CONFIG, METADATA))
     file = NestedFile(member := found[WEIGHTS])
-    source = KerasSource(opened(file, file if member.is_deflated else _CheckedFile(member)), found)
+    checked = file if member.is_deflated else _CheckedFile(member)
+    source = KerasSource(opened(checked if member.size < SMALLEST_MAPPED else file, checked), found)
     return _contents(source, format, config, str(metadata.get("keras_version", "3")), None)
 
 
