@@ -102,8 +102,8 @@ def parse(entry: dict[str, Any], version: int) -> Layer:
     layer.config = {key: _decoded(value) for key, value in config.items()}
     if "module" in entry:
         layer.is_operation = str(entry["module"]).startswith("keras.src.ops")
-    else:  # Only a layer has this entry.
-        layer.is_operation = version >= 3 and "trainable" not in config and not layer.is_input
+    elif version >= 3:  # Every layer has this entry, but for these.
+        layer.is_operation = "trainable" not in config and not kind.startswith(("InputLayer", "SpatialDropout"))
     if kind in TF_OPERATIONS and not layer.is_custom:
         layer.kind, layer.is_operation = f"tf.{_text(layer.config.pop('function'))}", True
     elif kind in WRAPPED and not layer.is_custom:

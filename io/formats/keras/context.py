@@ -11,6 +11,7 @@ from netloupe.engine.arrays import DType, is_float, shape_text
 from netloupe.io.formats.keras.config import Layer, leaves
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, InferredType, NodeContext
+from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.spatial import channels_first, channels_last
 
 HIDDEN = re.compile(r"name|.*(initializer|regularizer|constraint)|seed|batch_input_shape|input_shape")
@@ -60,6 +61,7 @@ def _plain(value: Any) -> Any:
 class LayerContext(NodeContext):
     """Its `inputs` are the tensors of the first argument. Those of the others, and the weights, have roles."""
 
+    names: UniqueNames = field(default_factory=UniqueNames)
     arguments: Mapping[str, Any] = field(default_factory=dict)
     computes_in: DType | None = None
     """The type that Keras converts floats to on their way in."""
@@ -71,6 +73,9 @@ class LayerContext(NodeContext):
         layer: Layer = self.record
         return layer
 
+    def fresh(self, title: str) -> str:
+        return self.names.fresh(f"{self.name}/{title}")
+
     def declare(self, value: str, dtype: DType | None, rank: int | None) -> Value:
         """An inner value that is to be another rule's input."""
         assert isinstance(self._types, dict)
@@ -78,6 +83,7 @@ class LayerContext(NodeContext):
         return Value(value)
 
     def start_within(self, outer: "LayerContext") -> None:
+        self.names = outer.names
         self.start(outer.emit, outer._types)
 
     def converted(self, value: str, dtype: DType) -> str:
@@ -139,7 +145,7 @@ class LayerContext(NodeContext):
 
     @property
     def n(self) -> int:
-        """The number of spatial axes, which the class's name tells unless it is for pictures."""
+        """The number of spatial axes, which the class's name tells. Resizing has two."""
         return int(digit[1]) if (digit := re.search("([123])D", self.op)) else 2
 
     @property

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from netloupe.engine import Graph, Node, ValueType
@@ -101,14 +100,15 @@ class _Builder:
             values = self._run(layer, dict(zip(references(layer.inputs), leaves(first), strict=True)), path)
             return [values[each] for each in references(layer.outputs)]
         if layer.kind == "TimeDistributed" and any(each.is_model for each in layer.walk()):
-            [steps] = self._call(replace(layer, kind=FOLD, layers=[]), call, (*path, "merge_steps"), 1)
+            [steps] = self._call(Layer(FOLD, layer.name, {}, layer.version), call, (*path, "merge_steps"), 1)
             inner = layer.layers[0]
             result, *_ = self._call(inner, Call([steps], {}), (*path, inner.name), 1)
-            return self._call(replace(layer, kind=UNFOLD, layers=[]), Call([[result, first]], {}), (*path, "steps"), 1)
+            parting = Layer(UNFOLD, layer.name, {}, layer.version)
+            return self._call(parting, Call([[result, first]], {}), (*path, "part_steps"), 1)
         name = self._names.fresh("/".join(path))
         outputs = (name, *(self._names.fresh(f"{name}:{place}") for place in range(1, count)))
         node = context_of(layer, call, name, outputs)
-        node.scope = (*path[:-1], *filter(None, path[-1].split("/")[:-1]))
+        node.names, node.scope = self._names, (*path[:-1], *filter(None, path[-1].split("/")[:-1]))
         self._nodes.append(self._builder.node(node))
         if len(self._builder.types) > MAX_GRAPH_VALUES + len(self._datasets):
             raise FormatError(f"its nodes have more than {MAX_GRAPH_VALUES:,} outputs, which is the limit")

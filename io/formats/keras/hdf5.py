@@ -29,7 +29,7 @@ from netloupe.io.limits import check_unpacked
 
 MAX_ENTRIES = 200_000
 PATIENCE, SLOWEST_RATE = 2.0, 5e6
-"""The processor seconds that the library may take without progress, and one more for each so many bytes that it unpacks."""
+"""The processor seconds that the library may take without progress, and the bytes to unpack that earn one more."""
 
 
 class _Child:

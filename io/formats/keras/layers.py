@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.formats.keras import activations, attention, core, normalization, recurrent, spatial
+from netloupe.io.formats.keras import activations, attention, conv_lstm, core, normalization, recurrent, spatial
 from netloupe.io.formats.keras.config import Call, Layer, leaves
 from netloupe.io.formats.keras.context import LayerContext, Value, shown, values_in
 from netloupe.io.formats.keras.operations import OPERATIONS, Rule
@@ -79,6 +79,7 @@ RULES: dict[str, Rule] = {
     "Bidirectional": _bidirectional,
     "Concatenate": core.concatenate,
     "Conv": spatial.convolution,
+    "ConvLSTM": conv_lstm.conv_lstm,
     "ConvTranspose": spatial.transposed,
     "Cropping": spatial.cropping,
     "Dense": core.dense,

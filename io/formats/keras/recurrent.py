@@ -1,4 +1,4 @@
-"""SimpleRNN, GRU and LSTM, and ConvLSTM as a scan."""
+"""SimpleRNN, GRU and LSTM."""
 
 from collections.abc import Sequence
 from typing import Any
