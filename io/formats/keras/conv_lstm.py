@@ -20,8 +20,7 @@ def conv_lstm(node: LayerContext) -> Sequence[str]:
     gates = conv(node, node.to_onnx(merge_steps(node, x)), kernel, node.weight("bias", 1), window, 1)
     gates = emit("Transpose", part_steps(node, gates, x), perm=(1, 0, *range(2, n + 3)))
     sizes = emit.size(gates, 1), emit.integers([node.integer("filters", lowest=1)]), emit("Shape", gates, start=3)
-    zeros = emit("Expand", emit.constant(0, node.computes_in), emit("Concat", *sizes, axis=0))
-    node.gives(dtype=node.computes_in)
+    zeros = emit("Expand", node.scalar(0), emit("Concat", *sizes, axis=0))
     states = [node.to_onnx(each) for each in initial_states(node, 2)] or [zeros, zeros]
     body = _cell(node, filters(node, node.weight("recurrent_kernel", n + 2)), window.sizes)
     backwards = (int(node.flag("go_backwards")),)
