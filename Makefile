@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds test-mobile test-pytorch-files test-scans lint benchmark test-pretrained test-architectures docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-gguf test-mobile test-pytorch-files test-scans lint benchmark test-pretrained test-architectures docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -46,6 +46,13 @@ build/mnn/bin/python:
 build/paddle/bin/python:
 	$(PADDLE_PYTHON) -m venv build/paddle && $@ -m pip install --quiet paddlelite==2.13rc0 paddlepaddle==2.6.2 'numpy<2' \
 		|| { rm -r build/paddle; false; }
+
+# Loads edited GGUF files in llama.cpp, which micromamba installs unless LLAMA_CPP names the folder of its programs.
+LLAMA_CPP ?= build/llama.cpp/bin
+test-gguf: environment $(LLAMA_CPP)/llama-debug
+	LLAMA_CPP=$(abspath $(LLAMA_CPP)) $(BIN)/pytest -q tests/llama_cpp
+build/llama.cpp/bin/llama-debug:
+	micromamba create --yes --quiet --prefix $(abspath build/llama.cpp) --channel conda-forge 'llama.cpp=9222=cpu*'
 
 # Reads what PyTorch writes, and loads in PyTorch what Netloupe saves.
 test-pytorch-files: environment

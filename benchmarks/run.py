@@ -23,6 +23,7 @@ PARTS = (
     "scans",
     "large_checkpoint",
     "large_pytorch",
+    "large_gguf",
     "large_graph",
     "large_edits",
     "large_tensors",

@@ -8,6 +8,7 @@ import click
 from netloupe.cli.models import noted, open_model, save_model
 from netloupe.cli.options import (
     PATH,
+    codec_option,
     file_argument,
     out_weights_option,
     overwrite_option,
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 @click.option(
     "--key", metavar="KEY", help="Pick this model from the weights, and write a checkpoint's as __KEY__[name]."
 )
-@click.option("--codec", metavar="CODEC", help="For a checkpoint: zip, a palette (q4p, q5p, q6p, q7p, q8p), or plain.")
+@codec_option
 @partial_option
 @out_weights_option
 @overwrite_option

@@ -12,6 +12,7 @@ import click
 from netloupe.cli.models import open_model, save_model
 from netloupe.cli.options import (
     PATH,
+    codec_option,
     file_argument,
     input_option,
     out_weights_option,
@@ -65,6 +66,7 @@ class InOrder(click.Command):
 @input_option
 @click.option("--out", type=PATH, help="Where to save. It may be FILE itself.")
 @out_weights_option
+@codec_option
 @overwrite_option
 def edit(
     file: Path,
@@ -76,6 +78,7 @@ def edit(
     inputs: tuple[str, ...],
     out: Path | None,
     out_weights: Path | None,
+    codec: str | None,
     overwrite: bool,
 ) -> None:
     """Change tensors or the graph, in the order given, and save the model. If one edit is refused, nothing is written.
@@ -118,7 +121,7 @@ def edit(
         _report(model)
         for line in moved():
             say(line)
-        save_model(model, out, out_weights, overwrite=overwrite, inputs=scripts)
+        save_model(model, out, out_weights, codec=codec, overwrite=overwrite, inputs=scripts)
     if listing:
         _list_snapshots(model)
 

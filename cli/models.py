@@ -1,8 +1,12 @@
 """Opening and saving a model, and telling the user of both."""
 
+import functools
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import click
 
 from netloupe.cli.terminal import note, say, with_progress
 
@@ -69,8 +73,21 @@ def keeper_of(model: "Model", project: Path, what: str, *, overwrite: bool = Fal
 def save_model(model: "Model", out: Path, out_weights: Path | None, **options: Any) -> None:
     """`options` are those of `save`."""
     from netloupe.io import save
+    from netloupe.io.errors import FormatError, NeedsCodec
 
-    say_saved(with_progress(lambda control: save(model, out, out_weights, control, warn=note, **options)))
+    try:
+        write = functools.partial(save, model, out, out_weights, warn=note, ask_for_codec=True, **options)
+        say_saved(with_progress(write))
+    except NeedsCodec as error:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            raise FormatError(
+                f"{error.reason}. Choose another with --codec {' or '.join(error.codecs)}", out
+            ) from error
+        say(str(error), aside=True)
+        codec = click.prompt(
+            "Store as", error.codecs[0], type=click.Choice(error.codecs, case_sensitive=False), err=True
+        )
+        save_model(model, out, out_weights, **options | {"codec": codec})
 
 
 def say_saved(written: list[Path]) -> None:

@@ -24,6 +24,12 @@ key_option = click.option(
 out_weights_option = click.option(
     "--out-weights", type=PATH, help="Where a JSON graph's tensors go. By default: beside it, as .params."
 )
+codec_option = click.option(
+    "--codec",
+    metavar="CODEC",
+    help="For a checkpoint: zip, a palette (q4p, q5p, q6p, q7p, q8p), or plain. "
+    "For edited tensors of a GGUF file: Q8_0, F16 or F32.",
+)
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Save even if that drops or replaces what is in the file now."
 )

@@ -51,6 +51,14 @@ class PartialWeights(FormatError):
     """Weights that would give a mixture of two models. `load(..., partial=True)` binds those that match."""
 
 
+class NeedsCodec(FormatError):
+    """An edited tensor cannot keep its encoding. A save with one of `codecs` can store it."""
+
+    def __init__(self, reason: str, codecs: tuple[str, ...]) -> None:
+        super().__init__(reason)
+        self.codecs = codecs
+
+
 class Damaged(FormatError):
     """A database that is broken in a way that SQLite overlooks."""
 

@@ -103,6 +103,8 @@ class SaveJob:
     """The tensors that are not as they were opened."""
     codec: str | None = None
     """One of the format's `codecs`."""
+    asks_for_codec: bool = False
+    """If an edited tensor needs another encoding and there is no `codec`, raise `NeedsCodec` rather than choose one."""
     graph_names: Mapping[str, str] = field(default_factory=dict)
     """For each of `tensors` that is stored under a key, what the graph calls it."""
     source_names: Mapping[str, str] = field(default_factory=dict)

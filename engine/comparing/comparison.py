@@ -133,6 +133,7 @@ def compare(
     `tolerance` is short for criteria with only that.
     """
     criteria, control = criteria or Criteria(tolerance), control or Control()
+    a, b = a.facing(b), b.facing(a)
     notes, gaps, tensors = [*a.notes, *b.notes], list[str](), Pairing()
     has_values, has_tensors = a.has_values and b.has_values, a.tensors is not None and b.tensors is not None
     if criteria.outputs_only and not has_values:

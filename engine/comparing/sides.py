@@ -13,6 +13,7 @@ from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import namesakes_of
 from netloupe.engine.comparing.layouts import arranged, arrangements
+from netloupe.engine.comparing.originals import as_converted, original_names
 from netloupe.engine.comparing.sequences import flattened
 from netloupe.engine.errors import InputError, NodeError
 from netloupe.engine.model.graph import Graph, ValueType
@@ -102,9 +103,10 @@ class Side:
                 return replace(side, failure=str(error).rstrip("."))
         if is_dump(other, run.model):
             return cls(side.title, stored=other.tensors)
-        weights, own = namesakes_of(run.model.tensors, other.tensors), run.model.tensors
+        own, lent = run.model.tensors, as_converted(graph, other.tensors)
+        weights = original_names(graph, lent) | namesakes_of(own, lent)
         fitting = {
-            name: other.tensors[its] for name, its in weights.items() if other.tensors[its].shape == own[name].shape
+            name: lent[its] for name, its in weights.items() if name in own and lent[its].shape == own[name].shape
         }
         for name, tensor in fitting.items():
             if tensor.dtype != own[name].dtype:
@@ -116,6 +118,11 @@ class Side:
             for name in kept[:1]
         ]
         return replace(side, graph=graph, run=twin, notes=tuple(notes), lends_weights=True)
+
+    def facing(self, other: "Side") -> "Side":
+        """If the other was converted from it, with its tensors laid out as they are there."""
+        tensors = self.tensors and as_converted(None if other.lends_weights else other.graph, self.tensors)
+        return self if tensors is self.tensors else replace(self, tensors=tensors)
 
     @property
     def is_bare(self) -> bool:
@@ -203,7 +210,7 @@ class Side:
 
 def kind_of(tensor: Tensor) -> str:
     """Which entry of `NOISE` it calls for."""
-    return _kind(tensor.dtype, tensor.encoding)
+    return "quantised" if tensor.rounding else _kind(tensor.dtype, tensor.encoding)
 
 
 @cache

@@ -10,6 +10,7 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Likenesses, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.measures import Difference, difference
+from netloupe.engine.comparing.originals import original_names
 from netloupe.engine.comparing.pairs import How, Pair, Pairing, Verdict
 from netloupe.engine.comparing.partners import work_of
 from netloupe.engine.comparing.sides import NOISE, Side, kind_of
@@ -34,6 +35,9 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
     """
     a, b, quickly = _in_order(side_a), _in_order(side_b), bool(side_a.run)
     namesakes, pairs = namesakes_of(a, b), dict[str, Pair]()
+    converted = original_names(side_a.graph, b) | {its: name for name, its in original_names(side_b.graph, a).items()}
+    converted = {ours: its for ours, its in converted.items() if ours in a and its in b and ours not in namesakes}
+    namesakes |= converted
     if alignment:
         placed = {ours: its for ours, its in alignment.values.items() if ours in a and its in b}
         used = set(placed.values())
@@ -53,7 +57,7 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
     doubted = {
         name: pair
         for name, pair in (pairs.items() if not alignment and (exported or not len(a) == len(b) == len(pairs)) else ())
-        if not pair.difference or pair.difference.cosine < RELATED
+        if name not in converted and (not pair.difference or pair.difference.cosine < RELATED)
     }
     pairs = {name: pair for name, pair in pairs.items() if name not in doubted}
     taken = {pair.b for pair in pairs.values()}
@@ -172,7 +176,7 @@ def _is_rounding(a: Tensor, b: Tensor, found: Difference) -> bool:
     if (a.dtype, a.encoding) == (b.dtype, b.encoding) or not (is_float(a.dtype) and is_float(b.dtype)) or found.faults:
         return False
     kinds, steps = (kind_of(a), kind_of(b)), [each.step for each in (a, b) if isinstance(each, DequantizedTensor)]
-    rounding = max(ROUNDING[kind] for kind in kinds)
+    rounding = sum(each.rounding or 0 for each in (a, b)) or max(ROUNDING[kind] for kind in kinds)
     if steps or "quantised" in kinds:
         return found.largest <= (sum(steps) if steps else rounding * found.scale)
     return found.relative <= rounding or ("float16" in kinds and found.largest <= LEAST_HALF)

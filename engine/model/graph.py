@@ -150,6 +150,15 @@ class GraphSource:
     """Gives JSON data. It is only needed on saving, and costly for a large graph."""
 
 
+@dataclass(frozen=True)
+class Original:
+    """A weight as it was before the model was converted."""
+
+    name: str
+    interleaved: int = 0
+    """In each of so many groups of its rows, the converter has dealt the two halves out in turn."""
+
+
 class GraphEdit(Protocol):
     """A pure change of a graph. It is a dataclass of JSON data, so that it can be stored and replayed."""
 
@@ -202,6 +211,8 @@ class Graph:
     source_names: Mapping[str, str] = field(default_factory=dict)
     """What the source calls each value and output that has been renamed."""
     dialect: Dialect | None = field(default=None, repr=False)
+    originals: Mapping[str, Original] = field(default_factory=dict, repr=False)
+    """By weight, where its format's converter follows a rule. A comparison pairs tensors by them."""
 
     def __post_init__(self) -> None:
         check_node_count(len(self.nodes))

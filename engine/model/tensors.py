@@ -73,6 +73,20 @@ class Tensor(ABC):
         return self.size * self.dtype.itemsize
 
     @property
+    def rounding(self) -> float | None:
+        """How far quantising may have moved a value, relative to the largest, if the encoding tells."""
+        return None
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a run should leave it as it is stored, and decode the rows that it needs."""
+        return False
+
+    def codes(self, rows: range) -> tuple[Array, Array, Array] | None:
+        """Of a packed matrix, if those rows are (code − zero) · scale: the codes, and each block's scale and zero."""
+        return None
+
+    @property
     def layout(self) -> str | None:
         """The file's label for the axes, such as NHWC, if it gives one."""
         return None
@@ -128,6 +142,13 @@ class PatchedTensor(Tensor):
 
     def held_open(self) -> AbstractContextManager[object]:
         return self.root.held_open()
+
+    @property
+    def is_packed(self) -> bool:
+        return self.root.is_packed
+
+    def codes(self, rows: range) -> tuple[Array, Array, Array] | None:
+        return None if next(self._near((rows, range(self.shape[1]))), None) else self.root.codes(rows)
 
     @cached_property
     def bounds(self) -> Box:

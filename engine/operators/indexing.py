@@ -102,7 +102,16 @@ def _taken(x: Array, indices: Array, axis: int) -> Index:
     return (*[slice(None)] * normalize_axis_index(axis, x.ndim), indices if indices.ndim else indices.item(), ...)
 
 
-@operator("Gather", computes=False, grows=True, shape_arithmetic=True, picks=True, tables={1: 0}, rearranges=True)
+@operator(
+    "Gather",
+    computes=False,
+    grows=True,
+    shape_arithmetic=True,
+    picks=True,
+    tables={1: 0},
+    rearranges=True,
+    looks_up=True,
+)
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return np.asarray(x.take(indices, axis) if indices.ndim else x[_taken(x, indices, axis)], x.dtype)
 

@@ -13,6 +13,7 @@ from netloupe.engine.kernels.products import choice
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.elementwise import blockwise, sum_to
+from netloupe.engine.operators.packed import PackedMatrix
 from netloupe.engine.operators.registry import Unsupported, operator
 
 JOB_PRODUCTS = 1 << 25
@@ -31,6 +32,9 @@ def product(
     if epilogue is not NOTHING and min(a.ndim, b.ndim) < 2:
         raise Unsupported
     has_kernel = a.dtype == b.dtype == np.float32 and a.size and b.size
+    if has_kernel and turned and isinstance(b, PackedMatrix):
+        y = np.concatenate([choice.linear(a, -1, band) for band in b.bands()], -1)
+        return epilogue.apply(y if bias is None else y + bias, -1)
     if has_kernel and b.ndim == 2 and _is_worth_packing(a.size // inner, b):
         right = choice.right_operand(b, turned=turned)
         return choice.linear(a, -1, right, bias, epilogue)

@@ -82,6 +82,8 @@ class Traits:
     """Which of softmax and sigmoid it is, if it gives probabilities."""
     filters: int | None = None
     """The place of an input that it only reads packed."""
+    looks_up: bool = False
+    """It takes rows from its first input, which may be a `PackedMatrix`."""
     levels: int | None = None
     """The place of a quantised weight. If it `quantises`, its scale and zero point follow; else the zero point is 3."""
     shaped_by: int | None = None

@@ -62,8 +62,9 @@ class Executor:
         with control.governing(), settings.applied():
             yield settings
 
-    def weight(self, name: str, revision: Revision) -> Any:
-        return self.memo.results(name, [revision.tensors.get(name)], lambda: [read_weight(name, revision)])[0]
+    def weight(self, name: str, revision: Revision, *, packed: bool = False) -> Any:
+        key, sources = (name, "packed") if packed else name, [revision.tensors.get(name)]
+        return self.memo.results(key, sources, lambda: [read_weight(name, revision, only_packed=packed)])[0]
 
     def execute(
         self,

@@ -21,7 +21,7 @@ from netloupe.engine.running.passes.facts import Facts
 from netloupe.engine.running.program import Program
 from netloupe.engine.running.shapes import weight_types
 from netloupe.engine.running.steps import Call, pruned, varying
-from netloupe.engine.running.weights import read_weight
+from netloupe.engine.running.weights import left_packed, read_weight
 
 LARGEST_RECORDED = 1 << 22
 """Beside calls that write more bytes than this on average, Python takes no time."""
@@ -55,7 +55,8 @@ class Schedule:
         stored = weight_types(graph, revision.tensors)
         facts = Facts.of(program, revision.tensors, stored | given_types(given), given, wanted)
         calls = optimized(facts) if passes else pruned(program.calls, given, wanted)
-        calls, types = list(_with_weights(calls, revision, given, wanted)), facts.inference.types
+        packed = left_packed(calls, revision, wanted) - {*given}
+        calls, types = list(_with_weights(calls, revision, given, wanted, packed)), facts.inference.types
         changing = varying(calls, given)
         each_run = [call for call in calls if not changing.isdisjoint(call.writes)]
         read = dict.fromkeys([*(key for call in each_run for key in call.reads), *wanted])
@@ -65,7 +66,7 @@ class Schedule:
         for call in (call for call in calls if call.traits.lazy and call.traits.view):
             stored_as[call.writes[0]] = stored_as.get(call.reads[0], call.reads[0])
         for key in (key for key in read if key not in changing):
-            if (size := nbytes(types, stored_as.get(key, key))) <= room or not size:
+            if (size := 0 if key in packed else nbytes(types, stored_as.get(key, key))) <= room or not size:
                 room -= size
                 kept.append(key)
         folding = Folding.of(pruned(calls, given, kept), kept)
@@ -76,7 +77,7 @@ class Schedule:
             key: (types[key.name].dtype, shape) for key in relied_on if (shape := facts.shape(key.name)) is not None
         }
         sizes = [nbytes(types, key) for key in (*given, *(key for call, _ in left for key in call.writes))]
-        is_fixed = all(_is_fixed(call, expected, given) for call, _ in left) and not address_limit()
+        is_fixed = all(_is_fixed(call, expected, given) for call, _ in left) and not (address_limit() or packed)
         is_worth_recording = passes and is_fixed and sum(sizes) < LARGEST_RECORDED * len(left)
         return cls(folding, left, facts.inference.consulted, stored, expected, wanted, is_worth_recording)
 
@@ -94,7 +95,7 @@ def _is_fixed(call: Call, expected: Mapping[Key, tuple[Any, ...]], given: Collec
 
 
 def _with_weights(
-    calls: Sequence[Call], revision: Revision, given: Collection[Key], wanted: Collection[Key]
+    calls: Sequence[Call], revision: Revision, given: Collection[Key], wanted: Collection[Key], packed: Collection[Key]
 ) -> Iterator[Call]:
     """With a call that reads each weight, just before it is needed."""
     plainly_read = {*wanted, *(key for call in calls for key in call.besides_filters)}
@@ -103,8 +104,8 @@ def _with_weights(
         for key in call.reads if call else wanted:
             if key not in at_hand:
                 at_hand.add(key)
-                in_memory = Traits(view=isinstance(revision.tensors.get(key.name), ArrayTensor))
-                function = partial(_read, key.name, key not in plainly_read)
+                in_memory = Traits(view=key in packed or isinstance(revision.tensors.get(key.name), ArrayTensor))
+                function = partial(_read, key.name, key in packed or key not in plainly_read)
                 yield Call(key.name, "weight", function, (REVISION,), (key,), traits=in_memory)
         if call:
             yield call

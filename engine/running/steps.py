@@ -43,6 +43,11 @@ class Call:
         filters = self.traits.filters if self.operator or not self.primitive else None
         return [key for place, key in enumerate(self.inputs) if key and place != filters and not self.traits.lazy]
 
+    @property
+    def unpacked(self) -> list[Key]:
+        """Of those, what cannot be a `PackedMatrix` either."""
+        return self.besides_filters[bool(self.operator and self.traits.looks_up) :]
+
     @cached_property
     def writes(self) -> tuple[Key, ...]:
         return tuple(key for key in self.outputs if key)

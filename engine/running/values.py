@@ -26,6 +26,7 @@ from netloupe.engine.running.program import Program
 from netloupe.engine.running.room import Room
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.updates import stored
+from netloupe.engine.running.weights import left_packed
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Values:
             self.afforded = True
         if (calls := self.calls_of(step)) is not step.calls:
             step = replace(step, calls=tuple(calls))
-        values, methods = self.gather(step.needs, control), settings().methods
+        values, methods = self.gather(step.needs, control, step=step), settings().methods
         methods.clear()
         started = time.perf_counter()
         self.executor.execute(step.unscheduled, values, self.given, control, self.computed)
@@ -80,12 +81,18 @@ class Values:
                 nbytes += array.nbytes
         return Record(seconds, ", ".join(dict.fromkeys(methods)), statistics, nbytes, types)
 
-    def gather(self, keys: Collection[Key], control: Control, *, hold: bool = True) -> dict[Key, Any]:
+    def gather(
+        self, keys: Collection[Key], control: Control, *, hold: bool = True, step: Step | None = None
+    ) -> dict[Key, Any]:
         """On the way it holds, whatever the budget, what a plain run of the missing part would.
 
-        Without `hold` it gives none of them, and leaves it to the budget how many are kept.
+        Without `hold` it gives none of them, and leaves it to the budget how many are kept. If they are for a `step`,
+        a weight may be given packed.
         """
-        calls, values = self._way_to(keys)
+        calls, starts = self._way_to(keys)
+        readers, wanted = ([*calls, *step.calls], step.results) if step else (calls, keys)
+        packed = left_packed(readers, self.revision, wanted)
+        values = {key: self._at_hand(key, key in packed) for key in starts}
         if calls:
             with self.working(control):
                 self.executor.execute(
@@ -135,14 +142,14 @@ class Values:
                 reached.update(key for key in call.writes if key not in self.given)
         return reached
 
-    def _way_to(self, keys: Collection[Key]) -> tuple[list[Call], dict[Key, Any]]:
-        """The calls to make, in order, and the arrays that they start from."""
-        at_hand, pending, seen = {}, list(keys), set(keys)
+    def _way_to(self, keys: Collection[Key]) -> tuple[list[Call], list[Key]]:
+        """The calls to make, in order, and what they start from."""
+        at_hand, pending, seen = [], list(keys), set(keys)
         places: dict[tuple[int, int], Call] = {}
         while pending:
             key = pending.pop()
             if key in self.computed or key in self.given or key not in self.program.producers:
-                at_hand[key] = self._at_hand(key)
+                at_hand.append(key)
                 continue
             number, call = self.program.producers[key]
             if (place := (number, self.program.steps[number].calls.index(call))) not in places:
@@ -151,11 +158,13 @@ class Values:
                 seen.update(call.reads)
         return [places[place] for place in sorted(places)], at_hand
 
-    def _at_hand(self, key: Key) -> Any:
+    def _at_hand(self, key: Key, packed: bool) -> Any:
         if key in self.given:
             return self.given[key]
         if key in self.computed:
             return self.computed.use(key)
+        if packed:
+            return self.executor.weight(key.name, self.revision, packed=True)
         return stored(key, self.executor, self.revision, self.minimizer)
 
 

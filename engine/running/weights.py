@@ -1,6 +1,7 @@
 """Reading a weight for a run."""
 
 import math
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from netloupe.engine.errors import InputError
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import Unread, freeze
 from netloupe.engine.memory import available_memory, free_text, size_text
+from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.operators.packed import PackedMatrix
+from netloupe.engine.running.steps import Call
 
 SMALLEST_UNREAD = 1 << 15
 """Smaller filters may be left to NumPy, which cannot take them packed."""
@@ -20,12 +24,25 @@ def may_stay_unread(shape: tuple[int, ...]) -> bool:
     return len(shape) <= 5 and math.prod(shape) >= SMALLEST_UNREAD
 
 
+def stays_packed(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.is_packed and len(tensor.shape) == 2 and may_stay_unread(tensor.shape)
+
+
+def left_packed(calls: Sequence[Call], revision: Revision, wanted: Collection[Key]) -> set[Key]:
+    """The weights that these calls can all take as a `PackedMatrix`."""
+    reads = (key for call in calls for key in call.reads if key.kind == "value")
+    packed = {key for key in reads if stays_packed(revision.tensors.get(key.name))}
+    return packed and packed.difference(wanted, *(call.unpacked for call in calls))
+
+
 def read_weight(name: str, revision: Revision, *, only_packed: bool = False) -> Array | Unread:
     """`only_packed` is for filters that nothing but convolutions and products will read."""
     if (tensor := revision.tensors.get(name)) is None:
         raise InputError(f"The weight '{name}' is missing. Open the graph with a file of weights that has it.")
     if isinstance(tensor, ArrayTensor):
         return freeze(np.require(tensor.read(), requirements="A"))
+    if only_packed and stays_packed(tensor):
+        return PackedMatrix(tensor)
     if only_packed and may_stay_unread(tensor.shape):
         return Unread(tensor.shape, tensor.dtype, lambda: np.require(tensor.read(), requirements="A"))
     return freeze(_copied(name, tensor))

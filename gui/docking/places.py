@@ -38,6 +38,7 @@ PANELS = (
     PanelPlace("Profile", "profile", "Run"),
     PanelPlace("Compare", "compare", "Run", needs_graph=False),
     PanelPlace("Repair", "repair", "Run", on_demand=True),
+    PanelPlace("Metadata", "metadata", "Run", needs_graph=False, on_demand=True),
     PanelPlace("Problems", "problems", "Run", needs_graph=False),
 )
 

@@ -24,6 +24,7 @@ from netloupe.gui.files.opening import Files
 from netloupe.gui.graph_view.panel import GraphPanel
 from netloupe.gui.inspector.panel import Inspector
 from netloupe.gui.panels.history import History
+from netloupe.gui.panels.metadata import Metadata
 from netloupe.gui.panels.nodes import NodeList
 from netloupe.gui.panels.notes import Notes
 from netloupe.gui.panels.timeline import Timeline
@@ -62,7 +63,7 @@ class Workbench(QMainWindow):
         self.pause, self.compare = PauseBanner(workspace), ComparePanel(workspace, actions)
         self.problems, self.profile = Problems(workspace), Profile(workspace)
         self.call_stack, self.repair = CallStack(workspace), RepairPanel(workspace, actions)
-        self.runs = RunList(workspace, actions, files.delete_run)
+        self.runs, self.metadata = RunList(workspace, actions, files.delete_run), Metadata(workspace)
         yield
         self.scan = ScanPage(workspace.segmenting, self.inspector.appearance)
         self.scan_bar = ScanBar(workspace, self.inspector, actions)
@@ -185,6 +186,8 @@ class Workbench(QMainWindow):
 
     def _opened(self) -> None:
         self._wanted.clear()
+        if (model := self._workspace.document.model) and model.details:
+            self._wanted.add("Metadata")
         self._show_docks()
         self._middle.setCurrentWidget(self.graph if self._workspace.document.graph else self.overview)
         self.graph.canvas.setFocus()

@@ -37,10 +37,9 @@ class SaveDialog(QFileDialog):
         self.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         self._formats = {file_filter(format.title, format.suffixes): format for format in formats}
         self.setNameFilters(list(self._formats))
-        codecs = {codec: codec for format in formats for codec in format.codecs}
-        self.codec, self.key = choice("Codec", {None: "as stored", **codecs}), field("Key", "as opened")
+        self.codec, self.key = choice("Codec", {None: "as stored"}), field("Key", "as opened")
         self.codec.setMinimumWidth(150)
-        self.codec.setToolTip("How a checkpoint's tensors are compressed. Palettes lose precision; zip does not")
+        self.codec.setToolTip("How a checkpoint's tensors are compressed, or the type of a GGUF file's edited ones")
         self.key.setToolTip("Store the tensors as __key__[name], as ccv does for a model")
         grid, name = self.layout(), self.findChild(QLineEdit, "fileNameEdit")
         assert isinstance(grid, QGridLayout) and name
@@ -69,7 +68,12 @@ class SaveDialog(QFileDialog):
     def _offer_options(self) -> None:
         suffix = Path(self._name.text()).suffix.lower() or f".{self.defaultSuffix()}"
         formats = [format for format in self._formats.values() if suffix in format.suffixes]
-        self.codec.setEnabled(any(format.codecs for format in formats))
+        codecs = [codec for format in formats for codec in format.codecs]
+        if codecs and codecs != [self.codec.itemData(place) for place in range(1, self.codec.count())]:
+            self.codec.clear()
+            for codec in (None, *codecs):
+                self.codec.addItem(codec or "as stored", codec)
+        self.codec.setEnabled(bool(codecs))
         self.key.setEnabled(any(format.has_keys for format in formats))
 
     def _target(self) -> SaveTarget:

@@ -1,6 +1,7 @@
 """The conversations around saving: where to, in which format, and what to do if it fails or has not been done."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.wording import counted
-from netloupe.io.errors import DataLoss, FileChanged, SourceChanged
+from netloupe.io.errors import DataLoss, FileChanged, NeedsCodec, SourceChanged
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.registry import format_named, formats, split_name
@@ -159,8 +160,23 @@ class Saving:
 
         other: Then = partial(self.save_as, then) if edits else partial(self._save_project, then, edits=False)
         elsewhere = target.path != self._document.path
-        failed = partial(self._tell_of_failure, {"Save as…": other}, again)
+
+        def failed(error: BaseException) -> None:
+            if isinstance(error, NeedsCodec):
+                self._ask_for_codec(
+                    error,
+                    lambda codec: self._write(replace(target, codec=codec), then, edits=edits, overwrite=overwrite),
+                )
+            else:
+                self._tell_of_failure({"Save as…": other}, again, error)
+
         self._document.save(target, saved, failed, edits=edits, overwrite=overwrite)
+
+    def _ask_for_codec(self, error: NeedsCodec, write: Callable[[str], object]) -> None:
+        advice = "Choose a type that holds the edit. A wider one rounds less, and takes more room."
+        text = f"{error.reason[0].upper()}{error.reason[1:]}.\n\n{advice}"
+        ways = {f"Store as {codec}": partial(write, codec) for codec in error.codecs}
+        ask(self._window, text, ways, "content-save-outline", theme.current().accent).open()
 
     def _tell_of_failure(
         self, other: Mapping[str, Then], again: Callable[[bool], object], error: BaseException

@@ -32,7 +32,8 @@ class SaveTarget:
 
     def write(self, model: Model, control: Control, warnings: list[str], **options: Any) -> list[Path]:
         """`options` are those of `save`."""
-        return save(model, self.path, None, control, warn=warnings.append, key=self.key, codec=self.codec, **options)
+        options |= {"key": self.key, "codec": self.codec, "ask_for_codec": True}
+        return save(model, self.path, None, control, warn=warnings.append, **options)
 
 
 class Document(QObject):

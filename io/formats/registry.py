@@ -11,6 +11,7 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.gguf import Gguf
 from netloupe.io.formats.keras import Keras, KerasHdf5
 from netloupe.io.formats.mnn import Mnn
 from netloupe.io.formats.monai_bundle import MonaiBundle
@@ -33,6 +34,7 @@ BUILT_IN: tuple[Format, ...] = (
     Checkpoint(),
     MonaiBundle(),
     NnUNet(),
+    Gguf(),
     Keras(),
     KerasHdf5(),
     Safetensors(),

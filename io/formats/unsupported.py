@@ -9,7 +9,6 @@ SIGNATURES = (
     (4, b"TFL3", "a TensorFlow Lite model", TO_ONNX),
     (4, b"ORTM", "a model in ONNX Runtime's own format", "Open the .onnx file that it was made from"),
     (4, b"ET12", "an ExecuTorch program", TO_ONNX),
-    (0, b"GGUF", "a GGUF file", "Open the safetensors file that it was made from"),
     (0, b"7767517", "an ncnn graph", TO_ONNX),
     (0, b"\x89PNG", "a picture", AS_INPUT),
     (0, b"\xff\xd8\xff", "a picture", AS_INPUT),

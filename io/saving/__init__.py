@@ -48,6 +48,7 @@ def save(
     warn: Callable[[str], object] = warnings.warn,
     key: str | None = None,
     codec: str | None = None,
+    ask_for_codec: bool = False,
     edits: bool = True,
     only: Collection[str] | None = None,
     overwrite: bool = False,
@@ -60,6 +61,8 @@ def save(
 
     `key` stores the tensors of a checkpoint as `__key__[name]`, and `codec` compresses them. Without a key, a model
     that was opened with one goes back among the rest of its file; the empty key saves it alone, by its own names.
+    In GGUF, `codec` is for edited tensors that cannot keep their type. Without it they get the smallest that will do,
+    unless you `ask_for_codec`, which raises `NeedsCodec`.
 
     Without `edits`, the tensors are written as they were last saved, so that only saved runs and settings are new.
     `only` exports those tensors as a bare checkpoint, which does not count as saving the model.
@@ -79,6 +82,7 @@ def save(
     with ledger.turn, about(path):
         with Staging(ledger.stamps, inputs=[*inputs, *other_files_read(model)], overwrite=overwrite) as staging:
             job = replace(_job(model, revision, path, staging, control, warn), codec=codec, saved_items=saved_items)
+            job = replace(job, asks_for_codec=ask_for_codec)
             writes = _checked(model, job, Path(weights) if weights else None, key)
             for format, each in writes:
                 with about(each.path), blaming(format):

@@ -40,6 +40,7 @@ def zipped(sample):
 # Files of tests/data, or functions that make one.
 SAMPLES = {
     "ccv": ["ccv/cnnp_nchw/model.ckpt", "ccv/datatypes/model.ckpt", "ccv/s4nnc_trailer/model.ckpt", project],
+    "gguf": ["gguf/llama_f16_split/model-00001-of-00003.gguf", "gguf/metadata_aligned/model.gguf"],
     "keras": ["keras/lambda_layer/model.keras"],
     "keras-h5": ["keras/legacy_keras3/model.h5"],
     "mnn": ["mnn/unet2d_int8_symmetric/model.mnn", "mnn/pool3d_same/model.mnn", "mnn/x3d_fp16/model.mnn"],

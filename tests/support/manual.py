@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import gguf_writing
 import nibabel
 import numpy as np
 import onnx
@@ -52,6 +53,8 @@ def furnish(folder):
     shutil.copytree(DATA / "monai_bundle", folder / "monai_bundle")
     write_cases(folder / "Dataset001_Brain", "ab")
     write_network(folder / "voxels.onnx")
+    llama = load(gguf_writing.write(folder / "llama.gguf", *gguf_writing.llama(), gguf_writing.matrices_as("Q4_0")))
+    save(Model(None, llama.tensors), folder / "llama.safetensors")
 
     unet = load(folder / "unet.onnx")
     scan, lesions = (
