@@ -13,6 +13,7 @@ from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.gguf import Gguf
 from netloupe.io.formats.keras import Keras, KerasHdf5
+from netloupe.io.formats.hugging_face import HuggingFace
 from netloupe.io.formats.mnn import Mnn
 from netloupe.io.formats.monai_bundle import MonaiBundle
 from netloupe.io.formats.mxnet import MxnetParams, MxnetSymbol
@@ -37,6 +38,7 @@ BUILT_IN: tuple[Format, ...] = (
     Gguf(),
     Keras(),
     KerasHdf5(),
+    HuggingFace(),
     Safetensors(),
     Npz(),
     Npy(),
@@ -94,7 +96,7 @@ def format_of(path: Path) -> Format:
 
 def _why_unknown(probe: Probe) -> str:
     if probe.is_folder:
-        return "this is not a file, nor the folder of an nnU-Net model or a MONAI bundle. Choose a file inside it"
+        return "this is not a file, nor the folder of an nnU-Net, MONAI or Hugging Face model. Choose a file inside it"
     if any(format.goes_by(probe.path) for format in formats()):
         return (
             f"this is not a model that Netloupe can open: it does not start as any {probe.path.suffix} file that it "

@@ -90,9 +90,12 @@ class Safetensors(Format):
         return True
 
     def write(self, job: SaveJob) -> None:
-        unknown = job.original if isinstance(job.original, dict) else {}
         if job.graph:
             job.warn("A safetensors file holds the tensors alone, without the graph.")
+        self.write_file(job, job.staging.file(job.path))
+
+    def write_file(self, job: SaveJob, path: Path) -> None:
+        unknown = job.original if isinstance(job.original, dict) else {}
         for name, tensor in job.tensors.items():
             if tensor.dtype not in CODES or name == METADATA:
                 raise FormatError(f"safetensors cannot hold the {tensor.dtype} tensor '{name}'. Save as .sqlite")
@@ -108,7 +111,7 @@ class Safetensors(Format):
             header[name] = {"dtype": code, "shape": shape, "data_offsets": (end, end := end + length)}
         text = json.dumps(header, separators=(",", ":")).encode()
         text += b" " * (-len(text) % 8)
-        with job.staging.file(job.path).open("wb") as file:
+        with path.open("wb") as file:
             start = file.write(struct.pack("<Q", len(text)) + text)
             for name, tensor in job.each_tensor():
                 file.seek(start + header[name]["data_offsets"][0])

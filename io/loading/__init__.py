@@ -15,7 +15,9 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.binary.stamps import OpenFile, Stamp, Status, collecting_files, stamps_of, status_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.format import Contents, Format, with_snapshot_tensors
+from netloupe.io.formats.hugging_face.configuration import with_configuration
 from netloupe.io.formats.nnunet.checkpoints import is_checkpoint
+from netloupe.io.formats.onnx import Onnx
 from netloupe.io.formats.pytorch import PyTorch
 from netloupe.io.formats.pytorch.aliases import Aliases
 from netloupe.io.formats.registry import blaming, format_named, format_of
@@ -182,6 +184,8 @@ def read_source(path: Path, *, as_tensors: bool = False) -> SourceFile:
             format = format_named(PyTorch.name)
         with blaming(format):
             contents = format.read(path)
+        if format.name == Onnx.name and not as_tensors:
+            contents = with_configuration(contents, path)
         if isinstance(graph := contents.graph, GraphSource) and graph.format != format.name:
             with suppress(FormatError):  # It can still serve as weights. Lowering its graph says what is wrong.
                 contents = format_named(graph.format).upgraded(contents, graph, path)

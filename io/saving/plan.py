@@ -135,7 +135,7 @@ def _as_stored(job: SaveJob, format: Format, model: Model, key: str | None) -> S
     # Other formats tie a tensor's name and type to their graph.
     file = file if file and (format.has_keys or not file.contents.graph) else None
     source, opened = file.contents if file else Contents(), model.opened.tensors
-    if file:
+    if file or format.has_folders:
         job = _in_stored_types(job, opened, {each.path for each in sources if each.format is format})
     former = {name: source.stored_names.get(name, name) for name in job.tensors}
     if source.key and job.lowered is None:

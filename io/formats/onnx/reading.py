@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
@@ -20,6 +21,8 @@ from netloupe.io.formats.onnx.graph import build_graph
 from netloupe.io.formats.onnx.protos import all_nodes, check_text, is_constant, model_nodes, subgraphs
 from netloupe.io.formats.onnx.scopes import all_slots, bodies
 from netloupe.io.formats.onnx.tensors import TensorReader
+from netloupe.io.processors import preprocessor
+from netloupe.io.processors.classes import class_settings, names_in_metadata
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1
 
@@ -51,7 +54,16 @@ def read(path: Path, format: str) -> Contents:
         reader.embed(tensor)
     tensors = {name: reader.tensor(name, slot) for name, slot in cancellable(all_slots(model.graph).items())}
     source = GraphSource(format, partial(to_document, model))
-    return Contents(tensors, build_graph(model, source), original=OnnxSource(model, tensors, source))
+    original = OnnxSource(model, tensors, source)
+    return Contents(tensors, build_graph(model, source), original=original, settings=_settings(model))
+
+
+def _settings(model: ModelProto) -> dict[str, Any]:
+    """The classes and the sampling rate, where exporters have put them into the metadata."""
+    metadata = {each.key: each.value for each in model.metadata_props}
+    rate = str(metadata.get("sample_rate", metadata.get("sampling_rate", "")))
+    sound = {preprocessor.TOPIC: {"sampling_rate": int(rate)}} if rate.isdecimal() and len(rate) < 8 else {}
+    return class_settings(names_in_metadata(metadata)) | sound
 
 
 def unlisted_tensors(model: ModelProto) -> Iterator[TensorProto]:

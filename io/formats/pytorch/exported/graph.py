@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -47,7 +48,10 @@ def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
         else:
             arguments.append(None)
     results = zip(frame.run(arguments), map(union, signature["output_specs"]), strict=True)
-    return builder.graph([each for each, (kind, _) in results if kind in ("user_output", "loss_output")], source)
+    built = builder.graph([each for each, (kind, _) in results if kind in ("user_output", "loss_output")], source)
+    if not (titles := document.get("output_names")):
+        return built
+    return replace(built, outputs=dict(zip(map(text, titles), built.outputs.values(), strict=True)))
 
 
 def _input_name(placeholder: str, argument: str, tensors: Mapping[str, Tensor]) -> str:

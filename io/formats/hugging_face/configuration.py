@@ -1,0 +1,108 @@
+"""The files beside a model that name its classes, split its text and prepare its inputs. They are read as data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from netloupe.engine.memory import MB, size_text
+from netloupe.io.binary.files import side_file
+from netloupe.io.errors import FormatError, about
+from netloupe.io.format import Contents
+from netloupe.io.formats.hugging_face import vocabularies
+from netloupe.io.formats.hugging_face.layout import CONFIG, home_of
+from netloupe.io.limits import parse_json
+from netloupe.io.processors import classes, preprocessor, tokenizer
+
+MAX_BYTES = 100 * MB
+LABELS = "labels.txt", "labels.json", "classes.txt", "imagenet_classes.txt", "synset.txt"
+POSITIONS = "max_position_embeddings", "n_positions", "max_target_positions"
+COUNT_FROM_PADDING = "roberta", "xlm-roberta", "camembert", "mpnet", "longformer"
+"""The first rows of their tables of positions are not for tokens."""
+NO_LIMIT = 1 << 31
+
+
+class Beside:
+    """The files in a model's own folder, and then in that of its configuration."""
+
+    def __init__(self, model: Path) -> None:
+        self.model, self._anchors = model, (model, home_of(model) / CONFIG)
+
+    def find(self, name: str) -> Path | None:
+        return next((side_file(each, name) for each in self._anchors if (each.parent / name).is_file()), None)
+
+    def text(self, name: str) -> str | None:
+        return _text_in(path) if (path := self.find(name)) else None
+
+    def json(self, name: str) -> dict[str, Any]:
+        return json_in(path) if (path := self.find(name)) else {}
+
+
+def with_configuration(contents: Contents, model: Path) -> Contents:
+    """What the file itself says comes first. A damaged file beside it does not keep the model from opening."""
+    beside, settings, notes = Beside(model), dict[str, Any](), list[str]()
+    parts: dict[str, Callable[[Beside], Mapping[str, Any]]] = {
+        classes.TOPIC: _classes,
+        tokenizer.TOPIC: _tokenizer,
+        preprocessor.TOPIC: _preprocessor,
+    }
+    for topic, read in parts.items():
+        try:
+            with about(model):
+                settings |= {topic: data} if (data := read(beside)) else {}
+        except FormatError as error:
+            notes.append(f"The model is open without its {topic}. {error}")
+    return replace(contents, settings={**settings, **contents.settings}, notes=(*contents.notes, *notes))
+
+
+def json_in(path: Path) -> dict[str, Any]:
+    with about(path):
+        try:
+            found = parse_json(_text_in(path).encode())
+        except ValueError:
+            found = None
+        if not isinstance(found, dict):
+            raise FormatError("it is not a valid JSON object")
+        return found
+
+
+def _text_in(path: Path) -> str:
+    with about(path):
+        if path.stat().st_size > MAX_BYTES:
+            raise FormatError(f"it may have at most {size_text(MAX_BYTES)}")
+        return path.read_bytes().decode("utf-8-sig")
+
+
+def _classes(beside: Beside) -> Mapping[str, Any]:
+    config = beside.json(CONFIG)
+    names = classes.names_in(config.get("id2label"))
+    if all(name == f"LABEL_{index}" for index, name in enumerate(names)):  # What transformers makes up.
+        file = next(filter(None, map(beside.find, (f"{beside.model.stem}.labels.txt", *LABELS))), None)
+        names = classes.read_labels(file) if file else names
+    overlap = config.get("problem_type") == "multi_label_classification" or len(names) == 1
+    return dict(classes.class_settings(names, overlap=overlap).get(classes.TOPIC, {}))
+
+
+def _tokenizer(beside: Beside) -> Mapping[str, Any]:
+    if not any(map(beside.find, ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json"))):
+        return {}
+    config, options = beside.json(CONFIG), beside.json("tokenizer_config.json")
+    text = beside.text("tokenizer.json") or vocabularies.tokenizer_json(beside.text, beside.json, config, options)
+    unused = 2 if config.get("model_type") in COUNT_FROM_PADDING else 0
+    lengths = [size - unused for key in POSITIONS if type(size := config.get(key)) is int]
+    lengths += [size] if type(size := options.get("model_max_length")) is int else []
+    return {
+        "json": text,
+        "max_length": min((each for each in lengths if 0 < each < NO_LIMIT), default=None),
+        "pad_id": config.get("pad_token_id"),
+        "decoder_start_id": config.get("decoder_start_token_id"),
+    }
+
+
+def _preprocessor(beside: Beside) -> Mapping[str, Any]:
+    processor = beside.json("processor_config.json")
+    nested = (processor.get(key) for key in ("image_processor", "feature_extractor"))
+    found = next((each for each in nested if isinstance(each, dict)), None) or beside.json("preprocessor_config.json")
+    if not found and isinstance(audio := beside.json(f"{beside.model.name}.json").get("audio"), dict):  # Piper's.
+        return {"sampling_rate": audio.get("sample_rate")}
+    return {key: each for key, each in found.items() if key != "mel_filters"}  # Those follow from the rest.
