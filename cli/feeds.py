@@ -21,7 +21,7 @@ def chosen_feeds(model: Model, inputs: Iterable[str], choices: Choices) -> Feeds
     graph = graph_of(model)
     follow_files(model, paths := named_paths("--input", inputs, (*graph.inputs, *graph.optional_inputs)))
     kept = recalled(graph := graph_of(model), model.settings)[0]
-    kept = kept if all(map(is_typed, paths.values())) else kept.without_files()
+    kept = kept if all(map(is_typed, paths.values())) and "text" not in choices else kept.without_files()
     if flags := flags_of(choices_of(graph, kept), without=GOAL_FLAGS):
         note(f"Using the inputs that the project remembers: {flags}")
     return feeds_of(graph, with_files(choices, paths), kept)
@@ -45,14 +45,16 @@ def naming_flags(preparations: Mapping[str, Preparation]) -> Iterator[None]:
 def fed_arrays(model: Model, feeds: Feeds) -> tuple[dict[str, Array], AbstractContextManager[None]]:
     """What the feeds come to, told of aside; and a block for the run, which adds advice to a failure of theirs."""
     graph = graph_of(model)
-    with naming_flags(preparations := feeds.preparations):
+    with naming_flags(feeds.preparations):
         samples = feeds.samples(model)
     for name, sample in samples.items():
         source, shape = feeds.source(graph, name), shape_text(sample.array.shape)
-        if not (source.path or source.generator):
+        if sample.encoding:
+            say(f"The input '{name}' is {source} as {len(sample.encoding.ids):,} tokens.", aside=True)
+        elif not (source.path or source.generator or feeds.follows_text(graph, name)):
             say(f"The input '{name}' was not given: using {_made_up(sample.array, source.seed)}.", aside=True)
-        elif source.path and name in preparations:
-            say(f"The input '{name}' is {source} as {shape}: {source.preparation}.", aside=True)
+        elif source.path and sample.preparation.texts():
+            say(f"The input '{name}' is {source} as {shape}: {sample.preparation}.", aside=True)
 
     @contextmanager
     def advising() -> Iterator[None]:

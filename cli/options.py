@@ -41,7 +41,7 @@ input_option = click.option(
     "inputs",
     multiple=True,
     metavar="[NAME=]PATH",
-    help="An input: .npy, .npz, NIfTI or a picture. A model with one input needs no name.",
+    help="An input: .npy, .npz, NIfTI, a picture, WAV or FLAC. A model with one input needs no name.",
 )
 
 precision_option = click.option(
@@ -56,9 +56,13 @@ ACTIVATION_FLAG = {
     "activation": ("KIND", "softmax if an output's classes compete, sigmoid if they may overlap. By default inferred.")
 }
 PREPARATION_FLAGS = {
+    "rate": ("HERTZ", "Resample a recording to this. By default, to the model's rate."),
     "axes": ("ORDER", "Reorder the spatial axes of a volume or picture, or all axes of an array: 2,1,0."),
     "flip": ("AXES", "Reverse these spatial axes: 0,2."),
     "crop": ("REGION", "Keep this region: 10:74,:,0:64."),
+    "resize": ("SIZE", "Then resize to this: 256x256."),
+    "edge": ("N", "Or resize in proportion, so that the shortest side is N. 800,1333 limits the longest."),
+    "filter": ("KIND", "Resize a picture as Pillow does: nearest, bilinear, bicubic or lanczos."),
     "fit": ("HOW", "Reach the model's size: centre (crop or pad), crop, pad, resize, cover or contain."),
     "size": ("SIZE", "Fit to this size, where the model leaves it free: 96x96x64."),
     "multiple": ("N", "Pad free sizes to a multiple of N, or reach one as --fit says."),
@@ -74,6 +78,11 @@ GENERATOR_FLAGS = {
     "generate": ("KIND", "Make an input up: normal, uniform, integers:BOUND, zeros, ones, impulse, ramp, or 1,0.5."),
     "seed": ("N", "For random values; 0 by default."),
     "dim": ("N", "Set a free size by its symbol, or as INPUT:AXIS, for every input that has it."),
+}
+TEXT_FLAGS = {
+    "text": ("TEXT", "A text for the model's tokenizer. It fills the ids, the mask, the types and the positions."),
+    "text-pair": ("TEXT", "A second text, such as the passage for a question."),
+    "append": ("IDS", "Tokens that follow the text, by their ids: 262,1110."),
 }
 Command = TypeVar("Command", bound=Callable[..., Any])
 Choices = dict[str, dict[str, str]]
@@ -107,9 +116,26 @@ def choice_options(flags: Mapping[str, tuple[str, str]]) -> Callable[[Command], 
     return decorate
 
 
+def text_options(command: Command) -> Command:
+    """They take no name, since a text may hold an equals sign."""
+
+    def collect(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
+        if len(texts) > 1:
+            raise click.BadParameter("it is given twice.")
+        for text in texts:
+            context.params.setdefault("choices", {})[option.opts[0].removeprefix("--")] = {"": text}
+
+    for flag, (value, help) in reversed(TEXT_FLAGS.items()):
+        option = click.option(
+            f"--{flag}", multiple=True, metavar=value, help=help, callback=collect, expose_value=False
+        )
+        command = option(command)
+    return command
+
+
 def input_options(command: Command) -> Command:
     """All that says what a model is fed. The command gets `inputs` and `choices`, for `chosen_feeds`."""
-    return input_option(choice_options(GENERATOR_FLAGS | PREPARATION_FLAGS)(command))
+    return input_option(text_options(choice_options(GENERATOR_FLAGS | PREPARATION_FLAGS)(command)))
 
 
 def chosen_precision(texts: Iterable[str]) -> "Precision":

@@ -36,6 +36,8 @@ TRIES = 5
 @input_options
 @ignore_settings_option
 @click.option("--out", type=PATH, help="Save the results as .npz, or a single one as .npy.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="Print the K likeliest classes or next tokens.")
+@click.option("--labels", type=PATH, help="Name the classes: a file with a name on each line, or JSON.")
 @click.option("--all", "keep_all", is_flag=True, help="Keep every node's output, not only the graph's.")
 @click.option("--break-on-nan", is_flag=True, help="Stop at the first node that yields NaN or Inf, and exit with 1.")
 @click.option("--break-if", multiple=True, metavar="EXPRESSION", help="The same for a condition: 'abs(x).max() > 1e4'.")
@@ -58,6 +60,8 @@ def run(
     choices: Choices,
     ignore_settings: bool,
     out: Path | None,
+    top: int | None,
+    labels: Path | None,
     keep_all: bool,
     break_on_nan: bool,
     break_if: tuple[str, ...],
@@ -79,15 +83,18 @@ def run(
       netloupe run unet.onnx --input scan.nii.gz --out mask.npz
       netloupe run unet.onnx --input scan.nii.gz --precision float16 --break-on-nan
       netloupe run net.onnx --input photo.jpg --fit cover --normalise imagenet
+      netloupe run distilgpt2 --text "The capital of France is" --top 5
       netloupe run bert.onnx --generate ids=integers:30000 --generate mask=ones --dim sequence=128
       netloupe run pair.onnx --input left=a.npy --input right=b.npy --all --save pair.sqlite
     """
     from netloupe.cli.feeds import chosen_feeds, fed_arrays
+    from netloupe.cli.top import print_top
     from netloupe.engine import Breakpoint, SavedRun, Session
     from netloupe.engine.debugging.session import DebugSession
     from netloupe.engine.running.program import graph_of
     from netloupe.io.inputs.remembering import files_of, remember
     from netloupe.io.inputs.writing import check_results_file, save_arrays
+    from netloupe.io.processors.classes import name_classes
     from netloupe.io.saving.overwriting import files_read
 
     if out and out.suffix.lower() not in (".npz", ".npy"):
@@ -99,6 +106,8 @@ def run(
     if turn is not None and not breakpoints:
         raise click.UsageError("--turn is for a breakpoint. Add --break-at, --break-if or --break-on-nan.")
     model = open_model(file, weights, key, partial, ignore_settings)
+    if labels:
+        name_classes(model, labels)
     feeds, graph = chosen_feeds(model, inputs, choices), graph_of(model)
     for each in breakpoints:
         each.check(graph)
@@ -106,6 +115,7 @@ def run(
     arrays, advising = fed_arrays(model, feeds)
     arrays |= _supplied(graph, supply)
     read = [*files_read(model), *files_of(feeds), *named_paths("--supply", supply, graph.producers).values()]
+    read += [labels] if labels else []
     if out:
         check_results_file(out, read, overwrite)
     if project:
@@ -128,6 +138,8 @@ def run(
             results, pause = with_progress(lambda control: session.run(arrays, wanted, control=control)), ""
     if results:
         _print(results)
+    if top and not pause:
+        print_top(model, results, feeds, top)
     if stepped and show_profile:
         _print_profile(stepped)
     if out and results:

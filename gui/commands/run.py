@@ -2,6 +2,7 @@
 
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
+from netloupe.io.inputs.text import takes_text
 
 SUPPLY = "Supply output from a file…"
 
@@ -21,6 +22,14 @@ def menu(context: Context) -> Menu:
 
     entries = [
         Command("inputs", "Inputs and targets…", context.choose_inputs, "Ctrl+I", "import", runnable),
+        Command(
+            "text",
+            "Type a text",
+            context.type_text,
+            "Ctrl+Shift+I",
+            "format-text",
+            lambda: (model := workspace.document.model) and takes_text(model),
+        ),
         Command(
             "declare-input",
             "Declare an input…",

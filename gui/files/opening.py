@@ -1,5 +1,6 @@
 """The conversations around files: which one to open, to bind, or to read data from."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,13 +18,15 @@ from netloupe.gui.files.scans import ScanFiles
 from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
+from netloupe.io.formats.hugging_face.layout import CONFIG
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES, is_sample
 from netloupe.io.inputs.scans import ITK_ENDINGS, NIFTI_ENDINGS, SCAN_ENDINGS, is_series
 from netloupe.io.inputs.torch_tensors import is_model
 from netloupe.resources import EXAMPLE
 
-INPUT_FILTERS = file_filter("Arrays, volumes and images", INPUT_SUFFIXES), ALL_FILES
+FROM_TRANSFORMERS = "The PyTorch weights, through transformers"
+INPUT_FILTERS = file_filter("Arrays, volumes, images and sound", INPUT_SUFFIXES), ALL_FILES
 
 
 class Files:
@@ -49,7 +52,7 @@ class Files:
         self._choose("Open a model", self.open)
 
     def choose_folder(self) -> None:
-        file_dialog(self._window, "Open an nnU-Net folder or a MONAI bundle", self.folder, [], self.open).open()
+        file_dialog(self._window, "Open a model's folder", self.folder, [], self.open).open()
 
     def choose_weights(self) -> None:
         self._choose("Bind weights", lambda path: self.unless_unsaved(lambda: self._workspace.bind_weights(path)))
@@ -70,6 +73,19 @@ class Files:
         question = "Take the tensors called __key__[name] or key.name.\nLeave it empty for the whole file."
         keys = self._document.keys
         ask_for_text(self._window, "Pick a key", question, self._document.key or keys[0], pick, [*keys, ""])
+
+    def choose_variant(self) -> None:
+        variants = self._document.variants
+        folder = Path(os.path.commonpath(variants))
+        titles = {
+            FROM_TRANSFORMERS if each.name == CONFIG else each.relative_to(folder).as_posix(): each for each in variants
+        }
+        present = next((title for title, path in titles.items() if path == self._document.path), next(iter(titles)))
+
+        def pick(title: str) -> None:
+            self.unless_unsaved(lambda: self._workspace.open_variant(titles.get(title, folder / title)))
+
+        ask_for_text(self._window, "Choose a variant", f"The graphs in {folder.name}:", present, pick, list(titles))
 
     def choose_output(self, node: Node | None) -> None:
         if node and (name := self._workspace.output_to_supply(node)):

@@ -32,6 +32,8 @@ from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.inputs.generators import MOST_BOUND
 from netloupe.io.inputs.preparation import Preparation
 from netloupe.io.inputs.preview import InputPreview, Previewer
+from netloupe.io.inputs.text import ids_input
+from netloupe.io.processors.tokenizer import tokenizer_of
 
 SIZE_TIP = "For every input that has this size. On auto it comes from a file, or else is chosen to suit the graph"
 NOT_GIVEN = "Choose a file or a generator for '{}'."
@@ -47,8 +49,11 @@ class InputsDialog(FormDialog):
         self._graph, self._queue = model.graph, workspace.previews
         graph, feeds, types = model.graph, workspace.feeder.feeds, workspace.diagram.types
         self._workspace, self._previewer, self._before = workspace, Previewer(model), feeds
+        for_text = ids_input(graph) if tokenizer_of(model) else None
         self.inputs = {
-            name: InputPage(name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder)
+            name: InputPage(
+                name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder, name == for_text
+            )
             for name in graph.inputs
         }
         self._activations = kept = remembered(model)
@@ -68,7 +73,7 @@ class InputsDialog(FormDialog):
         work = row(self._stack, self.preview, margins=(20, 16, 18, 14), spacing=20, grow=1)
         buttons = row(self.copy, self.message, *self.buttons, margins=(14, 10, 18, 12), grow=1)
         self.setLayout(column(row(self._sidebar(), work, spacing=0, grow=1), frame("rule"), buttons, spacing=0, grow=0))
-        self.resize(1100, 590)
+        self.resize(1100, 620)
         for page in self.inputs.values():
             page.file_chosen.connect(partial(self._follow_file, page))
         self.preview.offer_taken.connect(self.take_offer)
@@ -182,6 +187,8 @@ class InputsDialog(FormDialog):
         for line, each in self._pages.items():
             if isinstance(each, OutputPage):
                 detail = each.path.name if each.path else each.goal.loss or "no target"
+            elif feeds.follows_text(self._graph, each.name):
+                detail = "from the text" if feeds.text else "the first token"
             else:
                 detail = "not given" if each.name in lacking else str(feeds.source(self._graph, each.name))
             self.list.item(line).setData(DETAIL, detail)

@@ -1,10 +1,11 @@
 """The choices for one input, and for one output."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QPlainTextEdit, QWidget
 
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.objectives.losses import LOSSES
@@ -14,13 +15,15 @@ from netloupe.gui.files.opening import INPUT_FILTERS
 from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, field, row, spin_box
 from netloupe.io.inputs.feeds import Goal, Source
 from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
-from netloupe.io.inputs.preparation import FITS, NORMALISATIONS, Preparation
+from netloupe.io.inputs.preparation import FILTERS, FITS, NORMALISATIONS, Preparation
+from netloupe.io.inputs.text import MAX_CHARACTERS, Text
 
 LABEL_WIDTH = 76
-FILE_TIP = "An array, a picture, a NIfTI, NRRD or MHA volume, or a DICOM series: its folder, or any one of its files"
+FILE_TIP = "An array, a picture, a recording, a NIfTI, NRRD or MHA volume, or a DICOM series or one of its files"
 UNCHOSEN = "Not chosen: random, if no input has a file"
 CHOICES = {
     "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),
+    "filter": ({"": "Default"} | FILTERS, "How Pillow resizes a picture"),
     "normalise": ({"": "None"} | NORMALISATIONS, "With a clip window, a range is that window"),
     "channels": ({"": "RGB, as in the file", "bgr": "BGR"}, "The order of a picture's colours"),
 }
@@ -28,6 +31,9 @@ FIELDS = {
     "axes": ("as stored", "A new order, such as 2,1,0: of the spatial axes of a volume or picture, or all of an array"),
     "flip": ("none", "Spatial axes to reverse, counted from 0 in the new order, such as 0,2"),
     "crop": ("all, or such as 10:74,:,0:64", "START:STOP for each spatial axis. It comes before the fit"),
+    "resize": ("none", "Sizes to resize to before the fit, such as 256x256"),
+    "edge": ("any", "Resize in proportion, so that the shortest side is this: 256, or 800,1333 to limit the longest"),
+    "rate": ("the model's", "What a recording is resampled to, in hertz"),
     "size": ("the model's", "What to fit to where the model leaves sizes free, such as 96x96x64"),
     "multiple": ("1", "Free sizes become multiples of this, such as a U-Net's 16"),
     "fill": ("0", "The value of padding, which is added after normalising"),
@@ -75,8 +81,21 @@ class Page(QWidget):
 
 
 class InputPage(Page):
-    def __init__(self, name: str, declared: ValueType, source: Source, folder: Path) -> None:
+    def __init__(self, name: str, declared: ValueType, source: Source, folder: Path, takes_text: bool) -> None:
         super().__init__(name, declared, source.path, "None: generated", folder)
+        self._text = text = source.text or Text("")
+        self.text, self.pair = (
+            QPlainTextEdit(text.text),
+            self._field("second text", "none", "Such as a question's passage"),
+        )
+        self.text.setAccessibleName(f"Text for {name}")
+        self.text.setPlaceholderText("It also fills the mask, the types and the positions")
+        self.text.setTabChangesFocus(True)
+        self.text.setFixedHeight(120)
+        self.text.textChanged.connect(self.changed)
+        self.pair.setMaxLength(MAX_CHARACTERS + 1)
+        self.pair.setText(text.pair or "")
+        self._takes_text = takes_text or bool(source.text)
         kind, bound = parse_generator(source.kind)
         tip = "What the input holds while it has no file"
         self.generator = self._combo("Generator", {"": UNCHOSEN} | GENERATORS, tip, kind if source.generator else "")
@@ -87,6 +106,8 @@ class InputPage(Page):
         self.values.setText(", ".join(map(str, typed_values(source.kind))))
         self.fields = {step: self._field(step, *texts) for step, texts in FIELDS.items()}
         self.choices = {step: self._combo(step.title(), *texts) for step, texts in CHOICES.items()}
+        self._add("Text", self.text)
+        self._add("Second text", self.pair)
         self._add("File", self._file_row)
         for title, control in (("Generator", self.generator), ("Seed", self.seed), ("Below", self.bound)):
             self._add(title, control)
@@ -95,14 +116,15 @@ class InputPage(Page):
         self._form.addRow(Label("GEOMETRY", "section"))
         self._add("Axis order", self._beside("axes", "Flip", "flip"))
         self._add("Crop", self.fields["crop"])
-        self._add("Fit", self.choices["fit"])
+        self._add("Resize to", self._beside("resize", "Or edge", "edge"))
+        self._add("Fit", row(self.choices["fit"], self.choices["filter"], spacing=10, grow=0))
         self._add("To size", self._beside("size", "Multiple", "multiple"))
         self._add("Pad with", self._beside("fill", "Copies", "repeat"))
         self._form.addRow(Label("VALUES", "section"))
         self._add("Clip", self.fields["clip"])
         self._add("Normalise", self.choices["normalise"])
         self._add("Subtract", self._beside("mean", "Divide by", "std"))
-        self._add("Channels", self.choices["channels"])
+        self._add("Channels", row(self.choices["channels"], Label("Rate", "muted"), self.fields["rate"], spacing=10))
         self.prepare(source.preparation)
         self.seed.valueChanged.connect(self.changed)
         self.bound.valueChanged.connect(self.changed)
@@ -116,6 +138,9 @@ class InputPage(Page):
             texts = {step: each.text() for step, each in self.fields.items()}
             texts |= {step: each.currentData() for step, each in self.choices.items()}
             return Source(self.path, preparation=Preparation.parse(texts))
+        if typed := self.text.toPlainText():
+            text = Text(typed, self.pair.text() or None)
+            return Source(text=self._text if text == replace(self._text, appended=()) else text)
         kind = self.generator.currentData()
         if kind == "values":
             if not typed_values(self.values.text()):
@@ -141,13 +166,15 @@ class InputPage(Page):
         return row(self.fields[first], label, self.fields[second], spacing=10)
 
     def _show_what_applies(self) -> None:
-        kind = None if self.path else self.generator.currentData()
+        kind = None if self.path or self.text.toPlainText() else self.generator.currentData()
+        for part in (self.text, self.pair):
+            self._form.setRowVisible(part, self._takes_text and not self.path)
         self._form.setRowVisible(self.generator, kind is not None)
         self._form.setRowVisible(self.seed, kind in ("", *SEEDED))
         self._form.setRowVisible(self.bound, kind == "integers")
         self._form.setRowVisible(self.values, kind == "values")
         for line in range(self._first_step, self._form.rowCount()):
-            self._form.setRowVisible(line, kind is None)
+            self._form.setRowVisible(line, bool(self.path))
 
 
 class OutputPage(Page):

@@ -10,7 +10,7 @@ from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, Line, Paragraph, button, column, form, frame, refill
 from netloupe.io.inputs.preview import InputPreview, Thumbnail
 
-FIGURES = ("Shape", "Spacing", "Values", "Type", "Loss")
+FIGURES = ("Shape", "Spacing", "Rate", "Values", "Type", "Loss", "Tokens", "Steps")
 GAP, CAPTION = 10, 18
 
 

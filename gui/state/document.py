@@ -15,6 +15,7 @@ from netloupe.gui.state.workers import Job, Workers
 from netloupe.gui.widgets.wording import counted
 from netloupe.io import load, reopened, save
 from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.hugging_face.layout import variants_around
 from netloupe.io.journal.basis import Basis
 from netloupe.io.loading import keys_on_offer, sources_of
 
@@ -61,6 +62,8 @@ class Document(QObject):
         """The model and the weights that were opened."""
         self.key: str | None = None
         self.keys: list[str] = []
+        self.variants: list[Path] = []
+        """The files in the model's Hugging Face folder that give a graph."""
         """Those that could be picked."""
         self.target: SaveTarget | None = None
         """What Save writes without asking. A file of another format is only that once the user has said so."""
@@ -301,6 +304,7 @@ class Document(QObject):
         if self.model:
             self.model.unwatch(self._watcher)
         self.model, self.basis, self.target, self.files, self.key, self.keys = None, basis, None, None, None, []
+        self.variants = variants_around(basis.path) if basis else []
         if basis:
             self.model = model = basis.model
             self.files, self.key, self.keys = (basis.path, basis.weights), basis.key, keys_on_offer(model)

@@ -14,7 +14,7 @@ from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.targets import activation_shown
 from netloupe.io.processors.tokenizer import Encoding
 
-PICTURES, INTENSITY_STEPS = (".png", ".jpg", ".jpeg"), {"normalise", "mean", "std"}
+PICTURES = ".png", ".jpg", ".jpeg"
 
 
 class RunInputs:
@@ -75,11 +75,11 @@ class RunInputs:
         """What about the inputs may make the outputs meaningless."""
         for name in () if self.replayed or self.window else self.graph.inputs:
             source = self.feeds.source(self.graph, name)
-            if source.path is None and source.kind == "random" and not self.feeds.text:
+            if source.path is None and source.kind == "random" and not self.feeds.is_real:
                 return f"No file is chosen for '{name}', so it is seeded random"
             is_picture = source.path and source.path.suffix.lower() in PICTURES
-            is_raw = INTENSITY_STEPS.isdisjoint(source.preparation.texts())
-            if is_picture and is_raw and name in self.samples and is_float(self.samples[name].array.dtype):
+            sample = self.samples.get(name)
+            if is_picture and sample and not sample.preparation.sets_values and is_float(sample.array.dtype):
                 return (
                     f"'{name}' runs from 0 to 1. If the model expects ImageNet's range or another, see Inputs (Ctrl+I)"
                 )

@@ -199,6 +199,17 @@ class Workspace(QObject):
         if self.document.files:
             self._reopen(*self.document.files, key)
 
+    def open_variant(self, path: Path) -> None:
+        """It is fed the same, as far as it has the same inputs."""
+        feeds = self.feeder.feeds
+
+        def carry_over() -> None:
+            graph = self.document.graph
+            if graph and (sources := {name: each for name, each in feeds.sources.items() if name in graph.inputs}):
+                self.feeder.feed(Feeds(sources))
+
+        self.document.open(path, None, carry_over)
+
     def _reopen(self, path: Path, weights: Path | None, key: str | None) -> None:
         feeds, breakpoints = self.feeder.feeds, self.debugger.breakpoints.all
 

@@ -20,6 +20,7 @@ from netloupe.gui.files.opening import Files
 from netloupe.gui.files.recovery import Recovery
 from netloupe.gui.inputs.declaring import DeclareDialog
 from netloupe.gui.inputs.dialog import InputsDialog
+from netloupe.gui.inputs.text_bar import TextBar
 from netloupe.gui.panels.status import StatusBar
 from netloupe.gui.panels.welcome import Welcome
 from netloupe.gui.state.workspace import Workspace
@@ -58,6 +59,9 @@ class MainWindow(QMainWindow):
         self.welcome, self._pages = Welcome(self.commands.by_id, self.files.recent, self.files.reopen), QStackedWidget()
         self._pages.addWidget(self.welcome)
         self.addToolBar(self.toolbar)
+        self.addToolBarBreak()
+        self.text_bar = TextBar(workspace)
+        self.addToolBar(self.text_bar)
         self.setStatusBar(self.status)
         self.setCentralWidget(self._pages)
         self.setAcceptDrops(True)
@@ -103,6 +107,9 @@ class MainWindow(QMainWindow):
     def choose_inputs(self) -> None:
         if self.workspace.document.graph:
             InputsDialog(self, self.workspace, self.files.folder).open()
+
+    def type_text(self) -> None:
+        self.text_bar.begin()
 
     def choose_scans(self, scans: Path | None = None) -> None:
         from netloupe.gui.scans.dialog import SegmentDialog

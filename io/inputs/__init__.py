@@ -1,4 +1,4 @@
-"""Inputs and targets for a model: from arrays, scans and pictures, or made up."""
+"""Inputs and targets for a model: from arrays, scans, pictures and recordings, or made up."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pathlib import Path
 from netloupe.engine import ValueType
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
-from netloupe.io.inputs import dicom, itk, nifti, pictures, readers, torch_tensors
+from netloupe.io.inputs import dicom, itk, nifti, pictures, readers, sound, torch_tensors
 from netloupe.io.inputs.generators import random_input
 from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
 from netloupe.io.inputs.sample import Sample, prepared
@@ -37,6 +37,7 @@ INPUT_FORMATS = (
     InputFormat("PNG or JPEG image", (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff"), pictures.read_picture),
     InputFormat("BMP image", (".bmp",), (b"BM",), pictures.read_picture),
     InputFormat("TIFF image", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), pictures.read_picture),
+    InputFormat("WAV or FLAC recording", sound.SUFFIXES, sound.SIGNATURES, sound.read_sound),
     TORCH,
 )
 INPUT_SUFFIXES = tuple(suffix for format in INPUT_FORMATS for suffix in format.suffixes)

@@ -18,12 +18,13 @@ from netloupe.io.inputs.archives import Archives, inputs_in, is_archive
 from netloupe.io.inputs.axes import spatial_axes
 from netloupe.io.inputs.generators import SEEDED, parse_generator, random_input, typed_values
 from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
+from netloupe.io.inputs.processing import processed
 from netloupe.io.inputs.readers import Reader
 from netloupe.io.inputs.roles import ranked, suitable_generator
-from netloupe.io.inputs.sample import InputShapeError, Sample, leading, prepared
+from netloupe.io.inputs.sample import InputShapeError, Sample, leading
 from netloupe.io.inputs.sizes import fitted_sizes
 from netloupe.io.inputs.targets import load_target, target_and_loss
-from netloupe.io.inputs.text import LASTING, Text, ids_input, role_of, text_samples
+from netloupe.io.inputs.text import LASTING, Text, decoder_start, ids_input, is_for_decoder, role_of, text_samples
 
 USUAL_MULTIPLES = (16, 32, 64)
 
@@ -163,9 +164,9 @@ class Feeds:
         return Feeds({**sources, name: Source(text=text)}, self.goals if text == self.text else self.losses, sizes)
 
     def follows_text(self, graph: Graph, name: str) -> bool:
-        """Whether the text fills this input, as its mask, say."""
+        """Whether the text fills this input, as its mask, say. Beside any real input, a decoder has its first token."""
         source = self.source(graph, name)
-        return bool(self.text and role_of(name)) and not (
+        return bool(role_of(name) if self.text else self.is_real and is_for_decoder(name)) and not (
             source.path or source.awaited or source.generator or source.text
         )
 
@@ -206,7 +207,7 @@ class Feeds:
         scan: Sample | None = None
         with Archives(graph, Counter(files.values()), read) as archives:
             for name in files:
-                samples[name] = sample = self.sample(graph, name, archives.read, scan)
+                samples[name] = sample = self.sample(model, name, archives.read, scan)
                 scan = scan or (sample if sample.grid else None)
         for name in self.lacking(graph):
             raise MissingInput(name, self.source(graph, name).awaited)
@@ -222,16 +223,21 @@ class Feeds:
             if source.text:
                 types = {each: sized(graph, each, self.sizes) for each in (name, *following)}
                 samples |= text_samples(model, source.text, name, types)
+        if not self.text:
+            samples = decoder_start(model, {name: sized(graph, name, self.sizes) for name in following})
         for name in (name for name in following if name not in samples):
             raise MissingInput(name, None)
         return samples
 
-    def sample(self, graph: Graph, name: str, read: Reader = read_data, like: Sample | None = None) -> Sample:
+    def sample(self, model: Model, name: str, read: Reader = read_data, like: Sample | None = None) -> Sample:
         """Of an input that has a file."""
+        graph = graph_of(model)
         source, wanted = self.source(graph, name), sized(graph, name, self.sizes)
         assert source.path
         try:
-            return prepared(read(source.path, name, wanted), source.path, name, wanted, source.preparation, like)
+            return processed(
+                model, read(source.path, name, wanted), source.path, name, wanted, source.preparation, like
+            )
         except InputShapeError as error:
             raise FeedShapeError(error, self) from None
 

@@ -22,7 +22,8 @@ from netloupe.io.inputs.pictures import read_picture
 from netloupe.io.inputs.pixels import Pixels
 from netloupe.io.inputs.planning import of_one
 from netloupe.io.inputs.preparation import AS_IT_IS, Preparation
-from netloupe.io.inputs.sample import Sample, leading, prepared
+from netloupe.io.inputs.processing import processed
+from netloupe.io.inputs.sample import Sample, leading
 from netloupe.io.inputs.targets import OF_LABELS, load_target, takes_indices, target_and_loss
 
 TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
@@ -86,7 +87,8 @@ class Folder:
             paths = [self._root / file for file in case.files[name]]
             wanted, steps = of_one(self._graph.types.get(name, ValueType())), self._preparations.get(name, AS_IT_IS)
             scan = next((each for each in inputs.values() if each.grid), None)
-            inputs[name] = prepared(read_channels(paths, name, wanted), paths[0], name, wanted, steps, scan)
+            data = read_channels(paths, name, wanted)
+            inputs[name] = processed(self._model, data, paths[0], name, wanted, steps, scan)
         outputs, like = self._output_types(inputs), leading(inputs)
         if case.label is not None:
             return inputs | {name: Sample(self._label(case.label, name, each)) for name, each in outputs.items()}

@@ -9,6 +9,7 @@ import numpy as np
 from netloupe.engine import InputError
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.viewing import resampling
+from netloupe.io.inputs.pictures import filtered
 from netloupe.io.inputs.preparation import MAX_ELEMENTS, Preparation
 
 Sizes = tuple[int, ...]
@@ -30,7 +31,7 @@ class SpatialTransform:
     def plan(cls, source: Sizes, order: Sizes, wanted: Sequence[int | None], steps: Preparation) -> "SpatialTransform":
         """`wanted` has the model's size for each spatial axis, or None where it is free."""
         rank = len(source)
-        for step, given in (("crop", steps.crop), ("size", steps.size)):
+        for step, given in (("crop", steps.crop), ("resize", steps.resize), ("size", steps.size)):
             if given and len(given) != rank:
                 raise ValueError(f"'{step}' names {len(given)} axes, but it has {rank} spatial ones")
         if max(steps.flip, default=-1) >= rank:
@@ -41,7 +42,7 @@ class SpatialTransform:
         beyond = any(abs(end or 0) > size for size, span in zip(whole, spans, strict=True) for end in span)
         if beyond or not all(region):
             raise ValueError(f"'crop' is empty, or reaches beyond its {shape_text(whole)}")
-        sizes = tuple(map(len, region))
+        sizes = steps.resize or _with_edge(tuple(map(len, region)), *steps.edge)
         return cls(source, order, steps.flip, region, *_fitted(sizes, steps.size or wanted, steps))
 
     @property
@@ -54,8 +55,8 @@ class SpatialTransform:
         """Where the first element that is fed lies in the resized array. It is negative for padding."""
         return [int((size - final) / 2) for size, final in zip(self.resized, self.final, strict=True)]
 
-    def sampled(self, array: Array, first: int, *, nearest: bool) -> Array:
-        """All but the padding. The spatial axes of `array` start at `first`."""
+    def sampled(self, array: Array, first: int, *, nearest: bool, filter: str = "") -> Array:
+        """All but the padding. The spatial axes of `array` start at `first`. A `filter` is for a picture."""
         axes = range(first, first + len(self.order))
         others = array.size // math.prod(self.source)
         for sizes in (self.resized, self.final):
@@ -64,6 +65,7 @@ class SpatialTransform:
         array = np.moveaxis(array, [first + axis for axis in self.order], axes)
         array = np.flip(array, tuple(first + axis for axis in self.flip))
         array = array[(slice(None),) * first + tuple(slice(span.start, span.stop) for span in self.region)]
+        array = filtered(array, self.resized, filter) if filter else array
         # Shrinking comes first, so that no array on the way is larger than both ends.
         for axis in sorted(axes, key=lambda axis: self.resized[axis - first] / len(self.region[axis - first])):
             if (size := self.resized[axis - first]) != array.shape[axis]:
@@ -94,6 +96,13 @@ class SpatialTransform:
     @property
     def _scales(self) -> list[float]:
         return [len(span) / size for span, size in zip(self.region, self.resized, strict=True)]
+
+
+def _with_edge(sizes: Sizes, shortest: float = 0, longest: float = math.inf) -> Sizes:
+    """Rounded as torchvision and transformers round."""
+    least = min(sizes)
+    edge = min(shortest or least, longest * least / max(sizes))
+    return tuple(max(1, round(edge) if size == least else int(edge * size / least)) for size in sizes)
 
 
 def _fitted(sizes: Sizes, wanted: Sequence[int | None], steps: Preparation) -> tuple[Sizes, Sizes]:

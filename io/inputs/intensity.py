@@ -19,7 +19,7 @@ def adjusted(array: Array, spatial: range, channel: int | None, steps: Preparati
             raise ValueError(f"'{step}' is for {len(values)} channels, but it has {channels}")
         return np.array(values, array.dtype).reshape([-1 if axis == channel else 1 for axis in range(array.ndim)])
 
-    if steps.clip or steps.normalise or steps.mean or steps.std:
+    if steps.sets_values:
         array = array.astype(np.result_type(array.dtype, np.float32))
     if steps.clip:
         array = array.clip(steps.clip[0], steps.clip[1])

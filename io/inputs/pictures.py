@@ -48,6 +48,19 @@ def read_picture(path: Path, name: str, wanted: ValueType) -> Data:
     return Data(array, has_channels=True, pixels=pixels)
 
 
+def filtered(picture: Array, sizes: tuple[int, ...], filter: str) -> Array:
+    """Resized by Pillow, as most models' pictures were in training. It rounds those of 8 bits after each pass."""
+    from PIL import Image
+
+    white = 255 if is_float(picture.dtype) else 1
+    levels = np.rint(picture * white)
+    is_bytes = bool(((abs(levels - picture * white) < 1e-3) & (levels >= 0) & (levels <= 255)).all())
+    planes = np.moveaxis(levels.astype(np.uint8) if is_bytes else picture.astype(np.float32), -1, 0)
+    size, kind = (sizes[1], sizes[0]), Image.Resampling[filter.upper()]
+    resized = np.dstack([np.asarray(Image.fromarray(each).resize(size, kind)) for each in planes])
+    return resized / np.float32(white if is_bytes else 1)
+
+
 def _is_photograph(pixels: Pixels) -> bool:
     return pixels.stored is None or (pixels.is_indexed and len(np.unique(pixels.stored)) > MOST_LABELS)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from netloupe.engine import ValueType
-from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.io.inputs.axes import arranged, located, spatial_axes, spatial_sizes
 from netloupe.io.inputs.geometry import SpatialTransform
 from netloupe.io.inputs.preparation import FITS, MAX_ELEMENTS, Preparation
@@ -81,4 +81,9 @@ def _ways(data: Data, wanted: ValueType, steps: Preparation) -> dict[str, Prepar
         if fitting := {FITS[fit]: each for fit in ways if fits(each := replace(base, fit=fit, size=()))}:
             break
     reordered = [(title, each) for title, each in offers.items() if fits(each)][:1]
+    if data.is_picture and data.array.shape[-1] == 3 and is_float(data.array.dtype) and not steps.sets_values:
+        fitting |= {
+            f"{title}, and normalise for ImageNet": replace(way, normalise="imagenet")
+            for title, way in list(fitting.items())[:1]
+        }
     return dict(reordered) | fitting

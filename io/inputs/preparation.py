@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from netloupe.engine import InputError
+from netloupe.io.processors.preprocessor import MAX_RATE
 
 FITS = {
     "centre": "Crop or pad about the centre",
@@ -22,6 +23,7 @@ NORMALISATIONS = {
     "imagenet": "ImageNet mean and deviation",
     "bytes": "Picture values 0 … 255",
 }
+FILTERS = {"nearest": "Nearest", "bilinear": "Bilinear", "bicubic": "Bicubic", "lanczos": "Lanczos"}
 MAX_ELEMENTS = 1 << 28
 """Of an array that is made up, resized or padded."""
 
@@ -32,11 +34,19 @@ Span = tuple[int | None, int | None]
 class Preparation:
     """Steps in the order in which they are taken. By default there are none."""
 
+    rate: int = 0
+    """What to resample a recording to, if not to the model's own rate."""
     axes: tuple[int, ...] = ()
     """A new order for the spatial axes of a volume or picture, or for all the axes of an array."""
     flip: tuple[int, ...] = ()
     crop: tuple[Span, ...] = ()
     """A start and a stop for each spatial axis, as in a slice."""
+    resize: tuple[int, ...] = ()
+    """Sizes to resize to, before the fit."""
+    edge: tuple[int, ...] = ()
+    """Or else, in proportion: the shortest side, and perhaps the most that the longest may be."""
+    filter: str = ""
+    """One of `FILTERS`, with which Pillow resizes a picture."""
     fit: str = ""
     """One of `FITS`. With only a `size` or a `multiple`, it is "centre"."""
     size: tuple[int, ...] = ()
@@ -58,6 +68,10 @@ class Preparation:
             "axes": sorted(self.axes) == list(range(len(self.axes))),
             "flip": len(set(self.flip)) == len(self.flip) and min(self.flip, default=0) >= 0,
             "crop": all(len(span) == 2 for span in self.crop),
+            "rate": 0 <= self.rate <= MAX_RATE,
+            "resize": all(0 < size <= MAX_ELEMENTS for size in self.resize),
+            "edge": len(self.edge) <= (0 if self.resize else 2) and all(0 < each <= MAX_ELEMENTS for each in self.edge),
+            "filter": self.filter in ("", *FILTERS),
             "fit": self.fit in ("", *FITS),
             "size": all(0 < size <= MAX_ELEMENTS for size in self.size),
             "multiple": 0 < self.multiple <= MAX_ELEMENTS,
@@ -85,6 +99,10 @@ class Preparation:
                 raise _refusal(step, text) from None
         return cls(**values)
 
+    @property
+    def sets_values(self) -> bool:
+        return bool(self.clip or self.normalise or self.mean or self.std)
+
     def texts(self) -> dict[str, str]:
         """The inverse of `parse`."""
         chosen = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
@@ -105,9 +123,16 @@ def _span(text: str) -> Span:
 
 
 STEPS: Mapping[str, tuple[Callable[[str], Any], str]] = {
+    "rate": (int, f"hertz up to {MAX_RATE}, such as 16000"),
     "axes": (_several(int), "each axis once, counted from 0, such as 2,1,0"),
     "flip": (_several(int), "spatial axes, counted from 0, such as 0,2"),
     "crop": (_several(_span), "START:STOP for each spatial axis, such as 10:74,:,0:64"),
+    "resize": (_several(int, "x×"), "a size for each spatial axis, such as 256x256"),
+    "edge": (
+        _several(int),
+        "the shortest side, and perhaps a limit for the longest, such as 800,1333, without 'resize'",
+    ),
+    "filter": (str, f"one of {', '.join(FILTERS)}"),
     "fit": (lambda text: text.replace("center", "centre"), f"one of {', '.join(FITS)}"),
     "size": (_several(int, "x×"), "a size for each spatial axis, such as 96x96x64"),
     "multiple": (int, "a whole number from 1, such as 16"),
@@ -125,7 +150,7 @@ AS_IT_IS = Preparation()
 
 def _text(step: str, value: object) -> str:
     if isinstance(value, tuple | list):
-        separator = {"size": "x", "clip": ":", "span": ":"}.get(step, ",")
+        separator = {"size": "x", "resize": "x", "clip": ":", "span": ":"}.get(step, ",")
         return separator.join(_text("span", each) for each in value)
     return "" if value is None else str(value).removesuffix(".0")
 

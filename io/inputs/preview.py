@@ -52,12 +52,14 @@ class Previewer:
     def of_input(self, feeds: Feeds, name: str) -> InputPreview:
         source, graph = feeds.source(self._graph, name), self._graph
         try:
+            if source.text or feeds.follows_text(graph, name):
+                return _preview(feeds.of_text(self._model)[name], None)
             data = self._read(source.path, name, sized(graph, name, feeds.sizes)) if source.path else None
             try:
-                files = self._files(feeds, until=name if data else None)
+                files = self._files(feeds, until=name if data else None) | ({} if data else feeds.of_text(self._model))
                 scan = next((each for each in files.values() if each.grid), None)
                 sample = (
-                    feeds.sample(graph, name, self._read, scan)
+                    feeds.sample(self._model, name, self._read, scan)
                     if data
                     else feeds.made_up(self._model, [name], files)[name]
                 )
@@ -89,7 +91,7 @@ class Previewer:
         for name in takewhile(lambda name: name != until, self._graph.inputs):
             if feeds.source(self._graph, name).path:
                 with suppress(NetloupeError):  # That input's own preview tells of it.
-                    samples[name] = feeds.sample(self._graph, name, self._read)
+                    samples[name] = feeds.sample(self._model, name, self._read)
         return samples
 
 
@@ -101,6 +103,11 @@ def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str 
         "Values": " → ".join(dict.fromkeys(map(_range, (data.array, array) if data else (array,)))),
         "Type": str(array.dtype),
         "Loss": loss,
+        "Tokens": " | ".join(sample.encoding.tokens[:100]) if sample.encoding else "",
+        "Rate": " → ".join(
+            dict.fromkeys(f"{each:,} Hz" for each in (data and data.rate, sample.preparation.rate) if each)
+        ),
+        "Steps": str(sample.preparation) if data and data.pixels else "",
     }
     return InputPreview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
 

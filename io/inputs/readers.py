@@ -32,13 +32,15 @@ class Data:
     """Between the values of a volume that stores them as scaled whole numbers."""
     pixels: Pixels | None = None
     """Of a picture, before any preparation."""
+    rate: int | None = None
+    """Of a recording, in hertz."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "array", self.array.astype(self.array.dtype.newbyteorder("="), copy=False))
 
     @property
     def is_picture(self) -> bool:
-        return self.has_channels and self.affine is None
+        return self.has_channels and self.affine is None and not self.rate
 
     @property
     def shape(self) -> tuple[int, ...]:

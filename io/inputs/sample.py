@@ -63,13 +63,15 @@ def prepared(
     data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation = AS_IT_IS, like: Sample | None = None
 ) -> Sample:
     """`like` is an earlier input of the same model. Inputs that the user has turned differently are left so."""
+    if steps.rate and steps.rate != data.rate:
+        raise InputError(f"{path}: it cannot be used as '{name}': 'rate' is for a recording that a model is fed.")
     if like and like.grid and (steps.axes, steps.flip) == (like.preparation.axes, like.preparation.flip):
         with suppress(OtherGrid):  # Such as the two scans that a model is to register.
             data = aligned(data, like.grid)
     if wanted.dtype is not None and not is_float(wanted.dtype):
         data = data.with_whole_labels()
     result, geometry = data, None
-    if replace(steps, repeat=1) != AS_IT_IS:
+    if replace(steps, repeat=1, rate=0) != AS_IT_IS:
         with refusing(path, name):
             result, geometry = _taken_through(data, wanted, steps)
     array = arranged(result.array, of_one(wanted) if steps.repeat > 1 else wanted, data.has_channels)
@@ -117,7 +119,10 @@ def _taken_through(data: Data, wanted: ValueType, steps: Preparation) -> tuple[D
     whole, white = not is_float(dtype), 255 if array.dtype == np.uint8 else 1
     # Whole numbers are ids or labels, which cannot be blended, unless they are a photograph's.
     is_photograph = whole and data.is_picture and _has_shades(array, dtype.itemsize)
-    array = geometry.sampled(array, spatial.start, nearest=whole and not is_photograph)
+    if steps.filter and not data.is_picture:
+        raise ValueError("'filter' is for a picture")
+    nearest = whole and not is_photograph
+    array = geometry.sampled(array, spatial.start, nearest=nearest, filter="" if nearest else steps.filter)
     if is_photograph:
         array = np.rint(array).astype(data.array.dtype)
     array = adjusted(array, spatial, channel, steps, white)

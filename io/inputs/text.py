@@ -59,6 +59,24 @@ def ids_input(graph: Graph) -> str | None:
     return next(iter(named or (others if len(others) == 1 else ())), None)
 
 
+def takes_text(model: Model) -> bool:
+    """A recogniser of speech has a tokenizer too, but only for what it writes."""
+    name = ids_input(model.graph) if model.graph and tokenizer_of(model) else None
+    return bool(name and not is_for_decoder(name))
+
+
+def is_for_decoder(name: str) -> bool:
+    return role_of(name) in ("decoder ids", "decoder mask")
+
+
+def decoder_start(model: Model, types: Mapping[str, ValueType]) -> dict[str, Sample]:
+    """The first token, for those of these inputs that belong to the decoder behind an encoder."""
+    if not (tokenizer := tokenizer_of(model)) or (start := tokenizer.decoder_start_id) is None:
+        return {}
+    rows = {name: [start if role_of(name) == "decoder ids" else 1] for name in filter(is_for_decoder, types)}
+    return {name: Sample(_filled(name, types[name], row)) for name, row in rows.items()}
+
+
 def text_samples(model: Model, text: Text, name: str, types: Mapping[str, ValueType]) -> dict[str, Sample]:
     """For the input `name`, and for those others among `types` that follow from it."""
     if not (tokenizer := tokenizer_of(model)):
@@ -81,10 +99,8 @@ def text_samples(model: Model, text: Text, name: str, types: Mapping[str, ValueT
     }
     if role_of(name) == "decoder ids":
         rows["decoder mask"] = rows.pop("mask")
-    elif tokenizer.decoder_start_id is not None:
-        rows |= {"decoder ids": [tokenizer.decoder_start_id], "decoder mask": [1]}
     ids = _filled(name, types[name], [*encoding.ids, *[tokenizer.pad_id or 0] * len(padding)])
-    samples = {name: Sample(ids, encoding=encoding)}
+    samples = {**decoder_start(model, types), name: Sample(ids, encoding=encoding)}
     for other, kind in types.items():
         if other != name and (role := role_of(other)) in rows:
             samples[other] = Sample(_filled(other, kind, rows[role]))

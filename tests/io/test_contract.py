@@ -72,9 +72,11 @@ SAMPLES = {
     "tvm-json": ["tvm-json/relay_dnnl_fused2d/model.json"],
     "tvm-params": ["tvm-json/params_dtypes/dtypes.params"],
 }
-every_format = pytest.mark.parametrize(("name", "number"), [(each.name, 0) for each in BUILT_IN])
+# A Hugging Face model is never one file. test_hugging_face.py asks the same of its folders.
+OF_FILES = [each for each in BUILT_IN if each.name != "hugging-face"]
+every_format = pytest.mark.parametrize(("name", "number"), [(each.name, 0) for each in OF_FILES])
 every_sample = pytest.mark.parametrize(
-    ("name", "number"), [(each.name, n) for each in BUILT_IN for n in range(len(SAMPLES.get(each.name, [None])))]
+    ("name", "number"), [(each.name, n) for each in OF_FILES for n in range(len(SAMPLES.get(each.name, [None])))]
 )
 
 

@@ -13,6 +13,7 @@ from netloupe.io.formats.hugging_face import vocabularies
 from netloupe.io.formats.hugging_face.layout import CONFIG, home_of
 from netloupe.io.limits import parse_json
 from netloupe.io.processors import classes, preprocessor, tokenizer
+from netloupe.io.processors.voice import voice_settings
 
 MAX_BYTES = 100 * MB
 LABELS = "labels.txt", "labels.json", "classes.txt", "imagenet_classes.txt", "synset.txt"
@@ -42,16 +43,17 @@ def with_configuration(contents: Contents, model: Path) -> Contents:
     """What the file itself says comes first. A damaged file beside it does not keep the model from opening."""
     beside, settings, notes = Beside(model), dict[str, Any](), list[str]()
     parts: dict[str, Callable[[Beside], Mapping[str, Any]]] = {
-        classes.TOPIC: _classes,
-        tokenizer.TOPIC: _tokenizer,
-        preprocessor.TOPIC: _preprocessor,
+        "classes": _classes,
+        "tokenizer": _tokenizer,
+        "preprocessing": _preprocessor,
+        "voice": lambda beside: voice_settings(beside.json(f"{model.name}.json")),
     }
-    for topic, read in parts.items():
+    for title, read in parts.items():
         try:
             with about(model):
-                settings |= {topic: data} if (data := read(beside)) else {}
+                settings |= read(beside)
         except FormatError as error:
-            notes.append(f"The model is open without its {topic}. {error}")
+            notes.append(f"The model is open without its {title}. {error}")
     return replace(contents, settings={**settings, **contents.settings}, notes=(*contents.notes, *notes))
 
 
@@ -80,7 +82,7 @@ def _classes(beside: Beside) -> Mapping[str, Any]:
         file = next(filter(None, map(beside.find, (f"{beside.model.stem}.labels.txt", *LABELS))), None)
         names = classes.read_labels(file) if file else names
     overlap = config.get("problem_type") == "multi_label_classification" or len(names) == 1
-    return dict(classes.class_settings(names, overlap=overlap).get(classes.TOPIC, {}))
+    return classes.class_settings(names, overlap=overlap)
 
 
 def _tokenizer(beside: Beside) -> Mapping[str, Any]:
@@ -91,18 +93,18 @@ def _tokenizer(beside: Beside) -> Mapping[str, Any]:
     unused = 2 if config.get("model_type") in COUNT_FROM_PADDING else 0
     lengths = [size - unused for key in POSITIONS if type(size := config.get(key)) is int]
     lengths += [size] if type(size := options.get("model_max_length")) is int else []
-    return {
+    data = {
         "json": text,
         "max_length": min((each for each in lengths if 0 < each < NO_LIMIT), default=None),
         "pad_id": config.get("pad_token_id"),
         "decoder_start_id": config.get("decoder_start_token_id"),
     }
+    return {tokenizer.TOPIC: data}
 
 
 def _preprocessor(beside: Beside) -> Mapping[str, Any]:
     processor = beside.json("processor_config.json")
     nested = (processor.get(key) for key in ("image_processor", "feature_extractor"))
     found = next((each for each in nested if isinstance(each, dict)), None) or beside.json("preprocessor_config.json")
-    if not found and isinstance(audio := beside.json(f"{beside.model.name}.json").get("audio"), dict):  # Piper's.
-        return {"sampling_rate": audio.get("sample_rate")}
-    return {key: each for key, each in found.items() if key != "mel_filters"}  # Those follow from the rest.
+    found.pop("mel_filters", None)  # They follow from the rest.
+    return {preprocessor.TOPIC: found} if found else {}

@@ -1,0 +1,49 @@
+"""A photo or a recording as the model's own configuration wants it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from netloupe.engine import Model, ValueType
+from netloupe.engine.arrays import is_float
+from netloupe.io.errors import about
+from netloupe.io.inputs.features import features, has_features
+from netloupe.io.inputs.photos import configured
+from netloupe.io.inputs.preparation import Preparation
+from netloupe.io.inputs.readers import Data
+from netloupe.io.inputs.sample import Sample, prepared, refusing
+from netloupe.io.inputs.sound import mono, resampled
+from netloupe.io.processors.preprocessor import preprocessor_of, sampling_rate
+
+
+def processed(
+    model: Model, data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation, like: Sample | None = None
+) -> Sample:
+    """As `prepared`. An array is taken to be processed already, and so is a picture for an input such as a mask."""
+    if data.rate:
+        return _recording(model, data, path, name, wanted, steps)
+    if data.pixels and (wanted.dtype is None or is_float(wanted.dtype)) and "mask" not in name.lower():
+        steps = configured(preprocessor_of(model), steps)
+        if wanted.shape and len(wanted.shape) == 4 and not isinstance(wanted.shape[1], int) and preprocessor_of(model):
+            wanted = replace(wanted, shape=(wanted.shape[0], data.array.shape[-1], *wanted.shape[2:]))
+    return prepared(data, path, name, wanted, steps, like)
+
+
+def _recording(model: Model, data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation) -> Sample:
+    """The user's steps act on the waveform, once it is resampled."""
+    assert data.rate
+    config, rate = preprocessor_of(model), steps.rate or sampling_rate(model) or data.rate
+    keeps_channels = data.array.shape[-1] in (wanted.shape or ())[1:] and not has_features(config)
+    with about(path):
+        data = resampled(data if keeps_channels else mono(data), rate)
+    steps = replace(steps, rate=rate)
+    if not has_features(config):
+        if not keeps_channels or data.array.shape[-1] == 1:
+            data = replace(data, array=data.array[:, 0], has_channels=False)
+        return replace(prepared(data, path, name, wanted, steps), rate=rate)
+    wave = prepared(
+        Data(data.array[:, 0], rate=rate), path, name, ValueType(shape=(None,)), replace(steps, repeat=1)
+    ).array
+    with refusing(path, name):
+        array = features(wave, rate, config)
+    sample = prepared(Data(array), path, name, wanted, Preparation(repeat=steps.repeat))
+    return replace(sample, preparation=steps, rate=rate if array.ndim == 1 else None)
