@@ -13,6 +13,7 @@ TOPIC = "tokenizer"
 
 Or it holds `piper`, the text of a voice's configuration.
 """
+VOCABULARY_SLACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Tokenizer:
     def rows(self) -> dict[str, list[Any]]:
         """What it gives further inputs whatever the text, by their roles."""
         return {}
+
+    def is_vocabulary(self, count: int) -> bool:
+        """Whether so many scores are one for each token. Models round their vocabulary up, and tokenizers add some."""
+        return abs(count - self.size) <= VOCABULARY_SLACK * count
 
     def encode(self, text: str, pair: str | None = None, appended: Sequence[int] = ()) -> Encoding:
         """`appended` are ids that follow as they are, since their text might be split otherwise."""

@@ -1,0 +1,90 @@
+"""`netloupe run --top`: the likeliest classes or tokens of each output. It loads the engine, so import it late."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from netloupe.cli.terminal import say, table
+from netloupe.engine import InputError, Model
+from netloupe.engine.arrays import Array, is_float
+from netloupe.engine.objectives.activations import activation_of, final_activation
+from netloupe.engine.running.program import graph_of
+from netloupe.engine.viewing.ranking import are_probabilities, best, mapped_labels, probabilities
+from netloupe.io.inputs.feeds import Feeds
+from netloupe.io.inputs.text import is_for_decoder
+from netloupe.io.processors.classes import class_names, classes_overlap
+from netloupe.io.processors.tokenizer import Encoding, tokenizer_of
+
+MASKS = "[MASK]", "<mask>"
+
+
+def print_top(model: Model, results: Mapping[str, Any], feeds: Feeds, count: int) -> None:
+    """Of the outputs that have names or, if none has, of all that are a row of scores for each sample."""
+    graph = graph_of(model)
+    outputs = {name: rows for name in graph.outputs if (rows := _as_rows(results.get(name))) is not None}
+    names = {name: _names(model, name, rows) for name, rows in outputs.items()}
+    chosen = [name for name in outputs if names[name]] or [name for name in outputs if outputs[name].ndim == 2]
+    if (known := class_names(model)) and not any(names.values()):
+        sizes = " or ".join(f"{outputs[name].shape[-1]:,}" for name in chosen) or "no"
+        raise InputError(
+            f"There are names for {len(known):,} classes, but the model gives {sizes} scores. See --labels."
+        )
+    if not chosen:
+        raise InputError("--top ranks classes or tokens, but no output of this model is scores for them.")
+    # The rows of an encoder's decoder are not those of the text.
+    decoded = any(is_for_decoder(name) and not feeds.source(graph, name).text for name in graph.inputs)
+    encoding = (
+        None if decoded else next((each.encoding for each in feeds.of_text(model).values() if each.encoding), None)
+    )
+    for name in chosen:
+        kind, name_of = names[name] or ("class", lambda _: "-")
+        for place, row in _places(outputs[name], encoding, is_vocabulary=kind == "token"):
+            shares = probabilities(row, _activation(model, name, row))
+            say()
+            say(f"{name}{place}:")
+            lines = (
+                (name_of(each), each, f"{shares[each]:.4f}", f"{float(row[each]):.4g}") for each in best(row, count)
+            )
+            table((kind, "index", "probability", "value"), lines)
+
+
+def _as_rows(value: Any) -> Array | None:
+    """Samples by scores, or samples by tokens by scores."""
+    if not (isinstance(value, np.ndarray) and value.size and is_float(value.dtype)):
+        return None
+    if value.ndim > 3 and set(value.shape[2:]) == {1}:  # As a classifier that ends in a convolution gives them.
+        return value.reshape(value.shape[:2])
+    return np.atleast_2d(value) if value.ndim <= 3 else None
+
+
+def _names(model: Model, output: str, rows: Array) -> tuple[str, Callable[[int], str]] | None:
+    size = rows.shape[-1]
+    if len(names := class_names(model, size) or mapped_labels(graph_of(model), output)) == size:
+        return "class", names.__getitem__
+    if (tokenizer := tokenizer_of(model)) and tokenizer.is_vocabulary(size):
+        return "token", lambda id: f'"{tokenizer.token(id)}"'
+    return None
+
+
+def _places(rows: Array, encoding: Encoding | None, *, is_vocabulary: bool) -> Iterator[tuple[str, Array]]:
+    """Of a vocabulary, the rows of the masked tokens, or else the last; of classes, all."""
+    for number, sample in enumerate(rows):
+        of = f", sample {number}" if len(rows) > 1 else ""
+        if sample.ndim == 1:
+            yield of, sample
+            continue
+        tokens = encoding.tokens if encoding and len(encoding.tokens) <= len(sample) else ()
+        places = list(range(len(tokens) or len(sample)))
+        masked = [place for place, token in enumerate(tokens) if token.strip() in MASKS]
+        for place in (masked or places[-1:]) if is_vocabulary else places:
+            word = "after" if is_vocabulary and not masked else "at"
+            yield f"{of}, {word} position {place}" + (f' ("{tokens[place]}")' if tokens else ""), sample[place]
+
+
+def _activation(model: Model, output: str, row: Array) -> str | None:
+    graph = graph_of(model)
+    if final_activation(graph, output) or are_probabilities(row) or mapped_labels(graph, output):
+        return None
+    usual = "sigmoid" if classes_overlap(model) or len(row) == 1 else "softmax"
+    return activation_of(model, output, None, lambda: None) or usual
