@@ -1,6 +1,5 @@
 """The conversations around files: which one to open, to bind, or to read data from."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -18,7 +17,7 @@ from netloupe.gui.files.scans import ScanFiles
 from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
-from netloupe.io.formats.hugging_face.layout import CONFIG
+from netloupe.io.formats.hugging_face.layout import CONFIG, home_of
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES, is_sample
 from netloupe.io.inputs.scans import ITK_ENDINGS, NIFTI_ENDINGS, SCAN_ENDINGS, is_series
@@ -75,8 +74,8 @@ class Files:
         ask_for_text(self._window, "Pick a key", question, self._document.key or keys[0], pick, [*keys, ""])
 
     def choose_variant(self) -> None:
-        variants = self._document.variants
-        folder = Path(os.path.commonpath(variants))
+        assert self._document.path
+        variants, folder = self._document.variants, home_of(self._document.path)
         titles = {
             FROM_TRANSFORMERS if each.name == CONFIG else each.relative_to(folder).as_posix(): each for each in variants
         }

@@ -58,7 +58,7 @@ def filtered(picture: Array, sizes: tuple[int, ...], filter: str) -> Array:
     planes = np.moveaxis(levels.astype(np.uint8) if is_bytes else picture.astype(np.float32), -1, 0)
     size, kind = (sizes[1], sizes[0]), Image.Resampling[filter.upper()]
     resized = np.dstack([np.asarray(Image.fromarray(each).resize(size, kind)) for each in planes])
-    return resized / np.float32(white if is_bytes else 1)
+    return np.asarray(resized / np.float32(white if is_bytes else 1))
 
 
 def _is_photograph(pixels: Pixels) -> bool:

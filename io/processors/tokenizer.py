@@ -1,12 +1,15 @@
 """Text to tokens and back, through the tokenizers library."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
 from netloupe.engine import InputError, Model
+from netloupe.io.processors.offsets import Span, spans_in
 
 TOPIC = "tokenizer"
 """Holds `json`, the text of a `tokenizer.json`, and perhaps `max_length`, `pad_id` and `decoder_start_id`.
@@ -24,7 +27,7 @@ class Encoding:
     ids: tuple[int, ...]
     tokens: tuple[str, ...]
     """As `Tokenizer.token` spells them."""
-    offsets: tuple[tuple[int, int], ...]
+    offsets: tuple[Span, ...]
     """Where each lies in `text`. The span of one that the tokenizer has added, such as [CLS], is empty."""
     types: tuple[int, ...]
 
@@ -54,10 +57,11 @@ class Tokenizer:
     def encode(self, text: str, pair: str | None = None, appended: Sequence[int] = ()) -> Encoding:
         """`appended` are ids that follow as they are, since their text might be split otherwise."""
         with _failing("cannot split this text"):
-            found = _parsed(self.json).encode(text, pair)
-        shifts = [len(text) + 1 if each == 1 else 0 for each in found.sequence_ids]
-        offsets = [(start + by, end + by) for (start, end), by in zip(found.offsets, shifts, strict=True)]
-        whole, ids = text if pair is None else f"{text}\n{pair}", list(found.ids)
+            parsed, texts = _parsed(self.json), (text,) if pair is None else (text, pair)
+            [found] = parsed.encode_batch([text if pair is None else texts])
+            own = [id for each in parsed.encode_batch(list(texts), add_special_tokens=False) for id in each.ids]
+        whole, ids, spelled = "\n".join(texts), list(found.ids), cache(self.token)
+        offsets = self._offsets(whole, ids, own)
         before = self.decode(ids) if appended else ""
         for each in appended:
             ids.append(each)
@@ -65,7 +69,7 @@ class Tokenizer:
             offsets.append((len(whole), len(whole := whole + after[len(before) :])))
             before = after
         types = (*found.type_ids, *(found.type_ids[-1:] or [0]) * len(appended))
-        return Encoding(whole, tuple(ids), tuple(map(self.token, ids)), tuple(offsets), types)
+        return Encoding(whole, tuple(ids), tuple(map(spelled, ids)), tuple(offsets), types)
 
     def decode(self, ids: Sequence[int]) -> str:
         with _failing("cannot join these tokens"):
@@ -78,6 +82,12 @@ class Tokenizer:
         if "▁" in stored or stored.startswith("##"):
             return str(stored).replace("▁", " ")
         return text if (text := self.decode([id])) and "\ufffd" not in text else str(stored)
+
+    def _offsets(self, text: str, ids: Sequence[int], own: Sequence[int]) -> list[Span]:
+        """`own` are those of the ids that the tokenizer has not added."""
+        pieces = {id: self.decode([id]).removeprefix("##") for id in set(own)}
+        waiting = deque(zip(own, spans_in(text, [pieces[id] for id in own]), strict=True))
+        return [waiting.popleft()[1] if waiting and waiting[0][0] == id else (0, 0) for id in ids]
 
 
 def tokenizer_of(model: Model) -> Tokenizer | None:
@@ -95,15 +105,18 @@ def tokenizer_of(model: Model) -> Tokenizer | None:
 @lru_cache(2)
 def _parsed(json: str) -> Any:
     try:
-        import tokenizers
+        tokenizers = import_module("tokenizers")
     except ImportError as error:
         raise InputError("Text needs the tokenizers library: pip install tokenizers") from error
     with _failing("cannot be read"):
         parsed = tokenizers.Tokenizer.from_str(json)
-    # A file may ask for both, and would cut a long text short without a word.
-    parsed.no_truncation()
-    parsed.no_padding()
-    return parsed
+        # A file may ask for both, and would cut a long text short without a word.
+        if hasattr(parsed, "compile"):  # From version 1 on.
+            parsed.truncation = parsed.padding = None
+            return parsed.compile()
+        parsed.no_truncation()
+        parsed.no_padding()
+        return parsed
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from netloupe.io import load
 from netloupe.io.inputs.choices import choices_of, feeds_of
 from netloupe.io.inputs.features import mel_filters
 from netloupe.io.inputs.feeds import FeedShapeError
+from netloupe.io.processors.tokenizer import tokenizer_of
 
 CONVNEXT = {"feature_extractor_type": "ConvNextFeatureExtractor", "size": 14, "crop_pct": 0.875, "resample": 3}
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
@@ -51,6 +52,21 @@ def test_a_decoder_gets_positions_and_an_empty_cache_and_nothing_is_cut_off(tmp_
     ids, mask, positions, cache = fed(decoder(tmp_path / "net"), text="a good film", append="7").values()
     assert (ids.tolist(), mask.tolist(), positions.tolist()) == ([[5, 6, 8, 7]], [[1] * 4], [[0, 1, 2, 3]])
     assert cache.shape == (1, 2, 0, 4)
+
+
+def test_tokens_are_found_in_their_text(tmp_path):
+    found = tokenizer_of(load(classifier(tmp_path / "net"))).encode(" GÖOD  zzz films", "a", appended=[7])
+    assert [found.text[start:end] for start, end in found.offsets] == [
+        "",
+        "GÖOD",
+        "zzz",
+        "film",
+        "s",
+        "",
+        "a",
+        "",
+        " bad",
+    ]
 
 
 def test_too_long_a_text_is_refused_with_both_lengths(tmp_path):

@@ -62,9 +62,8 @@ def decoder(folder):
     write_json(folder, config={"model_type": "gpt2", "n_positions": 8})
     tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(WORDS)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.enable_truncation(2)
-    tokenizer.enable_padding(length=6)
-    tokenizer.save(str(folder / "tokenizer.json"))
+    truncation = {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
+    write_json(folder, tokenizer=json.loads(tokenizer.to_str()) | {"truncation": truncation})
     inputs = {
         "input_ids": ("batch", "sequence"),
         "attention_mask": ("batch", "total"),

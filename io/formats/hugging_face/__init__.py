@@ -14,10 +14,10 @@ from pathlib import Path
 
 from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.graph_edits import changes
-from netloupe.io.binary.files import MappedFile, side_file
+from netloupe.io.binary.files import MappedFile, head_of, side_file
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.format import Contents, SaveJob
+from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.folders import FolderFormat, Part, Weights, write_parts
 from netloupe.io.formats.hugging_face import layout
 from netloupe.io.formats.hugging_face.configuration import json_in, with_configuration
@@ -75,7 +75,8 @@ class HuggingFace(FolderFormat):
         else:
             recover(folder / name)
             with about(file := side_file(folder / CONFIG, name)):
-                Probe(file)  # It names what a failed download leaves in place of a large file.
+                MappedFile(file)  # So it counts among the model's files, whose changes are noticed.
+                head_of(file)  # It names what a failed download leaves in place of a large file.
                 contents = Onnx().read(file)
             contents = replace(contents, original=Folder(folder, name, {}, contents.original))
         if path.is_dir() and variants[1:]:
@@ -113,7 +114,7 @@ def _weights(folder: Path) -> Contents:
     assert name
     recover(folder / name)
     with about(file := side_file(folder / CONFIG, name)):
-        probe, formats = Probe(file), (Safetensors(), PyTorch())
+        probe, formats = Probe(file), list[Format]([Safetensors(), PyTorch()])
         if not (format := next((each for each in (*formats, ShardIndex(*formats)) if each.recognises(probe)), None)):
             raise FormatError("this is not a checkpoint. Copy or download it again")
         contents = format.read(file)

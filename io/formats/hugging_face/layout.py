@@ -42,14 +42,13 @@ def variants_in(folder: Path) -> list[str]:
 
 def variants_around(path: Path) -> list[Path]:
     """Of the folder that an open model is, or lies in."""
-    is_variant = path.name == CONFIG or path.suffix == ".onnx"
-    folder = path if path.is_dir() else home_of(path) if is_variant else None
-    return [folder / name for name in variants_in(folder)] if folder and (folder / CONFIG).is_file() else []
+    folder, is_part = home_of(path), path.is_dir() or path.name == CONFIG or path.suffix == ".onnx"
+    return [folder / name for name in variants_in(folder)] if is_part and (folder / CONFIG).is_file() else []
 
 
-def home_of(file: Path) -> Path:
+def home_of(model: Path) -> Path:
     """The folder with a model's configuration. ONNX files often lie one below it."""
-    folder = file.absolute().parent
+    folder = model.absolute() if model.is_dir() else model.absolute().parent
     return folder.parent if folder.name == "onnx" and (folder.parent / CONFIG).is_file() else folder
 
 

@@ -38,11 +38,9 @@ def tokenizer_json(text: Callable[[str], str | None], table: Callable[[str], Jso
     ids = {**vocabulary, **(added := table("added_tokens.json"))}
     if lacking := [token for token in special.values() if token not in ids]:
         raise FormatError(f"its vocabulary lacks the token '{lacking[0]:.60}'")
-    ends = {role: [special[role], ids[special[role]]] for role in ("cls", "sep") if role in special}
+    ends: Json = {role: [special[role], ids[special[role]]] for role in ("cls", "sep") if role in special}
     if kind == "bert":
-        parts = _word_pieces(vocabulary, options, special["unk"]) | {
-            "post_processor": {"type": "BertProcessing", **ends}
-        }
+        parts = _word_pieces(vocabulary, options, special["unk"], ends)
     else:
         parts = _byte_pairs(vocabulary, rows, options, ends)
     tokens = [
@@ -57,7 +55,7 @@ def _content(token: Any) -> str:
     return str(token.get("content") if isinstance(token, dict) else token)
 
 
-def _word_pieces(vocabulary: Json, options: Json, unknown: str) -> dict[str, Any]:
+def _word_pieces(vocabulary: Json, options: Json, unknown: str, ends: Json) -> dict[str, Any]:
     return {
         "normalizer": {
             "type": "BertNormalizer",
@@ -67,6 +65,7 @@ def _word_pieces(vocabulary: Json, options: Json, unknown: str) -> dict[str, Any
             "lowercase": options.get("do_lower_case", True),
         },
         "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", **ends},
         "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
         "model": {
             "type": "WordPiece",
