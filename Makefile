@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds test-gguf test-mobile test-pytorch-files test-scans lint benchmark test-pretrained test-architectures docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-gguf test-mobile test-pytorch-files test-scans test-hugging-face lint benchmark test-pretrained test-architectures docs environment clean
 
 run: environment
 	$(BIN)/netloupe example
@@ -64,6 +64,12 @@ test-scans: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/pytest -q tests/scans
 	$(BIN)/python benchmarks/predictors.py
+
+# Holds tiny folders that transformers writes, and four models that it downloads, against transformers.
+test-hugging-face: environment
+	$(BIN)/pip install --quiet --editable '.[benchmark]' torchvision
+	$(BIN)/pytest -q tests/pytorch/test_hugging_face.py
+	$(BIN)/python benchmarks/hub_models.py
 
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment

@@ -18,6 +18,7 @@ PARTS = (
     "comparing",
     "repairing",
     "waiting",
+    "first_result",
     "scaling",
     "growth",
     "scans",
@@ -79,6 +80,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import waiting
 
         waiting.report(Path(scratch), arguments.threads)
+    if "first_result" in arguments.parts:
+        import first_result
+
+        first_result.report()
     if "scaling" in arguments.parts:
         import scaling
 

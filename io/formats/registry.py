@@ -12,8 +12,8 @@ from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.gguf import Gguf
-from netloupe.io.formats.keras import Keras, KerasHdf5
 from netloupe.io.formats.hugging_face import HuggingFace
+from netloupe.io.formats.keras import Keras, KerasHdf5
 from netloupe.io.formats.mnn import Mnn
 from netloupe.io.formats.monai_bundle import MonaiBundle
 from netloupe.io.formats.mxnet import MxnetParams, MxnetSymbol

@@ -17,7 +17,7 @@ from netloupe.io.inputs.archives import inputs_in, is_archive
 from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.inputs.generators import MOST_BOUND, canonical, typed_values
 from netloupe.io.inputs.preparation import STEPS, Preparation
-from netloupe.io.inputs.text import Text
+from netloupe.io.inputs.text import Text, is_for_decoder, role_of
 
 Paths = Mapping[str, str | PathLike[str]]
 Choices = Mapping[str, Mapping[str, str]]
@@ -152,11 +152,18 @@ def _spread(graph: Graph, choices: Choices) -> Choices:
     return {**choices, "input": dict.fromkeys(names, files.pop("")) | files}
 
 
+def _named(graph: Graph, choices: Choices) -> Choices:
+    """A file needs no name if only one input is left by the text, or by a decoder."""
+    left = [name for name in graph.inputs if not (role_of(name) if "text" in choices else is_for_decoder(name))]
+    files = choices.get("input", {})
+    return {**choices, "input": {left[0]: files[""]}} if len(left) == 1 and list(files) == [""] else choices
+
+
 def _checked(graph: Graph, choices: Choices) -> dict[str, dict[str, str]]:
     """Every flag, with a name filled in for a file or a size that was given without."""
     known = _names(graph)
     given: dict[str, dict[str, str]] = {flag: {} for flag in known}
-    for flag, texts in _spread(graph, choices).items():
+    for flag, texts in _named(graph, _spread(graph, choices)).items():
         if flag not in known:
             raise InputError(f"There is no choice called '{flag:.60}'.{suggestion(flag[:60], known)}")
         names, alone = known[flag], flag in (*FILE_FLAGS, "dim")

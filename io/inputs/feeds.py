@@ -142,7 +142,8 @@ class Feeds:
         """An archive feeds the inputs whose names it holds; any other file feeds the first input that has none yet."""
         if not graph.inputs:
             raise InputError(f"{path.name} cannot be used: the model has no inputs.")
-        free = [name for name in graph.inputs if not self.source(graph, name).path] or graph.inputs
+        takers = [name for name in graph.inputs if not (role_of(name) if self.text else is_for_decoder(name))]
+        free = [name for name in takers if not self.source(graph, name).path] or takers or graph.inputs
         return self.with_files(graph, dict.fromkeys(inputs_in(path, graph) if is_archive(path) else free[:1], path))
 
     @property
