@@ -24,7 +24,8 @@ from netloupe.io.project.snapshots import read_snapshots
 from netloupe.io.project.tables import ChunkedTensor, Held, damaged, meta, parsed
 
 MOST_OBSTACLES = 12
-MOST_SETTINGS = 1 << 22
+MOST_SETTINGS = 256_000_000
+"""They hold a tokenizer of up to 64 MB, which escapes may make three times as long."""
 
 
 class NewerProject(FormatError):

@@ -15,7 +15,7 @@ from netloupe.io.limits import parse_json
 from netloupe.io.processors import classes, preprocessor, tokenizer
 from netloupe.io.processors.voice import voice_settings
 
-MAX_BYTES = 100 * MB
+MAX_BYTES = 64 * MB
 LABELS = "labels.txt", "labels.json", "classes.txt", "imagenet_classes.txt", "synset.txt"
 POSITIONS = "max_position_embeddings", "n_positions", "max_target_positions"
 COUNT_FROM_PADDING = "roberta", "xlm-roberta", "camembert", "mpnet", "longformer"
