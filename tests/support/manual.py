@@ -9,10 +9,12 @@ import gguf_writing
 import nibabel
 import numpy as np
 import onnx
+import soundfile
 from labelled_scans import write_cases, write_network
 from narrow_models import dynamic, mlp, rows
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
+from tiny_folders import classifier, decoder, passing, write_json
 
 from netloupe.cli.example import write_files
 from netloupe.engine import ArrayTensor, Model, SavedRun, Session
@@ -88,6 +90,12 @@ def furnish(folder):
     _onnx(folder / "net.onnx", [convolution], {"image": (1, 3, 24, 24)}, **{"conv.weight": np.ones((2, 3, 1, 1))})
     _onnx(folder / "small.onnx", layers, {"image": None}, **{name: trained[name] for name in ("conv.weight", *norm)})
     Image.new("RGB", (40, 30), "teal").save(folder / "photo.jpg")
+    classifier(folder / "distilbert-sst2")
+    decoder(folder / "distilgpt2")
+    write_json(folder / "resnet-50", config={}, preprocessor_config={"size": 1})
+    passing(folder / "resnet-50/model.onnx", (1, 3, 1, 1))
+    passing(write_json(folder / "whisper-tiny", config={}) / "model.onnx", (1, "samples"))
+    soundfile.write(folder / "speech.wav", np.zeros(80), 8000)
     tokens = dict.fromkeys(("ids", "mask"), (1, "sequence"))
     _onnx(folder / "bert.onnx", [helper.make_node("Mul", ["ids", "mask"], ["y"])], tokens, TensorProto.INT64)
     _onnx(
