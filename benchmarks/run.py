@@ -12,6 +12,7 @@ PARTS = (
     "speed",
     "recurrent",
     "loops",
+    "channels_last",
     "exported",
     "overhead",
     "outliers",
@@ -52,6 +53,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import loops
 
         loops.report(Path(scratch))
+    if "channels_last" in arguments.parts:
+        import channels_last
+
+        channels_last.report(Path(scratch), arguments.threads)
     if "exported" in arguments.parts:
         import exported
 

@@ -19,7 +19,9 @@ file_argument = click.argument("file", type=PATH)
 weights_option = click.option("--weights", type=PATH, help="A file of tensors, of any format, bound by name.")
 partial_option = click.option("--partial", is_flag=True, help="Bind the weights that match, though others do not.")
 key_option = click.option(
-    "--key", metavar="KEY", help="Take the tensors called __KEY__[name] or KEY.name, and call them name."
+    "--key",
+    metavar="KEY",
+    help="Take the tensors called __KEY__[name] or KEY.name, and call them name. Or pick a TFLite signature.",
 )
 out_weights_option = click.option(
     "--out-weights", type=PATH, help="Where a JSON graph's tensors go. By default: beside it, as .params."

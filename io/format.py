@@ -46,6 +46,8 @@ class Contents:
     """For each of `left_out` that is a weight of the model under another name, that weight."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Plain values to show, such as the epoch, as JSON data. Only a copy of the file keeps them."""
+    graphs: Mapping[str, GraphSource] = field(default_factory=dict)
+    """Those that a key may pick in place of `graph`, such as TFLite's signatures."""
 
     def as_stored(self) -> "Contents":
         """Every tensor of the file, by the file's own name."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, is_number, shape_text
+from netloupe.engine.arrays import Array, is_float, is_number, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import namesakes_of
 from netloupe.engine.comparing.layouts import arranged, arrangements
@@ -27,7 +27,7 @@ from netloupe.engine.running.alterations import FULL, Precision
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
-from netloupe.engine.viewing.quantized import real_values
+from netloupe.engine.viewing.quantized import quantization_of, real_values
 
 NOISE = {"float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1, "quantised": 1e-1}
 """What rounding alone may come to after many layers, relative to a value's largest magnitude."""
@@ -55,6 +55,8 @@ class Side:
     """Outputs that its optimisations have changed, so that they do not follow from its inner values."""
     failure: str = ""
     """Why it has no values, though it should."""
+    keeps_levels: bool = False
+    """Whether its quantised activations are compared as the integers that they are, and not by their real values."""
 
     @classmethod
     def of_model(cls, model: Model) -> "Side":
@@ -120,7 +122,12 @@ class Side:
         return replace(side, graph=graph, run=twin, notes=tuple(notes), lends_weights=True)
 
     def facing(self, other: "Side") -> "Side":
-        """If the other was converted from it, with its tensors laid out as they are there."""
+        """If the other was converted from it, with its tensors laid out as they are there.
+
+        Beside a runtime's dump of integers, it keeps its own.
+        """
+        if self.run and any(each.dtype.kind in "iu" and each.dtype.itemsize <= 2 for each in other.stored.values()):
+            return replace(self, keeps_levels=True)
         tensors = self.tensors and as_converted(None if other.lends_weights else other.graph, self.tensors)
         return self if tensors is self.tensors else replace(self, tensors=tensors)
 
@@ -175,9 +182,17 @@ class Side:
         nodes = self.graph.nodes if self.run and self.graph else ()
         return any(traits_of(each).quantises for node in nodes for each in node.lowering)
 
+    def as_compared(self, name: str, array: Array) -> Array:
+        found = None if self.keeps_levels else quantization_of(self.graph, name)
+        return found.real(array) if found else array
+
+    def as_computed(self, name: str, array: Array) -> Array:
+        found = None if self.keeps_levels else quantization_of(self.graph, name)
+        return found.levels(array) if found else array
+
     def value(self, name: str, control: Control | None = None) -> Array:
         if self.run:
-            return flattened(self.run.read(Key(name), control, ahead=True))
+            return self.as_compared(name, flattened(self.run.read(Key(name), control, ahead=True)))
         if name not in self.stored:
             raise InputError(self.failure or f"{self.title} holds no '{name}'.")
         return self.stored[name].read()
@@ -240,6 +255,9 @@ def _inputs_for(graph: Graph, run: Run, title: str) -> tuple[dict[str, Array], b
     inputs, is_moved = {}, False
     for name, source in sources.items():
         array, declared = run.value(source), graph.types.get(name, ValueType())
+        if (given := quantization_of(run.graph, source)) != (taken := quantization_of(graph, name)):
+            array = given.real(array) if given and (taken or is_float(declared.dtype or array.dtype)) else array
+            array = taken.levels(array) if taken and is_float(array.dtype) else array
         if (fitting := _laid_out(array, declared)) is None:
             sizes = f"{shape_text(declared.shape)}, but '{source}' is {shape_text(array.shape)}"
             raise InputError(f"{title} cannot be fed the same: its input '{name}' takes {sizes}.")

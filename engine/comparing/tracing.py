@@ -35,10 +35,13 @@ class Trace:
             raise InputError(f"{self.a.title} has not been run, so its nodes cannot be fed other values.")
         sources = {each.a: self.arrays(each, control) for each in self.sources.get(pair.a, ())}
         instead = {
-            name: unflattened(theirs.astype(ours.dtype, copy=False), self.a.run.read(Key(name), control, ahead=True))
+            name: unflattened(
+                self.a.as_computed(name, theirs.astype(ours.dtype, copy=False)),
+                self.a.run.read(Key(name), control, ahead=True),
+            )
             for name, (ours, theirs) in sources.items()
         }
-        own = flattened(self.a.run.recomputed(pair.a, instead, control))
+        own = self.a.as_compared(pair.a, flattened(self.a.run.recomputed(pair.a, instead, control)))
         return value_difference(self.a, self.b, own, self.arrays(pair, control)[1])
 
     @cached_property

@@ -87,6 +87,11 @@ class Tensor(ABC):
         return None
 
     @property
+    def integers(self) -> "Tensor | None":
+        """What the file holds, if that is quantised and `read` gives the real values."""
+        return None
+
+    @property
     def layout(self) -> str | None:
         """The file's label for the axes, such as NHWC, if it gives one."""
         return None

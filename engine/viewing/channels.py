@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Primitive
 from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.viewing.axes import SPATIAL
 
 _known: WeakKeyDictionary[Graph, dict[str, int]] = WeakKeyDictionary()
 
@@ -33,6 +34,20 @@ def named_axes(graph: Graph, value: str) -> tuple[str, ...] | None:
             value = each.inputs[0]
         if graph.producers.get(value) is node:
             break
+    return None
+
+
+def filter_axes(graph: Graph, weight: str) -> tuple[str, ...] | None:
+    """Of a weight that is transposed on its way into a convolution, as those of channels-last formats are."""
+    widened = (each.outputs[0] for each in graph.readers(weight) if each.op in ("Cast", "Identity"))
+    for name in (weight, *widened):
+        for node in graph.consumers.get(name, ()):
+            filters = {each.inputs[1]: each.op for each in node.lowering if traits_of(each).convolves}
+            for each in node.lowering:
+                order = each.attributes.get("perm", ()) if each.op == "Transpose" and name in each.inputs else ()
+                if 3 <= len(order) <= 5 and (op := filters.get(each.outputs[0])):
+                    names = (*("IO" if op == "ConvTranspose" else "OI"), *SPATIAL[5 - len(order) :])
+                    return tuple(letter for _, letter in sorted(zip(order, names, strict=True)))
     return None
 
 

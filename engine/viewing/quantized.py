@@ -1,12 +1,13 @@
-"""The real values of weights that a graph keeps as integers, with their scales in tensors of their own."""
+"""The real values of the weights and activations that a graph keeps as integers."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.model.graph import Graph
+from netloupe.engine.arrays import Array, is_float, limits
+from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators.registry import traits_of
 
@@ -39,6 +40,34 @@ class DequantizedTensor(Tensor):
         if self.block:
             return np.asarray(array.repeat(self.block, self.axis).take(range(self.shape[self.axis]), self.axis))
         return array.reshape(-1, *[1] * (len(self.shape) - 1 - self.axis))
+
+
+class Quantization(NamedTuple):
+    """One scale and zero point for a whole activation. The zero point has its type."""
+
+    scale: Array
+    zero: Array
+
+    def real(self, levels: Array) -> Array:
+        return np.asarray((levels.astype(np.float32) - self.zero.astype(np.float32)) * self.scale)
+
+    def levels(self, real: Array) -> Array:
+        nearest = np.rint(np.nan_to_num(real.astype(np.float32)) / self.scale) + self.zero
+        return np.asarray(nearest.clip(*limits(self.zero.dtype)).astype(self.zero.dtype))
+
+
+def quantization_of(graph: Graph | None, value: str) -> Quantization | None:
+    """If the nodes that make or read a value hold its scale themselves, so that no node gives its real values."""
+    if not graph or not (dtype := graph.types.get(value, ValueType()).dtype) or dtype.kind not in "iu":
+        return None
+    for node in filter(None, (graph.producers.get(value), *graph.consumers.get(value, ()))):
+        constants = {each.outputs[0]: each.attributes.get("value") for each in node.lowering if each.op == "Constant"}
+        for each in node.lowering:
+            held = {"QuantizeLinear": each.outputs[:1], "DequantizeLinear": each.inputs[:1]}.get(each.op)
+            scale, zero = (constants.get(name) for name in (*each.inputs, "", "", "")[1:3])
+            if held == (value,) and isinstance(scale, np.ndarray) and isinstance(zero, np.ndarray) and not scale.ndim:
+                return Quantization(scale, zero)
+    return None
 
 
 def real_values(graph: Graph | None, tensors: Mapping[str, Tensor], name: str) -> DequantizedTensor | None:

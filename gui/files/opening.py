@@ -70,6 +70,8 @@ class Files:
             self.unless_unsaved(lambda: self._workspace.pick_key(key.strip() or None))
 
         question = "Take the tensors called __key__[name] or key.name.\nLeave it empty for the whole file."
+        if self._document.graph and (files := self._document.files) and not files[1]:
+            question = "Open one of the file's signatures.\nLeave it empty for its first subgraph."
         keys = self._document.keys
         ask_for_text(self._window, "Pick a key", question, self._document.key or keys[0], pick, [*keys, ""])
 

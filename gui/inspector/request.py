@@ -17,11 +17,12 @@ from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.viewing.axes import SPATIAL, Axes
-from netloupe.engine.viewing.channels import channel_axis, named_axes
+from netloupe.engine.viewing.channels import channel_axis, filter_axes, named_axes
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
 from netloupe.engine.viewing.labels import Changes
 from netloupe.engine.viewing.legends import LegendEntry
 from netloupe.engine.viewing.planes import BLOCK
+from netloupe.engine.viewing.quantized import quantization_of
 from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.state.comparing import Both
@@ -63,7 +64,20 @@ class Request:
             levels, real = (self._reading(each, control) for each in (tensor, ArrayTensor.of(self.real.read())))
             real = replace(real if real.survey else real.surveyed(control), title="real values")
             return replace(levels, title=f"{tensor.dtype}, as stored", companions=(real,))
+        if isinstance(tensor, ArrayTensor) and (pair := self._real_and_levels(tensor)):
+            first, second = (replace(self._reading(each, control), title=title) for title, each in pair.items())
+            return replace(first, companions=(second if second.survey else second.surveyed(control),))
         return None if tensor is None else self._reading(tensor, control)
+
+    def _real_and_levels(self, tensor: ArrayTensor) -> dict[str, Tensor]:
+        """Both forms of what is quantised, by their titles. The first is the one that an edit changes."""
+        if self.key != Key(self.key.name):
+            return {}
+        if self.tensor and (integers := self.tensor.integers):
+            return {"real values": tensor, f"{integers.dtype}, as stored": ArrayTensor.of(integers.read())}
+        if found := not self.tensor and quantization_of(self.graph, self.key.name):
+            return {f"{tensor.dtype}, as computed": tensor, "real values": ArrayTensor.of(found.real(tensor.array))}
+        return {}
 
     def _diff(self, a: Array, b: Array, control: Control) -> Reading:
         if not (is_number(a.dtype) and is_number(b.dtype)):
@@ -130,6 +144,8 @@ class Request:
     def _layout(self, rank: int) -> Sequence[str] | None:
         """What the file says of the order of the axes: of this tensor, or of the values of the graph."""
         if self.tensor:
+            if self.graph and self.tensor.layout is None and (axes := filter_axes(self.graph, self.key.name)):
+                return axes
             readers = self.graph.consumers.get(self.key.name, ()) if self.graph else ()
             if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
                 return "".join(("IO", *SPATIAL[5 - len(self.tensor.shape) :]))

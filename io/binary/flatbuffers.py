@@ -16,7 +16,8 @@ ALLOWANCE = 1 << 16
 MAX_BUFFER_BYTES = (1 << 31) - 1
 ALIGNMENT = 8
 """A new buffer keeps its vectors aligned when it is put at a multiple of this."""
-SCALARS = {"bool": "?", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "f16": "e", "f32": "f", "f64": "d"}
+SCALARS = {"bool": "?", "i8": "b", "u8": "B", "u16": "H", "i32": "i", "u32": "I", "i64": "q", "u64": "Q"}
+SCALARS |= {"f16": "e", "f32": "f", "f64": "d"}
 
 
 class FlatBuffer:

@@ -26,6 +26,7 @@ from netloupe.io.formats.pytorch.exported import ExportedProgram
 from netloupe.io.formats.pytorch.script import TorchScript
 from netloupe.io.formats.safetensors import Safetensors
 from netloupe.io.formats.shards import ShardIndex
+from netloupe.io.formats.tflite import Tflite
 from netloupe.io.formats.tvm import TvmJson, TvmParams
 from netloupe.io.formats.unsupported import why_unsupported
 
@@ -52,6 +53,7 @@ BUILT_IN: tuple[Format, ...] = (
     PaddleLite(),
     PaddleParams(),
     MxnetParams(),
+    Tflite(),
     Mnn(),
     Onnx(),  # Last, because protobuf has no signature.
 )

@@ -6,7 +6,6 @@ TO_ONNX = "Convert it to ONNX"
 AS_INPUT = "To use it as an input, open a model first"
 # Where the signature lies, the signature, what the file is, and what to do.
 SIGNATURES = (
-    (4, b"TFL3", "a TensorFlow Lite model", TO_ONNX),
     (4, b"ORTM", "a model in ONNX Runtime's own format", "Open the .onnx file that it was made from"),
     (4, b"ET12", "an ExecuTorch program", TO_ONNX),
     (0, b"7767517", "an ncnn graph", TO_ONNX),

@@ -233,15 +233,21 @@ def _under(key: str, source: SourceFile, wanted: Collection[str] = ()) -> Source
 def _alone_under(key: str, source: SourceFile) -> SourceFile:
     if source.contents.graph is None:
         return _under(key, source)
+    if graphs := source.contents.graphs:
+        if key not in graphs:
+            raise NoSuchKey(f"it has no signature '{key}'. It has {listed(list(graphs), 12)}", source.path)
+        return replace(source, contents=replace(source.contents, graph=graphs[key]))
     if key not in {split_key(name)[0] for name in source.contents.as_stored().tensors}:
         raise NoSuchKey(f"it has no weights under the key '{key}'. Leave the key out, or give weights", source.path)
     return source
 
 
 def keys_on_offer(model: Model) -> list[str]:
-    """The keys that the model's file of weights, or the bare checkpoint, could be opened with."""
-    if not (origin := origin_of(model)) or (model.graph and not origin.weights):
+    """The keys that the model's file of weights, or the bare checkpoint, could be opened with; or its signatures."""
+    if not (origin := origin_of(model)):
         return []
+    if model.graph and not origin.weights:
+        return list(graphs) if len(graphs := origin.model.contents.graphs) > 1 else []
     return keys_in((origin.weights or origin.model).contents.as_stored().tensors)
 
 

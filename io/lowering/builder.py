@@ -51,6 +51,10 @@ class Lowering:
         self._primitives[-1] = replace(self._primitives[-1], domain=OWN_DOMAIN, opset=1)
         return results
 
+    def include(self, primitives: Iterable[Primitive]) -> None:
+        """The lowering of a node that is not in the graph itself."""
+        self._primitives += primitives
+
     def named(self, title: str, value: str) -> str:
         """Has an inner value called `node/title`, as one that users will look for. Any other keeps its name."""
         self._titles[value] = title

@@ -125,7 +125,6 @@ def test_widening_for_numpy_is_said(case, tmp_path):
 @pytest.mark.parametrize(
     ("content", "what"),
     [
-        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         (b"\0\0\0\0ET12", "ExecuTorch"),
         (b"7767517", "ncnn"),
     ],

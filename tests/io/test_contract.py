@@ -69,6 +69,7 @@ SAMPLES = {
     "torchscript": ["torchscript/frozen.pt"],
     "safetensors": ["safetensors/types/model.safetensors"],
     "shard-index": ["safetensors/sharded/model.safetensors.index.json"],
+    "tflite": ["tflite/mobilenet_int8/model.tflite", "tflite/lstm_while/model.tflite"],
     "tvm-json": ["tvm-json/relay_dnnl_fused2d/model.json"],
     "tvm-params": ["tvm-json/params_dtypes/dtypes.params"],
 }

@@ -53,6 +53,31 @@ def convolution(s, x, shape):
     return s("Conv", x, w, *s.pick([[], [s.weight(outputs)]]), pads=(pad,) * 4, strides=(stride,) * 2, group=groups)
 
 
+def channels_last(s, x, shape):
+    """What TFLite and Keras do between two layers."""
+    x = s("Transpose", x, perm=(0, 2, 3, 1))
+    steps = [
+        lambda x: s(
+            "Concat", *s.pick([(x, s("Relu", x)), (s.weight(shape[0], *shape[2:], shape[1]), x)]), axis=s.pick([-1, 1])
+        ),
+        lambda x: s("Pad", x, [0, 1, 2, s.pick([0, 3]), 0, 0, 1, 0], mode=s.pick(["constant", "edge"])),
+        lambda x: s("Mul", x, s("ReduceMean", x, s.pick([[1, 2], [-2, 1], [1]]))),
+        lambda x: s("Add", x, s("Unsqueeze", s("ReduceMean", x, [1, 2], keepdims=0), [1, 2])),
+        lambda x: s(
+            "Div",
+            d := s("Sub", x, s("ReduceMean", x, [1, 2])),
+            s("Sqrt", s("Add", s("ReduceMean", s("Mul", d, d), [1, 2]), 1e-2)),
+        ),
+    ]
+    x = s("Transpose", s.pick(steps)(x), perm=(0, 3, 1, 2))
+    return convolution(s, x, s.shape_of(x))
+
+
+def cropped(s, x, shape):
+    y = s("ConvTranspose", x, s.weight(shape[1], 8, 3, 3, scale=0.2), strides=(1, 1))
+    return s("Pad", y, [0, 0, -1, 0, 0, 0, s.pick([-1, 1]), -2])
+
+
 def batch_norm(s, x, shape):
     c = shape[1]
     return s("BatchNormalization", x, s.weight(c), s.weight(c), normal(c), 1 + abs(normal(c)))
@@ -190,6 +215,7 @@ BLOCKS = [
     *(convolution, convolution, convolution, batch_norm, by_channel, plain_activation, plain_activation, gelu),
     *(nearly_gelu, swish, hard_swish, layer_norm, rms_norm, group_norm, linear, attention, shuffle),
     *(residual, residual, concat, concat, squeeze_and_excite, pool, spelled_prelu, flattened_product),
+    *(channels_last, channels_last, cropped),
 ]
 
 

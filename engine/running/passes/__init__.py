@@ -20,6 +20,7 @@ FORWARD_PASSES: tuple[Pass, ...] = (
     partial(rewrite, (*simplifying.PATTERNS, *decompositions.PATTERNS)),
     partial(rewrite, (*activations.PATTERNS, *norms.PATTERNS, *attention.PATTERNS)),
     partial(rewrite, (*transposes.PATTERNS, *norms.ABSORBING)),
+    partial(rewrite, simplifying.PADDINGS),
 )
 """They come before differentiation, so that what they recognise is differentiated as one operator."""
 FUSIONS: tuple[Pass, ...] = (fuse_epilogues, join_in_place, fuse_chains, defer_filters)

@@ -81,6 +81,10 @@ def _normalised(r: Rewriter, op: str, x: str, axes: list[int], epsilon: float) -
         return r.emit(
             "InstanceNormalization", [x, r.filled(shape[1:2], 1), r.filled(shape[1:2], 0)], shape, epsilon=epsilon
         )
+    if op == "LayerNormalization" and rank > 3 and axes == list(range(1, rank - 1)):
+        order = [0, rank - 1, *axes]
+        first = _normalised(r, op, r.transposed(x, order), list(range(2, rank)), epsilon)
+        return first and r.transposed(first, inverse(order))
     if len(axes) != 1:
         return None
     order = [*(axis for axis in range(rank) if axis not in axes), *axes]

@@ -34,7 +34,7 @@ def nothing_done(r: Rewriter, call: Call, primitive: Primitive) -> str | None:
     candidates = [x] if call.traits.reshapes or primitive.op in ("CastLike", "Expand", "Tile") else []
     if primitive.op == "Pad" and _pads(r, primitive) == [0] * 2 * len(r.shape(x)):
         candidates = [x]
-    if primitive.op == "Concat" and len(primitive.inputs) == 1:
+    if primitive.op in ("Concat", "Sum") and len(primitive.inputs) == 1:
         candidates = [x]
     if primitive.op == "Mul":
         candidates = [a for a, b in either_way(primitive) if r.number(b) == 1]
@@ -81,6 +81,18 @@ def padded_convolution(r: Rewriter, _: Call, conv: Primitive) -> str | None:
     return r.add(padded, r.shape(conv.outputs[0]))
 
 
+def cropped_deconvolution(r: Rewriter, _: Call, pad: Primitive) -> str | None:
+    """A format that gives a transposed convolution's shape at run time cuts the result to that."""
+    if pad.op != "Pad" or not (conv := r.inner(pad.inputs[0], "ConvTranspose")) or not (pads := _pads(r, pad)):
+        return None
+    rank, own = len(pads) // 2, conv.attributes
+    is_plain = own.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in own and not any(own.get("pads", ()))
+    if not is_plain or max(pads) > 0 or any(pads[:2]) or any(pads[rank : rank + 2]):
+        return None
+    cuts = tuple(-each for each in (*pads[2:rank], *pads[rank + 2 :]))
+    return r.add(replace(conv, attributes={**own, "pads": cuts}), r.shape(pad.outputs[0]))
+
+
 def einsum_as_product(r: Rewriter, _: Call, einsum: Primitive) -> str | None:
     """If it sums over one letter, and each operand has one letter of its own."""
     if einsum.op != "Einsum" or len(einsum.inputs) != 2 or r.facts.floats(einsum.outputs[0]) is None:
@@ -104,4 +116,6 @@ def einsum_as_product(r: Rewriter, _: Call, einsum: Primitive) -> str | None:
     return r.transposed(r.emit("MatMul", factors, shape), [*map(product.index, result)])
 
 
-PATTERNS = (nothing_done, one_reshape, moved_axis, padded_convolution, einsum_as_product)
+PATTERNS = (nothing_done, one_reshape, moved_axis, cropped_deconvolution, einsum_as_product)
+PADDINGS = (padded_convolution,)
+"""They come once no transpose stands between a Pad and its convolution."""
