@@ -54,6 +54,16 @@ test-gguf: environment $(LLAMA_CPP)/llama-debug
 build/llama.cpp/bin/llama-debug:
 	micromamba create --yes --quiet --prefix $(abspath build/llama.cpp) --channel conda-forge 'llama.cpp=9222=cpu*'
 
+# Converts networks with TensorFlow, and runs them in LiteRT as they are and as Netloupe has edited them.
+LITERT_PYTHON ?= build/litert/bin/python
+.PHONY: test-tflite
+test-tflite: environment $(LITERT_PYTHON)
+	$(LITERT_PYTHON) tests/tflite/convert.py build/tflite
+	$(BIN)/python -P tests/tflite/compare.py $(LITERT_PYTHON) build/tflite/*.tflite $(FILES)
+build/litert/bin/python:
+	$(PYTHON) -m venv build/litert && $@ -m pip install --quiet tensorflow-cpu==2.22.1 ai-edge-litert==2.4.1 \
+		|| { rm -r build/litert; false; }
+
 # Reads what PyTorch writes, and loads in PyTorch what Netloupe saves.
 test-pytorch-files: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'

@@ -60,7 +60,8 @@ def test_gradients_pass_through_the_turns(name, case):
 
 def test_a_key_picks_a_signature_and_a_project_keeps_it(case, tmp_path):
     arrays = (sample := case("tflite/signatures")).arrays("signatures")
-    assert sorted(keys := keys_on_offer(load(sample.path))) == ["autoencode", "decode", "encode"]
+    keys = keys_on_offer(load(sample.path))
+    assert sorted(keys) == ["autoencode", "decode", "encode"]
     for key in keys:
         model = load(save(load(sample.path, key=key), tmp_path / f"{key}.sqlite")[0])
         got = Session(model, 1).run({name: arrays[f"{key}/inputs/{name}"] for name in model.graph.inputs})

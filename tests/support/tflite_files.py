@@ -95,7 +95,7 @@ class Twins:
         return np.float32(weight), self.random.standard_normal(outputs, np.float32) / 10
 
     def conv(self, x, outputs, size, stride=1, relu=True):
-        """Depthwise if it has no `outputs`. With a stride, it pads in an operator of its own, as Keras's networks do."""
+        """Depthwise if it has no `outputs`. With a stride, it pads in an operator of its own."""
         (batch, *sides, channels), given, half = self.shape(x), x, size // 2
         weight, bias = self.filters(outputs or channels, channels if outputs else 1, size, n := len(sides))
         if stride > 1:
