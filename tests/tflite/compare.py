@@ -19,7 +19,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def sample(graph, name):
-    shape = [size or 2 for size in graph.types[name].shape]
+    shape = [size or 4 for size in graph.types[name].shape]
     real, quantization = RANDOM.standard_normal(shape), quantization_of(graph, name)
     return quantization.levels(real) if quantization else real.astype(graph.types[name].dtype)
 

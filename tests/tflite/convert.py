@@ -96,7 +96,7 @@ def indexing(x):
         x[..., ::-2],
         x[:, None, -1, ..., None, 1:],
         x[-1, 1::2, tf.newaxis],
-        x[: count - 1 : -1, -3:-1],
+        x[: count - 3 : -1, -3:-1],
         tf.gather(x, order, axis=1, batch_dims=1),
         tf.gather_nd(x, order[0, :, :1]),
         tf.one_hot(order - 1, 3, axis=1),
