@@ -28,6 +28,7 @@ from netloupe.gui.widgets.controls import (
 )
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import number_text, tooltip
+from netloupe.gui.widgets.wrapping import WrappingRow
 
 PURPOSE = "Hold this model against another file of any format, or against an .npz of values dumped on a device."
 BY_ERROR = next(each for each in COLOURINGS if each.id == "error")
@@ -81,7 +82,7 @@ class ComparePanel(QWidget):
         self.more.setMenu(menu_of(self, actions, MORE))
         self.repair = command_button("Repair…", actions["repair"], "small")
         self.repair.hide()
-        ways = row(self.kind, None, self.repair, self.first, self.more, spacing=4)
+        ways = WrappingRow(row(self.kind, None), row(self.repair, self.first, self.more, None, spacing=4))
         self.choose = button("Compare with a file…", actions["compare-file"].trigger, "small-primary")
         offers = [button("With the saved model", actions["compare-saved"].trigger, "small")]
         offers.append(runtime := button("With ONNX Runtime", actions["compare-onnxruntime"].trigger, "small"))
