@@ -79,17 +79,21 @@ def _ends(model: "Model") -> "dict[str, dict[str, ValueType]]":
 
 
 def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict[str, Any]:
+    from netloupe.engine.model.layers import layers_of
+
     def typed(name: str, value: "ValueType | Tensor") -> dict[str, Any]:
         return {"name": name, "shape": value.shape, "dtype": None if value.dtype is None else value.dtype.name}
 
     def described(name: str, tensor: "Tensor") -> dict[str, Any]:
         entry = typed(name, tensor) | {"encoding": tensor.encoding, "stored_bytes": tensor.stored_bytes}
+        if name in layers:
+            entry["layer"] = ".".join(layers[name])
         if statistics and name in statistics:
             figures = asdict(statistics[name]).items()
             entry["stats"] = {key: figure if math.isfinite(figure) else None for key, figure in figures}
         return entry
 
-    nodes = model.graph.nodes if model.graph else ()
+    nodes, layers = model.graph.nodes if model.graph else (), layers_of(model.graph)
     return {
         "format": model.format,
         "nodes": len(nodes),
@@ -112,14 +116,16 @@ def _problems(model: "Model") -> dict[str, str]:
 
 def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     from netloupe.engine.arrays import shape_text
+    from netloupe.engine.model.layers import in_layer_order, layers_of
     from netloupe.io.loading.state_dicts import detail_rows
 
     def cells(name: str, tensor: "Tensor") -> list[str]:
         stored = "" if tensor.encoding == "plain" else f" ({tensor.encoding}, {tensor.stored_bytes:,} bytes)"
         figures = [] if statistics is None else statistics_cells(statistics.get(name))
-        return [name, shape_text(tensor.shape), f"{tensor.dtype}{stored}", *figures]
+        layer = [".".join(layers.get(name, ()))] if layers else []
+        return [name, shape_text(tensor.shape), f"{tensor.dtype}{stored}", *figures, *layer]
 
-    nodes, tensors = model.graph.nodes if model.graph else (), model.tensors
+    nodes, tensors, layers = model.graph.nodes if model.graph else (), model.tensors, layers_of(model.graph)
     operators = ", ".join(f"{count} {op}" for op, count in Counter(node.op for node in nodes).most_common())
     values = sum(tensor.size for tensor in tensors.values())
     say(f"format    {model.format}")
@@ -144,7 +150,8 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     if tensors:
         say()
         headings = "tensor", "shape", "type", *(() if statistics is None else STATISTICS_HEADINGS)
-        table(headings, (cells(*item) for item in tensors.items()))
+        rows = (cells(name, tensors[name]) for name in in_layer_order(tensors, layers))
+        table((*headings, "layer") if layers else headings, rows)
     if model.format == "pytorch" and (lines := how_to_run(model)):
         for line in ("", *lines):
             say(line, aside=True)

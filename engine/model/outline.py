@@ -12,11 +12,11 @@ from itertools import groupby
 
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node
-from netloupe.engine.model.scopes import Scope, guessed_scopes, helpers_of
+from netloupe.engine.model.scopes import Scope, guessed_scopes, helpers_of, joined_scopes
 
 READABLE = 40
 """About as many boxes as one takes in at once."""
-FEWEST_INSIDE, SHORT_LIST, DEEPEST = 3, 6, 32
+FEWEST_INSIDE, OVERVIEW, SHORT_LIST, LONG_STRETCH, DEEPEST = 3, 4, 6, 12, 32
 
 
 @dataclass(eq=False)
@@ -112,11 +112,22 @@ class Outline:
             after = [each for group in shown for each in (group.groups if group in opening else [group])]
             if total - sum(sizes[group] - 1 for group in after) > READABLE:
                 break
+            bared = sum(sizes[group] for group in shown) - sum(sizes[group] for group in after)
+            if len(shown) >= OVERVIEW and bared > max(LONG_STRETCH, len(after)):
+                break  # The modules on show tell more than a thread of single nodes would.
             folded, shown = folded - opening, after
         return frozenset(folded)
 
     def _divide(self, nodes: list[Node], depth: int, parent: Group | None) -> None:
-        for name, members in cancellable(self._parts(nodes, depth)):
+        parts, total = self._parts(nodes, depth), len(self.nodes) - len(self.hosts)
+        is_glue = len(nodes) > READABLE and 2 * sum(len(members) for name, members in parts if not name) < len(nodes)
+        for place, (name, members) in enumerate(cancellable(parts)):
+            if not name and is_glue and len(members) >= LONG_STRETCH:
+                # Unfolded, such a stretch between modules would crowd them out.
+                title = f"after {parts[place - 1][0]}" if place else f"before {parts[1][0]}"
+                group = self._add((*self._scopes[members[0].name], title), title, parent)
+                self.group_of |= {node.name: group for node in members}
+                continue
             if not name or len(members) < (FEWEST_INSIDE if parent else 2):
                 self.group_of |= {node.name: parent for node in members if parent}
                 continue
@@ -124,15 +135,18 @@ class Outline:
             inner = [name for name, _ in self._parts(members, depth + 1)]
             wraps = len(inner) == 1 and inner[0]
             lists = len(inner) <= SHORT_LIST and all(map(str.isdigit, inner))
-            if wraps or lists or (not parent and len(members) == len(self.nodes) - len(self.hosts)):
+            if wraps or lists or (not parent and len(members) == total):
                 self._divide(members, depth + 1, parent)
                 continue
             path, start = self._scopes[members[0].name][: depth + 1], len(parent.path) if parent else 0
             title = ".".join(path[start - 1 if start and path[start].isdigit() else start :])
-            self.groups.append(group := Group(path, title, parent))
-            if parent:
-                parent.groups.append(group)
-            self._divide(members, depth + 1, group)
+            self._divide(members, depth + 1, self._add(path, title, parent))
+
+    def _add(self, path: Scope, title: str, parent: Group | None) -> Group:
+        self.groups.append(group := Group(path, title, parent))
+        if parent:
+            parent.groups.append(group)
+        return group
 
     def _parts(self, nodes: list[Node], depth: int) -> list[tuple[str, list[Node]]]:
         stretches = groupby(nodes, lambda node: self._scopes[node.name][depth : depth + 1])
@@ -142,9 +156,11 @@ class Outline:
 def outline_of(graph: Graph) -> Outline:
     constants, arithmetic = helpers_of(graph)
     main = [node for node in graph.nodes if node.name not in constants and node.name not in arithmetic]
-    scopes = {node.name: node.scope for node in main}
-    if len(main) > READABLE and 4 * sum(map(bool, scopes.values())) < len(main):
-        scopes |= {name: each for name, each in guessed_scopes(graph, main, constants).items() if not scopes[name]}
+    if len(main) > READABLE and 4 * sum(bool(node.scope) for node in main) < len(main):
+        guessed = guessed_scopes(graph, main, constants)
+        scopes = {node.name: node.scope or guessed[node.name] for node in main}
+    else:
+        scopes = joined_scopes(graph, main)
     scopes = {name: scope[:DEEPEST] for name, scope in scopes.items()}
     order = _gathered(graph, scopes)
     place, hosts = {node.name: number for number, node in enumerate(order)}, dict[str, Node]()

@@ -1,7 +1,8 @@
 """Which nodes only serve others, and which module each of the rest lies in, guessed if the file does not say."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import takewhile
 
 from netloupe.engine.cancellation import cancellable
@@ -36,6 +37,41 @@ def _is_arithmetic(node: Node, known: Collection[str], measured: Collection[str]
     if not node.lowering or any(fills(each.domain, each.op) for each in node.lowering):
         return False
     return node.only_measures or all(name in known or name in measured for name in node.reads)
+
+
+def joined_scopes(graph: Graph, nodes: Sequence[Node]) -> dict[str, Scope]:
+    """A node without a scope joins the innermost module that holds both what comes before it and what follows."""
+    scopes = {node.name: node.scope for node in nodes}
+    modules = {scope[:2] for scope in scopes.values() if scope}
+    for node in cancellable(nodes if modules else ()):
+        if node.op == "DynamicQuantizeLinear":  # It is named for the node before it, but is part of those after.
+            readers = [scopes.get(each.name, ()) for name in node.outputs for each in graph.consumers.get(name, ())]
+            scopes[node.name] = reduce(_shared, filter(None, readers), max(readers, default=())) or node.scope
+        elif not node.scope and (own := _scope_of_weights(graph, node, ()))[:2] in modules:
+            scopes[node.name] = own  # An optimiser has fused it, but has left its weights their names.
+    if not modules or all(scopes.values()):
+        return scopes
+    before = _nearest(nodes, scopes, ((node.reads, node.outputs) for node in nodes))
+    after = _nearest(nodes[::-1], scopes, ((node.outputs, node.reads) for node in reversed(nodes)))
+    return {name: scope or _shared(before[name], after[name]) for name, scope in scopes.items()}
+
+
+def _nearest(
+    nodes: Sequence[Node], scopes: Mapping[str, Scope], ends: Iterable[tuple[Sequence[str], Sequence[str]]]
+) -> dict[str, Scope]:
+    """The scope of the latest node that leads to each. `ends` are the values that reach a node, and leave it."""
+    latest, found = dict[str, tuple[int, Scope]](), dict[str, Scope]()
+    for number, (node, (entries, exits)) in enumerate(zip(cancellable(nodes), ends, strict=True)):
+        reaching = [(number, own)] if (own := scopes[node.name]) else [latest[at] for at in entries if at in latest]
+        nearest = max(reaching, default=(-1, ()))
+        found[node.name] = nearest[1]
+        for name in filter(None, exits):
+            latest[name] = max(nearest, latest.get(name, nearest))
+    return found
+
+
+def _shared(a: Scope, b: Scope) -> Scope:
+    return a[: shared_depth(a, b)]
 
 
 def guessed_scopes(graph: Graph, nodes: Sequence[Node], constants: Collection[str]) -> dict[str, Scope]:

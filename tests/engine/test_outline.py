@@ -9,6 +9,7 @@ import pytest
 from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.finding import find_nodes, related
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.model.layers import layers_of
 from netloupe.engine.model.outline import READABLE, outline_of
 from netloupe.io import load
 
@@ -27,8 +28,24 @@ def groups(*nodes):
 
 
 def test_a_scope_that_is_interrupted_becomes_two_groups():
-    nodes = node("a.1", "x"), node("a.2", "a.1"), node("b", "a.2"), node("a.3", "b"), node("a.4", "a.3")
+    nodes = node("a.1", "x"), node("a.2", "a.1"), node("b.1", "a.2"), node("a.3", "b.1"), node("a.4", "a.3")
     assert groups(*nodes) == [("a", ["a.1", "a.2"]), ("a", ["a.3", "a.4"])]
+
+
+def test_nodes_without_a_scope_join_the_module_around_them():
+    nodes = node("a.1", "x"), node("split", "a.1"), node("cast", "split", "x"), node("a.2", "cast"), node("c", "a.2")
+    assert groups(*nodes, node("b.1", "c")) == [("a", ["a.1", "split", "cast", "a.2"])]
+
+
+def test_a_long_stretch_between_modules_is_folded_too():
+    names = [*(f"a.n{n}" for n in range(20)), *(f"n{n}" for n in range(15)), *(f"b.n{n}" for n in range(20))]
+    found = groups(*map(node, names, ["x", *names]))
+    assert [(title, len(members)) for title, members in found] == [("a", 20), ("after a", 15), ("b", 20)]
+
+
+def test_a_weight_finds_its_layer_past_the_node_that_dequantises_it():
+    nodes = node("real", "w", op="DequantizeLinear"), node("enc.fc.MatMul", "x", "real", op="MatMul")
+    assert layers_of(graph(*nodes)) == {"w": ("enc", "fc")}
 
 
 def test_branches_that_the_file_interleaves_are_gathered():
