@@ -1,4 +1,4 @@
-"""How time grows with inputs, outputs, edits and a table's cells. Ten times as many may cost twelve times."""
+"""How time grows with nodes, inputs, outputs, edits and a table's cells. Ten times as many may cost twelve times."""
 
 import gc
 import itertools
@@ -10,17 +10,22 @@ from pathlib import Path
 import numpy as np
 import onnx
 from click.testing import CliRunner
+from large_graph import transformer
 from onnx import TensorProto, helper
 
 from netloupe.cli import main
 from netloupe.engine import ArrayTensor, Model, Objective, Session, Watch
 from netloupe.engine.editing.pasting import pasted
+from netloupe.engine.model.layers import in_layer_order, layers_of
+from netloupe.engine.model.outline import outline_of
+from netloupe.engine.model.repeats import repeats_of
 from netloupe.engine.viewing.axes import Axes
+from netloupe.gui.graph_layout.display import Detail, display_of
 from netloupe.io import load, save
 from netloupe.io.editing import edit
 from netloupe.io.tables import pasted_table
 
-FEW_VALUES, FEW_EDITS, FEW_ROWS, COLUMNS, ROUNDS = 400, 200, 500, 100, 5
+FEW_VALUES, FEW_EDITS, FEW_ROWS, FEW_NODES, COLUMNS, ROUNDS = 400, 200, 500, 2000, 100, 5
 
 
 def many_inputs(names):
@@ -101,6 +106,19 @@ def history_work(folder, count):
     }
 
 
+def outline_work(folder, count):
+    model = load(transformer(folder / "model.onnx", count))
+    graph, outline = model.graph, outline_of(model.graph)
+    repeats = repeats_of(outline, graph, model.tensors)
+    stacked = Detail(repeats.folded_to_stack(()), stacked=True)
+    return {
+        "group": lambda: outline_of(graph),
+        "find identical blocks": lambda: repeats_of(outline, graph, model.tensors),
+        "stack them": lambda: display_of(graph, outline, stacked, None, repeats),
+        "list weights by layer": lambda: in_layer_order(model.tensors, layers_of(graph)),
+    }
+
+
 def processor_time(work):
     """The collector is held off: how often it makes a full pass depends on what else the process holds."""
     gc.collect()
@@ -125,6 +143,7 @@ def report(few_values=FEW_VALUES):
     print("\n| Ten times the | Work | Before | After | Ratio, at most 12 |\n|---|---|---|---|---|")
     for what, make in MODELS.items():
         compare(what, lambda folder, times, make=make: model_work(folder, make, times * few_values))
+    compare("nodes", lambda folder, times: outline_work(folder, times * FEW_NODES))
     compare("edits", lambda folder, times: history_work(folder, times * FEW_EDITS))
     compare("rows of a table", lambda folder, times: table_work(folder, (times * FEW_ROWS, COLUMNS)))
     compare("columns of a table", lambda folder, times: table_work(folder, (COLUMNS, times * FEW_ROWS)))

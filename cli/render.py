@@ -13,10 +13,18 @@ from netloupe.cli.terminal import say
 @file_argument
 @click.argument("out", type=PATH)
 @weights_options
+@click.option("--stack", is_flag=True, help="Draw identical blocks as one box.")
 @click.option("--expand", is_flag=True, help="Open every group.")
 @click.option("--constants", is_flag=True, help="Also show the nodes that compute on constants or shapes alone.")
 def render(
-    file: Path, out: Path, weights: Path | None, key: str | None, partial: bool, expand: bool, constants: bool
+    file: Path,
+    out: Path,
+    weights: Path | None,
+    key: str | None,
+    partial: bool,
+    expand: bool,
+    constants: bool,
+    stack: bool,
 ) -> None:
     """Draw the graph as a .png or .svg file. It needs no display.
 
@@ -28,5 +36,5 @@ def render(
 
     from netloupe.gui import render_graph
 
-    render_graph(model, out, expand=expand, constants=constants)
+    render_graph(model, out, expand=expand, constants=constants, stack=stack)
     say(f"Saved {out}")

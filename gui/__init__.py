@@ -57,15 +57,16 @@ def show(model: Model, inputs: Mapping[str, Any] | None = None, targets: Mapping
     show_model(model, inputs, targets or {})
 
 
-def render_graph(model: Model, path: _File, expand: bool = False, constants: bool = False) -> None:
+def render_graph(model: Model, path: _File, expand: bool = False, constants: bool = False, stack: bool = False) -> None:
     """Draw the graph as PNG or SVG, by the suffix, folded as the window would open it.
 
     `expand` opens every group. `constants` also shows the nodes that compute on constants or shapes alone.
+    `stack` draws identical blocks as one box; with `expand`, the first of them is open.
     """
     _start_offscreen()
     from netloupe.gui.graph_view.export import export_graph
 
-    export_graph(model, Path(path), expand=expand, constants=constants)
+    export_graph(model, Path(path), expand=expand, constants=constants, stack=stack)
 
 
 def photograph(

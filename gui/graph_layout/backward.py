@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from netloupe.engine import Key, Node, Run, extended_graph
 from netloupe.engine.model.outline import Group, Outline
+from netloupe.engine.model.repeats import Repeats, repeats_of
 from netloupe.engine.model.scopes import Scope
 from netloupe.engine.running.extended import ExtendedGraph
 from netloupe.gui.graph_layout.display import Box, Detail, Display, node_box
@@ -17,6 +18,7 @@ from netloupe.gui.graph_layout.display import Box, Detail, Display, node_box
 class Backward:
     extended: ExtendedGraph
     outline: Outline
+    repeats: Repeats
     steps: Mapping[int, str]
     """The names of the added nodes, by step number."""
 
@@ -25,7 +27,8 @@ class Backward:
         planned, extended = run.steps, extended_graph(run)
         origins = {name: step.node.name for name, step in zip(extended.steps, planned, strict=False) if step.node}
         outline = _outline(forward, extended, origins)
-        return cls(extended, outline, {extended.steps[node.name]: node.name for node in outline.nodes})
+        repeats = repeats_of(outline, extended.graph, run.model.tensors)
+        return cls(extended, outline, repeats, {extended.steps[node.name]: node.name for node in outline.nodes})
 
 
 def _outline(forward: Outline, extended: ExtendedGraph, origins: dict[str, str]) -> Outline:
@@ -58,7 +61,7 @@ def add_backward(display: Display, backward: Backward, detail: Detail) -> None:
         return Box("node", node.op, "", node, "update", node.name, tuple(rows), labels, frame=frame)
 
     first = len(display.boxes)
-    display.add(backward.outline, detail, {}, describe)
+    display.add(backward.outline, backward.repeats, detail, {}, describe)
     display.boxes[first:] = [box._replace(kind="gradient") if box.group else box for box in display.boxes[first:]]
 
 

@@ -108,6 +108,14 @@ def _computed(evidence: Evidence) -> Iterator[tuple[str, Statistics]]:
     return (each for each in evidence.results(Phase.FORWARD) if each[0] not in evidence.helpers and each[1].count)
 
 
+BY_RANGE = NodeColouring(
+    "range",
+    "Value range",
+    lambda known: ((name, each.magnitude) for name, each in _computed(known)),
+    lambda number: f"±{number_text(number)}",
+    max,
+    logarithmic=True,
+)
 COLOURINGS = (
     NodeColouring("time", "Time", lambda known: ((name, record.seconds) for name, _, record in known.taken), time_text),
     NodeColouring(
@@ -118,19 +126,12 @@ COLOURINGS = (
         absence="The shapes are not known",
     ),
     NodeColouring("memory", "Memory of outputs", _memory, size_text, absence="The shapes are not known"),
-    NodeColouring(
-        "range",
-        "Value range",
-        lambda known: ((name, each.magnitude) for name, each in _computed(known)),
-        lambda number: f"±{number_text(number)}",
-        max,
-        logarithmic=True,
-    ),
+    BY_RANGE,
     NodeColouring(
         "zeros",
         "Zeros",
         lambda known: ((name, each.zeros / each.count) for name, each in _computed(known)),
-        "{:.0%}".format,
+        lambda share: "<1%" if 0 < share < 0.01 else f"{share:.0%}",
         max,
     ),
     NodeColouring(

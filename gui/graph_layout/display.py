@@ -11,6 +11,7 @@ import numpy as np
 from netloupe.engine import Graph, Node
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.outline import Group, Outline
+from netloupe.engine.model.repeats import Repeats, Stack
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.surgery.calls import value_text
 from netloupe.engine.surgery.rewiring import is_typed
@@ -48,6 +49,11 @@ class Box(NamedTuple):
         return self.group.nodes if self.group else [self.node] if self.node else []
 
     @property
+    def blocks(self) -> Sequence[Group]:
+        """Of a stack."""
+        return self.group.blocks if isinstance(self.group, Stack) else ()
+
+    @property
     def identity(self) -> tuple[str, object]:
         """What it is known by from one edit of the graph to the next."""
         return self.role, self.node.name if self.node else self.group.path if self.group else self.title
@@ -66,6 +72,8 @@ class Detail:
     folded: Collection[Group] = frozenset()
     constants: bool = False
     shape_arithmetic: bool = False
+    stacked: bool = False
+    """Whether identical blocks that are folded share a box."""
 
 
 @dataclass
@@ -80,21 +88,35 @@ class Display:
     """For every node, its own box, its folded group's, or the one that it is tucked into."""
     box_of_input: dict[str, int] = field(default_factory=dict)
     box_of_output: dict[str, int] = field(default_factory=dict)
+    block_of_node: dict[str, Group] = field(default_factory=dict)
+    """For a node in a stack, its block, or else the block after it."""
+    identical: dict[Group, tuple[int, int]] = field(default_factory=dict)
+    """For a block that has identical ones, which of how many it is."""
 
-    def add(self, outline: Outline, detail: Detail, sources: dict[str, int], describe: "Describer") -> None:
+    def add(
+        self, outline: Outline, repeats: Repeats, detail: Detail, sources: dict[str, int], describe: "Describer"
+    ) -> None:
         """`sources` gives the box of each value that travels by links, and gains the new ones."""
         holders: dict[Group | None, Group | None] = {None: None}
         for group in outline.groups:
             holders[group] = holders[group.parent] or (group if group in detail.folded else None)
         self.frames += [group for group in outline.groups if not holders[group]]
-        tucked = []
+        self.identical |= repeats.places
+        stacks = (
+            [stack for stack in repeats.stacks(detail.folded) if not holders[stack.parent]] if detail.stacked else []
+        )
+        stacked, tucked = {node: stack for stack in stacks for node in stack.nodes}, []
+        for block in (block for stack in stacks for block in stack.blocks):
+            self.block_of_node |= {
+                node.name: block for node in (*repeats.between.get(block, ()), *block.nodes) if node in stacked
+            }
         for node in cancellable(outline.nodes):
             shown = detail.constants if node.name in outline.constants else detail.shape_arithmetic
             if node.name in outline.hosts and not shown:
                 tucked.append(node.name)
                 continue
             frame = outline.group_of.get(node.name)
-            if not (holder := holders[frame]):
+            if not (holder := stacked.get(node) or holders[frame]):
                 self.boxes.append(describe(node, [name for name in node.reads if name not in sources], frame))
             elif not self.boxes or self.boxes[-1].group is not holder:
                 self.boxes.append(_group_box(holder, outline))
@@ -124,7 +146,9 @@ Describer = Callable[[Node, list[str], Group | None], Box]
 """Makes the box of a node, given what it reads by other ways than links, and its frame."""
 
 
-def display_of(graph: Graph, outline: Outline, detail: Detail, before: Display | None = None) -> Display:
+def display_of(
+    graph: Graph, outline: Outline, detail: Detail, before: Display | None = None, repeats: Repeats | None = None
+) -> Display:
     """The nodes that an edit has left alone keep the boxes that they had `before`."""
     known = {box.node: box for box in before.boxes if box.node} if before else {}
 
@@ -136,7 +160,7 @@ def display_of(graph: Graph, outline: Outline, detail: Detail, before: Display |
 
     display = Display([Box("input", name, name) for name in graph.inputs])
     display.box_of_input = {name: number for number, name in enumerate(graph.inputs)}
-    display.add(outline, detail, sources := dict(display.box_of_input), describe)
+    display.add(outline, repeats or Repeats(), detail, sources := dict(display.box_of_input), describe)
     for title, value in graph.outputs.items():
         display.box_of_output[value] = len(display.boxes)
         if value in sources:
@@ -150,6 +174,7 @@ def node_box(graph: Graph, node: Node, rows: list[str], frame: Group | None) -> 
         rows = sorted(rows, key=lambda name: name not in graph.weights or name in graph.fixed)
     shown, subtitle = tuple(rows[:MOST_ROWS]), joined(_name_within(node, frame), key_attributes(node))
     labels, more = tuple(_row_label(graph, name) for name in shown), len(rows) - len(shown)
+    labels = tuple(name if labels.count(label) > 1 else label for name, label in zip(shown, labels, strict=True))
     return Box(
         "node", node.op, "", node, kind_of(node), subtitle, shown, labels, more, None, frame, bool(obstacle(node))
     )

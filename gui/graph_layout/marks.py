@@ -10,6 +10,7 @@ from netloupe.engine.model.outline import Group
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
 from netloupe.engine.surgery.differences import graph_changes
+from netloupe.gui.graph_layout.charts import Chart
 from netloupe.gui.graph_layout.colourings import Heat
 from netloupe.gui.graph_layout.display import Display
 
@@ -50,6 +51,11 @@ class Marks:
     next_box: int | None = None
     next_row: str | None = None
     next_label: str = ""
+    chart: Chart | None = None
+    """This and the rest are of the blocks in stacks."""
+    selected_block: Group | None = None
+    next_block: Group | None = None
+    block_breakpoints: Mapping[Group, bool] = field(default_factory=dict)
 
 
 def known_types(model: Model, inferred: Mapping[str, ValueType]) -> dict[str, ValueType]:

@@ -1,6 +1,7 @@
 """A displayed graph with its geometry: what is in an area, at a point, or next to a box. No Qt."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from netloupe.gui.graph_layout.placement.patching import NEW, patched
 WIDTH, HEADER, ROW, PILL = 248, 46, 18, 28
 STUB, FRAME_TITLE, HANDLE = 24, 26, 34
 """The room above a box for its stubs, the height of a frame's title, and the width of the arrow that folds."""
+CHART, CHART_INSET, MOST_BARS = 70, 14, 64
+"""The height of a stack's chart, and the room at its sides. Beyond that many bars, blocks share one."""
 Area = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 
@@ -94,6 +97,9 @@ class Scene:
         for number in touching(self.layout.boxes, (x, y, x, y + STUB)).tolist():
             box, (left, top, right, _) = self.display.boxes[number], self.layout.boxes[number]
             if y >= top:
+                if box.blocks and y >= top + HEADER + ROW:
+                    bars, share = bars_of(box.blocks), (x - left - CHART_INSET) / (right - left - 2 * CHART_INSET)
+                    return Hit(box, None, bars[min(max(0, int(share * len(bars))), len(bars) - 1)][0])
                 row = int((y - top - HEADER) // ROW)
                 value = box.rows[row] if 0 <= row < len(box.rows) else None
                 return Hit(box, value, box.group, bool(box.group and x < left + HANDLE))
@@ -128,8 +134,13 @@ def touching(areas: Array, area: Area) -> Array:
     return np.compress((areas[found, 0] <= right) & (areas[found, 2] >= left), found)
 
 
+def bars_of(blocks: Sequence[Group]) -> list[Sequence[Group]]:
+    each = -(-len(blocks) // MOST_BARS)
+    return [blocks[start : start + each] for start in range(0, len(blocks), each)]
+
+
 def _size(box: Box, has_stubs: bool) -> tuple[float, float]:
     if box.value:
         return min(WIDTH, 96 + 7.5 * len(box.title)), PILL + STUB * has_stubs
     rows = len(box.rows) + bool(box.more_rows)
-    return WIDTH, HEADER + (rows * ROW + 5 if rows else 0) + STUB * has_stubs
+    return WIDTH, HEADER + (rows * ROW + 5 if rows else 0) + CHART * bool(box.blocks) + STUB * has_stubs

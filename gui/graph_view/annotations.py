@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, Graph, Node
 from netloupe.engine.model.finding import find_nodes, related
+from netloupe.gui.graph_layout.charts import chart_of
 from netloupe.gui.graph_layout.colourings import Evidence, heat_of
 from netloupe.gui.graph_layout.marks import Marks, changes_by_box, costs_of
 from netloupe.gui.graph_layout.scene import Scene
@@ -97,6 +98,7 @@ class Annotator(QObject):
                 slowest=max((cost.forward + cost.backward for cost in tally.values()), default=0),
                 non_finite=frozenset(box for box, cost in tally.items() if cost.non_finite),
                 heat=heat_of(colouring, evidence, boxes) if colouring else None,
+                chart=chart_of(colouring, evidence, scene.display),
                 matches=Counter(boxes[node.name] for node in found),
             )
             if tracing and (nodes or values):

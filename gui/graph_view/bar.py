@@ -23,6 +23,8 @@ class GraphBar(QWidget):
         self.out = command_button("Step out", actions["step-out"], "small")
         self.supply = command_button("Supply output…", actions["supply"], "small")
         self.backward = command_button("Backward graph", actions["backward-graph"], "segment")
+        self.stack = command_button("Stack", actions["stack"], "segment")
+        self.stack.setAccessibleName("Stack identical blocks")
         self.colour = QPushButton()
         self.colour.setMenu(menu_of(self, actions, ["colour-kind", *(f"colour-{each.id}" for each in COLOURINGS)]))
         self.colour.setProperty("role", "colouring")
@@ -40,6 +42,7 @@ class GraphBar(QWidget):
             self.into,
             self.out,
             self.supply,
+            self.stack,
             self.colour,
             self.backward,
         )
@@ -58,6 +61,8 @@ class GraphBar(QWidget):
         self.summary.setText(trail or self._counted)
         self.colour.setText(f"Colour: {diagram.colouring.title if diagram.colouring else 'Kind'}")
         self.again.setVisible(diagram.scene is None and diagram.given_up)
+        self.stack.setVisible(any(repeats.runs for repeats in diagram.repeats))
+        self.stack.setChecked(diagram.detail.stacked)
         self.back.setVisible(bool(trail))
         self.supply.setVisible(bool(node and self._workspace.debugger.cannot_run(node) and not trail))
         self.backward.setVisible(not trail)

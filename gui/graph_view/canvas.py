@@ -95,7 +95,9 @@ class Canvas(Viewport):
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), theme.current().canvas)
             if self.scene:
-                paint_view(painter, self.scene, self.marks, theme.current(), self.view, self.zoom)
+                corners = QRectF(self.minimap.geometry()).topLeft(), QRectF(self.minimap.geometry()).bottomRight()
+                covered = QRectF(*map(self.in_scene, corners)) if self.minimap.isVisible() else QRectF()
+                paint_view(painter, self.scene, self.marks, theme.current(), self.view, self.zoom, covered)
                 drawing = Drawing(Painted(painter), self.scene, self.marks, theme.current())
                 drawing.legend(QPointF(12.5, 12.5))  # On the left, since edges have their labels on the right.
 

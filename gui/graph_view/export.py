@@ -11,6 +11,7 @@ from PySide6.QtGui import QImage, QImageWriter, QPainter
 from netloupe.engine import InputError, Model, infer_types
 from netloupe.engine.cancellation import current_control
 from netloupe.engine.model.outline import outline_of
+from netloupe.engine.model.repeats import repeats_of
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.graph_layout.display import Detail, display_of
 from netloupe.gui.graph_layout.marks import Marks, known_types
@@ -26,10 +27,13 @@ MARGIN = 32
 SHARPEST, LONGEST_SIDE, MOST_PIXELS = 2.0, 32_000, 100e6
 
 
-def export_graph(model: Model, path: Path, *, expand: bool, constants: bool) -> None:
+def export_graph(model: Model, path: Path, *, expand: bool, constants: bool, stack: bool) -> None:
     check_suffix(path)
     outline = outline_of(graph := graph_of(model))
-    display = display_of(graph, outline, Detail(() if expand else outline.readable(), constants, constants))
+    repeats, folded = repeats_of(outline, graph, model.tensors), frozenset() if expand else outline.readable()
+    if stack:
+        folded = repeats.folded_to_stack(folded) - {run[0] for run in repeats.runs if expand}
+    display = display_of(graph, outline, Detail(folded, constants, constants, stack), None, repeats)
     # A large layout is done by a child process, so the shapes are inferred meanwhile.
     with ThreadPoolExecutor(1) as thread:
         scene = thread.submit(Scene, display)

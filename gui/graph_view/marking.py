@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import itemgetter
 from typing import TypeVar
 
 from netloupe.engine import Graph, Phase
 from netloupe.engine.debugging.session import DebugSession
+from netloupe.engine.model.repeats import Stack
 from netloupe.engine.running.steps import Step
 from netloupe.gui.graph_layout.display import Display
 from netloupe.gui.graph_layout.marks import Marks
@@ -22,9 +24,17 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
     run, key = diagram.run, workspace.selection.key
     step = run.next_step if run else None
     next_box, label = _next(workspace, step, display) if step else (None, "")
-    if run and step and (added := diagram.added_steps.get(run.cursor)):
+    added = diagram.added_steps.get(run.cursor) if run and step else None
+    if step and added:
         next_box = display.box_of_node[added]
         label = f"next: {step.phase} {step.op}" if display.boxes[next_box].group else "next"
+    node = node_of(step, diagram.graph) if step and diagram.graph else None
+    next_block = display.block_of_node.get(added or (node.name if node else ""))
+    if step and next_block and label != "inside":
+        label = f"{label} in {'.'.join(next_block.path[-2:])}"
+    # Where several share a box, an enabled one counts.
+    breakpoints = dict(sorted(workspace.debugger.breakpoints.nodes.items(), key=itemgetter(1)))
+    blocks, is_whole = display.block_of_node, isinstance(workspace.selection.group, Stack)
     has_own_row = key and diagram.extended and key.kind in ("saved", "next", "updated", "target")
     return replace(
         marks,
@@ -32,7 +42,7 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
         edited=set(model.edited),
         missing=set(model.missing_weights),
         altered=_by_box(_altered(session, diagram.graph), display) if session and diagram.graph else {},
-        breakpoints=_by_box(workspace.debugger.breakpoints.nodes, display),
+        breakpoints=_by_box(breakpoints, display),
         selected_box=_selected_box(workspace, display),
         also_selected=_by_box({node.name: True for node in workspace.selection.others}, display),
         selected_group=workspace.selection.group,
@@ -40,6 +50,9 @@ def marked(workspace: Workspace, display: Display, marks: Marks) -> Marks:
         next_box=next_box,
         next_row=step.name if step and step.phase is Phase.UPDATE and not diagram.extended else None,
         next_label=label,
+        next_block=next_block,
+        selected_block=None if is_whole else blocks.get(selected_name(workspace) or ""),
+        block_breakpoints={blocks[name]: enabled for name, enabled in breakpoints.items() if name in blocks},
     )
 
 

@@ -1,6 +1,6 @@
 """The middle of the window: the canvas, tied to the run and the selection."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QToolButton, QWidget
 
 from netloupe.engine import Phase
 from netloupe.engine.model.outline import Group
+from netloupe.engine.model.repeats import Stack
 from netloupe.engine.running.steps import Step
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import Hit
@@ -35,7 +36,7 @@ CONTEXT_MENU: Commands = (
     *("fold", "inner-values", "enter", "supply", "copy-name", None),
     *("breakpoint", "run-to", "node-float32", "node-float16", None),
     *("trace-upstream", "trace-downstream", None),
-    *("fold-all", "unfold-all", "fit", "export-graph"),
+    *("fold-all", "unfold-all", "stack", "fit", "export-graph"),
 )
 """Command ids. None is a separator, and what is not enabled is left out."""
 
@@ -62,7 +63,7 @@ class GraphPanel(QWidget):
         self.canvas.picked.connect(self._pick)
         self.canvas.added.connect(self._add)
         self.canvas.removed.connect(actions["remove-node"].trigger)
-        self.canvas.toggled.connect(workspace.diagram.toggle_group)
+        self.canvas.toggled.connect(self._toggle)
         self.canvas.opened.connect(self._open)
         self.canvas.walked.connect(self.walk)
         self.canvas.menu_wanted.connect(partial(offer, self, actions, CONTEXT_MENU))
@@ -78,17 +79,20 @@ class GraphPanel(QWidget):
         """The selected group, or else the one that hides or frames the selected node."""
         scene, box = self.canvas.scene, self.canvas.marks.selected_box
         if scene and box is not None:
-            return scene.display.boxes[box].group or scene.display.boxes[box].frame
+            return self.canvas.marks.selected_block or scene.display.boxes[box].group or scene.display.boxes[box].frame
         return self._workspace.selection.group if scene else None
 
     def fold(self) -> None:
         if group := self.group_at_hand:
-            self._workspace.diagram.toggle_group(group)
+            self._toggle(group)
 
     def walk(self, across: int, down: int) -> None:
         if not ((scene := self.canvas.scene) and scene.display.boxes):
             return
         box, group = self.canvas.marks.selected_box, self._workspace.selection.group
+        if box is not None and across and (block := self._block_beside(scene.display.boxes[box].blocks, across)):
+            self._pick(Hit(group=block))
+            return
         if box is not None:
             box = scene.beside(box, across, down)
         elif group and (area := scene.area_of(group)):
@@ -109,6 +113,8 @@ class GraphPanel(QWidget):
                 selected_group=None,
                 selected_value=None,
                 next_box=None,
+                selected_block=None,
+                next_block=None,
             )
             colours, inputs = theme.current(), self._workspace.files_read
             self._exports.submit(
@@ -116,6 +122,20 @@ class GraphPanel(QWidget):
                 lambda _: self._workspace.news.emit(f"Saved {path.name}"),
                 activity=f"Drawing {path.name}",
             )
+
+    def _block_beside(self, blocks: Sequence[Group], across: int) -> Group | None:
+        """Left and Right go along the bars of a stack, and then out of it."""
+        chosen = self.canvas.marks.selected_block
+        place = blocks.index(chosen) + across if chosen in blocks else min(0, across)
+        return blocks[place] if 0 <= place < len(blocks) else None
+
+    def _toggle(self, group: Group) -> None:
+        """A stack opens its first block, which stands for them all."""
+        if isinstance(group, Stack):
+            if self._workspace.selection.group is group:
+                self._pick(Hit(group=group.blocks[0]))
+            group = group.blocks[0]
+        self._workspace.diagram.toggle_group(group)
 
     def _laid_out(self) -> None:
         diagram, canvas = self._workspace.diagram, self.canvas

@@ -31,6 +31,7 @@ from netloupe.gui.widgets.controls import (
     row,
     stack,
 )
+from netloupe.gui.widgets.shortening import NameShortener
 from netloupe.gui.widgets.wording import attribute_text, flops_text, joined, time_text, tooltip
 
 LINK = Qt.ItemDataRole.UserRole
@@ -52,6 +53,7 @@ class NodePage(Themed):
         self.tree.setIndentation(8)
         self.tree.setColumnWidth(0, 190)
         self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.tree.setItemDelegate(NameShortener(self.tree))
         self.edit = button("Edit", lambda: None, "small", "Edit the graph here")
         self.edit.setMenu(menu_of(self, actions, SURGERY))
         self.cut = command_button("Cut out…", actions["cut-part"], "small")

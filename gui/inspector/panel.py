@@ -30,6 +30,7 @@ from netloupe.gui.inspector.leaders import Leaders
 from netloupe.gui.inspector.node_page import NodePage
 from netloupe.gui.inspector.node_values import NodeValues
 from netloupe.gui.inspector.readout import Readout
+from netloupe.gui.inspector.rivals import node_title, rival_titles
 from netloupe.gui.inspector.slices import SlicesPage
 from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
@@ -37,7 +38,7 @@ from netloupe.gui.inspector.tools import ToolButtons
 from netloupe.gui.state import requests
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Line, button, column, command_button, connect_all, frame, row
+from netloupe.gui.widgets.controls import Line, NameLine, button, column, command_button, connect_all, frame, row
 from netloupe.gui.widgets.wording import joined, tooltip
 
 SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
@@ -50,7 +51,7 @@ class Inspector(QWidget):
         self.focus = focus = Focus(workspace)
         self.appearance = appearance = Appearance(self)
         self.exports, elements = Exports(workspace, focus, appearance), Elements(workspace.workers.queue("cells"), self)
-        self.title, self.subtitle = Line(role="title"), Line(role="muted")
+        self.title, self.subtitle = NameLine(partial(rival_titles, workspace), "title"), Line(role="muted")
         self.value = button("Value", self._show_value, "segment")
         self.diff = button("Diff", partial(workspace.selection.show_difference, True), "segment")
         self.gradient = button("Gradient", partial(workspace.selection.show_gradient, True), "segment")
@@ -234,8 +235,7 @@ class Inspector(QWidget):
         elif key and (output := next((name for name, value in outputs if value == key.name), None)):
             self.title.setText(str(key._replace(name=output)))
         elif key and node and key.name in node.outputs and not tensor:
-            name = node.name if node.name.endswith(node.op) else f"{node.name} / {node.op}"
-            name = selection.group.name if selection.group else name
+            name = selection.group.name if selection.group else node_title(node)
             self.title.setText(str(key._replace(name=name if len(node.outputs) == 1 else key.name)))
         else:
             self.title.setText(str(key or (node.name if node else "Inspector")))

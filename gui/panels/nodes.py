@@ -57,7 +57,7 @@ class NodeList(FilteredList):
         )
 
     def _show(self, nodes: dict[str, Node]) -> None:
-        self._nodes = nodes
+        self._nodes, self.rows.labels = nodes, list(nodes)
         self.show_rows(list(nodes))
         self._follow_selection()
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from PySide6.QtCore import QObject, Signal
 
@@ -11,6 +12,7 @@ from netloupe.engine import Control, Graph, Node, Run, ValueType, infer_types, n
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Trail
 from netloupe.engine.model.outline import Group, Outline, outline_of
+from netloupe.engine.model.repeats import Repeats, repeats_of
 from netloupe.engine.running.costs import Cost
 from netloupe.engine.running.extended import ExtendedGraph
 from netloupe.engine.running.steps import Step
@@ -53,6 +55,7 @@ class Diagram(QObject):
         self.pivot: Group | None = None
         """The group whose folding or unfolding made this scene."""
         self._outlines: dict[Graph, Outline] = {}
+        self._repeats: WeakKeyDictionary[Outline, Repeats] = WeakKeyDictionary()
         self._backward: Backward | None = None
         self.inferred: Mapping[str, ValueType] = {}
         """What is known of the model's values before a run."""
@@ -93,6 +96,11 @@ class Diagram(QObject):
     def is_behind(self) -> bool:
         """Whether the scene is still that of the graph before an edit."""
         return self.scene is not None and not self.trail and self.graph not in self._outlines
+
+    @property
+    def repeats(self) -> list[Repeats]:
+        """The identical blocks of each of the outlines."""
+        return [self._repeats[outline] for outline in self.outlines]
 
     def follow_graph(self) -> threading.Event:
         """After an edit, the old scene stays until the new one is there, folded alike. That sets the event."""
@@ -150,8 +158,9 @@ class Diagram(QObject):
 
     def unfold_to(self, name: str) -> bool:
         """Returns whether the node was hidden."""
-        if pivot := self.folded_group_of(name):
-            self._refold({*self.detail.folded}.difference(self.groups_around(name)), pivot)
+        block = self.scene.display.block_of_node.get(name) if self.scene else None
+        if pivot := self.folded_group_of(name) or block:
+            self._refold({*self.detail.folded}.difference(self.groups_around(name), [pivot]), pivot)
         return pivot is not None
 
     def fold_all(self) -> None:
@@ -159,6 +168,12 @@ class Diagram(QObject):
 
     def unfold_all(self) -> None:
         self._refold({*self.detail.folded}.difference(*(outline.groups for outline in self.outlines)))
+
+    def toggle_stacking(self) -> None:
+        self.detail, folded = replace(self.detail, stacked=not self.detail.stacked), self.detail.folded
+        for repeats in self.repeats if self.detail.stacked else ():
+            folded = repeats.folded_to_stack(folded)
+        self._refold(folded)
 
     def colour_by(self, colouring: NodeColouring | None) -> None:
         self.colouring = colouring
@@ -229,31 +244,39 @@ class Diagram(QObject):
         before, scene = self._edited if self._edited and not self.trail else (None, None)
         run = self.run if self.shows_backward and not self.trail else None
         detail, known, backward = self.detail, self._outlines.get(graph), self._backward if run else None
+        found, model = self._repeats.get(known) if known else None, self._document.model
+        tensors = model.tensors if model else {}
 
-        def work(control: Control) -> tuple[Scene, Outline, Backward | None, Detail]:
+        def work(control: Control) -> tuple[Scene, Outline, Repeats, Backward | None, Detail]:
             outline = known or (before.after_edit(graph) if before else outline_of(graph))
+            repeats = found or repeats_of(outline, graph, tensors)
             if before:
                 opened = {group.path for group in before.groups if group not in detail.folded}
                 folded = {group for group in outline.groups if group.path not in opened}
+            elif known:
+                folded = {*detail.folded}
             else:
-                folded = {*detail.folded, *(() if known else outline.readable())}
+                first = outline.readable()
+                folded = {*detail.folded, *(repeats.folded_to_stack(first) if detail.stacked else first)}
             added = backward or (Backward.of(run, outline) if run else None)
             if added and not backward:
                 paths = {group.path for group in outline.groups if group not in folded}
                 folded.update(group for group in added.outline.groups if group.path not in paths)
-            display = display_of(
-                graph, outline, shown := replace(detail, folded=frozenset(folded)), scene.display if scene else None
-            )
+            shown = replace(detail, folded=frozenset(folded))
+            display = display_of(graph, outline, shown, scene.display if scene else None, repeats)
             if added:
                 add_backward(display, added, shown)
             control.check()
-            return Scene(display, control, scene), outline, added, shown
+            return Scene(display, control, scene), outline, repeats, added, shown
 
-        def done(result: tuple[Scene, Outline, Backward | None, Detail]) -> None:
-            scene, self._outlines[graph], added, self.detail = result
+        def done(result: tuple[Scene, Outline, Repeats, Backward | None, Detail]) -> None:
+            scene, outline, repeats, added, self.detail = result
+            self._outlines[graph], self._repeats[outline] = outline, repeats
+            if added:
+                self._repeats[added.outline] = added.repeats
             self._drawn, self._edited = self.detail, None
             self._backward, self.pivot = added or self._backward, pivot
-            self._show(scene, added, self._outlines[graph])
+            self._show(scene, added, outline)
             self._shown.set()
 
         def failed(error: BaseException) -> None:

@@ -71,4 +71,4 @@ def as_ranking(catalogue: Catalogue, names: list[str], order: Order, findings: M
         ]
         ranked = sorted((pair for pair in ranks if pair[0] is not None), key=itemgetter(0), reverse=order.descending)
         names = [name for _, name in ranked] + [name for rank, name in ranks if rank is None]
-    return [Item(name, name, (name,), catalogue.entries[name].stored) for name in names]
+    return [Item(name, catalogue.entries[name].title, (name,), catalogue.entries[name].stored) for name in names]

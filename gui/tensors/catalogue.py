@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from netloupe.engine import Graph, Tensor
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.cancellation import cancellable
+from netloupe.engine.model.layers import is_generated, layers_of
+from netloupe.engine.model.scopes import Scope
 from netloupe.gui.tensors.grouping import Branch, grouped
 from netloupe.gui.widgets.wording import joined
 from netloupe.io.loading.keys import split_key
 
 Path = tuple[int, ...]
-UNNAMED = "onnx::", "val_"
-"""How PyTorch's exporters begin the names of the weights that they have folded or transposed."""
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,27 @@ class TensorInfo:
     stored: int
     decoded: int
     """The bytes that it would take if it were plain."""
+    layer: str = ""
+    """The one that reads it, if its own name does not say."""
     reader: str = ""
-    """The first node that reads it, if its own name says nothing."""
+    """The first node that reads it, likewise."""
 
     @classmethod
-    def of(cls, name: str, tensor: Tensor, graph: Graph | None) -> "TensorInfo":
+    def of(cls, name: str, tensor: Tensor, graph: Graph | None, layer: Scope) -> "TensorInfo":
         sizes = tensor.size, tensor.stored_bytes, tensor.size * tensor.dtype.itemsize
-        readers = graph.consumers.get(name, ()) if graph and name.startswith(UNNAMED) else ()
+        readers = graph.consumers.get(name, ()) if graph and is_generated(name) else ()
         reader = next((node.name for node in readers), "")
-        return cls(name, shape_text(tensor.shape), tensor.dtype.name, tensor.encoding, *sizes, reader)
+        return cls(name, shape_text(tensor.shape), tensor.dtype.name, tensor.encoding, *sizes, ".".join(layer), reader)
 
     @property
     def searched(self) -> str:
-        return f"{self.name} {self.shape} {self.dtype} {self.encoding} {self.reader}".lower().replace("×", "x")
+        words = self.name, self.shape, self.dtype, self.encoding, self.layer, self.reader
+        return " ".join(words).lower().replace("×", "x")
+
+    @property
+    def title(self) -> str:
+        """For a list without groups."""
+        return self.name if "/" in self.name else joined(self.layer, self.name)
 
     @property
     def model_key(self) -> str | None:
@@ -81,7 +89,11 @@ class Catalogue:
 
     @classmethod
     def of(cls, tensors: Mapping[str, Tensor], graph: Graph | None = None) -> "Catalogue":
-        entries = {name: TensorInfo.of(name, tensor, graph) for name, tensor in cancellable(tensors.items())}
+        layers = layers_of(graph)
+        entries = {
+            name: TensorInfo.of(name, tensor, graph, layers.get(name, ()))
+            for name, tensor in cancellable(tensors.items())
+        }
 
         def item(branch: Branch, path: Path) -> Item:
             if len(branch.names) > 1 or not path:
@@ -93,7 +105,7 @@ class Catalogue:
                 label = joined(label, branch.label)
             return Item(name, label, (name,), entries[name].stored)
 
-        return cls(tensors, entries, item(Branch("All", tuple(tensors), grouped(tensors)), ()))
+        return cls(tensors, entries, item(Branch("All", tuple(tensors), grouped(tensors, layers)), ()))
 
     def shares(self, by: Callable[[TensorInfo], str | None]) -> list[Share]:
         """The largest first."""

@@ -63,7 +63,7 @@ class TensorList(FilteredList):
         self._arrange()
 
     def show_items(self, items: Sequence[Item]) -> None:
-        self.items = items
+        self.items, self.rows.labels = items, [item.label for item in items]
         self.show_rows([item.key for item in items])
 
     def show_headings(self, headings: Sequence[str], sorted_column: int | None) -> None:

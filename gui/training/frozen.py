@@ -9,6 +9,7 @@ from netloupe.engine import Model
 from netloupe.engine.arrays import is_float
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.widgets.controls import Label, button, column, field, row
+from netloupe.gui.widgets.shortening import NameShortener
 
 Check = Qt.CheckState
 
@@ -19,6 +20,7 @@ class FrozenList(QWidget):
         self.filter, self.view, self._count = field("Filter tensors", "Filter"), QListWidget(), Label(role="muted")
         self.view.setAccessibleName("Frozen tensors")
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.view.setItemDelegate(NameShortener(self.view))
         self.view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.view.setSpacing(2)
         self.view.setUniformItemSizes(True)

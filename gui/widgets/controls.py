@@ -26,6 +26,7 @@ from PySide6.QtWidgets import (
 )
 
 from netloupe.gui.widgets import theme
+from netloupe.gui.widgets.shortening import shortened
 from netloupe.gui.widgets.wording import tooltip
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -62,10 +63,24 @@ class Line(Label):
         super().setText(text.replace("\n", " "))
         self.setToolTip(tooltip(text))
 
+    def shown_text(self) -> str:
+        return self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideMiddle, self.width() + 1)
+
     def paintEvent(self, event: QPaintEvent) -> None:
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideMiddle, self.width() + 1)
         with QPainter(self) as painter:
-            painter.drawText(self.rect(), self.alignment() | Qt.TextFlag.TextSingleLine, text)
+            painter.drawText(self.rect(), self.alignment() | Qt.TextFlag.TextSingleLine, self.shown_text())
+
+
+class NameLine(Line):
+    """It keeps what tells its name from the `rivals`, which are asked for only if it does not fit."""
+
+    def __init__(self, rivals: Callable[[], Iterable[str]], role: str = "") -> None:
+        super().__init__(role=role)
+        self._rivals = rivals
+
+    def shown_text(self) -> str:
+        text, metrics, width = self.text(), self.fontMetrics(), self.width() + 1
+        return text if metrics.horizontalAdvance(text) <= width else shortened(text, self._rivals(), metrics, width)
 
 
 class Paragraph(Label):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QPointF, QRect, Qt
-from PySide6.QtGui import QColor, QFontMetrics, QPainter, QPen
+from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
 
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, LEFT, RIGHT
+from netloupe.gui.widgets.shortening import around, shortened
 from netloupe.gui.widgets.wording import tooltip
 
 MARKED = Qt.ItemDataRole.UserRole
@@ -51,6 +52,8 @@ class Rows(QAbstractTableModel):
         super().__init__()
         self.cell, self._tip = cell, tip
         self.count = 0
+        self.labels: Sequence[str] = ()
+        """The texts of the first column, which a shortened one must be told from."""
         self.headings: Sequence[str] = ()
 
     def rowCount(self, parent: Index = ROOT) -> int:
@@ -126,8 +129,7 @@ class CellPainter(QStyledItemDelegate):
             _write(painter, place, "●", ink, LEFT)
             place.setLeft(place.left() + FOLD)
         if metrics.horizontalAdvance(text) > place.width():
-            beside = [self._rows.cell(each, 0).text for each in (row - 1, row + 1) if 0 <= each < self._rows.count]
-            text = shortened(text, beside, metrics, place.width())
+            text = shortened(text, around(self._rows.labels, row), metrics, place.width())
         _write(painter, place, text, ink, LEFT)
         room = place.width() - metrics.horizontalAdvance(text) - GAP
         painter.setFont(theme.font(11))
@@ -164,26 +166,6 @@ def rows_view(rows: Rows, painted: Callable[[int], None]) -> QTableView:
     view.horizontalHeader().setMinimumSectionSize(30)
     view.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     return view
-
-
-def shortened(text: str, neighbours: Sequence[str], metrics: QFontMetrics, width: int) -> str:
-    """Cut where it agrees with its neighbours, so that what tells it from them stays."""
-    shared = [_agreement(text, other) for other in neighbours]
-    for start in sorted(filter(None, shared)):
-        while start and text[start - 1].isalnum() and text[start - 1 : start + 1].isalnum():
-            start -= 1
-        if (room := width - metrics.horizontalAdvance(text[start:])) >= metrics.horizontalAdvance("…"):
-            return metrics.elidedText(text[:start], Qt.TextElideMode.ElideRight, room) + text[start:]
-    start = max(shared, default=0) - 6
-    if start > 0:
-        return metrics.elidedText(f"…{text[start:]}", Qt.TextElideMode.ElideRight, width)
-    return metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
-
-
-def _agreement(text: str, other: str) -> int:
-    """How many characters they begin with in common."""
-    differing = (place for place, (a, b) in enumerate(zip(text, other, strict=False)) if a != b)
-    return next(differing, min(len(text), len(other)))
 
 
 def _write(painter: QPainter, place: QRect, text: str, ink: str, side: Qt.AlignmentFlag) -> None:

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QAbstractItemView, QTableView, QWidget
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, LEFT, RIGHT
 from netloupe.gui.widgets.rows import ROOT, Index, as_list
+from netloupe.gui.widgets.shortening import NEAR, NameShortener, around
 from netloupe.gui.widgets.wording import tooltip
 
 Row = TypeVar("Row")
@@ -73,6 +74,9 @@ class _SheetModel(QAbstractTableModel):
             case Role.CheckStateRole if column.checked:
                 return Qt.CheckState.Checked if column.checked(row) else Qt.CheckState.Unchecked
         return None
+
+    def texts_around(self, index: Index) -> list[str]:
+        return list(map(self.columns[index.column()].text, around(self.shown, index.row(), NEAR // 3)))
 
     def flags(self, index: Index) -> Qt.ItemFlag:
         can_tick = index.isValid() and self.columns[index.column()].checked
@@ -136,6 +140,7 @@ class Sheet(QTableView):
         as_list(self, 22)
         self.setWordWrap(False)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setItemDelegate(NameShortener(self, self._rows.texts_around))
         header = self.horizontalHeader()
         header.setVisible(headed)
         header.setMinimumSectionSize(20)

@@ -13,6 +13,7 @@ from netloupe.gui.commands.actions import Actions
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import RIGHT, column, field
+from netloupe.gui.widgets.shortening import NameShortener
 
 MOST_SHOWN = 100
 LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
@@ -40,6 +41,7 @@ class Palette(QFrame):
         self.results.setRootIsDecorated(False)
         self.results.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.results.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.results.setItemDelegate(NameShortener(self.results))
         self.results.header().setStretchLastSection(False)
         self.results.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.results.setColumnWidth(1, 230)

@@ -14,7 +14,7 @@ from netloupe.gui.state.requests import set_cells
 from netloupe.gui.tensors.tiling import squarified
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.lists import matcher
-from netloupe.gui.widgets.rows import shortened
+from netloupe.gui.widgets.shortening import shortened
 from netloupe.io import save
 
 BAD, WIDE, SPARSE = "net.10.bias", "net.2.weight", "head.weight"

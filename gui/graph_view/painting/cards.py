@@ -7,14 +7,15 @@ from netloupe.engine.arrays import shape_text
 from netloupe.gui.graph_layout.display import Box, short_name
 from netloupe.gui.graph_layout.marks import BoxCost
 from netloupe.gui.graph_layout.scene import HEADER, ROW, STUB
-from netloupe.gui.graph_view.painting.tools import PaintContext, blend, fitted, heat_colour, rectangle
-from netloupe.gui.widgets.wording import time_text
+from netloupe.gui.graph_view.painting.charts import Charts
+from netloupe.gui.graph_view.painting.tools import Rivals, blend, fitted, heat_colour, rectangle
+from netloupe.gui.widgets.wording import joined, time_text
 
 TIME_BAR = 44
 REFERENCE = "onnx.reference"
 
 
-class Cards(PaintContext):
+class Cards(Charts):
     def card(self, number: int, *, brief: bool) -> None:
         """A brief card has only its title, in large type."""
         theme, marks, box = self.theme, self.marks, self.scene.display.boxes[number]
@@ -27,27 +28,48 @@ class Cards(PaintContext):
         self.dim(number)
         if number in marks.matches:
             self.plate(place.adjusted(-5, -5, 5, 5), blend(theme.canvas, theme.update, 0.55), radius + 5)
+        if box.blocks:
+            self.plate(place.adjusted(12, 12, -12, 8), blend(theme.canvas, theme.card, 0.4), radius, theme.outline)
         if box.group:
             self.plate(place.adjusted(6, 6, -6, 4), blend(theme.canvas, theme.card, 0.6), radius, theme.outline)
         self.plate(place, self._fill(box, number, waiting, brief), radius, *self._rim(box, number, cost))
         if brief:
-            size = 17 if box.value else 24
-            self.text(place.left() + 14, place.center().y(), place.width() - 24, box.title, size, ink, bold=True)
+            size, left, room = 17 if box.value else 24, place.left() + 14, place.width() - 24
+            middle = place.top() + HEADER / 2 if box.blocks else place.center().y()
+            room -= self._count(box, left + room, middle, size)
+            self.text(left, middle, room, box.title, size, ink, bold=True, among=self._titles_near(number))
         elif box.value:
             dtype, middle = marks.types.get(box.value, ValueType()).dtype, place.center().y()
             used = self.text(
                 place.right() - 16, middle, -80, box.role if dtype is None else str(dtype), 11, theme.muted
             )
-            self.text(place.left() + 16, middle, place.width() - 38 - used, box.title, 12, theme.text, bold=True)
+            room, titles = place.width() - 38 - used, self._titles_near(number)
+            self.text(place.left() + 16, middle, room, box.title, 12, theme.text, bold=True, among=titles)
         else:
             self._header(box, number, place, ink, quiet, quiet if tinted else theme.kinds[box.kind])
             self._rows(box, place, quiet)
+        if box.blocks:
+            self.chart(box.blocks, place, quiet)
         self._stubs(number, place)
         if number in marks.changed:
             self.plate(QRectF(place.right() - 8, place.top() - 4, 12, 12), theme.attention, 6, theme.canvas)
         if number in marks.breakpoints:
             dot = QRectF(place.left() - 19, place.top() + HEADER / 2 - 6, 12, 12)
             self.plate(dot, theme.error if marks.breakpoints[number] else theme.canvas, 6, theme.error)
+
+    def _titles_near(self, number: int) -> Rivals:
+        """An operator is no name."""
+        return None if self.scene.display.boxes[number].node else tuple(each.title for each in self.boxes_near(number))
+
+    def _count(self, box: Box, right: float, middle: float, size: int) -> float:
+        """A stack's badge. Returns the room that it took."""
+        if not box.blocks:
+            return 0
+        text, width = fitted(f"× {len(box.blocks):,}", size, True)
+        badge = QRectF(right - width - 10, middle - size * 0.7, width + 10, size * 1.4)
+        self.plate(badge, self.theme.accent, 5)
+        self.text(badge.left() + 5, middle, width, text, size, self.theme.on_accent, bold=True)
+        return width + 16
 
     def _fill(self, box: Box, number: int, waiting: bool, brief: bool) -> str:
         theme, heat = self.theme, self.marks.heat
@@ -70,21 +92,32 @@ class Cards(PaintContext):
         theme, heat, cost = self.theme, self.marks.heat, self.marks.costs.get(number)
         self.plate(QRectF(place.left() + 8, place.top() + 9, 4, HEADER - 18), theme.kinds[box.kind], 2)
         left, right, first, second = place.left() + 20, place.right() - 10, place.top() + 15, place.top() + 32
-        x, end, room = left, right, right - left
+        x, end, room = left, right - self._count(box, right, first, 12), right - left
         if heat and number in heat.numbers:
-            end -= self.text(right, first, -90, heat.colouring.text(heat.numbers[number]), 11, theme.text) + 6
+            end -= self.text(end, first, -90, heat.colouring.text(heat.numbers[number]), 11, theme.text) + 6
         elif cost and not heat:
-            end -= self.text(right, first, -90, time_text(cost.forward + cost.backward), 11, theme.muted) + 6
+            end -= self.text(end, first, -90, time_text(cost.forward + cost.backward), 11, theme.muted) + 6
             room -= self._time_bar(right, second, cost) + 6
         if note := self._warning(box, number, cost):
             room -= self.text(left + room, second, -110, note[0], 11, note[1], bold=True) + 6
         if box.group:
             self.arrow(x + 4, first, theme.muted, down=False)
             x += 14
-        x += self.text(x, first, end - x, box.title, 13, ink, bold=True, keep_end=bool(box.group)) + 8
+        x += self.text(x, first, end - x, box.title, 13, ink, bold=True, among=self._titles_near(number)) + 8
         if cost and cost.method:
             self._method(x, first, end - x, cost.method, method_ink)
-        self.text(left, second, room, box.subtitle, 11, quiet, keep_end=not box.group)
+        if box.group:
+            self.text(left, second, room, joined(self.identical_text(box.group), box.subtitle), 11, quiet)
+        else:
+            self.text(
+                left,
+                second,
+                room,
+                box.subtitle,
+                11,
+                quiet,
+                among=tuple(each.subtitle for each in self.boxes_near(number)),
+            )
 
     def _warning(self, box: Box, number: int, cost: BoxCost | None) -> tuple[str, str] | None:
         if number in self.marks.altered:
@@ -127,7 +160,7 @@ class Cards(PaintContext):
             ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else quiet
             shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, ValueType()).shape)
             used = self.text(left + room, middle, -room / 2, shape, 10, ink)
-            self.text(left, middle, room - used - 8, label, 11, ink, keep_end=True)
+            self.text(left, middle, room - used - 8, label, 11, ink, among=box.labels)
             if name in marks.edited:
                 self.plate(QRectF(left - 10, middle - 2.5, 5, 5), theme.attention)
             middle += ROW
@@ -139,7 +172,7 @@ class Cards(PaintContext):
         if values := self.scene.stubs_into.get(number):
             ink = theme.accent if self.marks.selected_value in values else theme.muted
             label = short_name(values[0]) + (f" +{len(values) - 1}" if len(values) > 1 else "")
-            label, width = fitted(label, 10, False, place.width() / 2 - 26, True)
+            label, width = fitted(label, 10, False, place.width() / 2 - 26, ())
             tag = QRectF(place.right() - width - 14, place.top() - STUB, width + 14, 16)
             self.plate(tag, theme.canvas, 8, ink)
             self.text(tag.left() + 7, tag.center().y(), width, label, 10, ink)

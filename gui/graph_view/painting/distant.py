@@ -75,7 +75,8 @@ class Distant(PaintContext):
             middle = max(0, self._on_screen(self.scene.layout.frames[number]).top()) + 8
             if taken.isdisjoint(rows := range(int(middle) // 4 - 2, int(middle) // 4 + 2)):
                 taken.update(rows)
-                self.text(edge + 10, middle, 180, self.scene.display.frames[number].title, 11, self.theme.muted)
+                title = self.scene.display.frames[number].title
+                self.text(edge + 10, middle, 180, title, 11, self.theme.muted, among=self.frame_titles_near(number))
 
     def _on_screen(self, area: Array) -> QRectF:
         place = rectangle(area.tolist()).translated(-self._view.topLeft())

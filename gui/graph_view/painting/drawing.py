@@ -22,10 +22,13 @@ DETAILED, LEGIBLE = 0.55, 0.22
 MOST_DETAILED, MOST_LEGIBLE = 80, 220
 """The same for the boxes on a screen, which bounds the time that a frame takes."""
 LABEL_ROOM, SHADES = 160, 26
-LEGEND = QRectF(0, 0, 176, 58)
+LEGEND, NOWHERE = QRectF(0, 0, 176, 58), QRectF()
 
 
-def paint_view(painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view: QRectF, zoom: float) -> None:
+def paint_view(
+    painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view: QRectF, zoom: float, covered: QRectF = NOWHERE
+) -> None:
+    """`covered` is a part of the view that something lies over."""
     surface, count = Painted(painter), len(touching(scene.layout.boxes, _with_labels(view)))
     painter.save()
     painter.scale(zoom, zoom)
@@ -33,7 +36,9 @@ def paint_view(painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view
     if zoom < LEGIBLE or count > MOST_LEGIBLE:
         Distant(surface, scene, marks, theme).paint(painter, view, zoom)
     else:
-        Drawing(surface, scene, marks, theme).paint(view, brief=zoom < DETAILED or count > MOST_DETAILED)
+        Drawing(surface, scene, marks, theme).paint(
+            view, brief=zoom < DETAILED or count > MOST_DETAILED, covered=covered
+        )
     painter.restore()
 
 
@@ -45,7 +50,7 @@ FREE_BULK = 32
 
 
 class Drawing(Cards):
-    def paint(self, view: QRectF, *, brief: bool = False) -> None:
+    def paint(self, view: QRectF, *, brief: bool = False, covered: QRectF = NOWHERE) -> None:
         area = _with_labels(view)
         boxes, frames = touching(self.scene.layout.boxes, area), touching(self.scene.layout.frames, area).tolist()
         edges = self.scene.edges_in(area).tolist()
@@ -61,7 +66,7 @@ class Drawing(Cards):
             self.card(number, brief=brief)
         self.dim()
         if self.marks.next_box is not None:
-            self._next_marker(rectangle(self.scene.layout.boxes[self.marks.next_box].tolist()))
+            self._next_marker(rectangle(self.scene.layout.boxes[self.marks.next_box].tolist()), view, covered)
 
     def legend(self, corner: QPointF) -> None:
         """Of the colouring, if there is one."""
@@ -94,14 +99,17 @@ class Drawing(Cards):
 
     def _title(self, frame: int, view: QRectF, size: int) -> None:
         left, top, right, _ = self.scene.layout.frames[frame].tolist()
-        middle, title = top + FRAME_TITLE / 2 + 1, self.scene.display.frames[frame].title
+        middle, group = top + FRAME_TITLE / 2 + 1, self.scene.display.frames[frame]
         if middle > view.top() - FRAME_TITLE:
-            title, width = fitted(title, size, True, right - left - 36, True)
+            title, width = fitted(group.title, size, True, right - left - 36, self.frame_titles_near(frame))
             self.plate(
                 QRectF(left + 7, middle - 9, width + 22, 18), blend(self.theme.canvas, self.theme.muted, 0.03), 4
             )
             self.arrow(left + 15, middle, self.theme.muted)
             self.text(left + 25, middle, width, title, size, self.theme.muted, bold=True)
+            note, needed = fitted(self.identical_text(group), size - 1)
+            if needed < right - left - width - 48:
+                self.text(left + width + 37, middle, needed, note, size - 1, self.theme.muted)
 
     def _edge(self, edge: int, weight: float) -> None:
         source, target, _ = self.scene.edges[edge]
@@ -138,11 +146,14 @@ class Drawing(Cards):
         shape = self.marks.types.get(value, ValueType()).shape
         return FREE_BULK if shape is None else math.prod(n if isinstance(n, int) else FREE_BULK for n in shape)
 
-    def _next_marker(self, place: QRectF) -> None:
-        label, width = fitted(f"◀ {self.marks.next_label}", 12, True, LABEL_ROOM)
+    def _next_marker(self, place: QRectF, view: QRectF, covered: QRectF) -> None:
+        """Beside the box; or above it, where another box, the minimap or the edge of the view leaves no room."""
+        label, width = fitted(f"◀ {self.marks.next_label}", 12, True, place.width() + LABEL_ROOM)
         line = QRectF(place.right() + 8, place.top() + min(place.height(), HEADER) / 2 - 10, width, 20)
-        if len(touching(self.scene.layout.boxes, area_of(line))):
-            label = f"▼ {self.marks.next_label}"
-            line.moveBottomRight(place.topRight() + QPointF(-4, -3))
+        edge = covered.left() if covered.intersects(line.adjusted(0, -HEADER, 6, 0)) else view.right()
+        if line.right() > edge - 6 or len(touching(self.scene.layout.boxes, area_of(line))):
+            label, width = fitted(f"▼{label[1:]}", 12, True)
+            right = max(min(place.right() - 4, edge - 8), place.left())
+            line = QRectF(right - width, place.top() - 23, width, 20)
         self.plate(line.adjusted(-4, 0, 6, 0), self.theme.canvas, 5)
-        self.text(line.left(), line.center().y(), LABEL_ROOM, label, 12, self.theme.attention, bold=True)
+        self.text(line.left(), line.center().y(), width, label, 12, self.theme.attention, bold=True)

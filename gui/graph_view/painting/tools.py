@@ -1,16 +1,23 @@
 """What all painting of the graph is done with."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF
 
+from netloupe.engine.model.outline import Group
+from netloupe.gui.graph_layout.display import Box
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import Area, Scene
 from netloupe.gui.graph_view.painting.surfaces import Surface
+from netloupe.gui.widgets.shortening import around, shortened
 from netloupe.gui.widgets.theme import Theme, font
 
 DIMMED = 0.22
+Rivals = tuple[str, ...] | None
+"""The names that a name must be told from. None for other text, which loses its end."""
+NEAR = 12
 
 
 def rectangle(area: Area) -> QRectF:
@@ -34,13 +41,16 @@ def heat_colour(theme: Theme, share: float) -> str:
 
 
 @lru_cache(maxsize=8192)
-def fitted(text: str, size: int, bold: bool = False, room: float = 1e6, keep_end: bool = False) -> tuple[str, float]:
+def fitted(text: str, size: int, bold: bool = False, room: float = 1e6, among: Rivals = None) -> tuple[str, float]:
     """As much of a text as there is room for, and its width."""
     metrics = QFontMetricsF(font(size, bold=bold))
     text = text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
     if (width := metrics.horizontalAdvance(text)) <= room:
         return text, width
-    text = metrics.elidedText(text, Qt.TextElideMode.ElideLeft if keep_end else Qt.TextElideMode.ElideRight, room)
+    if among is None:
+        text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
+    else:
+        text = shortened(text, among, metrics, room)
     return text, metrics.horizontalAdvance(text)
 
 
@@ -59,13 +69,23 @@ class PaintContext:
         ink: str,
         *,
         bold: bool = False,
-        keep_end: bool = False,
+        among: Rivals = None,
     ) -> float:
         """Written from `x` on or, if `room` is negative, up to it. Returns the width that it took."""
-        text, width = fitted(text, size, bold, abs(room), keep_end)
+        text, width = fitted(text, size, bold, abs(room), among)
         if text:
             self.surface.text(x if room > 0 else x - width, middle + size * 0.36, text, size, bold, ink)
         return width
+
+    def boxes_near(self, box: int) -> Sequence[Box]:
+        return around(self.scene.display.boxes, box, NEAR)
+
+    def frame_titles_near(self, frame: int) -> Rivals:
+        return tuple(group.title for group in around(self.scene.display.frames, frame, NEAR))
+
+    def identical_text(self, group: Group) -> str:
+        place = self.scene.display.identical.get(group)
+        return "{:,} of {:,} identical".format(*place) if place else ""
 
     def arrow(self, x: float, y: float, ink: str, *, down: bool = True) -> None:
         """A small triangle about a point."""
