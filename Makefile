@@ -9,7 +9,7 @@ PACKAGES := cli engine gui io resources
 # The quick tier leaves out the window, the commands, the manual, the kernels' sweeps, and the saves that are killed.
 QUICK := tests/engine tests/editing tests/io tests/test_packaging.py --ignore=tests/io/test_safety.py
 
-.PHONY: run test test-quick test-kernels test-lower-bounds test-gguf test-mobile test-pytorch-files test-scans test-hugging-face lint benchmark test-pretrained test-architectures docs environment clean
+.PHONY: run test test-quick test-kernels test-lower-bounds test-gguf test-keras test-mobile test-pytorch-files test-scans test-hugging-face lint benchmark test-pretrained test-architectures docs environment clean
 
 run: environment
 	$(BIN)/netloupe example

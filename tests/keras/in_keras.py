@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from networks import APPLICATIONS, IS_LEGACY, NETWORKS, keras
 
-# Keras 3 cannot load its own legacy files if they hold operations, nor Keras 2 its zips with these.
+# Keras 3 cannot load its own legacy files if they hold operations.
 SUFFIXES = {"operations": [".h5" if IS_LEGACY else ".keras"]}
 
 

@@ -145,6 +145,11 @@ def recurrent():
 
 
 @network
+def stateful():
+    return keras.Sequential([keras.Input((5, 4), 2, name="x"), L.LSTM(3, stateful=True, dropout=0.5)])
+
+
+@network
 def convolutional_recurrent():
     return side_by_side(
         (3, 6, 5, 2),

@@ -48,6 +48,8 @@ def shown(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def _plain(value: Any) -> Any:
     match value:
+        case np.ndarray():
+            return _plain(value.tolist())
         case list():
             return tuple(map(_plain, value))
         case {"start": start, "stop": stop, "step": step}:

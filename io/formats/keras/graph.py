@@ -78,7 +78,7 @@ class _Builder:
         def value(reference: Reference) -> Value:
             if reference not in values:
                 raise FormatError(f"model '{model.name}' uses a result of '{reference.layer}' that nothing provides")
-            if reference.rank is not None and self._builder.types[name := values[reference]].rank is None:
+            if reference.rank is not None and self._builder.types[name := values[reference]].rank != reference.rank:
                 self._builder.types[name] = InferredType(DTYPES.get(reference.dtype or ""), (None,) * reference.rank)
             return values[reference]
 

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.keras import activations, attention, conv_lstm, core, normalization, recurrent, spatial
-from netloupe.io.formats.keras.config import Call, Layer, leaves
+from netloupe.io.formats.keras.config import Call, Layer
 from netloupe.io.formats.keras.context import LayerContext, Value, shown, values_in
 from netloupe.io.formats.keras.operations import OPERATIONS, Rule
 from netloupe.io.formats.keras.weights import RECURRENT, family_of
@@ -189,6 +187,6 @@ def _refuse_unread(node: LayerContext) -> None:
     if node.unread_roles:
         raise CannotLower(f"its argument '{min(node.unread_roles)}' is not implemented")
     for key, value in node.attributes.items():
-        is_on = isinstance(value, np.ndarray) or any(leaves(list(value) if isinstance(value, tuple) else value))
+        is_on = any(value) if isinstance(value, tuple) else value
         if is_on and key not in node.asked and key.rpartition(".")[2] not in NO_EFFECT:
             node.choice(key, {})

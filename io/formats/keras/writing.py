@@ -1,13 +1,15 @@
 """Saving: a copy of the source in which the edited datasets have other values, and nothing else differs."""
 
+import os
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import IO
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import shape_text
+from netloupe.io.binary.archives import CHUNK_BYTES, Window
 from netloupe.io.binary.files import MappedTensor, raw_bytes
-from netloupe.io.binary.patching import CHUNK_BYTES, PatchedFile
 from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.keras import WEIGHTS
@@ -22,21 +24,27 @@ def write(job: SaveJob) -> None:
         _check_suffix(job.path, source.weights.file.path)
     edits, target = _edits(job, source.weights), job.staging.file(job.path)
     if not source.members:
-        _write_hdf5(job, source.weights, edits, target)
+        with target.open("w+b") as file:
+            _write_hdf5(job, source.weights, edits, file)
         return
-    with zipfile.ZipFile(target, "w") as archive, tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
+    with zipfile.ZipFile(target, "w") as archive, tempfile.TemporaryFile(dir=target.parent) as weights:
+        _write_hdf5(job, source.weights, edits, weights)
         for name, member in source.members.items():
             entry = zipfile.ZipInfo(name)
             entry.compress_type = zipfile.ZIP_DEFLATED if member.is_deflated else zipfile.ZIP_STORED
-            if name != WEIGHTS:
+            if name == WEIGHTS:
+                entry.file_size = weights.seek(0, os.SEEK_END)  # It decides on zip64.
+                with archive.open(entry, "w") as packed:
+                    _copy(job, weights, packed)
+            else:
                 archive.writestr(entry, member.read())
-                continue
-            _write_hdf5(job, source.weights, edits, weights := Path(folder, WEIGHTS))
-            entry.file_size = weights.stat().st_size
-            with weights.open("rb") as file, archive.open(entry, "w") as packed:
-                while chunk := file.read(CHUNK_BYTES):
-                    job.control.check()
-                    packed.write(chunk)
+
+
+def _copy(job: SaveJob, source: IO[bytes] | Window, target: IO[bytes]) -> None:
+    source.seek(0)
+    while chunk := source.read(CHUNK_BYTES):
+        job.control.check()
+        target.write(chunk)
 
 
 def _check_suffix(path: Path, source: Path) -> None:
@@ -57,23 +65,22 @@ def _edits(job: SaveJob, weights: Hdf5) -> dict[str, Tensor]:
     return edits
 
 
-def _write_hdf5(job: SaveJob, weights: Hdf5, edits: dict[str, Tensor], path: Path) -> None:
+def _write_hdf5(job: SaveJob, weights: Hdf5, edits: dict[str, Tensor], file: IO[bytes]) -> None:
     """One tensor is in memory at a time."""
-    PatchedFile(weights.file).write(path, job.control)
+    _copy(job, Window.of(weights.file), file)
     packed = []
-    with path.open("r+b") as file:
-        for name, tensor in job.each_tensor():
-            if name in edits and isinstance(old := weights.tensors[name], MappedTensor):
-                file.seek(old.offset)
-                file.write(raw_bytes(tensor.read()))
-            elif name in edits and tensor.size:
-                old.read()  # If it is damaged, the child process finds that out.
-                packed.append(name)
+    for name, tensor in job.each_tensor():
+        if name in edits and isinstance(old := weights.tensors[name], MappedTensor):
+            file.seek(old.offset)
+            file.write(raw_bytes(tensor.read()))
+        elif name in edits and tensor.size:
+            old.read()  # If it is damaged, the child process finds that out.
+            packed.append(name)
     if packed:
         import h5py
 
-        with h5py.File(path, "r+") as file:
+        with h5py.File(file, "r+") as copy:
             for name in packed:
                 job.control.check()
-                values, dataset = edits[name].read(), file[name]
+                values, dataset = edits[name].read(), copy[name]
                 dataset[...] = values.view(dataset.dtype) if dataset.dtype.kind == "V" else values
