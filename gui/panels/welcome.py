@@ -14,7 +14,7 @@ from netloupe.gui.widgets.wording import tooltip
 WIDTH, MOST_SHOWN = 560, 6
 OPENS = (
     "Or drop a file here.\n"
-    "Models: ONNX, PyTorch (.pt2, TorchScript), TVM JSON, MXNet, MNN, Paddle Lite\n"
+    "Models: ONNX, PyTorch (.pt2, TorchScript), Keras, TVM JSON, MXNet, MNN, Paddle Lite\n"
     "Checkpoints: ccv and Draw Things, PyTorch, safetensors, NumPy"
 )
 

@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
 COPIES = {
     "source.onnx": "converted/source.onnx",
+    "model.keras": "keras/nested_shared/model.keras",
     "model.mnn": "converted/model.mnn",
     "model.nb": "paddle-lite/mlp_arm_meta1/model.nb",
     "net-symbol.json": "mxnet/c3d/c3d-symbol.json",
