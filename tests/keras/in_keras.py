@@ -47,12 +47,12 @@ def write(folder, names):
         keras.backend.clear_session()
         keras.utils.set_random_seed(0)
         model, random = NETWORKS[name](), np.random.default_rng(0)
+        randomize(model, random)
         if name in APPLICATIONS:  # Without the statistics of real data, the signal would fade away.
             for layer in model.layers:
                 if hasattr(layer, "moving_mean"):
                     layer.momentum = 0.0
             model(random.normal(size=(16, *model.input_shape[1:])).astype("f"), training=True)
-        randomize(model, random)
         (case := folder / name).mkdir(parents=True, exist_ok=True)
         np.savez(case / "inputs.npz", *(inputs := inputs_for(model, random)))
         with tf.GradientTape() as tape:
@@ -77,7 +77,7 @@ def check(folder):
             model = keras.models.load_model(path, compile=False)
         outputs = outputs_of(model, list(map(tf.constant, np.load(path.with_name("inputs.npz")).values())))
         pairs = zip(outputs, np.load(f"{path}.npz").values(), strict=True)
-        error = max(np.abs(got - predicted).max() / max(np.abs(predicted).max(), 1e-3) for got, predicted in pairs)
+        error = np.max([np.abs(got - ours).max() / max(np.abs(ours).max(), 1e-3) for got, ours in pairs])
         holds = error < (1e-2 if "precision" in path.parent.name else 1e-3)
         print("ok  " if holds else "FAIL", path, f"{error:.1e}", flush=True)
         failures += not holds

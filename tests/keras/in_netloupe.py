@@ -16,10 +16,8 @@ from netloupe.io import load, save
 
 def errors(got, wanted):
     for (name, array), want in zip(got.items(), wanted, strict=True):
-        yield (
-            (np.abs(array - want).max() / max(np.abs(want).max(), 1e-3) if array.shape == want.shape else np.inf),
-            name,
-        )
+        error = np.abs(array - want).max() if array.shape == want.shape else np.inf
+        yield np.nan_to_num(error / max(np.abs(want).max(), 1e-3), nan=np.inf), name
 
 
 def check(path):
