@@ -64,6 +64,19 @@ build/litert/bin/python:
 	$(PYTHON) -m venv build/litert && $@ -m pip install --quiet tensorflow-cpu==2.22.1 ai-edge-litert==2.4.1 \
 		|| { rm -r build/litert; false; }
 
+# Runs what Keras 2 and 3 write, and loads in them what Netloupe saves. To pick some: make test-keras NETWORKS=recurrent
+KERAS_PYTHON ?= build/tensorflow/bin/python
+test-keras: test-keras-3 test-keras-2
+test-keras-2: export TF_USE_LEGACY_KERAS := 1
+test-keras-2 test-keras-3: environment $(KERAS_PYTHON)
+	rm -rf build/$@
+	$(KERAS_PYTHON) tests/keras/in_keras.py write build/$@ $(NETWORKS)
+	$(BIN)/python -P tests/keras/in_netloupe.py build/$@/*
+	$(KERAS_PYTHON) tests/keras/in_keras.py check build/$@
+build/tensorflow/bin/python:
+	$(PYTHON) -m venv build/tensorflow && $@ -m pip install --quiet keras==3.16.0 tensorflow-cpu==2.22.1 tf_keras==2.22.0 \
+		|| { rm -r build/tensorflow; false; }
+
 # Reads what PyTorch writes, and loads in PyTorch what Netloupe saves.
 test-pytorch-files: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'

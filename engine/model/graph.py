@@ -98,6 +98,8 @@ class Node:
     """For each input whose bytes hold several parameters, how many it holds in all."""
     domain: str = ""
     """Of `op`, in a format whose operators have domains."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """What a weight is to it, such as `kernel`, in a format whose names do not tell."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:

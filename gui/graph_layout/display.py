@@ -173,7 +173,7 @@ def node_box(graph: Graph, node: Node, rows: list[str], frame: Group | None) -> 
     if node.subgraphs:  # It reads every constant of its bodies, and those would crowd out the weights.
         rows = sorted(rows, key=lambda name: name not in graph.weights or name in graph.fixed)
     shown, subtitle = tuple(rows[:MOST_ROWS]), joined(_name_within(node, frame), key_attributes(node))
-    labels, more = tuple(_row_label(graph, name) for name in shown), len(rows) - len(shown)
+    labels, more = tuple(node.roles.get(name) or _row_label(graph, name) for name in shown), len(rows) - len(shown)
     labels = tuple(name if labels.count(label) > 1 else label for name, label in zip(shown, labels, strict=True))
     return Box(
         "node", node.op, "", node, kind_of(node), subtitle, shown, labels, more, None, frame, bool(obstacle(node))

@@ -125,7 +125,7 @@ class NodePage(Themed):
         self._section(
             "Attributes", attributes, self.attribute_chosen.emit if node is self._workspace.model_node else None
         )
-        self._values("Inputs", node.reads)
+        self._values("Inputs", node.reads, node.roles)
         self._values("Outputs", node.outputs)
         inner, types = {inner_title(node, name): name for name in node.inner_values}, self._workspace.diagram.types
         rows = [(title, str(types.get(name, ""))) for title, name in inner.items()]
@@ -172,9 +172,10 @@ class NodePage(Themed):
             if (step.node in wanted or added.get(number) in names) and (record := run.records.get(number))
         ]
 
-    def _values(self, title: str, names: Iterable[str]) -> None:
+    def _values(self, title: str, names: Iterable[str], roles: Mapping[str, str] = {}) -> None:
         types = self._workspace.diagram.types
-        rows = [(name, str(types.get(name, ""))) for name in dict.fromkeys(filter(None, names))]
+        shown = dict.fromkeys(filter(None, names))
+        rows = [(name, joined(roles.get(name, ""), str(types.get(name, "")))) for name in shown]
         self._section(title, rows, self._workspace.select_value)
 
     def _select_node(self, name: str) -> None:

@@ -9,6 +9,8 @@ import h5py
 import ml_dtypes
 import numpy as np
 import pytest
+from building import model_of as engine_model
+from building import node, normal
 
 from netloupe.engine import NetloupeError, Session
 from netloupe.io import FormatError, load, save
@@ -44,7 +46,7 @@ def legacy(tmp_path):
 
 
 def problems(path):
-    return {node.name: node.problem for node in load(path).graph.nodes if node.problem}
+    return {each.name: each.problem for each in load(path).graph.nodes if each.problem}
 
 
 @pytest.mark.parametrize("name", ["attention", "legacy_keras2", "legacy_keras3", "nested_shared", "recurrent"])
@@ -61,6 +63,40 @@ def test_each_call_of_a_nested_model_is_a_scope_over_the_same_weights(case):
     first, second = nodes["tower/conv1d"], nodes["tower#2/conv1d"]
     assert (first.scope, second.scope) == (("tower",), ("tower#2",))
     assert first.inputs[1:] == second.inputs[1:] and first.inputs[1] == "layers/functional/layers/conv1d/vars/0"
+    assert [first.roles[name] for name in first.inputs[1:]] == ["kernel", "bias"]
+
+
+def test_channels_last_layers_make_the_calls_of_the_same_network_as_onnx(legacy):
+    same, pads = {"kernel_size": 3, "padding": "same"}, {"pads": (1, 1, 1, 1)}
+    first, depthwise, up, ones = normal(3, 3, 2, 8), normal(3, 3, 8, 1), normal(2, 2, 8, 8), np.ones(8, "f")
+    last, statistics = normal(3, 3, 16, 8), dict.fromkeys("abcd", ones)
+    layers = [
+        *(layer("Conv2D", "a", "x", **same), layer("BatchNormalization", "b", "a"), layer("ReLU", "c", "b")),
+        *(layer("MaxPooling2D", "d", "c"), layer("DepthwiseConv2D", "e", "d", **same), layer("Add", "f", "d", "e")),
+        *(layer("Conv2DTranspose", "g", "f", kernel_size=2, strides=2), layer("Concatenate", "h", "c", "g")),
+        *(layer("ZeroPadding2D", "i", "h", padding=[[1, 1], [1, 1]]), layer("Conv2D", "y", "i", kernel_size=3)),
+    ]
+    kernels = {"a": first, "e": depthwise, "g": up, "y": last}
+    weights = {name: {"kernel": each, "bias": ones} for name, each in kernels.items()}
+    keras = load(legacy(model_of(*layers, shape=(1, 8, 8, 2)), b=statistics, **weights))
+    nodes = [
+        *(node("Conv", "x wa one", "a", **pads), node("BatchNormalization", "a one one one one", "b", epsilon=1e-3)),
+        *(node("Relu", "b", "c"), node("MaxPool", "c", "d", kernel_shape=(2, 2), strides=(2, 2))),
+        *(node("Conv", "d we one", "e", group=8, **pads), node("Add", "d e", "f")),
+        *(node("ConvTranspose", "f wg one", "g", strides=(2, 2)), node("Concat", "c g", "h", axis=1)),
+        node("Conv", "h wy one", "y", **pads),
+    ]
+    kernels["e"] = depthwise.reshape(3, 3, 1, 8)
+    onnx = engine_model(nodes, one=ones, **{f"w{name}": each.transpose(3, 2, 0, 1) for name, each in kernels.items()})
+
+    def run(model, x):
+        y = (session := Session(model, threads=1)).run({"x": x})["y"]
+        [schedule] = session._runtime._schedules.values()
+        return y, [call.primitive.op if call.primitive else "fused" for call, _ in schedule.calls]
+
+    (got, calls), (want, plain) = run(keras, x := normal(1, 8, 8, 2)), run(onnx, x.transpose(0, 3, 1, 2))
+    np.testing.assert_allclose(got, want.transpose(0, 2, 3, 1), atol=1e-2)
+    assert calls == ["Transpose", *plain, "Transpose"]
 
 
 def test_a_lambda_shows_and_its_code_is_never_run(legacy, tmp_path):
@@ -103,7 +139,7 @@ def test_frozen_and_unknown_layers_of_a_nested_model_get_their_own_weights(legac
     )
     inner = model_of(*layers, name="inner") | {"inbound_nodes": [[["x", 0, 0, {}]]]}
     graph = load(legacy(model_of(inner), inner={"b/w": KERNEL, "c/kernel": KERNEL.T, "a/kernel": KERNEL})).graph
-    assert [node.inputs[1].split("/")[2] for node in graph.nodes] == ["a", "b", "c"]
+    assert [each.inputs[1].split("/")[2] for each in graph.nodes] == ["a", "b", "c"]
     assert graph.fixed == {"model_weights/inner/a/kernel"}
 
 

@@ -139,7 +139,9 @@ def _chain(model: Layer) -> None:
 
 def _connect(model: Layer) -> None:
     """Keras counts the making of a nested model as its first call, but not everywhere."""
-    model.inputs, model.outputs = (_with_references(model.config[key]) for key in ("input_layers", "output_layers"))
+    model.inputs, model.outputs = (
+        _with_references(_decoded(model.config[key])) for key in ("input_layers", "output_layers")
+    )
     calls = [call for layer in model.layers for call in layer.calls]
     counted = [model.outputs, *([call.args, call.kwargs] for call in calls if model.version < 3)]
     late = {each.name for each in model.layers if "layers" in each.config}
@@ -159,7 +161,7 @@ def _call(node: Any, kind: str) -> Call:
     if isinstance(node, dict) and isinstance(node.get("args"), list) and isinstance(node.get("kwargs"), dict):
         return Call(_decoded(node["args"]), _decoded(node["kwargs"]))
     kwargs: dict[str, Any] = {}
-    first = _with_references(node, kwargs)
+    first = _with_references(_decoded(node), kwargs)
     is_single = isinstance(first, list) and len(first) == 1 and isinstance(first[0], Reference)
     return Call([first[0] if is_single and kind not in TF_OPERATIONS else first], kwargs)
 
@@ -168,11 +170,9 @@ def _with_references(tree: Any, kwargs: dict[str, Any] | None = None) -> Any:
     """For those that are spelt `[layer, call, output]`. Keras 2 appends a call's keywords, which go to `kwargs`."""
     match tree:
         case ["_CONSTANT_VALUE", -1, value, *more]:
-            found = _decoded(value)
+            found = value
         case [str(layer), int(call), int(output), *more] if len(more) < 2:
             found = Reference(layer, call, output)
-        case {"class_name": "__tuple__"}:
-            return _with_references(_decoded(tree), kwargs)
         case dict():
             return {key: _with_references(each, kwargs) for key, each in tree.items()}
         case list():

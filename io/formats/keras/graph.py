@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from netloupe.engine import Graph, Node, ValueType
@@ -109,7 +110,7 @@ class _Builder:
         outputs = (name, *(self._names.fresh(f"{name}:{place}") for place in range(1, count)))
         node = context_of(layer, call, name, outputs)
         node.names, node.scope = self._names, (*path[:-1], *filter(None, path[-1].split("/")[:-1]))
-        self._nodes.append(self._builder.node(node))
+        self._nodes.append(replace(self._builder.node(node), roles=_roles(layer)))
         if len(self._builder.types) > MAX_GRAPH_VALUES + len(self._datasets):
             raise FormatError(f"its nodes have more than {MAX_GRAPH_VALUES:,} outputs, which is the limit")
         return list(map(Value, outputs))
@@ -117,6 +118,12 @@ class _Builder:
 
 def _title(reference: Reference) -> str:
     return f"{reference.layer}:{reference.output}" if reference.output else reference.layer
+
+
+def _roles(layer: Layer) -> dict[str, str]:
+    sides = ("forward ", "backward ") if layer.kind == "Bidirectional" else ("",)
+    holders = [("", layer), *zip(sides, layer.layers, strict=False)]
+    return {name: side + role.replace("_dense/", " ") for side, each in holders for role, name in each.weights.items()}
 
 
 def _in_file_order(tree: Any) -> list[Reference]:
