@@ -237,7 +237,9 @@ def mixed_precision():
 
 
 def application(name, size):
-    return lambda: getattr(keras.applications, name)(weights=None, input_shape=(size, size, 3), classes=10)
+    """Without the softmax, which could hide an error by saturating."""
+    options = {"weights": None, "input_shape": (size, size, 3), "classes": 10, "classifier_activation": None}
+    return lambda: getattr(keras.applications, name)(**options)
 
 
 APPLICATIONS = {"MobileNetV2": 32, "MobileNetV3Small": 32, "EfficientNetB0": 32, "ResNet50": 32, "Xception": 71}
