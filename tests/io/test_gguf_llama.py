@@ -121,6 +121,22 @@ def test_it_is_compared_with_its_source(tmp_path):
     assert [(pair.a, pair.b) for pair in pairs if pair.differs] == [("blk.0.attn_k.weight", key)]
 
 
+@pytest.mark.parametrize(
+    ("tokenizer", "tokens"),
+    [
+        (None, ["<s>", " the", " cat", " ", "<0x31>", "<0x32>"]),
+        (byte_pairs("llama-bpe"), ["<|begin|>", "t", "he", " cat", " ", "12"]),
+        (byte_pairs("smollm"), ["t", "he", " ", "c", "at", " ", "1", "2"]),
+    ],
+)
+def test_the_tokenizer_is_the_files_and_a_project_keeps_it(tmp_path, tokenizer, tokens):
+    metadata, tensors = llama(blocks=1, tokenizer=tokenizer)
+    project = save(load(write(tmp_path / "m.gguf", metadata, tensors)), tmp_path / "m.sqlite")[0]
+    ids = (found := tokenizer_of(load(project))).encode("the cat 12").ids
+    assert [metadata["tokenizer.ggml.tokens"][id].replace("▁", " ").replace("Ġ", " ") for id in ids] == tokens
+    assert found.decode(ids).endswith("the cat 12")
+
+
 def test_an_unknown_tokenizer_is_not_guessed(tmp_path):
     model = load(write(tmp_path / "m.gguf", *llama(blocks=1, tokenizer=byte_pairs("new"))))
     assert model.graph and not tokenizer_of(model) and "'new'" in model.notes[0]

@@ -73,7 +73,7 @@ def test_an_edited_file_gives_the_predicted_logits(tmp_path, kind, form):
     assert distance(last_logits(wide), after) < 2e-5
 
 
-@pytest.mark.parametrize("pre", SPLITS)
+@pytest.mark.parametrize("pre", sorted(SPLITS.keys() - {"pixtral"}))  # Only later releases split that as Tekken does.
 def test_words_are_split_alike(tmp_path, pre):
     """With a merge for every two of the text's bytes, the tokens show where words end."""
     text, tokenizer = "It's HTTPServer's   12345.6 a+b=`c`/\r\n\n  Été 中文 x", byte_pairs(pre)
