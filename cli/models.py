@@ -2,13 +2,12 @@
 
 import functools
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.terminal import note, say, with_progress
+from netloupe.cli.terminal import can_ask, note, say, with_progress
 
 if TYPE_CHECKING:
     from netloupe.engine import Model, SavedRun
@@ -79,7 +78,7 @@ def save_model(model: "Model", out: Path, out_weights: Path | None, **options: A
         write = functools.partial(save, model, out, out_weights, warn=note, ask_for_codec=True, **options)
         say_saved(with_progress(write))
     except NeedsCodec as error:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not can_ask():
             raise FormatError(
                 f"{error.reason}. Choose another with --codec {' or '.join(error.codecs)}", out
             ) from error

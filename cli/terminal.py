@@ -36,6 +36,10 @@ def note(text: str) -> None:
     say(f"Note: {text}", aside=True)
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A long cell shifts the rest of its row, but is never cut: it may be a name that the user has to copy."""
     lines = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]

@@ -2,6 +2,7 @@
 
 from operator import itemgetter
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QWidget
 
 from netloupe.gui.state.workspace import Workspace
@@ -19,13 +20,14 @@ class Metadata(QWidget):
         super().__init__()
         self._workspace = workspace
         self.filter, self.sheet = field("Filter the metadata", "Filter"), Sheet("Metadata", COLUMNS, headed=False)
+        self.sheet.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True, placeholderText="Choose a row to read it whole")
         self.text.setAccessibleName("The chosen value")
         self.text.setFont(theme.font(12, mono=True))
         parts = QSplitter(childrenCollapsible=False, handleWidth=8)
         parts.addWidget(frame("", column(self.filter, self.sheet, spacing=2, grow=1)))
         parts.addWidget(self.text)
-        parts.setSizes([7000, 3000])
+        parts.setSizes([6000, 4000])
         self.setLayout(column(parts, margins=(8, 4, 8, 4)))
         self.sheet.chosen.connect(lambda row: self.text.setPlainText(row[1]))
         self.filter.textChanged.connect(self._fill)

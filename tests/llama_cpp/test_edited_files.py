@@ -12,6 +12,8 @@ import pytest
 from gguf_writing import byte_pairs, llama, matrices_as, write
 
 from netloupe.engine import Session
+from netloupe.engine.comparing.comparison import compare
+from netloupe.engine.comparing.sides import Side
 from netloupe.io import load, save
 from netloupe.io.formats.gguf.vocabulary import SPLITS
 from netloupe.io.processors.tokenizer import tokenizer_of
@@ -71,6 +73,32 @@ def test_an_edited_file_gives_the_predicted_logits(tmp_path, kind, form):
     assert distance(last_logits(out), after) < 0.06
     call("llama-quantize", "--allow-requantize", out, wide := tmp_path / "wide.gguf", "F32", 1)
     assert distance(last_logits(wide), after) < 2e-5
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "Q2_K",
+        "Q3_K",
+        "Q4_K",
+        "Q5_K",
+        "Q6_K",
+        "Q4_0",
+        "Q4_1",
+        "Q5_0",
+        "Q5_1",
+        "Q8_0",
+        "IQ3_S",
+        "IQ4_NL",
+        "IQ4_XS",
+        "TQ2_0",
+    ],
+)
+def test_quantising_is_taken_for_rounding(tmp_path, kind):
+    source = write(tmp_path / "source.gguf", *llama(256, head=64))
+    call("llama-quantize", "--pure", source, path := tmp_path / "model.gguf", kind, 1)
+    pairs = compare(Side.of_model(load(source)), Side.of_model(load(path))).tensors.pairs
+    assert {pair.verdict for pair in pairs} == {"same", "rounding"}
 
 
 @pytest.mark.parametrize("pre", sorted(SPLITS.keys() - {"pixtral"}))  # Only later releases split that as Tekken does.

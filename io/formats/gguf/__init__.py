@@ -12,7 +12,7 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats.gguf import writing
-from netloupe.io.formats.gguf.blocks import INSTALL, has_library
+from netloupe.io.formats.gguf.blocks import FLOAT, INSTALL, has_library
 from netloupe.io.formats.gguf.encoding import CODECS
 from netloupe.io.formats.gguf.header import SIGNATURE
 from netloupe.io.formats.gguf.llama import CannotRun, build_graph
@@ -53,8 +53,8 @@ class Gguf(Format):
         return Contents(tensors, graph, notes=tuple(notes), original=source, settings=settings, details=details)
 
     def _graph(self, metadata: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Graph:
-        if others := [name for name, tensor in tensors.items() if tensor.dtype.kind != "f"]:
-            raise CannotRun(f"it has tensors of integers, such as {listed(others[:1])}")
+        if others := [name for name, tensor in tensors.items() if tensor.dtype != FLOAT]:
+            raise CannotRun(f"it has tensors of integers or F64, such as {listed(others[:1])}")
         needed = {
             key: whole(each) for key, each in metadata.items() if key.startswith(("general.architecture", "llama."))
         }
