@@ -18,6 +18,7 @@ from netloupe.gui.widgets.wording import counted
 from netloupe.io.errors import DataLoss, FileChanged, NeedsCodec, SourceChanged
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.hugging_face.layout import folder_of
 from netloupe.io.formats.registry import format_named, formats, split_name
 from netloupe.io.formats.shards import ShardIndex
 from netloupe.io.saving import export_warnings
@@ -54,7 +55,7 @@ class Saving:
     def save_as(self, then: Then = _nothing) -> None:
         """It starts as a copy in the file's own format, where that can be written."""
         suffix = self._own_suffix(self._formats)
-        is_folder = self._document.path and self._document.path.is_dir()
+        is_folder = (path := self._document.path) and folder_of(path).is_dir()
         self._save_under("-edited" if is_folder else f"-edited{suffix}" if suffix else PROJECT_SUFFIX, then)
 
     def save_saved_items(self) -> None:
@@ -144,7 +145,7 @@ class Saving:
             question = f"Write the edits back into the shards of {path.name}? Only those that changed are rewritten."
             ways = {"Write the shards": over, **ways}
         else:
-            what = "the folder" if path.is_dir() else path.suffix.replace("&", "&&") or "the file"
+            what = "the folder" if folder_of(path).is_dir() else path.suffix.replace("&", "&&") or "the file"
             ways[f"Write {what}"] = over
         text = "\n\n".join([question, *lost, f"A project keeps everything, and leaves {path.name} as it is."])
         ask(self._window, text, ways, "content-save-outline", theme.current().accent).open()

@@ -10,8 +10,8 @@ from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, Line, Paragraph, button, column, form, frame, refill
 from netloupe.io.inputs.preview import InputPreview, Thumbnail
 
-FIGURES = ("Shape", "Spacing", "Rate", "Values", "Type", "Loss", "Tokens", "Steps")
-GAP, CAPTION = 10, 18
+FIGURES = ("Shape", "Spacing", "Rate", "Values", "Type", "Loss", "Steps")
+GAP, CAPTION, MOST_TOKENS = 10, 18, 150
 
 
 class Glance(QWidget):
@@ -45,6 +45,10 @@ class Glance(QWidget):
                 painter.setBrush(QColor(colours.accent))
                 for point in points if step > 6 else ():
                     painter.drawEllipse(point, 2, 2)
+            elif tokens := self.preview.tokens:
+                painter.setPen(QColor(colours.text))
+                shown = (*tokens[:MOST_TOKENS], *"…"[: len(tokens) > MOST_TOKENS])
+                painter.drawText(room, CENTRE | Qt.TextFlag.TextWordWrap, "  |  ".join(shown))
             else:
                 painter.drawText(room, CENTRE | Qt.TextFlag.TextWordWrap, self.hint)
 
@@ -76,7 +80,7 @@ class PreviewPane(QWidget):
         super().__init__()
         self.glance, self.problem = Glance(), Paragraph(least_width=200)
         self.offers: list[QPushButton] = []
-        self.figures = {name: Line() for name in FIGURES}
+        self.figures = {name: Paragraph(least_width=200) if name == "Steps" else Line() for name in FIGURES}
         self._table = form(self.figures, 16, 5)
         self._ways = column()
         self._notice = frame("shape-error", column(self.problem, self._ways, margins=(12, 10, 12, 10)))

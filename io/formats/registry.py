@@ -13,6 +13,7 @@ from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.gguf import Gguf
 from netloupe.io.formats.hugging_face import HuggingFace
+from netloupe.io.formats.hugging_face.layout import folder_of
 from netloupe.io.formats.keras import Keras, KerasHdf5
 from netloupe.io.formats.mnn import Mnn
 from netloupe.io.formats.monai_bundle import MonaiBundle
@@ -109,7 +110,7 @@ def _why_unknown(probe: Probe) -> str:
 
 def split_name(path: Path) -> tuple[str, str]:
     """A file's stem and suffix, of which an index of shards has several parts."""
-    if path.is_dir():
+    if (path := folder_of(path)).is_dir():
         return path.resolve().name.replace(".", "_"), ""  # With a dot, a copy's name would seem to have a suffix.
     suffixes = [suffix for suffix in model_suffixes() if path.name.lower().endswith(suffix)]
     end = len(path.name) - max(map(len, (path.suffix, *suffixes)))

@@ -40,6 +40,7 @@ class InputPreview:
     figures: Mapping[str, str] = field(default_factory=dict)
     problem: str = ""
     offers: Mapping[str, Preparation] = field(default_factory=dict)
+    tokens: tuple[str, ...] = ()
 
 
 class Previewer:
@@ -103,12 +104,13 @@ def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str 
         "Values": " → ".join(dict.fromkeys(map(_range, (data.array, array) if data else (array,)))),
         "Type": str(array.dtype),
         "Loss": loss,
-        "Tokens": " | ".join(sample.encoding.tokens[:100]) if sample.encoding else "",
         "Rate": " → ".join(
             dict.fromkeys(f"{each:,} Hz" for each in (data and data.rate, sample.preparation.rate) if each)
         ),
         "Steps": str(sample.preparation) if data and data.pixels else "",
     }
+    if sample.encoding:
+        return InputPreview(figures=figures, tokens=sample.encoding.tokens)
     return InputPreview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
 
 

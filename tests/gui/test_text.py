@@ -35,6 +35,6 @@ def test_the_dialog_takes_a_pair_of_texts(newcomer, tmp_path):
     [dialog] = user.dialogs(InputsDialog)
     user.type(dialog.inputs["input_ids"].text, "good", enter=False)
     user.type(dialog.inputs["input_ids"].pair, "film", enter=False)
-    assert dialog.preview.figures["Tokens"].text() == "[CLS] | good | [SEP] | film | [SEP]"
+    assert dialog.preview.glance.preview.tokens == ("[CLS]", "good", "[SEP]", "film", "[SEP]")
     user.click(dialog.use)
     assert user.workspace.feeder.inputs.samples["token_type_ids"].array.tolist() == [[0, 0, 0, 1, 1]]

@@ -8,7 +8,7 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Folder:
 
 @dataclass(frozen=True)
 class SafetensorsWeights(Weights):
-    contents: Contents = Contents()  # noqa: RUF009
+    contents: Contents = field(default_factory=Contents)
 
     def write(self, job: SaveJob, path: Path) -> None:
         tensors = {**self.stored, **self.changes(job)}
