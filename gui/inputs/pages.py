@@ -23,7 +23,7 @@ FILE_TIP = "An array, a picture, a recording, a NIfTI, NRRD or MHA volume, or a 
 UNCHOSEN = "Not chosen: random, if no input has a file"
 CHOICES = {
     "fit": ({"": "None"} | FITS, "How to reach the size that the model takes"),
-    "filter": ({"": "Default"} | FILTERS, "How Pillow resizes a picture"),
+    "filter": ({"": "Usual filter"} | FILTERS, "How Pillow resizes a picture"),
     "normalise": ({"": "None"} | NORMALISATIONS, "With a clip window, a range is that window"),
     "channels": ({"": "RGB, as in the file", "bgr": "BGR"}, "The order of a picture's colours"),
 }

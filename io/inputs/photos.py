@@ -13,6 +13,7 @@ FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 IN_PROPORTION = "CLIP", "ChineseCLIP", "Bit", "ConvNext", "MobileNet", "MobileViT", "Detr", "ConditionalDetr"
 """The processors to which one number is the shorter side. To the others it is both."""
 BICUBIC = "CLIP", "ChineseCLIP", "Bit", "ConvNext", "DeiT", "Beit", "Siglip"
+CROPPING = "CLIP", "ChineseCLIP", "Bit", "DeiT", "MobileNet", "MobileViT"
 OTHER_RULES = "Levit", "PoolFormer", "Yolos"
 OTHER_GEOMETRY = (
     "keep_aspect_ratio",
@@ -37,11 +38,12 @@ def configured(config: Mapping[str, Any], own: Preparation) -> Preparation:
         if GEOMETRY.isdisjoint(chosen):
             steps |= _geometry(config, kind) | ({"filter": own.filter} if own.filter else {})
         if not own.sets_values:
-            steps |= _intensity(config)
+            steps |= _intensity(config, kind)
         return replace(own, **steps)
     except (InputError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        reason = f"it lacks or misstates {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(
-            f"The model's preprocessing cannot be followed ({str(error).rstrip('.'):.200}). "
+            f"The model's preprocessing cannot be followed ({reason:.200}). "
             "Choose the picture's size and normalisation yourself, such as with --fit and --normalise."
         ) from error
 
@@ -65,17 +67,17 @@ def _geometry(config: Mapping[str, Any], kind: str) -> dict[str, Any]:
             steps |= {"edge": (int(side / (config.get("crop_pct") or 0.875)),), "size": (side, side)}
         else:
             steps["resize"] = side, side
-    if config.get("do_center_crop"):
+    if config.get("do_center_crop", kind.startswith(CROPPING)):
         steps["size"] = _sides(config["crop_size"])
     return steps
 
 
-def _intensity(config: Mapping[str, Any]) -> dict[str, Any]:
+def _intensity(config: Mapping[str, Any], kind: str) -> dict[str, Any]:
     """A picture is read as 0 to 1, so any other scale goes into the mean and the deviation."""
     _refuse(config, list(OTHER_INTENSITY))
     scale = 255 * (config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1)
     steps: dict[str, Any] = {"std": (1 / scale,)}
-    if config.get("do_normalize", "image_mean" in config):
+    if config.get("do_normalize", True) and not kind.startswith("MobileViT"):  # It lists a mean, but uses none.
         for step in ("mean", "std"):
             values = config[f"image_{step}"]
             steps[step] = tuple(each / scale for each in (values if isinstance(values, list) else [values]))

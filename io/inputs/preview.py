@@ -111,7 +111,10 @@ def _preview(sample: Sample, data: Data | None, *, bgr: bool = False, loss: str 
     }
     if sample.encoding:
         return InputPreview(figures=figures, tokens=sample.encoding.tokens)
-    return InputPreview(*_drawn(shown[..., 2::-1] if bgr else shown, sample.spacing), figures)
+    pictures, line = _drawn(shown[..., 2::-1] if bgr else shown, sample.spacing)
+    if data and data.rate:  # Time and frequency have no common scale, and low notes belong at the bottom.
+        pictures = [Thumbnail(np.ascontiguousarray(each.pixels[::-1]), 2.5, each.caption) for each in pictures]
+    return InputPreview(pictures, line, figures)
 
 
 def _spacings(grid: Grid | None, *spacings: tuple[float, ...] | None) -> str:

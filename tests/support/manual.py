@@ -93,7 +93,7 @@ def furnish(folder):
     Image.new("RGB", (40, 30), "teal").save(folder / "photo.jpg")
     classifier(folder / "distilbert-sst2")
     decoder(folder / "distilgpt2")
-    write_json(folder / "resnet-50", config={}, preprocessor_config={"size": 1})
+    write_json(folder / "resnet-50", config={}, preprocessor_config={"size": 1, "do_normalize": False})
     passing(folder / "resnet-50/model.onnx", (1, 3, 1, 1))
     passing(write_json(folder / "whisper-tiny", config={}) / "model.onnx", (1, "samples"))
     soundfile.write(folder / "speech.wav", np.zeros(80), 8000)
