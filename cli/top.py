@@ -10,6 +10,7 @@ from netloupe.engine import InputError, Model
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.objectives.activations import activation_of, final_activation
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.viewing.quantized import in_real_values
 from netloupe.engine.viewing.ranking import are_probabilities, best, mapped_labels, probabilities
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.text import is_for_decoder
@@ -22,7 +23,8 @@ MASKS = "[MASK]", "<mask>"
 def print_top(model: Model, results: Mapping[str, Any], feeds: Feeds, count: int) -> None:
     """Of the outputs that have names or, if none has, of all that are a row of scores for each sample."""
     graph = graph_of(model)
-    outputs = {name: rows for name in graph.outputs if (rows := _as_rows(results.get(name))) is not None}
+    scores = {name: in_real_values(graph, name, results[name]) for name in graph.outputs if name in results}
+    outputs = {name: rows for name, each in scores.items() if (rows := _as_rows(each)) is not None}
     names = {name: _names(model, name, rows) for name, rows in outputs.items()}
     chosen = [name for name in outputs if names[name]] or [name for name in outputs if outputs[name].ndim == 2]
     if (known := class_names(model)) and not any(names.values()):

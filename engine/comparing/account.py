@@ -1,5 +1,6 @@
 """A comparison in words and tables, the same for the terminal, the window and a report."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -92,6 +93,7 @@ def _divergence(found: Comparison, pair: Pair, own: Difference | None) -> Iterat
         yield f"{error.faults:,} elements are NaN or Inf in only one, the first at {list(error.element or ())}."
     else:
         yield f"The error reaches {error.relative:.2%} of the magnitude, at {list(error.element or ())}."
+    yield from filter(None, [found.saturation])
     place = f"between '{suspects[0]}' and here, where nothing has a partner" if len(suspects) > 1 else "here"
     source = max(found.trace.sources.get(pair.a, ()), key=lambda each: each.error, default=None)
     if own and error:
@@ -125,6 +127,7 @@ def tables(found: Comparison, own: OwnErrors, *, everything: bool, with_own: boo
         cells = [(pair.node or "input", *_pair_row(pair), *[_own_text(own.get(pair.a))] * with_own) for pair in pairs]
         if not everything:  # Exporters name a value after its node, and both are long.
             cells = [(node, name.replace(node, "…", len(node) > SHORT_NAME), *rest) for node, name, *rest in cells]
+            cells = [(node, _unfused(ours), _unfused(theirs), *rest) for node, ours, theirs, *rest in cells]
         yield Section(f"Values: {found.values}", headings, cells, (*_unpaired(found.values, everything), *caveat))
     if found.tensors != Pairing():
         cells = [_pair_row(pair) for pair in found.tensors.pairs if everything or pair.differs]
@@ -154,6 +157,11 @@ def top1_text(top1: tuple[int, int] | None) -> str:
 
 def verdict_of(output: Output) -> str:
     return "not compared" if not output.pair else "differs" if output.differs else output.pair.verdict
+
+
+def _unfused(name: str) -> str:
+    """TensorFlow calls a value after every node that was fused into it."""
+    return re.sub(";.*", ";…", name)
 
 
 def _own_text(own: Difference | None) -> str:

@@ -58,6 +58,8 @@ class Comparison:
     notes: tuple[str, ...] = ()
     samples: tuple[SampleResult, ...] = ()
     """If there were several, the worst first. Of separate ones, all else here is about that one."""
+    saturation: str = ""
+    """A sentence, if the first divergence is where a quantised value has left its range."""
 
     @cached_property
     def verdict(self) -> Outcome:
@@ -169,6 +171,7 @@ def compare(
             nodes = [each for each in node_changes(alignment.nodes) if not (each.may_be_spelling and agree)]
         else:
             nodes = list(trace.changed_namesakes(control))
+    first = trace.first_divergence({each.node for each in nodes}, {pair.a for pair in tensors.pairs if pair.differs})
     return Comparison(
         a,
         b,
@@ -177,12 +180,13 @@ def compare(
         tuple(outputs),
         values,
         tensors,
-        trace.first_divergence({each.node for each in nodes}, {pair.a for pair in tensors.pairs if pair.differs}),
+        first,
         tuple(nodes),
         tuple(unmatched),
         gaps=(*(f"The output '{each.name}' {each.problem}." for each in outputs if not each.pair), *gaps),
         notes=tuple(dict.fromkeys(notes)),
         samples=_rows(outputs),
+        saturation=trace.saturation(first, control) if first else "",
     )
 
 

@@ -27,7 +27,7 @@ from netloupe.engine.running.alterations import FULL, Precision
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.session import Session
-from netloupe.engine.viewing.quantized import quantization_of, real_values
+from netloupe.engine.viewing.quantized import in_real_values, quantization_of, real_values
 
 NOISE = {"float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1, "quantised": 1e-1}
 """What rounding alone may come to after many layers, relative to a value's largest magnitude."""
@@ -183,8 +183,7 @@ class Side:
         return any(traits_of(each).quantises for node in nodes for each in node.lowering)
 
     def as_compared(self, name: str, array: Array) -> Array:
-        found = None if self.keeps_levels else quantization_of(self.graph, name)
-        return found.real(array) if found else array
+        return array if self.keeps_levels else in_real_values(self.graph, name, array)
 
     def as_computed(self, name: str, array: Array) -> Array:
         found = None if self.keeps_levels else quantization_of(self.graph, name)

@@ -16,6 +16,7 @@ from netloupe.engine.comparing.values import paired_sources
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.graph import Node
 from netloupe.engine.model.keys import Key
+from netloupe.engine.viewing.quantized import quantization_of
 
 LEAP = 4
 
@@ -43,6 +44,17 @@ class Trace:
         }
         own = self.a.as_compared(pair.a, flattened(self.a.run.recomputed(pair.a, instead, control)))
         return value_difference(self.a, self.b, own, self.arrays(pair, control)[1])
+
+    def saturation(self, pair: Pair, control: Control) -> str:
+        """A sentence, if the worst error lies outside what one side's integers can hold."""
+        element = pair.difference.element if pair.difference else None
+        for place, (side, name) in enumerate(((self.a, pair.a), (self.b, pair.b))):
+            if element and not side.keeps_levels and (found := quantization_of(side.graph, name)):
+                (low, high), wanted = found.span, self.arrays(pair, control)[1 - place][element]
+                if wanted < low - found.scale or wanted > high + found.scale:
+                    span = f"its {found.zero.dtype} holds {low:.3g} to {high:.3g}"
+                    return f"{'AB'[place]} saturates there: {span}, and {'BA'[place]} has {wanted:.3g}."
+        return ""
 
     @cached_property
     def sources(self) -> dict[str, list[Pair]]:

@@ -6,6 +6,7 @@ from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.debugging.breakpoints import Element
 from netloupe.engine.model.model import Model
 from netloupe.engine.objectives.activations import final_activation
+from netloupe.engine.viewing.quantized import in_real_values
 
 LEADERS, MOST_SCORES = 5, 1 << 20
 SHORTEST_SIGNAL = 128
@@ -15,7 +16,7 @@ SMOOTH = 0.9
 
 def ranked(model: Model, value: str, array: Array) -> dict[Element, float]:
     """The leaders of an output, unless it is a signal, such as a waveform."""
-    best = leaders(array)
+    best = leaders(array := in_real_values(model.graph, value, array))
     if not best or array.size < SHORTEST_SIGNAL or (model.graph and final_activation(model.graph, value) == "softmax"):
         return best
     # Each class has weights of its own, while a signal's length comes from the input.

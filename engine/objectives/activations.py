@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Primitive
@@ -18,9 +20,18 @@ INFERRED = "inferred activations"
 def final_activation(graph: Graph, value: str) -> str | None:
     """The one that the model applies itself, so that the value holds probabilities."""
     last = _maker(graph, graph.resolve(value))
-    while last and traits_of(last).passthrough:
+    while last and (traits_of(last).passthrough or _only_rounds(graph, last)):
         last = _maker(graph, last.inputs[0])
     return traits_of(last).activation if last else None
+
+
+def _only_rounds(graph: Graph, primitive: Primitive) -> bool:
+    """Quantising and back, with the factor near 1 by which a format may settle its ties."""
+    if primitive.op == "Mul":
+        factor = _maker(graph, primitive.inputs[1])
+        value = factor.attributes.get("value") if factor and factor.op == "Constant" else None
+        return isinstance(value, np.ndarray) and value.size == 1 and abs(value.item() - 1) < 1e-6
+    return primitive.op in ("QuantizeLinear", "DequantizeLinear") or (primitive.op, len(primitive.inputs)) == ("Sum", 1)
 
 
 def _maker(graph: Graph, value: str) -> Primitive | None:

@@ -48,6 +48,11 @@ class Quantization(NamedTuple):
     scale: Array
     zero: Array
 
+    @property
+    def span(self) -> Array:
+        """The lowest and the highest real value."""
+        return self.real(np.array(limits(self.zero.dtype)))
+
     def real(self, levels: Array) -> Array:
         return np.asarray((levels.astype(np.float32) - self.zero.astype(np.float32)) * self.scale)
 
@@ -66,8 +71,14 @@ def quantization_of(graph: Graph | None, value: str) -> Quantization | None:
             held = {"QuantizeLinear": each.outputs[:1], "DequantizeLinear": each.inputs[:1]}.get(each.op)
             scale, zero = (constants.get(name) for name in (*each.inputs, "", "", "")[1:3])
             if held == (value,) and isinstance(scale, np.ndarray) and isinstance(zero, np.ndarray) and not scale.ndim:
-                return Quantization(scale, zero)
+                return None if scale == 1 and not zero and zero.dtype == np.int8 else Quantization(scale, zero)
     return None
+
+
+def in_real_values(graph: Graph | None, value: str, array: Array) -> Array:
+    """The array itself, unless the value is quantised."""
+    found = quantization_of(graph, graph.resolve(value) if graph else value)
+    return found.real(array) if found else array
 
 
 def real_values(graph: Graph | None, tensors: Mapping[str, Tensor], name: str) -> DequantizedTensor | None:

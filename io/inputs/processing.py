@@ -1,10 +1,13 @@
-"""A photo or a recording as the model's own configuration wants it."""
+"""A photo, a recording or real values as the model itself wants them."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from netloupe.engine import Model, ValueType
+import numpy as np
+
+from netloupe.engine import InputError, Model, ValueType
 from netloupe.engine.arrays import is_float
+from netloupe.engine.viewing.quantized import Quantization, quantization_of
 from netloupe.io.errors import about
 from netloupe.io.inputs.features import features, has_features
 from netloupe.io.inputs.photos import configured
@@ -19,6 +22,26 @@ def processed(
     model: Model, data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation, like: Sample | None = None
 ) -> Sample:
     """As `prepared`. An array is taken to be processed already, and so is a picture for an input such as a mask."""
+    if (quantization := quantization_of(model.graph, name)) and (real := _real(data, quantization, steps)):
+        sample = _fitted(model, real, path, name, replace(wanted, dtype=np.dtype(np.float32)), steps, like)
+        if np.isnan(sample.array).any():
+            raise InputError(f"{path}: it holds NaN, and '{name}' takes {wanted.dtype}.")
+        return replace(sample, array=quantization.levels(sample.array))
+    return _fitted(model, data, path, name, wanted, steps, like)
+
+
+def _real(data: Data, quantization: Quantization, steps: Preparation) -> Data | None:
+    """For a quantised input, unless the file holds its integers. A picture spans all of those, unless normalised."""
+    if not data.pixels:
+        return data if is_float(data.array.dtype) or steps.sets_values else None
+    shades = data.pixels.shades(data.array.shape[-1]) / np.float32(data.pixels.white)
+    low, high = quantization.span
+    return replace(data, array=shades if steps.sets_values else low + shades * (high - low))
+
+
+def _fitted(
+    model: Model, data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation, like: Sample | None
+) -> Sample:
     if data.rate:
         return _recording(model, data, path, name, wanted, steps)
     if data.pixels and (wanted.dtype is None or is_float(wanted.dtype)) and "mask" not in name.lower():

@@ -8,13 +8,19 @@ import pytest
 from building import normal
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from tflite_files import File, mobile_net, unet
 
 from netloupe.engine import NodeError, Objective, Session
+from netloupe.engine.comparing.account import account
 from netloupe.engine.comparing.comparison import compare
 from netloupe.engine.comparing.sides import Side
+from netloupe.engine.debugging.scores import ranked
+from netloupe.engine.objectives.activations import final_activation
 from netloupe.engine.viewing.channels import filter_axes
 from netloupe.io import FormatError, load, save
+from netloupe.io.inputs.feeds import Feeds, Source
+from netloupe.io.inputs.preparation import Preparation
 from netloupe.io.loading import keys_on_offer
 
 
@@ -195,4 +201,26 @@ def test_integers_are_compared_by_their_real_values(scale, culprit, is_swapped, 
     started = Session(a, 1).start({"t0_0": np.int8(20 * normal(4, 16)) if is_swapped else normal(4, 16)})
     found = compare(Side.of_run(started), Side.beside(started, b))
     assert (found.first_divergence and found.first_divergence.node) == culprit
+    assert ("saturates there: its int8 holds -0.266 to 0.244" in account(found, {})) == bool(culprit)
     assert found.own_error(found.values.of("first")).largest <= 0.05
+
+
+def test_files_and_scores_of_an_integer_model_go_by_real_values(tmp_path):
+    graph = (file := File()).subgraph()
+    x, y = graph.input((1, 1, 2, 1), "int8", **scales(0.1, 3)), graph.tensor((1, 2), "int8", **scales(1 / 256, -128))
+    graph(
+        "SOFTMAX", [graph("RESHAPE", [x, [1, 2]], graph.tensor((1, 2), "int8", **scales(0.1, 3)))], y, "Softmax", beta=1
+    )
+    model = load(file.write(tmp_path / "model.tflite"))
+    np.save(tmp_path / "real.npy", np.float32([[0.5, -99]]))
+    np.save(tmp_path / "levels.npy", np.int64([[5, -9]]))
+    Image.fromarray(np.uint8([[200, 0]])).save(tmp_path / "photo.png")
+
+    def fed(name, **steps):
+        feeds = Feeds({"t0_0": Source(tmp_path / name, preparation=Preparation(**steps))})
+        return feeds.samples(model)["t0_0"].array.ravel().tolist()
+
+    assert [fed("real.npy"), fed("levels.npy"), fed("photo.png")] == [[8, -128], [5, -9], [72, -128]]
+    assert fed("photo.png", normalise="signed") == [13, -7]
+    assert final_activation(model.graph, "t0_1") == "softmax"
+    assert ranked(model, "t0_1", np.int8([[-64, 64]])) == {(0, 1): 0.75, (0, 0): 0.25}

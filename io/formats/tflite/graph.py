@@ -8,7 +8,7 @@ from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.tflite.control_flow import CALLS
-from netloupe.io.formats.tflite.nodes import Operator, lower_node, shown_constants, type_of
+from netloupe.io.formats.tflite.nodes import Operator, lower_node, roles_of, shown_constants, type_of
 from netloupe.io.formats.tflite.reading import Record
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
@@ -44,7 +44,7 @@ def _graph(document: Record, source: GraphSource) -> Graph:
         each: each for each in results
     }
     # A constant with one element is a number in a formula, not a parameter.
-    fixed = frozenset(name for name, shape in subgraphs.weights.items() if set(shape) <= {1}) - subgraphs.biases
+    fixed = frozenset(name for name, shape in subgraphs.weights.items() if set(shape) <= {1}) - subgraphs.learned
     return Graph(tuple(nodes), tuple(inputs), outputs, tuple(subgraphs.weights), fixed, subgraphs.types, source=source)
 
 
@@ -80,7 +80,8 @@ class Subgraphs:
         self.fresh = self._names.fresh
         self.builder = NodeBuilder(lower_node, self._names)
         self.weights: dict[str, list[int]] = {}
-        self.biases: set[str] = set()
+        self.learned: set[str] = set()
+        """The filters and biases of layers."""
         self.types: dict[str, ValueType] = {}
 
     def parameters(self, index: int, aliases: dict[int, str] | None = None) -> list[str]:
@@ -129,8 +130,6 @@ class Subgraphs:
         ]
         outputs = tuple(map(self._new, results))
         values.update(zip(record["outputs"], outputs, strict=True))
-        if "CONV" in op or op == "FULLY_CONNECTED":
-            self.biases.update(value for _, value in operands)
         name, scope = _node_name(outputs[0] if outputs else op)
         context = NodeContext(
             self._node_names.fresh(name or op),
@@ -142,7 +141,8 @@ class Subgraphs:
             record=Operator(operands, results, record["problem"], self),
             scope=scope,
         )
-        node = self.builder.node(context)
+        node = replace(self.builder.node(context), roles=roles_of(op, [value for _, value in operands]))
+        self.learned.update(node.roles)
         if node.problem:
             self.types |= {name: _declared(each) for name, each in zip(outputs, results, strict=True) if each["shape"]}
         # A loop's first test reads the weights of its condition itself.

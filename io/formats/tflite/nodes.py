@@ -51,6 +51,12 @@ def shown_constants(op: str, operands: Sequence[Record | None]) -> dict[str, Any
     }
 
 
+def roles_of(op: str, operands: Sequence[str]) -> dict[str, str]:
+    """The converter may call a filter `Squeeze`, and a bias `sub`."""
+    named = zip(_parameters(op), operands, strict=False)
+    return {value: each.name for each, value in named if value and each.name in ("filter", "weights", "bias")}
+
+
 def lower_node(node: NodeContext) -> Sequence[str]:
     record: Operator = node.record
     tensors = [*(tensor for tensor, _ in record.operands if tensor), *record.results]
