@@ -59,7 +59,8 @@ LITERT_PYTHON ?= build/litert/bin/python
 .PHONY: test-tflite
 test-tflite: environment $(LITERT_PYTHON)
 	$(LITERT_PYTHON) tests/tflite/convert.py build/tflite
-	$(BIN)/python -P tests/tflite/compare.py $(LITERT_PYTHON) build/tflite/*.tflite $(FILES)
+	$(BIN)/python -P tests/tflite/compare.py $(LITERT_PYTHON) build/tflite/*.tflite \
+		$(filter-out %/custom_op/model.tflite,$(wildcard tests/data/tflite/*/model.tflite)) $(FILES)
 build/litert/bin/python:
 	$(PYTHON) -m venv build/litert && $@ -m pip install --quiet tensorflow-cpu==2.22.1 ai-edge-litert==2.4.1 \
 		|| { rm -r build/litert; false; }

@@ -55,13 +55,13 @@ def predictions(path, folder):
     model = load(path)
     inputs = {name: sample(model.graph, name) for name in model.graph.inputs}
     for title in ("as it is", "edited"):
-        copy = folder / f"{path.stem} {title}.tflite"
+        copy = folder / f"{path.parent.name} {path.stem} {title}.tflite"
         save(model, copy, warn=lambda _: None)
         np.savez(copy.with_suffix(".inputs.npz"), *inputs.values())
         # Saving rounds an edit to the file's integers.
         yield copy, title, model, list(Session(load(copy), 1).run(inputs).values())
         if title == "as it is":
-            save(model, exported := folder / f"{path.stem}.onnx", warn=lambda _: None)
+            save(model, exported := folder / f"{path.parent.name} {path.stem}.onnx", warn=lambda _: None)
             options = onnxruntime.SessionOptions()
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             yield copy, "as ONNX", model, onnxruntime.InferenceSession(exported, options).run(None, inputs)
@@ -69,7 +69,7 @@ def predictions(path, folder):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    found = [(path.name, *each) for path in map(Path, sys.argv[2:]) for each in predictions(path, Path(scratch))]
+    found = [(path, *each) for path in map(Path, sys.argv[2:]) for each in predictions(path, Path(scratch))]
     subprocess.run([sys.argv[1], Path(__file__).with_name("run_litert.py"), scratch], check=True)
     failed = 0
     for name, copy, title, model, got in found:
