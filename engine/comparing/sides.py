@@ -261,7 +261,16 @@ def _inputs_for(graph: Graph, run: Run, title: str) -> tuple[dict[str, Array], b
             sizes = f"{shape_text(declared.shape)}, but '{source}' is {shape_text(array.shape)}"
             raise InputError(f"{title} cannot be fed the same: its input '{name}' takes {sizes}.")
         inputs[name], is_moved = fitting, is_moved or fitting is not array
-    return inputs, is_moved
+    return _for_every_token(graph, inputs) | inputs, is_moved
+
+
+def _for_every_token(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """One form of a language model takes a mask or positions that another does without."""
+    if len(inputs) != 1 or (ids := next(iter(inputs.values()))).dtype.kind != "i" or ids.ndim != 2:
+        return {}
+    usual = {"attention_mask": np.ones_like(ids), "position_ids": np.indices(ids.shape)[1]}
+    declared = {name: graph.types.get(name, ValueType()) for name in usual if name in graph.inputs}
+    return {name: usual[name].astype(kind.dtype or ids.dtype) for name, kind in declared.items()}
 
 
 def dumped_inputs(graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Array]:

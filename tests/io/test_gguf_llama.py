@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from gguf_writing import PIECES, byte_pairs, llama, matrices_as, naive_logits, write
 
@@ -37,8 +39,6 @@ def test_it_runs_as_llama_cpp_does():
     ],
 )
 def test_variants_run_here_and_as_onnx(tmp_path, options):
-    import onnxruntime
-
     metadata, tensors = llama(**options)
     model = load(write(tmp_path / "m.gguf", metadata, tensors))
     expect_naive(metadata, model, Session(model).run({"tokens": TOKENS})["logits"])
@@ -119,6 +119,18 @@ def test_it_is_compared_with_its_source(tmp_path):
     key = "model.layers.0.self_attn.k_proj.weight"
     pairs = compare(Side.of_run(run), Side.beside(run, bare(**{key: -source[key]}))).tensors.pairs
     assert [(pair.a, pair.b) for pair in pairs if pair.differs] == [("blk.0.attn_k.weight", key)]
+
+
+def test_a_source_that_takes_a_mask_is_given_one(tmp_path):
+    model = load(write(tmp_path / "m.gguf", *llama(blocks=1)))
+    exported = onnx.load(path := save(model, tmp_path / "m.onnx", warn=print)[0])
+    exported.graph.input.append(
+        onnx.helper.make_tensor_value_info("attention_mask", onnx.TensorProto.INT64, ["b", "n"])
+    )
+    onnx.save(exported, path)
+    source = Side.beside(run := Session(model).start({"tokens": TOKENS}), load(path))
+    assert source.value("attention_mask").tolist() == [[1] * 5] * 2
+    assert compare(Side.of_run(run), source).verdict == "agree"
 
 
 @pytest.mark.parametrize(
