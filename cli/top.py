@@ -88,5 +88,5 @@ def _activation(model: Model, output: str, row: Array) -> str | None:
     graph = graph_of(model)
     if final_activation(graph, output) or are_probabilities(row) or mapped_labels(graph, output):
         return None
-    usual = "sigmoid" if classes_overlap(model) or len(row) == 1 else "softmax"
+    usual = "sigmoid" if (classes_overlap(model) and class_names(model, len(row))) or len(row) == 1 else "softmax"
     return activation_of(model, output, None, lambda: None) or usual

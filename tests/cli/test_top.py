@@ -22,7 +22,7 @@ def test_a_sentence_is_classified_and_a_project_remembers_it(here):
 
 def test_the_next_token_follows_the_last(here):
     lines = run(decoder(here / "net"), "--text", "a good", "--top", 1)
-    assert lines[-3] == ["logits,", "after", "position", "1", '("good"):'] and lines[-1][:2] == ['"bad"', "7"]
+    assert lines[-3] == ["logits,", "after", "position", "1", '("good"):'] and lines[-1][:3] == ['"bad"', "7", "0.9369"]
 
 
 def test_a_labels_file_names_the_classes_and_probabilities_stay_as_they_are(here):

@@ -59,7 +59,7 @@ def decoder(folder):
     """After each word, it expects the next of the vocabulary."""
     from tokenizers import Tokenizer, models, pre_tokenizers
 
-    write_json(folder, config={"model_type": "gpt2", "n_positions": 8})
+    write_json(folder, config={"model_type": "gpt2", "n_positions": 8, "id2label": {"0": "LABEL_0"}})
     tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(WORDS)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     truncation = {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
