@@ -27,6 +27,7 @@ COPIES = {
     "model.keras": "keras/nested_shared/model.keras",
     "model.mnn": "converted/model.mnn",
     "model.nb": "paddle-lite/mlp_arm_meta1/model.nb",
+    "model_int8.tflite": "tflite/mobilenet_int8/model.tflite",
     "net-symbol.json": "mxnet/c3d/c3d-symbol.json",
     "net-0012.params": "mxnet/c3d/c3d-0000.params",
     "trained.pth": "pytorch/training_state/model.pth",
