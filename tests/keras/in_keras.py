@@ -68,19 +68,31 @@ def write(folder, names):
             model.save_weights(case / "model.weights.h5")
 
 
-def check(folder):
-    failures = 0
-    for path in sorted(folder.glob("*/edited*[s5]")):
+def error_of(path, expected):
+    """How far the outputs are from those in a file, once Keras has loaded the model."""
+    try:
         if path.name.endswith(".weights.h5"):
             (model := keras.models.load_model(path.with_name("model.keras"))).load_weights(path)
         else:
             model = keras.models.load_model(path, compile=False)
-        outputs = outputs_of(model, list(map(tf.constant, np.load(path.with_name("inputs.npz")).values())))
-        pairs = zip(outputs, np.load(f"{path}.npz").values(), strict=True)
-        error = np.max([np.abs(got - ours).max() / max(np.abs(ours).max(), 1e-3) for got, ours in pairs])
-        holds = error < (1e-2 if "precision" in path.parent.name else 1e-3)
-        print("ok  " if holds else "FAIL", path, f"{error:.1e}", flush=True)
-        failures += not holds
+    except (TypeError, ValueError):
+        return np.inf
+    outputs = outputs_of(model, list(map(tf.constant, np.load(path.with_name("inputs.npz")).values())))
+    pairs = zip(outputs, np.load(expected).values(), strict=True)
+    return np.max([np.abs(got - want).max() / max(np.abs(want).max(), 1e-3) for got, want in pairs])
+
+
+def check(folder):
+    failures = 0
+    for path in sorted(folder.glob("*/edited*[s5]")):
+        limit = 1e-2 if "precision" in path.parent.name else 1e-3
+        if (error := error_of(path, f"{path}.npz")) < limit:
+            print("ok  ", path, f"{error:.1e}", flush=True)
+        elif error_of(path.with_name(path.name.replace("edited", "model")), path.with_name("outputs.npz")) > limit:
+            print("skip", path, "Keras does not get the same model back from its own, unedited file", flush=True)
+        else:
+            print("FAIL", path, f"{error:.1e}", flush=True)
+            failures += 1
     return failures
 
 

@@ -34,10 +34,11 @@ def check(path):
     results = onnxruntime.InferenceSession(exported).run(list(outputs), inputs)
     found["onnx"] = max(errors(dict(zip(outputs, results, strict=True)), wanted))
 
+    # A larger change makes the deep networks blow up, and their rounding errors with them.
     edited, random = load(path), np.random.default_rng(0)
     for name in model.graph.weights:
         if (values := edited.tensors[name].read()).dtype.kind == "f":
-            edited.edit(name, values * random.uniform(0.9, 1.1, values.shape).astype(values.dtype))
+            edited.edit(name, values * random.uniform(0.99, 1.01, values.shape).astype(values.dtype))
     save(edited, copy := path.with_name(path.name.replace("model", "edited")), overwrite=True)
     predictor = load(path.with_name("model.keras"), copy) if is_weights else edited
     np.savez(f"{copy}.npz", *Session(predictor, threads=1).run(inputs).values())
