@@ -14,7 +14,6 @@ from netloupe.gui.dialogs import Dialog
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import (
-    Label,
     Line,
     Paragraph,
     button,
@@ -25,6 +24,7 @@ from netloupe.gui.widgets.controls import (
     row,
     spin_box,
 )
+from netloupe.io.inputs.text import ids_input
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,16 @@ class WhyDialog(Dialog):
             "inputs": {name: name for name, dtype in dtypes.items() if dtype is None or is_float(dtype)},
             "tokens": {name: name for name in self._embeddings},
         }
-        self._usual = layers.usual
+        ids = ids_input(graph) if workspace.feeder.feeds.text else None
+        self._usual = ids if ids in self._embeddings else layers.usual
         methods = {key: f"{each.title}: {each.tells}" for key, each in METHODS.items() if self._sources[each.at]}
-        self.method = choice("Method", methods, "layer-cam" if layers.is_dense else "cam")
+        cam = "layer-cam" if layers.is_dense else "cam"
+        self.method = choice("Method", methods, "tokens" if ids in self._embeddings else cam)
         self.chosen = spin_box("Class to explain", 0, max(0, question.classes - 1), question.chosen)
         self.source, self.note = choice("Layer or input", {}), Paragraph(role="caption")
         self.subject = Line()
-        classes = row(self.chosen, Label(f"{question.predicted} is predicted here", "muted"), None, spacing=10)
+        name = f", “{question.name_of(question.predicted)}”," if question.name_of else ""
+        classes = row(self.chosen, Line(f"{question.predicted}{name} is predicted here", "muted"), spacing=10, grow=1)
         entries = form({"explain": self.subject, "class": classes, "by": self.method, "at": self.source})
         entries.setRowVisible(classes, question.axis is not None)
         ways = row(self.note, button("Close", self.close), grow=0)
@@ -104,7 +107,7 @@ class WhyDialog(Dialog):
     def _explain(self) -> None:
         debugger, question = self._workspace.debugger, self._question.about(self.chosen.value())
         probe, source, method = question.probe, self.source.currentData(), METHODS.get(self.method.currentData())
-        self.subject.setText(str(probe))
+        self.subject.setText(question.subject)
         if not (source and method and (run := debugger.run)):
             self.note.setText("" if source else "No input of this model has a gradient, or an embedding that has one.")
             return
@@ -117,7 +120,7 @@ class WhyDialog(Dialog):
 
         def show(found: tuple[Array, bool]) -> None:
             self._workspace.exhibit(Key(source, "value", method.title), ArrayTensor.of(found[0]), question)
-            where = "The inspector plots it for each token." if method.at == "tokens" else LAID_OVER
+            where = "The inspector shows it for each token." if method.at == "tokens" else LAID_OVER
             self.note.setText(where if found[1] else ALL_ZERO)
             self._shown()
 

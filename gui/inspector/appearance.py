@@ -166,9 +166,9 @@ class Appearance(QObject):
         """The array by itself."""
         name, colours = self.colour_map, theme.current()
         usual = "grey" if reading.is_input and (reading.geometry or reading.is_case) else "viridis"
-        sequential = None if name == "diverging" else _palette(usual if name == "auto" else name)
+        sequential = None if name == "diverging" else palette_of(usual if name == "auto" else name)
         two_sided = name == "diverging" or (name == "auto" and not reading.is_input)
-        diverging = _palette(tuple(colours.diverging)) if two_sided else None
+        diverging = palette_of(tuple(colours.diverging)) if two_sided else None
         faults = QColor(colours.nan).rgb(), QColor(colours.infinity).rgb()
         signed = reading.is_weight or reading.key.kind != "value"
         mask = reading.survey.mask.ceiling if reading.survey and reading.survey.mask else None
@@ -194,14 +194,14 @@ class Appearance(QObject):
         if not (backdrop := reading.backdrop):
             return [self.layer(reading), *above] if reading.is_case else above
         bottom, own_window = self.layer(backdrop), self._windows.get(backdrop.key)
-        grey = replace(bottom.colouring, sequential=_palette("grey"), diverging=None, window=own_window)
+        grey = replace(bottom.colouring, sequential=palette_of("grey"), diverging=None, window=own_window)
         fixed = {} if reading.is_input or backdrop.axes.channel is None else {backdrop.axes.channel: 0}
         return [replace(bottom, colouring=grey, fixed=fixed), *above]
 
     def _as_heat(self, layer: Layer, reading: Reading) -> Layer:
         """It starts at zero, which is clear."""
         name, backdrop = self.colour_map, reading.backdrop
-        palette = fading(_palette(HEAT if name in ("auto", "diverging") else name))
+        palette = fading(palette_of(HEAT if name in ("auto", "diverging") else name))
         return replace(
             layer,
             colouring=replace(layer.colouring, sequential=palette, diverging=None),
@@ -220,7 +220,7 @@ def _cells(reading: Reading) -> int:
 
 
 @cache
-def _palette(source: str | tuple[str, ...]) -> Array:
+def palette_of(source: str | tuple[str, ...]) -> Array:
     """Of a map's name, or of the colours that it runs through."""
     source = ("black", "white") if source == "grey" else source
     colour_map = pyqtgraph.colormap.get(source) if isinstance(source, str) else pyqtgraph.ColorMap(None, source)

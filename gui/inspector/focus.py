@@ -150,6 +150,9 @@ class Focus(QObject):
                 layouts[len(letters)] = letters
             self._read()
 
+    def read_again(self) -> None:
+        self._read()
+
     def survey(self) -> None:
         if (reading := self.reading) and not reading.survey:
             self._surveyor.replace(reading.surveyed, self._surveyed, self._failed, f"Summarising {reading.key}")
@@ -227,7 +230,7 @@ class Focus(QObject):
         saved = state.auxiliary.get(key.name, {}).get(str(key.part)) if state else self._workspace.exhibits.get(key)
         layouts = tuple(self._layouts.get(key.name if tensor else None, {}).values())
         asked = self._workspace.explained if key in self._workspace.exhibits else None
-        explains = str(asked.probe) if asked else ""
+        explains = asked.subject if asked else ""
         real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
         run = frame.run if frame else None
         request = Request(key, tensor, debugger.feeder.inputs, run, model.graph, saved, layouts, both, explains, real)

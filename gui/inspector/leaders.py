@@ -7,10 +7,11 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from netloupe.engine.debugging.scores import LEADERS, class_of
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.widgets.controls import Label, button, connect_all, row
+from netloupe.gui.inspector.outputs.meanings import Scores
+from netloupe.gui.widgets.controls import Label, button, button_text, connect_all, row
 from netloupe.gui.widgets.wording import number_text
 
-WIDTH_OF_CAPTION = 66
+WIDTH_OF_CAPTION, WIDTH_OF_NAME = 66, 110
 
 
 class Leaders(QWidget):
@@ -30,11 +31,14 @@ class Leaders(QWidget):
     def _refresh(self) -> None:
         """Those for which there is no room are left out."""
         scores = list(self._focus.reading.leaders.items()) if self._focus.reading else []
+        meaning = self._focus.reading and self._focus.reading.meaning
+        name_of = meaning.name_of if isinstance(meaning, Scores) else None
         room = self.width() - WIDTH_OF_CAPTION
         for rank, each in enumerate(self.buttons):
             if rank < len(scores):
                 element, score = scores[rank]
-                each.setText(f"{class_of(element)}: {number_text(score)}")
+                name = name_of(class_of(element)) if name_of else str(class_of(element))
+                each.setText(f"{button_text(each, name, WIDTH_OF_NAME)}: {number_text(score)}")
                 each.setToolTip(f"Index {class_of(element)} has {score:g}. Go to it; F4 then shows what it rests on")
                 each.setChecked(element == self._focus.position)
                 room -= each.sizeHint().width() + 3

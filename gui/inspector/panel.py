@@ -29,6 +29,8 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.leaders import Leaders
 from netloupe.gui.inspector.node_page import NodePage
 from netloupe.gui.inspector.node_values import NodeValues
+from netloupe.gui.inspector.outputs.meanings import Scores
+from netloupe.gui.inspector.outputs.page import MeaningPage
 from netloupe.gui.inspector.readout import Readout
 from netloupe.gui.inspector.rivals import node_title, rival_titles
 from netloupe.gui.inspector.slices import SlicesPage
@@ -74,6 +76,7 @@ class Inspector(QWidget):
         pages = self.slices, self.channels, self.table, self.statistics, self.node
         for page, name in zip(pages, ("Slices", "Channels", "Table", "Stats", "Node"), strict=True):
             self.tabs.addTab(page, name)
+        self.meaning = MeaningPage(workspace, focus, actions, self.tabs, self.slices)
         corner = QWidget()
         corner.setLayout(row(self.from_here, *self.saved.values(), margins=(0, 2, 14, 0), spacing=3))
         self.tabs.setCornerWidget(corner)
@@ -131,6 +134,9 @@ class Inspector(QWidget):
             return None
         position, spans, axes = self.focus.position, self.focus.selection, reading.axes
         probe = GradientProbe(reading.key.name, index_text(position, spans))
+        if isinstance(scores := reading.meaning, Scores) and scores.name_of and not spans:
+            here = reading.tensor.read(slices(box_at(position, {scores.axis: range(axes.shape[scores.axis])})))
+            return Question(probe, scores.axis, here.size, int(here.argmax()), scores.name_of)
         if reading.leaders and not spans:
             size = reading.tensor.size
             return Question(probe, axes.shape.index(size), size, class_of(next(iter(reading.leaders))))
@@ -186,7 +192,8 @@ class Inspector(QWidget):
         """For a heat map, which no earlier choice of overlay may hide."""
         if self.appearance.overlay not in ("labels", "values"):
             self.appearance.set_overlay("auto")
-        self.tabs.setCurrentWidget(self.slices)
+        if self.tabs.currentWidget() is not self.meaning:  # That gives way by itself.
+            self.tabs.setCurrentWidget(self.slices)
 
     def open_node(self) -> None:
         """Show the most telling of the selected node's inner values, with the others to choose from."""
@@ -201,7 +208,9 @@ class Inspector(QWidget):
 
     def zoom_by(self, factor: float) -> None:
         """Zero fits the picture."""
-        (self.channels.tiles if self.tabs.currentWidget() is self.channels else self.focus).zoom_by(factor)
+        page = self.tabs.currentWidget()
+        sound = self.meaning.sound if page is self.meaning else None
+        (sound or (self.channels.tiles if page is self.channels else self.focus)).zoom_by(factor)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
@@ -261,6 +270,7 @@ class Inspector(QWidget):
             segment.setChecked(chosen.kind == "saved" and chosen.part == part)
             segment.setVisible(part in parts)
         self.from_here.setVisible(self.probe is not None)
+        self.from_here.setText("Backward" if self.tabs.isTabVisible(0) else "Backward from here")
         for segment in (self.value, self.diff):
             segment.setVisible(bool(key and key.name))
         self.gradient.setVisible(bool(key and key.name and model and model.graph))
@@ -269,7 +279,7 @@ class Inspector(QWidget):
         self.tabs.cornerWidget().setVisible(not selection.shows_scan)
         if selection.shows_scan:
             self.tabs.setCurrentWidget(self.slices)
-        shown = reading if self.tabs.currentWidget() is not self.node else None
+        shown = reading if self.tabs.currentWidget() not in (self.node, self.meaning) else None
         self._bar.setVisible(shown is not None)
         self.leaders.setVisible(bool(shown and shown.leaders))
         self.sliders.setVisible(shown is not None)

@@ -14,6 +14,7 @@ from netloupe.engine.viewing.planes import is_drawable
 from netloupe.engine.viewing.ranges import Levels
 from netloupe.engine.viewing.scoring import Scoring
 from netloupe.engine.viewing.survey import Survey
+from netloupe.gui.inspector.outputs.meanings import Meaning
 from netloupe.io.inputs.grid import Grid
 
 Layout = Sequence[str] | None
@@ -44,6 +45,7 @@ class Reading:
     note: str = ""
     leaders: Mapping[Position, float] = field(default_factory=dict)
     """The highest scores of an output that is one row of them."""
+    meaning: Meaning | None = None
     output: str = ""
     """The model's name for it, if it is an output."""
     scoring: Scoring | None = None

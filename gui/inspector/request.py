@@ -24,6 +24,7 @@ from netloupe.engine.viewing.legends import LegendEntry
 from netloupe.engine.viewing.planes import BLOCK
 from netloupe.engine.viewing.quantized import quantization_of
 from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
+from netloupe.gui.inspector.outputs.recognising import meaning_of
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.state.comparing import Both
 from netloupe.gui.state.inputs import RunInputs
@@ -64,10 +65,15 @@ class Request:
             levels, real = (self._reading(each, control) for each in (tensor, ArrayTensor.of(self.real.read())))
             real = replace(real if real.survey else real.surveyed(control), title="real values")
             return replace(levels, title=f"{tensor.dtype}, as stored", companions=(real,))
+        if tensor is None:
+            return None
         if isinstance(tensor, ArrayTensor) and (pair := self._real_and_levels(tensor)):
             first, second = (replace(self._reading(each, control), title=title) for title, each in pair.items())
-            return replace(first, companions=(second if second.survey else second.surveyed(control),))
-        return None if tensor is None else self._reading(tensor, control)
+            reading = replace(first, companions=(second if second.survey else second.surveyed(control),))
+        else:
+            reading = self._reading(tensor, control)
+        meaning = meaning_of(reading, self.inputs, self.run, control) if self.inputs and self.run else None
+        return replace(reading, meaning=meaning)
 
     def _real_and_levels(self, tensor: ArrayTensor) -> dict[str, Tensor]:
         """Both forms of what is quantised, by their titles. The first is the one that an edit changes."""

@@ -259,6 +259,11 @@ class Debugger(QObject):
     def resume(self) -> None:
         self._move(_end_of_pass, Show.OUTCOME)
 
+    def complete_forward(self) -> None:
+        """The selection stays, unless a breakpoint pauses the run."""
+        if not self.run or self.cursor < self.run.end_of(Phase.FORWARD):
+            self._move(_past_forward, Show.SAME)
+
     def step(self) -> None:
         self._command(DebugSession.step_over)
 

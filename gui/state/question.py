@@ -1,6 +1,7 @@
 """What "Why this prediction?" is asked about. No Qt."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from netloupe.engine.debugging.session import GradientProbe
 
@@ -12,6 +13,12 @@ class Question:
     """That of the classes, if the probe is of one among several."""
     classes: int = 0
     predicted: int = 0
+    name_of: Callable[[int], str] | None = field(default=None, compare=False)
+    """Of a class or a token, if they have names."""
+
+    @property
+    def subject(self) -> str:
+        return f"“{self.name_of(self.chosen)}”, {self.probe}" if self.name_of else str(self.probe)
 
     @property
     def chosen(self) -> int:

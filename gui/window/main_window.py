@@ -14,7 +14,21 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget
 from netloupe.engine.cancellation import right_of_way
 from netloupe.engine.debugging.session import GradientProbe
 from netloupe.gui import dialogs
-from netloupe.gui.commands import compare, debug, edit, file, graph, help, panels, run, scan, tensor, train, view
+from netloupe.gui.commands import (
+    compare,
+    debug,
+    edit,
+    file,
+    graph,
+    help,
+    outputs,
+    panels,
+    run,
+    scan,
+    tensor,
+    train,
+    view,
+)
 from netloupe.gui.commands.actions import Actions
 from netloupe.gui.files.opening import Files
 from netloupe.gui.files.recovery import Recovery
@@ -53,7 +67,7 @@ class MainWindow(QMainWindow):
         workspace.debugger.budget = int(kept) if (kept := str(settings.value("budget"))).isdecimal() else None
         self.files = Files(self, workspace, settings, self.choose_scans)
         self.recovery = Recovery(self, workspace, self.files)
-        menus = file, edit, view, graph, tensor, run, debug, compare, scan, train, panels, help
+        menus = file, edit, view, graph, tensor, outputs, run, debug, compare, scan, train, panels, help
         self.commands = Actions(self, [each.menu(self) for each in menus])
         self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
         self.welcome, self._pages = Welcome(self.commands.by_id, self.files.recent, self.files.reopen), QStackedWidget()
