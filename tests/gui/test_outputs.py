@@ -81,7 +81,8 @@ def language(newcomer, tmp_path, request):
         {ATTENTIONS[getattr(request, "param", "spelled out")]}
         logits = MatMul (y, head)
     }}"""
-    session = open_model(newcomer, tmp_path / "lm.onnx", text, weights, tokenizer={"json": tokenizer})
+    settings = {"tokenizer": {"json": tokenizer}, **class_settings(["LABEL_0"], overlap=True)}  # As GPT-2 has.
+    session = open_model(newcomer, tmp_path / "lm.onnx", text, weights, **settings)
     newcomer.workspace.feed_text(Text(SENTENCE))
     newcomer.wait()
     return SimpleNamespace(

@@ -24,6 +24,8 @@ class AttentionPage(QWidget):
         self._workspace, self._focus = workspace, focus
         self._attention: Attention | None = None
         self.layers, self.heads = choice("Layer", {}), choice("Head", {})
+        for box in (self.layers, self.heads):
+            box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToContents)
         self.sample = spin_box("Row of the batch", 0, 0, 0)
         self.sample.setPrefix("row ")
         self.matrix, self.caption = Matrix(), Line(role="muted")
@@ -46,7 +48,7 @@ class AttentionPage(QWidget):
         self.layers.addItems([f"layer {number}" for number in range(len(attention.layers))])
         self.layers.setCurrentIndex(attention.layers.index(attention.layer))
         self.heads.clear()
-        self.heads.addItems([*(f"head {number}" for number in range(heads)), *["mean of the heads"] * (heads > 1)])
+        self.heads.addItems([*(f"head {number}" for number in range(heads)), *["mean"] * (heads > 1)])
         self.heads.setCurrentIndex(head if 0 <= head < self.heads.count() else 0)
         if (queries, keys) != self.matrix.values.shape:
             self.matrix.current = queries - 1, int(attention.heads[0, 0, -1].argmax())

@@ -55,7 +55,7 @@ def _scores(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Sco
         return None
     rows, is_vocabulary = widened(array).reshape(-1, count), bool(name_of and not names)
     are_final = bool(final_activation(fed.graph, value)) or all(map(are_probabilities, rows[:8]))
-    usual = "sigmoid" if classes_overlap(fed.model) else None if mapped else "softmax"
+    usual = "sigmoid" if names and classes_overlap(fed.model) else None if mapped else "softmax"
     activation = None if are_final else fed.activation(reading.output) or usual
 
     # The rows of an encoder's decoder are not those of the text.

@@ -40,6 +40,7 @@ class SoundPage(QWidget):
             for text, id in (("Play", "play-sound"), ("Export as WAV…", "export-sound"))
         )
         self.rates, self.summary, self.scale = choice("Sampling rate", {}), Line(role="muted"), Line(role="caption")
+        self.rates.setSizeAdjustPolicy(self.rates.SizeAdjustPolicy.AdjustToContents)
         self.rates.setPlaceholderText("Sampling rate")
         self.note = Paragraph(role="caption")
         top = row(self.play, self.export, None, self.rates)
