@@ -270,7 +270,7 @@ class Inspector(QWidget):
             segment.setChecked(chosen.kind == "saved" and chosen.part == part)
             segment.setVisible(part in parts)
         self.from_here.setVisible(self.probe is not None)
-        self.from_here.setText("Backward here" if self.tabs.isTabVisible(0) else "Backward from here")
+        self.from_here.setText("From here" if self.tabs.isTabVisible(0) else "Backward from here")
         for segment in (self.value, self.diff):
             segment.setVisible(bool(key and key.name))
         self.gradient.setVisible(bool(key and key.name and model and model.graph))

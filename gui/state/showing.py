@@ -5,13 +5,15 @@ from enum import Enum, auto
 from netloupe.engine import Key, Phase
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.gui.state.selection import Selection, node_of, seen_from
+from netloupe.io.processors.classes import class_names
+from netloupe.io.processors.tokenizer import tokenizer_of
 
 
 class Show(Enum):
     SAME = auto()
     LAST_STEP = auto()
     OUTCOME = auto()
-    """The same, but a forward pass ends on the first output if that is a map: further heads may come after it."""
+    """The same, but a forward pass ends on the first output if that is a map or has names: more may follow it."""
     GRADIENT = auto()
     INPUT_GRADIENT = auto()
 
@@ -39,7 +41,7 @@ def show_outcome(selection: Selection, session: DebugSession, show: Show) -> Non
             show is Show.OUTCOME
             and not frame.places
             and run.cursor == run.end_of(Phase.FORWARD)
-            and (key := session.main_map)
+            and (key := session.main_map or _prediction(session))
         ):
             selection.set(key, seen_from(key.name, graph), in_passing=True)
         if selection.key and (winner := session.winners.get(selection.key)):
@@ -48,3 +50,11 @@ def show_outcome(selection: Selection, session: DebugSession, show: Show) -> Non
         selection.set(Key(max(graph.inputs, key=lambda name: getattr(run.given[name], "size", 0))), None)
     elif graph.inputs:
         selection.set(Key(graph.inputs[0]), None)
+
+
+def _prediction(session: DebugSession) -> Key | None:
+    """Of a model that has names for its classes or tokens. A decoder's cache may be computed after its logits."""
+    outputs = session.graph.outputs
+    if not (outputs and (class_names(session.model) or tokenizer_of(session.model))):
+        return None
+    return Key(outputs.get("logits") or next(iter(outputs.values())))
