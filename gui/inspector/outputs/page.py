@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QStackedWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QGraphicsOpacityEffect, QStackedWidget, QTabWidget, QWidget
 
 from netloupe.engine import Key
 from netloupe.gui.inspector.focus import Focus
@@ -33,6 +33,9 @@ class MeaningPage(QStackedWidget):
         self._declined: set[type[Meaning]] = set()
         self._wanted: Key | None = None
         self.meaning: Meaning | None = None
+        self._fading = QGraphicsOpacityEffect(self, opacity=0.4)
+        """Over what is out of date, while the run catches up."""
+        self.setGraphicsEffect(self._fading)
         tabs.insertTab(0, self, "")
         tabs.setTabVisible(0, False)
         tabs.currentChanged.connect(self._note_choice)
@@ -72,6 +75,7 @@ class MeaningPage(QStackedWidget):
         self.meaning = meaning = reading.meaning if reading else None
         if old and type(old) is not type(meaning):
             self._pages[type(old)].show_meaning(None)
+        self._fading.setEnabled(meaning is None)
         if not meaning:
             if reading or not self._workspace.debugger.busy:  # Or else the same value is on its way.
                 if self._tabs.currentWidget() is self:
@@ -86,5 +90,5 @@ class MeaningPage(QStackedWidget):
         self._tabs.setTabVisible(0, True)
         self._pages[kind].show_meaning(meaning)
         is_due = meaning.is_certain and kind not in self._declined and self._tabs.currentWidget() is self._plain
-        if is_due or (reading and reading.key == self._wanted):
+        if is_due or (reading and (reading.key == self._wanted or (reading.explains and meaning is not old))):
             self.open()

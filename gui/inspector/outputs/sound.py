@@ -31,6 +31,8 @@ class SoundPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self._sound: Sound | None = None
+        self._last: tuple[int | None, int] = None, 0
+        """The stated rate and the length of the last sound."""
         self._drawing, self._output = workspace.workers.queue("spectrogram"), workspace.workers.queue("sound")
         self.waveform, self.spectrogram = WaveformPlot(), SpectrogramPlot()
         self._plots = self.waveform, self.spectrogram
@@ -52,6 +54,7 @@ class SoundPage(QWidget):
         self._ticker.timeout.connect(self._tick)
         self.waveform.view.sigXRangeChanged.connect(self._draw)
         self.rates.activated.connect(self._follow_rate)
+        workspace.opened.connect(self._forget)
 
     @property
     def rate(self) -> int | None:
@@ -76,13 +79,14 @@ class SoundPage(QWidget):
         if not sound:
             self._drawing.stop()
             return
-        rate = self.rate if old and old.rate == sound.rate else sound.rate
+        (stated, length), self._last = self._last, (sound.rate, sound.length)
+        rate = self.rate if stated == sound.rate else sound.rate
         self.rates.clear()
         for each in sorted({*RATES, *filter(None, [sound.rate])}):
             self.rates.addItem(f"{each:,} Hz{', as stated' if each == sound.rate else ''}", each)
         self.rates.setCurrentIndex(self.rates.findData(rate) if rate else -1)
         self._describe(sound)
-        if not (old and old.length == sound.length):
+        if length != sound.length:
             self.zoom_by(0)
         self._draw()
 
@@ -133,6 +137,10 @@ class SoundPage(QWidget):
     def hideEvent(self, event: QHideEvent) -> None:
         if not event.spontaneous():
             self.stop()
+
+    def _forget(self) -> None:
+        self._last = None, 0
+        self.rates.clear()
 
     def _follow_rate(self) -> None:
         if self._sound:
