@@ -37,7 +37,7 @@ def menu(context: Context) -> Menu:
         """The first, or the one after that which is selected."""
         values = list(dict.fromkeys(document.graph.outputs.values())) if document.graph else []
         key = workspace.selection.key
-        is_shown = key in map(Key, values) and key and debugger.run and debugger.run.reached(key)
+        is_shown = key and key in [*map(Key, values)] and debugger.run and debugger.run.reached(key)
         show(values[(values.index(key.name) + 1) % len(values) if key and is_shown else 0])
 
     def show_attention() -> None:

@@ -37,7 +37,7 @@ class TextBar(QToolBar):
         self.setVisible(bool(model and takes_text(model)))
         text, encoding = self._workspace.feeder.feeds.text, inputs.encoding if inputs else None
         self.count.setText(counted(len(encoding.ids), "token") if encoding else "")
-        shown = "" if not text else encoding.text if encoding and text.pair is None else text.text
+        shown = "" if not text else encoding.text if encoding and text.appended and text.pair is None else text.text
         if shown != self._shown:  # What is being typed outlasts an edit of the model.
             self.field.setText(shown)
         self._shown = shown

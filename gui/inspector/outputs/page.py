@@ -30,7 +30,7 @@ class MeaningPage(QStackedWidget):
             Sound: lambda: SoundPage(workspace, actions),
         }
         self._pages: dict[type[Meaning], Any] = {}
-        self._declined: set[type[Meaning]] = set()
+        self._is_declined = False
         self._wanted: Key | None = None
         self.meaning: Meaning | None = None
         self._fading = QGraphicsOpacityEffect(self, opacity=0.4)
@@ -61,14 +61,11 @@ class MeaningPage(QStackedWidget):
         self._follow()
 
     def _forget(self) -> None:
-        self._declined.clear()
-        self._wanted = None
+        self._is_declined, self._wanted = False, None
 
     def _note_choice(self) -> None:
-        if self.meaning and self._tabs.currentWidget() is self._plain:
-            self._declined.add(type(self.meaning))
-        elif self.meaning and self._tabs.currentWidget() is self:
-            self._declined.discard(type(self.meaning))
+        if self.meaning and (page := self._tabs.currentWidget()) in (self, self._plain):
+            self._is_declined = page is self._plain
 
     def _follow(self) -> None:
         reading, old = self._focus.reading, self.meaning
@@ -89,6 +86,6 @@ class MeaningPage(QStackedWidget):
         self._tabs.setTabText(0, meaning.title)
         self._tabs.setTabVisible(0, True)
         self._pages[kind].show_meaning(meaning)
-        is_due = meaning.is_certain and kind not in self._declined and self._tabs.currentWidget() is self._plain
+        is_due = meaning.is_certain and not self._is_declined and self._tabs.currentWidget() is self._plain
         if is_due or (reading and (reading.key == self._wanted or (reading.explains and meaning is not old))):
             self.open()

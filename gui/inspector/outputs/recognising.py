@@ -20,9 +20,6 @@ from netloupe.io.processors.classes import class_names, classes_overlap
 from netloupe.io.processors.preprocessor import sampling_rate
 from netloupe.io.processors.tokenizer import tokenizer_of
 
-VOCABULARY_SLACK = 0.05
-"""Models round their vocabulary up, and tokenizers add a few tokens."""
-
 
 def meaning_of(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Meaning | None:
     if reading.is_weight or not reading.drawable:
@@ -93,7 +90,7 @@ def _dequantised(reading: Reading, run: Run, control: Control) -> tuple[str, Arr
 
 def _vocabulary(fed: RunInputs, count: int) -> Callable[[int], str] | None:
     with suppress(InputError):  # Without the library there are only the ids.
-        if (tokenizer := tokenizer_of(fed.model)) and abs(count - tokenizer.size) <= VOCABULARY_SLACK * count:
+        if (tokenizer := tokenizer_of(fed.model)) and tokenizer.is_vocabulary(count):
             return lambda id: label_of(tokenizer.token(id))
     return None
 
