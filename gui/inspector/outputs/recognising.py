@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from netloupe.engine import Control, InputError, Key, Run
+from netloupe.engine import Control, Graph, InputError, Key, Run
 from netloupe.engine.arrays import Array, is_float, widened
-from netloupe.engine.objectives.activations import final_activation
+from netloupe.engine.model.graph import Primitive
+from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.viewing.attention import attention_layers
 from netloupe.engine.viewing.ranking import are_probabilities, mapped_labels
 from netloupe.engine.viewing.sound import waveform
@@ -44,14 +45,14 @@ def _scores(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Sco
     axis = shape.index(size) if size > 1 and size in shape else len(shape) - 1
     if not shape or (count := shape[axis]) < 2 or (len(shape) > 3 and count != size):
         return None
-    value, array = _dequantised(reading, run, control)
+    array = _real(reading, run, control)
     mapped = mapped_labels(fed.graph, reading.key.name)
     names = class_names(fed.model, count) or (mapped if len(mapped) == count else ())
     name_of = names.__getitem__ if names else _vocabulary(fed, count)
     if not (is_float(array.dtype) and (name_of or reading.leaders)):
         return None
     rows, is_vocabulary = widened(array).reshape(-1, count), bool(name_of and not names)
-    are_final = bool(final_activation(fed.graph, value)) or all(map(are_probabilities, rows[:8]))
+    are_final = _is_activated(fed.graph, reading.key.name) or all(map(are_probabilities, rows[:8]))
     usual = "sigmoid" if names and classes_overlap(fed.model) else None if mapped else "softmax"
     activation = None if are_final else fed.activation(reading.output) or usual
 
@@ -78,14 +79,28 @@ def _scores(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Sco
     )
 
 
-def _dequantised(reading: Reading, run: Run, control: Control) -> tuple[str, Array]:
-    """The value that was quantised to make this one, and what the levels stand for. Or else the reading's own."""
-    node = run.graph.producers.get(reading.key.name)
-    if node and node.lowering and (last := node.lowering[-1]).op == "QuantizeLinear":
-        scale, *zero = (widened(run.read(Key(name), control)) for name in last.inputs[1:] if name)
+def _real(reading: Reading, run: Run, control: Control) -> Array:
+    """What quantised levels stand for. If their node holds the scale itself, that stands beside them already."""
+    if reading.companions:
+        return reading.companions[0].array
+    if (maker := _maker(run.graph, reading.key.name)) and maker.op == "QuantizeLinear":
+        scale, *zero = (widened(run.read(Key(name), control)) for name in maker.inputs[1:] if name)
         if scale.size == 1:
-            return last.inputs[0], (reading.array.astype(np.float64) - sum(zero)) * scale
-    return reading.key.name, reading.array
+            return np.asarray((reading.array.astype(np.float64) - sum(zero)) * scale)
+    return reading.array
+
+
+def _is_activated(graph: Graph, value: str) -> bool:
+    """Whether a softmax or a sigmoid made it, even if it has been quantised since."""
+    maker = _maker(graph, value)
+    while maker and (maker.op in ("QuantizeLinear", "DequantizeLinear") or traits_of(maker).passthrough):
+        maker = _maker(graph, maker.inputs[0])
+    return bool(maker and traits_of(maker).activation)
+
+
+def _maker(graph: Graph, value: str) -> Primitive | None:
+    node = graph.producers.get(value) or graph.owners.get(value)
+    return next((each for each in node.lowering if value in each.outputs), None) if node else None
 
 
 def _vocabulary(fed: RunInputs, count: int) -> Callable[[int], str] | None:
