@@ -51,7 +51,9 @@ def main(cases):
         try:
             found = check(path)
             limit = 1e-2 if "precision" in path.parent.name else 1e-3
-            holds = all(error < limit for error, _ in found.values())
+            # In a published architecture, rounding can put a value on the other side of a ReLU or a maximum.
+            limits = {"gradient": 2e-2} if path.parent.name[0].isupper() else {}
+            holds = all(error < limits.get(what, limit) for what, (error, _) in found.items())
             text = ", ".join(f"{what} {e:.1e}" + (f" at {at}" if e >= limit else "") for what, (e, at) in found.items())
         except NetloupeError as error:
             holds, text = False, error
