@@ -11,7 +11,9 @@ from netloupe.engine.repairing.forms import Form
 
 class Mismatch(InputError):
     def __init__(self, narrow: Model, wide: Model, why: str) -> None:
-        super().__init__(f"{title_of(narrow, 'The narrow model')} was not made from {title_of(wide)}: {why}.")
+        super().__init__(
+            f"The layers of {title_of(narrow, 'the narrow model')} are not those of {title_of(wide)}: {why}."
+        )
 
 
 def title_of(model: Model, nameless: str = "the wide model") -> str:

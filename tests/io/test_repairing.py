@@ -204,7 +204,7 @@ def test_another_training_is_refused(network, form):
     form(network("wide.onnx"), "narrow.onnx", inputs := SAMPLES[network]())
     other, name = load("wide.onnx"), "w4" if network is cnn else "w3"
     other.edit(name, other.tensors[name].read()[::-1])
-    with pytest.raises(InputError, match=r"narrow.onnx was not made from wide.onnx: they part at '(head|third)"):
+    with pytest.raises(InputError, match=r"narrow.onnx are not those of wide.onnx: they part at '(head|third)"):
         Repair(load("narrow.onnx"), other, inputs)
 
 

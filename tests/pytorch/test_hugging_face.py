@@ -44,6 +44,39 @@ def test_a_sharded_folder_runs_and_its_edits_load_in_transformers(tmp_path, case
             np.testing.assert_allclose(Session(model, 1).run(given)["logits"], wanted, atol=1e-4)
 
 
+IDS = np.array([[3, 5, 2, 9, 4, 10]])
+TEXT = {"input_ids": IDS, "attention_mask": np.ones_like(IDS)}
+OTHER_KINDS = {
+    "T5ForConditionalGeneration": (
+        {"vocab_size": 11, "d_model": 8, "d_kv": 4, "d_ff": 16, "num_layers": 1, "num_heads": 2},
+        TEXT | {"decoder_input_ids": IDS[:, :3]},
+    ),
+    "CLIPModel": (
+        {
+            "text_config": SMALL | {"vocab_size": 11, "eos_token_id": 10},
+            "vision_config": SMALL | {"image_size": 8, "patch_size": 4},
+        },
+        TEXT | {"pixel_values": np.random.default_rng(0).random((2, 3, 8, 8), np.float32)},
+    ),
+    "Wav2Vec2ForCTC": (
+        SMALL | {"conv_dim": [4, 4], "conv_stride": [5, 2], "conv_kernel": [10, 3], "num_conv_pos_embedding_groups": 2},
+        {"input_values": np.random.default_rng(0).random((1, 900), np.float32)},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_KINDS)
+def test_other_kinds_of_model_run_from_pickled_weights(tmp_path, name):
+    (options, inputs), kind = OTHER_KINDS[name], getattr(transformers, name)
+    (theirs := kind(kind.config_class(**options)).eval()).save_pretrained(tmp_path)
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(theirs.state_dict(), tmp_path / "pytorch_model.bin")
+    assert (model := load(tmp_path)).graph, model.notes
+    first, found = next(iter(Session(model, 1).run(inputs).items()))
+    wanted = theirs(**{name: torch.from_numpy(each) for name, each in inputs.items()})[first]
+    np.testing.assert_allclose(found, wanted.detach(), atol=1e-4)
+
+
 @pytest.mark.parametrize("size", [(640, 427), (301, 900)])
 @pytest.mark.parametrize(
     "name", ["ViT", "CLIP", "ConvNext", "DeiT", "Bit", "Detr", "MobileNetV2", "MobileViT", "Siglip"]
