@@ -8,7 +8,7 @@ import numpy as np
 from netloupe.engine import Control, Graph, InputError, Key, Run
 from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.model.graph import Primitive
-from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.objectives.activations import final_activation
 from netloupe.engine.viewing.attention import attention_layers
 from netloupe.engine.viewing.ranking import are_probabilities, mapped_labels
 from netloupe.engine.viewing.sound import waveform
@@ -52,7 +52,7 @@ def _scores(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Sco
     if not (is_float(array.dtype) and (name_of or reading.leaders)):
         return None
     rows, is_vocabulary = widened(array).reshape(-1, count), bool(name_of and not names)
-    are_final = _is_activated(fed.graph, reading.key.name) or all(map(are_probabilities, rows[:8]))
+    are_final = bool(final_activation(fed.graph, reading.key.name)) or all(map(are_probabilities, rows[:8]))
     usual = "sigmoid" if names and classes_overlap(fed.model) else None if mapped else "softmax"
     activation = None if are_final else fed.activation(reading.output) or usual
 
@@ -88,14 +88,6 @@ def _real(reading: Reading, run: Run, control: Control) -> Array:
         if scale.size == 1:
             return np.asarray((reading.array.astype(np.float64) - sum(zero)) * scale)
     return reading.array
-
-
-def _is_activated(graph: Graph, value: str) -> bool:
-    """Whether a softmax or a sigmoid made it, even if it has been quantised since."""
-    maker = _maker(graph, value)
-    while maker and (maker.op in ("QuantizeLinear", "DequantizeLinear") or traits_of(maker).passthrough):
-        maker = _maker(graph, maker.inputs[0])
-    return bool(maker and traits_of(maker).activation)
 
 
 def _maker(graph: Graph, value: str) -> Primitive | None:
