@@ -44,7 +44,7 @@ REPORTS = 10
 @choice_options(ACTIVATION_FLAG)
 @scan_options
 @click.option("--minimizer", help="sgd, adam (the default), adamw, rmsprop or lamb.")
-@click.option("--lr", "rate", type=float, help="The learning rate; 0.001 by default.")
+@click.option("--lr", type=float, help="The learning rate; 0.001 by default.")
 @click.option("--steps", type=click.IntRange(1), required=True, help="How many updates to make.")
 @click.option("--batch", type=click.IntRange(1), help="Samples in each step; by default all of them, or 2 patches.")
 @click.option("--shuffle", type=click.IntRange(0), metavar="SEED", help="Take the samples in a new order each round.")
@@ -77,6 +77,7 @@ def train(
     data: Path | None,
     choices: Choices,
     pipeline_texts: dict[str, str],
+    lr: float | None,
     steps: int,
     threads: int | None,
     out: Path,
@@ -108,7 +109,7 @@ def train(
 
     model = open_model(file, weights, key, partial, ignore_settings)
     remembered = None if ignore_settings else TrainingSetup.of(model)
-    scan_flags = {name: flags.pop(name) for name in SCAN_FLAGS}
+    scan_flags, flags["rate"] = {name: flags.pop(name) for name in SCAN_FLAGS}, lr
     setup = _with_flags(model, remembered or TrainingSetup(), {k: v for k, v in flags.items() if v not in (None, ())})
     preparing = {flag: texts for flag, texts in choices.items() if flag not in ACTIVATION_FLAG}
     scans = scan_data(model, setup.data, data, choices, pipeline_texts, scan_flags)

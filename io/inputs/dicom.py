@@ -11,6 +11,7 @@ import numpy as np
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array
+from netloupe.io.binary.databases import is_database
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.inputs.dicom_lengths import check_lengths
 from netloupe.io.inputs.itk import placed, reader_of, voxels_of
@@ -44,7 +45,7 @@ class Slice:
 
 def is_dicom(path: Path) -> bool:
     """Old files lack the preamble, and have only their suffix to tell."""
-    if not path.is_file():
+    if not path.is_file() or is_database(path):  # Closing one would drop this process's locks on it.
         return False
     with path.open("rb") as file:
         return file.read(PREAMBLE + len(MAGIC))[PREAMBLE:] == MAGIC or path.suffix.lower() in SUFFIXES

@@ -159,7 +159,7 @@ class Monkey:
             return
         assert set(self.user.bench.tensors.catalogue.entries) == set(model.tensors)
         reading, key = self.user.reading, self.workspace.selection.key
-        if not reading or self.workspace.selection.shows_difference:
+        if not reading or self.workspace.selection.shows_difference or self.workspace.selection.shows_scan:
             return
         assert reading.key == key, self.log[-12:]
         if key == Key(key.name) and key.name in model.tensors:

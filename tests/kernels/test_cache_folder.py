@@ -20,5 +20,5 @@ def test_kernels_declared_at_once_are_all_cached_in_the_one_folder(monkeypatch):
     monkeypatch.setattr(numba, "njit", slowly)
     monkeypatch.setattr(entries, "KERNELS", [])
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(entries.kernel, [print] * 4))
+        list(pool.map(entries.kernel, [slowly] * 4))
     assert (folders, numba.config.CACHE_DIR) == ([str(cache_folder())] * 4, usual)

@@ -71,7 +71,8 @@ def test_other_kinds_of_model_run_from_pickled_weights(tmp_path, name):
     (theirs := kind(kind.config_class(**options)).eval()).save_pretrained(tmp_path)
     (tmp_path / "model.safetensors").unlink()
     torch.save(theirs.state_dict(), tmp_path / "pytorch_model.bin")
-    assert (model := load(tmp_path)).graph, model.notes
+    model = load(tmp_path)
+    assert model.graph, model.notes
     first, found = next(iter(Session(model, 1).run(inputs).items()))
     wanted = theirs(**{name: torch.from_numpy(each) for name, each in inputs.items()})[first]
     np.testing.assert_allclose(found, wanted.detach(), atol=1e-4)
