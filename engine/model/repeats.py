@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from netloupe.engine.cancellation import cancellable
+from netloupe.engine.model.caching import weakly_cached
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.outline import Group, Outline
 from netloupe.engine.model.tensors import Tensor
@@ -90,7 +92,7 @@ class _Structure:
     """Helpers are left out, since exporters share them between blocks, and then the first has more than the rest."""
 
     def __init__(self, outline: Outline, graph: Graph, tensors: Mapping[str, Tensor]) -> None:
-        self._helpers, self._operations = outline.hosts, dict[Node, Hashable]()
+        self._helpers = outline.hosts
         self._weights: dict[str, Hashable] = {
             name: (tensors[name].shape, tensors[name].dtype) for name in graph.weights if name in tensors
         }
@@ -103,18 +105,17 @@ class _Structure:
         made, steps = dict[str, int](), []
         for node in nodes:
             if node.name not in self._helpers:
-                if node not in self._operations:
-                    self._operations[node] = _operation(node)
                 reads = [made[name] if name in made else self._weights.get(name) for name in node.inputs]
-                steps.append((self._operations[node], *reads))
+                steps.append((_operation(node), *reads))
                 for name in filter(None, node.outputs):
                     made[name] = len(made)
         return tuple(steps)
 
 
+@weakly_cached
 def _operation(node: Node) -> Hashable:
     attributes = [
-        (name, (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value))
+        (name, (value.shape, sha256(value.tobytes()).digest()) if isinstance(value, np.ndarray) else repr(value))
         for name, value in node.attributes.items()
         if name not in node.subgraphs
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from netloupe.engine.model.caching import weakly_cached
 from netloupe.engine.model.graph import Graph, Node, Primitive
 
 
@@ -26,19 +27,22 @@ def _inside(node: Node) -> str | None:
 
 
 def _obstacle(primitive: Primitive) -> str | None:
-    from netloupe.engine.operators import registry, trusted
-
     if primitive.bodies:
         from netloupe.engine.operators.control_flow import kind_of, misfit
 
         if kind_of(primitive):
             return misfit(primitive)
-    if _is_standard(primitive) or not (refused := trusted.refusal(primitive)):
+    if _is_standard(primitive):
+        return None
+    from netloupe.engine.operators import registry, trusted
+
+    if not (refused := trusted.refusal(primitive)):
         return None
     found = registry.find(primitive)
     return None if found and not (found.is_built_in and trusted.fault(primitive)) else str(refused)
 
 
+@weakly_cached
 def _is_standard(primitive: Primitive) -> bool:
     """Whether it has a function of ours, told without the registry, whose first lookup loads Numba.
 
