@@ -5,7 +5,8 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-Part, Fact = TypeVar("Part"), TypeVar("Fact")
+Part = TypeVar("Part")
+Fact = TypeVar("Fact")
 
 
 def weakly_cached(function: Callable[[Part], Fact]) -> Callable[[Part], Fact]:
