@@ -1,4 +1,4 @@
-"""Measures Netloupe, and prints the tables of docs/performance.md. Run it on an idle machine: `make benchmark`."""
+"""Prints the tables of docs/developers/performance.md. Run it on an idle machine: `make benchmark`."""
 
 import argparse
 import subprocess

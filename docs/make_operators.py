@@ -6,7 +6,7 @@ from pathlib import Path
 
 from netloupe.engine.operators.registry import operators
 
-PAGE = Path(__file__).with_name("operators.md")
+PAGE = Path(__file__).parent / "reference/operators.md"
 
 
 def page():

@@ -1,4 +1,4 @@
-"""The limits that several formats share. Each is checked before the work that it bounds. docs/limits.md lists all."""
+"""The limits that several formats share, each checked before the work that it bounds: docs/reference/limits.md."""
 
 import gc
 import json

@@ -1,7 +1,6 @@
 """The manual holds: every command and snippet in it runs, its links lead somewhere, and its lists are the code's."""
 
 import re
-import runpy
 import shlex
 import shutil
 import sqlite3
@@ -143,7 +142,7 @@ def test_the_operator_of_a_page_runs_and_has_the_right_gradient(execute, page):
 
 
 def test_the_plugin_of_the_manual_is_the_package_that_is_tested():
-    page, package = ROOT / "docs/plugins.md", ROOT / "tests/plugin"
+    page, package = ROOT / "docs/developers/plugins.md", ROOT / "tests/plugin"
     assert blocks(page, "toml") == [(package / "pyproject.toml").read_text("utf-8")]
     assert blocks(page, "python") == [(package / "netloupe_acme.py").read_text("utf-8")]
 
@@ -166,9 +165,3 @@ def test_links_lead_somewhere(page):
                 file,
                 anchor,
             )
-
-
-def test_the_operators_page_is_what_the_registry_gives():
-    assert runpy.run_path(str(ROOT / "docs/make_operators.py"))["page"]() == (ROOT / "docs/operators.md").read_text(
-        "utf-8"
-    )

@@ -1,4 +1,4 @@
-"""The table of a model's scores on whole scans, laid out for plain SQL. docs/projects.md describes it."""
+"""The table of a model's scores on whole scans, laid out for plain SQL. docs/reference/projects.md describes it."""
 
 import sqlite3
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The tables of saved runs, laid out for plain SQL. docs/projects.md describes them."""
+"""The tables of saved runs, laid out for plain SQL. docs/reference/projects.md describes them."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""The tables that make a checkpoint a project, and the arrays kept in them. docs/projects.md describes the schema.
+"""The tables that make a checkpoint a project, and the arrays kept in them: docs/reference/projects.md.
 
 Released files must open for ever: add tables, but never change the meaning of one that is here.
 """

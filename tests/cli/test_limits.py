@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md is refused with one message, by a process with little memory and time."""
+"""Input past each limit of the manual is refused with one message, by a process with little memory and time."""
 
 import gzip
 import json

@@ -147,7 +147,7 @@ def test_a_misshapen_weight_is_found_without_declared_shapes(typed, weight, bias
 
 
 def test_the_manuals_example_runs(tmp_path, checkpoint, run):
-    manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text(encoding="utf-8")
     (tmp_path / "net.json").write_text(re.search(r"```json\n(.*?)```", manual, re.DOTALL)[1])
     random = np.random.default_rng(0)
     weight, bias, x = (random.standard_normal(shape, np.float32) for shape in ((4, 1, 3, 3, 3), 4, (1, 1, 4, 6, 8)))

@@ -79,7 +79,7 @@ def furnish(folder):
     for name in ("model.mnn", "model.nb"):
         save(load(folder / name), folder / f"{name.removeprefix('model.')}.sqlite")
 
-    [typed] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/formats.md").read_text("utf-8"), re.DOTALL)
+    [typed] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/reference/formats.md").read_text("utf-8"), re.DOTALL)
     (folder / "net.json").write_text(json.dumps(json.loads(typed)))
     _checkpoint(folder / "net.ckpt", {"__net__[t-0-0]": np.ones((2, 1, 3, 3, 3)), "__net__[t-0-1]": np.ones(2)})
     convolution = helper.make_node("Conv", ["image", "conv.weight"], ["y"])
