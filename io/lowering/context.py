@@ -11,6 +11,8 @@ from netloupe.io.lowering.attributes import Attributes
 from netloupe.io.lowering.builder import CannotLower, Lowering
 
 FLOAT = DTYPES["float32"]
+END = (1 << 63) - 1
+"""As the bound of a slice, the end of any axis. Its negative is the bound of one that runs backwards."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,37 @@ class NodeContext(Attributes):
     def times(self, x: str, factor: float) -> str:
         return x if factor == 1 else self.emit("Mul", x, self.scalar(factor))
 
+    def plus(self, x: str, addend: str) -> str:
+        """An addend that is left out, such as a bias, adds nothing."""
+        return self.emit("Add", x, addend) if addend else x
+
+    def clipped(self, x: str, low: float, high: float) -> str:
+        return self.emit("Clip", x, self.scalar(low), self.scalar(high))
+
+    def reshaped(self, x: str, *sizes: int | str) -> str:
+        """A size is a number, or a vector that holds some. Without any, the result is a scalar."""
+        if not any(isinstance(size, str) for size in sizes):
+            return self.emit("Reshape", x, self.emit.integers(map(int, sizes)))
+        return self.emit("Reshape", x, self.emit("Concat", *map(self._vector, sizes), axis=0))
+
+    def squeezed(self, x: str, *axes: int) -> str:
+        """Without `axes`, every axis of size 1 goes."""
+        return self.emit("Squeeze", x, self.emit.integers(axes)) if axes else self.emit("Squeeze", x)
+
+    def unsqueezed(self, x: str, *axes: int) -> str:
+        return self.emit("Unsqueeze", x, self.emit.integers(axes))
+
+    def sliced(self, x: str, axis: int, start: int | str, end: int | str = END, step: int = 1) -> str:
+        return self.emit("Slice", x, *map(self._vector, (start, end, axis, step)))
+
+    def _vector(self, number: int | str) -> str:
+        return number if isinstance(number, str) else self.emit.integers([number])
+
+    def int64_vector(self, value: str) -> str:
+        """An operand as ONNX takes sizes and axes."""
+        values = self.type_of(value).values
+        return self.emit.cast(self.flat(value), "int64") if values is None else self.emit.integers(values)
+
     def flat(self, value: str) -> str:
         """As a vector. An operand that is left out stays so."""
-        return self.emit("Reshape", value, self.emit.integers([-1])) if value and self.rank_of(value) != 1 else value
+        return self.reshaped(value, -1) if value and self.rank_of(value) != 1 else value

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from netloupe.io.formats.keras.context import LayerContext
+from netloupe.io.lowering.composites import silu
 
 Function = Callable[[LayerContext, str], str]
 
@@ -14,14 +15,6 @@ def _primitive(op: str, **attributes: Any) -> Function:
 
 def hard_sigmoid_slope(node: LayerContext) -> float:
     return 1 / 6 if node.layer.version >= 3 else 0.2
-
-
-def _silu(node: LayerContext, x: str) -> str:
-    return node.emit("Mul", x, node.emit("Sigmoid", x))
-
-
-def _clipped(node: LayerContext, x: str, low: float, high: float) -> str:
-    return node.emit("Clip", x, node.scalar(low), node.scalar(high))
 
 
 def _above(node: LayerContext, x: str, threshold: float, size: str = "") -> str:
@@ -49,22 +42,22 @@ FUNCTIONS: dict[str, Function] = {
     "hard_sigmoid": lambda node, x: node.emit("HardSigmoid", x, alpha=hard_sigmoid_slope(node), beta=0.5),
     "hard_silu": _primitive("HardSwish"),
     "hard_swish": _primitive("HardSwish"),
-    "hard_tanh": lambda node, x: _clipped(node, x, -1, 1),
+    "hard_tanh": lambda node, x: node.clipped(x, -1, 1),
     "leaky_relu": _primitive("LeakyRelu", alpha=0.2),
     "log_sigmoid": lambda node, x: node.emit("Neg", node.emit("Softplus", node.emit("Neg", x))),
     "log_softmax": _primitive("LogSoftmax", axis=-1),
     "mish": _primitive("Mish"),
     "relu": _primitive("Relu"),
-    "relu6": lambda node, x: _clipped(node, x, 0, 6),
+    "relu6": lambda node, x: node.clipped(x, 0, 6),
     "selu": _primitive("Selu"),
     "sigmoid": _primitive("Sigmoid"),
-    "silu": _silu,
-    "soft_shrink": lambda node, x: node.emit("Sub", x, _clipped(node, x, -0.5, 0.5)),
+    "silu": silu,
+    "soft_shrink": lambda node, x: node.emit("Sub", x, node.clipped(x, -0.5, 0.5)),
     "softmax": _primitive("Softmax", axis=-1),
     "softplus": _primitive("Softplus"),
     "softsign": _primitive("Softsign"),
     "squareplus": _squareplus,
-    "swish": _silu,
+    "swish": silu,
     "tanh": _primitive("Tanh"),
     "tanh_shrink": lambda node, x: node.emit("Sub", x, node.emit("Tanh", x)),
 }
@@ -77,7 +70,7 @@ def _relu(node: LayerContext, x: str, prefix: str = "") -> str:
     if top is None and not threshold:
         return emit("LeakyRelu", x, alpha=slope) if slope else emit("Relu", x)
     y = _above(node, x, threshold) if threshold else x
-    y = y if top is None else _clipped(node, y, 0, top)
+    y = y if top is None else node.clipped(y, 0, top)
     return emit("Sub", y, node.times(emit("Relu", emit("Sub", node.scalar(threshold), x)), slope)) if slope else y
 
 

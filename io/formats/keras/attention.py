@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.keras.context import LayerContext
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import matrix_transpose
 from netloupe.io.lowering.spatial import positions
 
 HEADS_FIRST = 0, 2, 1, 3
@@ -47,7 +48,7 @@ def multi_head(node: LayerContext) -> Sequence[str]:
     scores = emit.named("scores", node.times(emit("MatMul", queries, keys), 1 / math.sqrt(size)))
     if given := node.optional("attention_mask", None):
         mask = node.converted(given, DTYPES["bool"])
-        given = emit("Unsqueeze", mask, emit.integers([-3])) if node.needed_rank(given) < 4 else mask
+        given = node.unsqueezed(mask, -3) if node.needed_rank(given) < 4 else mask
     has_scores, has_dropout = node.flag("return_attention_scores"), node.real("dropout", 0) > 0
     # A query that may see nothing gets equal weights from Keras 2 and from Keras 3's fused kernel, and else zeros.
     weights = _weights(node, scores, given, zeroes=node.layer.version >= 3 and (has_scores or has_dropout))
@@ -78,10 +79,9 @@ def single_head(node: LayerContext) -> Sequence[str]:
         return emit("Mul", x, scale) if scale else x
 
     if node.op == "Attention" and node.choice("score_mode", {"dot": True, "concat": False}, "dot"):
-        rank = node.rank or 3
-        scores = scaled(emit("MatMul", query, emit("Transpose", key, perm=(*range(rank - 2), rank - 1, rank - 2))))
+        scores = scaled(emit("MatMul", query, matrix_transpose(node, key, node.rank or 3)))
     else:
-        sums = emit("Add", emit("Unsqueeze", query, emit.integers([-2])), emit("Unsqueeze", key, emit.integers([-3])))
+        sums = emit("Add", node.unsqueezed(query, -2), node.unsqueezed(key, -3))
         if node.op == "Attention":
             terms = emit("Mul", emit("Tanh", scaled(sums)), node.weight("score_weight"))
         else:

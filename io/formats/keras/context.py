@@ -126,7 +126,7 @@ class LayerContext(NodeContext):
         return shape
 
     def biased(self, y: str, role: str = "bias") -> str:
-        return self.emit("Add", y, bias) if (bias := self.weight(role)) else y
+        return self.plus(y, self.weight(role))
 
     def numbers(self, value: Any, dtype: DType | None = None) -> str:
         """A number of the configuration, or nested lists of them, as a constant."""
@@ -136,9 +136,6 @@ class LayerContext(NodeContext):
         except ValueError:
             pass
         raise CannotLower(f"it needs numbers in place of {value!r:.60}")
-
-    def reshaped(self, x: str, *sizes: int) -> str:
-        return self.emit("Reshape", x, self.emit.integers(sizes))
 
     def axes(self, name: str, default: tuple[int, ...] = ()) -> list[int]:
         """Of the input, from the front and in order."""

@@ -77,9 +77,7 @@ def permute(node: LayerContext) -> str:
 def repeat_vector(node: LayerContext) -> str:
     emit = node.emit
     node.gives(rank=3)
-    return emit(
-        "Expand", emit("Unsqueeze", node.x, emit.integers([1])), emit.integers([1, node.integer("n", lowest=1), 1])
-    )
+    return emit("Expand", node.unsqueezed(node.x, 1), emit.integers([1, node.integer("n", lowest=1), 1]))
 
 
 def _merged(node: LayerContext) -> list[str]:
@@ -128,11 +126,11 @@ def merge_steps(node: LayerContext, x: str) -> str:
     """The first two axes as one batch."""
     emit = node.emit
     node.gives(rank=(rank := node.rank_of(x)) and rank - 1)
-    return emit("Reshape", x, emit("Concat", emit.integers([-1]), emit("Shape", x, start=2), axis=0))
+    return node.reshaped(x, -1, emit("Shape", x, start=2))
 
 
 def part_steps(node: LayerContext, y: str, x: str) -> str:
     """That batch as the first two axes of `x` again."""
     emit = node.emit
     node.gives(dtype=node.type_of(y).dtype, rank=(rank := node.rank_of(y)) and rank + 1)
-    return emit("Reshape", y, emit("Concat", emit("Shape", x, end=2), emit("Shape", y, start=1), axis=0))
+    return node.reshaped(y, emit("Shape", x, end=2), emit("Shape", y, start=1))

@@ -10,9 +10,9 @@ from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.keras.activations import FUNCTIONS
 from netloupe.io.formats.keras.context import LayerContext, Value, values_in
-from netloupe.io.lowering.attributes import LARGEST
 from netloupe.io.lowering.builder import ONNX_TYPES, CannotLower
-from netloupe.io.lowering.context import FLOAT
+from netloupe.io.lowering.composites import stack
+from netloupe.io.lowering.context import END, FLOAT
 
 Rule = Callable[[LayerContext], str | Sequence[str]]
 BOOL = DTYPES["bool"]
@@ -73,7 +73,7 @@ def _joined(node: LayerContext, *, stacks: bool) -> str:
     values = _promoted(node, items)
     if stacks:
         node.gives(rank=None if node.rank is None else node.rank + 1)
-        values = [emit("Unsqueeze", each, emit.integers([node.axis("axis", 0)])) for each in values]
+        return stack(node, values, node.axis("axis", 0))
     return emit("Concat", *values, axis=node.axis("axis", 0))
 
 
@@ -99,8 +99,8 @@ def _split(node: LayerContext) -> Sequence[str]:
     if isinstance(node[key := node.spelling("indices_or_sections", "num_or_size_splits")], int):
         return emit.several(count := node.integer(key, None, 1, 4096), "Split", node.x, axis=axis, num_outputs=count)
     cuts = node.integers(key, 0) if key == "indices_or_sections" else np.cumsum(node.integers(key, 0))[:-1].tolist()
-    bounds = zip((0, *cuts), (*cuts, LARGEST), strict=True)
-    return [emit("Slice", node.x, *(emit.integers([each]) for each in (*pair, axis))) for pair in bounds]
+    bounds = zip((0, *cuts), (*cuts, END), strict=True)
+    return [node.sliced(node.x, axis, *pair) for pair in bounds]
 
 
 def _get_item(node: LayerContext) -> str:
@@ -112,15 +112,15 @@ def _get_item(node: LayerContext) -> str:
     for item in items:
         match item:
             case None:
-                y, axis, rank = emit("Unsqueeze", y, emit.integers([axis])), axis + 1, rank + 1
+                y, axis, rank = node.unsqueezed(y, axis), axis + 1, rank + 1
             case int() if not isinstance(item, bool):
                 y, rank = emit("Gather", y, emit.constant(item, np.int64), axis=axis), rank - 1
             case {"start": None, "stop": None, "step": None}:
                 axis += 1
             case {"start": int() | None as start, "stop": int() | None as stop, "step": int() | None as step}:
-                first, last = (0, LARGEST) if (step or 1) > 0 else (-1, -LARGEST)
-                bounds = first if start is None else start, last if stop is None else stop, axis, step or 1
-                y, axis = emit("Slice", y, *(emit.integers([each]) for each in bounds)), axis + 1
+                first, last = (0, END) if (step or 1) > 0 else (-1, -END)
+                bounds = first if start is None else start, last if stop is None else stop, step or 1
+                y, axis = node.sliced(y, axis, *bounds), axis + 1
             case _ if item is ...:
                 axis += node.needed_rank(node.x) - named
             case _:
@@ -147,7 +147,7 @@ def _where(node: LayerContext) -> str:
 
 def _clip(node: LayerContext) -> str:
     keys = node.spelling("x_min", "clip_value_min"), node.spelling("x_max", "clip_value_max")
-    return node.emit("Clip", node.x, *(node.scalar(node.real(key)) for key in keys))
+    return node.clipped(node.x, *map(node.real, keys))
 
 
 def _pad(node: LayerContext) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 from netloupe.io.formats.keras.activations import hard_sigmoid_slope
 from netloupe.io.formats.keras.context import LayerContext
-from netloupe.io.lowering.attributes import LARGEST
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import flip
 
 CELLS = {"SimpleRNN": ("RNN", (0,)), "GRU": ("GRU", (0, 1, 2)), "LSTM": ("LSTM", (0, 3, 1, 2))}
 """ONNX's operator, and where Keras has each of its gates."""
@@ -39,13 +39,13 @@ def recurrent(node: LayerContext) -> Sequence[str]:
     if bias := node.weight("bias", 2 if has_two_biases else 1):
         bias = node.reshaped(by_gate(bias), 1, -1)
         bias = bias if has_two_biases else emit("Pad", bias, emit.integers([0, 0, 0, width]))
-    first, count = emit.integers([0]), 2 if op == "LSTM" else 1
-    states = [emit("Unsqueeze", each, first) for each in initial_states(node, count)]
+    count = 2 if op == "LSTM" else 1
+    states = [node.unsqueezed(each, 0) for each in initial_states(node, count)]
     operands = [x, *kernels, *([bias, "", *states] if states else filter(None, [bias]))]
     direction = "reverse" if node.flag("go_backwards") else "forward"
     steps, *finals = emit.several(1 + count, op, *operands, hidden_size=units, direction=direction, **attributes)
-    steps = emit("Transpose", emit("Squeeze", steps, emit.integers([1])), perm=(1, 0, 2))
-    return results(node, steps, [emit("Squeeze", each, first) for each in finals], 2)
+    steps = emit("Transpose", node.squeezed(steps, 1), perm=(1, 0, 2))
+    return results(node, steps, [node.squeezed(each, 0) for each in finals], 2)
 
 
 def initial_states(node: LayerContext, count: int) -> list[str]:
@@ -60,12 +60,8 @@ def results(node: LayerContext, steps: str, finals: list[str], rank: int) -> lis
     node.side_result, y = node.result, finals[0]
     if node.flag("return_sequences"):
         node.gives(rank=rank + 1)
-        y = reversed_steps(node, steps) if node.flag("go_backwards") != node.is_turned_round else steps
+        y = flip(node, steps, [1]) if node.flag("go_backwards") != node.is_turned_round else steps
     return [y, *finals] if node.flag("return_state") else [y]
-
-
-def reversed_steps(node: LayerContext, x: str) -> str:
-    return node.emit("Slice", x, *(node.emit.integers([each]) for each in (-1, -LARGEST, 1, -1)))
 
 
 def _activations(node: LayerContext, op: str, prefix: str) -> dict[str, Any]:

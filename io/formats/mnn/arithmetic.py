@@ -9,14 +9,8 @@ import numpy as np
 from netloupe.engine.arrays import is_float
 from netloupe.io.formats.mnn.shaping import INT32, image
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import floor_div, matrix_transpose, silu
 from netloupe.io.lowering.context import FLOAT, NodeContext
-
-
-def _floor_div(node: NodeContext, a: str, b: str) -> str:
-    emit = node.emit
-    if is_float(node.dtype):
-        return emit("Floor", emit("Div", a, b))
-    return emit("Div", emit("Sub", a, emit("Mod", a, b)), b)
 
 
 def _compared(node: NodeContext, truth: str) -> str:
@@ -56,8 +50,8 @@ BINARY: dict[str, Callable[..., str]] = {
     "LESS_EQUAL": _comparison("LessOrEqual"),
     "NOTEQUAL": lambda k, a, b: _compared(k, k.emit("Not", k.emit("Equal", a, b))),
     "SquaredDifference": lambda k, a, b: k.emit("Mul", *[k.emit("Sub", a, b)] * 2),
-    "FLOORDIV": _floor_div,
-    "FLOORMOD": lambda k, a, b: k.emit("Sub", a, k.emit("Mul", _floor_div(k, a, b), b)),
+    "FLOORDIV": floor_div,
+    "FLOORMOD": lambda k, a, b: k.emit("Sub", a, k.emit("Mul", floor_div(k, a, b), b)),
     "MOD": lambda k, a, b: k.emit("Mod", a, b, fmod=int(is_float(k.dtype))),
 }
 UNARY: dict[str, Callable[..., str]] = {
@@ -73,7 +67,7 @@ UNARY: dict[str, Callable[..., str]] = {
     "RSQRT": lambda k, x: k.emit("Reciprocal", k.emit("Sqrt", x)),
     "GELU": lambda k, x: k.emit("Gelu", x, approximate="tanh"),
     "GELU_STANDARD": _primitive("Gelu"),
-    "SILU": lambda k, x: k.emit("Mul", x, k.emit("Sigmoid", x)),
+    "SILU": silu,
 }
 REDUCTIONS = {"SUM": "Sum", "MEAN": "Mean", "MAXIMUM": "Max", "MINIMUM": "Min", "PROD": "Prod"}
 # Converters work out an axis in the graph, as `(axis + rank) % rank`, and a lowering needs the number.
@@ -114,7 +108,7 @@ def relu(node: NodeContext) -> str:
 
 def relu6(node: NodeContext) -> str:
     low, high = node.attributes.get("minValue", 0), node.attributes.get("maxValue", 6)
-    return node.emit("Clip", node.x, node.scalar(low), node.scalar(high))
+    return node.clipped(node.x, low, high)
 
 
 def prelu(node: NodeContext) -> str:
@@ -151,10 +145,9 @@ def matmul(node: NodeContext) -> str:
     ranks = [rank for name in factors if (rank := node.rank_of(name)) is not None]
     node.gives(rank=max(ranks) - ranks.count(1) if len(ranks) == 2 else None)
     for place, names in enumerate((("transposeA", "adjX"), ("transposeB", "adjY"))):
-        if node.flag(node.spelling(*names)) and (last := node.needed_rank(factors[place]) - 1) > 0:
-            factors[place] = emit("Transpose", factors[place], perm=(*range(last - 1), last, last - 1))
-    y = emit("MatMul", *factors)
-    return emit("Add", y, bias) if bias else y
+        if node.flag(node.spelling(*names)):
+            factors[place] = matrix_transpose(node, factors[place], node.needed_rank(factors[place]))
+    return node.plus(emit("MatMul", *factors), bias)
 
 
 def softmax(node: NodeContext) -> str:

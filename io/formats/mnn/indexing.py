@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from netloupe.engine.model.graph import MAX_RANK
-from netloupe.io.formats.mnn.shaping import INT32, TO_THE_END, image, indexes
+from netloupe.io.formats.mnn.shaping import INT32, image
+from netloupe.io.lowering import composites
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.context import END, NodeContext
 
 
 def _axis(node: NodeContext, name: str, default: int) -> int:
@@ -22,23 +23,19 @@ def _axis(node: NodeContext, name: str, default: int) -> int:
 
 def split(node: NodeContext) -> tuple[str, ...]:
     (x, given), emit, axis, count = node.operands(1, 2), node.emit, node["axis"], len(node.outputs)
-    points, whole = node.integers("slicePoints"), node.emit.size(x, axis)
+    points = node.integers("slicePoints")
     if node["sourceType"] == "CAFFE":
         points = (*(end - start for start, end in pairwise((0, *points[: count - 1]))), -1)
     elif given:
         if not (points := node.type_of(given).values or ()):
-            return emit.several(count, "Split", x, indexes(node, given), axis=axis)
+            return emit.several(count, "Split", x, node.int64_vector(given), axis=axis)
     elif len(points) == 1 and node["sourceType"] == "TORCH":
         points = (*points * (count - 1), -1)
     elif len(points) <= 1:
-        return emit.several(count, "Split", x, emit("Div", whole, emit.integers([count] * count)), axis=axis)
+        return composites.split_evenly(node, x, count, axis)
     if len(points) != count or points.count(-1) > 1 or min(points) < -1:
         raise CannotLower(f"its sizes do not describe its {count} outputs")
-    sizes = emit.integers(points)
-    if -1 in points:
-        rest = emit("Sub", whole, emit.integers([sum(points) + 1]))
-        sizes = emit("Where", emit.constant(np.equal(points, -1), bool), rest, sizes)
-    return emit.several(count, "Split", x, sizes, axis=axis)
+    return composites.split(node, x, points, axis)
 
 
 def strided_slice(node: NodeContext) -> str:
@@ -48,7 +45,7 @@ def strided_slice(node: NodeContext) -> str:
     known = [node.type_of(name).values for name in bounds]
     if node.first.rank == 1 and node.first.length and known[0] and known[1] and (not bounds[3] or known[3] == (1,)):
         node.gives(length=len(range(node.first.length)[known[0][0] : known[1][0]]))
-    return emit("Slice", x, *(indexes(node, name) for name in bounds if name))
+    return emit("Slice", x, *(node.int64_vector(name) for name in bounds if name))
 
 
 def _masked_slice(node: NodeContext) -> str:
@@ -62,9 +59,9 @@ def _masked_slice(node: NodeContext) -> str:
         for name in ("beginMask", "endMask", "shrinkAxisMask")
     )
     steps = tuple(np.where(dropped, 1, steps).tolist())
-    first, last = emit.integers(-(step < 0) for step in steps), emit.integers(np.sign(steps) * TO_THE_END)
-    begin = emit("Where", emit.constant(no_begin, bool), first, indexes(node, begin))
-    end = emit("Where", emit.constant(no_end | dropped, bool), last, indexes(node, end))
+    first, last = emit.integers(-(step < 0) for step in steps), emit.integers(np.sign(steps) * END)
+    begin = emit("Where", emit.constant(no_begin, bool), first, node.int64_vector(begin))
+    end = emit("Where", emit.constant(no_end | dropped, bool), last, node.int64_vector(end))
     y = emit("Slice", x, begin, end, emit.integers(range(len(steps))), emit.integers(steps))
     known = [node.type_of(name).values for name in node.inputs[1:3]]
     if node.first.rank == 1 and node.first.length and known[0] and known[1]:
@@ -111,7 +108,7 @@ def select(node: NodeContext) -> str:
 def top_k(node: NodeContext) -> tuple[str, str]:
     emit, (x, count, axis) = node.emit, node.operands(2, 3)
     settings = {"axis": _axis(node, axis, -1), "largest": int(node.flag("largest", True))}
-    values, places = emit.several(2, "TopK", x, indexes(node, count), **settings)
+    values, places = emit.several(2, "TopK", x, node.int64_vector(count), **settings)
     node.side_result = replace(node.result, dtype=INT32)
     return values, emit.cast(places, "int32")
 
@@ -131,44 +128,40 @@ def cumulative_sum(node: NodeContext) -> str:
 def padding(node: NodeContext) -> str:
     emit, (x, amounts, value) = node.emit, node.operands(2, 3)
     mode = node.choice("mode", {"CONSTANT": "constant", "REFLECT": "reflect", "EDGE": "edge"}, "CONSTANT")
-    # MNN has a pair for each axis, and ONNX all befores, then all afters.
-    if pairs := node.type_of(amounts).values:
-        pads = emit.integers(pairs[::2] + pairs[1::2])
-    else:
-        table = emit("Reshape", emit.cast(amounts, "int64"), emit.integers([-1, 2]))
-        pads = emit("Reshape", emit("Transpose", table, perm=(1, 0)), emit.integers([-1]))
-    return emit("Pad", x, pads, *([emit("Reshape", value, emit.integers([]))] if value else []), mode=mode)
+    return emit(
+        "Pad", x, composites.pads_of_pairs(node, amounts), *([node.reshaped(value)] if value else []), mode=mode
+    )
 
 
 def tile(node: NodeContext) -> str:
     x, repeats = node.operands(2)
-    return node.emit("Tile", x, indexes(node, repeats))
+    return node.emit("Tile", x, node.int64_vector(repeats))
 
 
 def broadcast(node: NodeContext) -> str:
     x, shape = node.operands(2)
     rank, length = node.first.rank, node.type_of(shape).length
     node.gives(rank=None if rank is None or length is None else max(rank, length))
-    return node.emit("Expand", x, indexes(node, shape))
+    return node.emit("Expand", x, node.int64_vector(shape))
 
 
 def fill(node: NodeContext) -> str:
     shape, value = node.operands(2)
     sizes = node.first.values
     node.gives(dtype=node.type_of(value).dtype, rank=node.first.length, length=sizes[0] if sizes else None)
-    return node.emit("Expand", node.emit("Reshape", value, node.emit.integers([])), indexes(node, shape))
+    return node.emit("Expand", node.reshaped(value), node.int64_vector(shape))
 
 
 def arange(node: NodeContext) -> str:
     node.gives(rank=1)
-    return node.emit("Range", *(node.emit("Reshape", name, node.emit.integers([])) for name in node.operands(3)))
+    return node.emit("Range", *(node.reshaped(name) for name in node.operands(3)))
 
 
 def expand_dims(node: NodeContext) -> str:
     (x, axis), rank = node.operands(1, 2), node.first.rank
     node.gives(rank=None if rank is None else rank + 1, length=1 if rank == 0 else None)
     place = _axis(node, axis, node.integer("axis", 0, -MAX_RANK, MAX_RANK))
-    return node.emit("Unsqueeze", x, node.emit.integers([place]))
+    return node.unsqueezed(x, place)
 
 
 def depth_to_space(node: NodeContext) -> str:

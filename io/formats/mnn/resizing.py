@@ -1,6 +1,6 @@
 """Interpolation. The runtime samples at `index * ratio + offset` in float32, where the ratio is input to output."""
 
-from netloupe.io.formats.mnn.shaping import CHANNELS_LAST, INT32, indexes
+from netloupe.io.formats.mnn.shaping import CHANNELS_LAST, INT32
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.spatial import nearest_cells, resize
@@ -51,7 +51,7 @@ def _target(node: NodeContext, old: str, given: str) -> tuple[str, str]:
     node.fixed.append(given)
     last_two = emit.integers([-2]), emit.integers([4])
     if (type := node.type_of(given)).dtype == INT32:
-        return emit("Slice", indexes(node, given), *last_two), ""
+        return emit("Slice", node.int64_vector(given), *last_two), ""
     if type.length != 4:
         raise CannotLower("its second input should hold whole sizes, or four scales")
     scales = emit("Slice", given, *last_two)

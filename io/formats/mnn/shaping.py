@@ -5,10 +5,11 @@ import numpy as np
 from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.composites import stack, unstack
+from netloupe.io.lowering.context import END, NodeContext
+from netloupe.io.lowering.spatial import channels_first, channels_last
 
 INT32 = DTYPES["int32"]
-TO_THE_END = (1 << 63) - 1
 # NC4HW4 is a packing in the runtime's memory, whose logical order is that of NCHW.
 CHANNELS_LAST = {"NCHW": False, "NC4HW4": False, "NHWC": True}
 
@@ -20,20 +21,11 @@ def image(node: NodeContext, inputs: int = 1) -> str:
     return node.operands(1, inputs)[0]
 
 
-def indexes(node: NodeContext, name: str) -> str:
-    """MNN computes shapes in int32, and ONNX takes them as vectors of int64."""
-    values = node.type_of(name).values
-    return node.emit.cast(node.flat(name), "int64") if values is None else node.emit.integers(values)
-
-
-def moved(node: NodeContext, x: str, rank: int | None, channels_last: bool) -> str:
+def moved(node: NodeContext, x: str, rank: int | None, to_last: bool) -> str:
     """`x` with its channels moved from the second axis to the last, or back."""
     if rank is None:
         raise CannotLower("it moves the channels of a tensor whose rank is not known before a run")
-    if rank <= 2:
-        return x
-    order = (0, *range(2, rank), 1) if channels_last else (0, rank - 1, *range(1, rank - 1))
-    return node.emit("Transpose", x, perm=order)
+    return x if rank <= 2 else (channels_last if to_last else channels_first)(node.emit, x, rank - 2)
 
 
 def constant(node: NodeContext) -> str:
@@ -57,11 +49,11 @@ def convert(node: NodeContext) -> str:
 
 
 def reshape(node: NodeContext) -> str:
-    channels_last = node["dimType"] == "NHWC" and node.first.layout == "NC4HW4"
+    is_nhwc = node["dimType"] == "NHWC" and node.first.layout == "NC4HW4"
     rank: int | None
     if len(node.inputs) == 1:
         x, dims = node.x, node.attributes.get("dims", [])
-        if channels_last:
+        if is_nhwc:
             # Unlike a second input, `dims` is channels first even so: only the order of the elements is NHWC.
             if 0 in dims[1:] and len(dims) != node.first.rank:
                 raise CannotLower("a 0 in 'dims' is not implemented for an NHWC reshape to another rank")
@@ -69,11 +61,11 @@ def reshape(node: NodeContext) -> str:
         shape, rank = node.emit.integers(dims), len(dims)
     else:
         x, sizes = node.operands(2)
-        shape, rank = indexes(node, sizes), node.type_of(sizes).length
+        shape, rank = node.int64_vector(sizes), node.type_of(sizes).length
     if rank is not None and rank > MAX_RANK:
         raise CannotLower(f"its result would have {rank} axes")
     node.gives(rank=rank, length=node.first.length if rank == 1 and node.first.rank in (0, 1) else None)
-    if channels_last:
+    if is_nhwc:
         return moved(node, node.emit("Reshape", moved(node, x, node.first.rank, True), shape), rank, False)
     return node.emit("Reshape", x, shape)
 
@@ -102,7 +94,7 @@ def squeeze(node: NodeContext) -> str:
     node.gives(rank=rank - len(axes) if rank and axes else None, values=node.first.values)
     if rank == node.first.length == 1:
         node.gives(rank=0, length=1)
-    return node.emit("Squeeze", node.inputs[0], *([node.emit.integers(axes)] if axes else []))
+    return node.squeezed(node.inputs[0], *axes)
 
 
 def unsqueeze(node: NodeContext) -> str:
@@ -135,17 +127,14 @@ def concat(node: NodeContext) -> str:
 
 
 def pack(node: NodeContext) -> str:
-    emit, rank, axis = node.emit, node.first.rank, node.emit.integers([node["axis"]])
+    rank, axis = node.first.rank, node["axis"]
     node.gives(rank=None if rank is None else rank + 1, length=len(node.inputs) if rank == 0 else None)
-    return emit("Concat", *(emit("Unsqueeze", x, axis) for x in node.alike(node.inputs, 1)), axis=node["axis"])
+    return stack(node, node.alike(node.inputs), axis)
 
 
 def unpack(node: NodeContext) -> list[str]:
-    emit, count, rank = node.emit, len(node.outputs), node.first.rank
-    node.gives(rank=rank and rank - 1)
-    parts = emit.several(count, "Split", node.x, emit.integers([1] * count), axis=node["axis"])
-    axis = emit.integers([node["axis"]])
-    return [emit("Squeeze", part, axis) for part in parts]
+    node.gives(rank=node.first.rank and node.first.rank - 1)
+    return unstack(node, node.x, node["axis"])
 
 
 def shape(node: NodeContext) -> str:
@@ -155,8 +144,8 @@ def shape(node: NodeContext) -> str:
         if node.first.rank != 4:
             raise CannotLower("the NHWC shape of an NC4HW4 tensor is implemented for four axes only")
         sizes = emit("Gather", sizes, emit.integers([0, 2, 3, 1]))
-    start, end = node["start"] if node.flag("hasStart") else 0, node["end"] if node.flag("hasEnd") else TO_THE_END
-    if (start, end) != (0, TO_THE_END):
+    start, end = node["start"] if node.flag("hasStart") else 0, node["end"] if node.flag("hasEnd") else END
+    if (start, end) != (0, END):
         sizes = emit("Slice", sizes, emit.integers([start]), emit.integers([end]))
     node.gives(dtype=INT32, rank=1, length=node.first.rank and len(range(node.first.rank)[start:end]))
     return emit.cast(sizes, "int32")
@@ -178,8 +167,8 @@ def slice_tf(node: NodeContext) -> str:
     if sizes and sizes[0] >= 0:
         node.gives(length=sizes[0])
     if starts and sizes and len(starts) == len(sizes) and min(starts) >= 0:
-        ends = [TO_THE_END if count < 0 else start + count for start, count in zip(starts, sizes, strict=True)]
+        ends = [END if count < 0 else start + count for start, count in zip(starts, sizes, strict=True)]
         return emit("Slice", x, emit.integers(starts), emit.integers(ends))
-    begin, size, whole, zero = indexes(node, begin), indexes(node, size), emit("Shape", x), emit.integers([0])
+    begin, size, whole, zero = node.int64_vector(begin), node.int64_vector(size), emit("Shape", x), emit.integers([0])
     begin = emit("Where", emit("Less", begin, zero), emit("Add", begin, whole), begin)
     return emit("Slice", x, begin, emit("Where", emit("Less", size, zero), whole, emit("Add", begin, size)))

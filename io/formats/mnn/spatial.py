@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from netloupe.io.formats.mnn.shaping import TO_THE_END, image, indexes
+from netloupe.io.formats.mnn.shaping import image
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.context import END, NodeContext
 from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose, pad, pool
 
 MAX_TAPS = 256
@@ -88,18 +88,18 @@ def _convolved(node: NodeContext, convolve: Callable[..., str], x: str, window: 
         node, x, weight or node.optional("weight"), bias or node.optional("bias"), window, group_of(node), **output
     )
     if node["relu6"]:
-        return node.emit("Clip", y, node.scalar(0), node.scalar(6))
+        return node.clipped(y, 0, 6)
     return node.emit("Relu", y) if node["relu"] else y
 
 
 def pooling(node: NodeContext) -> str:
-    x, emit = image(node), node.emit
+    x = image(node)
     if node.op != "Pooling" or node.first.rank != 3:
         return _pooled(node, x, node.first.rank)
     # One axis is pooled as a height, with a width of 1.
-    y = _pooled(node, emit("Unsqueeze", x, emit.integers([3])), 4)
+    y = _pooled(node, node.unsqueezed(x, 3), 4)
     node.gives(rank=3)
-    return emit("Squeeze", y, emit.integers([3]))
+    return node.squeezed(y, 3)
 
 
 def _pooled(node: NodeContext, x: str, rank: int | None) -> str:
@@ -143,7 +143,7 @@ def im2col(node: NodeContext) -> str:
     x = emit("Unsqueeze", emit("Transpose", window.padded(emit, image(node)), perm=(1, 0, 2, 3)), emit.integers([1]))
     axes, steps, slices = emit.integers([3, 4]), emit.integers(window.strides), []
     for starts in itertools.product(*map(range, (0, 0), window.extents, window.dilations)):
-        ends = [start + 1 - extent or TO_THE_END for start, extent in zip(starts, window.extents, strict=True)]
+        ends = [start + 1 - extent or END for start, extent in zip(starts, window.extents, strict=True)]
         slices.append(emit("Slice", x, emit.integers(starts), emit.integers(ends), axes, steps))
     node.gives(rank=2)
     return emit("Flatten", emit("Concat", *slices, axis=1), axis=2)
@@ -158,7 +158,7 @@ def col2im(node: NodeContext) -> str:
     window = window_of(node, over_input=False)
     if (pads := window.pads) is None:
         raise CannotLower("its 'padMode' is SAME, which is not implemented")
-    taps, size, strides = _taps(window), indexes(node, size), emit.integers(window.strides)
+    taps, size, strides = _taps(window), node.int64_vector(size), emit.integers(window.strides)
     slack = [pads[axis] + pads[2 + axis] - window.extents[axis] + window.strides[axis] for axis in range(2)]
     grid = emit("Div", emit("Add", size, emit.integers(slack)), strides)
     patches = emit("Reshape", x, emit("Concat", emit.integers([-1, taps]), grid, axis=0))

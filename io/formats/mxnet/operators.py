@@ -8,6 +8,7 @@ from dataclasses import replace
 from netloupe.engine.arrays import limits
 from netloupe.io.formats.tvm.document import MAX_OUTPUTS, output_names
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import split_evenly
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.nodes import results_of
 from netloupe.io.lowering.shape_codes import coded_shape
@@ -73,8 +74,7 @@ def _fully_connected(node: NodeContext, x: str, w: str, b: str = "") -> str:
     weights = filter(None, (w, _bias(node, b, default=True)))
     if node.flag("flatten", True):
         return node.emit("Gemm", node.emit("Flatten", x), *weights, transB=1)
-    product = node.emit("MatMul", x, node.emit("Transpose", w))
-    return node.emit("Add", product, b) if b else product
+    return node.plus(node.emit("MatMul", x, node.emit("Transpose", w)), b)
 
 
 def _batch_norm(node: NodeContext, x: str, gamma: str, beta: str, mean: str, variance: str) -> str:
@@ -144,12 +144,8 @@ def _slice_channel(node: NodeContext, x: str) -> Sequence[str]:
     count, axis = node.integer("num_outputs"), node.integer("axis", 1)
     if not 0 < count <= MAX_OUTPUTS:
         raise CannotLower(f"it cannot have {count} outputs")
-    # Stated sizes must add up, so an axis that does not divide evenly is an error, as it is in MXNet.
-    sizes = node.emit("Div", node.emit.size(x, axis), node.emit.integers([count] * count))
-    pieces = node.emit.several(count, "Split", x, sizes, axis=axis)
-    if node.flag("squeeze_axis"):
-        return [node.emit("Squeeze", piece, node.emit.integers([axis])) for piece in pieces]
-    return pieces
+    pieces = split_evenly(node, x, count, axis)
+    return [node.squeezed(piece, axis) for piece in pieces] if node.flag("squeeze_axis") else pieces
 
 
 def _up_sampling(node: NodeContext, x: str) -> str:
@@ -220,7 +216,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "SoftmaxActivation": _softmax_activation,
     "SoftmaxOutput": _softmax_output,
     "UpSampling": _up_sampling,
-    "clip": lambda node, x: node.emit("Clip", x, *(node.scalar(node.real(key)) for key in ("a_min", "a_max"))),
+    "clip": lambda node, x: node.clipped(x, node.real("a_min"), node.real("a_max")),
     "softmax": _softmax,
     "transpose": _transpose,
     **{name: _unary(name.title()) for name in ("relu", "sigmoid", "tanh")},

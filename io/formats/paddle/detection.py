@@ -52,7 +52,7 @@ def prior_box(node: NodeContext) -> tuple[str, str]:
     steps = node.real("step_w", 0), node.real("step_h", 0)
     step = emit.constant(steps, FLOAT) if all(steps) else emit("Div", image, _width_and_height(emit, x))
     centres = emit("Mul", emit("Add", _grid(emit, x), node.scalar(node.real("offset"))), step)
-    centres, reach = emit("Unsqueeze", centres, emit.integers([2])), np.divide(_prior_sizes(node), 2)
+    centres, reach = node.unsqueezed(centres, 2), np.divide(_prior_sizes(node), 2)
     corners = (emit("Div", emit(op, centres, emit.constant(reach, FLOAT)), image) for op in ("Sub", "Add"))
     boxes = emit("Concat", *corners, axis=-1)
     boxes = emit("Clip", boxes, node.scalar(0), node.scalar(1)) if node.flag("clip") else boxes

@@ -23,7 +23,7 @@ COMPARISONS = {
 ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
     "": lambda node, y: y,
     "relu": lambda node, y: node.emit("Relu", y),
-    "relu6": lambda node, y: clipped(node, y, node.real("alpha")),
+    "relu6": lambda node, y: node.clipped(y, 0, node.real("alpha")),
     "leaky_relu": lambda node, y: node.emit("LeakyRelu", y, alpha=node.real("alpha")),
 }
 
@@ -32,16 +32,12 @@ def plain(op: str, node: NodeContext) -> str:
     return node.emit(op, node.data())
 
 
-def clipped(node: NodeContext, x: str, limit: float) -> str:
-    return node.emit("Clip", x, node.scalar(0), node.scalar(limit))
-
-
 def hard_swish(node: NodeContext, x: str, prefix: str = "") -> str:
     emit = node.emit
     offset, threshold, scale = (node.real(prefix + name) for name in ("offset", "threshold", "scale"))
     if (offset, threshold, scale) == (3, 6, 6):
         return emit("HardSwish", x)
-    gate = clipped(node, emit("Add", x, node.scalar(offset)), threshold)
+    gate = node.clipped(emit("Add", x, node.scalar(offset)), 0, threshold)
     return emit("Div", emit("Mul", x, gate), node.scalar(scale))
 
 
@@ -60,7 +56,7 @@ def softplus(node: NodeContext) -> str:
 
 
 def clip(node: NodeContext) -> str:
-    return node.emit("Clip", node.data(), node.scalar(node.real("min")), node.scalar(node.real("max")))
+    return node.clipped(node.data(), node.real("min"), node.real("max"))
 
 
 def gelu(node: NodeContext) -> str:
@@ -73,7 +69,7 @@ def prelu(node: NodeContext) -> str:
         case "channel":
             return emit("PRelu", x, emit.along(slopes, 1, x, node.rank))
         case "all":
-            return emit("PRelu", x, emit("Reshape", slopes, emit.integers([1])))
+            return emit("PRelu", x, node.reshaped(slopes, 1))
         case "element":
             shape = emit("Concat", emit.integers([-1]), emit("Shape", x, start=1), axis=0)
             return emit("PRelu", x, emit("Reshape", slopes, shape))

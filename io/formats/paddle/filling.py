@@ -39,7 +39,7 @@ def listed(node: NodeContext) -> str:
 def arange(node: NodeContext) -> str:
     bounds = node.data("Start", None), node.operand("End", None), node.operand("Step", None)
     node.gives(rank=1)
-    return node.emit("Range", *(node.emit("Reshape", bound, node.emit.integers([])) for bound in node.alike(bounds)))
+    return node.emit("Range", *(node.reshaped(bound) for bound in node.alike(bounds)))
 
 
 def meshgrid(node: NodeContext) -> list[str]:

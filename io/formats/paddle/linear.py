@@ -7,15 +7,16 @@ import numpy as np
 
 from netloupe.engine.model.graph import MAX_RANK
 from netloupe.io.formats.paddle.casts import real_input, stored_output
-from netloupe.io.formats.paddle.elementwise import ACTIVATIONS, clipped, hard_swish
+from netloupe.io.formats.paddle.elementwise import ACTIVATIONS, hard_swish
 from netloupe.io.formats.paddle.spatial import window_of
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import matrix_transpose
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.spatial import conv, conv_transpose, pad
 
 CONV_ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
     "relu": lambda node, y: node.emit("Relu", y),
-    "relu6": lambda node, y: clipped(node, y, node.real("fuse_brelu_threshold")),
+    "relu6": lambda node, y: node.clipped(y, 0, node.real("fuse_brelu_threshold")),
     "leaky_relu": lambda node, y: node.emit("LeakyRelu", y, alpha=node.real("leaky_relu_alpha")),
     "hard_swish": lambda node, y: hard_swish(node, y, "hard_swish_"),
 }
@@ -56,9 +57,7 @@ def fc(node: NodeContext) -> str:
     emit, x = node.emit, real_input(node)
     if node.text("op_type") not in ("matmul", "matmul_v2"):
         x = _rows(node, x, node.integer("in_num_col_dims", 1, 1, MAX_RANK))
-    y = emit("MatMul", x, _matrix(node, "W"))
-    if bias := node.flat(node.optional("Bias")):
-        y = emit("Add", y, bias)
+    y = node.plus(emit("MatMul", x, _matrix(node, "W")), node.flat(node.optional("Bias")))
     return stored_output(node, node.choice("activation_type", FC_ACTIVATIONS, "")(node, y))
 
 
@@ -86,8 +85,8 @@ def matmul(node: NodeContext) -> str:
     ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
     node.gives(rank=max(ranks) - (1 in ranks) if len(ranks) == 2 else None)
     for place, names in enumerate((("trans_x", "transpose_X"), ("trans_y", "transpose_Y"))):
-        if node.flag(node.spelling(*names)) and (last := node.needed_rank(operands[place]) - 1) > 0:
-            operands[place] = emit("Transpose", operands[place], perm=(*range(last - 1), last, last - 1))
+        if node.flag(node.spelling(*names)):
+            operands[place] = matrix_transpose(node, operands[place], node.needed_rank(operands[place]))
     return node.times(emit("MatMul", *operands), node.real("alpha", 1))
 
 
@@ -101,7 +100,7 @@ def group_norm(node: NodeContext) -> str:
     """An instance norm is one with a group for each channel."""
     emit, x = node.emit, node.data()
     groups = node.integer("groups", lowest=1) if node.op == "group_norm" else 0
-    rows = emit("Reshape", x, emit.integers([0, groups, -1]))
+    rows = node.reshaped(x, 0, groups, -1)
     ones = emit("ConstantOfShape", emit.size(rows, -1), value=np.ones(1, np.float32))
     y = emit("Reshape", emit("LayerNormalization", rows, ones, axis=-1, epsilon=node.real("epsilon")), emit("Shape", x))
     for op, role in (("Mul", "Scale"), ("Add", "Bias")):

@@ -55,7 +55,7 @@ RULES: dict[str, Rule] = {
     "softplus": elementwise.softplus,
     "clip": elementwise.clip,
     "silu": elementwise.swish,
-    "relu6": lambda node: elementwise.clipped(node, node.data(), node.real("threshold", 6)),
+    "relu6": lambda node: node.clipped(node.data(), 0, node.real("threshold", 6)),
     "leaky_relu": lambda node: node.emit("LeakyRelu", node.data(), alpha=node.real("alpha")),
     "hard_swish": lambda node: elementwise.hard_swish(node, node.data()),
     "softmax": lambda node: node.emit("Softmax", node.data(), axis=node.axis("axis", -1)),

@@ -29,7 +29,7 @@ def _reduced(node: NodeContext, op: str, x: str, axes: tuple[int, ...], keeps: b
         return y
     left = (rank and rank - len(axes)) if axes else 0
     node.gives(rank=1 if left == 0 else left)
-    return emit("Reshape", y, emit.integers([1])) if left == 0 else y
+    return node.reshaped(y, 1) if left == 0 else y
 
 
 def arg_max(node: NodeContext) -> str:

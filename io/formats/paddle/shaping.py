@@ -1,10 +1,9 @@
 """Operators that move elements of any type."""
 
 from netloupe.io.binary.dtypes import DTYPES
+from netloupe.io.lowering import composites
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
-
-FAR = (1 << 63) - 1
+from netloupe.io.lowering.context import END, NodeContext
 
 
 def sizes_of(node: NodeContext, attribute: str, whole: str, parts: str) -> tuple[str, int | None]:
@@ -14,7 +13,7 @@ def sizes_of(node: NodeContext, attribute: str, whole: str, parts: str) -> tuple
         return emit("Concat", *(emit.cast(node.flat(number), "int64") for number in numbers), axis=0), len(numbers)
     if vector:
         return emit.cast(vector, "int64"), node.type_of(vector).size(0)
-    fixed = node.integers(attribute, -FAR - 1, FAR)
+    fixed = node.integers(attribute, -END - 1, END)
     return emit.integers(fixed), len(fixed)
 
 
@@ -26,19 +25,14 @@ def concat(node: NodeContext) -> str:
 
 
 def split(node: NodeContext) -> tuple[str, ...]:
-    emit, x, axis = node.emit, node.data(dtype=None), node.axis("axis", 0)
+    x, axis = node.data(dtype=None), node.axis("axis", 0)
     sections, equal_parts = node.integers("sections", lowest=-1), node.integer("num", 0)
     count = equal_parts if equal_parts > 0 else len(sections)
     if count != len(node.outputs) or not count:
         raise CannotLower(f"it makes {count} parts, but has {len(node.outputs)} outputs")
-    if equal_parts > 0:
-        sizes = emit("Div", emit.size(x, axis), emit.integers([count] * count))
-    elif -1 in sections:
-        rest = emit("Sub", emit.size(x, axis), emit.integers([sum(sections) + 1]))
-        sizes = emit("Concat", *(rest if size == -1 else emit.integers([size]) for size in sections), axis=0)
-    else:
-        sizes = emit.integers(sections)
-    return emit.several(count, "Split", x, sizes, axis=axis)
+    return (
+        composites.split_evenly(node, x, count, axis) if equal_parts > 0 else composites.split(node, x, sections, axis)
+    )
 
 
 def reshape(node: NodeContext) -> str:
@@ -87,13 +81,13 @@ def slice(node: NodeContext) -> str:
         return y
     left = node.needed_rank(x) - len(dropped)
     node.gives(rank=max(left, 1))
-    return emit("Squeeze", y, emit.integers(dropped)) if left else emit("Reshape", y, emit.integers([1]))
+    return emit("Squeeze", y, emit.integers(dropped)) if left else node.reshaped(y, 1)
 
 
 def squeeze(node: NodeContext) -> str:
     x, axes = node.data(dtype=None), node.integers("axes")
     node.gives(rank=node.rank - len(axes) if node.rank and axes else None)
-    return node.emit("Squeeze", x, *([node.emit.integers(axes)] if axes else []))
+    return node.squeezed(x, *axes)
 
 
 def unsqueeze(node: NodeContext) -> str:
@@ -101,22 +95,21 @@ def unsqueeze(node: NodeContext) -> str:
     x, axes = node.data(dtype=None), node.integers("axes")
     node.gives(rank=None if node.rank is None else node.rank + len(axes))
     for axis in axes:
-        x = node.emit("Unsqueeze", x, node.emit.integers([axis]))
+        x = node.unsqueezed(x, axis)
     return x
 
 
 def stack(node: NodeContext) -> str:
-    emit, parts, axis = node.emit, node.alike(node.role("X")), node.integer("axis", 0)
+    parts, axis = node.alike(node.role("X")), node.integer("axis", 0)
     first = node.type_of(parts[0])
     node.gives(dtype=first.dtype, rank=None if first.rank is None else first.rank + 1)
-    return emit("Concat", *(emit("Unsqueeze", part, emit.integers([axis])) for part in parts), axis=axis)
+    return composites.stack(node, parts, axis)
 
 
 def unstack(node: NodeContext) -> list[str]:
-    emit, x, axis, count = node.emit, node.data(dtype=None), node.axis("axis", 0), len(node.outputs)
+    x, axis = node.data(dtype=None), node.axis("axis", 0)
     node.gives(rank=node.rank and node.rank - 1)
-    parts = emit.several(count, "Split", x, emit.integers([1] * count), axis=axis)
-    return [emit("Squeeze", part, emit.integers([axis])) for part in parts]
+    return composites.unstack(node, x, axis)
 
 
 def gather(node: NodeContext) -> str:
@@ -124,9 +117,7 @@ def gather(node: NodeContext) -> str:
 
 
 def flip(node: NodeContext) -> str:
-    emit, x, axes = node.emit, node.data(dtype=None), node.integers("axis")
-    last, beyond = (emit.integers([bound] * len(axes)) for bound in (-1, -FAR))
-    return emit("Slice", x, last, beyond, emit.integers(axes), last)
+    return composites.flip(node, node.data(dtype=None), node.integers("axis"))
 
 
 def roll(node: NodeContext) -> str:
@@ -134,12 +125,8 @@ def roll(node: NodeContext) -> str:
     if not axes or len(axes) != len(shifts):
         raise CannotLower("it needs an 'axis' for each of its 'shifts'")
     for axis, shift in zip(axes, shifts, strict=True):
-        cut, along = emit("Mod", emit.integers([-shift]), emit.size(x, axis)), emit.integers([axis])
-        tail, head = (
-            emit("Slice", x, cut, emit.integers([FAR]), along),
-            emit("Slice", x, emit.integers([0]), cut, along),
-        )
-        x = emit("Concat", tail, head, axis=axis)
+        cut = emit("Mod", emit.integers([-shift]), emit.size(x, axis))
+        x = emit("Concat", node.sliced(x, axis, cut), node.sliced(x, axis, 0, cut), axis=axis)
     return x
 
 

@@ -1,6 +1,7 @@
 """Elementwise operators, products and reductions."""
 
-from netloupe.io.formats.tflite.operands import activated, as_declared, known, sizes_of, vector
+from netloupe.io.formats.tflite.operands import activated, as_declared, known, sizes_of
+from netloupe.io.lowering import composites
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
 
@@ -34,9 +35,7 @@ def floor_mod(node: NodeContext, x: str, y: str) -> str:
 
 
 def floor_div(node: NodeContext, x: str, y: str) -> str:
-    if node.dtype.kind == "f":
-        return node.emit("Floor", node.emit("Div", x, y))
-    return node.emit("Div", node.emit("Sub", x, floor_mod(node, x, y)), y)
+    return composites.floor_div(node, x, y)
 
 
 def gelu(node: NodeContext, x: str) -> str:
@@ -69,18 +68,15 @@ def fully_connected(node: NodeContext, x: str, weights: str, bias: str = "") -> 
     emit, (_, width) = node.emit, sizes_of(node, weights, 2)
     if node.flag("keep_num_dims") and node.rank_of(x) != 2:
         y = emit("MatMul", x, emit("Transpose", weights, perm=(1, 0)))
-        return activated(node, emit("Add", y, bias) if bias else y)
+        return activated(node, node.plus(y, bias))
     if (node.rank_of(x), node.type_of(x).size(1)) != (2, width):
-        x = emit("Reshape", x, emit.integers([-1, width]))
+        x = node.reshaped(x, -1, width)
     return activated(node, emit("Gemm", *filter(None, (x, weights, bias)), transB=1))
 
 
 def batch_matmul(node: NodeContext, x: str, y: str) -> str:
     def factor(value: str, flag: str) -> str:
-        if not node.flag(flag):
-            return value
-        rank = node.needed_rank(value)
-        return node.emit("Transpose", value, perm=(*range(rank - 2), rank - 1, rank - 2))
+        return composites.matrix_transpose(node, value, node.needed_rank(value)) if node.flag(flag) else value
 
     return node.emit("MatMul", factor(x, "adj_x"), factor(y, "adj_y"))
 
@@ -92,7 +88,7 @@ def reduce(op: str, node: NodeContext, x: str, axes: str) -> str:
             raise CannotLower(f"its axes cannot be {list(values)}")
         axes = node.emit.integers(sorted({axis % rank for axis in values}))  # They may repeat.
     else:
-        axes = vector(node, axes)
+        axes = node.int64_vector(axes)
     return node.emit(op, x, axes, keepdims=int(node.flag("keep_dims")), noop_with_empty_axes=int(not values))
 
 
@@ -101,7 +97,7 @@ def arg_extreme(op: str, node: NodeContext, x: str, axis: str) -> str:
 
 
 def top_k(node: NodeContext, x: str, k: str) -> tuple[str, str]:
-    values, indices = node.emit.several(2, "TopK", x, vector(node, k))
+    values, indices = node.emit.several(2, "TopK", x, node.int64_vector(k))
     return values, node.emit("CastLike", indices, node.emit.constant(0, node.declared(1).dtype or "int32"))
 
 

@@ -1,19 +1,19 @@
 """Slices, gathers and scatters. Their bounds may be computed."""
 
-from netloupe.io.formats.tflite.operands import HIGHEST, LOWEST, known, vector
+from netloupe.io.formats.tflite.operands import known
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.context import END, NodeContext
 
 
 def sized_slice(node: NodeContext, x: str, begin: str, size: str) -> str:
-    emit, starts, sizes = node.emit, vector(node, begin), vector(node, size)
+    emit, starts, sizes = node.emit, node.int64_vector(begin), node.int64_vector(size)
     is_rest = emit("Less", sizes, emit.integers([0]))
     return emit("Slice", x, starts, emit("Where", is_rest, emit("Shape", x), emit("Add", starts, sizes)))
 
 
 def strided_slice(node: NodeContext, x: str, begin: str, end: str, strides: str) -> str:
     """Each entry is one item between Python's brackets: a slice, an index, `None` or `...`."""
-    emit, steps, starts, stops = node.emit, known(node, strides), vector(node, begin), vector(node, end)
+    emit, steps, starts, stops = node.emit, known(node, strides), node.int64_vector(begin), node.int64_vector(end)
     stops = emit("Add", starts, stops) if node.flag("offset") else stops
     no_start, no_stop, dots, new, shrunk = (
         {entry for entry in range(len(steps)) if node.integer(f"{name}_mask", 0) >> entry & 1}
@@ -37,7 +37,7 @@ def strided_slice(node: NodeContext, x: str, begin: str, end: str, strides: str)
 
     axes = places(own)
     if cut := [each for each in own if each not in shrunk and not (each in no_start & no_stop and steps[each] == 1)]:
-        limits = bounds(starts, no_start, 0, -1), bounds(stops, no_stop, HIGHEST, LOWEST)
+        limits = bounds(starts, no_start, 0, -1), bounds(stops, no_stop, END, -END)
         x = emit("Slice", x, *limits, emit.integers(axes[each] for each in cut), emit.integers(steps[e] for e in cut))
     for entry in shrunk:
         index = emit.integers([0]) if entry in no_start else emit("Gather", starts, emit.integers([entry]))
@@ -58,14 +58,14 @@ def gather(node: NodeContext, x: str, indices: str) -> str:
 
 
 def scatter_nd(node: NodeContext, indices: str, updates: str, shape: str) -> str:
-    zeros = node.emit("Expand", node.scalar(0), vector(node, shape))
+    zeros = node.emit("Expand", node.scalar(0), node.int64_vector(shape))
     return node.emit("ScatterND", zeros, node.emit.cast(indices, "int64"), updates, reduction="add")
 
 
 def one_hot(node: NodeContext, indices: str, depth: str, on: str, off: str) -> str:
     """A negative index lights nothing."""
     emit, axis, indices = node.emit, node.integer("axis", -1), node.emit.cast(indices, "int64")
-    count = emit("Squeeze", vector(node, depth))
+    count = emit("Squeeze", node.int64_vector(depth))
     classes = emit("Range", emit.constant(0, "int64"), count, emit.constant(1, "int64"))
     classes = emit.along(classes, axis, indices, node.declared().rank)
-    return emit("Where", emit("Equal", emit("Unsqueeze", indices, emit.integers([axis])), classes), on, off)
+    return emit("Where", emit("Equal", node.unsqueezed(indices, axis), classes), on, off)

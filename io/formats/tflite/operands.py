@@ -5,18 +5,11 @@ from collections.abc import Callable
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
 
-LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
-
-
-def clip(node: NodeContext, x: str, *, low: float, high: float) -> str:
-    return node.emit("Clip", x, node.scalar(low), node.scalar(high))
-
-
 ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
     "NONE": lambda _, x: x,
     "RELU": lambda node, x: node.emit("Relu", x),
-    "RELU_N1_TO_1": lambda node, x: clip(node, x, low=-1, high=1),
-    "RELU6": lambda node, x: clip(node, x, low=0, high=6),
+    "RELU_N1_TO_1": lambda node, x: node.clipped(x, -1, 1),
+    "RELU6": lambda node, x: node.clipped(x, 0, 6),
     "TANH": lambda node, x: node.emit("Tanh", x),
 }
 
@@ -32,12 +25,6 @@ def known(node: NodeContext, value: str, count: int | None = None) -> tuple[int,
     if count is not None and len(values) != count:
         raise CannotLower(f"one of its operands holds {len(values)} numbers, where {count} are needed")
     return values
-
-
-def vector(node: NodeContext, value: str) -> str:
-    """As ONNX takes sizes and axes: flat, and in int64."""
-    values = node.type_of(value).values
-    return node.emit.cast(node.flat(value), "int64") if values is None else node.emit.integers(values)
 
 
 def sizes_of(node: NodeContext, value: str, rank: int) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from netloupe.io.formats.tflite import arithmetic, control_flow, indexing, recurrent, shaping, spatial
-from netloupe.io.formats.tflite.operands import as_declared, clip, vector
+from netloupe.io.formats.tflite.operands import as_declared
 
 UNARY = {
     "ABS": "Abs",
@@ -64,7 +64,7 @@ RULES: dict[str, Callable[..., str | Sequence[str]]] = {
     "BATCH_MATMUL": arithmetic.batch_matmul,
     "BATCH_TO_SPACE_ND": spatial.batch_to_space,
     "BROADCAST_ARGS": shaping.broadcast_args,
-    "BROADCAST_TO": lambda node, x, shape: node.emit("Expand", x, vector(node, shape)),
+    "BROADCAST_TO": lambda node, x, shape: node.emit("Expand", x, node.int64_vector(shape)),
     "CAST": arithmetic.cast,
     "CONCATENATION": shaping.concatenation,
     "CONV_2D": spatial.convolution,
@@ -75,8 +75,8 @@ RULES: dict[str, Callable[..., str | Sequence[str]]] = {
     "DEPTH_TO_SPACE": partial(spatial.by_blocks, "DepthToSpace"),
     "DEQUANTIZE": arithmetic.dequantize,
     "EMBEDDING_LOOKUP": lambda node, indices, table: node.emit("Gather", table, indices),
-    "EXPAND_DIMS": lambda node, x, axis: node.emit("Unsqueeze", x, vector(node, axis)),
-    "FILL": lambda node, shape, value: node.emit("Expand", value, vector(node, shape)),
+    "EXPAND_DIMS": lambda node, x, axis: node.emit("Unsqueeze", x, node.int64_vector(axis)),
+    "FILL": lambda node, shape, value: node.emit("Expand", value, node.int64_vector(shape)),
     "FLOOR_DIV": arithmetic.floor_div,
     "FLOOR_MOD": arithmetic.floor_mod,
     "FULLY_CONNECTED": arithmetic.fully_connected,
@@ -97,9 +97,9 @@ RULES: dict[str, Callable[..., str | Sequence[str]]] = {
     "QUANTIZE": lambda node, x: x,
     "RANGE": lambda node, start, limit, delta: node.emit("Range", start, limit, delta),
     "RANK": shaping.rank,
-    "RELU6": partial(clip, low=0, high=6),
-    "RELU_0_TO_1": partial(clip, low=0, high=1),
-    "RELU_N1_TO_1": partial(clip, low=-1, high=1),
+    "RELU6": lambda node, x: node.clipped(x, 0, 6),
+    "RELU_0_TO_1": lambda node, x: node.clipped(x, 0, 1),
+    "RELU_N1_TO_1": lambda node, x: node.clipped(x, -1, 1),
     "RESHAPE": shaping.reshape,
     "RESIZE_BILINEAR": spatial.resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": spatial.resize_nearest,
@@ -119,7 +119,7 @@ RULES: dict[str, Callable[..., str | Sequence[str]]] = {
     "SQUARED_DIFFERENCE": lambda node, x, y: arithmetic.square(node, node.emit("Sub", x, y)),
     "SQUEEZE": shaping.squeeze,
     "STRIDED_SLICE": indexing.strided_slice,
-    "TILE": lambda node, x, multiples: node.emit("Tile", x, vector(node, multiples)),
+    "TILE": lambda node, x, multiples: node.emit("Tile", x, node.int64_vector(multiples)),
     "TOPK_V2": arithmetic.top_k,
     "TRANSPOSE": shaping.transpose,
     "TRANSPOSE_CONV": spatial.transposed_convolution,

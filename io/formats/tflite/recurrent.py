@@ -1,7 +1,7 @@
 """The fused LSTM, as a Scan. ONNX's LSTM cannot clip the cell's state, nor project or normalise."""
 
 from netloupe.engine import ValueType
-from netloupe.io.formats.tflite.operands import activated, clip
+from netloupe.io.formats.tflite.operands import activated
 from netloupe.io.lowering.bodies import body_of
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, NodeContext
@@ -37,7 +37,7 @@ def sequence_lstm(node: NodeContext, *operands: str) -> str:
             return emit("Add", y, biases[which])
 
         def limited(value: str, name: str) -> str:
-            return clip(cell, value, low=-most, high=most) if (most := cell.real(name, 0)) > 0 else value
+            return cell.clipped(value, -most, most) if (most := cell.real(name, 0)) > 0 else value
 
         forget = emit.named("forget gate", emit("Sigmoid", gate(FORGET, c)))
         admit = emit("Sigmoid", gate(INPUT, c)) if INPUT in gates else emit("Sub", cell.scalar(1), forget)

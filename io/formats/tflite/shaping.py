@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
-from netloupe.io.formats.tflite.operands import LOWEST, as_declared, known, vector
+from netloupe.io.formats.tflite.operands import as_declared, known
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.composites import flip, pads_of_pairs, stack, unstack
+from netloupe.io.lowering.context import END, NodeContext
 
 
 def reshape(node: NodeContext, x: str, shape: str = "") -> str:
     if shape and node.rank_of(shape) == 1:
-        return node.emit("Reshape", x, vector(node, shape), allowzero=1)
+        return node.emit("Reshape", x, node.int64_vector(shape), allowzero=1)
     sizes = node.integers("new_shape")
     # Old files spell a scalar's shape as [0].
     return node.emit("Reshape", x, node.emit.integers(() if sizes == (0,) else sizes), allowzero=1)
 
 
 def squeeze(node: NodeContext, x: str) -> str:
-    axes = node.integers("squeeze_dims")
-    return node.emit("Squeeze", x, node.emit.integers(axes)) if axes else node.emit("Squeeze", x)
+    return node.squeezed(x, *node.integers("squeeze_dims"))
 
 
 def transpose(node: NodeContext, x: str, perm: str) -> str:
@@ -37,14 +37,11 @@ def concatenation(node: NodeContext, *parts: str) -> str:
 
 
 def pack(node: NodeContext, *parts: str) -> str:
-    emit, axis = node.emit, node.integer("axis", 0)
-    return emit("Concat", *(emit("Unsqueeze", each, emit.integers([axis])) for each in node.alike(parts)), axis=axis)
+    return stack(node, node.alike(parts), node.integer("axis", 0))
 
 
 def unpack(node: NodeContext, x: str) -> Sequence[str]:
-    emit, axis, count = node.emit, node.integer("axis", 0), len(node.outputs)
-    parts = emit.several(count, "Split", x, axis=axis, num_outputs=count)
-    return [emit("Squeeze", each, emit.integers([axis])) for each in parts]
+    return unstack(node, x, node.integer("axis", 0))
 
 
 def split(node: NodeContext, axis: str, x: str) -> Sequence[str]:
@@ -52,43 +49,29 @@ def split(node: NodeContext, axis: str, x: str) -> Sequence[str]:
 
 
 def split_v(node: NodeContext, x: str, sizes: str, axis: str) -> Sequence[str]:
-    emit, (along,), given = node.emit, known(node, axis, 1), vector(node, sizes)
+    emit, (along,), given = node.emit, known(node, axis, 1), node.int64_vector(sizes)
     rest = emit("Sub", emit.size(x, along), emit("Add", emit("ReduceSum", given), emit.integers([1])))
     given = emit("Where", emit("Less", given, emit.integers([0])), rest, given)
     return emit.several(len(node.outputs), "Split", x, given, axis=along)
 
 
 def reverse(node: NodeContext, x: str, axes: str) -> str:
-    emit, count = node.emit, len(known(node, axes))
-    back = emit.integers([-1] * count)
-    return emit("Slice", x, back, emit.integers([LOWEST] * count), vector(node, axes), back)
-
-
-def _pads(node: NodeContext, pads: str) -> str:
-    """From a row for each axis to all befores, then all afters."""
-    if (values := node.type_of(pads).values) is not None:
-        return node.emit.integers((*values[::2], *values[1::2]))
-    return vector(node, node.emit("Transpose", pads, perm=(1, 0)))
+    return flip(node, x, known(node, axes))
 
 
 def pad(node: NodeContext, x: str, pads: str, filling: str = "") -> str:
-    scalar = [node.emit("Reshape", filling, node.emit.integers([]))] if filling else []
-    return node.emit("Pad", x, _pads(node, pads), *scalar)
+    scalar = [node.reshaped(filling)] if filling else []
+    return node.emit("Pad", x, pads_of_pairs(node, pads), *scalar)
 
 
 def mirror_pad(node: NodeContext, x: str, pads: str) -> str:
     emit = node.emit
     if node.choice("mode", {"REFLECT": True, "SYMMETRIC": False}, "REFLECT"):
-        return emit("Pad", x, _pads(node, pads), mode="reflect")
-    values, back = known(node, pads, 2 * node.needed_rank(x)), emit.integers([-1])
+        return emit("Pad", x, pads_of_pairs(node, pads), mode="reflect")
+    values = known(node, pads, 2 * node.needed_rank(x))
     for axis, (before, after) in enumerate(zip(values[::2], values[1::2], strict=True)):
-        ends = [(before - 1, LOWEST) if before else None, (-1, -1 - after) if after else None]
-        head, tail = (
-            emit("Slice", x, emit.integers(each[:1]), emit.integers(each[1:]), emit.integers([axis]), back)
-            if each
-            else ""
-            for each in ends
-        )
+        head = node.sliced(x, axis, before - 1, -END, -1) if before else ""
+        tail = node.sliced(x, axis, -1, -1 - after, -1) if after else ""
         x = emit("Concat", *filter(None, (head, x, tail)), axis=axis) if head or tail else x
     return x
 
@@ -99,5 +82,7 @@ def zeros_like(node: NodeContext, x: str) -> str:
 
 def broadcast_args(node: NodeContext, first: str, second: str) -> str:
     emit = node.emit
-    both = emit("Expand", emit("Expand", emit.constant(False, bool), vector(node, first)), vector(node, second))
+    both = emit(
+        "Expand", emit("Expand", emit.constant(False, bool), node.int64_vector(first)), node.int64_vector(second)
+    )
     return as_declared(node, emit("Shape", both))

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from netloupe.io.formats.tflite.operands import activated, known, sizes_of, vector
+from netloupe.io.formats.tflite.operands import activated, known, sizes_of
 from netloupe.io.formats.tflite.quantization import with_ties_by_level
 from netloupe.io.lowering import spatial
 from netloupe.io.lowering.attributes import LARGEST_STEP
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import pads_of_pairs
 from netloupe.io.lowering.context import FLOAT, NodeContext
 from netloupe.io.lowering.spatial import SlidingWindow, channels_first, channels_last
 
@@ -60,7 +61,7 @@ def transposed_convolution(node: NodeContext, shape: str, filter: str, x: str, b
         )
         return channels_last(emit, activated(node, y), n)
     y = spatial.conv_transpose(node, first, weight, "", replace(window, pads=(0, 0) * n), 1)
-    wanted = emit("Gather", vector(node, shape), emit.integers(range(1, n + 1)))
+    wanted = emit("Gather", node.int64_vector(shape), emit.integers(range(1, n + 1)))
     cut = emit.integers([0] * n)
     if window.pads is None:
         last = emit("Mod", emit("Sub", wanted, emit.integers([1])), emit.integers(window.strides))
@@ -68,7 +69,7 @@ def transposed_convolution(node: NodeContext, shape: str, filter: str, x: str, b
         cut = emit("Div", total, emit.integers([2]))
     y = spatial.pad(emit, y, emit("Neg", cut), emit("Sub", emit("Add", wanted, cut), emit("Shape", y, start=2)))
     y = channels_last(emit, y, n)
-    return activated(node, emit("Add", y, bias) if bias else y)
+    return activated(node, node.plus(y, bias))
 
 
 def _fixed_padding(
@@ -116,13 +117,15 @@ def _coordinates(node: NodeContext) -> str:
 
 
 def resize_bilinear(node: NodeContext, x: str, size: str) -> str:
-    y = spatial.resize(node.emit, channels_first(node.emit, x, 2), 2, vector(node, size), "linear", _coordinates(node))
+    y = spatial.resize(
+        node.emit, channels_first(node.emit, x, 2), 2, node.int64_vector(size), "linear", _coordinates(node)
+    )
     return channels_last(node.emit, y, 2)
 
 
 def resize_nearest(node: NodeContext, x: str, size: str) -> str:
     """Unless it enlarges by a power of two, the runtime's float32 decides between two cells."""
-    emit, coordinates, sizes = node.emit, _coordinates(node), vector(node, size)
+    emit, coordinates, sizes = node.emit, _coordinates(node), node.int64_vector(size)
     corners, given = coordinates == "align_corners", [node.type_of(x).size(axis) for axis in (1, 2)]
     wanted = node.type_of(size).values or ()
     factors = [new / old for old, new in zip(given, wanted, strict=False) if old and new >= old]
@@ -151,7 +154,7 @@ def _blocks(node: NodeContext, block: str, margins: str) -> tuple[tuple[int, ...
     """The sides of a block, and the margins as ONNX's pads of the axes that it spans."""
     if min(sides := known(node, block), default=0) < 1:
         raise CannotLower(f"its block cannot be {list(sides)}")
-    return sides, vector(node, node.emit("Transpose", margins, perm=(1, 0)))
+    return sides, pads_of_pairs(node, margins)
 
 
 def space_to_batch(node: NodeContext, x: str, block: str, pads: str) -> str:

@@ -6,6 +6,7 @@ from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.tvm.spatial import DataLayout, window
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import matrix_transpose
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.spatial import SlidingWindow, conv, conv_transpose
 
@@ -44,8 +45,7 @@ def dense(node: NodeContext, x: str, weight: str, bias: str) -> str:
     x, weight, bias = _in_output_type(node, x, weight, node.flat(bias))
     if node.rank == 2:
         return node.emit("Gemm", *filter(None, (x, weight, bias)), transB=1)
-    product = node.emit("MatMul", x, node.emit("Transpose", weight, perm=(1, 0)))
-    return node.emit("Add", product, bias) if bias else product
+    return node.plus(node.emit("MatMul", x, matrix_transpose(node, weight, 2)), bias)
 
 
 def matmul(node: NodeContext) -> str:
@@ -55,7 +55,7 @@ def matmul(node: NodeContext) -> str:
     for place, flag in enumerate(("transpose_a", "transpose_b")):
         if node.flag(flag):
             rank = node.rank_of(operands[place]) or 3  # Only Relay has these flags, and there the rank is 3.
-            operands[place] = node.emit("Transpose", operands[place], perm=(*range(rank - 2), rank - 1, rank - 2))
+            operands[place] = matrix_transpose(node, operands[place], rank)
     return node.emit("MatMul", *_in_output_type(node, *operands))
 
 

@@ -17,7 +17,7 @@ def batch_norm(node: NodeContext) -> tuple[str, str, str]:
         moments = _moments(node, x, [other for other in range(node.needed_rank(x, GIVE_A_SHAPE)) if other != axis])
         kept, taken = node.scalar(1 - momentum), node.scalar(momentum)
         mean, variance = (
-            emit("Add", emit("Mul", old, kept), emit("Mul", emit("Reshape", new, emit.integers([-1])), taken))
+            emit("Add", emit("Mul", old, kept), emit("Mul", node.reshaped(new, -1), taken))
             for old, new in zip((mean, variance), moments, strict=True)
         )
     elif axis == 1:

@@ -9,6 +9,7 @@ from netloupe.engine.arrays import limits
 from netloupe.io.formats.tvm import linear, normalization, shaping, spatial
 from netloupe.io.formats.tvm.document import output_names
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import silu
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.nodes import Rule, results_of
 
@@ -34,7 +35,7 @@ ACTIVATIONS: dict[str, Callable[[NodeContext, str], str]] = {
     "relu": lambda node, x: node.emit("Relu", x),
     "tanh": lambda node, x: node.emit("Tanh", x),
     "sigmoid": lambda node, x: node.emit("Sigmoid", x),
-    "swish": lambda node, x: node.emit("Mul", x, node.emit("Sigmoid", x)),
+    "swish": silu,
     "gelu": lambda node, x: node.emit("Gelu", x),
     "mish": lambda node, x: node.emit("Mish", x),
     "clip": _clip,

@@ -98,7 +98,7 @@ def multi_head_attention(node: ContribNode) -> Sequence[str]:
     if bias:
         one = emit.size(q, -1)
         two = emit("Add", one, one)
-        biases = [node.part(bias, 0, 0, one), node.part(bias, 0, one, two), node.part(bias, 0, two)]
+        biases = [node.sliced(bias, 0, 0, one), node.sliced(bias, 0, one, two), node.sliced(bias, 0, two)]
     q, k, v = (_heads(node, x, heads, its) for x, its in zip((q, k, v), biases, strict=True))
     if past_key:
         k, v = emit("Concat", past_key, k, axis=2), emit("Concat", past_value, v, axis=2)
@@ -156,7 +156,7 @@ def group_query_attention(node: ContribNode) -> Sequence[str]:
     )
 
     # What follows the longest sequence in the caches is never seen.
-    keys, values = (_shared(node, node.wide(node.part(x, 2, 0, total)), kv_heads, heads // kv_heads) for x in (k, v))
+    keys, values = (_shared(node, node.wide(node.sliced(x, 2, 0, total)), kv_heads, heads // kv_heads) for x in (k, v))
     scores = _scores(node, node.wide(q), keys)
     if (cap := node.real("softcap", 0)) > 0:
         bound = emit.constant(cap, FLOAT)

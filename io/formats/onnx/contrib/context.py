@@ -11,8 +11,6 @@ from netloupe.engine.arrays import DType, is_float
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, NodeContext
 
-END = np.iinfo(np.int64).max
-
 
 @dataclass(eq=False)
 class ContribNode(NodeContext):
@@ -50,23 +48,8 @@ class ContribNode(NodeContext):
     def narrow(self, y: str, like: str) -> str:
         return y if self.float_type == FLOAT else self.emit("CastLike", y, like)
 
-    def plus(self, x: str, addend: str) -> str:
-        return self.emit("Add", x, addend) if addend else x
-
     def index(self, value: int) -> str:
         return self.emit.constant(value, np.int64)
-
-    def reshaped(self, x: str, *sizes: int | str) -> str:
-        """A size is a number, or a vector that holds one."""
-        if not any(isinstance(size, str) for size in sizes):
-            return self.emit("Reshape", x, self.emit.integers(map(int, sizes)))
-        return self.emit("Reshape", x, self.emit("Concat", *map(self._vector, sizes), axis=0))
-
-    def part(self, x: str, axis: int, start: int | str, end: int | str = END, step: int = 1) -> str:
-        return self.emit("Slice", x, *map(self._vector, (start, end, axis, step)))
-
-    def unsqueezed(self, x: str, *axes: int) -> str:
-        return self.emit("Unsqueeze", x, self.emit.integers(axes))
 
     def count_to(self, size: str) -> str:
         """0, 1, … below a size."""
@@ -74,9 +57,6 @@ class ContribNode(NodeContext):
 
     def moved(self, x: str, source: int, destination: int) -> str:
         return self.emit.own("MoveAxis", x, source=source, destination=destination)
-
-    def _vector(self, size: int | str) -> str:
-        return size if isinstance(size, str) else self.emit.integers([size])
 
 
 Rule = Callable[[ContribNode], str | Sequence[str]]

@@ -68,7 +68,7 @@ def conv(node: ContribNode) -> str:
 def _inverse_rms(node: ContribNode, x: str, axis: int, epsilon: float) -> str:
     """What an RMS norm multiplies by. Without it asked for, none of this is kept."""
     emit, x = node.emit, node.wide(x)
-    axes = node.part(node.count_to(emit("Shape", emit("Shape", x))), 0, axis)
+    axes = node.sliced(node.count_to(emit("Shape", emit("Shape", x))), 0, axis)
     mean = emit("ReduceMean", emit("Mul", x, x), axes)
     return emit("Reciprocal", emit("Sqrt", emit("Add", mean, emit.constant(epsilon, np.float32))))
 

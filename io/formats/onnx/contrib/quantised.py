@@ -79,7 +79,7 @@ def gather_blocks(node: ContribNode) -> str:
             node.packed[table] = math.prod(shape) * 8 // bits
         codes = _unpacked(node, codes, bits)
         if zero:
-            zero = node.part(_unpacked(node, zero, bits), -1, 0, emit.size(factors, -1))
+            zero = node.sliced(_unpacked(node, zero, bits), -1, 0, emit.size(factors, -1))
         else:
             zero = emit.constant(1 << bits - 1, np.int32)
     operands = filter(None, (emit.named("codes", codes), node.wide(emit.named("scales", factors)), zero))

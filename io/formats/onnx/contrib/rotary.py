@@ -8,8 +8,8 @@ def rotated(node: ContribNode, x: str, cos: str, sin: str, *, interleaved: bool)
     """The first features of each head, two for each of the angles. The others stay as they are."""
     emit = node.emit
     width = emit("Mul", emit.size(cos, -1), node.index(2))
-    turned = emit.since(23, "RotaryEmbedding", node.part(x, -1, 0, width), cos, sin, interleaved=int(interleaved))
-    return emit("Concat", turned, node.part(x, -1, width), axis=-1)
+    turned = emit.since(23, "RotaryEmbedding", node.sliced(x, -1, 0, width), cos, sin, interleaved=int(interleaved))
+    return emit("Concat", turned, node.sliced(x, -1, width), axis=-1)
 
 
 def angles(node: ContribNode, positions: str, cos: str, sin: str) -> tuple[str, str]:
@@ -30,7 +30,7 @@ def rotary_embedding(node: ContribNode) -> str:
     rows = node.reshaped(x, 0, -1, tokens, emit.size(x, -1))
     if width:
         features = emit("Div", emit("Mul", emit.size(rows, 1), emit.size(x, -1)), node.index(heads))
-        cos, sin = (node.part(table, -1, 0, width // 2) for table in (cos, sin))
+        cos, sin = (node.sliced(table, -1, 0, width // 2) for table in (cos, sin))
     else:
         features = emit("Mul", emit.size(cos, -1), node.index(2))
     is_offset = emit.cast(emit("Equal", emit("Size", positions), node.index(1)), "int64")

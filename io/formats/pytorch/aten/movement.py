@@ -8,8 +8,9 @@ from netloupe.io.formats.pytorch.aten.emitter import Emitter, shaped
 from netloupe.io.formats.pytorch.aten.layers import Numbers, per_axis
 from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Scalar, Size, promoted
 from netloupe.io.formats.pytorch.aten.table import aten
-from netloupe.io.formats.pytorch.aten.views import END, sliced, unfold
+from netloupe.io.formats.pytorch.aten.views import sliced, unfold
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import END
 
 PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

@@ -14,8 +14,8 @@ from netloupe.io.formats.pytorch.aten.emitter import Emitter, shaped, with_size
 from netloupe.io.formats.pytorch.aten.operands import INT64, Operand, Shape, Size, View, element_type
 from netloupe.io.formats.pytorch.aten.table import aten
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.context import END
 
-END = (1 << 63) - 1
 MAX_PIECES = 10_000
 CONTIGUOUS, PRESERVE, CHANNELS_LAST, CHANNELS_LAST_3D = range(4)
 """Memory formats, as TorchScript numbers them."""
