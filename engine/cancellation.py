@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 
 
 class Control:
-    """Hand one to a piece of work; any thread may then read how far it is, or stop it. A stop is final."""
+    """Progress and cancellation. Pass one as `control=`; any thread may then read its `fraction`, or `stop()` it."""
 
     def __init__(self) -> None:
         self.activity = ""

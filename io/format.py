@@ -143,6 +143,8 @@ class SaveJob:
 
 
 class Format(ABC):
+    """A file format. Subclass it, and register it with `file_format`."""
+
     name: str
     """Stored in project files: it can never change."""
     title: str
@@ -213,5 +215,5 @@ class Format(ABC):
         return job
 
     def write(self, job: SaveJob) -> object:
-        """May give a receipt, which the next save to this path is handed."""
+        """Write a `SaveJob`. Whatever it returns is the `receipt` of the next save to this path."""
         raise FormatError(f"Netloupe does not write the {self.title} format. Save as .sqlite")

@@ -28,7 +28,7 @@ _examples = weakref.WeakKeyDictionary[Model, dict[str, Array]]()
 def from_torch(
     module: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, *, dynamic_shapes: Any = None
 ) -> Model:
-    """The module as `torch.export.export` sees it with these arguments. Its weights are copied."""
+    """A model of a PyTorch module, by `torch.export.export` with these arguments. Its weights are copied."""
     torch = _torch()
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}.")
@@ -63,7 +63,7 @@ def from_torch(
 
 
 def copy_to_torch(model: Model, module: Any) -> list[str]:
-    """Give the module the model's weights, in place, so that its optimizer and its ties stay. Gives those that change.
+    """Copy the model's weights into the module, in place, and give the names of those that changed.
 
     Nothing is copied unless all fit.
     """

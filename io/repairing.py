@@ -29,7 +29,7 @@ Inputs = Mapping[str, ArrayLike]
 
 
 class Repair(Search):
-    """Making one finds the narrow model's layers and ranks them, which takes a run for each.
+    """Ranks the layers of a quantised or float16 model by the error that each causes. That takes a run for each.
 
     `narrow` is a model, or "float16" to have it made from `wide`. `inputs` is one sample or several.
     """

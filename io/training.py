@@ -27,7 +27,7 @@ LEAST_WORK_PER_SAVE = 10
 
 
 def resume_training(model: Model, *, threads: int | None = None) -> Trainer:
-    """A trainer with the data and all the settings that the model remembers."""
+    """A trainer that goes on with the data and the settings that the model's project stores."""
     return trainer_for(model, TrainingSetup.of(model) or TrainingSetup(), threads=threads)
 
 

@@ -41,6 +41,8 @@ class SampleResult:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """What `compare` found."""
+
     a: Side
     b: Side
     criteria: Criteria
@@ -63,7 +65,7 @@ class Comparison:
 
     @cached_property
     def verdict(self) -> Outcome:
-        """A difference that was found stands, whatever else could not be compared."""
+        """`agree`, `differ` or `incomplete`. Any difference makes it `differ`, even if not all was compared."""
         values_differ = any(each.differs for each in self.outputs) or any(each.differs for each in self.values.pairs)
         if values_differ or self.changed or self.nodes or self.unmatched:
             return "differ"
@@ -89,13 +91,13 @@ class Comparison:
         return Trace(self.a, self.b, self.values, self.tolerance)
 
     def arrays(self, pair: Pair, control: Control | None = None) -> tuple[Array, Array]:
-        """A, and B laid out as A is."""
+        """The two arrays of a pair, with B's in A's layout."""
         if self.tensors.of(pair.a) is not pair:
             return self.trace.arrays(pair, control)
         return pair.laid_out(self.a.weights[pair.a].read(), self.b.weights[pair.b].read(), self.b.title)
 
     def own_error(self, pair: Pair, control: Control | None = None) -> Difference:
-        """How far a value of A is from B's if its node is fed B's values: what is left is not inherited."""
+        """The error that a node of A adds by itself, measured by feeding it B's inputs."""
         return self.trace.own_error(pair, control)
 
     def own_errors(self, control: Control | None = None, *, first_only: bool = False) -> dict[str, Difference]:
@@ -130,7 +132,7 @@ def compare(
     criteria: Criteria | None = None,
     control: Control | None = None,
 ) -> Comparison:
-    """Outputs and inner values, if both sides have them, and likewise tensors and nodes.
+    """Compare A with the reference B: outputs, inner values, tensors and nodes, as far as both sides have them.
 
     `tolerance` is short for criteria with only that.
     """

@@ -14,7 +14,7 @@ NUMPY_RTOL, NUMPY_ATOL = 1e-5, 1e-8
 
 @dataclass(frozen=True)
 class Criteria:
-    """By default every value counts, within a tolerance that follows the coarser precision."""
+    """What counts as agreement. By default every value counts, within a tolerance set by the coarser precision."""
 
     tolerance: float | None = None
     outputs_only: bool = False

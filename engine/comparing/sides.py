@@ -35,6 +35,8 @@ NOISE = {"float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1, "quantised": 1e-1}
 
 @dataclass(frozen=True, eq=False)
 class Side:
+    """One of the two things that `compare` takes."""
+
     title: str
     tensors: Mapping[str, Tensor] | None = None
     """None if it has nothing to say of the weights."""
@@ -60,12 +62,12 @@ class Side:
 
     @classmethod
     def of_model(cls, model: Model) -> "Side":
-        """Its tensors alone."""
+        """A model's tensors, with no run."""
         return cls(model.path.name if model.path else "the model", model.tensors, model.graph, unlisted=model.unlisted)
 
     @classmethod
     def of_run(cls, run: Run, title: str | None = None) -> "Side":
-        """Its model as it is now, and all its forward values, however far its cursor is."""
+        """A run's model and all its forward values, wherever the cursor is."""
         (twin := run.twin()).fix_draws()
         return cls(title or cls.of_model(run.model).title, twin.model.tensors, twin.model.graph, twin)
 
@@ -83,6 +85,7 @@ class Side:
 
     @classmethod
     def of_saved_run(cls, saved: SavedRun) -> "Side":
+        """The arrays that a `SavedRun` kept."""
         values = {key.name: tensor for key, tensor in saved.arrays.items() if key.kind == "value"}
         coarsest = max((FULL, *Precision.of_saved_run(saved).reduced), key=NOISE.__getitem__)
         return cls(saved.name, stored=values, precision=coarsest)

@@ -21,7 +21,7 @@ from netloupe.engine.model.tensors import Tensor
 
 @dataclass(frozen=True)
 class Edit:
-    """If one tensor refuses it, none changes. `str` gives a statement that parses back to it."""
+    """An operation on the named tensors. If one refuses it, none changes. `str` gives the statement for `--set`."""
 
     names: tuple[str, ...]
     operation: Operation
@@ -64,7 +64,7 @@ class Edit:
         return {name: tensor for name, tensor in changes.items() if tensor is not model.tensors.get(name)}
 
     def apply(self, model: Model, control: Control | None = None, *, label: str | None = None) -> bool:
-        """False if it would change nothing. The history then gains no entry."""
+        """Make the edit, as one entry of the history. Gives False, and adds no entry, if nothing would change."""
         if not (changes := self._changes(model, control)):
             return False
         tensors = updated(model.tensors, changes, self._old_names)

@@ -83,7 +83,7 @@ class Cells:
 
 
 def matching(pattern: str, names: Iterable[str]) -> tuple[str, ...]:
-    """`*` is any text and `?` any character. Brackets stand for themselves, since many names hold them."""
+    """The names that match a pattern: `*` is any text, `?` any character, and brackets are literal."""
     return tuple(filter(re.compile(fnmatch.translate(pattern.replace("[", "[[]"))).match, names))
 
 

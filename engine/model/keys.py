@@ -46,6 +46,8 @@ STEP_NUMBER = Key("", "count")
 
 
 class Phase(StrEnum):
+    """The parts of a run, in order: `FORWARD`, `LOSS`, `BACKWARD` and `UPDATE`."""
+
     FORWARD = "forward"
     LOSS = "loss"
     BACKWARD = "backward"

@@ -90,7 +90,10 @@ class SavedItems:
 
 
 class Model:
-    """Edits are undoable, and never touch the file. Any thread may read while one thread edits."""
+    """A graph and its tensors, with a history of edits.
+
+    Edits are undoable, and never touch the file. Any thread may read while one thread edits.
+    """
 
     def __init__(
         self,
@@ -135,10 +138,12 @@ class Model:
 
     @property
     def graph(self) -> Graph | None:
+        """None for a bare checkpoint."""
         return self.revision.graph
 
     @property
     def tensors(self) -> Mapping[str, Tensor]:
+        """The weights by name, with the edits so far."""
         return self.revision.tensors
 
     @property
@@ -199,10 +204,12 @@ class Model:
         return self._place < len(self._history) - 1
 
     def undo(self) -> None:
+        """Go back by one edit."""
         if self.can_undo:
             self._move_to(self._place - 1)
 
     def redo(self) -> None:
+        """Make the last undone edit again."""
         if self.can_redo:
             self._move_to(self._place + 1)
 
@@ -221,7 +228,7 @@ class Model:
         return self.saved_items.runs
 
     def keep_run(self, run: SavedRun, *, overwrite: bool = False) -> None:
-        """It reaches the file with the next save."""
+        """Add a `SavedRun`. The next save writes it to the project."""
         if run.name in self.runs and not overwrite:
             raise EditError(f"There is a run '{run.name}' already. Choose another name, or overwrite it.")
         self._keep(replace(self.saved_items, runs={**self.runs, run.name: run}))
@@ -234,7 +241,7 @@ class Model:
         return self.saved_items.snapshots
 
     def take_snapshot(self, name: str, *, overwrite: bool = False) -> None:
-        """It reaches the file with the next save."""
+        """Keep the model's present state under a name. The next save writes it to the project."""
         if not (name := name.strip()):
             raise EditError("A snapshot needs a name.")
         if name in self.snapshots and not overwrite:
@@ -243,6 +250,7 @@ class Model:
         self._keep(replace(self.saved_items, snapshots=updated(self.snapshots, {name: snapshot})))
 
     def snapshot(self, name: str) -> Snapshot:
+        """The snapshot of this name."""
         if name not in self.snapshots:
             raise EditError(f"There is no snapshot '{name}'.{suggestion(name, self.snapshots)}")
         return self.snapshots[name]

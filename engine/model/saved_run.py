@@ -31,6 +31,8 @@ class SavedStep:
 
 @dataclass(frozen=True, eq=False)
 class SavedRun:
+    """A run's arrays and statistics, which a project can keep."""
+
     name: str
     created: datetime
     arrays: Mapping[Key, Tensor] = field(repr=False)
@@ -54,7 +56,7 @@ class SavedRun:
         settings: Mapping[str, Any] = {},
         control: Control | None = None,
     ) -> "SavedRun":
-        """Of the steps taken. `values` and `gradients` name what to keep besides inputs and outputs; None is all."""
+        """Record a run. `values` and `gradients` name what to keep besides inputs and outputs; None is all."""
         if not name.strip():
             raise InputError("A saved run needs a name.")
         kept = run.results(values, gradients, control or Control())

@@ -65,6 +65,7 @@ class Statistics:
 
 
 def statistics(array: Array, control: Control | None = None) -> Statistics:
+    """The range, mean and deviation of an array's finite values, and its counts of NaN, Inf and zeros."""
     if not is_number(array.dtype):
         return Statistics(array.size)
     if _is_tallied(array):

@@ -19,7 +19,7 @@ SHORTEST_RUN = 16
 
 @dataclass(frozen=True, eq=False)
 class Tensor(ABC):
-    """Shape and type are known at once; the payload is read on demand, from any thread."""
+    """A stored array. Its shape and type are known at once; its values are read on demand, from any thread."""
 
     shape: tuple[int, ...]
     dtype: DType

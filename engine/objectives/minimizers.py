@@ -17,6 +17,8 @@ BELOW_ONE = ("beta1", "beta2", "alpha")
 
 @dataclass(frozen=True, kw_only=True)
 class Minimizer(ABC):
+    """The base of the optimisers. `rate` is the learning rate, and `decay` the weight decay."""
+
     title: ClassVar[str]
 
     rate: float = 1e-3
@@ -57,7 +59,10 @@ class Minimizer(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class SGD(Minimizer):
-    """Unlike PyTorch's, it damps the first step too, and with `nesterov` the decay acts only through `m`."""
+    """Stochastic gradient descent.
+
+    Unlike PyTorch's, it damps the first step too, and with `nesterov` the decay acts only through `m`.
+    """
 
     title = "SGD"
 
@@ -81,6 +86,8 @@ class SGD(Minimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class RMSProp(Minimizer):
+    """RMSProp. `alpha` is the decay rate of the mean squared gradient."""
+
     title = "RMSProp"
 
     alpha: float = 0.99
@@ -113,6 +120,8 @@ class _Moments(Minimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(_Moments):
+    """Adam, or AMSGrad with `amsgrad`."""
+
     title = "Adam"
 
     amsgrad: bool = False
@@ -128,6 +137,8 @@ class Adam(_Moments):
 
 @dataclass(frozen=True, kw_only=True)
 class AdamW(Adam):
+    """Adam with decoupled weight decay."""
+
     title = "AdamW"
 
     decay: float = 0.01
@@ -139,6 +150,8 @@ class AdamW(Adam):
 
 @dataclass(frozen=True, kw_only=True)
 class LAMB(_Moments):
+    """Adam's step, scaled for each tensor by the ratio of the weight's norm to the step's."""
+
     title = "LAMB"
 
     def _update(self, step: int, g: Array, w: Array, *saved: Array) -> tuple[Array, ...]:

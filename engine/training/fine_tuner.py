@@ -31,9 +31,10 @@ ONE_FOLD = "Only the first fold is trained, and from then on it segments alone."
 
 
 class FineTuner(Trainer):
-    """Takes its cases through the model's pipeline. `train` ends with the weights that scored best on held-out ones.
+    """Trains on patches of whole scans. `train` ends with the weights that scored best on the held-out cases.
 
-    Of several folds it trains the one that the graph runs, and from the first step on the pipeline has that one alone.
+    Of several folds it trains the one that the graph runs, and from the first step on the pipeline has that one
+    alone.
     """
 
     def __init__(
@@ -87,7 +88,7 @@ class FineTuner(Trainer):
 
     @property
     def scores(self) -> HeldOutScores:
-        """Of the steps that the model has behind it, on these cases."""
+        """The held-out cases' scores, for the steps that led to the present weights."""
         kept = HeldOutScores.of(self.model)
         return kept.until(self.steps_taken) if kept.basis == self._basis else HeldOutScores(self._basis)
 

@@ -11,6 +11,8 @@ Labels = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class ScanSetup:
+    """How a `FineTuner` picks patches, and which cases it holds out."""
+
     foreground: float = 1 / 3
     """The share of the patches that are centred on a labelled voxel. The others lie anywhere."""
     labels: Labels = ()

@@ -106,6 +106,7 @@ class Trainer:
         return steps_taken(self.model.revision, self.minimizer)
 
     def train(self, steps: int, control: Control | None = None) -> Iterator[TrainingStep]:
+        """Make this many updates, and yield each one's loss and gradient norms."""
         control = control or Control()
         for done in range(steps):
             with control.part(done, steps):
