@@ -15,6 +15,7 @@ from netloupe.cli.options import (
     input_options,
     overwrite_option,
     precision_option,
+    tolerance_option,
     weights_options,
 )
 from netloupe.cli.terminal import ensure_kernels, note, say, with_progress
@@ -32,7 +33,7 @@ from netloupe.cli.terminal import ensure_kernels, note, say, with_progress
     help="Find the smallest part that differs from the installed runtime, another model, or an .npz of its values.",
 )
 @precision_option
-@click.option("--tolerance", type=click.FloatRange(0), help="The share of a value's magnitude that counts as noise.")
+@tolerance_option
 @input_options
 @ignore_settings_option
 @click.option(

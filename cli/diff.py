@@ -1,12 +1,11 @@
 """`netloupe diff`."""
 
-import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.json_output import print_json, top1_agreement
 from netloupe.cli.models import open_model, saved_run
 from netloupe.cli.options import (
     PATH,
@@ -14,7 +13,9 @@ from netloupe.cli.options import (
     chosen_precision,
     ignore_settings_option,
     input_options,
+    json_option,
     precision_option,
+    tolerance_option,
     weights_options,
 )
 from netloupe.cli.terminal import ensure_kernels, note, say, table, with_progress
@@ -38,16 +39,20 @@ MOST_ROWS = 20
 @ignore_settings_option
 @precision_option
 @click.option("--run", "run_name", metavar="NAME", help="Take this saved run of B, or else of A, as the reference.")
-@click.option("--tolerance", type=click.FloatRange(0), help="The share of a value's magnitude that counts as noise.")
-@click.option("--against", type=click.Choice(["onnxruntime"]), help="Take the installed runtime as B.")
+@tolerance_option
+@click.option(
+    "--against", type=click.Choice(["onnxruntime"]), help="Compare with the installed ONNX Runtime, in place of B."
+)
 @click.option("--outputs-only", is_flag=True, help="Judge the outputs alone.")
 @click.option("--atol", type=float, help="Judge the outputs as numpy.allclose does, with this absolute tolerance.")
 @click.option("--rtol", type=float, help="The same, with this relative tolerance.")
 @click.option("--cosine", type=float, help="Judge the outputs by their cosine, which must reach this.")
-@click.option("--own-errors", is_flag=True, help="Feed each node B's values, and list the error that is left.")
+@click.option(
+    "--own-errors", is_flag=True, help="List the error that each node adds by itself, when it is fed B's values."
+)
 @click.option("--report", type=PATH, metavar="OUT.html", help="Write all of it as one page of HTML, or as .md.")
 @click.option("--all", "list_all", is_flag=True, help="List the pairs that agree too, and all that have no partner.")
-@click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
+@json_option
 def diff(
     a: Path,
     b: Path | None,
@@ -137,7 +142,7 @@ def diff(
     if report:
         write_report(found, own, fed, report, read)
     if as_json:
-        click.echo(json.dumps(_as_json(found, own), indent=1, allow_nan=False))
+        print_json(_as_json(found, own))
     else:
         _print(found, own, list_all, own_errors)
     if report:
@@ -179,9 +184,6 @@ def _as_json(found: "Comparison", own: "OwnErrors") -> dict[str, Any]:
     def pairing(each: "Pairing") -> dict[str, Any]:
         return {"pairs": list(map(described, each.pairs)), "only_in_a": each.only_a, "only_in_b": each.only_b}
 
-    def top1(counts: tuple[int, int] | None) -> dict[str, float | None]:
-        return {"top1_agreement": counts[0] / counts[1] if counts else None}
-
     first = found.first_divergence
     return {
         "verdict": found.verdict,
@@ -190,11 +192,11 @@ def _as_json(found: "Comparison", own: "OwnErrors") -> dict[str, Any]:
         "outputs": [
             described(each.pair)
             | {"name": each.name, "verdict": verdict_of(each), "problem": each.problem or None}
-            | top1(each.top1)
+            | top1_agreement(each.top1)
             for each in found.outputs
         ],
         "samples": [
-            described(each.worst) | {"name": each.name, "verdict": each.verdict} | top1(each.top1)
+            described(each.worst) | {"name": each.name, "verdict": each.verdict} | top1_agreement(each.top1)
             for each in found.samples
         ],
         "changed": found.changed,
@@ -210,12 +212,12 @@ def _as_json(found: "Comparison", own: "OwnErrors") -> dict[str, Any]:
 
 
 def _figures(found: "Difference") -> dict[str, Any]:
-    """JSON has no infinity, so a figure without bound is null."""
-    figures = {
+    return {
         "largest_error": found.largest,
         "relative_error": found.relative,
         "cosine": found.cosine,
         "snr_db": found.snr,
+        "unequal": found.unequal,
+        "nan_or_inf": found.faults,
+        "element": found.element,
     }
-    finite = {name: figure if math.isfinite(figure) else None for name, figure in figures.items()}
-    return finite | {"unequal": found.unequal, "nan_or_inf": found.faults, "element": found.element}

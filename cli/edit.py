@@ -109,16 +109,16 @@ def edit(
     model = open_model(file, weights, key, partial)
     scripts = [Path(text) for kind, text in steps if kind == "script"]
     if steps and out:
-        _check(model, steps, out, out_weights)
-    moved = _output_meter(model, inputs) if inputs and steps else list
+        _check_snapshots_kept(model, steps, out, out_weights)
+    moved = _compare_outputs_later(model, inputs) if inputs and steps else list
     for kind, alike in groupby(steps, lambda step: step[0]):
         if kind in SURGERY:
-            _operate(model, kind, [text for _, text in alike])
+            _edit_graph(model, kind, [text for _, text in alike])
         else:
             for _, text in alike:
-                _take(model, kind, text, overwrite)
+                _apply_step(model, kind, text, overwrite)
     if steps and out:
-        _report(model)
+        _say_changes(model)
         for line in moved():
             say(line)
         save_model(model, out, out_weights, codec=codec, overwrite=overwrite, inputs=scripts)
@@ -126,7 +126,7 @@ def edit(
         _list_snapshots(model)
 
 
-def _check(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Path | None) -> None:
+def _check_snapshots_kept(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Path | None) -> None:
     """What the destination holds is judged on saving, once the edits have settled which tensors there are."""
     from netloupe.engine import InputError
     from netloupe.io.saving import keeps_project
@@ -137,7 +137,7 @@ def _check(model: "Model", steps: list[tuple[str, str]], out: Path, weights: Pat
         raise InputError(f"{out} cannot hold the snapshot '{lost[0]}'. Save as a project, with the suffix .sqlite.")
 
 
-def _operate(model: "Model", option: str, texts: list[str]) -> None:
+def _edit_graph(model: "Model", option: str, texts: list[str]) -> None:
     """Sizes that are set one after another are judged together, since inputs may have to agree."""
     from netloupe.engine.model.graph_edits import graph_to_edit
     from netloupe.engine.surgery.applying import apply_together, held_size
@@ -148,7 +148,7 @@ def _operate(model: "Model", option: str, texts: list[str]) -> None:
             note(held)
 
 
-def _output_meter(model: "Model", inputs: tuple[str, ...]) -> Callable[[], list[str]]:
+def _compare_outputs_later(model: "Model", inputs: tuple[str, ...]) -> Callable[[], list[str]]:
     """Runs the model now. What it gives runs it again, and says what has become of each output."""
     from netloupe.cli.feeds import chosen_feeds, fed_arrays
     from netloupe.engine import Session
@@ -163,12 +163,14 @@ def _output_meter(model: "Model", inputs: tuple[str, ...]) -> Callable[[], list[
         names = (graph := graph_of(model)).names_from(old)
         fed, were = ({names.get(name, name): each for name, each in part.items()} for part in (arrays, before))
         after = Session(model).run({name: each for name, each in fed.items() if name in graph.inputs})
-        return [_moved(OutputChange.of(model, name, were[name], each)) for name, each in after.items() if name in were]
+        return [
+            _change_text(OutputChange.of(model, name, were[name], each)) for name, each in after.items() if name in were
+        ]
 
     return moved
 
 
-def _moved(change: "OutputChange") -> str:
+def _change_text(change: "OutputChange") -> str:
     from netloupe.engine.arrays import shape_text
 
     output, found = f"The output '{change.name}'", change.difference
@@ -181,7 +183,7 @@ def _moved(change: "OutputChange") -> str:
     return f"{output} {'did not change' if found else 'was computed again'}"
 
 
-def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
+def _apply_step(model: "Model", kind: str, text: str, overwrite: bool) -> None:
     from netloupe.engine import Restore
     from netloupe.engine.editing import DeclareInput, parse_edit
     from netloupe.io import DataLoss
@@ -206,7 +208,7 @@ def _take(model: "Model", kind: str, text: str, overwrite: bool) -> None:
                 say(f"{parsed.label} changes nothing")
 
 
-def _report(model: "Model") -> None:
+def _say_changes(model: "Model") -> None:
     from netloupe.engine.editing.preview import Tally
     from netloupe.engine.editing.selections import sharing
 

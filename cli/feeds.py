@@ -43,7 +43,7 @@ def naming_flags(preparations: Mapping[str, Preparation]) -> Iterator[None]:
 
 
 def fed_arrays(model: Model, feeds: Feeds) -> tuple[dict[str, Array], AbstractContextManager[None]]:
-    """What the feeds come to, told of aside; and a block for the run, which adds advice to a failure of theirs."""
+    """The input arrays, described on stderr; and a context for the run, which adds advice if their sizes fail it."""
     graph = graph_of(model)
     with naming_flags(feeds.preparations):
         samples = feeds.samples(model)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.options import Choices, Command
+from netloupe.cli.options import Choices, Command, together
 from netloupe.cli.pipelines import chosen_pipeline, pipeline_options
 from netloupe.cli.terminal import note, say
 
@@ -28,7 +28,7 @@ def scan_options(command: Command) -> Command:
         click.option(
             "--foreground-share",
             type=click.FloatRange(0, 1),
-            help="Of a scan's patches, those that are centred on a labelled voxel; a third by default.",
+            help="The share of patches that are centred on a labelled voxel; a third by default.",
         ),
         click.option(
             "--class-labels", metavar="LABELS", help="The label of each output channel: 0,1,4. 1+2 merges two."
@@ -41,11 +41,14 @@ def scan_options(command: Command) -> Command:
         click.option(
             "--hold-out", metavar="CASES", help="The scans to score and not train on: a,b or 20% (the default)."
         ),
-        click.option("--score-every", type=click.IntRange(1), metavar="STEPS", help="For those; 250 by default."),
+        click.option(
+            "--score-every",
+            type=click.IntRange(1),
+            metavar="STEPS",
+            help="How often to score the held-out scans; 250 by default.",
+        ),
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return together(options)(command)
 
 
 def scan_data(
@@ -83,7 +86,7 @@ def scan_data(
     return DataSource(path.absolute(), {}, replace(scans or ScanSetup(), **changes))
 
 
-def introduce(tuner: "FineTuner") -> None:
+def say_cases(tuner: "FineTuner") -> None:
     from netloupe.engine.arrays import shape_text
     from netloupe.io.errors import listed
 
@@ -96,7 +99,7 @@ def introduce(tuner: "FineTuner") -> None:
     tuner.on_score = _say_score
 
 
-def conclude(tuner: "FineTuner") -> None:
+def say_best(tuner: "FineTuner") -> None:
     if best := tuner.scores.best:
         say(f"Kept the weights of step {best.step}, with a held-out Dice of {best.dice:.4f}")
         if (first := tuner.scores.scores[0]).dice > best.dice:

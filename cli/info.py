@@ -1,7 +1,5 @@
 """`netloupe info`."""
 
-import json
-import math
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -9,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.json_output import print_json
 from netloupe.cli.models import how_to_run, noted
-from netloupe.cli.options import file_argument, weights_options
+from netloupe.cli.options import file_argument, json_option, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ PROBLEMS_SHOWN, DETAILS_SHOWN = 10, 40
 @click.command()
 @file_argument
 @weights_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option("--stats", is_flag=True, help="Read every tensor: range, mean, deviation, NaN and Inf.")
 def info(file: Path, weights: Path | None, key: str | None, partial: bool, as_json: bool, stats: bool) -> None:
     """Summarise a model or a checkpoint.
@@ -40,7 +39,7 @@ def info(file: Path, weights: Path | None, key: str | None, partial: bool, as_js
     if not failures:  # The notes would say again what the error says.
         noted(model)
     if as_json:
-        click.echo(json.dumps(_summary(model, statistics), indent=2))
+        print_json(_summary(model, statistics))
     else:
         _print(model, statistics)
     if failures:
@@ -49,7 +48,7 @@ def info(file: Path, weights: Path | None, key: str | None, partial: bool, as_js
 
 def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics], list[NetloupeError]]":
     """A tensor that cannot be read does not keep the others from being shown."""
-    from netloupe.engine import NetloupeError, Stopped
+    from netloupe.engine import NetloupeError
     from netloupe.engine.model.statistics import tensor_statistics
 
     measured, failures = {}, []
@@ -58,14 +57,12 @@ def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics]
         try:
             with control.part(done, len(model.tensors)):
                 measured[name] = tensor_statistics(tensor, control)
-        except Stopped:
-            raise
         except NetloupeError as error:
             failures.append(error)
     return measured, failures
 
 
-def _ends(model: "Model") -> "dict[str, dict[str, ValueType]]":
+def _inputs_and_outputs(model: "Model") -> "dict[str, dict[str, ValueType]]":
     from netloupe.engine import ValueType, infer_types
 
     if (graph := model.graph) is None:
@@ -89,8 +86,7 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
         if name in layers:
             entry["layer"] = ".".join(layers[name])
         if statistics and name in statistics:
-            figures = asdict(statistics[name]).items()
-            entry["stats"] = {key: figure if math.isfinite(figure) else None for key, figure in figures}
+            entry["stats"] = asdict(statistics[name])
         return entry
 
     nodes, layers = model.graph.nodes if model.graph else (), layers_of(model.graph)
@@ -98,7 +94,7 @@ def _summary(model: "Model", statistics: "dict[str, Statistics] | None") -> dict
         "format": model.format,
         "nodes": len(nodes),
         "operators": dict(Counter(node.op for node in nodes).most_common()),
-        **{end: [typed(*item) for item in types.items()] for end, types in _ends(model).items()},
+        **{end: [typed(*item) for item in types.items()] for end, types in _inputs_and_outputs(model).items()},
         "problems": _problems(model),
         "missing_weights": model.missing_weights,
         "notes": model.notes,
@@ -130,7 +126,7 @@ def _print(model: "Model", statistics: "dict[str, Statistics] | None") -> None:
     values = sum(tensor.size for tensor in tensors.values())
     say(f"format    {model.format}")
     say(f"nodes     {len(nodes):,}{f' ({operators})' if nodes else ''}" if model.graph else "nodes     no graph")
-    for end, types in _ends(model).items():
+    for end, types in _inputs_and_outputs(model).items():
         for name, value_type in types.items():
             say(f"{end.removesuffix('s'):<10}{name}: {value_type}")
     say(f"tensors   {len(tensors):,} ({values:,} values)")

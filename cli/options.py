@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,12 +17,12 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path, readable=False)
 
 file_argument = click.argument("file", type=PATH)
-weights_option = click.option("--weights", type=PATH, help="A file of tensors, of any format, bound by name.")
-partial_option = click.option("--partial", is_flag=True, help="Bind the weights that match, though others do not.")
+weights_option = click.option("--weights", type=PATH, help="Take the weights from this file, of any format, by name.")
+partial_option = click.option("--partial", is_flag=True, help="Bind the weights that match, even if others do not.")
 key_option = click.option(
     "--key",
     metavar="KEY",
-    help="Take the tensors called __KEY__[name] or KEY.name, and call them name. Or pick a TFLite signature.",
+    help="Use only the tensors named KEY.name or __KEY__[name], without that prefix. For TFLite, a signature.",
 )
 out_weights_option = click.option(
     "--out-weights", type=PATH, help="Where a JSON graph's tensors go. By default: beside it, as .params."
@@ -33,7 +34,14 @@ codec_option = click.option(
     "For edited tensors of a GGUF file: Q8_0, F16 or F32.",
 )
 overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Save even if that drops or replaces what is in the file now."
+    "--overwrite", is_flag=True, help="Save even if that replaces or drops something in an existing file."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
+threads_option = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="How many cores to use. By default, all."
+)
+tolerance_option = click.option(
+    "--tolerance", type=click.FloatRange(0), help="The relative error up to which two values agree."
 )
 ignore_settings_option = click.option(
     "--ignore-settings", is_flag=True, help="Do not use the inputs, preparation and training that a project remembers."
@@ -43,7 +51,7 @@ input_option = click.option(
     "inputs",
     multiple=True,
     metavar="[NAME=]PATH",
-    help="An input: .npy, .npz, NIfTI, a picture, WAV or FLAC. A model with one input needs no name.",
+    help="An input: .npy, .npz, .pt, a scan, a picture, WAV or FLAC. A model with one input needs no name.",
 )
 
 precision_option = click.option(
@@ -86,8 +94,34 @@ TEXT_FLAGS = {
     "text-pair": ("TEXT", "A second text, such as the passage for a question."),
     "append": ("IDS", "Tokens that follow the text, by their ids: 262,1110."),
 }
+ALIASES = {"normalise": ("--normalize",)}
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 Choices = dict[str, dict[str, str]]
+
+
+def together(options: Iterable[Callable[[Any], Any]]) -> Callable[[Command], Command]:
+    """Several options as one decorator. `--help` lists them in this order."""
+    in_order = list(options)
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(in_order), command)
+
+
+def flag_options(
+    flags: Mapping[str, tuple[str, str]], collect: Callable[..., None], *, prefix: str = "", multiple: bool = False
+) -> Callable[[Command], Command]:
+    """An option for each row of a table of flags. Their values go to `collect`, and not to the command."""
+    return together(
+        click.option(
+            f"--{flag}",
+            *ALIASES.get(flag, ()),
+            multiple=multiple,
+            metavar=prefix + value,
+            help=help,
+            callback=collect,
+            expose_value=False,
+        )
+        for flag, (value, help) in flags.items()
+    )
 
 
 def weights_options(command: Command) -> Command:
@@ -107,15 +141,7 @@ def choice_options(flags: Mapping[str, tuple[str, str]]) -> Callable[[Command], 
                 )
             named[name] = value
 
-    def decorate(command: Command) -> Command:
-        for flag, (value, help) in reversed(list(flags.items())):
-            names = [f"--{flag}", *(["--normalize"] if flag == "normalise" else [])]
-            command = click.option(
-                *names, multiple=True, metavar=f"[NAME=]{value}", help=help, callback=collect, expose_value=False
-            )(command)
-        return command
-
-    return decorate
+    return flag_options(flags, collect, prefix="[NAME=]", multiple=True)
 
 
 def text_options(command: Command) -> Command:
@@ -127,12 +153,7 @@ def text_options(command: Command) -> Command:
         for text in texts:
             context.params.setdefault("choices", {})[option.opts[0].removeprefix("--")] = {"": text}
 
-    for flag, (value, help) in reversed(TEXT_FLAGS.items()):
-        option = click.option(
-            f"--{flag}", multiple=True, metavar=value, help=help, callback=collect, expose_value=False
-        )
-        command = option(command)
-    return command
+    return flag_options(TEXT_FLAGS, collect, multiple=True)(command)
 
 
 def input_options(command: Command) -> Command:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from netloupe.cli.options import Command
+from netloupe.cli.options import Command, flag_options
 from netloupe.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -36,13 +36,7 @@ def pipeline_options(without: Collection[str] = ()) -> Callable[[Command], Comma
     def collect(context: click.Context, option: click.Parameter, text: str | None) -> None:
         context.params.setdefault("pipeline_texts", {}).update({option.name: text} if text is not None else {})
 
-    def decorate(command: Command) -> Command:
-        for flag, (value, help) in reversed([each for each in PIPELINE_FLAGS.items() if each[0] not in without]):
-            names = [f"--{flag}", *(["--normalize"] if flag == "normalise" else [])]
-            command = click.option(*names, metavar=value, help=help, callback=collect, expose_value=False)(command)
-        return command
-
-    return decorate
+    return flag_options({flag: row for flag, row in PIPELINE_FLAGS.items() if flag not in without}, collect)
 
 
 def chosen_pipeline(model: "Model", texts: Mapping[str, str], *, afresh: bool = False) -> "Pipeline":

@@ -1,6 +1,5 @@
 """`netloupe repair`."""
 
-import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from netloupe.cli.json_output import print_json, top1_agreement
 from netloupe.cli.models import open_model, say_saved
-from netloupe.cli.options import PATH, Choices, ignore_settings_option, input_options
+from netloupe.cli.options import PATH, Choices, ignore_settings_option, input_options, json_option, threads_option
 from netloupe.cli.terminal import ensure_kernels, note, say, table, with_progress
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ MOST_ROWS = 20
 @click.option("--layer", "layers", multiple=True, metavar="NAME", help="Restore this layer. It may be repeated.")
 @click.option("--out", type=PATH, metavar="OUT.onnx", help="Save the mixed model.")
 @click.option("--overwrite", is_flag=True, help="Save even if that replaces a model or an input, or drops from a file.")
-@click.option("--threads", type=click.IntRange(1), help="By default, every core.")
+@threads_option
 @click.option("--all", "list_all", is_flag=True, help="List every layer.")
-@click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
+@json_option
 def repair(
     narrow: Path,
     wide: Path | None,
@@ -49,7 +49,7 @@ def repair(
     list_all: bool,
     as_json: bool,
 ) -> None:
-    """Rank the layers of a quantised or float16 model by the error that each causes at the outputs, and restore some.
+    """Find the layers that quantising or float16 hurt, and restore the worst.
 
     WIDE is the model that NARROW was made from. With --precision, give WIDE alone: by default the fewest nodes stay in
     float32 that bring the outputs to 40 dB. --input may name a folder of samples. The exit status is 1 if the mixed
@@ -99,7 +99,7 @@ def repair(
     if count is not None and count > len(found.layers):
         note(f"There are only {len(found.layers):,} narrow layers.")
     if as_json:
-        click.echo(json.dumps(_as_json(found, gains, mixed), indent=1, allow_nan=False))
+        print_json(_as_json(found, gains, mixed))
     else:
         _print(found, gains, mixed, list_all)
     if is_short := snr is not None and mixed.accuracy.snr < snr:
@@ -141,18 +141,15 @@ def _print(found: "Repair", gains: Mapping[str, float], mixed: "Mixture", list_a
 def _as_json(found: "Repair", gains: Mapping[str, float], mixed: "Mixture") -> dict[str, Any]:
     from netloupe.engine.repairing.accuracy import decibels
 
-    def figure(number: float) -> float | None:
-        return number if math.isfinite(number) else None
-
     def described(each: "Mixture") -> dict[str, Any]:
-        accuracy, top1 = each.accuracy, each.accuracy.top1
+        accuracy = each.accuracy
         samples = zip(found.samples.names, accuracy.errors, strict=True)
         return {
-            "snr_db": figure(accuracy.snr),
+            "snr_db": accuracy.snr,
             "nan_or_inf": accuracy.error == math.inf,
-            "top1_agreement": top1[0] / top1[1] if top1 else None,
+            **top1_agreement(accuracy.top1),
             "bytes": each.size,
-            "samples": {name: figure(decibels(error)) for name, error in samples},
+            "samples": {name: decibels(error) for name, error in samples},
         }
 
     layers = [
@@ -160,9 +157,9 @@ def _as_json(found: "Repair", gains: Mapping[str, float], mixed: "Mixture") -> d
             "name": each.layer.name,
             "nodes": each.layer.narrow_nodes,
             "share": each.share,
-            "snr_db": figure(each.snr),
+            "snr_db": each.snr,
             "nan_or_inf": each.snr == -math.inf,
-            "gain_db": figure(gains.get(each.layer.name, math.nan)),
+            "gain_db": gains.get(each.layer.name),
             "added_bytes": each.added_bytes,
         }
         for each in found.ranking

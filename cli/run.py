@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.models import keeper_of, open_model, save_model
+from netloupe.cli.models import open_model
 from netloupe.cli.options import (
     PATH,
     Choices,
@@ -18,16 +18,16 @@ from netloupe.cli.options import (
     named_paths,
     overwrite_option,
     precision_option,
+    threads_option,
     weights_options,
 )
+from netloupe.cli.runs import keep_run, project_for_run
 from netloupe.cli.terminal import STATISTICS_HEADINGS, ensure_kernels, say, statistics_cells, table, with_progress
 
 if TYPE_CHECKING:
-    from netloupe.engine import Breakpoint, Control, Graph, Model, Run, SavedRun
+    from netloupe.engine import Breakpoint, Control, Graph, Run
     from netloupe.engine.arrays import Array
     from netloupe.engine.debugging.session import DebugSession
-
-TRIES = 5
 
 
 @click.command()
@@ -40,16 +40,23 @@ TRIES = 5
 @click.option("--labels", type=PATH, help="Name the classes: a file with a name on each line, or JSON.")
 @click.option("--all", "keep_all", is_flag=True, help="Keep every node's output, not only the graph's.")
 @click.option("--break-on-nan", is_flag=True, help="Stop at the first node that yields NaN or Inf, and exit with 1.")
-@click.option("--break-if", multiple=True, metavar="EXPRESSION", help="The same for a condition: 'abs(x).max() > 1e4'.")
-@click.option("--break-at", multiple=True, metavar="NODE", help="The same before a node, which may lie in a body.")
-@click.option("--turn", type=click.IntRange(0), help="Break only in this turn of a loop, counted from 0.")
+@click.option(
+    "--break-if",
+    multiple=True,
+    metavar="EXPRESSION",
+    help="Stop at the first node whose result x meets this condition: 'abs(x).max() > 1e4'.",
+)
+@click.option(
+    "--break-at", multiple=True, metavar="NODE", help="Stop before this node, which may be inside a loop or a branch."
+)
+@click.option("--turn", type=click.IntRange(0), help="Stop only in this iteration of a loop, counted from 0.")
 @precision_option
 @click.option("--supply", multiple=True, metavar="VALUE=PATH", help="Use a file as a node's output, and skip the node.")
 @click.option("--save", "project", type=PATH, metavar="PROJECT", help="Keep the run in a project, made if need be.")
 @click.option("--name", help="What to call the saved run.")
 @overwrite_option
 @click.option("--profile", "show_profile", is_flag=True, help="Show the time, FLOPs and memory of each operator.")
-@click.option("--threads", type=click.IntRange(1), help="By default, every core.")
+@threads_option
 @click.option("--exact", is_flag=True, help="Use direct convolutions only, never Winograd's.")
 def run(
     file: Path,
@@ -120,7 +127,7 @@ def run(
         check_results_file(out, read, overwrite)
     if project:
         remember(model, feeds)
-        _keeper(model, project, name, overwrite)
+        project_for_run(model, project, name, overwrite)
     wanted = list(dict.fromkeys((*(graph.producers if keep_all else ()), *graph.outputs)))
     if out and out.suffix.lower() == ".npy" and len(wanted) > 1:
         raise click.BadParameter(
@@ -132,7 +139,7 @@ def run(
     with advising:
         if stepped:
             results, pause = with_progress(
-                lambda control: _watched(debugging, breakpoints, wanted, show_profile, control)
+                lambda control: _run_to_break(debugging, breakpoints, wanted, show_profile, control)
             )
         else:  # Stepping fuses nothing, and keeps every value.
             results, pause = with_progress(lambda control: session.run(arrays, wanted, control=control)), ""
@@ -148,44 +155,14 @@ def run(
     if stepped and project:
         about = {"model": file.name, "inputs": feeds.summary(graph)}
         saved = SavedRun.of(stepped, name or "run", None if keep_all else (), settings=about)
-        say(f"The run is called '{_keep(saved, model, project, name, overwrite)}'.")
+        say(f"The run is called '{keep_run(saved, model, project, name, overwrite)}'.")
     if pause:
         _print_turn(debugging)
         say(pause)
         raise SystemExit(1)
 
 
-def _keeper(model: "Model", project: Path, name: str | None, overwrite: bool) -> "Model":
-    """A project that is there already keeps its own model and settings, and only gains the run."""
-    from netloupe.engine import InputError
-    from netloupe.io import DataLoss
-
-    keeper = keeper_of(model, project, "runs", overwrite=overwrite)
-    if name is not None and not name.strip():
-        raise InputError("A saved run needs a name.")
-    if name and name.strip() in keeper.runs and not overwrite:
-        raise DataLoss(f"it has a run '{name.strip()}' already. Choose another --name", project)
-    return keeper
-
-
-def _keep(run: "SavedRun", model: "Model", project: Path, name: str | None, overwrite: bool) -> str:
-    """Gives the run's name. If another program saves meanwhile, the run is added to what that has left."""
-    from netloupe.io import DataLoss
-
-    for tries_left in reversed(range(TRIES)):
-        keeper = _keeper(model, project, name, overwrite)
-        run = replace(run, name=name.strip() if name else keeper.unused_run_name())
-        keeper.keep_run(run, overwrite=True)
-        try:
-            save_model(keeper, project, None, overwrite=overwrite and not tries_left)
-            break
-        except DataLoss:
-            if not tries_left:
-                raise
-    return run.name
-
-
-def _watched(
+def _run_to_break(
     session: "DebugSession", breakpoints: "list[Breakpoint]", wanted: list[str], warm: bool, control: "Control"
 ) -> tuple[dict[str, Any], str]:
     """The wanted values that were reached, and why the run stopped if it did."""

@@ -1,12 +1,19 @@
-"""`netloupe runs`."""
+"""`netloupe runs`, and adding a run to a project."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from netloupe.cli.models import open_model, save_model, saved_run
+from netloupe.cli.models import keeper_of, open_model, save_model, saved_run
 from netloupe.cli.options import PATH, overwrite_option
 from netloupe.cli.terminal import say, table
+
+if TYPE_CHECKING:
+    from netloupe.engine import Model, SavedRun
+
+TRIES = 5
 
 
 @click.command()
@@ -53,3 +60,33 @@ def runs(project: Path, export: tuple[str, Path] | None, delete: tuple[str, ...]
             for name, run in model.runs.items()
         ]
         table(("run", "saved", "precision", "steps", "seconds", "loss", "arrays", "bytes"), rows)
+
+
+def project_for_run(model: "Model", project: Path, name: str | None, overwrite: bool) -> "Model":
+    """A project that is there already keeps its own model and settings, and only gains the run."""
+    from netloupe.engine import InputError
+    from netloupe.io import DataLoss
+
+    kept = keeper_of(model, project, "runs", overwrite=overwrite)
+    if name is not None and not name.strip():
+        raise InputError("A saved run needs a name.")
+    if name and name.strip() in kept.runs and not overwrite:
+        raise DataLoss(f"it has a run '{name.strip()}' already. Choose another --name", project)
+    return kept
+
+
+def keep_run(run: "SavedRun", model: "Model", project: Path, name: str | None, overwrite: bool) -> str:
+    """Gives the run's name. If another program saves meanwhile, the run is added to what that has left."""
+    from netloupe.io import DataLoss
+
+    for tries_left in reversed(range(TRIES)):
+        kept = project_for_run(model, project, name, overwrite)
+        run = replace(run, name=name.strip() if name else kept.unused_run_name())
+        kept.keep_run(run, overwrite=True)
+        try:
+            save_model(kept, project, None, overwrite=overwrite and not tries_left)
+            break
+        except DataLoss:
+            if not tries_left:
+                raise
+    return run.name

@@ -33,7 +33,12 @@ if TYPE_CHECKING:
 @pipeline_options()
 @click.option("--ignore-settings", is_flag=True, help="Start from a plain pipeline, and not from the model's own.")
 @click.option("--scheduler", metavar="ADDRESS", help="Share the cases out among the workers of this Dask cluster.")
-@click.option("--threads", type=click.IntRange(1), help="By default every core, and on a cluster one for each case.")
+@click.option(
+    "--threads",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many cores to use. By default all, and on a cluster one for each case.",
+)
 @click.option("--overwrite", is_flag=True, help="Do finished cases again, and replace label maps from elsewhere.")
 def segment(
     file: Path,
@@ -100,7 +105,7 @@ def segment(
             outcomes[outcome.job.case.name] = outcome
             if is_alone and outcome.state == "failed":
                 raise InputError(outcome.problem)
-            _tell(outcome)
+            _say_outcome(outcome)
 
     with interrupted_by_signals():
         with_progress(work, time_left=True)
@@ -166,7 +171,7 @@ def _outcomes(
         yield from run_jobs_on(executor, ModelFiles.of(model, predictor), jobs, control)
 
 
-def _tell(outcome: "Outcome") -> None:
+def _say_outcome(outcome: "Outcome") -> None:
     from netloupe.engine.pipeline.scores import mean_dice
 
     job, dice = outcome.job, mean_dice(outcome.scores or ())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from netloupe.cli.options import Command
+from netloupe.cli.options import Command, together
 from netloupe.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from netloupe.engine.surgery.applying import Surgery
 
 OPTIONS = {
-    "remove_node": ("NAME", "What read its result gets its first input."),
+    "remove_node": ("NAME", "Remove a node. Its readers get its first input."),
     "insert_node": ("VALUE[->NODE]=OPERATOR", "Put a node after a value, or on its edge to one node: 'y=Clip(0, 6)'."),
     "replace_op": ("NODE=OPERATOR", "Give a node another operator: 'act=LeakyRelu(alpha=0.1)'."),
     "set_attr": ("NODE:NAME=VALUE", "Change an attribute. Without a value it has its default."),
-    "reconnect": ("NODE:INPUT=VALUE", "Give a node another value. Its inputs are counted from 0."),
+    "reconnect": ("NODE:INPUT=VALUE", "Connect a node's input, counted from 0, to another value."),
     "rename_value": ("OLD=NEW", "Rename an input, an output or a node's result."),
     "add_output": ("VALUE", "Make a value an output."),
     "drop_output": ("NAME", "Take an output away."),
@@ -28,10 +28,10 @@ OPTIONS = {
 
 def surgery_options(command: Command) -> Command:
     unused = "Drop the nodes, weights and inputs that no output depends on."
-    command = click.option("--drop-unused", is_flag=True, multiple=True, help=unused)(command)
-    for name, (form, help) in reversed(OPTIONS.items()):
-        command = click.option(_flag(name), multiple=True, metavar=form, help=help)(command)
-    return command
+    options = [
+        click.option(_flag(name), multiple=True, metavar=form, help=help) for name, (form, help) in OPTIONS.items()
+    ]
+    return together([*options, click.option("--drop-unused", is_flag=True, multiple=True, help=unused)])(command)
 
 
 def graph_edit(graph: "Graph", option: str, text: str) -> "Surgery":
@@ -48,7 +48,7 @@ def graph_edit(graph: "Graph", option: str, text: str) -> "Surgery":
         case "drop_output":
             return editing.DropOutput(text)
     values = {*graph.values, *graph.outputs}
-    target, new = _parted(text, {*values, *graph.by_name})
+    target, new = _split_at_equals(text, {*values, *graph.by_name})
     owner, colon, part = target.rpartition(":")
     is_counted = colon and re.fullmatch(r"-?\d{1,9}", part)
     match option if "=" in text else None:
@@ -72,7 +72,7 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _parted(text: str, known: Collection[str]) -> tuple[str, str]:
+def _split_at_equals(text: str, known: Collection[str]) -> tuple[str, str]:
     """At the first equals sign that follows a known name, since names may hold one too."""
     places = [place for place, each in enumerate(text) if each == "="]
     named = (

@@ -1,13 +1,12 @@
 """`netloupe train`."""
 
-import fnmatch
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from netloupe.cli.fine_tuning import SCAN_FLAGS, conclude, introduce, scan_data, scan_options
+from netloupe.cli.fine_tuning import SCAN_FLAGS, say_best, say_cases, scan_data, scan_options
 from netloupe.cli.models import open_model, say_saved
 from netloupe.cli.options import (
     ACTIVATION_FLAG,
@@ -19,6 +18,7 @@ from netloupe.cli.options import (
     ignore_settings_option,
     out_weights_option,
     overwrite_option,
+    threads_option,
     weights_options,
 )
 from netloupe.cli.terminal import ensure_kernels, interrupted_by_signals, note, say, with_progress
@@ -47,8 +47,10 @@ REPORTS = 10
 @click.option("--lr", type=float, help="The learning rate; 0.001 by default.")
 @click.option("--steps", type=click.IntRange(1), required=True, help="How many updates to make.")
 @click.option("--batch", type=click.IntRange(1), help="Samples in each step; by default all of them, or 2 patches.")
-@click.option("--shuffle", type=click.IntRange(0), metavar="SEED", help="Take the samples in a new order each round.")
-@click.option("--freeze", multiple=True, metavar="PATTERN", help="Leave these tensors alone; * and ? are wildcards.")
+@click.option(
+    "--shuffle", type=click.IntRange(0), metavar="SEED", help="Take the samples in a new order in each epoch."
+)
+@click.option("--freeze", multiple=True, metavar="PATTERN", help="Do not train these tensors; * and ? are wildcards.")
 @click.option(
     "--batch-statistics/--running-statistics",
     default=None,
@@ -64,7 +66,7 @@ REPORTS = 10
 @click.option("--epsilon", type=float, help="For all but sgd; 1e-8 by default.")
 @click.option("--decay", type=float, help="Weight decay; 0 by default, and 0.01 for adamw.")
 @click.option("--scale", type=float, help="Multiplies the gradient; 1 by default.")
-@click.option("--threads", type=click.IntRange(1), help="By default, every core.")
+@threads_option
 @click.option("--out", type=PATH, required=True, help="Where to save. A .sqlite project keeps the minimizer's state.")
 @out_weights_option
 @overwrite_option
@@ -86,10 +88,10 @@ def train(
     ignore_settings: bool,
     **flags: Any,
 ) -> None:
-    """Train a model with one of ccv's minimizers.
+    """Train or fine-tune a model.
 
     A project goes on where it left off, with its own data and settings, except for those that flags change. The
-    training is saved every few minutes, and when it is interrupted. If the loss becomes NaN, the last good step is.
+    training is saved every few minutes, and when it is interrupted. After a NaN loss, the last good step is saved.
 
     A model with a pipeline, its own or one from --patch and the like, is trained on random patches of whole scans.
     Held-out cases are scored as netloupe segment would score them, and the best weights are kept.
@@ -130,7 +132,7 @@ def train(
         read = [setup.data.path, *getattr(trainer.examples, "files", ())] if setup.data and setup.data.path else []
         checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
     if isinstance(trainer, FineTuner):
-        introduce(trainer)
+        say_cases(trainer)
     if model.training and not trainer.steps_taken:
         note(f"The saved minimizer state is not {trainer.minimizer.title}'s, so it starts afresh.")
     ensure_kernels()
@@ -142,7 +144,7 @@ def train(
             with control.part(done - 1, steps):
                 checkpoints.save_if_due(control)
         if isinstance(trainer, FineTuner):
-            conclude(trainer)
+            say_best(trainer)
 
     before, is_complete = model.revision, False
     with interrupted_by_signals() as hold_signals:
@@ -204,12 +206,12 @@ def _data(model: "Model", kept: "DataSource | None", path: Path | None, choices:
     return DataSource(chosen, {name: each.texts() for name, each in preparations.items()})
 
 
-def _matching(model: "Model", pattern: str) -> list[str]:
+def _matching(model: "Model", pattern: str) -> tuple[str, ...]:
     from netloupe.engine import InputError
+    from netloupe.engine.editing import matching
     from netloupe.engine.model.fitting import suggestion
 
     weights = model.graph.weights if model.graph else ()
-    # Brackets are common in tensor names, so they stand for themselves.
-    if not (names := [name for name in weights if fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))]):
+    if not (names := matching(pattern, weights)):
         raise InputError(f"--freeze '{pattern}' matches no weight.{suggestion(pattern, weights)}")
     return names
