@@ -22,6 +22,7 @@ def desktop(remove: bool) -> None:
     import platformdirs
 
     import netloupe.resources
+    from netloupe.engine.installation import IS_BUNDLE
     from netloupe.io.errors import about
 
     if sys.platform in ("darwin", "win32"):
@@ -35,7 +36,7 @@ def desktop(remove: bool) -> None:
         if not remove:
             text = (resources / entry.name).read_text(encoding="utf-8")
             # The environment that Netloupe is installed in is rarely on the desktop's path.
-            command = f"Exec={_quoted(sys.executable)} -P -m netloupe.cli"
+            command = f"Exec={_quoted(sys.executable)}{'' if IS_BUNDLE else ' -P -m netloupe.cli'}"
             entry.write_text(text.replace("Exec=netloupe", command), encoding="utf-8")
             shutil.copyfile(resources / "icons" / icon.name, icon)
     say(f"{'Removed' if remove else 'Saved'} {entry}")

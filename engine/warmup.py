@@ -2,13 +2,13 @@
 processes. `python -m netloupe.engine.warmup` does it ahead of time.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack
 
 from netloupe.engine.cancellation import Control
+from netloupe.engine.children import start
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.kernels.cache import is_sealed, seal
 
@@ -31,14 +31,7 @@ def warm_up(control: Control | None = None) -> None:
     with ExitStack() as stack:
         complaints, children = stack.enter_context(tempfile.TemporaryFile()), []
         for half in HALVES:
-            # -P keeps the working folder, which may hold anything, off the child's import path.
-            command = [
-                sys.executable,
-                "-P",
-                "-c",
-                f"from netloupe.engine.kernels import precompile; precompile.{half}()",
-            ]
-            children.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=complaints, stderr=complaints))
+            children.append(start(__file__, half, stdout=complaints, stderr=complaints))
             stack.enter_context(children[-1])
             stack.callback(children[-1].kill)
         while any(child.poll() is None for child in children):
@@ -60,4 +53,9 @@ def load_kernels() -> None:
 
 
 if __name__ == "__main__":
-    warm_up()
+    if sys.argv[1:]:
+        from netloupe.engine.kernels import precompile
+
+        getattr(precompile, sys.argv[1])()
+    else:
+        warm_up()

@@ -17,16 +17,23 @@ from typing import Any
 
 import platformdirs
 
+from netloupe.engine import cancellation
+
 FOLDER_VARIABLE = "NETLOUPE_CACHE_DIR"
 CODE_VARIABLES = ("NETLOUPE_SIMD", "NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
 
 
 @cache
 def cache_folder() -> Path:
-    """Named after everything that the machine code depends on: Numba misses a change in another file's function."""
-    facts = [sys.version, version("numba"), platform.node(), *(os.environ.get(name, "") for name in CODE_VARIABLES)]
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
-        facts += [str(source), str(source.stat().st_mtime), source.read_text(encoding="utf-8")]
+    """Named after everything that the machine code depends on: Numba misses a change in another file's function.
+
+    The sources count by their text alone, so an installation that is moved or made again keeps its kernels.
+    """
+    facts = [sys.version, platform.node(), *map(version, ("numba", "llvmlite"))]
+    facts += [os.environ.get(name, "") for name in CODE_VARIABLES]
+    # The kernels inline the constants of `cancellation`.
+    for source in (*sorted(Path(__file__).parent.rglob("*.py")), Path(cancellation.__file__)):
+        facts += [source.name, source.read_text(encoding="utf-8")]
     name = f"kernels-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
     folder = Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("netloupe"), name)
     try:

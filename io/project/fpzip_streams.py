@@ -5,13 +5,13 @@ import importlib.util
 import math
 import pickle
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from netloupe.engine import children
 from netloupe.engine.arrays import Array, DType
 from netloupe.io.errors import FormatError
 
@@ -83,10 +83,8 @@ class _Worker:
         with self._lock:
             if self._child is None or self._child.poll() is not None:
                 self._end()
-                command = [sys.executable, "-P", str(Path(__file__).with_name("fpzip_worker.py"))]
-                self._child = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-                )
+                script = Path(__file__).with_name("fpzip_worker.py")
+                self._child = children.start(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             requests, answers, data = self._child.stdin, self._child.stdout, b""
             assert requests and answers
             try:

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -34,8 +35,8 @@ def folder(tmp_path, monkeypatch):
     return copy
 
 
-def erf_of_a_half(home):
-    environment = os.environ | {cache.FOLDER_VARIABLE: str(home)}
+def erf_of_a_half(home, **variables):
+    environment = os.environ | {cache.FOLDER_VARIABLE: str(home), **variables}
     done = subprocess.run([sys.executable, "-P", "-c", SCRIPT], env=environment, capture_output=True, text=True)
     return done.stdout.strip() or done.stderr
 
@@ -49,6 +50,17 @@ def test_a_damaged_kernel_is_compiled_again(folder, damage, suffix):
     assert not warmup.is_warm()
     assert erf_of_a_half(folder.parent) == "0.5205"
     assert file.read_bytes() != damaged
+
+
+def test_kernels_follow_the_text_of_their_sources_and_not_their_place(folder, tmp_path):
+    moved = shutil.copytree(Path(warmup.__file__).parent, tmp_path / "moved/netloupe/engine", copy_function=shutil.copy)
+    before = {file: file.stat().st_mtime_ns for file in folder.rglob("*.nb?")}
+    assert erf_of_a_half(tmp_path, PYTHONPATH=str(tmp_path / "moved")) == "0.5205"
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.nb?")} == before
+    with (moved / "kernels/simd/compiler.py").open("a") as source:
+        source.write("# Changed\n")
+    assert erf_of_a_half(tmp_path, PYTHONPATH=str(tmp_path / "moved")) == "0.5205"
+    assert len(list(tmp_path.glob("kernels-*"))) == 2
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):

@@ -3,19 +3,42 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 
 from netloupe.engine.kernels.cache import cache_folder, checked_files
 from netloupe.engine.kernels.simd.compiler import FLAGS
 from netloupe.engine.kernels.simd.pointers import CHECKED, FLOATS
 
 KERNELS: list["Kernel"] = []
-_declaring, _loading = threading.Lock(), threading.Lock()
+_loading = threading.Lock()
+
+
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Numba's own goes by the source's path, and in the download by the program too. `cache_folder` needs neither."""
+
+    @classmethod
+    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder() / Path(self._py_file).parent.name)
+
+    def get_source_stamp(self) -> str:
+        return cache_folder().name
+
+
+class _CacheImpl(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheImpl
 
 
 class _ForLoading:
@@ -36,13 +59,8 @@ class Kernel:
     """The first call settles the arguments' types. Later ones go straight to the machine code, cached on disk."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        with _declaring:  # Numba's setting is global. Reset by another thread, it would mean the working folder.
-            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-            try:
-                self.dispatcher = numba.njit(function, nogil=True, cache=True, **FLAGS)
-                self._cache = FunctionCache(function)
-            finally:
-                numba.config.CACHE_DIR = usual
+        self.dispatcher = numba.njit(function, nogil=True, **FLAGS)
+        self._cache = self.dispatcher._cache = _Cache(function)
         self.call: Callable[..., Any] = self._checked
         KERNELS.append(self)
 

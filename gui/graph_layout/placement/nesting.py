@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netloupe.engine import Control
+from netloupe.engine import Control, children
 from netloupe.engine.arrays import Array
 from netloupe.gui.graph_layout.placement.level import Extent, Level, Point, arrange, arrange_apart, straightened
 from netloupe.gui.graph_layout.placement.sugiyama import Edge
@@ -52,7 +52,7 @@ def lay_out(plan: Plan, control: Control | None = None) -> GraphLayout:
     with tempfile.TemporaryFile() as request:
         pickle.dump(tuple(plan), request)
         request.seek(0)
-        with subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=request, stdout=subprocess.PIPE) as child:
+        with children.start(__file__, stdin=request, stdout=subprocess.PIPE, stderr=None) as child:
             try:
                 while True:
                     try:

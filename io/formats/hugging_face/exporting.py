@@ -5,8 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
@@ -17,9 +15,10 @@ from typing import Any
 
 import platformdirs
 
-from netloupe.engine import ArrayTensor, Tensor
+from netloupe.engine import ArrayTensor, Tensor, children
 from netloupe.engine.arrays import is_float
 from netloupe.engine.cancellation import current_control
+from netloupe.engine.installation import how_to_install
 from netloupe.engine.kernels.cache import FOLDER_VARIABLE
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.stamps import collecting_files
@@ -46,7 +45,7 @@ def exported(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[
     try:
         versions = [metadata.version(name) for name in PACKAGES]
     except metadata.PackageNotFoundError:
-        raise NoGraph(f"The graph comes from your own transformers: pip install {' '.join(PACKAGES)}") from None
+        raise NoGraph(f"The graph comes from your own transformers. {how_to_install(' '.join(PACKAGES))}") from None
     request = [(name, each.shape, is_float(each.dtype)) for name, each in sorted(tensors.items())]
     files = {"config.json": json.dumps(_as_data(config)), "request.json": json.dumps(request)}
     key = hashlib.sha256(repr((versions, files, SCRIPT.read_bytes())).encode()).hexdigest()[:32]
@@ -70,12 +69,8 @@ def _as_data(config: Any) -> Any:
 
 def _run(folder: Path) -> None:
     """In a process of its own: PyTorch takes seconds to import, holds the GIL, and never gives its memory back."""
-    # Nothing is imported from the current folder, which may be the model's.
-    paths = [each for each in sys.path if each and Path(each).resolve() != Path.cwd()]
-    environment = {**os.environ, **OFFLINE, "PYTHONPATH": os.pathsep.join(paths)}
-    deadline, quiet = time.monotonic() + MAX_SECONDS, subprocess.DEVNULL
-    command = [sys.executable, "-P", str(SCRIPT)]
-    with subprocess.Popen(command, cwd=folder, env=environment, stdin=quiet, stdout=quiet, stderr=quiet) as child:
+    deadline = time.monotonic() + MAX_SECONDS
+    with children.start(SCRIPT, variables=OFFLINE, cwd=folder) as child:
         try:
             while child.poll() is None:
                 if time.monotonic() > deadline:

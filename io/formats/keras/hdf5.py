@@ -8,7 +8,6 @@ import atexit
 import os
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine import Tensor
+from netloupe.engine import Tensor, children
 from netloupe.engine.arrays import Array
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import MappedFile, MappedTensor, checked_shape
@@ -71,11 +70,10 @@ class _Child:
 
     def _start(self) -> None:
         self._stop()
-        command = sys.executable, "-P", Path(__file__).with_name("hdf5_child.py")
+        script, pipe = Path(__file__).with_name("hdf5_child.py"), subprocess.PIPE
         # A file may name a filter, for which the library would otherwise load plug-ins.
-        settings = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, env=os.environ | settings)
+        variables = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}
+        self._process = children.start(script, variables=variables, stdin=pipe, stdout=pipe)
         self._parent = os.getpid()
 
     def _stop(self) -> None:
