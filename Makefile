@@ -120,8 +120,11 @@ test-architectures: environment
 	$(BIN)/python benchmarks/architectures.py $(OPTIONS)
 	$(if $(OPTIONS),,$(BIN)/python benchmarks/aten_operators.py --forms export decomposed free traced --onnx)
 
-docs: environment
-	$(BIN)/python -P docs/make_operators.py
+.PHONY: reference
+reference: environment
+	$(BIN)/python docs/generators
+
+docs: reference
 	$(BIN)/python -P docs/make_pictures.py
 
 environment: $(VENV)/installed
