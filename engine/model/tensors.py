@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, DType, Index, read_only
+from netloupe.engine.arrays import Array, DType, Index, is_float, read_only
 from netloupe.engine.model.boxes import Box, box_of, indexed_shape, overlap, patch, slices
 
 SHORTEST_RUN = 16
@@ -205,6 +205,14 @@ class PatchedTensor(Tensor):
         ends = np.array([[(span.start, span.stop) for span in each.bounds] for each in older], np.int64)
         ends = ends.reshape(len(older), len(self.shape), 2)
         return older, ends[..., 0].copy(), ends[..., 1].copy()
+
+
+def same_values(one: Tensor, other: Tensor | None) -> bool:
+    """Whatever their types. NaN equals NaN."""
+    if other is None or one.shape != other.shape:
+        return False
+    has_nan = is_float(one.dtype) and is_float(other.dtype)
+    return one is other or np.array_equal(one.read(), other.read(), equal_nan=has_nan)
 
 
 def patches_of(tensor: Tensor) -> Iterator[PatchedTensor]:

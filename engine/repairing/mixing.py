@@ -7,7 +7,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, DType
 from netloupe.engine.model.graph import Graph, Node, Primitive
-from netloupe.engine.model.tensors import ArrayTensor, Tensor
+from netloupe.engine.model.tensors import ArrayTensor, Tensor, same_values
 from netloupe.engine.repairing.forms import Form, truest
 from netloupe.engine.repairing.layers import Correspondence, Partner
 from netloupe.engine.running.program import graph_of
@@ -141,6 +141,4 @@ def _producers(nodes: list[Node]) -> dict[str, Node]:
 
 
 def _are_equal(ours: Tensor | None, theirs: Tensor) -> bool:
-    if ours is None or (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
-        return False
-    return ours is theirs or np.array_equal(ours.read(), theirs.read())
+    return ours is not None and ours.dtype == theirs.dtype and same_values(ours, theirs)

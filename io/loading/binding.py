@@ -10,6 +10,7 @@ import numpy as np
 from netloupe.engine import ArrayTensor, Graph, Tensor, ValueType
 from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.model.fitting import converted, suggestion
+from netloupe.engine.model.tensors import same_values
 from netloupe.engine.operators.registry import traits_of
 from netloupe.io.errors import FormatError, PartialWeights, listed
 from netloupe.io.loading.keys import key_advice
@@ -92,7 +93,7 @@ def check_unmixed(graph: Graph, own: Mapping[str, Tensor], offered: Mapping[str,
         )
     copies, mixed = _copies(graph, offered, unused), {**own, **offered}
     if merged := [
-        name for name, ones in copies.items() if not any(_are_equal(offered[name], mixed.get(o)) for o in ones)
+        name for name, ones in copies.items() if not any(same_values(offered[name], mixed.get(o)) for o in ones)
     ]:
         raise PartialWeights(
             f"the model seems to keep one tensor for '{copies[merged[0]][0]}' and '{merged[0]}', which were equal "
@@ -144,13 +145,9 @@ def _folded(
                 continue
             is_output_first = traits_of(each).windows == "sliding" or each.attributes.get("transB")
             channels = weight.shape[0] if is_output_first else weight.shape[1] * each.attributes.get("group", 1)
-            if channels in variances and not _are_equal(weight, own.get(name)):
+            if channels in variances and not same_values(weight, own.get(name)):
                 return name, variances[channels]
     return None
-
-
-def _are_equal(one: Tensor, other: Tensor | None) -> bool:
-    return other is not None and one.shape == other.shape and np.array_equal(one.read(), other.read())
 
 
 def near_names(missing: list[str], unused: list[str]) -> str:

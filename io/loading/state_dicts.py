@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from netloupe.engine import Graph, Model, Tensor, ValueType
 from netloupe.engine.arrays import is_float
+from netloupe.engine.model.tensors import same_values
 from netloupe.io.errors import PartialWeights
 from netloupe.io.format import Contents
 from netloupe.io.formats.pytorch.views import StorageView
@@ -106,4 +105,4 @@ def untied(contents: Contents, graph: Graph | None, path: Path, partial: bool) -
 def _are_one(one: Tensor, other: Tensor) -> bool:
     if isinstance(one, StorageView) and isinstance(other, StorageView) and one.identity == other.identity:
         return True
-    return np.array_equal(one.read(), other.read(), equal_nan=True)
+    return same_values(one, other)
