@@ -73,7 +73,7 @@ def cut(
     from netloupe.engine.running.program import graph_of
     from netloupe.io.comparing.references import Reference, compare_with
     from netloupe.io.cutting import Part, save_part, smallest_part
-    from netloupe.io.cutting.telling import after_replacing, summary
+    from netloupe.io.cutting.wording import after_replacing, summary
     from netloupe.io.cutting.writing import check_destination
     from netloupe.io.inputs.remembering import files_of
     from netloupe.io.saving.overwriting import files_read

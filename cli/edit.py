@@ -209,7 +209,7 @@ def _apply_step(model: "Model", kind: str, text: str, overwrite: bool) -> None:
 
 
 def _say_changes(model: "Model") -> None:
-    from netloupe.engine.editing.preview import Tally
+    from netloupe.engine.editing.preview import ChangeCounts
     from netloupe.engine.editing.selections import sharing
 
     saved = model.saved.tensors
@@ -222,7 +222,7 @@ def _say_changes(model: "Model") -> None:
         if name not in saved:
             say(f"{name}: renamed from {gone.pop(tensor)}" if tensor in gone else f"{name}: added")
             continue
-        tally = Tally.of(saved[name], tensor)
+        tally = ChangeCounts.of(saved[name], tensor)
         retyped = f", now {tensor.dtype}" if tensor.dtype != saved[name].dtype else ""
         broken = f"; it holds {tally.nans} NaN and {tally.infinities} Inf" if tally.nans or tally.infinities else ""
         say(f"{name}: {tally.changed:,} of {tensor.size:,} values changed{retyped}{broken}")

@@ -223,10 +223,11 @@ def _print_turn(session: "DebugSession") -> None:
 
 
 def _print_profile(run: "Run") -> None:
-    from netloupe.engine import ValueType, infer_types, node_costs, profile
+    from netloupe.engine import infer_types, node_costs, profile
     from netloupe.engine.debugging.profile import by_operator
+    from netloupe.engine.model.declaring import types_of
 
-    types = infer_types(run.model, {name: ValueType(array.dtype, array.shape) for name, array in run.given.items()})
+    types = infer_types(run.model, types_of(run.given))
     rows = [
         (
             each.op,

@@ -50,6 +50,14 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def bits_differ(one: Array, other: Array) -> Array:
+    """For each element of two arrays of one type. Unlike with `!=`, NaN equals itself, and 0 and -0 differ."""
+    if one.dtype.kind in "OU":
+        return np.asarray(one != other)
+    bits = f"{'u' if one.itemsize in (1, 2, 4, 8) else 'V'}{one.itemsize}"
+    return np.asarray(one.view(bits) != other.view(bits))
+
+
 def memory_order(array: Array) -> list[int]:
     """The axes from the slowest in memory to the fastest."""
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))

@@ -1,4 +1,4 @@
-"""The operations that read a file, and statements that may use them."""
+"""The tensor operations that read a file, `load` and `blend`, and statements that may use them."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The one error that a bad file raises."""
+"""`FormatError` and its kinds, and turning the system's errors into them."""
 
 import errno
 import sqlite3

@@ -1,4 +1,4 @@
-"""What a file format has to provide."""
+"""The interface of a file format: `Format`, the `Contents` that it reads, and the `SaveJob` that it writes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping

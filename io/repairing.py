@@ -43,7 +43,7 @@ class Repair(Search):
         threads: int | None = None,
         control: Control | None = None,
     ) -> None:
-        from netloupe.io.formats.onnx.halving import halved
+        from netloupe.io.formats.onnx.float16 import to_float16
         from netloupe.io.formats.onnx.skeletons import at_opset, model_of, opset_of, skeleton_of
 
         control, self.samples = control or Control(), _samples(inputs)
@@ -60,7 +60,7 @@ class Repair(Search):
         skeletons = [at_opset(proto, each, opset) for proto, each in zip(skeletons, given, strict=True)]
         models = [model_of(proto, each.tensors, each.path) for proto, each in zip(skeletons, given, strict=True)]
         if isinstance(narrow, str):
-            models.insert(0, halved(models[0], skeletons[0]))
+            models.insert(0, to_float16(models[0], skeletons[0]))
             skeletons.insert(0, skeleton_of(models[0]))
             if not any(each.dtype == np.float16 for each in models[0].tensors.values()):
                 raise InputError(f"{title_of(wide, 'The model')} has no float32 layer that could be float16.")

@@ -1,4 +1,4 @@
-"""When two values agree."""
+"""The tolerances by which two values agree."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Which arrays of A are like which of B, whatever their names and layouts. Only a small sample of each is kept."""
+"""Matching the arrays of A to those of B by content, whatever their names and layouts, from a small sample of each."""
 
 import math
 import re
@@ -25,7 +25,7 @@ ALIKE = 0.6
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Match:
     a: str
     b: str
     axes: Axes
@@ -34,14 +34,14 @@ class Likeness:
 
 
 @dataclass
-class _OfOneSize:
+class _SizeGroup:
     a: list[str] = field(default_factory=list)
     rows: list[Array] = field(default_factory=list)
     b: list[tuple[str, Axes]] = field(default_factory=list)
     columns: list[Array] = field(default_factory=list)
 
 
-class Likenesses:
+class Fingerprints:
     """For each array of A, the few nearest of B, and its namesake. The arrays are walked once, in their order."""
 
     def __init__(
@@ -49,10 +49,10 @@ class Likenesses:
     ) -> None:
         self.shapes_a: dict[str, Shape] = {}
         self.shapes_b: dict[str, Shape] = {}
-        self.of: dict[str, list[Likeness]] = defaultdict(list)
-        self.nearest_to: dict[str, Likeness] = {}
+        self.of: dict[str, list[Match]] = defaultdict(list)
+        self.nearest_to: dict[str, Match] = {}
         """For an array of B. Of several that are as near, the first of A."""
-        sizes: dict[int, _OfOneSize] = defaultdict(_OfOneSize)
+        sizes: dict[int, _SizeGroup] = defaultdict(_SizeGroup)
         targets: dict[int, set[Shape]] = defaultdict(set)
         for name, array in a:
             self.shapes_a[name] = array.shape
@@ -73,10 +73,10 @@ class Likenesses:
             if group.b:
                 self._search(group, namesakes)
 
-    def nearest_first(self) -> list[Likeness]:
+    def nearest_first(self) -> list[Match]:
         return sorted((each for near in self.of.values() for each in near), key=lambda each: each.distance)
 
-    def _search(self, group: _OfOneSize, namesakes: Mapping[str, str]) -> None:
+    def _search(self, group: _SizeGroup, namesakes: Mapping[str, str]) -> None:
         places, own = np.array([self._places[1][name] for name, _ in group.b]), defaultdict(list)
         for column, (name, _) in enumerate(group.b):
             own[name].append(column)
@@ -90,12 +90,12 @@ class Likenesses:
             for column in sorted({*best, *own.get(namesakes.get(name, ""), ())}, key=shaded.__getitem__):
                 if np.isfinite(shaded[column]):
                     other, axes = group.b[column]
-                    self.of[name].append(Likeness(name, other, axes, float(shaded[column])))
+                    self.of[name].append(Match(name, other, axes, float(shaded[column])))
         for column in np.argsort(-least):
             name, axes = group.b[column]
-            self.nearest_to[name] = Likeness(group.a[owners[column]], name, axes, float(least[column]))
+            self.nearest_to[name] = Match(group.a[owners[column]], name, axes, float(least[column]))
 
-    def _distances(self, group: _OfOneSize) -> Iterator[Array]:
+    def _distances(self, group: _SizeGroup) -> Iterator[Array]:
         columns = np.array(group.columns)
         squares = (columns * columns).sum(1)
         possible = {

@@ -1,4 +1,4 @@
-"""A converted graph may know what its weights were called before, and how their rows lay."""
+"""A converted model's weights under the names and in the row order of its source, as from GGUF to Hugging Face."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import ALIKE, Likenesses, namesakes_of
+from netloupe.engine.comparing.fingerprints import ALIKE, Fingerprints, namesakes_of
 from netloupe.engine.comparing.judging import Judge
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.pairs import How, Pair
@@ -106,7 +106,7 @@ def _nameless(
         for names, arrays in ((left_a, ours), (left_b, theirs))
     ]
     free = dict.fromkeys(left_b)
-    for each in Likenesses(walks[0], walks[1], {}).nearest_first():
+    for each in Fingerprints(walks[0], walks[1], {}).nearest_first():
         if each.distance < ALIKE and each.a not in partners and each.b in free:
             partners[each.a] = each.b, "content"
             del free[each.b]

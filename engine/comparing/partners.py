@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, SAME, Likeness, Likenesses, namesakes_of
+from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, SAME, Fingerprints, Match, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arrangements
 from netloupe.engine.comparing.pairs import How
 from netloupe.engine.comparing.sides import Side
@@ -36,7 +36,7 @@ class Partners:
     def __init__(self, a: Side, b: Side, tolerance: float, notes: list[str], control: Control) -> None:
         self._a, self._b, self._tolerance = a, b, tolerance
         self._namesakes = _namesakes(a, b)
-        self.found = Likenesses(a.values(notes, control), b.values(notes, control), self._namesakes)
+        self.found = Fingerprints(a.values(notes, control), b.values(notes, control), self._namesakes)
         self.of: dict[str, Partner] = {}
         for name in self.found.shapes_a:
             if partner := self._by_name(name) or self._by_content(name):
@@ -62,7 +62,7 @@ class Partners:
         plain = named.distance > ALIKE and found.shapes_a[name] == found.shapes_b[theirs]
         return Partner(theirs, None if plain else named.axes, "name")
 
-    def _to_namesake(self, name: str) -> Likeness | None:
+    def _to_namesake(self, name: str) -> Match | None:
         return next((each for each in self.found.of[name] if each.b == self._namesakes.get(name)), None)
 
     def _by_content(self, name: str) -> Partner | None:
@@ -77,7 +77,7 @@ class Partners:
         best = min(mutual, key=self._unlikeliness, default=None)
         return Partner(best.b, best.axes, "content") if best else None
 
-    def _unlikeliness(self, each: Likeness) -> tuple[bool, bool, float]:
+    def _unlikeliness(self, each: Match) -> tuple[bool, bool, float]:
         reshaped = self.found.shapes_a[each.a] != self.found.shapes_b[each.b]
         return work_of(self._a.graph, each.a) != work_of(self._b.graph, each.b), reshaped, each.distance
 

@@ -1,4 +1,4 @@
-"""What stands on one side of a comparison: tensors, and values that are either computed or stored."""
+"""One side of a comparison: a model's tensors, and its values from a run or a dump."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -7,7 +7,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Likenesses, namesakes_of
+from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Fingerprints, namesakes_of
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.measures import Difference, difference
 from netloupe.engine.comparing.originals import original_names
@@ -66,7 +66,7 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
         {name: b[name] for name in b if name not in taken},
     )
 
-    found = Likenesses(_read(left_a, left_b, gaps, control), _read(left_b, left_a, gaps, control), {})
+    found = Fingerprints(_read(left_a, left_b, gaps, control), _read(left_b, left_a, gaps, control), {})
     named_b = set(namesakes.values())
     for each in found.nearest_first():
         named = each.a in namesakes or each.b in named_b

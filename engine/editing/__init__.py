@@ -1,4 +1,9 @@
-"""Expressions over tensors, ready operations, and the edits made of them. Nothing here is ever passed to `eval`."""
+"""Every edit of a model, under one import.
+
+The edits of tensors are defined here. An `Edit` applies an `Operation`, such as `Scale`, to cells of some tensors,
+and `statements` parses one from text such as `conv.weight[0] = scale(0.5)`. Nothing is ever passed to `eval`.
+The edits of the graph, such as `RemoveNode`, are defined in `engine.surgery`, and only exported from here.
+"""
 
 from netloupe.engine.editing.base import Operation
 from netloupe.engine.editing.edits import Edit, Restore
@@ -18,7 +23,7 @@ from netloupe.engine.editing.operations import (
 )
 from netloupe.engine.editing.selections import matching
 from netloupe.engine.editing.statements import apply_statement, parse_edit
-from netloupe.engine.editing.structure import Cast, Create, Delete, Rename
+from netloupe.engine.editing.whole_tensors import Cast, Create, Delete, Rename
 from netloupe.engine.expressions.evaluator import ExpressionError, evaluate, parse_index
 from netloupe.engine.model.graph_edits import DeclareInput
 from netloupe.engine.surgery.applying import apply_together

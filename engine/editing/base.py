@@ -1,4 +1,4 @@
-"""What every operation is: a small frozen value with checked options, and a line of text that parses back."""
+"""`Operation`, the base of `Scale`, `Prune` and the rest: a dataclass of checked options, written as `scale(0.5)`."""
 
 import ast
 import math
@@ -46,8 +46,8 @@ class Operation:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            object.__setattr__(self, each.name, value := _unchanging(getattr(self, each.name)))
-            if need := _unmet(each, value):
+            object.__setattr__(self, each.name, value := _as_tuples(getattr(self, each.name)))
+            if need := _unmet_requirement(each, value):
                 raise EditError(f"{self.word}: {each.name} must be {need}, not {literal(value)}.")
 
     def values(self, cells: Cells) -> ArrayLike:
@@ -105,10 +105,10 @@ def literal(value: Any) -> str:
     return f'"{"".join(letters)}"'
 
 
-def _unchanging(value: Any) -> Any:
+def _as_tuples(value: Any) -> Any:
     """Lists and arrays as nested tuples. The history keeps an operation, whatever the caller does to them later."""
     value = value.tolist() if isinstance(value, np.ndarray) else value
-    return tuple(map(_unchanging, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def _value(node: ast.expr) -> Any:
@@ -122,7 +122,7 @@ def _value(node: ast.expr) -> Any:
     return ast.literal_eval(node)
 
 
-def _unmet(each: Field[Any], value: Any) -> str:
+def _unmet_requirement(each: Field[Any], value: Any) -> str:
     kind, words = KINDS.get(each.type, (object, ""))
     choices, (low, high) = each.metadata.get("choices"), each.metadata.get("range", (-math.inf, math.inf))
     if not isinstance(value, kind):

@@ -10,7 +10,7 @@ from netloupe.engine.arrays import Index
 from netloupe.engine.cancellation import Control
 from netloupe.engine.editing.base import Operation, literal
 from netloupe.engine.editing.selections import bracketed
-from netloupe.engine.editing.structure import Rename
+from netloupe.engine.editing.whole_tensors import Rename
 from netloupe.engine.errors import EditError
 from netloupe.engine.expressions.evaluator import ExpressionError
 from netloupe.engine.model.fitting import rewritten
@@ -68,7 +68,9 @@ class Edit:
         if not (changes := self._changes(model, control)):
             return False
         tensors = updated(model.tensors, changes, self._old_names)
-        training = _following(model.training, tensors, self.new_names) if None in changes.values() else model.training
+        training = (
+            _training_after(model.training, tensors, self.new_names) if None in changes.values() else model.training
+        )
         edit = replace(self, index=copy.deepcopy(self.index)) if self.operation.is_repeatable(model) else None
         model.record(Revision(label or self.label, model.graph, tensors, training, edit))
         return True
@@ -95,7 +97,7 @@ class Restore:
             tensors = updated(model.tensors, {name: each for name, each in fitted if each is not model.tensors[name]})
         if graph is model.graph and list(tensors.items()) == list(model.tensors.items()):
             return False
-        training = _following(model.training, tensors, {})
+        training = _training_after(model.training, tensors, {})
         model.record(Revision(f"Restore {self.snapshot.name}", graph, tensors, training, self))
         return True
 
@@ -107,7 +109,7 @@ class Restore:
         return kept if fits else rewritten(name, present, kept.read())
 
 
-def _following(
+def _training_after(
     training: TrainingState | None, tensors: Mapping[str, Tensor], new_names: Mapping[str, str]
 ) -> TrainingState | None:
     """The minimizer's tensors are renamed and deleted with their weights."""

@@ -1,4 +1,4 @@
-"""The ready operations on values."""
+"""The operations that change a tensor's values, such as `scale` and `prune`."""
 
 import math
 import zlib

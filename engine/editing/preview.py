@@ -58,7 +58,7 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ChangeCounts:
     """How many cells of a tensor have changed, and how many of all are not finite."""
 
     changed: int
@@ -66,7 +66,7 @@ class Tally:
     infinities: int
 
     @classmethod
-    def of(cls, old: Tensor, new: Tensor) -> "Tally":
+    def of(cls, old: Tensor, new: Tensor) -> "ChangeCounts":
         """Piece by piece, where the tensors can be read so."""
         found = tensor_statistics(new := new.sliceable())
         if old.shape != new.shape or not new.size:

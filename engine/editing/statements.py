@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 
-from netloupe.engine.editing import operations, structure
+from netloupe.engine.editing import operations, whole_tensors
 from netloupe.engine.editing.base import Operation
 from netloupe.engine.editing.edits import Edit
 from netloupe.engine.editing.selections import matching, no_match
@@ -27,10 +27,10 @@ OPERATIONS: Kinds = (
     operations.RoundTo,
     operations.Revert,
     operations.Block,
-    structure.Cast,
-    structure.Rename,
-    structure.Delete,
-    structure.Create,
+    whole_tensors.Cast,
+    whole_tensors.Rename,
+    whole_tensors.Delete,
+    whole_tensors.Create,
 )
 AFTER_NAME = re.compile(r"\s*(\[|[-+*/]?=)")
 QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -96,7 +96,7 @@ def _target(model: Model, statement: str) -> tuple[tuple[str, ...], str]:
     head, equals, value = statement.partition("=")
     if not equals:
         raise ExpressionError(statement, USAGE)
-    if value.lstrip().startswith(f"{structure.Create.word}("):
+    if value.lstrip().startswith(f"{whole_tensors.Create.word}("):
         return (head.strip(),), equals + value
     ends = (
         end for end in reversed(range(1, min(len(statement), LONGEST_BARE_NAME))) if AFTER_NAME.match(statement, end)

@@ -1,4 +1,4 @@
-"""Operations on tensors as wholes. A graph fixes its weights' names and types, so they are for bare checkpoints."""
+"""Casting, renaming, deleting and creating tensors. A graph fixes its weights, so these are for bare checkpoints."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ MOST_CREATED = 1 << 31
 
 
 @dataclass(frozen=True)
-class Structural(Operation):
+class WholeTensorOperation(Operation):
     obstacle: ClassVar[str] = "the graph fixes which tensors there are. Open the weights alone to do this"
 
     def changes_to(self, model: Model, name: str, index: Any) -> Changes:
@@ -33,7 +33,7 @@ class Structural(Operation):
 
 
 @dataclass(frozen=True)
-class Cast(Structural):
+class Cast(WholeTensorOperation):
     """Store the tensor in another element type. Floats are rounded; any other loss is refused."""
 
     word, title = "cast", "Change the type"
@@ -49,7 +49,7 @@ class Cast(Structural):
 
 
 @dataclass(frozen=True)
-class Rename(Structural):
+class Rename(WholeTensorOperation):
     """Give a tensor another name, or replace a part of the names of many. Each keeps its place."""
 
     word, title = "rename", "Rename"
@@ -67,7 +67,7 @@ class Rename(Structural):
 
 
 @dataclass(frozen=True)
-class Delete(Structural):
+class Delete(WholeTensorOperation):
     """Take the tensor out of the checkpoint."""
 
     word, title = "delete", "Delete"
@@ -77,7 +77,7 @@ class Delete(Structural):
 
 
 @dataclass(frozen=True)
-class Create(Structural):
+class Create(WholeTensorOperation):
     """Add a tensor at the end of the checkpoint. Any other operation can then fill it."""
 
     word, title = "create", "Add a tensor"

@@ -67,7 +67,7 @@ def pieces(box: Box, most: int, order: Sequence[int] | None = None) -> list[Box]
     return [tuple(part[place] for place in places) for part in itertools.product(*(cuts[axis] for axis in order))]
 
 
-def gathered(fetch: Callable[[int, int], bytes], shape: tuple[int, ...], dtype: DType, box: Box) -> Array:
+def read_box(fetch: Callable[[int, int], bytes], shape: tuple[int, ...], dtype: DType, box: Box) -> Array:
     """Part of a row-major array, whose bytes `fetch(offset, length)` gives."""
     strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
     result = np.empty(sides(box), dtype)

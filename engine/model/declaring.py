@@ -1,4 +1,4 @@
-"""A graph whose file does not state what its inputs are follows those that it is given."""
+"""TorchScript does not state the types of its inputs, so they are taken from the arrays that a run is given."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

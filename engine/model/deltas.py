@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, Index
+from netloupe.engine.arrays import Array, Index, bits_differ
 from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import Box, indexed_shape, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import PatchedTensor, Tensor
@@ -31,7 +31,7 @@ class Delta:
         new[places[~fresh]] = self.new[~fresh]
         pairs = (earlier.positions, self.positions), (new, self.new), (earlier.old, self.old)
         positions, new, old = (np.insert(known, places[fresh], added[fresh]) for known, added in pairs)
-        differs = _bits(new) != _bits(old)
+        differs = bits_differ(new, old)
         return Delta(positions[differs], new[differs], old[differs])
 
 
@@ -41,13 +41,13 @@ def delta(new: Tensor, old: Tensor, control: Control | None = None) -> Delta | N
         return None
     control, room = control or Control(), most_cells(new)
     found = [(np.empty(0, np.int64), np.empty(0, new.dtype), np.empty(0, new.dtype))]
-    if boxes := _suspects(new, old):
+    if boxes := _boxes_that_may_differ(new, old):
         new, old = new.sliceable(), old.sliceable()
     with new.held_open(), old.held_open():
         for box in boxes:
             control.check()
             ours, theirs = (np.ascontiguousarray(each.read(slices(box))).reshape(-1) for each in (new, old))
-            places = np.flatnonzero(_bits(ours) != _bits(theirs))
+            places = np.flatnonzero(bits_differ(ours, theirs))
             if (room := room - places.size) < 0:
                 return None
             if places.size:
@@ -73,13 +73,7 @@ def patched(old: Tensor, positions: Array, values: Array) -> Tensor:
     return PatchedTensor(old.shape, old.dtype, old, np.unravel_index(positions, old.shape), values)
 
 
-def _bits(flat: Array) -> Array:
-    if flat.dtype.kind in "OU":
-        return flat
-    return flat.view(f"u{flat.itemsize}" if flat.itemsize in (1, 2, 4, 8) else f"V{flat.itemsize}")
-
-
-def _suspects(new: Tensor, old: Tensor) -> list[Box]:
+def _boxes_that_may_differ(new: Tensor, old: Tensor) -> list[Box]:
     """Two forms of one tensor can differ only where just one of them is patched."""
     shape, between = new.shape, list[PatchedTensor]()
     blocks = pieces(whole(shape), BLOCK)

@@ -1,4 +1,4 @@
-"""Does what the user gave fit where it is meant to go? If not, say why."""
+"""Converting and broadcasting the user's values for a tensor, with an error that says why they do not fit."""
 
 import copy
 import difflib
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netloupe.engine.arrays import Array, DType, Index, is_float, is_number, limits, read_only, shape_text
+from netloupe.engine.arrays import Array, DType, Index, bits_differ, is_float, is_number, limits, read_only, shape_text
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.boxes import box_of, indexed_shape, sides
 from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
@@ -74,8 +74,7 @@ def rewritten(name: str, tensor: Tensor, values: ArrayLike, index: Index = ..., 
         raise EditError(f"Tensor '{name}': {error}.") from error
     array = fitted(name, values, shape, tensor.dtype)
     if old is not None and is_number(tensor.dtype):
-        new, bits = np.broadcast_to(array, shape), f"u{array.itemsize}"
-        differs = new.view(bits) != old.view(bits)
+        differs = bits_differ(new := np.broadcast_to(array, shape), old)
         if not (count := np.count_nonzero(differs)):
             return tensor
         if count * FEW <= differs.size and (box := box_of(index, tensor.shape)):

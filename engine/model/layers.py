@@ -1,4 +1,4 @@
-"""The layer that a weight belongs to, where an exporter has given it a name that does not say."""
+"""The layer of a weight whose exporter has given it a name such as `onnx::MatMul_787`."""
 
 from collections.abc import Collection, Mapping
 

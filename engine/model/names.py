@@ -1,4 +1,4 @@
-"""Names in order, among which one is found at once however many there are."""
+"""An ordered collection of names with constant-time lookup."""
 
 from functools import cached_property
 from typing import Any

@@ -1,4 +1,4 @@
-"""Which nodes only serve others, and which module each of the rest lies in, guessed if the file does not say."""
+"""The module that each node belongs to, guessed if the file does not say, and the nodes that only compute constants."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The two traits that it takes to open and draw a graph. The registry, which loads Numba, takes them from here."""
+"""The two operator traits that opening and drawing a graph need. The registry would load Numba."""
 
 from typing import Any
 

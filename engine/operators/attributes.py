@@ -1,4 +1,4 @@
-"""Small readings of attributes, many of which became inputs in some opset and may come as either."""
+"""Reading attributes. Many became inputs in some opset, and may come as either."""
 
 from collections.abc import Collection, Sequence
 

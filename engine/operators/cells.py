@@ -14,6 +14,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import current_control
 from netloupe.engine.kernels import recurrence as kinds
 from netloupe.engine.operators.linear import product, right_gradient
+from netloupe.engine.probabilities import sigmoid
 
 
 class _Function(NamedTuple):
@@ -25,12 +26,8 @@ class _Function(NamedTuple):
     """From the argument and the value."""
 
 
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
-
-
 FUNCTIONS = {
-    "sigmoid": _Function(kinds.SIGMOID, (), lambda x, a, b: _sigmoid(x), lambda x, y, a, b: y * (1 - y)),
+    "sigmoid": _Function(kinds.SIGMOID, (), lambda x, a, b: sigmoid(x), lambda x, y, a, b: y * (1 - y)),
     "tanh": _Function(kinds.TANH, (), lambda x, a, b: np.tanh(x), lambda x, y, a, b: 1 - y * y),
     "relu": _Function(kinds.RELU, (), lambda x, a, b: np.maximum(x, 0), lambda x, y, a, b: x > 0),
     "affine": _Function(kinds.AFFINE, (None, None), lambda x, a, b: a * x + b, lambda x, y, a, b: a),
@@ -56,7 +53,7 @@ FUNCTIONS = {
         lambda x, y, a, b: np.where(x > 0, 1, y + a),
     ),
     "softsign": _Function(kinds.SOFTSIGN, (), lambda x, a, b: x / (1 + abs(x)), lambda x, y, a, b: (1 + abs(x)) ** -2),
-    "softplus": _Function(kinds.SOFTPLUS, (), lambda x, a, b: np.logaddexp(x, 0), lambda x, y, a, b: _sigmoid(x)),
+    "softplus": _Function(kinds.SOFTPLUS, (), lambda x, a, b: np.logaddexp(x, 0), lambda x, y, a, b: sigmoid(x)),
 }
 
 

@@ -1,4 +1,4 @@
-"""What detectors do with boxes."""
+"""NonMaxSuppression and RoiAlign."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What only differentiation notices."""
+"""StopGradient, which only the backward pass notices."""
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.operators.registry import OWN_DOMAIN, operator

@@ -1,4 +1,4 @@
-"""Tables that are made from a few numbers."""
+"""OneHot and AffineGrid."""
 
 import numpy as np
 

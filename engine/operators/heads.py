@@ -1,4 +1,4 @@
-"""An attention's heads, and operators of our own for the parts of a fused attention that only a run can tell."""
+"""Splitting and joining attention heads, and the operators for a fused attention's padding mask and key-value cache."""
 
 import numpy as np
 

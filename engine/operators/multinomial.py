@@ -1,4 +1,4 @@
-"""Random draws."""
+"""Drawing classes at random from their logits."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Nodes that onnx.reference misreads, put in words that it reads rightly."""
+"""Rewrites of the nodes that onnx.reference gets wrong, into equivalent ones that it gets right."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

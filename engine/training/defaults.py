@@ -1,4 +1,4 @@
-"""The loss and the activation that a data set calls for."""
+"""The default loss and activation for each output, inferred from the training data."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_number
+from netloupe.engine.model.declaring import types_of
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.probabilities import activation_for
@@ -76,5 +77,4 @@ class Defaults:
 
     @cached_property
     def _types(self) -> Mapping[str, ValueType]:
-        fed = {name: ValueType(array.dtype, array.shape) for name, array in self._inputs.items()}
-        return infer_types(self._model, fed)
+        return infer_types(self._model, types_of(self._inputs))

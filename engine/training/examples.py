@@ -1,4 +1,4 @@
-"""What a model is trained on."""
+"""Training data: the `Examples` protocol, arrays in memory, and where a project can read them again."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
+from netloupe.engine.model.caching import weakly_cached
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.keys import Key
 from netloupe.engine.running.run import Run
@@ -44,14 +44,10 @@ class AttentionLayer:
         return weights
 
 
+@weakly_cached
 def attention_layers(graph: Graph) -> Sequence[AttentionLayer]:
     """In running order."""
-    if graph not in _LAYERS:
-        _LAYERS[graph] = tuple(_layers(graph))
-    return _LAYERS[graph]
-
-
-_LAYERS: WeakKeyDictionary[Graph, Sequence[AttentionLayer]] = WeakKeyDictionary()
+    return tuple(_layers(graph))
 
 
 def _layers(graph: Graph) -> Iterator[AttentionLayer]:

@@ -1,4 +1,4 @@
-"""Places along a range of values, however wide, narrow or tiny it is."""
+"""Mapping values to fractions of a range and back, safely for huge and tiny ranges."""
 
 import math
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""All that takes a pass over a whole tensor: statistics, a histogram, the channels, and where the extremes lie."""
+"""The summaries that need a pass over a whole tensor: statistics, a histogram, the channels, and the extremes."""
 
 import math
 from collections.abc import Mapping
@@ -11,8 +11,8 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.model.boxes import Box, slices, whole
 from netloupe.engine.model.statistics import SAFE_EXPONENT, Statistics, histogram, statistics
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.viewing.attention_masks import Mask
 from netloupe.engine.viewing.axes import Position
-from netloupe.engine.viewing.masks import Mask
 from netloupe.engine.viewing.planes import blocks, is_drawable, real
 
 BINS = 80

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from netloupe.engine.editing import Formula, Operation
-from netloupe.engine.editing.structure import Structural
+from netloupe.engine.editing.whole_tensors import WholeTensorOperation
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.state import requests
@@ -54,8 +54,11 @@ def menu(context: Context) -> Menu:
             enabled=lambda: document.model and context.workbench.inspector.edited_weight,
             tip="A block from a spreadsheet, from the selected cell on (Ctrl+V in the inspector)",
         ),
-        Menu("Change the values", [operation(kind) for kind in requests.ON_OFFER if not issubclass(kind, Structural)]),
-        *(operation(kind) for kind in requests.ON_OFFER if issubclass(kind, Structural)),
+        Menu(
+            "Change the values",
+            [operation(kind) for kind in requests.ON_OFFER if not issubclass(kind, WholeTensorOperation)],
+        ),
+        *(operation(kind) for kind in requests.ON_OFFER if issubclass(kind, WholeTensorOperation)),
         None,
         Command(
             "take-snapshot", "Take a snapshot…", take_snapshot, icon="camera-outline", enabled=lambda: document.model

@@ -15,7 +15,7 @@ from netloupe.gui.widgets.controls import Paragraph, button, checkbox, choice, c
 from netloupe.gui.widgets.wording import counted
 from netloupe.io import DataLoss
 from netloupe.io.cutting import Part, save_part, smallest_part
-from netloupe.io.cutting.telling import after_replacing, summary
+from netloupe.io.cutting.wording import after_replacing, summary
 from netloupe.io.cutting.writing import check_destination
 from netloupe.io.inputs.feeds import MissingInput
 

@@ -11,7 +11,7 @@ from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.editing import Create, Operation, Rename, matching
 from netloupe.engine.editing.preview import Preview, output_changes
 from netloupe.engine.editing.selections import no_match, sharing
-from netloupe.engine.editing.structure import Structural
+from netloupe.engine.editing.whole_tensors import WholeTensorOperation
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.editing.options import Options, add_row, form
 from netloupe.gui.editing.outcome import Outcome, outputs_text
@@ -88,7 +88,7 @@ class OperationDialog(FormDialog):
         kind = self.options.kind
         self.title.setText(kind.title)
         self.about.setText(kind.__doc__ or "")
-        self.index.setEnabled(not issubclass(kind, Structural))
+        self.index.setEnabled(not issubclass(kind, WholeTensorOperation))
         hint = "a name, or a pattern such as *.weight"
         self.tensors.setPlaceholderText("the new tensor's name" if kind is Create else hint)
         self._preview()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, Graph, Node
-from netloupe.engine.model.finding import find_nodes, related
+from netloupe.engine.model.search import find_nodes, related
 from netloupe.gui.graph_layout.charts import chart_of
 from netloupe.gui.graph_layout.colourings import Evidence, heat_of
 from netloupe.gui.graph_layout.marks import Marks, changes_by_box, costs_of

@@ -10,7 +10,7 @@ from netloupe.engine.editing import Cast, Formula, Operation
 from netloupe.engine.editing.operations import Block
 from netloupe.engine.editing.pasting import pasted
 from netloupe.engine.editing.statements import parse_operation
-from netloupe.engine.editing.structure import Structural
+from netloupe.engine.editing.whole_tensors import WholeTensorOperation
 from netloupe.engine.model.boxes import Box
 from netloupe.engine.surgery.applying import Surgery, apply_together, held_size
 from netloupe.engine.viewing.axes import Axes
@@ -20,7 +20,8 @@ from netloupe.io.replaying import Replay
 from netloupe.io.tables import pasted_table
 
 ON_OFFER: list[type[Operation]] = sorted(
-    (Formula, *(kind for kind in OPERATIONS if kind is not Block)), key=lambda kind: issubclass(kind, Structural)
+    (Formula, *(kind for kind in OPERATIONS if kind is not Block)),
+    key=lambda kind: issubclass(kind, WholeTensorOperation),
 )
 
 
@@ -30,7 +31,7 @@ def command_of(kind: type[Operation]) -> str:
 
 def is_offered(kind: type[Operation], graph: Graph | None) -> bool:
     """Beside a graph, Cast stays on offer in order to say what to do instead."""
-    return graph is None or kind is Cast or not issubclass(kind, Structural)
+    return graph is None or kind is Cast or not issubclass(kind, WholeTensorOperation)
 
 
 def apply(workspace: Workspace, make: Callable[[], Edit | Restore]) -> None:

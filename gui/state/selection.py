@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Graph, Key, Node, Phase
-from netloupe.engine.model.finding import related
 from netloupe.engine.model.outline import Group
+from netloupe.engine.model.search import related
 from netloupe.engine.running.steps import Step
 
 

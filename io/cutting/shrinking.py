@@ -31,7 +31,9 @@ def smallest_part(found: Comparison, reference: Reference, control: Control | No
     )
 
 
-def shows(part: Part, found: Comparison, reference: Reference, control: Control, tolerance: float) -> Part | None:
+def shows_divergence(
+    part: Part, found: Comparison, reference: Reference, control: Control, tolerance: float
+) -> Part | None:
     """For a reference that `runs_parts`: the part with the reference's outputs, if the two differ on it."""
     run = Session(part.model, precision=_precision(found, part)).start(part.inputs or {})
     criteria = (
@@ -46,7 +48,7 @@ def shows(part: Part, found: Comparison, reference: Reference, control: Control,
     if not any(each.differs for each in pairs.values()):
         return None
     outputs = {name: result.b.value(pair.b, control) for name, pair in pairs.items()}
-    return _told(replace(part, outputs=outputs), max(each.error for each in pairs.values()), found)
+    return _with_note(replace(part, outputs=outputs), max(each.error for each in pairs.values()), found)
 
 
 class _Search:
@@ -62,7 +64,7 @@ class _Search:
         self._tolerance = min(self._found.tolerance, pair.error / 2)
         if not self._reference.runs_parts:
             nodes = self._before(pair.a)
-            return self._first(len(nodes), lambda count: self._against_values(nodes[-count:], pair))
+            return self._fewest(len(nodes), lambda count: self._against_values(nodes[-count:], pair))
         # Where only the outputs differ, the reference's optimisations do it, and nothing says where.
         is_located = pair is self._found.first_divergence and self._found.has_inner_values
         return self._shrunk(pair.a if is_located else self._earliest_end(self._before(pair.a)))
@@ -86,7 +88,7 @@ class _Search:
 
     def _shrunk(self, end: str) -> Part | None:
         nodes = self._before(end)
-        if not (part := self._first(len(nodes), lambda count: self._rerun(nodes[-count:], end))):
+        if not (part := self._fewest(len(nodes), lambda count: self._rerun(nodes[-count:], end))):
             return None
         # A stretch of the running order may hold branches that play no part.
         for node in part.working_nodes[:-1][:MOST_TRIED_SINGLY]:
@@ -94,7 +96,7 @@ class _Search:
                 part = self._rerun([each for each in kept if each is not node], end) or part
         return part
 
-    def _first(self, most: int, attempt: Callable[[int], Part | None]) -> Part | None:
+    def _fewest(self, most: int, attempt: Callable[[int], Part | None]) -> Part | None:
         """With the fewest nodes that it takes. Small numbers, which are quick and likely, are tried first."""
         low, high, best = 1, 1, None
         while low <= most and not (best := attempt(high)):
@@ -118,7 +120,7 @@ class _Search:
         part = self._fed(nodes, end, self._ours)
         result = self._ours(end)
         part = replace(part.with_outputs({end: result}), outputs=None)
-        return shows(part, self._found, self._reference, self._control, self._tolerance)
+        return shows_divergence(part, self._found, self._reference, self._control, self._tolerance)
 
     def _against_values(self, nodes: Sequence[Node], pair: Pair) -> Part | None:
         found, chosen, pending = self._found, set(nodes), list(nodes)
@@ -146,7 +148,7 @@ class _Search:
         if error and not error.faults and error.relative <= self._tolerance:
             return None
         part = replace(part.with_outputs({pair.a: result}), outputs={pair.a: expected})
-        return _told(part, error.relative if error else np.inf, found)
+        return _with_note(part, error.relative if error else np.inf, found)
 
 
 def _precision(found: Comparison, part: Part) -> Precision:
@@ -154,6 +156,6 @@ def _precision(found: Comparison, part: Part) -> Precision:
     return Precision(whole.default, {name: each for name, each in whole.nodes.items() if name in part.graph.all_nodes})
 
 
-def _told(part: Part, error: float, found: Comparison) -> Part:
+def _with_note(part: Part, error: float, found: Comparison) -> Part:
     how = f"is off by {error:.2%} of its magnitude" if np.isfinite(error) else "differs in its shape, or in NaN or Inf"
     return replace(part, notes=(f"Its result {how}. The saved outputs are those of {found.b.title}.",))

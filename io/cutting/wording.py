@@ -3,7 +3,7 @@
 from netloupe.engine import Comparison, Control
 from netloupe.engine.memory import size_text
 from netloupe.io.comparing.references import Reference
-from netloupe.io.cutting.shrinking import shows
+from netloupe.io.cutting.shrinking import shows_divergence
 from netloupe.io.cutting.writing import SavedPart
 
 MOST_OPERATORS = 6
@@ -22,6 +22,6 @@ def after_replacing(saved: SavedPart, found: Comparison, reference: Reference, c
     """Whether a divergence has outlived the weights and inputs that it was found with."""
     if not reference.runs_parts:
         return f"{found.b.title} cannot be given other weights, so the saved outputs are the part's own."
-    if saved.part.outputs is not None and shows(saved.part, found, reference, control, found.tolerance):
+    if saved.part.outputs is not None and shows_divergence(saved.part, found, reference, control, found.tolerance):
         return "With made-up weights and inputs it still shows the divergence. The saved outputs are Netloupe's."
     return "With made-up weights and inputs it no longer shows the divergence."

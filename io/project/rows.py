@@ -11,7 +11,7 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType
-from netloupe.engine.model.boxes import Box, gathered
+from netloupe.engine.model.boxes import Box, read_box
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import checked_shape
 from netloupe.io.errors import FETCH_AGAIN, FormatError, SourceChanged, about
@@ -160,7 +160,7 @@ class RowTensor(Tensor):
     def _part(self, box: Box) -> Array:
         with self.held_open():
             fetch = partial(self.database.read_data, (self.table, self.key), self._select("rowid"))
-            return gathered(fetch, self.shape, self.dtype, box)
+            return read_box(fetch, self.shape, self.dtype, box)
 
     def _select(self, column: str) -> Any:
         statement = (

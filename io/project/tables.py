@@ -16,7 +16,7 @@ import numpy as np
 
 from netloupe.engine import Control, SavedRun, Tensor
 from netloupe.engine.arrays import Array
-from netloupe.engine.model.boxes import Box, gathered
+from netloupe.engine.model.boxes import Box, read_box
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.databases import Item
 from netloupe.io.binary.dtypes import DTYPES
@@ -134,7 +134,7 @@ class ChunkedTensor(Tensor):
         with about(self.database.path), self.held_open():
             if starts[-1] != self.length or [position for *_, position in chunks] != list(range(len(chunks))):
                 raise damaged("netloupe_chunks")
-            return gathered(fetch, self.shape, self.dtype, box)
+            return read_box(fetch, self.shape, self.dtype, box)
 
     def _decode(self) -> Array:
         data = bytearray()

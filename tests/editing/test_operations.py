@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from netloupe.engine import ArrayTensor, Control, Edit, EditError, Model, Restore, Tensor
 from netloupe.engine.editing import Noise, Rename, Scale, parse_edit
-from netloupe.engine.editing.preview import Preview, Tally
+from netloupe.engine.editing.preview import ChangeCounts, Preview
 from netloupe.engine.model.boxes import sides
 from netloupe.io import load, save
 from netloupe.io.editing import OPERATIONS, edit
@@ -213,4 +213,4 @@ def test_an_operation_on_an_odd_tensor_is_previewed_truly_or_refused(kind):
             made.apply(model)
             for name, tensor in model.tensors.items():
                 assert tensor.read().tobytes() == preview.tensors[name].read().tobytes()
-                assert Tally.of(model.saved.tensors[name], tensor).changed == preview.changed
+                assert ChangeCounts.of(model.saved.tensors[name], tensor).changed == preview.changed

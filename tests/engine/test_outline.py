@@ -7,10 +7,10 @@ import onnx
 import pytest
 
 from netloupe.engine import Graph, Node, ValueType
-from netloupe.engine.model.finding import find_nodes, related
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.model.layers import layers_of
 from netloupe.engine.model.outline import READABLE, outline_of
+from netloupe.engine.model.search import find_nodes, related
 from netloupe.io import load
 
 

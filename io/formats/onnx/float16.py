@@ -12,6 +12,7 @@ from netloupe.engine.operators.protos import schema_of
 from netloupe.engine.repairing.forms import only_moves
 from netloupe.engine.running.program import graph_of
 from netloupe.io.formats.onnx.contrib import DOMAIN, attention, fused, rotary
+from netloupe.io.formats.onnx.protos import subgraphs
 from netloupe.io.formats.onnx.scopes import node_names
 from netloupe.io.formats.onnx.skeletons import model_of
 from netloupe.io.formats.onnx.writing import SMALL_TENSOR
@@ -24,7 +25,7 @@ STATISTICS = ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 """Their second and third results are float32 whatever they are given."""
 
 
-def halved(model: Model, skeleton: ModelProto) -> Model:
+def to_float16(model: Model, skeleton: ModelProto) -> Model:
     """`model` is that of the skeleton. A float16 value has a new name, so that the old one is always float32."""
     graph, proto, tensors = graph_of(model), deepcopy(skeleton), dict(model.tensors)
     floats = {name for name, kind in infer_types(model).items() if kind.dtype == np.float32}
@@ -66,7 +67,7 @@ def halved(model: Model, skeleton: ModelProto) -> Model:
     for each in reversed(nodes):
         if not needed.isdisjoint(each.output):
             kept.append(each)
-            needed.update(each.input, graph.by_name[each.name].reads if _has_bodies(each) else ())
+            needed.update(each.input, graph.by_name[each.name].reads if subgraphs(each) else ())
     del proto.graph.node[:], proto.graph.value_info[:]
     proto.graph.node.extend(reversed(kept))
     for field in (proto.graph.initializer, proto.graph.input):
@@ -81,7 +82,7 @@ def _places(proto: NodeProto, node: Node, floats: Collection[str]) -> tuple[list
     taken, given = ([at for at, name in enumerate(each) if name in floats] for each in (node.inputs, node.outputs))
     if proto.domain == DOMAIN and proto.op_type in FUSED:
         return taken, [at for at in given if proto.op_type not in STATISTICS or at not in (1, 2)]
-    is_plain = [each.op for each in node.lowering] == [node.op] and not _has_bodies(proto) and node.op != "Cast"
+    is_plain = [each.op for each in node.lowering] == [node.op] and not subgraphs(proto) and node.op != "Cast"
     if not (is_plain and taken and (schema := schema_of(node.lowering[0]))):
         return [], []
     allowed = {each.type_param_str for each in schema.type_constraints if "tensor(float16)" in each.allowed_type_strs}
@@ -96,10 +97,6 @@ def _places(proto: NodeProto, node: Node, floats: Collection[str]) -> tuple[list
         [at for at, kind in enumerate(inputs) if kind == first and node.inputs[at]],
         [at for at, kind in enumerate(outputs) if kind == first and node.outputs[at]],
     )
-
-
-def _has_bodies(node: NodeProto) -> bool:
-    return any(each.HasField("g") or each.graphs for each in node.attribute)
 
 
 def _stored_as(producers: Mapping[str, Node], name: str) -> str:

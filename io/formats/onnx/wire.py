@@ -1,4 +1,4 @@
-"""Parsing a model without its large payloads, which are then read on demand like those of a data file."""
+"""Parsing an ONNX file's protobuf without its large tensors, which are then read on demand."""
 
 from collections.abc import Callable, Iterator
 from typing import BinaryIO

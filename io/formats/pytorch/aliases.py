@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from netloupe.engine import EditError, Tensor
+from netloupe.engine.arrays import bits_differ
 from netloupe.engine.model.fitting import rewritten
 from netloupe.io.binary.archives import Member
 from netloupe.io.errors import listed
-from netloupe.io.formats.pytorch.views import StorageView, differing
+from netloupe.io.formats.pytorch.views import StorageView
 
 Tensors = Mapping[str, Tensor]
 Group = dict[str, StorageView]
@@ -63,13 +64,13 @@ def _through_storage(views: Group, edited: list[str], before: Tensors, after: Te
     laid = {name: view.laid_over(data[view.extent.start - start :][: len(view.extent)]) for name, view in views.items()}
     for name, array in laid.items():
         array[...] = before[name].read()
-    changed = {name: differing(before[name].read(), after[name].read()) for name in edited}
+    changed = {name: bits_differ(before[name].read(), after[name].read()) for name in edited}
     for name, cells in changed.items():
         laid[name][cells] = after[name].read()[cells]
-    if any((differing(laid[name], after[name].read()) & cells).any() for name, cells in changed.items()):
+    if any((bits_differ(laid[name], after[name].read()) & cells).any() for name, cells in changed.items()):
         raise EditError(
             f"Elements of {listed(edited)} share their place in the file, and this would give them different values. "
             "Edit one of them, and the others will follow."
         )
-    moved = (name for name, array in laid.items() if differing(array, after[name].read()).any())
+    moved = (name for name, array in laid.items() if bits_differ(array, after[name].read()).any())
     return {name: rewritten(name, after[name], laid[name].copy()) for name in moved}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from netloupe.engine import Tensor
+from netloupe.engine.arrays import bits_differ
 from netloupe.engine.model.boxes import slices
 from netloupe.io.binary.archives import Member
 from netloupe.io.binary.files import MappedFile
@@ -13,7 +14,7 @@ from netloupe.io.format import SaveJob
 from netloupe.io.formats.pytorch.copying import Copy, copied
 from netloupe.io.formats.pytorch.sparse import Sparse
 from netloupe.io.formats.pytorch.tensors import Quantized
-from netloupe.io.formats.pytorch.views import StorageView, blocks, differing
+from netloupe.io.formats.pytorch.views import StorageView, blocks
 
 Edit = tuple[str, StorageView, Tensor]
 """A tensor's name, where it is stored, and what is to be there."""
@@ -66,7 +67,7 @@ def _edits(job: SaveJob, stored: Mapping[str, Tensor]) -> Iterator[Edit]:
             yield name, *old.holding(name, new, job.warn)
         elif isinstance(old, Sparse):
             yield name, *old.holding(new)
-        elif differing(old.read(), new.read()).any():
+        elif bits_differ(old.read(), new.read()).any():
             raise FormatError(f"'{name}' cannot be changed in this file. Save as .sqlite or .safetensors")
 
 
@@ -75,7 +76,7 @@ def _write(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> None:
     source = view.sliceable()
     for box in blocks(view):
         part, new = view.within(box), tensor.read(slices(box))
-        if (changed := differing(source.read(slices(box)), new)).any():
+        if (changed := bits_differ(source.read(slices(box)), new)).any():
             data = bytearray(copy.read(start + part.extent.start, len(part.extent)))
             part.laid_over(data)[changed] = new[changed]
             copy.write(start + part.extent.start, data)
@@ -86,6 +87,6 @@ def _holds(copy: Copy, start: int, view: StorageView, tensor: Tensor) -> bool:
     for box in blocks(view):
         part = view.within(box)
         stored = part.laid_over(copy.read(start + part.extent.start, len(part.extent)))
-        if differing(stored, tensor.read(slices(box))).any():
+        if bits_differ(stored, tensor.read(slices(box))).any():
             return False
     return True

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine import ArrayTensor, Tensor
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, bits_differ
 from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.formats.pytorch.views import StorageView, differing
+from netloupe.io.formats.pytorch.views import StorageView
 from netloupe.io.limits import check_unpacked
 
 LAYOUTS = {"sparse_coo": 1, "sparse_csr": 2, "sparse_csc": 2, "sparse_bsr": 2, "sparse_bsc": 2}
@@ -69,7 +69,7 @@ class Sparse(Tensor):
         wanted = np.zeros_like(values)
         first = np.unique(np.stack(places), axis=1, return_index=True)[1]
         wanted[first] = after[places][first]
-        np.copyto(values, wanted, where=differing(before[places], after[places]))
+        np.copyto(values, wanted, where=bits_differ(before[places], after[places]))
         if not np.array_equal(self._dense(values), new, equal_nan=True):
             raise FormatError(f"'{self.name}' is sparse, and has no place for its edit. Save as .sqlite")
         return self.values, ArrayTensor.of(values.reshape(self.values.shape))

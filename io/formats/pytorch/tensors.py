@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine import ArrayTensor, Tensor
-from netloupe.engine.arrays import Array, DType
+from netloupe.engine.arrays import Array, DType, bits_differ
 from netloupe.io.binary.archives import Member
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import checked_shape
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.sparse import LAYOUTS, Sparse
-from netloupe.io.formats.pytorch.views import StorageView, differing, storage_view
+from netloupe.io.formats.pytorch.views import StorageView, storage_view
 
 __all__ = ["STORAGES", "Quantized", "StorageView", "element_type", "is_tensor", "rebuilt", "storage_view"]
 
@@ -64,7 +64,7 @@ class Quantized(Tensor):
         new, limits = edited.read(), np.iinfo(self.levels.dtype)
         with np.errstate(all="ignore"):
             nearest = np.rint(new.astype(np.float64) / self._spread(self.scale)) + self._spread(self.zero)
-        nearest = np.where(differing(new, self.read()), nearest, self.levels.read())
+        nearest = np.where(bits_differ(new, self.read()), nearest, self.levels.read())
         if not ((limits.min <= nearest) & (nearest <= limits.max)).all():
             raise FormatError(f"'{name}' is quantised, and its edit lies outside its range. Save as .sqlite")
         if ((nearest.astype(np.float32) - self._spread(self.zero)) * self._spread(self.scale) != new).any():

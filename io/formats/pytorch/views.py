@@ -88,12 +88,6 @@ def blocks(view: StorageView, box: Box | None = None) -> Iterator[Box]:
         yield from blocks(view, (*box[:axis], half, *box[axis + 1 :]))
 
 
-def differing(one: Array, other: Array) -> Array:
-    """Bit for bit, so that NaN equals itself and the zeros differ."""
-    bits = f"{'u' if one.itemsize <= 8 else 'V'}{one.itemsize}"
-    return np.asarray(one.view(bits) != other.view(bits))
-
-
 def storage_view(
     name: str, storage: Member, dtype: DType, offset: Any, shape: Sequence[Any], strides: Sequence[Any]
 ) -> StorageView:

@@ -1,4 +1,4 @@
-"""Finding the tensors and the plain values in what was saved, and naming each by the dotted path to it."""
+"""Finding the tensors and the plain values in an unpickled object, and naming each by its dotted path."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

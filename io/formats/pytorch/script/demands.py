@@ -1,4 +1,4 @@
-"""What operators demand of their operands. This is how the types of a file's inputs are found out."""
+"""Inferring the types of a file's inputs from what the operators that read them require."""
 
 import re
 from collections.abc import Sequence
