@@ -1,8 +1,12 @@
 """How much memory there is, in bytes: the machine's, or less in a container or under `ulimit -v`."""
 
+import ctypes
+import mmap
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 CONTAINER = Path("/sys/fs/cgroup")
 MB, GB = 10**6, 10**9
@@ -34,6 +38,21 @@ def size_text(size: float) -> str:
             return f"{size:.{1 if size < 9.95 and unit != 'B' else 0}f} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
+
+
+def anonymous_map(size: int) -> mmap.mmap:
+    """Private, so that a fork does not share it. Windows has no fork, and would commit a private map twice."""
+    return mmap.mmap(-1, size, access=mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY)
+
+
+def give_back(memory: mmap.mmap, start: int, length: int) -> None:
+    """These pages stop counting as the process's memory. A file's are read again, and others lose their contents."""
+    if sys.platform == "win32":
+        # Unlocking pages that are not locked takes them out of the working set.
+        pages = np.frombuffer(memory, np.uint8)[start : start + length]
+        ctypes.windll.kernel32.VirtualUnlock(ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(pages.size))
+    else:
+        memory.madvise(mmap.MADV_DONTNEED, start, length)
 
 
 def address_limit() -> int | None:

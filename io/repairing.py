@@ -1,6 +1,5 @@
 """Repairing a quantised or float16 model: from the two models and some samples to the file with layers restored."""
 
-import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +23,7 @@ from netloupe.io.loading import load
 from netloupe.io.saving import save
 from netloupe.io.saving.overwriting import files_read
 from netloupe.io.staging import Staging
+from netloupe.io.staging.system import check_writable
 
 Inputs = Mapping[str, ArrayLike]
 
@@ -121,7 +121,7 @@ def check_destination(path: Path, models: Sequence[Model], inputs: Iterable[Path
     read = [*inputs, *(file for each in models for file in files_read(each))]
     with about(path):
         Staging(inputs=read, overwrite=overwrite).prepare(path)
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        check_writable(path.resolve().parent)
 
 
 def _samples(inputs: Inputs | Sequence[Inputs] | Samples) -> Samples:

@@ -6,6 +6,7 @@ It comes back by itself when the last view of its array is gone: results can be 
 import bisect
 import math
 import mmap
+import sys
 import threading
 import weakref
 from collections import deque
@@ -18,13 +19,13 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, DType, memory_order
-from netloupe.engine.memory import address_limit, available_memory, free_text, size_text
+from netloupe.engine.memory import address_limit, anonymous_map, available_memory, free_text, give_back, size_text
 
 ALIGNMENT = 64
 SMALLEST_POOLED = 1 << 16
 SMALLEST_CHECKED = 1 << 24
-ARENA = 1 << 30
-"""Only the pages that have been written to take memory."""
+ARENA = 1 << (28 if sys.platform == "win32" else 30)
+"""Only the pages that have been written to take memory. But Windows counts them all against its commit limit."""
 
 
 class Pool:
@@ -77,8 +78,7 @@ class Pool:
             for arena, start, end in self._free:
                 if end == len(self._arenas[arena]):
                     self._touched[arena] = start
-                if hasattr(mmap, "MADV_DONTNEED"):
-                    self._arenas[arena].madvise(mmap.MADV_DONTNEED, start, end - start)
+                give_back(self._arenas[arena], start, end - start)
         finally:
             self._lock.release()
 
@@ -104,7 +104,7 @@ class Pool:
             _afford(roomy := max(room, SMALLEST_CHECKED))
         for size in (roomy, room):
             with suppress(OSError, OverflowError):
-                memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+                memory = anonymous_map(size)
                 break
         else:
             raise MemoryError(f"there is not enough memory for a value of {room / 1e9:.1f} GB")

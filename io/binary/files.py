@@ -4,6 +4,7 @@ import math
 import mmap
 import os
 import struct
+import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array, DType, Index, read_only
-from netloupe.engine.memory import MB
+from netloupe.engine.memory import MB, give_back
 from netloupe.engine.model.graph import MAX_RANK
+from netloupe.io.binary import windows
 from netloupe.io.binary.databases import SIGNATURE, is_database
 from netloupe.io.binary.stamps import BLOCK, OpenFile, checksums_of, status_of
 from netloupe.io.errors import FETCH_AGAIN, FormatError, SourceChanged, about
@@ -46,9 +48,14 @@ def head_of(path: Path) -> bytes:
     return head
 
 
+def is_local(name: str) -> bool:
+    """Whether a name from a file may be looked up. Windows would log on to the server of a network path."""
+    return "\0" not in name and not Path(name).drive
+
+
 def side_file(model: Path, name: str) -> Path:
     """A file that a model refers to. It must lie in the model's folder, also when links are followed."""
-    if "\0" not in name:
+    if is_local(name):
         path = model.parent / name
         # Download caches link both files into one store, so the folder that the model really lies in counts too.
         if any(path.resolve().is_relative_to(folder) for folder in (model.parent.resolve(), model.resolve().parent)):
@@ -71,11 +78,16 @@ def raw_bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
+def _open_renamable(path: str, flags: int) -> int:
+    """Python's own way of opening keeps Windows from renaming the file."""
+    return windows.create_file(path, windows.READ) if sys.platform == "win32" else os.open(path, flags)
+
+
 class MappedFile(OpenFile):
     """A file mapped read-only. It stays readable after a save has put another file in its place."""
 
     def __init__(self, path: Path) -> None:
-        with about(path), path.open("rb") as file:
+        with about(path), open(path, "rb", opener=_open_renamable) as file:
             super().__init__(path)
             if os.fstat(file.fileno()).st_size < SMALLEST_MAPPED:
                 self._bytes: bytes | mmap.mmap = file.read()
@@ -105,12 +117,12 @@ class MappedFile(OpenFile):
         if isinstance(self._bytes, bytes):
             return memoryview(self._bytes)[offset : offset + length]
         self._check_intact(offset, length)
-        if length < SMALLEST_RELEASE or not hasattr(mmap, "MADV_DONTNEED"):
+        if length < SMALLEST_RELEASE:
             return memoryview(self._bytes)[offset : offset + length]
         # Mapped pages count as the process's memory, so they are given back once nothing refers to these bytes.
         owner = np.frombuffer(self._bytes, np.uint8, length, offset)
         start = max(0, offset - offset % FAULT_AROUND - FAULT_AROUND)
-        weakref.finalize(owner, self._bytes.madvise, mmap.MADV_DONTNEED, start, offset + length + FAULT_AROUND - start)
+        weakref.finalize(owner, give_back, self._bytes, start, offset + length + FAULT_AROUND - start)
         return owner.data
 
     def _check_intact(self, offset: int, length: int) -> None:

@@ -1,6 +1,9 @@
 """Telling whether another program has changed a file, and which parts of it, or has only touched it."""
 
+import gc
 import sqlite3
+import threading
+import weakref
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -84,6 +87,30 @@ class OpenFile:
         """With these, what another program has left alone stays readable."""
         if (files := _collected.get()) is not None:
             files.append(self)
+
+    def let_go(self) -> None:
+        """Stop keeping Windows from renaming the file, yet go on giving its values."""
+
+    def note_holding(self) -> None:
+        """`let_go` must be called before the file is replaced."""
+        with _noting:
+            _holders.add(self)
+
+
+_holders, _noting = weakref.WeakSet[OpenFile](), threading.Lock()
+
+
+def let_go_of(target: Path) -> None:
+    def holders() -> list[OpenFile]:
+        with _noting:
+            return [each for each in _holders if each.target == target]
+
+    if holders():
+        gc.collect()  # Letting go takes a copy, which garbage does not need.
+    for each in holders():
+        each.let_go()
+        with _noting:
+            _holders.discard(each)
 
 
 _collected: ContextVar[list[OpenFile] | None] = ContextVar("collected", default=None)

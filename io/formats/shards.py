@@ -9,7 +9,7 @@ from typing import Any
 from netloupe.engine import Tensor
 from netloupe.engine.memory import size_text
 from netloupe.engine.model.graph import GraphSource
-from netloupe.io.binary.files import side_file
+from netloupe.io.binary.files import is_local, side_file
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.format import Contents, Format, SaveJob
@@ -69,7 +69,7 @@ class ShardIndex(Format):
         )
 
     def _shard(self, index: Path, place: str) -> tuple[Format, Contents]:
-        if "\0" not in place and (index.parent / place).resolve().is_relative_to(index.parent.resolve()):
+        if is_local(place) and (index.parent / place).resolve().is_relative_to(index.parent.resolve()):
             recover(index.parent / place)  # A save that left the index as it was keeps its plan beside the shards.
         with about(path := side_file(index, place)):
             probe = Probe(path)

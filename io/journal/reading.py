@@ -22,6 +22,7 @@ from netloupe.io.journal.basis import sizes_and_times
 from netloupe.io.journal.writing import FIRST_VERSION, INDEX, VERSION, Entry, checksum
 from netloupe.io.loading import load
 from netloupe.io.loading.keys import NoSuchKey
+from netloupe.io.staging.recovery import recover
 
 
 class Recovered:
@@ -35,6 +36,8 @@ class Recovered:
         self.written, self.labels = datetime.fromisoformat(index["written"]), list(map(str, index["labels"]))
         self.whole = [name for name, entry in index["tensors"].items() if "whole" in entry]
         """The tensors that need nothing from the saved file."""
+        for each in index["stamps"]:
+            recover(Path(each))  # The crash may have come in the middle of a save.
         now = dict(zip(index["stamps"], sizes_and_times(map(Path, index["stamps"])).values(), strict=True))
         self.missing = [Path(path) for path, stamp in now.items() if stamp is None]
         self.changed = [Path(path) for path, stamp in now.items() if stamp and stamp != index["stamps"][path]]

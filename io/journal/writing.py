@@ -30,6 +30,7 @@ from netloupe.io.binary.files import raw_bytes
 from netloupe.io.errors import about
 from netloupe.io.journal.basis import Basis
 from netloupe.io.staging import Staging
+from netloupe.io.staging.system import remove
 
 FOLDER_VARIABLE, INDEX = "NETLOUPE_DATA_DIR", "index.json"
 FIRST_VERSION, VERSION = 1, 2
@@ -114,7 +115,7 @@ class Journal:
                     "settings": {topic: data for topic, data in basis.model.settings.items() if topic in RESUMED},
                 }
             with Staging() as staging:
-                staging.file(self._folder / INDEX).write_text(json.dumps(index))
+                staging.file(self._folder / INDEX).write_text(json.dumps(index), "ascii")
             self._keep_only({name for each in entries for name in _files(each)})
 
     def _describe(self, tensor: Tensor, like: tuple[str, Tensor] | None, control: Control) -> Entry:
@@ -147,7 +148,7 @@ class Journal:
         self._entries = WeakKeyDictionary({key: each for key, each in self._entries.items() if _files(each) <= files})
         for path in self._folder.iterdir():
             if path.name != INDEX and path.name not in files:
-                path.unlink()
+                remove(path)
 
 
 def _files(entry: Entry) -> set[str]:

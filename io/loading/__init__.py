@@ -26,7 +26,7 @@ from netloupe.io.loading.binding import AdaptedTensor, binding_notes, bound, che
 from netloupe.io.loading.keys import NoSuchKey, is_under, keys_in, split_key, under_key
 from netloupe.io.loading.settings import as_opened, drop_unbound_folds
 from netloupe.io.loading.state_dicts import constants_of, found_names, untied
-from netloupe.io.staging.recovery import recover
+from netloupe.io.staging.recovery import recover, recover_missing
 
 
 @dataclass(frozen=True)
@@ -179,6 +179,7 @@ def read_source(path: Path, *, as_tensors: bool = False) -> SourceFile:
     """`as_tensors` takes a checkpoint of nnU-Net for any other of PyTorch's, with all that it holds."""
     with about(path), collecting_files() as files:
         recover(path)
+        recover_missing(path if path.is_dir() else path.parent)
         format, status = format_of(path), status_of(path.resolve())
         if as_tensors and format.has_folders and is_checkpoint(Probe(path)):
             format = format_named(PyTorch.name)

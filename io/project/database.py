@@ -84,18 +84,35 @@ class Database(OpenFile):
             self._is_shared = size_in(self.opened) >= SMALLEST_SHARED
             if self._is_shared:
                 self._readers.views.add(self)
+                weakref.finalize(self, self._connection.close)
             else:
-                copy = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
-                copy.execute("PRAGMA trusted_schema = OFF")
                 with closing(self._connection):
-                    self.copy_to(copy, Control())
-                self._connection = copy
-            weakref.finalize(self, self._connection.close)
+                    self._read_copy(":memory:")
             # Views and virtual tables are programs, and none from a file is run.
             self.tables = {
                 str(name).lower()
                 for (name,) in self.query("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
             }
+            if self._is_shared:
+                self.note_holding()
+
+    def let_go(self) -> None:
+        """SQLite forbids renaming a file that it has open. From here on this reads a nameless copy on disk."""
+        with self._readers.turn, self._lock:
+            if self not in self._readers.views:
+                return
+            self._read_copy("")
+            self._readers.views.discard(self)
+
+    def _read_copy(self, where: str) -> None:
+        copy = sqlite3.connect(where, check_same_thread=False, isolation_level=None)
+        weakref.finalize(self, copy.close)
+        copy.execute("PRAGMA trusted_schema = OFF")
+        self.copy_to(copy, Control())
+        self._follow()
+        self.close_blobs()
+        self._connection.close()
+        self._connection, self._is_shared = copy, False
 
     def _check_length(self) -> None:
         """SQLite reads the missing end of a last page as zeros, and says nothing."""

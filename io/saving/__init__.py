@@ -1,6 +1,5 @@
 """From a `Model` to its files, all or nothing."""
 
-import tempfile
 import threading
 import warnings
 import weakref
@@ -23,6 +22,7 @@ from netloupe.io.loading.settings import as_stored
 from netloupe.io.saving.overwriting import check_destination_contents, check_unlisted, files_read, other_files_read
 from netloupe.io.saving.plan import Write, format_for, planned, weights_path
 from netloupe.io.staging import Staging
+from netloupe.io.staging.system import check_writable
 
 
 @dataclass
@@ -115,7 +115,7 @@ def check_destination(
     staging = Staging(_ledger(model).stamps, inputs=[*inputs, *other_files_read(model)], overwrite=overwrite)
     with about(path):
         _checked(model, _job(model, model.revision, path, staging), weights, None)
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        check_writable(path.resolve().parent)
 
 
 def keeps_project(model: Model, path: Path, weights: Path | None = None) -> bool:

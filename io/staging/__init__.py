@@ -3,7 +3,7 @@
 import errno
 import filecmp
 import os
-import shutil
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,9 +11,18 @@ from types import TracebackType
 from typing import Self
 
 from netloupe.io.binary.databases import is_database, locked_for_replacing, roll_back
-from netloupe.io.binary.stamps import Stamp, Status, stamps_of, status_of
+from netloupe.io.binary.stamps import Stamp, Status, let_go_of, stamps_of, status_of
 from netloupe.io.errors import DataLoss, FileChanged
-from netloupe.io.staging.recovery import companion, flush, locked_folder, new_token, recover, replace_together, sweep
+from netloupe.io.staging.recovery import companion, new_token, recover, replace_together, sweep
+from netloupe.io.staging.system import (
+    check_name,
+    copy_permissions,
+    create_like,
+    flush,
+    locked_folder,
+    remove,
+    replace_unless_open,
+)
 
 
 class Staging:
@@ -51,6 +60,7 @@ class Staging:
 
     def check(self, destination: Path) -> None:
         """Refuse a destination that may not be written."""
+        check_name(destination)
         target = destination.resolve()
         if target.exists() and not target.is_file():
             raise OSError(errno.EISDIR, "this is not a file. Choose another name")
@@ -73,6 +83,7 @@ class Staging:
 
     def prepare(self, destination: Path) -> None:
         """Clear up after killed saves, and `check`."""
+        check_name(destination)
         recover(destination)
         roll_back(destination)
         sweep(destination.resolve().parent)
@@ -81,6 +92,7 @@ class Staging:
     def make_folder(self, folder: Path) -> None:
         """With those above it. They go again if they are left empty."""
         for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
+            check_name(each)
             each.mkdir()
             self._made.append(each)
 
@@ -91,8 +103,7 @@ class Staging:
             raise OSError(errno.EINVAL, "two parts of the model would go to this one file. Give each its own name")
         self.prepare(destination)
         temporary = companion(target, self._token, "tmp")
-        # Nobody may read the new contents who could not read the old.
-        temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+        create_like(target, temporary)
         self._temporaries[target] = temporary
         self.destinations.append(destination)
         return temporary
@@ -118,7 +129,7 @@ class Staging:
         finally:
             if not any(companion(target, self._token, "plan").exists() for target in self._temporaries):
                 for temporary in self._temporaries.values():
-                    temporary.unlink(missing_ok=True)
+                    remove(temporary)
             for folder in reversed(self._made):
                 with suppress(OSError):
                     folder.rmdir()
@@ -130,7 +141,9 @@ class Staging:
         for target in targets:
             flush(temporary := self._temporaries[target])
             if target.exists():
-                _copy_permissions(target, temporary)
+                copy_permissions(target, temporary)
+                if sys.platform == "win32":
+                    let_go_of(target)
         if not targets:
             return
         # Without the locks, another save could land between the last check and the rename, and be lost.
@@ -141,10 +154,8 @@ class Staging:
             for retire_journals in retirements:
                 retire_journals()
             statuses = {target: status_of(self._temporaries[target]) for target in targets}
-            if len(targets) > 1:
+            if len(targets) > 1 or not replace_unless_open(self._temporaries[targets[0]], targets[0]):
                 replace_together(targets, self._token)
-            else:
-                self._temporaries[targets[0]].replace(targets[0])
         with suppress(OSError):  # Not every file system can, and the files are in place by now.
             flush(targets[-1].parent)
         if self._stamps is not None:
@@ -153,12 +164,3 @@ class Staging:
     def _is_same(self, target: Path) -> bool:
         is_plain = target.exists() and not is_database(target)
         return is_plain and filecmp.cmp(target, self._temporaries[target], shallow=False)
-
-
-def _copy_permissions(target: Path, temporary: Path) -> None:
-    if os.name == "posix":
-        status = target.stat()
-        for owner in (-1, status.st_uid):
-            with suppress(OSError):  # Only root may give a file away.
-                os.chown(temporary, owner, status.st_gid)
-    shutil.copymode(target, temporary)

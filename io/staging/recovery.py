@@ -1,24 +1,22 @@
 """The files that a save keeps beside its destinations, and what becomes of them if it is killed."""
 
-import errno
 import json
 import os
 import re
 import secrets
 import socket
-import sys
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from netloupe.io.staging.system import LONGEST_WAIT, flush, move, remove, replace_unless_open
+
 LEFTOVER = re.compile(r"\.(?P<name>.*)\.(?P<token>(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-[0-9a-f]{8})\.(tmp|old|plan)")
 ABANDONED_SECONDS = 24 * 3600
 """For files from another machine, whose processes cannot be seen."""
-LONGEST_WAIT = 5.0
 MOST_PLAN_BYTES = 1 << 20
 
 
@@ -31,58 +29,26 @@ def companion(target: Path, token: str, kind: str) -> Path:
     return target.with_name(f"{_prefix(target)}{token}.{kind}")
 
 
-def flush(path: Path) -> None:
-    if path.is_dir() and os.name != "posix":
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def locked_folder(folder: Path) -> Iterator[None]:
-    """Other saves to this folder wait, where the system can lock one. The lock ends with its process."""
-    if sys.platform == "win32" or not os.access(folder, os.R_OK):
-        yield
-        return
-    import fcntl
-
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LONGEST_WAIT
-    try:
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise OSError(errno.EBUSY, "another program has locked its folder. Try again") from None
-                time.sleep(0.01)
-                continue
-            except OSError:
-                pass  # NFS locks only files.
-            break
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def replace_together(targets: list[Path], token: str) -> None:
     """Put several files in place. The last one decides: before it is replaced all is undone, after that finished.
 
     The others are out of the way at that moment, so that no program ever finds a new file beside an old one.
+    So is the last one for a moment, if Windows will not replace it because it is open.
     """
     *others, main = targets
     try:
         for target in targets:
             plan = companion(target, token, "plan")
-            plan.write_text(json.dumps([os.path.relpath(each, target.parent) for each in targets]))
+            plan.write_text(json.dumps([_from(target.parent, each) for each in targets]), "ascii")
             flush(plan)
         _flush_folders(targets)
         for target in filter(Path.exists, others):
-            target.replace(companion(target, token, "old"))
+            move(target, companion(target, token, "old"))
         _flush_folders(targets)
-        companion(main, token, "tmp").replace(main)
+        if not replace_unless_open(new := companion(main, token, "tmp"), main):
+            if main.exists():
+                move(main, companion(main, token, "old"))
+            move(new, main)
     except BaseException:
         _settle(targets, token)
         raise
@@ -93,7 +59,7 @@ def replace_together(targets: list[Path], token: str) -> None:
 
 
 def recover(path: Path) -> None:
-    """Finish or undo a save of several files, this among them, that was killed."""
+    """Finish or undo a save of this file, with any others, that was killed."""
     target = Path(os.path.realpath(path))
     for plan, found in _leftovers(target.parent):
         if plan == companion(target, found["token"], "plan"):
@@ -102,6 +68,16 @@ def recover(path: Path) -> None:
                 time.sleep(0.01)
             if targets := _planned(plan):
                 _settle(targets, found["token"])
+
+
+def recover_missing(folder: Path) -> None:
+    """Bring back the files that killed saves have moved out of the way. A folder's format goes by which are there."""
+    for plan, found in _leftovers(folder):
+        if plan.suffix == ".plan" and found["host"] == _host() and not psutil.pid_exists(int(found["pid"])):
+            targets = _planned(plan)
+            if not all(target.exists() for target in targets):
+                with suppress(OSError):  # It may have nothing to do with what is being opened.
+                    _settle(targets, found["token"])
 
 
 def sweep(folder: Path) -> None:
@@ -124,12 +100,19 @@ def _settle(targets: list[Path], token: str) -> None:
         _flush_folders(targets)
     for target in others:
         if (source := companion(target, token, "tmp" if decided else "old")).exists():
-            source.replace(target)
+            move(source, target)
+    if not decided and not main.exists() and (old := companion(main, token, "old")).exists():
+        move(old, main)
     with suppress(OSError):
         _flush_folders(targets)
     for kind in ("old", "plan", "tmp"):
         for target in targets:
-            companion(target, token, kind).unlink(missing_ok=True)
+            remove(companion(target, token, kind))
+
+
+def _from(folder: Path, target: Path) -> str:
+    """No relative path leads to another drive."""
+    return os.path.relpath(target, folder) if target.drive == folder.drive else str(target)
 
 
 def _planned(plan: Path) -> list[Path]:
