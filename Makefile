@@ -95,6 +95,32 @@ test-hugging-face: environment
 	$(BIN)/pytest -q tests/pytorch/test_hugging_face.py
 	$(BIN)/python benchmarks/hub_models.py
 
+# Runs the tests in Python for Windows, under Wine. To pick some: make test-windows TESTS=tests/io
+WINDOWS := build/windows
+WINDOWS_LD := x86_64-w64-mingw32-ld
+WINDOWS_SITE := $(WINDOWS)/python/Lib/site-packages
+# Wine's own C runtime lacks functions that NumPy calls. Without mscoree and mshtml, Wine offers no downloads.
+WINE := WINEPREFIX=$(abspath $(WINDOWS))/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml=' wine
+.PHONY: test-windows
+test-windows: TESTS := tests/engine tests/editing tests/io tests/cli
+test-windows: $(WINDOWS)/installed
+	$(WINE) $(WINDOWS)/python/python.exe -P -m netloupe.engine.warmup
+	QT_QPA_PLATFORM=offscreen $(WINE) $(WINDOWS)/python/python.exe -P -m pytest -q $(TESTS)
+$(WINDOWS)/python/python.exe:
+	command -v wine && command -v $(WINDOWS_LD) \
+		|| { $(APT) update -qq && $(APT) install -y -qq --no-install-recommends wine wine64 binutils-mingw-w64-x86-64; }
+	micromamba create --yes --quiet --platform win-64 --prefix $(abspath $(@D)) --channel conda-forge python=3.11
+	$(WINDOWS_LD) --shared --entry 0 -o $(@D)/bcryptprimitives.dll tests/support/bcryptprimitives.def
+	$(WINE) winecfg -v win10
+# pip reads markers for the system that it runs on, so what only Windows needs is named. Links stand for the sources.
+# Newer versions of Qt need Windows' own ICU, which Wine 8 lacks.
+$(WINDOWS)/installed: pyproject.toml | $(WINDOWS)/python/python.exe $(VENV)/installed
+	rm -rf $(WINDOWS_SITE)
+	$(BIN)/pip install --quiet --no-compile --target $(WINDOWS_SITE) --platform win_amd64 --python-version 3.11 \
+		--only-binary :all: '.[test]' colorama 'PySide6-Essentials==6.8.*'
+	for package in $(PACKAGES); do rm -r $(WINDOWS_SITE)/netloupe/$$package; ln -s $(CURDIR)/$$package $(WINDOWS_SITE)/netloupe; done
+	touch $@
+
 # Pointed at io/ itself, mypy would confuse it with Python's, so it reads the packages through links.
 lint: environment
 	$(BIN)/ruff check
