@@ -1,6 +1,8 @@
 """The commands put together, and the one place where an error becomes a message and an exit status."""
 
 import difflib
+import io
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,12 @@ class BadInput(click.ClickException):
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has a code page of 256 letters.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        # On Windows, click would expand even a quoted 'enc.*' or '$x' to the names of files and to variables.
+        return super().main(*args, **options | {"windows_expand_args": False})
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Without a command, the arguments are the window's."""
         first = args[0] if args else ""

@@ -1,7 +1,6 @@
 """Opening and saving a model, and telling the user of both."""
 
 import functools
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,10 +41,11 @@ def noted(model: "Model") -> "Model":
 def how_to_run(model: "Model") -> list[str]:
     """Lines for a bare state dict, and none for any other model."""
     from netloupe.io.loading.state_dicts import EXPORT_LINES, is_bare_state_dict
+    from netloupe.io.shell import quoted
 
     if not is_bare_state_dict(model):
         return []
-    command = f"netloupe run model.pt2 --weights {shlex.quote(str(model.path))}"
+    command = f"netloupe run model.pt2 --weights {quoted(model.path)}"
     return [
         "To make a graph, run this where the model is defined:",
         "",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 WIDEST_COLUMN = 60
+SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 STATISTICS_HEADINGS = ("min", "max", "mean", "std", "NaN", "Inf")
 
 
@@ -66,6 +67,8 @@ def with_progress(work: Callable[["Control"], Result], *, time_left: bool = Fals
         try:
             if sys.stderr.isatty() and not wait([future], timeout=0.3).done:
                 _show_bar(control, lambda: bool(wait([future], timeout=0.1).done), time_left)
+            while not wait([future], timeout=0.1).done:
+                pass  # Windows sees Ctrl+C only between waits.
             return future.result()
         finally:
             control.stop()
@@ -73,8 +76,8 @@ def with_progress(work: Callable[["Control"], Result], *, time_left: bool = Fals
 
 @contextmanager
 def interrupted_by_signals() -> Iterator[Callable[[], None]]:
-    """A time limit or a closed terminal interrupts like Ctrl+C, and only once. What this gives holds all three back."""
-    numbers = [number for name in ("SIGINT", "SIGTERM", "SIGHUP") if (number := getattr(signal, name, None))]
+    """A time limit or a closed terminal interrupts like Ctrl+C, and only once. What this gives holds them all back."""
+    numbers = [number for name in SIGNALS if (number := getattr(signal, name, None))]
     usual = {number: handler for number in numbers if (handler := signal.getsignal(number)) != signal.SIG_IGN}
     terminals = list(filter(os.isatty, (1, 2)))
 

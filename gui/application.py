@@ -64,7 +64,7 @@ def run_until_closed(window: MainWindow) -> int:
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start()
     handlers: dict[int, Callable[[int], object]] = {signal.SIGINT: lambda _: window.close()}
-    for name in ("SIGTERM", "SIGHUP"):
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             handlers[number] = functools.partial(_end_with_journal, window)
     usual = {

@@ -1,6 +1,5 @@
 """The history as a shell command or a Python script that repeats it."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from netloupe.engine.editing.base import literal
 from netloupe.engine.editing.selections import index_source
 from netloupe.engine.expressions.evaluator import MAX_LENGTH
 from netloupe.engine.model.model import Revision, Snapshot
+from netloupe.io import shell
 from netloupe.io.formats.registry import split_name
 from netloupe.io.loading import origin_of
 from netloupe.io.saving.plan import writable_formats
@@ -19,7 +19,7 @@ LONGEST_ARGUMENTS = 30_000
 
 @dataclass(frozen=True)
 class Replay:
-    """The entries up to the present one. The result goes to a new file, beside the one that was opened."""
+    """A model's edits so far, as a command or a script. It writes a new file beside the one that was opened."""
 
     file: Path
     weights: Path | None
@@ -33,6 +33,7 @@ class Replay:
 
     @classmethod
     def of(cls, model: Model, key: str | None = None) -> "Replay":
+        """The replay of this model's history."""
         origin = origin_of(model)
         file = origin.model.path if origin else Path("model.sqlite")
         stem, suffix = split_name(file)
@@ -55,17 +56,17 @@ class Replay:
         )
 
     def command(self) -> str:
-        """For a POSIX shell."""
         options = {"--weights": self.weights, "--key": self.key, "--restore": self.restored, "--out": self.out}
-        words = [f"netloupe edit {shlex.quote(str(self.file))}{' --partial' * self.partial}"]
-        words += [f"{flag} {shlex.quote(str(value))}" for flag, value in options.items() if value]
-        if 0 < sum(map(len, self.statements)) <= LONGEST_ARGUMENTS:
-            words[-1:-1] = [f"--set {shlex.quote(each)}" for each in self.statements]
-        else:  # Each statement is one line that starts with a quote, so none can end the document.
-            words.append("\n".join(["--script - <<'EDITS'", *self.statements, "EDITS"]))
-        return self._commented(" \\\n  ".join(words))
+        words = [f"netloupe edit {shell.quoted(self.file)}{' --partial' * self.partial}"]
+        words += [shell.quoted(flag, value) for flag, value in options.items() if value]
+        # Statements hold double quotes, which PowerShell's versions pass on in different ways.
+        if shell.IS_POWERSHELL or not 0 < sum(map(len, self.statements)) <= LONGEST_ARGUMENTS:
+            return self._commented(shell.with_input(shell.continued([*words, "--script -"]), self.statements))
+        words[-1:-1] = [shell.quoted("--set", each) for each in self.statements]
+        return self._commented(shell.continued(words))
 
     def script(self) -> str:
+        """The edits as a Python script."""
         options = {"weights": self.weights, "key": self.key, "partial": self.partial}
         opening = "".join(f", {name}={literal(value)}" for name, value in options.items() if value)
         lines = ["from netloupe.io import load, save", "from netloupe.io.editing import edit", ""]

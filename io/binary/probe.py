@@ -11,6 +11,8 @@ from netloupe.io.binary.trees import Tree, zip_around
 
 
 class Probe:
+    """What a format may look at to recognise a file or a folder: `path`, `is_folder`, `head` and `members`."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.is_folder = path, path.is_dir() or zip_around(path) is not None
         self.head = b"" if self.is_folder else head_of(path)

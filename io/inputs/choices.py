@@ -1,6 +1,5 @@
 """Feeds as plain text: what the flags say."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -18,6 +17,7 @@ from netloupe.io.inputs.feeds import Feeds, Goal, Source, free_sizes
 from netloupe.io.inputs.generators import MOST_BOUND, canonical, typed_values
 from netloupe.io.inputs.preparation import STEPS, Preparation
 from netloupe.io.inputs.text import Text, is_for_decoder, role_of
+from netloupe.io.shell import quoted
 
 Paths = Mapping[str, str | PathLike[str]]
 Choices = Mapping[str, Mapping[str, str]]
@@ -106,9 +106,9 @@ def choices_of(graph: Graph, feeds: Feeds) -> dict[str, dict[str, str]]:
 
 
 def flags_of(choices: Choices, without: Collection[str] = ()) -> str:
-    """Quoted for a POSIX shell."""
+    """Quoted for the user's shell."""
     pairs = ((flag, name, text) for flag in choices if flag not in without for name, text in choices[flag].items())
-    return shlex.join(word for flag, name, text in pairs for word in (f"--{flag}", f"{name}={text}" if name else text))
+    return " ".join(quoted(f"--{flag}", f"{name}={text}" if name else text) for flag, name, text in pairs)
 
 
 def is_file(path: Path) -> bool:

@@ -1,7 +1,6 @@
 """What a model is fed: a file or a generator for each input, free sizes, and a target and loss for outputs."""
 
 import math
-import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,6 +24,7 @@ from netloupe.io.inputs.sample import InputShapeError, Sample, leading
 from netloupe.io.inputs.sizes import fitted_sizes
 from netloupe.io.inputs.targets import load_target, target_and_loss
 from netloupe.io.inputs.text import LASTING, Text, decoder_start, ids_input, is_for_decoder, role_of, text_samples
+from netloupe.io.shell import quoted
 
 USUAL_MULTIPLES = (16, 32, 64)
 
@@ -78,8 +78,8 @@ class MissingInput(InputError):
         self.name = name
         self.reason = f"The input '{name}' has no values: its file {awaited} is missing, or has not been read"
         self.reason = self.reason if awaited else f"The input '{name}' was not given, though others are real"
-        advice = f"Give it with --input {shlex.quote(f'{name}=PATH')}"
-        super().__init__(f"{self.reason}. {advice}, or make it up with --generate {shlex.quote(f'{name}=random')}.")
+        advice = f"Give it with --input {quoted(f'{name}=PATH')}"
+        super().__init__(f"{self.reason}. {advice}, or make it up with --generate {quoted(f'{name}=random')}.")
 
 
 class FeedShapeError(InputShapeError):

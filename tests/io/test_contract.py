@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 
 from netloupe.io import Format, FormatError, load, save
 from netloupe.io.formats.registry import BUILT_IN, format_named, format_of
+from netloupe.io.loading import sources_of
+from netloupe.io.staging import Staging
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -101,6 +103,17 @@ def read_all(path):
 
 def nodes_of(model):
     return model.graph and [(node.name, node.op, node.inputs, node.outputs) for node in model.graph.nodes]
+
+
+@every_format
+def test_it_saves_over_a_file_that_is_still_read(name, path, monkeypatch, contents):
+    monkeypatch.setattr("netloupe.io.project.database.SMALLEST_SHARED", 0)
+    monkeypatch.setattr("netloupe.io.binary.files.SMALLEST_MAPPED", 1)
+    old, model = contents(other := load(path)), load(path)
+    with Staging() as staging:
+        for file in (file for source in sources_of(model) for file in source.statuses):
+            staging.file(file).write_bytes(b"new")
+    assert path.read_bytes() == b"new" and contents(model) == contents(other) == old
 
 
 @every_sample
