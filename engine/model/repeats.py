@@ -17,6 +17,7 @@ from netloupe.engine.model.tensors import Tensor
 
 MOST_BETWEEN = 3
 """A few nodes may stand between the blocks of a stack, such as the Add of `x + block(x)`, if always the same."""
+NUMBER = re.compile(r"\d+")
 
 
 @dataclass(eq=False)
@@ -34,6 +35,8 @@ class Repeats:
     """Those that follow one another, and so can be stacked."""
     between: Mapping[Group, Sequence[Node]] = field(default_factory=dict)
     """The nodes between a block and the one before it in its run."""
+    structures: "_Structures | None" = None
+    """Kept for the next edit of the graph."""
 
     def stacks(self, folded: Collection[Group]) -> list[Stack]:
         """An unfolded block parts its run into the stack before it and the stack after."""
@@ -53,13 +56,15 @@ class Repeats:
         return Stack(path, f"{first.title}–{end}", first.parent, nodes, blocks=(first, *rest))
 
 
-def repeats_of(outline: Outline, graph: Graph, tensors: Mapping[str, Tensor]) -> Repeats:
+def repeats_of(outline: Outline, graph: Graph, tensors: Mapping[str, Tensor], before: Repeats | None = None) -> Repeats:
+    """Given those from `before` an edit, it looks again only at the groups that have changed."""
     namesakes = defaultdict[Hashable, list[Group]](list)
     for group in outline.groups:
-        namesakes[group.parent, re.sub(r"\d+", "", group.title)].append(group)
-    structure, alike = _Structure(outline, graph, tensors), defaultdict[Hashable, list[Group]](list)
-    for key, groups in namesakes.items():
-        for group in cancellable(groups if groups[1:] else ()):
+        namesakes[group.parent, NUMBER.sub("", group.title)].append(group)
+    structure = _Structures(outline, graph, tensors, before.structures if before else None)
+    alike = defaultdict[Hashable, list[Group]](list)
+    for key, groups in cancellable(namesakes.items()):
+        for group in groups if groups[1:] else ():
             alike[key, structure.of(group.nodes)].append(group)
 
     following = dict(pairwise(outline.nodes))
@@ -74,7 +79,7 @@ def repeats_of(outline: Outline, graph: Graph, tensors: Mapping[str, Tensor]) ->
             else:
                 runs[-1].append(block)
                 between[block] = nodes
-    return Repeats(places, [run for run in runs if run[1:]], between)
+    return Repeats(places, [run for run in runs if run[1:]], between, structure)
 
 
 def _between(before: Group, block: Group, outline: Outline, following: Mapping[Node, Node]) -> list[Node] | None:
@@ -88,28 +93,45 @@ def _between(before: Group, block: Group, outline: Outline, following: Mapping[N
     return nodes
 
 
-class _Structure:
+class _Structures:
     """Helpers are left out, since exporters share them between blocks, and then the first has more than the rest."""
 
-    def __init__(self, outline: Outline, graph: Graph, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, outline: Outline, graph: Graph, tensors: Mapping[str, Tensor], before: "_Structures | None"
+    ) -> None:
         self._helpers = outline.hosts
         self._weights: dict[str, Hashable] = {
-            name: (tensors[name].shape, tensors[name].dtype) for name in graph.weights if name in tensors
+            name: (tensor.shape, tensor.dtype) for name in graph.weights if (tensor := tensors.get(name)) is not None
         }
-        for node in outline.nodes:
+        for node in outline.nodes if outline.constants else ():
             if node.name in outline.constants and node.reads:
                 self._weights |= dict.fromkeys(node.outputs, self._weights.get(node.reads[0]))
+        self._numbers: dict[Hashable, int] = before._numbers if before else {}
+        self._found: dict[tuple[Node, ...], int] = {}
+        self._earlier = before._still_true(self, graph) if before else {}
 
-    def of(self, nodes: Sequence[Node]) -> Hashable:
-        """The operators and their attributes, how they are wired, and the shapes and types of their weights."""
+    def of(self, nodes: Sequence[Node]) -> int:
+        """The same number for the same operators and attributes, wired alike, with weights of one shape and type."""
+        if (number := self._earlier.pop(key := tuple(nodes), None)) is None:
+            number = self._found[key] if key in self._found else self._number(nodes)
+        return self._found.setdefault(key, number)
+
+    def _number(self, nodes: Sequence[Node]) -> int:
         made, steps = dict[str, int](), []
-        for node in nodes:
+        for node in cancellable(nodes):
             if node.name not in self._helpers:
                 reads = [made[name] if name in made else self._weights.get(name) for name in node.inputs]
                 steps.append((_operation(node), *reads))
                 for name in filter(None, node.outputs):
                     made[name] = len(made)
-        return tuple(steps)
+        return self._numbers.setdefault(tuple(steps), len(self._numbers))
+
+    def _still_true(self, later: "_Structures", graph: Graph) -> dict[tuple[Node, ...], int]:
+        """A node that the edit has left alone may yet read another weight, or have become a helper."""
+        weights = () if self._weights == later._weights else self._weights.items() ^ later._weights.items()
+        touched = {node for name, _ in weights for node in graph.consumers.get(name, ())}
+        touched.update(filter(None, map(graph.by_name.get, self._helpers.keys() ^ later._helpers.keys())))
+        return {nodes: number for nodes, number in self._found.items() if touched.isdisjoint(nodes)}
 
 
 @weakly_cached

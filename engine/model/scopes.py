@@ -19,24 +19,21 @@ def helpers_of(graph: Graph) -> tuple[set[str], set[str]]:
     own: outputs, dead ends, problems, and masks.
     """
     known, outputs = set(graph.weights) - {*graph.inputs, *graph.producers}, set(graph.outputs.values())
-    measured, constants, arithmetic = set[str](), set[str](), set[str]()
+    measured, constants, arithmetic = set(known), set[str](), set[str]()
     for node in cancellable(graph.nodes):
+        if not (measured.issuperset(node.reads) or node.only_measures):
+            continue
         if node.problem or not outputs.isdisjoint(node.outputs) or graph.consumers.keys().isdisjoint(node.outputs):
             continue
         if known.issuperset(node.reads):
             constants.add(node.name)
             known.update(node.outputs)
-        elif _is_arithmetic(node, known, measured):
-            arithmetic.add(node.name)
-            measured.update(node.outputs)
+        elif node.lowering and not any(fills(each.domain, each.op) for each in node.lowering):
+            arithmetic.add(node.name)  # It ends at a node that makes a whole tensor from a shape, such as a mask.
+        else:
+            continue
+        measured.update(node.outputs)
     return constants, arithmetic
-
-
-def _is_arithmetic(node: Node, known: Collection[str], measured: Collection[str]) -> bool:
-    """A node that makes a whole tensor from a shape, such as a mask, is where the arithmetic ends."""
-    if not node.lowering or any(fills(each.domain, each.op) for each in node.lowering):
-        return False
-    return node.only_measures or all(name in known or name in measured for name in node.reads)
 
 
 def joined_scopes(graph: Graph, nodes: Sequence[Node]) -> dict[str, Scope]:

@@ -1,7 +1,7 @@
 """What is displayed of a graph: boxes, frames and links. A box may stand for several nodes. No Qt, and no positions."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -84,6 +84,7 @@ class Display:
     frames: list[Group] = field(default_factory=list)
     """The open groups, each before those inside it."""
     links: list[Link] = field(default_factory=list)
+    """In the order of their targets."""
     box_of_node: dict[str, int] = field(default_factory=dict)
     """For every node, its own box, its folded group's, or the one that it is tucked into."""
     box_of_input: dict[str, int] = field(default_factory=dict)
@@ -130,15 +131,18 @@ class Display:
     def edges_and_stubs(self) -> tuple[list[Link], list[Link]]:
         """One edge for each pair of boxes. What fans out far, such as an attention mask, would only be a tangle."""
         links, readers = list(dict.fromkeys(self.links)), defaultdict[str, list[int]](list)
-        for link in links:
-            readers[link.value].append(link.target)
+        counts = Counter(link.value for link in links)
+        for _, target, value in links:
+            if counts[value] > FAN_OUT:
+                readers[value].append(target)
         fanning = {value for value, boxes in readers.items() if sum(box - boxes[0] > FAR for box in boxes) > FAN_OUT}
         edges, stubs = dict[tuple[int, int], Link](), []
         for link in links:
-            if link.target - link.source > TOO_FAR or (link.value in fanning and link.target > readers[link.value][0]):
+            source, target, value = link
+            if target - source > TOO_FAR or (value in fanning and target > readers[value][0]):
                 stubs.append(link)
             else:
-                edges.setdefault((link.source, link.target), link)
+                edges.setdefault((source, target), link)
         return list(edges.values()), stubs
 
 

@@ -1,5 +1,6 @@
 """A displayed graph with its geometry: what is in an area, at a point, or next to a box. No Qt."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,10 +37,6 @@ class Scene:
         """A large one keeps the layout that it had `before` an edit."""
         self.display, boxes = display, display.boxes
         self.edges, stubs = display.edges_and_stubs()
-        self.carried: dict[tuple[int, int], list[str]] = {}
-        """All the values that pass from one box to another. One edge stands for them."""
-        for link in display.links:
-            self.carried.setdefault((link.source, link.target), []).append(link.value)
         self.stubs_into: dict[int, list[str]] = {}
         for link in stubs:
             self.stubs_into.setdefault(link.target, []).append(link.value)
@@ -80,6 +77,12 @@ class Scene:
             [places.pop(box.identity, NEW) for box in self.display.boxes],
             [frames[group.path].pop() if frames[group.path] else NEW for group in self.display.frames],
         )
+
+    def carried(self, source: int, target: int) -> list[str]:
+        """All the values that pass from one box to another. One edge stands for them."""
+        links = self.display.links
+        start, end = (bisect_left(links, each, key=lambda link: link.target) for each in (target, target + 1))
+        return [link.value for link in links[start:end] if link.source == source]
 
     def area_of(self, part: int | Group) -> Area | None:
         """Of a box, or of a group's frame or box. None for a group that is not in this scene."""

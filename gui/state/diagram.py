@@ -23,6 +23,7 @@ from netloupe.gui.graph_layout.marks import known_types
 from netloupe.gui.graph_layout.scene import Scene
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
+from netloupe.gui.state.garbage import collection_paused
 from netloupe.gui.state.workers import Workers
 
 Tracing = Literal["upstream", "downstream"]
@@ -246,10 +247,12 @@ class Diagram(QObject):
         detail, known, backward = self.detail, self._outlines.get(graph), self._backward if run else None
         found, model = self._repeats.get(known) if known else None, self._document.model
         tensors = model.tensors if model else {}
+        earlier = self._repeats.get(before) if before else None
 
+        @collection_paused()
         def work(control: Control) -> tuple[Scene, Outline, Repeats, Backward | None, Detail]:
             outline = known or (before.after_edit(graph) if before else outline_of(graph))
-            repeats = found or repeats_of(outline, graph, tensors)
+            repeats = found or repeats_of(outline, graph, tensors, earlier)
             if before:
                 opened = {group.path for group in before.groups if group not in detail.folded}
                 folded = {group for group in outline.groups if group.path not in opened}

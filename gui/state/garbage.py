@@ -6,6 +6,8 @@ a slow one is left out of the next, and looked at again only when a model has be
 
 import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from PySide6.QtCore import QTimer
@@ -14,6 +16,7 @@ from netloupe.gui.state.workers import Workers
 
 SLOW = 0.015
 REST_MILLISECONDS = 8000
+MANY_OBJECTS = 50_000
 
 
 class Collector(QTimer):
@@ -31,6 +34,18 @@ class Collector(QTimer):
         else:
             gc.unfreeze()
             gc.collect()
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """For work on a graph. Nearly all that it makes lives on, so collecting meanwhile would only slow it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_count()[0] > MANY_OBJECTS:
+            gc.freeze()
+        gc.enable()
 
 
 @cache

@@ -14,6 +14,7 @@ from netloupe.engine.editing.whole_tensors import WholeTensorOperation
 from netloupe.engine.model.boxes import Box
 from netloupe.engine.surgery.applying import Surgery, apply_together, held_size
 from netloupe.engine.viewing.axes import Axes
+from netloupe.gui.state.garbage import collection_paused
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.editing import OPERATIONS
 from netloupe.io.replaying import Replay
@@ -64,7 +65,11 @@ def operate(
             # By then the edit is on show.
             workspace.feeder.fed.connect(look_for_held_size, Qt.ConnectionType.SingleShotConnection)
 
-    workspace.document.change(lambda model, _: apply_together(model, edits), "Editing the graph", done, failed)
+    @collection_paused()
+    def work(model: Model, _: Control) -> None:
+        apply_together(model, edits)
+
+    workspace.document.change(work, "Editing the graph", done, failed)
 
 
 def set_cells(workspace: Workspace, name: str, index: str, text: str) -> None:

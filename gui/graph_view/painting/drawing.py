@@ -127,7 +127,7 @@ class Drawing(Cards):
         scene, leaving = self.scene, defaultdict[int, list[tuple[float, str]]](list)
         for edge in edges:
             source, target, _ = scene.edges[edge]
-            leaving[source].append((scene.layout.route(edge)[0][0], max(scene.carried[source, target], key=self._bulk)))
+            leaving[source].append((scene.layout.route(edge)[0][0], max(scene.carried(source, target), key=self._bulk)))
         for box in boxes:
             left, _, right, bottom = scene.layout.boxes[box].tolist()
             middle, far = (left + right) / 2, scene.stubs_from.get(box)
