@@ -64,7 +64,7 @@ def find_problems(
     summaries: Mapping[str, Statistics] | None = None,
     control: Control | None = None,
 ) -> list[Problem]:
-    """Those of the model, and of the steps that `run` has taken. Given `summaries`, no tensor is read for its own."""
+    """What the Problems panel lists, for a model and the steps that `run` has taken."""
     control = control or Control()
     if summaries is None:
         summaries = {}

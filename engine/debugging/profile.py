@@ -31,7 +31,7 @@ class Spending:
 
 
 def profile(run: Run, costs: Mapping[str, Cost]) -> list[Spending]:
-    """For each node that has run. `costs` is what `node_costs` gives."""
+    """The time and cost of each node that has run. `costs` is what `node_costs` gives."""
     steps, records = run.steps, sorted(run.records.items())
     backward = {steps[number].name: each.seconds for number, each in records if steps[number].phase is Phase.BACKWARD}
     return [

@@ -257,8 +257,9 @@ class DebugSession:
         run, names = self._started.run, self.graph.names_from(old.graph)
         if not (old.run and old.run.cursor):
             return RunChanges()
-        with suppress(NetloupeError):  # The outputs may no longer fit their targets.
-            self.plan(settings)
+        if old.run.cursor > old.run.end_of(Phase.FORWARD):  # Planning takes longer than most edits' steps do.
+            with suppress(NetloupeError):  # The outputs may no longer fit their targets.
+                self.plan(settings)
         run.take_over(old.run, same_place(old.run, run))
         self._outputs, self.loss = {names.get(name, name): each for name, each in old._outputs.items()}, old.loss
         try:

@@ -69,7 +69,7 @@ class Break:
 
 
 class Watch(Frame):
-    """Drives a run until a breakpoint holds. A fault pauses it once, not again at every node that hands it on.
+    """Drives a run until a breakpoint holds. A NaN pauses it once, at the node that made it.
 
     It steps through a body only if a breakpoint could hold there. A break leaves it inside: see `stack`.
     """
@@ -94,6 +94,7 @@ class Watch(Frame):
         return self.paused
 
     def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> Break | None:
+        """Run to the end of `phase`. Gives the break, or None if no breakpoint held."""
         return self.run_to(self.run.end_of(phase), control)
 
     def step(self, destination: Callable[[Run], int], control: Control) -> Break | None:

@@ -39,7 +39,7 @@ class Record:
         narrow = (key for key, kind in self.types.items() if kind.dtype in (np.int8, np.uint8))
         return Statistics.merged(self.statistics[key] for key in (*self.floats, *narrow))
 
-    @property
+    @cached_property
     def has_faults(self) -> bool:
         return self.summary.finite < self.summary.count
 

@@ -59,7 +59,7 @@ class Search:
         self._path, self._promise = [self.narrow], dict[str, float]()
 
     def measure(self, restored: Iterable[str], control: Control | None = None) -> Mixture:
-        """The model with these layers restored."""
+        """The accuracy and size of the mixture with these layers restored."""
         return self.meter.one(self.checked(restored), control or Control())
 
     def checked(self, restored: Iterable[str]) -> Restored:
@@ -89,7 +89,7 @@ class Search:
         return chosen if chosen.accuracy.gain_over(ranked.accuracy) > (0 if is_worse else LUCK) else ranked
 
     def fewest(self, snr: float = USUAL_SNR, control: Control | None = None) -> Mixture:
-        """One that reaches `snr` decibels, and would not with any one layer less. Failing that, all are restored."""
+        """A mixture that reaches `snr` decibels, and would not with any one layer less. Failing that, all restored."""
         if math.isnan(snr):
             raise InputError("The accuracy to reach must be a number of decibels, not NaN.")
         control, order = control or Control(), self._order

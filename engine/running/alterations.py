@@ -26,7 +26,7 @@ Lowering = tuple[Primitive, ...]
 
 @dataclass(frozen=True)
 class Precision:
-    """Nodes compute in float32 as ever, but their weights, the graph's inputs and their outputs are rounded."""
+    """Simulates float16 or bfloat16: nodes compute in float32, but weights, inputs and results are rounded."""
 
     default: str = FULL
     nodes: Mapping[str, str] = field(default_factory=dict)

@@ -20,7 +20,7 @@ class Cost:
 
 
 def node_costs(model: Model, types: Mapping[str, ValueType]) -> dict[str, Cost]:
-    """By node name, given what `infer_types` found."""
+    """Each node's cost, such as its FLOPs, by name. `types` is what `infer_types` gives."""
     graph = graph_of(model)
     sizes = {name: graph.packed.get(name) or _size(types, name) or 0 for name in set(graph.weights) - graph.fixed}
     return {

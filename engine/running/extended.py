@@ -19,6 +19,7 @@ class ExtendedGraph:
 
 
 def extended_graph(run: Run) -> ExtendedGraph:
+    """The run's planned steps as one graph, with the loss, backward and update nodes."""
     forward, steps, minimizer = run.graph, run.steps, run.minimizer
     keys, nodes = {name: Key(name) for name in forward.values}, dict[str, Node]()
     names = {key: name for name, key in keys.items()}

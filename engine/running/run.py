@@ -76,7 +76,7 @@ class Run:
 
     @property
     def records(self) -> Mapping[int, Record]:
-        """By step number, for the steps taken whose results are up to date."""
+        """Each taken step's time, kernel and statistics, by step number. An edit removes those that it outdates."""
         return self._records.snapshot
 
     def record_of(self, key: Key) -> Record | None:
@@ -96,6 +96,7 @@ class Run:
 
     @property
     def steps(self) -> tuple[Step, ...]:
+        """Every planned step: each node forward, then any loss, backward and update steps."""
         return self._values.program.steps
 
     @property
@@ -104,6 +105,7 @@ class Run:
 
     @property
     def next_step(self) -> Step | None:
+        """The step at the cursor, or None at the end."""
         steps, cursor = self.steps, self.cursor
         return steps[cursor] if cursor < len(steps) else None
 
@@ -117,14 +119,14 @@ class Run:
         return self._values.program.ends[phase]
 
     def before(self, node: str) -> int:
-        """The cursor at which a node's step is the next: the first such ahead, or else its forward one."""
+        """The cursor position just before a node's next step, or before its forward step if none lies ahead."""
         numbers = [number for number, step in enumerate(self.steps) if step.node and step.name == node]
         if not numbers:
             raise InputError(f"The graph has no node '{node}'.")
         return next((number for number in numbers if number > self.cursor), numbers[0])
 
     def after(self, nodes: Collection[str]) -> int:
-        """The cursor at which a group of nodes is done with in the present phase: its weights too, in the updates."""
+        """The cursor position just after a group of nodes, in the present phase."""
         if not (first := self.next_step):
             return self.cursor
         by_name = self.graph.by_name
@@ -203,10 +205,11 @@ class Run:
             self._catch_up()
 
     def restart(self) -> None:
+        """Move the cursor to before the first step."""
         self.seek(0)
 
     def refresh(self, control: Control | None = None) -> None:
-        """Take again those steps before the cursor that an edit has spoiled."""
+        """Repeat the steps before the cursor that an edit has outdated."""
         control = control or Control()
         while True:
             with self._lock:
@@ -248,13 +251,16 @@ class Run:
             return _as_read(self._values.gather([key], control or Control())[key])
 
     def value(self, name: str) -> Array:
+        """An input, a weight or a node's output, by name."""
         return self.read(Key(known_value(self.graph, name)))
 
     def gradient(self, name: str) -> Array:
+        """The loss's gradient for a value, by name."""
         return self.read(Key(known_value(self.graph, name), "gradient"))
 
     @property
     def loss(self) -> float:
+        """The sum of the objectives."""
         return float(self.read(LOSS))
 
     @property

@@ -42,7 +42,7 @@ class Surgery:
 
 
 def apply_together(model: Model, edits: Sequence[Surgery]) -> None:
-    """As one entry of the history. Only the result has to fit, as when two inputs change their size."""
+    """Apply several edits as one. Only the end result must be valid, as when two inputs change size together."""
     old, label = graph_to_edit(model), "; ".join(map(str, edits))
     edits = [each.completed(model) for each in edits]
     try:

@@ -30,7 +30,7 @@ from netloupe.engine.surgery.rewiring import (
 
 @dataclass(frozen=True)
 class RemoveNode(Surgery):
-    """What read its result, and any output that it made, gets its first input."""
+    """Remove a node. Its readers, and any output that it made, get its first input."""
 
     word: ClassVar[str] = "remove_node"
     name: str
@@ -50,7 +50,7 @@ class RemoveNode(Surgery):
 
 @dataclass(frozen=True)
 class InsertNode(Surgery):
-    """On the edge from a value to one `reader`; without one, before all its readers and the outputs that it is."""
+    """Insert a node after a value: on the edge to one `reader`, or by default before all its readers and outputs."""
 
     word: ClassVar[str] = "insert_node"
     value: str
@@ -93,7 +93,7 @@ class InsertNode(Surgery):
 
 @dataclass(frozen=True)
 class ReplaceOperator(Surgery):
-    """The node keeps its name, its results, and the inputs and attributes that the new operator has too."""
+    """Change a node's operator. It keeps its name, its results, and the inputs and attributes that still apply."""
 
     word: ClassVar[str] = "replace_operator"
     node: str
@@ -118,7 +118,7 @@ class ReplaceOperator(Surgery):
 
 @dataclass(frozen=True)
 class SetAttribute(Surgery):
-    """None takes the attribute away, so that it has its default."""
+    """Change a node's attribute. None restores its default."""
 
     word: ClassVar[str] = "set_attribute"
     node: str

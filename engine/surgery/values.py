@@ -16,7 +16,7 @@ LARGEST_SIZE = 2**40
 
 @dataclass(frozen=True)
 class RenameValue(Surgery):
-    """Of an input, an output or a node's result."""
+    """Rename an input, an output or a node's result."""
 
     word: ClassVar[str] = "rename_value"
     old: str
@@ -44,7 +44,7 @@ class RenameValue(Surgery):
 
 @dataclass(frozen=True)
 class AddOutput(Surgery):
-    """It comes last, under the value's name."""
+    """Make a value the graph's last output, under its own name."""
 
     word: ClassVar[str] = "add_output"
     value: str
@@ -60,7 +60,7 @@ class AddOutput(Surgery):
 
 @dataclass(frozen=True)
 class DropOutput(Surgery):
-    """The nodes that computed it stay, until `DropUnused`."""
+    """Remove an output. The nodes that computed it stay, until `DropUnused`."""
 
     word: ClassVar[str] = "drop_output"
     name: str
@@ -119,7 +119,7 @@ class SetDim(Surgery):
 
 @dataclass(frozen=True)
 class DropUnused(Surgery):
-    """The nodes, weights and inputs that no output depends on."""
+    """Remove the nodes, weights and inputs that no output depends on."""
 
     word: ClassVar[str] = "drop_unused"
 

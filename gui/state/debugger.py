@@ -183,6 +183,7 @@ class Debugger(QObject):
         if old.run and old.run.cursor:
             self._submit(work, arrived, starts=False)
             self._look_back()
+            self.plan(failed=lambda _: None)  # A model that has no loss can still run forward.
         else:
             self._behind = None
 
