@@ -88,12 +88,13 @@ def scan_data(
 
 def say_cases(tuner: "FineTuner") -> None:
     from netloupe.engine.arrays import shape_text
+    from netloupe.engine.wording import counted
     from netloupe.io.errors import listed
 
     cases, count = tuner.cases, len(tuner.cases.training)
     held_out = f"Held out: {listed(list(cases.held_out))}" if cases.held_out else "None is held out"
     patches = f"patches of {shape_text(tuner.pipeline.patch)}"
-    note(f"Training on {patches} from {count:,} scan{'s' * (count > 1)}, with {tuner.loss}. {held_out}.")
+    note(f"Training on {patches} from {counted(count, 'scan')}, with {tuner.loss}. {held_out}.")
     for text in tuner.notes:
         note(text)
     tuner.on_score = _say_score

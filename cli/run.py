@@ -180,7 +180,7 @@ def _run_to_break(
 
 def _supplied(graph: "Graph", texts: tuple[str, ...]) -> "dict[str, Array]":
     from netloupe.engine import InputError
-    from netloupe.engine.model.fitting import suggestion
+    from netloupe.engine.wording import suggestion
     from netloupe.io import load_input
     from netloupe.io.errors import listed
 

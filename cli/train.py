@@ -106,8 +106,9 @@ def train(
     from netloupe.engine import Diverged, FineTuner
     from netloupe.engine.training.setup import TrainingSetup
     from netloupe.io import Preparation
+    from netloupe.io.autosave import Autosave
     from netloupe.io.fine_tuning import labelled_cases
-    from netloupe.io.training import Checkpoints, trainer_for
+    from netloupe.io.training import trainer_for
 
     model = open_model(file, weights, key, partial, ignore_settings)
     remembered = None if ignore_settings else TrainingSetup.of(model)
@@ -122,7 +123,7 @@ def train(
     preparations = {name: Preparation.parse(texts) for name, texts in steps_by_input.items()}
     if scans and scans.path:
         read = [file for case in labelled_cases(scans.path, model) for file in (*case.images, case.target) if file]
-        checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
+        autosave = Autosave(model, out, out_weights, note, overwrite=overwrite, inputs=read)
         ensure_kernels()
         trainer = with_progress(lambda control: trainer_for(model, setup, threads=threads, control=control))
     else:
@@ -130,7 +131,7 @@ def train(
             trainer = trainer_for(model, setup, threads=threads, activation=choices.get("activation"))
         _note_losses(trainer, is_chosen=bool(setup.loss))
         read = [setup.data.path, *getattr(trainer.examples, "files", ())] if setup.data and setup.data.path else []
-        checkpoints = Checkpoints(model, out, out_weights, note, overwrite=overwrite, inputs=read)
+        autosave = Autosave(model, out, out_weights, note, overwrite=overwrite, inputs=read)
     if isinstance(trainer, FineTuner):
         say_cases(trainer)
     if model.training and not trainer.steps_taken:
@@ -142,7 +143,7 @@ def train(
             if done == 1 or done * REPORTS // steps > (done - 1) * REPORTS // steps:
                 say(f"step {step.number}  loss {step.loss:.6g}")
             with control.part(done - 1, steps):
-                checkpoints.save_if_due(control)
+                autosave.save_if_due(control)
         if isinstance(trainer, FineTuner):
             say_best(trainer)
 
@@ -158,7 +159,7 @@ def train(
         finally:
             hold_signals()
             if model.revision is not before:
-                say_saved(with_progress(lambda control: checkpoints.finish(control, is_complete=is_complete)))
+                say_saved(with_progress(lambda control: autosave.finish(control, is_complete=is_complete)))
 
 
 def _note_losses(trainer: "Trainer", *, is_chosen: bool) -> None:
@@ -209,7 +210,7 @@ def _data(model: "Model", kept: "DataSource | None", path: Path | None, choices:
 def _matching(model: "Model", pattern: str) -> tuple[str, ...]:
     from netloupe.engine import InputError
     from netloupe.engine.editing import matching
-    from netloupe.engine.model.fitting import suggestion
+    from netloupe.engine.wording import suggestion
 
     weights = model.graph.weights if model.graph else ()
     if not (names := matching(pattern, weights)):

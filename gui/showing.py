@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication
 from netloupe.engine import Model
 from netloupe.gui.application import new_window, run_until_closed
 from netloupe.io.binary.dtypes import nearest_in_numpy
-from netloupe.io.live import SCRATCH, as_array, example_of, is_scratch
+from netloupe.io.live import SCRATCH, example_of, is_scratch, to_numpy
 from netloupe.io.loading.settings import files_in
 
 
@@ -41,5 +41,5 @@ def _as_files(values: Mapping[str, Any], folder: Path, kind: str) -> dict[str, P
             files[name] = Path(value)
         else:
             files[name] = folder / f"{kind}_{number}.npy"
-            np.save(files[name], nearest_in_numpy(as_array(value)))
+            np.save(files[name], nearest_in_numpy(to_numpy(value)))
     return files

@@ -14,7 +14,7 @@ from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.editing import Operation, apply_statement, statements
 from netloupe.engine.editing.base import option
 from netloupe.engine.editing.selections import Cells
-from netloupe.engine.model.fitting import suggestion
+from netloupe.engine.wording import suggestion
 from netloupe.io.binary.databases import SIGNATURE
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import about

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine import Control, Graph, Tensor
-from netloupe.engine.arrays import DType
+from netloupe.engine.arrays import Array, DType
 from netloupe.engine.model.graph import GraphEdit, GraphSource
 from netloupe.engine.model.model import SavedItems, TrainingState
+from netloupe.io.binary.files import raw_bytes
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.staging import Staging
@@ -134,6 +135,17 @@ class SaveJob:
             self.lose(f"its graph has no place for the edited {listed(edited)}", "Save as .sqlite")
         elif names:
             self.warn(f"Left out, because the graph has no place for them: {listed(names)}.")
+
+    def changed_values(self, stored: Mapping[str, Tensor | None]) -> dict[str, Array]:
+        """For a patched copy: the tensors whose bytes are not those `stored` in the source. Any others are left out."""
+        self.leave_out([name for name in self.tensors if name not in stored])
+        changed = {}
+        for name, tensor in self.each_tensor():
+            if tensor is not (old := stored.get(name, tensor)):
+                values = tensor.read()
+                if old is None or raw_bytes(values) != raw_bytes(old.read()):
+                    changed[name] = values
+        return changed
 
     def each_tensor(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors, with progress reported and a stop obeyed before each."""

@@ -57,7 +57,7 @@ def from_torch(
         # Keywords may come in another order than the arguments that they name.
         keywords = {name: each for name, each in kwargs.items() if name in names and isinstance(each, torch.Tensor)}
         _examples[model] = {
-            name: as_array(each) for name, each in (dict(zip(names, given, strict=True)) | keywords).items()
+            name: to_numpy(each) for name, each in (dict(zip(names, given, strict=True)) | keywords).items()
         }
     return model
 
@@ -89,7 +89,7 @@ def copy_to_torch(model: Model, module: Any) -> list[str]:
             if tensor.size:
                 data = torch.from_numpy(np.array(raw_bytes(tensor.read())))
                 new = data.view(getattr(torch, tensor.dtype.name)).reshape(tensor.shape).to(target.dtype)
-                if raw_bytes(as_array(new)) != raw_bytes(as_array(target)):
+                if raw_bytes(to_numpy(new)) != raw_bytes(to_numpy(target)):
                     target.copy_(new)
                     changed.append(name)
     return changed
@@ -104,7 +104,7 @@ def is_scratch(path: Path) -> bool:
     return path.parent.name.startswith(SCRATCH)
 
 
-def as_array(value: Any) -> Array:
+def to_numpy(value: Any) -> Array:
     """A copy of a PyTorch tensor of any type, on any device; or anything else as NumPy takes it."""
     if not hasattr(value, "detach"):
         return np.asarray(value)

@@ -10,13 +10,13 @@ import numpy as np
 from netloupe.engine.arrays import Array, widened
 from netloupe.engine.errors import InputError
 from netloupe.engine.expressions.evaluator import check_expression, evaluate
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.operators.control_flow import kind_of
 from netloupe.engine.running.steps import Step
 from netloupe.engine.running.turns import Place
+from netloupe.engine.wording import suggestion
 
 Element = tuple[int, ...]
 

@@ -10,8 +10,8 @@ from netloupe.engine.editing.edits import Edit
 from netloupe.engine.editing.selections import matching, no_match
 from netloupe.engine.errors import EditError
 from netloupe.engine.expressions.evaluator import ExpressionError, syntax_tree
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.model import Model
+from netloupe.engine.wording import suggestion
 
 Kinds = Sequence[type[Operation]]
 OPERATIONS: Kinds = (

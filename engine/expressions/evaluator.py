@@ -20,8 +20,8 @@ from netloupe.engine.expressions.vocabulary import (
     WRAPPING,
     Function,
 )
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.model import Model
+from netloupe.engine.wording import counted, suggestion
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
@@ -181,7 +181,7 @@ class _Evaluator:
         if name in ELEMENTWISE:
             count, function = ELEMENTWISE[name]
             if len(arguments) != count or keywords:
-                raise _NotAllowed(f"{name} takes {count} argument{'s' * (count > 1)}, without names")
+                raise _NotAllowed(f"{name} takes {counted(count, 'argument')}, without names")
             return self._elementwise(function, *map(self.value, arguments))
         if name in WHOLE and arguments:
             named = {str(keyword.arg): self.value(keyword.value) for keyword in keywords}

@@ -1,8 +1,6 @@
 """Converting and broadcasting the user's values for a tensor, with an error that says why they do not fit."""
 
 import copy
-import difflib
-from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +12,6 @@ from netloupe.engine.model.tensors import ArrayTensor, PatchedTensor, Tensor
 
 FEW = 16
 """When at most one cell in so many changes, a list of them is smaller than a copy."""
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message about an unknown name, or nothing."""
-    near = difflib.get_close_matches(name, list(known), n=1)
-    return f" Did you mean '{near[0]}'?" if near else ""
 
 
 def converted(array: Array, dtype: DType) -> Array:

@@ -8,9 +8,9 @@ import numpy as np
 
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import MAX_RANK, Graph, GraphEdit, ValueType
 from netloupe.engine.model.model import Model
+from netloupe.engine.wording import suggestion
 
 INPUT_DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 

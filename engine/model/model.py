@@ -15,13 +15,14 @@ from netloupe.engine.arrays import Index
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.evaluation import Evaluation
-from netloupe.engine.model.fitting import rewritten, suggestion
+from netloupe.engine.model.fitting import rewritten
 from netloupe.engine.model.graph import Graph, GraphEdit
 from netloupe.engine.model.loss_curve import LossCurve
 from netloupe.engine.model.persistent import updated
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.model.settings import renamed_settings
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.wording import suggestion
 
 
 class RepeatableEdit(Protocol):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Primitive
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.probabilities import ACTIVATIONS, check_activation
+from netloupe.engine.wording import suggestion
 
 SETTLED = "activations"
 """The topic of those that the user chose, or that a training used."""

@@ -7,12 +7,13 @@ from netloupe.engine.memory import size_text
 from netloupe.engine.repairing.accuracy import Accuracy, decibels
 from netloupe.engine.repairing.measuring import Mixture
 from netloupe.engine.repairing.search import Damage
+from netloupe.engine.wording import counted
 
 
 def account(narrow: Mixture, mixed: Mixture, wide_size: int, samples: Sequence[str]) -> str:
     """How near the outputs are to the wide model's, and at what size."""
     count, accuracy = len(mixed.restored), mixed.accuracy
-    restored = f"{count:,} layer{'s' * (count != 1)}" if count else "no layer"
+    restored = counted(count, "layer") if count else "no layer"
     state = "hold NaN or Inf" if accuracy.error == math.inf else f"are at {snr_text(accuracy.snr)}"
     state = state if accuracy.error else "are the wide model's"
     if count and math.isfinite(gain := accuracy.gain_over(narrow.accuracy)):

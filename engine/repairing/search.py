@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.repairing.accuracy import decibels
 from netloupe.engine.repairing.layers import Layer
 from netloupe.engine.repairing.measuring import Meter, Mixture, Restored
+from netloupe.engine.wording import suggestion
 
 USUAL_COUNT, USUAL_SNR = 12, 40.0
 LONGEST_SEARCH, RETRIED = 12, 3

@@ -12,11 +12,12 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.errors import EditError, InputError
 from netloupe.engine.expressions.evaluator import evaluate, parse_index
-from netloupe.engine.model.fitting import fitted, suggestion
+from netloupe.engine.model.fitting import fitted
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.saved_run import SavedRun
 from netloupe.engine.operators.differentiability import gradient_inputs
 from netloupe.engine.operators.registry import OWN_DOMAIN, find, operator, traits_of
+from netloupe.engine.wording import counted, suggestion
 
 PRECISIONS = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 FULL = "float32"
@@ -53,7 +54,7 @@ class Precision:
 
     def __str__(self) -> str:
         exceptions = sum(each != self.default for each in self.nodes.values())
-        return self.default + (f" but for {exceptions} node{'s' * (exceptions > 1)}" if exceptions else "")
+        return self.default + (f" but for {counted(exceptions, 'node')}" if exceptions else "")
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.fitting import converted, suggestion
+from netloupe.engine.model.fitting import converted
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.objectives.losses import Objective
+from netloupe.engine.wording import suggestion
 
 
 def checked_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Key, Array]:

@@ -11,7 +11,6 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.model.model import Model
@@ -25,6 +24,7 @@ from netloupe.engine.running.feeds import float_names
 from netloupe.engine.running.forward import forward_step, with_batch_statistics
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.updates import update_step
+from netloupe.engine.wording import suggestion
 
 
 @dataclass(frozen=True, eq=False)

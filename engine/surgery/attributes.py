@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.surgery.calls import value_text
+from netloupe.engine.wording import suggestion
 
 ELEMENTS: dict[str, tuple[type, str]] = {
     "INT": (int, "whole number"),

@@ -8,12 +8,12 @@ import numpy as np
 
 from netloupe.engine.arrays import DType
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import OPSET, Graph, Node, Primitive
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.surgery.attributes import checked_attribute, schema_for
 from netloupe.engine.surgery.calls import OperatorCall, value_text
 from netloupe.engine.surgery.rewiring import unused, value_named, value_names
+from netloupe.engine.wording import suggestion
 
 
 def operators_on_offer(graph: Graph) -> list[str]:

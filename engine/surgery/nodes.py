@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.graph_edits import graph_to_edit
 from netloupe.engine.model.model import Model
@@ -26,6 +25,7 @@ from netloupe.engine.surgery.rewiring import (
     with_nodes,
     without_unread,
 )
+from netloupe.engine.wording import suggestion
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any
 
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.wording import suggestion
 
 
 def node_named(graph: Graph, name: str) -> Node:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.graph import Graph, Node, ValueType
 from netloupe.engine.surgery.applying import Surgery
 from netloupe.engine.surgery.making import check_runs, lowered
 from netloupe.engine.surgery.rewiring import renamed, value_named, value_names, with_nodes
+from netloupe.engine.wording import suggestion
 
 LARGEST_SIZE = 2**40
 

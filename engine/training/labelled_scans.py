@@ -12,12 +12,12 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.memory import available_memory
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.pipeline.scan import Scan
 from netloupe.engine.pipeline.segmenter import Segmenter
 from netloupe.engine.training.held_out import HeldOutCase
 from netloupe.engine.training.patches import TrainingCase, centres_of
 from netloupe.engine.training.scan_setup import ScanSetup
+from netloupe.engine.wording import suggestion
 
 Reader = Callable[[], tuple[Scan, Array, Array | None]]
 """Gives a scan, its labels and, in a cascade, those that the earlier stage predicts."""

@@ -11,7 +11,6 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels.workers import for_each
 from netloupe.engine.model.declaring import follow_inputs, types_of
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.objectives.activations import activation_of, by_output, remember
@@ -26,6 +25,7 @@ from netloupe.engine.running.updates import commit, stored, update_step
 from netloupe.engine.training.defaults import Defaults
 from netloupe.engine.training.examples import ArrayExamples, Examples
 from netloupe.engine.training.setup import TrainingSetup
+from netloupe.engine.wording import counted, suggestion
 
 PASS_ELEMENTS = 1 << 21
 """A batch with more input than this goes through the model in several passes, to bound the memory."""
@@ -137,7 +137,7 @@ class Trainer:
         updates |= {name: Key(name, "updated") for name in parameters}
         continued = revision is self._last
         taken = self._taken + 1 if continued else 1
-        label = f"Train {taken} step{'s' * (taken > 1)} with {minimizer.title}"
+        label = f"Train {counted(taken, 'step')} with {minimizer.title}"
         commit(self.model, minimizer, updates, values, label, amend=continued)
         replace(self._setup, minimizer=minimizer).remember(self.model)
         remember(self.model, self.activations)

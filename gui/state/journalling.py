@@ -9,8 +9,8 @@ from PySide6.QtCore import QLockFile, QObject, QTimer, Signal
 from netloupe.engine import Control
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
+from netloupe.io.autosave import CHECKPOINT_SECONDS
 from netloupe.io.journal.writing import Journal, journals_folder, remove_journal
-from netloupe.io.training import CHECKPOINT_SECONDS
 
 
 class Claim:

@@ -11,6 +11,7 @@ import numpy as np
 from netloupe.engine import InputError
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.editing.statements import THOUSANDS
+from netloupe.engine.wording import counted as counted
 
 LONGEST_ATTRIBUTE = 200
 
@@ -86,10 +87,6 @@ def attribute_text(value: Any) -> str:
     else:
         text = f"{value:g}" if isinstance(value, float) else " ".join(str(value).split())
     return text if len(text) <= LONGEST_ATTRIBUTE else f"{text[:LONGEST_ATTRIBUTE]}…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def joined(*parts: str | None) -> str:

@@ -15,6 +15,8 @@ from netloupe.engine.surgery.rewiring import node_named
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """A piece of a model's graph with its own weights, and its real inputs and outputs if it was cut from a run."""
+
     graph: Graph
     model: Model
     """Of that graph, with its own weights alone."""
@@ -33,7 +35,7 @@ class Part:
         run: Run | None = None,
         control: Control | None = None,
     ) -> Self:
-        """Given a run of the model, it has that run's values."""
+        """The nodes that compute the values `ends` from the values `starts`. Given a run, it has that run's values."""
         starts, whole = list(starts), graph_to_edit(model)
         part = cls._of_run(model, graph := part_between(whole, starts, ends), run, control)
         further = [f"'{name}'" for name in graph.inputs[len({*map(whole.resolve, starts)}) :]] if starts else []
@@ -44,6 +46,7 @@ class Part:
     def of_nodes(
         cls, model: Model, names: Collection[str], run: Run | None = None, control: Control | None = None
     ) -> Self:
+        """The named nodes."""
         whole = graph_to_edit(model)
         return cls._of_run(model, part_with(whole, [node_named(whole, name) for name in names]), run, control)
 

@@ -11,6 +11,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.comparing.judging import value_difference
 from netloupe.engine.comparing.pairs import Pair
 from netloupe.engine.surgery.parts import part_with
+from netloupe.engine.wording import counted
 from netloupe.io.comparing.references import Reference, compare_with
 from netloupe.io.cutting.parts import Part
 
@@ -110,7 +111,7 @@ class _Search:
 
     def _fed(self, nodes: Iterable[Node], end: str, value_of: Callable[[str], Array]) -> Part:
         graph = part_with(self._graph, list(nodes), [end])
-        self._control.report(0, 1, f"Trying {len(graph.nodes):,} nodes")
+        self._control.report(0, 1, f"Trying {counted(len(graph.nodes), 'node')}")
         return Part.fed(self._model, graph, value_of, self._types)
 
     def _ours(self, name: str) -> Array:

@@ -2,6 +2,7 @@
 
 from netloupe.engine import Comparison, Control
 from netloupe.engine.memory import size_text
+from netloupe.engine.wording import counted
 from netloupe.io.comparing.references import Reference
 from netloupe.io.cutting.shrinking import shows_divergence
 from netloupe.io.cutting.writing import SavedPart
@@ -15,7 +16,7 @@ def summary(saved: SavedPart) -> str:
     kinds = ", ".join(ops[:MOST_OPERATORS]) + ", …" * (len(ops) > MOST_OPERATORS)
     helpers = f" and {len(graph.nodes) - len(nodes):,} for constants and sizes" * (len(graph.nodes) > len(nodes))
     size = size_text(saved.files[0].stat().st_size)
-    return f"The part has {len(nodes):,} node{'s' * (len(nodes) != 1)} ({kinds}){helpers}, in {size}."
+    return f"The part has {counted(len(nodes), 'node')} ({kinds}){helpers}, in {size}."
 
 
 def after_replacing(saved: SavedPart, found: Comparison, reference: Reference, control: Control) -> str:

@@ -38,7 +38,10 @@ def save_part(
     inputs: Iterable[Path] = (),
     control: Control | None = None,
 ) -> SavedPart:
-    """As ONNX, with its values beside it in `NAME.inputs.npz` and `NAME.outputs.npz`. `inputs` may not be replaced."""
+    """Write the part as ONNX, with its values beside it in `NAME.inputs.npz` and `NAME.outputs.npz`.
+
+    `anonymous` replaces its weights, names and inputs. The files in `inputs` may not be replaced.
+    """
     from netloupe.io.formats.onnx.writing import message_of, write_message
 
     path, inputs, control = Path(path), list(inputs), control or Control()

@@ -7,9 +7,9 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from netloupe.engine import Graph, InputError
-from netloupe.engine.model.fitting import suggestion
 from netloupe.engine.model.names import Names
 from netloupe.engine.objectives.losses import LOSSES
+from netloupe.engine.wording import suggestion
 from netloupe.io.errors import listed
 from netloupe.io.inputs import is_many
 from netloupe.io.inputs.archives import inputs_in, is_archive

@@ -9,9 +9,10 @@ import numpy as np
 
 from netloupe.engine import ArrayTensor, Graph, Tensor, ValueType
 from netloupe.engine.arrays import Array, is_float, read_only, shape_text
-from netloupe.engine.model.fitting import converted, suggestion
+from netloupe.engine.model.fitting import converted
 from netloupe.engine.model.tensors import same_values
 from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.wording import suggestion
 from netloupe.io.errors import FormatError, PartialWeights, listed
 from netloupe.io.loading.keys import key_advice
 from netloupe.io.loading.state_dicts import constants_of

@@ -12,7 +12,7 @@ import pytest
 from tiny import netloupe, node, two_layers, write_onnx
 
 from netloupe.engine import SGD, InputError, Session, Trainer
-from netloupe.io import load, resume_training, save, training
+from netloupe.io import autosave, load, resume_training, save
 
 FLAGS = "--loss l1 --minimizer sgd --lr 0.02 --momentum 0.9 --batch 2 --shuffle 7 --freeze a"
 
@@ -85,8 +85,8 @@ def test_a_signal_saves_a_training_that_goes_on_exactly(name, out):
 
 @pytest.mark.parametrize("out", ["p.sqlite", "p.onnx"])
 def test_it_is_saved_on_the_way(out, monkeypatch):
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "LEAST_WORK_PER_SAVE", 0)
+    monkeypatch.setattr(autosave, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(autosave, "LEAST_WORK_PER_SAVE", 0)
     step, on_disk = Trainer.step, []
 
     def looking(trainer, control):

@@ -11,7 +11,7 @@ import pytest
 from netloupe.engine import ArrayTensor, InputError, Model, Session
 from netloupe.io import FormatError, PartialWeights, copy_to_torch, from_torch, load, save
 from netloupe.io.formats.pytorch.state_dicts import TYPES
-from netloupe.io.live import as_array, example_of
+from netloupe.io.live import example_of, to_numpy
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -37,7 +37,7 @@ def written(value, path, zipped=True, **options):
 
 def assert_shown(model, tensors):
     for name, tensor in tensors.items():
-        np.testing.assert_array_equal(model.tensors[name].read(), as_array(tensor), name, strict=True)
+        np.testing.assert_array_equal(model.tensors[name].read(), to_numpy(tensor), name, strict=True)
 
 
 def views():

@@ -24,7 +24,8 @@ UNCOMPRESSED: dict[str, Changes] = {
 def write(job: SaveJob) -> None:
     original = job.original
     assert isinstance(original, MnnSource)
-    edits, copy = _edits(job, original), PatchedFile(original.file)
+    edits = job.changed_values({name: weight.tensor for op in original.ops for name, weight in op.weights.items()})
+    copy = PatchedFile(original.file)
     users = Counter(each.tensor.payload.offset for op in original.ops for each in op.weights.values() if each.tensor)
     widened, crashing = [], []
     for op in original.ops:
@@ -47,19 +48,6 @@ def write(job: SaveJob) -> None:
     if crashing:
         job.warn(f"As in the source, {listed(crashing)} has SAME padding without 'pads', on which MNN 3 crashes.")
     copy.write(job.staging.file(job.path), job.control)
-
-
-def _edits(job: SaveJob, original: MnnSource) -> dict[str, Array]:
-    """The tensors whose values are not the source's."""
-    stored = {name: weight.tensor for op in original.ops for name, weight in op.weights.items()}
-    job.leave_out([name for name in job.tensors if name not in stored])
-    edits = {}
-    for name, tensor in job.each_tensor():
-        if name in stored and tensor is not (old := stored[name]):
-            values = tensor.read()
-            if old is None or values.tobytes() != old.read().tobytes():
-                edits[name] = values
-    return edits
 
 
 def _overwrites(op: MnnOp, edited: dict[str, Array], users: Counter[int]) -> dict[int, bytes] | None:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from netloupe.engine.model.graph import check_node_count
 from netloupe.io.errors import FormatError
-from netloupe.io.formats.tvm.document import Entry, entries_of
+from netloupe.io.formats.tvm.document import Entry, entries_of, nodes_in
 from netloupe.io.lowering.attributes import number_or_text
 
 WORDS = {"true": True, "false": False, "none": None, "": None}
@@ -21,10 +20,7 @@ class SymbolNode(NamedTuple):
 
 def parse(document: Any) -> tuple[list[SymbolNode], tuple[Entry, ...]]:
     """The nodes and the heads."""
-    nodes = document.get("nodes") if isinstance(document, dict) else None
-    if not isinstance(nodes, list) or not nodes:
-        raise FormatError("this JSON is not a symbol: it needs a list called 'nodes', with at least one node")
-    check_node_count(len(nodes))
+    nodes = nodes_in(document, "symbol")
     layers = []
     for id, node in enumerate(nodes):
         match node:

@@ -1,6 +1,6 @@
 """Bringing an ONNX message in line with its edited graph. All that the edits leave alone stays as it was."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from netloupe.engine import Graph, Node, Tensor
 from netloupe.engine.operators.protos import node_proto
 from netloupe.engine.surgery.making import bare
 from netloupe.io.formats.onnx.declarations import Declarations
-from netloupe.io.formats.onnx.protos import refill, subgraphs
+from netloupe.io.formats.onnx.protos import keep_only, refill, subgraphs
 from netloupe.io.formats.onnx.scopes import bodies, node_names, remove_clashes, rename
 
 
@@ -22,8 +22,8 @@ def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor])
     nodes = [_message(graph, node, unedited.by_name.get(node.name), messages.get(node.name)) for node in graph.nodes]
     nodes += (helper.make_node("Identity", [value], [name]) for name, value in graph.outputs.items() if name != value)
     refill(proto.node, nodes)
-    _keep(proto.initializer, lambda each: each.name in graph.weights)
-    _keep(proto.sparse_initializer, lambda each: each.values.name in graph.weights)
+    keep_only(proto.initializer, lambda each: each.name in graph.weights)
+    keep_only(proto.sparse_initializer, lambda each: each.values.name in graph.weights)
 
     names, declarations = graph.names_from(unedited), Declarations(proto, graph, tensors)
     listed = dict.fromkeys((*(names.get(each.name, each.name) for each in proto.input), *graph.inputs))
@@ -36,7 +36,7 @@ def follow_edits(proto: GraphProto, graph: Graph, tensors: Mapping[str, Tensor])
         refill(field, new)
     for each in proto.quantization_annotation:
         each.tensor_name = names.get(each.tensor_name, each.tensor_name)
-    _keep(proto.quantization_annotation, lambda each: each.tensor_name in graph.values)
+    keep_only(proto.quantization_annotation, lambda each: each.tensor_name in graph.values)
 
 
 def _message(graph: Graph, node: Node, was: Node | None, message: NodeProto | None) -> NodeProto:
@@ -72,9 +72,3 @@ def _new_message(graph: Graph, node: Node, attributes: Mapping[str, Any], name: 
 
 def _captured(node: Node) -> list[str]:
     return [name for each in node.lowering for name in each.captured.values()]
-
-
-def _keep(messages: Any, is_wanted: Callable[[Any], object]) -> None:
-    for place in reversed(range(len(messages))):
-        if not is_wanted(messages[place]):
-            del messages[place]

@@ -6,13 +6,14 @@ from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from netloupe.engine import Graph, Model, NetloupeError, Session, Tensor, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.graph import OPSET, Primitive
 from netloupe.engine.operators.protos import node_proto, type_proto
 from netloupe.io.errors import FormatError, listed
+from netloupe.io.formats.onnx.protos import placeholder
 from netloupe.io.lowering.names import UniqueNames
 
 
@@ -64,11 +65,7 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
         for ends in ({name: name for name in graph.inputs}, graph.outputs)
     )
     read = {*graph.outputs.values(), *(name for _, primitive in lowered for name in primitive.inputs)}
-    initializers = [
-        TensorProto(name=name, dims=tensors[name].shape, data_type=helper.np_dtype_to_tensor_dtype(tensors[name].dtype))
-        for name in graph.weights
-        if name in read
-    ]
+    initializers = [placeholder(name, tensors[name]) for name in graph.weights if name in read]
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(
         helper.make_graph(nodes, "main", taken, given, initializers),

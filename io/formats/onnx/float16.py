@@ -12,7 +12,7 @@ from netloupe.engine.operators.protos import schema_of
 from netloupe.engine.repairing.forms import only_moves
 from netloupe.engine.running.program import graph_of
 from netloupe.io.formats.onnx.contrib import DOMAIN, attention, fused, rotary
-from netloupe.io.formats.onnx.protos import subgraphs
+from netloupe.io.formats.onnx.protos import keep_only, placeholder, subgraphs
 from netloupe.io.formats.onnx.scopes import node_names
 from netloupe.io.formats.onnx.skeletons import model_of
 from netloupe.io.formats.onnx.writing import SMALL_TENSOR
@@ -41,7 +41,7 @@ def to_float16(model: Model, skeleton: ModelProto) -> Model:
             halves[name] = new = names.fresh(f"{name}_float16")
             if (weight := _stored_as(graph.producers, name)) in tensors:
                 tensors[new] = _rounded(tensors[weight])
-                proto.graph.initializer.add(name=new, dims=tensors[new].shape, data_type=TensorProto.FLOAT16)
+                proto.graph.initializer.append(placeholder(new, tensors[new]))
             else:
                 cast(name, new, TensorProto.FLOAT16)
         return halves[name]
@@ -71,9 +71,7 @@ def to_float16(model: Model, skeleton: ModelProto) -> Model:
     del proto.graph.node[:], proto.graph.value_info[:]
     proto.graph.node.extend(reversed(kept))
     for field in (proto.graph.initializer, proto.graph.input):
-        for place in reversed(range(len(field))):
-            if field[place].name not in needed and field[place].name not in graph.inputs:
-                del field[place]
+        keep_only(field, lambda each: each.name in needed or each.name in graph.inputs)
     return model_of(proto, tensors)
 
 

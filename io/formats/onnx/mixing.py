@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from copy import deepcopy
 
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import ModelProto, NodeProto
 
 from netloupe.engine import Graph, Node
 from netloupe.engine.operators.protos import node_proto
 from netloupe.engine.repairing.mixing import Mixer
-from netloupe.io.formats.onnx.protos import opsets_of, refill
+from netloupe.io.formats.onnx.protos import keep_only, opsets_of, placeholder, refill
 from netloupe.io.formats.onnx.scopes import all_slots, node_names, remove_clashes
 
 
@@ -31,15 +31,12 @@ def mixed_message(mixer: Mixer, graph: Graph, narrow: ModelProto, wide: ModelPro
         nodes.append(proto)
     body = model.graph
     refill(body.node, nodes)
-    refill(body.initializer, [each for each in body.initializer if each.name in graph.weights])
-    refill(body.sparse_initializer, [each for each in body.sparse_initializer if each.values.name in graph.weights])
-    refill(body.input, [each for each in body.input if each.name in graph.values])
-    refill(body.value_info, [each for each in body.value_info if each.name in graph.values and each.name not in same])
+    keep_only(body.initializer, lambda each: each.name in graph.weights)
+    keep_only(body.sparse_initializer, lambda each: each.values.name in graph.weights)
+    keep_only(body.input, lambda each: each.name in graph.values)
+    keep_only(body.value_info, lambda each: each.name in graph.values and each.name not in same)
     stored = all_slots(body)
-    for name, tensor in ((name, mixer.tensors[name]) for name in graph.weights if name not in stored):
-        body.initializer.append(
-            TensorProto(name=name, dims=tensor.shape, data_type=helper.np_dtype_to_tensor_dtype(tensor.dtype))
-        )
+    body.initializer.extend(placeholder(name, mixer.tensors[name]) for name in graph.weights if name not in stored)
     _lend_definitions(wide, model, nodes)
     return model
 

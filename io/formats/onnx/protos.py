@@ -1,11 +1,21 @@
-"""Finding things in ONNX messages."""
+"""Finding and changing things in ONNX messages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, SparseTensorProto, TensorProto
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    SparseTensorProto,
+    TensorProto,
+    helper,
+)
 
+from netloupe.engine import Tensor
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 
 Slot = TensorProto | SparseTensorProto | AttributeProto
@@ -87,3 +97,15 @@ def refill(field: Any, messages: Iterable[Any]) -> None:
     copies = list(map(deepcopy, messages))
     del field[:]
     field.extend(copies)
+
+
+def keep_only(messages: Any, is_wanted: Callable[[Any], object]) -> None:
+    """Delete the others from a repeated field."""
+    for place in reversed(range(len(messages))):
+        if not is_wanted(messages[place]):
+            del messages[place]
+
+
+def placeholder(name: str, tensor: Tensor) -> TensorProto:
+    """An initializer with the tensor's shape and type, and no values yet."""
+    return TensorProto(name=name, dims=tensor.shape, data_type=helper.np_dtype_to_tensor_dtype(tensor.dtype))

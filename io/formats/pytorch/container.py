@@ -4,8 +4,6 @@ from netloupe.engine.model.graph import GraphSource
 from netloupe.io.format import Format, SaveJob
 from netloupe.io.formats.pytorch.patching import Original, write_patched
 
-__all__ = ["Original", "ProgramFormat"]
-
 
 class ProgramFormat(Format):
     """Gives `holds` and `write` to a format whose tensors lie in an `Archive`. Its `read` goes like this:

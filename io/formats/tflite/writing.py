@@ -6,7 +6,6 @@ from collections import Counter
 import flatbuffers
 import numpy as np
 
-from netloupe.engine.arrays import Array
 from netloupe.io.binary.files import raw_bytes
 from netloupe.io.binary.flatbuffers import MAX_BUFFER_BYTES, too_large
 from netloupe.io.binary.patching import PatchedFile
@@ -25,7 +24,8 @@ ALIGNMENT = 16
 def write(job: SaveJob) -> None:
     source = job.original
     assert isinstance(source, TfliteSource)
-    edits, copy, users = _edits(job, source), PatchedFile(source.file), _users(source)
+    edits = job.changed_values({name: each.tensor for name, each in source.constants.items()})
+    copy, users = PatchedFile(source.file), _users(source)
     for name, (levels, scale, zero) in Requantizer(source, edits).encodings(job.warn).items():
         edits[name], quantization = levels, source.constants[name].table["quantization"]
         for field, values in (("scale", scale.ravel()), ("zero_point", zero.ravel())):
@@ -54,17 +54,6 @@ def write(job: SaveJob) -> None:
             (offset,) = struct.unpack(layout, source.file.view(place, struct.calcsize(layout), "an offset"))
             copy.overwrite(place, struct.pack(layout, offset + len(prefix)))
     copy.write(job.staging.file(job.path), job.control)
-
-
-def _edits(job: SaveJob, source: TfliteSource) -> dict[str, Array]:
-    """The tensors whose values are not the source's."""
-    job.leave_out([name for name in job.tensors if name not in source.constants])
-    edits = {}
-    for name, tensor in job.each_tensor():
-        old = source.constants[name].tensor if name in source.constants else tensor
-        if tensor is not old and raw_bytes(values := tensor.read()) != raw_bytes(old.read()):
-            edits[name] = values
-    return edits
 
 
 def _users(source: TfliteSource) -> Counter[int]:

@@ -46,15 +46,20 @@ class JsonNode:
 
 def parse(document: Any) -> tuple[list[JsonNode], tuple[Entry, ...]]:
     """The nodes and the heads."""
-    nodes = document.get("nodes") if isinstance(document, dict) else None
-    if not isinstance(nodes, list) or not nodes:
-        raise FormatError("this JSON is not a graph: it needs a list called 'nodes', with at least one node")
-    check_node_count(len(nodes))
+    nodes = nodes_in(document, "graph")
     parsed = (_record(node, f"node {id}", len(nodes), "symbol" in document) for id, node in enumerate(nodes))
     records = with_few_outputs(parsed, lambda record: record.types)
     if any(record.kind in ("null", "tvm_op") for record in records):
         records = _with_executor_types(records, document.get("attrs"))
     return records, entries_of(document.get("heads", [[len(nodes) - 1, 0]]), "'heads'", len(nodes))
+
+
+def nodes_in(document: Any, what: str) -> list[Any]:
+    nodes = document.get("nodes") if isinstance(document, dict) else None
+    if not isinstance(nodes, list) or not nodes:
+        raise FormatError(f"this JSON is not a {what}: it needs a list called 'nodes', with at least one node")
+    check_node_count(len(nodes))
+    return nodes
 
 
 def _record(node: Any, where: str, count: int, dated: bool) -> JsonNode:

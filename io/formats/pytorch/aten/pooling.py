@@ -101,16 +101,18 @@ def _adaptive(op: str, n: int, emit: Emitter, x: Operand, output_size: Numbers) 
     return replace(y, known_shape=(*x.shape[:2], *sizes))
 
 
+def _is_in_window(emit: Emitter, cells: Operand, starts: Operand, old: Size, new: Size) -> Operand:
+    """On an axis of `old * new` steps, a cell is `new` long and an adaptive window `old`. True where they overlap."""
+    after_start = emit("Greater", emit.apply("Add", cells, new), starts)
+    return emit("And", after_start, emit("Less", cells, emit.apply("Add", starts, old)))
+
+
 def _averaged(emit: Emitter, x: Operand, sizes: Sequence[Size]) -> Operand:
     """To sizes that only a run knows, by a matrix for each axis."""
     for axis, new in enumerate(sizes, 2):
         old = emit.size(x, axis)
         cells, starts = emit.times(emit.unsqueeze(emit.arange(old), 1), new), emit.times(emit.arange(new), old)
-        inside = emit(
-            "And",
-            emit("Greater", emit.apply("Add", cells, new), starts),
-            emit("Less", cells, emit.apply("Add", starts, old)),
-        )
+        inside = _is_in_window(emit, cells, starts, old, new)
         shares = emit("Div", ones := emit.cast(inside, x.dtype), emit("ReduceSum", ones, emit.vector([0])))
         x = emit.swap(emit("MatMul", emit.swap(x, axis), shares), axis)
     return x
@@ -124,11 +126,7 @@ def _adaptive_max(n: int, emit: Emitter, x: Operand, output_size: Numbers) -> tu
     for k, new in enumerate(per_axis(output_size, n)):
         old = emit.size(x, k - n)
         cells, starts = emit.times(emit.arange(old), new), emit.unsqueeze(emit.times(emit.arange(new), old), 1)
-        along = emit(
-            "And",
-            emit("Greater", emit.apply("Add", cells, new), starts),
-            emit("Less", cells, emit.apply("Add", starts, old)),
-        )
+        along = _is_in_window(emit, cells, starts, old, new)
         inside = emit("And", inside, emit.unsqueeze(along, *(axis for axis in range(2 * n) if axis % n != k)))
     windows = emit("Where", emit.reshape(inside, [-1, count]), emit.unsqueeze(flat, -2), emit.cast(-math.inf, x.dtype))
     return y, emit.reshape_like(emit("ArgMax", windows, axis=-1), y)

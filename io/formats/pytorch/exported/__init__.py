@@ -10,9 +10,10 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.format import Contents
 from netloupe.io.formats.pytorch.archive import Archive
 from netloupe.io.formats.pytorch.aten.weights import first_names
-from netloupe.io.formats.pytorch.container import Original, ProgramFormat
+from netloupe.io.formats.pytorch.container import ProgramFormat
 from netloupe.io.formats.pytorch.exported.layouts import is_exported, read_program
 from netloupe.io.formats.pytorch.exported.schema import essentials, stored_inputs, well_formed
+from netloupe.io.formats.pytorch.patching import Original
 
 
 class ExportedProgram(ProgramFormat):

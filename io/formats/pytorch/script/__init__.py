@@ -19,7 +19,8 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import listed
 from netloupe.io.format import Contents
 from netloupe.io.formats.pytorch.archive import Archive
-from netloupe.io.formats.pytorch.container import Original, ProgramFormat
+from netloupe.io.formats.pytorch.container import ProgramFormat
+from netloupe.io.formats.pytorch.patching import Original
 from netloupe.io.formats.pytorch.script.document import read_document
 
 
