@@ -12,7 +12,8 @@ from netloupe.io.inputs import Preparation, Sample, load_input, random_input
 from netloupe.io.inputs.examples import load_examples
 from netloupe.io.inputs.targets import load_target
 from netloupe.io.live import copy_to_torch, from_torch
-from netloupe.io.loading import load, reopened
+from netloupe.io.loading import load
+from netloupe.io.loading.reopening import reopened
 from netloupe.io.repairing import Repair
 from netloupe.io.saving import save
 from netloupe.io.training import resume_training

@@ -10,7 +10,7 @@ from netloupe.engine.expressions.evaluator import MAX_LENGTH
 from netloupe.engine.model.model import Revision, Snapshot
 from netloupe.io import shell
 from netloupe.io.formats.registry import split_name
-from netloupe.io.loading import origin_of
+from netloupe.io.loading.origin import origin_of
 from netloupe.io.saving.plan import writable_formats
 
 LONGEST_ARGUMENTS = 30_000

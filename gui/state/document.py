@@ -17,7 +17,8 @@ from netloupe.io import load, reopened, save
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.hugging_face.layout import variants_around
 from netloupe.io.journal.basis import Basis
-from netloupe.io.loading import keys_on_offer, sources_of
+from netloupe.io.loading.origin import sources_of
+from netloupe.io.loading.picking import keys_on_offer
 
 PROJECT_SUFFIX = ".sqlite"
 MOST_WARNINGS = 8

@@ -122,7 +122,11 @@ def format_named(name: str) -> Format:
         if format.name == name:
             return format
     reason = f"its graph is in the format '{name}', which this version does not know."
-    raise FormatError(" ".join([reason, "Upgrade Netloupe, or install the plug-in that reads it.", *load_plugins()]))
+    raise FormatError(
+        " ".join(
+            [reason, "Upgrade Netloupe, or use pip to install it with the plug-in that reads it.", *load_plugins()]
+        )
+    )
 
 
 @contextmanager

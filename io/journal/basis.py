@@ -10,7 +10,7 @@ from netloupe.engine import Model
 from netloupe.engine.model.model import Revision
 from netloupe.io.binary.stamps import status_of
 from netloupe.io.formats.registry import formats
-from netloupe.io.loading import origin_of, sources_of
+from netloupe.io.loading.origin import origin_of, sources_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from netloupe.io.binary.stamps import Stamp
 from netloupe.io.errors import FormatError, SourceChanged, about, listed
 from netloupe.io.format import Format, SaveJob
 from netloupe.io.formats.registry import blaming
-from netloupe.io.loading import origin_of, sources_of
+from netloupe.io.loading.origin import origin_of, sources_of
 from netloupe.io.loading.settings import as_stored
 from netloupe.io.saving.overwriting import check_destination_contents, check_unlisted, files_read, other_files_read
 from netloupe.io.saving.plan import Write, format_for, planned, weights_path

@@ -9,7 +9,8 @@ from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.model.model import SavedItems, TrainingState
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import Contents, Format, SaveJob
-from netloupe.io.loading import read_source, sources_of
+from netloupe.io.loading import read_source
+from netloupe.io.loading.origin import sources_of
 from netloupe.io.loading.settings import files_in
 from netloupe.io.saving.plan import source_at
 

@@ -12,9 +12,9 @@ from netloupe.io.format import Contents, Format, SaveJob, renamed_saved_items, r
 from netloupe.io.formats.numpy_files import Npy
 from netloupe.io.formats.pytorch import PyTorch
 from netloupe.io.formats.registry import format_named, formats
-from netloupe.io.loading import SourceFile, origin_of, sources_of
 from netloupe.io.loading.binding import AdaptedTensor, bound
 from netloupe.io.loading.keys import joining, with_key
+from netloupe.io.loading.origin import SourceFile, origin_of, sources_of
 from netloupe.io.loading.state_dicts import state_dict_names
 
 Write = tuple[Format, SaveJob]

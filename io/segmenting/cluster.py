@@ -11,7 +11,8 @@ from pathlib import Path
 from netloupe.engine import Control, InputError, Model, NetloupeError
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.warmup import warm_up
-from netloupe.io.loading import load, origin_of
+from netloupe.io.loading import load
+from netloupe.io.loading.origin import origin_of
 from netloupe.io.segmenting.cohort import Job, Outcome, run_job
 from netloupe.io.segmenting.predictor import Predictor
 

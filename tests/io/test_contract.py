@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from netloupe.io import Format, FormatError, load, save
 from netloupe.io.formats.registry import BUILT_IN, format_named, format_of
-from netloupe.io.loading import sources_of
+from netloupe.io.loading.origin import sources_of
 from netloupe.io.staging import Staging
 
 DATA = Path(__file__).parents[1] / "data"

@@ -21,7 +21,7 @@ from netloupe.engine.viewing.channels import filter_axes
 from netloupe.io import FormatError, load, save
 from netloupe.io.inputs.feeds import Feeds, Source
 from netloupe.io.inputs.preparation import Preparation
-from netloupe.io.loading import keys_on_offer
+from netloupe.io.loading.picking import keys_on_offer
 
 
 def run(file, folder, *inputs):
