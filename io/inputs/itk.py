@@ -16,6 +16,7 @@ from netloupe.io.binary.archives import DEFLATE_RATIO
 from netloupe.io.binary.files import side_file
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.inputs.grid import Grid
+from netloupe.io.inputs.itk_checks import check_gzip, check_voxels, checked_fields
 from netloupe.io.inputs.readers import Data
 from netloupe.io.limits import check_unpacked
 from netloupe.io.staging import Staging
@@ -56,23 +57,34 @@ def read_nrrd(path: Path, name: str, wanted: ValueType) -> Data:
     elif len(head) == MAX_HEADER_BYTES:
         raise FormatError(f"a header may have at most {MAX_HEADER_BYTES >> 20} MB")
     names = [found[1] for line in lines if (found := re.match(rb"\s*data\s*file\s*:(?!=)[ \t]*(.*)", line, re.I))]
-    return _read(path, "NrrdImageIO", [_data_file(path, each) for each in names], wanted)
+    data_files = [_data_file(path, each) for each in names]
+    if data_files and not head.endswith((b"\n", b"\r")) and b"" not in head.splitlines():
+        raise FormatError("the last line of its header has no line break. Add one")
+    count, header = _count_values(reader := reader_of(path, "NrrdImageIO"), [path, *data_files]), b"\n".join(lines)
+    if re.search(rb"^encoding: *gz", header, re.I | re.M) and not re.search(rb"^line ?skip", header, re.I | re.M):
+        start = sum(map(len, head.splitlines(keepends=True)[: len(lines) + 1]))
+        check_gzip(data_files[-1] if data_files else path, 0 if data_files else start, count)
+    return placed(*voxels_of(reader.Execute()), wanted)
 
 
 def read_meta_image(path: Path, name: str, wanted: ValueType) -> Data:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-        found = re.search(rb"^ElementDataFile *= *(\S[^\r\n]*)", whole[:MAX_HEADER_BYTES], re.M)
+        found = re.search(rb"^ElementDataFile *= *(\S[^\r\n]*)\r?\n?", whole[:MAX_HEADER_BYTES], re.M)
         # The library's parser runs over the ends of lines, so it must have no other mention to find.
         if not found or whole.find(b"ElementDataFile") != whole.rfind(b"ElementDataFile"):
             raise FormatError(f"its header must name one ElementDataFile. {FETCH_AGAIN}")
     is_local = (named := found[1].rstrip()) in (b"LOCAL", b"Local", b"local")
-    return _read(path, "MetaImageIO", [] if is_local else [_data_file(path, named)], wanted)
+    data, start = (path, found.end()) if is_local else (_data_file(path, named), 0)
+    fields, reader = checked_fields(found.string[: found.start()]), reader_of(path, "MetaImageIO")
+    check_voxels(fields, _count_values(reader, [data]), data, start)
+    return placed(*voxels_of(reader.Execute()), wanted)
 
 
 def is_detached_data(path: Path) -> bool:
     """Whether it is named as the voxels of a header that lies beside it."""
-    stem = re.fullmatch(r"(.+)\.(z?raw|raw\.gz)", path.name)
-    return any(path.with_name(stem[1] + suffix).is_file() for suffix in (".mhd", ".nhdr")) if stem else False
+    stem = re.fullmatch(r"(.+)\.(z?raw|raw\.gz)", path.name, re.IGNORECASE)
+    suffixes = ".mhd", ".nhdr", ".MHD", ".NHDR"
+    return any(path.with_name(stem[1] + suffix).is_file() for suffix in suffixes) if stem else False
 
 
 def _data_file(header: Path, name: bytes) -> Path:
@@ -81,13 +93,12 @@ def _data_file(header: Path, name: bytes) -> Path:
     return side_file(header, text)
 
 
-def _read(path: Path, kind: str, data_files: list[Path], wanted: ValueType) -> Data:
-    reader = reader_of(path, kind)
-    values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
-    if values > DEFLATE_RATIO * sum(each.stat().st_size for each in (path, *data_files)):
+def _count_values(reader: Any, files: list[Path]) -> int:
+    values: int = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+    if values > DEFLATE_RATIO * sum(each.stat().st_size for each in files):
         raise FormatError(f"its header promises more voxels than it holds. {FETCH_AGAIN}")
     check_unpacked("the volume", values * 4)
-    return placed(*voxels_of(reader.Execute()), wanted)
+    return values
 
 
 def voxels_of(image: Any) -> tuple[Array, Array]:

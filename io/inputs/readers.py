@@ -69,10 +69,9 @@ def decoding(title: str) -> Iterator[None]:
     except FormatError:
         raise
     except Exception as error:
-        # ITK starts with the place in its source.
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[-1 if "ITK" in str(error) else 0].rstrip(
-            "."
-        )
+        # soundfile starts with its file object, and ITK with the place in its source.
+        text = str(getattr(error, "error_string", error)).strip() or type(error).__name__
+        reason = text.splitlines()[-1 if "ITK" in text else 0].rstrip(".")
         raise FormatError(f"it cannot be read as a {title} ({reason}). Export or copy it again") from error
 
 

@@ -1,5 +1,6 @@
 """Reading WAV and FLAC with soundfile, and resampling with soxr."""
 
+import re
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -8,16 +9,22 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine import ValueType
-from netloupe.io.errors import FormatError
+from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.inputs.preparation import MAX_ELEMENTS
 from netloupe.io.inputs.readers import Data
 
 SUFFIXES, SIGNATURES = (".wav", ".flac"), (b"RIFF", b"RIFX", b"RF64", b"fLaC")
+SHORT_DATA = re.compile(r"^data : (\d+) \(should be \d+\)", re.MULTILINE)
+"""In libsndfile's log. It reads what there is, without an error."""
+UNKNOWN_LENGTH = 0x7FFF0000
+"""A program that writes to a pipe states at least this many bytes."""
 
 
 def read_sound(path: Path, name: str, wanted: ValueType) -> Data:
     """From −1 to 1, as time and channels."""
     with path.open("rb") as file, _library("soundfile").SoundFile(file) as sound:
+        if (short := SHORT_DATA.search(sound.extra_info)) and int(short[1]) < UNKNOWN_LENGTH:
+            raise FormatError(f"its header promises more sound than it holds. {FETCH_AGAIN}")
         _check_length(sound.frames * sound.channels)
         array = sound.read(dtype="float32", always_2d=True)
         if not array.size:
