@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from netloupe.engine.memory import GB, available_memory, size_text
 from netloupe.engine.model.graph import MAX_NODES
-from netloupe.io.errors import FormatError
+from netloupe.io.errors import FETCH_AGAIN, FormatError
 
 Item = TypeVar("Item")
 
@@ -27,6 +27,20 @@ def parse_json(text: bytes) -> Any:
         level = gc.get_referents(*level)  # What these lists and objects hold, without a loop in Python.
     if level:
         raise FormatError(f"it is nested too deeply: JSON may have {MAX_JSON_DEPTH} levels")
+    return document
+
+
+def parse_object(text: bytes, what: str) -> dict[str, Any]:
+    """`what` starts the message, as "its header" does."""
+    try:
+        document = parse_json(text)
+    except json.JSONDecodeError as error:
+        where = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        raise FormatError(f"{what} is not valid JSON: {where}. Mend it there, or fetch it again if cut off") from error
+    except ValueError as error:
+        raise FormatError(f"{what} is not valid JSON. {FETCH_AGAIN}") from error
+    if not isinstance(document, dict):
+        raise FormatError(f"{what} must be a JSON object, with named entries")
     return document
 
 

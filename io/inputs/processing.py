@@ -15,7 +15,7 @@ from netloupe.io.inputs.preparation import Preparation
 from netloupe.io.inputs.readers import Data
 from netloupe.io.inputs.sample import Sample, prepared, refusing
 from netloupe.io.inputs.sound import mono, resampled
-from netloupe.io.processors.preprocessor import preprocessor_of, sampling_rate
+from netloupe.io.processors.preprocessor import MAX_RATE, preprocessor_of, sampling_rate
 
 
 def processed(
@@ -55,6 +55,11 @@ def _recording(model: Model, data: Data, path: Path, name: str, wanted: ValueTyp
     """The user's steps act on the waveform, once it is resampled."""
     assert data.rate
     config, rate = preprocessor_of(model), steps.rate or sampling_rate(model) or data.rate
+    if (stated := config.get("sampling_rate")) is not None and not (steps.rate or sampling_rate(model)):
+        raise InputError(
+            f"The model's sampling_rate is {stated!r:.40}, and must be a whole number up to {MAX_RATE:,}. "
+            "Mend its configuration, or choose the rate yourself, such as with --rate."
+        )
     keeps_channels = data.array.shape[-1] in (wanted.shape or ())[1:] and not has_features(config)
     with about(path):
         data = resampled(data if keeps_channels else mono(data), rate)

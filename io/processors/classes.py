@@ -1,6 +1,7 @@
 """The names of a model's classes."""
 
 import ast
+import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,8 +17,13 @@ from netloupe.io.limits import parse_json
 TOPIC = "classes"
 """Holds `names`, a list, and `overlap`, which is true if each class has a probability of its own."""
 MAX_BYTES, MAX_LITERAL_BYTES = 16 * MB, MB
+FORMS = "Give a name on each line, a JSON list, or names by index from 0"
 METADATA_KEYS = "id2label", "names", "labels", "classes", "class_names"
 SYNSET = re.compile(r"^n\d{8}\s+(?=\S)")
+NUMBERED = re.compile(r'"?(\d{1,7})"?(?: - |[\s,;:]+)(\S.*)')
+STRUCTURED = re.compile(r"""^[\[{]\s*(\[?\s*["']\w|\d+:)""", re.MULTILINE)
+"""The start of a list or a table of names. A model that reads characters has a line with a lone bracket too."""
+HEADING_LINES = 4
 
 
 def class_settings(names: Sequence[str], *, overlap: bool = False) -> dict[str, Any]:
@@ -46,21 +52,44 @@ def read_labels(path: Path) -> list[str]:
         head_of(path)
         if path.stat().st_size > MAX_BYTES:
             raise FormatError(f"a labels file may have at most {size_text(MAX_BYTES)}")
-        if not (names := parse_labels(path.read_text("utf-8-sig"))):
-            raise FormatError("it names no classes. Give a name on each line, a JSON list, or names by index from 0")
+        if not (names := parse_labels(text := path.read_text("utf-8-sig"))):
+            raise FormatError(f"it names no classes{_json_fault(text)}. {FORMS}")
+        if "" in names and names == _plain_lines(text):
+            raise FormatError(f"line {names.index('') + 1} is empty. Remove it, or give that class a name")
         return names
 
 
 def parse_labels(text: str) -> list[str]:
-    """A name on each line, or a list or a table by index, in JSON or as Python prints it."""
+    """A name on each line, perhaps after its index; or a list or a table by index, in JSON or as Python prints it."""
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return names_in(parse_json(text.encode()))
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return names_in(ast.literal_eval(text.strip()[:MAX_LITERAL_BYTES]))
-        if text.lstrip().startswith("{"):
-            return []
-    return [SYNSET.sub("", line.strip()) for line in text.rstrip().split("\n")] if text.strip() else []
+    if not text.strip() or text.lstrip().startswith("{") or STRUCTURED.search(text):
+        return []
+    return _by_index(lines := _plain_lines(text)) or lines
+
+
+def _plain_lines(text: str) -> list[str]:
+    return [SYNSET.sub("", line.strip()) for line in re.split(r"\r\n?|\n", text.rstrip())]
+
+
+def _by_index(lines: Sequence[str]) -> list[str]:
+    """If, below any title and header, they are numbered from 0 in some order."""
+    rows = [NUMBERED.fullmatch(row) for line in lines if (row := line.rstrip(",;"))]
+    rows = rows[next((number for number, row in enumerate(rows[: HEADING_LINES + 1]) if row), 0) :]
+    names = {int(row[1]): row[2].removeprefix('"').removesuffix('"') for row in rows if row}
+    is_numbered = len(rows) > 1 and sorted(names) == list(range(len(rows)))
+    return [names[index] for index in range(len(rows))] if is_numbered else []
+
+
+def _json_fault(text: str) -> str:
+    try:
+        parse_json(text.encode())
+    except json.JSONDecodeError as error:
+        return f", as line {error.lineno} is not valid JSON"
+    return ""
 
 
 def names_in(data: Any) -> list[str]:

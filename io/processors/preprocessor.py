@@ -16,4 +16,4 @@ def preprocessor_of(model: Model) -> Mapping[str, Any]:
 def sampling_rate(model: Model) -> int | None:
     """Of the sound that it takes or makes, in hertz."""
     rate = preprocessor_of(model).get("sampling_rate")
-    return rate if type(rate) is int and 0 < rate <= MAX_RATE else None
+    return int(rate) if isinstance(rate, int | float) and 1 < rate <= MAX_RATE and rate == int(rate) else None

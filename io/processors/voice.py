@@ -1,6 +1,7 @@
 """A Piper voice's `.onnx.json`. Its tokens are phonemes, which Piper's own package finds for a text."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ MAX_IDS = 4096
 def voice_settings(config: Any) -> dict[str, Any]:
     """Empty unless it is a voice's."""
     match config:
-        case {"audio": {"sample_rate": int(rate)}, "phoneme_id_map": dict()}:
+        case {"audio": {"sample_rate": rate}, "phoneme_id_map": dict()}:
             return {preprocessor.TOPIC: {"sampling_rate": rate}, tokenizer.TOPIC: {"piper": json.dumps(config)}}
     return {}
 
@@ -38,7 +39,7 @@ class Voice(Tokenizer):
     @property
     def rows(self) -> dict[str, list[Any]]:
         match self._config.get("inference", {}):
-            case dict(given) if all(type(given.get(name, 0)) in (int, float) for name in SCALES):
+            case dict(given) if all(_is_number(given.get(name, 0)) for name in SCALES):
                 return {"scales": [given.get(name, usual) for name, usual in SCALES.items()], "speaker": [0]}
         raise InputError("The voice's configuration has scales that are no numbers.")
 
@@ -98,6 +99,10 @@ class Voice(Tokenizer):
         except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"Piper cannot find phonemes with this voice's configuration: {error!s:.200}.") from error
         return [each for sentence in sentences for each in (" ", *sentence)][1:]
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < math.inf
 
 
 def _are_ids(ids: Any) -> bool:

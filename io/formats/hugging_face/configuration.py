@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine.memory import MB, size_text
-from netloupe.io.binary.files import side_file
+from netloupe.io.binary.files import head_of, side_file
 from netloupe.io.errors import FormatError, about
 from netloupe.io.format import Contents
 from netloupe.io.formats.hugging_face import vocabularies
 from netloupe.io.formats.hugging_face.layout import CONFIG, home_of
-from netloupe.io.limits import parse_json
+from netloupe.io.limits import parse_object
 from netloupe.io.processors import classes, preprocessor, tokenizer
 from netloupe.io.processors.voice import voice_settings
 
@@ -59,20 +59,15 @@ def with_configuration(contents: Contents, model: Path) -> Contents:
 
 def json_in(path: Path) -> dict[str, Any]:
     with about(path):
-        try:
-            found = parse_json(_text_in(path).encode())
-        except ValueError:
-            found = None
-        if not isinstance(found, dict):
-            raise FormatError("it is not a valid JSON object")
-        return found
+        return parse_object(_text_in(path).encode(), "it")
 
 
 def _text_in(path: Path) -> str:
     with about(path):
+        head_of(path)  # It names what a failed download leaves in place of a large file.
         if path.stat().st_size > MAX_BYTES:
             raise FormatError(f"it may have at most {size_text(MAX_BYTES)}")
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_text("utf-8-sig")
 
 
 def _classes(beside: Beside) -> Mapping[str, Any]:

@@ -28,7 +28,7 @@ def graphs_in(folder: Path) -> list[str]:
     def rank(name: str) -> tuple[int, int]:
         return (*USUAL_GRAPHS, Path(name).name).index(Path(name).name), len(name)
 
-    return sorted((name for name in _names(folder) if name.endswith(".onnx")), key=rank)
+    return sorted((name for name in _names(folder) if name.lower().endswith(".onnx")), key=rank)
 
 
 def models_in(folder: Path) -> list[str]:
@@ -42,7 +42,7 @@ def variants_in(folder: Path) -> list[str]:
 
 def variants_around(path: Path) -> list[Path]:
     """Of the folder that an open model is, or lies in."""
-    folder, is_part = home_of(path), path.is_dir() or path.name == CONFIG or path.suffix == ".onnx"
+    folder, is_part = home_of(path), path.is_dir() or path.name == CONFIG or path.suffix.lower() == ".onnx"
     return [folder / name for name in variants_in(folder)] if is_part and (folder / CONFIG).is_file() else []
 
 
@@ -56,7 +56,7 @@ def companions_in(folder: Path) -> list[str]:
     """What a copy takes along. Other forms of the weights stay behind, since they would lack the edits."""
     names = []
     for name in _names(folder):
-        is_text = (name.endswith(TEXTS) or name == "LICENSE") and not name.endswith(".index.json")
+        is_text = (name.lower().endswith(TEXTS) or name == "LICENSE") and not name.endswith(".index.json")
         is_module = "/" in name and name[0].isdecimal()  # Such as sentence-transformers' 2_Dense.
         if is_module or (is_text and "/" not in name):
             with suppress(FormatError):  # A link may lead anywhere.

@@ -31,7 +31,7 @@ def tokenizer_json(text: Callable[[str], str | None], table: Callable[[str], Jso
     lines = text("vocab.txt" if kind == "bert" else "merges.txt")
     if not kind or lines is None or options.get("add_bos_token"):
         raise FormatError(CONVERT)
-    rows = lines.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    rows = lines.removesuffix("\n").split("\n")
     vocabulary = {token: index for index, token in enumerate(rows)} if kind == "bert" else table("vocab.json")
     named = {**table("special_tokens_map.json"), **options}
     special = {role: _content(named.get(f"{role}_token") or usual) for role, usual in SPECIAL[kind].items()}

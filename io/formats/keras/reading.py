@@ -10,12 +10,12 @@ from netloupe.engine.memory import MB, size_text
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.archives import Member, NestedFile, members
 from netloupe.io.binary.files import SMALLEST_MAPPED, MappedFile
-from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
+from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import Contents
 from netloupe.io.formats.keras import CONFIG, METADATA, WEIGHTS
 from netloupe.io.formats.keras.config import has_graph
 from netloupe.io.formats.keras.hdf5 import Hdf5, opened
-from netloupe.io.limits import parse_json
+from netloupe.io.limits import parse_object
 
 MAX_CONFIG_BYTES = 256 * MB
 LEGACY_GROUP = "model_weights"
@@ -72,12 +72,7 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _parsed(name: str, text: bytes) -> dict[str, Any]:
-    try:
-        if isinstance(document := parse_json(text), dict):
-            return document
-    except ValueError:
-        pass
-    raise FormatError(f"its '{name}' is not a JSON object. {FETCH_AGAIN}")
+    return parse_object(text, f"its '{name}'")
 
 
 def _contents(

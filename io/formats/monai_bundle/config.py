@@ -7,7 +7,7 @@ from typing import Any
 
 from netloupe.io.binary.trees import Tree
 from netloupe.io.errors import FormatError
-from netloupe.io.limits import parse_json
+from netloupe.io.limits import parse_object
 
 REFERENCE = re.compile(r"[@%]((?:#|::)*)(\w+(?:(?:#|::)\w+)*)")
 """To an entry of the same file. Each separator in front leads one level up from where it stands."""
@@ -27,8 +27,10 @@ class Code:
 
 def parsed(tree: Tree, name: str) -> dict[str, Any]:
     text = tree.text(name)
+    if name.endswith(".json"):
+        return parse_object(text, name)
     try:
-        document = parse_json(text) if name.endswith(".json") else _yaml(text)
+        document = _yaml(text)
     except ValueError as error:
         raise FormatError(f"{name} cannot be read ({' '.join(str(error).split()):.200})") from error
     if not isinstance(document, dict):

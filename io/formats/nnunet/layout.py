@@ -10,9 +10,9 @@ from typing import Any
 from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.probe import Probe
 from netloupe.io.binary.trees import Tree
-from netloupe.io.errors import FETCH_AGAIN, FormatError, about, listed
+from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.formats.nnunet.checkpoints import Checkpoint, is_checkpoint, read_checkpoint
-from netloupe.io.limits import parse_json
+from netloupe.io.limits import parse_object
 from netloupe.io.staging.recovery import recover
 
 PLANS, DATASET = "plans.json", "dataset.json"
@@ -61,7 +61,7 @@ def read_folder(path: Path) -> Folder:
             folds[fold] = read_checkpoint(tree.file(inside), f"{fold}/" if folds else "")
     if len(configurations := {each.configuration for each in folds.values()}) > 1:
         raise FormatError(f"its folds are of different configurations: {listed(sorted(configurations))}")
-    plans, dataset = (_json(tree, root + each) for each in (PLANS, DATASET))
+    plans, dataset = (parse_object(tree.text(root + each), root + each) for each in (PLANS, DATASET))
     return Folder(path, tree, root, plans, dataset, folds, name, (*notes, *more))
 
 
@@ -94,10 +94,3 @@ def _folds(tree: Tree, root: str) -> tuple[str, list[str], list[str]]:
     if others := sorted({fold for fold, _ in found} - set(folds)):
         notes.append(f"Left out, as nnU-Net leaves them out: {listed(others)}. Open a checkpoint there to use it.")
     return name, folds, notes
-
-
-def _json(tree: Tree, name: str) -> Any:
-    try:
-        return parse_json(tree.text(name))
-    except ValueError as error:
-        raise FormatError(f"{name} is not JSON ({error}). {FETCH_AGAIN}") from error
