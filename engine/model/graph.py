@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from netloupe.engine.arrays import DType, shape_text
-from netloupe.engine.errors import GraphError
+from netloupe.engine.errors import EditError, GraphError
 from netloupe.engine.model.names import Names
 from netloupe.engine.model.traits import gives_sizes
 
@@ -16,6 +16,7 @@ OPSET = 21
 """The ONNX opset in which formats other than ONNX write their lowerings."""
 MAX_NODES = 500_000
 MAX_RANK = 32
+MAX_GRAPH_EDITS = 10_000
 
 
 def check_node_count(count: int) -> None:
@@ -322,6 +323,8 @@ class Graph:
 
     def with_edits(self, edits: tuple[GraphEdit, ...]) -> "Graph":
         """The source's graph with these edits, in place of its own."""
+        if len(edits) > MAX_GRAPH_EDITS:
+            raise EditError(f"A graph may have {MAX_GRAPH_EDITS:,} edits. Save it as .onnx, which builds them in.")
         unedited = self.unedited or self
         graph = self if edits[: len(self.edits)] == self.edits else unedited
         for count in range(len(graph.edits) + 1, len(edits) + 1):

@@ -42,6 +42,7 @@ class ControlFlow:
         self.body = self.bodies[0]
         self.most: float = 1
         """Of turns."""
+        self.may_end_early = False
 
     @staticmethod
     def parameters(primitive: Primitive) -> int:
@@ -185,6 +186,7 @@ class Loop(ControlFlow):
         self.most = math.inf if trips is None else _one(trips, "trip count")
         self._counter, shape = _scalar_shapes(attributes["body"])
         self.operands[1] = np.full(shape, condition is None or _one(condition, "condition"), bool)
+        self.may_end_early = not (self.operands[1].all() and _keeps_condition(attributes["body"]))
 
     @staticmethod
     def parameters(primitive: Primitive) -> int:
@@ -312,6 +314,13 @@ def _one(array: Array, what: str) -> Any:
 
 def _entry(attributes: Any, name: str, k: int) -> int:
     return int(values[k]) if (values := attributes.get(name)) else 0
+
+
+def _keeps_condition(body: Graph) -> bool:
+    """As a for loop's body does."""
+    result = next(iter(body.outputs.values()))
+    maker = body.producers.get(result)
+    return (maker.inputs[0] if maker and maker.op == "Identity" else result) == body.inputs[1]
 
 
 def _scalar_shapes(body: Graph) -> list[tuple[int, ...]]:

@@ -26,7 +26,7 @@ from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.program import Program
 from netloupe.engine.running.room import LEAST_ROOM, current_room
 
-TURNS_BETWEEN_REPORTS = 256
+TURNS_BETWEEN_REPORTS, MAX_TURNS = 256, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -162,6 +162,7 @@ class ForwardTurns(Turns):
 
     def outputs(self) -> Sequence[Any]:
         flow, state, turn, gathered = self.flow, self._first, 0, 0
+        self._check_turns(0 if flow.may_end_early else flow.most)
         stacked = self.body.results[len(state) : flow.hidden + len(self.call.primitive.outputs)]
         gatherers = [flow.gatherer() for _ in stacked]
         while flow.goes_on(turn, state):
@@ -198,6 +199,12 @@ class ForwardTurns(Turns):
             self._hold(turn, state, 0)
         return state
 
+    def _check_turns(self, count: float) -> None:
+        if count > MAX_TURNS:
+            raise NodeError(
+                self.call.name, self.call.op, f"it takes more than {MAX_TURNS:,} turns, which is the limit."
+            )
+
     def _hold(self, turn: int, state: State, gathered: int) -> None:
         """What grows with the turns must fit the budget. One turn's results are allowed, as any node's are."""
         if not turn:
@@ -220,6 +227,7 @@ class ForwardTurns(Turns):
     @contextmanager
     def _in_turn(self, turn: int) -> Iterator[Control]:
         (control := current_control()).check()
+        self._check_turns(turn + 1)
         if turn and not turn % TURNS_BETWEEN_REPORTS:
             control.activity = f"{self.call.name}, turn {turn:,}"
         try:

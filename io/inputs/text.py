@@ -12,7 +12,7 @@ from netloupe.engine.model.fitting import converted
 from netloupe.io.inputs.sample import Sample
 from netloupe.io.processors.tokenizer import Tokenizer, tokenizer_of
 
-MAX_CHARACTERS = 1_000_000
+MAX_CHARACTERS, MAX_APPENDED = 1_000_000, 4096
 ROLES = {
     "decoder ids": r"decoder_input_ids",
     "decoder mask": r"decoder_attention_mask",
@@ -83,6 +83,10 @@ def text_samples(model: Model, text: Text, name: str, types: Mapping[str, ValueT
         raise InputError(NO_TOKENIZER)
     if (characters := len(text.text) + len(text.pair or "")) > MAX_CHARACTERS:
         raise InputError(f"The text has {characters:,} characters, and the limit is {MAX_CHARACTERS:,}.")
+    if len(text.appended) > MAX_APPENDED:
+        raise InputError(f"{len(text.appended):,} tokens are appended to the text, and the limit is {MAX_APPENDED:,}.")
+    if text.appended:  # Each costs a pass over the whole text.
+        _length(len(tokenizer.encode(text.text, text.pair).ids) + len(text.appended), tokenizer, name, types[name])
     encoding = tokenizer.encode(text.text, text.pair, text.appended)
     count = len(encoding.ids)
     length = _length(count, tokenizer, name, types[name])

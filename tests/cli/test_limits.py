@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import sqlite3
 import struct
 import subprocess
@@ -10,13 +11,20 @@ import sys
 import zipfile
 import zlib
 from contextlib import closing
+from pathlib import Path
 
+import body_cases
+import labelled_scans
 import nibabel
 import numpy as np
 import pytest
+import soundfile
+import tflite_files
+import tiny_folders
 from onnx import TensorProto, helper
 
-from netloupe.io import FormatError, limits, load, load_input
+from netloupe.engine.editing import RenameValue
+from netloupe.io import FormatError, limits, load, load_input, save
 from netloupe.io.binary.flatbuffers import FlatBuffer
 from netloupe.io.formats.mnn.schema import SCHEMA
 from netloupe.io.project import encodings, rows
@@ -33,6 +41,7 @@ for words in json.load(sys.stdin):
     result = CliRunner().invoke(main, words)
     print(json.dumps([result.exit_code, result.stderr or repr(result.exception)]), flush=True)
 """
+DATA = Path(__file__).parents[1] / "data"
 SIDE = 2048  # A cube of as many floats takes 32 GB.
 PACKED = 1 << 25
 WIDE = "(x[:, None] > x)"
@@ -58,6 +67,37 @@ REFUSALS = {
     "run net.json --input bomb.png": "178,956,970 pixels",
     "run net.json --dim x:0=300000000": "too large to be made up",
     "run net.json --input w.npy --size 300000000": "size",
+    "info code.pt": "limit is 8.0 MB",
+    "info recursive.pt": "deep",
+    "info list.pt": "100,000 items",
+    "info large.pt2": "at most 512 MB",
+    "info large.keras": "limit is 256 MB",
+    "info recursive.tflite": "16 deep",
+    "info tensors.gguf": "100,000 tensors",
+    "info texts.gguf": "4,000,000 texts",
+    "info header.gguf": "larger than 256 MB",
+    "info large-plans": "plans.json may have at most 16 MB",
+    "info folds": "64 folds",
+    "info stages": "stages",
+    "info patch": "268,435,456 voxels",
+    "info large-yaml": "at most 1 MB",
+    "info doubling-yaml": "100,000 values",
+    "info large-config": "at most 64 MB",
+    "info edits.sqlite": "10,000 edits",
+    "run words --labels large.csv --text good": "at most 16 MB",
+    f"run words --text {'a' * 1_000_001}": "limit is 1,000,000",
+    f"run words --text {'a.' * 9}": "at most 8",
+    f"run words --text a --append {'5,' * 4096}5": "limit is 4,096",
+    "run net.json --input long.wav": "limit is 268,435,456",
+    "run net.json --input slow.wav --rate 768000": "limit is 268,435,456",
+    "run net.json --input header.nrrd": "at most 4 MB",
+    "run net.json --input bomb.nrrd": "limit is 16 GB",
+    "run net.json --input bomb.mha": "limit is 16 GB",
+    "run net.json --input series": "20,000 DICOM files",
+    "run loop.onnx --input turns.npz": "1,000,000 turns",
+    "run endless.onnx --input turns.npz": "1,000,000 turns",
+    "segment voxels.onnx scan.nii --out a.nii --patch 8,8,8 --spacing 0.001": "limit is 2,147,483,648",
+    "segment voxels.onnx scan.nii --out a.nii --patch 1,1,1": "limit is 1,000,000",
     f"w = {'1+' * 1000}1": "longer than 2000",
     f"w = {'-' * 101}x": "more than 100 deep",
     "w = (x[:, None, None] * x[:, None] * x).sum()": "limit is 16,777,216",
@@ -140,15 +180,101 @@ def write_arrays(folder):
     (folder / "tabs.csv").write_text("\t" * 500_000)
 
 
+def write_archives(folder):
+    def script(name, line, functions=""):
+        code = f"class M(Module):\n  def forward(self: __torch__.M, x: Tensor) -> Tensor:\n    {line}\n{functions}"
+        with zipfile.ZipFile(folder / name, "w") as archive:
+            archive.writestr("m/data.pkl", b"\x80\x02c__torch__\nM\n)\x81}b.")
+            archive.writestr("m/constants.pkl", b"\x80\x02).")
+            archive.writestr("m/version", "10")
+            archive.writestr("m/code/__torch__.py", code)
+
+    def promising(name, sample, member, size):
+        with zipfile.ZipFile(DATA / sample) as source, zipfile.ZipFile(folder / name, "w") as archive:
+            for each in source.namelist():
+                archive.writestr(each, bytes(1 << 20) if each == member else source.read(each))
+            archive.getinfo(member).compress_type, archive.getinfo(member).file_size = zipfile.ZIP_DEFLATED, size
+
+    script("code.pt", "return x", "#" * 8_000_000)
+    script("recursive.pt", "return __torch__.f(x)", "def f(x):\n  return __torch__.f(x)\n")
+    script("list.pt", "return torch.mul([1], 4611686018427387904)")
+    promising("large.pt2", "pt2/lstm/model.pt2", "archive/models/model.json", 512_000_001)
+    promising("large.keras", "keras/lambda_layer/model.keras", "config.json", 257_000_000)
+    graph = (file := tflite_files.File()).subgraph()
+    graph("WHILE", [graph.input([1])], [1], "While")
+    file.write(folder / "recursive.tflite")
+
+    key = struct.pack("<4sIQQQc", b"GGUF", 3, 0, 1, 1, b"k")
+    sparse(folder / "tensors.gguf", struct.pack("<4sIQQ", b"GGUF", 3, 100_001, 0), PACKED)
+    sparse(folder / "texts.gguf", key + struct.pack("<IIQ", 9, 8, 4_000_001), PACKED)
+    sparse(folder / "header.gguf", key + struct.pack("<IQ", 8, 256_000_000), 1 << 28)
+
+
+def write_folders(folder):
+    def copy(sample, name):
+        return shutil.copytree(DATA / sample, folder / name)
+
+    sparse(copy("nnunet/plain_2d", "large-plans") / "plans.json", b"{", 16_000_001)
+    folds = copy("nnunet/plain_2d", "folds")
+    for number in range(1, 65):
+        (folds / f"fold_{number}").mkdir()
+        (folds / f"fold_{number}/checkpoint_final.pth").touch()
+    plans = json.loads((path := copy("nnunet/plain_2d", "stages") / "plans.json").read_text())
+    wide = {"configurations": {"2d": plans["configurations"]["2d"] | {"patch_size": [1 << 15] * 2}}}
+    (copy("nnunet/plain_2d", "patch") / "plans.json").write_text(json.dumps(plans | wide))
+    sizes = dict.fromkeys(("features_per_stage", "kernel_sizes", "strides", "n_conv_per_stage"), 1)
+    arguments = {"n_stages": 10**12, "n_conv_per_stage_decoder": 1, **sizes}
+    plans["configurations"]["2d"]["architecture"] = {"network_class_name": "PlainConvUNet", "arch_kwargs": arguments}
+    path.write_text(json.dumps(plans))
+
+    doubling = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+    texts = {"large-yaml": "#" * (2 << 20), "doubling-yaml": f"a0: &a0 1\n{doubling}preprocessing: *a60"}
+    for name, text in texts.items():
+        (copy("monai_bundle", name) / "configs/inference.json").unlink()
+        (folder / name / "configs/inference.yaml").write_text(text)
+
+    (tiny_folders.classifier(folder / "words") / "onnx/model_int8.onnx").unlink()
+    shutil.copy(DATA / "safetensors/types/model.safetensors", tiny_folders.write_json(folder / "large-config"))
+    sparse(folder / "large-config/config.json", b"{", 64_000_001)
+
+
+def write_samples(folder):
+    for name, rate, frames in (("long.wav", 8000, (1 << 28) + 2), ("slow.wav", 10, 4000)):
+        soundfile.write(folder / name, [], rate, "PCM_U8")
+        sparse(folder / name, (folder / name).read_bytes()[:40] + struct.pack("<I", frames), 44 + frames)
+    sizes = f"{SIDE} {SIDE} {SIDE}"
+    (folder / "header.nrrd").write_text("NRRD0004\n" + "#" * (4 << 20))
+    fields = f"NRRD0004\ntype: uchar\ndimension: 3\nsizes: {sizes}\nencoding: gz\n\n"
+    sparse(folder / "bomb.nrrd", fields.encode(), PACKED)
+    fields = f"NDims = 3\nDimSize = {sizes}\nCompressedData = True\nElementType = MET_UCHAR\nElementDataFile = LOCAL\n"
+    sparse(folder / "bomb.mha", fields.encode(), PACKED)
+    (folder / "series").mkdir()
+    for number in range(20_001):
+        (folder / f"series/{number}.dcm").touch()
+    nibabel.Nifti1Image(np.ones((101,) * 3, np.uint8), np.eye(4)).to_filename(folder / "scan.nii")
+    labelled_scans.write_network(folder / "voxels.onnx")
+
+
+def write_loops(folder):
+    body_cases.written(folder, body_cases.NESTED).rename(folder / "loop.onnx")
+    body_cases.written(folder, body_cases.NESTED.replace("Loop (n,", 'Loop ("",')).rename(folder / "endless.onnx")
+    np.savez(folder / "turns.npz", x=np.ones(3, "f"), n=np.array(1_000_001))
+    RenameValue("y", "z").apply(model := load(folder / "loop.onnx"))
+    save(model, folder / "edits.sqlite")
+    with closing(sqlite3.connect(folder / "edits.sqlite")) as database, database:
+        [(edit,)] = database.execute("SELECT edit FROM netloupe_graph_edits")
+        copies = ((place + 1, edit) for place in range(10_000))
+        database.executemany("INSERT INTO netloupe_graph_edits VALUES (NULL, ?, ?)", copies)
+
+
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
     """One child tries them all, since starting it takes longer than most refusals."""
     folder = tmp_path_factory.mktemp("limits")
-    for write in (write_graphs, write_bombs, write_arrays):
+    for write in (write_graphs, write_bombs, write_arrays, write_archives, write_folders, write_samples, write_loops):
         write(folder)
     lines = [
-        line.split() if line.startswith(("info", "run")) else ["edit", "w.npy", "--set", line, "--out", "out.npz"]
-        for line in REFUSALS
+        line.split() if " = " not in line else ["edit", "w.npy", "--set", line, "--out", "out.npz"] for line in REFUSALS
     ]
     child = subprocess.run(
         [sys.executable, "-P", "-c", CAPPED],
@@ -159,8 +285,7 @@ def answers(tmp_path_factory):
         text=True,
         check=False,
     )
-    for file in folder.iterdir():
-        file.unlink()
+    shutil.rmtree(folder)
     died = [child.returncode, child.stderr]
     return dict.fromkeys(REFUSALS, died) | dict(zip(REFUSALS, map(json.loads, child.stdout.splitlines()), strict=False))
 

@@ -142,3 +142,17 @@ def test_a_trainer_learns_through_a_loop(tmp_path):
     trainer = Trainer(model, {"x": x, "y": np.sin(np.sin(np.sin(np.sin(x))))}, SGD(rate=0.1), "mse")
     assert len(list(trainer.train(40))) == 40
     assert model.tensors["w"].read() == pytest.approx(1, abs=0.01)
+
+
+def test_a_loop_that_may_end_early_is_refused_only_once_it_is_past_the_limit(tmp_path, monkeypatch):
+    text = """g (float x, int64 n) => (float y) <bool yes = {1}, float one = {1}> {
+        y = Loop (n, yes, x) <body = b (int64 i, bool go, float h) => (bool on, float less) {
+            less = Sub (h, one)
+            on = Greater (less, one)
+        }>
+    }"""
+    monkeypatch.setattr("netloupe.engine.running.turns.MAX_TURNS", 5)
+    session, most = Session(opened(tmp_path, text)), np.array(2**63 - 1)
+    assert session.run({"x": np.array(6, "f"), "n": most})["y"] == 1
+    with pytest.raises(NodeError, match="more than 5 turns"):
+        session.run({"x": np.array(7, "f"), "n": most})
