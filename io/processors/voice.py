@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from netloupe.engine import InputError
+from netloupe.engine.installation import how_to_install
 from netloupe.io.processors import preprocessor, tokenizer
 from netloupe.io.processors.tokenizer import Encoding, Tokenizer
 
@@ -90,7 +91,7 @@ class Voice(Tokenizer):
         try:
             from piper import PiperConfig, PiperVoice
         except ImportError as error:
-            raise InputError("Text for a Piper voice needs its phonemes: pip install piper-tts") from error
+            raise InputError(f"Text for a Piper voice needs its phonemes. {how_to_install('piper-tts')}") from error
         try:
             config = PiperConfig.from_dict(dict(self._config))
             if not re.fullmatch(r"[\w+-]{0,39}", config.espeak_voice):  # eSpeak would take it for a path.

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import sqlite3
 import struct
@@ -220,7 +221,9 @@ def write_folders(folder):
         (folds / f"fold_{number}").mkdir()
         (folds / f"fold_{number}/checkpoint_final.pth").touch()
     plans = json.loads((path := copy("nnunet/plain_2d", "stages") / "plans.json").read_text())
-    wide = {"configurations": {"2d": plans["configurations"]["2d"] | {"patch_size": [1 << 15] * 2}}}
+    wide = {
+        "configurations": {name: each | {"patch_size": [1 << 15] * 2} for name, each in plans["configurations"].items()}
+    }
     (copy("nnunet/plain_2d", "patch") / "plans.json").write_text(json.dumps(plans | wide))
     sizes = dict.fromkeys(("features_per_stage", "kernel_sizes", "strides", "n_conv_per_stage"), 1)
     arguments = {"n_stages": 10**12, "n_conv_per_stage_decoder": 1, **sizes}
@@ -293,6 +296,7 @@ def answers(tmp_path_factory):
 @pytest.mark.parametrize("line", REFUSALS, ids=lambda line: line[:40])
 def test_input_past_a_limit_is_refused(answers, line):
     status, said = answers[line]
+    said = re.sub(r"^Compiling the kernels.*\n", "", said)
     assert (status, said.count("\n")) == (2, 1), said
     assert REFUSALS[line] in said
 

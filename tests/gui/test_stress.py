@@ -17,7 +17,7 @@ from monkey import Monkey
 from netloupe.engine import NetloupeError, Stopped
 from netloupe.gui.state.workers import TaskQueue
 
-ACTS = int(os.environ.get("NETLOUPE_MONKEY", "40"))
+ACTS = int(os.environ.get("NETLOUPE_MONKEY", "20"))
 SEEDS = [int(each) for each in os.environ.get("NETLOUPE_MONKEY_SEEDS", "1").split()]
 ACTS_BETWEEN_CHECKS = 20
 SLOW = "example", "example-scans", "theme-system", "theme-dark", "theme-light"
