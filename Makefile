@@ -24,6 +24,14 @@ test-kernels: $(addprefix test-kernels-,avx512 avx2 neon sse)
 test-kernels-%: environment
 	NETLOUPE_SIMD=$* NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/kernels
 
+# A longer stay of the monkey than in `make test`: so many acts on each kind of document, for each seed.
+ACTS ?= 1000
+SEEDS ?= 2
+.PHONY: test-stress
+test-stress: environment
+	$(BIN)/python -P -m netloupe.engine.warmup
+	NETLOUPE_MONKEY=$(ACTS) NETLOUPE_MONKEY_SEEDS="$(SEEDS)" $(BIN)/pytest -q tests/gui/test_stress.py
+
 # The oldest version that pyproject.toml admits of every dependency, all in one environment.
 test-lower-bounds:
 	$(PYTHON) -m venv --clear $(OLDEST)
