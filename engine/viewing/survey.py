@@ -26,12 +26,13 @@ class Channels:
     def __init__(self, shape: tuple[int, ...], axis: int) -> None:
         self.axis, self.count, self._each = axis, shape[axis], math.prod(shape) // shape[axis]
         self._low, self._high = np.full((2, self.count), np.nan)
-        self._finite, self._mean, self._squares, self._zeros, self._nans = np.zeros((5, self.count), np.longdouble)
+        self._finite, self._mean, self._squares, self._zeros, self._nans = np.zeros((5, self.count))
+        self._exponent = np.zeros(self.count, np.intc)
+        """Means and squares are of the values over two to this power, or those of extreme doubles would overflow."""
 
     def add(self, box: Box, values: Array, summary: Statistics) -> None:
         here, others = slices(box)[self.axis], tuple(axis for axis in range(len(box)) if axis != self.axis)
-        # The squares of extreme doubles need a wider type, which is slow.
-        values = values.astype(np.longdouble if abs(math.frexp(summary.magnitude)[1]) > SAFE_EXPONENT else float)
+        values = values.astype(float)
         self._zeros[here] += np.count_nonzero(values == 0, others)
         count, wrong = np.full(len(box[self.axis]), values.size // len(box[self.axis])), None
         if summary.finite < summary.count:
@@ -42,6 +43,8 @@ class Channels:
         self._high[here] = np.fmax(self._high[here], np.fmax.reduce(values, others))
         counted = True if wrong is None else ~wrong
         with np.errstate(all="ignore"):
+            if (exponent := self._rescale(here)).any():
+                np.ldexp(values, -np.expand_dims(exponent, others), values)
             mean = values.sum(others, where=counted) / count.clip(1)
             values -= np.expand_dims(mean, others)
             shift, share = mean - self._mean[here], count / (self._finite[here] + count).clip(1)
@@ -50,10 +53,19 @@ class Channels:
             self._mean[here] += shift * share
         self._finite[here] += count
 
+    def _rescale(self, here: slice) -> Array:
+        exponent: Array = np.frexp(np.nan_to_num(np.fmax(-self._low[here], self._high[here])))[1]
+        exponent[abs(exponent) <= SAFE_EXPONENT] = 0
+        change, self._exponent[here] = self._exponent[here] - exponent, exponent
+        self._mean[here] = np.ldexp(self._mean[here], change)
+        self._squares[here] = np.ldexp(self._squares[here], 2 * change)
+        return exponent
+
     def table(self) -> Array:
         """A row for each channel, under `COLUMNS`. Zeros are a fraction."""
         finite = np.where(self._finite > 0, self._finite, np.nan)
         mean, std = np.where(self._finite > 0, self._mean, np.nan), np.sqrt(self._squares / finite)
+        mean, std = np.ldexp([mean, std], self._exponent)
         infinities = self._each - self._finite - self._nans
         columns = [self._low, self._high, mean, std, self._zeros / self._each, self._nans, infinities]
         return np.stack(columns, 1).astype(float)
