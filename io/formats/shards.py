@@ -108,7 +108,7 @@ class ShardIndex(Format):
         if isinstance(sums := index.get("metadata"), dict):
             index["metadata"] = sums | _totals(sums, original, job.tensors)
         if not job.staging.is_unchanged(job.path) or json_object(job.path.read_bytes()) != index:
-            job.staging.file(job.path).write_text(json.dumps(index, indent=2) + "\n")
+            job.staging.file(job.path).write_text(json.dumps(index, indent=2) + "\n", "ascii", newline="")
         return shards
 
 

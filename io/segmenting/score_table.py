@@ -29,4 +29,4 @@ def write_scores(path: Path, cases: Mapping[str, Sequence[Score]], inputs: Itera
             cells = ("" if figure is None else f"{figure:.6g}" for figure in figures)
             lines.append(",".join([csv_cell(case, ","), csv_cell(name, ","), str(label), *cells]))
     with about(path), Staging(inputs=inputs) as staging:
-        staging.file(path).write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+        staging.file(path).write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace", newline="")

@@ -1,7 +1,6 @@
 """`netloupe segment --scheduler`, on a real cluster of processes on the loopback address."""
 
 import os
-import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import psutil
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
@@ -43,17 +43,18 @@ def test_the_cases_of_a_killed_worker_go_to_another(here, scans):
 
         def labels(*arguments, **options):
             try:
-                victim.symlink_to(str(os.getpid()))
+                victim.mkdir()
             except FileExistsError:
                 return usual(*arguments, **options)
+            (victim / str(os.getpid())).touch()
             return time.sleep(60)
 
         Predictor.labels = labels
 
     def kill(workers):
         for _ in range(1200):
-            if victim.is_symlink() and (pid := int(victim.readlink().name)) in workers:
-                return os.kill(pid, signal.SIGKILL) or pid
+            for pid in {int(each.name) for each in victim.glob("*")} & set(workers):
+                return psutil.Process(pid).kill() or pid
             time.sleep(0.05)
         return None
 

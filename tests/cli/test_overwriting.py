@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from links import link_or_skip
 from onnx import numpy_helper
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -189,7 +190,7 @@ def test_a_model_behind_a_link_opens_by_both_names_after_a_save():
         Path(folder).mkdir()
     two_layers("models/v3.onnx", location="v3.data", **EXTERNAL)
     for link, name in (("current.onnx", "v3.onnx"), ("v3.data", "v3.data")):
-        Path("work", link).symlink_to(f"../models/{name}")
+        link_or_skip(Path("work", link), f"../models/{name}")
     netloupe("edit work/current.onnx --set 'a = 1' --out work/current.onnx")
     assert all((values(path)["a"] == 1).all() for path in ("models/v3.onnx", "work/current.onnx"))
 

@@ -83,6 +83,20 @@ def test_a_signal_saves_a_training_that_goes_on_exactly(name, out):
     assert state(project) == state("whole.sqlite")
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only Windows has Ctrl+Break")
+def test_ctrl_break_saves_a_training(monkeypatch):
+    step = Trainer.step
+
+    def interrupted(trainer, control):
+        result = step(trainer, control)
+        signal.raise_signal(signal.SIGBREAK)
+        return result
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    netloupe("train m.onnx --data d.npz --steps 10000000 --out p.sqlite", 128 + signal.SIGBREAK)
+    assert load("p.sqlite").training.steps
+
+
 @pytest.mark.parametrize("out", ["p.sqlite", "p.onnx"])
 def test_it_is_saved_on_the_way(out, monkeypatch):
     monkeypatch.setattr(autosave, "CHECKPOINT_SECONDS", 0)

@@ -1,7 +1,6 @@
 """`netloupe segment`, with a model whose labels can be told by eye: 1 above 100, and 2 below -100."""
 
 import csv
-import os
 import shlex
 import shutil
 import signal
@@ -129,7 +128,7 @@ def test_ctrl_c_keeps_the_finished_cases(monkeypatch):
 
     def interrupted(self, prepared, control, on_slab):
         if Path("out/a.nii.gz").exists():
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
             while True:
                 control.check()
         return usual(self, prepared, control, on_slab)

@@ -30,6 +30,8 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("way", ["command", "long command", "script"])
 def test_the_copied_history_repeats_it(path, way):
+    if os.name == "nt" and way != "script":
+        pytest.skip("needs a POSIX shell; tests/io/test_shell.py has PowerShell")
     model = load(path)
     for number, name in enumerate(NAMES):
         Edit(name, Scale(number + 2), 0).apply(model)
@@ -45,7 +47,7 @@ def test_the_copied_history_repeats_it(path, way):
     places = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(command, check=True, cwd=path.parent, env=os.environ | {"PATH": places})
     assert contents(load(replay.out)) == contents(model) and not replay.warnings
-    assert ("--script" in replay.command()) == (way == "long command")
+    assert ("--script" in replay.command()) == (way == "long command" or os.name == "nt")
 
 
 def test_what_cannot_be_repeated_is_refused(path):

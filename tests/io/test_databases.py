@@ -1,6 +1,5 @@
 """Saving beside other programs that use the same database."""
 
-import os
 import sqlite3
 import subprocess
 import sys
@@ -14,7 +13,6 @@ from netloupe.engine import ArrayTensor, Control, Model, NetloupeError
 from netloupe.io import DataLoss, FileChanged, FormatError, load, load_input, save
 from netloupe.io.editing import edit
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="these are POSIX's locks and links")
 ROW = "REPLACE INTO tensors SELECT name, type, format, datatype, dim, ? FROM tensors WHERE name = 'a'"
 SEVENS = np.full(4, 7, np.float32).tobytes()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
+from links import link_or_skip
 from onnx import helper
 from onnx_building import save as save_onnx
 from onnx_building import value
@@ -187,6 +188,6 @@ def test_a_damaged_or_misfitting_file_is_found_before_the_first_step(monkeypatch
 def test_links_are_followed_but_not_in_circles():
     write_all("images/a.png masks/a.png")
     Path("data/masks").rename("elsewhere")
-    Path("data/masks").symlink_to("../elsewhere")
-    Path("data/images/up").symlink_to("..")
+    link_or_skip("data/masks", "../elsewhere")
+    link_or_skip("data/images/up", "..")
     assert len(load_examples("data", model())) == 1

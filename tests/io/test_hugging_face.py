@@ -5,6 +5,7 @@ from importlib import metadata
 
 import numpy as np
 import pytest
+from links import link_or_skip
 from safetensors.numpy import load_file, save_file
 from tiny_folders import SCORES, classifier, passing, write_json
 
@@ -70,7 +71,7 @@ def test_a_download_cache_is_followed_but_no_other_link(tmp_path):
     folder, blobs = classifier(tmp_path / "net"), tmp_path / "blobs"
     blobs.mkdir()
     for number, file in enumerate([each for each in folder.rglob("*") if each.is_file()]):
-        file.symlink_to(file.rename(blobs / str(number)))
+        link_or_skip(file, file.rename(blobs / str(number)))
     (tmp_path / "private.txt").write_text("private")
     (folder / "notes.txt").symlink_to(tmp_path / "private.txt")
     save(load(folder), tmp_path / "copy")

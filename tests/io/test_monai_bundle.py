@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from links import try_link
 
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.pipeline.steps import Clip, Normalize, Orient, Resample
@@ -95,14 +96,14 @@ def test_references_that_never_end_are_refused(bundle):
 @pytest.mark.parametrize("out", ["bundle", "copy", "copy.zip"])
 def test_an_edit_reaches_both_files_of_weights(bundle, tmp_path, out):
     (tmp_path / "private").write_text("")
-    (bundle / "configs/link.json").symlink_to(tmp_path / "private")
+    is_linked = try_link(bundle / "configs/link.json", tmp_path / "private")
     (model := load(bundle)).edit(WEIGHT, 2)
     save(model, saved := tmp_path / out)
     if out.endswith(".zip"):
         shutil.unpack_archive(saved, tmp_path)
     for name in ("model.ts", "model.pt"):
         assert (load(saved.with_suffix("") / "models" / name).tensors[WEIGHT].read() == 2).all()
-    assert (saved.with_suffix("") / "configs/link.json").exists() == (out == "bundle")
+    assert (saved.with_suffix("") / "configs/link.json").exists() == (is_linked and out == "bundle")
 
 
 def test_the_state_dict_counts_where_the_script_is_stale(bundle):

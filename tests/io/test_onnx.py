@@ -3,6 +3,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from links import link_or_skip
 from onnx import AttributeProto, TensorProto, helper, numpy_helper, parser
 
 from netloupe.io import FormatError, load, save
@@ -177,7 +178,9 @@ def test_large_tensors_move_to_a_data_file(case, monkeypatch, contents, tmp_path
 def test_external_data_is_never_read_from_outside_the_folder(external, way):
     inner, proto = external.parent / "inner", onnx.load(external, load_external_data=False)
     inner.mkdir()
-    (inner / "link.bin").symlink_to(data := external.with_name("weights.bin"))
+    data = external.with_name("weights.bin")
+    if way == "link":
+        link_or_skip(inner / "link.bin", data)
     location = {"relative": "../weights.bin", "absolute": str(data), "link": "link.bin"}[way]
     proto.graph.initializer[0].external_data[0].value = location
     (inner / "model.onnx").write_bytes(proto.SerializeToString())

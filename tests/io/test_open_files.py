@@ -106,7 +106,8 @@ def save_with(value, hook):
 save_with(2, copy_folder)
 copies = copies.with_name("later")
 copies.mkdir()
-save_with(3, lambda event, _: event == "os.rename" and not path.exists() and os._exit(9))
+names = list(path.parent.glob("[!.]*"))
+save_with(3, lambda event, _: event == "os.rename" and not all(map(Path.exists, names)) and os._exit(9))
 """
 
 
@@ -124,7 +125,7 @@ def test_a_save_that_dies_at_any_step_leaves_the_old_or_the_new(path, tmp_path_f
 
     (copies := tmp_path_factory.mktemp("killed") / "copies").mkdir()
     assert subprocess.run([sys.executable, "-c", DYING, path, copies]).returncode == 9
-    assert not path.exists() and value_in(path) == 2
+    assert list(path.parent.glob(".*.old")) and value_in(path) == 2
     found = [value_in(copy / path.name) for copy in sorted(copies.iterdir())]
     assert found == sorted(found) and set(found) == {1, 2}
 

@@ -1,6 +1,7 @@
 """A save is all or nothing, in every format."""
 
 import pytest
+from links import link_or_skip
 
 from netloupe.engine import Control, Stopped
 from netloupe.io import FormatError, load, save
@@ -31,10 +32,11 @@ def test_saving_over_the_open_file_keeps_its_history_readable(edited, contents):
 
 def test_permissions_and_links_survive(edited, contents, tmp_path):
     edited.path.chmod(0o640)
-    (link := tmp_path / f"link{edited.path.suffix}").symlink_to(edited.path)
+    mode = edited.path.stat().st_mode
+    link_or_skip(link := tmp_path / f"link{edited.path.suffix}", edited.path)
     save(edited, link)
     assert link.is_symlink()
-    assert edited.path.stat().st_mode & 0o777 == 0o640
+    assert edited.path.stat().st_mode == mode
     assert contents(load(link)) == contents(edited)
 
 

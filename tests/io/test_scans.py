@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from dicom_writing import write_slice
+from links import link_or_skip
 from PIL import Image
 
 from netloupe.engine import ValueType
@@ -114,7 +115,8 @@ META = "ObjectType = Image\nNDims = 3\nDimSize = {sizes}\nElementType = MET_UCHA
 def test_a_header_reads_nothing_outside_its_folder(tmp_path, text, field, name):
     (outside := tmp_path / "other.raw").write_bytes(bytes(8))
     (folder := tmp_path / "scans").mkdir()
-    (folder / "link.raw").symlink_to(outside)
+    if name == "link.raw":
+        link_or_skip(folder / name, outside)
     (path := folder / "a").write_text(text.format(sizes="2 2 2", field=field, name=name.format(outside=outside)))
     with pytest.raises(FormatError, match=r"outside its folder|one file beside it"):
         read_scan(path)

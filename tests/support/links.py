@@ -1,0 +1,16 @@
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+
+def try_link(path, target):
+    """Windows makes symbolic links only for some users, and Wine 8 only pretends to."""
+    with suppress(OSError):
+        Path(path).symlink_to(Path(target), (Path(path).parent / target).is_dir())
+    return Path(path).is_symlink()
+
+
+def link_or_skip(path, target):
+    if not try_link(path, target):
+        pytest.skip("symbolic links cannot be made here")
