@@ -72,9 +72,9 @@ def repeats_of(outline: Outline, graph: Graph, tensors: Mapping[str, Tensor], be
     for blocks in (each for each in alike.values() if each[1:]):
         places |= {block: (number, len(blocks)) for number, block in enumerate(blocks, 1)}
         runs.append(blocks[:1])
-        for before, block in pairwise(blocks):
-            nodes = _between(before, block, outline, following)
-            if nodes is None or (runs[-1][1:] and structure.of(nodes) != structure.of(between[before])):
+        for previous, block in pairwise(blocks):
+            nodes = _between(previous, block, outline, following)
+            if nodes is None or (runs[-1][1:] and structure.of(nodes) != structure.of(between[previous])):
                 runs.append([block])
             else:
                 runs[-1].append(block)

@@ -12,8 +12,8 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float, is_number
 from netloupe.engine.comparing.measures import difference
 from netloupe.engine.model.graph import Graph
-from netloupe.engine.repairing.forms import Form, truest
-from netloupe.engine.repairing.stretches import ABSORBED, Stretch, adds_bias, next_nodes, plain_op
+from netloupe.engine.repairing.forms import Form, most_rounded
+from netloupe.engine.repairing.regions import ABSORBED, Region, adds_bias, next_nodes, plain_op
 
 SAME, ALIKE = 50.0, 10.0
 """In decibels: how near to its partner a value must be, if nothing on its way is narrow, and if something is."""
@@ -29,25 +29,25 @@ class Candidates:
         self,
         graphs: tuple[Graph, Graph],
         forms: list[Form],
-        stretch: Stretch,
+        region: Region,
         real: Array,
         arrays: Mapping[str, Any],
         taken: Container[str],
     ) -> None:
-        (self._ours, self._theirs), self._value, self._real = graphs, truest(forms).name, real
+        (self._ours, self._theirs), self._value, self._real = graphs, most_rounded(forms).name, real
         names = [name for name, each in arrays.items() if _are_comparable(real, each)]
         if adds_bias(self._ours, self._value):  # A dynamically quantised convolution adds it in a node of its own.
             names = [name for name in names if adds_bias(self._theirs, name)]
-        self.scores = {name: nearness(real, arrays[name]) for name in names}
-        self.stretches = {name: Stretch.before(self._theirs, name, taken) for name in names}
+        self.scores = {name: sampled_snr(real, arrays[name]) for name in names}
+        self.regions = {name: Region.before(self._theirs, name, taken) for name in names}
         own = {each.name for each in forms}
-        self.namesakes = [name for name in names if name in own or stretch.is_named_after(self.stretches[name])]
-        self._twins = [name for name in names if stretch.is_twin_of(self.stretches[name])]
+        self.namesakes = [name for name in names if name in own or region.is_named_after(self.regions[name])]
+        self._twins = [name for name in names if region.is_twin_of(self.regions[name])]
 
     def choice(self, starts: Collection[str], outputs: Collection[str], *, is_narrow: bool) -> str | None:
         """`starts` and `outputs` are the wide model's names for what the value comes from, and for what it is."""
         scores, best = self.scores, max(self.scores.values(), default=-math.inf)
-        twins = (name for name in self._twins if self.stretches[name].starts == starts)
+        twins = (name for name in self._twins if self.regions[name].starts == starts)
         twin = max(twins, key=lambda name: (name in self.namesakes, scores[name]), default=None)
         if twin and is_narrow and (best < ALIKE or scores[twin] >= best - CLEARLY):
             chosen = twin
@@ -80,7 +80,7 @@ def is_numbers(value: object) -> bool:
     return isinstance(value, np.ndarray) and is_number(value.dtype)
 
 
-def nearness(ours: Array, theirs: Array) -> float:
+def sampled_snr(ours: Array, theirs: Array) -> float:
     """In decibels, from a sample of their elements."""
     if ours.shape != theirs.shape:
         return -math.inf

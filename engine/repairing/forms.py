@@ -54,7 +54,7 @@ def forms_of(graph: Graph, value: str, read: Read) -> list[Form]:
     return found
 
 
-def truest(forms: list[Form]) -> Form:
+def most_rounded(forms: list[Form]) -> Form:
     """The one that has been through all the rounding. That may stand in for a Relu, which the quantiser then drops."""
     return next((each for each in forms if each.scale is not None), forms[0])
 

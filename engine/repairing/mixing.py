@@ -8,7 +8,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, DType
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.tensors import ArrayTensor, Tensor, same_values
-from netloupe.engine.repairing.forms import Form, truest
+from netloupe.engine.repairing.forms import Form, most_rounded
 from netloupe.engine.repairing.layers import Correspondence, Partner
 from netloupe.engine.running.program import graph_of
 
@@ -73,7 +73,7 @@ class Mixer:
 
     def _widening(self, partner: Partner) -> Iterator[Node]:
         """From the narrow model's value to the wide one's."""
-        form, name = truest(partner.forms), self._name(partner.name)
+        form, name = most_rounded(partner.forms), self._name(partner.name)
         if form.scale is None or form.zero is None:
             yield self._cast(form.name, form.dtype, name, partner.dtype)
             return

@@ -12,12 +12,12 @@ from netloupe.engine.model.graph import Node
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators.registry import traits_of
-from netloupe.engine.repairing.candidates import SAME, Candidates, is_numbers, nearness
-from netloupe.engine.repairing.forms import QUANTISERS, Form, forms_of, only_moves, truest
+from netloupe.engine.repairing.candidates import SAME, Candidates, is_numbers, sampled_snr
+from netloupe.engine.repairing.forms import QUANTISERS, Form, forms_of, most_rounded, only_moves
 from netloupe.engine.repairing.layers import Correspondence, Layer, Mismatch, Partner, title_of
-from netloupe.engine.repairing.stretches import FURTHEST, Stretch, reachable
+from netloupe.engine.repairing.regions import FURTHEST, Region, reachable
 from netloupe.engine.repairing.trials import Evaluator, named_for
-from netloupe.engine.repairing.weights import foreign_weight
+from netloupe.engine.repairing.weights import mismatched_weight
 from netloupe.engine.running.program import graph_of
 
 ORDER = "Give the quantised model first, and then the one that it was made from."
@@ -94,60 +94,60 @@ class _Walk:
         arrays = self._values.gather(list(map(Key, made)), self._control)
         for value in (name for name in made if is_numbers(arrays[Key(name)])):
             self._dtypes[value] = arrays[Key(value)].dtype
-            stretch = Stretch.before(self.ours, value, self.paired)
-            if len(stretch.working) > 2 * FURTHEST:
-                raise self._parting(stretch)
-            if value in self._exits or (stretch.working and node.op not in QUANTISERS and not self._is_sums(value)):
-                self._seek(forms_of(self.ours, value, self._read), stretch)
+            region = Region.before(self.ours, value, self.paired)
+            if len(region.working) > 2 * FURTHEST:
+                raise self._parting(region)
+            if value in self._exits or (region.working and node.op not in QUANTISERS and not self._is_sums(value)):
+                self._seek(forms_of(self.ours, value, self._read), region)
 
     def check_outputs(self) -> None:
         for value, its in self._exits.items():
             if (partner := self.paired.get(value)) and partner.name == its:
                 continue
             ours, theirs = self._read(value), self._original(its)
-            if not (is_numbers(ours) and is_numbers(theirs)) or nearness(ours, theirs) >= SAME:
+            if not (is_numbers(ours) and is_numbers(theirs)) or sampled_snr(ours, theirs) >= SAME:
                 continue
             if partner:
-                further = Stretch.before(self.theirs, its, self.taken)
+                further = Region.before(self.theirs, its, self.taken)
                 how = (
                     f"goes on with {_named((further.working or further.nodes)[0])}"
                     if further.nodes
                     else "gives another"
                 )
                 raise self._mismatch(f"they part at the output '{value}', where {title_of(self.wide)} {how}")
-            raise self._parting(Stretch.before(self.ours, value, self.paired))
+            raise self._parting(Region.before(self.ours, value, self.paired))
 
-    def _seek(self, forms: list[Form], stretch: Stretch) -> None:
-        real = (form := truest(forms)).real(self._read(form.name))
-        starts = {self.paired[name].name for name in stretch.starts}
+    def _seek(self, forms: list[Form], region: Region) -> None:
+        real = (form := most_rounded(forms)).real(self._read(form.name))
+        starts = {self.paired[name].name for name in region.starts}
         keys = list(map(Key, reachable(self.theirs, starts, self.taken)))
         gathered = self._originals.gather(keys, self._control)
         arrays = {key.name: gathered[key] for key in keys}
-        found = Candidates((self.ours, self.theirs), forms, stretch, real, arrays, self.taken)
-        small = _small([*self._types(stretch), *(each.dtype for each in forms)])
-        has_bodies = any(node.subgraphs for node in stretch.nodes)
+        found = Candidates((self.ours, self.theirs), forms, region, real, arrays, self.taken)
+        small = _small([*self._types(region), *(each.dtype for each in forms)])
+        has_bodies = any(node.subgraphs for node in region.nodes)
         outputs = [self._exits[each.name] for each in forms if each.name in self._exits]
         if (chosen := found.choice(starts, outputs, is_narrow=bool(small) or has_bodies)) is None:
             for name in () if small else found.namesakes:
-                far = f"is only {found.scores[name]:.1f} dB from {_named(found.stretches[name].main)}"
-                raise self._mismatch(f"they part at {_named(stretch.main)}, which is not quantised, yet {far}")
+                far = f"is only {found.scores[name]:.1f} dB from {_named(found.regions[name].main)}"
+                raise self._mismatch(f"they part at {_named(region.main)}, which is not quantised, yet {far}")
             return
-        theirs, original = found.stretches[chosen], arrays[chosen]
-        if stranger := stretch.stranger_to(theirs):
-            raise self._mismatch(f"they part at {_named(stranger)}, for which the other model has nothing alike")
-        if weight := foreign_weight(self.narrow, stretch, self.wide, theirs, self._read):
-            where = f"they part at {_named(stretch.main)}"
+        theirs, original = found.regions[chosen], arrays[chosen]
+        if unmatched := region.unmatched_node(theirs):
+            raise self._mismatch(f"they part at {_named(unmatched)}, for which the other model has nothing alike")
+        if weight := mismatched_weight(self.narrow, region, self.wide, theirs, self._read):
+            where = f"they part at {_named(region.main)}"
             raise self._mismatch(f"{where}, whose weights differ from '{weight}' by more than rounding")
         partner = Partner(chosen, original.dtype, forms)
         own = [original.dtype, *(self.taken[name].dtype for name in theirs.starts)]
         if small - _small([*own, *(self.wide.tensors[name].dtype for name in theirs.weights)]):
             if has_bodies or any(node.subgraphs for node in theirs.nodes):
-                self.notes.append(f"What lies inside '{stretch.main.name}' is not measured, and stays as it is.")
+                self.notes.append(f"What lies inside '{region.main.name}' is not measured, and stays as it is.")
             else:
-                self._add(partner, stretch, theirs)
+                self._add(partner, region, theirs)
         self._pair(partner)
 
-    def _add(self, partner: Partner, ours: Stretch, theirs: Stretch) -> None:
+    def _add(self, partner: Partner, ours: Region, theirs: Region) -> None:
         """A node that only moves a layer's result joins that layer, so that restoring it leaves no rounding behind."""
         moves = all(only_moves(each) and each.inputs[0] in self.ours.data for each in ours.working)
         sources = [self._layer_of.get(self.paired[name].name) for name in ours.starts]
@@ -167,10 +167,10 @@ class _Walk:
             self.paired[form.name], self._dtypes[form.name] = partner, form.dtype
             self._values.given[Key(form.name)] = read_only(np.asarray(form.of(original)))
 
-    def _types(self, stretch: Stretch) -> Iterable[DType]:
-        names = (*stretch.starts, *(name for node in stretch.nodes for name in node.outputs))
+    def _types(self, region: Region) -> Iterable[DType]:
+        names = (*region.starts, *(name for node in region.nodes for name in node.outputs))
         yield from (self._dtypes[name] for name in names if name in self._dtypes)
-        yield from (self.narrow.tensors[name].dtype for name in stretch.weights)
+        yield from (self.narrow.tensors[name].dtype for name in region.weights)
 
     def _is_sums(self, value: str) -> bool:
         """Whether it holds the whole sums of a product, which are yet to be scaled."""
@@ -179,11 +179,11 @@ class _Walk:
             return self._is_sums(node.inputs[0])
         return self._dtypes.get(value) == np.int32 and any(traits_of(each).contracts for each in node.lowering)
 
-    def _parting(self, ours: Stretch) -> Mismatch:
+    def _parting(self, ours: Region) -> Mismatch:
         first, wide = next(iter(ours.working or ours.nodes), None), title_of(self.wide)
         if first is None:
             return self._mismatch("their outputs do not follow from their inputs in the same way")
-        starts = Stretch.before(self.ours, first.outputs[0], self.paired).starts
+        starts = Region.before(self.ours, first.outputs[0], self.paired).starts
         others = reachable(self.theirs, (self.paired[name].name for name in starts), self.taken)
         text = f"they part at {_named(first)}, whose result is like no value of {wide}"
         if its := next(others, None):

@@ -8,7 +8,7 @@ from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.comparing.measures import PLACES
 from netloupe.engine.model.model import Model
 from netloupe.engine.repairing.forms import Read
-from netloupe.engine.repairing.stretches import Stretch
+from netloupe.engine.repairing.regions import Region
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.viewing.quantized import DequantizedTensor, real_values
 
@@ -18,7 +18,7 @@ FLOAT_SLACK, CODE_SLACK = 0.01, 0.6
 """The median error that is allowed, as a share of the weights' root mean square, where no step is known."""
 
 
-def foreign_weight(narrow: Model, ours: Stretch, wide: Model, theirs: Stretch, read: Read) -> str | None:
+def mismatched_weight(narrow: Model, ours: Region, wide: Model, theirs: Region, read: Read) -> str | None:
     """The first wide matrix or filter that is unlike each narrow one of its size."""
     if len(theirs.working) > 1 and any(node.op in FOLDED for node in theirs.working):
         return None
@@ -34,15 +34,15 @@ def foreign_weight(narrow: Model, ours: Stretch, wide: Model, theirs: Stretch, r
     return None
 
 
-def _decoded(model: Model, stretch: Stretch, read: Read) -> Iterator[tuple[Array, float]]:
+def _decoded(model: Model, region: Region, read: Read) -> Iterator[tuple[Array, float]]:
     """Real values, each with the error that rounding explains."""
     graph, tensors = graph_of(model), model.tensors
-    for name in stretch.weights:
+    for name in region.weights:
         if real := real_values(graph, tensors, name):
             yield real.read(), real.step
         elif is_float(tensors[name].dtype):
             yield (array := tensors[name].read()), FLOAT_SLACK * _magnitude(array)
-    for node in stretch.working:
+    for node in region.working:
         if node.op == "QGemm" and all(name in tensors for name in node.inputs[3:6]):
             levels, scale, zero = (tensors[name] for name in node.inputs[3:6])
             axis = int(not node.attributes.get("transB"))

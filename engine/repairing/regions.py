@@ -20,7 +20,7 @@ FURTHEST = 64
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Region:
     nodes: tuple[Node, ...]
     """With those that prepare its weights."""
     working: tuple[Node, ...]
@@ -29,7 +29,7 @@ class Stretch:
     weights: tuple[str, ...]
 
     @classmethod
-    def before(cls, graph: Graph, value: str, paired: Container[str]) -> "Stretch":
+    def before(cls, graph: Graph, value: str, paired: Container[str]) -> "Region":
         nodes, starts, weights, pending = dict[Node, None](), set[str](), dict[str, None](), deque([value])
         while pending:
             if (name := pending.popleft()) in paired:
@@ -59,15 +59,15 @@ class Stretch:
 
         return max((*self.working, *self.nodes), key=weight)
 
-    def is_twin_of(self, wide: "Stretch") -> bool:
+    def is_twin_of(self, wide: "Region") -> bool:
         """Whether they do the same work, however ill this one does it."""
         return len(wide.working) == 1 and bool(self.working) and plain_op(self.main) == plain_op(wide.main)
 
-    def is_named_after(self, wide: "Stretch") -> bool:
+    def is_named_after(self, wide: "Region") -> bool:
         """As `conv_quant` is after `conv`."""
         return len(wide.working) == 1 and f"{self.main.name}_".startswith(f"{wide.main.name}_")
 
-    def stranger_to(self, wide: "Stretch") -> Node | None:
+    def unmatched_node(self, wide: "Region") -> Node | None:
         """A node of either that quantising does not explain. What a fused node stands for, only values can tell."""
         if plain_op(self.main) != plain_op(wide.main):
             is_plain = all(len(each.working) == len(each.main.lowering) == 1 for each in (self, wide))
