@@ -33,7 +33,7 @@ class SampleResult:
     top1: tuple[int, int] | None = None
 
     @property
-    def badness(self) -> tuple[int, float]:
+    def severity(self) -> tuple[int, float]:
         found = self.worst and self.worst.difference
         snr = found.snr if isinstance(found, Difference) and not found.faults else -float("inf")
         return ("agree", "incomplete", "differ").index(self.verdict), -snr
@@ -137,7 +137,7 @@ def compare(
     `tolerance` is short for criteria with only that.
     """
     criteria, control = criteria or Criteria(tolerance), control or Control()
-    a, b = a.facing(b), b.facing(a)
+    a, b = a.laid_out_for(b), b.laid_out_for(a)
     notes, gaps, tensors = [*a.notes, *b.notes], list[str](), Pairing()
     has_values, has_tensors = a.has_values and b.has_values, a.tensors is not None and b.tensors is not None
     if criteria.outputs_only and not has_values:
@@ -161,7 +161,7 @@ def compare(
         gaps += [f"'{name}' of {side.title} cannot be read." for side in (a, b) for name in side.unlisted]
         if a.is_bare or b.is_bare or alignment:
             # An export lacks what its exporter has folded away, and a checkpoint what the exporter has made.
-            (unmatched if a.is_bare == b.is_bare else gaps).extend(_strays(a, b, tensors))
+            (unmatched if a.is_bare == b.is_bare else gaps).extend(_unpaired_tensors(a, b, tensors))
         else:
             tensors = with_rewritten(tensors, a, b, values) if has_tensors else tensors
             if not has_values:
@@ -192,7 +192,7 @@ def compare(
     )
 
 
-def _strays(a: Side, b: Side, tensors: Pairing) -> Iterator[str]:
+def _unpaired_tensors(a: Side, b: Side, tensors: Pairing) -> Iterator[str]:
     """Graphs keep sizes and the like as tensors in different ways, and checkpoints keep counters."""
     for side, other, names in ((a, b, tensors.only_a), (b, a, tensors.only_b)):
         fixed = side.graph.fixed if side.graph and other.is_bare and not side.is_bare else ()
@@ -211,5 +211,5 @@ def _rows(outputs: list[Output]) -> tuple[SampleResult, ...]:
     results = []
     for number, pairs in enumerate(zip(*(each.rows for each in outputs if each.rows), strict=True)):
         worst = (SampleResult(f"row {number}", "differ" if pair.differs else "agree", pair) for pair in pairs)
-        results.append(max(worst, key=lambda each: each.badness))
-    return tuple(sorted(results, key=lambda each: each.badness, reverse=True))
+        results.append(max(worst, key=lambda each: each.severity))
+    return tuple(sorted(results, key=lambda each: each.severity, reverse=True))

@@ -110,7 +110,7 @@ class Fingerprints:
                 yield np.where(possible[self.shapes_a[name]], distances, np.inf)
 
 
-def namesakes_of(a: Iterable[str], b: Iterable[str]) -> dict[str, str]:
+def match_names(a: Iterable[str], b: Iterable[str]) -> dict[str, str]:
     """By the same name, or else by one that differs only in its punctuation or in a framework's usual prefix."""
     a, b = list(a), list(b)
     same = set(a) & set(b)

@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import ALIKE, Fingerprints, namesakes_of
+from netloupe.engine.comparing.fingerprints import ALIKE, Fingerprints, match_names
 from netloupe.engine.comparing.judging import Judge
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.pairs import How, Pair
@@ -45,10 +45,10 @@ def pair_outputs(a: Side, b: Side, taken: Mapping[str, str], judge: Judge, contr
     ours, problems = _arrays(a, a.outputs, "A", control)
     if b.graph:
         theirs, its_problems = _arrays(b, b.outputs, "B", control)
-        named = namesakes_of(a.outputs, b.outputs)
+        named = match_names(a.outputs, b.outputs)
     else:
-        named = namesakes_of(a.outputs, b.stored)
-        by_value = namesakes_of([*a.names, *a.outputs.values()], b.stored)
+        named = match_names(a.outputs, b.stored)
+        by_value = match_names([*a.names, *a.outputs.values()], b.stored)
         named = {name: by_value[value] for name, value in a.outputs.items() if value in by_value} | named
         inner = {*by_value.values(), *(its for name, its in taken.items() if name not in a.outputs.values())}
         inner -= {taken.get(value) for value in a.outputs.values()} - set(by_value.values())

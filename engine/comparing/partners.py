@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, SAME, Fingerprints, Match, namesakes_of
+from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, SAME, Fingerprints, Match, match_names
 from netloupe.engine.comparing.layouts import Axes, arrangements
 from netloupe.engine.comparing.pairs import How
 from netloupe.engine.comparing.sides import Side
@@ -66,7 +66,7 @@ class Partners:
         return next((each for each in self.found.of[name] if each.b == self._namesakes.get(name)), None)
 
     def _by_content(self, name: str) -> Partner | None:
-        """Each must be about the nearest that the other has."""
+        """Two values are paired when each is the other's closest match, or nearly so."""
         near, small = self.found.of[name], math.prod(self.found.shapes_a[name]) < FEWEST_TO_RECOGNISE
         mutual = [
             each
@@ -74,12 +74,12 @@ class Partners:
             if each.distance < (self._tolerance if small else ALIKE)
             and each.distance <= NEARLY * min(near[0].distance, self.found.nearest_to[each.b].distance) + SAME
         ]
-        best = min(mutual, key=self._unlikeliness, default=None)
+        best = min(mutual, key=self._match_cost, default=None)
         return Partner(best.b, best.axes, "content") if best else None
 
-    def _unlikeliness(self, each: Match) -> tuple[bool, bool, float]:
+    def _match_cost(self, each: Match) -> tuple[bool, bool, float]:
         reshaped = self.found.shapes_a[each.a] != self.found.shapes_b[each.b]
-        return work_of(self._a.graph, each.a) != work_of(self._b.graph, each.b), reshaped, each.distance
+        return ops_of(self._a.graph, each.a) != ops_of(self._b.graph, each.b), reshaped, each.distance
 
     def _add_by_structure(self, ours: Graph, theirs: Graph) -> None:
         """Where the two have nothing in common any more: the same work, done on partners."""
@@ -90,7 +90,7 @@ class Partners:
             operands = [self.of[each].name if each in self.of else None for each in node.reads if each in shapes_a]
             for other in theirs.consumers.get(next(iter(operands), None) or "", ()):
                 its = (*other.outputs, *[""] * len(node.outputs))[node.outputs.index(name)]
-                alike = its in shapes_b and its not in taken and work_of(ours, name) == work_of(theirs, its)
+                alike = its in shapes_b and its not in taken and ops_of(ours, name) == ops_of(theirs, its)
                 if alike and operands == [each for each in other.reads if each in shapes_b]:
                     ways = arrangements(shapes_b[its], shapes_a[name])
                     self.of[name] = Partner(its, ways[0] if ways else None, "structure")
@@ -102,8 +102,8 @@ class Partners:
         return bool(a and ours in a.outputs.values() and (b is None or theirs in b.outputs.values()))
 
 
-def work_of(graph: Graph | None, value: str) -> tuple[str, ...]:
-    """What makes a value, in words that all formats share."""
+def ops_of(graph: Graph | None, value: str) -> tuple[str, ...]:
+    """The primitives of the node that makes a value. Unlike its operator, they are the same in every format."""
     node = graph.producers.get(value) if graph else None
     return tuple(each.op for each in node.lowering) if node else ()
 
@@ -113,11 +113,11 @@ def _namesakes(a: Side, b: Side) -> Mapping[str, str]:
     ours, theirs = (
         {**{name: name for name in side.names}, **(side.graph.outputs if side.graph else {})} for side in (a, b)
     )
-    named = {ours[name]: theirs[its] for name, its in namesakes_of(ours, theirs).items()}
+    named = {ours[name]: theirs[its] for name, its in match_names(ours, theirs).items()}
     for name, its in list(named.items()):
         for chain in (FOLDED, ROUNDED):
             x, y = _after(a.graph, name, chain), _after(b.graph, its, chain)
-            is_fused = chain is FOLDED or work_of(a.graph, name) != work_of(b.graph, its)
+            is_fused = chain is FOLDED or ops_of(a.graph, name) != ops_of(b.graph, its)
             if a.graph and b.graph and (x is None) != (y is None) and is_fused:
                 del named[name]
                 named[x or name] = y or its

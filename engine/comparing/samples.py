@@ -16,9 +16,9 @@ def compare_samples(names: Sequence[str], compare_one: Callable[[int], Compariso
         with control.part(number, len(names)):
             found = compare_one(number)
         ends = (SampleResult(name, found.verdict, each.pair, each.top1) for each in found.outputs if each.pair)
-        results.append(max(ends, key=lambda each: each.badness, default=SampleResult(name, found.verdict, None)))
-        if worst is None or results[-1].badness > worst[0].badness:
+        results.append(max(ends, key=lambda each: each.severity, default=SampleResult(name, found.verdict, None)))
+        if worst is None or results[-1].severity > worst[0].severity:
             worst = results[-1], found
         del found
     assert worst
-    return replace(worst[1], samples=tuple(sorted(results, key=lambda each: each.badness, reverse=True)))
+    return replace(worst[1], samples=tuple(sorted(results, key=lambda each: each.severity, reverse=True)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float, is_number, shape_text
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import namesakes_of
+from netloupe.engine.comparing.fingerprints import match_names
 from netloupe.engine.comparing.layouts import arranged, arrangements
 from netloupe.engine.comparing.originals import as_converted, original_names
 from netloupe.engine.comparing.sequences import flattened
@@ -109,7 +109,7 @@ class Side:
         if is_dump(other, run.model):
             return cls(side.title, stored=other.tensors)
         own, lent = run.model.tensors, as_converted(graph, other.tensors)
-        weights = original_names(graph, lent) | namesakes_of(own, lent)
+        weights = original_names(graph, lent) | match_names(own, lent)
         fitting = {
             name: lent[its] for name, its in weights.items() if name in own and lent[its].shape == own[name].shape
         }
@@ -124,7 +124,7 @@ class Side:
         ]
         return replace(side, graph=graph, run=twin, notes=tuple(notes), lends_weights=True)
 
-    def facing(self, other: "Side") -> "Side":
+    def laid_out_for(self, other: "Side") -> "Side":
         """If the other was converted from it, with its tensors laid out as they are there.
 
         Beside a runtime's dump of integers, it keeps its own.
@@ -240,10 +240,10 @@ def _kind(dtype: np.dtype[Any], encoding: str) -> str:
 def is_dump(checkpoint: Model, model: Model) -> bool:
     """Whether it holds a graph's values rather than its weights, which it would have mostly by name or by shape."""
     graph, stored = graph_of(model), checkpoint.tensors
-    named, shapes = len(namesakes_of(graph.weights, stored)), {each.shape for each in model.tensors.values()}
+    named, shapes = len(match_names(graph.weights, stored)), {each.shape for each in model.tensors.values()}
     if 2 * named >= min(len(stored), len(graph.weights) + 1):
         return False
-    is_named = namesakes_of({*graph.data, *graph.outputs}, stored)
+    is_named = match_names({*graph.data, *graph.outputs}, stored)
     return bool(is_named) or 2 * sum(each.shape in shapes for each in stored.values()) <= len(stored)
 
 
@@ -251,7 +251,7 @@ def _inputs_for(graph: Graph, run: Run, title: str) -> tuple[dict[str, Array], b
     """Paired by name, or else in order, and with the channels where that graph has them; and whether any moved."""
     ours = [name for name in graph_of(run.model).inputs if name in run.given]
     names = graph.names_from(run.graph) if graph.source is run.graph.source else {}
-    sources = namesakes_of(graph.inputs, ours) | {names[name]: name for name in ours if names.get(name) in graph.inputs}
+    sources = match_names(graph.inputs, ours) | {names[name]: name for name in ours if names.get(name) in graph.inputs}
     rest, used = [name for name in graph.inputs if name not in sources], set(sources.values())
     sources |= dict(zip(rest, [name for name in ours if name not in used], strict=False))
     inputs, is_moved = {}, False
@@ -278,7 +278,7 @@ def _for_every_token(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Arr
 
 def dumped_inputs(graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Array]:
     """All of a graph's inputs, with the channels where it has them; or none, if a dump or saved run lacks any."""
-    sources = namesakes_of(graph.inputs, stored)
+    sources = match_names(graph.inputs, stored)
     found = {name: _laid_out(stored[its].read(), graph.types.get(name, ValueType())) for name, its in sources.items()}
     inputs = {name: array for name, array in found.items() if array is not None}
     return inputs if len(inputs) == len(graph.inputs) else {}

@@ -7,12 +7,12 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import Control
-from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Fingerprints, namesakes_of
+from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Fingerprints, match_names
 from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
 from netloupe.engine.comparing.measures import Difference, difference
 from netloupe.engine.comparing.originals import original_names
 from netloupe.engine.comparing.pairs import How, Pair, Pairing, Verdict
-from netloupe.engine.comparing.partners import work_of
+from netloupe.engine.comparing.partners import ops_of
 from netloupe.engine.comparing.sides import NOISE, Side, kind_of
 from netloupe.engine.comparing.structure import Alignment
 from netloupe.engine.errors import NetloupeError
@@ -34,7 +34,7 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
     `gaps` learns of those that cannot be read.
     """
     a, b, quickly = _in_order(side_a), _in_order(side_b), bool(side_a.run)
-    namesakes, pairs = namesakes_of(a, b), dict[str, Pair]()
+    namesakes, pairs = match_names(a, b), dict[str, Pair]()
     converted = original_names(side_a.graph, b) | {its: name for name, its in original_names(side_b.graph, a).items()}
     converted = {ours: its for ours, its in converted.items() if ours in a and its in b and ours not in namesakes}
     namesakes |= converted
@@ -192,7 +192,7 @@ def with_rewritten(pairing: Pairing, a: Side, b: Side, values: Pairing) -> Pairi
         its = {name: node for node in theirs.consumers.get(pair.b, ()) for name in node.outputs}
         for node in ours.consumers.get(pair.a, ()):
             partner = values.of(next(iter(node.outputs), ""))
-            if partner and partner.b in its and work_of(ours, partner.a) == work_of(theirs, partner.b):
+            if partner and partner.b in its and ops_of(ours, partner.a) == ops_of(theirs, partner.b):
                 return len(node.inputs) == len(its[partner.b].inputs)
         return False
 

@@ -88,9 +88,7 @@ def tensor_statistics(tensor: Tensor, control: Control | None = None) -> Statist
     return Statistics.merged(parts)
 
 
-def histogram(
-    array: Array, low: float, high: float, bins: int = 96, control: Control | None = None
-) -> tuple[Array, Array]:
+def histogram(array: Array, low: float, high: float, bins: int = 96) -> tuple[Array, Array]:
     """The counts of the values from `low` to `high`, and the edges of their bins."""
     if high - low <= (room := max(abs(low), abs(high)) * 1e-12):
         margin = max(0.5, room * 1e9)
@@ -99,12 +97,12 @@ def histogram(
     with np.errstate(over="ignore"):
         edges = (scale * np.linspace(low / scale, high / scale, bins + 1)).clip(low, high)
     if _is_tallied(array):
-        values, counts = _tally(array, control)
+        values, counts = _tally(array, None)
         return np.histogram(values, edges, weights=counts)[0], edges
     # NumPy sorts with vector instructions, which is quicker than working out each value's bin.
     bounds, below = np.append(edges[:-1], math.nextafter(high, math.inf)), np.zeros(bins + 1, np.int64)
     with np.errstate(invalid="ignore"):
-        for block in _blocks(array, BLOCK, control):
+        for block in _blocks(array, BLOCK, None):
             below += np.sort(_native(block)).searchsorted(bounds)
     return np.diff(below), edges
 

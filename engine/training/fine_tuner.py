@@ -18,8 +18,8 @@ from netloupe.engine.pipeline.segmenter import Segmenter
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.session import Session
 from netloupe.engine.running.shapes import infer_types
+from netloupe.engine.training.channel_labels import ChannelLabels
 from netloupe.engine.training.examples import DataSource
-from netloupe.engine.training.heads import Heads
 from netloupe.engine.training.held_out import BEST, HeldOutScore, HeldOutScores, class_dice
 from netloupe.engine.training.labelled_scans import LabelledScans, Reader
 from netloupe.engine.training.patches import Patches
@@ -61,24 +61,28 @@ class FineTuner(Trainer):
         patch = segmenter.pipeline.patch
         first = segmenter.channels(training[0].prepared, [range(size) for size in (1, *patch)[-3:]])
         count = _channels_of(model, segmenter, first.reshape(1, -1, *patch))
-        heads = Heads.of(segmenter.pipeline, count, self.scans.labels, found)
+        channel_labels = ChannelLabels.of(segmenter.pipeline, count, self.scans.labels, found)
         for name, labels in data.labels.items():
-            heads.check(name, labels)
-        if loss == "binary_cross_entropy" and not heads.are_regions:
+            channel_labels.check(name, labels)
+        if loss == "binary_cross_entropy" and not channel_labels.are_regions:
             raise InputError("The model's classes compete, so it takes cross_entropy, not binary_cross_entropy.")
-        pipeline = heads.applied(segmenter.pipeline, final_activation(graph_of(model), segmenter.output) is not None)
+        pipeline = channel_labels.applied(
+            segmenter.pipeline, final_activation(graph_of(model), segmenter.output) is not None
+        )
         self.given = segmenter.pipeline
         self.pipeline = replace(pipeline, folds=tuple(each for each in pipeline.folds if not each.prefix))
         """The given one, for the labels and the fold that are trained."""
         self.on_score: Callable[[HeldOutScore], object] = lambda _: None
-        self._held_out = [replace(each, labels=heads.with_background(each.labels)) for each in data.held_out.values()]
-        self._basis = data.basis(self.pipeline.to_json(), heads.background)
+        self._held_out = [
+            replace(each, labels=channel_labels.with_background(each.labels)) for each in data.held_out.values()
+        ]
+        self._basis = data.basis(self.pipeline.to_json(), channel_labels.background)
         super().__init__(
             model,
-            Patches(training, segmenter, heads, self.scans.foreground, shuffle or 0, source),
+            Patches(training, segmenter, channel_labels, self.scans.foreground, shuffle or 0, source),
             minimizer,
             loss,
-            activation={segmenter.output: "sigmoid" if heads.are_regions else "softmax"},
+            activation={segmenter.output: "sigmoid" if channel_labels.are_regions else "softmax"},
             batch=batch or USUAL_BATCH,
             frozen=frozen,
             batch_statistics=batch_statistics,

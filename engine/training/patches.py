@@ -8,8 +8,8 @@ import numpy as np
 from netloupe.engine.arrays import Array
 from netloupe.engine.pipeline.preparing import Prepared, cut
 from netloupe.engine.pipeline.segmenter import Segmenter
+from netloupe.engine.training.channel_labels import ChannelLabels
 from netloupe.engine.training.examples import DataSource
-from netloupe.engine.training.heads import Heads
 
 CENTRES = 10_000
 """No more voxels of a label are kept to centre patches on."""
@@ -45,13 +45,13 @@ class Patches:
         self,
         cases: Sequence[TrainingCase],
         segmenter: Segmenter,
-        heads: Heads,
+        channel_labels: ChannelLabels,
         foreground: float,
         seed: int,
         source: DataSource | None,
     ) -> None:
         self.source = source
-        self._cases, self._segmenter, self._heads = cases, segmenter, heads
+        self._cases, self._segmenter, self._channel_labels = cases, segmenter, channel_labels
         self._foreground, self._seed = foreground, seed
 
     @property
@@ -72,13 +72,15 @@ class Patches:
         starts = generator.integers(np.maximum(sizes - patch, 0) + 1)
         # Spread evenly, so that every batch has its share. Each label is as likely as any other, however small.
         is_due = int((number + 1) * self._foreground + 1e-9) > int(number * self._foreground + 1e-9)
-        labels = [each for each in case.centres if each not in (self._heads.ignore, *self._heads.background)]
+        labels = [
+            each for each in case.centres if each not in (self._channel_labels.ignore, *self._channel_labels.background)
+        ]
         if is_due and labels:
             centre = generator.choice(case.centres[generator.choice(labels)])
             starts = np.clip(np.unravel_index(centre, case.labels.shape) - patch // 2, 0, sizes - patch)
         starts = np.where(sizes < patch, -((patch - sizes) // 2), starts)
         box = [range(start, start + size) for start, size in zip(starts, patch, strict=True)]
-        arrays = self._segmenter.channels(case.prepared, box), self._heads.target(cut(case.labels, box))
+        arrays = self._segmenter.channels(case.prepared, box), self._channel_labels.target(cut(case.labels, box))
         flipped = tuple(axis + 1 for axis in pipeline.mirror if generator.integers(2))
         fed, target = (np.flip(each.reshape(len(each), *pipeline.patch), flipped) for each in arrays)
         return fed, target

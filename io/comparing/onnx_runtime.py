@@ -16,6 +16,7 @@ from netloupe.engine.comparing.measures import difference
 from netloupe.engine.comparing.outputs import top1
 from netloupe.engine.comparing.sequences import flattened
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.wording import first_line
 from netloupe.io.saving import save
 
 NOTICEABLE = 80.0
@@ -58,7 +59,7 @@ class OnnxRuntime:
                 proto.graph.output.extend(map(helper.make_empty_tensor_value_info, self._inner))
                 self._plain = _session(onnxruntime, proto, path, optimised=False)
             except Exception as error:  # Its errors share no class of their own.
-                self._failure = f"{self.title} cannot load it: {_first_line(error)}"
+                self._failure = f"{self.title} cannot load it: {first_line(error)}"
 
     def side(self, run: Run) -> Side:
         """Its values on the inputs of this run."""
@@ -71,7 +72,7 @@ class OnnxRuntime:
             deployed = self._results(self._deployed, self._outputs, inputs)
             plain = self._results(self._plain, [*self._outputs, *self._inner], inputs)
         except Exception as error:
-            return replace(failed, failure=f"{self.title} cannot run it: {_first_line(error)}")
+            return replace(failed, failure=f"{self.title} cannot run it: {first_line(error)}")
         values = inputs | {self._graph.resolve(name): flattened(each) for name, each in (plain | deployed).items()}
         stored = {
             name: ArrayTensor.of(read_only(each)) for name, each in values.items() if isinstance(each, np.ndarray)
@@ -119,7 +120,3 @@ def _effect(name: str, deployed: Array | Sequence[Any], plain: Array | Sequence[
         f"ONNX Runtime's optimisations change '{name}': it is {found.snr:.1f} dB from the unoptimised run{flips}. "
         "The outputs here are the optimised ones, and the inner values are not."
     )
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).splitlines() or [type(error).__name__])[0][:400].rstrip(".")

@@ -14,7 +14,7 @@ from netloupe.io.binary.files import Cursor, MappedFile, MappedTensor, checked_s
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents, Format, SaveJob
-from netloupe.io.limits import parse_json
+from netloupe.io.limits import parse_object
 
 MAX_HEADER_BYTES = 100_000_000
 METADATA = "__metadata__"
@@ -32,16 +32,6 @@ TYPES = {
     **{f"U{bits}": DTYPES[f"uint{bits}"] for bits in (8, 16, 32, 64)},
 }
 CODES = {dtype: code for code, dtype in TYPES.items()}
-
-
-def json_object(text: bytes) -> dict[str, Any]:
-    try:
-        found = parse_json(text)
-    except ValueError:
-        found = None
-    if not isinstance(found, dict):
-        raise FormatError(f"its list of tensors is not a valid JSON object. {FETCH_AGAIN}")
-    return found
 
 
 def _check_overlaps(spans: Mapping[str, list[int]]) -> None:
@@ -63,7 +53,7 @@ class Safetensors(Format):
 
     def read(self, path: Path) -> Contents:
         cursor = Cursor(MappedFile(path))
-        header = json_object(bytes(cursor.take(cursor.count("Q", 1, "the header"), "the header")))
+        header = parse_object(bytes(cursor.take(cursor.count("Q", 1, "the header"), "the header")), "its header")
         metadata, tensors = header.pop(METADATA, None) or {}, dict[str, Tensor]()
         unknown: dict[str, Any] = {}
         for name, entry in header.items():

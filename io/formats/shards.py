@@ -13,7 +13,8 @@ from netloupe.io.binary.files import is_local, side_file
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.format import Contents, Format, SaveJob
-from netloupe.io.formats.safetensors import MAX_HEADER_BYTES, json_object
+from netloupe.io.formats.safetensors import MAX_HEADER_BYTES
+from netloupe.io.limits import parse_object
 from netloupe.io.staging.recovery import recover
 
 SUFFIX = ".safetensors.index.json"
@@ -48,7 +49,7 @@ class ShardIndex(Format):
     def read(self, path: Path) -> Contents:
         if path.stat().st_size > MAX_HEADER_BYTES:
             raise FormatError(f"an index may have at most {size_text(MAX_HEADER_BYTES)}")
-        places = (index := json_object(path.read_bytes())).get("weight_map")
+        places = (index := parse_object(path.read_bytes(), "the index")).get("weight_map")
         if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
             raise FormatError("its 'weight_map' does not give a file for each tensor")
         found = {place: self._shard(path, place) for place in dict.fromkeys(places.values())}
@@ -107,7 +108,7 @@ class ShardIndex(Format):
         index = {**original.index, "weight_map": {name: names[place] for name, place in places.items()}}
         if isinstance(sums := index.get("metadata"), dict):
             index["metadata"] = sums | _totals(sums, original, job.tensors)
-        if not job.staging.is_unchanged(job.path) or json_object(job.path.read_bytes()) != index:
+        if not job.staging.is_unchanged(job.path) or parse_object(job.path.read_bytes(), "the index") != index:
             job.staging.file(job.path).write_text(json.dumps(index, indent=2) + "\n", "ascii", newline="")
         return shards
 

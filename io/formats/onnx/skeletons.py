@@ -9,6 +9,7 @@ from onnx import ModelProto, TensorProto, numpy_helper, version_converter
 from netloupe.engine import ArrayTensor, Model, Tensor
 from netloupe.engine.model.graph import GraphSource
 from netloupe.engine.running.program import graph_of
+from netloupe.engine.wording import first_line
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.onnx.document import from_document, to_document
 from netloupe.io.formats.onnx.editing import follow_edits
@@ -54,7 +55,7 @@ def at_opset(proto: ModelProto, model: Model, opset: int) -> ModelProto:
     try:
         converted = version_converter.convert_version(proto, opset)
     except Exception as error:  # Its errors share no class of their own.
-        reason = (str(error).splitlines() or [type(error).__name__])[0][:300].rstrip(".")
+        reason = first_line(error)
         advice = "Export both models with the same opset"
         raise FormatError(
             f"it cannot be brought to the other model's opset, {opset}: {reason}. {advice}", model.path

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
+from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule, check_both
 from netloupe.io.formats.onnx.contrib.rotary import angles, rotated
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
@@ -93,7 +93,7 @@ def multi_head_attention(node: ContribNode) -> Sequence[str]:
         "query key value bias? key_padding_mask? attention_bias? past_key? past_value?",
         "past_sequence_length cache_indirection",
     )
-    _check_both(past_key, past_value, "'past_key' and 'past_value'")
+    check_both(past_key, past_value, "'past_key' and 'past_value'")
     emit, heads, biases = node.emit, node.integer("num_heads", lowest=1), ["", "", ""]
     if bias:
         one = emit.size(q, -1)
@@ -103,11 +103,6 @@ def multi_head_attention(node: ContribNode) -> Sequence[str]:
     if past_key:
         k, v = emit("Concat", past_key, k, axis=2), emit("Concat", past_value, v, axis=2)
     return _masked_attention(node, q, k, v, mask, attention_bias, past_key), k, v
-
-
-def _check_both(one: str, other: str, names: str) -> None:
-    if bool(one) != bool(other):
-        raise CannotLower(f"it needs both {names}, or neither")
 
 
 def _shared(node: ContribNode, x: str, heads: int, sharing: int) -> str:
@@ -123,8 +118,8 @@ def group_query_attention(node: ContribNode) -> Sequence[str]:
         "query key? value? past_key? past_value? seqlens_k total_sequence_length cos_cache? sin_cache?",
         "position_ids attention_bias head_sink k_scale v_scale q_norm_weight k_norm_weight query_seqlens",
     )
-    _check_both(k, v, "'key' and 'value'")
-    _check_both(past_key, past_value, "'past_key' and 'past_value'")
+    check_both(k, v, "'key' and 'value'")
+    check_both(past_key, past_value, "'past_key' and 'past_value'")
     node.require(sliding_window_cache=0, causal=1, qk_output=0, k_quant_type="NONE", v_quant_type="NONE")
     node.choice("smooth_softmax", {-1: None, 0: None}, 0)
     node.ignore("kv_cache_bit_width", "q_norm_epsilon", "k_norm_epsilon", "qk_norm_epsilon")  # For refused inputs.

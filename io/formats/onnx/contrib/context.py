@@ -61,3 +61,8 @@ class ContribNode(NodeContext):
 
 Rule = Callable[[ContribNode], str | Sequence[str]]
 """It gives every result that the operator has, whether or not the file asks for it."""
+
+
+def check_both(one: str, other: str, names: str) -> None:
+    if bool(one) != bool(other):
+        raise CannotLower(f"it needs both {names}, or neither")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
+from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule, check_both
 from netloupe.io.lowering.builder import CannotLower
 
 PLAIN = ("Relu", "Tanh", "Sigmoid")
@@ -105,8 +105,7 @@ def embed_layer_norm(node: ContribNode) -> Sequence[str]:
     ids, segment_ids, words, places, segments, gamma, beta, mask, positions = node.take(
         "input_ids segment_ids? word_embedding position_embedding segment_embedding? gamma beta mask? position_ids?"
     )
-    if bool(segment_ids) != bool(segments):
-        raise CannotLower("it needs both 'segment_ids' and 'segment_embedding', or neither")
+    check_both(segment_ids, segments, "'segment_ids' and 'segment_embedding'")
     node.ignore("mask_index_type")
     emit, total = node.emit, ""
     positions = positions or node.count_to(emit.size(ids, 1))

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
+from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule, check_both
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
 
@@ -155,8 +155,7 @@ def gemm(node: ContribNode) -> str:
     a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = node.take(
         "A a_scale a_zero_point B b_scale b_zero_point C? y_scale? y_zero_point?"
     )
-    if bool(scale) != bool(zero):
-        raise CannotLower("it needs both 'y_scale' and 'y_zero_point', or neither")
+    check_both(scale, zero, "'y_scale' and 'y_zero_point'")
     emit, factors = (
         node.emit,
         [_levels(node, "A", a, a_zero), _levels(node, "B", b, b_zero, int(not node.flag("transB")))],

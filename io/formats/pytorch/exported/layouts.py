@@ -5,13 +5,13 @@ import re
 from netloupe.engine import Tensor
 from netloupe.engine.memory import MB, size_text
 from netloupe.io.binary.probe import Probe
-from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
+from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.pytorch.archive import Archive
 from netloupe.io.formats.pytorch.exported.schema import Json, element_type
 from netloupe.io.formats.pytorch.pickles import Inert
 from netloupe.io.formats.pytorch.tensors import rebuilt
 from netloupe.io.formats.pytorch.views import storage_view
-from netloupe.io.limits import parse_json
+from netloupe.io.limits import parse_object
 
 MAX_PROGRAM_BYTES = 512 * MB
 FLAT_PROGRAM = "serialized_exported_program.json"
@@ -52,10 +52,7 @@ def read_program(archive: Archive) -> tuple[Json, dict[str, Tensor], tuple[str, 
 def _json(archive: Archive, name: str) -> Json:
     if (record := archive.record(name)).size > MAX_PROGRAM_BYTES:
         raise FormatError(f"an exported program's JSON may have at most {size_text(MAX_PROGRAM_BYTES)}")
-    try:
-        return parse_json(bytes(record.read()))
-    except ValueError as error:
-        raise FormatError(f"'{name}' is not valid JSON. {FETCH_AGAIN}") from error
+    return parse_object(bytes(record.read()), f"'{name}'")
 
 
 def _tensor(archive: Archive, name: str, record: str, entry: Json) -> Tensor | None:

@@ -13,14 +13,14 @@ from netloupe.engine.training.scan_setup import Labels, labels_text
 
 
 @dataclass(frozen=True)
-class Heads:
+class ChannelLabels:
     groups: Labels
     """For each channel."""
     background: tuple[int, ...]
     ignore: int | None
 
     @classmethod
-    def of(cls, pipeline: Pipeline, count: int, chosen: Labels, found: Collection[int]) -> "Heads":
+    def of(cls, pipeline: Pipeline, count: int, chosen: Labels, found: Collection[int]) -> "ChannelLabels":
         """For `count` channels. A pipeline without classes takes the labels that were `found`, if they are as many."""
         groups, labels = chosen or tuple(each.members for each in pipeline.classes_for(count)), sorted({0, *found})
         are_numbered = {label for group in groups for label in group} | {0} >= {*labels}
@@ -61,8 +61,8 @@ class Heads:
             target = np.array([np.isin(labels, group) for group in self.groups], np.float32)
         else:
             table = np.zeros(max(int(labels.max()), *map(max, self.groups)) + 1, np.int32)
-            for head, group in enumerate(self.groups):
-                table[list(group)] = head
+            for channel, group in enumerate(self.groups):
+                table[list(group)] = channel
             target = table[labels][None]
         if self.ignore is not None:
             target[:, labels == self.ignore] = UNLABELLED
@@ -74,12 +74,12 @@ class Heads:
         if tuple(each.members for each in old) == self.groups:
             return pipeline
         classes = []
-        for head, group in enumerate(self.groups):
+        for channel, group in enumerate(self.groups):
             # A region is painted with a label that no later one paints over.
-            later = {label for each in self.groups[head + 1 :] for label in each}
+            later = {label for each in self.groups[channel + 1 :] for label in each}
             label = 0 if 0 in group else next((each for each in group if each not in later), group[0])
-            is_named = old and old[head].name != numbered_class(old[head].label).name
-            name = old[head].name if is_named else numbered_class(label).name
+            is_named = old and old[channel].name != numbered_class(old[channel].label).name
+            name = old[channel].name if is_named else numbered_class(label).name
             classes.append(OutputClass(name, label, group if label and len(group) > 1 else ()))
         if self.are_regions != (pipeline.threshold is not None):
             threshold = (0.5 if gives_probabilities else 0.0) if self.are_regions else None
