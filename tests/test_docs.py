@@ -1,4 +1,4 @@
-"""The manual holds: every command and snippet in it runs, its links lead somewhere, and its lists are the code's."""
+"""The manual holds: its commands and snippets run and print what it shows, and its links lead somewhere."""
 
 import re
 import shlex
@@ -12,16 +12,14 @@ import numpy as np
 import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
 from click.testing import CliRunner
-from manual import furnish
+from manual import PAGES, ROOT, furnish, title_of
 
 from netloupe.cli import main
 from netloupe.engine import Objective, Session
 from netloupe.engine.operators import registry
 from netloupe.io import load
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SYNOPSIS = re.compile(r"\[FILE\]")
+WALKS = [ROOT / "docs/tutorial.md", *sorted((ROOT / "docs/jobs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -29,12 +27,12 @@ def blocks(page, language):
 
 
 RECIPES = [page for page in PAGES if "@operator(" in "".join(blocks(page, "python"))]
-SCRIPTS = [page for page in PAGES if blocks(page, "python") and page not in RECIPES and page.stem != "repairing"]
+SCRIPTS = [page for page in PAGES if blocks(page, "python") and page not in RECIPES]
 
 
 def commands_in(text):
-    lines = re.findall(r"^ *(netloupe .*)", text.replace("\\\n", " "), re.MULTILINE)
-    return [shlex.split(line, comments=True)[1:] for line in lines if not SYNOPSIS.search(line)]
+    lines = re.findall(r"^ *((?:netloupe|python -c) .*)", text.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
 @pytest.fixture(scope="module")
@@ -49,15 +47,19 @@ def run(furniture, tmp_path, monkeypatch):
     named = set()
 
     def command(words):
+        if words[0] == "-c":
+            exec(words[1], {})
+            return ""
+        if words == ["example", "--scans"]:
+            words = [*words, "--out", "example"]
         if words[0] not in main.commands:
             words = ["run" if "--input" in words else "info", *words]
             if "--target" in words:
                 assert Path(words.pop(words.index("--target") + 1)).exists()
                 words.remove("--target")
         if words[:2] == ["example", "--files"]:
-            shutil.rmtree(tmp_path / "work")
-            (tmp_path / "work").mkdir()
-            monkeypatch.chdir(tmp_path / "work")
+            (tmp_path / "empty").mkdir()
+            monkeypatch.chdir(tmp_path / "empty")
         # The stand-ins are for reading. A file that a page writes before it has read it is not there yet.
         for flag, word in pairwise(words):
             is_written = flag in ("--out", "--save") or (words[0] == "convert" and [word] == words[2:3])
@@ -67,33 +69,27 @@ def run(furniture, tmp_path, monkeypatch):
         result = CliRunner().invoke(main, words, catch_exceptions=False)
         may_find = words[0] == "diff" or "--break-on-nan" in words
         assert result.exit_code in (0, may_find), f"netloupe {shlex.join(words)}\n{result.output}"
-        return result
+        return result.output
 
     monkeypatch.chdir(shutil.copytree(furniture, tmp_path / "work"))
     return command
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands_in(page.read_text("utf-8"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page.read_text("utf-8"))], ids=title_of)
 def test_the_commands_of_a_page_run(run, page):
-    for words in commands_in(page.read_text("utf-8")):
-        run(words)
+    """The tutorial and the jobs also show what is printed, with … for what they leave out."""
+    said = "".join(run(words) for words in commands_in(page.read_text("utf-8")))
+    for line in "".join(blocks(page, "text")).splitlines() if page in WALKS else ():
+        assert re.search(".*".join(map(re.escape, line.split("…"))), said), f"{line}\n{said}"
 
 
 @pytest.mark.parametrize("name", ["", *main.commands])
 def test_the_help_has_examples_that_run(run, name):
-    text = run([name, "--help"]).output if name else CliRunner().invoke(main, ["--help"]).output
+    text = run([name, "--help"]) if name else CliRunner().invoke(main, ["--help"]).output
     examples = commands_in(text.partition("Examples:")[2])
     assert examples
     for words in examples if name not in ("example", "desktop") else ():
         run(words)
-
-
-def test_the_faults_of_the_walk_through_are_found(run):
-    said = "".join(run(words).output for words in commands_in((ROOT / "docs/jobs.md").read_text("utf-8")))
-    assert "NaN or Inf at 'encoder.1.conv1'" in said and "born here" in said
-    assert "first divergence is at 'decoder.1.conv1'" in said
 
 
 @pytest.fixture
@@ -113,21 +109,26 @@ def execute(run, monkeypatch):
     return names_of
 
 
-@pytest.mark.parametrize("page", SCRIPTS, ids=lambda page: page.name)
-def test_the_python_of_a_page_runs_and_saves_its_edits(execute, page):
-    model = execute(page)["model"]
-    saved = load(re.findall(r'save\(model, "(.*?)"', "".join(blocks(page, "python")))[-1])
-    assert saved.tensors.keys() == model.tensors.keys()
-    assert all(np.array_equal(each.read(), model.tensors[name].read()) for name, each in saved.tensors.items())
-    assert any(not np.array_equal(each.read(), model.history[0].tensors[n].read()) for n, each in saved.tensors.items())
-
-
-def test_the_python_of_repairing_saves_the_mixture(execute):
-    names = execute(ROOT / "docs/repairing.md")
+def test_the_python_of_the_reference_runs_and_saves_its_edits(execute):
+    names = execute(ROOT / "docs/reference/python.md")
     assert load("mixed.onnx").tensors.keys() == names["repair"].model(names["mixed"]).tensors.keys()
+    original = load("unet.onnx").tensors
+    for file in ("unet.sqlite", "pruned.sqlite", "mended.onnx"):
+        saved = load(file).tensors
+        assert saved.keys() == original.keys()
+        assert any(not np.array_equal(each.read(), saved[name].read()) for name, each in original.items()), file
 
 
-@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_the_python_of_a_job_explains_the_most_confident_voxel(execute):
+    names = execute(ROOT / "docs/jobs/prediction.md")
+    assert names["run"].value("output_0")[0, 0, 23, 20, 21] > 0.99 and names["heat"].max() > 0
+
+
+def test_no_python_is_left_untested():
+    assert {title_of(page) for page in SCRIPTS} == {"reference/python", "jobs/prediction"}
+
+
+@pytest.mark.parametrize("page", RECIPES, ids=title_of)
 def test_the_operator_of_a_page_runs_and_has_the_right_gradient(execute, page):
     [shown] = [each for each in execute(page).values() if isinstance(each, registry.Operator)]
     [domain] = [domain for (domain, _), entries in registry._operators.items() if shown in entries]
@@ -154,7 +155,7 @@ def test_the_sql_runs(run):
         assert statements and all(database.execute(each).fetchall() for each in statements)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=title_of)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
@@ -165,3 +166,9 @@ def test_links_lead_somewhere(page):
                 file,
                 anchor,
             )
+
+
+def test_every_picture_is_shown_and_is_taken_by_the_script():
+    shown = {name for page in PAGES for name in re.findall(r"pictures/(.*?)\.png", page.read_text("utf-8"))}
+    taken = re.findall(r'(?:take|keep)\("(.*?)"', (ROOT / "docs/make_pictures.py").read_text("utf-8"))
+    assert shown == set(taken) == {each.stem for each in (ROOT / "docs/pictures").iterdir()}

@@ -1,4 +1,4 @@
-"""Small stand-ins for the files that the manual's commands name."""
+"""The manual's pages, and small stand-ins for the files that their commands name."""
 
 import json
 import re
@@ -21,6 +21,7 @@ from netloupe.engine import ArrayTensor, Model, SavedRun, Session
 from netloupe.io import load, load_input, save
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 DATA = ROOT / "tests/data"
 COPIES = {
     "source.onnx": "converted/source.onnx",
@@ -33,6 +34,10 @@ COPIES = {
     "trained.pth": "pytorch/training_state/model.pth",
 }
 ALIASES = {"mask.nii.gz": "lesions.nii.gz", "ct.nii.gz": "scan.nii.gz"}
+
+
+def title_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
 
 
 def _onnx(path, nodes, inputs, dtype=TensorProto.FLOAT, **weights):
