@@ -37,7 +37,8 @@ class Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has a code page of 256 letters.
             sys.stdout.reconfigure(errors="backslashreplace")
         # On Windows, click would expand even a quoted 'enc.*' or '$x' to the names of files and to variables.
-        return super().main(*args, **options | {"windows_expand_args": False})
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Without a command, the arguments are the window's."""
