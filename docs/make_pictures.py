@@ -169,8 +169,8 @@ def quantisation():
     quantize_dynamic("unet.onnx", "unet-int8.onnx", weight_type=QuantType.QUInt8)
     with Window("unet.onnx", *SCAN) as window:
         repairing = window.workspace.repairing
-        window.do(lambda: repairing.start(lambda: load("unet-int8.onnx")), lambda: repairing.tick_best(3))
-        window.take("repair")
+        window.do("continue", lambda: repairing.start(lambda: load("unet-int8.onnx")))
+        window.do(lambda: repairing.tick_fewest(40)).take("repair")
 
 
 def bug_report():
