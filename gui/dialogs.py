@@ -8,11 +8,12 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QDialog, QFileDialog, QInputDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QInputDialog, QLineEdit, QMessageBox, QWidget
 
 from netloupe.engine import InputError, NetloupeError
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Paragraph, button
+from netloupe.gui.widgets.focus_ring import ring_focus
 from netloupe.gui.widgets.wording import parse_number
 
 Button = QMessageBox.StandardButton
@@ -26,6 +27,9 @@ class Dialog(QDialog):
         super().__init__(parent, kind)
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+
+    def focusNextPrevChild(self, next: bool) -> bool:
+        return ring_focus(super().focusNextPrevChild(next))
 
 
 class FormDialog(Dialog):
@@ -103,6 +107,8 @@ def ask_for_text(
         dialog.setComboBoxItems(offers)
         dialog.setComboBoxEditable(True)
     dialog.setTextValue(present)
+    for entry in (*dialog.findChildren(QLineEdit), *dialog.findChildren(QComboBox)):
+        entry.setAccessibleName(title)
     dialog.textValueSelected.connect(given)
     dialog.open()
 

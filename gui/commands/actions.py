@@ -16,19 +16,22 @@ class Actions(QObject):
         super().__init__(window)
         self._commands = [command for menu in menus for command in menu.commands]
         self.by_id = {command.id: self._action(command) for command in self._commands}
-        self._menus: list[tuple[Menu, str]] = []
+        self._menus: list[tuple[Menu, str, QAction]] = []
         for menu in menus:
             self._fill(window.menuBar().addMenu(menu.title), menu, menu.title.replace("&", ""))
         self.recolour()
         self.refresh()
 
     def listed(self) -> Iterator[tuple[Command, str]]:
-        """Every command, with the menus that lead to it."""
-        for menu, path in self._menus:
+        """Every command, with the menus that lead to it, even if they are hidden."""
+        for menu, path, _ in self._menus:
             yield from ((each, path) for each in (*menu.passing(), *menu.entries) if isinstance(each, Command))
 
     def refresh(self) -> None:
+        for menu, _, action in self._menus:
+            action.setVisible(bool(menu.shown()))
         for command in self._commands:
+            self.by_id[command.id].setVisible(bool(command.shown()))
             self.by_id[command.id].setEnabled(bool(command.enabled()))
             if command.checked:
                 self.by_id[command.id].setChecked(command.checked())
@@ -39,7 +42,7 @@ class Actions(QObject):
                 self.by_id[command.id].setIcon(theme.icon(command.icon))
 
     def _fill(self, widget: QMenu, menu: Menu, path: str) -> None:
-        self._menus.append((menu, path))
+        self._menus.append((menu, path, widget.menuAction()))
         widget.aboutToShow.connect(self.refresh)
         widget.aboutToShow.connect(partial(self._fill_passing, widget, menu, []))
         for entry in menu.entries:

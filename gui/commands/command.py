@@ -15,6 +15,8 @@ class Command:
     enabled: Callable[[], object] = lambda: True
     checked: Callable[[], bool] | None = None
     tip: str = ""
+    shown: Callable[[], object] = lambda: True
+    """False if the open file can never use it."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Menu:
     """None is a separator."""
     passing: Callable[[], Sequence[Command]] = tuple
     """Further commands that come and go, such as recent files. They stand first, and have no shortcuts."""
+    shown: Callable[[], object] = lambda: True
 
     @property
     def commands(self) -> Iterator[Command]:

@@ -1,6 +1,7 @@
 """The Compare menu, with the saved runs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from netloupe.gui.commands.context import Context
 from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog
 from netloupe.gui.state.comparing import AS_SAVED
 from netloupe.io.comparing.references import Reference
+
+FOR_CHECKPOINTS = "compare-file", "compare-files", "compare-saved", "show-difference", "report", "end-comparison"
 
 
 def menu(context: Context) -> Menu:
@@ -139,4 +142,7 @@ def menu(context: Context) -> Menu:
         None,
         *repair.commands(context),
     ]
+    for place, each in enumerate(entries):
+        if each and not (isinstance(each, Command) and each.id in FOR_CHECKPOINTS):
+            entries[place] = replace(each, shown=lambda: document.graph)
     return Menu("&Compare", entries, snapshots)

@@ -4,6 +4,7 @@ from functools import partial
 
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
+from netloupe.gui.commands.jobs import JOBS
 
 
 def menu(context: Context) -> Menu:
@@ -12,6 +13,7 @@ def menu(context: Context) -> Menu:
     def recent() -> list[Command]:
         return [Command("", each.title, partial(files.reopen, each), icon="history") for each in files.recent.openings]
 
+    jobs = [Command(f"job-{each.id}", each.title, partial(context.start_job, each), icon=each.icon) for each in JOBS]
     entries: list[Command | Menu | None] = [
         Command("open", "Open…", files.choose_model, "Ctrl+O", "folder-open-outline"),
         Command(
@@ -23,6 +25,7 @@ def menu(context: Context) -> Menu:
             tip="A Hugging Face or nnU-Net folder, or a MONAI bundle",
         ),
         Menu("Open recent", [None, Command("forget-recent", "Clear the recent files", files.recent.clear)], recent),
+        Menu("Start a job", jobs),
         Command("example", "Open the example", files.open_example, icon="cube-outline"),
         Command("example-scans", "Open the example, and segment its scans", files.open_example_scans, icon="brain"),
         None,

@@ -13,7 +13,8 @@ def menu(context: Context) -> Menu:
             f"panel-{place.title.lower().replace(' ', '-')}",
             f"Go to {place.title}",
             lambda: context.workbench.show_panel(place.title),
-            enabled=lambda: document.graph if place.needs_graph else document.model,
+            enabled=lambda: document.model,
+            shown=lambda: document.graph or not place.needs_graph,
         )
 
     def dock(number: int, name: str) -> Command:
@@ -30,4 +31,4 @@ def menu(context: Context) -> Menu:
         "reset-layout", "Reset the layout", lambda: context.workbench.reset_layout(), enabled=lambda: document.model
     )
     docks = [dock(number, name) for number, name in enumerate(DOCKS, 1)]
-    return Menu("&Window", [*map(panel, sorted(PANELS, key=lambda each: each.needs_graph)), None, *docks, None, reset])
+    return Menu("&Window", [*map(panel, PANELS), None, *docks, None, reset])

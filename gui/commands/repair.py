@@ -14,9 +14,8 @@ def commands(context: Context) -> list[Command]:
 
     def start() -> None:
         """The file of a comparison needs no choosing again."""
-        reference, result = workspace.comparing.reference, workspace.comparing.result
-        if reference and reference.model and result and not result.b.is_bare and not repairing.other:
-            repairing.start(reference.model)
+        if (other := workspace.comparing.narrow_pair) and not repairing.other:
+            repairing.start(other)
         else:
             title = "The model that this one was quantised from, or its quantised form"
             file_dialog(context.window(), title, context.files.folder, [ALL_FILES], start_with).open()
@@ -63,6 +62,12 @@ def commands(context: Context) -> list[Command]:
             "Measure the layers on the present inputs",
             lambda: repairing.set_folder(None),
             enabled=lambda: repairing.folder,
+        ),
+        Command(
+            "repair-best",
+            "Restore the worst layers",
+            lambda: context.workbench.repair.best.click(),
+            enabled=is_ranked,
         ),
         Command("repair-untick", "Restore no layer", lambda: repairing.tick(()), enabled=lambda: repairing.ticked),
         Command("repair-save", "Save the mixed model…", save, icon="export", enabled=is_ranked),

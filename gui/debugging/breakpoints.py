@@ -77,9 +77,9 @@ class BreakpointDialog(FormDialog):
         self.subject = choice("What to watch", SUBJECTS, shown.subject)
         self.limit = field("Limit", text="" if shown.limit is None else f"{shown.limit:g}", mono=True)
         self.expression = field("Expression", EXAMPLE, EXPRESSION_TIP, text=shown.expression, mono=True)
-        rows = {"Pause at": self.place, "when": self.condition, "limit": self.limit, "expression": self.expression}
+        rows = {"Pause at": self.place, "When": self.condition, "Limit": self.limit, "Expression": self.expression}
         self.turn = field("Turn", "any", TURN_TIP, text="" if shown.turn is None else str(shown.turn), mono=True)
-        self._form = form(rows | {"watching": self.subject, "in turn": self.turn})
+        self._form = form(rows | {"Watching": self.subject, "In turn": self.turn})
         self._graph = graph = workspace.document.graph
         self._form.setRowVisible(self.turn, bool(graph and graph.bodies) or shown.turn is not None)
         self.setLayout(column(self._form, self.problem, None, row(None, *self.buttons), margins=(18, 16, 18, 14)))

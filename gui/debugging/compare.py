@@ -9,7 +9,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Comparison, Key
-from netloupe.engine.comparing.account import account, is_narrow, top1_text
+from netloupe.engine.comparing.account import account, top1_text
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.comparing.pairs import Pair
 from netloupe.gui.graph_layout.colourings import COLOURINGS
@@ -91,7 +91,7 @@ class ComparePanel(QWidget):
         actions["compare-float16"].enabledChanged.connect(half.setVisible)
         self._hint = Hint(PURPOSE)
         start = column(None, self._hint, row(None, self.choose, None), row(None, *offers, None), None, spacing=6)
-        found = column(self.verdict, ways, self.sheet, margins=(12, 6, 8, 0), spacing=3, grow=2)
+        found = column(self.verdict, ways, self.sheet, margins=(12, 6, 8, 0), spacing=5, grow=2)
         self._stack = stack(frame("", start), frame("", found))
         self.setLayout(self._stack)
         self.sheet.chosen.connect(self._go)
@@ -132,7 +132,7 @@ class ComparePanel(QWidget):
             self.verdict.setText(_brief(text))
             self.verdict.setToolTip(tooltip(text))
             self.verdict.set_role(ROLES[result.verdict])
-            self.repair.setVisible(bool(result.outputs) and is_narrow(result))
+            self.repair.setVisible(self._comparing.narrow_pair is not None)
             self.first.setVisible(result.first_divergence is not None)
             for kind, each in self.kind.buttons.items():
                 each.setVisible(bool(_entries(result, kind)))

@@ -76,7 +76,7 @@ class SaveRunDialog(FormDialog):
         self.name, self.note = field("Name of the run"), Label(role="attention")
         self.values = choice("Values", options((Phase.FORWARD,), "the inputs and outputs"), "least")
         self.gradients = choice("Gradients", options((Phase.LOSS, Phase.BACKWARD), "none"), "least")
-        entries = form({"name": self.name, "values": self.values, "gradients": self.gradients})
+        entries = form({"Name": self.name, "Values": self.values, "Gradients": self.gradients})
         always = Label("Each step's statistics and time, and the training's losses, are always kept.", "caption")
         ways = row(self.note, None, *self.buttons)
         self.setLayout(column(entries, always, ways, margins=(18, 16, 18, 14), spacing=10))

@@ -1,32 +1,31 @@
 """A dock of panels. Its tabs are its title bar, so the room beside them drags it to another side, or out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtCore import QPointF, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QDockWidget, QStackedWidget, QTabBar, QWidget
 
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import row
+from netloupe.gui.widgets.controls import IconButton, row
 
 
 class Dock(QDockWidget):
     turned = Signal()
+    dismissed = Signal()
+    """The user has closed the page on show."""
 
     def __init__(self, title: str, pages: Mapping[str, QWidget]) -> None:
-        """A page's `tools`, if it has some, stand beside the tabs while it shows."""
         super().__init__(title)
         self.setObjectName(title)
-        self.pages, self.tabs, self._stack = pages, _Tabs(expanding=False), QStackedWidget()
+        self.pages, self.tabs, self._stack = pages, QTabBar(expanding=False), QStackedWidget()
         self.tabs.setAccessibleName(f"{title} panels")
-        self.tabs.setUsesScrollButtons(False)
-        self.tabs.setElideMode(Qt.TextElideMode.ElideRight)
-        self._tools = {page: tools for page in pages.values() if (tools := getattr(page, "tools", None))}
+        self.closer = IconButton("close", "Close this panel", self.dismissed.emit, "quiet")
         for name, page in pages.items():
             self.tabs.addTab(name)
             self._stack.addWidget(page)
         header = QWidget()
-        header.setLayout(row(self.tabs, _Grip(), *self._tools.values(), spacing=0, grow=1))
+        header.setLayout(row(self.tabs, _Grip(), self.closer, margins=(0, 0, 4, 0), spacing=0, grow=1))
         self.tabs.setVisible(len(pages) > 1)
         self.setTitleBarWidget(header)
         self.setWidget(self._stack)
@@ -37,34 +36,41 @@ class Dock(QDockWidget):
     def page(self) -> QWidget:
         return list(self.pages.values())[self.tabs.currentIndex()]
 
+    @property
+    def title(self) -> str:
+        """Of the page on show."""
+        return self.tabs.tabText(self.tabs.currentIndex())
+
     def place_of(self, page: QWidget) -> int:
-        return self._stack.indexOf(page)
+        return list(self.pages.values()).index(page)
 
     def turn_to(self, page: QWidget) -> None:
         self.show()
         self.raise_()
         self.tabs.setCurrentIndex(self.place_of(page))
 
+    def show_tabs(self, present: Sequence[bool]) -> None:
+        """If the page on show loses its tab, the first takes its place."""
+        # Qt forgets that it has to lay the tabs out again when it is told what it knows already.
+        if not (changed := [place for place, each in enumerate(present) if each != self.tabs.isTabVisible(place)]):
+            return
+        current = self.tabs.currentIndex()
+        with QSignalBlocker(self.tabs):
+            for place in changed:
+                self.tabs.setTabVisible(place, present[place])
+            is_kept = present[current] and (current not in changed or present.index(True) == current)
+            self.tabs.setCurrentIndex(current if is_kept or not any(present) else present.index(True))
+        self.tabs.updateGeometry()
+        self._stack.setCurrentWidget(self.page)
+
     def take_back(self, page: QWidget) -> None:
         """One that has been shown elsewhere."""
-        self._stack.insertWidget(list(self.pages.values()).index(page), page)
+        self._stack.insertWidget(self.place_of(page), page)
         self._stack.setCurrentWidget(self.page)
 
     def _turn(self, place: int) -> None:
         self._stack.setCurrentIndex(place)
-        for page, tools in self._tools.items():
-            tools.setVisible(page is self.page)
         self.turned.emit()
-
-
-class _Tabs(QTabBar):
-    def setTabVisible(self, index: int, visible: bool) -> None:
-        """Qt forgets that it has to lay the tabs out again when it is told what it knows already."""
-        if visible != self.isTabVisible(index):
-            super().setTabVisible(index, visible)
-            self.updateGeometry()
-            if visible and index == 0:
-                self.setCurrentIndex(0)
 
 
 class _Grip(QWidget):

@@ -1,10 +1,11 @@
 """The panels of an open model, docked around the graph. They keep their places from one launch to the next."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QMainWindow
+from PySide6.QtWidgets import QMainWindow, QSizePolicy, QWidget
 
 from netloupe.engine.editing import Operation
 from netloupe.gui.debugging.breakpoints import BreakpointList
@@ -17,7 +18,8 @@ from netloupe.gui.debugging.repair import RepairPanel
 from netloupe.gui.debugging.runs import RunList
 from netloupe.gui.debugging.what_if import WhatIfs
 from netloupe.gui.docking.docks import Dock
-from netloupe.gui.docking.places import DOCKS, Area, panels_in
+from netloupe.gui.docking.places import BY_TITLE, DOCKS, Area, panels_in
+from netloupe.gui.docking.presence import Presence
 from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.editing.surgery import AttributesDialog
 from netloupe.gui.files.opening import Files
@@ -34,7 +36,10 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.overview import Overview
 from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
-from netloupe.gui.widgets.controls import column, frame, stack
+from netloupe.gui.widgets.controls import column, connect_all, frame, stack
+
+LOWEST_LIST = 112
+"""Lists scroll, so they give way to a panel that needs the height."""
 
 
 class Workbench(QMainWindow):
@@ -43,6 +48,11 @@ class Workbench(QMainWindow):
         self._workspace, self._settings, self._arranged = workspace, settings, False
         self._docked: QByteArray | None = None
         """Where the docks were, while they give way to a scan."""
+        self._usual_height: int | None = None
+        """That of the run's dock, while a panel has made it taller."""
+        self._fitted: str | None = None
+        """The panel that it was last fitted to."""
+        self._presence = Presence(workspace)
 
     def build(self, actions: Mapping[str, QAction], files: Files) -> Iterator[None]:
         """It yields between panels, so that the window can answer meanwhile."""
@@ -72,8 +82,8 @@ class Workbench(QMainWindow):
             name: Dock(name, {each.title: getattr(self, each.attribute) for each in panels_in(name)}) for name in DOCKS
         }
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
-        self._wanted: set[str] = set()
-        """A bare checkpoint has no use for the run's dock until one of its panels is asked for."""
+        for name in ("Lists", "Edits"):
+            self.docks[name].setMinimumHeight(LOWEST_LIST)
         self._middle = stack(self.graph, self.overview, self.scan)
         self._banners = frame("", column(self.notes, self.pause, spacing=0))
         self.setCentralWidget(frame("page", column(self.scan_bar, self._banners, self._middle, spacing=0, grow=2)))
@@ -85,7 +95,12 @@ class Workbench(QMainWindow):
         workspace.selection.changed.connect(self._follow_scan)
         workspace.comparing.started.connect(lambda: self.show_panel("Compare"))
         workspace.repairing.started.connect(lambda: self.show_panel("Repair"))
-        self.docks["Run"].turned.connect(self._make_room)
+        debugger = workspace.debugger
+        connect_all(self._follow, workspace.document.changed, workspace.adjusted, workspace.problems.changed)
+        connect_all(self._follow, workspace.training.changed, debugger.changed)
+        for dock in self.docks.values():
+            dock.turned.connect(self._show_docks)
+            dock.dismissed.connect(partial(self._dismiss, dock))
 
     def operate(self, kind: type[Operation]) -> None:
         """On the tensors that are selected in the tree; if that is the inspector's weight, on its selected cells."""
@@ -105,7 +120,7 @@ class Workbench(QMainWindow):
         self._workspace.leave_scan()
         dock = self.dock_of(panel)
         self.closed.discard(dock.objectName())
-        self._wanted |= {dock.objectName(), panel}
+        self._presence.add(BY_TITLE[panel])
         self._show_docks()
         dock.turn_to(dock.pages[panel])
 
@@ -115,17 +130,20 @@ class Workbench(QMainWindow):
     def toggle_dock(self, name: str) -> None:
         self.closed = self.closed | {name} if self.shows(name) else self.closed - {name}
         self._workspace.leave_scan()
-        self._wanted.add(name)
+        if name not in self.closed and not any(each in self._presence for each in panels_in(name)):
+            self._presence.add(next(filter(self._presence.is_possible, panels_in(name))))
         self._show_docks()
 
     def reset_layout(self) -> None:
         self.closed.clear()
+        self._usual_height = self._fitted = None
         self._place_docks()
         self._show_docks()
         QTimer.singleShot(0, self, self._size_docks)  # They have no sizes to change until they are laid out.
 
     def remember_layout(self) -> None:
         if self._arranged:
+            self._give_room_back()
             self._settings.setValue("docks", self._docked or self.saveState())
             self._settings.setValue("closed-docks", sorted(self.closed))
 
@@ -149,22 +167,57 @@ class Workbench(QMainWindow):
         self.resizeDocks(
             [lists, edits, run], [height * 7 // 10, height * 3 // 10, height // 5], Qt.Orientation.Vertical
         )
+        self._fitted = None
+        self._make_room()
+
+    def _follow(self) -> None:
+        appeared = self._presence.update()
+        self._show_docks()
+        for panel in appeared:
+            if panel.comes_forward:
+                (dock := self.docks[panel.dock]).tabs.setCurrentIndex(dock.place_of(dock.pages[panel.title]))
+
+    def _dismiss(self, dock: Dock) -> None:
+        self._presence.remove(BY_TITLE[dock.title])
+        self._show_docks()
 
     def _show_docks(self) -> None:
-        runs, in_scan = self._workspace.document.graph is not None, self._workspace.selection.shows_scan
+        in_scan = self._workspace.selection.shows_scan
         for name, dock in self.docks.items():
-            dock.setVisible(not in_scan and name not in self.closed and (runs or name != "Run" or name in self._wanted))
-            for place, panel in enumerate(panels_in(name)):
-                is_due = panel.title in self._wanted or not panel.on_demand
-                dock.tabs.setTabVisible(place, is_due and (runs or not panel.needs_graph))
+            present = [each in self._presence for each in panels_in(name)]
+            dock.show_tabs(present)
+            dock.closer.setVisible(BY_TITLE[dock.title].appears is not None)
+            dock.setVisible(any(present) and not in_scan and name not in self.closed)
+        if not in_scan:
+            self._make_room()
 
     def _make_room(self) -> None:
-        """The Timeline and the call stack do with little height; their neighbours do not."""
+        """The run's dock grows for the panel on show, and stays so while it has tabs that the user turns between."""
         dock = self.docks["Run"]
-        if dock.page not in (self.timeline, self.call_stack) and dock.height() < (
-            wanted := self.window().height() * (4 if dock.page is self.repair else 3) // 10
-        ):
-            self.resizeDocks([dock], [wanted], Qt.Orientation.Vertical)
+        if not (self.shows("Run") and self._arranged) or dock.title == self._fitted:
+            return
+        left, self._fitted = self._fitted, dock.title
+        if share := BY_TITLE[dock.title].height:
+            self._usual_height = self._usual_height or min(dock.height(), self.window().height() // 4)
+            self._fit_run(max(dock.height(), round(self.height() * share)), Area.BottomDockWidgetArea)
+        elif left and BY_TITLE[left] not in self._presence:
+            self._give_room_back()
+
+    def _give_room_back(self) -> None:
+        if height := self._usual_height:
+            self._usual_height = None
+            self._fit_run(height, Area.LeftDockWidgetArea)
+
+    def _fit_run(self, height: int, corner: Area) -> None:
+        self.setCorner(Qt.Corner.BottomLeftCorner, corner)
+        self.resizeDocks([self.docks["Run"]], [height], Qt.Orientation.Vertical)
+
+    def _show_in_middle(self, page: QWidget) -> None:
+        """A stack would else keep room for its largest page, and deny that to the docks."""
+        for each in (self.graph, self.overview, self.scan):
+            policy = QSizePolicy.Policy.Preferred if each is page else QSizePolicy.Policy.Ignored
+            each.setSizePolicy(policy, policy)
+        self._middle.setCurrentWidget(page)
 
     def _follow_scan(self) -> None:
         """A scan gets the whole window: the docks give way, and the inspector moves to the middle."""
@@ -176,7 +229,7 @@ class Workbench(QMainWindow):
         else:
             self.docks["Inspector"].take_back(self.inspector)
             self.inspector.appearance.leave_scan()
-        self._middle.setCurrentWidget(self.scan if in_scan else self.graph)
+        self._show_in_middle(self.scan if in_scan else self.graph)
         self._banners.setVisible(not in_scan)
         if not in_scan and self._docked:
             self.restoreState(self._docked)
@@ -185,9 +238,9 @@ class Workbench(QMainWindow):
         (self.inspector.slices.images[0] if in_scan else self.graph.canvas).setFocus()
 
     def _opened(self) -> None:
-        self._wanted.clear()
-        if (model := self._workspace.document.model) and model.details:
-            self._wanted.add("Metadata")
-        self._show_docks()
-        self._middle.setCurrentWidget(self.graph if self._workspace.document.graph else self.overview)
+        self._presence.clear()
+        self._give_room_back()
+        self._fitted = None
+        self._follow()
+        self._show_in_middle(self.graph if self._workspace.document.graph else self.overview)
         self.graph.canvas.setFocus()

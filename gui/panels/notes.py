@@ -23,14 +23,14 @@ class Notes(QFrame):
         self.more = button("Read all…", lambda: message(self, "\n\n".join(self._notes)).open(), "small")
         self.key = button("Pick a key…", actions["pick-key"].trigger, "small")
         self._bind = button("Bind weights…", actions["bind-weights"].trigger, "small")
-        self.use = button("Read the inputs", workspace.use_withheld, "small")
+        self.use = button("Read the inputs", workspace.remembered.use_withheld, "small")
         self.use.setToolTip("Feed the model these files, now and whenever a project asks for them")
         ways = column(self.use, self.key, self._bind, self.more, button("Dismiss", self.hide, "small"), spacing=3)
         self.setLayout(row(column(self.text, self.paths, spacing=2), ways, margins=(14, 6, 8, 6), grow=0))
-        workspace.withheld_changed.connect(self._refresh)
+        workspace.remembered.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        model, withheld = self._workspace.document.model, self._workspace.withheld
+        model, withheld = self._workspace.document.model, self._workspace.remembered.withheld
         unread = [f"Not read: {counted(len(withheld), 'input file')} outside the project's folder."] if withheld else []
         advised = [key_in(note) for note in (*unread, *(model.notes if model else ()))]
         self._notes = [note for note, _ in advised]

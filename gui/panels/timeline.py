@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 
 from netloupe.engine import Phase, Run
 from netloupe.engine.arrays import Array
@@ -14,7 +14,7 @@ from netloupe.engine.model.records import Record
 from netloupe.engine.running.steps import Step
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped, connect_all
+from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped, connect_all, place_after
 from netloupe.gui.widgets.wording import joined, number_text, time_text
 
 CAPTION = "Value range per step (log scale, negative below the line). Click a step to go to it."
@@ -30,6 +30,7 @@ class Timeline(Tipped):
         super().__init__("Timeline")
         self._debugger = workspace.debugger
         self.setMinimumHeight(84)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         connect_all(self.update, workspace.debugger.progressed, workspace.debugger.changed)
 
@@ -56,6 +57,13 @@ class Timeline(Tipped):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if (number := self._step_at(event.position().x())) is not None:
             self._debugger.go_to(number + 1)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        run = self._debugger.innermost
+        if run and (place := place_after(event, run.cursor, run.end_of(Phase.BACKWARD))) is not None:
+            self._debugger.go_to(place)
+        else:
+            super().keyPressEvent(event)
 
     def tip_at(self, point: QPointF) -> str:
         number, run = self._step_at(point.x()), self._debugger.innermost

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Comparison, Control, Criteria, InputError, Key, Session, Side, compare
+from netloupe.engine import Comparison, Control, Criteria, InputError, Key, Model, Session, Side, compare
 from netloupe.engine.arrays import Array
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.debugging.frames import run_in
@@ -61,6 +61,18 @@ class Comparing(QObject):
         """Equal for as long as Diff would show the same."""
         model, run = self._document.model, self._debugger.run
         return model and (model.revision, model.saved, run, self._debugger.session and self._debugger.session.what_ifs)
+
+    @property
+    def narrow_pair(self) -> Callable[[], Model] | None:
+        """B, if it is another file and one of the two is a narrow form of the other, as a repair needs."""
+        result, other = self.result, self.reference and self.reference.model
+        if not (result and other and (ours := result.a.graph) and (theirs := result.b.graph)) or result.b.is_bare:
+            return None
+        has_same_ends = (len(ours.inputs), len(ours.outputs)) == (len(theirs.inputs), len(theirs.outputs))
+        # A precision that is only simulated is not in the files.
+        is_narrower = result.a.noise != result.b.noise and not self._debugger.alterations.precision.reduced
+        has_same_weights = not any(pair.differs and pair.difference for pair in result.tensors.pairs)
+        return other if has_same_ends and is_narrower and has_same_weights else None
 
     def start(self, reference: Reference) -> None:
         self.reference, self.result = reference, None

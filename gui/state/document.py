@@ -38,6 +38,18 @@ class SaveTarget:
         return save(model, self.path, None, control, warn=warnings.append, **options)
 
 
+def _unsaved_items_text(model: Model) -> str:
+    """A lone one is named, since the user may not have made it: fine-tuning keeps its best weights as a snapshot."""
+    if not (new := model.saved_items.since(model.items_on_disk)):
+        return "an unsaved deletion"
+    kinds = {"run": new.runs, "snapshot": new.snapshots, "score table": new.evaluations}
+    return " and ".join(
+        f"unsaved {kind} '{next(iter(items))}'" if len(items) == 1 else counted(len(items), f"unsaved {kind}")
+        for kind, items in kinds.items()
+        if items
+    )
+
+
 class Document(QObject):
     replacing = Signal()
     """Another model is about to be opened, or this one closed."""
@@ -63,9 +75,9 @@ class Document(QObject):
         """The model and the weights that were opened."""
         self.key: str | None = None
         self.keys: list[str] = []
+        """Those that could be picked."""
         self.variants: list[Path] = []
         """The files in the model's Hugging Face folder that give a graph."""
-        """Those that could be picked."""
         self.target: SaveTarget | None = None
         """What Save writes without asking. A file of another format is only that once the user has said so."""
         self.basis: Basis | None = None
@@ -128,7 +140,7 @@ class Document(QObject):
             return []
         parts = {
             counted(self.unsaved_edits, "unsaved edit"): self.unsaved_edits,
-            "unsaved runs or snapshots": model.saved_items is not model.items_on_disk,
+            _unsaved_items_text(model): model.saved_items is not model.items_on_disk,
             "unsaved inputs, breakpoints or training settings": self.in_project
             and model.graph
             and model.settings != self._saved_settings,

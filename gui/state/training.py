@@ -57,7 +57,7 @@ class Stage(Enum):
 
 
 @dataclass
-class Progress:
+class TrainingProgress:
     """One training, across its pauses. The worker writes it, and the views only read."""
 
     taken: int = 0
@@ -79,7 +79,7 @@ class Training(QObject):
     def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
         super().__init__(workers)
         self.data, self.steps = TrainingData(), 100
-        self.stage, self.progress = Stage.READY, Progress()
+        self.stage, self.progress = Stage.READY, TrainingProgress()
         self.problem = ""
         """Why it paused by itself."""
         self._workers, self._document, self._debugger = workers, document, debugger
@@ -157,7 +157,7 @@ class Training(QObject):
     def reset(self) -> None:
         """Go on as the model remembers."""
         model, settings = self._document.model, UpdateSettings()
-        self.data, self.stage, self.progress, self.problem = TrainingData(), Stage.READY, Progress(), ""
+        self.data, self.stage, self.progress, self.problem = TrainingData(), Stage.READY, TrainingProgress(), ""
         try:
             if model and (kept := TrainingSetup.of(model)):
                 settings = UpdateSettings(kept.minimizer, kept.frozen, kept.batch_statistics)
@@ -228,7 +228,7 @@ class Training(QObject):
         # Another edit has come between, or another kind of minimizer starts its count afresh.
         broken_off = self.progress.revision is not model.revision or not self.steps_in_model
         if self.stage is not Stage.PAUSED or broken_off:
-            self.progress = Progress()
+            self.progress = TrainingProgress()
         progress, left = self.progress, count or max(1, self.steps - self.progress.taken)
         choices = self._choices(setup)
 

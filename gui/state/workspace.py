@@ -17,8 +17,9 @@ from netloupe.gui.state.document import Document
 from netloupe.gui.state.frames import Frames
 from netloupe.gui.state.garbage import Collector
 from netloupe.gui.state.journalling import Journalling
-from netloupe.gui.state.known_inputs import KnownInputs
+from netloupe.gui.state.problems import ProblemSearch
 from netloupe.gui.state.question import Question
+from netloupe.gui.state.remembered_inputs import RememberedInputs
 from netloupe.gui.state.repairing import Repairing
 from netloupe.gui.state.scan_window import ScanWindow
 from netloupe.gui.state.segmenting import Segmenting
@@ -29,7 +30,7 @@ from netloupe.gui.state.workers import Workers
 from netloupe.gui.widgets.wording import counted
 from netloupe.io.inputs.choices import Choices, Paths, feeds_of, with_files
 from netloupe.io.inputs.feeds import Feeds
-from netloupe.io.inputs.remembering import files_of, outside, recalled, without
+from netloupe.io.inputs.remembering import files_of
 from netloupe.io.inputs.text import Text
 from netloupe.io.saving.overwriting import files_read
 
@@ -42,7 +43,6 @@ class Workspace(QObject):
     adjusted = Signal()
     """A panel has changed something of its own that decides whether a command is enabled or checked."""
     news = Signal(str)
-    withheld_changed = Signal()
 
     def __init__(self, settings: QSettings, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -64,11 +64,9 @@ class Workspace(QObject):
         self.cuts, self._is_prepared = self.workers.queue("cut"), False
         self.selection.changed.connect(self._prepare_surgery)
         self.survey = WeightSurvey(self.workers, self.document, self.debugger)
+        self.problems = ProblemSearch(self.workers, self.document, self.debugger, self.survey)
         self.journalling = Journalling(self.workers, self.document)
-        self.withheld: list[Path] = []
-        """Input files that the project remembers, but may not read until the user says so."""
-        self._recalled, self._known = Feeds(), KnownInputs(settings)
-        self.feeder.fed.connect(self._follow_feeds)
+        self.remembered = RememberedInputs(self.feeder, settings)
         self.exhibits: dict[Key, Tensor] = {}
         """The latest array that was selected though it is no part of the model or the run."""
         self.explained: Question | None = None
@@ -168,11 +166,7 @@ class Workspace(QObject):
         if not ((model := self.document.model) and (files := self.document.files)):
             return
         named, given = given.get("activation"), {flag: each for flag, each in given.items() if flag != "activation"}
-        feeds = recalled(model.graph, model.settings)[0]
-        feeds = feeds.without_files() if given.get("input") else feeds
-        if withheld := [each for each in outside(feeds, model.path or files[0]) if each not in self._known]:
-            self._withhold(withheld, feeds)
-            feeds = without(feeds, withheld)
+        feeds = self.remembered.recall(model, model.path or files[0], with_files=not given.get("input"))
         try:
             self._set_activations(activations.by_output(graph_of(model), named) if named else {})
             if given or feeds != Feeds():
@@ -187,9 +181,6 @@ class Workspace(QObject):
     def close_scans(self) -> None:
         self.leave_scan()
         self.segmenting.close()
-
-    def use_withheld(self) -> None:
-        self.feeder.feed(self._recalled, recalled=True)
 
     def bind_weights(self, weights: Path) -> None:
         if path := self.document.path:
@@ -309,18 +300,6 @@ class Workspace(QObject):
             self.select_value(key.name)
         self.exhibits = {}
 
-    def _withhold(self, paths: list[Path], recalled: Feeds) -> None:
-        self.withheld, self._recalled = paths, recalled
-        self.withheld_changed.emit()
-
-    def _follow_feeds(self) -> None:
-        self._known.add(files_of(self.feeder.feeds))
-        if inputs := self.feeder.inputs:  # Softmax is the default, and needs no remembering.
-            shown = {name: each if each == "sigmoid" else None for name, each in inputs.inferred.items()}
-            activations.remember(inputs.model, shown, activations.INFERRED)
-        if self.withheld and all(path in self._known for path in self.withheld):
-            self._withhold([], Feeds())
-
     def _follow_graph(self, old: Graph, news: str) -> None:
         """After an edit, all stays as it is as far as it can. But a declared input may give quite another graph."""
         if not (graph := self.document.graph) or graph.declared_inputs != old.declared_inputs:
@@ -359,9 +338,10 @@ class Workspace(QObject):
     def _reset(self) -> None:
         model = self.document.model
         self._is_prepared = False
-        self._withhold([], Feeds())
+        self.remembered.clear()
         self.selection.set(None, None)
         self.exhibits = {}
+        self.problems.reset()
         self.survey.follow()
         self.diagram.reset()
         self.comparing.end()

@@ -2,8 +2,9 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QGuiApplication
-from PySide6.QtWidgets import QDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
+from netloupe.gui.dialogs import Dialog
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Label, Paragraph, button, column, frame, row
 from netloupe.io.loading.state_dicts import EXPORT_LINES
@@ -18,11 +19,9 @@ AFTER = (
 )
 
 
-class HowToRun(QDialog):
+class HowToRun(Dialog):
     def __init__(self, parent: QWidget, bind: QAction) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("How to run it")
+        super().__init__(parent, "How to run it")
         self.lines = Label(EXPORT_LINES)
         self.lines.setFont(theme.font(12, mono=True))
         self.lines.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

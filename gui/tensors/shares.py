@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.engine.memory import size_text
 from netloupe.gui.tensors.catalogue import Share
 from netloupe.gui.tensors.measures import share_text
 from netloupe.gui.tensors.treemap import hue
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
+from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped, place_after
 from netloupe.gui.widgets.wording import counted, joined
 
 HEADING, ROW, MOST_ROWS = 18, 24, 5
@@ -28,6 +28,8 @@ class Shares(Tipped):
         self.shares: Sequence[Share] = ()
         self._heading, self._compression = heading, compression
         self._ranks: Mapping[str, int] = {}
+        self._place = -1
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def show_shares(self, shares: Sequence[Share], ranks: Mapping[str, int]) -> None:
@@ -68,6 +70,13 @@ class Shares(Tipped):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if len(members := self._row_at(event.position().toPoint())) == 1:
             self.chosen.emit(members[0].label)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if (place := place_after(event, self._place, len(self.shares) - 1)) is not None:
+            self._place = place
+            self.chosen.emit(self.shares[place].label)
+        else:
+            super().keyPressEvent(event)
 
     @property
     def _rows(self) -> list[Sequence[Share]]:

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QResizeEvent
 
 from netloupe.engine.memory import size_text
 from netloupe.gui.tensors.catalogue import Item, TensorInfo
 from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.tiling import squarified
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import LEFT, Tipped
+from netloupe.gui.widgets.controls import LEFT, Tipped, place_after
 from netloupe.gui.widgets.wording import joined
 
 CAPTION, LEAST_OPENED, LEAST_LABELLED, LEAST_AREA = 17, (60, 48), 34, 30
@@ -64,6 +64,7 @@ class Treemap(Tipped):
         self._picture: QPixmap | None = None
         self._hovered: TreemapTile | None = None
         self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setMinimumHeight(70)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         tensors.survey.changed.connect(self.update)
@@ -99,7 +100,7 @@ class Treemap(Tipped):
                     if not (tile.opened or names.isdisjoint(tile.item.names)):
                         painter.drawRoundedRect(tile.place.adjusted(1, 1, -1, -1), 2, 2)
             if self._hovered:
-                painter.fillRect(self._hovered.place, theme.translucent(colours.text, 0.12))
+                painter.fillRect(self._hovered.place, theme.translucent(colours.text, 0.2))
 
     def tip_at(self, point: QPointF) -> str:
         return self._tensors.describe(tile.item) if (tile := self._tile_at(point)) else ""
@@ -117,10 +118,27 @@ class Treemap(Tipped):
         if event.button() != Qt.MouseButton.LeftButton:
             self.left.emit()
         elif tile := self._tile_at(event.position()):
-            if not tile.opened and len(tile.item.names) <= 2:  # A weight and its bias are not worth going into.
-                self._tensors.workspace.select_value(self._largest(tile).name)
-            else:
-                self.entered.emit(tile.trail)
+            self._choose(tile)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """The arrows go through the tiles, Enter is a click, and Backspace goes up."""
+        present = self.tiles.index(self._hovered) if self._hovered else -1
+        if self.tiles and (place := place_after(event, present, len(self.tiles) - 1)) is not None:
+            self._hovered = self.tiles[place]
+            self.setAccessibleDescription(self._tensors.describe(self._hovered.item))
+            self.update()
+        elif self._hovered and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._choose(self._hovered)
+        elif event.key() == Qt.Key.Key_Backspace:
+            self.left.emit()
+        else:
+            super().keyPressEvent(event)
+
+    def _choose(self, tile: TreemapTile) -> None:
+        if not tile.opened and len(tile.item.names) <= 2:  # A weight and its bias are not worth going into.
+            self._tensors.workspace.select_value(self._largest(tile).name)
+        else:
+            self.entered.emit(tile.trail)
 
     def _tile_at(self, point: QPointF) -> TreemapTile | None:
         return next((tile for tile in reversed(self.tiles) if tile.place.contains(point)), None)

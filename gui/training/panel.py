@@ -29,6 +29,7 @@ from netloupe.gui.widgets.controls import (
     row,
 )
 from netloupe.gui.widgets.wording import counted, joined, number_text, tooltip
+from netloupe.gui.widgets.wrapping import WrappingRow
 
 LONGEST_DATA = 90
 AUTOMATIC = "automatic"
@@ -43,8 +44,6 @@ class TrainingPanel(QWidget):
         self.one_step = command_button("One step", actions["train-step"], "small")
         self.stop = command_button("Stop", actions["train-stop"], "small")
         self.start.setFixedWidth(72)
-        self.tools = frame("", row(self.start, self.one_step, self.stop, margins=(0, 4, 12, 0), spacing=4))
-        """They go beside the tabs, which leaves the height to the plots."""
 
         self.data = QPushButton()
         self.data.setProperty("role", "menu")
@@ -55,9 +54,9 @@ class TrainingPanel(QWidget):
         self.steps.setAccessibleName("Number of steps")
         self.steps.setFixedWidth(88)
         self.settings = command_button("Settings…", actions["train-settings"])
-        choices = row(self.data, self.loss, self.minimizer, self.steps, self.settings, None, spacing=4)
-        self._choices = frame("compact", choices)
-        self._choices.setMinimumWidth(280)
+        what = frame("compact", row(self.data, self.loss, self.minimizer, spacing=4))
+        how = frame("compact", row(self.steps, self.settings, spacing=4))
+        self._choices = what, how
 
         self.state, self.problem, self.hint = Line(role="caption"), Paragraph(role="error"), Hint()
         self.hint.setMargin(0)
@@ -73,7 +72,8 @@ class TrainingPanel(QWidget):
         sides = row(self._history, self._held_out, self._pages, spacing=12)
         for place, share in enumerate((3, 3, 2)):
             sides.setStretch(place, share)
-        self.setLayout(column(self._choices, self.problem, sides, margins=(12, 6, 12, 4), grow=2))
+        ways = WrappingRow(row(what, None), row(how, self.start, self.one_step, self.stop, None, spacing=4))
+        self.setLayout(column(ways, self.problem, sides, margins=(12, 6, 12, 4), grow=2))
 
         self.loss.textActivated.connect(lambda _: self._training.choose(loss=self.loss.currentData()))
         self.minimizer.textActivated.connect(self._choose_minimizer)
@@ -97,7 +97,8 @@ class TrainingPanel(QWidget):
         self.start.setText({Stage.RUNNING: "Pause", Stage.PAUSED: "Resume"}.get(training.stage, "Start"))
         self.one_step.setEnabled(not training.running)
         self.stop.setEnabled(training.under_way)
-        self._choices.setEnabled(not training.running)
+        for each in self._choices:
+            each.setEnabled(not training.running)
         name = data.path.name if data.path else "choose…" if data.is_undecided else "present input"
         self.data.setText(f"Data: {button_text(self, name, LONGEST_DATA)}")
         self.data.setToolTip(tooltip(str(data.path or "The input and target that the run uses")))

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from PySide6.QtCore import QPointF, QRectF, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped
+from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped, place_after
 from netloupe.gui.widgets.plot import Plot
 from netloupe.gui.widgets.wording import number_text
 
@@ -41,6 +41,8 @@ class NormBars(Tipped):
     def __init__(self) -> None:
         super().__init__("Gradient norms")
         self.norms: Mapping[str, float] = {}
+        self._place = -1
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 
     def show_norms(self, norms: Mapping[str, float]) -> None:
         self.norms = norms
@@ -72,6 +74,13 @@ class NormBars(Tipped):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if name := self._name_at(event.position().x()):
             self.picked.emit(name)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.norms and (place := place_after(event, self._place, len(self.norms) - 1)) is not None:
+            self._place = place
+            self.picked.emit(list(self.norms)[place])
+        else:
+            super().keyPressEvent(event)
 
     def tip_at(self, point: QPointF) -> str:
         name = self._name_at(point.x())

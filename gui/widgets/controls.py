@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, QSize, Qt, Signal, SignalInstance
-from PySide6.QtGui import QAction, QHelpEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QHelpEvent, QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -128,6 +128,13 @@ class Tipped(Themed):
             QToolTip.showText(event.globalPos(), tooltip(self.tip_at(QPointF(event.pos()))), self)
             return True
         return super().event(event)
+
+
+def place_after(event: QKeyEvent, place: int, last: int) -> int | None:
+    """Where an arrow key, Home or End leads in a row of painted things. None for any other key."""
+    places = dict.fromkeys((Qt.Key.Key_Left, Qt.Key.Key_Up), place - 1) | {Qt.Key.Key_Home: 0, Qt.Key.Key_End: last}
+    places |= dict.fromkeys((Qt.Key.Key_Right, Qt.Key.Key_Down), place + 1)
+    return next((min(max(each, 0), last) for key, each in places.items() if key == event.key()), None)
 
 
 def button(text: str, clicked: Callable[[], object], role: str = "", tip: str = "") -> QPushButton:
@@ -284,9 +291,10 @@ def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Commands, a
 
 
 class IconButton(Themed):
-    def __init__(self, icon: str, name: str, clicked: Callable[[], object]) -> None:
+    def __init__(self, icon: str, name: str, clicked: Callable[[], object], role: str = "") -> None:
         super().__init__()
         self.button = QToolButton()
+        self.button.setProperty("role", role)
         self.button.clicked.connect(lambda: clicked())
         self.setLayout(row(self.button))
         self.show_as(icon, name)

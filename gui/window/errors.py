@@ -65,7 +65,7 @@ def _ask_for_input(context: Context, missing: MissingInput) -> None:
     assert graph
     made_up = {"generate": dict.fromkeys(feeder.feeds.lacking(graph), "random")}
     ways: dict[str, Callable[[], object]] = (
-        {"Read the inputs": context.workspace.use_withheld} if context.workspace.withheld else {}
+        {"Read the inputs": context.workspace.remembered.use_withheld} if context.workspace.remembered.withheld else {}
     )
     ways["Choose the inputs…"] = context.choose_inputs
     ways["Use random values"] = partial(feeder.feed, feeds_of(graph, made_up, feeder.feeds))

@@ -14,37 +14,26 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget
 from netloupe.engine.cancellation import right_of_way
 from netloupe.engine.debugging.session import GradientProbe
 from netloupe.gui import dialogs
-from netloupe.gui.commands import (
-    compare,
-    debug,
-    edit,
-    file,
-    graph,
-    help,
-    outputs,
-    panels,
-    run,
-    scan,
-    tensor,
-    train,
-    view,
-)
 from netloupe.gui.commands.actions import Actions
+from netloupe.gui.commands.jobs import Job, Jobs
+from netloupe.gui.commands.menus import menus
 from netloupe.gui.files.opening import Files
 from netloupe.gui.files.recovery import Recovery
 from netloupe.gui.inputs.declaring import DeclareDialog
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.gui.inputs.text_bar import TextBar
 from netloupe.gui.panels.status import StatusBar
-from netloupe.gui.panels.welcome import Welcome
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.settings import SettingsDialog
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import connect_all
+from netloupe.gui.widgets.focus_ring import ring_focus
 from netloupe.gui.window.errors import tell_of
+from netloupe.gui.window.job_bar import JobBar
 from netloupe.gui.window.keys import KeysDialog
 from netloupe.gui.window.palette import Palette
 from netloupe.gui.window.toolbar import ToolBar
+from netloupe.gui.window.welcome import Welcome
 
 if TYPE_CHECKING:
     from netloupe.gui.docking.workbench import Workbench
@@ -67,15 +56,17 @@ class MainWindow(QMainWindow):
         workspace.debugger.budget = int(kept) if (kept := str(settings.value("budget"))).isdecimal() else None
         self.files = Files(self, workspace, settings, self.choose_scans)
         self.recovery = Recovery(self, workspace, self.files)
-        menus = file, edit, view, graph, tensor, outputs, run, debug, compare, scan, train, panels, help
-        self.commands = Actions(self, [each.menu(self) for each in menus])
-        self.toolbar, self.status = ToolBar(self.commands.by_id, workspace.debugger), StatusBar(workspace)
-        self.welcome, self._pages = Welcome(self.commands.by_id, self.files.recent, self.files.reopen), QStackedWidget()
+        self.commands = Actions(self, menus(self))
+        actions = self.commands.by_id
+        self.jobs = Jobs(self, workspace, self.files, actions)
+        workspace.opened.connect(self._refresh)  # Before the bars, which ask what the commands can do.
+        self.toolbar, self.status = ToolBar(actions, workspace), StatusBar(workspace)
+        self.job_bar, self.text_bar = JobBar(self.jobs, workspace, actions), TextBar(workspace)
+        self.welcome, self._pages = Welcome(actions, self.jobs, self.files.recent, self.files.reopen), QStackedWidget()
         self._pages.addWidget(self.welcome)
-        self.addToolBar(self.toolbar)
-        self.addToolBarBreak()
-        self.text_bar = TextBar(workspace)
-        self.addToolBar(self.text_bar)
+        for bar in (self.toolbar, self.job_bar, self.text_bar):
+            self.addToolBarBreak()
+            self.addToolBar(bar)
         self.setStatusBar(self.status)
         self.setCentralWidget(self._pages)
         self.setAcceptDrops(True)
@@ -89,7 +80,7 @@ class MainWindow(QMainWindow):
         workspace.document.replacing.connect(self._show_workbench)
         workspace.opened.connect(self._welcome_back)
         workspace.journalling.failed.connect(partial(dialogs.show_warning, self))
-        connect_all(self._refresh, workspace.opened, workspace.adjusted, workspace.document.changed)
+        connect_all(self._refresh, workspace.adjusted, workspace.document.changed)
         connect_all(self._refresh, workspace.debugger.progressed, workspace.feeder.fed, workspace.training.changed)
         connect_all(self._refresh, workspace.diagram.laid_out, workspace.selection.changed)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._recolour)
@@ -110,9 +101,15 @@ class MainWindow(QMainWindow):
         with right_of_way():
             return super().event(event)
 
+    def focusNextPrevChild(self, next: bool) -> bool:
+        return ring_focus(super().focusNextPrevChild(next))
+
     @property
     def probe(self) -> GradientProbe | None:
         return self._workbench.inspector.probe if self._workbench else None
+
+    def start_job(self, job: Job) -> None:
+        self.jobs.start(job)
 
     def choose_training_settings(self) -> None:
         if model := self.workspace.document.model:

@@ -40,6 +40,7 @@ class Palette(QFrame):
         self.results.setHeaderHidden(True)
         self.results.setRootIsDecorated(False)
         self.results.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.results.setFocusProxy(self.query)
         self.results.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.results.setItemDelegate(NameShortener(self.results))
         self.results.header().setStretchLastSection(False)
@@ -62,7 +63,7 @@ class Palette(QFrame):
 
     def _entries(self, commands: Actions) -> Iterator[PaletteItem]:
         for command, path in commands.listed():
-            if command.enabled() and command.id != "palette":
+            if command.shown() and command.enabled() and command.id != "palette":
                 action = commands.by_id.get(command.id)
                 keys = action.shortcut().toString() if action else ""
                 run = action.trigger if action else command.run

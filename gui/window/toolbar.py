@@ -1,6 +1,6 @@
 """The toolbar: buttons for commands, the choice of inputs, the learning rate, and the way into the palette."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from PySide6.QtCore import QLocale, QSize, Qt
@@ -8,39 +8,55 @@ from PySide6.QtGui import QAction, QDoubleValidator
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from netloupe.engine.running.alterations import PRECISIONS
-from netloupe.gui.state.debugger import Debugger
+from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Label, button_text, command_button, field, frame, menu_of, row
+from netloupe.gui.widgets.controls import Label, button_text, command_button, connect_all, field, frame, menu_of, row
 from netloupe.gui.widgets.wording import tooltip
 
 SEPARATOR = "|"
-TOOLBAR = "open save | inputs | continue step step-back backward minimize rate stop restart | break-on-nan precision"
+GROUPS: dict[str, Callable[[Workspace], object]] = {
+    "open save": lambda each: each.document.model,
+    "| inputs | continue step step-back backward minimize rate stop restart | break-on-nan precision": (
+        lambda each: each.document.graph
+    ),
+    "| compare-file": lambda each: each.document.model and not each.document.graph,
+}
+"""The buttons, and when they show."""
 ICON_ONLY = ("open", "save", "stop", "restart")
 SHORT_TITLES = {"break-on-nan": "Break on NaN"}
 LONGEST_INPUTS = 110
 
 
 class ToolBar(QToolBar):
-    def __init__(self, actions: Mapping[str, QAction], debugger: Debugger) -> None:
+    def __init__(self, actions: Mapping[str, QAction], workspace: Workspace) -> None:
         super().__init__("Toolbar")
-        self._actions, self._debugger = actions, debugger
+        self._actions, self._workspace, self._debugger = actions, workspace, (debugger := workspace.debugger)
         self.buttons: dict[str, QToolButton] = {}
         self.rate, self.precision = field("Learning rate"), QPushButton()
         self.setMovable(False)
         self.setIconSize(QSize(17, 17))
         self.toggleViewAction().setVisible(False)
-        for entry in TOOLBAR.split():
-            if entry == SEPARATOR:
-                self.addSeparator()
-            else:
-                self.addWidget(
-                    {"rate": self._rate_box, "precision": self._precision}.get(entry, partial(self._button, entry))()
-                )
+        self._groups = {shown: list(map(self._add, entries.split())) for entries, shown in GROUPS.items()}
         self.buttons["continue"].setProperty("role", "primary")
         self.addWidget(self._search_box())
         debugger.feeder.fed.connect(self.refresh)
         debugger.progressed.connect(self._show_precision)  # It holds from the start of the run that it sets off.
+        connect_all(self._show_groups, workspace.opened, workspace.selection.changed)
+        self._show_groups()
         self.refresh()
+
+    def _add(self, entry: str) -> QAction:
+        if entry == SEPARATOR:
+            return self.addSeparator()
+        special = {"rate": self._rate_box, "precision": self._precision}
+        return self.addWidget(special.get(entry, partial(self._button, entry))())
+
+    def _show_groups(self) -> None:
+        """A scan has a bar of its own, and the welcome page needs none."""
+        self.setVisible(self._workspace.document.model is not None and not self._workspace.selection.shows_scan)
+        for shown, entries in self._groups.items():
+            for each in entries:
+                each.setVisible(bool(shown(self._workspace)))
 
     def refresh(self) -> None:
         for command, tool in self.buttons.items():
@@ -112,7 +128,7 @@ class ToolBar(QToolBar):
 
     def _search_box(self) -> QWidget:
         search = command_button("Find or run…", self._actions["palette"], "search")
-        search.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        search.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         search.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         search.setMinimumSize(150, 30)
         search.setMaximumWidth(280)

@@ -86,7 +86,11 @@ class User:
         self.click(tabs.tabBar(), tabs.tabBar().tabRect(tabs.indexOf(page)).center())
 
     def click_panel(self, name):
+        """By its tab or, if it has had nothing to say yet, from the Window menu."""
         dock = self.bench.dock_of(name)
+        if not (dock.tabs.isVisible() and dock.tabs.isTabVisible(dock.place_of(dock.pages[name]))):
+            self.command(f"panel-{name.lower().replace(' ', '-')}")
+            return dock.page
         self.click(dock.tabs, dock.tabs.tabRect(dock.place_of(dock.pages[name])).center())
         return dock.page
 

@@ -55,15 +55,15 @@ def test_recent_files_are_offered_at_the_next_launch(user, make_model, relaunch)
 
 def test_docks_remember_their_places_until_reset(user, make_model, relaunch):
     user.bench.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, user.bench.docks["Lists"])
-    user.press("Ctrl+2")
+    user.press("Ctrl+3")
     later = relaunch()
     later.drop(make_model())
     bench = later.bench
     assert bench.dockWidgetArea(bench.docks["Lists"]) == Qt.DockWidgetArea.RightDockWidgetArea
-    assert not bench.history.isVisible() and bench.timeline.isVisible()
+    assert not bench.timeline.isVisible() and bench.tensors.isVisible()
     later.command("reset-layout")
     assert bench.dockWidgetArea(bench.docks["Lists"]) == Qt.DockWidgetArea.LeftDockWidgetArea
-    assert bench.history.isVisible()
+    assert bench.timeline.isVisible()
 
 
 def test_long_work_can_be_cancelled_from_the_status_bar(user, make_model, monkeypatch):

@@ -199,7 +199,7 @@ def test_a_nan_is_pointed_at_and_its_window_outlives_an_edit_of_the_graph(newcom
 
 
 def test_the_example_opens_on_its_worst_scan(newcomer):
-    newcomer.click(newcomer.window.welcome.scans)
+    newcomer.click(newcomer.window.welcome.cards["segment"].example)
     cases = newcomer.workspace.segmenting.ranked
     assert newcomer.bench.scan_bar.title.text() == "head_3"
     assert cases[0].dice < 0.8 < cases[1].dice

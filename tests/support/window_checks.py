@@ -37,6 +37,8 @@ def is_interactive(widget):
     """One of Qt's controls, or a widget of ours that takes clicks."""
     if isinstance(widget, QScrollBar | QHeaderView) or isinstance(widget.parentWidget(), WHOLES):
         return False
+    if isinstance(widget.parentWidget(), QAbstractItemView) and isinstance(widget, QAbstractItemView):
+        return False  # A frozen column.
     ours = [kind for kind in type(widget).__mro__ if kind.__module__.startswith("netloupe")]
     takes_clicks = any({"mousePressEvent", "mouseReleaseEvent"} & vars(kind).keys() for kind in ours)
     return takes_clicks or isinstance(widget, (*CONTROLS, QTabBar))

@@ -1,0 +1,209 @@
+"""The jobs that people come for, each as the commands that do it. The welcome page and the job bar show this table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QWidget
+
+from netloupe.engine import Override
+from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
+from netloupe.gui.files.opening import Files
+from netloupe.gui.state.workspace import Workspace
+from netloupe.io.formats.registry import model_suffixes
+from netloupe.resources import EXAMPLE
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    id: str
+    title: str
+    icon: str
+    purpose: str
+    asks_for: str
+    """The title of the file dialog."""
+    steps: Mapping[str, str]
+    """By command, the text of its button."""
+    start: tuple[str, ...] = ()
+    """The commands to run once the user's file is open."""
+    example: tuple[str, ...] = ()
+    """And those to run on the example."""
+    fault: Override | None = None
+    """The example is healthy, so this what-if gives the job something to find."""
+    needs_graph: bool = True
+
+
+JOBS = (
+    Job(
+        "nan",
+        "Find the first NaN",
+        "alert-octagon-outline",
+        "Stop at the node that makes NaN or Inf, in float32 or float16.",
+        "Open the model that gives NaN",
+        {
+            "inputs": "Choose the input…",
+            "precision-float16": "Try float16",
+            "continue": "Run to the first NaN",
+            "offender": "Go to the element",
+        },
+        ("break-on-nan",),
+        ("break-on-nan", "precision-float16", "continue"),
+        Override("scan", "x * 20000"),  # A scan that was never normalised.
+    ),
+    Job(
+        "conversion",
+        "Check a converted model",
+        "compare-horizontal",
+        "Run it beside the original, and go to the first node that differs.",
+        "Open the converted model",
+        {
+            "compare-file": "Choose the original…",
+            "inputs": "Choose the input…",
+            "first-divergence": "Go to the first divergence",
+            "report": "Export a report…",
+        },
+        ("compare-file",),
+        ("compare-saved",),
+        Override("encoder.1.act1", "clip(x, 0, 6)"),  # A leaky ReLU that was converted to ReLU6.
+    ),
+    Job(
+        "patch",
+        "Patch a model",
+        "pencil-outline",
+        "Edit a weight or the graph, see what the output does, and save.",
+        "Open the model to patch",
+        {
+            "palette": "Find a weight or node…",
+            "edit-formula": "Edit the weight…",
+            "set-attributes": "Or edit the node…",
+            "before-and-after": "See the output change",
+            "save-as": "Save as…",
+        },
+        needs_graph=False,
+    ),
+    Job(
+        "checkpoint",
+        "Look into a checkpoint",
+        "database-search-outline",
+        "See what it holds, however large, and what changed since the last one.",
+        "Open a checkpoint",
+        {"palette": "Find a tensor…", "compare-file": "Compare with an earlier one…", "report": "Export a report…"},
+        needs_graph=False,
+    ),
+    Job(
+        "explain",
+        "Explain a prediction",
+        "help-circle-outline",
+        "See what in the input counts, and where the gradient dies.",
+        "Open the model to explain",
+        {
+            "inputs": "Choose the input…",
+            "show-output": "Show the output",
+            "why": "Why this prediction?…",
+            "backward": "Run backward",
+            "colour-gradient": "Colour by gradient",
+        },
+        example=("show-output",),
+    ),
+    Job(
+        "segment",
+        "Segment scans",
+        "brain",
+        "Whole scans with Dice for each, then the worst voxel under the debugger.",
+        "Open the segmentation model",
+        {
+            "segment": "Choose the scans…",
+            "largest-error": "Go to the largest error",
+            "debug-voxel": "Debug this voxel",
+            "save-all-labels": "Save the labels…",
+        },
+        ("segment",),
+    ),
+    Job(
+        "quantised",
+        "Repair a quantised model",
+        "wrench-outline",
+        "Rank the layers by what they cost the output, and restore the worst.",
+        "Open the quantised model",
+        {
+            "repair": "Choose the float model…",
+            "inputs": "Choose a real input…",
+            "repair-best": "Restore the worst layers",
+            "repair-save": "Save the mixed model…",
+        },
+        ("repair",),
+        ("repair-float16",),
+    ),
+    Job(
+        "cut",
+        "Cut out a bug report",
+        "content-cut",
+        "Save the failing part as a small ONNX file, with its real inputs.",
+        "Open the model to cut from",
+        {"inputs": "Choose the input…", "palette": "Find the failing node…", "cut-part": "Cut out a part…"},
+    ),
+)
+
+
+class Jobs(QObject):
+    changed = Signal()
+
+    def __init__(self, window: QWidget, workspace: Workspace, files: Files, actions: Mapping[str, QAction]) -> None:
+        super().__init__(window)
+        self.current: Job | None = None
+        self._window, self._workspace, self._files, self._actions = window, workspace, files, actions
+        self._due: list[str] = []
+        workspace.debugger.changed.connect(self._go_on)
+        workspace.opened.connect(self._follow_model)
+
+    def start(self, job: Job) -> None:
+        """On the open model, if there is one."""
+        if self._workspace.document.model:
+            self._begin(job, job.start)
+        else:
+            self.choose(job)
+
+    def show(self, job: Job | None) -> None:
+        self.current, self._due = job, []
+        self.changed.emit()
+
+    def choose(self, job: Job, *, folder: bool = False) -> None:
+        files = self._files
+
+        def chosen(path: Path) -> None:
+            files.recent.visit(path)
+            files.unless_unsaved(lambda: self._workspace.open(path, then=lambda: self._begin(job, job.start)))
+
+        filters = [] if folder else [file_filter("Models and checkpoints", model_suffixes()), ALL_FILES]
+        file_dialog(self._window, job.asks_for, files.folder, filters, chosen).open()
+
+    def try_example(self, job: Job) -> None:
+        def begin() -> None:
+            if job.fault:
+                self._workspace.debugger.override(job.fault)
+            self._begin(job, job.example)
+
+        if job.id == "segment":
+            self._files.open_example_scans()
+            self.show(job)
+        elif job.id == "checkpoint":
+            self._workspace.open(EXAMPLE.weights, then=begin)
+        else:
+            self._workspace.open(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets, then=begin)
+
+    def _follow_model(self) -> None:
+        if not self._workspace.document.model:
+            self.show(None)
+
+    def _begin(self, job: Job, commands: tuple[str, ...]) -> None:
+        self.show(job)
+        self._due = list(commands)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """Each command waits for a graph, and for the run to rest: until the inputs are read, most are disabled."""
+        while self._due and self._workspace.document.graph and not self._workspace.debugger.busy:
+            if not (action := self._actions[self._due.pop(0)]).isChecked():
+                action.trigger()

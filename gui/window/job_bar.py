@@ -1,0 +1,47 @@
+"""The bar that lists the steps of the job in hand."""
+
+from collections.abc import Mapping
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QPushButton, QToolBar, QWidget
+
+from netloupe.gui.commands.jobs import Jobs
+from netloupe.gui.state.workspace import Workspace
+from netloupe.gui.widgets.controls import IconButton, Label, command_button, connect_all, frame, refill, row
+
+NO_GRAPH = "This file has only tensors, and the job needs a graph."
+
+
+class JobBar(QToolBar):
+    def __init__(self, jobs: Jobs, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
+        super().__init__("Job")
+        self._jobs, self._document, self._actions = jobs, workspace.document, actions
+        self.steps: dict[str, QPushButton] = {}
+        self.title, self._row = Label(role="heading"), row(spacing=5)
+        self.closer = IconButton("close", "Close the steps of this job", lambda: jobs.show(None), "quiet")
+        self.addWidget(frame("", row(self.title, self._row, None, self.closer, margins=(6, 0, 0, 0), spacing=14)))
+        self.setObjectName("job")
+        self.setMovable(False)
+        self.toggleViewAction().setVisible(False)
+        connect_all(self._refresh, jobs.changed, workspace.opened)
+        self.hide()
+
+    def _refresh(self) -> None:
+        job = self._jobs.current
+        self.setVisible(bool(job and self._document.model))
+        if not job:
+            return
+        lacks_graph = job.needs_graph and not self._document.graph
+        steps = {"bind-graph": "Open a graph for these weights…"} if lacks_graph else job.steps
+        self.steps = {
+            id: command_button(text, self._actions[id], "small")
+            for id, text in steps.items()
+            if self._actions[id].isVisible()
+        }
+        parts: list[QWidget] = [Label(NO_GRAPH, "attention")] if lacks_graph else []
+        for id, step in self.steps.items():
+            step.setEnabled(self._actions[id].isEnabled())
+            self._actions[id].enabledChanged.connect(step.setEnabled)
+            parts += [Label("›", "muted"), step] if parts else [step]
+        self.title.setText(job.title)
+        refill(self._row, parts)
