@@ -20,7 +20,7 @@ from netloupe.engine.editing.statements import DECIMAL_COMMA
 from netloupe.engine.memory import MB, size_text
 from netloupe.io.errors import FormatError, about
 
-MOST_PASTED, MOST_CELLS, LARGEST_FILE = 1 << 20, 1 << 24, 256 * MB
+MAX_PASTED, MAX_CELLS, MAX_FILE_BYTES = 1 << 20, 1 << 24, 256 * MB
 LONGEST_CELL = 32
 SPACES = "[ \u00a0\u202f'\u2019]"
 NUMBERS = {
@@ -42,12 +42,12 @@ def read_table(path: Path, size: int | None = None) -> Array:
     """Titles, a header, row labels and blank rows are passed over. `size`, the number of cells that are expected,
     tells a column with decimal commas from two columns of whole numbers."""
     with about(path):
-        if path.stat().st_size > LARGEST_FILE:
-            raise FormatError(f"a table may have {size_text(LARGEST_FILE)}. Save it as .npy")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise FormatError(f"a table may have {size_text(MAX_FILE_BYTES)}. Save it as .npy")
         if "\0" in (text := _decoded(path.read_bytes())):
             raise FormatError("this is neither a table in text nor a .npy file. Save it as one of those")
-        if _cells_in(text) > MOST_CELLS:
-            raise FormatError(f"a table may have {MOST_CELLS:,} cells. Save it as .npy")
+        if _cells_in(text) > MAX_CELLS:
+            raise FormatError(f"a table may have {MAX_CELLS:,} cells. Save it as .npy")
         separator = _separator(text := _tidied(text), size)
         return _numbers(_without_labels(lambda: (each for each in _rows(text, separator) if each[1])), separator)
 
@@ -55,8 +55,8 @@ def read_table(path: Path, size: int | None = None) -> Array:
 def pasted_table(text: str) -> Array:
     """Nothing within is passed over, since that would move the other values."""
     try:
-        if len(text) > MOST_PASTED * LONGEST_CELL or _cells_in(text) > MOST_PASTED:
-            raise FormatError(f"it has more than {MOST_PASTED:,} cells. Save it as a file, and load that")
+        if len(text) > MAX_PASTED * LONGEST_CELL or _cells_in(text) > MAX_PASTED:
+            raise FormatError(f"it has more than {MAX_PASTED:,} cells. Save it as a file, and load that")
         separator = _separator(text := _tidied(text.removeprefix("\ufeff").replace(BAR, "\ufffd")), None, pasted=True)
         filled = [line for line, row in _rows(text, separator) if row]
         first, last = (filled[0], filled[-1]) if filled else (1, 0)

@@ -12,7 +12,7 @@ from netloupe.engine.pipeline.steps import Clip, Crop, Normalize, Orient, Resamp
 TOPIC = "pipeline"
 SIDES = ("LR", "PA", "IS")
 """The two ends of each axis of the world."""
-MOST_LABEL, MOST_OVERLAP, MOST_PATCH = 65535, 0.95, 1 << 28
+MAX_LABEL, MAX_OVERLAP, MAX_PATCH = 65535, 0.95, 1 << 28
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,13 @@ class Pipeline:
         rank, labels = len(self.patch), [label for each in self.classes for label in (each.label, *each.region)]
         return {
             "its patch needs two or three sizes above 0": rank not in (2, 3) or min(self.patch) < 1,
-            f"its patch has more than {MOST_PATCH:,} voxels": math.prod(self.patch) > MOST_PATCH,
+            f"its patch has more than {MAX_PATCH:,} voxels": math.prod(self.patch) > MAX_PATCH,
             "it needs one overlap, or one for each axis of the patch": len(self.overlap) not in (1, rank),
-            f"an overlap must be from 0 to {MOST_OVERLAP}": not all(0 <= each <= MOST_OVERLAP for each in self.overlap),
+            f"an overlap must be from 0 to {MAX_OVERLAP}": not all(0 <= each <= MAX_OVERLAP for each in self.overlap),
             "its sigma must be above 0": not 0 < self.sigma < math.inf,
             f"the axes to mirror must differ, and be from 0 to {rank - 1}": len(self.mirror)
             != len({*self.mirror} & {*range(rank)}),
-            f"labels must be from 0 to {MOST_LABEL}": not all(0 <= label <= MOST_LABEL for label in labels),
+            f"labels must be from 0 to {MAX_LABEL}": not all(0 <= label <= MAX_LABEL for label in labels),
             "it resamples more than once": sum(isinstance(step, Resample) for step in self.steps) > 1,
             **{fault: True for step in self.steps if (fault := _fault_of(step))},
         }

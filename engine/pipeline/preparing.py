@@ -18,7 +18,7 @@ from netloupe.engine.pipeline.pool import on_pool
 from netloupe.engine.pipeline.scan import Scan
 from netloupe.engine.pipeline.steps import Crop, IntensityStep, Orient, Resample, Step, Transpose
 
-MOST_VOXELS = 1 << 31
+MAX_VOXELS = 1 << 31
 Move = Callable[[Array], Array]
 
 
@@ -95,8 +95,8 @@ def _check(scan: Scan, pipeline: Pipeline) -> None:
 
 def _afford(channels: int, shape: Sequence[int]) -> None:
     what = f"The prepared scan would have {' × '.join(f'{size:,}' for size in shape)} voxels"
-    if math.prod(shape) > MOST_VOXELS:
-        raise InputError(f"{what}, and the limit is {MOST_VOXELS:,}. Check its spacing, and the pipeline's.")
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(f"{what}, and the limit is {MAX_VOXELS:,}. Check its spacing, and the pipeline's.")
     if (needed := 4 * (channels + 1) * math.prod(shape)) > (free := available_memory()):
         raise InputError(f"{what}. That takes {size_text(needed)} of memory, and {free_text(free)}.")
 

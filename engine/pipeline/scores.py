@@ -10,7 +10,7 @@ from netloupe.engine.arrays import Array, memory_order, shape_text
 from netloupe.engine.cancellation import Control, cancellable
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.evaluation import Score
-from netloupe.engine.pipeline.description import MOST_LABEL, OutputClass, numbered_class
+from netloupe.engine.pipeline.description import MAX_LABEL, OutputClass, numbered_class
 from netloupe.engine.pipeline.pool import on_pool
 from netloupe.engine.pipeline.scan import FLAT
 
@@ -93,7 +93,7 @@ def _whole(labels: Array) -> Array:
         return np.ascontiguousarray(labels)
     with np.errstate(invalid="ignore"):
         if not np.array_equal(whole := labels.astype(np.uint16, order="C"), labels):
-            raise InputError(f"Labels must be whole numbers from 0 to {MOST_LABEL:,}.")
+            raise InputError(f"Labels must be whole numbers from 0 to {MAX_LABEL:,}.")
     return whole
 
 

@@ -11,7 +11,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.errors import InputError
 from netloupe.engine.pipeline.description import Pipeline
 
-MOST_WINDOWS = 1_000_000
+MAX_WINDOWS = 1_000_000
 LEAST_WEIGHT = {"nnunet": 1e-30, "monai": 1e-3}
 Corner = tuple[int, ...]
 
@@ -29,9 +29,9 @@ class Windows:
         patch = (1, *pipeline.patch)[-3:]
         overlap = (0.0, *pipeline.overlap * (len(pipeline.patch) // len(pipeline.overlap)))[-3:]
         starts = tuple(_starts(*each, pipeline.windows) for each in zip(shape, patch, overlap, strict=True))
-        if (count := math.prod(map(len, starts))) > MOST_WINDOWS:
+        if (count := math.prod(map(len, starts))) > MAX_WINDOWS:
             raise InputError(
-                f"The scan would take {count:,} windows, and the limit is {MOST_WINDOWS:,}. "
+                f"The scan would take {count:,} windows, and the limit is {MAX_WINDOWS:,}. "
                 "Use a larger patch, less overlap or a coarser spacing."
             )
         return cls(patch, starts, _weights(patch, pipeline))

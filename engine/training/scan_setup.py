@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from netloupe.engine.errors import InputError
-from netloupe.engine.pipeline.description import MOST_LABEL
+from netloupe.engine.pipeline.description import MAX_LABEL
 
 Labels = tuple[tuple[int, ...], ...]
 
@@ -30,8 +30,8 @@ class ScanSetup:
             raise InputError("The share of foreground must be from 0 to 1, and that of held-out cases below 1.")
         if self.score_every < 1:
             raise InputError("Held-out cases are scored after 1 step or more.")
-        if not all(group and all(0 <= label <= MOST_LABEL for label in group) for group in self.labels):
-            raise InputError(f"Each channel needs a label, from 0 to {MOST_LABEL:,}.")
+        if not all(group and all(0 <= label <= MAX_LABEL for label in group) for group in self.labels):
+            raise InputError(f"Each channel needs a label, from 0 to {MAX_LABEL:,}.")
 
     def __str__(self) -> str:
         labels = f", labels {labels_text(self.labels)}" * bool(self.labels)

@@ -12,7 +12,7 @@ from netloupe.io.errors import FormatError
 from netloupe.io.inputs.listing import named, stem_of
 from netloupe.io.inputs.naming import Naming
 
-CHANNEL = re.compile(r"(.+)_(\d{4})")
+CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 """As nnU-Net numbers them."""
 EXAMPLE = "Put files of the same names into images/ and masks/ inside it"
 

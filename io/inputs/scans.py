@@ -9,7 +9,7 @@ import numpy as np
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.pipeline.description import MOST_LABEL
+from netloupe.engine.pipeline.description import MAX_LABEL
 from netloupe.engine.pipeline.scan import FLAT, Scan
 from netloupe.io.errors import FormatError, about
 from netloupe.io.inputs import itk, read_data
@@ -50,8 +50,8 @@ def read_labels(path: Path, like: Scan) -> Array:
         if len(array := _on_grid(data, like, path, "its scan")) != 1:
             raise FormatError(f"a label map has one channel, and this has {len(array)}")
         most = array.max()
-        if not 0 <= array.min() <= most <= MOST_LABEL or (array.dtype.kind == "f" and (array != np.rint(array)).any()):
-            raise FormatError(f"it is no label map: labels are whole numbers from 0 to {MOST_LABEL:,}")
+        if not 0 <= array.min() <= most <= MAX_LABEL or (array.dtype.kind == "f" and (array != np.rint(array)).any()):
+            raise FormatError(f"it is no label map: labels are whole numbers from 0 to {MAX_LABEL:,}")
     return np.asarray(array[0], np.min_scalar_type(int(most)))
 
 

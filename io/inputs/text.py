@@ -85,11 +85,9 @@ def text_samples(model: Model, text: Text, name: str, types: Mapping[str, ValueT
         raise InputError(f"The text has {characters:,} characters, and the limit is {MAX_CHARACTERS:,}.")
     if len(text.appended) > MAX_APPENDED:
         raise InputError(f"{len(text.appended):,} tokens are appended to the text, and the limit is {MAX_APPENDED:,}.")
-    if text.appended:  # Each costs a pass over the whole text.
-        _length(len(tokenizer.encode(text.text, text.pair).ids) + len(text.appended), tokenizer, name, types[name])
-    encoding = tokenizer.encode(text.text, text.pair, text.appended)
-    count = len(encoding.ids)
+    count = tokenizer.count(text.text, text.pair) + len(text.appended)
     length = _length(count, tokenizer, name, types[name])
+    encoding = tokenizer.encode(text.text, text.pair, text.appended)
     padding = [0] * (length - count)
     if padding and "mask" not in map(role_of, types):
         raise InputError(f"The text has {count:,} tokens, but '{name}' takes {length:,}, and no mask hides padding.")

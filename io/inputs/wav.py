@@ -11,7 +11,7 @@ from netloupe.io.errors import FormatError, about
 from netloupe.io.staging import Staging
 
 PCM, FLOAT = 1, 3
-MOST_BYTES = 2**32 - 64
+MAX_BYTES = 2**32 - 64
 
 
 def export_wav(channels: Array, rate: int, path: Path, inputs: Iterable[Path] = ()) -> str:
@@ -21,7 +21,7 @@ def export_wav(channels: Array, rate: int, path: Path, inputs: Iterable[Path] = 
             raise FormatError("the waveform holds NaN or Inf, which is no sound. Export it as .npy")
         is_loud = abs(channels).max() > 1
         frames = channels.T.astype("<f4") if is_loud else np.rint(channels.T * 32768).clip(max=32767).astype("<i2")
-        if frames.nbytes > MOST_BYTES:
+        if frames.nbytes > MAX_BYTES:
             raise FormatError("a WAV file holds 4 GB at most. Export the waveform as .npy")
         width = len(channels) * frames.itemsize
         kind = FLOAT if is_loud else PCM

@@ -54,6 +54,11 @@ class Tokenizer:
         """Whether so many scores are one for each token. Models round their vocabulary up, and tokenizers add some."""
         return abs(count - self.size) <= VOCABULARY_SLACK * count
 
+    def count(self, text: str, pair: str | None = None) -> int:
+        """Of its tokens. That is much quicker than finding where they lie."""
+        with _failing("cannot split this text"):
+            return len(_parsed(self.json).encode_batch([text if pair is None else (text, pair)])[0].ids)
+
     def encode(self, text: str, pair: str | None = None, appended: Sequence[int] = ()) -> Encoding:
         """`appended` are ids that follow as they are, since their text might be split otherwise."""
         with _failing("cannot split this text"):

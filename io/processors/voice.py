@@ -18,7 +18,7 @@ SCALES = {"noise_scale": 0.667, "length_scale": 1.0, "noise_w": 0.8}
 """In the order of the input, with Piper's defaults."""
 PHONEME_TYPES = ("espeak", "text")
 """Piper may download a model for the others."""
-MAX_IDS = 4096
+MAX_IDS, MAX_SPOKEN_CHARACTERS = 4096, 10_000
 
 
 def voice_settings(config: Any) -> dict[str, Any]:
@@ -44,10 +44,15 @@ class Voice(Tokenizer):
                 return {"scales": [given.get(name, usual) for name, usual in SCALES.items()], "speaker": [0]}
         raise InputError("The voice's configuration has scales that are no numbers.")
 
+    def count(self, text: str, pair: str | None = None) -> int:
+        return len(self.encode(text, pair).ids)
+
     def encode(self, text: str, pair: str | None = None, appended: Sequence[int] = ()) -> Encoding:
         """The encoding's text is the phonemes. As in Piper, those that the voice lacks are left out."""
         if pair is not None or appended:
             raise InputError("A voice takes one text, and no further tokens.")
+        if len(text) > MAX_SPOKEN_CHARACTERS:
+            raise InputError(f"The text has {len(text):,} characters, and a voice takes {MAX_SPOKEN_CHARACTERS:,}.")
         spoken = [each for each in self._phonemize(text) if each in self._ids]
         if not "".join(spoken).strip():
             raise InputError("The text has nothing that this voice can say. Type some words.")

@@ -1,6 +1,5 @@
 """The cases in a folder, by nnU-Net's naming: channel 1 of the case `brain` is `brain_0001.nii.gz`."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import NamedTuple
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.pipeline.scan import Scan
 from netloupe.io.errors import FormatError, about, listed
+from netloupe.io.inputs.layouts import CHANNEL
 from netloupe.io.inputs.scans import LABEL_ENDINGS, SCAN_ENDINGS, is_series, read_scan
 
-CHANNEL = re.compile(r"(.+)_([0-9]{4})")
 FOR_DICOM, FOR_JPEG = ".nii.gz", ".png"
 
 

@@ -19,7 +19,7 @@ from netloupe.engine.pipeline.segmenter import OnSlab, Segmenter
 from netloupe.io.errors import FormatError
 from netloupe.io.loading import load
 
-MOST_STAGES = 4
+MAX_STAGES = 4
 SLIVER = 1000
 """Reading, preparing and scoring each count as one in so many parts of the progress."""
 
@@ -35,8 +35,8 @@ class Predictor:
     def earlier(self) -> "Predictor | None":
         if not (path := self.pipeline.previous_stage):
             return None
-        if self._stage == MOST_STAGES:
-            raise InputError(f"The cascade has more than {MOST_STAGES} stages, or goes round in a circle.")
+        if self._stage == MAX_STAGES:
+            raise InputError(f"The cascade has more than {MAX_STAGES} stages, or goes round in a circle.")
         try:
             return Predictor(load(path), None, self.threads, stage=self._stage + 1)
         except FormatError as error:

@@ -80,6 +80,9 @@ REFUSALS = {
     "info large-plans": "plans.json may have at most 16 MB",
     "info folds": "64 folds",
     "info stages": "stages",
+    "info heirs": "inherit through 64",
+    "info transforms": "256 transforms",
+    "info references": "100,000 values",
     "info patch": "268,435,456 voxels",
     "info large-yaml": "at most 1 MB",
     "info doubling-yaml": "100,000 values",
@@ -87,7 +90,8 @@ REFUSALS = {
     "info edits.sqlite": "10,000 edits",
     "run words --labels large.csv --text good": "at most 16 MB",
     f"run words --text {'a' * 1_000_001}": "limit is 1,000,000",
-    f"run words --text {'a.' * 9}": "at most 8",
+    f"run words --text {'?' * 300_000}": "at most 8",
+    f"run voice.onnx --text {'a' * 10_001}": "a voice takes 10,000",
     f"run words --text a --append {'5,' * 4096}5": "limit is 4,096",
     "run net.json --input long.wav": "limit is 268,435,456",
     "run net.json --input slow.wav --rate 768000": "limit is 268,435,456",
@@ -225,11 +229,17 @@ def write_folders(folder):
         "configurations": {name: each | {"patch_size": [1 << 15] * 2} for name, each in plans["configurations"].items()}
     }
     (copy("nnunet/plain_2d", "patch") / "plans.json").write_text(json.dumps(plans | wide))
+    line = {name: {"inherits_from": "0"} for name in plans["configurations"]}
+    line |= {str(number): {"inherits_from": str(number + 1)} for number in range(100_000)}
+    (copy("nnunet/plain_2d", "heirs") / "plans.json").write_text(json.dumps({"configurations": line}))
     sizes = dict.fromkeys(("features_per_stage", "kernel_sizes", "strides", "n_conv_per_stage"), 1)
     arguments = {"n_stages": 10**12, "n_conv_per_stage_decoder": 1, **sizes}
     plans["configurations"]["2d"]["architecture"] = {"network_class_name": "PlainConvUNet", "arch_kwargs": arguments}
     path.write_text(json.dumps(plans))
 
+    references = {"preprocessing": ["@long#0"] * 100_000, "long": [0] * 100_000}
+    tiny_folders.write_json(copy("monai_bundle", "references") / "configs", inference=references)
+    tiny_folders.write_json(copy("monai_bundle", "transforms") / "configs", inference={"preprocessing": [{}] * 257})
     doubling = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
     texts = {"large-yaml": "#" * (2 << 20), "doubling-yaml": f"a0: &a0 1\n{doubling}preprocessing: *a60"}
     for name, text in texts.items():
@@ -237,6 +247,8 @@ def write_folders(folder):
         (folder / name / "configs/inference.yaml").write_text(text)
 
     (tiny_folders.classifier(folder / "words") / "onnx/model_int8.onnx").unlink()
+    shutil.copy(folder / "words/onnx/model.onnx", folder / "voice.onnx")
+    (folder / "voice.onnx.json").write_text('{"audio": {"sample_rate": 8000}, "phoneme_id_map": {}}')
     shutil.copy(DATA / "safetensors/types/model.safetensors", tiny_folders.write_json(folder / "large-config"))
     sparse(folder / "large-config/config.json", b"{", 64_000_001)
 

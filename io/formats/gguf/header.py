@@ -14,7 +14,7 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.gguf.blocks import TYPES
 
 SIGNATURE = b"GGUF"
-MOST_AXES, MAX_ENTRIES, MAX_ITEMS, MAX_HEADER_BYTES = 4, 100_000, 4_000_000, 256 * MB
+MAX_AXES, MAX_ENTRIES, MAX_ITEMS, MAX_HEADER_BYTES = 4, 100_000, 4_000_000, 256 * MB
 STRING, ARRAY = 8, 9
 NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 LENGTH = struct.Struct("<Q")
@@ -137,8 +137,8 @@ class _Reader(Cursor):
     def tensor(self) -> Listed:
         start, name = self.offset, self.text("a tensor's name")
         what = f"tensor '{name:.80}'"
-        if (rank := self.count("I", 8, what)) > MOST_AXES:
-            raise FormatError(f"{what} has {rank:,} axes, and GGUF allows {MOST_AXES}. {FETCH_AGAIN}")
+        if (rank := self.count("I", 8, what)) > MAX_AXES:
+            raise FormatError(f"{what} has {rank:,} axes, and GGUF allows {MAX_AXES}. {FETCH_AGAIN}")
         shape, record = checked_shape(name, self.unpack(f"{rank}Q", what)[::-1]), self.since(start)
         type, offset = self.unpack("IQ", what)
         return name, shape, type, offset, record

@@ -92,6 +92,8 @@ class Config:
     def _at(self, place: Place, default: Code) -> Any:
         value: Any = self._document
         for part in place:
-            parts = {str(at): each for at, each in enumerate(value)} if isinstance(value, list) else value
-            value = parts.get(part, default) if isinstance(parts, dict) else default
+            if isinstance(value, list) and re.fullmatch("[0-9]{1,9}", part) and int(part) < len(value):
+                value = value[int(part)]
+            else:
+                value = value.get(part, default) if isinstance(value, dict) else default
         return value

@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from netloupe.engine.pipeline.description import MOST_LABEL, OutputClass, Pipeline, numbered_class
+from netloupe.engine.pipeline.description import MAX_LABEL, OutputClass, Pipeline, numbered_class
 from netloupe.engine.pipeline.steps import Resample, Step, Transpose
+from netloupe.io.errors import FormatError
 from netloupe.io.formats.monai_bundle.config import Code, Config
 from netloupe.io.formats.monai_bundle.transforms import (
     Unsupported,
@@ -21,6 +22,7 @@ from netloupe.io.formats.monai_bundle.transforms import (
     translated,
 )
 
+MAX_TRANSFORMS = 256
 UNKNOWN_PATCH = (96, 96, 96)
 """Stands in where the inferer is refused."""
 ONLY_WRITING = "SaveImage", "EnsureType", "ToTensor", "ToDevice", "ToNumpy", "CastToType", "SqueezeDim", "Identity"
@@ -62,7 +64,8 @@ def pipeline_of(config: Config, metadata: Any) -> Pipeline:
 
 def _on_item(transforms: Any, usual: str) -> Iterator[tuple[Any, Any]]:
     """Those that concern the image or the prediction, and not only a label beside it."""
-    entries = list(flattened(transforms))
+    if len(entries := list(flattened(transforms))) > MAX_TRANSFORMS:
+        raise FormatError(f"its configuration chains more than {MAX_TRANSFORMS} transforms, which is the limit")
     named = [key for entry in entries for key in keys_of(entry) if isinstance(key, str)]
     key = usual if usual in named or not named else named[0]
     for entry in entries:
@@ -134,7 +137,7 @@ def _described(metadata: Any, side: str, usual: str) -> dict[str, Any]:
 
 
 def _count(*claims: Any) -> int:
-    return next((each for each in claims if type(each) is int and 0 < each < MOST_LABEL), 0)
+    return next((each for each in claims if type(each) is int and 0 < each < MAX_LABEL), 0)
 
 
 def _classes(output: dict[str, Any], count: int, pipeline: Pipeline) -> tuple[OutputClass, ...]:

@@ -12,6 +12,7 @@ from netloupe.io.formats.nnunet.network import ACTIVATIONS, Architecture
 BLOCKS = {"PlainConvUNet": "n_conv_per_stage", "ResidualEncoderUNet": "n_blocks_per_stage"}
 """By class, the argument that gives the length of each stage."""
 NORMS = "InstanceNorm", "BatchNorm"
+MAX_ANCESTORS = 64
 KNOWN_ARGUMENTS = {
     *("n_stages", "features_per_stage", "conv_op", "kernel_sizes", "strides", "n_conv_per_stage_decoder", "conv_bias"),
     *("norm_op", "norm_op_kwargs", "dropout_op", "dropout_op_kwargs", "nonlin", "nonlin_kwargs", "deep_supervision"),
@@ -42,6 +43,8 @@ class Plans:
         while name:
             if name in seen:
                 raise FormatError(f"its configurations inherit from each other: {listed(seen)}")
+            if len(seen) > MAX_ANCESTORS:
+                raise FormatError(f"a configuration may inherit through {MAX_ANCESTORS} others, and not more")
             if name not in known:
                 raise FormatError(f"its plans have no configuration '{name:.80}', only {listed(list(known))}")
             self.configuration = known[name] | self.configuration
