@@ -8,15 +8,13 @@ from netloupe.engine.model.outline import Group
 from netloupe.gui.graph_layout.display import Box
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import HEADER, WIDTH, Hit, Scene
-from netloupe.gui.graph_view.minimap import Minimap
-from netloupe.gui.graph_view.painting.drawing import Drawing, paint_view
-from netloupe.gui.graph_view.painting.surfaces import Painted
+from netloupe.gui.graph_view.painting.drawing import paint_view
 from netloupe.gui.graph_view.painting.tools import rectangle
 from netloupe.gui.graph_view.tips import tip_of
 from netloupe.gui.graph_view.viewport import ARROWS, MARGIN, Viewport
 from netloupe.gui.widgets import theme
 
-SMALLEST_AT_FIRST = 0.7
+SMALLEST_AT_FIRST = 0.65
 
 
 class Canvas(Viewport):
@@ -40,17 +38,18 @@ class Canvas(Viewport):
         self.marks = Marks()
         self._pressed: QPointF | None = None
         self._dragged = QPointF()
-        self.minimap = Minimap(self)
-        self.minimap.pointed.connect(self.centre_on)
-        self.moved.connect(self._follow_view)
+        self._opening: tuple[float, QPointF] | None = None
+        """The zoom and the anchor that the scene opened with."""
+        self.moved.connect(self.update)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMouseTracking(True)
-        self.setMinimumSize(280, 160)
+        self.setMinimumSize(240, 120)
 
     def show_scene(self, scene: Scene | None, pivot: Group | None = None) -> None:
         """In place of another, it keeps `pivot` where it is on screen, or else what is in the middle of the view."""
         old, marked, self.scene, self.marks = self.scene, self.marks.selected_box, scene, Marks()
+        self._opening = None
         self.extent = QSizeF(scene.width, scene.height) if scene else QSizeF(1, 1)
         if not (scene and scene.display.boxes):
             self.pan(QPointF())
@@ -70,7 +69,7 @@ class Canvas(Viewport):
 
     def show_marks(self, marks: Marks) -> None:
         self.marks = marks
-        self._follow_view()
+        self.moved.emit()
 
     def place_of(self, part: int | Group) -> QRectF:
         """In the widget's coordinates."""
@@ -87,6 +86,8 @@ class Canvas(Viewport):
     def resizeEvent(self, event: QResizeEvent) -> None:
         """A banner or a growing dock must not push the selection or the next node out of sight."""
         super().resizeEvent(event)
+        if self.scene and self._opening == (self.zoom, self._anchor) and self.width() != event.oldSize().width():
+            self._start(self.scene)
         before, marked = QRectF(QPointF(), QSizeF(event.oldSize())), (self.marks.selected_box, self.marks.next_box)
         for box in [box for box in marked if self.scene and box is not None and self.place_of(box).intersects(before)]:
             self.reveal(box)
@@ -95,11 +96,7 @@ class Canvas(Viewport):
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), theme.current().canvas)
             if self.scene:
-                corners = QRectF(self.minimap.geometry()).topLeft(), QRectF(self.minimap.geometry()).bottomRight()
-                covered = QRectF(*map(self.in_scene, corners)) if self.minimap.isVisible() else QRectF()
-                paint_view(painter, self.scene, self.marks, theme.current(), self.view, self.zoom, covered)
-                drawing = Drawing(Painted(painter), self.scene, self.marks, theme.current())
-                drawing.legend(QPointF(12.5, 12.5))  # On the left, since edges have their labels on the right.
+                paint_view(painter, self.scene, self.marks, theme.current(), self.view, self.zoom)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() != Qt.MouseButton.RightButton:
@@ -165,20 +162,23 @@ class Canvas(Viewport):
         return tip_of(hit, self.scene.display, self.marks) if hit and self.scene else ""
 
     def _start(self, scene: Scene) -> None:
-        """At the first input, and with the whole width in view if that can still be read."""
-        across = (self.width() - 2 * MARGIN) / scene.width
-        self.zoom = min(1.0, across) if across >= SMALLEST_AT_FIRST else 1.0
-        x = scene.width / 2 if across >= SMALLEST_AT_FIRST else _place(scene, 0).center().x()
-        self.centre_on(QPointF(x, _place(scene, 0).top() - MARGIN / 2 + self.view.height() / 2))
+        """At the inputs: with the whole width in view if that can still be read, or else as many of them as can."""
+        room = (QSizeF(self.size()) - QSizeF(2 * MARGIN, 2 * MARGIN)) / SMALLEST_AT_FIRST
+        display = scene.display
+        inputs = list(display.box_of_input.values()) or [0]
+        readers = [link.target for link in display.links if link.source == inputs[0]][:1]
+        wanted = [*(_place(scene, box) for box in (*inputs, *readers)), QRectF(0, 0, scene.width, 1)]
+        seen = wanted[0]
+        for place in wanted:
+            if (both := seen | place).width() <= room.width() and both.height() <= room.height():
+                seen = both
+        self.zoom = min(1.0, SMALLEST_AT_FIRST * min(room.width() / seen.width(), room.height() / seen.height()))
+        self.centre_on(QPointF(seen.center().x(), seen.top() - MARGIN / 2 + self.view.height() / 2))
+        self._opening = self.zoom, self._anchor
 
     def _hit(self, point: QPointF) -> Hit | None:
         point = self.in_scene(point)
         return self.scene.hit(point.x(), point.y()) if self.scene else None
-
-    def _follow_view(self) -> None:
-        self.minimap.follow(self.scene, self.marks, self.view)
-        self.minimap.move(self.width() - self.minimap.width() - 12, self.height() - self.minimap.height() - 12)
-        self.update()
 
 
 def _box_like(box: Box, scene: Scene) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QPointF, QRectF
+from PySide6.QtCore import QBuffer, QRectF
 from PySide6.QtGui import QImage, QImageWriter, QPainter
 
 from netloupe.engine import InputError, Model, infer_types
@@ -16,7 +16,8 @@ from netloupe.engine.running.program import graph_of
 from netloupe.gui.graph_layout.display import Detail, display_of
 from netloupe.gui.graph_layout.marks import Marks, known_types
 from netloupe.gui.graph_layout.scene import Scene
-from netloupe.gui.graph_view.painting.drawing import LABEL_ROOM, LEGEND, LEGIBLE, Drawing, paint_view
+from netloupe.gui.graph_view import legend
+from netloupe.gui.graph_view.painting.drawing import LABEL_ROOM, LEGIBLE, Drawing, paint_view
 from netloupe.gui.graph_view.painting.surfaces import Painted, Surface, Svg
 from netloupe.gui.widgets import theme
 from netloupe.io.errors import about
@@ -49,15 +50,16 @@ def check_suffix(path: Path) -> None:
 def export_scene(scene: Scene, marks: Marks, colours: theme.Theme, path: Path, inputs: Sequence[Path]) -> None:
     """It touches no widget, so it may run on a queue."""
     check_suffix(path)
-    above = MARGIN + (LEGEND.height() + MARGIN / 2 if marks.heat else 0)
+    above = MARGIN + (legend.HEIGHT + MARGIN / 2 if marks.heat else 0)
     beside = MARGIN + (LABEL_ROOM if marks.next_box is not None else 0)
-    view = QRectF(0, 0, scene.width, scene.height).adjusted(-MARGIN, -above, beside, MARGIN)
+    width = max(scene.width, legend.WIDTH if marks.heat else 0)
+    view = QRectF(0, 0, width, scene.height).adjusted(-MARGIN, -above, beside, MARGIN)
 
     def draw(surface: Surface) -> None:
         surface.plate(view.adjusted(-8, -8, 8, 8), colours.canvas, 0)
-        drawing = Drawing(surface, scene, marks, colours)
-        drawing.paint(view)
-        drawing.legend(view.topLeft() + QPointF(MARGIN, MARGIN))
+        Drawing(surface, scene, marks, colours).paint(view)
+        if marks.heat:
+            legend.draw_legend(surface, marks.heat, colours, QRectF(0, MARGIN - above, legend.WIDTH, legend.HEIGHT))
 
     if path.suffix.lower() == ".svg":
         draw(svg := Svg(view))

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QToolButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Phase
 from netloupe.engine.model.outline import Group
@@ -20,12 +19,13 @@ from netloupe.gui.graph_view.bar import GraphBar
 from netloupe.gui.graph_view.canvas import Canvas
 from netloupe.gui.graph_view.export import export_scene
 from netloupe.gui.graph_view.finder import Finder
+from netloupe.gui.graph_view.legend import Legend
 from netloupe.gui.graph_view.marking import marked, selected_name
+from netloupe.gui.graph_view.rail import Rail
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Commands, column, connect_all, offer, row
 
-TOOLS = ("find", "unfold-all", "fold-all", "zoom-in", "zoom-out", "fit")
 SURGERY = (
     *("remove-node", "insert-node", "replace-operator", "set-attributes", "reconnect", None),
     *("rename-value", "add-output", "drop-output", None),
@@ -52,13 +52,9 @@ class GraphPanel(QWidget):
         self._annotator, self._exports = Annotator(workspace), workspace.workers.queue("pictures")
         self.canvas, self.bar = Canvas(), GraphBar(workspace, actions)
         self.finder = Finder(workspace, self._annotator, actions)
-        tools = [QToolButton() for _ in TOOLS]
-        for tool, command in zip(tools, TOOLS, strict=True):
-            tool.setDefaultAction(actions[command])
-            tool.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-            tool.setProperty("role", "floating")
-        self.canvas.setLayout(row(column(None, *tools, spacing=4), None, margins=(12, 12, 12, 12)))
-        self.setLayout(column(self.bar, self.finder, self.canvas, spacing=0, grow=2))
+        self.legend, self.rail = Legend(), Rail(self.canvas, actions)
+        middle = row(self.canvas, self.rail, spacing=0, grow=0)
+        self.setLayout(column(self.bar, self.finder, self.legend, middle, spacing=0, grow=3))
 
         self.canvas.picked.connect(self._pick)
         self.canvas.added.connect(self._add)
@@ -73,6 +69,7 @@ class GraphPanel(QWidget):
         connect_all(self._mark, workspace.debugger.breakpoints.changed, workspace.debugger.altered)
         connect_all(self._follow_cursor, workspace.debugger.progressed, workspace.frames.changed)
         workspace.selection.changed.connect(self._follow_selection)
+        connect_all(self._show_legend, workspace.diagram.restyled, workspace.diagram.laid_out, self._annotator.changed)
 
     @property
     def group_at_hand(self) -> Group | None:
@@ -216,6 +213,11 @@ class GraphPanel(QWidget):
         has_priority = not self._workspace.selection.in_passing or marks.selected_box in marks.non_finite
         if marks.next_box is not None and was_seen and not has_priority:
             canvas.reveal(marks.next_box)
+
+    def _show_legend(self) -> None:
+        """It does not wait for the numbers, or the canvas would jump at each new layout."""
+        self.legend.setVisible(self._workspace.diagram.colouring is not None)
+        self.legend.show_heat(self._annotator.annotations.marks.heat)
 
     def _mark(self) -> None:
         workspace, scene, annotations = self._workspace, self.canvas.scene, self._annotator.annotations

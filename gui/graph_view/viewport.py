@@ -1,10 +1,7 @@
 """A widget that pans and zooms over a scene, by mouse, trackpad and keys."""
 
-from itertools import product
-
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QNativeGestureEvent, QResizeEvent, QWheelEvent
-from PySide6.QtWidgets import QWidget
 
 from netloupe.gui.widgets.controls import Tipped
 
@@ -43,25 +40,11 @@ class Viewport(Tipped):
         self.moved.emit()
 
     def bring_in(self, place: QRectF) -> None:
-        """Scroll no further than it takes for it to be whole, and clear of the buttons and the map."""
+        """Scroll no further than it takes for it to be whole."""
         padded, view = place.adjusted(-GAP, -MARGIN, GAP, MARGIN), self.view
         aside = padded.left() < view.left() or padded.right() > view.right()
         dy = min(0.0, padded.top() - view.top()) or max(0.0, padded.bottom() - view.bottom())
         self.pan(QPointF(place.center().x() + MARGIN - view.center().x() if aside else 0, dy))
-        self.pan(self._way_clear(QRectF((place.topLeft() - self.view.topLeft()) * self.zoom, place.size() * self.zoom)))
-
-    def _way_clear(self, place: QRectF) -> QPointF:
-        """The shortest pan that uncovers a place in the widget and leaves it whole, if there is one."""
-        children = self.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly)
-        covers = [QRectF(each.geometry()) for each in children if each.isVisible()]
-        across = (x for each in covers for x in (each.right() + GAP - place.left(), each.left() - GAP - place.right()))
-        up = (each.top() - GAP - place.bottom() for each in covers)
-        moves = [QPointF(x, y) for x, y in product({0.0, *across}, {0.0, *up})]
-        for move in sorted(moves, key=QPointF.manhattanLength):
-            moved = place.translated(move)
-            if QRectF(self.rect()).contains(moved) and not any(map(moved.intersects, covers)):
-                return -move / self.zoom
-        return QPointF()
 
     def centre_on(self, point: QPointF) -> None:
         self.pan(point - self.view.center())

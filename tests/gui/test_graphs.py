@@ -113,7 +113,7 @@ def test_the_graph_pans_zooms_and_fits(user):
     QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=QPoint(20, 150))
     assert canvas.view.top() == top + 50
     user.press("Ctrl+=", "Ctrl+=", "Ctrl+=")
-    assert canvas.zoom > 1.9 and canvas.minimap.isVisible()
+    assert canvas.zoom > 1.9
     user.press("Ctrl+0")
     assert canvas.view.contains(QPointF(0, 0)) and canvas.view.contains(
         QPointF(canvas.scene.width, canvas.scene.height)

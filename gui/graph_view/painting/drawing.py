@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
 from netloupe.engine import ValueType
@@ -13,7 +13,7 @@ from netloupe.gui.graph_layout.scene import FRAME_TITLE, HEADER, STUB, Area, Sce
 from netloupe.gui.graph_view.painting.cards import Cards
 from netloupe.gui.graph_view.painting.distant import Distant
 from netloupe.gui.graph_view.painting.surfaces import Painted
-from netloupe.gui.graph_view.painting.tools import area_of, blend, fitted, heat_colour, rectangle
+from netloupe.gui.graph_view.painting.tools import area_of, blend, fitted, rectangle
 from netloupe.gui.widgets.theme import Theme
 from netloupe.gui.widgets.wording import joined
 
@@ -21,14 +21,10 @@ DETAILED, LEGIBLE = 0.55, 0.22
 """Below the first zoom, boxes have only their titles. Below the second, they are plain blocks."""
 MOST_DETAILED, MOST_LEGIBLE = 80, 220
 """The same for the boxes on a screen, which bounds the time that a frame takes."""
-LABEL_ROOM, SHADES = 160, 26
-LEGEND, NOWHERE = QRectF(0, 0, 176, 58), QRectF()
+LABEL_ROOM = 160
 
 
-def paint_view(
-    painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view: QRectF, zoom: float, covered: QRectF = NOWHERE
-) -> None:
-    """`covered` is a part of the view that something lies over."""
+def paint_view(painter: QPainter, scene: Scene, marks: Marks, theme: Theme, view: QRectF, zoom: float) -> None:
     surface, count = Painted(painter), len(touching(scene.layout.boxes, _with_labels(view)))
     painter.save()
     painter.scale(zoom, zoom)
@@ -36,9 +32,7 @@ def paint_view(
     if zoom < LEGIBLE or count > MOST_LEGIBLE:
         Distant(surface, scene, marks, theme).paint(painter, view, zoom)
     else:
-        Drawing(surface, scene, marks, theme).paint(
-            view, brief=zoom < DETAILED or count > MOST_DETAILED, covered=covered
-        )
+        Drawing(surface, scene, marks, theme).paint(view, brief=zoom < DETAILED or count > MOST_DETAILED)
     painter.restore()
 
 
@@ -50,7 +44,7 @@ FREE_BULK = 32
 
 
 class Drawing(Cards):
-    def paint(self, view: QRectF, *, brief: bool = False, covered: QRectF = NOWHERE) -> None:
+    def paint(self, view: QRectF, *, brief: bool = False) -> None:
         area = _with_labels(view)
         boxes, frames = touching(self.scene.layout.boxes, area), touching(self.scene.layout.frames, area).tolist()
         edges = self.scene.edges_in(area).tolist()
@@ -66,26 +60,7 @@ class Drawing(Cards):
             self.card(number, brief=brief)
         self.dim()
         if self.marks.next_box is not None:
-            self._next_marker(rectangle(self.scene.layout.boxes[self.marks.next_box].tolist()), view, covered)
-
-    def legend(self, corner: QPointF) -> None:
-        """Of the colouring, if there is one."""
-        if not (heat := self.marks.heat):
-            return
-        theme, place = self.theme, LEGEND.translated(corner)
-        left, top, room = place.left() + 10, place.top(), place.width() - 20
-        self.plate(place, theme.panel, 6, theme.outline)
-        self.text(left, top + 14, room, heat.colouring.title, 11, theme.text, bold=True)
-        if not heat.numbers:
-            self.text(left, top + 38, room, heat.colouring.absence, 11, theme.muted)
-            return
-        self.text(left + room, top + 14, -room, "log scale" if heat.colouring.logarithmic else "", 10, theme.muted)
-        self.plate(QRectF(left - 1, top + 25, room + 2, 11), theme.outline, 1)
-        for step in range(SHADES):
-            rest = QRectF(left, top + 26, room, 9).adjusted(room * step / SHADES, 0, 0, 0)
-            self.plate(rest, heat_colour(theme, step / (SHADES - 1)), 0)
-        self.text(left, top + 46, room / 2, heat.colouring.text(heat.low), 10, theme.muted)
-        self.text(left + room, top + 46, -room / 2, heat.colouring.text(heat.high), 10, theme.muted)
+            self._next_marker(rectangle(self.scene.layout.boxes[self.marks.next_box].tolist()), view)
 
     def _frames(self, frames: list[int], view: QRectF) -> None:
         theme = self.theme
@@ -146,14 +121,13 @@ class Drawing(Cards):
         shape = self.marks.types.get(value, ValueType()).shape
         return FREE_BULK if shape is None else math.prod(n if isinstance(n, int) else FREE_BULK for n in shape)
 
-    def _next_marker(self, place: QRectF, view: QRectF, covered: QRectF) -> None:
-        """Beside the box; or above it, where another box, the minimap or the edge of the view leaves no room."""
+    def _next_marker(self, place: QRectF, view: QRectF) -> None:
+        """Beside the box; or above it, where another box or the edge of the view leaves no room."""
         label, width = fitted(f"◀ {self.marks.next_label}", 12, True, place.width() + LABEL_ROOM)
         line = QRectF(place.right() + 8, place.top() + min(place.height(), HEADER) / 2 - 10, width, 20)
-        edge = covered.left() if covered.intersects(line.adjusted(0, -HEADER, 6, 0)) else view.right()
-        if line.right() > edge - 6 or len(touching(self.scene.layout.boxes, area_of(line))):
+        if line.right() > view.right() - 6 or len(touching(self.scene.layout.boxes, area_of(line))):
             label, width = fitted(f"▼{label[1:]}", 12, True)
-            right = max(min(place.right() - 4, edge - 8), place.left())
+            right = max(min(place.right() - 4, view.right() - 8), place.left())
             line = QRectF(right - width, place.top() - 23, width, 20)
         self.plate(line.adjusted(-4, 0, 6, 0), self.theme.canvas, 5)
         self.text(line.left(), line.center().y(), width, label, 12, self.theme.attention, bold=True)
