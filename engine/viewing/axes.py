@@ -31,7 +31,7 @@ class Axes:
         names = tuple(letter or f"axis {axis}" for axis, letter in enumerate(letters))
         long = [axis for axis, size in enumerate(shape) if size > 1]
         spatial = [names.index(name) for name in SPATIAL if name in names and names.index(name) in long]
-        channel = next((names.index(name) for name in "CO" if name in names), None)
+        channel = next((names.index(name) for name in ("C", "O", "head") if name in names), None)
         if channel is None and len(long) > 1 and not spatial:
             channel = long[0 if is_weight else -1]
         if len(long) > 2 and "direction" in names:  # A recurrent layer's is shown one at a time.

@@ -1,21 +1,34 @@
 """Where a value has its channels. Formats say so in many ways or not at all, but every lowered convolution knows."""
 
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
 from netloupe.engine.cancellation import cancellable
+from netloupe.engine.model.caching import weakly_cached
 from netloupe.engine.model.graph import Graph, Primitive
 from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.viewing.attention import attention_layers
 from netloupe.engine.viewing.axes import SPATIAL
-
-_known: WeakKeyDictionary[Graph, dict[str, int]] = WeakKeyDictionary()
 
 
 def channel_axis(graph: Graph, value: str, rank: int) -> int:
     """The second, unless the value leads to or from such an operator with its axes intact and that says otherwise."""
-    if graph not in _known:
-        _known[graph] = _traced(graph)
-    return axis if (axis := _known[graph].get(value, 1)) < rank else 1
+    return axis if (axis := _traced(graph).get(value, 1)) < rank else 1
+
+
+def value_axes(graph: Graph, value: str, rank: int) -> Sequence[str] | None:
+    """A name for each axis, or an empty string. None leaves it to the shape."""
+    if names := named_axes(graph, value):
+        return names
+    if not 3 <= rank <= 5:
+        return None
+    if layers := attention_layers(graph):
+        if any(value in (each.value, *each.stages) for each in layers if not each.is_whole):
+            return ("", "batch", "head", "query", "key")[-rank:]
+        # Far from any convolution, it holds tokens or heads. But a picture may go in or come out by way of tokens.
+        traced = _traced(graph)
+        if not (value in traced or value in graph.inputs or (traced and value in graph.outputs.values())):
+            return ("",) * rank
+    return "".join(("N", *SPATIAL[5 - rank :], "C")) if channel_axis(graph, value, rank) == rank - 1 else None
 
 
 def named_axes(graph: Graph, value: str) -> tuple[str, ...] | None:
@@ -51,6 +64,7 @@ def filter_axes(graph: Graph, weight: str) -> tuple[str, ...] | None:
     return None
 
 
+@weakly_cached
 def _traced(graph: Graph) -> dict[str, int]:
     primitives = [each for node in cancellable(graph.nodes) for each in node.lowering if each.inputs and each.outputs]
     axes = {

@@ -72,11 +72,8 @@ def menu(context: Context) -> Menu:
             context.workbench.show_panel("Inspector")
 
     def why() -> None:
-        from netloupe.gui.debugging.why import WhyDialog
-
-        if question := (inspector := context.workbench.inspector).question:
-            (dialog := WhyDialog(context.window(), workspace, question, inspector.show_slices)).show()
-            dialog.activateWindow()  # Not every window manager gives a tool window the keys.
+        context.workbench.show_panel("Inspector")
+        context.workbench.inspector.explain()
 
     def choose_budget() -> None:
         def chosen(gigabytes: float) -> None:
@@ -120,7 +117,7 @@ def menu(context: Context) -> Menu:
         ),
         Command(
             "why",
-            "Why this prediction?…",
+            "Why this prediction?",
             why,
             "F4",
             "help-circle-outline",

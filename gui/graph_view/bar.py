@@ -12,11 +12,21 @@ from netloupe.gui.widgets.controls import Line, button, column, command_button, 
 from netloupe.gui.widgets.wording import counted, flops_text, joined
 
 
+class Summary(Line):
+    """Its last figures give way whole: half a number is another number."""
+
+    def shown_text(self) -> str:
+        parts = self.text().split(" · ")
+        shorter = (joined(*parts[:count]) for count in range(len(parts), 0, -1))
+        fitting = (text for text in shorter if self.fontMetrics().horizontalAdvance(text) <= self.width() + 1)
+        return next(fitting, None) or super().shown_text()
+
+
 class GraphBar(QWidget):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._workspace, self._counted = workspace, ""
-        self.summary = Line(role="caption")
+        self.summary = Summary(role="caption")
         self.summary.setFixedHeight(34)
         self.back = command_button("← Back", actions["leave"], "small")
         self.into = command_button("Step into", actions["step-into"], "small")

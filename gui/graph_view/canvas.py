@@ -166,8 +166,11 @@ class Canvas(Viewport):
         room = (QSizeF(self.size()) - QSizeF(2 * MARGIN, 2 * MARGIN)) / SMALLEST_AT_FIRST
         display = scene.display
         inputs = list(display.box_of_input.values()) or [0]
-        readers = [link.target for link in display.links if link.source == inputs[0]][:1]
-        wanted = [*(_place(scene, box) for box in (*inputs, *readers)), QRectF(0, 0, scene.width, 1)]
+        readers = {link.source: link.target for link in reversed(display.links)}
+        wanted = [
+            *(_place(scene, box) for box in (*inputs, *(readers.get(box, box) for box in inputs))),
+            QRectF(0, 0, scene.width, 1),
+        ]
         seen = wanted[0]
         for place in wanted:
             if (both := seen | place).width() <= room.width() and both.height() <= room.height():

@@ -192,6 +192,8 @@ class GraphPanel(QWidget):
         moved = run and step is not self._followed and (step or run.cursor) and run.cursor != run.end_of(Phase.BACKWARD)
         if moved and self.canvas.marks.next_box is not None:
             self.canvas.reveal(self.canvas.marks.next_box)
+        elif moved:  # The run is over, and the view may have been left at any step on the way.
+            self._reveal_selection()
 
     def _follow_selection(self) -> None:
         self._mark()

@@ -44,7 +44,10 @@ class Viewport(Tipped):
         padded, view = place.adjusted(-GAP, -MARGIN, GAP, MARGIN), self.view
         aside = padded.left() < view.left() or padded.right() > view.right()
         dy = min(0.0, padded.top() - view.top()) or max(0.0, padded.bottom() - view.bottom())
-        self.pan(QPointF(place.center().x() + MARGIN - view.center().x() if aside else 0, dy))
+        # Sideways it goes to the middle, but no further than the graph's edge.
+        reach = max(0.0, (self.extent.width() - view.width()) / 2 + MARGIN)
+        x = min(max(place.center().x(), (middle := self.extent.width() / 2) - reach), middle + reach)
+        self.pan(QPointF(x - view.center().x() if aside else 0, dy))
 
     def centre_on(self, point: QPointF) -> None:
         self.pan(point - self.view.center())

@@ -43,12 +43,14 @@ class Appearance(QObject):
         self.outlined = False
         self.enlarged: int | None = None
         """The one slice of a volume that shows."""
+        self.plane = 0
+        """The slice that was last worked in. A view that has room for only one shows that."""
         self._windows: dict[Key, Levels | None] = {}
         self._rgb: dict[Key, bool] = {}
 
     def forget(self) -> None:
         self._windows, self._rgb, self.held_window, self.overlay = {}, {}, None, "auto"
-        self.hidden, self.enlarged = frozenset(), None
+        self.hidden, self.enlarged, self.plane = frozenset(), None, 0
 
     def set_colour_map(self, name: str) -> None:
         self.colour_map = name
@@ -86,6 +88,11 @@ class Appearance(QObject):
     def toggle_enlarged(self, number: int) -> None:
         self.enlarged = None if self.enlarged == number else number
         self.changed.emit()
+
+    def work_in(self, plane: int) -> None:
+        if plane != self.plane:
+            self.plane = plane
+            self.changed.emit()
 
     def can_be_ct(self, reading: Reading) -> bool:
         scan = reading.backdrop or reading

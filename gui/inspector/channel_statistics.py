@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QStackedWidget, QTableView
+from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTableView
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.survey import COLUMNS, MOST_CHANNELS, Channels, ranking
@@ -14,7 +14,7 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import WholeNumbers
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import RIGHT, Hint
-from netloupe.gui.widgets.rows import ROOT, Index
+from netloupe.gui.widgets.rows import ROOT, Index, as_list
 from netloupe.gui.widgets.wording import number_text
 
 
@@ -76,11 +76,7 @@ class StatisticsPage(QStackedWidget):
         self.view.setAccessibleName("Statistics of each channel")
         self.view.setFont(theme.font(11, mono=True))
         self.view.setProperty("role", "figures")
-        self.view.setShowGrid(False)
-        self.view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.view.verticalHeader().hide()
-        self.view.verticalHeader().setDefaultSectionSize(22)
+        as_list(self.view, 22)
         header = self.view.horizontalHeader()
         header.setMinimumSectionSize(20)
         header.setDefaultSectionSize(48)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QFontMetrics, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.viewing.colouring import MASKED, ColourScale
@@ -14,6 +14,7 @@ from netloupe.gui.widgets.controls import LEFT, Tipped
 from netloupe.gui.widgets.wording import distinct_texts, number_text
 
 LEAST_WIDTH, LONGEST_NAME, SWATCH, ROW = 50, 76, 13, 16
+STEPS: dict[int, int] = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 
 
 class ColourBar(Tipped):
@@ -31,7 +32,11 @@ class ColourBar(Tipped):
         """The colours that stand outside the scale, by their captions."""
         self._style = "values"
         self._hidden: Collection[int] = ()
+        self._current = 0
+        """The row of the legend that the keys are at."""
         self.setFixedWidth(LEAST_WIDTH)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setEnabled(False)
 
     @property
     def rows(self) -> int:
@@ -47,7 +52,9 @@ class ColourBar(Tipped):
         hidden: Collection[int] = (),
     ) -> None:
         self.scale, self._style, self.legend, self.ends, self.marks = scale, style, legend, (), {}
-        self._hidden = hidden
+        self._hidden, self._current = hidden, self._current if self._current < len(legend) else 0
+        self.setEnabled(style == "labels" and any(entry.label is not None for entry in legend))
+        self.setAccessibleName("Legend. Space hides or shows a class" if self.isEnabled() else "Colour bar")
         if scale:
             summary, is_masked = summary or Statistics(), scale.mask is not None and style != "labels"
             marks = (
@@ -71,6 +78,15 @@ class ColourBar(Tipped):
         if (entry := self._entry_at(event.position())) and entry.label is not None:
             self.toggled.emit(entry.label)
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if step := STEPS.get(event.key()):
+            self._current = (self._current + step) % max(1, min(self.rows, len(self.legend)))
+            self.update()
+        elif event.key() == Qt.Key.Key_Space and (label := self.legend[self._current].label) is not None:
+            self.toggled.emit(label)
+        else:
+            super().keyPressEvent(event)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         if not (scale := self.scale):
             return
@@ -90,6 +106,8 @@ class ColourBar(Tipped):
                 label(bottom - 12, name, colour)
                 bottom -= ROW
             if self._style == "labels":
+                if self.hasFocus():
+                    painter.fillRect(QRectF(0, self._current * ROW - 2, self.width(), ROW), theme.current().selected)
                 for row, entry in enumerate(self.legend[: self.rows]):
                     label(row * ROW, entry.name, entry.colour, entry.number in self._hidden)
                 return

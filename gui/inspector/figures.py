@@ -27,12 +27,13 @@ class Figures(QWidget):
         self._stack.addWidget(self.histogram)
         self._stack.setMinimumHeight(60)
         self.figures = {name: Figure() for name in NAMES}
+        self._captions = {name: Label(name, "caption") for name in NAMES}
         grid = QGridLayout()
         grid.setVerticalSpacing(1)
-        grid.setHorizontalSpacing(9)
+        grid.setHorizontalSpacing(12)
         for place, (name, figure) in enumerate(self.figures.items()):
             figure.setFont(theme.font(11, mono=True))
-            grid.addWidget(Label(name, "caption"), 0, place)
+            grid.addWidget(self._captions[name], 0, place)
             grid.addWidget(figure, 1, place)
         grid.setContentsMargins(0, 0, 0, 0)
         self._table = frame("", grid)
@@ -47,8 +48,9 @@ class Figures(QWidget):
     def _refresh(self) -> None:
         if not (reading := self._focus.reading):
             return
-        self._table.setVisible(not reading.is_case)  # A scan's histogram only serves to set its window.
-        self.setMaximumHeight(72 if reading.is_case else 170)
+        is_picture = bool(reading.is_case or reading.explains)  # Its histogram only serves to set its window.
+        self._table.setVisible(not is_picture)
+        self.setMaximumHeight(72 if is_picture else 170)
         survey, texts = reading.survey, ["–"] * len(NAMES)
         self._stack.setCurrentIndex(bool(survey and survey.histogram))
         dead = survey.channels.dead if survey and survey.channels else []
@@ -56,13 +58,16 @@ class Figures(QWidget):
             summary = survey.statistics
             texts[:4] = map(number_text, (summary.minimum, summary.maximum, summary.mean, summary.std))
             texts[4] = f"{number_text(100 * summary.zeros / (summary.count or 1))}%"
-            texts[5:] = f"{summary.nans} / {summary.infinities}", str(len(dead)) if survey.channels else "–"
+            texts[5:] = f"{summary.nans} / {summary.infinities}", str(len(dead))
             if survey.histogram:
                 self.histogram.show_bars(*survey.histogram)
         for figure, text in zip(self.figures.values(), texts, strict=True):
             figure.setText(text)
         self.figures["NaN / Inf"].set_role("error" if survey and "fault" in survey.landmarks else "")
         self.figures[DEAD].set_role("attention" if dead else "")
+        if survey:
+            for widget in (self._captions[DEAD], self.figures[DEAD]):
+                widget.setVisible(survey.channels is not None)
         listed = ", ".join(map(str, dead[:MOST_LISTED])) + ("…" if len(dead) > MOST_LISTED else "")
         self.figures[DEAD].setToolTip(f"Channels that hold nothing but zeros: {listed or 'none'}")
         self._show_window()

@@ -1,4 +1,4 @@
-"""The inspector: a heading with the Value and Gradient switch, the pages, the figures and the expression box."""
+"""The inspector: a heading, the pages, the figures and the expression box."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,15 +6,13 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QTabWidget, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Key
-from netloupe.engine.arrays import is_float, shape_text
+from netloupe.engine.arrays import is_float
 from netloupe.engine.debugging.scores import class_of
 from netloupe.engine.debugging.session import GradientProbe
-from netloupe.engine.memory import size_text
 from netloupe.engine.model.boxes import slices
-from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import box_at, index_text
 from netloupe.engine.viewing.scoring import Scoring
 from netloupe.gui.inspector.appearance import Appearance
@@ -26,24 +24,22 @@ from netloupe.gui.inspector.elements import Elements
 from netloupe.gui.inspector.exports import Exports
 from netloupe.gui.inspector.figures import Figures
 from netloupe.gui.inspector.focus import Focus
+from netloupe.gui.inspector.heading import Heading
 from netloupe.gui.inspector.leaders import Leaders
 from netloupe.gui.inspector.node_page import NodePage
-from netloupe.gui.inspector.node_values import NodeValues
 from netloupe.gui.inspector.outputs.meanings import Scores
 from netloupe.gui.inspector.outputs.page import MeaningPage
+from netloupe.gui.inspector.pages import Pages
 from netloupe.gui.inspector.readout import Readout
-from netloupe.gui.inspector.rivals import node_title, rival_titles
 from netloupe.gui.inspector.slices import SlicesPage
 from netloupe.gui.inspector.sliders import Sliders
 from netloupe.gui.inspector.table import TablePage
 from netloupe.gui.inspector.tools import ToolButtons
+from netloupe.gui.inspector.why import WhyBar
 from netloupe.gui.state import requests
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Line, NameLine, button, column, command_button, connect_all, frame, row
-from netloupe.gui.widgets.wording import joined, tooltip
-
-SAVED = {"m": "Momentum", "v": "Variance", "vmax": "Largest variance"}
+from netloupe.gui.widgets.controls import column, connect_all, row
 
 
 class Inspector(QWidget):
@@ -53,17 +49,7 @@ class Inspector(QWidget):
         self.focus = focus = Focus(workspace)
         self.appearance = appearance = Appearance(self)
         self.exports, elements = Exports(workspace, focus, appearance), Elements(workspace.workers.queue("cells"), self)
-        self.title, self.subtitle = NameLine(partial(rival_titles, workspace), "title"), Line(role="muted")
-        self.value = button("Value", self._show_value, "segment")
-        self.diff = button("Diff", partial(workspace.selection.show_difference, True), "segment")
-        self.gradient = button("Gradient", partial(workspace.selection.show_gradient, True), "segment")
-        self.saved = {part: button(part, partial(workspace.selection.show_saved, part), "segment") for part in SAVED}
-        for part, segment in self.saved.items():
-            segment.setToolTip(f"{SAVED[part]}, as the minimizer keeps it for this weight")
-        for segment in (self.value, self.gradient, self.diff, *self.saved.values()):
-            segment.clicked.connect(self._refresh)
-        self.from_here = command_button("Backward from here", actions["backward-here"], "small")
-
+        self.heading = Heading(workspace)
         self.slices = SlicesPage(focus, appearance, workspace.workers)
         self.channels = ChannelsPage(focus, appearance, workspace.workers.queue("channels"))
         self.table, self.statistics, self.node = (
@@ -71,41 +57,33 @@ class Inspector(QWidget):
             StatisticsPage(focus),
             NodePage(workspace, actions),
         )
-        self.tabs = QTabWidget()
-        self.tabs.setProperty("role", "inspector")
+        self.tabs, self.why = Pages(actions), WhyBar(workspace)
         pages = self.slices, self.channels, self.table, self.statistics, self.node
         for page, name in zip(pages, ("Slices", "Channels", "Table", "Stats", "Node"), strict=True):
             self.tabs.addTab(page, name)
         self.meaning = MeaningPage(workspace, focus, actions, self.tabs, self.slices)
-        corner = QWidget()
-        corner.setLayout(row(self.from_here, *self.saved.values(), margins=(0, 2, 14, 0), spacing=3))
-        self.tabs.setCornerWidget(corner)
         self.sliders, self.figures = Sliders(focus, appearance), Figures(focus, appearance)
         self.editor = Editor(focus, workspace, actions)
         self.readout, self.buttons, self._bar = Readout(focus, appearance, elements), ToolButtons(actions), QWidget()
         self.leaders = Leaders(focus)
         self._bar.setLayout(row(self.readout, self.buttons, margins=(14, 4, 10, 2), grow=0))
 
-        top = row(self.title, self.value, self.gradient, self.diff, spacing=3, grow=0)
-        self.node_values = NodeValues(workspace)
-        below = row(self.subtitle, self.node_values, margins=(0, 3, 0, 0), grow=0)
-        heading = column(top, below, margins=(14, 8, 14, 0), spacing=0)
-        self._heading = frame("", heading)
-        parts = self._heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor
+        parts = self.heading, self.tabs, self._bar, self.leaders, self.sliders, self.figures, self.editor, self.why
         self.setLayout(layout := column(*parts, spacing=0))
         layout.setStretch(1, 4)
         layout.setStretch(parts.index(self.figures), 1)
-        self.setMinimumWidth(360)
+        self.setMinimumWidth(380)
 
         self.table.cells.typed.connect(partial(requests.set_cells, workspace))
         self.slices.pointed.connect(self.readout.point_at)
         self.channels.tiles.pointed.connect(self.readout.point_at)
         self.channels.tiles.opened.connect(lambda: self.tabs.setCurrentWidget(self.slices))
+        self.why.explained.connect(self._show_map)
         workspace.opened.connect(appearance.forget)
         workspace.opened.connect(elements.forget)
         for signal in (focus.selected, focus.survey_changed, appearance.changed):
             signal.connect(workspace.adjusted)
-        connect_all(self._refresh, self.tabs.currentChanged, focus.changed)
+        connect_all(self._refresh, self.tabs.currentChanged, focus.changed, self.why.toggled)
         connect_all(self._refresh, workspace.diagram.laid_out, workspace.debugger.settings_changed)
         self._refresh()
 
@@ -185,20 +163,19 @@ class Inspector(QWidget):
         """What is pinned keeps its values and its overlay, so it also shows how things were before an edit."""
         reading = None if self.focus.pinned else self.focus.reading
         overlay = self.appearance.overlay_of(reading) if reading else None
-        self.focus.pin([replace(reading, companions=(), title=self.title.text(), overlay=overlay)] if reading else [])
+        self.focus.pin(
+            [replace(reading, companions=(), title=self.heading.title.text(), overlay=overlay)] if reading else []
+        )
         self.tabs.setCurrentWidget(self.slices)
 
-    def show_slices(self) -> None:
-        """For a heat map, which no earlier choice of overlay may hide."""
-        if self.appearance.overlay not in ("labels", "values"):
-            self.appearance.set_overlay("auto")
-        if self.tabs.currentWidget() is not self.meaning:  # That gives way by itself.
-            self.tabs.setCurrentWidget(self.slices)
+    def explain(self) -> None:
+        if question := self.question:
+            self.why.ask(question)
 
     def open_node(self) -> None:
         """Show the most telling of the selected node's inner values, with the others to choose from."""
-        self._show_value()
-        self.node_values.go_inside()
+        self.heading.show_value()
+        self.heading.node_values.go_inside()
         if self.tabs.currentWidget() is self.node:
             self.tabs.setCurrentWidget(self.slices)
 
@@ -224,64 +201,33 @@ class Inspector(QWidget):
         else:
             super().keyPressEvent(event)
 
-    def _show_value(self) -> None:
-        self._workspace.selection.show_difference(False)
-        self._workspace.selection.show_gradient(False)
-
-    def _saved_parts(self, name: str) -> tuple[str, ...]:
-        model, minimizer = self._workspace.document.model, self._workspace.debugger.update_settings.minimizer
-        state, run = resumable(model.revision, minimizer) if model else None, self._workspace.debugger.run
-        updated = self._workspace.diagram.extended and run and run.step_of(Key(name, "updated")) is not None
-        return minimizer.auxiliary if updated or (state and name in state.auxiliary) else ()
+    def _show_map(self) -> None:
+        """No earlier choice of overlay may hide it."""
+        if self.appearance.overlay not in ("labels", "values"):
+            self.appearance.set_overlay("auto")
+        if self.tabs.currentWidget() is not self.meaning:  # That gives way by itself.
+            self.tabs.setCurrentWidget(self.slices)
 
     def _refresh(self) -> None:
-        reading, selection, model = self.focus.reading, self._workspace.selection, self._workspace.document.model
-        key, node = reading.key if reading else selection.key, selection.node
-        tensor = model.tensors.get(key.name) if model and key else None
-        outputs = model.graph.outputs.items() if model and model.graph and not tensor else ()
-        if reading and reading.is_case:
-            self.title.setText(reading.title)
-        elif key and (output := next((name for name, value in outputs if value == key.name), None)):
-            self.title.setText(str(key._replace(name=output)))
-        elif key and node and key.name in node.outputs and not tensor:
-            name = selection.group.name if selection.group else node_title(node)
-            self.title.setText(str(key._replace(name=name if len(node.outputs) == 1 else key.name)))
-        else:
-            self.title.setText(str(key or (node.name if node else "Inspector")))
-        if reading:
-            array, encoding = reading.tensor, None
-            if tensor and tensor.encoding != "plain" and key and key.kind == "value":
-                encoding = f"stored as {tensor.encoding} in {size_text(tensor.stored_bytes)}"
-            layout = "".join(reading.axes.letters) if all(reading.axes.letters) else ""
-            shape, size = f"{shape_text(array.shape)} {layout}".strip(), size_text(array.size * array.dtype.itemsize)
-            note = "drawn as magnitudes" if array.dtype.kind == "c" else None
-            self.subtitle.setText(
-                joined(shape, reading.note) if reading.note else joined(str(array.dtype), shape, size, encoding, note)
-            )
-        else:
-            self.subtitle.setText(str(self._workspace.diagram.types.get(key.name, "")) if key else "")
-
-        chosen, parts = selection.key or Key(""), self._saved_parts(key.name) if key else ()
-        self.value.setChecked(chosen == Key(chosen.name) and not selection.shows_difference)
-        self.diff.setChecked(selection.shows_difference)
-        self.diff.setToolTip(tooltip(f"A, B and A − B (Ctrl+D), where B is {self._workspace.comparing.title}"))
-        self.gradient.setChecked(selection.shows_gradient)
-        for part, segment in self.saved.items():
-            segment.setChecked(chosen.kind == "saved" and chosen.part == part)
-            segment.setVisible(part in parts)
-        self.from_here.setVisible(self.probe is not None)
-        self.from_here.setText("From here" if self.tabs.isTabVisible(0) else "Backward from here")
-        for segment in (self.value, self.diff):
-            segment.setVisible(bool(key and key.name))
-        self.gradient.setVisible(bool(key and key.name and model and model.graph))
-        self._heading.setVisible(not selection.shows_scan)
-        self.tabs.tabBar().setVisible(not selection.shows_scan)
-        self.tabs.cornerWidget().setVisible(not selection.shows_scan)
-        if selection.shows_scan:
+        reading, shows_scan = self.focus.reading, self._workspace.selection.shows_scan
+        self.heading.refresh(reading)
+        self.heading.setVisible(not shows_scan)
+        self.tabs.tabBar().setVisible(not shows_scan)
+        if shows_scan:
             self.tabs.setCurrentWidget(self.slices)
-        shown = reading if self.tabs.currentWidget() not in (self.node, self.meaning) else None
+        page, is_explaining = self.tabs.currentWidget(), not self.why.isHidden()
+        # The open page stays, so that stepping past a value that it cannot show does not lose it.
+        self.tabs.offer(self.node, page is self.node or self._workspace.selection.node is not None)
+        if reading:
+            self.tabs.offer(self.channels, page is self.channels or self.channels.tiles.mosaic is not None)
+        if reading and reading.survey:
+            self.tabs.offer(self.statistics, page is self.statistics or reading.survey.channels is not None)
+        can_ask = not shows_scan and self.question is not None
+        is_map = bool(reading and reading.explains and is_explaining)
+        self.tabs.offer_buttons(why=can_ask and not is_map, from_here=can_ask)
+        shown = reading if page not in (self.node, self.meaning) else None
         self._bar.setVisible(shown is not None)
         self.leaders.setVisible(bool(shown and shown.leaders))
-        self.sliders.setVisible(shown is not None)
+        self.sliders.setVisible(shown is not None and page is not self.statistics)
         self.figures.setVisible(bool(shown and shown.drawable))
         self.editor.setVisible(bool(shown and shown.editable))

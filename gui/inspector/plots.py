@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QKeyEvent
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.ranges import Levels, fractions, round_values, value_at
@@ -13,6 +14,13 @@ from netloupe.gui.widgets.plot import Plot
 from netloupe.gui.widgets.wording import distinct_texts
 
 MOST_TICKS, MOST_TICK_LETTERS = 7, 42
+NUDGES: dict[int, tuple[float, float]] = {
+    Qt.Key.Key_Left: (-0.05, -0.05),
+    Qt.Key.Key_Right: (0.05, 0.05),
+    Qt.Key.Key_Up: (-0.05, 0.05),
+    Qt.Key.Key_Down: (0.05, -0.05),
+}
+"""How far a key moves each end of the window, in widths of it."""
 
 
 class Histogram(Plot):
@@ -30,9 +38,11 @@ class Histogram(Plot):
         self._plot.hideAxis("left")
         self._ends = 0.0, 1.0
         self.ticks: list[str] = []
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setToolTip(
             "How many values fall in each range, on a log scale.\n"
-            "Drag the edges or the middle of the band to set the colours' window. Double-click to reset it."
+            "Drag the edges or the middle of the band to set the colours' window. Double-click to reset it.\n"
+            "Left and Right move it, Up and Down widen and narrow it, and 0 resets it."
         )
         for line in self.levels.lines:
             line.setCursor(Qt.CursorShape.SizeHorCursor)
@@ -65,6 +75,15 @@ class Histogram(Plot):
         for line in self.levels.lines:
             line.setPen(colours.accent, width=2)
             line.setHoverPen(colours.text, width=3)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if nudge := NUDGES.get(event.key()):
+            ends = np.array(self.levels.getRegion())
+            self.levels.setRegion((ends + np.ptp(ends) * np.array(nudge)).tolist())
+        elif event.key() == Qt.Key.Key_0:
+            self.dragged.emit(None)
+        else:
+            super().keyPressEvent(event)
 
     def _tell(self) -> None:
         self.dragged.emit(tuple(value_at(float(each), self._ends) for each in self.levels.getRegion()))

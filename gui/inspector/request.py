@@ -17,7 +17,7 @@ from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.viewing.axes import SPATIAL, Axes
-from netloupe.engine.viewing.channels import channel_axis, filter_axes, named_axes
+from netloupe.engine.viewing.channels import filter_axes, value_axes
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
 from netloupe.engine.viewing.labels import Changes
 from netloupe.engine.viewing.legends import LegendEntry
@@ -156,10 +156,7 @@ class Request:
             if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
                 return "".join(("IO", *SPATIAL[5 - len(self.tensor.shape) :]))
             return self.tensor.layout
-        if self.graph and (names := named_axes(self.graph, self.key.name)):
-            return names
-        is_last = self.graph and 3 <= rank <= 5 and channel_axis(self.graph, self.key.name, rank) == rank - 1
-        return "".join(("N", *SPATIAL[5 - rank :], "C")) if is_last else None
+        return value_axes(self.graph, self.key.name, rank) if self.graph else None
 
     def _placed(self, reading: Reading, fed: RunInputs, control: Control) -> Reading:
         """With the nearest input that has as many spatial axes, and a target that has too."""

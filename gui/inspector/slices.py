@@ -18,7 +18,13 @@ from netloupe.gui.widgets.controls import Hint, Themed, connect_all, stack
 from netloupe.gui.widgets.wording import cell_text
 
 MOST_VIEWS = 3
-TALL = 0.7
+ROW, COLUMN = [(0, number, 1, 1) for number in range(3)], [(number, 0, 1, 1) for number in range(3)]
+GRIDS: dict[int, list[tuple[float, list[tuple[int, int, int, int]]]]] = {
+    1: [(0, ROW[:1])],
+    2: [(0.7, COLUMN[:2]), (0, ROW[:2])],
+    3: [(1.5, COLUMN), (0.5, [*ROW[:2], (1, 0, 1, 2)]), (0, ROW)],
+}
+"""By the number of views: how many pictures of the page's width must fit in its height, and then the views' cells."""
 DRAFT_SECONDS = 0.15
 Drawn = Sequence[Sequence[Sequence[Picture]]]
 """By view, plane and layer."""
@@ -41,7 +47,8 @@ class SlicesPage(Themed):
         self._grid.setSpacing(2)
         self._stack = stack(self.hint, self._row)
         self.setLayout(self._stack)
-        for view in self.views:
+        for view, cell in zip(self.views, ROW, strict=True):
+            self._grid.addWidget(view, *cell)
             view.pointed.connect(self.pointed)
             view.resized.connect(self._pacer.ask)
         self._arrange()
@@ -80,15 +87,15 @@ class SlicesPage(Themed):
         self._pacer.ask()
 
     def _arrange(self) -> None:
-        """The third view, which is the difference of the others, gets a row of its own if there is height for it."""
-        below = self._count == MOST_VIEWS and self.height() > TALL * self.width()
-        cells = [(0, 0, 1, 1), (0, 1, 1, 1), (1, 0, 1, 2) if below else (0, 2, 1, 1)]
-        for view, cell in zip(self.views, cells, strict=True):
-            if (place := self._grid.indexOf(view)) < 0 or self._grid.getItemPosition(place) != cell:
+        """Whichever way leaves the pictures larger. The third view is the difference of the other two."""
+        fitting = self.height() / (self.width() * self.views[0].aspect)
+        cells = next(cells for least, cells in GRIDS[max(1, self._count)] if fitting >= least)
+        for view, cell in zip(self.views, cells, strict=False):
+            if self._grid.getItemPosition(self._grid.indexOf(view)) != cell:
                 self._grid.addWidget(view, *cell)
         for number in range(MOST_VIEWS):
-            self._grid.setColumnStretch(number, number < self._count - below)
-            self._grid.setRowStretch(number, number <= below)
+            self._grid.setRowStretch(number, any(cell[0] == number for cell in cells))
+            self._grid.setColumnStretch(number, any(cell[1] == number for cell in cells))
 
     def _say(self, text: str) -> None:
         self.hint.setText(text)

@@ -6,7 +6,15 @@ from functools import partial
 
 from PySide6.QtCore import QItemSelection, QItemSelectionModel, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QShowEvent
-from PySide6.QtWidgets import QAbstractItemView, QGridLayout, QScrollBar, QStackedWidget, QTableView, QWidget
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QGridLayout,
+    QScrollBar,
+    QStackedWidget,
+    QTableView,
+    QWidget,
+)
 
 from netloupe.engine.viewing.axes import between, box_at
 from netloupe.gui.inspector.cells import STRETCH, CellModel
@@ -41,7 +49,10 @@ class TablePage(QStackedWidget):
         self.view.setAccessibleName("Table of values")
         self.view.setFont(theme.font(12, mono=True))
         self.view.setWordWrap(False)
+        self.view.setTabKeyNavigation(False)
         self.view.setCornerButtonEnabled(False)
+        for corner in self.view.findChildren(QAbstractButton):
+            corner.setAccessibleName("Corner of the table")
         self.view.setSelectionMode(QAbstractItemView.SelectionMode.ContiguousSelection)
         self.view.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerItem)
         self.view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerItem)

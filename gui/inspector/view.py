@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QWidget
 from netloupe.engine.viewing.axes import Spans, between
 from netloupe.engine.viewing.pictures import LayerStack, Picture, entries_in
 from netloupe.gui.inspector.appearance import Appearance
-from netloupe.gui.inspector.colour_bar import ColourBar
+from netloupe.gui.inspector.colour_bar import LEAST_WIDTH, ColourBar
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.inspector.images import SliceImage
+from netloupe.gui.inspector.images import MOST_OBLONG, SliceImage
 from netloupe.gui.inspector.line import LinePlot
 from netloupe.gui.inspector.pane import Aim, Pane
 from netloupe.gui.inspector.reading import Reading
@@ -20,9 +20,11 @@ from netloupe.gui.widgets.controls import Line, column, frame, row, stack
 
 GAP = 4
 LEAST_SIDE = 160
+LEAST_PANE = 96
+"""Where a volume's small slices would get less than this, only one slice shows."""
 OVERSAMPLED = 3
 WIDE = 1.7
-"""From this ratio of width to height on, the three slices of a scan stand in a row."""
+"""From this ratio of width to height on, the three slices of a volume stand in a row."""
 
 
 class View(QWidget):
@@ -34,6 +36,7 @@ class View(QWidget):
         super().__init__()
         self._focus, self._appearance = focus, appearance
         self.reading: Reading | None = None
+        self._is_cramped = False
         self.images, self.line, self.bar = [SliceImage() for _ in range(3)], LinePlot(), ColourBar()
         self.caption = Line(role="caption")
         self._pair = column(*self.images[1:], spacing=GAP)
@@ -52,12 +55,25 @@ class View(QWidget):
             pane.resized.connect(self.resized)
         for number, image in enumerate(self.images):
             image.opened.connect(partial(self._enlarge, number))
+            for signal in (image.picked, image.stepped):
+                signal.connect(partial(self._work_in, number))
         self.bar.toggled.connect(appearance.toggle_class)
 
     @property
     def enlarged(self) -> int | None:
         """The number of the one slice of a volume that shows."""
-        return self._appearance.enlarged if len(self.panes) == 3 else None
+        if len(self.panes) < 3:
+            return None
+        chosen = self._appearance.enlarged
+        return self._appearance.plane if chosen is None and self._is_cramped else chosen
+
+    @property
+    def aspect(self) -> float:
+        """The height of its main picture, in widths. A plot does best lying flat."""
+        if not (self.reading and len(plane := self.reading.axes.planes[0]) == 2):
+            return 1 / MOST_OBLONG
+        down, across = map(self.reading.lengths.__getitem__, plane)
+        return min(MOST_OBLONG, max(1 / MOST_OBLONG, down / across))
 
     @property
     def panes(self) -> Sequence[Pane]:
@@ -78,10 +94,8 @@ class View(QWidget):
             centre = tuple(axes.along(axis, place.centre_of(axes, axis), lead.axes) for axis in plane)
             pane.aim = Aim(axes, plane, position, selection, place.zoom_in(lead.axes), centre, lengths, point)
             pane.update()
-        for number, image in enumerate(self.images):
-            image.setVisible(self.enlarged in (None, number))
+        for image in self.images:
             image.setAccessibleName(f"{image.aim.axes.plane_name(image.aim.plane)} slice".strip().capitalize())
-        self._sides.setVisible(len(axes.shown) == 3 and self.enlarged != 0)
         self._stack.setCurrentWidget(self.line if len(axes.shown) == 1 else self._pictures)
         self._arrange()
 
@@ -119,9 +133,14 @@ class View(QWidget):
         height = self.height() - self.caption.height() * self.caption.isVisible()
         reading = self.reading if self.reading and self.reading.axes.is_image else None
         main, *small = [reading.lengths[a] / reading.lengths[b] for a, b in reading.axes.planes] if reading else [1.0]
-        tall, is_scan = height > width * main, bool(reading and reading.axes.towards)
-        in_a_row = is_scan and bool(small) and width > WIDE * height
-        self._trio.setDirection(directions[tall and not in_a_row])
+        in_a_row = bool(small) and width > WIDE * height
+        tall = height > width * main and not in_a_row
+        # Not by the bar's own width, which changes with the picture.
+        free = self.width() - LEAST_WIDTH - 3 * GAP
+        sides = (free / 2, height / 3) if tall else (free / 3, height / (1 if in_a_row else 2))
+        self._is_cramped = min(sides) < LEAST_PANE
+        self._show_panes()
+        self._trio.setDirection(directions[tall])
         self._pair.setDirection(directions[not tall and not in_a_row])
         # In a row each gets the width of its plane, so that all have one scale.
         lengths = [reading.lengths[plane[1]] for plane in reading.axes.planes] if reading and in_a_row else [4, 1, 1]
@@ -136,9 +155,26 @@ class View(QWidget):
             across = max(0, int(width - max(height / ratio, LEAST_SIDE)) // 2) if tall or not small else 0
         self.setContentsMargins(across, down, across, down)
 
+    def _show_panes(self) -> None:
+        alone, had_focus = self.enlarged, any(image.hasFocus() for image in self.images)
+        self._sides.setVisible(len(self.panes) == 3 and alone != 0)
+        for number, image in enumerate(self.images):
+            image.setVisible(alone in (None, number))
+        if had_focus and alone is not None:
+            self.images[alone].setFocus()
+
     def _enlarge(self, number: int) -> None:
-        if len(self.panes) == 3:
+        """Where only one slice has room anyway, the next takes its place."""
+        if len(self.panes) < 3:
+            return
+        if self._is_cramped and self._appearance.enlarged is None:
+            self._appearance.work_in((number + 1) % 3)
+        else:
             self._appearance.toggle_enlarged(number)
+
+    def _work_in(self, number: int, *_: object) -> None:
+        if len(self.panes) == 3:
+            self._appearance.work_in(number)
 
     def _in_focus(self, indices: Mapping[int, int]) -> dict[int, int]:
         lead = self._focus.reading

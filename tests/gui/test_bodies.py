@@ -55,9 +55,9 @@ def test_breaking_on_nan_and_in_a_turn(newcomer, tmp_path):
     user.edit("one", "0.5")
     assert "No more NaN" in user.news and bar.summary.text() == "loop: turn 3"
     user.click_node("down")
-    user.click(user.inspector.diff)
+    user.click(user.inspector.heading.diff)
     assert [each.array[1] for each in (user.reading, *user.reading.companions)] == [2, 0, 2]
-    user.click(user.inspector.value)
+    user.click(user.inspector.heading.value)
     user.click_node("add")
     user.press("Shift+F9")
     [dialog] = user.dialogs(QDialog)

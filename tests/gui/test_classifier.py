@@ -6,11 +6,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_building import save, value
 from PIL import Image
-from PySide6.QtGui import QKeySequence
-from PySide6.QtTest import QTest
 
 from netloupe.engine import Key
-from netloupe.gui.debugging.why import WhyDialog
 
 
 @pytest.fixture
@@ -45,10 +42,7 @@ def test_the_run_ends_on_the_winner_and_lists_the_runners_up(newcomer, ranking):
 def test_backward_from_a_map_starts_at_the_logit_that_it_explains(newcomer, ranking):
     newcomer.press("F4")
     newcomer.press("F4")
-    [dialog] = newcomer.dialogs(WhyDialog)
-    newcomer.qtbot.waitUntil(dialog.isActiveWindow)
-    QTest.keySequence(dialog, QKeySequence("Shift+F6"))
-    newcomer.wait()
+    newcomer.press("Shift+F6")
     assert newcomer.news.startswith(f"Backward from logits[0, {ranking[0]}]")
     assert newcomer.reading.key == Key("x", "gradient")
 

@@ -14,7 +14,6 @@ from netloupe.engine import Criteria, Key, Objective, Session
 from netloupe.gui.debugging.breakpoints import BreakpointDialog
 from netloupe.gui.debugging.runs import SaveRunDialog
 from netloupe.gui.debugging.saved_run import SavedRunWindow
-from netloupe.gui.debugging.why import WhyDialog
 from netloupe.gui.window.palette import Palette
 from netloupe.io import load, save
 
@@ -190,17 +189,17 @@ def test_layer_cam_grad_cam_hires_cam_and_the_input_gradient_lie_over_the_input(
     (user := opened()).press("F5")
     element = user.inspector.focus.position
     user.press("F4")
-    [dialog] = user.dialogs(WhyDialog)
+    why = user.inspector.why
     slope = Session(user.model).gradients({"x": SCAN}, [Objective("y", "sum", index=element)], wrt=["a2"])["a2"]
     up, down = Qt.Key.Key_Up, Qt.Key.Key_Down
     for weights, keys in ((slope.clip(0), [up]), (slope.mean((2, 3, 4), keepdims=True), [down, down]), (slope, [])):
         heat = (user.run.value("a2") * weights).sum(1, keepdims=True).clip(0)
         np.testing.assert_allclose(user.reading.array, heat, atol=1e-5)
         for key in keys:
-            QTest.keyClick(dialog.method, key)
+            QTest.keyClick(why.method, key)
         user.wait()
     assert user.inspector.appearance.overlay_of(user.reading) == "values" and user.reading.backdrop.key == Key("x")
-    QTest.keyClick(dialog.method, Qt.Key.Key_Down)
+    QTest.keyClick(why.method, Qt.Key.Key_Down)
     user.wait()
     slopes = Session(user.model).gradients({"x": SCAN}, [Objective("y", "sum", index=element)], wrt=["x"])
     np.testing.assert_allclose(user.reading.array, abs(slopes["x"]), atol=1e-5)
@@ -222,7 +221,7 @@ def test_a_small_budget_changes_nothing_but_the_memory(opened):
     dialog.accept()
     user.press("F6")
     user.click_node("enc.conv1")
-    user.click(user.inspector.value)
+    user.click(user.inspector.heading.value)
     np.testing.assert_array_equal(user.reading.array, Session(user.model).run({"x": SCAN}, ["c1"])["c1"])
     assert user.run.nbytes <= user.run.budget == 6000
 
@@ -245,7 +244,7 @@ def test_a_run_is_saved_reopened_compared_and_deleted(opened, tmp_path):
     user.click(user.bench.runs.open)
     [window] = user.dialogs(SavedRunWindow)
     click_row(user, window.sheet, lambda entry: entry.key == Key("c2"))
-    assert user.reading.array[0, 0].any() and "<b>first" in user.inspector.title.text()
+    assert user.reading.array[0, 0].any() and "<b>first" in user.inspector.heading.title.text()
     user.click(window.again)
     assert user.state == "Forward pass done" and not user.run.value("c2")[0, 0].any()
     user.click(user.bench.runs.delete)
@@ -257,7 +256,7 @@ def test_a_run_is_saved_reopened_compared_and_deleted(opened, tmp_path):
 def test_an_explanation_does_not_outlast_its_input(opened, tmp_path):
     (user := opened()).press("F5")
     user.press("F4")
-    user.dialogs(WhyDialog)[0].close()
+    user.click(user.inspector.why.done.button)
     np.save(tmp_path / "other.npy", -SCAN)
     user.drop(tmp_path / "other.npy")
     assert user.reading.key == Key("a2")

@@ -37,7 +37,7 @@ def test_the_backward_graph_is_stepped_through_and_its_saved_tensors_inspected(u
     assert labels == tuple(f"{end} {part}" for end in ("source", "destination") for part in ("weight", "m", "v"))
     user.click_node(update, below=HEADER + ROW * labels.index("destination m") + 5)
     np.testing.assert_allclose(user.reading.array, 0.1 * user.run.gradient(WEIGHT), rtol=1e-5)
-    user.click(user.inspector.saved["m"])
+    user.click(user.inspector.heading.saved["m"])
     assert user.reading.key == Key(WEIGHT, "saved", "m") and not user.reading.array.any()
     user.press("Ctrl+B")
     assert update not in user.canvas.scene.display.box_of_node

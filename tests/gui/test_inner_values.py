@@ -26,8 +26,8 @@ def test_an_attention_opens_on_its_weights(newcomer, tmp_path):
     user.drop(case.saved(tmp_path))
     user.press("F5")
     open_by_context_menu(user, "node")
-    choice = user.inspector.node_values
-    assert choice.currentText() == "weights" and user.inspector.title.text() == "node/weights"
+    choice = user.inspector.heading.node_values
+    assert choice.currentText() == "weights" and user.inspector.heading.title.text() == "node/weights"
     np.testing.assert_allclose(user.reading.array.sum(-1), np.ones((1, 2, 3)), atol=1e-6)
 
     QTest.keyClick(choice, Qt.Key.Key_Up)
@@ -35,7 +35,7 @@ def test_an_attention_opens_on_its_weights(newcomer, tmp_path):
     assert user.reading.key == Key("node/scores")
     user.press("F6")
     user.click_node("node")
-    user.click(user.inspector.gradient)
+    user.click(user.inspector.heading.gradient)
     user.click_tab(user.inspector.tabs, page := user.inspector.node)
     [item] = page.tree.findItems("queries", Qt.MatchFlag.MatchRecursive)
     assert item.text(1) == "float32 1×2×3×4"
@@ -56,7 +56,7 @@ def test_nodes_of_other_formats_open_too(newcomer):
 
 def test_a_plain_node_offers_no_choice(user):
     user.click_node("relu")
-    assert not user.inspector.node_values.isVisible()
+    assert not user.inspector.heading.node_values.isVisible()
 
 
 def test_a_head_is_switched_off_by_overriding_its_weights(newcomer, tmp_path):
@@ -69,5 +69,5 @@ def test_a_head_is_switched_off_by_overriding_its_weights(newcomer, tmp_path):
     user.type(user.inspector.editor.expression, "0")
     assert before.all() and not user.reading.array[:, 1].any()
     np.testing.assert_allclose(user.run.value("y0"), before * np.repeat([1, 0], 4), atol=1e-6)
-    user.click(user.inspector.diff)
+    user.click(user.inspector.heading.diff)
     assert user.reading.title == "A" and user.reading.key.name == "node/weights"

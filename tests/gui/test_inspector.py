@@ -86,7 +86,7 @@ def test_tensors_of_every_rank_and_type_can_be_shown(newcomer, tmp_path):
     save(Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()}), tmp_path / "odd.sqlite")
     newcomer.drop(tmp_path / "odd.sqlite")
     for page in (getattr(newcomer.inspector, name) for name in ("slices", "channels", "table", "statistics")):
-        newcomer.click_tab(newcomer.inspector.tabs, page)
+        newcomer.inspector.tabs.setCurrentWidget(page)
         for name, array in arrays.items():
             newcomer.click_tensor(name)
             newcomer.inspector.grab()
@@ -101,12 +101,12 @@ def test_backward_from_an_element_then_from_a_region_then_from_the_loss(user):
     user.press("F5")
     user.click_node("conv1")
     position = user.inspector.focus.position
-    user.click(user.inspector.from_here)
+    user.click(user.inspector.tabs.from_here)
     assert user.reading.key == Key("x", "gradient") and user.news.startswith("Backward from a[")
     np.testing.assert_allclose(user.reading.array, saliency(position), atol=1e-5)
 
     user.click_node("conv1")
-    user.click(user.inspector.value)
+    user.click(user.inspector.heading.value)
     user.click_tab(user.inspector.tabs, table := user.inspector.table)
     user.click_item(table.view, table.cells.index(0, 0))
     user.click_item(table.view, table.cells.index(1, 2), Qt.KeyboardModifier.ShiftModifier)

@@ -22,7 +22,7 @@ def test_open_step_backward_edit_save_and_reopen(newcomer, make_model, tmp_path)
     assert user.reading.key == Key("a", "gradient") and user.reading.array.any()
     assert "mse against zero" in user.news
 
-    user.click(user.inspector.value)
+    user.click(user.inspector.heading.value)
     user.click_node("last")
     before = user.reading.array.copy()
 

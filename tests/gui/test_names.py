@@ -84,7 +84,7 @@ def test_the_panels_of_a_run(named):
     named.click_node(odd("conv"))
     check(named)
     named.edit(odd("w"), "2")
-    assert MARK in named.news and named.inspector.title.text() == odd("w").replace("\n", " ")
+    assert MARK in named.news and named.inspector.heading.title.text() == odd("w").replace("\n", " ")
     for id in named.window.commands.by_id:
         if id.startswith("panel-"):
             named.command(id)

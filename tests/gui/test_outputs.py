@@ -11,11 +11,11 @@ import onnx.parser
 import onnxruntime
 import pytest
 from onnx import numpy_helper
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from scipy.special import expit, softmax
+from window_checks import faults_of
 
-from netloupe.gui.debugging.why import WhyDialog
 from netloupe.io.inputs.text import Text
 from netloupe.io.processors.classes import class_settings
 
@@ -55,6 +55,11 @@ def feed(user, path, array):
     user.press("Ctrl+F5")
     assert user.inspector.tabs.currentWidget() is user.inspector.meaning
     return user.inspector.meaning.currentWidget()
+
+
+def point_of(sentence, number):
+    (cursor := sentence.textCursor()).setPosition(sentence.toPlainText().index(sentence.tokens[number].text))
+    return sentence.cursorRect(cursor).center() + QPoint(2, 0)
 
 
 def listed(page):
@@ -105,8 +110,8 @@ def test_a_labels_file_names_the_classes_and_what_is_explained(newcomer, tmp_pat
             assert "labels.txt has 4 names, but the model scores 3 classes" in newcomer.answer()
     assert ranking(["dog", "cat", "fox"], softmax(-x[0])) == listed(page)
     newcomer.click_item(page.bars.view, page.bars.view.model().index(1, 0))
-    newcomer.click(page.why)
-    assert newcomer.dialogs(WhyDialog)[0].subject.text() == "“fox”, y[0, 2]"
+    newcomer.click(newcomer.inspector.tabs.why)
+    assert newcomer.inspector.why.subject.text() == "“fox”, y[0, 2]"
 
 
 @pytest.mark.parametrize(
@@ -152,7 +157,7 @@ def test_tokens_are_predicted_at_any_position_and_appended(newcomer, language):
     newcomer.click(page.append)
     assert page.isVisible() and ranking(language.labels, softmax(language.logits(longer)[-1])) == listed(page)
     newcomer.click(page.take_back)
-    newcomer.click(page.sentence.viewport(), page.sentence.point_of(1))
+    newcomer.click(page.sentence.viewport(), point_of(page.sentence, 1))
     assert ranking(language.labels, softmax(language.logits(ids)[1])) == listed(page)
     assert "“·sat” next" in page.note.text()
     shorter = (*ids[:2], page.bars.bars[0].index)
@@ -173,6 +178,20 @@ def test_attention_is_labelled_with_tokens(newcomer, language):
     newcomer.click(page.matrix, page.matrix.cell(2, 1).center().toPoint())
     assert page.caption.text().startswith("·sat → ·cat")
     np.testing.assert_allclose(page.sentence.weights, weights.mean(0)[2], atol=1e-6)
+
+
+def test_a_transformers_axes_are_no_pictures_and_its_tabs_have_room(newcomer, language):
+    newcomer.press("Ctrl+Shift+A")
+    inspector = newcomer.inspector
+    assert "(batch, head, query, key)" in inspector.heading.subtitle.text()
+    for width in (1, 440, 600):
+        newcomer.bench.resizeDocks([newcomer.bench.dock_of("Inspector")], [width], Qt.Orientation.Horizontal)
+        newcomer.wait()
+        assert not faults_of(inspector)
+    assert inspector.tabs.from_here.text() == "Backward from here"
+    newcomer.workspace.select_value("q")
+    newcomer.wait()
+    assert newcomer.reading.axes.letters == ("",) * 4
 
 
 def test_saliency_colours_the_sentence(newcomer, language):

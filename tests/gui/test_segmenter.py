@@ -10,7 +10,6 @@ from tiny import node, write_onnx
 from netloupe.engine import Key, layer_cam
 from netloupe.engine.viewing.colouring import OPAQUE
 from netloupe.engine.viewing.legends import LABELS
-from netloupe.gui.debugging.why import WhyDialog
 from netloupe.gui.inputs.dialog import InputsDialog
 from netloupe.io import load, save
 
@@ -75,7 +74,7 @@ def click_cell(user, row, column):
 
 def test_a_run_ends_on_the_labels_under_the_outputs_name(segmenter, tmp_path):
     user = segmenter()
-    assert (user.inspector.title.text(), captions(user)) == ("logits", ["Labels of logits"])
+    assert (user.inspector.heading.title.text(), captions(user)) == ("logits", ["Labels of logits"])
     assert len(user.inspector.slices.images[0].layers) == 2
     np.testing.assert_array_equal(painted(user), CLASSES)
     click_cell(user, 6, 6)
@@ -112,10 +111,10 @@ def test_a_pinned_prediction_stays_beside_the_target(segmenter):
 def test_the_predicted_class_is_explained_and_another_can_be_chosen(segmenter):
     click_cell(user := segmenter(), 23, 23)
     user.press("F4")
-    [dialog] = user.dialogs(WhyDialog)
-    assert captions(user) == ["LayerCAM of logits[0, 2, 23, 23]"] and dialog.chosen.value() == 2
+    why = user.inspector.why
+    assert captions(user) == ["LayerCAM of logits[0, 2, 23, 23]"] and why.chosen.value() == 2
     assert user.reading.array[0, 0, 11, 11] == pytest.approx(2 * 2 * 0.5 * 16)  # Channels, value, `up` and slope.
-    QTest.keyClick(dialog.chosen, Qt.Key.Key_Down)
+    QTest.keyClick(why.chosen, Qt.Key.Key_Down)
     user.wait()
     assert captions(user) == ["LayerCAM of logits[0, 1, 23, 23]"]
     assert user.reading.array[0, 0, 11, 11] == pytest.approx(2 * 2 * 0.5 * 8)
@@ -184,7 +183,7 @@ def test_overlapping_regions_are_a_sigmoids_in_the_view_and_in_the_loss(segmente
     odds = np.exp(user.run.value("logits"))
     assert user.run.loss == pytest.approx(dice(odds / (1 + odds)), abs=1e-5)
 
-    user.click(user.inspector.value)
+    user.click(user.inspector.heading.value)
     user.command("activation-softmax")
     assert painted(user).all() and user.run.loss == pytest.approx(dice(odds / odds.sum(1)), abs=1e-5)
     save(user.model, tmp_path / "net.sqlite")

@@ -80,7 +80,7 @@ def test_an_archive_trains_as_the_api_does_and_a_project_goes_on(user, panel, tm
     )
     assert "Adam goes on from the 3 steps" in panel.hint.text()
     user.click_tensor(WEIGHT)
-    user.click(user.inspector.saved["v"])
+    user.click(user.inspector.heading.saved["v"])
     np.testing.assert_array_equal(user.reading.array, expected.training.auxiliary[WEIGHT]["v"].read())
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QGraphicsOpacityEffect, QStackedWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QGraphicsOpacityEffect, QStackedWidget, QWidget
 
 from netloupe.engine import Key
 from netloupe.gui.inspector.focus import Focus
@@ -13,12 +13,13 @@ from netloupe.gui.inspector.outputs.meanings import Attention, Meaning, Scores, 
 from netloupe.gui.inspector.outputs.scores import ScoresPage
 from netloupe.gui.inspector.outputs.sound import SoundPage
 from netloupe.gui.inspector.outputs.words import WordsPage
+from netloupe.gui.inspector.pages import Pages
 from netloupe.gui.state.workspace import Workspace
 
 
 class MeaningPage(QStackedWidget):
     def __init__(
-        self, workspace: Workspace, focus: Focus, actions: Mapping[str, QAction], tabs: QTabWidget, plain: QWidget
+        self, workspace: Workspace, focus: Focus, actions: Mapping[str, QAction], tabs: Pages, plain: QWidget
     ) -> None:
         """It opens in place of the `plain` page, until the user goes back to that."""
         super().__init__()
@@ -37,7 +38,7 @@ class MeaningPage(QStackedWidget):
         """Over what is out of date, while the run catches up."""
         self.setGraphicsEffect(self._fading)
         tabs.insertTab(0, self, "")
-        tabs.setTabVisible(0, False)
+        tabs.offer(self, False)
         tabs.currentChanged.connect(self._note_choice)
         focus.changed.connect(self._follow)
         workspace.opened.connect(self._forget)
@@ -77,14 +78,14 @@ class MeaningPage(QStackedWidget):
             if reading or not self._workspace.debugger.busy:  # Or else the same value is on its way.
                 if self._tabs.currentWidget() is self:
                     self._tabs.setCurrentWidget(self._plain)
-                self._tabs.setTabVisible(0, False)
+                self._tabs.offer(self, False)
             return
         if (kind := type(meaning)) not in self._pages:
             self._pages[kind] = self._makers[kind]()
             self.addWidget(self._pages[kind])
         self.setCurrentWidget(self._pages[kind])
         self._tabs.setTabText(0, meaning.title)
-        self._tabs.setTabVisible(0, True)
+        self._tabs.offer(self, True)
         self._pages[kind].show_meaning(meaning)
         is_due = meaning.is_certain and not self._is_declined and self._tabs.currentWidget() is self._plain
         if is_due or (reading and (reading.key == self._wanted or (reading.explains and meaning is not old))):

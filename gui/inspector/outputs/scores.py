@@ -44,18 +44,17 @@ class ScoresPage(QWidget):
         self.caption, self.note = Line(role="muted"), Line(role="caption")
         self.sample = spin_box("Row of the batch", 0, 0, 0)
         self.sample.setPrefix("row ")
-        self.append, self.take_back, self.labels, self.why = (
+        self.append, self.take_back, self.labels = (
             command_button(text, actions[id], "small")
             for id, text in {
                 "append-token": "Append and run",
                 "take-back-token": "Take back",
                 "choose-labels": "Labels file…",
-                "why": "Why?",
             }.items()
         )
         above, below = (
             row(self.caption, self.sample, grow=0),
-            row(self.append, self.take_back, self.why, self.labels, None),
+            row(self.append, self.take_back, self.labels, None),
         )
         self.setLayout(column(self.sentence, above, self.bars, self.note, below, margins=(14, 8, 14, 8), grow=2))
         self.sentence.picked.connect(self._go_to_row)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPoint, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QPoint, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QHelpEvent, QKeyEvent, QMouseEvent, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QTextEdit, QToolTip
 
@@ -33,7 +33,7 @@ class Sentence(QPlainTextEdit):
         self.weights: Array | None = None
         self._spans: list[tuple[int, int]] = []
         self._most_lines = most_lines
-        self.document().documentLayout().documentSizeChanged.connect(self.updateGeometry)
+        self.document().documentLayout().documentSizeChanged.connect(self._regrow)
 
     def show_tokens(self, tokens: Sequence[Token], current: int | None, weights: Array | None = None) -> None:
         """The largest of the `weights` has the full colour, and zero has none."""
@@ -53,11 +53,6 @@ class Sentence(QPlainTextEdit):
         if tokens and current is not None:
             self.setTextCursor(self._cursor(self._spans[current][0], self._spans[current][0]))
         self._colour()
-
-    def point_of(self, number: int) -> QPoint:
-        """In the viewport, just inside a token."""
-        start = self._spans[number][0]
-        return self.cursorRect(self._cursor(start, start)).center() + QPoint(2, 0)
 
     def sizeHint(self) -> QSize:
         lines = min(self._most_lines, max(1, round(self.document().size().height())))
@@ -89,6 +84,10 @@ class Sentence(QPlainTextEdit):
         if event.type() == QEvent.Type.StyleChange and hasattr(self, "_spans"):
             self._colour()
         super().changeEvent(event)
+
+    def _regrow(self) -> None:
+        """The text wraps anew while its layout places it, and a layout at work takes no notice."""
+        QTimer.singleShot(0, self, self.updateGeometry)
 
     def _token_at(self, point: QPoint) -> int:
         """Qt tells the nearest place between two letters, which may be after the one that is pointed at."""

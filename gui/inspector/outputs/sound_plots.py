@@ -4,21 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyqtgraph
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QKeyEvent
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.sound import FLOOR, FRAME, MOST_CHANNELS
+from netloupe.gui.inspector.pane import ZOOMS
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.plot import Plot
 
 WIDTH_OF_AXIS, DECIBELS_SHOWN = 44, 80
+PANS: dict[int, float] = {Qt.Key.Key_Left: -0.2, Qt.Key.Key_Right: 0.2}
 
 
 class TimePlot(Plot):
-    """The wheel zooms in time, and a drag pans. Its unit is the sample, and its ticks are seconds if they can be."""
+    """It zooms and pans in time. Its unit is the sample, and its ticks are seconds if they can be."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.view = self._plot.getViewBox()
         self.view.setMouseEnabled(x=True, y=False)
         self.view.disableAutoRange()
@@ -35,6 +39,16 @@ class TimePlot(Plot):
         self._axes[1].tickStrings = lambda values, *_: [
             f"{each * scale:g} s" if rate else f"{each:,.0f}" for each in values
         ]
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if share := PANS.get(event.key()):
+            self.view.translateBy(x=share * self.view.viewRect().width())
+        elif factor := ZOOMS.get(event.key()):
+            self.view.scaleBy(x=1 / factor)
+        elif factor == 0:
+            self.view.setXRange(*self.view.state["limits"]["xLimits"], padding=0)
+        else:
+            super().keyPressEvent(event)
 
     def recolour(self) -> None:
         super().recolour()
