@@ -1,6 +1,6 @@
 """`netloupe run --top`: the likeliest classes or tokens of each output. It loads the engine, so import it late."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,15 @@ import numpy as np
 from netloupe.cli.terminal import say, table
 from netloupe.engine import InputError, Model
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.objectives.activations import activation_of, final_activation
+from netloupe.engine.objectives.activations import activation_of
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.viewing.quantized import in_real_values
-from netloupe.engine.viewing.ranking import are_probabilities, best, mapped_labels, probabilities
+from netloupe.engine.viewing.ranking import best, probabilities
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.text import is_for_decoder
-from netloupe.io.processors.classes import class_names, classes_overlap
-from netloupe.io.processors.tokenizer import Encoding, tokenizer_of
+from netloupe.io.processors.classes import class_names
+from netloupe.io.processors.scores import Names, activation_for, names_of
+from netloupe.io.processors.tokenizer import Encoding
 
 MASKS = "[MASK]", "<mask>"
 
@@ -25,7 +26,7 @@ def print_top(model: Model, results: Mapping[str, Any], feeds: Feeds, count: int
     graph = graph_of(model)
     scores = {name: in_real_values(graph, name, results[name]) for name in graph.outputs if name in results}
     outputs = {name: rows for name, each in scores.items() if (rows := _as_rows(each)) is not None}
-    names = {name: _names(model, name, rows) for name, rows in outputs.items()}
+    names = {name: names_of(model, graph, name, rows.shape[-1]) for name, rows in outputs.items()}
     chosen = [name for name in outputs if names[name]] or [name for name in outputs if outputs[name].ndim == 2]
     if (known := class_names(model)) and not any(names.values()):
         sizes = " or ".join(f"{outputs[name].shape[-1]:,}" for name in chosen) or "no"
@@ -40,15 +41,22 @@ def print_top(model: Model, results: Mapping[str, Any], feeds: Feeds, count: int
         None if decoded else next((each.encoding for each in feeds.of_text(model).values() if each.encoding), None)
     )
     for name in chosen:
-        kind, name_of = names[name] or ("class", lambda _: "-")
-        for place, row in _places(outputs[name], encoding, is_vocabulary=kind == "token"):
-            shares = probabilities(row, _activation(model, name, row))
+        found, rows = names[name], outputs[name]
+        is_vocabulary, told = bool(found and found.is_vocabulary), activation_of(model, name, None, lambda: None)
+        activation = activation_for(model, graph, name, rows.reshape(-1, rows.shape[-1]), told)
+        for place, row in _places(rows, encoding, is_vocabulary=is_vocabulary):
+            shares = probabilities(row, activation)
             say()
             say(f"{name}{place}:")
             lines = (
-                (name_of(each), each, f"{shares[each]:.4f}", f"{float(row[each]):.4g}") for each in best(row, count)
+                (_name(found, each), each, f"{shares[each]:.4f}", f"{float(row[each]):.4g}")
+                for each in best(row, count)
             )
-            table((kind, "index", "probability", "value"), lines)
+            table(("token" if is_vocabulary else "class", "index", "probability", "value"), lines)
+
+
+def _name(names: Names | None, index: int) -> str:
+    return "-" if not names else f'"{names.of(index)}"' if names.is_vocabulary else names.of(index)
 
 
 def _as_rows(value: Any) -> Array | None:
@@ -58,15 +66,6 @@ def _as_rows(value: Any) -> Array | None:
     if value.ndim > 3 and set(value.shape[2:]) == {1}:  # As a classifier that ends in a convolution gives them.
         return value.reshape(value.shape[:2])
     return np.atleast_2d(value) if value.ndim <= 3 else None
-
-
-def _names(model: Model, output: str, rows: Array) -> tuple[str, Callable[[int], str]] | None:
-    size = rows.shape[-1]
-    if len(names := class_names(model, size) or mapped_labels(graph_of(model), output)) == size:
-        return "class", names.__getitem__
-    if (tokenizer := tokenizer_of(model)) and tokenizer.is_vocabulary(size):
-        return "token", lambda id: f'"{tokenizer.token(id)}"'
-    return None
 
 
 def _places(rows: Array, encoding: Encoding | None, *, is_vocabulary: bool) -> Iterator[tuple[str, Array]]:
@@ -82,11 +81,3 @@ def _places(rows: Array, encoding: Encoding | None, *, is_vocabulary: bool) -> I
         for place in (masked or places[-1:]) if is_vocabulary else places:
             word = "after" if is_vocabulary and not masked else "at"
             yield f"{of}, {word} position {place}" + (f' ("{tokens[place]}")' if tokens else ""), sample[place]
-
-
-def _activation(model: Model, output: str, row: Array) -> str | None:
-    graph = graph_of(model)
-    if final_activation(graph, output) or are_probabilities(row) or mapped_labels(graph, output):
-        return None
-    usual = "sigmoid" if (classes_overlap(model) and class_names(model, len(row))) or len(row) == 1 else "softmax"
-    return activation_of(model, output, None, lambda: None) or usual

@@ -1,6 +1,5 @@
 """Telling what a reading means, on the inspector's queue. No Qt."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -8,18 +7,15 @@ import numpy as np
 from netloupe.engine import Control, Graph, InputError, Key, Run
 from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.model.graph import Primitive
-from netloupe.engine.objectives.activations import final_activation
 from netloupe.engine.viewing.attention import attention_layers
-from netloupe.engine.viewing.ranking import are_probabilities, mapped_labels
 from netloupe.engine.viewing.sound import waveform
 from netloupe.gui.inspector.outputs.meanings import Attention, Meaning, Scores, Sound, Words
 from netloupe.gui.inspector.outputs.tokens import label_of, tokens_of
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.state.inputs import RunInputs
 from netloupe.io.inputs.text import ids_input, role_of
-from netloupe.io.processors.classes import class_names, classes_overlap
 from netloupe.io.processors.preprocessor import sampling_rate
-from netloupe.io.processors.tokenizer import tokenizer_of
+from netloupe.io.processors.scores import activation_for, are_final, names_of
 
 
 def meaning_of(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Meaning | None:
@@ -46,15 +42,14 @@ def _scores(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Sco
     if not shape or (count := shape[axis]) < 2 or (len(shape) > 3 and count != size):
         return None
     array = _real(reading, run, control)
-    mapped = mapped_labels(fed.graph, reading.key.name)
-    names = class_names(fed.model, count) or (mapped if len(mapped) == count else ())
-    name_of = names.__getitem__ if names else _vocabulary(fed, count)
-    if not (is_float(array.dtype) and (name_of or reading.leaders)):
+    names = None
+    with suppress(InputError):  # Without the tokenizer's library there are only the ids.
+        names = names_of(fed.model, fed.graph, reading.key.name, count)
+    if not (is_float(array.dtype) and (names or reading.leaders)):
         return None
-    rows, is_vocabulary = widened(array).reshape(-1, count), bool(name_of and not names)
-    are_final = bool(final_activation(fed.graph, reading.key.name)) or all(map(are_probabilities, rows[:8]))
-    usual = "sigmoid" if names and classes_overlap(fed.model) else None if mapped else "softmax"
-    activation = None if are_final else fed.activation(reading.output) or usual
+    rows, is_vocabulary = widened(array).reshape(-1, count), bool(names and names.is_vocabulary)
+    activation = activation_for(fed.model, fed.graph, reading.key.name, rows, fed.activation(reading.output))
+    name_of = (lambda id: label_of(names.of(id))) if names and is_vocabulary else names.of if names else None
 
     # The rows of an encoder's decoder are not those of the text.
     is_decoded = any(role_of(name) == "decoder ids" and name != ids_input(fed.graph) for name in fed.graph.inputs)
@@ -71,7 +66,7 @@ def _scores(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Sco
         rows=rows,
         axis=axis,
         activation=activation,
-        has_probabilities=are_final or activation is not None,
+        has_probabilities=activation is not None or are_final(fed.graph, reading.key.name, rows),
         name_of=name_of,
         tokens=tokens,
         is_vocabulary=is_vocabulary,
@@ -93,13 +88,6 @@ def _real(reading: Reading, run: Run, control: Control) -> Array:
 def _maker(graph: Graph, value: str) -> Primitive | None:
     node = graph.producers.get(value) or graph.owners.get(value)
     return next((each for each in node.lowering if value in each.outputs), None) if node else None
-
-
-def _vocabulary(fed: RunInputs, count: int) -> Callable[[int], str] | None:
-    with suppress(InputError):  # Without the library there are only the ids.
-        if (tokenizer := tokenizer_of(fed.model)) and tokenizer.is_vocabulary(count):
-            return lambda id: label_of(tokenizer.token(id))
-    return None
 
 
 def _attention(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Attention | None:
