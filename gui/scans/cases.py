@@ -1,5 +1,7 @@
 """The list of cases, the worst first."""
 
+from typing import Any
+
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.pipeline.scores import mean
@@ -11,6 +13,14 @@ from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import counted, joined
 
 
+def change_column() -> Column[Any]:
+    """For rows that have a `gain` in Dice."""
+    tip = "Of the Dice, since the edit or against the other checkpoint"
+    return Column(
+        "CHANGE", lambda each: gain_text(each.gain), 66, lambda each: each.gain, lambda each: gain_ink(each.gain), tip
+    )
+
+
 class CaseList(QWidget):
     def __init__(self, segmenting: Segmenting) -> None:
         super().__init__()
@@ -18,13 +28,7 @@ class CaseList(QWidget):
         columns: list[Column[CaseResults]] = [
             Column("CASE", lambda each: each.name, ink=self._ink),
             Column("DICE", self._state, 76, lambda each: each.dice, self._ink, "The mean over the classes"),
-            Column(
-                "CHANGE",
-                lambda each: gain_text(each.gain),
-                66,
-                lambda each: each.gain,
-                lambda each: gain_ink(each.gain),
-            ),
+            change_column(),
         ]
         self.sheet, self.summary = Sheet("Cases", columns), Paragraph(role="caption")
         self.summary.setContentsMargins(4, 2, 4, 4)

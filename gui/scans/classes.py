@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QWidget
 from netloupe.engine.model.evaluation import Score
 from netloupe.engine.viewing.legends import LegendEntry
 from netloupe.gui.inspector.appearance import Appearance
-from netloupe.gui.scans.wording import dice_text, gain_ink, gain_text
+from netloupe.gui.scans.cases import change_column
+from netloupe.gui.scans.wording import dice_text
 from netloupe.gui.state.segmenting import Segmenting
 from netloupe.gui.widgets.controls import Paragraph, column
 from netloupe.gui.widgets.sheet import Column, Sheet
@@ -36,13 +37,7 @@ class ClassList(QWidget):
                 checked=lambda each: each.score.label not in appearance.hidden,
             ),
             Column("DICE", lambda each: dice_text(each.score.dice), 52, lambda each: each.score.dice),
-            Column(
-                "CHANGE",
-                lambda each: gain_text(each.gain),
-                66,
-                lambda each: each.gain,
-                lambda each: gain_ink(each.gain),
-            ),
+            change_column(),
             Column(
                 "HD95",
                 lambda each: _figure(each.score.hd95),
@@ -55,7 +50,7 @@ class ClassList(QWidget):
                 lambda each: _figure(each.score.predicted_ml),
                 56,
                 lambda each: each.score.predicted_ml,
-                tip="The predicted volume",
+                tip="The predicted volume, in millilitres",
             ),
         ]
         self.sheet, self.details = Sheet("Classes", columns), Paragraph(role="caption")

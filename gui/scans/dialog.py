@@ -47,17 +47,27 @@ class SegmentDialog(FormDialog):
         }
         for name, text in workspace.segmenting.options.items():
             self.options[name].setText(text)
-        self.afresh = checkbox("Leave that out, and use only these fields", False)
+        self.afresh = checkbox("Leave the model's pipeline out, and use only these fields", False)
         self.afresh.setVisible(bool(stored))
         grid, half = QGridLayout(), -(-len(FIELDS) // 2)
         grid.setVerticalSpacing(5)
+        grid.setContentsMargins(0, 0, 0, 0)
         for number, (name, box) in enumerate(self.options.items()):
             grid.addWidget(Label(FIELDS[name][0], "muted"), number % half, number // half * 2)
             grid.addWidget(box, number % half, number // half * 2 + 1)
-        about = f"The model's pipeline: {pipeline_text(own)}. A field below changes that part." if own else NO_PIPELINE
-        self.about = Paragraph(about, least_width=720)
-        parts = places, frame("rule"), self.about, self.afresh, grid, self.problem, row(None, *self.buttons)
+        about = f"The model's pipeline: {pipeline_text(own)}." if own else NO_PIPELINE
+        self.about, fields = Paragraph(about, least_width=720), frame("", column(grid, self.afresh, spacing=10))
+        # A model that brings its pipeline asks for nothing but the scans.
+        is_settled = bool(own) and not any(box.text() for box in self.options.values())
+        self.change = button(
+            "Change the pipeline", fields.show, tip="A field changes that part, and an empty one nothing"
+        )
+        self.change.clicked.connect(self.options["patch"].setFocus)
+        self.change.clicked.connect(self.change.hide)
+        parts = places, frame("rule"), self.about, fields, self.problem, row(self.change, None, *self.buttons)
         self.setLayout(column(*parts, margins=(18, 16, 18, 14), spacing=10))
+        fields.setVisible(not is_settled)
+        self.change.setVisible(is_settled)
 
     def _place(self, title: str, box: QLineEdit) -> QWidget:
         kinds = {"Folder…": ()} if title == "Save in" else {"File…": FILTERS, "Folder…": ()}

@@ -10,6 +10,7 @@ from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from tiny import node, write_onnx
+from window_checks import faults_of
 
 from netloupe.engine.editing import RenameValue
 from netloupe.engine.pipeline.segmenter import Segmenter
@@ -203,3 +204,12 @@ def test_the_example_opens_on_its_worst_scan(newcomer):
     cases = newcomer.workspace.segmenting.ranked
     assert newcomer.bench.scan_bar.title.text() == "head_3"
     assert cases[0].dice < 0.8 < cases[1].dice
+
+
+def test_a_scan_has_most_of_a_small_window_for_its_slices(newcomer, dialog):
+    assert not faults_of(dialog)
+    newcomer.click(dialog.use)
+    panes, window = newcomer.inspector.slices.images, newcomer.window
+    assert sum(each.width() * each.height() for each in panes) > 0.4 * window.width() * window.height()
+    assert min(min(each.width(), each.height()) for each in panes) > 220
+    assert not faults_of(newcomer.bench.scan) + faults_of(newcomer.bench.scan_bar)
