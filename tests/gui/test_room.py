@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QRect, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QDialog
+from PySide6.QtWidgets import QWidget
 from tiny import node, write_onnx
-from window_checks import faults_of, on_show
+from window_checks import faults_of
 
 from netloupe.engine import Key
 
@@ -18,9 +18,10 @@ def on_screen(widget):
 
 
 def covers(user, widget):
-    others = (each for each in on_show(user.window) if not each.isAncestorOf(widget))
-    windows = user.window.findChildren(QDialog)
-    return [each for each in (*others, *windows) if each.isVisible() and on_screen(each).intersects(on_screen(widget))]
+    """The handle between two docks reaches a little way into each."""
+    inside = on_screen(widget).adjusted(3, 3, -3, -3)
+    others = (each for each in user.window.findChildren(QWidget) if each.isVisible() and not each.isAncestorOf(widget))
+    return [each for each in others if on_screen(each).intersects(inside)]
 
 
 def panes(user):
