@@ -10,6 +10,7 @@ import numpy as np
 
 from netloupe.engine import ValueType
 from netloupe.engine.arrays import Array
+from netloupe.io.binary.files import SMALLEST_MAPPED
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.inputs.grid import Grid
 from netloupe.io.inputs.pixels import Pixels
@@ -77,7 +78,9 @@ def decoding(title: str) -> Iterator[None]:
 
 def read_npy(path: Path, name: str, wanted: ValueType) -> Data:
     # Mapping holds the header's shape against the file's size.
-    return Data(np.load(path, mmap_mode="r", allow_pickle=False))
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    # While a file is mapped, Windows lets nobody write it anew.
+    return Data(np.array(array) if array.nbytes < SMALLEST_MAPPED else array)
 
 
 def read_npz(path: Path, name: str, wanted: ValueType) -> Data:

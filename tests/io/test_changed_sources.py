@@ -1,7 +1,6 @@
 """A file that is read on demand, and that another program touches or changes meanwhile."""
 
 import os
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -72,7 +71,9 @@ def test_new_values_are_never_mixed_into_a_save(path, model, overwrite):
 
 
 def test_a_file_that_is_copied_over_is_noticed(path, model, checkpoint):
-    shutil.copyfile(checkpoint({name: np.full(SIZE, 5, np.float32) for name in "abc"}, f"other{path.suffix}"), path)
+    other = checkpoint({name: np.full(SIZE, 5, np.float32) for name in "abc"}, f"other{path.suffix}")
+    with path.open("r+b" if os.name == "nt" else "wb") as file:  # Windows lets nobody shorten a mapped file.
+        file.write(other.read_bytes())
     touch(path)
     with pytest.raises(SourceChanged):
         model.tensors["b"].read()

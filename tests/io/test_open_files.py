@@ -12,7 +12,7 @@ import killed_saves
 import numpy as np
 import pytest
 
-from netloupe.io import FormatError, load, save
+from netloupe.io import FormatError, load, load_input, save
 from netloupe.io.staging import Staging
 from netloupe.io.staging.system import locked_folder
 
@@ -148,6 +148,13 @@ def test_a_name_that_windows_reads_otherwise_is_refused(tmp_path, name):
     with pytest.raises(OSError, match="Windows does not allow"), Staging() as staging:
         staging.file(Path(f"{tmp_path}/{name}"))
     assert not list(tmp_path.iterdir())
+
+
+def test_an_input_can_be_written_anew_while_it_is_in_use(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.ones(9, np.float32))
+    sample = load_input(path, "x")
+    np.save(path, np.zeros(9, np.float32))
+    assert sample.array.all()
 
 
 def test_a_folder_has_one_lock(tmp_path):
