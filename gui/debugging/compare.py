@@ -96,6 +96,7 @@ class ComparePanel(QWidget):
         self.setLayout(self._stack)
         self.sheet.chosen.connect(self._go)
         self.kind.changed.connect(self._list)
+        self.kind.changed.connect(self._find_selection)
         self._comparing.changed.connect(self._refresh)
         self._comparing.finished.connect(self._show_first)
 
@@ -152,6 +153,10 @@ class ComparePanel(QWidget):
             lambda number: number <= B_COLUMN if kind in ("unpaired", "nodes") else not hidden.get(number)
         )
         self.sheet.fill(entries, f"No {kind} were compared.")
+
+    def _find_selection(self) -> None:
+        if key := self._workspace.selection.key:
+            self.sheet.select(lambda entry: entry.a == key.name)
 
     def _go(self, entry: PairRow) -> None:
         # Only the worst sample's values are at hand.

@@ -151,7 +151,7 @@ class Workbench(QMainWindow):
         if not self._arranged:
             self._arranged, state = True, self._settings.value("docks")
             if not (isinstance(state, QByteArray) and self.restoreState(state)):
-                self._size_docks()
+                QTimer.singleShot(0, self, self._size_docks)  # Once the panels that have nothing to say are gone.
 
     def _place_docks(self) -> None:
         self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)

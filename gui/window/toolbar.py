@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from PySide6.QtCore import QLocale, QSize, Qt
-from PySide6.QtGui import QAction, QDoubleValidator
+from PySide6.QtGui import QAction, QDoubleValidator, QResizeEvent
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from netloupe.engine.running.alterations import PRECISIONS
@@ -23,6 +23,8 @@ GROUPS: dict[str, Callable[[Workspace], object]] = {
 }
 """The buttons, and when they show."""
 ICON_ONLY = ("open", "save", "stop", "restart")
+LABELLED_FROM = {"step-back": 1360, "minimize": 1280, "backward": 1210, "step": 1140}
+"""In a narrower window these lose their text, in turn, so that nothing drops off the end."""
 SHORT_TITLES = {"break-on-nan": "Break on NaN"}
 LONGEST_INPUTS = 110
 
@@ -44,6 +46,14 @@ class ToolBar(QToolBar):
         connect_all(self._show_groups, workspace.opened, workspace.selection.changed)
         self._show_groups()
         self.refresh()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        style = Qt.ToolButtonStyle
+        for command, least in LABELLED_FROM.items():
+            self.buttons[command].setToolButtonStyle(
+                style.ToolButtonTextBesideIcon if self.width() >= least else style.ToolButtonIconOnly
+            )
+        super().resizeEvent(event)
 
     def _add(self, entry: str) -> QAction:
         if entry == SEPARATOR:

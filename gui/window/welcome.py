@@ -63,7 +63,7 @@ class Welcome(QScrollArea):
         logo = Label()
         logo.setPixmap(theme.logo().pixmap(56))
         self.open = command_button("Open a model…", actions["open"], "primary")
-        self.example = command_button("Try the example: a 3D U-Net", actions["example"])
+        self.example = command_button("Try the example: a 3D U-Net", actions["example"], "outlined")
         name = column(Label("Netloupe", "hero"), Line(PURPOSE, "muted"), spacing=0)
         self.cards, grid = {job.id: JobCard(job, jobs) for job in JOBS}, QGridLayout()
         grid.setSpacing(10)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from narrow_models import CULPRIT, cnn, images, qdq
 from PySide6.QtWidgets import QFileDialog
+from window_checks import clipped
 
 from netloupe.gui.commands.jobs import JOBS
 from netloupe.gui.window.palette import Palette
@@ -60,6 +61,16 @@ def test_any_panel_can_be_asked_for_and_closed(user):
     assert user.bench.training.isVisible() and user.bench.training.height() > 240
     user.click(user.bench.docks["Run"].closer.button)
     assert tabs(user) == AT_FIRST and user.canvas.size() == before
+
+
+@pytest.mark.parametrize("width", [1366, 1280, 1100])
+def test_the_toolbar_fits(user, tmp_path, width):
+    np.save(path := tmp_path / "a scan with a very long name.npy", np.ones((1, 1, 4, 6, 8), np.float32))
+    assert user.bench.docks["Lists"].width() >= 290 and user.inspector.width() >= 470
+    user.drop(path)
+    user.window.resize(width, 690)
+    user.wait()
+    assert not clipped(user.window.toolbar)
 
 
 def test_nothing_moves_while_stepping(user):
