@@ -38,7 +38,7 @@ from netloupe.gui.tensors.tree import TensorTree
 from netloupe.gui.training.panel import TrainingPanel
 from netloupe.gui.widgets.controls import column, connect_all, frame, stack
 
-LOWEST_LIST = 112
+LOWEST_LIST = 70
 """Lists scroll, so they give way to a panel that needs the height."""
 
 
@@ -82,8 +82,8 @@ class Workbench(QMainWindow):
             name: Dock(name, {each.title: getattr(self, each.attribute) for each in panels_in(name)}) for name in DOCKS
         }
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
-        for name in ("Lists", "Edits"):
-            self.docks[name].setMinimumHeight(LOWEST_LIST)
+        for panel in (*panels_in("Lists"), *panels_in("Edits")):
+            getattr(self, panel.attribute).setMinimumHeight(LOWEST_LIST)
         self._middle = stack(self.graph, self.overview, self.scan)
         self._banners = frame("", column(self.notes, self.pause, spacing=0))
         self.setCentralWidget(frame("page", column(self.scan_bar, self._banners, self._middle, spacing=0, grow=2)))

@@ -49,6 +49,15 @@ def test_panels_appear_when_they_have_something_to_say(user):
     assert "Compare" not in tabs(user) and user.bench.timeline.isVisible()
 
 
+def test_compare_has_room_beside_other_panels(user):
+    before = user.bench.docks["Run"].height()
+    user.edit("net.conv1.bias", "x + 1")
+    user.command("compare-saved")
+    assert user.bench.history.isVisible() and user.bench.compare.sheet.viewport().height() >= 10 * 22
+    user.command("end-comparison")
+    assert user.bench.docks["Run"].height() == before
+
+
 def test_a_faulty_file_has_problems_from_the_start(newcomer, make_model):
     newcomer.drop(make_model(last="Unheard"))
     assert tabs(newcomer) == AT_FIRST | {"Problems"}
