@@ -11,9 +11,9 @@ from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.viewing.axes import Axes
+from netloupe.engine.viewing.label_decoding import LabelDecoding
 from netloupe.engine.viewing.legends import Legend, LegendEntry
 from netloupe.engine.viewing.planes import BLOCK, real
-from netloupe.engine.viewing.scoring import Scoring
 from netloupe.engine.viewing.survey import Survey
 
 MOST_NAMED = 256
@@ -97,17 +97,19 @@ def legend_of(labels: Tensor, survey: Survey | None) -> Legend:
     return list(map(LegendEntry.of_class, range(1, min(math.floor(highest) + 1, MOST_NAMED))))
 
 
-def label_map(tensor: Tensor, axes: Axes, survey: Survey | None, scoring: Scoring | None = None) -> tuple[Tensor, Axes]:
+def label_map(
+    tensor: Tensor, axes: Axes, survey: Survey | None, decoding: LabelDecoding | None = None
+) -> tuple[Tensor, Axes]:
     """Several channels compete, unless they are a sigmoid's.
 
-    Without a `scoring`, a single one holds labels if its values are whole, else probabilities or logits.
+    Without a `decoding`, a single one holds labels if its values are whole, else probabilities or logits.
     """
     dtype, channel = np.dtype(np.float32), axes.channel
     if channel is not None and axes.shape[channel] > 1 and channel not in axes.shown:
-        axes, regions = axes.resized(channel, 1), scoring.regions if scoring else ()
-        return Winners(axes.shape, dtype, tensor, channel, scoring.threshold if scoring else 0, regions), axes
-    if scoring:
-        return Winners(axes.shape, dtype, tensor, None, scoring.threshold), axes
+        axes, regions = axes.resized(channel, 1), decoding.regions if decoding else ()
+        return Winners(axes.shape, dtype, tensor, channel, decoding.threshold if decoding else 0, regions), axes
+    if decoding:
+        return Winners(axes.shape, dtype, tensor, None, decoding.threshold), axes
     if not is_float(tensor.dtype) or (survey and survey.integral):
         return tensor, axes
     probabilities = survey and survey.statistics.minimum >= 0 and survey.statistics.maximum <= 1

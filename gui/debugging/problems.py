@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Key
 from netloupe.engine.debugging.problems import ERRORS, KINDS, NOTES, Problem
+from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, Paragraph, column
 from netloupe.gui.widgets.sheet import FIT, Column, Sheet
-from netloupe.gui.widgets.wording import counted
 
 INKS = dict.fromkeys(ERRORS, "error") | dict.fromkeys(NOTES, "muted")
 NARROWEST_TEXT = 220

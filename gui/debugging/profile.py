@@ -6,10 +6,11 @@ from PySide6.QtWidgets import QWidget
 from netloupe.engine import Control, profile
 from netloupe.engine.debugging.profile import Spending, by_operator
 from netloupe.engine.memory import size_text
+from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, Segments, column, connect_all, row
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.widgets.wording import amount_text, counted, joined, number_text, time_text
+from netloupe.gui.widgets.wording import amount_text, joined, number_text, time_text
 
 COLUMNS: list[Column[Spending]] = [
     Column("NAME", lambda each: each.name if each.name != each.op else f"{each.op} × {each.nodes}"),

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.repairing.account import added_text, gain_text, share_text
 from netloupe.engine.repairing.search import USUAL_COUNT, USUAL_SNR, Damage
+from netloupe.engine.wording import counted
 from netloupe.gui.debugging.size_curve import SizeCurve
 from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
@@ -23,7 +24,7 @@ from netloupe.gui.widgets.controls import (
     stack,
 )
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.widgets.wording import counted, tooltip
+from netloupe.gui.widgets.wording import tooltip
 
 PURPOSE = (
     "Find the layers of a quantised or float16 model that hurt its outputs, restore them, and save the mixed model."

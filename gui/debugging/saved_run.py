@@ -7,12 +7,13 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Key, SavedRun
 from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import Dialog
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot
 from netloupe.gui.widgets.controls import Label, Line, button, column, row
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.widgets.wording import counted, joined, number_text, time_text
+from netloupe.gui.widgets.wording import joined, number_text, time_text
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from PySide6.QtCore import Signal
 from netloupe.engine.memory import MB, size_text
 from netloupe.engine.repairing.account import snr_text
 from netloupe.engine.repairing.measuring import Mixture
+from netloupe.engine.wording import counted
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.plot import Plot
-from netloupe.gui.widgets.wording import counted
 
 EXACT = 100.0
 """Above so many decibels there is only float32's own rounding, and such a point would flatten the rest."""

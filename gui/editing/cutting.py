@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QLineEdit, QMessageBox, QWidget
 
 from netloupe.engine import Control, Graph, InputError, Model, Run
 from netloupe.engine.surgery.parts import part_between, part_with
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import FormDialog, ask, export_dialog, file_filter, message
 from netloupe.gui.editing.names import name_field, values_of
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Paragraph, button, checkbox, choice, column, field, form, row
-from netloupe.gui.widgets.wording import counted
 from netloupe.io import DataLoss
 from netloupe.io.cutting import Part, save_part, smallest_part
 from netloupe.io.cutting.wording import after_replacing, summary

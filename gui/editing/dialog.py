@@ -12,6 +12,7 @@ from netloupe.engine.editing import Create, Operation, Rename, matching
 from netloupe.engine.editing.preview import Preview, output_changes
 from netloupe.engine.editing.selections import no_match, sharing
 from netloupe.engine.editing.whole_tensors import WholeTensorOperation
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.editing.options import Options, add_row, form
 from netloupe.gui.editing.outcome import Outcome, outputs_text
@@ -19,7 +20,7 @@ from netloupe.gui.state import requests
 from netloupe.gui.state.workers import TaskQueue
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Line, Paragraph, column, field, frame, row
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 
 TYPING_PAUSE = 120
 TENSORS_TIP = "A name, or a pattern in which * is any text and ? any character: *conv*.weight"

@@ -6,13 +6,13 @@ from functools import partial
 from PySide6.QtWidgets import QMessageBox, QWidget
 
 from netloupe.engine import Control, Model
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import Button, ask, show_warning
 from netloupe.gui.files.opening import Files
 from netloupe.gui.files.saving import tensor_formats
 from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.journalling import Claim, abandoned
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.wording import counted
 from netloupe.io import FormatError
 from netloupe.io.errors import listed
 from netloupe.io.journal.reading import Recovered, read_journal

@@ -8,13 +8,13 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import NetloupeError
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import ask, ask_to_save, show_error
 from netloupe.gui.files.recent import Recent, is_users
 from netloupe.gui.files.save_dialog import SaveDialog
 from netloupe.gui.state.document import PROJECT_SUFFIX, SaveTarget
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.errors import DataLoss, FileChanged, NeedsCodec, SourceChanged
 from netloupe.io.format import Format
 from netloupe.io.formats.ccv import Checkpoint

@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control
 from netloupe.engine.model.evaluation import Evaluation
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import confirm, export_dialog, file_dialog, file_filter
 from netloupe.gui.state.cases import CaseResults
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.inputs.scans import LABEL_ENDINGS, write_labels
 from netloupe.io.segmenting.score_table import write_scores
 

@@ -15,8 +15,9 @@ from netloupe.engine.model.repeats import Repeats, Stack
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.surgery.calls import value_text
 from netloupe.engine.surgery.rewiring import is_typed
+from netloupe.engine.wording import counted
 from netloupe.gui.graph_layout.kinds import KINDS, key_attributes, kind_of
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 
 MOST_ROWS = 6
 REARRANGING = {"Transpose": " (transposed)", **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), " (reshaped)")}

@@ -6,7 +6,8 @@ from functools import lru_cache
 from netloupe.engine import Node
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.graph import Primitive
-from netloupe.gui.widgets.wording import attribute_text, counted, joined
+from netloupe.engine.wording import counted
+from netloupe.gui.widgets.wording import attribute_text, joined
 
 # In order of precedence: a fused convolution and ReLU is a layer.
 KINDS = {

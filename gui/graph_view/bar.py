@@ -6,10 +6,11 @@ from functools import partial
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QWidget
 
+from netloupe.engine.wording import counted
 from netloupe.gui.graph_layout.colourings import COLOURINGS
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, button, column, command_button, connect_all, frame, menu_of, refill, row
-from netloupe.gui.widgets.wording import counted, flops_text, joined
+from netloupe.gui.widgets.wording import flops_text, joined
 
 
 class Summary(Line):

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from netloupe.engine import Node
 from netloupe.engine.model.repeats import Stack
 from netloupe.engine.operators.obstacles import obstacle
+from netloupe.engine.wording import counted
 from netloupe.gui.graph_layout.display import Display
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import Hit
-from netloupe.gui.widgets.wording import attribute_text, counted, joined, time_text
+from netloupe.gui.widgets.wording import attribute_text, joined, time_text
 
 MOST_LINES = 8
 

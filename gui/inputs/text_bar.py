@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QToolBar
 
+from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, button, field, frame, row
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.inputs.text import MAX_CHARACTERS, Text, takes_text
 
 TIP = "The model's tokenizer makes its inputs of this. For a pair of texts, see Inputs and targets"

@@ -132,7 +132,7 @@ class Appearance(QObject):
         if name == "changes":
             return reading.earlier is not None
         if name in ("outline", "errors"):
-            is_scored = reading.has_labels and (reading.scoring or reading.is_case) and not reading.changes
+            is_scored = reading.has_labels and (reading.decoding or reading.is_case) and not reading.changes
             return bool(is_scored and reading.target and reading.target.labels[1].shape == reading.labels[1].shape)
         if name == "target":  # In a diff it would be the same picture on both sides.
             return bool(reading.target and not reading.span and not reading.changes)
@@ -146,7 +146,7 @@ class Appearance(QObject):
         elif reading.is_case and (name == "auto" or not self.can_overlay(reading, name)):
             name = "outline" if reading.target else "labels"
         elif name == "auto" or (name in CAPTIONS and not self.can_overlay(reading, name)):
-            name = "labels" if reading.scoring and not reading.span else "none"
+            name = "labels" if reading.decoding and not reading.span else "none"
         is_own = reading.is_input and not reading.is_case and name != "target"
         return name if self.can_overlay(reading, name) and not is_own else "none"
 
@@ -164,7 +164,7 @@ class Appearance(QObject):
         elif overlay == "labels" and reading.changes:
             name = "Where the label changed"
         elif overlay == "labels":
-            name = f"{'Regions' if reading.scoring and reading.scoring.regions else 'Labels'} of {name}"
+            name = f"{'Regions' if reading.decoding and reading.decoding.regions else 'Labels'} of {name}"
         elif reading.explains:
             name = f"{reading.key.part} of {reading.explains}"
         return f"Pinned: {name}" if reading.overlay else name

@@ -16,6 +16,7 @@ from netloupe.engine.model.boxes import Box, sides, whole
 from netloupe.engine.viewing.anatomy import point_text
 from netloupe.engine.viewing.axes import box_at
 from netloupe.engine.viewing.pictures import Layer, LayerStack, flattened
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import export_dialog, file_filter
 from netloupe.gui.graph_view.export import write_png
 from netloupe.gui.inspector.appearance import Appearance
@@ -25,7 +26,7 @@ from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.inspector.view import View
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 from netloupe.io.inputs.exporting import Excerpt, as_tsv, export, export_picture
 
 MOST_COPIED = 1_000_000

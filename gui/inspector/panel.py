@@ -14,7 +14,7 @@ from netloupe.engine.debugging.scores import class_of
 from netloupe.engine.debugging.session import GradientProbe
 from netloupe.engine.model.boxes import slices
 from netloupe.engine.viewing.axes import box_at, index_text
-from netloupe.engine.viewing.scoring import Scoring
+from netloupe.engine.viewing.label_decoding import LabelDecoding
 from netloupe.gui.inspector.appearance import Appearance
 from netloupe.gui.inspector.axes_dialog import AxesDialog
 from netloupe.gui.inspector.channel_statistics import StatisticsPage
@@ -118,10 +118,10 @@ class Inspector(QWidget):
         if reading.leaders and not spans:
             size = reading.tensor.size
             return Question(probe, axes.shape.index(size), size, class_of(next(iter(reading.leaders))))
-        scoring = reading.scoring or (Scoring() if self.appearance.shows_labels(reading) else None)
-        if not scoring or (axis := axes.channel) is None or axes.shape[axis] == 1 or axis in spans:
+        decoding = reading.decoding or (LabelDecoding() if self.appearance.shows_labels(reading) else None)
+        if not decoding or (axis := axes.channel) is None or axes.shape[axis] == 1 or axis in spans:
             return Question(probe)
-        predicted = scoring.predicted(reading.array, axis, box_at(position, spans))
+        predicted = decoding.predicted(reading.array, axis, box_at(position, spans))
         return Question(probe, axis, axes.shape[axis], predicted).about(predicted)
 
     @property

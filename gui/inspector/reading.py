@@ -8,11 +8,11 @@ from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.viewing.axes import Axes, Position
 from netloupe.engine.viewing.geometry import WorldGeometry
+from netloupe.engine.viewing.label_decoding import LabelDecoding
 from netloupe.engine.viewing.labels import label_map, legend_of
 from netloupe.engine.viewing.legends import Legend
 from netloupe.engine.viewing.planes import is_drawable
 from netloupe.engine.viewing.ranges import Levels
-from netloupe.engine.viewing.scoring import Scoring
 from netloupe.engine.viewing.survey import Survey
 from netloupe.gui.inspector.outputs.meanings import Meaning
 from netloupe.io.inputs.grid import Grid
@@ -48,7 +48,7 @@ class Reading:
     meaning: Meaning | None = None
     output: str = ""
     """The model's name for it, if it is an output."""
-    scoring: Scoring | None = None
+    decoding: LabelDecoding | None = None
     """If it is a segmentation."""
     changes: tuple[Tensor, Axes] | None = None
     """Of A − B: where the labels of the two differ."""
@@ -84,7 +84,7 @@ class Reading:
     def labels(self) -> tuple[Tensor, Axes]:
         if self.predicted:
             return self.predicted, self.axes
-        return self.changes or label_map(self.tensor, self.axes, self.survey, self.scoring)
+        return self.changes or label_map(self.tensor, self.axes, self.survey, self.decoding)
 
     @property
     def legend(self) -> Legend:

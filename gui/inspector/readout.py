@@ -103,12 +103,12 @@ def _prediction_text(reading: Reading, position: Position) -> str:
             each and _name(reading, each.read(position).item()) for each in (reading.predicted, reading.earlier)
         )
         return f"{now} (was {before})" if before not in (None, now) else str(now)
-    if not (scoring := reading.scoring):
+    if not (decoding := reading.decoding):
         return ""
-    chances = scoring.probabilities(_channels(reading, position))
+    chances = decoding.probabilities(_channels(reading, position))
     if np.isnan(chances).any():
         return "no class"
-    if scoring.regions:
+    if decoding.regions:
         found = np.flatnonzero(chances > 0.5)
         inside = [f"{name} ({each:.1%})" for name, each in zip(_regions(reading, found), chances[found], strict=True)]
         return f"region {', '.join(inside)}" if inside else f"no region ({chances.max():.1%} at most)"

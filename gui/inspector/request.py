@@ -19,11 +19,11 @@ from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.viewing.axes import SPATIAL, Axes
 from netloupe.engine.viewing.channels import filter_axes, value_axes
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
+from netloupe.engine.viewing.label_decoding import LabelDecoding, looks_like_classes
 from netloupe.engine.viewing.labels import Changes
 from netloupe.engine.viewing.legends import LegendEntry
 from netloupe.engine.viewing.planes import BLOCK
 from netloupe.engine.viewing.quantized import quantization_of
-from netloupe.engine.viewing.scoring import Scoring, looks_like_classes
 from netloupe.gui.inspector.outputs.recognising import meaning_of
 from netloupe.gui.inspector.reading import Reading
 from netloupe.gui.state.comparing import Both
@@ -91,13 +91,13 @@ class Request:
         found, arrays = difference(a, b), (a, b, subtracted(a, b))
         ours, theirs, apart = (self._reading(ArrayTensor.of(each), control) for each in arrays)
         key = self.key._replace(kind="gradient", part="A − B")
-        apart = replace(apart, key=key, title="A − B", is_input=False, scoring=None, classes=(), survey=None)
+        apart = replace(apart, key=key, title="A − B", is_input=False, decoding=None, classes=(), survey=None)
         apart = apart.surveyed(control)
         ours, theirs = (each if each.survey else each.surveyed(control) for each in (ours, theirs))
         span = Statistics.merged(filter(None, (ours.unmasked, theirs.unmasked)))
         if ours.has_labels:
             labels, axes = ours.labels
-            ours = replace(ours, earlier=theirs.labels[0] if ours.scoring else None)
+            ours = replace(ours, earlier=theirs.labels[0] if ours.decoding else None)
             apart = replace(apart, changes=(Changes(axes.shape, np.dtype(np.float32), labels, theirs.labels[0]), axes))
         note = (
             f"off by up to {number_text(found.largest)}, cosine {found.cosine:.6f}"
@@ -118,7 +118,7 @@ class Request:
         is_saved = self.inputs and self.key.part in self.inputs.model.runs
         if self.inputs and self.run and not is_saved and not reading.is_weight and reading.axes.is_image:
             reading = self._placed(reading, self.inputs, control)
-            reading = _named(replace(reading, scoring=_scoring(reading, self.inputs)), self.inputs)
+            reading = _named(replace(reading, decoding=_decoding(reading, self.inputs)), self.inputs)
         return reading.surveyed(control) if tensor.size <= BLOCK else reading
 
     def _tensor(self, control: Control) -> Tensor | None:
@@ -194,7 +194,7 @@ _FED: WeakKeyDictionary[RunInputs, tuple[dict[str, Reading], list[Reading]]] = W
 _EXTENTS: WeakKeyDictionary[RunInputs, Mapping[str, tuple[Interval, ...]]] = WeakKeyDictionary()
 
 
-def _scoring(reading: Reading, fed: RunInputs) -> Scoring | None:
+def _decoding(reading: Reading, fed: RunInputs) -> LabelDecoding | None:
     """Of an output that is a segmentation, or of the logits just before it."""
     graph, axes, name = fed.graph, reading.axes, reading.key.name
     owners = (output for output, value in graph.outputs.items() if name in (value, logits_of(graph, value)))
@@ -214,7 +214,7 @@ def _scoring(reading: Reading, fed: RunInputs) -> Scoring | None:
         is_segmentation = is_told or looks_like_classes(axes, reading.backdrop.axes)
     if not is_segmentation:
         return None
-    return Scoring.of(reading.array, axes.channel, activation or "softmax", bool(final_activation(graph, name)))
+    return LabelDecoding.of(reading.array, axes.channel, activation or "softmax", bool(final_activation(graph, name)))
 
 
 def _named(reading: Reading, fed: RunInputs) -> Reading:
@@ -229,10 +229,10 @@ def _named(reading: Reading, fed: RunInputs) -> Reading:
         return reading
     are_regions, is_final = pipeline.threshold is not None or count == 1, final_activation(fed.graph, reading.output)
     regions = tuple(range(count)) if are_regions and count > 1 else ()
-    scoring = Scoring("sigmoid" if are_regions else "softmax", bool(is_final), regions)
+    decoding = LabelDecoding("sigmoid" if are_regions else "softmax", bool(is_final), regions)
     numbered = enumerate(pipeline.classes, int(are_regions))
     classes = [LegendEntry.of_class(number, each.name, each.label) for number, each in numbered if number]
-    return replace(reading, scoring=scoring, classes=classes)
+    return replace(reading, decoding=decoding, classes=classes)
 
 
 def _sizes(reading: Reading) -> list[int]:
@@ -259,11 +259,11 @@ def _fed(fed: RunInputs, control: Control) -> tuple[dict[str, Reading], list[Rea
     inputs = {name: Reading.of(Key(name), sample.array).surveyed(control) for name, sample in fed.samples.items()}
     targets = []
     for name, sample in fed.targets.items():
-        target, scoring = Reading.of(Key(fed.graph.outputs[name]), sample.array), None
+        target, decoding = Reading.of(Key(fed.graph.outputs[name]), sample.array), None
         if target.axes.is_image and sample.array.shape[1] > 1 and fed.activation(name) == "sigmoid":
-            scoring = Scoring.of(sample.array, target.axes.channel, "sigmoid", are_probabilities=True)
+            decoding = LabelDecoding.of(sample.array, target.axes.channel, "sigmoid", are_probabilities=True)
         targets.append(
-            replace(target, scoring=scoring, title=sample.path.name if sample.path else "").surveyed(control)
+            replace(target, decoding=decoding, title=sample.path.name if sample.path else "").surveyed(control)
         )
     return {name: replace(each, is_input=True) for name, each in inputs.items()}, targets
 

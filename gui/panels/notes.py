@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame
 
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import message
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, Paragraph, button, column, row
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.loading.keys import key_in
 
 LONGEST = 240

@@ -5,10 +5,11 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from netloupe.engine import Phase
 from netloupe.engine.memory import size_text
+from netloupe.engine.wording import counted
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import CENTRE, Label, Line, button, connect_all, frame, row
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 
 PROGRESS_STEPS = 1000
 STARTING, RUNNING = "Starting", "Running"

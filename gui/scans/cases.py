@@ -5,12 +5,13 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.pipeline.scores import mean
+from netloupe.engine.wording import counted
 from netloupe.gui.scans.wording import dice_text, gain_ink, gain_text, verdict
 from netloupe.gui.state.cases import CaseResults
 from netloupe.gui.state.segmenting import Segmenting
 from netloupe.gui.widgets.controls import Paragraph, column
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 
 
 def change_column() -> Column[Any]:

@@ -3,8 +3,8 @@
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.pipeline.steps import Clip, Crop, MinMax, Normalize, Orient, Resample, Step, ZScore
+from netloupe.engine.wording import counted
 from netloupe.gui.state.cases import CaseResults
-from netloupe.gui.widgets.wording import counted
 
 LEAST_GAIN = 0.0005
 """Anything less would show as 0.000."""

@@ -11,8 +11,8 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from netloupe.engine import Control, Graph, Model, SavedRun
 from netloupe.engine.model.model import Revision
+from netloupe.engine.wording import counted
 from netloupe.gui.state.workers import Job, Workers
-from netloupe.gui.widgets.wording import counted
 from netloupe.io import load, reopened, save
 from netloupe.io.formats.ccv import Checkpoint
 from netloupe.io.formats.hugging_face.layout import variants_around

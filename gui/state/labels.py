@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from netloupe.engine import Control, InputError, Key, ValueType
+from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.processors.classes import TOPIC, class_settings, classes_overlap, read_labels
 
 

@@ -11,6 +11,7 @@ from netloupe.engine import Control, NetloupeError
 from netloupe.engine.model.evaluation import Score
 from netloupe.engine.model.model import Revision
 from netloupe.engine.pipeline.description import TOPIC
+from netloupe.engine.wording import counted
 from netloupe.gui.state.cases import CaseResults, OpenCase, Segmentation, last_change
 from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.document import Document
@@ -18,7 +19,6 @@ from netloupe.gui.state.kernels import Kernels
 from netloupe.gui.state.progress import Progress, Task
 from netloupe.gui.state.selection import Selection
 from netloupe.gui.state.workers import Workers
-from netloupe.gui.widgets.wording import counted
 
 TICK = 250
 

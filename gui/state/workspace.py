@@ -10,6 +10,7 @@ from netloupe.engine import Graph, InputError, Key, Model, NetloupeError, Node, 
 from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.surgery.applying import prepare
+from netloupe.engine.wording import counted
 from netloupe.gui.state.comparing import Comparing
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.diagram import Diagram
@@ -27,7 +28,6 @@ from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.training import Training
 from netloupe.gui.state.workers import Workers
-from netloupe.gui.widgets.wording import counted
 from netloupe.io.inputs.choices import Choices, Paths, feeds_of, with_files
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.remembering import files_of

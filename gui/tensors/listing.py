@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from netloupe.engine import Control, Model
 from netloupe.engine.memory import size_text
 from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.wording import counted
 from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import Order, as_ranking, as_tree, matching
@@ -14,7 +15,7 @@ from netloupe.gui.tensors.catalogue import Catalogue, Item
 from netloupe.gui.tensors.measures import MEASURES, description
 from netloupe.gui.widgets.lists import FilteredList, matcher
 from netloupe.gui.widgets.rows import Cell
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 
 NOTHING = Catalogue.of({})
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from netloupe.engine.memory import size_text
 from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.wording import counted
 from netloupe.gui.state.survey import Finding
 from netloupe.gui.tensors.catalogue import TensorInfo
-from netloupe.gui.widgets.wording import counted, joined, number_text
+from netloupe.gui.widgets.wording import joined, number_text
 
 DIGITS = re.compile(r"([0-9]+)")
 

@@ -9,6 +9,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QSplitter, QWidget
 
 from netloupe.engine.memory import size_text
+from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.catalogue import Item
 from netloupe.gui.tensors.running import HowToRun
@@ -17,7 +18,7 @@ from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, frame, refill, row
 from netloupe.gui.widgets.sheet import Column, Sheet
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 from netloupe.io.loading.state_dicts import detail_rows
 
 MARGINS = (10, 8, 10, 8)

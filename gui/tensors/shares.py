@@ -6,12 +6,13 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 
 from netloupe.engine.memory import size_text
+from netloupe.engine.wording import counted
 from netloupe.gui.tensors.catalogue import Share
 from netloupe.gui.tensors.measures import share_text
 from netloupe.gui.tensors.treemap import hue
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import LEFT, RIGHT, Tipped, place_after
-from netloupe.gui.widgets.wording import counted, joined
+from netloupe.gui.widgets.wording import joined
 
 HEADING, ROW, MOST_ROWS = 18, 24, 5
 

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QAbstractItemView
 
 from netloupe.engine.editing import matching
 from netloupe.engine.memory import size_text
+from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import ask_for_text
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.tensors.arrangement import FILE_ORDER, SORTINGS, Order
@@ -18,7 +19,6 @@ from netloupe.gui.tensors.measures import MEASURES
 from netloupe.gui.tensors.progress import SurveyProgress
 from netloupe.gui.widgets.controls import IconButton, offer
 from netloupe.gui.widgets.rows import FOLD, INDENT, MARGIN, Cell
-from netloupe.gui.widgets.wording import counted
 
 MOST_UNFOLDED = 200
 LABELS = "NAME AND SHAPE"

@@ -13,6 +13,7 @@ from netloupe.engine.debugging.session import PLAIN_SGD
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.objectives.minimizers import MINIMIZERS, minimizer_from
 from netloupe.engine.training.fine_tuner import ONE_FOLD
+from netloupe.engine.wording import counted
 from netloupe.gui.state.training import UNDECIDED, Stage
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot, NormBars
@@ -28,7 +29,7 @@ from netloupe.gui.widgets.controls import (
     menu_of,
     row,
 )
-from netloupe.gui.widgets.wording import counted, joined, number_text, tooltip
+from netloupe.gui.widgets.wording import joined, number_text, tooltip
 from netloupe.gui.widgets.wrapping import WrappingRow
 
 LONGEST_DATA = 90

@@ -11,7 +11,6 @@ import numpy as np
 from netloupe.engine import InputError
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.editing.statements import THOUSANDS
-from netloupe.engine.wording import counted as counted
 
 LONGEST_ATTRIBUTE = 200
 

@@ -3,12 +3,13 @@
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.viewing.ranking import best
+from netloupe.engine.wording import counted
 from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.outputs.bars import Bar, Bars
 from netloupe.gui.inspector.outputs.meanings import Words
 from netloupe.gui.inspector.outputs.sentence import Sentence
 from netloupe.gui.widgets.controls import Line, column
-from netloupe.gui.widgets.wording import counted, number_text
+from netloupe.gui.widgets.wording import number_text
 
 
 class WordsPage(QWidget):

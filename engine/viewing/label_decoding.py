@@ -1,4 +1,4 @@
-"""How the channels of a segmentation stand for its classes."""
+"""From a segmentation's channels to labels: by arg-max under a softmax, or by a threshold under a sigmoid."""
 
 import math
 from dataclasses import dataclass
@@ -17,14 +17,14 @@ MOST_ASKED = 16
 
 
 @dataclass(frozen=True)
-class Scoring:
+class LabelDecoding:
     activation: str = "softmax"
     are_probabilities: bool = False
     regions: tuple[int, ...] = ()
     """A sigmoid's channels from the largest to the smallest, so that one which lies inside another is seen."""
 
     @classmethod
-    def of(cls, array: Array, axis: int | None, activation: str, are_probabilities: bool) -> "Scoring":
+    def of(cls, array: Array, axis: int | None, activation: str, are_probabilities: bool) -> "LabelDecoding":
         if axis is None or array.shape[axis] == 1:
             return cls("sigmoid", are_probabilities)
         if (plain := cls(activation, are_probabilities)).activation == "softmax":
