@@ -113,7 +113,7 @@ def _parsed(json: str) -> Any:
         tokenizers = import_module("tokenizers")
     except ImportError as error:
         raise InputError("Text needs the tokenizers library: pip install tokenizers") from error
-    with _failing("cannot be read"):
+    with _failing("cannot be read from its tokenizer.json"):
         parsed = tokenizers.Tokenizer.from_str(json)
         # A file may ask for both, and would cut a long text short without a word.
         if hasattr(parsed, "compile"):  # From version 1 on.

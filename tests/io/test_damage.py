@@ -1,13 +1,18 @@
 """Whatever is wrong with a file, only a FormatError that names it may come out."""
 
 import json
+import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from tiny_folders import classifier, decoder
 
+from netloupe.engine import NetloupeError
 from netloupe.io import FormatError, load
+from netloupe.io.processors.tokenizer import tokenizer_of
 
 quick = settings(
     max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -49,6 +54,32 @@ def test_a_missing_file_and_a_folder(tmp_path):
         load(tmp_path / "absent.onnx")
     with pytest.raises(FormatError, match="not a file"):
         load(tmp_path)
+
+
+def copy_of(sample):
+    return lambda folder: shutil.copytree(Path(__file__).parents[1] / "data" / sample, folder)
+
+
+@pytest.mark.parametrize("write", [copy_of("nnunet/plain_2d"), copy_of("monai_bundle"), classifier, decoder])
+def test_each_file_of_a_folder_is_named_when_it_is_empty_or_cut_off(tmp_path, write):
+    def said():
+        try:
+            model = load(folder)
+            if tokenizer := tokenizer_of(model):
+                tokenizer.encode("a")
+        except NetloupeError as error:
+            return str(error)
+        return " ".join(model.notes)
+
+    folder = write(tmp_path / "net")
+    for path in sorted(each for each in folder.rglob("*.*") if each.name != "model_int8.onnx"):
+        data = path.read_bytes()
+        for kept in (0, len(data) // 3):
+            path.unlink()
+            path.write_bytes(data[:kept])
+            assert path.name in said()
+        path.unlink()
+        path.write_bytes(data)
 
 
 def places_in(value):

@@ -94,6 +94,14 @@ def test_a_bad_file_beside_a_model_is_named_with_its_fault(tmp_path, name, text,
     assert name in note and said in note
 
 
+def test_a_vocabulary_that_ends_early_is_not_used(tmp_path):
+    vocabulary = classifier(tmp_path) / "vocab.txt"
+    vocabulary.write_text(vocabulary.read_text().rstrip())
+    assert tokenizer_of(load(write_json(tmp_path, config={"model_type": "bert", "vocab_size": 16})))
+    model = load(write_json(tmp_path, config={"model_type": "bert", "vocab_size": 30522}))
+    assert not tokenizer_of(model) and "vocab.txt ends in line 11" in model.notes[-1]
+
+
 @pytest.mark.parametrize("end", ["\r", "\r\n"])
 def test_a_folder_from_another_system_gives_the_same_tokens(tmp_path, end):
     path = classifier(tmp_path) / "vocab.txt"

@@ -111,7 +111,7 @@ class Monkey:
         page = self.window.centralWidget()
         widget = page.childAt(point := QPoint(*map(self.random.randrange, (page.width(), page.height()))))
         point = widget and widget.mapFrom(page, point)
-        if self.random.random() < 0.5 and (targets := self.controls(page, QTabBar) + self.buttons(page)):
+        if self.random.random() < 0.5 and (targets := self.controls(page, QTabBar) + self.buttons(self.window)):
             is_tabs = isinstance(widget := self.random.choice(targets), QTabBar) and widget.count()
             point = (widget.tabRect(self.random.randrange(widget.count())) if is_tabs else widget.rect()).center()
         if widget and not _has_menu(widget) and self.workspace.document.model:

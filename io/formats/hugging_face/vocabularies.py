@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from netloupe.io.errors import FormatError
+from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.processors.tokenizer import VOCABULARY_SLACK
 
 Json = Mapping[str, Any]
 KINDS = {
@@ -28,16 +29,18 @@ def tokenizer_json(text: Callable[[str], str | None], table: Callable[[str], Jso
     """`text` and `table` read the folder's files."""
     title = str(options.get("tokenizer_class") or config.get("model_type"))
     kind = KINDS.get(title.removesuffix("Fast").removesuffix("Tokenizer").lower())
-    lines = text("vocab.txt" if kind == "bert" else "merges.txt")
+    lines = text(name := "vocab.txt" if kind == "bert" else "merges.txt")
     if not kind or lines is None or options.get("add_bos_token"):
         raise FormatError(CONVERT)
     rows = lines.removesuffix("\n").split("\n")
+    if not lines.endswith("\n") and type(size := config.get("vocab_size")) is int and _is_short(len(rows), size):
+        raise FormatError(f"{name} ends in line {len(rows):,}, and the model has {size:,} tokens. {FETCH_AGAIN}")
     vocabulary = {token: index for index, token in enumerate(rows)} if kind == "bert" else table("vocab.json")
     named = {**table("special_tokens_map.json"), **options}
     special = {role: _content(named.get(f"{role}_token") or usual) for role, usual in SPECIAL[kind].items()}
     ids = {**vocabulary, **(added := table("added_tokens.json"))}
     if lacking := [token for token in special.values() if token not in ids]:
-        raise FormatError(f"its vocabulary lacks the token '{lacking[0]:.60}'")
+        raise FormatError(f"{name if kind == 'bert' else 'vocab.json'} lacks the token '{lacking[0]:.60}'")
     ends: Json = {role: [special[role], ids[special[role]]] for role in ("cls", "sep") if role in special}
     if kind == "bert":
         parts = _word_pieces(vocabulary, options, special["unk"], ends)
@@ -49,6 +52,11 @@ def tokenizer_json(text: Callable[[str], str | None], table: Callable[[str], Jso
         for token in dict.fromkeys((*special.values(), *sorted(added, key=lambda each: str(added[each]).zfill(12))))
     ]
     return json.dumps({"version": "1.0", "added_tokens": tokens, **parts})
+
+
+def _is_short(lines: int, tokens: int) -> bool:
+    """Each of the 256 bytes is a token without a merge."""
+    return lines + 256 < tokens * (1 - VOCABULARY_SLACK)
 
 
 def _content(token: Any) -> str:
