@@ -6,6 +6,7 @@ from netloupe.engine.arrays import Array, is_float, widened
 from netloupe.engine.debugging.breakpoints import Element
 from netloupe.engine.model.model import Model
 from netloupe.engine.objectives.activations import final_activation
+from netloupe.engine.viewing import ranking
 from netloupe.engine.viewing.quantized import in_real_values
 
 LEADERS, MOST_SCORES = 5, 1 << 20
@@ -33,8 +34,10 @@ def leaders(array: Array) -> dict[Element, float]:
         return {}
     if array.size not in array.shape or not np.isfinite(scores := widened(array).ravel()).all():
         return {}
-    best = np.argsort(-scores, kind="stable")[:LEADERS]
-    return {tuple(map(int, np.unravel_index(place, array.shape))): float(scores[place]) for place in best}
+    return {
+        tuple(map(int, np.unravel_index(place, array.shape))): float(scores[place])
+        for place in ranking.best(scores, LEADERS)
+    }
 
 
 def class_of(element: Element) -> int:
