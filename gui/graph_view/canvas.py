@@ -14,7 +14,7 @@ from netloupe.gui.graph_view.tips import tip_of
 from netloupe.gui.graph_view.viewport import ARROWS, MARGIN, Viewport
 from netloupe.gui.widgets import theme
 
-SMALLEST_AT_FIRST = 0.65
+SMALLEST_AT_FIRST = 0.7
 
 
 class Canvas(Viewport):

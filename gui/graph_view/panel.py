@@ -189,11 +189,11 @@ class GraphPanel(QWidget):
         self._mark()  # Only now, or the run could move on in between, and its step be taken for followed.
         # Once the backward pass is over, what matters is the selection, not the update that may never be taken.
         # Nor should a model open at the host of its first constant.
-        moved = run and step is not self._followed and (step or run.cursor) and run.cursor != run.end_of(Phase.BACKWARD)
-        if moved and self.canvas.marks.next_box is not None:
-            self.canvas.reveal(self.canvas.marks.next_box)
-        elif moved:  # The run is over, and the view may have been left at any step on the way.
-            self._reveal_selection()
+        if run and step is not self._followed and (step or run.cursor):
+            if run.cursor != run.end_of(Phase.BACKWARD) and self.canvas.marks.next_box is not None:
+                self.canvas.reveal(self.canvas.marks.next_box)
+            elif self.canvas.marks.selected_box is not None:
+                self.canvas.reveal(self.canvas.marks.selected_box)
 
     def _follow_selection(self) -> None:
         self._mark()

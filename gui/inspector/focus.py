@@ -233,7 +233,9 @@ class Focus(QObject):
         explains = asked.subject if asked else ""
         real = real_values(model.graph, model.tensors, key.name) if tensor and key == Key(key.name) else None
         run = frame.run if frame else None
-        request = Request(key, tensor, debugger.feeder.inputs, run, model.graph, saved, layouts, both, explains, real)
+        request = Request(
+            key, tensor, debugger.feeder.inputs, run, model.graph, saved, layouts, both, explains, real, model.format
+        )
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

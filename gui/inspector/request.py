@@ -30,6 +30,8 @@ from netloupe.gui.state.comparing import Both
 from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.widgets.wording import number_text
 
+KERNEL_FIRST = "keras", "keras-h5"
+"""The formats whose filters are HWIO. Only a graph would tell so otherwise."""
 MOST_BYTES_HELD = 128 * MB
 """A larger stored tensor stays in its file, if parts of it can be read from there."""
 
@@ -51,6 +53,7 @@ class Request:
     explains: str = ""
     real: Tensor | None = None
     """What a quantised weight stands for."""
+    format: str = ""
 
     @property
     def is_stored(self) -> bool:
@@ -152,6 +155,8 @@ class Request:
         if self.tensor:
             if self.graph and self.tensor.layout is None and (axes := filter_axes(self.graph, self.key.name)):
                 return axes
+            if not self.graph and self.format in KERNEL_FIRST and rank in (4, 5):
+                return (*SPATIAL[5 - rank :], "I", "O")
             readers = self.graph.consumers.get(self.key.name, ()) if self.graph else ()
             if self.tensor.layout is None and any(each.op == "ConvTranspose" for each in readers):
                 return "".join(("IO", *SPATIAL[5 - len(self.tensor.shape) :]))

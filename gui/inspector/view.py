@@ -133,12 +133,16 @@ class View(QWidget):
         height = self.height() - self.caption.height() * self.caption.isVisible()
         reading = self.reading if self.reading and self.reading.axes.is_image else None
         main, *small = [reading.lengths[a] / reading.lengths[b] for a, b in reading.axes.planes] if reading else [1.0]
-        in_a_row = bool(small) and width > WIDE * height
-        tall = height > width * main and not in_a_row
         # Not by the bar's own width, which changes with the picture.
         free = self.width() - LEAST_WIDTH - 3 * GAP
-        sides = (free / 2, height / 3) if tall else (free / 3, height / (1 if in_a_row else 2))
-        self._is_cramped = min(sides) < LEAST_PANE
+        smallest = {
+            "beside": min(free / 3, height / 2),
+            "below": min(free / 2, height / 3),
+            "row": min(free / 3, height),
+        }
+        best = "row" if small and width > WIDE * height else "below" if height > width * main else "beside"
+        way = next((each for each in (best, *smallest) if not small or smallest[each] >= LEAST_PANE), None)
+        tall, in_a_row, self._is_cramped = way == "below", way == "row", way is None
         self._show_panes()
         self._trio.setDirection(directions[tall])
         self._pair.setDirection(directions[not tall and not in_a_row])

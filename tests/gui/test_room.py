@@ -1,5 +1,6 @@
 """On a small screen, nothing covers the graph or a picture, and every picture can be read. Keys reach it all."""
 
+import h5py
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QRect, Qt
@@ -130,3 +131,25 @@ def test_only_what_applies_to_the_tensor_is_offered(user):
         assert not faults_of(inspector)
     user.click_tensor("net.conv1.bias")
     assert offered() == (["Slices", "Table", "Node"], ["layers-outline", "axis-arrow"])
+
+
+def test_a_lone_volume_keeps_its_three_slices_at_any_shape_that_has_room(volume):
+    view = volume.inspector.slices.views[0]
+    for size in ((400, 230), (290, 400), (700, 150)):
+        view.resize(*size)
+        assert panes(volume) == [view.images]
+
+
+def test_a_run_that_has_no_loss_ends_with_its_output_in_view(newcomer, tmp_path):
+    nodes = [node("Neg", [f"x{number}"], [f"x{number + 1}"], f"neg{number}") for number in range(20)]
+    newcomer.drop(write_onnx(tmp_path / "whole.onnx", nodes, {"x0": np.zeros(2, np.int32)}, {}, ["x20"]))
+    newcomer.press("Ctrl+F5")
+    canvas = newcomer.canvas
+    assert canvas.rect().contains(canvas.place_of(canvas.scene.display.box_of_node["neg19"]).toRect())
+
+
+def test_a_keras_filter_without_its_graph_has_its_kernel_first(newcomer, tmp_path):
+    with h5py.File(path := tmp_path / "net.weights.h5", "w") as file:
+        file["layers/conv2d/vars/0"] = np.ones((3, 3, 4, 6), "f")
+    newcomer.drop(path)
+    assert newcomer.reading.axes.names == tuple("HWIO")
