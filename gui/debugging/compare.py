@@ -22,7 +22,7 @@ from netloupe.gui.widgets.controls import (
     column,
     command_button,
     frame,
-    menu_of,
+    menu_button,
     row,
     stack,
 )
@@ -78,8 +78,7 @@ class ComparePanel(QWidget):
         self.verdict, self.sheet = Paragraph(least_width=100), Sheet("Pairs", self._columns())
         self.kind = Segments(KINDS)
         self.first = button("First divergence", actions["first-divergence"].trigger, "small-primary")
-        self.more = button("More", lambda: None, "small")
-        self.more.setMenu(menu_of(self, actions, MORE))
+        self.more = menu_button("More", actions, MORE, "small-menu")
         self.repair = command_button("Repair…", actions["repair"], "small")
         self.repair.hide()
         ways = WrappingRow(row(self.kind, None), row(self.repair, self.first, self.more, None, spacing=4))

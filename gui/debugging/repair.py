@@ -18,7 +18,7 @@ from netloupe.gui.widgets.controls import (
     column,
     command_button,
     frame,
-    menu_of,
+    menu_button,
     row,
     spin_box,
     stack,
@@ -50,8 +50,7 @@ class RepairPanel(QWidget):
         self.fewest = button("Fewest for", lambda: repairing.tick_fewest(self.snr.value()), "small")
         self.fewest.setToolTip("Tick the fewest layers that bring the outputs to this accuracy")
         self.save = command_button("Save…", actions["repair-save"], "small-primary")
-        self.more = button("More", lambda: None, "small")
-        self.more.setMenu(menu_of(self, actions, MORE))
+        self.more = menu_button("More", actions, MORE, "small-menu")
         ways = row(self.best, self.count, self.fewest, self.snr, None, self.save, self.more, spacing=4)
         offers = [command_button("With the other model…", actions["repair"], "small-primary")]
         offers.append(command_button("Make it float16", actions["repair-float16"], "small"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QPushButton, QSpinBox, QStackedWidget, QWidget
+from PySide6.QtWidgets import QSpinBox, QStackedWidget, QWidget
 
 from netloupe.engine import NetloupeError
 from netloupe.engine.debugging.session import PLAIN_SGD
@@ -26,7 +26,7 @@ from netloupe.gui.widgets.controls import (
     column,
     command_button,
     frame,
-    menu_of,
+    menu_button,
     row,
 )
 from netloupe.gui.widgets.wording import joined, number_text, tooltip
@@ -46,9 +46,7 @@ class TrainingPanel(QWidget):
         self.stop = command_button("Stop", actions["train-stop"], "small")
         self.start.setFixedWidth(72)
 
-        self.data = QPushButton()
-        self.data.setProperty("role", "menu")
-        self.data.setMenu(menu_of(self, actions, ("data-present", "data-file", "data-folder")))
+        self.data = menu_button("Data", actions, ("data-present", "data-file", "data-folder"))
         self.loss = choice("Loss", {None: AUTOMATIC} | {loss: loss for loss in LOSSES}, tip=LOSS_TIP)
         self.minimizer = choice("Minimizer", {name: each.title for name, each in MINIMIZERS.items()})
         self.steps = QSpinBox(minimum=1, maximum=9_999_999, value=self._training.steps, suffix=" steps")

@@ -283,6 +283,13 @@ def menu_of(
     return menu
 
 
+def menu_button(text: str, actions: Mapping[str, QAction], commands: Commands, role: str = "menu") -> QPushButton:
+    result = QPushButton(text)
+    result.setProperty("role", role)
+    result.setMenu(menu_of(result, actions, commands))
+    return result
+
+
 def offer(parent: QWidget, actions: Mapping[str, QAction], commands: Commands, at: QPoint) -> None:
     """A context menu of those commands that are enabled."""
     menu = menu_of(parent, actions, commands, only_enabled=True)

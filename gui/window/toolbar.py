@@ -5,12 +5,21 @@ from functools import partial
 
 from PySide6.QtCore import QLocale, QSize, Qt
 from PySide6.QtGui import QAction, QDoubleValidator, QResizeEvent
-from PySide6.QtWidgets import QPushButton, QSizePolicy, QToolBar, QToolButton, QWidget
+from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
 
 from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Label, button_text, command_button, connect_all, field, frame, menu_of, row
+from netloupe.gui.widgets.controls import (
+    Label,
+    button_text,
+    command_button,
+    connect_all,
+    field,
+    frame,
+    menu_button,
+    row,
+)
 from netloupe.gui.widgets.wording import tooltip
 
 SEPARATOR = "|"
@@ -34,7 +43,8 @@ class ToolBar(QToolBar):
         super().__init__("Toolbar")
         self._actions, self._workspace, self._debugger = actions, workspace, (debugger := workspace.debugger)
         self.buttons: dict[str, QToolButton] = {}
-        self.rate, self.precision = field("Learning rate"), QPushButton()
+        self.rate = field("Learning rate")
+        self.precision = menu_button("", actions, (f"precision-{name}" for name in PRECISIONS))
         self.setMovable(False)
         self.setIconSize(QSize(17, 17))
         self.toggleViewAction().setVisible(False)
@@ -102,8 +112,6 @@ class ToolBar(QToolBar):
         return tool
 
     def _precision(self) -> QWidget:
-        self.precision.setMenu(menu_of(self, self._actions, (f"precision-{name}" for name in PRECISIONS)))
-        self.precision.setProperty("role", "menu")
         self.precision.setFixedHeight(30)
         self.precision.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.precision.setAccessibleName("Precision")
