@@ -15,6 +15,7 @@ import soundfile
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from PySide6.QtCore import QEventLoop, QPoint, QSettings
 from PySide6.QtGui import QPainter, QPixmap
+from PySide6.QtWidgets import QPushButton
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from netloupe.cli.example import write_files
@@ -127,7 +128,9 @@ def nan():
 def conversion():
     other = Path(edited("unet.onnx", "converted.onnx", "decoder.1.conv1.weight[5] = 0"))
     with Window("unet.onnx", *SCAN, theme="light") as window:
-        window.do(lambda: window.workspace.comparing.start(Reference.of_file(other))).take("compare")
+        window.do(lambda: window.workspace.comparing.start(Reference.of_file(other)))
+        [values] = [each for each in window.main.findChildren(QPushButton) if each.text().startswith("Values")]
+        window.do(values.click).take("compare")
 
 
 def patch():
@@ -136,7 +139,7 @@ def patch():
         window.do("before-and-after").take("edit")
     with Window("unet.onnx", *SCAN) as window:
         clip = InsertNode("encoder.0.conv2", "Clip(min=-1, max=1)")
-        window.do("continue", lambda: operate(window.workspace, [clip]), "tensor-node").take("surgery")
+        window.do(lambda: operate(window.workspace, [clip]), "run-to", "step", "tensor-node").take("surgery")
 
 
 def checkpoint():
