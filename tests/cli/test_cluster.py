@@ -1,5 +1,6 @@
 """`netloupe segment --scheduler`, on a real cluster of processes on the loopback address."""
 
+import ctypes
 import os
 import socket
 import time
@@ -21,6 +22,10 @@ from netloupe.io.segmenting.cluster import ModelFiles, segment_case
 from netloupe.io.segmenting.predictor import Predictor
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+not_in_wine = pytest.mark.skipif(
+    os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version"),
+    reason="Dask waits for the coarse ticks of Windows' clock, which Wine's lacks",
+)
 
 
 def segment(*words):
@@ -33,6 +38,7 @@ def scans(here):
     return {name: write_volume(f"scans/{name}.nii.gz", seed=seed) for seed, name in enumerate("abcd")}
 
 
+@not_in_wine
 def test_the_cases_of_a_killed_worker_go_to_another(here, scans):
     Path("scans/bad.nii").write_text("no scan")
     victim = here / "victim"
@@ -69,6 +75,7 @@ def test_the_cases_of_a_killed_worker_go_to_another(here, scans):
     assert "4 skipped" in segment().output
 
 
+@not_in_wine
 def test_a_scheduler_that_does_not_answer(monkeypatch):
     monkeypatch.setattr("netloupe.io.segmenting.cluster.CONNECTING", 0.1)
     with socket.socket() as deaf:
