@@ -138,6 +138,16 @@ lint: environment
 	cd build/typing && $(BIN)/mypy --config-file ../../pyproject.toml -p netloupe
 	cd build/typing && PYTHONPATH=. $(BIN)/lint-imports --no-logo ../../pyproject.toml
 
+# The download, which needs no Python: an archive in dist/.
+.PHONY: bundle test-bundle
+bundle: environment
+	$(BIN)/python -P bundle/build.py
+
+# Unpacks it, and works with it as a user who has no Python. Where there is no display, Xvfb gives the window one.
+test-bundle: bundle
+	NETLOUPE_DIST=$(abspath dist) $(if $(DISPLAY)$(filter Darwin,$(shell uname)),,xvfb-run --auto-servernum) \
+		$(BIN)/pytest -q tests/bundle
+
 benchmark: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python benchmarks/run.py
@@ -176,4 +186,4 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 clean:
-	rm -rf $(VENV) build netloupe-example *.egg-info
+	rm -rf $(VENV) build dist netloupe-example *.egg-info

@@ -4,6 +4,7 @@ import atexit
 import hashlib
 import os
 import platform
+import secrets
 import shutil
 import sys
 import tempfile
@@ -39,7 +40,9 @@ def cache_folder() -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for each in (folder, *folder.glob("*/")):
-            tempfile.TemporaryFile(dir=each).close()
+            # Not `TemporaryFile`: refused by an access list on Windows, it goes on trying other names.
+            (probe := each / secrets.token_hex(8)).touch()
+            probe.unlink()
     except OSError:
         # A read-only home. The variable lets a child process compile into the same place.
         os.environ[FOLDER_VARIABLE] = tempfile.mkdtemp(prefix="netloupe-")
