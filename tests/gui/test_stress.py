@@ -42,6 +42,8 @@ STATES = [
     doing("scans", "segment-rest"),
 ]
 """Those in which some command is enabled that is in none of the documents as they open."""
+FIRST = "show-classes", "fold-tensors"
+"""Other commands disable these for good, by a choice of overlay or order that outlives the document."""
 
 
 @pytest.fixture(scope="module")
@@ -98,11 +100,11 @@ def test_every_command_is_reached(monkey, faultless):
     def waiting():
         return [id for id in monkey.enabled() if id not in monkey.reached and id != "quit"]
 
-    for state in (*DOCUMENTS.values(), *STATES):
+    for state in (*STATES, *DOCUMENTS.values()):
         monkey.enter(state)
         while ids := waiting():
             model = monkey.user.model
-            for id in monkey.random.sample(ids, len(ids)):
+            for id in sorted(monkey.random.sample(ids, len(ids)), key=lambda id: id not in FIRST):
                 if monkey.user.model is model and id in monkey.enabled():
                     monkey.trigger(id)
                     monkey.answer()

@@ -142,7 +142,8 @@ def test_an_edit_pauses_training_and_stop_ends_it(user, panel, under_way):
 def test_opening_another_file_during_training_asks_first(user, panel, under_way, make_model):
     user.drop(make_model("other.onnx"))
     assert "1 unsaved edit" in user.answer(QMessageBox.StandardButton.Discard)
-    assert user.model.path.name == "other.onnx" and panel.start.text() == "Start" and panel.hint.isVisible()
+    assert user.model.path.name == "other.onnx" and panel.start.text() == "Start" and not panel.isVisible()
+    assert user.click_panel("Training").hint.isVisible()
 
 
 def test_closing_during_training_asks_and_joins_the_workers(user, under_way):
