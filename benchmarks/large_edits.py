@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from large_graph import transformer, unets
 from window import watched_window
@@ -52,24 +53,24 @@ def in_the_window(path, title):
             return shown, shown + watched.seconds_until(lambda: None)[0]
 
         watched.seconds_until(lambda: workspace.select_node(model.graph.nodes[len(model.graph.nodes) // 2]))
-        watched.seconds_until(workspace.debugger.resume)
         for view in ("folded", "fully expanded"):
             times = {
                 f"{type(edit).__name__} {getattr(edit, 'size', '')}".strip(): timed(
                     lambda edit=edit: operate(workspace, [edit])
-                )
+                )[0]
                 for edit in edits_of(model.graph)
             }
-            times["undo"] = timed(workspace.document.undo)
-            if "--all" in sys.argv:
-                print({name: f"{shown:.2f} s, {settled:.2f} s" for name, (shown, settled) in times.items()})
+            times["undo"] = timed(workspace.document.undo)[0]
             slowest = max(times, key=times.get)
-            print(f"| {title}, {view}: the slowest edit shows ({slowest}) | {times[slowest][0]:.2f} s | under 1 s |")
-            print(
-                f"| {title}, {view}: all its steps are up to date | {max(each for _, each in times.values()):.1f} s | |"
-            )
+            print(f"| {title}, {view}: the median edit shows | {median(times.values()):.2f} s | under 1 s |")
+            print(f"| {title}, {view}: the slowest edit shows ({slowest}) | {times[slowest]:.2f} s | under 1 s |")
             watched.seconds_until(lambda: workspace.document.go_to(model.opened))
             watched.seconds_until(workspace.diagram.unfold_all)
+
+        ran, _ = watched.seconds_until(workspace.debugger.resume)
+        shown, settled = timed(lambda: operate(workspace, [next(edits_of(model.graph))]))
+        print(f"| {title}, fully expanded: a forward run | {ran:.1f} s | |")
+        print(f"| {title}, after that run: an edit shows; all is up to date | {shown:.2f} s; {settled:.1f} s | |")
 
 
 def report(folder, nodes=20_000):
@@ -79,4 +80,4 @@ def report(folder, nodes=20_000):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        report(temporary, *(int(each) for each in sys.argv[1:] if each.isdecimal()))
+        report(temporary, *map(int, sys.argv[1:]))
