@@ -101,6 +101,8 @@ def diff(
         raise click.UsageError("Give a second file, or --against, --precision or --run.")
     if against and (b or run_name):
         raise click.UsageError("With --against the runtime is B. Leave the second file and --run out.")
+    if (weights_b or key_b) and not b:
+        raise click.UsageError("--weights-b and --key-b are for a second file. Give one; it may be A again.")
     criteria = Criteria(**judging)
     if own_errors and criteria.outputs_only:
         raise click.UsageError("Own errors need the inner values. Leave out what judges the outputs alone.")

@@ -219,8 +219,8 @@ class Format(ABC):
         return [path.with_suffix(spell(self.weights_suffix or "")) for spell in (str.lower, str.upper)]
 
     def holds(self, graph: GraphSource | None) -> bool:
-        """Whether a model with this graph can be saved in this format."""
-        return False
+        """Whether a model with this graph can be saved in this format. One that `needs_original` holds its own."""
+        return self.needs_original and graph is not None and graph.format == self.name
 
     def with_graph_edits(self, job: SaveJob) -> SaveJob:
         """The job for an edited graph, if this format stores the edits as another source and other tensors."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from netloupe.io.binary.files import MappedFile
+from netloupe.io.binary.files import CHUNK_BYTES, MappedFile
 from netloupe.io.errors import FETCH_AGAIN, FormatError, about
 from netloupe.io.limits import check_unpacked
 
@@ -18,7 +18,6 @@ SIGNATURE, EMPTY = b"PK\3\4", b"PK\5\6"
 LOCAL_HEADER = struct.Struct("<26xHH")
 DEFLATE_RATIO = 1032
 """The most that deflate can compress."""
-CHUNK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)

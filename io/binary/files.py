@@ -6,7 +6,7 @@ import os
 import struct
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ MAX_ELEMENTS = 1 << 48
 SMALLEST_MAPPED = 16 * MB
 """A smaller file is read whole, so it does not matter what becomes of it afterwards."""
 LARGEST_STAND_IN = 1024
+CHUNK_BYTES = 16 << 20
 SMALLEST_RELEASE = 1 << 16
 FAULT_AROUND = 2 << 20
 """The system may map this much around a page that is touched."""
@@ -124,6 +125,10 @@ class MappedFile(OpenFile):
         start = max(0, offset - offset % FAULT_AROUND - FAULT_AROUND)
         weakref.finalize(owner, give_back, self._bytes, start, offset + length + FAULT_AROUND - start)
         return owner.data
+
+    def chunks(self, start: int, end: int, what: str) -> Iterator[memoryview]:
+        """For copying more than should be in memory at once."""
+        return (self.view(at, min(CHUNK_BYTES, end - at), what) for at in range(start, end, CHUNK_BYTES))
 
     def _check_intact(self, offset: int, length: int) -> None:
         """Changed pages would hold other values, and touching one that has been cut off would kill the process."""

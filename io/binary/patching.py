@@ -8,8 +8,6 @@ from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.flatbuffers import ALIGNMENT, offset_to
 from netloupe.io.errors import FormatError
 
-CHUNK_BYTES = 16 << 20
-
 
 class PatchedFile:
     def __init__(self, source: MappedFile) -> None:
@@ -33,8 +31,8 @@ class PatchedFile:
             for place, (length, data) in [*sorted(self.splices.items()), (source.size, (0, self._tail))]:
                 if place < done:
                     raise FormatError(f"parts of {source.path.name} share bytes, so it cannot be patched")
-                for start in range(done, place, CHUNK_BYTES):
+                for chunk in source.chunks(done, place, "the source"):
                     control.check()
-                    file.write(source.view(start, min(CHUNK_BYTES, place - start), "the source"))
+                    file.write(chunk)
                 file.write(data)
                 done = place + length

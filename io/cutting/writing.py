@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netloupe.engine import ArrayTensor, Control, Model, NetloupeError, Session
+from netloupe.engine import Control, NetloupeError, Session
 from netloupe.engine.arrays import Array
-from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.running.program import graph_of
 from netloupe.io.cutting.parts import Part
 from netloupe.io.errors import FormatError, about
 from netloupe.io.format import SaveJob
@@ -112,15 +112,11 @@ def _trim(message: "ModelProto") -> None:
 
 def _anonymous(message: "ModelProto", part: Part, control: Control) -> tuple["ModelProto", Part]:
     from netloupe.io.cutting.anonymous import Anonymous
-    from netloupe.io.formats.onnx.document import to_document
-    from netloupe.io.formats.onnx.graph import build_graph
-    from netloupe.io.formats.onnx.scopes import all_slots
-    from netloupe.io.formats.onnx.tensors import slot_array
+    from netloupe.io.formats.onnx.skeletons import model_of
 
     hidden = Anonymous(message, part)
-    graph = build_graph(hidden.message, GraphSource("onnx", lambda: to_document(hidden.message)))
-    tensors = {name: ArrayTensor.of(slot_array(name, slot)) for name, slot in all_slots(hidden.message.graph).items()}
-    new = Part(graph, Model(graph, tensors), None if part.inputs is None else hidden.inputs(part.inputs))
+    model = model_of(hidden.message, {})
+    new = Part(graph_of(model), model, None if part.inputs is None else hidden.inputs(part.inputs))
     outputs: Mapping[str, Array] | None = None
     try:
         outputs = None if new.inputs is None else Session(new.model).run(new.inputs, control=control)

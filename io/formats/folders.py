@@ -12,8 +12,8 @@ import numpy as np
 
 from netloupe.engine import ArrayTensor, Tensor
 from netloupe.engine.model.fitting import converted
-from netloupe.io.binary.archives import CHUNK_BYTES, NestedFile
-from netloupe.io.binary.files import MappedFile
+from netloupe.io.binary.archives import NestedFile
+from netloupe.io.binary.files import CHUNK_BYTES, MappedFile
 from netloupe.io.binary.stamps import status_of
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Format, SaveJob
@@ -109,5 +109,4 @@ def _contents(job: SaveJob, part: Part) -> Iterator[tuple[int, Iterator[bytes | 
             with path.open("rb") as stream:
                 yield path.stat().st_size, iter(partial(stream.read, CHUNK_BYTES), b"")
     else:
-        size = (file := part()).size
-        yield size, (file.view(at, min(CHUNK_BYTES, size - at), "a part") for at in range(0, size, CHUNK_BYTES))
+        yield (size := (file := part()).size), file.chunks(0, size, "a part")

@@ -1,7 +1,7 @@
 """Inputs and targets for a model: from arrays, scans, pictures and recordings, or made up."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -59,9 +59,12 @@ def load_input(
 
 
 def read_data(path: Path, name: str, wanted: ValueType) -> readers.Data:
+    """A scan is float32 unless a type is asked for."""
     format = format_of(path)
     with about(path), readers.decoding(format.title):
-        return format.read(path, name, wanted)
+        data = format.read(path, name, wanted)
+        is_untyped = data.grid and wanted.dtype is None and data.array.dtype.kind != "c"
+        return replace(data, array=data.array.astype("float32")) if is_untyped else data
 
 
 def format_of(path: Path) -> InputFormat:

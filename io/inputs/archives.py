@@ -20,13 +20,19 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".npz" or bool(torch_tensors.names_in(path))
 
 
+def names_in(path: Path) -> list[str]:
+    """Of the arrays in an archive of either kind."""
+    if names := torch_tensors.names_in(path):
+        return names
+    with about(path), _opened(path) as archive:
+        return list(archive.files)
+
+
 def inputs_in(path: Path, graph: Graph) -> list[str]:
     """A model's only input takes an archive's only array, whatever that is called."""
     if len(graph.inputs) == 1:
         return list(graph.inputs)
-    if not (held := torch_tensors.names_in(path)):
-        with about(path), opened(path) as archive:
-            held = archive.files
+    held = names_in(path)
     if not (names := [name for name in held if name in graph.inputs]):
         raise FormatError(
             f"it holds {listed(held) or 'nothing'}, but the model's inputs are "
@@ -54,7 +60,7 @@ class Archives(ExitStack):
                     return self._read(path, name, wanted)
                 if len(self._graph.inputs) == 1 or not head_of(path).startswith(b"PK"):
                     return self._read(path, name, wanted)
-                archive = self.enter_context(opened(path))
+                archive = self.enter_context(_opened(path))
                 self._open[path] = archive, set(archive.files)
             archive, names = self._open[path]
             if name in names:
@@ -70,12 +76,11 @@ class Archives(ExitStack):
 
 def _check_declared(path: Path, graph: Graph) -> None:
     """To run with an input's default, though the archive has its values, would give a result that looks right."""
-    with opened(path) as archive:
-        if name := next((each for each in graph.optional_inputs if each in archive.files), None):
-            raise FormatError(f"it holds the optional input '{name}'. Declare that first, with Run > Declare an input")
+    if name := next(filter(names_in(path).__contains__, graph.optional_inputs), None):
+        raise FormatError(f"it holds the optional input '{name}'. Declare that first, with Run > Declare an input")
 
 
-def opened(path: Path) -> Any:
+def _opened(path: Path) -> Any:
     if not head_of(path).startswith(b"PK"):
         raise FormatError(f"this is not a {TITLE}. Give it the suffix of what it is")
     with decoding(TITLE):

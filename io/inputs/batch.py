@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netloupe.engine import InputError, Model, ValueType, infer_types
+from netloupe.engine import InputError, Model, infer_types
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.declaring import types_of
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import DataSource, Examples
 from netloupe.io.inputs.feeds import Feeds, Goal
@@ -21,7 +22,7 @@ def batch_of(feeds: Feeds, model: Model, loss: str | None) -> Examples:
         raise InputError("There is no target to train towards. Choose one with the inputs, or choose training data.")
     samples = feeds.samples(model)
     arrays = {name: sample.array for name, sample in samples.items()}
-    types = infer_types(model, {name: ValueType(array.dtype, array.shape) for name, array in arrays.items()})
+    types = infer_types(model, types_of(arrays))
     goals = {name: Goal(goal.path, loss or goal.loss) for name, goal in feeds.goals_in(graph, types).items()}
     objectives = replace(feeds, goals=goals).objectives(graph, types, samples)[0]
     for each in objectives:

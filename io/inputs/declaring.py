@@ -1,16 +1,13 @@
-"""A graph whose file does not state its inputs follows the NumPy files that it is given."""
+"""A graph whose file does not state its inputs follows the files of arrays that it is given."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from netloupe.engine import Model, ValueType
-from netloupe.engine.model.declaring import follow_inputs
+from netloupe.engine import Graph, Model, ValueType
+from netloupe.engine.model.declaring import follow_inputs, types_of
 from netloupe.engine.running.program import graph_of
-from netloupe.io.errors import about
-from netloupe.io.inputs.archives import TITLE, is_archive, opened
-from netloupe.io.inputs.readers import decoding, unpacked
+from netloupe.io.inputs import read_data, torch_tensors
+from netloupe.io.inputs.archives import is_archive, names_in
 
 
 def follow_files(model: Model, files: Mapping[str, Path]) -> None:
@@ -22,17 +19,17 @@ def follow_files(model: Model, files: Mapping[str, Path]) -> None:
     if not (graph.for_inputs and graph.inputs):
         return
     for name, path in files.items():
-        if path.suffix.lower() == ".npy" and path.is_file():
-            with about(path), decoding("NumPy array"):
-                array = np.load(path, mmap_mode="r", allow_pickle=False)
-                given[name or graph.inputs[0]] = ValueType(array.dtype, array.shape)
-        elif is_archive(path) and path.is_file():
-            with about(path), opened(path) as archive, decoding(TITLE):
-                held = [
-                    each for each in ([name] if name else (*graph.inputs, *graph.optional_inputs)) if each in archive
-                ]
-                given |= {key: ValueType(each.dtype, each.shape) for key, each in unpacked(archive, held).items()}
+        keys = _inputs_fed(graph, name, path) if path.is_file() else []
+        given |= types_of({key: read_data(path, key, ValueType()).array for key in keys})
         if name in graph.optional_inputs:
             given.setdefault(name, graph.types[graph.inputs[0]])
     ranks = {name: len(graph.types[name].shape or ()) for name in graph.inputs}
     follow_inputs(model, {name: each for name, each in given.items() if len(each.shape or ()) >= ranks.get(name, 0)})
+
+
+def _inputs_fed(graph: Graph, name: str, path: Path) -> list[str]:
+    """None by a scan, a picture or a recording, which takes the type of its input."""
+    if is_archive(path):
+        return list(filter(names_in(path).__contains__, [name] if name else (*graph.inputs, *graph.optional_inputs)))
+    is_array = path.suffix.lower() == ".npy" or torch_tensors.names_in(path) == []
+    return [name or graph.inputs[0]] if is_array else []

@@ -62,7 +62,7 @@ def read_dicom(path: Path, name: str, wanted: ValueType) -> Data:
     first = slices[0]
     check_unpacked("the series", 4 * len(slices) * math.prod(first.size))
     if len(slices) == 1:
-        return placed(*_decoded(first), wanted)
+        return placed(*_decoded(first))
     slices, step = _in_order(slices)
     planes, affine = _decoded(slices[0])
     array = np.empty((len(slices), *planes.shape[1::-1], planes.shape[3]), planes.dtype)
@@ -72,7 +72,7 @@ def read_dicom(path: Path, name: str, wanted: ValueType) -> Data:
             array = array.astype(np.result_type(plane, array))
         array[number] = plane
     affine[:3, 2] = step * (-1, -1, 1)
-    return placed(array.transpose(2, 1, 0, 3), affine, wanted)
+    return placed(array.transpose(2, 1, 0, 3), affine)
 
 
 def _image_files(folder: Path) -> Iterator[Path]:

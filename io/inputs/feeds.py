@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -205,11 +205,9 @@ class Feeds:
         graph = graph_of(model)
         files = {name: path for name in graph.inputs if (path := self.source(graph, name).path)}
         samples = dict[str, Sample]()
-        scan: Sample | None = None
         with Archives(graph, Counter(files.values()), read) as archives:
             for name in files:
-                samples[name] = sample = self.sample(model, name, archives.read, scan)
-                scan = scan or (sample if sample.grid else None)
+                samples[name] = self.sample(model, name, archives.read, samples.values())
         for name in self.lacking(graph):
             raise MissingInput(name, self.source(graph, name).awaited)
         samples |= self.of_text(model)
@@ -230,15 +228,14 @@ class Feeds:
             raise MissingInput(name, None)
         return samples
 
-    def sample(self, model: Model, name: str, read: Reader = read_data, like: Sample | None = None) -> Sample:
+    def sample(self, model: Model, name: str, read: Reader, earlier: Iterable[Sample]) -> Sample:
         """Of an input that has a file."""
         graph = graph_of(model)
         source, wanted = self.source(graph, name), sized(graph, name, self.sizes)
         assert source.path
         try:
-            return processed(
-                model, read(source.path, name, wanted), source.path, name, wanted, source.preparation, like
-            )
+            data = read(source.path, name, wanted)
+            return processed(model, data, source.path, name, wanted, source.preparation, earlier)
         except InputShapeError as error:
             raise FeedShapeError(error, self) from None
 

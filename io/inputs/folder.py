@@ -86,9 +86,8 @@ class Folder:
         for name in filter(case.files.__contains__, self._graph.inputs):
             paths = [self._root / file for file in case.files[name]]
             wanted, steps = of_one(self._graph.types.get(name, ValueType())), self._preparations.get(name, AS_IT_IS)
-            scan = next((each for each in inputs.values() if each.grid), None)
             data = read_channels(paths, name, wanted)
-            inputs[name] = processed(self._model, data, paths[0], name, wanted, steps, scan)
+            inputs[name] = processed(self._model, data, paths[0], name, wanted, steps, inputs.values())
         outputs, like = self._output_types(inputs), leading(inputs)
         if case.label is not None:
             return inputs | {name: Sample(self._label(case.label, name, each)) for name, each in outputs.items()}

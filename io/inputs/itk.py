@@ -64,7 +64,7 @@ def read_nrrd(path: Path, name: str, wanted: ValueType) -> Data:
     if re.search(rb"^encoding: *gz", header, re.I | re.M) and not re.search(rb"^line ?skip", header, re.I | re.M):
         start = sum(map(len, head.splitlines(keepends=True)[: len(lines) + 1]))
         check_gzip(data_files[-1] if data_files else path, 0 if data_files else start, count)
-    return placed(*voxels_of(reader.Execute()), wanted)
+    return placed(*voxels_of(reader.Execute()))
 
 
 def read_meta_image(path: Path, name: str, wanted: ValueType) -> Data:
@@ -77,7 +77,7 @@ def read_meta_image(path: Path, name: str, wanted: ValueType) -> Data:
     data, start = (path, found.end()) if is_local else (_data_file(path, named), 0)
     fields, reader = checked_fields(found.string[: found.start()]), reader_of(path, "MetaImageIO")
     check_voxels(fields, _count_values(reader, [data]), data, start)
-    return placed(*voxels_of(reader.Execute()), wanted)
+    return placed(*voxels_of(reader.Execute()))
 
 
 def is_detached_data(path: Path) -> bool:
@@ -113,12 +113,10 @@ def voxels_of(image: Any) -> tuple[Array, Array]:
     return array, FLIP_LPS @ affine
 
 
-def placed(array: Array, affine: Array, wanted: ValueType) -> Data:
+def placed(array: Array, affine: Array) -> Data:
     """As if it were a NIfTI volume in the scanner's millimetres."""
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise FormatError("its axes are flat or not finite, so its voxels have no place. Export it again")
-    if wanted.dtype is None and array.dtype.kind != "c":
-        array = array.astype(np.float32)
     spacing = tuple(map(float, np.linalg.norm(affine[:3, :3], axis=0)[: array.ndim - 1]))
     return Data(array, True, affine, spacing, Grid.in_scanner(array.shape[:-1], affine))
 

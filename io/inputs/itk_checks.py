@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from netloupe.io.binary.archives import CHUNK_BYTES
+from netloupe.io.binary.files import CHUNK_BYTES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 
 Fields = Mapping[str, str]

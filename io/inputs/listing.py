@@ -1,4 +1,4 @@
-"""The sample files of a training folder: all of them, less clutter, and of one split."""
+"""The sample files of a folder: all of them, less clutter, and for training those of one split."""
 
 import os
 import re

@@ -9,11 +9,8 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.running.program import graph_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.inputs import INPUT_SUFFIXES, is_many
-from netloupe.io.inputs.dicom import is_series
 from netloupe.io.inputs.feeds import Feeds
-from netloupe.io.inputs.itk import is_detached_data
-
-CLUTTER = (".txt", ".md", ".json", ".csv", ".db", ".ini", ".html", ".onnx", ".sqlite")
+from netloupe.io.inputs.listing import files_below, stem_of
 
 
 @dataclass(frozen=True)
@@ -50,16 +47,12 @@ def _listed(folder: Path) -> dict[str, Path]:
     """By their paths inside it, less the suffix."""
     files: dict[str, Path] = {}
     with about(folder):
-        found = [each for each in sorted(folder.rglob("*")) if each.is_file() and each.suffix.lower() not in CLUTTER]
-        series = set(filter(is_series, {each.parent for each in found}))
-        files |= {each.relative_to(folder).as_posix(): each for each in sorted(series)}
-        for path in (each for each in found if each.parent not in series and not is_detached_data(each)):
+        for path in files_below(folder):
             inside = path.relative_to(folder)
-            if any(part.startswith((".", "__MACOSX")) for part in inside.parts):
-                continue
-            if not (suffix := next((each for each in INPUT_SUFFIXES if path.name.lower().endswith(each)), None)):
+            if not (path.is_dir() or path.name.lower().endswith(INPUT_SUFFIXES)):
                 raise FormatError(f"'{inside}' is not a sample that Netloupe can read. Move it out")
-            if (other := files.setdefault(inside.as_posix()[: -len(suffix)], path)) != path:
+            case = inside if path.is_dir() else inside.parent / stem_of(inside)
+            if (other := files.setdefault(case.as_posix(), path)) != path:
                 raise FormatError(f"'{other.name}' and '{path.name}' go by the same name. Rename one")
         if not files:
             raise FormatError("it holds no samples")

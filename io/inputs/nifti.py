@@ -41,8 +41,6 @@ def read_nifti(path: Path, name: str, wanted: ValueType) -> Data:
     grid = _grid(header)
     array = structured_to_unstructured(array) if array.dtype.names else array
     array = array.reshape(*grid.shape, math.prod(array.shape[len(grid.shape) :]))
-    if wanted.dtype is None and array.dtype.kind != "c":
-        array = array.astype(np.float32)
     return Data(array, True, grid.affine, tuple(map(float, header.get_zooms()[:3])), grid, step)
 
 

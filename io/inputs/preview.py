@@ -10,6 +10,7 @@ import numpy as np
 
 from netloupe.engine import Model, NetloupeError, ValueType, infer_types
 from netloupe.engine.arrays import Array, is_number, shape_text
+from netloupe.engine.model.declaring import types_of
 from netloupe.engine.running.program import graph_of
 from netloupe.io.inputs import read_data
 from netloupe.io.inputs.axes import located
@@ -58,9 +59,8 @@ class Previewer:
             data = self._read(source.path, name, sized(graph, name, feeds.sizes)) if source.path else None
             try:
                 files = self._files(feeds, until=name if data else None) | ({} if data else feeds.of_text(self._model))
-                scan = next((each for each in files.values() if each.grid), None)
                 sample = (
-                    feeds.sample(self._model, name, self._read, scan)
+                    feeds.sample(self._model, name, self._read, files.values())
                     if data
                     else feeds.made_up(self._model, [name], files)[name]
                 )
@@ -78,7 +78,7 @@ class Previewer:
             return InputPreview()
         try:
             samples = feeds.samples(self._model, self._read)
-            fed = {each: ValueType(sample.array.dtype, sample.array.shape) for each, sample in samples.items()}
+            fed = types_of({each: sample.array for each, sample in samples.items()})
             output = infer_types(self._model, fed).get(self._graph.outputs[name], ValueType())
             loss, target = target_of(name, goal, output, samples, self._read)
             assert target
@@ -88,11 +88,11 @@ class Previewer:
 
     def _files(self, feeds: Feeds, until: str | None) -> dict[str, Sample]:
         """The other inputs, which settle an input's free sizes and orientation."""
-        samples = {}
+        samples: dict[str, Sample] = {}
         for name in takewhile(lambda name: name != until, self._graph.inputs):
             if feeds.source(self._graph, name).path:
                 with suppress(NetloupeError):  # That input's own preview tells of it.
-                    samples[name] = feeds.sample(self._model, name, self._read)
+                    samples[name] = feeds.sample(self._model, name, self._read, samples.values())
         return samples
 
 

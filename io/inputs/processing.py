@@ -1,5 +1,6 @@
 """A photo, a recording or real values as the model itself wants them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,9 +20,13 @@ from netloupe.io.processors.preprocessor import MAX_RATE, preprocessor_of, sampl
 
 
 def processed(
-    model: Model, data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation, like: Sample | None = None
+    model: Model, data: Data, path: Path, name: str, wanted: ValueType, steps: Preparation, earlier: Iterable[Sample]
 ) -> Sample:
-    """As `prepared`. An array is taken to be processed already, and so is a picture for an input such as a mask."""
+    """As `prepared`, like the first scan among the `earlier` inputs.
+
+    An array is taken to be processed already, and so is a picture for an input such as a mask.
+    """
+    like = next((each for each in earlier if each.grid), None)
     if (quantization := quantization_of(model.graph, name)) and (real := _real(data, quantization, steps)):
         sample = _fitted(model, real, path, name, replace(wanted, dtype=np.dtype(np.float32)), steps, like)
         if np.isnan(sample.array).any():

@@ -22,6 +22,11 @@ def matrix_transpose(node: NodeContext, x: str, rank: int) -> str:
     return node.emit("Transpose", x, perm=(*range(rank - 2), rank - 1, rank - 2)) if rank > 1 else x
 
 
+def transposed_if(node: NodeContext, x: str, *flag: str) -> str:
+    """A factor of a product, by a flag that may have several spellings."""
+    return matrix_transpose(node, x, node.needed_rank(x)) if node.flag(node.spelling(*flag)) else x
+
+
 def stack(node: NodeContext, parts: Iterable[str], axis: int) -> str:
     return node.emit("Concat", *(node.unsqueezed(part, axis) for part in parts), axis=axis)
 

@@ -79,6 +79,11 @@ class NodeContext(Attributes):
             known["shape"] = (None,) * rank if rank is not None and 0 <= rank <= MAX_RANK else None
         self.result = replace(self.result, **known)
 
+    def broadcasts(self, *values: str) -> None:
+        """The result has the highest of their ranks."""
+        ranks = [rank for value in values if (rank := self.rank_of(value)) is not None]
+        self.gives(rank=max(ranks) if len(ranks) == len(values) else None)
+
     @property
     def dtype(self) -> DType:
         """Of the result, and so of the numbers in its formula."""

@@ -10,6 +10,7 @@ from dicom_writing import write_slice
 from labelled_scans import case, write_cases, write_network
 
 from netloupe.cli import main
+from netloupe.engine.training.setup import TrainingSetup
 from netloupe.io import load, resume_training
 
 START = "train net.onnx --data cases --patch 6x6x6 --spacing 1.2 --lr 0.2 --threads 1"
@@ -60,3 +61,9 @@ def test_a_case_may_be_a_dicom_series(run, here):
 )
 def test_bad_choices_are_named(run, flags, message):
     assert message in run(f"{START} --steps 1 --out a.sqlite {flags}", 2)
+
+
+def test_the_flags_for_patches_and_the_dice_loss_reach_the_project(run):
+    run(f"{START} --foreground-share 0.75 --dice-background --steps 1 --out a.sqlite")
+    scans = TrainingSetup.of(load("a.sqlite")).data.scans
+    assert (scans.foreground, scans.dice_background) == (0.75, True)

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from netloupe.cli.feeds import chosen_feeds
-from netloupe.engine import EditError, InputError, NodeError, Session, Trainer
+from netloupe.engine import ArrayTensor, EditError, InputError, Model, NodeError, Session, Trainer
 from netloupe.engine.editing import DeclareInput, RenameValue
 from netloupe.engine.objectives.minimizers import SGD
 from netloupe.io import FormatError, load, save
@@ -202,6 +202,15 @@ def test_the_command_follows_its_files(tmp_path):
     with pytest.raises(FormatError, match="optional input 'mask'"):
         Feeds().with_file(model.graph, tmp_path / "in.npz").samples(model)
     samples = chosen_feeds(model, [str(tmp_path / "in.npz")], {}).samples(model)
+    assert_close(Session(model).run({name: each.array for name, each in samples.items()}), run["outputs"])
+
+
+def test_an_optional_input_in_a_saved_dict_is_not_passed_over(tmp_path):
+    run, model = runs("python")[-1], load(DATA / "python.pt")
+    save(Model(None, {name: ArrayTensor.of(each) for name, each in run["inputs"].items()}), path := tmp_path / "in.pt")
+    with pytest.raises(FormatError, match="optional input 'mask'"):
+        Feeds().with_file(model.graph, path).samples(model)
+    samples = chosen_feeds(model, [str(path)], {}).samples(model)
     assert_close(Session(model).run({name: each.array for name, each in samples.items()}), run["outputs"])
 
 

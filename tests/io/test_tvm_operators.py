@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from netloupe.engine import Session
+from netloupe.engine.model.graph import Primitive
+from netloupe.engine.running.shapes import Inference
 from netloupe.io import load
+from netloupe.io.formats.tvm.kernels import kernels_for
 
 
 def normal(*shape):
@@ -217,3 +220,8 @@ def test_clip_with_bounds_beyond_an_integer_type(tmp_path, low, high):
     (tmp_path / "clip.json").write_text(json.dumps({"nodes": [given, clip]}))
     x = np.int8([-5, 5, 100])
     close(Session(load(tmp_path / "clip.json")).run({"x": x})["output_0"], np.clip(x.astype(float), low, high))
+
+
+def test_a_clip_of_an_unknown_type_is_written_with_its_own_bounds():
+    clip = Primitive("Clip", ("x",), ("y",), {"min": -1.0, "max": 6.0}, opset=6)
+    assert [each.attributes for each in kernels_for(clip, Inference({}, {}))] == [{"a_min": -1, "a_max": 6}]

@@ -9,7 +9,8 @@ from netloupe.io.formats.gguf.header import Header, read_header
 from netloupe.io.staging.recovery import recover
 
 NAME = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
-KEYS = NUMBER, COUNT, TENSORS = "split.no", "split.count", "split.tensors.count"
+COUNT, TENSORS = "split.count", "split.tensors.count"
+KEYS = "split.no", COUNT, TENSORS
 
 
 def part_names(path: Path) -> list[str]:

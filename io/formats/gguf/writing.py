@@ -1,17 +1,16 @@
 """A changed copy of a file. The metadata and the unedited tensors keep their bytes."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from netloupe.engine import Tensor
-from netloupe.io.binary.patching import CHUNK_BYTES
 from netloupe.io.errors import FormatError, about
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.gguf import splits
 from netloupe.io.formats.gguf.encoding import Encoded, encode_edits
-from netloupe.io.formats.gguf.header import SIGNATURE, Entry, Header
+from netloupe.io.formats.gguf.header import SIGNATURE, Header
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,8 @@ def _write_file(job: SaveJob, path: Path, header: Header, encoded: Mapping[str, 
         for done, entry in enumerate(header.entries):
             job.control.report(done, len(header.entries), f"Saving {entry.name}")
             new = encoded.get(entry.name)
-            for chunk in (each.data for each in new.payload(job.control)) if new else _chunks(entry):
+            old = entry.file.chunks(entry.offset, entry.offset + entry.nbytes, f"tensor '{entry.name}'")
+            for chunk in (each.data for each in new.payload(job.control)) if new else old:
                 job.control.check()
                 file.write(chunk)
             file.write(bytes(-file.tell() % header.alignment))
-
-
-def _chunks(entry: Entry) -> Iterator[memoryview]:
-    for start in range(0, entry.nbytes, CHUNK_BYTES):
-        yield entry.file.view(entry.offset + start, min(CHUNK_BYTES, entry.nbytes - start), f"tensor '{entry.name}'")

@@ -8,8 +8,8 @@ from typing import IO
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import shape_text
-from netloupe.io.binary.archives import CHUNK_BYTES, Window
-from netloupe.io.binary.files import MappedTensor, raw_bytes
+from netloupe.io.binary.archives import Window
+from netloupe.io.binary.files import CHUNK_BYTES, MappedTensor, raw_bytes
 from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.keras import WEIGHTS

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.probe import Probe
 from netloupe.io.format import Contents, Format
 from netloupe.io.formats.mnn import reading, writing
@@ -22,6 +21,3 @@ class Mnn(Format):
 
     def read(self, path: Path) -> Contents:
         return reading.read(path, self.name)
-
-    def holds(self, graph: GraphSource | None) -> bool:
-        return graph is not None and graph.format == self.name

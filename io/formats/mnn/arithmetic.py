@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.arrays import is_float
 from netloupe.io.formats.mnn.shaping import INT32, image
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.composites import floor_div, matrix_transpose, silu
+from netloupe.io.lowering.composites import floor_div, silu, transposed_if
 from netloupe.io.lowering.context import FLOAT, NodeContext
 
 
@@ -141,13 +141,11 @@ def reduction(node: NodeContext) -> str:
 
 
 def matmul(node: NodeContext) -> str:
-    emit, (*factors, bias) = node.emit, node.operands(2, 3)
-    ranks = [rank for name in factors if (rank := node.rank_of(name)) is not None]
+    a, b, bias = node.operands(2, 3)
+    ranks = [rank for name in (a, b) if (rank := node.rank_of(name)) is not None]
     node.gives(rank=max(ranks) - ranks.count(1) if len(ranks) == 2 else None)
-    for place, names in enumerate((("transposeA", "adjX"), ("transposeB", "adjY"))):
-        if node.flag(node.spelling(*names)):
-            factors[place] = matrix_transpose(node, factors[place], node.needed_rank(factors[place]))
-    return node.plus(emit("MatMul", *factors), bias)
+    a, b = transposed_if(node, a, "transposeA", "adjX"), transposed_if(node, b, "transposeB", "adjY")
+    return node.plus(node.emit("MatMul", a, b), bias)
 
 
 def softmax(node: NodeContext) -> str:

@@ -25,9 +25,6 @@ class PaddleLite(Format):
         source = container.read_model(path)
         return Contents(source.tensors, GraphSource(self.name, source.document), notes=source.notes, original=source)
 
-    def holds(self, graph: GraphSource | None) -> bool:
-        return graph is not None and graph.format == self.name
-
     def write(self, job: SaveJob) -> None:
         if not (isinstance(job.original, Container) and job.graph and job.original.has_graph(job.graph.document())):
             raise FormatError("its graph is not that of the Paddle Lite model that gave the weights. Save as .sqlite")

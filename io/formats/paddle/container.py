@@ -14,7 +14,7 @@ from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.formats.paddle.params import Param, read_combined, read_records
 from netloupe.io.formats.paddle.program import PaddleProgram
-from netloupe.io.formats.paddle.quantization import QuantizedTensor, with_real_values
+from netloupe.io.formats.paddle.quantization import QuantizedWeight, with_real_values
 from netloupe.io.formats.paddle.schema import SCHEMA
 
 GRAPH_START = 26
@@ -108,7 +108,7 @@ def _by_name(params: list[Param]) -> dict[str, Param]:
 
 
 def _notes(program: PaddleProgram, tensors: Mapping[str, Tensor]) -> tuple[str, ...]:
-    quantized = {name: tensor for name, tensor in tensors.items() if isinstance(tensor, QuantizedTensor)}
+    quantized = {name: tensor for name, tensor in tensors.items() if isinstance(tensor, QuantizedWeight)}
     ops, notes = program.ops, []
     if names := [name for name, each in quantized.items() if any(ops[use.op].type == "matmul_v2" for use in each.uses)]:
         notes.append(

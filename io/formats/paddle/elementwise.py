@@ -104,7 +104,7 @@ def binary(op: str, node: NodeContext) -> str:
     if node.dtype.name not in ("float32", "int32", "int64"):
         raise CannotLower(f"arithmetic in {node.dtype} is not implemented")
     operands = [x, node.operand("Y", node.result.dtype)]
-    _broadcast_rank(node, *operands)
+    node.broadcasts(*operands)
     if (axis := node.integer("axis", -1)) != -1 and len(set(ranks := list(map(node.needed_rank, operands)))) > 1:
         low, high = sorted(ranks)
         if not 0 <= axis <= high - low:
@@ -123,18 +123,13 @@ def comparison(op: str, node: NodeContext) -> str:
 
 def logical(op: str, node: NodeContext) -> str:
     operands = node.data("X", DTYPES["bool"]), node.operand("Y", DTYPES["bool"])
-    _broadcast_rank(node, *operands)
+    node.broadcasts(*operands)
     return node.emit(op, *operands)
 
 
 def where(node: NodeContext) -> str:
     x = node.data(dtype=None)
     return node.emit("Where", node.operand("Condition", DTYPES["bool"]), x, node.operand("Y", node.result.dtype))
-
-
-def _broadcast_rank(node: NodeContext, *operands: str) -> None:
-    ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
-    node.gives(rank=max(ranks) if len(ranks) == len(operands) else None)
 
 
 def activated_binary(op: str, node: NodeContext) -> str:

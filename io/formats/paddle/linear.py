@@ -10,7 +10,7 @@ from netloupe.io.formats.paddle.casts import real_input, stored_output
 from netloupe.io.formats.paddle.elementwise import ACTIVATIONS, hard_swish
 from netloupe.io.formats.paddle.spatial import window_of
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.composites import matrix_transpose
+from netloupe.io.lowering.composites import transposed_if
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.spatial import conv, conv_transpose, pad
 
@@ -81,13 +81,11 @@ def _rows(node: NodeContext, x: str, kept: int) -> str:
 
 
 def matmul(node: NodeContext) -> str:
-    emit, operands = node.emit, [node.data(), node.operand("Y")]
-    ranks = [rank for value in operands if (rank := node.rank_of(value)) is not None]
+    x, y = node.data(), node.operand("Y")
+    ranks = [rank for value in (x, y) if (rank := node.rank_of(value)) is not None]
     node.gives(rank=max(ranks) - (1 in ranks) if len(ranks) == 2 else None)
-    for place, names in enumerate((("trans_x", "transpose_X"), ("trans_y", "transpose_Y"))):
-        if node.flag(node.spelling(*names)):
-            operands[place] = matrix_transpose(node, operands[place], node.needed_rank(operands[place]))
-    return node.times(emit("MatMul", *operands), node.real("alpha", 1))
+    x, y = transposed_if(node, x, "trans_x", "transpose_X"), transposed_if(node, y, "trans_y", "transpose_Y")
+    return node.times(node.emit("MatMul", x, y), node.real("alpha", 1))
 
 
 def batch_norm(node: NodeContext) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
+from netloupe.io.binary.quantized import QuantizedTensor, dequantized
 from netloupe.io.formats.paddle.program import PaddleOp
 
 CHANNEL_AXES = {"conv2d": 0, "depthwise_conv2d": 0, "fc": -1, "mul": -1, "matmul_v2": -1}
@@ -26,31 +27,17 @@ class WeightUse:
 
 
 @dataclass(frozen=True, eq=False)
-class QuantizedTensor(Tensor):
-    levels: Tensor
-    scales: Array
-    """One for each channel or one for all, shaped to broadcast."""
+class QuantizedWeight(QuantizedTensor):
     uses: tuple[WeightUse, ...]
-
-    def _decode(self) -> Array:
-        return _real(self.levels.read(), self.scales)
 
     @property
     def weight_only(self) -> bool:
         return self.uses[0].weight_only
 
-    @property
-    def encoding(self) -> str:
-        return f"{self.levels.dtype} per {'channel' if self.scales.size > 1 else 'tensor'}"
-
-    @property
-    def stored_bytes(self) -> int:
-        return self.levels.stored_bytes + self.scales.nbytes
-
     def holding(self, values: Array) -> tuple[Array, Array, float]:
         """The levels and scales that come nearest to other finite values, and the largest error."""
         top = np.iinfo(self.levels.dtype).max
-        within = tuple(axis for axis, size in enumerate(self.scales.shape) if size == 1)
+        within = tuple(axis for axis, size in enumerate(self.scale.shape) if size == 1)
 
         def peak(array: Array) -> Array:
             return np.asarray(np.abs(array.astype(np.float32)).max(within, keepdims=True, initial=0))
@@ -59,23 +46,18 @@ class QuantizedTensor(Tensor):
             return np.asarray(np.clip(np.nan_to_num(np.rint(values / scales)), -top, top).astype(self.levels.dtype))
 
         def error(scales: Array) -> Array:
-            return np.nan_to_num(peak(_real(nearest(scales), scales) - values), nan=np.inf)
+            return np.nan_to_num(peak(dequantized(nearest(scales), scales) - values), nan=np.inf)
 
         # The old scale suits a channel that was left alone, and the second one a channel that was multiplied.
         with np.errstate(all="ignore"):
-            best = self.scales
-            for scales in (self.scales * (peak(values) / peak(self.read())), peak(values) / np.float32(top)):
+            best = self.scale
+            for scales in (self.scale * (peak(values) / peak(self.read())), peak(values) / np.float32(top)):
                 best = np.where((scales > 0) & (error(scales) < error(best)), scales, best)
             return nearest(best), best, float(error(best).max())
 
     def moved_by(self, values: Array, levels: Array, scales: Array) -> float:
         """How far these levels and scales move the cells in which `values` are still this tensor's."""
-        return float(np.abs(_real(levels, scales) - values)[values == self.read()].max(initial=0))
-
-
-def _real(levels: Array, scales: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return np.asarray(levels.astype(np.float32) * scales)
+        return float(np.abs(dequantized(levels, scales) - values)[values == self.read()].max(initial=0))
 
 
 def with_real_values(stored: Mapping[str, Tensor], ops: list[PaddleOp]) -> dict[str, Tensor]:
@@ -97,7 +79,7 @@ def _uses(index: int, op: PaddleOp) -> Iterator[tuple[str, WeightUse]]:
             yield names[0], WeightUse(index, attribute, CHANNEL_AXES[op.type], weight_only=True)
 
 
-def _quantized(levels: Tensor, uses: list[WeightUse], ops: list[PaddleOp]) -> QuantizedTensor | None:
+def _quantized(levels: Tensor, uses: list[WeightUse], ops: list[PaddleOp]) -> QuantizedWeight | None:
     if not uses or not levels.shape or levels.dtype not in (np.int8, np.int16):
         return None
     readings = [(ops[use.op].attributes.get(use.attribute), use.axis, use.weight_only) for use in uses]
@@ -110,4 +92,4 @@ def _quantized(levels: Tensor, uses: list[WeightUse], ops: list[PaddleOp]) -> Qu
     shape[axis] = len(scales)
     with np.errstate(all="ignore"):
         factors = np.array(scales, np.float32).reshape(shape)
-    return QuantizedTensor(levels.shape, factors.dtype, levels, factors, tuple(uses))
+    return QuantizedWeight(levels.shape, factors.dtype, levels, factors, np.zeros(()), tuple(uses))

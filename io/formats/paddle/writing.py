@@ -13,7 +13,7 @@ from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.paddle.container import GRAPH_START, Container, main_block
 from netloupe.io.formats.paddle.params import encoded
-from netloupe.io.formats.paddle.quantization import WEIGHT_ONLY_MARKS, QuantizedTensor
+from netloupe.io.formats.paddle.quantization import WEIGHT_ONLY_MARKS, QuantizedWeight
 from netloupe.io.formats.paddle.schema import SCHEMA
 
 ATTRIBUTES_SLOT = 3
@@ -50,7 +50,7 @@ class _Patch(PatchedFile):
     def __init__(self, job: SaveJob, source: Container) -> None:
         super().__init__(source.file)
         self.job, self.source = job, source
-        self.quantized = {name: each for name, each in source.tensors.items() if isinstance(each, QuantizedTensor)}
+        self.quantized = {name: each for name, each in source.tensors.items() if isinstance(each, QuantizedWeight)}
         self.ops = main_block(source.file, source.weights_start)["ops"] if self.quantized else []
         self.inexact: list[str] = []
         """Weight-only tensors whose new values are not multiples of any scale."""
@@ -59,12 +59,12 @@ class _Patch(PatchedFile):
         old = self.source.tensors[name]
         if (values.shape, values.dtype) != (old.shape, old.dtype):
             raise FormatError(f"tensor '{name}' has to stay {old.dtype} {shape_text(old.shape)}. Save as .sqlite")
-        if not isinstance(old, QuantizedTensor):
+        if not isinstance(old, QuantizedWeight):
             self.overwrite(self.source.params[name].tensor.offset, raw_bytes(values))
         elif not np.array_equal(values, old.read(), equal_nan=True):
             self._store_quantized(name, old, values)
 
-    def _store_quantized(self, name: str, old: QuantizedTensor, values: Array) -> None:
+    def _store_quantized(self, name: str, old: QuantizedWeight, values: Array) -> None:
         if not np.isfinite(values).all():
             if not old.weight_only:
                 raise FormatError(f"tensor '{name}' holds NaN or infinity, which int8 cannot. Save as .sqlite")

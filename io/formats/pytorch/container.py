@@ -1,12 +1,11 @@
 """What the formats of PyTorch's programs share: they are saved as a patched copy of their file."""
 
-from netloupe.engine.model.graph import GraphSource
 from netloupe.io.format import Format, SaveJob
 from netloupe.io.formats.pytorch.patching import Original, write_patched
 
 
 class ProgramFormat(Format):
-    """Gives `holds` and `write` to a format whose tensors lie in an `Archive`. Its `read` goes like this:
+    """Gives `write` to a format whose tensors lie in an `Archive`. Its `read` goes like this:
 
         archive = Archive(MappedFile(path))
         saved, storages = archive.saved("constants")    # or archive.nested(record).saved()
@@ -21,9 +20,6 @@ class ProgramFormat(Format):
     """
 
     needs_original = fixed_tensors = True
-
-    def holds(self, graph: GraphSource | None) -> bool:
-        return graph is not None and graph.format == self.name
 
     def write(self, job: SaveJob) -> None:
         assert isinstance(job.original, Original)

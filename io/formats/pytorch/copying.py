@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from netloupe.engine import Control
-from netloupe.io.binary.archives import CHUNK_BYTES, LOCAL_HEADER, SIGNATURE, Member, NestedFile, Window, members
-from netloupe.io.binary.files import MappedFile
+from netloupe.io.binary.archives import LOCAL_HEADER, SIGNATURE, Member, NestedFile, Window, members
+from netloupe.io.binary.files import CHUNK_BYTES, MappedFile
 from netloupe.io.errors import FormatError
 
 ALIGNMENT = 64

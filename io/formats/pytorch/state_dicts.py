@@ -7,9 +7,8 @@ from itertools import count
 
 from netloupe.engine import Control, Tensor
 from netloupe.engine.model.boxes import pieces, slices, whole
-from netloupe.io.binary.archives import CHUNK_BYTES
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.binary.files import raw_bytes
+from netloupe.io.binary.files import CHUNK_BYTES, raw_bytes
 from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.pytorch.copying import add_record

@@ -11,6 +11,7 @@ from netloupe.engine.arrays import Array, DType, bits_differ
 from netloupe.io.binary.archives import Member
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import checked_shape
+from netloupe.io.binary.quantized import dequantized
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.sparse import LAYOUTS, Sparse
@@ -57,7 +58,7 @@ class Quantized(Tensor):
         return np.asarray(each.read().reshape(along) if isinstance(each, Tensor) else each, np.float32)
 
     def _decode(self) -> Array:
-        return np.asarray((self.levels.read().astype(np.float32) - self._spread(self.zero)) * self._spread(self.scale))
+        return dequantized(self.levels.read(), self._spread(self.scale), self._spread(self.zero))
 
     def holding(self, name: str, edited: Tensor, warn: Callable[[str], object]) -> tuple[StorageView, Tensor]:
         """Its levels, and those that come nearest to the edited values, with the same scale."""
@@ -67,7 +68,7 @@ class Quantized(Tensor):
         nearest = np.where(bits_differ(new, self.read()), nearest, self.levels.read())
         if not ((limits.min <= nearest) & (nearest <= limits.max)).all():
             raise FormatError(f"'{name}' is quantised, and its edit lies outside its range. Save as .sqlite")
-        if ((nearest.astype(np.float32) - self._spread(self.zero)) * self._spread(self.scale) != new).any():
+        if (dequantized(nearest, self._spread(self.scale), self._spread(self.zero)) != new).any():
             warn(f"'{name}' is quantised, so its edit is rounded to the nearest level.")
         return self.levels, ArrayTensor.of(nearest.astype(self.levels.dtype))
 

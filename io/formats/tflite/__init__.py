@@ -28,9 +28,6 @@ class Tflite(Format):
 
         return build_graph(source)
 
-    def holds(self, graph: GraphSource | None) -> bool:
-        return graph is not None and graph.format == self.name
-
     def write(self, job: SaveJob) -> None:
         from netloupe.io.formats.tflite.writing import write
 

@@ -3,6 +3,7 @@
 from netloupe.io.formats.tflite.operands import activated, as_declared, known, sizes_of
 from netloupe.io.lowering import composites
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import transposed_if
 from netloupe.io.lowering.context import NodeContext
 
 
@@ -75,10 +76,7 @@ def fully_connected(node: NodeContext, x: str, weights: str, bias: str = "") -> 
 
 
 def batch_matmul(node: NodeContext, x: str, y: str) -> str:
-    def factor(value: str, flag: str) -> str:
-        return composites.matrix_transpose(node, value, node.needed_rank(value)) if node.flag(flag) else value
-
-    return node.emit("MatMul", factor(x, "adj_x"), factor(y, "adj_y"))
+    return node.emit("MatMul", transposed_if(node, x, "adj_x"), transposed_if(node, y, "adj_y"))
 
 
 def reduce(op: str, node: NodeContext, x: str, axes: str) -> str:

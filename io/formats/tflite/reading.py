@@ -12,11 +12,12 @@ from netloupe.engine import Tensor
 from netloupe.engine.model.graph import MAX_RANK, GraphSource, check_node_count
 from netloupe.io.binary.files import MappedFile, MappedTensor, checked_shape
 from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
+from netloupe.io.binary.quantized import QuantizedTensor
 from netloupe.io.errors import FETCH_AGAIN, FormatError, listed
 from netloupe.io.format import Contents
 from netloupe.io.formats.tflite.attachments import labels_of
 from netloupe.io.formats.tflite.schema import OPERATORS, SCHEMA
-from netloupe.io.formats.tflite.tensors import QuantizedTensor, stored_tensor
+from netloupe.io.formats.tflite.tensors import stored_tensor
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
 from netloupe.io.lowering.names import UniqueNames

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array, limits
+from netloupe.io.binary.quantized import QuantizedTensor
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.tflite.reading import Record, TfliteSource
-from netloupe.io.formats.tflite.tensors import QuantizedTensor
 
 PRODUCTS = {
     "CONV_2D": (0, 1, 2),

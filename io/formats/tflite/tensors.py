@@ -1,4 +1,4 @@
-"""Constants as they lie in buffers: plain, packed or sparse, and perhaps with scales."""
+"""Constants as they lie in buffers: plain, packed or sparse."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from netloupe.io.binary.files import MappedTensor, raw_bytes
 from netloupe.io.binary.flatbuffers import Fields
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.context import FLOAT
 
 PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
 MAX_SPARSE_ELEMENTS = 1 << 28
@@ -94,30 +93,6 @@ class SparseTensor(Tensor):
         for inner, axis in enumerate(self.sparsity.numbers("block_map"), rank):
             found[axis] = found[axis] * levels[inner]["dense_size"] + found[inner]
         return tuple(found[axis] for axis in range(rank))
-
-
-@dataclass(frozen=True, eq=False)
-class QuantizedTensor(Tensor):
-    levels: Tensor
-    scale: Array
-    """One for each channel or one for all, shaped to broadcast, as `zero` is."""
-    zero: Array
-
-    @property
-    def encoding(self) -> str:
-        return f"{self.levels.dtype} per {'channel' if self.scale.size > 1 else 'tensor'}"
-
-    @property
-    def stored_bytes(self) -> int:
-        return self.levels.stored_bytes + self.scale.nbytes
-
-    @property
-    def integers(self) -> Tensor:
-        return self.levels
-
-    def _decode(self) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray((self.levels.read().astype(FLOAT) - self.zero.astype(FLOAT)) * self.scale)
 
 
 def stored_tensor(name: str, shape: tuple[int, ...], table: Fields, payload: MappedTensor) -> Tensor:

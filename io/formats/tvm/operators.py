@@ -50,8 +50,7 @@ def _activate(node: NodeContext, name: str | None, x: str) -> str:
 
 def _binary(op: str, node: NodeContext) -> str:
     a, b = node.operands(2)
-    first, second = node.rank_of(a), node.rank_of(b)
-    node.gives(rank=None if first is None or second is None else max(first, second))
+    node.broadcasts(a, b)
     return node.emit(op, a, b)
 
 
