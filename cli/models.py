@@ -59,11 +59,11 @@ def keeper_of(model: "Model", project: Path, what: str, *, overwrite: bool = Fal
     """The model to save in order to keep something there. A project that exists keeps its own."""
     from netloupe.engine import InputError
     from netloupe.io import load
-    from netloupe.io.formats.ccv import Checkpoint
+    from netloupe.io.formats.ccv import Ccv
     from netloupe.io.saving import check_destination
 
     keeper = load(project) if (is_there := project.exists()) else model
-    if (keeper.format != Checkpoint.name) if is_there else (project.suffix.lower() not in Checkpoint.suffixes):
+    if (keeper.format != Ccv.name) if is_there else (project.suffix.lower() not in Ccv.suffixes):
         raise InputError(f"{project}: only a project can hold {what}. Give a name that ends in .sqlite.")
     check_destination(keeper, project, overwrite=overwrite and is_there)
     return keeper

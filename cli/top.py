@@ -15,7 +15,7 @@ from netloupe.engine.viewing.ranking import best, probabilities
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.text import is_for_decoder
 from netloupe.io.processors.classes import class_names
-from netloupe.io.processors.scores import Names, activation_for, names_of
+from netloupe.io.processors.scores import ScoreNames, activation_for, names_of
 from netloupe.io.processors.tokenizer import Encoding
 
 MASKS = "[MASK]", "<mask>"
@@ -55,7 +55,7 @@ def print_top(model: Model, results: Mapping[str, Any], feeds: Feeds, count: int
             table(("token" if is_vocabulary else "class", "index", "probability", "value"), lines)
 
 
-def _name(names: Names | None, index: int) -> str:
+def _name(names: ScoreNames | None, index: int) -> str:
     return "-" if not names else f'"{names.of(index)}"' if names.is_vocabulary else names.of(index)
 
 

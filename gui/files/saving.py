@@ -17,7 +17,7 @@ from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.io.errors import DataLoss, FileChanged, NeedsCodec, SourceChanged
 from netloupe.io.format import Format
-from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.ccv import Ccv
 from netloupe.io.formats.hugging_face.layout import folder_of
 from netloupe.io.formats.registry import format_named, formats, split_name
 from netloupe.io.formats.shards import ShardIndex
@@ -126,9 +126,7 @@ class Saving:
 
     def _save_project(self, then: Then = _nothing, *, edits: bool = True) -> None:
         write = partial(self._write, then=then, edits=edits)
-        self.choose(
-            "Save a project, to keep runs and snapshots", PROJECT_SUFFIX, [format_named(Checkpoint.name)], write
-        )
+        self.choose("Save a project, to keep runs and snapshots", PROJECT_SUFFIX, [format_named(Ccv.name)], write)
 
     def _ask_for_format(self, path: Path, then: Then, lost: list[str]) -> None:
         if not (model := self._document.model):

@@ -14,7 +14,7 @@ from netloupe.engine.model.model import Revision
 from netloupe.engine.wording import counted
 from netloupe.gui.state.workers import Job, Workers
 from netloupe.io import load, reopened, save
-from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.ccv import Ccv
 from netloupe.io.formats.hugging_face.layout import variants_around
 from netloupe.io.journal.basis import Basis
 from netloupe.io.loading.origin import sources_of
@@ -119,7 +119,7 @@ class Document(QObject):
         # PyTorch's checkpoints go by .ckpt too.
         suffix = self.target.path.suffix.lower()
         alike = (each.format.keeps_items for each in sources_of(self.model) if each.path.suffix.lower() == suffix)
-        return next(alike, suffix in Checkpoint.suffixes)
+        return next(alike, suffix in Ccv.suffixes)
 
     @property
     def writing(self) -> bool:
@@ -321,7 +321,7 @@ class Document(QObject):
         if basis:
             self.model = model = basis.model
             self.files, self.key, self.keys = (basis.path, basis.weights), basis.key, keys_on_offer(model)
-            self.target = SaveTarget(basis.path) if model.format == Checkpoint.name else None
+            self.target = SaveTarget(basis.path) if model.format == Ccv.name else None
             self._saved_settings = model.settings
             model.watch(self._watcher)
         self._announced = self.model.revision if self.model else None

@@ -8,7 +8,7 @@ import numpy as np
 from netloupe.engine import Control, InputError, Key, ValueType
 from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
-from netloupe.io.processors.classes import TOPIC, class_settings, classes_overlap, read_labels
+from netloupe.io.processors.classes import TOPIC, class_settings, classes_overlap, read_class_names
 
 
 def name_classes(workspace: Workspace, path: Path, then: Callable[[], object]) -> None:
@@ -18,7 +18,7 @@ def name_classes(workspace: Workspace, path: Path, then: Callable[[], object]) -
     run, known = workspace.debugger.run, workspace.diagram.types
 
     def read(control: Control) -> list[str]:
-        names, counts = read_labels(path), set[int | str | None]()
+        names, counts = read_class_names(path), set[int | str | None]()
         for key in map(Key, graph.outputs.values()):
             is_computed = run and run.reached(key)
             shape = np.shape(run.read(key, control)) if run and is_computed else known.get(key.name, ValueType()).shape

@@ -54,7 +54,7 @@ class Member:
     @cached_property
     def _is_whole(self) -> bool:
         """PyTorch writes a CRC of 0 if it is told not to compute one."""
-        return not self.checksum or self.checksum == Window(self.file_bytes, self.offset, self.size).checksum()
+        return not self.checksum or self.checksum == ByteStream(self.file_bytes, self.offset, self.size).checksum()
 
     def file_bytes(self, offset: int, length: int) -> memoryview:
         return self.file.view(offset, length, f"'{self.name}'")
@@ -80,14 +80,14 @@ class NestedFile(MappedFile):
         return memoryview(self._inflated)[offset : offset + length]
 
 
-class Window(io.RawIOBase):
+class ByteStream(io.RawIOBase):
     """A stream of `size` bytes from `start` on. `source` gives the bytes at an offset, of a length."""
 
     def __init__(self, source: Callable[[int, int], bytes | memoryview], start: int, size: int) -> None:
         self._source, self.start, self.size, self._place = source, start, size, 0
 
     @classmethod
-    def of(cls, file: MappedFile) -> "Window":
+    def of(cls, file: MappedFile) -> "ByteStream":
         return cls(lambda offset, length: file.view(offset, length, "a part"), 0, file.size)
 
     def readable(self) -> bool:
@@ -125,7 +125,7 @@ def new_array(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
 def members(source: Path | MappedFile) -> dict[str, Member]:
     file, found = MappedFile(source) if isinstance(source, Path) else source, {}
     try:
-        with zipfile.ZipFile(Window.of(file)) as archive:
+        with zipfile.ZipFile(ByteStream.of(file)) as archive:
             entries = archive.infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise FormatError(f"its zip directory cannot be read. {FETCH_AGAIN}") from error

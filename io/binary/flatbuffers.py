@@ -72,14 +72,14 @@ class FlatTable:
         return [FlatTable(self.buffer, self.buffer.follow(entry)) for entry in self.span(slot)]
 
 
-class Slot(NamedTuple):
+class SchemaField(NamedTuple):
     name: str
     type: str
     default: float
     is_case: bool
 
     @classmethod
-    def of(cls, word: str) -> "Slot":
+    def of(cls, word: str) -> "SchemaField":
         name, type, *default = word.replace("=", ":").split(":")
         return cls(name.removeprefix("?"), type, float(default[0]) if default else 0, name.startswith("?"))
 
@@ -110,7 +110,7 @@ class Schema:
         self, tables: Mapping[str, str], enums: Mapping[str, tuple[str, Mapping[int, str]]], errors: str = "replace"
     ) -> None:
         self._errors = errors
-        self._tables = {name: list(map(Slot.of, text.split())) for name, text in tables.items()}
+        self._tables = {name: list(map(SchemaField.of, text.split())) for name, text in tables.items()}
         self._enums = {name: names for name, (_, names) in enums.items()}
         self._scalars = SCALARS | {name: SCALARS[scalar] for name, (scalar, _) in enums.items()}
 
@@ -180,7 +180,7 @@ class Schema:
             builder.PrependUOffsetTRelative(item)
         return builder.EndVector()
 
-    def _built_table(self, builder: flatbuffers.Builder, values: Mapping[str, Any], fields: list[Slot]) -> Any:
+    def _built_table(self, builder: flatbuffers.Builder, values: Mapping[str, Any], fields: list[SchemaField]) -> Any:
         given = [(slot, name, type) for slot, (name, type, *_) in enumerate(fields) if name in values]
         children = {
             name: self._built(builder, values[name], values[fields[slot - 1].name] if type == "union" else type)

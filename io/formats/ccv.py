@@ -8,7 +8,7 @@ from netloupe.io.project import reading, writing
 from netloupe.io.project.compression import WRITTEN
 
 
-class Checkpoint(Format):
+class Ccv(Format):
     name = "ccv"
     title = "Netloupe project or ccv checkpoint"
     suffixes = (".sqlite", ".sqlite3", ".db", ".ckpt")

@@ -10,7 +10,7 @@ from netloupe.engine.plugins import load_plugins, undo_on_failure
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FormatError
 from netloupe.io.format import Format
-from netloupe.io.formats.ccv import Checkpoint
+from netloupe.io.formats.ccv import Ccv
 from netloupe.io.formats.gguf import Gguf
 from netloupe.io.formats.hugging_face import HuggingFace
 from netloupe.io.formats.hugging_face.layout import folder_of
@@ -34,7 +34,7 @@ from netloupe.io.formats.unsupported import why_unsupported
 FormatClass = TypeVar("FormatClass", bound=type[Format])
 
 BUILT_IN: tuple[Format, ...] = (
-    Checkpoint(),
+    Ccv(),
     MonaiBundle(),
     NnUNet(),
     Gguf(),

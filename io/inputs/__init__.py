@@ -60,14 +60,14 @@ def load_input(
 
 def read_data(path: Path, name: str, wanted: ValueType) -> readers.Data:
     """A scan is float32 unless a type is asked for."""
-    format = format_of(path)
+    format = input_format_of(path)
     with about(path), readers.decoding(format.title):
         data = format.read(path, name, wanted)
         is_untyped = data.grid and wanted.dtype is None and data.array.dtype.kind != "c"
         return replace(data, array=data.array.astype("float32")) if is_untyped else data
 
 
-def format_of(path: Path) -> InputFormat:
+def input_format_of(path: Path) -> InputFormat:
     """By the file's first bytes. A folder may be a DICOM series."""
     with about(path):
         if dicom.is_series(path):

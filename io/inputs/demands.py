@@ -36,7 +36,7 @@ class Demand:
 class Operands:
     """What is known of a primitive's operands before a run."""
 
-    def __init__(self, primitive: Primitive, trial: "Trial") -> None:
+    def __init__(self, primitive: Primitive, trial: "ShapeTrial") -> None:
         self.primitive, self.trial, self.names, self.get = primitive, trial, primitive.inputs, primitive.attributes.get
 
     def shape(self, slot: int) -> Shape:
@@ -146,7 +146,7 @@ def _demands(of: Operands) -> Iterator[Demand]:
         yield from _lookup(of, indices, table)
 
 
-class Trial:
+class ShapeTrial:
     """The graph with these sizes. Those that are left out stay symbols."""
 
     def __init__(self, model: Model, inputs: Mapping[str, ValueType], sizes: Mapping[str, int]) -> None:

@@ -13,7 +13,7 @@ from netloupe.engine.training.examples import ArrayExamples, DataSource, Example
 from netloupe.io.binary.files import head_of
 from netloupe.io.errors import FormatError, about
 from netloupe.io.inputs import readers
-from netloupe.io.inputs.folder import Folder
+from netloupe.io.inputs.folder import FolderExamples
 from netloupe.io.inputs.preparation import Preparation
 
 
@@ -35,7 +35,7 @@ def load_examples(
     with about(path):
         if path.is_dir():
             single = {name: replace(each, repeat=1) for name, each in preparations.items()}  # Cases fill the batch.
-            return Folder(path, model, loss, single, source)
+            return FolderExamples(path, model, loss, single, source)
         if preparations:
             raise FormatError("only the files of a folder can be prepared. An archive is used as it is")
         if not head_of(path).startswith(b"PK"):

@@ -12,9 +12,9 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import DataSource
 from netloupe.io.errors import FormatError, listed
-from netloupe.io.inputs import format_of, read_data
+from netloupe.io.inputs import input_format_of, read_data
 from netloupe.io.inputs.channels import read_channels
-from netloupe.io.inputs.layouts import Case, cases_of
+from netloupe.io.inputs.layouts import CaseFiles, cases_of
 from netloupe.io.inputs.listing import sample_files
 from netloupe.io.inputs.masks import coding_of
 from netloupe.io.inputs.naming import Naming
@@ -30,7 +30,7 @@ TRIED_VALUES, TRIED_CASES = 1 << 27, 2000
 """Cases are read in full before the first step, up to either of these. Of the rest, only the first bytes are."""
 
 
-class Folder:
+class FolderExamples:
     def __init__(
         self, path: Path, model: Model, loss: str | None, preparations: Mapping[str, Preparation], source: DataSource
     ) -> None:
@@ -68,7 +68,7 @@ class Folder:
     def _pictures(self, name: str) -> Iterator[Pixels]:
         for case in self._cases:
             path = self._root / case.files[name][0]
-            if format_of(path).read is read_picture and (pixels := read_data(path, name, ValueType()).pixels):
+            if input_format_of(path).read is read_picture and (pixels := read_data(path, name, ValueType()).pixels):
                 yield pixels
 
     def _try_cases(self) -> None:
@@ -79,9 +79,9 @@ class Folder:
             else:
                 for files in case.files.values():
                     for file in files:
-                        format_of(self._root / file)
+                        input_format_of(self._root / file)
 
-    def _read(self, case: Case) -> dict[str, Sample]:
+    def _read(self, case: CaseFiles) -> dict[str, Sample]:
         inputs: dict[str, Sample] = {}
         for name in filter(case.files.__contains__, self._graph.inputs):
             paths = [self._root / file for file in case.files[name]]

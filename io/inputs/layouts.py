@@ -18,7 +18,7 @@ EXAMPLE = "Put files of the same names into images/ and masks/ inside it"
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseFiles:
     files: Mapping[str, Sequence[Path]]
     """By the name of a value: its file, or one for each channel."""
     label: int | None = None
@@ -77,7 +77,7 @@ Layout = Callable[[Path, Naming], FileRole]
 LAYOUTS: tuple[Layout, ...] = _same_names, _marked_names, _side_by_side, _numbered_channels, _folder_for_each_case
 
 
-def cases_of(files: Sequence[Path], naming: Naming, *, is_classifier: bool) -> tuple[list[Case], list[str]]:
+def cases_of(files: Sequence[Path], naming: Naming, *, is_classifier: bool) -> tuple[list[CaseFiles], list[str]]:
     """In the order of their first files; and the classes, if there is a folder for each."""
     pairings = []
     for layout in LAYOUTS if files else ():
@@ -95,7 +95,7 @@ def cases_of(files: Sequence[Path], naming: Naming, *, is_classifier: bool) -> t
     raise FormatError(f"not all of its files can be used. These have {reasons}. Mend that, or move them out")
 
 
-def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> tuple[list[Case], dict[str, list[Path]]]:
+def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> tuple[list[CaseFiles], dict[str, list[Path]]]:
     """The cases that a layout finds, and the files that it has no use for, by the reason."""
     cases, left = [], defaultdict[str, list[Path]](list)
     found: dict[tuple[str, ...], dict[str, list[tuple[int, Path]]]] = defaultdict(lambda: defaultdict(list))
@@ -115,7 +115,7 @@ def _paired(files: Sequence[Path], naming: Naming, layout: Layout) -> tuple[list
         if reason := _flaw(case, channels):
             left[reason] += sorted(file for numbered in case.values() for _, file in numbered)
         else:
-            cases.append(Case({value: [file for _, file in sorted(case[value])] for value in channels}))
+            cases.append(CaseFiles({value: [file for _, file in sorted(case[value])] for value in channels}))
     return cases, left
 
 
@@ -131,7 +131,7 @@ def _flaw(case: Mapping[str, list[tuple[int, Path]]], channels: Mapping[str, int
     return ""
 
 
-def _by_class(files: Sequence[Path], naming: Naming) -> tuple[list[Case], list[str]] | None:
+def _by_class(files: Sequence[Path], naming: Naming) -> tuple[list[CaseFiles], list[str]] | None:
     """As torchvision's ImageFolder has it, perhaps inside folders such as `train`."""
     depth = 0
     while len({file.parts[depth] for file in files}) == 1 and all(len(file.parts) > depth + 1 for file in files):
@@ -146,4 +146,4 @@ def _by_class(files: Sequence[Path], naming: Naming) -> tuple[list[Case], list[s
     if loose := [file for file in files if len(file.parts) == depth + 1]:
         raise FormatError(f"it has a folder for each class, but these are in none: {named(loose)}. Move them")
     indices = {each: index for index, each in enumerate(classes)}
-    return [Case({naming.inputs[0]: [file]}, indices[file.parts[depth]]) for file in files], classes
+    return [CaseFiles({naming.inputs[0]: [file]}, indices[file.parts[depth]]) for file in files], classes

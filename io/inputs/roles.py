@@ -13,7 +13,7 @@ from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.operators.traits import Traits
 from netloupe.engine.running.program import graph_of
-from netloupe.io.inputs.demands import Operands, Trial
+from netloupe.io.inputs.demands import Operands, ShapeTrial
 from netloupe.io.inputs.generators import MOST_BOUND
 
 HIDING = -1e4
@@ -45,7 +45,7 @@ class Use:
         return float(value.flat[0]) if value is not None and value.size and (value == value.flat[0]).all() else None
 
 
-def suitable_generator(graph: Graph, name: str, kind: ValueType, trial: Callable[[], Trial]) -> str:
+def suitable_generator(graph: Graph, name: str, kind: ValueType, trial: Callable[[], ShapeTrial]) -> str:
     """Ids across their table, lengths that span their sequence, a mask that hides nothing, scales of one."""
     dtype, words = kind.dtype or np.dtype(np.float32), re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     floats, is_called_mask = is_float(dtype), "mask" in words
@@ -84,7 +84,7 @@ def ranked(model: Model, name: str, kind: ValueType) -> ValueType:
     return kind
 
 
-def _uses(trial: Trial, name: str) -> Iterator[Use]:
+def _uses(trial: ShapeTrial, name: str) -> Iterator[Use]:
     """The nearest first."""
     waiting, seen = deque([(name, 0, False)]), {name}
     while waiting:
@@ -140,7 +140,7 @@ def _length(use: Use, name: str) -> int | None:
     return size if isinstance(size, int) else _sequence(of.trial, name)
 
 
-def _counts(trial: Trial, name: str) -> bool:
+def _counts(trial: ShapeTrial, name: str) -> bool:
     """Whether a value is the positions along an axis."""
     maker: Primitive | None
     while (maker := trial.makers.get(name)) and _moves(maker) and maker.inputs:
@@ -151,7 +151,7 @@ def _counts(trial: Trial, name: str) -> bool:
     return bool(tensor and 1 < tensor.size <= 1 << 16 and (tensor.read().ravel() == np.arange(tensor.size)).all())
 
 
-def _sequence(trial: Trial, name: str) -> int:
+def _sequence(trial: ShapeTrial, name: str) -> int:
     """The length of another input: its first free axis after the batch, or else its second."""
     axes = [
         (isinstance(declared, int), size)

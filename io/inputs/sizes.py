@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from netloupe.engine import Model, ValueType
-from netloupe.io.inputs.demands import Trial, with_sizes
+from netloupe.io.inputs.demands import ShapeTrial, with_sizes
 from netloupe.io.inputs.generators import FREE_SIZE
 from netloupe.io.inputs.preparation import MAX_ELEMENTS
 
@@ -12,22 +12,22 @@ USUAL_SIZES = (FREE_SIZE, 64, 128, 224, 256, 96, 512, 1024, 4096, 16384, 16, 8, 
 """In the order in which they are tried."""
 
 
-def fitted_sizes(model: Model, inputs: Mapping[str, ValueType]) -> Trial:
+def fitted_sizes(model: Model, inputs: Mapping[str, ValueType]) -> ShapeTrial:
     """A size for each symbol of `inputs`. If none will do, those with which a run gets furthest."""
     shapes = [each.shape for each in inputs.values() if each.shape]
     free = {size for shape in shapes for size in shape if isinstance(size, str)}
     batches = {shape[0]: 1 for shape in shapes if isinstance(shape[0], str)}
-    best = Trial(model, inputs, dict.fromkeys(free, FREE_SIZE) | batches)
+    best = ShapeTrial(model, inputs, dict.fromkeys(free, FREE_SIZE) | batches)
     if not (best.unmet and free):
         return best
-    settled = batches | _fixed(Trial(model, inputs, {}), free)
+    settled = batches | _fixed(ShapeTrial(model, inputs, {}), free)
     low, high, untried = 0, math.inf, list(USUAL_SIZES)
     while best.unmet and (size := _next_size(untried, low, high)):
         sizes = dict.fromkeys(free, size) | settled
         if any(math.prod(with_sizes(each, sizes).static_shape or ()) > MAX_ELEMENTS for each in inputs.values()):
             high = size
             continue
-        trial = best if sizes == best.sizes else Trial(model, inputs, sizes)
+        trial = best if sizes == best.sizes else ShapeTrial(model, inputs, sizes)
         best = max(best, trial, key=lambda each: each.reach)
         if free <= settled.keys():
             break
@@ -47,7 +47,7 @@ def _next_size(untried: list[int], low: int, high: float) -> int | None:
     return None if middle in USUAL_SIZES else middle
 
 
-def _fixed(symbolic: Trial, free: Collection[str]) -> dict[str, int]:
+def _fixed(symbolic: ShapeTrial, free: Collection[str]) -> dict[str, int]:
     """The sizes that an operator leaves no choice about, such as a convolution's channels. The first one decides."""
     demands = (each for _, each in reversed(symbolic.demands) if each.least == each.most)
     return {each.size: int(each.least) for each in demands if isinstance(each.size, str) and each.size in free}

@@ -44,10 +44,10 @@ def classes_overlap(model: Model) -> bool:
 
 
 def name_classes(model: Model, path: Path) -> None:
-    model.remember(TOPIC, class_settings(read_labels(path), overlap=classes_overlap(model))[TOPIC])
+    model.remember(TOPIC, class_settings(read_class_names(path), overlap=classes_overlap(model))[TOPIC])
 
 
-def read_labels(path: Path) -> list[str]:
+def read_class_names(path: Path) -> list[str]:
     with about(path):
         head_of(path)
         if path.stat().st_size > MAX_BYTES:

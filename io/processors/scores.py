@@ -14,17 +14,17 @@ from netloupe.io.processors.tokenizer import tokenizer_of
 ROWS_TRIED = 8
 
 
-class Names(NamedTuple):
+class ScoreNames(NamedTuple):
     of: Callable[[int], str]
     is_vocabulary: bool
 
 
-def names_of(model: Model, graph: Graph, value: str, count: int) -> Names | None:
+def names_of(model: Model, graph: Graph, value: str, count: int) -> ScoreNames | None:
     """Of `count` classes, or else of as many tokens."""
     if len(names := class_names(model, count) or mapped_labels(graph, value)) == count:
-        return Names(names.__getitem__, False)
+        return ScoreNames(names.__getitem__, False)
     if (tokenizer := tokenizer_of(model)) and tokenizer.is_vocabulary(count):
-        return Names(tokenizer.token, True)
+        return ScoreNames(tokenizer.token, True)
     return None
 
 

@@ -3,8 +3,11 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+import tiny
 from PIL import Image
+from repeated_blocks import write_blocks
 
 from netloupe.engine import NetloupeError
 from netloupe.gui import launch, photograph, render_graph, requirements
@@ -84,3 +87,15 @@ def test_a_missing_display_or_library_is_explained(monkeypatch):
     monkeypatch.setattr(requirements, "_loads", lambda library: True)
     with pytest.raises(NetloupeError, match="'nowhere' cannot be reached"):
         launch()
+
+
+def test_render_stacks_blocks_and_shows_constants_when_asked(qapp, tmp_path):
+    def drawn(model, flags):
+        tiny.netloupe(f"render '{model}' '{tmp_path / 'graph.svg'}' --expand {flags}")
+        return [each.text for each in ElementTree.parse(tmp_path / "graph.svg").iterfind(".//{*}text")]
+
+    blocks = write_blocks(tmp_path / "blocks.onnx", 4)
+    assert [drawn(blocks, flags).count("Split") for flags in ("", "--stack")] == [4, 1]
+    nodes = [tiny.node("Neg", ["w"], ["v"]), tiny.node("Add", ["x", "v"], ["y"])]
+    folded = tiny.write_onnx(tmp_path / "folded.onnx", nodes, {"x": np.ones(2)}, {"w": np.ones(2)})
+    assert ["Neg" in drawn(folded, flags) for flags in ("", "--constants")] == [False, True]

@@ -15,7 +15,7 @@ from netloupe.engine import InputError
 from netloupe.io import FormatError, load, load_input
 from netloupe.io.inputs.feeds import Feeds
 from netloupe.io.inputs.itk import is_detached_data
-from netloupe.io.processors.classes import read_labels
+from netloupe.io.processors.classes import read_class_names
 from netloupe.io.processors.preprocessor import sampling_rate
 from netloupe.io.processors.tokenizer import tokenizer_of
 
@@ -32,7 +32,7 @@ ElementDataFile = a.raw
 
 def labels(folder, text):
     (folder / "labels.txt").write_bytes(text.encode())
-    return read_labels(folder / "labels.txt")
+    return read_class_names(folder / "labels.txt")
 
 
 @pytest.mark.parametrize(

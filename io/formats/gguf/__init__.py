@@ -49,7 +49,7 @@ class Gguf(Format):
             notes.append(f"It opens without a graph: {error}")
         except UnknownTokenizer as error:
             notes.append(f"It takes token ids, but no text: {error}")
-        source, details = writing.Source(parts, tensors), details_of(metadata)
+        source, details = writing.GgufSource(parts, tensors), details_of(metadata)
         return Contents(tensors, graph, notes=tuple(notes), original=source, settings=settings, details=details)
 
     def _graph(self, metadata: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Graph:

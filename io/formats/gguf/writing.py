@@ -14,14 +14,14 @@ from netloupe.io.formats.gguf.header import SIGNATURE, Header
 
 
 @dataclass(frozen=True)
-class Source:
+class GgufSource:
     parts: Sequence[Header]
     tensors: Mapping[str, Tensor]
 
 
 def write(job: SaveJob) -> None:
     source = job.original
-    assert isinstance(source, Source)
+    assert isinstance(source, GgufSource)
     files = _files(source.parts, job.path)
     job.leave_out([name for name in job.tensors if name not in source.tensors])
     entries = [entry for part in source.parts for entry in part.entries]

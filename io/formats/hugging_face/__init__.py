@@ -31,7 +31,7 @@ from netloupe.io.staging.recovery import recover
 
 
 @dataclass(frozen=True)
-class Folder:
+class HuggingFaceSource:
     path: Path
     file: str
     """The one that was opened: of weights, an index of them, or an ONNX file."""
@@ -78,7 +78,7 @@ class HuggingFace(FolderFormat):
                 MappedFile(file)  # So it counts among the model's files, whose changes are noticed.
                 head_of(file)  # It names what a failed download leaves in place of a large file.
                 contents = Onnx().read(file)
-            contents = replace(contents, original=Folder(folder, name, {}, contents.original))
+            contents = replace(contents, original=HuggingFaceSource(folder, name, {}, contents.original))
         if path.is_dir() and variants[1:]:
             note = f"The graph is {name}. For another variant, open its file in the folder: {listed(variants[1:])}."
             contents = replace(contents, notes=(*contents.notes, note))
@@ -89,7 +89,7 @@ class HuggingFace(FolderFormat):
 
     def write(self, job: SaveJob) -> None:
         source, target = job.original, layout.folder_of(job.path)
-        assert isinstance(source, Folder)
+        assert isinstance(source, HuggingFaceSource)
         if not self.is_folder(job.path):
             raise FormatError("a Hugging Face model is saved as a folder. Give a name without a suffix")
         if source.weights and job.lowered and changes(job.lowered.edits):
@@ -128,14 +128,14 @@ def _weights(folder: Path) -> Contents:
         own = {key: key for key, each in shard.tensors.items() if contents.tensors.get(key) is each}
         parts = MappedFile(folder / place), shard.tensors, own
         weights[place] = SafetensorsWeights(*parts, shard) if isinstance(format, Safetensors) else Weights(*parts)
-    return replace(contents, original=Folder(folder, name, weights), receipt=None)
+    return replace(contents, original=HuggingFaceSource(folder, name, weights), receipt=None)
 
 
 def _with_graph(folder: Path, weights: Contents) -> Contents:
-    from netloupe.io.formats.hugging_face.exporting import NoGraph, exported
+    from netloupe.io.formats.hugging_face.exporting import CannotExport, exported
 
     try:
         source, constants = exported(json_in(folder / CONFIG), weights.tensors)
-    except NoGraph as error:
+    except CannotExport as error:
         return replace(weights, notes=(*weights.notes, f"Only the tensors are open. {error}"))
     return replace(weights, graph=source, tensors={**weights.tensors, **constants})

@@ -76,7 +76,7 @@ def _classes(beside: Beside) -> Mapping[str, Any]:
     if all(name == f"LABEL_{index}" for index, name in enumerate(names)):  # What transformers makes up.
         file = next(filter(None, map(beside.find, (f"{beside.model.stem}.labels.txt", *LABELS))), None)
         is_classifier = "Classification" in str(config.get("architectures"))
-        names = classes.read_labels(file) if file else names if is_classifier else []
+        names = classes.read_class_names(file) if file else names if is_classifier else []
     overlap = config.get("problem_type") == "multi_label_classification" or len(names) == 1
     return classes.class_settings(names, overlap=overlap)
 

@@ -34,18 +34,20 @@ NAMES_CODE = re.compile(r"_.*|auto_map|custom_pipelines|.*_implementation|config
 """Keys of a configuration that can make transformers fetch or import something."""
 
 
-class NoGraph(Exception):
+class CannotExport(Exception):
     """Why, in a sentence."""
 
 
 def exported(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[GraphSource, dict[str, Tensor]]:
     """The graph, which reads these tensors by their stored names, and the constants that it has besides."""
     if config.get("quantization_config"):
-        raise NoGraph("Its weights are quantised in a way that torch.export cannot follow.")
+        raise CannotExport("Its weights are quantised in a way that torch.export cannot follow.")
     try:
         versions = [metadata.version(name) for name in PACKAGES]
     except metadata.PackageNotFoundError:
-        raise NoGraph(f"The graph comes from your own transformers. {how_to_install(' '.join(PACKAGES))}") from None
+        raise CannotExport(
+            f"The graph comes from your own transformers. {how_to_install(' '.join(PACKAGES))}"
+        ) from None
     request = [(name, each.shape, is_float(each.dtype)) for name, each in sorted(tensors.items())]
     files = {"config.json": json.dumps(_as_data(config)), "request.json": json.dumps(request)}
     key = hashlib.sha256(repr((versions, files, SCRIPT.read_bytes())).encode()).hexdigest()[:32]
@@ -74,7 +76,7 @@ def _run(folder: Path) -> None:
         try:
             while child.poll() is None:
                 if time.monotonic() > deadline:
-                    raise NoGraph(f"transformers did not export it within {MAX_SECONDS // 60} minutes.")
+                    raise CannotExport(f"transformers did not export it within {MAX_SECONDS // 60} minutes.")
                 current_control().check()
                 time.sleep(0.05)
         finally:
@@ -82,7 +84,7 @@ def _run(folder: Path) -> None:
     if child.returncode:
         failure = folder / "failure.txt"
         reason = failure.read_text("utf-8") if failure.exists() else "its process ended, perhaps for lack of memory"
-        raise NoGraph(f"transformers cannot export it: {reason.splitlines()[0].rstrip('.'):.400}.")
+        raise CannotExport(f"transformers cannot export it: {reason.splitlines()[0].rstrip('.'):.400}.")
 
 
 def _read(folder: Path, tensors: Mapping[str, Tensor]) -> tuple[GraphSource, dict[str, Tensor]]:

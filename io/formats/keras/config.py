@@ -15,7 +15,7 @@ TF_OPERATIONS = ("TFOpLambda", "SlicingOpLambda")
 
 
 @dataclass(frozen=True)
-class Reference:
+class KerasTensor:
     layer: str
     call: int = 0
     output: int = 0
@@ -24,13 +24,13 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Call:
+class LayerCall:
     args: list[Any]
     kwargs: dict[str, Any]
 
 
 @dataclass(eq=False)
-class Layer:
+class KerasLayer:
     kind: str
     name: str
     config: dict[str, Any]
@@ -40,8 +40,8 @@ class Layer:
     is_operation: bool = False
     identity: int | None = None
     """The same for each mention of one Python object."""
-    calls: list[Call] = field(default_factory=list)
-    layers: list["Layer"] = field(default_factory=list)
+    calls: list[LayerCall] = field(default_factory=list)
+    layers: list["KerasLayer"] = field(default_factory=list)
     """A model's, or those that a wrapper holds."""
     inputs: Any = None
     outputs: Any = None
@@ -58,7 +58,7 @@ class Layer:
     def is_input(self) -> bool:
         return self.kind == "InputLayer" and not self.is_custom
 
-    def walk(self) -> Iterator["Layer"]:
+    def walk(self) -> Iterator["KerasLayer"]:
         yield self
         for each in self.layers:
             yield from each.walk()
@@ -71,16 +71,16 @@ def leaves(tree: Any) -> list[Any]:
     return [leaf for each in tree for leaf in leaves(each)] if isinstance(tree, list) else [tree]
 
 
-def references(tree: Any) -> list[Reference]:
-    return [each for each in leaves(tree) if isinstance(each, Reference)]
+def references(tree: Any) -> list[KerasTensor]:
+    return [each for each in leaves(tree) if isinstance(each, KerasTensor)]
 
 
-def mapped(tree: Any, change: Callable[[Reference], Any]) -> Any:
+def mapped(tree: Any, change: Callable[[KerasTensor], Any]) -> Any:
     if isinstance(tree, dict):
         return {key: mapped(each, change) for key, each in tree.items()}
     if isinstance(tree, list):
         return [mapped(each, change) for each in tree]
-    return change(tree) if isinstance(tree, Reference) else tree
+    return change(tree) if isinstance(tree, KerasTensor) else tree
 
 
 def has_graph(entry: dict[str, Any]) -> bool:
@@ -89,10 +89,10 @@ def has_graph(entry: dict[str, Any]) -> bool:
     return entry.get("class_name") in MODELS and has_layers and not _is_custom(entry)
 
 
-def parse(entry: dict[str, Any], version: int) -> Layer:
+def parse(entry: dict[str, Any], version: int) -> KerasLayer:
     config = entry["config"] if isinstance(entry["config"], dict) else {"layers": entry["config"]}
     kind = _text(entry["class_name"])
-    layer = Layer(kind, _text(entry.get("name") or config.get("name") or kind), config, version, _is_custom(entry))
+    layer = KerasLayer(kind, _text(entry.get("name") or config.get("name") or kind), config, version, _is_custom(entry))
     layer.identity = entry.get("shared_object_id")
     layer.calls = [_call(each, kind) for each in entry.get("inbound_nodes", ())]
     if has_graph(entry):
@@ -125,19 +125,19 @@ def _text(value: Any) -> str:
     return value
 
 
-def _chain(model: Layer) -> None:
+def _chain(model: KerasLayer) -> None:
     if not (model.layers and model.layers[0].is_input):
         first = model.layers[0].config if model.layers else {}
         shape = first.get("batch_input_shape") or model.config.get("build_input_shape")
         config = {"batch_shape": _decoded(shape), "dtype": first.get("dtype") if model.version < 3 else None}
         name = f"{model.layers[0].name}_input" if model.layers else "input"
-        model.layers.insert(0, Layer("InputLayer", name, config, model.version))
-    model.inputs = model.outputs = Reference(model.layers[0].name)
+        model.layers.insert(0, KerasLayer("InputLayer", name, config, model.version))
+    model.inputs = model.outputs = KerasTensor(model.layers[0].name)
     for layer in model.layers[1:]:
-        layer.calls, model.outputs = [Call([model.outputs], {})], Reference(layer.name)
+        layer.calls, model.outputs = [LayerCall([model.outputs], {})], KerasTensor(layer.name)
 
 
-def _connect(model: Layer) -> None:
+def _connect(model: KerasLayer) -> None:
     """Keras counts the making of a nested model as its first call, but not everywhere."""
     model.inputs, model.outputs = (
         _with_references(_decoded(model.config[key])) for key in ("input_layers", "output_layers")
@@ -149,21 +149,21 @@ def _connect(model: Layer) -> None:
     if model.version >= 3:
         late -= {each.name for each in model.layers if each.kind == "Sequential"}
 
-    def from_zero(reference: Reference) -> Reference:
+    def from_zero(reference: KerasTensor) -> KerasTensor:
         return replace(reference, call=reference.call - 1) if reference.layer in late else reference
 
     model.outputs = mapped(model.outputs, from_zero)
     for layer in model.layers if model.version < 3 else ():
-        layer.calls = [Call(mapped(each.args, from_zero), mapped(each.kwargs, from_zero)) for each in layer.calls]
+        layer.calls = [LayerCall(mapped(each.args, from_zero), mapped(each.kwargs, from_zero)) for each in layer.calls]
 
 
-def _call(node: Any, kind: str) -> Call:
+def _call(node: Any, kind: str) -> LayerCall:
     if isinstance(node, dict) and isinstance(node.get("args"), list) and isinstance(node.get("kwargs"), dict):
-        return Call(_decoded(node["args"]), _decoded(node["kwargs"]))
+        return LayerCall(_decoded(node["args"]), _decoded(node["kwargs"]))
     kwargs: dict[str, Any] = {}
     first = _with_references(_decoded(node), kwargs)
-    is_single = isinstance(first, list) and len(first) == 1 and isinstance(first[0], Reference)
-    return Call([first[0] if is_single and kind not in TF_OPERATIONS else first], kwargs)
+    is_single = isinstance(first, list) and len(first) == 1 and isinstance(first[0], KerasTensor)
+    return LayerCall([first[0] if is_single and kind not in TF_OPERATIONS else first], kwargs)
 
 
 def _with_references(tree: Any, kwargs: dict[str, Any] | None = None) -> Any:
@@ -172,7 +172,7 @@ def _with_references(tree: Any, kwargs: dict[str, Any] | None = None) -> Any:
         case ["_CONSTANT_VALUE", -1, value, *more]:
             found = value
         case [str(layer), int(call), int(output), *more] if len(more) < 2:
-            found = Reference(layer, call, output)
+            found = KerasTensor(layer, call, output)
         case dict():
             return {key: _with_references(each, kwargs) for key, each in tree.items()}
         case list():
@@ -188,7 +188,7 @@ def _decoded(value: Any) -> Any:
     """With Keras's wrappers around tensors, tuples and the like taken off."""
     match value:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": [layer, call, output]} as config}:
-            return Reference(_text(layer), int(call), int(output), str(config["dtype"]), len(config["shape"]))
+            return KerasTensor(_text(layer), int(call), int(output), str(config["dtype"]), len(config["shape"]))
         case {"class_name": "__tuple__", "config": {"value": items}} | {"class_name": "__tuple__", "items": items}:
             return _decoded(items)
         case {"class_name": "__tensor__" | "__numpy__", "config": {"value": items, "dtype": dtype}} if dtype in DTYPES:

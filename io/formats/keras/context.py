@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import DType, is_float, shape_text
-from netloupe.io.formats.keras.config import Layer, leaves
+from netloupe.io.formats.keras.config import KerasLayer, leaves
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, InferredType, NodeContext
 from netloupe.io.lowering.names import UniqueNames
@@ -18,12 +18,12 @@ HIDDEN = re.compile(r"name|.*(initializer|regularizer|constraint)|seed|batch_inp
 """Settings that are neither shown nor of any effect on a run."""
 
 
-class Value(str):
+class TensorName(str):
     """Among a call's arguments, a tensor."""
 
 
 def values_in(tree: Any) -> list[str]:
-    return [str(each) for each in leaves(tree) if isinstance(each, Value)]
+    return [str(each) for each in leaves(tree) if isinstance(each, TensorName)]
 
 
 def shown(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -71,18 +71,18 @@ class LayerContext(NodeContext):
     """Whether it is the half of a Bidirectional whose sequence is reversed afterwards."""
 
     @property
-    def layer(self) -> Layer:
-        layer: Layer = self.record
+    def layer(self) -> KerasLayer:
+        layer: KerasLayer = self.record
         return layer
 
     def fresh(self, title: str) -> str:
         return self.names.fresh(f"{self.name}/{title}")
 
-    def declare(self, value: str, dtype: DType | None, rank: int | None) -> Value:
+    def declare(self, value: str, dtype: DType | None, rank: int | None) -> TensorName:
         """An inner value that is to be another rule's input."""
         assert isinstance(self._types, dict)
         self._types[value] = InferredType(dtype, None if rank is None else (None,) * rank)
-        return Value(value)
+        return TensorName(value)
 
     def start_within(self, outer: "LayerContext") -> None:
         self.names = outer.names

@@ -9,8 +9,8 @@ from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
-from netloupe.io.formats.keras.config import Call, Layer, Reference, leaves, mapped, parse, references
-from netloupe.io.formats.keras.context import Value
+from netloupe.io.formats.keras.config import KerasLayer, KerasTensor, LayerCall, leaves, mapped, parse, references
+from netloupe.io.formats.keras.context import TensorName
 from netloupe.io.formats.keras.layers import FOLD, UNFOLD, context_of, lower_node
 from netloupe.io.formats.keras.weights import STATISTICS, bind_by_class, bind_by_name
 from netloupe.io.limits import MAX_GRAPH_VALUES
@@ -37,7 +37,7 @@ def build_graph(source: GraphSource) -> Graph:
         raise FormatError(f"its Keras configuration is malformed. {FETCH_AGAIN}") from error
 
 
-def _size(layer: Layer) -> int:
+def _size(layer: KerasLayer) -> int:
     """How many nodes one call makes, at least one. Nested models that are called twice double it at each level."""
     if not layer.is_model:
         return max([1, *map(_size, layer.layers)])
@@ -45,7 +45,7 @@ def _size(layer: Layer) -> int:
 
 
 class _Builder:
-    def __init__(self, model: Layer, datasets: dict[str, ValueType]) -> None:
+    def __init__(self, model: KerasLayer, datasets: dict[str, ValueType]) -> None:
         self._model, self._datasets, self._names = model, datasets, UniqueNames(datasets)
         self._builder, self._nodes = NodeBuilder(lower_node, self._names), list[Node]()
         for name, type in datasets.items():
@@ -55,7 +55,7 @@ class _Builder:
         model, layers = self._model, {each.name: each for each in self._model.layers}
         inputs = {}
         for layer in (layers[each.layer] for each in _in_file_order(model.inputs)):
-            inputs[name := Value(self._names.fresh(layer.name))] = _input_type(layer)
+            inputs[name := TensorName(self._names.fresh(layer.name))] = _input_type(layer)
             self._builder.declare(name, inputs[name])
         values = self._run(model, dict(zip(_in_file_order(model.inputs), inputs, strict=True)), ())
         titles = UniqueNames()
@@ -67,7 +67,9 @@ class _Builder:
         fixed = frozenset(_fixed(model, is_frozen=False)).intersection(read)
         return Graph(tuple(self._nodes), tuple(map(str, inputs)), outputs, tuple(read), fixed, types, source=source)
 
-    def _run(self, model: Layer, given: dict[Reference, Value], scope: Scope) -> dict[Reference, Value]:
+    def _run(
+        self, model: KerasLayer, given: dict[KerasTensor, TensorName], scope: Scope
+    ) -> dict[KerasTensor, TensorName]:
         """Makes a model's nodes, and gives all of its values."""
         values, counts = dict(given), Counter[tuple[str, int]]()
         calls = [[call.args, call.kwargs] for layer in model.layers for call in layer.calls]
@@ -76,7 +78,7 @@ class _Builder:
                 raise FormatError(f"layer '{each.layer}' has an output {each.output}, and the limit is {MAX_OUTPUTS:,}")
             counts[each.layer, each.call] = max(counts[each.layer, each.call], each.output + 1)
 
-        def value(reference: Reference) -> Value:
+        def value(reference: KerasTensor) -> TensorName:
             if reference not in values:
                 raise FormatError(f"model '{model.name}' uses a result of '{reference.layer}' that nothing provides")
             if reference.rank is not None and self._builder.types[name := values[reference]].rank != reference.rank:
@@ -85,13 +87,13 @@ class _Builder:
 
         for layer, number in _in_running_order(model):
             call, title = layer.calls[number], layer.name + (f"#{number + 1}" if number else "")
-            call = Call(mapped(call.args, value), mapped(call.kwargs, value))
+            call = LayerCall(mapped(call.args, value), mapped(call.kwargs, value))
             results = self._call(layer, call, (*scope, title), counts[layer.name, number] or 1)
-            values |= {Reference(layer.name, number, place): each for place, each in enumerate(results)}
+            values |= {KerasTensor(layer.name, number, place): each for place, each in enumerate(results)}
         mapped(model.outputs, value)
         return values
 
-    def _call(self, layer: Layer, call: Call, path: Scope, count: int) -> list[Value]:
+    def _call(self, layer: KerasLayer, call: LayerCall, path: Scope, count: int) -> list[TensorName]:
         first: Any = call.args[0] if call.args else call.kwargs.get("inputs")
         if layer.is_model and not any(leaves([call.args[1:], call.kwargs.get("mask"), call.kwargs.get("training")])):
             if isinstance(first, dict) and isinstance(layer.inputs, dict):
@@ -101,11 +103,11 @@ class _Builder:
             values = self._run(layer, dict(zip(references(layer.inputs), leaves(first), strict=True)), path)
             return [values[each] for each in references(layer.outputs)]
         if layer.kind == "TimeDistributed" and any(each.is_model for each in layer.walk()):
-            [steps] = self._call(Layer(FOLD, layer.name, {}, layer.version), call, (*path, "merge_steps"), 1)
+            [steps] = self._call(KerasLayer(FOLD, layer.name, {}, layer.version), call, (*path, "merge_steps"), 1)
             inner = layer.layers[0]
-            result, *_ = self._call(inner, Call([steps], {}), (*path, inner.name), 1)
-            parting = Layer(UNFOLD, layer.name, {}, layer.version)
-            return self._call(parting, Call([[result, first]], {}), (*path, "part_steps"), 1)
+            result, *_ = self._call(inner, LayerCall([steps], {}), (*path, inner.name), 1)
+            parting = KerasLayer(UNFOLD, layer.name, {}, layer.version)
+            return self._call(parting, LayerCall([[result, first]], {}), (*path, "part_steps"), 1)
         name = self._names.fresh("/".join(path))
         outputs = (name, *(self._names.fresh(f"{name}:{place}") for place in range(1, count)))
         node = context_of(layer, call, name, outputs)
@@ -113,31 +115,31 @@ class _Builder:
         self._nodes.append(replace(self._builder.node(node), roles=_roles(layer)))
         if len(self._builder.types) > MAX_GRAPH_VALUES + len(self._datasets):
             raise FormatError(f"its nodes have more than {MAX_GRAPH_VALUES:,} outputs, which is the limit")
-        return list(map(Value, outputs))
+        return list(map(TensorName, outputs))
 
 
-def _title(reference: Reference) -> str:
+def _title(reference: KerasTensor) -> str:
     return f"{reference.layer}:{reference.output}" if reference.output else reference.layer
 
 
-def _roles(layer: Layer) -> dict[str, str]:
+def _roles(layer: KerasLayer) -> dict[str, str]:
     sides = ("forward ", "backward ") if layer.kind == "Bidirectional" else ("",)
     holders = [("", layer), *zip(sides, layer.layers, strict=False)]
     return {name: side + role.replace("_dense/", " ") for side, each in holders for role, name in each.weights.items()}
 
 
-def _in_file_order(tree: Any) -> list[Reference]:
-    found: list[Reference] = []
+def _in_file_order(tree: Any) -> list[KerasTensor]:
+    found: list[KerasTensor] = []
     mapped(tree, found.append)
     return found
 
 
-def _in_running_order(model: Layer) -> Iterator[tuple[Layer, int]]:
+def _in_running_order(model: KerasLayer) -> Iterator[tuple[KerasLayer, int]]:
     """Each call after those that it reads. A shared layer lists all of its calls together."""
     waiting = {(layer.name, number): layer for layer in model.layers for number in range(len(layer.calls))}
     if len({layer.name for layer in model.layers}) < len(model.layers):
         raise FormatError(f"two layers of model '{model.name}' have the same name")
-    stack: list[tuple[tuple[str, int], Layer | None]] = [(key, None) for key in reversed(waiting)]
+    stack: list[tuple[tuple[str, int], KerasLayer | None]] = [(key, None) for key in reversed(waiting)]
     while stack:
         key, ready = stack.pop()
         if ready:
@@ -148,7 +150,7 @@ def _in_running_order(model: Layer) -> Iterator[tuple[Layer, int]]:
             stack += [((each.layer, each.call), None) for each in reversed(references([call.args, call.kwargs]))]
 
 
-def _input_type(layer: Layer) -> ValueType:
+def _input_type(layer: KerasLayer) -> ValueType:
     shape = layer.config.get("batch_shape") or layer.config.get("batch_input_shape")
     dtype = DTYPES.get(str(layer.config.get("dtype") or FLOAT))
     if not shape:
@@ -157,7 +159,7 @@ def _input_type(layer: Layer) -> ValueType:
     return ValueType(dtype, ("batch" if sizes[0] is None else sizes[0], *sizes[1:]))
 
 
-def _fixed(layer: Layer, *, is_frozen: bool) -> Iterator[str]:
+def _fixed(layer: KerasLayer, *, is_frozen: bool) -> Iterator[str]:
     is_frozen = is_frozen or not layer.config.get("trainable", True)
     yield from (name for role, name in layer.weights.items() if is_frozen or role in STATISTICS)
     for each in layer.layers:

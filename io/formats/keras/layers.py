@@ -7,8 +7,8 @@ from typing import Any
 from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.keras import activations, attention, conv_lstm, core, normalization, recurrent, spatial
-from netloupe.io.formats.keras.config import Call, Layer
-from netloupe.io.formats.keras.context import LayerContext, Value, shown, values_in
+from netloupe.io.formats.keras.config import KerasLayer, LayerCall
+from netloupe.io.formats.keras.context import LayerContext, TensorName, shown, values_in
 from netloupe.io.formats.keras.operations import OPERATIONS, Rule
 from netloupe.io.formats.keras.weights import RECURRENT, family_of
 from netloupe.io.lowering.builder import CannotLower
@@ -34,7 +34,7 @@ def _time_distributed(node: LayerContext) -> str:
 
 
 def _bidirectional(node: LayerContext) -> list[str]:
-    emit, states = node.emit, [Value(each) for each in node.role("initial_state")]
+    emit, states = node.emit, [TensorName(each) for each in node.role("initial_state")]
     halves = states[: len(states) // 2], states[len(states) // 2 :]
     (forward, *ends), (backward, *starts) = (
         _within(node, inner, node.x, is_turned_round=bool(place), initial_state=halves[place])
@@ -49,9 +49,11 @@ def _bidirectional(node: LayerContext) -> list[str]:
     return [node.times(y, 0.5 if node["merge_mode"] == "ave" else 1), *ends, *starts]
 
 
-def _within(node: LayerContext, layer: Layer, x: str, *, is_turned_round: bool = False, **kwargs: Any) -> Sequence[str]:
+def _within(
+    node: LayerContext, layer: KerasLayer, x: str, *, is_turned_round: bool = False, **kwargs: Any
+) -> Sequence[str]:
     """The results of a layer that the node wraps. The node takes on their types."""
-    inner = context_of(layer, Call([Value(x)], kwargs), node.name, ())
+    inner = context_of(layer, LayerCall([TensorName(x)], kwargs), node.name, ())
     inner.is_turned_round = is_turned_round
     inner.start_within(node)
     results = _lowered(inner)
@@ -116,7 +118,7 @@ PARAMETERS = {
 }
 
 
-def context_of(layer: Layer, call: Call, name: str, outputs: tuple[str, ...]) -> LayerContext:
+def context_of(layer: KerasLayer, call: LayerCall, name: str, outputs: tuple[str, ...]) -> LayerContext:
     family = family_of(layer)
     known = OPERATIONS[layer.kind][1] if layer.is_operation and layer.kind in OPERATIONS else None
     first, *others = parameters = known or PARAMETERS.get(family, ("inputs",))
@@ -168,7 +170,7 @@ def _acts_in_training(node: LayerContext) -> bool:
     return drops or bool(node.layer.layers) or any(each in node.op for each in ("Batch", "Dropout", "Noise", "Random"))
 
 
-def _rule_of(layer: Layer) -> Rule:
+def _rule_of(layer: KerasLayer) -> Rule:
     if layer.kind == "Lambda":
         raise CannotLower("a Lambda layer is Python code, which Netloupe never runs")
     if layer.is_custom:

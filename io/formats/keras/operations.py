@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.keras.activations import FUNCTIONS
-from netloupe.io.formats.keras.context import LayerContext, Value, values_in
+from netloupe.io.formats.keras.context import LayerContext, TensorName, values_in
 from netloupe.io.lowering.builder import ONNX_TYPES, CannotLower
 from netloupe.io.lowering.composites import stack
 from netloupe.io.lowering.context import END, FLOAT
@@ -20,8 +20,8 @@ BOOL = DTYPES["bool"]
 
 def _promoted(node: LayerContext, items: Sequence[Any], *, floats: bool = False) -> list[str]:
     """Tensors and constants in one type, which becomes the result's, as does their highest rank."""
-    tensors = [node.type_of(each) for each in items if isinstance(each, Value)]
-    constants = [each for each in items if not isinstance(each, Value)]
+    tensors = [node.type_of(each) for each in items if isinstance(each, TensorName)]
+    constants = [each for each in items if not isinstance(each, TensorName)]
     if values_in(constants):
         raise CannotLower("a list of tensors is not implemented as its operand")
     dtypes = [each.dtype for each in tensors if each.dtype is not None] or [FLOAT]
@@ -29,7 +29,8 @@ def _promoted(node: LayerContext, items: Sequence[Any], *, floats: bool = False)
     if not is_float(dtype) and (floats or any(np.asarray(each).dtype.kind == "f" for each in constants)):
         dtype = FLOAT
     values = [
-        node.converted(str(each), dtype) if isinstance(each, Value) else node.numbers(each, dtype) for each in items
+        node.converted(str(each), dtype) if isinstance(each, TensorName) else node.numbers(each, dtype)
+        for each in items
     ]
     ranks = [each.rank for each in tensors] + [np.ndim(each) for each in constants]
     node.gives(dtype=dtype, rank=None if None in ranks else max(filter(None, ranks), default=0))

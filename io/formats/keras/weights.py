@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from netloupe.io.formats.keras.config import Layer
+from netloupe.io.formats.keras.config import KerasLayer
 
 Config = Mapping[str, Any]
-Slot = tuple[Layer, str]
+Slot = tuple[KerasLayer, str]
 
 STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count")
 """The roles that are not trained."""
@@ -55,16 +55,16 @@ ROLES: dict[str, Callable[[Config], list[str]]] = {
 """By family. A slash sets off the sub-layer that holds the weight."""
 
 
-def family_of(layer: Layer) -> str:
+def family_of(layer: KerasLayer) -> str:
     """Its class without the number of axes, such as `ConvTranspose`."""
     return "" if layer.is_custom or layer.is_operation else re.sub("[123]D", "", layer.kind)
 
 
-def roles_of(layer: Layer) -> list[str]:
+def roles_of(layer: KerasLayer) -> list[str]:
     return ROLES[family](layer.config) if (family := family_of(layer)) in ROLES else []
 
 
-def _give(layer: Layer, datasets: list[str], roles: list[str]) -> None:
+def _give(layer: KerasLayer, datasets: list[str], roles: list[str]) -> None:
     """Those that fit no role still show as the layer's."""
     if len(datasets) != len(roles):
         layer.problem = f"the file has {len(datasets)} weights for it, where {len(roles)} are expected"
@@ -72,7 +72,7 @@ def _give(layer: Layer, datasets: list[str], roles: list[str]) -> None:
     layer.weights = dict(zip(roles, datasets, strict=True))
 
 
-def bind_by_class(model: Layer, datasets: Iterable[str]) -> None:
+def bind_by_class(model: KerasLayer, datasets: Iterable[str]) -> None:
     """The layout of `.keras`: `layers/dense_1/vars/0`. `datasets` are in numeric order."""
     below = defaultdict(list)
     for name in datasets:
@@ -82,9 +82,9 @@ def bind_by_class(model: Layer, datasets: Iterable[str]) -> None:
         ]
         for depth in range(1, min(len(parts), 200)):
             below["/".join(parts[:depth])].append(name)
-    met: dict[tuple[str, str], list[Layer]] = defaultdict(list)
+    met: dict[tuple[str, str], list[KerasLayer]] = defaultdict(list)
 
-    def bind(layer: Layer, group: str) -> None:
+    def bind(layer: KerasLayer, group: str) -> None:
         if layer.is_model:
             counts = Counter[str]()
             for each in (each for each in layer.layers if not each.is_operation):
@@ -114,9 +114,9 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\W", "", name)).lower()
 
 
-def bind_by_name(model: Layer, lists: Mapping[str, list[str]]) -> None:
+def bind_by_name(model: KerasLayer, lists: Mapping[str, list[str]]) -> None:
     """The legacy layout, which has one list for each of the outermost layers."""
-    last: dict[int, Layer] = {}
+    last: dict[int, KerasLayer] = {}
     for layer in model.layers:
         datasets = lists.get(layer.name, [])
         if layer.layers:
@@ -130,7 +130,7 @@ def bind_by_name(model: Layer, lists: Mapping[str, list[str]]) -> None:
             layer.weights = last[layer.identity].weights
 
 
-def _share_out(holder: Layer, datasets: list[str]) -> None:
+def _share_out(holder: KerasLayer, datasets: list[str]) -> None:
     trained, others = _slots(holder, set())
     slots = [*trained, *others]
     if len(slots) != len(datasets):  # Layers of unknown classes have some, and only their names can tell which.
@@ -147,7 +147,7 @@ def _share_out(holder: Layer, datasets: list[str]) -> None:
             layer.problem = f"the file has {len(datasets)} weights for '{holder.name}', where {len(slots)} are expected"
 
 
-def _slots(layer: Layer, seen: set[int]) -> tuple[list[Slot], list[Slot]]:
+def _slots(layer: KerasLayer, seen: set[int]) -> tuple[list[Slot], list[Slot]]:
     """The trainable weights, and the others."""
     if layer.identity in seen:
         return [], []

@@ -8,7 +8,7 @@ from typing import IO
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import shape_text
-from netloupe.io.binary.archives import Window
+from netloupe.io.binary.archives import ByteStream
 from netloupe.io.binary.files import CHUNK_BYTES, MappedTensor, raw_bytes
 from netloupe.io.errors import FormatError
 from netloupe.io.format import SaveJob
@@ -40,7 +40,7 @@ def write(job: SaveJob) -> None:
                 archive.writestr(entry, member.read())
 
 
-def _copy(job: SaveJob, source: IO[bytes] | Window, target: IO[bytes]) -> None:
+def _copy(job: SaveJob, source: IO[bytes] | ByteStream, target: IO[bytes]) -> None:
     source.seek(0)
     while chunk := source.read(CHUNK_BYTES):
         job.control.check()
@@ -67,7 +67,7 @@ def _edits(job: SaveJob, weights: Hdf5) -> dict[str, Tensor]:
 
 def _write_hdf5(job: SaveJob, weights: Hdf5, edits: dict[str, Tensor], file: IO[bytes]) -> None:
     """One tensor is in memory at a time."""
-    _copy(job, Window.of(weights.file), file)
+    _copy(job, ByteStream.of(weights.file), file)
     packed = []
     for name, tensor in job.each_tensor():
         if name in edits and isinstance(old := weights.tensors[name], MappedTensor):

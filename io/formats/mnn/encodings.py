@@ -49,7 +49,7 @@ class Plain(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class Quantised(Stored):
+class IdstQuantized(Stored):
     """Packed indexes into a table of levels, with a scale, and perhaps a minimum, for each of some equal runs."""
 
     levels: Array
@@ -144,4 +144,4 @@ def _quantised(quan: Fields) -> Stored:
     levels = np.sort(data[header.size : start].view(np.int8)).astype(FLOAT)
     payload = MappedTensor((packed,), buffer.dtype, buffer.file, buffer.offset + start)
     lowest = (quan["aMin"] or -128) if quan["readType"] else None
-    return Quantised((count,), FLOAT, payload, levels, alpha, quan["quantScale"], lowest)
+    return IdstQuantized((count,), FLOAT, payload, levels, alpha, quan["quantScale"], lowest)

@@ -11,7 +11,7 @@ from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.format import Contents
 from netloupe.io.formats.mnn.schema import SCHEMA
-from netloupe.io.formats.mnn.weights import MAX_INLINE, VECTORS, Weight, weights_of
+from netloupe.io.formats.mnn.weights import MAX_INLINE, VECTORS, MnnWeight, weights_of
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.names import UniqueNames
 
@@ -25,7 +25,7 @@ PAYLOADS = {"weight", "bias", "scale", "tensorScale", "uint8s", "int8s", "int64s
 class MnnOp:
     name: str
     table: Fields
-    weights: dict[str, Weight]
+    weights: dict[str, MnnWeight]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def read(path: Path, format: str) -> Contents:
     return Contents(tensors, GraphSource(format, lambda: document), notes=notes, original=MnnSource(file, ops))
 
 
-def _declaration(name: str, weight: Weight) -> dict[str, Any]:
+def _declaration(name: str, weight: MnnWeight) -> dict[str, Any]:
     return {"name": name, "dtype": weight.tensor.dtype.name if weight.tensor else "float32", "shape": [*weight.shape]}
 
 

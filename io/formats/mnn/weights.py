@@ -31,7 +31,7 @@ MAX_INLINE = 2 * MAX_RANK
 
 
 @dataclass(frozen=True)
-class Weight:
+class MnnWeight:
     role: str
     field: str
     """Where the parameter table holds it when it is not compressed. A dot leads into a table inside it."""
@@ -40,7 +40,7 @@ class Weight:
     """None if it has been stripped from the file."""
 
 
-def weights_of(op: Fields) -> Iterator[Weight]:
+def weights_of(op: Fields) -> Iterator[MnnWeight]:
     main, kind = op.get("main"), op["main_type"]
     if main is None:
         return
@@ -54,12 +54,12 @@ def weights_of(op: Fields) -> Iterator[Weight]:
     for role, field in SCALES.get(kind, {}).items():
         if not (vector := _filled(main, field)):
             raise CannotLower(f"its '{field}' is missing")
-        yield Weight(role, field, vector.shape, vector)
+        yield MnnWeight(role, field, vector.shape, vector)
     for role, field in zip(("weight", "bias"), VECTORS.get(kind, ()), strict=False):
         if vector := _filled(main, field):
-            yield Weight(role, field, vector.shape, vector)
+            yield MnnWeight(role, field, vector.shape, vector)
         elif kind == "Scale" and not _filled(main, "scaleData"):
-            yield Weight(role, field, (max(main["channels"], 0),), None)
+            yield MnnWeight(role, field, (max(main["channels"], 0),), None)
 
 
 def _holds_weight(main: Fields) -> bool:
@@ -73,7 +73,7 @@ def _filled(table: Fields, field: str) -> Stored | None:
     return plain(table[field]) if field in table and table[field].size else None
 
 
-def _convolution(type: str, main: Fields) -> Iterator[Weight]:
+def _convolution(type: str, main: Fields) -> Iterator[MnnWeight]:
     if (common := main.get("common")) is None:
         raise CannotLower("it has no 'common' parameters")
     outputs = common["outputCount"]
@@ -95,20 +95,20 @@ def _convolution(type: str, main: Fields) -> Iterator[Weight]:
     if rest or inputs == 0:
         raise CannotLower("the size of its weight does not fit its 'outputCount' and kernel")
     shape: tuple[Any, ...] = (inputs, width, *kernel) if transposed else (width, inputs, *kernel)
-    yield Weight("weight", field, shape, flat and replace(flat, shape=shape))
+    yield MnnWeight("weight", field, shape, flat and replace(flat, shape=shape))
     if integer:
         for role in ("bias", "scale"):
             if not (vector := _filled(main, field := f"symmetricQuan.{role}")) or vector.size != outputs:
                 raise CannotLower(f"the size of its '{field}' is not its 'outputCount'")
-            yield Weight(role, field, vector.shape, vector)
+            yield MnnWeight(role, field, vector.shape, vector)
         return
     if (bias := _filled(main, "bias")) and bias.size != outputs:
         raise CannotLower("the size of its bias is not its 'outputCount'")
     if bias or not flat:
-        yield Weight("bias", "bias", (outputs,), bias)
+        yield MnnWeight("bias", "bias", (outputs,), bias)
 
 
-def _blob(main: Fields) -> Iterator[Weight]:
+def _blob(main: Fields) -> Iterator[MnnWeight]:
     type, shape = main["dataType"], tuple(main["dims"].read()[: MAX_RANK + 1].tolist()) if "dims" in main else ()
     if type not in BLOB_FIELDS:
         raise CannotLower(f"a constant of type {type} is not implemented")
@@ -121,4 +121,4 @@ def _blob(main: Fields) -> Iterator[Weight]:
     # Short integer vectors are shapes and permutations. They belong to the graph, whose lowering depends on them.
     if math.prod(shape) > (MAX_INLINE if type == "int32" else 0):
         field = "float32s" if type == "float16" else BLOB_FIELDS[type]
-        yield Weight("value", field, shape, flat and replace(flat, shape=shape))
+        yield MnnWeight("value", field, shape, flat and replace(flat, shape=shape))

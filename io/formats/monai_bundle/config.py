@@ -16,7 +16,7 @@ Place = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Code:
+class Unresolved:
     """What only MONAI could work out: Python, a macro from another file, or a reference to nothing."""
 
     text: str
@@ -84,12 +84,12 @@ class Config:
             case str() if found := REFERENCE.fullmatch(value):
                 ups, parts = len(re.findall("#|::", found[1])), re.split("#|::", found[2])
                 target = (*(place[:-ups] if ups else ()), *parts)
-                return self._resolved(self._at(target, Code(value)), target, depth + 1)
+                return self._resolved(self._at(target, Unresolved(value)), target, depth + 1)
             case str() if value.startswith(("$", "@", "%")):
-                return Code(value)
+                return Unresolved(value)
         return value
 
-    def _at(self, place: Place, default: Code) -> Any:
+    def _at(self, place: Place, default: Unresolved) -> Any:
         value: Any = self._document
         for part in place:
             if isinstance(value, list) and re.fullmatch("[0-9]{1,9}", part) and int(part) < len(value):

@@ -10,9 +10,9 @@ from typing import Any
 from netloupe.engine.pipeline.description import MAX_LABEL, OutputClass, Pipeline, numbered_class
 from netloupe.engine.pipeline.steps import Resample, Step, Transpose
 from netloupe.io.errors import FormatError
-from netloupe.io.formats.monai_bundle.config import Code, Config
+from netloupe.io.formats.monai_bundle.config import Config, Unresolved
 from netloupe.io.formats.monai_bundle.transforms import (
-    Unsupported,
+    UnsupportedTransform,
     flattened,
     keys_of,
     kind_of,
@@ -36,7 +36,7 @@ def pipeline_of(config: Config, metadata: Any) -> Pipeline:
     def noting() -> Iterator[None]:
         try:
             yield
-        except Unsupported as error:
+        except UnsupportedTransform as error:
             unsupported.append(str(error))
 
     given, made = _described(metadata, "inputs", "image"), _described(metadata, "outputs", "pred")
@@ -51,7 +51,7 @@ def pipeline_of(config: Config, metadata: Any) -> Pipeline:
     with noting():
         rules = dict.fromkeys(("SlidingWindowInferer", "SlidingWindowInfererAdapt"), partial(_windows, pipeline))
         if (inferer := config.get("inferer")) is None:
-            raise Unsupported("a configuration without 'inferer'")
+            raise UnsupportedTransform("a configuration without 'inferer'")
         pipeline = translated(inferer, {**rules, "SliceInferer": partial(_windows, pipeline, is_sliced=True)})
     after = _Postprocessing(pipeline)
     for entry, key in _on_item(config.get("postprocessing", "post_transforms"), "pred"):
@@ -72,7 +72,7 @@ def _on_item(transforms: Any, usual: str) -> Iterator[tuple[Any, Any]]:
         keys = keys_of(entry)
         # What makes new items out of others may change this one.
         makes_items = isinstance(entry, dict) and any(name in entry for name in ("name", "names"))
-        if key in keys or not keys or makes_items or any(isinstance(each, Code) for each in keys):
+        if key in keys or not keys or makes_items or any(isinstance(each, Unresolved) for each in keys):
             yield entry, key
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from netloupe.engine import InputError
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.pipeline.steps import Clip, Crop, MinMax, Normalize, Orient, Resample, Step, ZScore
-from netloupe.io.formats.monai_bundle.config import Code
+from netloupe.io.formats.monai_bundle.config import Unresolved
 
 Result = TypeVar("Result")
 
@@ -23,14 +23,14 @@ IMMATERIAL = {
 ORDERS: dict[object, Literal[0, 1]] = {"bilinear": 1, "trilinear": 1, "linear": 1, 1: 1, "nearest": 0, 0: 0}
 
 
-class Unsupported(Exception):
+class UnsupportedTransform(Exception):
     """Its text names a step, or an argument of one."""
 
 
 def kind_of(entry: Any) -> str:
     """The class, without its module or the ending of the form for dictionaries."""
     if not (isinstance(entry, dict) and isinstance(target := entry.get("_target_"), str)):
-        raise Unsupported(f"{entry!r:.80}")
+        raise UnsupportedTransform(f"{entry!r:.80}")
     module, _, name = target.rpartition(".")
     if module and module.partition(".")[0] != "monai":
         return target
@@ -62,22 +62,22 @@ def naming(entry: Any) -> Iterator[None]:
         yield
     except (TypeError, ValueError, LookupError, ArithmeticError, InputError) as error:
         own = (f"{key}={value!r:.40}" for key, value in entry.items() if key not in IMMATERIAL and key != "_target_")
-        raise Unsupported(f"{entry['_target_']:.80} with {', '.join(own):.200}") from error
+        raise UnsupportedTransform(f"{entry['_target_']:.80} with {', '.join(own):.200}") from error
 
 
 def translated(entry: Any, rules: Mapping[str, Callable[..., Result]], key: Any = None) -> Result:
     """`key` is the item whose way is followed. Some arguments have a value for each of the `keys`."""
     if not (rule := rules.get(kind_of(entry))):
-        raise Unsupported(f"{entry['_target_']:.80}")
+        raise UnsupportedTransform(f"{entry['_target_']:.80}")
     known, keys = inspect.signature(rule).parameters, keys_of(entry)
     given = {name: each for name, each in entry.items() if not re.fullmatch(r"_\w+_", str(name))}
     given = {name: each for name, each in given.items() if name not in IMMATERIAL and each is not None}
     for name, value in {**given, "_disabled_": entry.get("_disabled_")}.items():
         if (name in given and name not in known) or (name != "transform" and _has_code(value)):
-            raise Unsupported(f"{entry['_target_']:.80} with {name}={value!r:.80}")
+            raise UnsupportedTransform(f"{entry['_target_']:.80} with {name}={value!r:.80}")
     with naming(entry):
         if re.search("int|bool|16", str(entry.get("dtype"))):
-            raise Unsupported(f"{entry['_target_']:.80} with dtype={entry['dtype']!r:.80}")
+            raise UnsupportedTransform(f"{entry['_target_']:.80} with dtype={entry['dtype']!r:.80}")
         for name in ("mode", "padding_mode", "align_corners", "nearest_interp") if key in keys else ():
             if isinstance(given.get(name), list):
                 given[name] = given[name][keys.index(key)]
@@ -85,7 +85,7 @@ def translated(entry: Any, rules: Mapping[str, Callable[..., Result]], key: Any 
 
 
 def _has_code(value: Any) -> bool:
-    return isinstance(value, Code) or (isinstance(value, list) and any(map(_has_code, value)))
+    return isinstance(value, Unresolved) or (isinstance(value, list) and any(map(_has_code, value)))
 
 
 def require(holds: object) -> None:

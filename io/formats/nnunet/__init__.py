@@ -20,7 +20,7 @@ from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import Contents, SaveJob
 from netloupe.io.formats.folders import FolderFormat
 from netloupe.io.formats.nnunet.checkpoints import aliases_of, is_checkpoint
-from netloupe.io.formats.nnunet.layout import Folder, has_model, read_folder
+from netloupe.io.formats.nnunet.layout import NnUNetFolder, has_model, read_folder
 from netloupe.io.formats.nnunet.network import Architecture, build_graph, weight_shapes
 from netloupe.io.formats.nnunet.pipelines import pipeline_of
 from netloupe.io.formats.nnunet.plans import Plans, UnknownNetwork, reading_plans
@@ -71,11 +71,11 @@ class NnUNet(FolderFormat):
         return graph is None or graph.format == self.name
 
     def write(self, job: SaveJob) -> None:
-        assert isinstance(job.original, Folder)
+        assert isinstance(job.original, NnUNetFolder)
         write_model(job, job.original)
 
 
-def _check_weights(architecture: Architecture, folder: Folder) -> None:
+def _check_weights(architecture: Architecture, folder: NnUNetFolder) -> None:
     """A trainer may build another network than the plans name. Its weights then have other names or shapes."""
     wanted = weight_shapes(architecture)
     for fold, checkpoint in folder.folds.items():

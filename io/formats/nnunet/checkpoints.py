@@ -17,7 +17,7 @@ from netloupe.io.formats.pytorch.arrays import array_of, is_array
 from netloupe.io.formats.pytorch.checkpoints import saved_in
 from netloupe.io.formats.pytorch.details import NOT_PLAIN, plain
 from netloupe.io.formats.pytorch.pickles import Inert
-from netloupe.io.formats.pytorch.walking import Walk, entries_of
+from netloupe.io.formats.pytorch.walking import PickleWalker, entries_of
 
 WEIGHTS = "network_weights"
 MARKS = WEIGHTS.encode(), b"init_args", b"configurations", b"dataset_json"
@@ -26,7 +26,7 @@ MAX_VALUES = 200_000
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class FoldCheckpoint:
     weights: Weights
     prefix: str
     tensors: Mapping[str, Tensor]
@@ -54,10 +54,10 @@ def is_checkpoint(probe: Probe) -> bool:
     return False
 
 
-def read_checkpoint(file: MappedFile, prefix: str) -> Checkpoint:
+def read_checkpoint(file: MappedFile, prefix: str) -> FoldCheckpoint:
     saved, storages = saved_in(file)
     entries = dict(entries_of(saved)) if isinstance(saved, Inert) else {}
-    (walk := Walk(storages)).visit("", entries.get(WEIGHTS))
+    (walk := PickleWalker(storages)).visit("", entries.get(WEIGHTS))
     if not walk.tensors or not isinstance(arguments := _data(entries.get("init_args")), dict):
         raise FormatError(f"it is no checkpoint of nnU-Net 2: it lacks '{WEIGHTS}' or 'init_args'")
     listed_as = {key: prefix + _own_name(key) for key in walk.tensors}
@@ -70,7 +70,7 @@ def read_checkpoint(file: MappedFile, prefix: str) -> Checkpoint:
     details = {key: shown for key in SHOWN if key in entries and (shown := plain(entries[key])) is not NOT_PLAIN}
     details["configuration"] = plain(str(arguments.get("configuration")))
     mirror = _data(entries.get("inference_allowed_mirroring_axes"))
-    return Checkpoint(Weights(file, stored, listed_as), prefix, tensors, arguments, mirror, details)
+    return FoldCheckpoint(Weights(file, stored, listed_as), prefix, tensors, arguments, mirror, details)
 
 
 def aliases_of(name: str) -> list[str]:

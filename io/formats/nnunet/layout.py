@@ -11,7 +11,7 @@ from netloupe.io.binary.files import MappedFile
 from netloupe.io.binary.probe import Probe
 from netloupe.io.binary.trees import Tree
 from netloupe.io.errors import FormatError, about, listed
-from netloupe.io.formats.nnunet.checkpoints import Checkpoint, is_checkpoint, read_checkpoint
+from netloupe.io.formats.nnunet.checkpoints import FoldCheckpoint, is_checkpoint, read_checkpoint
 from netloupe.io.limits import parse_object
 from netloupe.io.staging.recovery import recover
 
@@ -23,7 +23,7 @@ DEEPEST, MAX_FOLDS = 4, 64
 
 
 @dataclass(frozen=True)
-class Folder:
+class NnUNetFolder:
     path: Path
     tree: Tree | None
     """None for a lone checkpoint."""
@@ -31,7 +31,7 @@ class Folder:
     """Where the model lies in the tree: empty, or ending in a slash."""
     plans: Any
     dataset: Any
-    folds: Mapping[str, Checkpoint]
+    folds: Mapping[str, FoldCheckpoint]
     checkpoint: str = CHECKPOINTS[0]
     notes: tuple[str, ...] = ()
 
@@ -46,23 +46,23 @@ def has_model(probe: Probe) -> bool:
     return any(name.rpartition("/")[2] in (PLANS, "plans.pkl") for name in probe.members)
 
 
-def read_folder(path: Path) -> Folder:
+def read_folder(path: Path) -> NnUNetFolder:
     if path.is_file() and is_checkpoint(Probe(path)):
         lone = read_checkpoint(MappedFile(path), "")
         fold = f"fold_{lone.arguments.get('fold')}"
         plans, dataset = lone.arguments.get("plans"), lone.arguments.get("dataset_json")
-        return Folder(path, None, "", plans, dataset, {fold if FOLD.fullmatch(fold) else "fold_0": lone})
+        return NnUNetFolder(path, None, "", plans, dataset, {fold if FOLD.fullmatch(fold) else "fold_0": lone})
     tree = Tree(path)
     root, notes = _root(tree)
     name, names, more = _folds(tree, root)
-    folds: dict[str, Checkpoint] = {}
+    folds: dict[str, FoldCheckpoint] = {}
     for fold in names:
         with about(path / (inside := f"{root}{fold}/{name}")):
             folds[fold] = read_checkpoint(tree.file(inside), f"{fold}/" if folds else "")
     if len(configurations := {each.configuration for each in folds.values()}) > 1:
         raise FormatError(f"its folds are of different configurations: {listed(sorted(configurations))}")
     plans, dataset = (parse_object(tree.text(root + each), root + each) for each in (PLANS, DATASET))
-    return Folder(path, tree, root, plans, dataset, folds, name, (*notes, *more))
+    return NnUNetFolder(path, tree, root, plans, dataset, folds, name, (*notes, *more))
 
 
 def _root(tree: Tree) -> tuple[str, list[str]]:

@@ -7,12 +7,12 @@ from functools import partial
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
 from netloupe.io.formats.folders import Part, is_zip, write_parts
-from netloupe.io.formats.nnunet.layout import CHECKPOINTS, DATASET, PLANS, Folder
+from netloupe.io.formats.nnunet.layout import CHECKPOINTS, DATASET, PLANS, NnUNetFolder
 
 FINGERPRINT = "dataset_fingerprint.json"
 
 
-def write_model(job: SaveJob, folder: Folder) -> None:
+def write_model(job: SaveJob, folder: NnUNetFolder) -> None:
     tree, parts, is_own = folder.tree, _parts(folder), job.path.resolve() == folder.path.resolve()
     if job.path.is_dir() or not job.path.suffix:
         parts = {folder.root * is_own + name: part for name, part in parts.items()}
@@ -36,7 +36,7 @@ def write_model(job: SaveJob, folder: Folder) -> None:
         first.weights.write(job, job.staging.file(job.path))
 
 
-def _parts(folder: Folder) -> dict[str, Part]:
+def _parts(folder: NnUNetFolder) -> dict[str, Part]:
     """What prediction needs. Logs, and the predictions for validation, stay behind."""
     parts: dict[str, Part] = {f"{fold}/{folder.checkpoint}": each.weights for fold, each in folder.folds.items()}
     if not (tree := folder.tree):
@@ -46,7 +46,7 @@ def _parts(folder: Folder) -> dict[str, Part]:
     return parts | {name: partial(tree.file, folder.root + name) for name in names}
 
 
-def _place(folder: Folder) -> str:
+def _place(folder: NnUNetFolder) -> str:
     """Below nnU-Net's folder of results."""
     first = next(iter(folder.folds.values()))
     names = (

@@ -10,7 +10,7 @@ from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import listed
 from netloupe.io.format import Contents, Format, SaveJob
 from netloupe.io.formats.pytorch.checkpoints import is_checkpoint, saved_in
-from netloupe.io.formats.pytorch.patching import Original, write_patched
+from netloupe.io.formats.pytorch.patching import TorchSource, write_patched
 from netloupe.io.formats.pytorch.restructuring import write_restructured
 from netloupe.io.formats.pytorch.state_dicts import TYPES, write_state_dict
 from netloupe.io.formats.pytorch.walking import contents_of, is_flat
@@ -29,14 +29,14 @@ class PyTorch(Format):
     def read(self, path: Path) -> Contents:
         saved, storages = saved_in(file := MappedFile(path))
         contents = contents_of(saved, storages)
-        return replace(contents, original=Original(file, contents.tensors, is_flat(saved)))
+        return replace(contents, original=TorchSource(file, contents.tensors, is_flat(saved)))
 
     def holds(self, graph: GraphSource | None) -> bool:
         return True
 
     def write(self, job: SaveJob) -> None:
         """A patched copy of the model's checkpoint if it has one that still fits, and otherwise a new state dict."""
-        if isinstance(original := job.original, Original):
+        if isinstance(original := job.original, TorchSource):
             if not (misfits := _misfits(job, original)):
                 job.leave_out([name for name in job.tensors if name not in original.tensors])
                 write_patched(job, original)
@@ -61,7 +61,7 @@ class PyTorch(Format):
         write_state_dict(job, {key: job.tensors[name] for key, name in names.items() if name in job.tensors})
 
 
-def _misfits(job: SaveJob, original: Original) -> list[str]:
+def _misfits(job: SaveJob, original: TorchSource) -> list[str]:
     """The tensors whose change takes more than new bytes in a storage. A graph's own are not meant for it."""
     old, new = ({name: (t.shape, t.dtype) for name, t in each.items()} for each in (original.tensors, job.tensors))
     arrays = {

@@ -8,7 +8,7 @@ from itertools import islice
 from operator import index
 from typing import Any
 
-from netloupe.io.binary.archives import Member, Window
+from netloupe.io.binary.archives import ByteStream, Member
 from netloupe.io.binary.files import Cursor, MappedFile
 from netloupe.io.binary.probe import Probe
 from netloupe.io.errors import FETCH_AGAIN, FormatError
@@ -67,7 +67,7 @@ def _storage(cursor: Cursor, key: object, item_size: int) -> Member:
 
 def _tar(file: MappedFile) -> Saved:
     """Its pickle refers to tensors by number. Each is restated as the call that a later file would hold."""
-    stream, cursor = io.BufferedReader(Window.of(file)), Cursor(file)
+    stream, cursor = io.BufferedReader(ByteStream.of(file)), Cursor(file)
 
     def unpickled() -> Any:
         stream.seek(cursor.offset)

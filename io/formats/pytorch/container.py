@@ -1,7 +1,7 @@
 """What the formats of PyTorch's programs share: they are saved as a patched copy of their file."""
 
 from netloupe.io.format import Format, SaveJob
-from netloupe.io.formats.pytorch.patching import Original, write_patched
+from netloupe.io.formats.pytorch.patching import TorchSource, write_patched
 
 
 class ProgramFormat(Format):
@@ -22,6 +22,6 @@ class ProgramFormat(Format):
     needs_original = fixed_tensors = True
 
     def write(self, job: SaveJob) -> None:
-        assert isinstance(job.original, Original)
+        assert isinstance(job.original, TorchSource)
         job.leave_out([name for name in job.tensors if name not in job.original.tensors])
         write_patched(job, job.original)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from netloupe.engine import Control
-from netloupe.io.binary.archives import LOCAL_HEADER, SIGNATURE, Member, NestedFile, Window, members
+from netloupe.io.binary.archives import LOCAL_HEADER, SIGNATURE, ByteStream, Member, NestedFile, members
 from netloupe.io.binary.files import CHUNK_BYTES, MappedFile
 from netloupe.io.errors import FormatError
 
@@ -76,12 +76,12 @@ class Copy:
     def changing(self, member: Member) -> Iterator[int]:
         """Gives where a member of the source starts in the copy, and then mends its CRC, and those around it."""
         if member.file is self._source or not isinstance(member.file, NestedFile):
-            yield from self._changing(member, Window(self.read, 0, self._size))
+            yield from self._changing(member, ByteStream(self.read, 0, self._size))
             return
         with self.changing(member.file.member) as start:
-            yield from self._changing(member, Window(self.read, start, member.file.size))
+            yield from self._changing(member, ByteStream(self.read, start, member.file.size))
 
-    def _changing(self, member: Member, around: Window) -> Iterator[int]:
+    def _changing(self, member: Member, around: ByteStream) -> Iterator[int]:
         if member.checksum is None:  # It is in no zip.
             yield around.start + member.offset
             return
@@ -91,12 +91,12 @@ class Copy:
         header = around.start + entry.header_offset
         start = header + LOCAL_HEADER.size + sum(LOCAL_HEADER.unpack(self.read(header, LOCAL_HEADER.size)))
         yield start
-        checksum, end = struct.pack("<I", Window(self.read, start, member.size).checksum()), start + member.size
+        checksum, end = struct.pack("<I", ByteStream(self.read, start, member.size).checksum()), start + member.size
         after = end + len(DESCRIPTOR) * (self.read(end, len(DESCRIPTOR)) == DESCRIPTOR)
         self.write(after if entry.flag_bits & HAS_DESCRIPTOR else header + LOCAL_CRC, checksum)
         self.write(listed_at + DIRECTORY_CRC, checksum)
 
-    def _directory(self, zipped: Window) -> dict[str, tuple[zipfile.ZipInfo, int]]:
+    def _directory(self, zipped: ByteStream) -> dict[str, tuple[zipfile.ZipInfo, int]]:
         """Each entry, and where the zip's directory lists it."""
         if zipped.start not in self._directories:
             found = self._directories[zipped.start] = {}

@@ -21,7 +21,7 @@ Edit = tuple[str, StorageView, Tensor]
 
 
 @dataclass(frozen=True)
-class Original:
+class TorchSource:
     file: MappedFile
     tensors: Mapping[str, Tensor]
     """As they were read, by the file's own names."""
@@ -29,7 +29,7 @@ class Original:
     """Whether the file is a state dict and nothing more."""
 
 
-def write_patched(job: SaveJob, original: Original) -> None:
+def write_patched(job: SaveJob, original: TorchSource) -> None:
     with copied(original.file, job.staging.file(job.path), job.control) as copy:
         patch(copy, job, original.tensors)
 

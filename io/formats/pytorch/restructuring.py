@@ -12,26 +12,26 @@ from netloupe.io.format import SaveJob
 from netloupe.io.formats.pytorch.archive import Archive
 from netloupe.io.formats.pytorch.arrays import holding, is_array
 from netloupe.io.formats.pytorch.copying import LAYOUT_MARK, Copy, add_member, add_record
-from netloupe.io.formats.pytorch.patching import Original, patch
+from netloupe.io.formats.pytorch.patching import TorchSource, patch
 from netloupe.io.formats.pytorch.pickles import Inert
 from netloupe.io.formats.pytorch.pickling import CannotPickle, pickled
 from netloupe.io.formats.pytorch.state_dicts import NewStorages
-from netloupe.io.formats.pytorch.walking import Walk, entries_of
+from netloupe.io.formats.pytorch.walking import PickleWalker, entries_of
 
 
-def write_restructured(job: SaveJob, original: Original, names: list[str]) -> bool:
+def write_restructured(job: SaveJob, original: TorchSource, names: list[str]) -> bool:
     """The entries of these names are made anew, and all else stays. False if the file has no way to hold that."""
     if original.file.view(0, len(SIGNATURE), "the header") != SIGNATURE:
         return False
     archive = Archive(original.file)
     saved, storages = archive.saved()
-    (walk := Walk(storages)).visit("", saved)
+    (walk := PickleWalker(storages)).visit("", saved)
     new = NewStorages(taken=storages)
     if not _rearranged(job, original, names, walk, new):
         return False
     # A dict that is reached by two paths has changed under both.
     kept = {name: each for name, each in original.tensors.items() if name not in names}
-    (after := Walk(storages, made=new.calls)).visit("", saved)
+    (after := PickleWalker(storages, made=new.calls)).visit("", saved)
     wanted = kept | {name: job.tensors[name] for name in names if name in job.tensors}
     if _types(after.tensors) != _types(wanted) or any(after.calls[name] is not walk.calls[name] for name in kept):
         return False
@@ -57,7 +57,7 @@ def _types(tensors: dict[str, Tensor]) -> dict[str, object]:
     return {name: (each.shape, each.dtype) for name, each in tensors.items()}
 
 
-def _rearranged(job: SaveJob, original: Original, names: list[str], walk: Walk, new: NewStorages) -> bool:
+def _rearranged(job: SaveJob, original: TorchSource, names: list[str], walk: PickleWalker, new: NewStorages) -> bool:
     is_edited = any(job.tensors.get(name, old) is not old for name, old in original.tensors.items())
     # A renamed tensor keeps its storage, and so its ties, unless the edit of another might reach it there.
     former = {} if is_edited else {each: name for name, each in original.tensors.items()}
@@ -87,7 +87,7 @@ def _rearranged(job: SaveJob, original: Original, names: list[str], walk: Walk, 
     return True
 
 
-def _around(name: str, walk: Walk) -> Iterator[tuple[Inert, str]]:
+def _around(name: str, walk: PickleWalker) -> Iterator[tuple[Inert, str]]:
     """The dicts that a name may lie in, the innermost first, each with the key that it would have there."""
     parts = name.split(".")
     for depth in reversed(range(len(parts))):

@@ -26,7 +26,7 @@ Parts = Iterator[tuple[str, Any]]
 
 
 def contents_of(saved: Any, storages: Mapping[str, Member]) -> Contents:
-    walk = Walk(storages)
+    walk = PickleWalker(storages)
     walk.visit("", saved)
     if not walk.tensors:
         raise FormatError("this PyTorch file holds no tensors that Netloupe can read")
@@ -43,7 +43,7 @@ def is_flat(saved: Any) -> bool:
     return all(isinstance(part, Inert) and is_tensor(part) for _, part in entries_of(saved))
 
 
-class Walk:
+class PickleWalker:
     def __init__(self, storages: Mapping[str, Member], made: Mapping[Inert, Tensor | None] = {}) -> None:
         self.tensors: dict[str, Tensor] = {}
         self.details: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.tflite.control_flow import CALLS
-from netloupe.io.formats.tflite.nodes import Operator, lower_node, roles_of, shown_constants, type_of
+from netloupe.io.formats.tflite.nodes import TfliteOp, lower_node, roles_of, shown_constants, type_of
 from netloupe.io.formats.tflite.reading import Record
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
@@ -138,7 +138,7 @@ class Subgraphs:
             outputs,
             shown_constants(op, [tensor for tensor, _ in operands]) | record["options"] | _scales(results),
             declared_types=[_declared(each) for each in results],
-            record=Operator(operands, results, record["problem"], self),
+            record=TfliteOp(operands, results, record["problem"], self),
             scope=scope,
         )
         node = replace(self.builder.node(context), roles=roles_of(op, [value for _, value in operands]))

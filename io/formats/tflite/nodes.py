@@ -18,7 +18,7 @@ from netloupe.io.lowering.nodes import results_of
 
 
 @dataclass(frozen=True)
-class Operator:
+class TfliteOp:
     """A node's `record`."""
 
     operands: list[tuple[Record | None, str]]
@@ -58,7 +58,7 @@ def roles_of(op: str, operands: Sequence[str]) -> dict[str, str]:
 
 
 def lower_node(node: NodeContext) -> Sequence[str]:
-    record: Operator = node.record
+    record: TfliteOp = node.record
     tensors = [*(tensor for tensor, _ in record.operands if tensor), *record.results]
     if problem := record.problem or next((each["problem"] for each in tensors if "problem" in each), None):
         raise CannotLower(problem)
@@ -76,7 +76,7 @@ def lower_node(node: NodeContext) -> Sequence[str]:
     return [quantized(node.emit, value, tensor) if real else value for value, tensor, real in each_result]
 
 
-def _check_operands(op: str, record: Operator) -> None:
+def _check_operands(op: str, record: TfliteOp) -> None:
     parameters, given = _parameters(op), [tensor is not None for tensor, _ in record.operands]
     is_open = parameters[-1].kind == parameters[-1].VAR_POSITIONAL
     least = sum(each.default is each.empty for each in parameters) - is_open

@@ -24,7 +24,7 @@ BIAS_ROOM = 1 << 30
 """A bias leaves half of the accumulator to the products."""
 
 
-class Encoding(NamedTuple):
+class Requantized(NamedTuple):
     levels: Array
     scale: Array
     zero: Array
@@ -61,7 +61,7 @@ class Requantizer:
                     self._biases[weight["name"]][bias["name"]] = x["scale"][0]
                 self._filters[bias["name"]].add((weight["name"], x["scale"][0]))
 
-    def encodings(self, warn: Callable[[str], object]) -> dict[str, Encoding]:
+    def encodings(self, warn: Callable[[str], object]) -> dict[str, Requantized]:
         """Of the edited tensors, and of those that must change with them."""
         edited = [name for name in self._edits if name in self._tensors]
         if odd := [name for name in edited if not np.isfinite(self._edits[name]).all()]:
@@ -136,11 +136,11 @@ class Requantizer:
         shared = any(len(self._filters[bias]) > 1 for bias in self._biases.get(name, ()))
         return "another layer shares its bias" if shared else None
 
-    def _encoding(self, name: str, scale: Array, zero: Array) -> Encoding:
+    def _encoding(self, name: str, scale: Array, zero: Array) -> Requantized:
         levels, (low, high) = _levels(self._real(name), scale, zero), self._range(name)
         if (obstacle := self._obstacle(name)) and (levels.min() < low or levels.max() > high + 1e-6 * high):
             raise FormatError(f"the values of '{name}' do not fit its scale, and {obstacle}. Save as .sqlite")
-        return Encoding(levels.clip(low, high).astype(np.int64), scale, zero)
+        return Requantized(levels.clip(low, high).astype(np.int64), scale, zero)
 
 
 def _levels(real: Array, scale: Array, zero: Array | int) -> Array:

@@ -18,7 +18,7 @@ MAX_SPARSE_ELEMENTS = 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
-class PackedTensor(Tensor):
+class PackedIntegers(Tensor):
     """Several integers to a byte, the first in its lowest bits."""
 
     payload: MappedTensor
@@ -108,7 +108,7 @@ def stored_tensor(name: str, shape: tuple[int, ...], table: Fields, payload: Map
     if payload.size < (needed := -(-size * _bits(dtype) // 8)):
         raise FormatError(f"the buffer of tensor '{name}' does not fill its shape. {FETCH_AGAIN}")
     if dtype.name in PACKED_BITS:
-        return PackedTensor(shape, dtype, MappedTensor((needed,), payload.dtype, payload.file, payload.offset))
+        return PackedIntegers(shape, dtype, MappedTensor((needed,), payload.dtype, payload.file, payload.offset))
     return MappedTensor(shape, dtype, payload.file, payload.offset)
 
 
@@ -119,4 +119,4 @@ def _bits(dtype: DType) -> int:
 def encoded(stored: Tensor, values: Array) -> memoryview:
     """The bytes that make a `stored_tensor` read as these values."""
     values = values.astype(stored.dtype, copy=False)
-    return raw_bytes(stored.encode(values) if isinstance(stored, PackedTensor | SparseTensor) else values)
+    return raw_bytes(stored.encode(values) if isinstance(stored, PackedIntegers | SparseTensor) else values)

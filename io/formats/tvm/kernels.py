@@ -19,7 +19,7 @@ PREVIOUS = "\0"
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelCall:
     name: str
     inputs: tuple[str, ...]
     attributes: dict[str, Any]
@@ -63,7 +63,7 @@ class TypedPrimitive:
                 raise CannotLower(f"no kernel there takes its {name}")
 
 
-def kernels_for(primitive: Primitive, known: Inference) -> list[Kernel]:
+def kernels_for(primitive: Primitive, known: Inference) -> list[KernelCall]:
     """The last gives the primitive's results. There is none if it only hands its operand on."""
     if primitive.op != "StopGradient" and (primitive.domain or primitive.op not in {*PLAIN, *RULES}):
         raise CannotLower(f"no kernel there computes {primitive.op}")
@@ -74,8 +74,8 @@ def kernels_for(primitive: Primitive, known: Inference) -> list[Kernel]:
     return [_kernel(PLAIN[primitive.op], *primitive.inputs)] if primitive.op in PLAIN else RULES[primitive.op](call)
 
 
-def _kernel(name: str, *inputs: str, **attributes: Any) -> Kernel:
-    return Kernel(name, inputs, attributes)
+def _kernel(name: str, *inputs: str, **attributes: Any) -> KernelCall:
+    return KernelCall(name, inputs, attributes)
 
 
 def _window(call: TypedPrimitive, kernel: list[int]) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def _window(call: TypedPrimitive, kernel: list[int]) -> dict[str, Any]:
     return {"strides": strides, "padding": pads, "dilation": dilations}
 
 
-def _convolution(call: TypedPrimitive) -> list[Kernel]:
+def _convolution(call: TypedPrimitive) -> list[KernelCall]:
     kernel, is_transposed = call.sizes(call[1]), call.primitive.op == "ConvTranspose"
     axes, settings = "DHW"[-len(kernel) :], _window(call, kernel)
     settings |= {"groups": call.get("group", 1), "data_layout": f"NC{axes}", "kernel_layout": f"OI{axes}"}
@@ -106,25 +106,25 @@ def _convolution(call: TypedPrimitive) -> list[Kernel]:
     return [layer, _kernel("nn.bias_add", PREVIOUS, call[2], axis=1)] if call[2] else [layer]
 
 
-def _gemm(call: TypedPrimitive) -> list[Kernel]:
+def _gemm(call: TypedPrimitive) -> list[KernelCall]:
     call.require(alpha=1, beta=1, transA=0)
     product = _kernel("nn.dense" if call.get("transB") else "nn.batch_matmul", call[0], call[1])
     return [product, _kernel("add", PREVIOUS, call[2])] if call[2] else [product]
 
 
-def _pooling(word: str, call: TypedPrimitive) -> list[Kernel]:
+def _pooling(word: str, call: TypedPrimitive) -> list[KernelCall]:
     sizes = call.get("kernel_shape")
     settings = _window(call, sizes) | {"ceil_mode": call.get("ceil_mode", 0), "layout": f"NC{'DHW'[-len(sizes) :]}"}
     settings |= {"count_include_pad": call.get("count_include_pad", 0)} if word == "avg" else {}
     return [_kernel(f"nn.{word}_pool{len(sizes)}d", call[0], pool_size=sizes, **settings)]
 
 
-def _norm(name: str, call: TypedPrimitive) -> list[Kernel]:
+def _norm(name: str, call: TypedPrimitive) -> list[KernelCall]:
     call.require(spatial=1)
     return [_kernel(name, *call.primitive.inputs, axis=1, epsilon=call.get("epsilon", 1e-5), center=1, scale=1)]
 
 
-def _clip(call: TypedPrimitive) -> list[Kernel]:
+def _clip(call: TypedPrimitive) -> list[KernelCall]:
     widest = limits(call.known.types.get(call[0], ValueType()).dtype or np.dtype(np.float32))
     low, high = (call.setting(place, name) for place, name in ((1, "min"), (2, "max")))
     bounds = [limit if each is None else each.item() for each, limit in zip((low, high), widest, strict=True)]
@@ -132,27 +132,27 @@ def _clip(call: TypedPrimitive) -> list[Kernel]:
     return [_kernel("clip", call[0], a_min=low_bound, a_max=high_bound)]
 
 
-def _softmax(call: TypedPrimitive) -> list[Kernel]:
+def _softmax(call: TypedPrimitive) -> list[KernelCall]:
     axis = call.get("axis", -1 if call.primitive.opset >= 13 else 1)
     if call.primitive.opset < 13 and axis not in (-1, len(call.shape(call[0])) - 1):
         raise CannotLower("it is taken over several axes")
     return [_kernel("nn.softmax", call[0], axis=axis)]
 
 
-def _reshape(call: TypedPrimitive) -> list[Kernel]:
+def _reshape(call: TypedPrimitive) -> list[KernelCall]:
     sizes = [size if isinstance(size, int) else -1 for size in call.shape(call.primitive.outputs[0])]
     if sizes.count(-1) > 1:
         raise CannotLower("its result has several free sizes")
     return [_kernel("reshape", call[0], newshape=sizes)]
 
 
-def _mean(call: TypedPrimitive) -> list[Kernel]:
+def _mean(call: TypedPrimitive) -> list[KernelCall]:
     axes = () if (given := call.setting(1, "axes")) is None else given.tolist()
     is_idle = not axes and call.get("noop_with_empty_axes")
     return [] if is_idle else [_kernel("mean", call[0], axis=axes, keepdims=call.get("keepdims", 1))]
 
 
-def _resize(call: TypedPrimitive) -> list[Kernel]:
+def _resize(call: TypedPrimitive) -> list[KernelCall]:
     call.require(antialias=0, exclude_outside=0, keep_aspect_ratio_policy="stretch")
     result, mode = call.primitive.outputs[0], call.get("mode", "nearest")
     old, new, coordinates = (
@@ -176,7 +176,7 @@ def _resize(call: TypedPrimitive) -> list[Kernel]:
     return [_kernel(f"image.resize{len(new)}d", call[0], size=new, **settings)]
 
 
-def _split(call: TypedPrimitive) -> list[Kernel]:
+def _split(call: TypedPrimitive) -> list[KernelCall]:
     sizes = [call.shape(name)[call.get("axis", 0)] for name in call.primitive.outputs]
     if not all(isinstance(size, int) for size in sizes):
         raise CannotLower("the sizes of its pieces are free")
@@ -184,14 +184,14 @@ def _split(call: TypedPrimitive) -> list[Kernel]:
     return [_kernel("split", call[0], axis=call.get("axis", 0), indices_or_sections=cuts, mode="indices")]
 
 
-def _unchanged(call: TypedPrimitive) -> list[Kernel]:
+def _unchanged(call: TypedPrimitive) -> list[KernelCall]:
     kinds = [call.known.types.get(name) for name in (call[0], call.primitive.outputs[0])]
     if call[2] or (call.primitive.op == "Cast" and (None in kinds or kinds[0] != kinds[1])):
         raise CannotLower(f"no kernel there computes {call.primitive.op}")
     return []
 
 
-RULES: dict[str, Callable[[TypedPrimitive], list[Kernel]]] = {
+RULES: dict[str, Callable[[TypedPrimitive], list[KernelCall]]] = {
     **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _reshape),
     **dict.fromkeys(("Identity", "StopGradient", "Dropout", "Cast"), _unchanged),

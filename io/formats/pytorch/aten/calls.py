@@ -12,7 +12,7 @@ from netloupe.io.formats.pytorch.aten.emitter import Emitter, TypedLowering, ope
 from netloupe.io.formats.pytorch.aten.memory import Memory, Value, ViewStep
 from netloupe.io.formats.pytorch.aten.operands import FLOAT, Operand, leaves
 from netloupe.io.formats.pytorch.aten.rules import rule_of
-from netloupe.io.formats.pytorch.aten.table import Rule
+from netloupe.io.formats.pytorch.aten.table import AtenRule
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.names import UniqueNames
 
@@ -158,7 +158,7 @@ class Calls:
         draft: Draft,
         viewed: Value | None,
         found: Any,
-        rule: Rule | None,
+        rule: AtenRule | None,
         given: Sequence[Any],
         named: Mapping[str, Any],
         declared: Sequence[Declared] | None,
@@ -191,7 +191,7 @@ class Calls:
         target: Value,
         old: Operand,
         new: Operand,
-        rule: Rule | None,
+        rule: AtenRule | None,
         others: Sequence[Any],
         named: Mapping[str, Any],
         declared: Sequence[Declared] | None,
@@ -226,7 +226,13 @@ class Calls:
 
 
 def _step(
-    draft: Draft, result: Operand, rule: Rule, others: Sequence[Any], named: Mapping[str, Any], place: int, of: Value
+    draft: Draft,
+    result: Operand,
+    rule: AtenRule,
+    others: Sequence[Any],
+    named: Mapping[str, Any],
+    place: int,
+    of: Value,
 ) -> ViewStep:
     declared = draft.emit.declared
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Literal
 
-from netloupe.io.formats.pytorch.aten.table import RULES, Rule
+from netloupe.io.formats.pytorch.aten.table import RULES, AtenRule
 
 MODULES = (
     "numbers",
@@ -29,7 +29,7 @@ for _module in MODULES:
     import_module(f"{__package__}.{_module}")
 
 
-def rule_of(op: str) -> tuple[Rule | None, Literal["plain", "in place", "copy"]]:
+def rule_of(op: str) -> tuple[AtenRule | None, Literal["plain", "in place", "copy"]]:
     name = op.partition(".")[0]
     if name in RULES:
         return RULES[name], "plain"

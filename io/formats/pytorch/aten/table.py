@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Rule:
+class AtenRule:
     function: Callable[..., Any]
     keeps_layout: bool = False
     """Whether the result's axes lie in memory as those of the first argument do."""
@@ -31,12 +31,12 @@ class Rule:
         return [each.name for each in found if each.kind == each.POSITIONAL_OR_KEYWORD]
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, AtenRule] = {}
 
 
 def aten(*names: str, keeps_layout: bool = False) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        RULES.update(dict.fromkeys(names, Rule(function, keeps_layout)))
+        RULES.update(dict.fromkeys(names, AtenRule(function, keeps_layout)))
         return function
 
     return register

@@ -13,7 +13,7 @@ from netloupe.io.formats.pytorch.aten.weights import first_names
 from netloupe.io.formats.pytorch.container import ProgramFormat
 from netloupe.io.formats.pytorch.exported.layouts import is_exported, read_program
 from netloupe.io.formats.pytorch.exported.schema import essentials, stored_inputs, well_formed
-from netloupe.io.formats.pytorch.patching import Original
+from netloupe.io.formats.pytorch.patching import TorchSource
 
 
 class ExportedProgram(ProgramFormat):
@@ -33,7 +33,7 @@ class ExportedProgram(ProgramFormat):
             document = essentials(program) | {"tied": {name: first for name, first in firsts.items() if name != first}}
         tensors = {name: stored[name] for name in firsts.values()}
         source = GraphSource(self.name, lambda: document)
-        return Contents(tensors, source, notes=notes, original=Original(archive.file, tensors))
+        return Contents(tensors, source, notes=notes, original=TorchSource(archive.file, tensors))
 
     def lower(self, source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
         from netloupe.io.formats.pytorch.exported.graph import build_graph

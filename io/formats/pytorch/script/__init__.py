@@ -20,7 +20,7 @@ from netloupe.io.errors import listed
 from netloupe.io.format import Contents
 from netloupe.io.formats.pytorch.archive import Archive
 from netloupe.io.formats.pytorch.container import ProgramFormat
-from netloupe.io.formats.pytorch.patching import Original
+from netloupe.io.formats.pytorch.patching import TorchSource
 from netloupe.io.formats.pytorch.script.document import read_document
 
 
@@ -36,7 +36,7 @@ class TorchScript(ProgramFormat):
         archive = Archive(MappedFile(path))
         document, tensors, unlisted = read_document(archive)
         notes = [f"Not listed, as they are of a kind that Netloupe does not read: {listed(unlisted)}."] * bool(unlisted)
-        source, original = GraphSource(self.name, lambda: document), Original(archive.file, tensors)
+        source, original = GraphSource(self.name, lambda: document), TorchSource(archive.file, tensors)
         return Contents(tensors, source, notes=tuple(notes), original=original, unlisted=tuple(unlisted))
 
     def lower(self, source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from netloupe.io.formats.pytorch.aten.memory import Value
-from netloupe.io.formats.pytorch.script.heap import Changes, Container, Heap
+from netloupe.io.formats.pytorch.script.heap import Container, Heap, HeapChanges
 from netloupe.io.formats.pytorch.script.limits import CALL_STEPS, Budget
 from netloupe.io.formats.pytorch.script.merging import UNCHANGED, Merger
 from netloupe.io.formats.pytorch.script.tensors import Tensors
@@ -16,11 +16,11 @@ Variables = dict[str, Any]
 
 
 @dataclass
-class Side:
+class BranchSide:
     """One side of a branch, followed but not yet in the graph."""
 
     variables: Variables
-    changes: Changes
+    changes: HeapChanges
     place: Callable[[], None]
 
 
@@ -36,20 +36,20 @@ class _Wider(Exception):
     """A turn changes more than the loop's state has room for."""
 
 
-class ControlFlow:
+class ControlFlowBuilder:
     def __init__(self, tensors: Tensors, heap: Heap, budget: Budget) -> None:
         self._tensors, self._heap, self._budget = tensors, heap, budget
         self._builder, self._merger = tensors.builder, Merger(tensors, heap, budget)
 
     def branch(self, condition: Value, variables: Variables, blocks: Iterable[Callable[[Variables], object]]) -> None:
         """A side that raises an exception is a check of the arguments, which are taken to pass it."""
-        sides, raised, has_gradients = list[Side](), None, self._tensors.has_gradients
+        sides, raised, has_gradients = list[BranchSide](), None, self._tensors.has_gradients
         for block in blocks:
             self._budget.spend(len(variables) // 10)
             own, problems = dict(variables), len(self._builder.problems)
             try:
                 with self._heap.body() as changes:
-                    sides.append(Side(own, changes, self._builder.aside(partial(block, own))))
+                    sides.append(BranchSide(own, changes, self._builder.aside(partial(block, own))))
             except Raised as error:
                 raised, self._tensors.has_gradients = error, has_gradients
                 del self._builder.problems[problems:]
@@ -72,7 +72,7 @@ class ControlFlow:
         )
         variables.update({name: each for name, each in a.variables.items() if name in b.variables})
 
-        def results(side: Side) -> list[Any]:
+        def results(side: BranchSide) -> list[Any]:
             side.place()
             return self._leaves(state, side.variables, side.changes)
 
@@ -111,7 +111,7 @@ class ControlFlow:
             self._fill(state, variables, iter(made))
             return
 
-    def _widen(self, state: State, before: Variables, after: Variables, changes: Changes) -> bool:
+    def _widen(self, state: State, before: Variables, after: Variables, changes: HeapChanges) -> bool:
         is_wider = False
         for name in before:
             old = state.variables.get(name, before[name])
@@ -132,7 +132,7 @@ class ControlFlow:
         if packed & builder.written_outside():
             raise Stop("Loop", "a turn writes to a tensor that an earlier one has put into a list")
 
-    def _leaves(self, state: State, variables: Variables, changes: Changes) -> list[Any]:
+    def _leaves(self, state: State, variables: Variables, changes: HeapChanges) -> list[Any]:
         pairs = [*((variables[name], each) for name, each in state.variables.items()), *state.containers.values()]
         return [leaf for value, pattern in pairs for leaf in self._merger.leaves(pattern, value, changes)]
 

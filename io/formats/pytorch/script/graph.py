@@ -20,7 +20,7 @@ from netloupe.io.formats.pytorch.script.inputs import Inputs
 from netloupe.io.formats.pytorch.script.interpreter import Interpreter
 from netloupe.io.formats.pytorch.script.objects import Objects
 from netloupe.io.formats.pytorch.script.tensors import Tensors
-from netloupe.io.formats.pytorch.script.values import Function, Instance, Maybe, Spread, Stop, is_number, is_tensor
+from netloupe.io.formats.pytorch.script.values import Closure, Instance, Maybe, Spread, Stop, is_number, is_tensor
 
 RANKS = (2, 4, 5, 3, 1, 0, 6)
 """The likeliest first."""
@@ -104,14 +104,14 @@ class Trial:
         if not is_final:
             self._tensors.demands.guessed = self.inputs.tensors.keys() - self._declared.keys() - self.inputs.traced
 
-        def hooks(listing: str) -> list[Function]:
-            return [Function(module.kind.methods[name], module) for name in module.kind.names(listing)]
+        def hooks(listing: str) -> list[Closure]:
+            return [Closure(module.kind.methods[name], module) for name in module.kind.names(listing)]
 
         # Those of submodules are called by the code itself.
         for hook in hooks("__forward_pre_hooks__"):
             if (changed := interpreter.call(hook, [tuple(arguments.values())])) is not None:
                 arguments = dict(zip(arguments, changed if isinstance(changed, tuple) else [changed], strict=True))
-        result = interpreter.call(Function(forward, module), [], arguments)
+        result = interpreter.call(Closure(forward, module), [], arguments)
         for hook in hooks("__forward_hooks__"):
             changed = interpreter.call(hook, [tuple(arguments.values()), result])
             result = result if changed is None else changed

@@ -13,7 +13,7 @@ Made = TypeVar("Made")
 
 
 @dataclass
-class Changes:
+class HeapChanges:
     """What one body did. All go by `id`, and hold their containers so that it stays theirs."""
 
     new: dict[int, Container] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Changes:
 
 class Heap:
     def __init__(self, budget: Budget) -> None:
-        self._budget, self._bodies = budget, list[Changes]()
+        self._budget, self._bodies = budget, list[HeapChanges]()
         self._ambiguous: dict[int, Container] = {}
 
     def made(self, value: Made) -> Made:
@@ -50,9 +50,9 @@ class Heap:
         self._ambiguous[id(container)] = container
 
     @contextmanager
-    def body(self) -> Iterator[Changes]:
+    def body(self) -> Iterator[HeapChanges]:
         """What is changed within is as it was afterwards."""
-        self._bodies.append(changes := Changes())
+        self._bodies.append(changes := HeapChanges())
         try:
             yield changes
         finally:
@@ -61,7 +61,7 @@ class Heap:
                 changes.changed[key] = container, container.copy()
                 _fill(container, before)
 
-    def redo(self, changes: Changes) -> None:
+    def redo(self, changes: HeapChanges) -> None:
         for each in changes.new.values():
             self.made(each)
         for container, after in changes.changed.values():

@@ -9,19 +9,19 @@ from typing import Any
 from netloupe.io.formats.pytorch.aten.memory import Value
 from netloupe.io.formats.pytorch.script import limits
 from netloupe.io.formats.pytorch.script.code import ROOT, Class, Code, dotted, dotted_head, text_of
-from netloupe.io.formats.pytorch.script.control_flow import ControlFlow, Variables
+from netloupe.io.formats.pytorch.script.control_flow import ControlFlowBuilder, Variables
 from netloupe.io.formats.pytorch.script.heap import Heap
 from netloupe.io.formats.pytorch.script.operators import Operators
 from netloupe.io.formats.pytorch.script.tensors import Tensors
 from netloupe.io.formats.pytorch.script.values import (
     UNDEFINED,
     Boxed,
+    Closure,
     Device,
-    Function,
+    EnumMember,
     Instance,
     Maybe,
-    Member,
-    Record,
+    ScriptNamedTuple,
     Spread,
     Stop,
     is_number,
@@ -46,9 +46,9 @@ class Interpreter:
         self.stops_at_problem = False
         self._tensors, self._budget, self._heap, self._depth = tensors, budget, Heap(budget), 0
         self._operators = Operators(tensors, self._heap, budget)
-        self._flow = ControlFlow(tensors, self._heap, budget)
+        self._flow = ControlFlowBuilder(tensors, self._heap, budget)
 
-    def call(self, function: Function, arguments: Sequence[Any], keywords: Mapping[str, Any] = {}) -> Any:
+    def call(self, function: Closure, arguments: Sequence[Any], keywords: Mapping[str, Any] = {}) -> Any:
         signature, owner = function.definition.args, function.owner
         names, given = [each.arg for each in signature.args], [owner, *arguments] if owner else arguments
         variables = dict(zip(names, given, strict=False)) | dict(keywords)
@@ -126,7 +126,7 @@ class Interpreter:
                 self._operators.call("Delete", [self.value(container, variables), self.value(key, variables)])
             case ast.FunctionDef(name):
                 self._budget.spend(len(variables))
-                variables[name] = Function(statement, None, dict(variables))
+                variables[name] = Closure(statement, None, dict(variables))
             case ast.Pass():
                 pass
             case _:
@@ -245,10 +245,10 @@ class Interpreter:
             found = self.constants[int(number[:9])]
             return Boxed(found.held) if isinstance(found, Boxed) else found
         if definition := self.code.find(path):
-            return definition if isinstance(definition, Class) else Function(definition)
+            return definition if isinstance(definition, Class) else Closure(definition)
         owner, _, name = path.rpartition(".")
         if (kind := self.code.class_named(owner)) and kind.base == "Enum" and name in kind.constants:
-            return Member(name, self.value(kind.constants[name], {}))
+            return EnumMember(name, self.value(kind.constants[name], {}))
         raise Stop("call", f"the code names '{path:.200}', which the file does not define")
 
     def _attribute(self, owner: Any, name: str) -> Any:
@@ -258,12 +258,12 @@ class Interpreter:
                     raise found
                 return found
             case Instance(kind) if name in kind.methods:
-                return Function(kind.methods[name], owner)
+                return Closure(kind.methods[name], owner)
             case Instance(kind) if name in kind.constants:
                 return self.value(kind.constants[name], {})
-            case Record() if name in owner.fields[: len(owner)]:
+            case ScriptNamedTuple() if name in owner.fields[: len(owner)]:
                 return owner[owner.fields.index(name)]
-            case Member() if name in ("name", "value"):
+            case EnumMember() if name in ("name", "value"):
                 return getattr(owner, name)
         raise Stop("GetAttr", f"it reads the attribute '{name:.200}', which is not there")
 
@@ -308,7 +308,7 @@ class Interpreter:
     def _invoke(self, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         if isinstance(callee, Class) and callee.base == "NamedTuple":
             return record(tuple(callee.fields), arguments)
-        if not isinstance(callee, Function):
+        if not isinstance(callee, Closure):
             raise Stop("call", "it calls something that is no function")
         return self.call(callee, arguments, keywords)
 

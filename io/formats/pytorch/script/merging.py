@@ -1,6 +1,6 @@
 """One value for what several paths through the code leave in a variable.
 
-A pattern is a value with a `Slot` wherever the paths differ. The slots become the results of an If, or a Loop's state.
+A pattern is a value with a `Phi` wherever the paths differ. These become the results of an If, or a Loop's state.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Any
 
 from netloupe.io.formats.pytorch.aten.memory import Value
 from netloupe.io.formats.pytorch.aten.operands import dtype_of
-from netloupe.io.formats.pytorch.script.heap import Changes, Heap
+from netloupe.io.formats.pytorch.script.heap import Heap, HeapChanges
 from netloupe.io.formats.pytorch.script.limits import Budget
 from netloupe.io.formats.pytorch.script.tensors import Tensors
 from netloupe.io.formats.pytorch.script.values import (
@@ -17,7 +17,7 @@ from netloupe.io.formats.pytorch.script.values import (
     Boxed,
     Instance,
     Maybe,
-    Record,
+    ScriptNamedTuple,
     Spread,
     Stop,
     Weight,
@@ -26,11 +26,11 @@ from netloupe.io.formats.pytorch.script.values import (
     record,
 )
 
-UNCHANGED = Changes()
+UNCHANGED = HeapChanges()
 
 
 @dataclass(eq=False)
-class Slot:
+class Phi:
     like: Any
     """A number or a tensor that it holds."""
     is_sequence: bool = False
@@ -50,7 +50,7 @@ class Merger:
     def __init__(self, tensors: Tensors, heap: Heap, budget: Budget) -> None:
         self._tensors, self._heap, self._budget = tensors, heap, budget
 
-    def pattern(self, a: Any, b: Any, first: Changes, second: Changes) -> Any:
+    def pattern(self, a: Any, b: Any, first: HeapChanges, second: HeapChanges) -> Any:
         """For a value or a pattern, and a value, as these bodies left them. It is `a` itself if that will do."""
         self._budget.spend()
         if a is b or (type(a) is type(b) and isinstance(a, int | float | str | Weight) and a == b):
@@ -59,10 +59,10 @@ class Merger:
             return self._alone(b, second)
         if b is UNDEFINED:
             return a if first is UNCHANGED else self._alone(a, first)
-        if isinstance(a, Slot) and not a.is_sequence and (is_number(b) or is_tensor(b)):
+        if isinstance(a, Phi) and not a.is_sequence and (is_number(b) or is_tensor(b)):
             return a
         if (is_number(a) and is_number(b)) or (is_tensor(a) and is_tensor(b)):
-            return Slot(a)
+            return Phi(a)
         if None in (a, b) or Maybe in (_kind(a), _kind(b)):
             a, b = _optional(a), _optional(b)
         found = self.contents_pattern(a, b, first, second)
@@ -73,9 +73,9 @@ class Merger:
             found.is_ambiguous = True
         return found
 
-    def contents_pattern(self, a: Any, b: Any, first: Changes, second: Changes) -> Any:
+    def contents_pattern(self, a: Any, b: Any, first: HeapChanges, second: HeapChanges) -> Any:
         """For what containers hold, even if they are one."""
-        if isinstance(a, Slot) and a.is_sequence and isinstance(b, list):
+        if isinstance(a, Phi) and a.is_sequence and isinstance(b, list):
             return a
         ours, theirs = _parts(a, first), _parts(b, second)
         if ours and theirs and ours.kind is theirs.kind:
@@ -88,38 +88,38 @@ class Merger:
                 return Parts(ours.kind, ours.keys, merged, ours.is_ambiguous)
             likes = [_example(each) for each in items]
             if ours.kind is list and all(map(is_tensor, likes)):
-                return Slot(likes[-1], is_sequence=True)
+                return Phi(likes[-1], is_sequence=True)
         raise Stop("If", "a branch or a loop that only a run can decide changes text, or the form of a value")
 
-    def _alone(self, value: Any, body: Changes) -> Any:
+    def _alone(self, value: Any, body: HeapChanges) -> Any:
         """What a body has made must leave it through slots."""
         self._budget.spend()
         if isinstance(value, Instance) and id(value.attributes) in body.new:
             raise Stop("If", "an object is made in a branch or a loop that only a run can decide")
         if isinstance(value, Value | Boxed):
-            return Slot(value)
+            return Phi(value)
         if _is_older(value, body) or not (parts := _parts(value, body)):
             return value
         if spread := next((each for each in parts.items if isinstance(each, Spread)), None):
-            return Slot(spread.sequence, is_sequence=True)
+            return Phi(spread.sequence, is_sequence=True)
         return Parts(parts.kind, parts.keys, [self._alone(each, body) for each in parts.items])
 
-    def leaves(self, pattern: Any, value: Any, body: Changes) -> Iterator[Any]:
+    def leaves(self, pattern: Any, value: Any, body: HeapChanges) -> Iterator[Any]:
         """What `value` has for each slot."""
         tensors = self._tensors
         if isinstance(pattern, Parts):
             parts = _parts(_optional(value) if pattern.kind is Maybe else value, body)
             for place, each in enumerate(pattern.items):
                 yield from self.leaves(each, parts.items[place] if parts else UNDEFINED, body)
-        elif isinstance(pattern, Slot) and pattern.is_sequence:
+        elif isinstance(pattern, Phi) and pattern.is_sequence:
             listed = [] if value is UNDEFINED else body.contents(value)
             items = [each if isinstance(each, Spread) else tensors.operand(each) for each in listed]
             yield tensors.builder.sequence(items, self._typed(pattern.like), tensors.scope)
-        elif isinstance(pattern, Slot):
+        elif isinstance(pattern, Phi):
             yield self._placeholder(pattern.like) if value is UNDEFINED else tensors.operand(value)
 
     def filled(self, pattern: Any, values: Iterator[Value]) -> Any:
-        if isinstance(pattern, Slot):
+        if isinstance(pattern, Phi):
             value = next(values)
             if not pattern.is_sequence:
                 return value
@@ -151,7 +151,7 @@ class Merger:
         return tensors.builder.call("zeros", [sizes], {"dtype": like.dtype}, tensors.scope)
 
 
-def _is_older(value: Any, body: Changes) -> bool:
+def _is_older(value: Any, body: HeapChanges) -> bool:
     return isinstance(value, list | dict) and id(value) not in body.new
 
 
@@ -166,17 +166,17 @@ def _optional(value: Any) -> Any:
 
 
 def _example(item: Any) -> Any:
-    return item.sequence if isinstance(item, Spread) else item.like if isinstance(item, Slot) else item
+    return item.sequence if isinstance(item, Spread) else item.like if isinstance(item, Phi) else item
 
 
-def _parts(value: Any, body: Changes) -> Parts | None:
+def _parts(value: Any, body: HeapChanges) -> Parts | None:
     match body.contents(value):
         case Parts() as parts:
             return parts
         case list(items):
             return Parts(list, (), items)
         case tuple(items):
-            return Parts(tuple, items.fields if isinstance(items, Record) else (), list(items))
+            return Parts(tuple, items.fields if isinstance(items, ScriptNamedTuple) else (), list(items))
         case dict(entries):
             return Parts(dict, tuple(entries), list(entries.values()))
         case Maybe(is_there, held):

@@ -7,7 +7,7 @@ from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.pytorch.script import limits
 from netloupe.io.formats.pytorch.script.code import Class
 from netloupe.io.formats.pytorch.script.interpreter import Interpreter
-from netloupe.io.formats.pytorch.script.values import CPU, Boxed, Function, Instance, Member, Stop, Weight
+from netloupe.io.formats.pytorch.script.values import CPU, Boxed, Closure, EnumMember, Instance, Stop, Weight
 
 
 class Objects:
@@ -57,15 +57,15 @@ class Objects:
         """One that is written in C++ has no code."""
         return self._interpreter.code.class_named(name) or Class(name)
 
-    def _member(self, kind: Class, value: Any) -> Member:
+    def _member(self, kind: Class, value: Any) -> EnumMember:
         names = (name for name, each in kind.constants.items() if self._interpreter.value(each, {}) == value)
-        return Member(next(names, ""), value)
+        return EnumMember(next(names, ""), value)
 
     def _restored(self, kind: Class, state: Any, path: tuple[str, ...]) -> Any:
         made = Instance(kind, path if kind.base == "Module" else None)
         try:
             if "__setstate__" in kind.methods:
-                self._interpreter.call(Function(kind.methods["__setstate__"], made), [state])
+                self._interpreter.call(Closure(kind.methods["__setstate__"], made), [state])
         except Stop as stop:
             return stop
         return made

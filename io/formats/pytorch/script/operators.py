@@ -12,8 +12,8 @@ from netloupe.io.formats.pytorch.script.tensors import Tensors
 from netloupe.io.formats.pytorch.script.values import (
     CPU,
     Device,
+    EnumMember,
     Maybe,
-    Member,
     Raised,
     Spread,
     Stop,
@@ -86,9 +86,9 @@ class Operators:
                 return a is b or (is_tensor(a) and a == b)
             case ("__isnot__", a, b):
                 return call("__not__", call("__is__", a, b))
-            case ("eq", list() | tuple() | dict() | Member() | None as a, b):
+            case ("eq", list() | tuple() | dict() | EnumMember() | None as a, b):
                 return self._equal(a, b)
-            case ("ne", list() | tuple() | dict() | Member() | None as a, b):
+            case ("ne", list() | tuple() | dict() | EnumMember() | None as a, b):
                 return call("__not__", self._equal(a, b))
             case ("device", str()):
                 return CPU
@@ -214,7 +214,7 @@ class Operators:
         if all(is_number(each) or is_tensor(each) for each in (a, b)):
             found = self._call("eq", a, b)
             return self._call("Bool", found) if is_tensor(found) else found
-        return type(a) is type(b) and isinstance(a, str | Member | None) and a == b
+        return type(a) is type(b) and isinstance(a, str | EnumMember | None) and a == b
 
     def _either(self, op: str, truths: Sequence[Any]) -> Any:
         """`__or__` or `__and__` of them all."""

@@ -11,7 +11,7 @@ from netloupe.io.formats.pytorch.aten.rules import rule_of
 from netloupe.io.formats.pytorch.script.builder import ScriptBuilder
 from netloupe.io.formats.pytorch.script.demands import Demands
 from netloupe.io.formats.pytorch.script.limits import CALL_STEPS, Budget
-from netloupe.io.formats.pytorch.script.values import CPU, Boxed, Member, Spread, Stop, Weight, is_number, is_tensor
+from netloupe.io.formats.pytorch.script.values import CPU, Boxed, EnumMember, Spread, Stop, Weight, is_number, is_tensor
 
 ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "floor_divide", "remainder", "pow", "neg"}
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
@@ -52,7 +52,7 @@ class Tensors:
                 return self.builder.call("NumToTensor", [held], scope=self.scope) if is_number(held) else held
             case list() | tuple():
                 return [*map(self.operand, value)]
-            case Member(_, held):
+            case EnumMember(_, held):
                 return self.operand(held)
             case None | int() | float() | str() | Value():
                 return value

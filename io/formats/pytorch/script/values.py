@@ -45,27 +45,27 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Function:
+class Closure:
     definition: ast.FunctionDef
     owner: Instance | None = None
     around: Mapping[str, Any] = field(default_factory=dict)
     """The variables that it sees, if it is defined inside another, as what `fork` runs is."""
 
 
-class Record(tuple[Any, ...]):
+class ScriptNamedTuple(tuple[Any, ...]):
     """A `NamedTuple`."""
 
     fields: tuple[str, ...] = ()
 
 
-def record(fields: tuple[str, ...], items: Any) -> Record:
-    made = Record(items)
+def record(fields: tuple[str, ...], items: Any) -> ScriptNamedTuple:
+    made = ScriptNamedTuple(items)
     made.fields = fields
     return made
 
 
 @dataclass(frozen=True)
-class Member:
+class EnumMember:
     """Of an `Enum`."""
 
     name: str
