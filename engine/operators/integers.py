@@ -15,8 +15,9 @@ from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.convolution import conv, conv_filter_gradient, conv_input_gradient
 from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.operators.linear import left_gradient, product, right_gradient
-from netloupe.engine.operators.quantization import saturated, spread
+from netloupe.engine.operators.quantization import saturated
 from netloupe.engine.operators.registry import Unsupported, operator
+from netloupe.engine.quantization import spread
 
 WHOLE = 1 << 24
 """float32 holds every integer up to this."""
@@ -34,7 +35,7 @@ def _spread(parameter: Array | None, x: Array, axis: int) -> Array:
     """A vector lies along `axis`. Here a scale or zero point may also have the axes of `x` already."""
     if parameter is not None and parameter.size > 1 and parameter.ndim > 1:
         return parameter.astype(FLOAT)
-    return spread(parameter, x, axis)
+    return spread(parameter, x.shape, axis)
 
 
 def _single(parameter: Array | None) -> Array:

@@ -5,23 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, DType, is_float, limits, shape_text
+from netloupe.engine.arrays import Array, DType, is_float, limits
 from netloupe.engine.kernels.frozen import Quantised
 from netloupe.engine.operators.elementwise import blockwise
 from netloupe.engine.operators.registry import Unsupported, operator
+from netloupe.engine.quantization import dequantized, spread
 
 CODE_TYPES = ("int8", "uint8", "int4", "uint4")
-
-
-def spread(parameter: Array | None, x: Array, axis: int, block_size: int = 0) -> Array:
-    """A scale or zero point that is per tensor, per axis or per block, as floats that broadcast against `x`."""
-    if parameter is None or parameter.size == 1:
-        return np.array(0 if parameter is None else parameter.item(), np.float32)
-    if block_size:
-        return np.repeat(parameter, block_size, axis).take(np.arange(x.shape[axis]), axis).astype(np.float32)
-    if not -x.ndim <= axis < x.ndim or parameter.size != x.shape[axis]:
-        raise ValueError(f"it has {parameter.size} scales or zero points for an operand of {shape_text(x.shape)}")
-    return parameter.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)).astype(np.float32)
 
 
 def saturated(levels: Array, dtype: DType) -> Array:
@@ -55,7 +45,7 @@ def quantize(
         raise Unsupported
     # As in ONNX Runtime, the quotient is a float32 whatever the `precision`: in float16 it could overflow.
     x = x.astype(np.float32, copy=False)
-    factors = (spread(each, x, axis, block_size) for each in (scale, zero_point))
+    factors = (spread(each, x.shape, axis, block_size) for each in (scale, zero_point))
     return blockwise(lambda x, scale, zero: saturated(np.rint(x / scale) + zero, dtype), x, *factors)
 
 
@@ -69,7 +59,7 @@ def _(
         level = np.rint(x / scale) + zero
         return np.where((level < low) | (level > high), 0, upstream / scale)
 
-    return blockwise(through, upstream, x, *(spread(each, x, axis, block_size) for each in (scale, zero_point)))
+    return blockwise(through, upstream, x, *(spread(each, x.shape, axis, block_size) for each in (scale, zero_point)))
 
 
 @operator("DequantizeLinear", computes=False, dequantises=True)
@@ -84,11 +74,13 @@ def dequantize(
 ) -> Array:
     if not (x.dtype.kind in "iu" or x.dtype.name in CODE_TYPES) or scale.dtype != np.float32 or output_dtype:
         raise Unsupported
-    factors = (spread(each, x, axis, block_size) for each in (scale, zero_point))
-    return blockwise(lambda x, scale, zero: (x.astype(np.float32) - zero) * scale, x, *factors)
+    factors = (spread(each, x.shape, axis, block_size) for each in (scale, zero_point))
+    return blockwise(dequantized, x, *factors)
 
 
-dequantize.gradient("x")(lambda upstream, scale, axis, block_size: upstream * spread(scale, upstream, axis, block_size))
+dequantize.gradient("x")(
+    lambda upstream, scale, axis, block_size: upstream * spread(scale, upstream.shape, axis, block_size)
+)
 
 
 def is_plainly_quantised(codes: DType | None, scale: DType | None) -> bool:
@@ -101,7 +93,7 @@ def codes_of(x: Array, scale: Array, zero_point: Array | None = None, *, axis: i
     factors = [
         each.astype(np.float32).reshape(shape)
         if shape and each is not None and each.size > 1
-        else spread(each, x, axis, 0)
+        else spread(each, x.shape, axis, 0)
         for each in (scale, zero_point)
     ]
     scale, zero = (np.array(each, ndmin=x.ndim, copy=None) for each in np.broadcast_arrays(*factors))

@@ -8,6 +8,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, DType, is_float
 from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.quantization import Quantization
 from netloupe.engine.running.forward import apply
 
 QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear")
@@ -20,18 +21,14 @@ Read = Callable[[str], Array]
 class Form:
     name: str
     dtype: DType
-    scale: Array | None = None
-    zero: Array | None = None
-    """With `scale`, if it is quantised."""
+    quantization: Quantization | None = None
 
     def real(self, array: Array) -> Array:
-        if self.scale is None or self.zero is None:
-            return array
-        return np.asarray((array.astype(np.float32) - self.zero) * self.scale)
+        return self.quantization.real(array) if self.quantization else array
 
     def of(self, real: Array) -> Array:
-        if self.scale is not None:
-            return apply(Primitive("QuantizeLinear", ("x", "scale", "zero"), ("y",)), real, self.scale, self.zero)[0]
+        if self.quantization:
+            return apply(Primitive("QuantizeLinear", ("x", "scale", "zero"), ("y",)), real, *self.quantization)[0]
         with np.errstate(over="ignore"):
             return real.astype(self.dtype, copy=False)
 
@@ -45,18 +42,18 @@ def forms_of(graph: Graph, value: str, read: Read) -> list[Form]:
     readers = [node for node in graph.consumers.get(value, ()) if not node.only_measures]
     if value not in graph.outputs.values() and all(_is_round_trip(graph, each) for each in readers):
         rounded = [_form(graph, each.outputs[0], read) for each in readers]
-        found += rounded if all(each.scale is not None for each in rounded) else []
+        found += rounded if all(each.quantization for each in rounded) else []
     for form in list(found):
         for node in graph.consumers.get(form.name, ()):
             widens = node.op == "Cast" and is_float(form.dtype) and form.dtype.itemsize < 4
-            if widens or (node.op == "DequantizeLinear" and form.scale is not None):
+            if widens or (node.op == "DequantizeLinear" and form.quantization):
                 found += [Form(name, dtype) for name in node.outputs if is_float(dtype := read(name).dtype)]
     return found
 
 
 def most_rounded(forms: list[Form]) -> Form:
     """The one that has been through all the rounding. That may stand in for a Relu, which the quantiser then drops."""
-    return next((each for each in forms if each.scale is not None), forms[0])
+    return next((each for each in forms if each.quantization), forms[0])
 
 
 def only_moves(node: Node) -> bool:
@@ -77,7 +74,7 @@ def _form(graph: Graph, value: str, read: Read) -> Form:
     for scale, zero in _factors(graph, value) if dtype.kind in "iu" and dtype.itemsize < 4 else ():
         if scale in graph.values and scale not in graph.data and read(scale).size == 1:
             level = read(zero).reshape(()) if zero else np.zeros((), dtype)
-            return Form(value, dtype, read(scale).reshape(()).astype(np.float32), level)
+            return Form(value, dtype, Quantization(read(scale).reshape(()).astype(np.float32), level))
     return Form(value, dtype)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, DType
 from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.model.tensors import ArrayTensor, Tensor, same_values
 from netloupe.engine.repairing.forms import Form, most_rounded
 from netloupe.engine.repairing.layers import Correspondence, Partner
@@ -27,7 +28,7 @@ class Mixer:
         self.originals: dict[Node, Node] = {}
         """For each node that comes from the wide model, that one."""
         graphs = (self.narrow, *self.narrow.bodies)
-        self._taken = {name for each in graphs for name in (*each.values, *each.owners, *each.by_name)}
+        self._taken = UniqueNames(name for each in graphs for name in (*each.values, *each.owners, *each.by_name))
         self._names: dict[str, str] = {"": ""}
         for name in wide.weights:
             if _are_equal(self.tensors.get(name), found.wide.tensors[name]):
@@ -74,14 +75,14 @@ class Mixer:
     def _widening(self, partner: Partner) -> Iterator[Node]:
         """From the narrow model's value to the wide one's."""
         form, name = most_rounded(partner.forms), self._name(partner.name)
-        if form.scale is None or form.zero is None:
+        if not (quantization := form.quantization):
             yield self._cast(form.name, form.dtype, name, partner.dtype)
             return
         # After a DequantizeLinear, ONNX Runtime would quantise the restored weights again as it loads the file.
         levels, centred, real = (self._fresh(f"{form.name}/{each}") for each in ("levels", "centred", "real"))
         yield self._cast(form.name, form.dtype, levels, FLOAT)
-        yield self._node("Sub", (levels, self._constant(f"{form.name}/zero", form.zero.astype(FLOAT))), centred)
-        yield self._node("Mul", (centred, self._constant(f"{form.name}/scale", form.scale)), real)
+        yield self._node("Sub", (levels, self._constant(f"{form.name}/zero", quantization.zero.astype(FLOAT))), centred)
+        yield self._node("Mul", (centred, self._constant(f"{form.name}/scale", quantization.scale)), real)
         yield self._cast(real, FLOAT, name, partner.dtype)
 
     def _narrowing(self, partner: Partner) -> Iterator[Node]:
@@ -89,11 +90,14 @@ class Mixer:
             yield from self._as_form(self._name(partner.name), partner.dtype, form)
 
     def _as_form(self, value: str, dtype: DType, form: Form) -> Iterator[Node]:
-        if form.scale is None or form.zero is None:
+        if not (quantization := form.quantization):
             yield self._cast(value, dtype, form.name, form.dtype)
             return
         yield self._cast(value, dtype, real := self._fresh(f"{form.name}/real"), FLOAT)
-        factors = self._constant(f"{form.name}/scale", form.scale), self._constant(f"{form.name}/zero", form.zero)
+        factors = (
+            self._constant(f"{form.name}/scale", quantization.scale),
+            self._constant(f"{form.name}/zero", quantization.zero),
+        )
         yield self._node("QuantizeLinear", (real, *factors), form.name)
 
     def _cast(self, value: str, dtype: DType, result: str, to: DType) -> Node:
@@ -122,10 +126,7 @@ class Mixer:
         return self._names[original]
 
     def _fresh(self, name: str) -> str:
-        while name in self._taken:
-            name += "_wide"
-        self._taken.add(name)
-        return name
+        return self._taken.fresh(f"{name}_wide" if name in self._taken else name)
 
 
 def _with_names(node: Node, name: str, values: Mapping[str, str]) -> Node:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.running.run import Run
 
 
@@ -23,13 +24,14 @@ def extended_graph(run: Run) -> ExtendedGraph:
     forward, steps, minimizer = run.graph, run.steps, run.minimizer
     keys, nodes = {name: Key(name) for name in forward.values}, dict[str, Node]()
     names = {key: name for name, key in keys.items()}
+    value_names, node_names = UniqueNames(keys), UniqueNames(forward.by_name)
 
     def named(found: Iterable[Key]) -> tuple[str, ...]:
         # What a lowering keeps to itself is not shown.
         shown = [key for key in found if key.name in forward.values or not key.name]
         for key in shown:
             if key not in names:
-                names[key] = _unused(str(key), keys)
+                names[key] = value_names.fresh(str(key))
                 keys[names[key]] = key
         return tuple(names[key] for key in shown)
 
@@ -37,7 +39,7 @@ def extended_graph(run: Run) -> ExtendedGraph:
         if step.node and step.phase is Phase.FORWARD:
             nodes[step.name] = step.node
             continue
-        name = _unused({Phase.BACKWARD: "∂ ", Phase.UPDATE: "update "}.get(step.phase, "") + step.name, nodes)
+        name = node_names.fresh({Phase.BACKWARD: "∂ ", Phase.UPDATE: "update "}.get(step.phase, "") + step.name)
         added = Node(name, step.op, named(step.reads), named(step.results))
         if step.node:
             added = replace(added, op=f"∂ {step.op}", attributes=step.node.attributes, scope=step.node.scope)
@@ -59,9 +61,3 @@ def extended_graph(run: Run) -> ExtendedGraph:
         types=forward.types,
     )
     return ExtendedGraph(graph, keys, {name: number for number, name in enumerate(nodes)})
-
-
-def _unused(name: str, taken: Mapping[str, object]) -> str:
-    while name in taken:
-        name += "'"
-    return name

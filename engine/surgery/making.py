@@ -9,10 +9,11 @@ import numpy as np
 from netloupe.engine.arrays import DType
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.graph import OPSET, Graph, Node, Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.surgery.attributes import checked_attribute, schema_for
 from netloupe.engine.surgery.calls import OperatorCall, value_text
-from netloupe.engine.surgery.rewiring import unused, value_named, value_names
+from netloupe.engine.surgery.rewiring import value_named, value_names
 from netloupe.engine.wording import suggestion
 
 
@@ -72,13 +73,13 @@ def nodes_for(graph: Graph, call: OperatorCall, like: Node, dtype: str) -> list[
             attributes.pop(name, None)
         else:
             attributes[name] = checked_attribute(primitive, name, value, like.attributes.get(name))
-    made, inputs, taken = list[Node](), list[str](), {*value_names(graph), *graph.all_nodes, *like.outputs}
+    made, inputs, names = list[Node](), list[str](), UniqueNames((*value_names(graph), *graph.all_nodes, *like.outputs))
     for place, each in enumerate(operands):
         if each is None or isinstance(each, str):
             inputs.append(each if each in like.inputs else value_named(graph, each) if each else "")
             continue
         formal = schema.inputs[min(place, len(formals) - 1)] if formals else None
-        inputs.append(name := unused(f"{like.name}/{formal.name if formal else place}", taken))
+        inputs.append(name := names.fresh(f"{like.name}/{formal.name if formal else place}"))
         made.append(_constant(graph, name, each, _dtype_for(schema, formal, dtype, each), like.scope))
     outputs = like.outputs[: schema and schema.max_output]
     node = Node(like.name, call.op, tuple(inputs), outputs, attributes, scope=like.scope, domain=call.domain)

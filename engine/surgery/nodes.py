@@ -9,6 +9,7 @@ from netloupe.engine.errors import EditError
 from netloupe.engine.model.graph import Graph, Node
 from netloupe.engine.model.graph_edits import graph_to_edit
 from netloupe.engine.model.model import Model
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.surgery.applying import Surgery, shapes_of
 from netloupe.engine.surgery.attributes import attributes_on_offer, checked_attribute, schema_for
 from netloupe.engine.surgery.calls import parse_call, value_text
@@ -19,7 +20,6 @@ from netloupe.engine.surgery.rewiring import (
     renamed,
     rewired,
     swapped,
-    unused,
     value_named,
     value_names,
     with_nodes,
@@ -72,12 +72,12 @@ class InsertNode(Surgery):
         if self.reader and (readers := [node_named(graph, self.reader)]) and value not in readers[0].reads:
             raise EditError(f"There is no edge from '{self.value}' to the node '{self.reader}'.")
         beside = next(iter(readers), maker) if self.reader or not maker or value in graph.weights else maker
-        taken = {*value_names(graph), *graph.all_nodes}
-        name = unused(f"{beside.name if beside else value}_{call.op.rpartition('.')[2]}", taken)
-        before, after, outputs = value, unused(f"{name}_output", taken), dict(graph.outputs)
+        names = UniqueNames((*value_names(graph), *graph.all_nodes))
+        name = names.fresh(f"{beside.name if beside else value}_{call.op.rpartition('.')[2]}")
+        before, after, outputs = value, names.fresh(f"{name}_output"), dict(graph.outputs)
         if not self.reader and outputs.get(value) == value and maker and value not in graph.weights:
             # Callers know the output by this name, so the name goes to the new result.
-            before, after = unused(f"{maker.name}_output", taken), value
+            before, after = names.fresh(f"{maker.name}_output"), value
             graph = renamed(graph, value, before)
             readers, outputs = graph.consumers.get(before, []), dict(graph.outputs)
         if not self.reader:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from netloupe.engine.errors import EditError
@@ -38,13 +37,6 @@ def value_names(graph: Graph) -> Iterator[str]:
     for each in (graph, *graph.bodies):
         yield from each.values
         yield from each.owners
-
-
-def unused(wanted: str, taken: set[str]) -> str:
-    """It joins those that are `taken`."""
-    name = next(name for number in count() if (name := f"{wanted}_{number}" if number else wanted) not in taken)
-    taken.add(name)
-    return name
 
 
 def with_nodes(graph: Graph, nodes: Iterable[Node], changed: Iterable[str], **fields: Any) -> Graph:

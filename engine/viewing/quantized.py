@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, is_float, limits
+from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators.registry import traits_of
+from netloupe.engine.quantization import Quantization, dequantized, spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,35 +30,8 @@ class DequantizedTensor(Tensor):
         return float(abs(self.scale.read().astype(np.float32)).max(initial=0))
 
     def _decode(self) -> Array:
-        scale, zero = (self._spread(each) if each else np.zeros((), np.float32) for each in (self.scale, self.zero))
-        return np.asarray((self.levels.read().astype(np.float32) - zero) * scale)
-
-    def _spread(self, tensor: Tensor) -> Array:
-        array = tensor.read().astype(np.float32)
-        if array.size == 1:
-            return array.reshape(())
-        if self.block:
-            return np.asarray(array.repeat(self.block, self.axis).take(range(self.shape[self.axis]), self.axis))
-        return array.reshape(-1, *[1] * (len(self.shape) - 1 - self.axis))
-
-
-class Quantization(NamedTuple):
-    """One scale and zero point for a whole activation. The zero point has its type."""
-
-    scale: Array
-    zero: Array
-
-    @property
-    def span(self) -> Array:
-        """The lowest and the highest real value."""
-        return self.real(np.array(limits(self.zero.dtype)))
-
-    def real(self, levels: Array) -> Array:
-        return np.asarray((levels.astype(np.float32) - self.zero.astype(np.float32)) * self.scale)
-
-    def levels(self, real: Array) -> Array:
-        nearest = np.rint(np.nan_to_num(real.astype(np.float32)) / self.scale) + self.zero
-        return np.asarray(nearest.clip(*limits(self.zero.dtype)).astype(self.zero.dtype))
+        factors = (each.read() if each else None for each in (self.scale, self.zero))
+        return dequantized(self.levels.read(), *(spread(each, self.shape, self.axis, self.block) for each in factors))
 
 
 def quantization_of(graph: Graph | None, value: str) -> Quantization | None:

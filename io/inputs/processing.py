@@ -8,7 +8,8 @@ import numpy as np
 
 from netloupe.engine import InputError, Model, ValueType
 from netloupe.engine.arrays import is_float
-from netloupe.engine.viewing.quantized import Quantization, quantization_of
+from netloupe.engine.quantization import Quantization
+from netloupe.engine.viewing.quantized import quantization_of
 from netloupe.io.errors import about
 from netloupe.io.inputs.features import features, has_features
 from netloupe.io.inputs.photos import configured

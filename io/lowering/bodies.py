@@ -12,7 +12,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from netloupe.engine.model.graph import Graph, Node, Primitive, ValueType
-from netloupe.io.lowering.names import UniqueNames
+from netloupe.engine.model.names import UniqueNames
 
 
 @dataclass(frozen=True)

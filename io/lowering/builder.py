@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from netloupe.engine.model.graph import Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.registry import OWN_DOMAIN
 from netloupe.io.lowering.bodies import with_captures
-from netloupe.io.lowering.names import UniqueNames
 
 ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "bool": 9, "float16": 10, "float64": 11, "bfloat16": 16}
 

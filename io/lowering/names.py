@@ -1,23 +1,4 @@
-"""Names that are unique in a graph, and the modules that a name says its node lies in."""
-
-from collections import Counter
-from collections.abc import Iterable
-
-
-class UniqueNames:
-    """Hands out names that clash neither with those given at the start nor with each other."""
-
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = {"", *taken}
-        self._repeats: Counter[str] = Counter()
-
-    def fresh(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._repeats[wanted] += 1
-            name = f"{wanted}_{self._repeats[wanted]}"
-        self._taken.add(name)
-        return name
+"""The modules that a name says its node lies in."""
 
 
 def scope_of(name: str) -> tuple[str, ...]:

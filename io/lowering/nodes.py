@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from netloupe.engine.model.graph import Node, Primitive, ValueType
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.lowering.builder import CannotLower, Lowering
 from netloupe.io.lowering.context import InferredType, NodeContext
-from netloupe.io.lowering.names import UniqueNames
 
 Rule = Callable[[NodeContext], str | Sequence[str]]
 """Emits a node's primitives and gives its result, or its results."""

@@ -8,9 +8,9 @@ import pytest
 from onnx import TypeProto, helper, numpy_helper
 
 from netloupe.engine import ArrayTensor, Model, Session
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io import load, save
 from netloupe.io.formats.onnx.export import node_protos
-from netloupe.io.lowering.names import UniqueNames
 
 DATA = Path(__file__).parents[1] / "data"
 

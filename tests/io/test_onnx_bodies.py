@@ -13,10 +13,10 @@ from netloupe.engine import ArrayTensor, Graph, Model, Node, Restore, Session, S
 from netloupe.engine.comparing.structure import are_same_network
 from netloupe.engine.editing import RemoveNode, RenameValue
 from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io import load, save
 from netloupe.io.lowering.bodies import body_of
 from netloupe.io.lowering.builder import Lowering
-from netloupe.io.lowering.names import UniqueNames
 
 FEEDS = CASES["nested"][2]
 THEN, ELSE = (f"loop/body/choice/{branch}_branch/k" for branch in ("then", "else"))

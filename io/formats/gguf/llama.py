@@ -9,11 +9,11 @@ import numpy as np
 from netloupe.engine import Graph, ValueType
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.model.graph import GraphSource, Node, Original, check_node_count
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.gguf.blocks import FLOAT
 from netloupe.io.formats.gguf.layers import RULES
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.nodes import NodeBuilder
 
 TOKENS, LOGITS, EMBEDDING, DIVISORS = "tokens", "logits", "token_embd.weight", "rope_freqs.weight"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import DType, is_float, shape_text
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.formats.keras.config import KerasLayer, leaves
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT, InferredType, NodeContext
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.spatial import channels_first, channels_last
 
 HIDDEN = re.compile(r"name|.*(initializer|regularizer|constraint)|seed|batch_input_shape|input_shape")

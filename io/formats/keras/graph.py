@@ -7,6 +7,7 @@ from typing import Any
 
 from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.keras.config import KerasLayer, KerasTensor, LayerCall, leaves, mapped, parse, references
@@ -15,7 +16,6 @@ from netloupe.io.formats.keras.layers import FOLD, UNFOLD, context_of, lower_nod
 from netloupe.io.formats.keras.weights import STATISTICS, bind_by_class, bind_by_name
 from netloupe.io.limits import MAX_GRAPH_VALUES
 from netloupe.io.lowering.context import FLOAT, InferredType
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.nodes import NodeBuilder
 
 MAX_OUTPUTS = 4096

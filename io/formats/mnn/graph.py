@@ -7,11 +7,12 @@ from typing import Any
 
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.model.graph import MAX_RANK, GraphSource
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.mnn.operators import lower_node
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.names import UniqueNames, scope_of
+from netloupe.io.lowering.names import scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
 CONVERSION = "___tr4"

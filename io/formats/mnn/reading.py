@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.engine.model.graph import GraphSource, check_node_count
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.files import MappedFile, MappedTensor
 from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.errors import FETCH_AGAIN, FormatError
@@ -13,7 +14,6 @@ from netloupe.io.format import Contents
 from netloupe.io.formats.mnn.schema import SCHEMA
 from netloupe.io.formats.mnn.weights import MAX_INLINE, VECTORS, MnnWeight, weights_of
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.names import UniqueNames
 
 OPLISTS, TENSOR_NAME, MAX_SLOTS = 3, 7, 32
 PAYLOADS = {"weight", "bias", "scale", "tensorScale", "uint8s", "int8s", "int64s", "float32s", "tableInt8"}.union(

@@ -7,12 +7,13 @@ from contextlib import suppress
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
 from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.formats.mxnet.layers import SymbolNode, parse
 from netloupe.io.formats.mxnet.operators import lower_node
 from netloupe.io.formats.tvm.document import Wiring
 from netloupe.io.limits import with_few_outputs
 from netloupe.io.lowering.context import FLOAT, NodeContext
-from netloupe.io.lowering.names import UniqueNames, scope_of
+from netloupe.io.lowering.names import scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
 WITH_WEIGHTS = ("Convolution", "Deconvolution", "FullyConnected", "BatchNorm", "LeakyReLU")

@@ -3,9 +3,9 @@
 from collections.abc import Container
 
 from netloupe.engine.model.graph import Node, Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.lowering.bodies import body_of
 from netloupe.io.lowering.builder import CannotLower, Lowering
-from netloupe.io.lowering.names import UniqueNames
 
 
 def batched_scan(scan: Primitive, owner: str, names: UniqueNames, weights: Container[str]) -> tuple[Primitive, ...]:

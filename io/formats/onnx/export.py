@@ -11,10 +11,10 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 from netloupe.engine import Graph, Model, NetloupeError, Session, Tensor, ValueType, infer_types
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.graph import OPSET, Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.protos import node_proto, type_proto
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.formats.onnx.protos import placeholder
-from netloupe.io.lowering.names import UniqueNames
 
 
 def with_ranks(model: Model, graph: Graph) -> dict[str, ValueType]:

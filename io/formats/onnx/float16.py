@@ -8,6 +8,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from netloupe.engine import ArrayTensor, Model, Node, Tensor, infer_types
 from netloupe.engine.cancellation import cancellable
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.protos import schema_of
 from netloupe.engine.repairing.forms import only_moves
 from netloupe.engine.running.program import graph_of
@@ -16,7 +17,6 @@ from netloupe.io.formats.onnx.protos import keep_only, placeholder, subgraphs
 from netloupe.io.formats.onnx.scopes import node_names
 from netloupe.io.formats.onnx.skeletons import model_of
 from netloupe.io.formats.onnx.writing import SMALL_TENSOR
-from netloupe.io.lowering.names import UniqueNames
 
 HALF = np.finfo(np.float16)
 FUSED = {*attention.RULES, *fused.RULES, *rotary.RULES}

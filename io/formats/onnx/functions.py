@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
 from netloupe.engine.model.graph import MAX_NODES
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.formats.onnx.protos import domain_of, initializers, model_nodes, opsets_of, subgraphs
 from netloupe.io.formats.onnx.scopes import bodies
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.names import UniqueNames
 
 MAX_DEPTH = 64
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto
 
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.formats.onnx.protos import Slot, all_nodes, initializers, slots, subgraphs
-from netloupe.io.lowering.names import UniqueNames
 
 
 def node_names(nodes: Sequence[NodeProto]) -> list[str]:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from netloupe.engine import Graph, Tensor, ValueType
 from netloupe.engine.model.graph import GraphSource
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.paddle.operators import RULES, lower_node
 from netloupe.io.formats.paddle.program import PaddleOp, PaddleProgram
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.nodes import NodeBuilder
 
 SIDE_OUTPUTS = frozenset({"XShape", "Mask", "MeanOut", "VarianceOut", "SavedMean", "SavedVariance", "Mean", "Variance"})

@@ -6,6 +6,7 @@ from copy import copy
 from typing import Any
 
 from netloupe.engine import ArrayTensor, Tensor
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.archives import Member
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import Contents
@@ -13,7 +14,6 @@ from netloupe.io.formats.pytorch.arrays import array_of, is_array
 from netloupe.io.formats.pytorch.details import NOT_PLAIN, plain
 from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.tensors import is_tensor, rebuilt
-from netloupe.io.lowering.names import UniqueNames
 
 MAX_VISITS = 2_000_000
 MAX_NAME = 2000

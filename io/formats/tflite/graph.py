@@ -6,13 +6,13 @@ from functools import cache
 
 from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.tflite.control_flow import CALLS
 from netloupe.io.formats.tflite.nodes import TfliteOp, lower_node, roles_of, shown_constants, type_of
 from netloupe.io.formats.tflite.reading import Record
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.nodes import NodeBuilder, Rule
 
 MAX_NESTING = 16

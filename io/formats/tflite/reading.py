@@ -10,6 +10,7 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import MAX_RANK, GraphSource, check_node_count
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.files import MappedFile, MappedTensor, checked_shape
 from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.binary.quantized import QuantizedTensor
@@ -20,7 +21,6 @@ from netloupe.io.formats.tflite.schema import OPERATORS, SCHEMA
 from netloupe.io.formats.tflite.tensors import stored_tensor
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.processors.classes import class_settings
 
 SUBGRAPHS, SUBGRAPH_OPERATORS = 2, 3

@@ -9,6 +9,7 @@ import numpy as np
 
 from netloupe.engine import ArrayTensor, Graph, Model, Node, Tensor, ValueType
 from netloupe.engine.model.graph import GraphSource, Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.running.shapes import Inference
 from netloupe.io.errors import FormatError, listed
 from netloupe.io.format import SaveJob
@@ -16,7 +17,6 @@ from netloupe.io.formats.tvm.document import parse
 from netloupe.io.formats.tvm.graph import node_names
 from netloupe.io.formats.tvm.kernels import PREVIOUS, kernels_for
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.names import UniqueNames
 
 ADVICE = "Save as .sqlite or .onnx"
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
 from netloupe.engine.model.graph import OPSET, GraphSource
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.tvm.document import JsonNode, Wiring, output_names, parse
 from netloupe.io.formats.tvm.operators import is_kernel, lower_node
 from netloupe.io.limits import with_few_outputs
 from netloupe.io.lowering.context import FLOAT, InferredType, NodeContext
-from netloupe.io.lowering.names import UniqueNames, scope_of
+from netloupe.io.lowering.names import scope_of
 from netloupe.io.lowering.nodes import NodeBuilder
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node, Primitive
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.formats.onnx.contrib import attention, fused, quantised, rotary
 from netloupe.io.formats.onnx.contrib.context import ContribNode, Rule
 from netloupe.io.lowering.builder import CannotLower, Lowering
 from netloupe.io.lowering.context import InferredType
-from netloupe.io.lowering.names import UniqueNames
 from netloupe.io.lowering.nodes import results_of
 
 DOMAIN = "com.microsoft"

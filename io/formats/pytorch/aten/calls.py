@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.model.graph import Node, ValueType, check_node_count
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.formats.pytorch.aten import numbers, strides
 from netloupe.io.formats.pytorch.aten.emitter import Emitter, TypedLowering, operand_of, shaped
 from netloupe.io.formats.pytorch.aten.memory import Memory, Value, ViewStep
@@ -14,7 +15,6 @@ from netloupe.io.formats.pytorch.aten.operands import FLOAT, Operand, leaves
 from netloupe.io.formats.pytorch.aten.rules import rule_of
 from netloupe.io.formats.pytorch.aten.table import AtenRule
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.names import UniqueNames
 
 Scope = tuple[str, ...]
 MISFITS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)

@@ -11,11 +11,11 @@ from onnx.helper import np_dtype_to_tensor_dtype
 
 from netloupe.engine.arrays import Array, DType, is_float
 from netloupe.engine.model.graph import MAX_RANK, Primitive, ValueType
+from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.protos import inferred_types
 from netloupe.engine.operators.registry import OWN_DOMAIN
 from netloupe.io.formats.pytorch.aten.operands import FLOAT, INT64, Operand, Scalar, Shape, Size
 from netloupe.io.lowering.builder import CannotLower, Lowering
-from netloupe.io.lowering.names import UniqueNames
 
 LARGEST_KNOWN = 64
 FOLDED: dict[str, Callable[[int, int], int]] = {

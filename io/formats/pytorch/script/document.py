@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from netloupe.engine import Tensor
+from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.archives import Member
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.pytorch.archive import Archive
@@ -18,7 +19,6 @@ from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.script import limits
 from netloupe.io.formats.pytorch.script.code import ROOT, Code, dotted_head
 from netloupe.io.formats.pytorch.tensors import StorageView, element_type, is_tensor, rebuilt
-from netloupe.io.lowering.names import UniqueNames
 
 
 def read_document(archive: Archive) -> tuple[dict[str, Any], dict[str, Tensor], list[str]]:
