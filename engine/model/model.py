@@ -284,7 +284,7 @@ class Model:
         self._watchers.append(watcher)
 
     def unwatch(self, watcher: Callable[[], None]) -> None:
-        self._watchers = [each for each in self._watchers if each is not watcher]
+        self._watchers = [each for each in self._watchers if each != watcher]
 
     def _keep(self, saved_items: SavedItems) -> None:
         self.saved_items = saved_items

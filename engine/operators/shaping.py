@@ -102,7 +102,9 @@ def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
     return x.transpose(perm)
 
 
-transpose.gradient("x")(lambda upstream, perm: upstream.transpose(np.argsort(perm) if perm else None))
+transpose.gradient("x")(
+    lambda upstream, perm: upstream.transpose(np.argsort(np.mod(perm, len(perm))) if perm else None)
+)
 
 
 @operator("Expand", computes=False, grows=True, shape_arithmetic=True, picks=True, shaped_by=1)

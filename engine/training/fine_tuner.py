@@ -111,7 +111,7 @@ class FineTuner(Trainer):
         """The held-out cases are scored before the first step, every so often, and after the last."""
         control, scores = control or Control(), self.scores
         if not (scores.scores and self.steps_taken and BEST in self.model.snapshots):
-            with control.part(0, steps):
+            with control.part(0, max(steps, 1)):
                 self.score(control)
         for done, step in enumerate(super().train(steps, control), 1):
             yield step

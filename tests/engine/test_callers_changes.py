@@ -88,3 +88,12 @@ def test_a_saved_run_keeps_its_inputs_and_settings():
     saved = SavedRun.of(run, "one", settings=settings)
     settings["notes"].append("second")
     assert saved.settings["notes"] == ["first"] and run.value("y")[1] == 12
+
+
+def test_a_method_can_stop_watching_a_model():
+    model, calls = product(), [1, 2, 3]
+    model.watch(calls.pop)
+    model.edit("w", 0)
+    model.unwatch(calls.pop)
+    model.undo()
+    assert calls == [1, 2]

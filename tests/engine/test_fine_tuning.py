@@ -137,3 +137,8 @@ def test_dice_without_the_background_or_unlabelled_cells():
     steps = np.eye(logits.size).reshape(-1, *logits.shape) * 1e-6
     assert np.isclose(loss, naive(logits))
     assert np.allclose(gradient.ravel(), [(naive(logits + step) - naive(logits - step)) / 2e-6 for step in steps])
+
+
+def test_no_steps_only_score_the_held_out_cases(make):
+    tuner = tuner_of(make())
+    assert not list(tuner.train(0)) and [each.step for each in tuner.scores.scores] == [0]

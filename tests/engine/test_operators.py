@@ -225,3 +225,12 @@ def test_a_layer_norm_over_a_volume_is_as_exact_with_its_channels_last_in_memory
     session = Session(model_of([node("LayerNormalization", "x scale", "y", axis=2)], scale=np.ones(1, np.float32)))
     wide, space = x.astype(np.float64), {"axis": (2, 3, 4), "keepdims": True}
     assert_close(session.run({"x": x})["y"], (wide - wide.mean(**space)) / np.sqrt(wide.var(**space) + 1e-5), 1e-6)
+
+
+def test_a_transpose_with_a_negative_axis_has_the_right_gradient():
+    x, upstream = normal(3, 3, 3), normal(3, 3, 3, seed=1)
+    model = model_of([node("Transpose", "x", "t", perm=(0, -1, 1)), node("Mul", "t u", "y")], u=upstream)
+    run = Session(model).start({"x": x})
+    run.plan([Objective("y", "sum")])
+    run.finish()
+    assert_close(run.gradient("x"), upstream.swapaxes(1, 2))
