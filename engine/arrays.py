@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
+Shape = tuple[int, ...]
 Index = Any
 """Anything that NumPy takes between brackets."""
+
+
+def dtype_named(name: str) -> DType:
+    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def is_float(dtype: DType) -> bool:

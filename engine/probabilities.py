@@ -17,6 +17,11 @@ def sigmoid(x: Array) -> Any:
         return 1 / (1 + np.exp(-x))
 
 
+def sigmoid_threshold(are_probabilities: bool) -> float:
+    """The score above which a class is more likely there than not."""
+    return 0.5 if are_probabilities else 0.0
+
+
 def log_softmax(x: Array, axis: int) -> Any:
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from netloupe.engine.comparing.comparison import Comparison
 from netloupe.engine.comparing.measures import Difference
-from netloupe.engine.comparing.outputs import Output
+from netloupe.engine.comparing.outputs import Output, total_top1
 from netloupe.engine.comparing.pairs import Pair, Pairing
 from netloupe.engine.comparing.sides import NOISE
 
@@ -51,9 +51,12 @@ def _samples(found: Comparison) -> Iterator[str]:
             f"{failed:,} of {len(samples):,} samples do not agree" if failed else f"There are {len(samples):,} samples"
         )
         yield f"{count}, and the worst is {samples[0].name}."
-        if (classes := [each.top1 for each in samples if each.top1]) and any(same < total for same, total in classes):
-            same, total = map(sum, zip(*classes, strict=True))
-            yield f"Top-1 agrees in {same:,} of {total:,} places."
+        yield from top1_sentences(total_top1(each.top1 for each in samples))
+
+
+def top1_sentences(top1: tuple[int, int] | None) -> list[str]:
+    """One, unless the two agree everywhere."""
+    return [f"Top-1 agrees in {top1[0]:,} of {top1[1]:,} places."] if top1 and top1[0] < top1[1] else []
 
 
 def _differences(found: Comparison, own: OwnErrors) -> Iterator[str]:

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, is_number
-from netloupe.engine.comparing.layouts import Axes, Shape, arrangements
+from netloupe.engine.arrays import Array, Shape, is_number
+from netloupe.engine.comparing.layouts import Axes, arrangements
 from netloupe.engine.comparing.measures import CLAMPED_MASK
 
 SAMPLES = 512

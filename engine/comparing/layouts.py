@@ -4,9 +4,8 @@ import math
 from functools import lru_cache
 from itertools import islice, permutations
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, Shape
 
-Shape = tuple[int, ...]
 Axes = tuple[int, ...] | None
 """A transposition, to be followed by a reshape. None leaves the order of the elements as it is."""
 

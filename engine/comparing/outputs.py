@@ -1,6 +1,6 @@
 """The outputs of two sides: each one's partner, its figures, and whether the two agree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -157,3 +157,8 @@ def top1(x: Array, y: Array) -> tuple[int, int] | None:
         return None
     same = x.astype(np.float32, copy=False).argmax(axis) == y.astype(np.float32, copy=False).argmax(axis)
     return int(same.sum()), same.size
+
+
+def total_top1(counts: Iterable[tuple[int, int] | None]) -> tuple[int, int] | None:
+    known = [each for each in counts if each]
+    return (sum(same for same, _ in known), sum(total for _, total in known)) if known else None

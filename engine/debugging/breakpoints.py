@@ -142,7 +142,7 @@ class Breakpoint:
         """From the figures that a step leaves anyway, so that most arrays need not be looked at again."""
         match self.condition:
             case "nan":
-                return summary.finite < summary.count
+                return summary.has_faults
             case "above":
                 return summary.infinities > 0 or summary.magnitude > self._limit
             case "zeros":

@@ -81,7 +81,7 @@ def find_problems(
 def _in_weights(model: Model, summaries: Mapping[str, Statistics], masks: Masks) -> Iterator[Problem]:
     for name, summary in summaries.items():
         if name in model.tensors and is_float(model.tensors[name].dtype) and name not in masks.constants:
-            if summary.finite < summary.count:
+            if summary.has_faults:
                 yield Problem("nan", f"The weight holds {_faults(summary)}", Key(name))
             elif summary.magnitude > LARGEST_HALF:
                 yield Problem("range", f"The weight reaches {summary.magnitude:.4g}", Key(name))
@@ -109,7 +109,7 @@ def _in_run(run: Run, masks: Masks, control: Control) -> Iterator[Problem]:
         reads = [key for key in step.reads if key in known and not (key.kind == "value" and key.name in masks.values)]
         given, arriving = [known[key] for key in reads], [known[key] for key in reads if key.kind == "gradient"]
         # A sequence has no figures of its own. If a fault showed where it was made, that is listed already.
-        if faulty := next((each for each in (*given, *record.statistics.values()) if each.finite < each.count), None):
+        if faulty := next((each for each in (*given, *record.statistics.values()) if each.has_faults), None):
             known |= {key: faulty for key in step.results if key not in known}
         node = step.name if step.node else None
         scales_a_mask = step.node and not masks.constants.isdisjoint(step.node.reads)
@@ -120,8 +120,8 @@ def _in_run(run: Run, masks: Masks, control: Control) -> Iterator[Problem]:
                 may_be_masked = is_huge(summary) and masks.may_carry(key.name)
                 if may_be_masked and masks.admit(key.name, run.read(key, control), given):
                     continue
-            if summary.finite < summary.count:
-                if all(each.finite == each.count for each in given) and not (scales_a_mask and key.kind != "value"):
+            if summary.has_faults:
+                if not any(each.has_faults for each in given) and not (scales_a_mask and key.kind != "value"):
                     where = "output" if key.kind == "value" else key.kind
                     yield Problem("nan", f"{_faults(summary)} first show in its {where}", key, node)
             elif key.kind == "value":

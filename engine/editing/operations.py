@@ -5,10 +5,9 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from netloupe.engine.arrays import Array, DType, is_float, shape_text
+from netloupe.engine.arrays import Array, dtype_named, is_float, shape_text
 from netloupe.engine.editing.base import Changes, Operation, option
 from netloupe.engine.editing.selections import MENTIONS_X, Cells
 from netloupe.engine.expressions.evaluator import evaluate
@@ -234,10 +233,6 @@ class Revert(Operation):
 
     def is_repeatable(self, model: Model) -> bool:
         return model.saved is model.opened
-
-
-def dtype_named(name: str) -> DType:
-    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def _generator(seed: int, cells: Cells) -> np.random.Generator:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from netloupe.engine.arrays import read_only
+from netloupe.engine.arrays import dtype_named, read_only
 from netloupe.engine.editing.base import Changes, Operation, option
-from netloupe.engine.editing.operations import FLOATS, dtype_named
+from netloupe.engine.editing.operations import FLOATS
 from netloupe.engine.editing.selections import Cells
 from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.fitting import converted

@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
@@ -78,6 +78,16 @@ class Primitive:
         """The value behind each name that its bodies capture."""
         names = self.attributes["captures"] if self.bodies else ()
         return dict(zip(names, self.inputs[len(self.inputs) - len(names) :], strict=True))
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        """Its inputs, less those that only its bodies capture."""
+        return self.inputs[: len(self.inputs) - len(self.captured)]
+
+    def renamed(self, names: Mapping[str, str]) -> "Primitive":
+        """With other names for some of its inputs and outputs."""
+        inputs, outputs = (tuple(names.get(name, name) for name in each) for each in (self.inputs, self.outputs))
+        return replace(self, inputs=inputs, outputs=outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -305,10 +315,15 @@ class Graph:
         shapes = (self.types.get(name, ValueType()).shape for name in self.inputs)
         return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
 
+    def primitive_of(self, value: str) -> Primitive | None:
+        """The one that makes a value, which may lie inside a node's lowering."""
+        node = self.producers.get(value) or self.owners.get(value)
+        return next((each for each in node.lowering if value in each.outputs), None) if node else None
+
     def readers(self, value: str) -> Iterator[Primitive]:
         """In place of a primitive that only captures it, those of its bodies."""
         for each in (each for node in self.consumers.get(value, ()) for each in node.lowering if value in each.inputs):
-            if value in each.inputs[: len(each.inputs) - len(each.captured)]:
+            if value in each.operands:
                 yield each
             for body in each.bodies.values():
                 yield from body.readers(value)

@@ -41,7 +41,7 @@ class Record:
 
     @cached_property
     def has_faults(self) -> bool:
-        return self.summary.finite < self.summary.count
+        return self.summary.has_faults
 
 
 class Records:

@@ -39,6 +39,11 @@ class Statistics:
         return self.count - self.nans - self.infinities
 
     @property
+    def has_faults(self) -> bool:
+        """NaN or Inf."""
+        return bool(self.nans or self.infinities)
+
+    @property
     def magnitude(self) -> float:
         return max(abs(self.minimum), abs(self.maximum))
 

@@ -19,25 +19,19 @@ INFERRED = "inferred activations"
 
 def final_activation(graph: Graph, value: str) -> str | None:
     """The one that the model applies itself, so that the value holds probabilities."""
-    last = _maker(graph, graph.resolve(value))
+    last = graph.primitive_of(graph.resolve(value))
     while last and (traits_of(last).passthrough or _only_rounds(graph, last)):
-        last = _maker(graph, last.inputs[0])
+        last = graph.primitive_of(last.inputs[0])
     return traits_of(last).activation if last else None
 
 
 def _only_rounds(graph: Graph, primitive: Primitive) -> bool:
     """Quantising and back, with the factor near 1 by which a format may settle its ties."""
     if primitive.op == "Mul":
-        factor = _maker(graph, primitive.inputs[1])
+        factor = graph.primitive_of(primitive.inputs[1])
         value = factor.attributes.get("value") if factor and factor.op == "Constant" else None
         return isinstance(value, np.ndarray) and value.size == 1 and abs(value.item() - 1) < 1e-6
     return primitive.op in ("QuantizeLinear", "DequantizeLinear") or (primitive.op, len(primitive.inputs)) == ("Sum", 1)
-
-
-def _maker(graph: Graph, value: str) -> Primitive | None:
-    """A value may lie inside a node's lowering, where the graph does not list it."""
-    nodes = [graph.producers[value]] if value in graph.producers else reversed(graph.nodes)
-    return next((each for node in nodes for each in node.lowering if value in each.outputs), None)
 
 
 def activation_of(model: Model, output: str, loss: str | None, of_target: Callable[[], str | None]) -> str | None:

@@ -118,7 +118,7 @@ def _mse(y: Array, target: Array, _: Objective) -> Measured:
     factor = 2 / y.size
     gradient = blockwise(lambda y, target: (y - target) * factor, y, _like(y, target))
     summary = quick_statistics(gradient)
-    if summary.finite < summary.count:
+    if summary.has_faults:
         return (np.nan if summary.nans else np.inf), gradient
     return (summary.norm / factor) ** 2 / y.size, gradient
 

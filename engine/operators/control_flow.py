@@ -46,7 +46,7 @@ class ControlFlow:
 
     @staticmethod
     def parameters(primitive: Primitive) -> int:
-        return len(primitive.inputs) - len(primitive.captured)
+        return len(primitive.operands)
 
     @classmethod
     def carried(cls, primitive: Primitive) -> range:

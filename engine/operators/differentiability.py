@@ -32,7 +32,7 @@ def gradient_paths(primitive: Primitive) -> list[frozenset[int]]:
     from netloupe.engine.operators.control_flow import kind_of
 
     if primitive not in _paths and (kind := kind_of(primitive)):
-        own, carried, found = len(primitive.inputs) - len(primitive.captured), kind.carried(primitive), []
+        own, carried, found = len(primitive.operands), kind.carried(primitive), []
         for body in (primitive.bodies[name] for name in kind.bodies):
             parameters, sources = body.inputs[: kind.parameters(primitive)], _sources(body)
             places = [*enumerate(parameters[kind.steering :], kind.steering), *enumerate(primitive.captured, own)]

@@ -204,9 +204,9 @@ def operator(name: str, *, domain: str = "", since: int = 1, **traits: Any) -> C
     return register
 
 
-def declare(*names: str, domain: str = "", **traits: Any) -> None:
-    """Give traits to operators that have no function here."""
-    _declared.update({(domain, name): Traits(**graph_traits(domain, name) | traits) for name in names})
+def declare(*names: str, **traits: Any) -> None:
+    """Give traits to standard operators that have no function here."""
+    _declared.update({("", name): Traits(**graph_traits("", name) | traits) for name in names})
 
 
 @cache

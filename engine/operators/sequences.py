@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, widened
-from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.sequences import SequenceGradient, TensorSequence, is_tensor
 from netloupe.engine.operators.attributes import ints
 from netloupe.engine.operators.registry import operator
@@ -173,11 +172,5 @@ def zip_map(x: Array, *, classlabels_int64s: Sequence[int] = (), classlabels_str
     return x
 
 
-@zip_map.shape
-def _(x: ValueType) -> ValueType:
-    return x
-
-
-@zip_map.gradient("x")
-def _(upstream: Array) -> Array:
-    return upstream
+zip_map.shape(lambda x: x)
+zip_map.gradient("x")(lambda upstream: upstream)

@@ -22,6 +22,7 @@ from netloupe.engine.pipeline.steps import (
     Transpose,
     ZScore,
 )
+from netloupe.engine.probabilities import ACTIVATIONS, sigmoid_threshold
 from netloupe.engine.running.program import graph_of, known_value
 
 NONE = "none"
@@ -86,11 +87,11 @@ def _plain(model: Model, texts: Mapping[str, str]) -> Pipeline:
 
 
 def _activated(pipeline: Pipeline, model: Model, activation: str) -> Pipeline:
-    if activation not in ("softmax", "sigmoid"):
+    if activation not in ACTIVATIONS:
         raise ValueError(activation)
     graph = graph_of(model)
     are_probabilities = final_activation(graph, pipeline.output or next(iter(graph.outputs)))
-    threshold = None if activation == "softmax" else 0.5 if are_probabilities else 0.0
+    threshold = None if activation == "softmax" else sigmoid_threshold(bool(are_probabilities))
     return replace(pipeline, activation="none", threshold=threshold)
 
 

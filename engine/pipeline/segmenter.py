@@ -19,6 +19,7 @@ from netloupe.engine.pipeline.pool import on_pool
 from netloupe.engine.pipeline.preparing import Prepared, check_understood, cut, prepare
 from netloupe.engine.pipeline.scan import Scan
 from netloupe.engine.pipeline.windows import Windows
+from netloupe.engine.probabilities import sigmoid_threshold
 from netloupe.engine.running.program import graph_of, known_value
 from netloupe.engine.running.session import Session
 
@@ -122,7 +123,7 @@ class Segmenter:
         """A lone channel has no rival to beat, so it always gets a threshold."""
         if len(self.classes) > 1 or self.pipeline.threshold is not None:
             return self.pipeline
-        return replace(self.pipeline, activation="none", threshold=0.5 if self._gives_probabilities else 0.0)
+        return replace(self.pipeline, activation="none", threshold=sigmoid_threshold(self._gives_probabilities))
 
     @property
     def _earlier_labels(self) -> list[int]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from netloupe.engine.comparing.account import top1_sentences
 from netloupe.engine.memory import size_text
 from netloupe.engine.repairing.accuracy import Accuracy, decibels
 from netloupe.engine.repairing.measuring import Mixture
@@ -29,9 +30,7 @@ def _details(accuracy: Accuracy, samples: Sequence[str]) -> list[str]:
     if len(samples) > 1 and accuracy.error:
         error, name = max(zip(accuracy.errors, samples, strict=True))
         sentences.append(f"The worst of {len(samples):,} samples is {name} ({snr_text(decibels(error))}).")
-    if accuracy.top1 and accuracy.top1[0] < accuracy.top1[1]:
-        sentences.append(f"Top-1 agrees in {accuracy.top1[0]:,} of {accuracy.top1[1]:,} places.")
-    return sentences
+    return sentences + top1_sentences(accuracy.top1)
 
 
 def snr_text(snr: float) -> str:

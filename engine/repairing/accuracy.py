@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.comparing.measures import difference
-from netloupe.engine.comparing.outputs import top1
+from netloupe.engine.comparing.outputs import top1, total_top1
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,13 @@ class Accuracy:
         fitting = [name for name in names if ours[name].shape == theirs[name].shape]
         errors = [difference(ours[name], theirs[name]).rms ** 2 if name in fitting else math.inf for name in names]
         agreeing = [top1(ours[name], theirs[name]) for name in fitting if name in classes]
-        return cls((sum(errors) / max(len(errors), 1),), _summed(agreeing))
+        return cls((sum(errors) / max(len(errors), 1),), total_top1(agreeing))
 
     @classmethod
     def over(cls, samples: Sequence["Accuracy"]) -> "Accuracy":
-        return cls(tuple(error for each in samples for error in each.errors), _summed([each.top1 for each in samples]))
+        return cls(
+            tuple(error for each in samples for error in each.errors), total_top1([each.top1 for each in samples])
+        )
 
     @property
     def error(self) -> float:
@@ -47,8 +49,3 @@ class Accuracy:
 
 def decibels(error: float) -> float:
     return -10 * math.log10(error) if error else math.inf
-
-
-def _summed(counts: Sequence[tuple[int, int] | None]) -> tuple[int, int] | None:
-    known = [each for each in counts if each]
-    return (sum(same for same, _ in known), sum(total for _, total in known)) if known else None

@@ -133,7 +133,7 @@ def _with_names(node: Node, name: str, values: Mapping[str, str]) -> Node:
     def new(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(values.get(each, each) for each in names)
 
-    lowering = tuple(replace(each, inputs=new(each.inputs), outputs=new(each.outputs)) for each in node.lowering)
+    lowering = tuple(each.renamed(values) for each in node.lowering)
     return replace(node, name=name, inputs=new(node.inputs), outputs=new(node.outputs), lowering=lowering)
 
 

@@ -211,12 +211,9 @@ def _rounding(node: Node, lowering: Lowering, precision: str, graph: Graph) -> I
 def _then(lowering: Lowering, value: str, before: str, **how: object) -> Lowering:
     """The lowering with `value` altered at its end. Until then it goes by the name `before`."""
 
-    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(before if name == value else name for name in names)
-
     if not any(value in each.outputs for each in lowering):
         return lowering
-    earlier = (replace(each, inputs=renamed(each.inputs), outputs=renamed(each.outputs)) for each in lowering)
+    earlier = (each.renamed({value: before}) for each in lowering)
     return (*earlier, Primitive("Alter", (before,), (value,), how, domain=OWN_DOMAIN))
 
 

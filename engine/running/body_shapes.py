@@ -20,9 +20,7 @@ class BodyInference(Inference):
         self._captured: Mapping[str, str] = primitive.captured
         types = {name: outer.types.get(source, ValueType()) for name, source in self._captured.items()}
         super().__init__({}, types | dict(zip(body.inputs, parameters, strict=False)))
-        for node in body.nodes:
-            for each in node.lowering:
-                self.add(each)
+        self.add_graph(body)
         self.results = [self.types.get(name, ValueType()) for name in body.outputs.values()]
         outer.inner_types |= self.types | self.inner_types
 
@@ -36,8 +34,7 @@ def output_types(outer: Inference, primitive: Primitive) -> list[ValueType]:
     """They hold whichever branch is taken, and after any number of turns."""
     if not (kind := kind_of(primitive)) or misfit(primitive):
         return []
-    own = primitive.inputs[: len(primitive.inputs) - len(primitive.captured)]
-    operands, carried = [outer.types.get(name, ValueType()) for name in own], kind.carried(primitive)
+    operands, carried = [outer.types.get(name, ValueType()) for name in primitive.operands], kind.carried(primitive)
     found, state = [], slice(carried.start, carried.stop)
     try:
         for name in kind.bodies:

@@ -15,6 +15,7 @@ from netloupe.engine.model.graph import Graph, ValueType
 from netloupe.engine.model.keys import LOSS, Key, Phase
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.names import Names
+from netloupe.engine.objectives.activations import final_activation
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.operators.registry import traits_of
@@ -142,8 +143,8 @@ def plan(
         if whole_numbers or (Key(value) not in smooth and (is_inner or value in graph.consumers)):
             raise InputError(f"'{name}' has no gradient: no output depends on it smoothly.")
 
-    probabilities, sources = _probabilities(calls), frozenset(Key(graph.resolve(name)) for name in wrt)
-    settled = (_settled(objective, probabilities.get(end)) for objective, end in zip(objectives, ends, strict=True))
+    sources = frozenset(Key(graph.resolve(name)) for name in wrt)
+    settled = (_settled(objective, final_activation(graph, objective.value)) for objective in objectives)
     goal = Goal(tuple(settled), tuple(ends), sources, frozenset(given))
     walk = ReverseWalk(calls, ends, sources, given)
     steps = [*forward, _loss_step(goal, walk), *walk.steps(forward)]
@@ -183,17 +184,6 @@ def _settled(objective: Objective, final: str | None) -> Objective:
     return replace(objective.kept(0), probabilities=probabilities, activation=objective.activation or final)
 
 
-def _probabilities(forward: Sequence[Call]) -> dict[Key | None, str]:
-    """The values that come out of a softmax or a sigmoid, at once or handed on, and out of which."""
-    found: dict[Key | None, str] = {
-        key: kind for call in forward if (kind := call.traits.activation) for key in call.writes
-    }
-    for call in _passing(forward):
-        if call.inputs[0] in found:
-            found |= dict.fromkeys(call.writes, found[call.inputs[0]])
-    return found
-
-
 def _total(*losses: Array) -> tuple[Array]:
     return (np.asarray(np.sum(losses)),)
 
@@ -216,11 +206,4 @@ def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:
         if key and place in call.traits.running_statistics
     ]
     # A statistic may reach its node through a cast or a reshape. One that is measured on the data ends at no weight.
-    for key in upstream_of(read, _passing(calls)):
-        if key:
-            yield key.name
-
-
-def _passing(calls: Sequence[Call]) -> list[Call]:
-    """The calls that hand their input's numbers on unchanged."""
-    return [call for call in calls if call.traits.passthrough]
+    return (key.name for key in upstream_of(read, [call for call in calls if call.traits.passthrough]) if key)

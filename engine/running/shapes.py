@@ -45,10 +45,13 @@ class Inference:
     def of(cls, model: Model, inputs: Mapping[str, ValueType]) -> "Inference":
         graph = graph_of(model)
         inference = cls(model.tensors, {**graph.types, **weight_types(graph, model.tensors), **inputs})
+        inference.add_graph(graph)
+        return inference
+
+    def add_graph(self, graph: Graph) -> None:
         for node in cancellable(graph.nodes):
             for primitive in node.lowering:
-                inference.add(primitive)
-        return inference
+                self.add(primitive)
 
     def add(self, primitive: Primitive) -> None:
         """In running order."""

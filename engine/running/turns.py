@@ -133,7 +133,7 @@ class Backward(TurnTaker):
 class ForwardTurns(Turns):
     def __init__(self, call: Forward, operands: Sequence[Any], budget: int) -> None:
         primitive = call.primitive
-        self.call, self.operands, own = call, operands, len(operands) - len(primitive.captured)
+        self.call, self.operands, own = call, operands, len(primitive.operands)
         self.flow = call.kind(*operands[:own], **primitive.attributes)
         self.body, self.carried = call.body(self.flow.body), call.kind.carried(primitive)
         self.captured: Values = dict(zip(map(Key, primitive.captured), operands[own:], strict=True))
@@ -248,7 +248,7 @@ class BackwardTurns(Turns):
         primitive, body, carried = forward.call.primitive, forward.body, forward.carried
         arriving = [*[None] * forward.flow.hidden, *upstreams, *[None] * len(carried)]
         self._last, self._stacked = arriving[: len(carried)], arriving[len(carried) :]
-        own = len(primitive.inputs) - len(primitive.captured)
+        own = len(primitive.operands)
         keys = dict(enumerate(body.parameters[:own])) | dict(enumerate(forward.captured, own))
         self._keys = {place: keys[place] for place in places}
         paths = gradient_paths(primitive)

@@ -54,7 +54,7 @@ def checked_attribute(primitive: Primitive, name: str, value: Any, like: Any = N
     if kind.removesuffix("S") not in ELEMENTS:
         raise EditError(f"The attribute '{name}' of {primitive.op} is a {kind.lower()}, which cannot be typed.")
     element, word = ELEMENTS[kind.removesuffix("S")]
-    value = _type_code(value) if name in NAMING_A_TYPE and isinstance(value, str) else value
+    value = type_codes().get(value, value) if name in NAMING_A_TYPE and isinstance(value, str) else value
     items = value if isinstance(value, tuple) and kind.endswith("S") else (value,)
     if not all(_is_a(element, each) for each in items):
         wanted = f"a list of {word}s" if kind.endswith("S") else f"a {word}"
@@ -73,8 +73,8 @@ def _is_a(element: type, value: Any) -> bool:
     return isinstance(value, element)
 
 
-def _type_code(name: str) -> Any:
+def type_codes() -> dict[str, int]:
+    """ONNX's number for each element type, by NumPy's name."""
     from onnx import helper
 
-    codes = {helper.tensor_dtype_to_np_dtype(code).name: code for code in helper.get_all_tensor_dtypes()}
-    return codes.get(name, name)
+    return {helper.tensor_dtype_to_np_dtype(code).name: code for code in helper.get_all_tensor_dtypes()}

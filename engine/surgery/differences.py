@@ -50,14 +50,10 @@ def changes_of(was: Node | None, node: Node, names: Mapping[str, str]) -> Iterat
             yield "edited", f"has {name} {value_text(ours) or 'unset':.60}, and had {value_text(theirs) or 'none':.60}"
     before = [names.get(name, name) for name in was.reads]
     if [names.get(name, name) for name in was.inputs] != list(node.inputs) or before != list(node.reads):
-        now, lost = (
-            [name for name in node.reads if name not in before],
-            [each for each in before if each not in node.reads],
-        )
-        yield (
-            "rewired",
-            f"reads {_listed(now)} in place of {_listed(lost)}" if now or lost else "reads its inputs in another order",
-        )
+        now = [name for name in node.reads if name not in before]
+        lost = [name for name in before if name not in node.reads]
+        what = f"{_listed(now)} in place of {_listed(lost)}" if now or lost else "its inputs in another order"
+        yield "rewired", f"reads {what}"
     for old, new in zip(was.outputs, node.outputs, strict=False):
         if old != new:
             yield "renamed", f"gives '{new}', which was '{old}'"
@@ -71,12 +67,8 @@ def _ends(old: Graph, new: Graph, names: Mapping[str, str]) -> Iterator[GraphCha
             yield GraphChange("input", now, "resized", f"is {new.types.get(now)}, and was {old.types.get(name)}")
         elif now != name:
             yield GraphChange("input", now, "renamed", f"was called '{name}'")
-    were = {names.get(name, name): name for name in old.outputs}
-    yield from (
-        GraphChange("input", name, "added", "was added")
-        for name in new.inputs
-        if name not in {names.get(each, each) for each in old.inputs}
-    )
+    fed, were = ({names.get(name, name): name for name in ends} for ends in (old.inputs, old.outputs))
+    yield from (GraphChange("input", name, "added", "was added") for name in new.inputs if name not in fed)
     for name, value in new.outputs.items():
         if name not in were:
             yield GraphChange("output", name, "added", "was added")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import DType
+from netloupe.engine.arrays import DType, dtype_named
 from netloupe.engine.errors import EditError
 from netloupe.engine.model.graph import OPSET, Graph, Node, Primitive
 from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.obstacles import obstacle
-from netloupe.engine.surgery.attributes import checked_attribute, schema_for
+from netloupe.engine.surgery.attributes import checked_attribute, schema_for, type_codes
 from netloupe.engine.surgery.calls import OperatorCall, value_text
 from netloupe.engine.surgery.rewiring import value_named, value_names
 from netloupe.engine.wording import suggestion
@@ -96,19 +96,12 @@ def _is_shared(graph: Graph, old: Node, schema: Any, name: str) -> bool:
 
 def _dtype_for(schema: Any, formal: Any, first: str, value: Any) -> DType:
     if not formal or formal.type_str == schema.inputs[0].type_str:
-        return dtype_named(first)
+        return dtype_named(first if first in type_codes() else "float32")
     allowed = [each.removeprefix("tensor(").removesuffix(")") for each in formal.types]
     is_whole = np.asarray(value).dtype.kind in "biu" if _is_array(value) else False
     ranked: Sequence[str] = ("int64", "int32", "uint8", "bool", "float") if is_whole else ("float",)
     name = next((each for each in ranked if each in allowed), "float")
     return np.dtype(np.float32 if name == "float" else name)
-
-
-def dtype_named(name: str) -> DType:
-    from onnx import helper
-
-    known = map(helper.tensor_dtype_to_np_dtype, helper.get_all_tensor_dtypes())
-    return next((each for each in known if each.name == name), np.dtype(np.float32))
 
 
 def _is_array(value: Any) -> bool:

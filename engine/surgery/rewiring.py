@@ -79,12 +79,7 @@ def rewired(node: Node, old: str, new: str) -> Node:
     """Wherever it reads or writes the value."""
     if old not in node.reads and old not in node.outputs:
         return node
-    lowering = (
-        replace(
-            _recaptured(each, old, new), inputs=swapped(each.inputs, old, new), outputs=swapped(each.outputs, old, new)
-        )
-        for each in node.lowering
-    )
+    lowering = (_recaptured(each, old, new).renamed({old: new}) for each in node.lowering)
     inputs, outputs = (swapped(names, old, new) for names in (node.inputs, node.outputs))
     return replace(node, inputs=inputs, outputs=outputs, lowering=tuple(lowering))
 
@@ -96,10 +91,8 @@ def all_rewired(nodes: Iterable[Node], which: Collection[Node], old: str, new: s
 
 def renamed(graph: Graph, old: str, new: str, outputs: Mapping[str, str] | None = None, **fields: Any) -> Graph:
     """The outputs keep their names, unless others are given."""
-    outputs, users = (
-        outputs or graph.outputs,
-        [*graph.consumers.get(old, ()), *filter(None, [graph.producers.get(old)])],
-    )
+    outputs = outputs or graph.outputs
+    users = [*graph.consumers.get(old, ()), *filter(None, [graph.producers.get(old)])]
     return replace(
         graph,
         nodes=tuple(all_rewired(graph.nodes, users, old, new)),

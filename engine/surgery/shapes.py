@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from netloupe.engine.arrays import shape_text
-from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Graph, Node, Primitive, ValueType
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators.registry import traits_of
@@ -33,9 +32,7 @@ class Shapes(Inference):
         self.graph, self.tensors, self._trial = graph, tensors, trial
         self.revised: list[Node] = []
         """The nodes that `after` had to look at again."""
-        for node in cancellable(graph.nodes):
-            for primitive in node.lowering:
-                self.add(primitive)
+        self.add_graph(graph)
 
     def of_value(self, name: str) -> ValueType:
         return self.types.get(name, UNKNOWN)

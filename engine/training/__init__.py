@@ -1,1 +1,1 @@
-"""Losses, ccv's minimizers, and the loop that applies them to data."""
+"""The training loop, on arrays or on patches of whole scans."""

@@ -9,6 +9,7 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.errors import InputError
 from netloupe.engine.objectives.losses import UNLABELLED
 from netloupe.engine.pipeline.description import OutputClass, Pipeline, numbered_class
+from netloupe.engine.probabilities import sigmoid_threshold
 from netloupe.engine.training.scan_setup import Labels, labels_text
 
 
@@ -82,6 +83,6 @@ class ChannelLabels:
             name = old[channel].name if is_named else numbered_class(label).name
             classes.append(OutputClass(name, label, group if label and len(group) > 1 else ()))
         if self.are_regions != (pipeline.threshold is not None):
-            threshold = (0.5 if gives_probabilities else 0.0) if self.are_regions else None
+            threshold = sigmoid_threshold(gives_probabilities) if self.are_regions else None
             pipeline = replace(pipeline, activation="none", threshold=threshold)
         return replace(pipeline, classes=tuple(classes))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from netloupe.engine.arrays import Shape
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.model.model import Model
@@ -12,7 +13,6 @@ from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.shapes import Inference
 from netloupe.engine.viewing.geometry import WHOLE, Interval
 
-Shape = tuple[int, ...]
 Parts = dict[int, tuple[float, float]]
 """By axis: where a result starts and stops, in the cells of the operand."""
 

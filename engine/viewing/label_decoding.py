@@ -7,7 +7,8 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.boxes import Box, slices
-from netloupe.engine.probabilities import log_softmax, sigmoid
+from netloupe.engine.probabilities import sigmoid_threshold
+from netloupe.engine.viewing import ranking
 from netloupe.engine.viewing.axes import Axes
 from netloupe.engine.viewing.planes import real
 
@@ -34,15 +35,11 @@ class LabelDecoding:
 
     @property
     def threshold(self) -> float:
-        return 0.5 if self.are_probabilities else 0.0
+        return sigmoid_threshold(self.are_probabilities)
 
     def probabilities(self, scores: Array) -> Array:
         """Of one cell's channels."""
-        scores = scores.astype(float)
-        if self.are_probabilities:
-            return scores
-        with np.errstate(invalid="ignore"):
-            return np.asarray(sigmoid(scores) if self.activation == "sigmoid" else np.exp(log_softmax(scores, 0)))
+        return ranking.probabilities(scores, None if self.are_probabilities else self.activation)
 
     def predicted(self, array: Array, axis: int, box: Box) -> int:
         """The channel whose label shows most in a box. The background only counts where there is nothing else."""

@@ -10,6 +10,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.model.boxes import Box, part_of, pieces, sides, slices, whole
 from netloupe.engine.model.tensors import Tensor
+from netloupe.engine.probabilities import sigmoid_threshold
 from netloupe.engine.viewing.axes import Axes
 from netloupe.engine.viewing.label_decoding import LabelDecoding
 from netloupe.engine.viewing.legends import Legend, LegendEntry
@@ -113,4 +114,4 @@ def label_map(
     if not is_float(tensor.dtype) or (survey and survey.integral):
         return tensor, axes
     probabilities = survey and survey.statistics.minimum >= 0 and survey.statistics.maximum <= 1
-    return Winners(axes.shape, dtype, tensor, None, 0.5 if probabilities else 0), axes
+    return Winners(axes.shape, dtype, tensor, None, sigmoid_threshold(bool(probabilities))), axes

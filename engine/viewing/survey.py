@@ -35,7 +35,7 @@ class Channels:
         values = values.astype(float)
         self._zeros[here] += np.count_nonzero(values == 0, others)
         count, wrong = np.full(len(box[self.axis]), values.size // len(box[self.axis])), None
-        if summary.finite < summary.count:
+        if summary.has_faults:
             self._nans[here] += np.isnan(values).sum(others)
             wrong = ~np.isfinite(values)
             count, values[wrong] = count - wrong.sum(others), np.nan
@@ -110,7 +110,7 @@ class Survey:
             with control.part(0, 2):
                 for box, values in blocks(tensor, whole(tensor.shape), control):
                     parts[box] = part = statistics(values)
-                    if part.finite < part.count:
+                    if part.has_faults:
                         faults.append(_first(box, ~np.isfinite(values)))
                     integral = integral and bool((values == values.round()).all())
                     if channels:

@@ -112,6 +112,14 @@ def test_a_model_that_ends_in_probabilities_is_not_squashed_twice(last, loss, ta
     assert_close(*found)
 
 
+def test_probabilities_that_are_quantised_and_back_are_not_squashed_twice():
+    nodes = [node("Softmax", "x", "p"), node("QuantizeLinear", "p s", "q"), node("DequantizeLinear", "q s", "y")]
+    run = Session(model_of(nodes, s=np.float32(1 / 255))).start({"x": np.log(np.float32([[0.2, 0.8]]))})
+    run.plan([Objective("y", "cross_entropy", [1])])
+    run.finish()
+    assert run.loss == pytest.approx(-math.log(0.8))
+
+
 @pytest.mark.parametrize(
     ("loss", "target", "complaint"),
     [

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
+from netloupe.engine.arrays import Shape
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.registry import OWN_DOMAIN
-from netloupe.engine.running.passes.facts import Shape
 from netloupe.engine.running.passes.rewriting import Rewriter, either_way
 from netloupe.engine.running.steps import Call
 

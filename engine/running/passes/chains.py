@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, Shape
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.keys import Key
 from netloupe.engine.operators.traits import Traits
-from netloupe.engine.running.passes.facts import Facts, Shape, is_built_in
+from netloupe.engine.running.passes.facts import Facts, is_built_in
 from netloupe.engine.running.steps import Call, varying
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, Shape
 from netloupe.engine.model.keys import Key
 from netloupe.engine.operators.traits import Traits
 from netloupe.engine.running.passes.epilogues import Fused
-from netloupe.engine.running.passes.facts import Facts, Shape, is_built_in
+from netloupe.engine.running.passes.facts import Facts, is_built_in
 from netloupe.engine.running.steps import Call, varying
 
 Place = tuple[Key, int, tuple[slice, ...]]

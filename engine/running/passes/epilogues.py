@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, Shape
 from netloupe.engine.model.keys import Key
 from netloupe.engine.operators.registry import Unsupported
 from netloupe.engine.operators.traits import Traits
-from netloupe.engine.running.passes.facts import Facts, Shape, along, is_built_in
+from netloupe.engine.running.passes.facts import Facts, along, is_built_in
 from netloupe.engine.running.steps import Call
 
 if TYPE_CHECKING:

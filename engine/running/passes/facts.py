@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from netloupe.engine.arrays import Shape
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key, Phase
@@ -12,8 +13,6 @@ from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.running.program import Goal, Program
 from netloupe.engine.running.shapes import Inference
 from netloupe.engine.running.steps import Call, pruned
-
-Shape = tuple[int, ...]
 
 
 @dataclass(eq=False)

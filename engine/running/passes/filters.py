@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from netloupe.engine.arrays import Shape
 from netloupe.engine.kernels.frozen import Quantised, Unread
 from netloupe.engine.model.graph import Primitive
-from netloupe.engine.running.passes.facts import Facts, Shape, is_built_in
+from netloupe.engine.running.passes.facts import Facts, is_built_in
 from netloupe.engine.running.steps import Call, varying
 from netloupe.engine.running.weights import may_stay_unread
 

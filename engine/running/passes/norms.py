@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
+from netloupe.engine.arrays import Shape
 from netloupe.engine.model.graph import Primitive
-from netloupe.engine.running.passes.facts import Shape, along
+from netloupe.engine.running.passes.facts import along
 from netloupe.engine.running.passes.rewriting import Rewriter, either_way, inverse
 from netloupe.engine.running.steps import Call
 

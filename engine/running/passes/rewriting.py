@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import DType
+from netloupe.engine.arrays import DType, Shape
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.running.forward import keys, primitive_call
-from netloupe.engine.running.passes.facts import Facts, Shape, is_built_in
+from netloupe.engine.running.passes.facts import Facts, is_built_in
 from netloupe.engine.running.steps import Call
 
 OPSET = 24
@@ -41,8 +41,7 @@ class Rewriter:
     def take(self, call: Call) -> None:
         self._current = call
         if (primitive := call.primitive) and not self._aliases.keys().isdisjoint(primitive.inputs):
-            inputs = tuple(self._aliases.get(name, name) for name in primitive.inputs)
-            call = primitive_call(call.name, call.op, replace(primitive, inputs=inputs))
+            call = primitive_call(call.name, call.op, primitive.renamed(self._aliases))
         elif not primitive:
             call = replace(
                 call, inputs=keys([self._aliases.get(key.name, key.name) if key else "" for key in call.inputs])
