@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from netloupe.engine.arrays import Array, Shape, is_number
-from netloupe.engine.comparing.layouts import Axes, arrangements
+from netloupe.engine.comparing.layouts import Permutation, arrangements
 from netloupe.engine.comparing.measures import CLAMPED_MASK
 
 SAMPLES = 512
@@ -28,7 +28,7 @@ ALIKE = 0.6
 class Match:
     a: str
     b: str
-    axes: Axes
+    axes: Permutation
     distance: float
     """The length of the samples' difference over that of the longer; a shade more the further apart in order."""
 
@@ -37,7 +37,7 @@ class Match:
 class _SizeGroup:
     a: list[str] = field(default_factory=list)
     rows: list[Array] = field(default_factory=list)
-    b: list[tuple[str, Axes]] = field(default_factory=list)
+    b: list[tuple[str, Permutation]] = field(default_factory=list)
     columns: list[Array] = field(default_factory=list)
 
 

@@ -6,14 +6,14 @@ from itertools import islice, permutations
 
 from netloupe.engine.arrays import Array, Shape
 
-Axes = tuple[int, ...] | None
+Permutation = tuple[int, ...] | None
 """A transposition, to be followed by a reshape. None leaves the order of the elements as it is."""
 
 HIGHEST_SEARCHED_RANK, MOST_FOUND = 6, 6
 
 
 @lru_cache(maxsize=4096)
-def arrangements(source: Shape, target: Shape) -> tuple[Axes, ...]:
+def arrangements(source: Shape, target: Shape) -> tuple[Permutation, ...]:
     """Those that may turn an array of the one shape into its like of the other, the likeliest first."""
     if math.prod(source) != math.prod(target):
         return ()
@@ -25,14 +25,14 @@ def arrangements(source: Shape, target: Shape) -> tuple[Axes, ...]:
     fitting = [axes for axes in _usual(rank) if fits(axes)]
     if not fitting and rank <= HIGHEST_SEARCHED_RANK:
         fitting = list(islice(filter(fits, permutations(range(rank))), MOST_FOUND))
-    distinct: dict[tuple[int, ...], Axes] = {}
+    distinct: dict[tuple[int, ...], Permutation] = {}
     for axes in (*fitting, tuple(range(rank))):
         order = tuple(axis for axis in axes if source[axis] != 1)
         distinct.setdefault(order, None if list(order) == sorted(order) else axes)
     return tuple(distinct.values())
 
 
-def arranged(array: Array, axes: Axes, shape: Shape) -> Array:
+def arranged(array: Array, axes: Permutation, shape: Shape) -> Array:
     return (array if axes is None else array.transpose(axes)).reshape(shape)
 
 

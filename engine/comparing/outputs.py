@@ -10,7 +10,7 @@ from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, Fingerprints, match_names
 from netloupe.engine.comparing.judging import Judge
-from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
+from netloupe.engine.comparing.layouts import Permutation, arranged, arrangements
 from netloupe.engine.comparing.pairs import How, Pair
 from netloupe.engine.comparing.sides import Side
 from netloupe.engine.comparing.structure import are_of_one_format
@@ -123,7 +123,9 @@ def _measured(
     name: str, names: tuple[str, str, How, Any], x: Array, y: Array, may_move: bool, batch: int, judge: Judge
 ) -> Output:
     value, its, how, node = names
-    ways: tuple[Axes, ...] = arrangements(y.shape, x.shape) if may_move else (None,) if x.shape == y.shape else ()
+    ways: tuple[Permutation, ...] = (
+        arrangements(y.shape, x.shape) if may_move else (None,) if x.shape == y.shape else ()
+    )
     sizes = [[size for size in each.shape if size != 1] for each in (x, y)]
     is_flat = min(map(len, sizes)) <= 1 or sizes[0] == sizes[1]
     if not (ways := tuple(axes for axes in ways if axes is not None or is_flat)):

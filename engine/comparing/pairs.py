@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.comparing.layouts import Axes, arranged
+from netloupe.engine.comparing.layouts import Permutation, arranged
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.errors import InputError
 
@@ -21,7 +21,7 @@ class Pair:
     b: str
     how: How
     """What they were paired by."""
-    axes: Axes
+    axes: Permutation
     """The transposition that lays B out as A is."""
     difference: Difference | None
     """None if their shapes do not go together."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, SAME, Fingerprints, Match, match_names
-from netloupe.engine.comparing.layouts import Axes, arrangements
+from netloupe.engine.comparing.layouts import Permutation, arrangements
 from netloupe.engine.comparing.pairs import How
 from netloupe.engine.comparing.sides import Side
 from netloupe.engine.model.graph import Graph
@@ -26,7 +26,7 @@ A convolution keeps its name when a batch norm is folded into it, and gets a Rel
 
 class Partner(NamedTuple):
     name: str
-    axes: Axes
+    axes: Permutation
     how: How
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import Control
 from netloupe.engine.comparing.fingerprints import ALIKE, FEWEST_TO_RECOGNISE, Fingerprints, match_names
-from netloupe.engine.comparing.layouts import Axes, arranged, arrangements
+from netloupe.engine.comparing.layouts import Permutation, arranged, arrangements
 from netloupe.engine.comparing.measures import Difference, difference
 from netloupe.engine.comparing.originals import original_names
 from netloupe.engine.comparing.pairs import How, Pair, Pairing, Verdict
@@ -154,7 +154,7 @@ def _measured(
     a: Tensor,
     b: Tensor,
     quickly: bool,
-    ways: tuple[Axes, ...] = (),
+    ways: tuple[Permutation, ...] = (),
     may_move: bool = True,
 ) -> Pair:
     if a is b:

@@ -15,7 +15,7 @@ from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.operators.control_flow import kind_of
 from netloupe.engine.running.steps import Step
-from netloupe.engine.running.turns import Place
+from netloupe.engine.running.turns import TurnId
 from netloupe.engine.wording import suggestion
 
 Element = tuple[int, ...]
@@ -102,7 +102,7 @@ class Breakpoint:
             what = f"'{self.node}' lies in no loop" if self.node else "The graph has no loop"
             raise InputError(f"{what}, so a breakpoint there cannot name a turn.")
 
-    def covers(self, step: Step, places: Sequence[Place] = (), *, is_first: bool = False) -> bool:
+    def covers(self, step: Step, places: Sequence[TurnId] = (), *, is_first: bool = False) -> bool:
         """`places` are the turns that the step lies in, and `is_first` says that it begins the innermost."""
         if not self._watches(step.phase):
             return False
@@ -116,7 +116,7 @@ class Breakpoint:
             return True
         return step.node is not None and self.node in (None, step.name) and self.op in (None, step.op)
 
-    def reaches_into(self, step: Step, places: Sequence[Place], place: Place | None = None) -> bool:
+    def reaches_into(self, step: Step, places: Sequence[TurnId], place: TurnId | None = None) -> bool:
         """Whether it may cover a step in the bodies of this one: in any of its turns, or in that of `place`."""
         if not (step.node and self._watches(step.phase)):
             return False

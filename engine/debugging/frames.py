@@ -13,7 +13,7 @@ from netloupe.engine.model.keys import Phase
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
-from netloupe.engine.running.turns import Place, Turns
+from netloupe.engine.running.turns import TurnId, Turns
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Position:
 
 
 class Frame:
-    def __init__(self, run: Run, *, places: tuple[Place, ...] = ()) -> None:
+    def __init__(self, run: Run, *, places: tuple[TurnId, ...] = ()) -> None:
         self.run, self.graph = run, graph_of(run.model)
         self.places = places
         """The turns that it lies in, outermost first."""
@@ -49,7 +49,7 @@ class Frame:
         step = self.run.next_step
         return bool(step and any(call.traits.control_flow for call in step.calls))
 
-    def next_turn(self, control: Control, is_wanted: Callable[[Place], bool] = lambda _: True) -> bool:
+    def next_turn(self, control: Control, is_wanted: Callable[[TurnId], bool] = lambda _: True) -> bool:
         """Go to the start of the node's next wanted turn, or of its first. Without one, leave the node."""
         at, number = self._position, self.run.cursor
         call, index, turns = (at.call, at.index + 1, at.turns) if at else (0, 0, self.run.turns(number, 0, control))
@@ -131,7 +131,7 @@ class Frame:
             inner._follow(was, control)
 
 
-def run_in(run: Run, places: Sequence[Place], control: Control) -> Run | None:
+def run_in(run: Run, places: Sequence[TurnId], control: Control) -> Run | None:
     """Of the same forward turn in any run of the graph, wherever its cursor is. None if that takes no such turn."""
     if not places:
         return run

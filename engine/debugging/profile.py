@@ -10,7 +10,7 @@ from netloupe.engine.running.run import Run
 
 
 @dataclass(frozen=True)
-class Spending:
+class ProfileRow:
     """Of one node, or of all the nodes of one operator."""
 
     name: str
@@ -30,12 +30,12 @@ class Spending:
         return self.flops / self.forward if self.flops and self.forward else None
 
 
-def profile(run: Run, costs: Mapping[str, Cost]) -> list[Spending]:
+def profile(run: Run, costs: Mapping[str, Cost]) -> list[ProfileRow]:
     """The time and cost of each node that has run. `costs` is what `node_costs` gives."""
     steps, records = run.steps, sorted(run.records.items())
     backward = {steps[number].name: each.seconds for number, each in records if steps[number].phase is Phase.BACKWARD}
     return [
-        Spending(
+        ProfileRow(
             step.name,
             step.op,
             1,
@@ -50,12 +50,12 @@ def profile(run: Run, costs: Mapping[str, Cost]) -> list[Spending]:
     ]
 
 
-def by_operator(nodes: Iterable[Spending]) -> list[Spending]:
+def by_operator(nodes: Iterable[ProfileRow]) -> list[ProfileRow]:
     groups = defaultdict(list)
     for each in nodes:
         groups[each.op].append(each)
     return [
-        Spending(
+        ProfileRow(
             op,
             op,
             len(group),

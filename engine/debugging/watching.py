@@ -20,7 +20,7 @@ from netloupe.engine.running.alterations import FULL, PRECISIONS, rounded, unove
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.running.run import Run
 from netloupe.engine.running.steps import Step
-from netloupe.engine.running.turns import Place
+from netloupe.engine.running.turns import TurnId
 
 Cause = Literal["born", "input", "weight"]
 
@@ -52,7 +52,7 @@ class Break:
     source: Spot | None = None
     """The element of the operand that brought the fault in; or, if it was born here, the likeliest reason."""
     reason: str = ""
-    places: tuple[Place, ...] = ()
+    places: tuple[TurnId, ...] = ()
     """The turns that the step lies in, outermost first. `number` counts in the innermost."""
 
     @property
@@ -74,7 +74,7 @@ class Watch(Frame):
     It steps through a body only if a breakpoint could hold there. A break leaves it inside: see `stack`.
     """
 
-    def __init__(self, run: Run, breakpoints: Iterable[Breakpoint] = (), *, places: tuple[Place, ...] = ()) -> None:
+    def __init__(self, run: Run, breakpoints: Iterable[Breakpoint] = (), *, places: tuple[TurnId, ...] = ()) -> None:
         super().__init__(run, places=places)
         self.breakpoints = tuple(breakpoints)
         self.paused: Break | None = None
@@ -185,7 +185,7 @@ class Watch(Frame):
             self._held_inside = set()
         watching = [each for each in self.breakpoints if self.can_enter and each.reaches_into(step, self.places)]
 
-        def is_watched(place: Place) -> bool:
+        def is_watched(place: TurnId) -> bool:
             return any(each.reaches_into(step, self.places, place) for each in watching)
 
         passing = self.inner is not None

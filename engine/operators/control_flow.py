@@ -126,7 +126,7 @@ def _seed(*, seed: int | None = None) -> Array:
     return np.array(np.random.default_rng(seed).integers(1 << 62))
 
 
-class Stack:
+class StackBuffer:
     """Arrays along a new first axis. It grows in place, so that it is never there twice."""
 
     def __init__(self, most: float) -> None:
@@ -211,10 +211,10 @@ class Loop(ControlFlow):
     def argument(self, place: int, turn: int) -> Array:
         return np.array(turn, np.int64).reshape(self._counter)
 
-    def gatherer(self) -> Stack:
-        return Stack(self.most)
+    def gatherer(self) -> StackBuffer:
+        return StackBuffer(self.most)
 
-    def gathered(self, k: int, pieces: Stack, declared: ValueType) -> Array:
+    def gathered(self, k: int, pieces: StackBuffer, declared: ValueType) -> Array:
         return pieces.array(declared)
 
     def piece(self, k: int, gradient: Array, turn: int) -> Array:
@@ -270,10 +270,10 @@ class Scan(ControlFlow):
         self._by_turn("input", place - self._states, total)[turn] = gradient
         return total
 
-    def gatherer(self) -> Stack:
-        return Stack(self.most)
+    def gatherer(self) -> StackBuffer:
+        return StackBuffer(self.most)
 
-    def gathered(self, k: int, pieces: Stack, declared: ValueType) -> Array:
+    def gathered(self, k: int, pieces: StackBuffer, declared: ValueType) -> Array:
         stacked = pieces.array(declared)[:: -1 if _entry(self.attributes, "scan_output_directions", k) else 1]
         return np.moveaxis(stacked, 0, _entry(self.attributes, "scan_output_axes", k))
 

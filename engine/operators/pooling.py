@@ -12,10 +12,10 @@ from netloupe.engine.kernels.resampling import Taps, resample, route_to_maxima
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.registry import operator
-from netloupe.engine.operators.windows import Window, windows
+from netloupe.engine.operators.windows import AxisWindow, windows
 
 
-def _cells(window: Window) -> Array:
+def _cells(window: AxisWindow) -> Array:
     """Outputs × taps: the cell that each reads, which may lie outside the axis."""
     return (
         np.add.outer(np.arange(window.outputs) * window.stride, np.arange(window.kernel) * window.dilation)

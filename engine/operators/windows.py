@@ -6,7 +6,7 @@ from typing import NamedTuple
 from netloupe.engine.operators.attributes import one_of
 
 
-class Window(NamedTuple):
+class AxisWindow(NamedTuple):
     size: int
     kernel: int
     stride: int
@@ -42,7 +42,7 @@ def windows(
     pads: Sequence[int] | None = None,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
-) -> list[Window]:
+) -> list[AxisWindow]:
     rank, found = len(size), []
     pads = stated_pads(pads, auto_pad, rank)
     steps = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
@@ -57,5 +57,5 @@ def windows(
             outputs -= 1  # a window may not start in the padding at the end
         if outputs < 1 <= n:
             raise ValueError(f"a window of {span} does not fit an axis of {n} with {before + after} cells of padding")
-        found.append(Window(n, k, stride, dilation, before, after, max(outputs, 0)))
+        found.append(AxisWindow(n, k, stride, dilation, before, after, max(outputs, 0)))
     return found

@@ -15,7 +15,7 @@ from netloupe.engine.pipeline.tiles import Tile, Tiles, is_last
 from netloupe.engine.pipeline.windows import Corner, Windows
 from netloupe.engine.probabilities import sigmoid
 
-Box = tuple[slice, ...]
+Slices = tuple[slice, ...]
 
 
 class NotFinite(InputError):
@@ -39,7 +39,7 @@ class Blender:
         self.labels = np.zeros(shape, np.uint8 if max(self._table) < 256 else np.uint16, order="F")
         """On the scan's grid, and in the order in which files store it."""
 
-    def add(self, window: Corner, output: Array, flipped: Collection[int], *, is_final: bool) -> Box | None:
+    def add(self, window: Corner, output: Array, flipped: Collection[int], *, is_final: bool) -> Slices | None:
         """`output` is dense with the classes last. After a window's final one, gives the box that it finished."""
         box, finished = self._windows.box(window), []
         next_use = partial(self._tiles.next_use, now=window)
@@ -62,7 +62,7 @@ class Blender:
     def close(self) -> None:
         self._sums.close()
 
-    def _label(self, tile: Tile, scores: Array, totals: Array) -> Box:
+    def _label(self, tile: Tile, scores: Array, totals: Array) -> Slices:
         if not blending.divide(scores, totals):
             cell = np.unravel_index((~np.isfinite(scores)).argmax(), scores.shape)
             nearest = [np.abs(span.pairs.cells[:, 0] - at).argmin() for span, at in zip(tile, cell, strict=False)]

@@ -81,7 +81,7 @@ class Segmenter:
         Of the unfinished sums, `budget` bytes stay in memory. The labels do not depend on it.
         """
         from netloupe.engine.pipeline.blending import Blender
-        from netloupe.engine.pipeline.sums import default_budget
+        from netloupe.engine.pipeline.sums import sums_budget
 
         windows, control = Windows.over(prepared.geometry.shape, self.pipeline), control or Control()
         axes = [axis + 3 - len(self.pipeline.patch) for axis in self.pipeline.mirror]
@@ -97,7 +97,7 @@ class Segmenter:
                     with control.part(number * len(runs) + done, len(windows) * len(runs)):
                         output = self._run(session, np.flip(channels, tuple(axis + 1 for axis in flipped)), control)
                         if blender is None:
-                            room = default_budget() if budget is None else budget
+                            room = sums_budget() if budget is None else budget
                             blender = Blender(self._labelling(), prepared.geometry, windows, output.shape[3], room)
                             stack.enter_context(closing(blender))
                         finished = blender.add(window, output, flipped, is_final=done == len(runs) - 1)

@@ -21,7 +21,7 @@ ON_DISK = Path("/var/tmp")
 """Unlike /tmp, it is never kept in memory."""
 
 
-def default_budget() -> int:
+def sums_budget() -> int:
     return min(BUDGET, available_memory() // 4)
 
 

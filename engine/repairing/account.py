@@ -7,7 +7,7 @@ from netloupe.engine.comparing.account import top1_sentences
 from netloupe.engine.memory import size_text
 from netloupe.engine.repairing.accuracy import Accuracy, decibels
 from netloupe.engine.repairing.measuring import Mixture
-from netloupe.engine.repairing.search import Damage
+from netloupe.engine.repairing.search import Sensitivity
 from netloupe.engine.wording import counted
 
 
@@ -37,7 +37,7 @@ def snr_text(snr: float) -> str:
     return f"{snr:.1f} dB" if math.isfinite(snr) else "exact" if snr > 0 else "NaN or Inf"
 
 
-def share_text(damage: Damage) -> str:
+def share_text(damage: Sensitivity) -> str:
     return f"{damage.share:.1%}" if damage.snr > -math.inf else "NaN"
 
 
@@ -45,5 +45,5 @@ def gain_text(gain: float | None) -> str:
     return "" if gain is None else f"{round(gain, 1) + 0.0:+.1f} dB".replace("inf", "∞")
 
 
-def added_text(damage: Damage) -> str:
+def added_text(damage: Sensitivity) -> str:
     return f"+{size_text(damage.added_bytes)}" if damage.added_bytes >= 100 else "-"

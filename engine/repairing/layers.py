@@ -21,7 +21,7 @@ def title_of(model: Model, nameless: str = "the wide model") -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Partner:
+class ValuePair:
     """A value of the wide model, and the forms in which the narrow one has it."""
 
     name: str
@@ -30,7 +30,7 @@ class Partner:
 
 
 @dataclass(eq=False)
-class Layer:
+class NarrowLayer:
     """Nodes of the narrow model that stand for some of the wide one, and are restored together."""
 
     name: str
@@ -38,7 +38,7 @@ class Layer:
     """Both are those of its main node in the wide model."""
     narrow_nodes: list[str] = field(default_factory=list)
     wide_nodes: list[str] = field(default_factory=list)
-    results: list[Partner] = field(default_factory=list)
+    results: list[ValuePair] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Correspondence:
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
     """Both give the wide model's name for each of the narrow one's."""
-    partners: list[Partner]
-    layers: Mapping[str, Layer]
+    partners: list[ValuePair]
+    layers: Mapping[str, NarrowLayer]
     """By name, in running order."""
     notes: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.model.tensors import ArrayTensor, Tensor, same_values
 from netloupe.engine.repairing.forms import Form, most_rounded
-from netloupe.engine.repairing.layers import Correspondence, Partner
+from netloupe.engine.repairing.layers import Correspondence, ValuePair
 from netloupe.engine.running.program import graph_of
 
 FLOAT = np.dtype(np.float32)
@@ -72,7 +72,7 @@ class Mixer:
         self.originals |= {copy: self.originals[node]} if node in self.originals else {}
         return copy
 
-    def _widening(self, partner: Partner) -> Iterator[Node]:
+    def _widening(self, partner: ValuePair) -> Iterator[Node]:
         """From the narrow model's value to the wide one's."""
         form, name = most_rounded(partner.forms), self._name(partner.name)
         if not (quantization := form.quantization):
@@ -85,7 +85,7 @@ class Mixer:
         yield self._node("Mul", (centred, self._constant(f"{form.name}/scale", quantization.scale)), real)
         yield self._cast(real, FLOAT, name, partner.dtype)
 
-    def _narrowing(self, partner: Partner) -> Iterator[Node]:
+    def _narrowing(self, partner: ValuePair) -> Iterator[Node]:
         for form in partner.forms:
             yield from self._as_form(self._name(partner.name), partner.dtype, form)
 

@@ -14,7 +14,7 @@ from netloupe.engine.model.model import Model
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.repairing.candidates import SAME, Candidates, is_numbers, sampled_snr
 from netloupe.engine.repairing.forms import QUANTISERS, Form, forms_of, most_rounded, only_moves
-from netloupe.engine.repairing.layers import Correspondence, Layer, Mismatch, Partner, title_of
+from netloupe.engine.repairing.layers import Correspondence, Mismatch, NarrowLayer, ValuePair, title_of
 from netloupe.engine.repairing.regions import FURTHEST, Region, reachable
 from netloupe.engine.repairing.trials import Evaluator, named_for
 from netloupe.engine.repairing.weights import mismatched_weight
@@ -76,18 +76,18 @@ class _Walk:
             self._originals = Evaluator(wide.tensors, threads).start(self.theirs, fed)
         except InputError as error:
             raise Mismatch(narrow, wide, f"they part at their inputs. {str(error).rstrip('.')}") from error
-        self.paired: dict[str, Partner] = {}
-        self.taken: dict[str, Partner] = {}
+        self.paired: dict[str, ValuePair] = {}
+        self.taken: dict[str, ValuePair] = {}
         """The same, by the narrow model's names and by the wide one's."""
-        self.layers: dict[str, Layer] = {}
+        self.layers: dict[str, NarrowLayer] = {}
         self.notes: list[str] = []
-        self._layer_of: dict[str, Layer] = {}
+        self._layer_of: dict[str, NarrowLayer] = {}
         """By value of the wide model."""
         self._dtypes: dict[str, DType] = {}
         for name, its in entries.items():
             if Key(name) in self._values.given and Key(its) in self._originals.given:
                 self._dtypes[name] = self._read(name).dtype
-                self._pair(Partner(its, self._original(its).dtype, [Form(name, self._dtypes[name])]))
+                self._pair(ValuePair(its, self._original(its).dtype, [Form(name, self._dtypes[name])]))
 
     def take(self, node: Node) -> None:
         made = [name for name in node.outputs if name in self.ours.data and name not in self.paired]
@@ -138,7 +138,7 @@ class _Walk:
         if weight := mismatched_weight(self.narrow, region, self.wide, theirs, self._read):
             where = f"they part at {_named(region.main)}"
             raise self._mismatch(f"{where}, whose weights differ from '{weight}' by more than rounding")
-        partner = Partner(chosen, original.dtype, forms)
+        partner = ValuePair(chosen, original.dtype, forms)
         own = [original.dtype, *(self.taken[name].dtype for name in theirs.starts)]
         if small - _small([*own, *(self.wide.tensors[name].dtype for name in theirs.weights)]):
             if has_bodies or any(node.subgraphs for node in theirs.nodes):
@@ -147,13 +147,15 @@ class _Walk:
                 self._add(partner, region, theirs)
         self._pair(partner)
 
-    def _add(self, partner: Partner, ours: Region, theirs: Region) -> None:
+    def _add(self, partner: ValuePair, ours: Region, theirs: Region) -> None:
         """A node that only moves a layer's result joins that layer, so that restoring it leaves no rounding behind."""
         moves = all(only_moves(each) and each.inputs[0] in self.ours.data for each in ours.working)
         sources = [self._layer_of.get(self.paired[name].name) for name in ours.starts]
         main = theirs.heaviest(self.wide.tensors)
         layer = sources[0] if moves and len(sources) == 1 else None
-        layer = self._layer_of[partner.name] = layer or self.layers.setdefault(main.name, Layer(main.name, main.op))
+        layer = self._layer_of[partner.name] = layer or self.layers.setdefault(
+            main.name, NarrowLayer(main.name, main.op)
+        )
         conversions = (self.ours.producers[each.name] for each in partner.forms)
         layer.narrow_nodes = list(
             dict.fromkeys([*layer.narrow_nodes, *(each.name for each in (*ours.nodes, *conversions))])
@@ -161,7 +163,7 @@ class _Walk:
         layer.wide_nodes = list(dict.fromkeys([*layer.wide_nodes, *(each.name for each in theirs.nodes)]))
         layer.results.append(partner)
 
-    def _pair(self, partner: Partner) -> None:
+    def _pair(self, partner: ValuePair) -> None:
         self.taken[partner.name], original = partner, self._original(partner.name)
         for form in partner.forms:
             self.paired[form.name], self._dtypes[form.name] = partner, form.dtype

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.repairing.accuracy import decibels
-from netloupe.engine.repairing.layers import Layer
+from netloupe.engine.repairing.layers import NarrowLayer
 from netloupe.engine.repairing.measuring import Meter, Mixture, Restored
 from netloupe.engine.wording import suggestion
 
@@ -25,10 +25,10 @@ NOTHING: Restored = frozenset()
 
 
 @dataclass(frozen=True)
-class Damage:
+class Sensitivity:
     """What one layer does to the outputs when it alone is narrow."""
 
-    layer: Layer
+    layer: NarrowLayer
     snr: float
     """In decibels. Minus infinity if it makes NaN or Inf."""
     share: float
@@ -40,7 +40,7 @@ class Damage:
 class Search:
     """For one thread at a time."""
 
-    def __init__(self, layers: Mapping[str, Layer], meter: Meter, control: Control) -> None:
+    def __init__(self, layers: Mapping[str, NarrowLayer], meter: Meter, control: Control) -> None:
         self.layers, self.meter, everything = layers, meter, frozenset(layers)
         self.narrow = meter.one(NOTHING, control, "Running the narrow model")
         trials = [everything, *(everything - {name} for name in layers)]
@@ -50,7 +50,7 @@ class Search:
         errors = [max(each.accuracy.error - floor, 0.0) for each in alone]
         total = sum(filter(math.isfinite, errors)) or 1.0
         found = (
-            Damage(layer, decibels(error), min(error / total, 1.0), whole.size - each.size)
+            Sensitivity(layer, decibels(error), min(error / total, 1.0), whole.size - each.size)
             for layer, error, each in zip(layers.values(), errors, alone, strict=True)
         )
         self.ranking = sorted(found, key=lambda each: each.snr)

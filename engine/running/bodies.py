@@ -20,7 +20,7 @@ from netloupe.engine.running.forward import forward_step, primitive_call
 from netloupe.engine.running.program import Program
 from netloupe.engine.running.steps import Call, Step, pruned, varying
 
-Values = dict[Key, Any]
+Arrays = dict[Key, Any]
 
 
 class Plan:
@@ -40,12 +40,12 @@ class Plan:
         once = [call for call in calls if changing.isdisjoint(call.writes)]
         return scheduled(once, kept), scheduled(each_turn, self.wanted)
 
-    def invariants(self, captured: Values, control: Control) -> Values:
+    def invariants(self, captured: Arrays, control: Control) -> Arrays:
         """With a cache, the executor remembers what depends on weights alone, and so what is packed from that."""
         self.executor.execute(self._schedule[0], values := dict(captured), {}, control, Cache(0))
         return values
 
-    def results(self, values: Values, seed: Sequence[int], control: Control) -> list[Any]:
+    def results(self, values: Arrays, seed: Sequence[int], control: Control) -> list[Any]:
         """`values` has the invariants and the turn's own, and is used up."""
         calls = [(_seeded(call, seed), dead) for call, dead in self._schedule[1]] if seed else self._schedule[1]
         self.executor.execute(calls, values, {}, control)

@@ -1,10 +1,8 @@
-"""A run that is stepped through: a list of steps, a cursor, and the what-ifs that can be put to it."""
+"""A run that is stepped through: its plan, the what-ifs that can be put to it, and the runs that derive from it."""
 
 import copy
 import secrets
-import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -14,14 +12,11 @@ from numpy.typing import ArrayLike
 
 from netloupe.engine.arrays import Array, read_only
 from netloupe.engine.cancellation import Control
-from netloupe.engine.errors import GraphChanged, InputError
 from netloupe.engine.memory import default_budget
-from netloupe.engine.model.graph import Graph
-from netloupe.engine.model.keys import LOSS, STEP_NUMBER, Key, Phase
-from netloupe.engine.model.model import Model, Revision
-from netloupe.engine.model.records import Record, Records
+from netloupe.engine.model.keys import LOSS, Key, Phase
+from netloupe.engine.model.model import Model
+from netloupe.engine.model.records import Records
 from netloupe.engine.model.saved_run import SavedRun, SavedStep
-from netloupe.engine.model.sequences import SequenceGradient, TensorSequence
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.objectives.minimizers import Minimizer
@@ -30,13 +25,12 @@ from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.feeds import checked_inputs, checked_value, own_copies, targets_of
 from netloupe.engine.running.program import Program, known_value, plan
-from netloupe.engine.running.steps import Step
+from netloupe.engine.running.stepper import Stepper
 from netloupe.engine.running.turns import Turn, Turns, TurnTaker
-from netloupe.engine.running.updates import commit
 from netloupe.engine.running.values import Values
 
 
-class Run:
+class Run(Stepper):
     """Made by `Session.start`. It has forward steps only, until `plan` adds the other phases.
 
     The steps before `cursor` have been taken, and their results can be read. An edit to the model leaves the cursor
@@ -54,89 +48,15 @@ class Run:
         inputs: Mapping[str, ArrayLike],
         alterations: Alterations,
         budget: int | None,
-        program: Program | None = None,
+        program: Program,
     ) -> None:
-        self.model, self.alterations = model, alterations
-        self.cursor = 0
-        self.objectives: tuple[Objective, ...] = ()
-        self._records = Records()
-        cache = Cache(default_budget() if budget is None else budget)
-        self._values = Values(executor, program or plan(model, alterations=alterations), model.revision, cache)
-        self._values.given = own_copies(checked_inputs(executor.graph, inputs))
-        self._unaltered = self._values.given
+        self._unaltered = own_copies(checked_inputs(executor.graph, inputs))
         """What was given, before any override."""
+        cache = Cache(default_budget() if budget is None else budget)
+        super().__init__(model, Values(executor, program, model.revision, cache, given=self._unaltered))
+        self.alterations = alterations
+        self.objectives: tuple[Objective, ...] = ()
         self._options: dict[str, Any] = {}
-        self._committed: Revision | None = None
-        self._lock = threading.RLock()
-
-    @property
-    def graph(self) -> Graph:
-        self._check_graph()
-        return self._values.executor.graph
-
-    @property
-    def records(self) -> Mapping[int, Record]:
-        """Each taken step's time, kernel and statistics, by step number. An edit removes those that it outdates."""
-        return self._records.snapshot
-
-    def record_of(self, key: Key) -> Record | None:
-        """That of the step which computes `key`."""
-        number = self.step_of(key)
-        return None if number is None else self._records.current.get(number)
-
-    @property
-    def budget(self) -> int:
-        return self._values.computed.budget
-
-    @budget.setter
-    def budget(self, nbytes: int) -> None:
-        with self._lock:
-            self._values.computed.budget = nbytes
-            self._values.computed.trim()
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        """Every planned step: each node forward, then any loss, backward and update steps."""
-        return self._values.program.steps
-
-    @property
-    def minimizer(self) -> Minimizer | None:
-        return self._values.minimizer
-
-    @property
-    def next_step(self) -> Step | None:
-        """The step at the cursor, or None at the end."""
-        steps, cursor = self.steps, self.cursor
-        return steps[cursor] if cursor < len(steps) else None
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that the computed values take."""
-        return self._values.computed.nbytes
-
-    def end_of(self, phase: Phase) -> int:
-        """Where the cursor stands once `phase` is over."""
-        return self._values.program.ends[phase]
-
-    def before(self, node: str) -> int:
-        """The cursor position just before a node's next step, or before its forward step if none lies ahead."""
-        numbers = [number for number, step in enumerate(self.steps) if step.node and step.name == node]
-        if not numbers:
-            raise InputError(f"The graph has no node '{node}'.")
-        return next((number for number in numbers if number > self.cursor), numbers[0])
-
-    def after(self, nodes: Collection[str]) -> int:
-        """The cursor position just after a group of nodes, in the present phase."""
-        if not (first := self.next_step):
-            return self.cursor
-        by_name = self.graph.by_name
-        names = {name for node in nodes for name in by_name[node].reads} if first.phase is Phase.UPDATE else set(nodes)
-        ahead = range(self.cursor, self.end_of(first.phase))
-        return 1 + max((number for number in ahead if self.steps[number].name in names), default=self.cursor)
-
-    def step_of(self, key: Key) -> int | None:
-        """The number of the step that computes `key`, if one does."""
-        return self._values.program.producers.get(key, (None,))[0]
 
     def plan(
         self,
@@ -177,92 +97,6 @@ class Run:
             self._values.program, self._values.minimizer = program, minimizer
             self.objectives, self._options = objectives, options
 
-    def step(self, control: Control | None = None) -> Step | None:
-        """Take the next step and return it; None at the end."""
-        with self._lock:
-            self._catch_up()
-            if step := self.next_step:
-                self.run_to(self.cursor + 1, control)
-            return step
-
-    def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> None:
-        """Go on to the end of `phase`."""
-        self.run_to(self.end_of(phase), control)
-
-    def run_to(self, cursor: int, control: Control | None = None) -> None:
-        """Take steps until `cursor` of them have been taken."""
-        control, first, last = control or Control(), self.cursor, min(cursor, len(self.steps))
-        with self._values.working(control):
-            while self._advance(first, last, control):
-                pass
-
-    def seek(self, cursor: int) -> None:
-        """Move the cursor back. A finished update stays in the model: going forward again makes the next one."""
-        with self._lock:
-            self.cursor, self._committed = max(0, min(cursor, self.cursor)), None
-            self._records.keep(lambda number: number < self.cursor)
-            self._forget(self._values.program.written_from(self.cursor))
-            self._catch_up()
-
-    def restart(self) -> None:
-        """Move the cursor to before the first step."""
-        self.seek(0)
-
-    def refresh(self, control: Control | None = None) -> None:
-        """Repeat the steps before the cursor that an edit has outdated."""
-        control = control or Control()
-        while True:
-            with self._lock:
-                self._catch_up()
-                stale, revision = (
-                    [number for number in range(self.cursor) if number not in self._records.current],
-                    self._values.revision,
-                )
-            with self._values.working(control):
-                for done, number in enumerate(stale):
-                    with self._lock:
-                        if self.model.revision is not revision and self._committed is not self.model.revision:
-                            break
-                        if number < self.cursor:
-                            control.report(done, len(stale), self.steps[number].name)
-                            self._take(number, control)
-                else:
-                    return
-
-    def reached(self, key: Key) -> bool:
-        """Whether `read` has an answer at the present cursor."""
-        if key in self._values.given:
-            return True
-        if (number := self.step_of(key)) is not None:
-            return number < self.cursor
-        if key.kind == "saved":
-            return bool(self.minimizer and key.part in self.minimizer.auxiliary) and key.name in self.model.tensors
-        return key.name in self.model.tensors if key.kind == "value" else key == STEP_NUMBER
-
-    def read(self, key: Key, control: Control | None = None, *, ahead: bool = False) -> Array:
-        """A read-only array, computed again first if need be. `ahead` allows one that the cursor has yet to reach."""
-        if self._is_current() and self.reached(key) and (ready := self._values.computed.get(key)) is not None:
-            return _as_read(ready)
-        with self._lock:
-            self._catch_up()
-            if not (self.reached(key) or (ahead and self.step_of(key) is not None)):
-                why = "is not part of this run" if self.step_of(key) is None else "has not been computed yet"
-                raise InputError(f"'{key}' {why}.")
-            return _as_read(self._values.gather([key], control or Control())[key])
-
-    def value(self, name: str) -> Array:
-        """An input, a weight or a node's output, by name."""
-        return self.read(Key(known_value(self.graph, name)))
-
-    def gradient(self, name: str) -> Array:
-        """The loss's gradient for a value, by name."""
-        return self.read(Key(known_value(self.graph, name), "gradient"))
-
-    @property
-    def loss(self) -> float:
-        """The sum of the objectives."""
-        return float(self.read(LOSS))
-
     @property
     def given(self) -> Mapping[str, Array]:
         """The inputs, and the values that have been supplied, before any override."""
@@ -301,11 +135,12 @@ class Run:
             with self._lock:
                 self._change(self._unaltered, replace(self.alterations, seeds=seeds))
 
-    def read_ahead(self, names: Collection[str], control: Control) -> None:
-        """Compute these values in one go, as far as the budget keeps them. That is quicker than one at a time."""
-        with self._lock:
-            self._catch_up()
-            self._values.gather([Key(name) for name in names], control, hold=False)
+    def seed_bodies(self) -> None:
+        """Have random bodies draw the same whenever they run, so that stepping into one shows what its node gives."""
+        nodes = (node for node in self.graph.nodes if node.subgraphs and any(map(draws, node.lowering)))
+        if seeds := {node.name: secrets.randbits(24) for node in nodes}:
+            with self._lock:
+                self._change(self._unaltered, replace(self.alterations, seeds={**seeds, **self.alterations.seeds}))
 
     def twin(self, tensors: Mapping[str, Tensor] | None = None) -> "Run":
         """Another run at the same place, on a model of its own with these tensors, by default the present ones.
@@ -319,9 +154,9 @@ class Run:
             # With the same weights it shares what has been packed and folded from them.
             executor = executor if tensors is None else Executor(executor.graph, executor.threads, executor.exact)
             tensors = present.tensors if tensors is None else tensors
-            twin.model = Model(executor.graph, tensors, path=self.model.path, training=present.training)
-            twin._values = replace(values, executor=executor, computed=values.computed.copy())
-            twin._records, twin._committed, twin._lock = Records(self._records.current), None, threading.RLock()
+            model = Model(executor.graph, tensors, path=self.model.path, training=present.training)
+            Stepper.__init__(twin, model, replace(values, executor=executor, computed=values.computed.copy()))
+            twin.cursor, twin._records = self.cursor, Records(self._records.current)
             if self._committed:
                 twin.seek(self.end_of(Phase.BACKWARD))
             return twin
@@ -348,10 +183,6 @@ class Run:
         """The very same objects for as long as its steps give the same values."""
         return self._values.program, self._values.given, self.model.revision
 
-    def working(self, control: Control) -> AbstractContextManager[object]:
-        """For computing outside its steps."""
-        return self._values.executor.working(control)
-
     def turns(self, number: int, which: int, control: Control) -> Turns | None:
         """Those of one of a step's control-flow calls, if it has so many. They take a quarter of the budget."""
         with self._lock:
@@ -372,31 +203,19 @@ class Run:
         child, graph, executor = copy.copy(self), turn.graph, copy.copy(turn.executor)
         executor.threads, executor.exact = self._values.executor.threads, self._values.executor.exact
         tensors = self._values.revision.tensors
-        child.model = Model(graph, {name: tensors[name] for name in graph.weights if name in tensors})
-        cache = Cache(self.budget // 4)
-        child._values = Values(executor, turn.program, child.model.revision, cache, given=turn.given, afforded=True)
-        child._values.budget = self._values.room.budget
+        model = Model(graph, {name: tensors[name] for name in graph.weights if name in tensors})
+        values = Values(
+            executor, turn.program, model.revision, Cache(self.budget // 4), given=turn.given, afforded=True
+        )
+        values.budget = self._values.room.budget
+        Stepper.__init__(child, model, values)
         child._unaltered = {Key(name): turn.given[Key(name)] for name in graph.inputs}
-        child._records, child._committed, child._lock = Records(), None, threading.RLock()
-        child.alterations, child.cursor = turn.alterations, 0
+        child.alterations = turn.alterations
         if child.end_of(Phase.LOSS) > child.end_of(Phase.FORWARD):
             child.finish(Phase.LOSS, control)
         else:
             child.objectives = ()
         return child
-
-    def seed_bodies(self) -> None:
-        """Have random bodies draw the same whenever they run, so that stepping into one shows what its node gives."""
-        nodes = (node for node in self.graph.nodes if node.subgraphs and any(map(draws, node.lowering)))
-        if seeds := {node.name: secrets.randbits(24) for node in nodes}:
-            with self._lock:
-                self._change(self._unaltered, replace(self.alterations, seeds={**seeds, **self.alterations.seeds}))
-
-    def recomputed(self, name: str, instead: Mapping[str, Array], control: Control | None = None) -> Array:
-        """What a value would be if some of those that it comes from held other numbers. The run stays as it is."""
-        with self._lock:
-            self._catch_up()
-            return _as_read(self._values.recomputed(name, instead, control or Control()))
 
     def results(self, values: Collection[str] | None, gradients: Collection[str] | None, control: Control) -> SavedRun:
         """For `SavedRun.of`."""
@@ -446,67 +265,6 @@ class Run:
         values.program, self.cursor = program, min(self.cursor, kept)
         self._unaltered, self.alterations = unaltered, alterations
 
-    def _advance(self, first: int, last: int, control: Control) -> bool:
-        """The lock is held for one step at a time, so that other threads can read in between."""
-        with self._lock:
-            self._catch_up()
-            if self.cursor >= last or not (step := self.next_step):
-                return False
-            control.report(self.cursor - first, last - first, step.name)
-            self._take(self.cursor, control)
-            if step.phase is Phase.UPDATE and self.cursor + 1 == len(self.steps):
-                self._commit(control)
-            self.cursor += 1
-            return True
-
-    def _take(self, number: int, control: Control) -> None:
-        self._records.add(number, self._values.take(self.steps[number], control))
-
-    def _commit(self, control: Control) -> None:
-        assert self.minimizer
-        updates, parameters = self._values.program.updates, self._values.program.parameters
-        saved = [Key(name, "next", aux) for name in parameters for aux in self.minimizer.auxiliary]
-        found = self._values.gather([LOSS, *updates.values(), *saved], control)
-        commit(self.model, self.minimizer, updates, found, f"{self.minimizer.title} step")
-        # The run goes on showing the pass that led to the update, until it is moved or the model changes again.
-        self._committed = self.model.revision
-
-    def _check_graph(self) -> None:
-        if self.model.graph is not self._values.executor.graph:
-            raise GraphChanged("The model's graph has changed since this run began. Start a new run.")
-
-    def _is_current(self) -> bool:
-        return self.model.graph is self._values.executor.graph and self.model.revision is (
-            self._committed or self._values.revision
-        )
-
-    def _catch_up(self) -> None:
-        """Drop what the model's edits have spoiled."""
-        if self._is_current():
-            return
-        self._check_graph()
-        new = self.model.revision
-        changed = self._values.changed_in(new)
-        if self._committed:
-            self.cursor, self._committed = self.end_of(Phase.BACKWARD), None
-            changed.add(STEP_NUMBER)
-        self._forget(self._values.downstream_of(changed))
-        self._values.revision = new
-
-    def _forget(self, keys: Iterable[Key]) -> None:
-        gone = set(keys)
-        self._values.computed.drop(gone)
-        self._records.keep(lambda number: gone.isdisjoint(self.steps[number].results))
-
 
 def _same_goal(a: Objective, b: Objective) -> bool:
     return a.identity == b.identity and np.array_equal(np.asarray(a.target), np.asarray(b.target))
-
-
-def _as_read(value: Any) -> Array:
-    """A sequence is a list, and so is its gradient, which has None for a tensor that the loss does not depend on."""
-    if isinstance(value, SequenceGradient):
-        value = [value.parts.get(place) for place in range(value.length)]
-    if isinstance(value, TensorSequence | list):
-        value = [*map(_as_read, value)]
-    return read_only(value) if isinstance(value, np.ndarray) else value

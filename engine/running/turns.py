@@ -20,7 +20,7 @@ from netloupe.engine.operators.control_flow import GROWTH, kind_of, misfit
 from netloupe.engine.operators.differentiability import gradient_paths
 from netloupe.engine.operators.sequences import zero_gradient
 from netloupe.engine.running.alterations import Alterations
-from netloupe.engine.running.bodies import Body, Plan, Values, seed_of
+from netloupe.engine.running.bodies import Arrays, Body, Plan, seed_of
 from netloupe.engine.running.checkpoints import Checkpoints, State
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.program import Program
@@ -30,7 +30,7 @@ TURNS_BETWEEN_REPORTS, MAX_TURNS = 256, 1_000_000
 
 
 @dataclass(frozen=True)
-class Place:
+class TurnId:
     """One turn of one body."""
 
     node: str
@@ -46,10 +46,10 @@ class Place:
 class Turn:
     """All that it takes to step through one."""
 
-    place: Place
+    place: TurnId
     executor: Executor
     program: Program
-    given: Values
+    given: Arrays
     alterations: Alterations
 
     @property
@@ -61,7 +61,7 @@ class Turns(ABC):
     """Those of one call, in the order in which it takes them."""
 
     @abstractmethod
-    def place(self, index: int) -> Place | None:
+    def place(self, index: int) -> TurnId | None:
         """None if there are not so many."""
 
     @abstractmethod
@@ -136,24 +136,24 @@ class ForwardTurns(Turns):
         self.call, self.operands, own = call, operands, len(primitive.operands)
         self.flow = call.kind(*operands[:own], **primitive.attributes)
         self.body, self.carried = call.body(self.flow.body), call.kind.carried(primitive)
-        self.captured: Values = dict(zip(map(Key, primitive.captured), operands[own:], strict=True))
+        self.captured: Arrays = dict(zip(map(Key, primitive.captured), operands[own:], strict=True))
         self._first = [self.flow.operands[place] for place in self.carried]
         self._states = Checkpoints(self._first, budget)
-        self._invariants: dict[Plan, Values] = {}
+        self._invariants: dict[Plan, Arrays] = {}
         self._room = self._inner_room = current_room()
         self._first_nbytes = 0
 
-    def place(self, index: int) -> Place | None:
+    def place(self, index: int) -> TurnId | None:
         state = self._states.before(index, self._advance)
         return self.place_of(index) if state is not None and self.flow.goes_on(index, state) else None
 
-    def place_of(self, turn: int) -> Place:
-        return Place(self.call.name, self.flow.body, turn if self.flow.repeats else None)
+    def place_of(self, turn: int) -> TurnId:
+        return TurnId(self.call.name, self.flow.body, turn if self.flow.repeats else None)
 
     def turn(self, index: int) -> Turn:
         return self.turn_of(self.body.forward, index, self.arguments_of(index))
 
-    def turn_of(self, plan: Plan, turn: int, given: Values) -> Turn:
+    def turn_of(self, plan: Plan, turn: int, given: Arrays) -> Turn:
         program = plan.program_for(seed_of(self.captured, turn))
         return Turn(self.place_of(turn), plan.executor, program, self.captured | given, self.call.alterations)
 
@@ -176,16 +176,16 @@ class ForwardTurns(Turns):
         declared = [self.body.graph.types.get(key.name, ValueType()) for key in stacked]
         return [*state[flow.hidden :], *map(flow.gathered, range(len(stacked)), gatherers, declared)]
 
-    def arguments_of(self, turn: int) -> Values:
+    def arguments_of(self, turn: int) -> Arrays:
         return self._arguments(turn, (self._states.before(turn, self._advance) or ()) if self.carried else ())
 
-    def _arguments(self, turn: int, state: State) -> Values:
+    def _arguments(self, turn: int, state: State) -> Arrays:
         return {
             key: state[place - self.carried.start] if place in self.carried else self.flow.argument(place, turn)
             for place, key in enumerate(self.body.parameters)
         }
 
-    def results(self, plan: Plan, turn: int, given: Values) -> list[Any]:
+    def results(self, plan: Plan, turn: int, given: Arrays) -> list[Any]:
         with self._in_turn(turn) as control, self._inner_room.applied():
             if plan not in self._invariants:
                 self._invariants[plan] = plan.invariants(self.captured, control)
@@ -256,7 +256,7 @@ class BackwardTurns(Turns):
         self._sources = frozenset((*self._keys.values(), *(body.parameters[place] for place in moved)))
         self._gradients = Checkpoints(self._last, budget)
 
-    def place(self, index: int) -> Place | None:
+    def place(self, index: int) -> TurnId | None:
         return self._forward.place_of(self._count - 1 - index) if index < self._count else None
 
     def turn(self, index: int) -> Turn:
@@ -281,7 +281,7 @@ class BackwardTurns(Turns):
         totals |= dict(zip(forward.carried, state, strict=True))
         return [zero_gradient(forward.operands[at]) if totals.get(at) is None else totals[at] for at in self._places]
 
-    def _prepared(self, index: int, state: State) -> tuple[Plan, int, Values]:
+    def _prepared(self, index: int, state: State) -> tuple[Plan, int, Arrays]:
         forward, body, turn = self._forward, self._forward.body, self._count - 1 - index
         pieces = (None if each is None else forward.flow.piece(k, each, turn) for k, each in enumerate(self._stacked))
         arriving = {place: each for place, each in enumerate((*state, *pieces)) if each is not None}

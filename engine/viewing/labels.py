@@ -63,7 +63,7 @@ class Winners(Derived):
 
 
 @dataclass(frozen=True, eq=False)
-class Changes(Derived):
+class ChangedLabels(Derived):
     """1 where two label maps differ."""
 
     first: Tensor
@@ -88,7 +88,7 @@ def _memberships(labels: Tensor, box: Box) -> Array:
 
 def legend_of(labels: Tensor, survey: Survey | None) -> Legend:
     """For classes that have no names. A region is called by its channel."""
-    if isinstance(labels, Changes):
+    if isinstance(labels, ChangedLabels):
         return CHANGED
     if isinstance(labels, Winners):
         count = 2 if labels.axis is None else labels.scores.shape[labels.axis]

@@ -4,7 +4,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Control, profile
-from netloupe.engine.debugging.profile import Spending, by_operator
+from netloupe.engine.debugging.profile import ProfileRow, by_operator
 from netloupe.engine.memory import size_text
 from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
@@ -12,7 +12,7 @@ from netloupe.gui.widgets.controls import Line, Segments, column, connect_all, r
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import amount_text, joined, number_text, time_text
 
-COLUMNS: list[Column[Spending]] = [
+COLUMNS: list[Column[ProfileRow]] = [
     Column("NAME", lambda each: each.name if each.name != each.op else f"{each.op} × {each.nodes}"),
     Column("FORWARD", lambda each: time_text(each.forward), 68, lambda each: each.forward),
     Column("BACKWARD", lambda each: time_text(each.backward) if each.backward else "", 74, lambda each: each.backward),
@@ -48,13 +48,13 @@ class Profile(QWidget):
         run, costs = self._workspace.debugger.run, self._workspace.diagram.costs
         grouped = self.grouping.value != "nodes"
 
-        def work(_: Control) -> tuple[list[Spending], str]:
+        def work(_: Control) -> tuple[list[ProfileRow], str]:
             rows = profile(run, costs) if run else []
             forward, backward = sum(each.forward for each in rows), sum(each.backward for each in rows)
             totals = f"{time_text(forward)} forward", f"{time_text(backward)} backward" if backward else None
             return by_operator(rows) if grouped else rows, joined(counted(len(rows), "node"), *totals)
 
-        def show(found: tuple[list[Spending], str]) -> None:
+        def show(found: tuple[list[ProfileRow], str]) -> None:
             self.summary.setText(found[1] if found[0] else "")
             self.sheet.fill(
                 found[0], "Press Continue (F5) to measure. A first pass also packs the weights, so run twice."
@@ -63,6 +63,6 @@ class Profile(QWidget):
         if self.isVisible():
             self._queue.replace(work, show)
 
-    def _go(self, spending: Spending) -> None:
+    def _go(self, spending: ProfileRow) -> None:
         if self.grouping.value == "nodes" and (graph := self._workspace.document.graph):
             self._workspace.select_node(graph.by_name[spending.name])

@@ -6,7 +6,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.repairing.account import added_text, gain_text, share_text
-from netloupe.engine.repairing.search import USUAL_COUNT, USUAL_SNR, Damage
+from netloupe.engine.repairing.search import USUAL_COUNT, USUAL_SNR, Sensitivity
 from netloupe.engine.wording import counted
 from netloupe.gui.debugging.size_curve import SizeCurve
 from netloupe.gui.graph_layout.colourings import COLOURINGS
@@ -101,7 +101,7 @@ class RepairPanel(QWidget):
             self.account.setToolTip(tooltip(f"Narrow: {repair.titles[0]}\nWide: {repair.titles[1]}"))
             self.sheet.viewport().update()
 
-    def _go(self, damage: Damage) -> None:
+    def _go(self, damage: Sensitivity) -> None:
         if graph := self._workspace.document.graph:
             nodes = [graph.by_name[name] for name in self._repairing.nodes_of(damage.layer) if name in graph.by_name]
             if node := next((each for each in nodes if each.name.startswith(damage.layer.name)), None) or next(
@@ -109,10 +109,10 @@ class RepairPanel(QWidget):
             ):
                 self._workspace.select_node(node)
 
-    def _columns(self) -> list[Column[Damage]]:
+    def _columns(self) -> list[Column[Sensitivity]]:
         repairing = self._repairing
 
-        def gain(damage: Damage) -> float | None:
+        def gain(damage: Sensitivity) -> float | None:
             return repairing.gains.get(damage.layer.name)
 
         return [

@@ -20,7 +20,7 @@ from netloupe.engine.viewing.axes import SPATIAL, Axes
 from netloupe.engine.viewing.channels import filter_axes, value_axes
 from netloupe.engine.viewing.geometry import WHOLE, Interval, WorldGeometry, covered
 from netloupe.engine.viewing.label_decoding import LabelDecoding, looks_like_classes
-from netloupe.engine.viewing.labels import Changes
+from netloupe.engine.viewing.labels import ChangedLabels
 from netloupe.engine.viewing.legends import LegendEntry
 from netloupe.engine.viewing.planes import BLOCK
 from netloupe.engine.viewing.quantized import quantization_of
@@ -101,7 +101,9 @@ class Request:
         if ours.has_labels:
             labels, axes = ours.labels
             ours = replace(ours, earlier=theirs.labels[0] if ours.decoding else None)
-            apart = replace(apart, changes=(Changes(axes.shape, np.dtype(np.float32), labels, theirs.labels[0]), axes))
+            apart = replace(
+                apart, changes=(ChangedLabels(axes.shape, np.dtype(np.float32), labels, theirs.labels[0]), axes)
+            )
         note = (
             f"off by up to {number_text(found.largest)}, cosine {found.cosine:.6f}"
             if found.unequal

@@ -9,7 +9,7 @@ from netloupe.engine import Comparison, Control, Criteria, InputError, Key, Mode
 from netloupe.engine.arrays import Array
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.debugging.frames import run_in
-from netloupe.engine.running.turns import Place
+from netloupe.engine.running.turns import TurnId
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
@@ -116,7 +116,7 @@ class Comparing(QObject):
         if result:
             self._queue.submit(work, adopt, activity="Finding own errors")
 
-    def both(self, key: Key, places: Sequence[Place] = ()) -> Both | str:
+    def both(self, key: Key, places: Sequence[TurnId] = ()) -> Both | str:
         """How to get A and B for an array, or why there is no B. Without a reference, B is the model as saved.
 
         `places` are the turns that a value inside a body is of.

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, InputError, Model
 from netloupe.engine.repairing.forms import QUANTISERS
-from netloupe.engine.repairing.layers import Layer
+from netloupe.engine.repairing.layers import NarrowLayer
 from netloupe.engine.repairing.measuring import Mixture, Restored
 from netloupe.engine.repairing.search import NOTHING, USUAL_SNR
 from netloupe.engine.running.program import graph_of
@@ -68,7 +68,7 @@ class Repairing(QObject):
         self.other = self.folder = None
         self._rank()
 
-    def nodes_of(self, layer: Layer) -> list[str]:
+    def nodes_of(self, layer: NarrowLayer) -> list[str]:
         """In the open model, which may be either."""
         return layer.narrow_nodes if self._is_narrow else layer.wide_nodes
 

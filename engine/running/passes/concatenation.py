@@ -12,12 +12,12 @@ from netloupe.engine.running.passes.epilogues import Fused
 from netloupe.engine.running.passes.facts import Facts, is_built_in
 from netloupe.engine.running.steps import Call, varying
 
-Place = tuple[Key, int, tuple[slice, ...]]
+Slot = tuple[Key, int, tuple[slice, ...]]
 """The key of the outermost Concat's memory, the axis, and the index of a value in it."""
 
 
 def join_in_place(calls: Sequence[Call], facts: Facts) -> list[Call]:
-    places, rooms, changing = dict[Key, Place](), dict[Key, Call](), varying(calls, facts.given)
+    places, rooms, changing = dict[Key, Slot](), dict[Key, Call](), varying(calls, facts.given)
     replaced: dict[Call, list[Call]] = {}
     # From the end, so that a Concat which is part of another lies inside that one.
     for call in reversed(calls):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from netloupe.engine.kernels.epilogue import Epilogue
 
 EPILOGUE = "epilogue of"
-Rule = Callable[[Sequence[Array | None]], "Epilogue"]
+Stage = Callable[[Sequence[Array | None]], "Epilogue"]
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Fused:
 
     calls: list[Call]
     shape: Shape
-    rules: list[tuple[Rule, tuple[Key | None, ...]]] = field(default_factory=list)
+    rules: list[tuple[Stage, tuple[Key | None, ...]]] = field(default_factory=list)
     """For the stages, with the operands that they have besides the kernel's result."""
     addend: Key | None = None
     addend_last: bool = False
