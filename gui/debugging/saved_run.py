@@ -73,7 +73,7 @@ def _columns(run: SavedRun) -> list[Column[ArrayRow]]:
         return Column(title, lambda entry: "" if (value := number(entry)) is None else number_text(value), 62, number)
 
     def ink(entry: ArrayRow) -> str:
-        faulty = entry.summary and entry.summary.finite < entry.summary.count
+        faulty = entry.summary and entry.summary.has_faults
         return "error" if faulty else "text" if entry.key in run.arrays else "muted"
 
     return [

@@ -115,7 +115,7 @@ class WeightSurvey(QObject):
         self._values_read += self._tensors[name].size
         if isinstance(finding, str):
             self.unreadable.add(name)
-        elif finding.finite < finding.count:
+        elif finding.has_faults:
             self.not_finite.add(name)
 
     def _announce(self) -> None:

@@ -54,7 +54,7 @@ def description(entry: TensorInfo, finding: Finding | None) -> str:
     if isinstance(finding, Statistics):
         figures = {name: MEASURES[name].text(entry, finding) for name in ("min", "max", "mean", "std", "zeros")}
         lines.append(joined(*(f"{name} {text}" for name, text in figures.items())))
-        if finding.finite < finding.count:
+        if finding.has_faults:
             lines.append(f"{finding.nans:,} NaN and {finding.infinities:,} Inf in {counted(finding.count, 'value')}")
     elif finding:
         lines.append(f"Cannot be read: {finding}")

@@ -4,9 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from netloupe.engine import Control, Graph, InputError, Key, Run
+from netloupe.engine import Control, InputError, Key, Run
 from netloupe.engine.arrays import Array, is_float, widened
-from netloupe.engine.model.graph import Primitive
 from netloupe.engine.viewing.attention import attention_layers
 from netloupe.engine.viewing.sound import waveform
 from netloupe.gui.inspector.outputs.meanings import Attention, Meaning, Scores, Sound, Words
@@ -78,16 +77,11 @@ def _real(reading: Reading, run: Run, control: Control) -> Array:
     """What quantised levels stand for. If their node holds the scale itself, that stands beside them already."""
     if reading.companions:
         return reading.companions[0].array
-    if (maker := _maker(run.graph, reading.key.name)) and maker.op == "QuantizeLinear":
+    if (maker := run.graph.primitive_of(reading.key.name)) and maker.op == "QuantizeLinear":
         scale, *zero = (widened(run.read(Key(name), control)) for name in maker.inputs[1:] if name)
         if scale.size == 1:
             return np.asarray((reading.array.astype(np.float64) - sum(zero)) * scale)
     return reading.array
-
-
-def _maker(graph: Graph, value: str) -> Primitive | None:
-    node = graph.producers.get(value) or graph.owners.get(value)
-    return next((each for each in node.lowering if value in each.outputs), None) if node else None
 
 
 def _attention(reading: Reading, fed: RunInputs, run: Run, control: Control) -> Attention | None:
