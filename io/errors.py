@@ -90,6 +90,15 @@ def about(path: Path) -> Iterator[None]:
         raise FormatError("it is nested too deeply to be a model", path) from error
 
 
+@contextmanager
+def malformed(what: str) -> Iterator[None]:
+    """For code that takes a graph's JSON to be as it was written. Anything may have changed a project's copy."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"its {what} is malformed. {FETCH_AGAIN}") from error
+
+
 def is_damage(error: BaseException) -> bool:
     code = getattr(error, "sqlite_errorname", "")
     return isinstance(error, Damaged) or code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))

@@ -6,11 +6,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.tensors import Tensor
-
-
-def dequantized(levels: Array, scale: Array, zero: Array | int = 0) -> Array:
-    with np.errstate(all="ignore"):
-        return np.asarray((levels.astype(np.float32) - np.asarray(zero, np.float32)) * scale)
+from netloupe.engine.quantization import dequantized
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,4 +29,5 @@ class QuantizedTensor(Tensor):
         return self.levels
 
     def _decode(self) -> Array:
-        return dequantized(self.levels.read(), self.scale, self.zero)
+        with np.errstate(all="ignore"):
+            return dequantized(self.levels.read(), self.scale, self.zero)

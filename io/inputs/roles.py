@@ -13,7 +13,7 @@ from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.operators.traits import Traits
 from netloupe.engine.running.program import graph_of
-from netloupe.io.inputs.demands import Operands, ShapeTrial
+from netloupe.io.inputs.constraints import Operands, ShapeTrial
 from netloupe.io.inputs.generators import MOST_BOUND
 
 HIDING = -1e4

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from netloupe.engine import Model, ValueType
-from netloupe.io.inputs.demands import ShapeTrial, with_sizes
+from netloupe.io.inputs.constraints import ShapeTrial, with_sizes
 from netloupe.io.inputs.generators import FREE_SIZE
 from netloupe.io.inputs.preparation import MAX_ELEMENTS
 
@@ -49,5 +49,5 @@ def _next_size(untried: list[int], low: int, high: float) -> int | None:
 
 def _fixed(symbolic: ShapeTrial, free: Collection[str]) -> dict[str, int]:
     """The sizes that an operator leaves no choice about, such as a convolution's channels. The first one decides."""
-    demands = (each for _, each in reversed(symbolic.demands) if each.least == each.most)
-    return {each.size: int(each.least) for each in demands if isinstance(each.size, str) and each.size in free}
+    constraints = (each for _, each in reversed(symbolic.constraints) if each.least == each.most)
+    return {each.size: int(each.least) for each in constraints if isinstance(each.size, str) and each.size in free}

@@ -46,7 +46,7 @@ def readers_of(path: Path) -> Readers:
         return _readers.setdefault(path.resolve(), Readers())
 
 
-class Attic:
+class ReplacedRows:
     """A nameless temporary database, for the rows that a save has replaced. It goes with their last reader."""
 
     COLUMNS: ClassVar = dict.fromkeys(KEYS, "type, datatype, dim, data") | {"netloupe_chunks": "position, data"}
@@ -67,7 +67,7 @@ class Database(OpenFile):
         self._lock = self._readers.lock
         self._blobs: dict[tuple[sqlite3.Connection, str, int], sqlite3.Blob] = {}
         self._holders = 0
-        self.moved: dict[Item, Attic] = {}
+        self.moved: dict[Item, ReplacedRows] = {}
         self.borrowed: sqlite3.Connection | None = None
         self.awaits_rollback = False
         """A save has failed so badly that its journal is still there."""

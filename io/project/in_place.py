@@ -9,7 +9,7 @@ from typing import Any
 
 from netloupe.io.binary.databases import Item, connect, pragma
 from netloupe.io.binary.stamps import status_of
-from netloupe.io.project.database import KEYS, Attic, Readers, readers_of
+from netloupe.io.project.database import KEYS, Readers, ReplacedRows, readers_of
 from netloupe.io.staging import Staging
 
 
@@ -18,28 +18,28 @@ class Transaction(sqlite3.Connection):
 
     lock = threading.RLock()
     readers: Readers
-    attic: Attic | None = None
+    replaced: ReplacedRows | None = None
 
     def execute(self, statement: str, parameters: Any = (), /) -> sqlite3.Cursor:
         with self.lock:
             return super().execute(statement, parameters)
 
-    def rescue(self, item: Item) -> None:
+    def preserve(self, item: Item) -> None:
         """Put by what is about to be changed or deleted, for the tensors that refer to it."""
         table, key = item
         if not (views := [view for view in self.readers.borrowing() if item not in view.moved]):
             return
-        self.attic = self.attic or Attic()
-        columns = f"rowid, {KEYS[table]}, {Attic.COLUMNS[table]}"
+        self.replaced = self.replaced or ReplacedRows()
+        columns = f"rowid, {KEYS[table]}, {ReplacedRows.COLUMNS[table]}"
         for (rowid,) in self.execute(f"SELECT rowid FROM {table} WHERE {KEYS[table]} = ?", (key,)).fetchall():
             with self.lock:
                 row = self.execute(f"SELECT {columns} FROM {table} WHERE rowid = ?", (rowid,)).fetchone()
-                self.attic.connection.execute(
+                self.replaced.connection.execute(
                     f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(row))})", row
                 )
         with self.lock:
             for view in views:
-                view.moved[item] = self.attic
+                view.moved[item] = self.replaced
 
 
 @contextmanager

@@ -16,12 +16,12 @@ from netloupe.io.format import Contents
 from netloupe.io.project import rows, tables
 from netloupe.io.project.database import REPLACED, Database, readers_of
 from netloupe.io.project.evaluations import read_evaluations
+from netloupe.io.project.external_data import ExternalData
 from netloupe.io.project.graph_edits import read_graph_edits
-from netloupe.io.project.outside import Outside
 from netloupe.io.project.rows import RowTensor
 from netloupe.io.project.runs import read_runs
 from netloupe.io.project.snapshots import read_snapshots
-from netloupe.io.project.tables import ChunkedTensor, Held, damaged, meta, parsed
+from netloupe.io.project.tables import ChunkedTensor, StoredObjects, damaged, meta, parsed
 
 MOST_OBSTACLES = 12
 MOST_SETTINGS = 256_000_000
@@ -35,23 +35,23 @@ class NewerProject(FormatError):
 @dataclass(frozen=True)
 class ProjectSource:
     database: Database
-    outside: Outside
+    outside: ExternalData
     rows: Mapping[str, RowTensor]
-    held: Held
+    held: StoredObjects
 
     @classmethod
-    def at(cls, path: Path, held: Held) -> "ProjectSource":
+    def at(cls, path: Path, held: StoredObjects) -> "ProjectSource":
         database = Database(path)
         _check_tables(database)
         [(offset,)] = database.query("PRAGMA user_version")
-        outside = Outside(path, offset, database.length)
+        outside = ExternalData(path, offset, database.length)
         table = {str(row[0]): RowTensor.of(database, outside, row) for row in database.rows("tensors", rows.COLUMNS)}
         return cls(database, outside, table, held)
 
 
 def read(path: Path) -> Contents:
     with readers_of(path).turn:
-        return _contents(ProjectSource.at(path, Held()))
+        return _contents(ProjectSource.at(path, StoredObjects()))
 
 
 def _contents(original: ProjectSource) -> Contents:
@@ -76,7 +76,7 @@ def _contents(original: ProjectSource) -> Contents:
         _graph(database),
         SavedItems(read_runs(database, arrays), snapshots, read_evaluations(database)),
     )
-    held = Held(table, {tensor: id for id, tensor in arrays.items()}, graph, saved_items.runs, deltas)
+    held = StoredObjects(table, {tensor: id for id, tensor in arrays.items()}, graph, saved_items.runs, deltas)
     metadata = settings.pop(tables.METADATA, {}) if settings else {}
     contents = Contents(
         dict(tensors),
@@ -166,7 +166,7 @@ def _training(database: Database, arrays: Mapping[int, Tensor]) -> TrainingState
     return TrainingState(minimizer, steps, auxiliary, LossCurve(losses.values() if is_current else ()))
 
 
-def _notes(table: Mapping[str, RowTensor], outside: Outside) -> tuple[str, ...]:
+def _notes(table: Mapping[str, RowTensor], outside: ExternalData) -> tuple[str, ...]:
     """ccv checks nothing when it reads, so a file may well hold rows that make no sense."""
     obstacles = defaultdict(list)
     for name, row in table.items():

@@ -19,7 +19,7 @@ from netloupe.io.limits import check_unpacked
 from netloupe.io.project import fpzip_streams
 from netloupe.io.project.database import Database
 from netloupe.io.project.encodings import EZM7, FPZIP, PALETTE_BITS, Decoder, decoder_for, encoding_name, palettized
-from netloupe.io.project.outside import Outside
+from netloupe.io.project.external_data import ExternalData
 
 SCHEMA = """CREATE TABLE IF NOT EXISTS tensors
     (name TEXT, type INTEGER, format INTEGER, datatype INTEGER, dim BLOB, data BLOB, PRIMARY KEY (name))"""
@@ -57,7 +57,7 @@ def _element(datatype: int) -> int:
 @dataclass(frozen=True, eq=False)
 class RowTensor(Tensor):
     database: Database
-    outside: Outside
+    outside: ExternalData
     key: object
     """The name as SQLite has it. In old files that may be a number."""
     type: int
@@ -68,7 +68,7 @@ class RowTensor(Tensor):
     table: str
 
     @classmethod
-    def of(cls, database: Database, outside: Outside, row: Any, table: str = "tensors") -> "RowTensor":
+    def of(cls, database: Database, outside: ExternalData, row: Any, table: str = "tensors") -> "RowTensor":
         match row:
             case (str() | int() | float() as key, int(type), int(format), int(datatype), bytes(dim), length):
                 slots = struct.unpack_from(f"<{len(dim) // 4}i", dim)

@@ -17,7 +17,7 @@ from netloupe.engine.model.model import Snapshot
 from netloupe.io.errors import about
 from netloupe.io.project.database import REPLACED, Database
 from netloupe.io.project.graph_edits import GraphEdits
-from netloupe.io.project.tables import Deltas, Held, damaged
+from netloupe.io.project.tables import Deltas, StoredObjects, damaged
 
 TABLES = {
     "netloupe_snapshots": "name TEXT PRIMARY KEY, created TEXT NOT NULL",
@@ -106,7 +106,7 @@ def write_snapshots(
     connection: sqlite3.Connection,
     snapshots: Mapping[str, Snapshot],
     bases: Mapping[str, Tensor],
-    held: Held,
+    held: StoredObjects,
     store: Callable[[str, Tensor], int],
     control: Control,
 ) -> Deltas:

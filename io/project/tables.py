@@ -49,7 +49,7 @@ Deltas = dict[tuple[Tensor, Tensor], tuple[Tensor, Tensor] | None]
 
 
 @dataclass(frozen=True)
-class Held:
+class StoredObjects:
     """Which objects in memory a file holds, so that the next save need not write them."""
 
     rows: Mapping[str, Tensor] = field(default_factory=dict)

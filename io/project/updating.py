@@ -19,7 +19,7 @@ from netloupe.io.project.reading import ProjectSource
 from netloupe.io.project.rows import RowTensor
 from netloupe.io.project.runs import write_runs
 from netloupe.io.project.snapshots import write_snapshots
-from netloupe.io.project.tables import Deltas, Held
+from netloupe.io.project.tables import Deltas, StoredObjects
 
 MAX_BLOB_BYTES = 999_000_000
 """A stock SQLite refuses a row of more than 1e9 bytes."""
@@ -49,7 +49,7 @@ class Update:
         self.connection, self.execute, self.job = connection, connection.execute, job
         self._insert = partial(tables.insert, connection)
         self.old_rows = original.rows if original else {}
-        self.held = original.held if original else Held()
+        self.held = original.held if original else StoredObjects()
         self.tables = self._table_names()
         self.is_project = "netloupe_meta" in self.tables
         self.compressor = Compressor(job.codec) if job.codec else None
@@ -60,7 +60,7 @@ class Update:
         self.arrays = dict(self.held.arrays)
         self.inexact: set[str] = set()
 
-    def apply(self) -> Held:
+    def apply(self) -> StoredObjects:
         superseded = self._referenced_arrays()
         renewed = {"netloupe_tensors", "netloupe_training", "netloupe_auxiliary", "netloupe_losses"}
         for table in self.tables & (renewed if self.held.graph else {*renewed, "netloupe_graph"}):
@@ -94,7 +94,7 @@ class Update:
             self._delete(("netloupe_chunks", id))
             self.execute("DELETE FROM netloupe_arrays WHERE id = ?", (id,))
         arrays = {tensor: id for tensor, id in self.arrays.items() if id in referenced}
-        return Held(self.rows, arrays, graph or self.held.graph, runs, deltas)
+        return StoredObjects(self.rows, arrays, graph or self.held.graph, runs, deltas)
 
     def _holds(self, graph: GraphSource) -> bool:
         held = self.held.graph
@@ -105,7 +105,7 @@ class Update:
         leaving = {tensor: name for name, tensor in self.rows.items() if name not in self.job.tensors}
         for name, tensor in self.job.tensors.items():
             if name not in self.keys and (former := leaving.pop(tensor, None)) is not None:
-                self._rescue(("tensors", key := self.keys.pop(former)))
+                self._preserve(("tensors", key := self.keys.pop(former)))
                 self.execute("UPDATE tensors SET name = ? WHERE name = ?", (name, key))
                 self._note_row(name)
                 self.rows[name] = self.rows.pop(former)
@@ -179,7 +179,7 @@ class Update:
 
     def _write_row(self, name: str, columns: dict[str, object]) -> None:
         if name in self.keys:
-            self._rescue(("tensors", self.keys[name]))
+            self._preserve(("tensors", self.keys[name]))
             # Unlike REPLACE, this keeps the row's place in the table and any columns of other programs.
             assignments = ", ".join(f"{column} = ?" for column in columns)
             self.execute(f"UPDATE tensors SET {assignments} WHERE name = ?", (*columns.values(), self.keys[name]))
@@ -200,12 +200,12 @@ class Update:
 
     def _delete(self, item: Item) -> None:
         table, key = item
-        self._rescue(item)
+        self._preserve(item)
         self.execute(f"DELETE FROM {table} WHERE {KEYS[table]} = ?", (key,))
 
-    def _rescue(self, item: Item) -> None:
+    def _preserve(self, item: Item) -> None:
         if isinstance(self.connection, Transaction):
-            self.connection.rescue(item)
+            self.connection.preserve(item)
 
     def _put_training(self, training: TrainingState) -> None:
         self._become_project()

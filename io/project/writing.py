@@ -11,11 +11,11 @@ from netloupe.io.format import SaveJob
 from netloupe.io.project.in_place import shrink, transaction
 from netloupe.io.project.reading import NewerProject, ProjectSource
 from netloupe.io.project.snapshots import TRIGGERS
-from netloupe.io.project.tables import Held
+from netloupe.io.project.tables import StoredObjects
 from netloupe.io.project.updating import Update
 
 
-def write(job: SaveJob) -> Held:
+def write(job: SaveJob) -> StoredObjects:
     if (own := _destination(job)) is None:
         return _write_copy(job, job.original if isinstance(job.original, ProjectSource) else None)
     # A journal goes by one name, so a database with several is not safe to change. Nor were the others named.
@@ -34,20 +34,22 @@ def _destination(job: SaveJob) -> ProjectSource | None:
     """The checkpoint at the path, if there is one that can be read. A newer project is refused."""
     if is_database(job.path):
         try:
-            return ProjectSource.at(job.path, job.receipt if isinstance(job.receipt, Held) else Held())
+            return ProjectSource.at(
+                job.path, job.receipt if isinstance(job.receipt, StoredObjects) else StoredObjects()
+            )
         except FormatError as error:
             if isinstance(error, NewerProject):
                 raise
     return None
 
 
-def _write_copy(job: SaveJob, original: ProjectSource | None) -> Held:
+def _write_copy(job: SaveJob, original: ProjectSource | None) -> StoredObjects:
     with closing(sqlite3.connect(job.staging.file(job.path), isolation_level=None)) as connection:
         # The file is thrown away unless it is finished, and flushed if it is: it needs no journal of its own.
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA trusted_schema = OFF")
         if original:
             original.database.copy_to(connection, job.control)
-            original = replace(original, held=Held()) if original.database.is_overtaken else original
+            original = replace(original, held=StoredObjects()) if original.database.is_overtaken else original
             connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
             connection.execute("PRAGMA journal_mode = OFF")  # The copy has the source's mode, which may be WAL.
         connection.execute("BEGIN")

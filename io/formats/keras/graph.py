@@ -9,7 +9,7 @@ from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.errors import FormatError, malformed
 from netloupe.io.formats.keras.config import KerasLayer, KerasTensor, LayerCall, leaves, mapped, parse, references
 from netloupe.io.formats.keras.context import TensorName
 from netloupe.io.formats.keras.layers import FOLD, UNFOLD, context_of, lower_node
@@ -24,7 +24,7 @@ Scope = tuple[str, ...]
 
 def build_graph(source: GraphSource) -> Graph:
     document = source.document()
-    try:
+    with malformed("Keras configuration"):
         model = parse(document["model"], 3 if document["keras_version"].startswith("3") else 2)
         check_node_count(_size(model))
         types = {name: ValueType(DTYPES[dtype], tuple(shape)) for name, (dtype, shape) in document["datasets"].items()}
@@ -33,8 +33,6 @@ def build_graph(source: GraphSource) -> Graph:
         else:
             bind_by_name(model, document["weight_names"])
         return _Builder(model, types).graph(source)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise FormatError(f"its Keras configuration is malformed. {FETCH_AGAIN}") from error
 
 
 def _size(layer: KerasLayer) -> int:

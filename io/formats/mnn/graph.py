@@ -9,7 +9,7 @@ from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.model.graph import MAX_RANK, GraphSource
 from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.errors import malformed
 from netloupe.io.formats.mnn.operators import lower_node
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.names import scope_of
@@ -22,11 +22,8 @@ GENERATED = re.compile(r"[A-Z][A-Za-z0-9]*\d")
 
 def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
     document = source.document()
-    try:
+    with malformed("MNN graph"):
         return _graph(document["ops"], dict(document["outputs"]), source)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        # A project's copy of the document may have been changed by anything.
-        raise FormatError(f"its MNN graph is malformed. {FETCH_AGAIN}") from error
 
 
 def _graph(records: list[dict[str, Any]], outputs: dict[str, str], source: GraphSource) -> Graph:

@@ -99,8 +99,8 @@ def scatter(node: NodeContext) -> str:
 
 def select(node: NodeContext) -> str:
     emit, (condition, a, b) = node.emit, node.operands(3)
-    ranks = [rank for name in node.inputs if (rank := node.rank_of(name)) is not None]
-    node.gives(dtype=node.type_of(node.alike((a, b))[0]).dtype, rank=max(ranks) if len(ranks) == 3 else None)
+    node.gives(dtype=node.type_of(node.alike((a, b))[0]).dtype)
+    node.broadcasts(*node.inputs)
     node.gives(length=node.first.length if node.first.length != 1 else None)
     return emit("Where", emit.cast(condition, "bool"), a, b)
 

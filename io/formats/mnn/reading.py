@@ -14,6 +14,7 @@ from netloupe.io.format import Contents
 from netloupe.io.formats.mnn.schema import SCHEMA
 from netloupe.io.formats.mnn.weights import MAX_INLINE, VECTORS, MnnWeight, weights_of
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.names import ReservedNames
 
 OPLISTS, TENSOR_NAME, MAX_SLOTS = 3, 7, 32
 PAYLOADS = {"weight", "bias", "scale", "tensorScale", "uint8s", "int8s", "int64s", "float32s", "tableInt8"}.union(
@@ -117,8 +118,7 @@ class _Values:
     """Gives each write of a tensor a name of its own: a file may repeat a name, or work in place."""
 
     def __init__(self, labels: list[str]) -> None:
-        self._labels, self.names = labels, UniqueNames(labels)
-        self._unused = set(labels) - {""}
+        self._labels, self.names = labels, ReservedNames(labels)
         self._latest: dict[int, str] = {}
         self._unread: dict[str, None] = {}
 
@@ -131,9 +131,7 @@ class _Values:
     def write(self, index: int, op: str) -> str:
         if not 0 <= index < len(self._labels):
             raise FormatError(f"op '{op}' writes tensor {index}, which does not exist. {FETCH_AGAIN}")
-        label = self._labels[index]
-        name = label if label in self._unused else self.names.fresh(label or op)
-        self._unused.discard(label)
+        name = self.names.claim(self._labels[index], op)
         self._latest[index], self._unread[name] = name, None
         return name
 

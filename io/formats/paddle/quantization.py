@@ -8,7 +8,8 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.arrays import Array
-from netloupe.io.binary.quantized import QuantizedTensor, dequantized
+from netloupe.engine.quantization import dequantized
+from netloupe.io.binary.quantized import QuantizedTensor
 from netloupe.io.formats.paddle.program import PaddleOp
 
 CHANNEL_AXES = {"conv2d": 0, "depthwise_conv2d": 0, "fc": -1, "mul": -1, "matmul_v2": -1}
@@ -46,7 +47,7 @@ class QuantizedWeight(QuantizedTensor):
             return np.asarray(np.clip(np.nan_to_num(np.rint(values / scales)), -top, top).astype(self.levels.dtype))
 
         def error(scales: Array) -> Array:
-            return np.nan_to_num(peak(dequantized(nearest(scales), scales) - values), nan=np.inf)
+            return np.nan_to_num(peak(dequantized(nearest(scales), scales, self.zero) - values), nan=np.inf)
 
         # The old scale suits a channel that was left alone, and the second one a channel that was multiplied.
         with np.errstate(all="ignore"):
@@ -57,7 +58,8 @@ class QuantizedWeight(QuantizedTensor):
 
     def moved_by(self, values: Array, levels: Array, scales: Array) -> float:
         """How far these levels and scales move the cells in which `values` are still this tensor's."""
-        return float(np.abs(dequantized(levels, scales) - values)[values == self.read()].max(initial=0))
+        with np.errstate(all="ignore"):
+            return float(np.abs(dequantized(levels, scales, self.zero) - values)[values == self.read()].max(initial=0))
 
 
 def with_real_values(stored: Mapping[str, Tensor], ops: list[PaddleOp]) -> dict[str, Tensor]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from netloupe.engine import ArrayTensor, Tensor
 from netloupe.engine.arrays import Array, DType, bits_differ
+from netloupe.engine.quantization import dequantized
 from netloupe.io.binary.archives import Member
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.binary.files import checked_shape
-from netloupe.io.binary.quantized import dequantized
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.sparse import LAYOUTS, Sparse

@@ -7,23 +7,21 @@ from functools import cache
 from netloupe.engine import Graph, Node, ValueType
 from netloupe.engine.model.graph import GraphSource, check_node_count
 from netloupe.engine.model.names import UniqueNames
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.errors import FETCH_AGAIN, FormatError, malformed
 from netloupe.io.formats.tflite.control_flow import CALLS
 from netloupe.io.formats.tflite.nodes import TfliteOp, lower_node, roles_of, shown_constants, type_of
 from netloupe.io.formats.tflite.reading import Record
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
+from netloupe.io.lowering.names import ReservedNames
 from netloupe.io.lowering.nodes import NodeBuilder, Rule
 
 MAX_NESTING = 16
 
 
 def build_graph(source: GraphSource) -> Graph:
-    try:
+    with malformed("TFLite graph"):
         return _graph(source.document(), source)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        # A project's copy of the document may have been changed by anything.
-        raise FormatError(f"its TFLite graph is malformed. {FETCH_AGAIN}") from error
 
 
 def _graph(document: Record, source: GraphSource) -> Graph:
@@ -75,8 +73,8 @@ class Subgraphs:
 
     def __init__(self, records: list[Record]) -> None:
         self._records = records
-        self._unused = {tensor["name"] for each in records for tensor in each["tensors"]}
-        self._names, self._node_names = UniqueNames(self._unused), UniqueNames()
+        self._names = ReservedNames({tensor["name"] for each in records for tensor in each["tensors"]})
+        self._node_names = UniqueNames()
         self.fresh = self._names.fresh
         self.builder = NodeBuilder(lower_node, self._names)
         self.weights: dict[str, list[int]] = {}
@@ -110,9 +108,7 @@ class Subgraphs:
         return self._records[index]
 
     def _new(self, tensor: Record, alias: str | None = None) -> str:
-        label = alias or tensor["name"]
-        name = label if label == tensor["name"] and label in self._unused else self.fresh(label)
-        self._unused.discard(name)
+        name = self.fresh(alias) if alias and alias != tensor["name"] else self._names.claim(tensor["name"])
         # The runtime works sizes out anew, so those in the file may be stale. No shape may also mean an unknown one.
         self.types[name] = ValueType(type_of(tensor).dtype, (None,) * len(tensor["shape"]) or None)
         return name

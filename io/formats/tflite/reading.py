@@ -10,7 +10,6 @@ import numpy as np
 
 from netloupe.engine import Tensor
 from netloupe.engine.model.graph import MAX_RANK, GraphSource, check_node_count
-from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.files import MappedFile, MappedTensor, checked_shape
 from netloupe.io.binary.flatbuffers import Fields, FlatBuffer
 from netloupe.io.binary.quantized import QuantizedTensor
@@ -21,6 +20,7 @@ from netloupe.io.formats.tflite.schema import OPERATORS, SCHEMA
 from netloupe.io.formats.tflite.tensors import stored_tensor
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import FLOAT
+from netloupe.io.lowering.names import ReservedNames
 from netloupe.io.processors.classes import class_settings
 
 SUBGRAPHS, SUBGRAPH_OPERATORS = 2, 3
@@ -103,8 +103,8 @@ class _Reader:
     def __init__(self, file: MappedFile, model: Fields) -> None:
         self._payloads = [payload_of(each, file) for each in model.get("buffers", ())] or [None]
         self._codes, self._metadata = model.get("operator_codes", []), model.get("metadata", [])
-        self._unused = {each.get("name", "") for graph in model["subgraphs"] for each in graph.get("tensors", ())}
-        self._names = UniqueNames(self._unused)
+        labels = {each.get("name", "") for graph in model["subgraphs"] for each in graph.get("tensors", ())}
+        self._names = ReservedNames(labels)
         self.constants: dict[str, Constant] = {}
         self.unlisted: list[str] = []
 
@@ -144,9 +144,7 @@ class _Reader:
         }
 
     def _tensor(self, table: Fields, index: int, is_made: bool, is_result: bool) -> Record:
-        label = table.get("name", "")
-        name = label if label and label in self._unused else self._names.fresh(label or f"tensor_{index}")
-        self._unused.discard(label)
+        name = self._names.claim(table.get("name", ""), f"tensor_{index}")
         shape, signature = table.numbers("shape"), table.numbers("shape_signature")
         sizes = checked_shape(name, [1 if size == -1 else size for size in shape])
         payload = None if is_made or table["is_variable"] else _item(self._payloads, table["buffer"], "buffer")

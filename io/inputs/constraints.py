@@ -19,7 +19,7 @@ MOST_OPERANDS = 8
 
 
 @dataclass(frozen=True)
-class Demand:
+class Constraint:
     """A size, and what an operator needs it to be."""
 
     size: Size
@@ -53,36 +53,36 @@ class Operands:
     def is_data(self, slot: int) -> bool:
         return self._name(slot) in self.trial.data
 
-    def equal(self, *places: tuple[int, int]) -> Iterator[Demand]:
+    def equal(self, *places: tuple[int, int]) -> Iterator[Constraint]:
         """Two places, each a slot and an axis, must have the same size."""
         for place, other in (places, places[::-1]):
             if self.is_data(place[0]) and isinstance(wanted := self.size(*other), int):
-                yield Demand(self.size(*place), wanted, wanted, directed=not self.is_data(other[0]))
+                yield Constraint(self.size(*place), wanted, wanted, directed=not self.is_data(other[0]))
 
     def _name(self, slot: int) -> str:
         return self.names[slot] if slot < len(self.names) else ""
 
 
-def _windows(of: Operands, kernel: Shape) -> Iterator[Demand]:
+def _windows(of: Operands, kernel: Shape) -> Iterator[Constraint]:
     rank = len(kernel)
     pads, dilations = of.get("pads") or (0,) * 2 * rank, of.get("dilations") or (1,) * rank
     for axis, (taps, gap, before, after) in enumerate(zip(kernel, dilations, pads, pads[rank:], strict=False)):
         if isinstance(taps, int) and not of.get("auto_pad", "").startswith("SAME"):
-            yield Demand(of.size(0, 2 + axis), max(1, gap * (taps - 1) + 1 - before - after), math.inf)
+            yield Constraint(of.size(0, 2 + axis), max(1, gap * (taps - 1) + 1 - before - after), math.inf)
 
 
-def _convolution(of: Operands, weight: int) -> Iterator[Demand]:
+def _convolution(of: Operands, weight: int) -> Iterator[Constraint]:
     if isinstance(channels := of.size(weight, 1), int):
-        yield Demand(of.size(0, 1), channels * of.get("group", 1), channels * of.get("group", 1))
+        yield Constraint(of.size(0, 1), channels * of.get("group", 1), channels * of.get("group", 1))
     yield from _windows(of, of.shape(weight)[2:])
 
 
-def _product(of: Operands, right: int) -> Iterator[Demand]:
+def _product(of: Operands, right: int) -> Iterator[Constraint]:
     rows = -1 if of.get("transB") or len(of.shape(right)) < 2 else -2
     return of.equal((0, 0 if of.get("transA") else -1), (right, rows))
 
 
-def _broadcast(of: Operands) -> Iterator[Demand]:
+def _broadcast(of: Operands) -> Iterator[Constraint]:
     """Before opset 7, an operand that is stored or given an axis may line up otherwise."""
     is_old = not of.primitive.domain and of.primitive.opset < 7
     slots = [slot for slot in range(len(of.names)) if not is_old or (of.is_data(slot) and of.get("axis") is None)]
@@ -92,43 +92,43 @@ def _broadcast(of: Operands) -> Iterator[Demand]:
                 yield from of.equal((one, axis), (other, axis))
 
 
-def _concatenation(of: Operands) -> Iterator[Demand]:
+def _concatenation(of: Operands) -> Iterator[Constraint]:
     is_cache = of.names[0] in of.trial.inputs and of.primitive.outputs[0] in of.trial.outputs
     for axis in range(rank := len(of.shape(0))):
         if axis != of.get("axis", 1) % rank:
             for slot in range(1, len(of.names)):
                 yield from of.equal((0, axis), (slot, axis))
         elif is_cache and isinstance(size := of.size(0, axis), str):
-            yield Demand(size, 0, 0)  # As at the first token, when the mask is as long as the ids.
+            yield Constraint(size, 0, 0)  # As at the first token, when the mask is as long as the ids.
 
 
-def _reshape(of: Operands, slot: int) -> Iterator[Demand]:
+def _reshape(of: Operands, slot: int) -> Iterator[Constraint]:
     shape = ValueType(shape=of.shape(0)).static_shape
     if shape and all(shape) and (target := of.value(slot)) is not None:
         sizes = [size or of.size(0, axis) or 1 for axis, size in enumerate(target.reshape(-1).tolist())]
         count, whole = math.prod(shape), abs(math.prod(map(int, sizes)))
         if -1 in sizes:
-            yield Demand(count % whole, 0, 0, directed=False)
+            yield Constraint(count % whole, 0, 0, directed=False)
         else:
-            yield Demand(count, whole, whole, directed=of.names[slot] in of.trial.graph.weights)
+            yield Constraint(count, whole, whole, directed=of.names[slot] in of.trial.graph.weights)
 
 
-def _expansion(of: Operands, slot: int) -> Iterator[Demand]:
+def _expansion(of: Operands, slot: int) -> Iterator[Constraint]:
     """A slice of a table that has come out too short is spread over the input's shape."""
     target = of.value(slot)
     for size, had in zip(() if target is None else target.tolist()[::-1], of.shape(0)[::-1], strict=False):
         if isinstance(had, int) and 1 not in (size, had):
-            yield Demand(size, had, had, directed=not of.is_data(0))
+            yield Constraint(size, had, had, directed=not of.is_data(0))
 
 
-def _lookup(of: Operands, slot: int, table: int) -> Iterator[Demand]:
+def _lookup(of: Operands, slot: int, table: int) -> Iterator[Constraint]:
     """Positions that are counted along the input must lie within their table."""
     rows, indices = of.size(table, of.get("axis", 0)), of.value(slot)
     if isinstance(rows, int) and indices is not None and indices.size:
-        yield Demand(int(indices.max()), -math.inf, rows - 1, directed=not of.is_data(table))
+        yield Constraint(int(indices.max()), -math.inf, rows - 1, directed=not of.is_data(table))
 
 
-def _demands(of: Operands) -> Iterator[Demand]:
+def _constraints(of: Operands) -> Iterator[Constraint]:
     traits = traits_of(of.primitive)
     if traits.same_size:
         yield from of.equal(*traits.same_size)
@@ -160,7 +160,7 @@ class ShapeTrial:
         """The values that depend on what the inputs hold, those inside a lowering included."""
         self.makers: dict[str, Primitive] = {}
         self.readers: dict[str, list[tuple[Primitive, int]]] = {}
-        self.demands: list[tuple[int, Demand]] = []
+        self.constraints: list[tuple[int, Constraint]] = []
         for number, each in enumerate(each for node in cancellable(self.graph.nodes) for each in node.lowering):
             self.makers |= dict.fromkeys(each.outputs, each)
             for slot, name in enumerate(each.inputs):
@@ -168,9 +168,9 @@ class ShapeTrial:
             if not traits_of(each).measures and not self.data.isdisjoint(each.inputs):
                 self.data.update(filter(None, each.outputs))
             with suppress(TypeError, ValueError, IndexError):  # The run says what is wrong with the node.
-                self.demands += [(number, demand) for demand in _demands(Operands(each, self))]
-        self.unmet = next((each for _, each in self.demands if each.is_unmet), None)
-        self.reach = next((number for number, each in self.demands if each.is_unmet), math.inf)
+                self.constraints += [(number, constraint) for constraint in _constraints(Operands(each, self))]
+        self.unmet = next((each for _, each in self.constraints if each.is_unmet), None)
+        self.reach = next((number for number, each in self.constraints if each.is_unmet), math.inf)
         """How many primitives would run."""
 
 

@@ -6,7 +6,7 @@ from netloupe.io.binary.files import MappedFile, data_file, side_file
 from netloupe.io.errors import FormatError
 
 
-class Outside:
+class ExternalData:
     """Maps its file at once, as a save may replace that. If it is missing, the tensors can still be listed."""
 
     def __init__(self, path: Path, user_version: int, database_bytes: int) -> None:
