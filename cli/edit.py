@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -70,9 +70,6 @@ class InOrder(click.Command):
 @overwrite_option
 def edit(
     file: Path,
-    weights: Path | None,
-    key: str | None,
-    partial: bool,
     steps: list[tuple[str, str]],
     listing: bool,
     inputs: tuple[str, ...],
@@ -80,6 +77,7 @@ def edit(
     out_weights: Path | None,
     codec: str | None,
     overwrite: bool,
+    **opening: Any,
 ) -> None:
     """Change tensors or the graph, in the order given, and save the model. If one edit is refused, nothing is written.
 
@@ -106,7 +104,7 @@ def edit(
         )
     if steps and not out:
         raise click.UsageError("Missing option '--out'.")
-    model = open_model(file, weights, key, partial)
+    model = open_model(file, **opening)
     scripts = [Path(text) for kind, text in steps if kind == "script"]
     if steps and out:
         _check_snapshots_kept(model, steps, out, out_weights)

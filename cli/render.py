@@ -1,6 +1,7 @@
 """`netloupe render`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,23 +17,14 @@ from netloupe.cli.terminal import say
 @click.option("--stack", is_flag=True, help="Draw identical blocks as one box.")
 @click.option("--expand", is_flag=True, help="Open every group.")
 @click.option("--constants", is_flag=True, help="Also show the nodes that compute on constants or shapes alone.")
-def render(
-    file: Path,
-    out: Path,
-    weights: Path | None,
-    key: str | None,
-    partial: bool,
-    expand: bool,
-    constants: bool,
-    stack: bool,
-) -> None:
+def render(file: Path, out: Path, expand: bool, constants: bool, stack: bool, **opening: Any) -> None:
     """Draw the graph as a .png or .svg file. It needs no display.
 
     \b
     Examples:
       netloupe render unet.onnx unet.svg --expand
     """
-    model = open_model(file, weights, key, partial)
+    model = open_model(file, **opening)
 
     from netloupe.gui import render_graph
 

@@ -60,12 +60,8 @@ if TYPE_CHECKING:
 @click.option("--exact", is_flag=True, help="Use direct convolutions only, never Winograd's.")
 def run(
     file: Path,
-    weights: Path | None,
-    key: str | None,
-    partial: bool,
     inputs: tuple[str, ...],
     choices: Choices,
-    ignore_settings: bool,
     out: Path | None,
     top: int | None,
     labels: Path | None,
@@ -82,6 +78,7 @@ def run(
     show_profile: bool,
     threads: int | None,
     exact: bool,
+    **opening: Any,
 ) -> None:
     """Run a model forward, and summarise its outputs.
 
@@ -112,7 +109,7 @@ def run(
     breakpoints = [replace(each, turn=turn) for each in (*breakpoints, *(Breakpoint(node=each) for each in break_at))]
     if turn is not None and not breakpoints:
         raise click.UsageError("--turn is for a breakpoint. Add --break-at, --break-if or --break-on-nan.")
-    model = open_model(file, weights, key, partial, ignore_settings)
+    model = open_model(file, **opening)
     if labels:
         name_classes(model, labels)
     feeds, graph = chosen_feeds(model, inputs, choices), graph_of(model)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -48,14 +48,12 @@ def segment(
     csv: Path | None,
     project: Path | None,
     previous: Path | None,
-    weights: Path | None,
-    key: str | None,
-    partial: bool,
     pipeline_texts: dict[str, str],
     ignore_settings: bool,
     scheduler: str | None,
     threads: int | None,
     overwrite: bool,
+    **opening: Any,
 ) -> None:
     """Segment a scan, a DICOM series, or a folder of cases.
 
@@ -79,7 +77,7 @@ def segment(
 
     if csv and not labels:
         raise click.UsageError("--csv is for scores. Add --labels.")
-    model = open_model(file, weights, key, partial)
+    model = open_model(file, **opening)
     pipeline, previous = _with_previous(chosen_pipeline(model, pipeline_texts, afresh=ignore_settings), previous)
     predictor = Predictor(model, pipeline, threads)
     if not previous:

@@ -1,20 +1,26 @@
 """Operators that several formats have and ONNX lacks, each spelled in a few primitives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from netloupe.engine.arrays import is_float
 from netloupe.io.lowering.context import END, NodeContext
+
+
+def primitive(op: str, **attributes: Any) -> Callable[..., str]:
+    """The rule for an operator that is one of ONNX's."""
+    return lambda node, *inputs: node.emit(op, *inputs, **attributes)
 
 
 def silu(node: NodeContext, x: str) -> str:
     return node.emit("Mul", x, node.emit("Sigmoid", x))
 
 
-def floor_div(node: NodeContext, a: str, b: str) -> str:
+def floor_div(node: NodeContext, x: str, y: str) -> str:
     emit = node.emit
     if is_float(node.dtype):
-        return emit("Floor", emit("Div", a, b))
-    return emit("Div", emit("Sub", a, emit("Mod", a, b)), b)
+        return emit("Floor", emit("Div", x, y))
+    return emit("Div", emit("Sub", x, emit("Mod", x, y)), y)
 
 
 def matrix_transpose(node: NodeContext, x: str, rank: int) -> str:

@@ -72,10 +72,8 @@ def _contents(original: ProjectSource) -> Contents:
     if spoiled:
         notes.append(f"Snapshots that are left out, as another program has changed their tensors: {listed(spoiled)}.")
         unread.append(f"what is left of the snapshots {listed(spoiled)}")
-    graph, saved_items = (
-        _graph(database),
-        SavedItems(read_runs(database, arrays), snapshots, read_evaluations(database)),
-    )
+    graph = _graph(database)
+    saved_items = SavedItems(read_runs(database, arrays), snapshots, read_evaluations(database))
     held = StoredObjects(table, {tensor: id for id, tensor in arrays.items()}, graph, saved_items.runs, deltas)
     metadata = settings.pop(tables.METADATA, {}) if settings else {}
     contents = Contents(

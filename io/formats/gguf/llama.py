@@ -73,11 +73,9 @@ class _Llama:
         types = {name: ValueType(FLOAT, ("batch", "length", size)) for name, size in self._widths.items()}
         types |= {TOKENS: ValueType(np.dtype(np.int64), ("batch", "length")), **self._weights}
         fixed = frozenset(self._builder.fixed)
-        nodes, weights, originals = (
-            tuple(self._nodes),
-            tuple(self._weights),
-            {name: self._original(name) for name in self._weights},
-        )
+        nodes = tuple(self._nodes)
+        weights = tuple(self._weights)
+        originals = {name: self._original(name) for name in self._weights}
         return Graph(nodes, (TOKENS,), {LOGITS: LOGITS}, weights, fixed, types, source=source, originals=originals)
 
     def _original(self, weight: str) -> Original:

@@ -1,16 +1,11 @@
 """Activation functions, by name and as layers."""
 
 from collections.abc import Callable
-from typing import Any
 
 from netloupe.io.formats.keras.context import LayerContext
-from netloupe.io.lowering.composites import silu
+from netloupe.io.lowering.composites import primitive, silu
 
 Function = Callable[[LayerContext, str], str]
-
-
-def _primitive(op: str, **attributes: Any) -> Function:
-    return lambda node, x: node.emit(op, x, **attributes)
 
 
 def hard_sigmoid_slope(node: LayerContext) -> float:
@@ -33,32 +28,32 @@ def _squareplus(node: LayerContext, x: str) -> str:
 
 FUNCTIONS: dict[str, Function] = {
     "linear": lambda node, x: x,
-    "celu": _primitive("Celu"),
-    "elu": _primitive("Elu"),
-    "exponential": _primitive("Exp"),
-    "gelu": _primitive("Gelu"),
+    "celu": primitive("Celu"),
+    "elu": primitive("Elu"),
+    "exponential": primitive("Exp"),
+    "gelu": primitive("Gelu"),
     "glu": _glu,
     "hard_shrink": lambda node, x: _above(node, x, 0.5, node.emit("Abs", x)),
     "hard_sigmoid": lambda node, x: node.emit("HardSigmoid", x, alpha=hard_sigmoid_slope(node), beta=0.5),
-    "hard_silu": _primitive("HardSwish"),
-    "hard_swish": _primitive("HardSwish"),
+    "hard_silu": primitive("HardSwish"),
+    "hard_swish": primitive("HardSwish"),
     "hard_tanh": lambda node, x: node.clipped(x, -1, 1),
-    "leaky_relu": _primitive("LeakyRelu", alpha=0.2),
+    "leaky_relu": primitive("LeakyRelu", alpha=0.2),
     "log_sigmoid": lambda node, x: node.emit("Neg", node.emit("Softplus", node.emit("Neg", x))),
-    "log_softmax": _primitive("LogSoftmax", axis=-1),
-    "mish": _primitive("Mish"),
-    "relu": _primitive("Relu"),
+    "log_softmax": primitive("LogSoftmax", axis=-1),
+    "mish": primitive("Mish"),
+    "relu": primitive("Relu"),
     "relu6": lambda node, x: node.clipped(x, 0, 6),
-    "selu": _primitive("Selu"),
-    "sigmoid": _primitive("Sigmoid"),
+    "selu": primitive("Selu"),
+    "sigmoid": primitive("Sigmoid"),
     "silu": silu,
     "soft_shrink": lambda node, x: node.emit("Sub", x, node.clipped(x, -0.5, 0.5)),
-    "softmax": _primitive("Softmax", axis=-1),
-    "softplus": _primitive("Softplus"),
-    "softsign": _primitive("Softsign"),
+    "softmax": primitive("Softmax", axis=-1),
+    "softplus": primitive("Softplus"),
+    "softsign": primitive("Softsign"),
     "squareplus": _squareplus,
     "swish": silu,
-    "tanh": _primitive("Tanh"),
+    "tanh": primitive("Tanh"),
     "tanh_shrink": lambda node, x: node.emit("Sub", x, node.emit("Tanh", x)),
 }
 

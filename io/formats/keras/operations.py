@@ -156,10 +156,8 @@ def _pad(node: LayerContext) -> str:
     if widths.shape != (node.needed_rank(node.x), 2):
         raise CannotLower("it needs two widths for each axis")
     modes = {spell(each): each for each in ("constant", "reflect") for spell in (str.lower, str.upper)}
-    pads, filling = (
-        node.numbers(widths.T.ravel().tolist(), DTYPES["int64"]),
-        node.scalar(node.real("constant_values", 0)),
-    )
+    pads = node.numbers(widths.T.ravel().tolist(), DTYPES["int64"])
+    filling = node.scalar(node.real("constant_values", 0))
     return node.emit("Pad", node.x, pads, filling, mode=node.choice("mode", modes, "constant"))
 
 

@@ -44,10 +44,8 @@ def depthwise(node: LayerContext) -> str:
 
 def separable(node: LayerContext) -> str:
     y, n = _depthwise(node, node.floats, "depthwise_kernel", ""), node.n
-    kernel, point = (
-        filters(node, node.weight("pointwise_kernel", n + 2)),
-        SlidingWindow((1,) * n, (1,) * n, (0,) * 2 * n),
-    )
+    kernel = filters(node, node.weight("pointwise_kernel", n + 2))
+    point = SlidingWindow((1,) * n, (1,) * n, (0,) * 2 * n)
     return finished(node, node.from_onnx(conv(node, y, kernel, node.weight("bias", 1), point, 1)))
 
 

@@ -9,17 +9,13 @@ import numpy as np
 from netloupe.engine.arrays import is_float
 from netloupe.io.formats.mnn.shaping import INT32, image
 from netloupe.io.lowering.builder import CannotLower
-from netloupe.io.lowering.composites import floor_div, silu, transposed_if
+from netloupe.io.lowering.composites import floor_div, primitive, silu, transposed_if
 from netloupe.io.lowering.context import FLOAT, NodeContext
 
 
 def _compared(node: NodeContext, truth: str) -> str:
     node.gives(dtype=INT32)
     return node.emit.cast(truth, "int32")
-
-
-def _primitive(op: str) -> Callable[..., str]:
-    return lambda node, *inputs: node.emit(op, *inputs)
 
 
 def _comparison(op: str) -> Callable[..., str]:
@@ -40,12 +36,12 @@ def _round(node: NodeContext, x: str) -> str:
 
 
 BINARY: dict[str, Callable[..., str]] = {
-    **{op.upper(): _primitive(op) for op in ("Add", "Sub", "Mul", "Div", "Pow")},
+    **{op.upper(): primitive(op) for op in ("Add", "Sub", "Mul", "Div", "Pow")},
     **{op.upper(): _comparison(op) for op in ("Greater", "Less", "Equal")},
     "LOGICALOR": _logical("Or"),
-    "REALDIV": _primitive("Div"),
-    "MINIMUM": _primitive("Min"),
-    "MAXIMUM": _primitive("Max"),
+    "REALDIV": primitive("Div"),
+    "MINIMUM": primitive("Min"),
+    "MAXIMUM": primitive("Max"),
     "GREATER_EQUAL": _comparison("GreaterOrEqual"),
     "LESS_EQUAL": _comparison("LessOrEqual"),
     "NOTEQUAL": lambda k, a, b: _compared(k, k.emit("Not", k.emit("Equal", a, b))),
@@ -55,18 +51,18 @@ BINARY: dict[str, Callable[..., str]] = {
     "MOD": lambda k, a, b: k.emit("Mod", a, b, fmod=int(is_float(k.dtype))),
 }
 UNARY: dict[str, Callable[..., str]] = {
-    **{op.upper(): _primitive(op) for op in ("Abs", "Neg", "Floor", "Ceil", "Sqrt", "Exp", "Log", "Sin", "Cos")},
-    **{op.upper(): _primitive(op) for op in ("Reciprocal", "Erf", "Sigmoid", "Tanh", "HardSwish")},
-    **{op.upper(): _primitive(op) for op in ("Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Sign")},
-    **{op.upper(): _primitive(op) for op in ("Asinh", "Acosh", "Atanh")},
+    **{op.upper(): primitive(op) for op in ("Abs", "Neg", "Floor", "Ceil", "Sqrt", "Exp", "Log", "Sin", "Cos")},
+    **{op.upper(): primitive(op) for op in ("Reciprocal", "Erf", "Sigmoid", "Tanh", "HardSwish")},
+    **{op.upper(): primitive(op) for op in ("Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Sign")},
+    **{op.upper(): primitive(op) for op in ("Asinh", "Acosh", "Atanh")},
     "ROUND": _round,
-    "BNLL": _primitive("Softplus"),
+    "BNLL": primitive("Softplus"),
     "LOG1P": lambda k, x: k.emit("Log", k.emit("Add", x, k.scalar(1))),
     "EXPM1": lambda k, x: k.emit("Sub", k.emit("Exp", x), k.scalar(1)),
     "SQUARE": lambda k, x: k.emit("Mul", x, x),
     "RSQRT": lambda k, x: k.emit("Reciprocal", k.emit("Sqrt", x)),
     "GELU": lambda k, x: k.emit("Gelu", x, approximate="tanh"),
-    "GELU_STANDARD": _primitive("Gelu"),
+    "GELU_STANDARD": primitive("Gelu"),
     "SILU": silu,
 }
 REDUCTIONS = {"SUM": "Sum", "MEAN": "Mean", "MAXIMUM": "Max", "MINIMUM": "Min", "PROD": "Prod"}

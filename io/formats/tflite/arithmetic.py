@@ -1,7 +1,6 @@
 """Elementwise operators, products and reductions."""
 
 from netloupe.io.formats.tflite.operands import activated, as_declared, known, sizes_of
-from netloupe.io.lowering import composites
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.composites import transposed_if
 from netloupe.io.lowering.context import NodeContext
@@ -33,10 +32,6 @@ def floor_mod(node: NodeContext, x: str, y: str) -> str:
     rest, zero = emit("Mod", x, y, fmod=1), node.scalar(0)
     is_opposite = emit("Less", emit("Mul", emit("Sign", rest), y), zero)
     return emit("Where", is_opposite, emit("Add", rest, y), rest)
-
-
-def floor_div(node: NodeContext, x: str, y: str) -> str:
-    return composites.floor_div(node, x, y)
 
 
 def gelu(node: NodeContext, x: str) -> str:

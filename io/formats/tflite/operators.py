@@ -5,6 +5,7 @@ from functools import partial
 
 from netloupe.io.formats.tflite import arithmetic, control_flow, indexing, recurrent, shaping, spatial
 from netloupe.io.formats.tflite.operands import as_declared
+from netloupe.io.lowering.composites import floor_div
 
 UNARY = {
     "ABS": "Abs",
@@ -77,7 +78,7 @@ RULES: dict[str, Callable[..., str | Sequence[str]]] = {
     "EMBEDDING_LOOKUP": lambda node, indices, table: node.emit("Gather", table, indices),
     "EXPAND_DIMS": lambda node, x, axis: node.emit("Unsqueeze", x, node.int64_vector(axis)),
     "FILL": lambda node, shape, value: node.emit("Expand", value, node.int64_vector(shape)),
-    "FLOOR_DIV": arithmetic.floor_div,
+    "FLOOR_DIV": floor_div,
     "FLOOR_MOD": arithmetic.floor_mod,
     "FULLY_CONNECTED": arithmetic.fully_connected,
     "GATHER": indexing.gather,

@@ -46,10 +46,8 @@ def with_edits_built_in(job: SaveJob, format: str) -> SaveJob:
 class _Writer:
     def __init__(self, graph: Graph, tensors: Mapping[str, Tensor], source: Any) -> None:
         self._graph, self._source = graph, source or {}
-        self._known, self._names = (
-            Inference.of(Model(graph, tensors), {}),
-            UniqueNames((*graph.values, *graph.owners, *tensors)),
-        )
+        self._known = Inference.of(Model(graph, tensors), {})
+        self._names = UniqueNames((*graph.values, *graph.owners, *tensors))
         records = parse(source)[0] if source else []
         if any(each.kind in ("null", "tvm_op") for each in records):
             raise FormatError(

@@ -80,11 +80,9 @@ def _kernel(name: str, *inputs: str, **attributes: Any) -> KernelCall:
 
 def _window(call: TypedPrimitive, kernel: list[int]) -> dict[str, Any]:
     n, mode = len(kernel), call.get("auto_pad", "NOTSET")
-    strides, dilations, pads = (
-        call.get("strides", (1,) * n),
-        call.get("dilations", (1,) * n),
-        call.get("pads", (0,) * 2 * n),
-    )
+    strides = call.get("strides", (1,) * n)
+    dilations = call.get("dilations", (1,) * n)
+    pads = call.get("pads", (0,) * 2 * n)
     if n > 3:
         raise CannotLower("it has more than three spatial axes")
     if mode.startswith("SAME"):
@@ -155,11 +153,9 @@ def _mean(call: TypedPrimitive) -> list[KernelCall]:
 def _resize(call: TypedPrimitive) -> list[KernelCall]:
     call.require(antialias=0, exclude_outside=0, keep_aspect_ratio_policy="stretch")
     result, mode = call.primitive.outputs[0], call.get("mode", "nearest")
-    old, new, coordinates = (
-        call.sizes(call[0]),
-        call.sizes(result),
-        call.get("coordinate_transformation_mode", "half_pixel"),
-    )
+    old = call.sizes(call[0])
+    new = call.sizes(result)
+    coordinates = call.get("coordinate_transformation_mode", "half_pixel")
     coordinates = "half_pixel" if coordinates == "pytorch_half_pixel" and min(new) > 1 else coordinates
     scales = None if call[3] else call.setting(2, "scales")
     is_exact = scales is None or np.allclose(np.multiply(old, scales[-len(old) :]), new)

@@ -156,10 +156,8 @@ def gemm(node: ContribNode) -> str:
         "A a_scale a_zero_point B b_scale b_zero_point C? y_scale? y_zero_point?"
     )
     check_both(scale, zero, "'y_scale' and 'y_zero_point'")
-    emit, factors = (
-        node.emit,
-        [_levels(node, "A", a, a_zero), _levels(node, "B", b, b_zero, int(not node.flag("transB")))],
-    )
+    emit = node.emit
+    factors = [_levels(node, "A", a, a_zero), _levels(node, "B", b, b_zero, int(not node.flag("transB")))]
     sums = emit("Gemm", *factors, *([emit.cast(bias, "float32")] if bias else []), **node.passed("transA", "transB"))
     factor = emit("Mul", emit("Mul", emit.constant(node.real("alpha", 1), FLOAT), a_scale), b_scale)
     y = emit("Mul", emit.named("sums", sums), factor)
