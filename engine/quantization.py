@@ -8,9 +8,10 @@ import numpy as np
 from netloupe.engine.arrays import Array, limits, shape_text
 
 
-def dequantized(levels: Array, scale: Array, zero: Array) -> Array:
+def dequantized(levels: Array, scale: Array, zero: Array | int = 0) -> Array:
     """The scale and the zero point broadcast against the levels: see `spread`."""
-    return np.asarray((levels.astype(np.float32) - zero.astype(np.float32, copy=False)) * scale)
+    with np.errstate(all="ignore"):
+        return np.asarray((levels.astype(np.float32) - np.asarray(zero, np.float32)) * scale)
 
 
 def spread(parameter: Array | None, shape: Sequence[int], axis: int, block_size: int = 0) -> Array:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from netloupe.engine.arrays import Array
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.quantization import dequantized
