@@ -108,9 +108,9 @@ def test_a_failure_names_the_turn_and_the_inner_node(tmp_path):
         Session(opened(tmp_path, WAVE.replace("int64 i, ", ""))).run({"x": normal(2), "n": np.array(1)})
 
 
-def test_a_loop_that_never_ends_can_be_stopped(tmp_path):
+def test_a_long_loop_can_be_stopped(tmp_path):
     body = "b (int64 i, bool c, float h) => (bool c, float h) {}"
-    text = f'g (float x) => (float y) <bool yes = {{1}}> {{ y = Loop ("", yes, x) <body = {body}> }}'
+    text = f'g (float x) => (float y) <int64 n = {{999999}}> {{ y = Loop (n, "", x) <body = {body}> }}'
     session, control = Session(opened(tmp_path, text)), Control()
     threading.Timer(0.2, control.stop).start()
     with pytest.raises(Stopped):
