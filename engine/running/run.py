@@ -48,8 +48,9 @@ class Run(Stepper):
         inputs: Mapping[str, ArrayLike],
         alterations: Alterations,
         budget: int | None,
-        program: Program,
+        program: Program | None = None,
     ) -> None:
+        program = program or plan(model, alterations=alterations)
         self._unaltered = own_copies(checked_inputs(executor.graph, inputs))
         """What was given, before any override."""
         cache = Cache(default_budget() if budget is None else budget)

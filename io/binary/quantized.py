@@ -27,5 +27,4 @@ class QuantizedTensor(Tensor):
         return self.levels
 
     def _decode(self) -> Array:
-        with np.errstate(all="ignore"):
-            return dequantized(self.levels.read(), self.scale, self.zero)
+        return dequantized(self.levels.read(), self.scale, self.zero)
