@@ -15,10 +15,11 @@ class Dock(QDockWidget):
     dismissed = Signal()
     """The user has closed the page on show."""
 
-    def __init__(self, title: str, pages: Mapping[str, QWidget]) -> None:
-        super().__init__(title)
+    def __init__(self, title: str, pages: Mapping[str, QWidget], parent: QWidget) -> None:
+        super().__init__(title, parent)
         self.setObjectName(title)
         self.pages, self.tabs, self._stack = pages, QTabBar(expanding=False), QStackedWidget()
+        self.setWidget(self._stack)
         self.tabs.setAccessibleName(f"{title} panels")
         self.closer = IconButton("close", "Close this panel", self.dismissed.emit, "quiet")
         for name, page in pages.items():
@@ -28,7 +29,6 @@ class Dock(QDockWidget):
         header.setLayout(row(self.tabs, _Grip(), self.closer, margins=(0, 0, 4, 0), spacing=0, grow=1))
         self.tabs.setVisible(len(pages) > 1)
         self.setTitleBarWidget(header)
-        self.setWidget(self._stack)
         self.tabs.currentChanged.connect(self._turn)
         self._turn(0)
 

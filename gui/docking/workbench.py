@@ -79,7 +79,8 @@ class Workbench(QMainWindow):
         self.scan_bar = ScanBar(workspace, self.inspector, actions)
         yield
         self.docks = {
-            name: Dock(name, {each.title: getattr(self, each.attribute) for each in panels_in(name)}) for name in DOCKS
+            name: Dock(name, {each.title: getattr(self, each.attribute) for each in panels_in(name)}, self)
+            for name in DOCKS
         }
         self.closed = set(settings.value("closed-docks", [], list)) & self.docks.keys()  # type: ignore[call-overload]
         for panel in (*panels_in("Lists"), *panels_in("Edits")):

@@ -183,6 +183,7 @@ class MainWindow(QMainWindow):
 
     def _start_building(self, module: Any) -> None:
         workbench = module.Workbench(self.workspace, self._settings)
+        self._pages.addWidget(workbench)  # While it is empty: Qt styles a widget's children anew at each new parent.
         pieces = workbench.build(self.commands.by_id, self.files)
 
         @right_of_way()
@@ -192,7 +193,6 @@ class MainWindow(QMainWindow):
             if next(pieces, True) is None:
                 QTimer.singleShot(0, self, build_on)
                 return
-            self._pages.addWidget(workbench)
             workbench.inspector.focus.changed.connect(self._refresh)
             self._workbench = workbench
             self._built.set()
