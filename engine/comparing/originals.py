@@ -26,13 +26,8 @@ def as_converted(graph: Graph | None, tensors: Mapping[str, Tensor]) -> Mapping[
     moved = {}
     for weight, name in original_names(graph, tensors).items():
         tensor, groups = tensors[name], graph.originals[weight].interleaved
-        if (
-            groups
-            and tensor.shape
-            and not tensor.shape[0] % (2 * groups)
-            and tensor.size
-            and not isinstance(tensor, InterleavedTensor)
-        ):
+        divides = groups and tensor.shape and not tensor.shape[0] % (2 * groups)
+        if divides and tensor.size and not isinstance(tensor, InterleavedTensor):
             moved[name] = InterleavedTensor(tensor.shape, tensor.dtype, tensor, groups)
     return {**tensors, **moved} if moved else tensors
 

@@ -61,10 +61,8 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
     }
     pairs = {name: pair for name, pair in pairs.items() if name not in doubted}
     taken = {pair.b for pair in pairs.values()}
-    left_a, left_b = (
-        {name: a[name] for name in a if name not in pairs},
-        {name: b[name] for name in b if name not in taken},
-    )
+    left_a = {name: a[name] for name in a if name not in pairs}
+    left_b = {name: b[name] for name in b if name not in taken}
 
     found = Fingerprints(_read(left_a, left_b, gaps, control), _read(left_b, left_a, gaps, control), {})
     named_b = set(namesakes.values())
@@ -73,13 +71,8 @@ def pair_tensors(side_a: Side, side_b: Side, alignment: Alignment | None, gaps: 
         # Many biases are all zeros, so only something that stands out can overrule a name.
         plain = named and (a[each.a].size < FEWEST_TO_RECOGNISE or _is_flat(a[each.a]))
         limit = ALIKE if a[each.a].size >= FEWEST_TO_RECOGNISE and not named else ROUNDING["float16"]
-        if (
-            each.a not in pairs
-            and each.b not in taken
-            and each.distance < limit
-            and not plain
-            and namesakes.get(each.a) != each.b
-        ):
+        are_free = each.a not in pairs and each.b not in taken
+        if are_free and each.distance < limit and not plain and namesakes.get(each.a) != each.b:
             control.check()
             pairs[each.a] = _measured(each.a, each.b, "content", a[each.a], b[each.b], quickly, (each.axes,))
             taken.add(each.b)

@@ -73,12 +73,8 @@ def _credible(pairs: dict[str, Pair], ours: Graph, theirs: Graph | None) -> dict
     felt = {*ours.outputs.values(), *set(pairs).difference(*(before[name] for name in pairs))}
     for name, pair in reversed(pairs.items()):
         read_alike = theirs and _readers(ours, name) == _readers(theirs, pair.b)
-        if (
-            not pair.differs
-            or name in felt
-            or read_alike
-            or (pair.how == "name" and (theirs in (None, ours) or not pair.node))
-        ):
+        is_named = pair.how == "name" and (theirs in (None, ours) or not pair.node)
+        if not pair.differs or name in felt or read_alike or is_named:
             kept[name] = pair
             felt.update(before[name] if pair.differs else ())
     return dict(reversed(kept.items()))

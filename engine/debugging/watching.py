@@ -345,11 +345,8 @@ def _overflow(run: Run, found: Break, operands: list[Key], weights: list[Key], c
     beyond = f"beyond {precision}, which ends at {limits(np.dtype(PRECISIONS[precision]))[1]:.6g}"
     for key in (key for key in operands if key in weights or key.name in graph.inputs):
         array = run.read(key, control)
-        if (
-            isinstance(array, np.ndarray)
-            and is_float(array.dtype)
-            and not np.isfinite(narrow := rounded(array, precision)).all()
-        ):
+        are_floats = isinstance(array, np.ndarray) and is_float(array.dtype)
+        if are_floats and not np.isfinite(narrow := rounded(array, precision)).all():
             cause: Cause = "weight" if key in weights else "input"
             source = Spot.of(key, array, first_fault(narrow))
             return replace(found, cause=cause, source=source, reason=f"It came in by the {cause} {source}, {beyond}.")

@@ -106,10 +106,8 @@ class _Layer:
         self.x, self.w, self.r, self.reversed = self._laid_out(x), w, r, REVERSED[options.direction]
         (self.steps, batch, size), directions = self.x.shape, len(self.reversed)
         hidden = options.hidden_size or r.shape[2]
-        width, state = (
-            self.family.gates * hidden,
-            (batch, directions, hidden) if self.layout else (directions, batch, hidden),
-        )
+        width = self.family.gates * hidden
+        state = (batch, directions, hidden) if self.layout else (directions, batch, hidden)
         for name, array, shape in (
             ("W", w, (directions, width, size)),
             ("R", r, (directions, width, hidden)),
@@ -220,10 +218,8 @@ class _Layer:
                 states[0][step] = self._hidden(states[0], step)
             own, w = self._cell(direction).walk_back(inputs, states, arriving), self.w[direction]
             for_x[: self.longest] += self._in_order(product(own.x, w), direction)
-            for_w, for_b = (
-                right_gradient(own.x, self._in_order(self.x, direction), w.T).T,
-                np.tile(own.x.sum((0, 1)), 2),
-            )
+            for_w = right_gradient(own.x, self._in_order(self.x, direction), w.T).T
+            for_b = np.tile(own.x.sum((0, 1)), 2)
             if self.kind == recurrence.LINEAR_GRU:
                 for_b[-hidden:] = own.extras[0]
             found.append((for_w, own.r, for_b, *own.initial, own.extras.ravel()))

@@ -41,10 +41,8 @@ def normalise(
     """Letters change case by Unicode's rules, whatever the locale."""
     if x.shape[:-1] not in ((), (1,)):
         raise ValueError("it takes one row of words")
-    change, fold = (
-        CASES[one_of("case_change_action", case_change_action, CASES)],
-        CASES["NONE" if is_case_sensitive else "LOWER"],
-    )
+    change = CASES[one_of("case_change_action", case_change_action, CASES)]
+    fold = CASES["NONE" if is_case_sensitive else "LOWER"]
     dropped = set(map(fold, stopwords))
     words = [change(word) for word in map(str, x.flat) if fold(word) not in dropped]
     return np.array(words or [""], object).reshape(*x.shape[:-1], -1)

@@ -260,16 +260,8 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Array:
-    return _rotated(
-        x,
-        cos,
-        sin,
-        positions,
-        1,
-        interleaved=interleaved,
-        num_heads=num_heads,
-        rotary_embedding_dim=rotary_embedding_dim,
-    )
+    pairing = {"interleaved": interleaved, "num_heads": num_heads, "rotary_embedding_dim": rotary_embedding_dim}
+    return _rotated(x, cos, sin, positions, 1, **pairing)
 
 
 @rotary_embedding.gradient("x")

@@ -169,11 +169,7 @@ def _folds(pipeline: Pipeline, text: str) -> Pipeline:
 
 def _classes(pipeline: Pipeline, text: str) -> Pipeline:
     parts = [part.partition("=") for part in _parts(text, ",")]
-    usual = (
-        pipeline.classes
-        if len(pipeline.classes) == len(parts)
-        else replace(pipeline, classes=()).classes_for(len(parts))
-    )
+    usual = (pipeline if len(pipeline.classes) == len(parts) else replace(pipeline, classes=())).classes_for(len(parts))
     named = (
         OutputClass(name.strip() or each.name, int(label)) if label else replace(each, name=name or each.name)
         for (name, _, label), each in zip(parts, usual, strict=True)

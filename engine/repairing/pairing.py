@@ -109,11 +109,8 @@ class _Walk:
                 continue
             if partner:
                 further = Region.before(self.theirs, its, self.taken)
-                how = (
-                    f"goes on with {_named((further.working or further.nodes)[0])}"
-                    if further.nodes
-                    else "gives another"
-                )
+                nodes = further.working or further.nodes
+                how = f"goes on with {_named(nodes[0])}" if nodes else "gives another"
                 raise self._mismatch(f"they part at the output '{value}', where {title_of(self.wide)} {how}")
             raise self._parting(Region.before(self.ours, value, self.paired))
 

@@ -58,9 +58,8 @@ class Constants:
         """Those that still hold."""
         spoiled, old, new = set[Key](), self.revision.tensors, revision.tensors
         for call in self.folding.calls if revision is not self.revision else ():
-            if (REVISION in call.inputs and old.get(call.name) is not new.get(call.name)) or not spoiled.isdisjoint(
-                call.reads
-            ):
+            is_edited = REVISION in call.inputs and old.get(call.name) is not new.get(call.name)
+            if is_edited or not spoiled.isdisjoint(call.reads):
                 spoiled.update(call.writes)
         valid = {self.folding.kept[key]: value for key, value in self.values.items() if key not in spoiled}
         return Constants(

@@ -125,11 +125,8 @@ class Executor:
 
     def _check_shapes(self, call: Call, outputs: Sequence[Any]) -> None:
         for key, output in zip(call.outputs, outputs, strict=False):
-            declared = (
-                self.graph.types.get(key.name)
-                if key and key.kind == "value" and key.name in self.graph.producers
-                else None
-            )
-            if declared and not declared.admits(output.shape):
+            if not (key and key.kind == "value" and key.name in self.graph.producers):
+                continue
+            if (declared := self.graph.types.get(key.name)) and not declared.admits(output.shape):
                 reason = f"its result is {shape_text(output.shape)}, but the file says {shape_text(declared.shape)}."
                 raise NodeError(call.name, call.op, reason)

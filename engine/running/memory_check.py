@@ -80,8 +80,6 @@ def peak(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> tuple[in
 
 def nbytes(types: Mapping[str, ValueType], key: Key) -> int:
     shape = (known := types.get(key.name, ValueType())).static_shape
-    return (
-        0
-        if shape is None or key.kind == "loss" or key.part == EPILOGUE
-        else math.prod(shape) * (known.dtype.itemsize if known.dtype else 4)
-    )
+    if shape is None or key.kind == "loss" or key.part == EPILOGUE:
+        return 0
+    return math.prod(shape) * (known.dtype.itemsize if known.dtype else 4)

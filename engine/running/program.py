@@ -199,11 +199,6 @@ def _is_fixed_exponent(model: Model, name: str) -> bool:
 
 
 def _running_statistics(calls: Sequence[Call]) -> Iterator[str]:
-    read = [
-        key
-        for call in calls
-        for place, key in enumerate(call.inputs)
-        if key and place in call.traits.running_statistics
-    ]
+    read = [key for call in calls for at, key in enumerate(call.inputs) if key and at in call.traits.running_statistics]
     # A statistic may reach its node through a cast or a reshape. One that is measured on the data ends at no weight.
     return (key.name for key in upstream_of(read, [call for call in calls if call.traits.passthrough]) if key)

@@ -112,10 +112,8 @@ class Inference:
         from netloupe.engine.operators.protos import inferred_types
 
         names = list(filter(None, primitive.inputs))
-        kinds, values = (
-            [self.types.get(name, ValueType()) for name in names],
-            [self.value(name) if self._may_matter(primitive, name) else None for name in names],
-        )
+        kinds = [self.types.get(name, ValueType()) for name in names]
+        values = [self.value(name) if self._may_matter(primitive, name) else None for name in names]
         telling = (None if each is None else each.tolist() for each in values)
         blanks = [bool(name) for name in (*primitive.inputs, *primitive.outputs)]
         signature = (

@@ -231,9 +231,8 @@ class Stepper:
             raise GraphChanged("The model's graph has changed since this run began. Start a new run.")
 
     def _is_current(self) -> bool:
-        return self.model.graph is self._values.executor.graph and self.model.revision is (
-            self._committed or self._values.revision
-        )
+        revision = self._committed or self._values.revision
+        return self.model.graph is self._values.executor.graph and self.model.revision is revision
 
     def _catch_up(self) -> None:
         """Drop what the model's edits have spoiled."""

@@ -79,11 +79,9 @@ def _broadcast(place: int, primitive: Primitive, kinds: Kinds, result: ValueType
 def _gemm(primitive: Primitive, kinds: Kinds, result: ValueType) -> str | None:
     given = _size(kinds, 0, 0 if primitive.attributes.get("transA") else 1)
     takes = _size(kinds, 1, 1 if primitive.attributes.get("transB") else 0)
-    return (
-        f"its weight is for {takes} features, not {given}"
-        if _differ(given, takes)
-        else _broadcast(2, primitive, kinds, result)
-    )
+    if _differ(given, takes):
+        return f"its weight is for {takes} features, not {given}"
+    return _broadcast(2, primitive, kinds, result)
 
 
 def _reshape(primitive: Primitive, kinds: Kinds, result: ValueType) -> str | None:
@@ -99,11 +97,8 @@ def _quantising(primitive: Primitive, kinds: Kinds, result: ValueType) -> str | 
 
 
 def _scalars(primitive: Primitive, kinds: Kinds, result: ValueType) -> str | None:
-    return (
-        "its bounds must be single numbers"
-        if any(math.prod(each.static_shape or ()) > 1 for each in kinds[1:])
-        else None
-    )
+    is_wrong = any(math.prod(each.static_shape or ()) > 1 for each in kinds[1:])
+    return "its bounds must be single numbers" if is_wrong else None
 
 
 RULES: dict[str, Callable[[Primitive, Kinds, ValueType], str | None]] = {

@@ -148,11 +148,8 @@ class SetAttribute(Surgery):
         return _with_node(graph, node, new if node.problem else check_runs(new))
 
     def _among(self, attributes: Any, primitive: Any) -> dict[str, Any]:
-        value = (
-            checked_attribute(primitive, self.name, self.value, attributes.get(self.name))
-            if self.value is not None
-            else None
-        )
+        if (value := self.value) is not None:
+            value = checked_attribute(primitive, self.name, value, attributes.get(self.name))
         if value is None and self.name not in attributes:
             raise EditError(f"The node '{self.node}' sets no '{self.name}'.{suggestion(self.name, attributes)}")
         return {name: each for name, each in {**attributes, self.name: value}.items() if each is not None}

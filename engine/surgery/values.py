@@ -87,12 +87,8 @@ class SetDim(Surgery):
     size: int | str
 
     def __str__(self) -> str:
-        how = (
-            f"Free axis {self.axis} of {self.input} as"
-            if isinstance(self.size, str)
-            else f"Fix axis {self.axis} of {self.input} at"
-        )
-        return f"{how} {self.size}"
+        axis = f"axis {self.axis} of {self.input}"
+        return f"Free {axis} as {self.size}" if self.frees else f"Fix {axis} at {self.size}"
 
     @property
     def frees(self) -> bool:

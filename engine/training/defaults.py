@@ -51,11 +51,8 @@ class Defaults:
 
     def _holds_indices(self, name: str) -> bool:
         target = self._first[name]
-        if not (
-            target.ndim
-            and is_number(target.dtype)
-            and (target.dtype.kind in "biu" or (target == np.rint(target)).all())
-        ):
+        are_numbers = target.ndim and is_number(target.dtype)
+        if not (are_numbers and (target.dtype.kind in "biu" or (target == np.rint(target)).all())):
             return False
         space = self._shape(name)[2:]
         return self.has_classes(name) and target.shape[1:] in (space, (1, *space))

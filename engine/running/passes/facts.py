@@ -37,10 +37,8 @@ class Facts:
         wanted: Collection[Key],
     ) -> "Facts":
         """What a file declares of its inner values is often stale, so `types` are those of inputs and weights alone."""
-        goal, forward = (
-            program.goal,
-            [call for step in program.steps[: program.ends[Phase.FORWARD]] for call in step.calls],
-        )
+        goal = program.goal
+        forward = [call for step in program.steps[: program.ends[Phase.FORWARD]] for call in step.calls]
         inference = Inference(tensors, types, {key.name for key in (*given, *goal.sources) if key.kind == "value"})
         pinned = {key.name for key in (*given, *wanted, *goal.sources, *goal.ends)}
         facts = cls(forward, goal, given, wanted, inference, pinned)
@@ -69,11 +67,8 @@ class Facts:
 
     def number(self, name: str) -> float | None:
         """What a constant of one element holds."""
-        return (
-            None
-            if self.floats(name) is None or (value := self.inference.value(name, 1)) is None or not value.size
-            else float(value.item())
-        )
+        value = None if self.floats(name) is None else self.inference.value(name, 1)
+        return float(value.item()) if value is not None and value.size else None
 
 
 def is_built_in(call: Call) -> bool:
