@@ -73,7 +73,7 @@ def cut(
     from netloupe.engine.running.program import graph_of
     from netloupe.io.comparing.references import Reference, compare_with
     from netloupe.io.cutting import Part, save_part, smallest_part
-    from netloupe.io.cutting.wording import after_replacing, summary
+    from netloupe.io.cutting.wording import after_replacing, faults, summary
     from netloupe.io.cutting.writing import check_destination
     from netloupe.io.inputs.remembering import files_of
     from netloupe.io.saving.overwriting import files_read
@@ -115,7 +115,7 @@ def cut(
     saved = with_progress(
         lambda control: save_part(part, out, anonymous=anonymous, overwrite=overwrite, inputs=read, control=control)
     )
-    say(summary(saved))
+    say(" ".join([summary(saved), *faults(part, saved)]))
     for text in saved.part.notes:
         (say if searches else note)(text)
     if anonymous and searches:

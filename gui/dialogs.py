@@ -191,5 +191,7 @@ def export_dialog(
     kind = next(kind for kind, suffix in suffixes.items() if suggested.name.endswith(suffix))
     dialog.selectNameFilter(kind)
     dialog.setDefaultSuffix(suffixes[kind])
-    dialog.selectFile(suggested.name.removesuffix(suffixes[kind]))
+    # Qt adds the filter's suffix only to a name that has no dot.
+    stem = suggested.name.removesuffix(suffixes[kind])
+    dialog.selectFile(suggested.name if "." in stem else stem)
     dialog.open()

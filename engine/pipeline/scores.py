@@ -61,12 +61,24 @@ def mean(figures: Sequence[float | None]) -> float | None:
 def largest_error(
     predicted: Array, target: Array, members: Collection[int] | None = None, ignore: int | None = None
 ) -> tuple[int, ...] | None:
-    """The voxel nearest the middle of the largest connected error: of any class, or of the one with these labels."""
+    """The voxel nearest the middle of the largest connected error: of any class, or of the one with these labels.
+
+    An error is one label taken for one other. Or else the thin rims around every class would join all errors into one.
+    """
     from netloupe.engine.kernels.label_maps import largest_component
 
     predicted, target, order = _comparable(predicted, target, ignore)
     wrong = predicted != target if members is None else _among(predicted, members) != _among(target, members)
-    if not len(voxels := largest_component(wrong)):
+    places, kinds = np.argwhere(wrong), predicted[wrong].astype(np.uint32) << 16 | target[wrong]
+    voxels = places[:0]
+    for kind, count in sorted(zip(*np.unique(kinds, return_counts=True), strict=True), key=lambda each: -each[1]):
+        if count <= len(voxels):
+            break
+        corner = (own := places[kinds == kind]).min(0)
+        mask = np.zeros(own.max(0) - corner + 1, bool)
+        mask[tuple((own - corner).T)] = True
+        voxels = max(voxels, largest_component(mask) + corner, key=len)
+    if not len(voxels):
         return None
     return tuple(voxels[np.square(voxels - voxels.mean(0)).sum(1).argmin()][np.argsort(order)].tolist())
 

@@ -16,10 +16,10 @@ def account(narrow: Mixture, mixed: Mixture, wide_size: int, samples: Sequence[s
     count, accuracy = len(mixed.restored), mixed.accuracy
     restored = counted(count, "layer") if count else "no layer"
     state = "hold NaN or Inf" if accuracy.error == math.inf else f"are at {snr_text(accuracy.snr)}"
-    state = state if accuracy.error else "are the wide model's"
+    state = state if accuracy.error else "are the original's"
     if count and math.isfinite(gain := accuracy.gain_over(narrow.accuracy)):
         state += f", {abs(gain):.1f} dB {'better' if gain >= 0 else 'worse'}"
-    size = f"{size_text(mixed.size)}, {mixed.size / wide_size:.0%} of the wide one"
+    size = f"{size_text(mixed.size)}, {mixed.size / wide_size:.0%} of the original"
     return " ".join(
         [f"With {restored} restored the outputs {state}.", f"The file is {size}.", *_details(accuracy, samples)]
     )

@@ -8,6 +8,7 @@ from netloupe.engine.running.alterations import PRECISIONS
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.dialogs import ask_for_number
+from netloupe.gui.graph_layout.colourings import BY_GRADIENT
 from netloupe.gui.state.breakpoints import ON_NAN
 
 
@@ -75,6 +76,12 @@ def menu(context: Context) -> Menu:
         context.workbench.show_panel("Inspector")
         context.workbench.inspector.explain()
 
+    def find_vanishing() -> None:
+        (bar := context.workbench.inspector.why).finish()
+        workspace.diagram.colour_by(BY_GRADIENT)
+        context.workbench.show_panel("Problems")
+        workspace.vanishing.start(bar.last.probe if bar.last else None)
+
     def choose_budget() -> None:
         def chosen(gigabytes: float) -> None:
             context.set_budget(round(gigabytes * GB) or None)
@@ -121,8 +128,15 @@ def menu(context: Context) -> Menu:
             why,
             "F4",
             "help-circle-outline",
-            lambda: context.probe,
+            lambda: context.probe or (runnable() and context.workbench.inspector.why.last),
             tip="Lay a map of what counts for the element or selection over the input",
+        ),
+        Command(
+            "vanishing",
+            "Where does the gradient die?",
+            find_vanishing,
+            enabled=runnable,
+            tip="Go backward from the loss or, without a target, from the prediction, and find where it vanishes",
         ),
         None,
         Command("budget", "Memory budget…", choose_budget, icon="memory"),

@@ -101,9 +101,8 @@ JOBS = (
         {
             "inputs": "Choose the input…",
             "show-output": "Show the output",
-            "why": "Why this prediction?…",
-            "backward": "Run backward",
-            "colour-gradient": "Colour by gradient",
+            "why": "Why this prediction?",
+            "vanishing": "Where does the gradient die?",
         },
         example=("show-output",),
     ),
@@ -128,13 +127,13 @@ JOBS = (
         "Rank the layers by what they cost the output, and restore the worst.",
         "Open the quantised model",
         {
-            "repair": "Choose the float model…",
             "inputs": "Choose a real input…",
+            "repair": "Choose the float model…",
+            "repair-samples": "Use more samples…",
             "repair-best": "Restore the worst layers",
             "repair-save": "Save the mixed model…",
         },
-        ("repair",),
-        ("repair-float16",),
+        example=("repair-float16",),
     ),
     Job(
         "cut",
@@ -142,7 +141,14 @@ JOBS = (
         "content-cut",
         "Save the failing part as a small ONNX file, with its real inputs.",
         "Open the model to cut from",
-        {"inputs": "Choose the input…", "palette": "Find the failing node…", "cut-part": "Cut out a part…"},
+        {
+            "inputs": "Choose the input…",
+            "continue": "Run to the first NaN",
+            "compare-onnxruntime": "Or compare with ONNX Runtime",
+            "find": "Or find a node…",
+            "cut-part": "Cut out a part…",
+        },
+        ("break-on-nan",),
     ),
 )
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from netloupe.gui.commands.command import Command
 from netloupe.gui.commands.context import Context
-from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog
+from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog, file_filter
 from netloupe.io import load
+from netloupe.io.formats.registry import model_suffixes
 
 
 def commands(context: Context) -> list[Command]:
@@ -18,7 +19,8 @@ def commands(context: Context) -> list[Command]:
             repairing.start(other)
         else:
             title = "The model that this one was quantised from, or its quantised form"
-            file_dialog(context.window(), title, context.files.folder, [ALL_FILES], start_with).open()
+            filters = file_filter("Models", model_suffixes()), ALL_FILES
+            file_dialog(context.window(), title, context.files.folder, filters, start_with).open()
 
     def start_with(path: Path) -> None:
         repairing.start(cache(partial(load, path)))

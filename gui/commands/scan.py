@@ -20,7 +20,9 @@ def menu(context: Context) -> Menu:
         context.workbench.scan.cases.step(count)
 
     def find_largest_error() -> None:
-        segmenting.find_largest_error(hidden=context.workbench.inspector.appearance.hidden)
+        appearance = context.workbench.inspector.appearance
+        appearance.set_overlay("errors")
+        segmenting.find_largest_error(hidden=appearance.hidden)
 
     def debug_voxel() -> None:
         segmenting.debug(context.workbench.inspector.focus.position)

@@ -1,6 +1,8 @@
 """The Repair panel: the layers by what they cost the outputs, ticks to restore them, and what that gains."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
@@ -17,6 +19,7 @@ from netloupe.gui.widgets.controls import (
     button,
     column,
     command_button,
+    connect_all,
     frame,
     menu_button,
     row,
@@ -31,7 +34,7 @@ PURPOSE = (
 )
 BY_DAMAGE = next(each for each in COLOURINGS if each.id == "damage")
 MORE = ("repair-untick", "repair-samples", "repair-present", None, "repair", "end-repair")
-SHARE_TIP = "Its part of the error at the outputs. It is measured with this layer narrow, and all the others wide"
+SHARE_TIP = "Its part of the error at the outputs. It is measured with only this layer quantised"
 GAIN_TIP = "What the outputs gain if this layer alone is restored. Later layers then round anew, so part of it is luck"
 
 
@@ -40,14 +43,15 @@ class RepairPanel(QWidget):
         super().__init__()
         self._workspace, self._repairing = workspace, (repairing := workspace.repairing)
         self.account, self.curve = Paragraph(least_width=100), SizeCurve()
+        self.caveat = Paragraph(role="attention", least_width=100)
         self.sheet = Sheet("Layers", self._columns())
         self.count = spin_box("Number of layers to restore", 0, 1 << 20, USUAL_COUNT)
         self.snr = spin_box("Accuracy to reach, in decibels", 0, 200, int(USUAL_SNR))
         self.snr.setSuffix(" dB")
         for each in (self.count, self.snr):
             each.setFixedWidth(62)
-        self.best = button("Tick the best", lambda: repairing.tick_best(self.count.value()), "small")
-        self.fewest = button("Fewest for", lambda: repairing.tick_fewest(self.snr.value()), "small")
+        self.best = button("Restore the worst", lambda: repairing.tick_best(self.count.value()), "small")
+        self.fewest = button("Or enough for", lambda: repairing.tick_fewest(self.snr.value()), "small")
         self.fewest.setToolTip("Tick the fewest layers that bring the outputs to this accuracy")
         self.save = command_button("Save…", actions["repair-save"], "small-primary")
         self.more = menu_button("More", actions, MORE, "small-menu")
@@ -57,7 +61,7 @@ class RepairPanel(QWidget):
         self._hint, self._offers = Hint(PURPOSE), frame("", row(None, *offers, None))
         (both := row(self.sheet, self.curve, spacing=2)).setStretch(0, 7)
         both.setStretch(1, 3)
-        found = column(self.account, ways, both, margins=(12, 6, 8, 0), spacing=3, grow=2)
+        found = column(self.caveat, self.account, ways, both, margins=(12, 6, 8, 0), spacing=3, grow=3)
         self._stack = stack(frame("", column(None, self._hint, self._offers, None)), frame("", found))
         self.setLayout(self._stack)
         self.sheet.chosen.connect(self._go)
@@ -65,8 +69,9 @@ class RepairPanel(QWidget):
         self.curve.picked.connect(lambda mixed: repairing.tick(mixed.restored))
         repairing.changed.connect(self._refresh)
         repairing.ranked.connect(self._show_ranking)
-        repairing.started.connect(self._await_first)
-        self._is_first = False
+        connect_all(self._await_first, repairing.started, workspace.feeder.switched)
+        repairing.started.connect(workspace.debugger.complete_forward)  # So that a chosen layer has values to show.
+        self._is_first, self._offered = False, USUAL_COUNT
 
     def _await_first(self) -> None:
         self._is_first = True
@@ -75,14 +80,19 @@ class RepairPanel(QWidget):
         repair, workspace = self._repairing.repair, self._workspace
         self.sheet.fill(repair.ranking if repair else [])
         if repair:
+            is_untouched = self.count.value() == self._offered
             self.count.setMaximum(len(repair.layers))
+            if is_untouched:
+                self._offered = _worst_count(repair.ranking)
+                self.count.setValue(self._offered)
             workspace.diagram.colour_by(BY_DAMAGE)
             if self._is_first:  # After an edit, the selection is the user's.
                 self._is_first = False
                 self.sheet.select(lambda each: each is repair.ranking[0])
                 self._go(repair.ranking[0])
-            if (inputs := workspace.feeder.inputs) and inputs.caveat and not self._repairing.folder:
-                workspace.news.emit(inputs.caveat)
+            caveat = inputs.caveat if (inputs := workspace.feeder.inputs) and not self._repairing.folder else ""
+            self.caveat.setText(f"{caveat}. The ranking depends on the input.")
+            self.caveat.setVisible(bool(caveat))
         elif workspace.diagram.colouring is BY_DAMAGE:
             workspace.diagram.colour_by(None)
 
@@ -98,7 +108,7 @@ class RepairPanel(QWidget):
             else:  # Of the same height, so that the rows stay under the pointer.
                 self.account.setMinimumHeight(self.account.height() if self.account.text() else 0)
                 self.account.setText(f"Measuring with {counted(len(repairing.ticked), 'layer')} restored…")
-            self.account.setToolTip(tooltip(f"Narrow: {repair.titles[0]}\nWide: {repair.titles[1]}"))
+            self.account.setToolTip(tooltip(f"Quantised: {repair.titles[0]}\nOriginal: {repair.titles[1]}"))
             self.sheet.viewport().update()
 
     def _go(self, damage: Sensitivity) -> None:
@@ -119,10 +129,17 @@ class RepairPanel(QWidget):
             Column(
                 "RESTORE",
                 lambda each: each.layer.name,
-                tip="Tick a layer, or press Space, to put the wide model's version in its place",
+                tip="Tick a layer, or press Space, to put the float model's version in its place",
                 checked=lambda each: each.layer.name in repairing.ticked,
             ),
             Column("SHARE", share_text, 52, lambda each: -each.snr, tip=SHARE_TIP),
             Column("GAIN", lambda each: gain_text(gain(each)), 58, gain, lambda _: "muted", GAIN_TIP),
             Column("SIZE", added_text, 64, lambda each: each.added_bytes, lambda _: "muted", "What restoring it adds"),
         ]
+
+
+def _worst_count(ranking: Sequence[Sensitivity]) -> int:
+    """How many layers make half of the error, or NaN. A fixed number would be most of a small model."""
+    totals = accumulate(each.share for each in ranking)
+    half = next((count for count, total in enumerate(totals, 1) if total >= 0.5), 1)
+    return max(min(half, USUAL_COUNT), sum(each.snr == -math.inf for each in ranking))

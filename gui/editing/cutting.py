@@ -4,18 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QLineEdit, QMessageBox, QWidget
 
 from netloupe.engine import Control, Graph, InputError, Model, Run
 from netloupe.engine.surgery.parts import part_between, part_with
-from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import FormDialog, ask, export_dialog, file_filter, message
 from netloupe.gui.editing.names import name_field, values_of
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Paragraph, button, checkbox, choice, column, field, form, row
 from netloupe.io import DataLoss
 from netloupe.io.cutting import Part, save_part, smallest_part
-from netloupe.io.cutting.wording import after_replacing, summary
+from netloupe.io.cutting.wording import after_replacing, faults, summary
 from netloupe.io.cutting.writing import check_destination
 from netloupe.io.inputs.feeds import MissingInput
 
@@ -52,10 +52,14 @@ class CutDialog(FormDialog):
         super().__init__(parent, "Cut out a part", "Cut out")
         self._window, self._workspace, self._graph, self._open_file = parent, workspace, graph, open_file
         self._nodes = list(workspace.selection.nodes) if workspace.model_node else []
-        ways = {"nodes": f"the {counted(len(self._nodes), 'selected node')}"} if self._nodes else {}
+        chosen = self._nodes[0].name if len(self._nodes) == 1 else f"the {len(self._nodes):,} selected nodes"
+        ways = {"nodes": chosen} if self._nodes else {}
         ways["values"] = "between two values"
         if has_divergence(workspace):
             ways["divergence"] = f"the smallest that differs from {workspace.comparing.title}"
+            first = found.first_divergence if (found := workspace.comparing.result) else None
+            if {each.name for each in self._nodes} <= {first and first.node}:  # The user has chosen no other.
+                way = "divergence"
         self.way, values = choice("Part", ways, way), values_of(graph)
         self.starts, self.ends = (
             name_field("From", values, "", "its inputs"),
@@ -63,7 +67,7 @@ class CutDialog(FormDialog):
         )
         if self._nodes:
             self.ends.setText(next(filter(None, self._nodes[-1].outputs), ""))
-        stem = path.name.partition(".")[0] if (path := workspace.document.path) else "model"
+        stem = path.stem if (path := workspace.document.path) else "model"
         self.file = field("File", text=str(folder / f"{stem}-part.onnx"))
         self.anonymous = checkbox("Replace the weights, names and inputs, so that it can be shared", False)
         self.hint = Paragraph(role="muted")
@@ -74,6 +78,11 @@ class CutDialog(FormDialog):
         self.setMinimumWidth(600)
         self.way.currentIndexChanged.connect(self._show_way)
         self._show_way()
+        self.adjustSize()
+        # Over the inspector, so that the nodes stay in view.
+        self.move(
+            parent.mapToGlobal(QPoint(parent.width() - self.width() - 16, (parent.height() - self.height()) // 2))
+        )
 
     def _show_way(self) -> None:
         for each in (self.starts, self.ends):
@@ -135,7 +144,8 @@ class CutDialog(FormDialog):
                 notes = [*saved.part.notes, *[f"{inputs.caveat}."] * bool(run and inputs.caveat and not anonymous)]
                 if anonymous and searches and found and reference:
                     notes.append(after_replacing(saved, found, reference, control))
-            return "\n\n".join([summary(saved), *notes, f"Saved {', '.join(each.name for each in saved.files)}."])
+            files = "\n".join([f"Saved in {path.parent}:", *(each.name for each in saved.files)])
+            return "\n\n".join([summary(saved), *faults(part, saved), *notes, files])
 
         told = partial(_tell, self._window, workspace, path, self._open_file)
         workspace.cuts.submit(work, told, activity="Cutting out a part")

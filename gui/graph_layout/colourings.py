@@ -116,6 +116,15 @@ BY_RANGE = NodeColouring(
     max,
     logarithmic=True,
 )
+BY_GRADIENT = NodeColouring(
+    "gradient",
+    "Gradient norm",
+    lambda known: ((name, each.norm) for name, each in known.results(Phase.BACKWARD)),
+    number_text,
+    lambda norms: math.hypot(*norms),
+    logarithmic=True,
+    absence="Run backward (F6)",
+)
 COLOURINGS = (
     NodeColouring("time", "Time", lambda known: ((name, record.seconds) for name, _, record in known.taken), time_text),
     NodeColouring(
@@ -134,15 +143,7 @@ COLOURINGS = (
         lambda share: "<1%" if 0 < share < 0.01 else f"{share:.0%}",
         max,
     ),
-    NodeColouring(
-        "gradient",
-        "Gradient norm",
-        lambda known: ((name, each.norm) for name, each in known.results(Phase.BACKWARD)),
-        number_text,
-        lambda norms: math.hypot(*norms),
-        logarithmic=True,
-        absence="Run backward (F6)",
-    ),
+    BY_GRADIENT,
     NodeColouring(
         "error",
         "Error",

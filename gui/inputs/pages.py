@@ -16,6 +16,7 @@ from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice
 from netloupe.io.inputs.feeds import Goal, Source
 from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.inputs.preparation import FILTERS, FITS, NORMALISATIONS, Preparation
+from netloupe.io.inputs.sound import SUFFIXES as SOUNDS
 from netloupe.io.inputs.text import MAX_CHARACTERS, Text
 
 LABEL_WIDTH = 76
@@ -116,7 +117,7 @@ class InputPage(Page):
         self._form.addRow(Label("GEOMETRY", "section"))
         self._add("Axis order", self._beside("axes", "Flip", "flip"))
         self._add("Crop", self.fields["crop"])
-        self._add("Resize to", self._beside("resize", "Or edge", "edge"))
+        self._add("Resize to", self._beside("resize", "Short side", "edge"))
         self._add("Fit", row(self.choices["fit"], self.choices["filter"], spacing=10, grow=0))
         self._add("To size", self._beside("size", "Multiple", "multiple"))
         self._add("Pad with", self._beside("fill", "Copies", "repeat"))
@@ -124,7 +125,8 @@ class InputPage(Page):
         self._add("Clip", self.fields["clip"])
         self._add("Normalise", self.choices["normalise"])
         self._add("Subtract", self._beside("mean", "Divide by", "std"))
-        self._add("Channels", row(self.choices["channels"], Label("Rate", "muted"), self.fields["rate"], spacing=10))
+        self._add("Channels", self.choices["channels"])
+        self._add("Rate", self.fields["rate"])
         self.prepare(source.preparation)
         self.seed.valueChanged.connect(self.changed)
         self.bound.valueChanged.connect(self.changed)
@@ -162,7 +164,7 @@ class InputPage(Page):
 
     def _beside(self, first: str, title: str, second: str) -> QLayout:
         label = Label(title, "muted")
-        label.setFixedWidth(60)
+        label.setFixedWidth(66)
         return row(self.fields[first], label, self.fields[second], spacing=10)
 
     def _show_what_applies(self) -> None:
@@ -175,6 +177,10 @@ class InputPage(Page):
         self._form.setRowVisible(self.values, kind == "values")
         for line in range(self._first_step, self._form.rowCount()):
             self._form.setRowVisible(line, bool(self.path))
+        if self.path:  # What is set stays in view, so that it can be taken back.
+            is_sound, rate, channels = self.path.suffix.lower() in SOUNDS, self.fields["rate"], self.choices["channels"]
+            self._form.setRowVisible(rate, is_sound or bool(rate.text()))
+            self._form.setRowVisible(channels, not is_sound or bool(channels.currentData()))
 
 
 class OutputPage(Page):

@@ -95,8 +95,10 @@ class PreviewPane(QWidget):
             self._table.setRowVisible(figure, bool(figure.text()))
         self.problem.setText(preview.problem)
         self._notice.setVisible(bool(preview.problem))
+        # Most models for photos want them normalised, and without it they still answer, but wrongly.
+        offers = sorted(preview.offers.items(), key=lambda each: not each[1].normalise)
         self.offers = [
-            button(title, partial(self.offer_taken.emit, offer), "small-primary")
-            for title, offer in preview.offers.items()
+            button(title, partial(self.offer_taken.emit, offer), "small" if place else "small-primary")
+            for place, (title, offer) in enumerate(offers)
         ]
         refill(self._ways, self.offers)

@@ -203,6 +203,9 @@ class Appearance(QObject):
         bottom, own_window = self.layer(backdrop), self._windows.get(backdrop.key)
         grey = replace(bottom.colouring, sequential=palette_of("grey"), diverging=None, window=own_window)
         fixed = {} if reading.is_input or backdrop.axes.channel is None else {backdrop.axes.channel: 0}
+        if reading.explains and bottom.style == "rgb" and backdrop.axes.colour is not None:
+            # A photo's own reds would pass for heat. Green is the nearest to its brightness.
+            bottom, fixed = replace(bottom, style="values"), {backdrop.axes.colour: 1}
         return [replace(bottom, colouring=grey, fixed=fixed), *above]
 
     def _as_heat(self, layer: Layer, reading: Reading) -> Layer:

@@ -56,6 +56,8 @@ class Heading(QWidget):
         node = selection.node
         if not key:
             return node.name if node else "Inspector"
+        if key in self._workspace.exhibits and self._workspace.explained:
+            return str(key.part)
         if model and key.name in model.tensors:
             return str(key)
         outputs = model.graph.outputs.items() if model and model.graph else ()
@@ -68,6 +70,8 @@ class Heading(QWidget):
     def _subtitle(self, reading: Reading) -> str:
         array, key, model = reading.tensor, reading.key, self._workspace.document.model
         shape = f"{shape_text(array.shape)} {_layout_text(reading.axes)}".strip()
+        if reading.explains:
+            return joined(shape, f"at {key.name}")
         if reading.note:
             return joined(shape, reading.note)
         stored, encoding = model.tensors.get(key.name) if model else None, None

@@ -169,7 +169,7 @@ class Inspector(QWidget):
         self.tabs.setCurrentWidget(self.slices)
 
     def explain(self) -> None:
-        if question := self.question:
+        if question := self.question or self.why.last:
             self.why.ask(question)
 
     def open_node(self) -> None:

@@ -59,6 +59,8 @@ class WhyBar(QWidget):
         super().__init__()
         self._workspace, self._queue = workspace, workspace.explanations
         self._question: Question | None = None
+        self.last: Question | None = None
+        """It can be asked again from anywhere, until the graph or the input changes."""
         self._embeddings: dict[str, str] = {}
         self._sources: dict[str, dict[str, str]] = {}
         """By what a method is taken at: the values to choose from, and their titles."""
@@ -77,6 +79,7 @@ class WhyBar(QWidget):
         self.source.activated.connect(self._explain)
         self.chosen.valueChanged.connect(self._explain)
         connect_all(self.finish, workspace.opened, workspace.document.graph_replaced)
+        connect_all(self._forget, workspace.opened, workspace.document.graph_replaced, workspace.feeder.fed)
         workspace.selection.changed.connect(lambda: self.finish() if workspace.selection.shows_scan else None)
         connect_all(self._explain, workspace.feeder.fed, workspace.debugger.altered, workspace.document.changed)
 
@@ -124,6 +127,9 @@ class WhyBar(QWidget):
         else:
             super().keyPressEvent(event)
 
+    def _forget(self) -> None:
+        self.last = None
+
     def _list(self) -> None:
         """The layer stays, so that methods can be compared at it."""
         method = METHODS.get(self.method.currentData())
@@ -135,6 +141,7 @@ class WhyBar(QWidget):
             return
         debugger, question = self._workspace.debugger, self._question.about(self.chosen.value())
         probe, source, method = question.probe, self.source.currentData(), METHODS.get(self.method.currentData())
+        self.last = question
         self.subject.setText(question.subject)
         if not (source and method and (run := debugger.run)):
             self.note.setText("" if source else NO_SOURCE)

@@ -14,7 +14,7 @@ from netloupe.gui.widgets.controls import Line, button, choice, column, command_
 from netloupe.gui.widgets.wording import duration_text, joined
 
 STEPS = 1000
-OVERLAYS = {"labels": "Labels", "outline": "Target", "errors": "Errors", "changes": "Changes"}
+OVERLAYS = {"labels": "Prediction", "outline": "With target", "errors": "Errors", "changes": "Changes"}
 
 
 class ScanBar(QFrame):

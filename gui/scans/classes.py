@@ -46,7 +46,7 @@ class ClassList(QWidget):
                 tip="The 95th percentile of the distances between the surfaces, in millimetres",
             ),
             Column(
-                "ML",
+                "ml",
                 lambda each: _figure(each.score.predicted_ml),
                 56,
                 lambda each: each.score.predicted_ml,
@@ -86,6 +86,7 @@ class ClassList(QWidget):
 
     def _go_to_error(self, row: ClassRow) -> None:
         self._appearance.hide_classes(self._appearance.hidden - {row.score.label})
+        self._appearance.set_overlay("errors")
         self._segmenting.find_largest_error(label=row.score.label)
 
 

@@ -16,10 +16,11 @@ from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Label, Paragraph, button, checkbox, column, field, form, frame, row
 from netloupe.io.inputs.scans import SCAN_ENDINGS
+from netloupe.io.segmenting.cases import labels_beside
 
 PLACES = {
     "Scans": "A scan, a DICOM series' folder, or a folder of cases",
-    "Labels": "Optional: the true labels, or a folder of them",
+    "Labels": "Optional: the true labels to score against, or a folder of them",
     "Save in": "Optional: a folder for the label maps",
 }
 FILTERS = file_filter("Scans", (*SCAN_ENDINGS, ".dcm")), ALL_FILES
@@ -34,6 +35,8 @@ class SegmentDialog(FormDialog):
         self._workspace, self._model, self._folder, self._queue = workspace, model, folder, workspace.previews
         self._queue.lend_to(self)
         self.paths = {title: field(title, hint) for title, hint in PLACES.items()}
+        self._offered = ""
+        self.paths["Scans"].textChanged.connect(self._offer_labels)
         before = (scans,) if scans else workspace.segmenting.places
         for box, path in zip(self.paths.values(), before, strict=False):
             box.setText(str(path or ""))
@@ -75,6 +78,12 @@ class SegmentDialog(FormDialog):
         for each in buttons:
             each.setAccessibleName(f"{title}: choose a {each.text().lower().rstrip('…')}")
         return frame("", row(box, *buttons, grow=0))
+
+    def _offer_labels(self) -> None:
+        """Unless the user has given some."""
+        if (box := self.paths["Labels"]).text() in ("", self._offered):
+            self._offered = str(((scans := self._path("Scans")) and labels_beside(scans)) or "")
+            box.setText(self._offered)
 
     def _browse(self, title: str, filters: tuple[str, ...]) -> None:
         scans, box = self._path("Scans"), self.paths[title]

@@ -4,7 +4,6 @@ from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, NetloupeError, find_problems
 from netloupe.engine.debugging.problems import NOTES, Problem
-from netloupe.engine.model.statistics import Statistics
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.survey import WeightSurvey
@@ -43,7 +42,7 @@ class ProblemSearch(QObject):
         if not (model and (self._is_watched or is_due)) or self._debugger.busy:
             return
         run, cursor = (self._debugger.run, self._debugger.cursor) if self._is_watched else (None, 0)
-        known = {name: each for name, each in self._survey.findings.items() if isinstance(each, Statistics)}
+        known = self._survey.statistics
 
         def work(control: Control) -> list[Problem] | None:
             try:

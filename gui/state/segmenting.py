@@ -183,9 +183,15 @@ class Segmenting(QObject):
         """Of one class, or of all that are not hidden."""
 
         def arrived(voxel: tuple[int, ...] | None) -> None:
-            self.news.emit("" if voxel else "No voxel of these classes is wrong")
-            if voxel:
-                self.pointed.emit(voxel)
+            if not (voxel and shown and shown.labels is not None and shown.target is not None):
+                self.news.emit("No voxel of these classes is wrong")
+                return
+            names = {0: "background"} | shown.names
+            wanted, found = (
+                names.get(int(each[voxel]), f"label {each[voxel]:g}") for each in (shown.target, shown.labels)
+            )
+            self.news.emit(f"The largest error: {wanted} is taken for {found}")
+            self.pointed.emit(voxel)
 
         if (shown := self.shown) and (cohort := self._cohort):
             self._is_chosen = True

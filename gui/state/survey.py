@@ -45,6 +45,11 @@ class WeightSurvey(QObject):
         workers.changed.connect(self._advance)
 
     @property
+    def statistics(self) -> dict[str, Statistics]:
+        """Of the tensors that have been read so far."""
+        return {name: each for name, each in self.findings.items() if isinstance(each, Statistics)}
+
+    @property
     def complete(self) -> bool:
         return not self._pending
 

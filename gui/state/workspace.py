@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QSettings, Signal
 
 from netloupe.engine import Graph, InputError, Key, Model, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine.debugging.problems import Problem
 from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.surgery.applying import prepare
@@ -27,6 +28,7 @@ from netloupe.gui.state.segmenting import Segmenting
 from netloupe.gui.state.selection import Selection, seen_from
 from netloupe.gui.state.survey import WeightSurvey
 from netloupe.gui.state.training import Training
+from netloupe.gui.state.vanishing import VanishingSearch
 from netloupe.gui.state.workers import Workers
 from netloupe.io.inputs.choices import Choices, Paths, feeds_of, with_files
 from netloupe.io.inputs.feeds import Feeds
@@ -65,6 +67,8 @@ class Workspace(QObject):
         self.selection.changed.connect(self._prepare_surgery)
         self.survey = WeightSurvey(self.workers, self.document, self.debugger)
         self.problems = ProblemSearch(self.workers, self.document, self.debugger, self.survey)
+        self.vanishing = VanishingSearch(self.workers, self.debugger, self.survey)
+        self.vanishing.found.connect(self._show_fate)
         self.journalling = Journalling(self.workers, self.document)
         self.remembered = RememberedInputs(self.feeder, settings)
         self.exhibits: dict[Key, Tensor] = {}
@@ -287,6 +291,11 @@ class Workspace(QObject):
 
     def supply(self, name: str, path: Path) -> None:
         self.debugger.supply(name, path, self.diagram.inferred.get(name, ValueType()))
+
+    def _show_fate(self, fate: Problem) -> None:
+        if (graph := self.document.graph) and (node := graph.by_name.get(fate.node or "")):
+            self.point_at(fate.key or Key(node.outputs[0]), node=node)
+        self.news.emit(fate.text)
 
     def _tell_of_what_ifs(self, news: str) -> None:
         """A fault that one of them has cured is still in the file."""

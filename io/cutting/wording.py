@@ -1,9 +1,13 @@
 """A saved part in words, the same for the terminal and the window."""
 
+import numpy as np
+
 from netloupe.engine import Comparison, Control
+from netloupe.engine.arrays import is_float
 from netloupe.engine.memory import size_text
 from netloupe.engine.wording import counted
 from netloupe.io.comparing.references import Reference
+from netloupe.io.cutting.parts import Part
 from netloupe.io.cutting.shrinking import shows_divergence
 from netloupe.io.cutting.writing import SavedPart
 
@@ -17,6 +21,18 @@ def summary(saved: SavedPart) -> str:
     helpers = f" and {len(graph.nodes) - len(nodes):,} for constants and sizes" * (len(graph.nodes) > len(nodes))
     size = size_text(saved.files[0].stat().st_size)
     return f"The part has {counted(len(nodes), 'node')} ({kinds}){helpers}, in {size}."
+
+
+def faults(part: Part, saved: SavedPart) -> list[str]:
+    """Whether the NaN or Inf that a part gives is in its files too: made-up weights and inputs may well cure it."""
+    if _gives_faults(saved.part):
+        return ["Its saved outputs hold NaN or Inf."]
+    return ["With made-up weights and inputs it no longer gives NaN or Inf."] * _gives_faults(part)
+
+
+def _gives_faults(part: Part) -> bool:
+    arrays = (each for each in (part.outputs or {}).values() if isinstance(each, np.ndarray))
+    return any(is_float(each.dtype) and not np.isfinite(each).all() for each in arrays)
 
 
 def after_replacing(saved: SavedPart, found: Comparison, reference: Reference, control: Control) -> str:

@@ -1,6 +1,7 @@
 """The cases in a folder, by nnU-Net's naming: channel 1 of the case `brain` is `brain_0001.nii.gz`."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -101,6 +102,19 @@ def label_files(cases: list[Case], labels: Path) -> dict[str, Path]:
         for case in cases
         if case.name in files
     }
+
+
+def labels_beside(scans: Path) -> Path | None:
+    """As nnU-Net names them, `labelsTr` has the true labels of `imagesTr` and of any scan in it."""
+    with suppress(OSError):
+        folder = scans if scans.is_dir() else scans.parent
+        if folder.name.startswith("images") and scans.exists():
+            labels = folder.with_name(folder.name.replace("images", "labels", 1))
+            entries = map(_Entry.of, _listed(scans) if scans.is_dir() else [scans])
+            names = {name for each in entries for name in (each.case, each.stem)}
+            if any(ending_of(each) and _Entry.of(each).stem in names for each in _listed(labels)):
+                return labels
+    return None
 
 
 def _listed(folder: Path) -> list[Path]:

@@ -49,3 +49,12 @@ def test_the_largest_error():
     predicted[1:4, 2:7, 6:9], target[7, 8, :3] = 1, 2
     assert largest_error(predicted, target) == (2, 4, 7)
     assert largest_error(predicted, target, [2]) == (7, 8, 1)
+
+
+def test_errors_of_other_kinds_that_touch_are_apart():
+    predicted, target = np.zeros((1, 1, 16), np.uint8), np.zeros((1, 1, 16), np.uint8)
+    predicted[0, 0], target[0, 0] = (
+        [1, 1, 1, 2, 2, 2, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1],
+        [0] * 6 + [1] * 3 + [0] * 2 + [2] * 5,
+    )
+    assert largest_error(predicted, target) == (0, 0, 13)

@@ -100,10 +100,11 @@ def pair(tmp_path):
 def test_a_quantised_model_is_repaired_from_the_welcome_page(newcomer, pair, tmp_path):
     user = newcomer
     user.click(user.window.welcome.cards["quantised"].file)
-    for path in pair:
-        user.choose_file(path)
+    user.choose_file(pair[0])
     np.savez(tmp_path / "x.npz", **images())
     user.drop(tmp_path / "x.npz")
+    user.click(user.window.job_bar.steps["repair"])
+    user.choose_file(pair[1])
     user.click(user.window.job_bar.steps["repair-best"])
     assert CULPRIT in user.workspace.repairing.ticked and user.bench.repair.sheet.viewport().height() >= 8 * 22
     user.click(user.window.job_bar.steps["repair-save"])

@@ -5,7 +5,7 @@ import pytest
 from narrow_models import CULPRIT, cnn, images, mlp, qdq, rows, snr_in_onnxruntime
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 
 @pytest.fixture
@@ -72,6 +72,18 @@ def test_it_follows_the_inputs_and_ends_with_the_model(newcomer, files, tmp_path
     assert "worst of 2 samples" in user.bench.repair.account.text()
     user.drop(files[1])
     assert not (repairing.repair or tabs.isTabVisible(place) or user.workspace.diagram.colouring)
+
+
+def test_the_defaults_lead_to_a_saved_model(newcomer, files, tmp_path):
+    user, panel = newcomer, start(newcomer, files[0].rename(tmp_path / "net.int8.onnx"), files[1])
+    assert user.reading and not panel.caveat.isVisible()
+    shares = np.cumsum([each.share for each in panel.sheet.rows])
+    user.click(panel.best)
+    assert len(user.workspace.repairing.ticked) == 1 + np.searchsorted(shares, 0.5)
+    user.click(panel.save)
+    user.dialogs(QFileDialog)[0].accept()
+    user.wait()
+    assert (tmp_path / "net.int8-mixed.onnx").exists()
 
 
 def test_a_stranger_is_refused(newcomer, files, tmp_path):

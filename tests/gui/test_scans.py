@@ -82,6 +82,22 @@ def canonical(path):
     return np.asarray(nibabel.as_closest_canonical(nibabel.load(path)).dataobj)
 
 
+def test_the_labels_beside_the_scans_are_offered(dialog, tmp_path):
+    scans, labels = dialog.paths["Scans"], dialog.paths["Labels"]
+    images, beside = (
+        (tmp_path / "scans").rename(tmp_path / "imagesTs"),
+        (tmp_path / "labels").rename(tmp_path / "labelsTs"),
+    )
+    scans.setText(str(images))
+    assert labels.text() == str(tmp_path / "labels")
+    labels.clear()
+    (beside / "clean.nii.gz").unlink()
+    for path, offered in ((images / "faint.nii.gz", beside), (images / "clean.nii.gz", ""), (images, beside)):
+        scans.setText(str(path))
+        assert labels.text() == str(offered)
+    dialog.reject()
+
+
 def test_from_a_folder_to_the_wrong_voxel_and_an_edit_that_mends_it(newcomer, dialog, tmp_path):
     user, bar, page = newcomer, newcomer.bench.scan_bar, newcomer.bench.scan
     (tmp_path / "scans" / "broken.nii").write_bytes(b"no scan")
@@ -107,7 +123,7 @@ def test_from_a_folder_to_the_wrong_voxel_and_an_edit_that_mends_it(newcomer, di
     user.press("Ctrl+PgDown")
 
     user.click(bar.buttons["largest-error"])
-    user.click(bar.overlays["errors"])
+    assert user.news == "The largest error: tumour is taken for organ"
     assert place(user) == ["S 18.0", "A 4.0", "R 7.0"] and "organ · target tumour" in user.inspector.readout.text()
     assert np.bincount(top_layer(user).cells.values.astype(int).ravel())[1:].tolist() == [0, 0, 9]
     sheet = page.classes.sheet

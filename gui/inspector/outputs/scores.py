@@ -76,7 +76,7 @@ class ScoresPage(QWidget):
     def show_meaning(self, scores: Scores | None) -> None:
         """Other inputs bring the crosshair to the winner: of a language model, after the text's last token."""
         self._scores, fed = scores, self._workspace.feeder.inputs
-        if scores and fed and scores.is_certain and self._seen != (seen := (ref(fed), scores.rows.shape)):
+        if scores and fed and self._seen != (seen := (ref(fed), scores.rows.shape)):
             self._seen = seen
             self._go_to_row(len(fed.encoding.ids) - 1 if scores.predicts_next and fed.encoding else 0)
         self._refresh()
