@@ -4,7 +4,7 @@ ROW = 16
 """Cells that different threads write lie a row apart, in different cache lines."""
 FIRST_SEAT, MOST_SEATS = 2, 1024
 
-OPEN, LAUNCHES, FUNCTION, ARGUMENTS, MEMBERS, PROGRESS, RECESSES, YIELD = range(8)
+OPEN, LAUNCHES, FUNCTION, ARGUMENTS, MEMBERS, JOBS, PROGRESS, RECESSES, YIELD = range(9)
 """The leader's notices. OPEN is the number of the launch that members may join, or 0. PROGRESS is the address of a
 `Control`'s cells, and YIELD that of the system's function which lets another thread run."""
 INSIDE = ROW

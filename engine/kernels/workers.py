@@ -189,7 +189,9 @@ def launch_all(launches: Sequence[Launch]) -> None:
     cells[board.PROGRESS], members.launching = control.address, True
     try:
         for kernel, jobs, arguments, _ in launches:
-            progress[TAKEN], progress[TOTAL], cells[board.MEMBERS] = 0, jobs, min(seats, jobs) or 1
+            # The kernel goes by the board, since other threads may share the control.
+            cells[board.JOBS], cells[board.MEMBERS] = jobs, min(seats, jobs) or 1
+            progress[TAKEN], progress[TOTAL] = 0, jobs
             if members.asleep and jobs > 1:
                 team.wake(min(seats, jobs))
             kernel.call(leader, *arguments)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from building import normal
 
+from netloupe.engine import Control
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.products import choice
 from netloupe.engine.kernels.workers import Settings, for_each
@@ -31,6 +32,27 @@ def test_every_job_is_done_once(threads):
 def test_each_calling_thread_has_a_team_of_its_own():
     with ThreadPoolExecutor(3) as pool:
         np.testing.assert_equal(list(pool.map(mixed_work, [3] * 6)), [mixed_work(1)] * 6)
+
+
+def test_threads_may_share_a_control(monkeypatch):
+    """Another thread does work of a single job, just as a kernel of several is about to start."""
+    control, x = Control(), normal(300, 300)
+    layout.contiguous(x.T)
+    call = layout._copy.call
+
+    def other_work():
+        with control.governing():
+            for_each(lambda _: None, 1)
+
+    def overtaken(*arguments):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(other_work).result()
+        call(*arguments)
+
+    monkeypatch.setattr(layout._copy, "call", overtaken)
+    with control.governing():
+        layout.copy(copied := np.zeros_like(x), x.T)
+    np.testing.assert_equal(copied, x.T)
 
 
 def test_an_error_in_a_job_reaches_the_caller():

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, imputils
 
-from netloupe.engine.cancellation import STOP, TAKEN, TOTAL
+from netloupe.engine.cancellation import STOP, TAKEN
 from netloupe.engine.kernels import board as cells
 from netloupe.engine.kernels.simd.compiler import INDEX, inlined, intrinsic
 from netloupe.engine.kernels.simd.entries import kernel
@@ -81,7 +81,7 @@ def _begin(seat: int, function: int, arguments: int) -> None:
     board = _read(seat, cells.BOARD)
     _write(seat, cells.STRETCHES_DONE, 0)
     if seat == _leader(board):
-        members, jobs = _read(board, cells.MEMBERS), _read(_read(board, cells.PROGRESS), TOTAL)
+        members, jobs = _read(board, cells.MEMBERS), _read(board, cells.JOBS)
         for member in range(members):
             row = indices_at(seat + member * SEAT_BYTES, cells.ROW)
             row[cells.NEXT], row[cells.END] = member * jobs // members, (member + 1) * jobs // members
