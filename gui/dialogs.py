@@ -8,7 +8,18 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QInputDialog, QLineEdit, QMessageBox, QWidget
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QFileDialog,
+    QHeaderView,
+    QInputDialog,
+    QLineEdit,
+    QMessageBox,
+    QToolButton,
+    QTreeView,
+    QWidget,
+)
 
 from netloupe.engine import InputError, NetloupeError
 from netloupe.gui.widgets import theme
@@ -18,6 +29,15 @@ from netloupe.gui.widgets.wording import parse_number
 
 Button = QMessageBox.StandardButton
 ALL_FILES = "All files (*)"
+LONGEST_FILTER, TYPE_COLUMN = 70, 2
+FILE_ICONS = {
+    "backButton": "arrow-left",
+    "forwardButton": "arrow-right",
+    "toParentButton": "arrow-up",
+    "newFolderButton": "folder-plus-outline",
+    "listModeButton": "view-grid-outline",
+    "detailModeButton": "view-list-outline",
+}
 
 
 class Dialog(QDialog):
@@ -168,6 +188,19 @@ def file_filter(title: str, suffixes: Iterable[str]) -> str:
     return f"{title} ({' '.join(f'*{suffix}' for suffix in suffixes)})"
 
 
+def style_file_dialog(dialog: QFileDialog) -> None:
+    """If it is Qt's own, whose arrows are black in any theme, and whose columns cut off sizes and dates."""
+    for tool in dialog.findChildren(QToolButton):
+        if icon := FILE_ICONS.get(tool.objectName()):
+            tool.setIcon(theme.icon(icon))
+    if files := dialog.findChild(QTreeView, "treeView"):
+        files.hideColumn(TYPE_COLUMN)
+        files.header().setStretchLastSection(False)
+        files.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        files.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        dialog.resize(760, 480)
+
+
 def file_dialog(
     parent: QWidget, title: str, folder: Path, filters: Sequence[str], chosen: Callable[[Path], object]
 ) -> QFileDialog:
@@ -175,7 +208,9 @@ def file_dialog(
     dialog = QFileDialog(parent, title, str(folder))
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile if filters else QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.HideNameFilterDetails, any(len(each) > LONGEST_FILTER for each in filters))
     dialog.setNameFilters(list(filters))
+    style_file_dialog(dialog)
     dialog.accepted.connect(lambda: chosen(Path(dialog.selectedFiles()[0])))
     return dialog
 

@@ -300,7 +300,9 @@ def explained(run: Run, found: Break, control: Control) -> Break:
     if found.breakpoint.condition == "nan" and (overflow := _overflow(run, found, operands, weights, control)):
         return overflow
     if found.breakpoint.condition in ("nan", "above") and (largest := _largest(run, operands, control)):
-        reason = f"It was born here. The largest of what it was given is {largest}."
+        is_half = found.spot and getattr(run.read(found.spot.key, control), "dtype", None) == np.float16
+        within = f", in float16, which ends at {np.finfo(np.float16).max:.0f}" if is_half else ""
+        reason = f"It was born here{within}. The largest of what it was given is {largest}."
         return replace(found, cause="born", source=largest, reason=reason)
     return replace(found, cause="born", reason="It was born here: it holds for nothing that the step was given.")
 

@@ -11,10 +11,14 @@ from netloupe.gui.commands import repair
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog
+from netloupe.gui.state import gate
 from netloupe.gui.state.comparing import AS_SAVED
 from netloupe.io.comparing.references import Reference
 
-FOR_CHECKPOINTS = "compare-file", "compare-files", "compare-saved", "show-difference", "report", "end-comparison"
+FOR_CHECKPOINTS = (
+    *("compare-file", "compare-folder", "compare-files", "compare-saved"),
+    *("show-difference", "report", "copy-comparison", "end-comparison"),
+)
 
 
 def menu(context: Context) -> Menu:
@@ -29,7 +33,10 @@ def menu(context: Context) -> Menu:
             file_dialog(context.window(), title, context.files.folder, [ALL_FILES], then).open()
 
         def graph_chosen(graph: Path) -> None:
-            choose(f"The weights of {graph.name}", lambda weights: comparing.start(Reference.of_file(graph, weights)))
+            def start(weights: Path) -> None:
+                comparing.start(Reference.of_file(graph, weights), [graph, "--weights-b", weights])
+
+            choose(f"The weights of {graph.name}", start)
 
         choose("Compare with this graph", graph_chosen)
 
@@ -84,6 +91,7 @@ def menu(context: Context) -> Menu:
         return bool(comparing.result and comparing.result.outputs)
 
     saving = Command("save-run", "Save this run…", save_run, "Ctrl+R", enabled=lambda: workspace.debugger.cursor)
+    repairs = repair.commands(context)
     entries: list[Command | Menu | None] = [
         Command(
             "compare-file",
@@ -94,13 +102,19 @@ def menu(context: Context) -> Menu:
             lambda: document.model,
         ),
         Command(
+            "compare-folder",
+            "Compare with a model's folder…",
+            partial(context.files.choose_reference, folder=True),
+            enabled=lambda: document.model,
+        ),
+        Command(
             "compare-files", "Compare with a graph and its weights…", with_two_files, enabled=lambda: document.model
         ),
         Command("compare-saved", "Compare with the saved model", with_saved, enabled=lambda: document.model),
         Command(
             "compare-onnxruntime",
             "Compare with ONNX Runtime",
-            lambda: comparing.start(Reference.of_onnxruntime()),
+            lambda: comparing.start(Reference.of_onnxruntime(), ["--against", "onnxruntime"]),
             enabled=lambda: document.graph,
         ),
         *map(with_precision, PRECISIONS),
@@ -138,9 +152,17 @@ def menu(context: Context) -> Menu:
             enabled=lambda: comparing.folder,
         ),
         Command("report", "Export the report…", export_report, icon="export", enabled=lambda: comparing.result),
+        Command(
+            "copy-comparison",
+            "Copy the comparison as a command",
+            partial(gate.copy_command, workspace),
+            enabled=partial(gate.is_of_files, workspace),
+            tip="A shell command with these files, inputs and criteria, whose exit status is 0 only if they agree",
+        ),
         Command("end-comparison", "End the comparison", comparing.end, enabled=lambda: comparing.reference),
         None,
-        *repair.commands(context),
+        *repairs[:2],
+        Menu("This repair", repairs[2:]),
     ]
     for place, each in enumerate(entries):
         if each and not (isinstance(each, Command) and each.id in FOR_CHECKPOINTS):

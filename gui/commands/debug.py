@@ -102,6 +102,7 @@ def menu(context: Context) -> Menu:
             checked=lambda: breakpoints.on_nan,
             tip="Pause at the first value or gradient that holds NaN or Inf",
         ),
+        Command("first-nan", "Run to the first NaN or Inf", debugger.find_nan, enabled=runnable),
         Command("new-breakpoint", "Break on a condition…", new_breakpoint, "Shift+F9", enabled=runnable),
         Command(
             "clear-breakpoints",

@@ -5,6 +5,7 @@ from functools import partial
 
 from netloupe.engine.editing import Formula, Operation
 from netloupe.engine.editing.whole_tensors import WholeTensorOperation
+from netloupe.gui.commands import surgery
 from netloupe.gui.commands.command import Command, Menu
 from netloupe.gui.commands.context import Context
 from netloupe.gui.state import requests
@@ -59,6 +60,7 @@ def menu(context: Context) -> Menu:
             [operation(kind) for kind in requests.ON_OFFER if not issubclass(kind, WholeTensorOperation)],
         ),
         *(operation(kind) for kind in requests.ON_OFFER if issubclass(kind, WholeTensorOperation)),
+        surgery.menu(context),
         None,
         Command(
             "take-snapshot", "Take a snapshot…", take_snapshot, icon="camera-outline", enabled=lambda: document.model
@@ -66,6 +68,13 @@ def menu(context: Context) -> Menu:
         copying("command", "a shell command", Replay.command),
         copying("script", "a Python script", Replay.script),
         None,
+        Command(
+            "go-to",
+            "Go to a node or tensor…",
+            partial(context.show_palette, with_commands=False),
+            "Ctrl+P",
+            enabled=lambda: document.model,
+        ),
         Command("palette", "Find node, tensor or command…", context.show_palette, "Ctrl+K", "magnify"),
     ]
     return Menu("&Edit", entries)

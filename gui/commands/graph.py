@@ -51,16 +51,18 @@ def menu(context: Context) -> Menu:
         if part := workspace.selection.group or workspace.selection.node:
             QGuiApplication.clipboard().setText(part.name)
 
+    zooms = [
+        Command("zoom-in", "Zoom in", lambda: zoom(1.25), "Ctrl++; Ctrl+=", "plus", drawn),
+        Command("zoom-out", "Zoom out", lambda: zoom(0.8), "Ctrl+-", "minus", drawn),
+        Command("actual-size", "Zoom to actual size", lambda: zoom(1 / panel().canvas.zoom), enabled=drawn),
+        Command("fit", "Fit the graph", lambda: panel().canvas.fit(), "Ctrl+0", "fit-to-screen-outline", drawn),
+    ]
     entries: list[Command | Menu | None] = [
         Command("find", "Find in the graph", lambda: panel().finder.start(), "Ctrl+F", "magnify", drawn),
         Command("find-next", "Find next", lambda: panel().finder.go(1), "F3", "chevron-down", drawn),
         Command("find-previous", "Find previous", lambda: panel().finder.go(-1), "Shift+F3", "chevron-up", drawn),
         Menu("Walk", [walk(name, *each) for name, each in WALKS.items()]),
-        None,
-        Command("zoom-in", "Zoom in", lambda: zoom(1.25), "Ctrl++; Ctrl+=", "plus", drawn),
-        Command("zoom-out", "Zoom out", lambda: zoom(0.8), "Ctrl+-", "minus", drawn),
-        Command("actual-size", "Zoom to actual size", lambda: zoom(1 / panel().canvas.zoom), enabled=drawn),
-        Command("fit", "Fit the graph", lambda: panel().canvas.fit(), "Ctrl+0", "fit-to-screen-outline", drawn),
+        Menu("Zoom", zooms),
         None,
         Command(
             "fold",
@@ -109,7 +111,7 @@ def menu(context: Context) -> Menu:
         ),
         Command("leave", "Back out of the subgraph", workspace.leave_subgraph, "Alt+Up", enabled=lambda: diagram.trail),
         None,
-        *surgery.entries(context),
+        *surgery.cuts(context),
         None,
         Command("lay-out", "Lay the graph out again", diagram.lay_out, enabled=lambda: diagram.graph),
         Command("copy-name", "Copy the name", copy_name, enabled=lambda: workspace.selection.node),

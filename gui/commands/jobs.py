@@ -11,9 +11,13 @@ from PySide6.QtWidgets import QWidget
 from netloupe.engine import Override
 from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
 from netloupe.gui.files.opening import Files
+from netloupe.gui.state.requests import SURGERY
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.formats.registry import model_suffixes
 from netloupe.resources import EXAMPLE
+
+Step = str | tuple[str | None, ...]
+"""The id of a command, or a menu of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +28,8 @@ class Job:
     purpose: str
     asks_for: str
     """The title of the file dialog."""
-    steps: Mapping[str, str]
-    """By command, the text of its button."""
+    steps: Mapping[Step, str]
+    """The text of each one's button. One that starts with "Or" is an alternative to the step before it."""
     start: tuple[str, ...] = ()
     """The commands to run once the user's file is open."""
     example: tuple[str, ...] = ()
@@ -45,11 +49,12 @@ JOBS = (
         {
             "inputs": "Choose the input…",
             "precision-float16": "Try float16",
-            "continue": "Run to the first NaN",
-            "offender": "Go to the element",
+            "first-nan": "Run to the first NaN",
+            "repair-float16": "Mend with mixed precision",
+            "repair-save": "Save the mixed model…",
         },
         ("break-on-nan",),
-        ("break-on-nan", "precision-float16", "continue"),
+        ("precision-float16", "first-nan"),
         Override("scan", "x * 20000"),  # A scan that was never normalised.
     ),
     Job(
@@ -60,9 +65,11 @@ JOBS = (
         "Open the converted model",
         {
             "compare-file": "Choose the original…",
+            "compare-folder": "Or its folder…",
             "inputs": "Choose the input…",
             "first-divergence": "Go to the first divergence",
             "report": "Export a report…",
+            "copy-comparison": "Copy as a build's check",
         },
         ("compare-file",),
         ("compare-saved",),
@@ -75,9 +82,9 @@ JOBS = (
         "Edit a weight or the graph, see what the output does, and save.",
         "Open the model to patch",
         {
-            "palette": "Find a weight or node…",
+            "go-to": "Find a weight or node…",
             "edit-formula": "Edit the weight…",
-            "set-attributes": "Or edit the node…",
+            SURGERY: "Or edit the graph",
             "before-and-after": "See the output change",
             "save-as": "Save as…",
         },
@@ -89,7 +96,12 @@ JOBS = (
         "database-search-outline",
         "See what it holds, however large, and what changed since the last one.",
         "Open a checkpoint",
-        {"palette": "Find a tensor…", "compare-file": "Compare with an earlier one…", "report": "Export a report…"},
+        {
+            "go-to": "Find a tensor…",
+            "compare-file": "Compare with an earlier file…",
+            "compare-folder": "Or folder…",
+            "report": "Export a report…",
+        },
         needs_graph=False,
     ),
     Job(
@@ -143,7 +155,7 @@ JOBS = (
         "Open the model to cut from",
         {
             "inputs": "Choose the input…",
-            "continue": "Run to the first NaN",
+            "first-nan": "Run to the first NaN",
             "compare-onnxruntime": "Or compare with ONNX Runtime",
             "find": "Or find a node…",
             "cut-part": "Cut out a part…",

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from netloupe.gui.commands.command import Command
 from netloupe.gui.commands.context import Context
-from netloupe.gui.dialogs import ALL_FILES, export_dialog, file_dialog, file_filter
+from netloupe.gui.dialogs import export_dialog, file_dialog
+from netloupe.gui.state.repairing import has_halves
 from netloupe.io import load
-from netloupe.io.formats.registry import model_suffixes
 
 
 def commands(context: Context) -> list[Command]:
@@ -18,9 +18,7 @@ def commands(context: Context) -> list[Command]:
         if (other := workspace.comparing.narrow_pair) and not repairing.other:
             repairing.start(other)
         else:
-            title = "The model that this one was quantised from, or its quantised form"
-            filters = file_filter("Models", model_suffixes()), ALL_FILES
-            file_dialog(context.window(), title, context.files.folder, filters, start_with).open()
+            context.files.choose("The model that this one was quantised from, or its quantised form", start_with)
 
     def start_with(path: Path) -> None:
         repairing.start(cache(partial(load, path)))
@@ -36,6 +34,13 @@ def commands(context: Context) -> list[Command]:
 
         suggested = context.files.folder / f"{document.path.stem if document.path else 'model'}-mixed.onnx"
         export_dialog(context.window(), "Save the mixed model", suggested, {"ONNX model (*.onnx)": ".onnx"}, write)
+
+    def start_in_float16() -> None:
+        """A model that is narrow already takes its float32 layers from the original."""
+        if document.model and has_halves(document.model):
+            context.files.choose("Open the float32 model that this one was made from", start_with)
+        else:
+            repairing.start(lambda: "float16")
 
     def can_start() -> bool:
         return bool(document.graph and document.model and not document.model.missing_weights)
@@ -54,7 +59,7 @@ def commands(context: Context) -> list[Command]:
         Command(
             "repair-float16",
             "Which nodes must stay in float32?",
-            lambda: repairing.start(lambda: "float16"),
+            start_in_float16,
             enabled=can_start,
             tip="Make a float16 model from this one, and keep in float32 what hurts the outputs",
         ),
@@ -72,6 +77,6 @@ def commands(context: Context) -> list[Command]:
             enabled=is_ranked,
         ),
         Command("repair-untick", "Restore no layer", lambda: repairing.tick(()), enabled=lambda: repairing.ticked),
-        Command("repair-save", "Save the mixed model…", save, icon="export", enabled=is_ranked),
+        Command("repair-save", "Save the mixed model…", save, icon="export", enabled=lambda: repairing.mixed),
         Command("end-repair", "End the repair", repairing.end, enabled=lambda: repairing.other),
     ]

@@ -1,6 +1,7 @@
-"""The commands of the Graph menu that edit the graph, and cut parts out of it."""
+"""The commands that edit the graph, and cut parts out of it."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,18 @@ from netloupe.gui.commands.context import Context
 from netloupe.gui.editing import surgery
 from netloupe.gui.editing.cutting import CutDialog, has_divergence
 from netloupe.gui.state.requests import operate
+from netloupe.gui.state.workspace import Workspace
 from netloupe.io.cutting.writing import value_files
 
 
-def entries(context: Context) -> list[Command | Menu | None]:
-    workspace, selection = context.workspace, context.workspace.selection
+def _whole_graph(workspace: Workspace) -> Graph | None:
+    """Unless a body is on show."""
+    return None if workspace.diagram.trail else workspace.document.graph
 
-    def graph() -> Graph | None:
-        """Unless a body is on show."""
-        return None if workspace.diagram.trail else workspace.document.graph
+
+def menu(context: Context) -> Menu:
+    workspace, selection = context.workspace, context.workspace.selection
+    graph = partial(_whole_graph, workspace)
 
     def node() -> Node | None:
         return workspace.model_node if len(selection.nodes) == 1 else None
@@ -39,15 +43,6 @@ def entries(context: Context) -> list[Command | Menu | None]:
 
     def doing(make: Callable[[], list[Surgery]]) -> Callable[[], None]:
         return lambda: operate(workspace, make())
-
-    def open_part(path: Path) -> None:
-        inputs = value_files(path)[0]
-        context.files.unless_unsaved(lambda: workspace.open(path, inputs={"": inputs} if inputs.exists() else None))
-
-    def cut(way: str) -> None:
-        if whole := workspace.document.graph:
-            folder = context.files.folder
-            CutDialog(context.window(), workspace, whole, folder, open_part, way).open()
 
     edits: list[Command | Menu | None] = [
         Command(
@@ -86,8 +81,23 @@ def entries(context: Context) -> list[Command | Menu | None]:
         Command("set-sizes", "Free or fix the sizes…", asking(surgery.SizesDialog, graph), enabled=graph),
         Command("drop-unused", "Drop what is unused", doing(lambda: [DropUnused()]), enabled=graph),
     ]
+    return Menu("Edit the graph", edits, shown=lambda: workspace.document.graph)
+
+
+def cuts(context: Context) -> list[Command]:
+    workspace = context.workspace
+    graph = partial(_whole_graph, workspace)
+
+    def open_part(path: Path) -> None:
+        inputs = value_files(path)[0]
+        context.files.unless_unsaved(lambda: workspace.open(path, inputs={"": inputs} if inputs.exists() else None))
+
+    def cut(way: str) -> None:
+        if whole := workspace.document.graph:
+            folder = context.files.folder
+            CutDialog(context.window(), workspace, whole, folder, open_part, way).open()
+
     return [
-        Menu("Edit the graph", edits),
         Command("cut-part", "Cut out a part…", lambda: cut(""), icon="content-cut", enabled=graph),
         Command(
             "cut-divergence",

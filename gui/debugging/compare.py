@@ -1,5 +1,6 @@
 """The Compare panel: the verdict, and every pair with its errors."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -52,12 +53,14 @@ MORE = (
     "compare-samples",
     "compare-present",
     "report",
+    "copy-comparison",
     None,
     "end-comparison",
 )
 LONGEST_ACCOUNT = 330
 OWN_TIP = "The relative error when the node is fed B's values. It is no measure of what the node costs the outputs"
-RELATIVE_TIP = "That over the largest ordinary magnitude; ∞ if only one has NaN or Inf"
+LARGEST_TIP = "The largest error; ∞ if only one has NaN or Inf"
+RELATIVE_TIP = "That over the largest ordinary magnitude"
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,10 @@ class ComparePanel(QWidget):
         self._hint.setText(f"Comparing with {reference.title}…" if reference else PURPOSE)
         self._stack.setCurrentIndex(result is not None)
         if result:
-            text = " ".join([account(result, self._comparing.own_errors), *result.notes, f"B is {result.b.title}."])
+            notes = [*result.notes, f"B is {result.b.title}."]
+            if result.first_divergence and _outputs_agree(result):
+                notes.insert(0, "The outputs still agree.")
+            text = " ".join([account(result, self._comparing.own_errors), *notes])
             self.verdict.setText(_brief(text))
             self.verdict.setToolTip(tooltip(text))
             self.verdict.set_role(ROLES[result.verdict])
@@ -189,7 +195,7 @@ class ComparePanel(QWidget):
         return [
             Column("A", lambda entry: entry.title or (entry.pair and entry.pair.node) or entry.a, ink=ink),
             Column("B", _partner, ink=lambda _: "muted"),
-            measure("LARGEST", 66, lambda each: each.largest, 3, "The largest error among the finite elements"),
+            measure("LARGEST", 66, lambda each: math.inf if each.faults else each.largest, 3, LARGEST_TIP),
             measure("RELATIVE", 64, relative, 2, RELATIVE_TIP),
             measure("OWN", 58, relative, 2, OWN_TIP, own=True),
             measure("COSINE", 74, lambda each: round(each.cosine, 6), 6, "Of the angle between the two"),
@@ -205,9 +211,14 @@ class ComparePanel(QWidget):
         ]
 
 
+def _outputs_agree(result: Comparison) -> bool:
+    return bool(result.outputs) and all(each.pair and not each.differs for each in result.outputs)
+
+
 def _brief(text: str) -> str:
-    """Long names keep their ends, and the figures go, which the list below has. The tooltip holds all of it."""
-    text = re.sub(r"(?<= ')[^' ]{4,}([^' ]{28}')", r"…\1", text)
+    """If it is long, names keep only their ends, and then the figures go. The tooltip holds all of it."""
+    if len(text) > LONGEST_ACCOUNT:
+        text = re.sub(r"(?<= ')[^' ]{4,}([^' ]{28}')", r"…\1", text)
     if len(text) > LONGEST_ACCOUNT:
         text = re.sub(r"The (error reaches|output '[^']*' is not (within|at)) .*?\. ", "", text)
     return text if len(text) <= LONGEST_ACCOUNT else f"{text[:LONGEST_ACCOUNT].rpartition(' ')[0]} …"

@@ -7,6 +7,8 @@ from netloupe.engine.running.alterations import FULL
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, Paragraph, button, column, row
 
+WIDEN_TIP = "Try it, with the nodes that read its result. Compare › Which nodes must stay in float32? makes such a file"
+
 
 class PauseBanner(QFrame):
     def __init__(self, workspace: Workspace) -> None:
@@ -17,7 +19,7 @@ class PauseBanner(QFrame):
         self.reason.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.element = button("Go to the element", lambda: self.go(source=False), "small")
         self.source = button("Go to the input", lambda: self.go(source=True), "small")
-        self.widen = button("Keep this node in float32", self._widen, "small")
+        self.widen = button("Keep this node in float32", self._widen, "small", WIDEN_TIP)
         ways = row(self.element, self.source, self.widen, None, spacing=4)
         self.setLayout(column(self.title, self.reason, ways, margins=(14, 8, 8, 8), spacing=3))
         self._debugger.changed.connect(self._refresh)
@@ -44,5 +46,7 @@ class PauseBanner(QFrame):
             self._workspace.point_at(spot.key, spot.element)
 
     def _widen(self) -> None:
-        if found := self._debugger.paused:
-            self._debugger.set_precision_of([found.step.name], FULL)
+        """A result that is too large for the narrow type would overflow on its way into a narrow reader."""
+        if (found := self._debugger.paused) and (node := found.step.node) and (run := self._debugger.innermost):
+            readers = [each.name for name in node.outputs for each in run.graph.consumers.get(name, ())]
+            self._debugger.set_precision_of([node.name, *readers], FULL)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt
 
 from netloupe.engine import Phase
+from netloupe.gui.state.breakpoints import ON_NAN
 from netloupe.gui.state.workspace import Workspace
 
 Area = Qt.DockWidgetArea
@@ -32,6 +33,11 @@ def _has_run(workspace: Workspace) -> object:
     return debugger.paused or debugger.interruption or (run and 0 < run.end_of(Phase.FORWARD) <= run.cursor)
 
 
+def _has_problems(workspace: Workspace) -> object:
+    """A checkpoint's overview counts them, and needs the room."""
+    return workspace.document.graph and (workspace.problems.count or _has_run(workspace))
+
+
 def _has_saved_runs(workspace: Workspace) -> object:
     return (model := workspace.document.model) and model.runs
 
@@ -40,9 +46,15 @@ def _has_history(workspace: Workspace) -> object:
     return (model := workspace.document.model) and (model.can_undo or model.can_redo or model.snapshots)
 
 
+def _has_breakpoints(workspace: Workspace) -> object:
+    """The toolbar shows the one on NaN."""
+    return set(workspace.debugger.breakpoints.all) - {ON_NAN}
+
+
 def _has_what_ifs(workspace: Workspace) -> object:
+    """The toolbar shows a precision that all nodes share."""
     session, alterations = workspace.debugger.session, workspace.debugger.alterations
-    return session and (session.supplied or alterations.overrides or alterations.precision.reduced)
+    return session and (session.supplied or alterations.overrides or alterations.precision.nodes)
 
 
 def _has_bodies(workspace: Workspace) -> object:
@@ -70,20 +82,13 @@ PANELS = (
     PanelPlace("Nodes", "nodes", "Lists"),
     PanelPlace("Runs", "runs", "Lists", _has_saved_runs, needs_graph=False),
     PanelPlace("History", "history", "Edits", _has_history, needs_graph=False, comes_forward=True),
-    PanelPlace("Breakpoints", "breakpoints", "Edits", lambda each: each.debugger.breakpoints.all, comes_forward=True),
+    PanelPlace("Breakpoints", "breakpoints", "Edits", _has_breakpoints, comes_forward=True),
     PanelPlace("What if", "what_ifs", "Edits", _has_what_ifs, comes_forward=True),
     PanelPlace("Inspector", "inspector", "Inspector", needs_graph=False),
     PanelPlace("Timeline", "timeline", "Run"),
     PanelPlace("Call stack", "call_stack", "Run", _has_bodies),
     PanelPlace("Metadata", "metadata", "Run", _has_metadata, needs_graph=False, height=0.35),
-    PanelPlace(
-        "Problems",
-        "problems",
-        "Run",
-        lambda each: each.problems.count or _has_run(each),
-        needs_graph=False,
-        height=0.35,
-    ),
+    PanelPlace("Problems", "problems", "Run", _has_problems, needs_graph=False, height=0.35),
     PanelPlace("Profile", "profile", "Run", _has_run, height=0.5),
     PanelPlace("Training", "training", "Run", _has_training, height=0.5),
     PanelPlace(

@@ -48,22 +48,29 @@ class Files:
         self.scans.unless_unsaved(lambda: self.saving.unless_unsaved(then))
 
     def choose_model(self) -> None:
-        self._choose("Open a model", self.open)
+        self.choose("Open a model", self.open)
 
     def choose_folder(self) -> None:
         file_dialog(self._window, "Open a model's folder", self.folder, [], self.open).open()
 
     def choose_weights(self) -> None:
-        self._choose("Bind weights", lambda path: self.unless_unsaved(lambda: self._workspace.bind_weights(path)))
+        self.choose("Bind weights", lambda path: self.unless_unsaved(lambda: self._workspace.bind_weights(path)))
 
     def choose_graph(self) -> None:
         def bind(graph: Path) -> None:
             self.unless_unsaved(lambda: self._workspace.open(graph, self._document.path, key=self._document.key))
 
-        self._choose("Open a graph for these weights", bind)
+        self.choose("Open a graph for these weights", bind)
 
-    def choose_reference(self) -> None:
-        self._choose("Compare with", lambda path: self._workspace.comparing.start(Reference.of_file(path)))
+    def choose_reference(self, *, folder: bool = False) -> None:
+        def start(path: Path) -> None:
+            self._workspace.comparing.start(Reference.of_file(path), [path])
+
+        title = f"Compare {self._document.path.name if self._document.path else 'the model'} with"
+        if folder:
+            file_dialog(self._window, title, self.folder, [], start).open()
+        else:
+            self.choose(title, start)
 
     def choose_key(self) -> None:
         def pick(key: str) -> None:
@@ -161,7 +168,7 @@ class Files:
                 self._workspace.segmenting.start,
             )
 
-    def _choose(self, title: str, then: Callable[[Path], object]) -> None:
+    def choose(self, title: str, then: Callable[[Path], object]) -> None:
         def chosen(path: Path) -> None:
             self.recent.visit(path)
             then(path)

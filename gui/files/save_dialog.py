@@ -4,22 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QToolButton, QWidget
+from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QWidget
 
-from netloupe.gui.dialogs import file_filter
+from netloupe.gui.dialogs import file_filter, style_file_dialog
 from netloupe.gui.state.document import SaveTarget
-from netloupe.gui.widgets import theme
-from netloupe.gui.widgets.controls import Label, choice, field, row
+from netloupe.gui.widgets.controls import Label, choice, field, frame, row
 from netloupe.io.format import Format
-
-ICONS = {
-    "backButton": "arrow-left",
-    "forwardButton": "arrow-right",
-    "toParentButton": "arrow-up",
-    "newFolderButton": "folder-plus-outline",
-    "listModeButton": "view-grid-outline",
-    "detailModeButton": "view-list-outline",
-}
 
 
 class SaveDialog(QFileDialog):
@@ -43,11 +33,11 @@ class SaveDialog(QFileDialog):
         self.key.setToolTip("Store the tensors as __key__[name], as ccv does for a model")
         grid, name = self.layout(), self.findChild(QLineEdit, "fileNameEdit")
         assert isinstance(grid, QGridLayout) and name
-        grid.addWidget(Label("Codec:"), last := grid.rowCount(), 0)
-        grid.addLayout(row(self.codec, Label("Key:"), self.key, spacing=10, grow=2), last, 1)
-        for tool in self.findChildren(QToolButton):  # Qt's own arrows are black in any theme.
-            if icon := ICONS.get(tool.objectName()):
-                tool.setIcon(theme.icon(icon, theme.current().text))
+        self._options = Label("Codec:"), frame("", row(self.codec, Label("Key:"), self.key, spacing=10, grow=2))
+        last = grid.rowCount()
+        for place, part in enumerate(self._options):
+            grid.addWidget(part, last, place)
+        style_file_dialog(self)
         self._name = name
         for kind in [
             kind for kind, format in self._formats.items() if format.goes_by(start) or format.is_folder(start)
@@ -58,7 +48,6 @@ class SaveDialog(QFileDialog):
         self.filterSelected.connect(self._retype)
         name.textChanged.connect(self._offer_options)
         self.accepted.connect(lambda: chosen(self._target()))
-        self.resize(760, 480)
 
     def _retype(self) -> None:
         format = self._formats[self.selectedNameFilter()]
@@ -75,6 +64,8 @@ class SaveDialog(QFileDialog):
                 self.codec.addItem(codec or "as stored", codec)
         self.codec.setEnabled(bool(codecs))
         self.key.setEnabled(any(format.has_keys for format in formats))
+        for part in self._options:
+            part.setVisible(self.codec.isEnabled() or self.key.isEnabled())
 
     def _target(self) -> SaveTarget:
         codec = self.codec.currentData() if self.codec.isEnabled() else None

@@ -89,6 +89,8 @@ class Canvas(Viewport):
         if self.scene and self._opening == (self.zoom, self._anchor) and self.width() != event.oldSize().width():
             self._start(self.scene)
         before, marked = QRectF(QPointF(), QSizeF(event.oldSize())), (self.marks.selected_box, self.marks.next_box)
+        if self.marks.selected_box in self.marks.non_finite:  # If only one fits, the last stays.
+            marked = marked[::-1]
         for box in [box for box in marked if self.scene and box is not None and self.place_of(box).intersects(before)]:
             self.reveal(box)
 

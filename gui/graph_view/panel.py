@@ -22,15 +22,11 @@ from netloupe.gui.graph_view.finder import Finder
 from netloupe.gui.graph_view.legend import Legend
 from netloupe.gui.graph_view.marking import marked, selected_name
 from netloupe.gui.graph_view.rail import Rail
+from netloupe.gui.state.requests import SURGERY
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Commands, column, connect_all, offer, row
 
-SURGERY = (
-    *("remove-node", "insert-node", "replace-operator", "set-attributes", "reconnect", None),
-    *("rename-value", "add-output", "drop-output", None),
-    *("set-sizes", "drop-unused"),
-)
 CONTEXT_MENU: Commands = (
     *(("Edit the graph", SURGERY), "cut-part", "cut-divergence", None),
     *("fold", "inner-values", "enter", "supply", "copy-name", None),
@@ -190,7 +186,8 @@ class GraphPanel(QWidget):
         # Once the backward pass is over, what matters is the selection, not the update that may never be taken.
         # Nor should a model open at the host of its first constant.
         if run and step is not self._followed and (step or run.cursor):
-            if run.cursor != run.end_of(Phase.BACKWARD) and self.canvas.marks.next_box is not None:
+            at_fault = (found := self._workspace.debugger.paused) and found.spot
+            if run.cursor != run.end_of(Phase.BACKWARD) and self.canvas.marks.next_box is not None and not at_fault:
                 self.canvas.reveal(self.canvas.marks.next_box)
             elif self.canvas.marks.selected_box is not None:
                 self.canvas.reveal(self.canvas.marks.selected_box)

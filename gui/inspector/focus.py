@@ -236,6 +236,8 @@ class Focus(QObject):
         request = Request(
             key, tensor, debugger.feeder.inputs, run, model.graph, saved, layouts, both, explains, real, model.format
         )
+        if both and not self._workspace.comparing.reference:
+            request = replace(request, sides=("A: now", "B: as saved"))
         if not (request.is_stored and request == self._request):
             self._request = request
             self._surveyor.stop()

@@ -17,7 +17,7 @@ from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, RIGHT
 from netloupe.gui.widgets.wording import distinct_texts, joined
 
-MOST_DOTS, LEAST_MARGIN = 128, 48
+MOST_DOTS, LEAST_MARGIN, LEAST_FOR_QUARTERS = 128, 48, 90
 
 
 class LinePlot(Pane):
@@ -84,7 +84,8 @@ class LinePlot(Pane):
     def _draw_axes(self, painter: QPainter) -> None:
         colours, area, frame = theme.current(), self.area(), self.frame()
         painter.setFont(theme.font(10))
-        for y, tick in zip(self._heights(np.linspace(0, 1, len(self.ticks))).tolist(), self.ticks, strict=True):
+        ticks = self.ticks if area.height() >= LEAST_FOR_QUARTERS else self.ticks[::2]
+        for y, tick in zip(self._heights(np.linspace(0, 1, len(ticks))).tolist(), ticks, strict=True):
             painter.setPen(QColor(colours.border))
             painter.drawLine(QLineF(area.left(), y, area.right(), y))
             painter.setPen(QColor(colours.muted))

@@ -14,9 +14,9 @@ from netloupe.engine.model.records import Record
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.steps import Step
 from netloupe.engine.surgery.differences import changes_of
-from netloupe.gui.graph_view.panel import SURGERY
 from netloupe.gui.graph_view.tips import operator_counts
 from netloupe.gui.inspector.node_values import inner_title
+from netloupe.gui.state.requests import SURGERY
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import (

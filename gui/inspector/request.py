@@ -54,6 +54,8 @@ class Request:
     real: Tensor | None = None
     """What a quantised weight stands for."""
     format: str = ""
+    sides: tuple[str, str] = "A", "B"
+    """The titles of a diff's two arrays."""
 
     @property
     def is_stored(self) -> bool:
@@ -110,7 +112,8 @@ class Request:
             else "no difference"
         )
         note = f"{found.faults:,} NaN or Inf in only one" if found.faults else note
-        return replace(ours, title="A", span=span, note=note, companions=(replace(theirs, title="B", span=span), apart))
+        theirs = replace(theirs, title=self.sides[1], span=span)
+        return replace(ours, title=self.sides[0], span=span, note=note, companions=(theirs, apart))
 
     def _reading(self, tensor: Tensor, control: Control) -> Reading:
         is_input = bool(self.graph and self.key.name in self.graph.inputs and self.key == Key(self.key.name))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Comparison, Control, Criteria, InputError, Key, Model, Session, Side, compare
+from netloupe.engine import Comparison, Control, Criteria, Graph, InputError, Key, Model, Session, Side, compare
 from netloupe.engine.arrays import Array
 from netloupe.engine.comparing.measures import Difference
 from netloupe.engine.debugging.frames import run_in
@@ -32,6 +32,7 @@ class Comparing(QObject):
         super().__init__(workers)
         self.reference: Reference | None = None
         self.result: Comparison | None = None
+        self.arguments: Sequence[object] = ()
         self.own_errors: dict[str, Difference] = {}
         self.criteria = Criteria()
         self.folder: Path | None = None
@@ -74,8 +75,9 @@ class Comparing(QObject):
         has_same_weights = not any(pair.differs and pair.difference for pair in result.tensors.pairs)
         return other if has_same_ends and is_narrower and has_same_weights else None
 
-    def start(self, reference: Reference) -> None:
-        self.reference, self.result = reference, None
+    def start(self, reference: Reference, arguments: Sequence[object] = ()) -> None:
+        """`arguments` name the reference to `netloupe diff`, if it can be named there."""
+        self.reference, self.result, self.arguments = reference, None, arguments
         self._compare(first=True)
         self.changed.emit()
         self.started.emit()
@@ -142,7 +144,8 @@ class Comparing(QObject):
                 if not (before := self._before) or before[0] != state:
                     self._before = before = state, Reference.of_saved_model(AS_SAVED, model).side(run)
                 if not places:
-                    return run.read(key, control, ahead=True), before[1].value(key.name, control)
+                    name = _as_saved(key.name, run.graph, before[1].graph)
+                    return run.read(key, control, ahead=True), before[1].value(name, control)
                 ours, theirs = (each and run_in(each, places, control) for each in (run, before[1].run))
                 if not (ours and theirs):
                     raise InputError(f"The model as saved does not reach {places[-1]}.")
@@ -193,3 +196,12 @@ class Comparing(QObject):
         """A verdict that is out of date is worse than none."""
         if self.reference and self._awaited:
             self.end()
+
+
+def _as_saved(value: str, graph: Graph, saved: Graph | None) -> str:
+    """An output is held against the saved output, whichever node made that; another value, against itself."""
+    if not saved:
+        return value
+    names = saved.names_from(graph)
+    outputs = (names.get(name, name) for name, each in graph.outputs.items() if each == value)
+    return next((saved.outputs[name] for name in outputs if name in saved.outputs), names.get(value, value))

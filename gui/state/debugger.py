@@ -31,7 +31,7 @@ from netloupe.engine.memory import default_budget
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
-from netloupe.gui.state.breakpoints import Breakpoints
+from netloupe.gui.state.breakpoints import ON_NAN, Breakpoints
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.feeder import Feeder
 from netloupe.gui.state.kernels import Kernels
@@ -43,6 +43,7 @@ from netloupe.io import load_input
 from netloupe.io.inputs.feeds import MissingInput
 
 Move = Callable[[DebugSession, Sequence[Breakpoint], Control, UpdateSettings], MoveOutcome]
+ALL_FINITE = "No NaN or Inf in the forward pass"
 
 
 class Debugger(QObject):
@@ -260,6 +261,18 @@ class Debugger(QObject):
     def resume(self) -> None:
         self._move(_end_of_pass, Show.OUTCOME)
 
+    def find_nan(self) -> None:
+        """Pause at the first NaN or Inf of the forward pass, even if the run has gone past it."""
+
+        def move(
+            session: DebugSession, breakpoints: Sequence[Breakpoint], control: Control, settings: UpdateSettings
+        ) -> MoveOutcome:
+            behind = session.look_back([ON_NAN], control, afresh=True)
+            return behind or session.move(_past_forward, breakpoints, control, settings)
+
+        self.breakpoints.put(ON_NAN, replace(ON_NAN, enabled=False))
+        self._command(move, Show.OUTCOME, unless_paused=ALL_FINITE)
+
     def complete_forward(self) -> None:
         """The selection stays, unless a breakpoint pauses the run."""
         if not self.run or self.cursor < self.run.end_of(Phase.FORWARD):
@@ -338,10 +351,13 @@ class Debugger(QObject):
 
         self._command(move, show, watched=watched, told=told)
 
-    def _command(self, move: Move, show: Show = Show.LAST_STEP, *, watched: bool = True, told: str = "") -> None:
+    def _command(
+        self, move: Move, show: Show = Show.LAST_STEP, *, watched: bool = True, told: str = "", unless_paused: str = ""
+    ) -> None:
+        """`told` takes the place of the news. `unless_paused` goes before it, if no breakpoint has held."""
         if not ((session := self.session) and (inputs := self.feeder.inputs)):
             return
-        if self.feeder.defers(partial(self._command, move, show, watched=watched)):
+        if self.feeder.defers(partial(self._command, move, show, watched=watched, unless_paused=unless_paused)):
             return
         settings, breakpoints, self.interruption = self.update_settings, self.breakpoints.all if watched else (), ""
         self._document.interrupt()
@@ -349,7 +365,8 @@ class Debugger(QObject):
 
         def work(session: DebugSession, control: Control) -> str:
             outcome = move(session, breakpoints, control, settings)
-            return move_text(outcome, session, inputs, any(each.condition == "nan" for each in breakpoints))
+            news = move_text(outcome, session, inputs, any(each.condition == "nan" for each in breakpoints))
+            return ". ".join(filter(None, ("" if session.paused else unless_paused, news)))
 
         def arrived(news: str) -> None:
             if news or show is not Show.SAME:

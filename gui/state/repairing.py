@@ -1,10 +1,12 @@
 """The search for the layers that quantising hurt, and which of them are ticked to be restored."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, InputError, Model
@@ -12,6 +14,7 @@ from netloupe.engine.repairing.forms import QUANTISERS
 from netloupe.engine.repairing.layers import NarrowLayer
 from netloupe.engine.repairing.measuring import Mixture, Restored
 from netloupe.engine.repairing.search import NOTHING, USUAL_SNR
+from netloupe.engine.running.alterations import FULL, PRECISIONS
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
@@ -23,6 +26,11 @@ from netloupe.io.repairing import narrow_first
 
 Other = Callable[[], Model | str]
 """Gives the second model, or the precision in which to make it."""
+HALVES = {np.dtype(kind) for name, kind in PRECISIONS.items() if name != FULL}
+
+
+def has_halves(model: Model) -> bool:
+    return bool({each.dtype for each in model.tensors.values()} & HALVES)
 
 
 class Repairing(QObject):
@@ -132,7 +140,8 @@ class Repairing(QObject):
             apart = {each.name for each in graph_of(model).nodes if each.op in (*QUANTISERS, "DequantizeLinear")}
             self.damage = {name: share for name, share in pairs if layers[name] == 1 and name not in apart}
             self.ranked.emit()
-            if ticked is None and isinstance(other(), str):  # The question was which nodes to keep.
+            overflows = not math.isfinite(self.repair.narrow.accuracy.error)
+            if ticked is None and (overflows or isinstance(other(), str)):  # The question was which nodes to keep.
                 self.changed.emit()
                 self.tick_fewest(USUAL_SNR)
             else:

@@ -24,6 +24,12 @@ ON_OFFER: list[type[Operation]] = sorted(
     (Formula, *(kind for kind in OPERATIONS if kind is not Block)),
     key=lambda kind: issubclass(kind, WholeTensorOperation),
 )
+SURGERY = (
+    *("remove-node", "insert-node", "replace-operator", "set-attributes", "reconnect", None),
+    *("rename-value", "add-output", "drop-output", None),
+    *("set-sizes", "drop-unused"),
+)
+"""The ids of the commands that edit the graph. None is a separator."""
 
 
 def command_of(kind: type[Operation]) -> str:

@@ -360,6 +360,6 @@ class Workspace(QObject):
         self.training.reset()
         self.opened.emit()
         if model:  # A checkpoint often starts with a counter, which is nothing to look at.
-            pictures = (name for name, tensor in model.tensors.items() if len(tensor.shape) > 1)
+            pictures = (name for name, tensor in model.tensors.items() if sum(size > 1 for size in tensor.shape) > 1)
             if first := next(chain(model.graph.inputs if model.graph else (), pictures, model.tensors), None):
                 self.select_value(first)

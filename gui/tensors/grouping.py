@@ -10,6 +10,7 @@ from netloupe.engine.model.scopes import Scope
 from netloupe.io.loading.keys import split_key
 
 PART = re.compile(r"[./]*[^./]+|[./]+")
+NUMBERED = re.compile(r"[0-9]{1,9}(\.|\Z)")
 CCV_NAME = re.compile(r"([tr])-(.+)-(\d+)(?:\((\d+)\))?(?:__(\w+)__)?")
 """Parameter or internal, layer, place in the layer, device, and part of a LoRA."""
 DEEPEST, SMALLEST_GROUP = 12, 3
@@ -57,7 +58,10 @@ def _branches(entries: list[tuple[str, list[str]]], depth: int) -> tuple[Branch,
     groups = defaultdict(list)
     for name, parts in entries:
         groups[(parts[0],) if len(parts) > 1 and depth < DEEPEST else name].append((name, parts))
-    return tuple(branch for members in cancellable(groups.values()) for branch in _branch(members, depth))
+    branches = [branch for members in cancellable(groups.values()) for branch in _branch(members, depth)]
+    if all(NUMBERED.match(each.label) for each in branches):  # A file that sorts its names has 10 before 2.
+        branches.sort(key=lambda each: int(each.label.partition(".")[0]))
+    return tuple(branches)
 
 
 def _branch(members: list[tuple[str, list[str]]], depth: int) -> list[Branch]:

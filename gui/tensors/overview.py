@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import attrgetter, itemgetter
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QFrame, QSplitter, QWidget
 
 from netloupe.engine.memory import size_text
@@ -16,13 +16,14 @@ from netloupe.gui.tensors.running import HowToRun
 from netloupe.gui.tensors.shares import Shares
 from netloupe.gui.tensors.table import TensorTable
 from netloupe.gui.tensors.treemap import Treemap
-from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, frame, refill, row
+from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, command_button, frame, refill, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import joined
 from netloupe.io.loading.state_dicts import detail_rows
 
 MARGINS = (10, 8, 10, 8)
 MOST_CRUMBS, LONGEST_CRUMB = 4, 110
+LOWEST, LOWEST_WITH_MAP, LOWEST_WITH_SHARES = 150, 320, 440
 
 
 class Overview(QFrame):
@@ -38,6 +39,7 @@ class Overview(QFrame):
         """The groups that lead to the one on show, from the whole file on."""
         self._workspace, self._crumbs, self._scope = workspace, row(spacing=0), button("", self._list_all, "small")
         self._ranks: dict[str, int] = {}
+        self._is_encoded = False
         self._scope.setToolTip("List the whole file again")
         self._scope.setAccessibleName(self._scope.toolTip())
         self.table.bar.addWidget(self._scope)
@@ -47,33 +49,49 @@ class Overview(QFrame):
         self.troubled.setToolTip("List only the tensors that hold NaN or Inf, or cannot be read")
         self.table.bar.addWidget(self.troubled)
 
-        self.offer = button("Open a graph for these weights…", actions["bind-graph"].trigger, "small-primary")
+        self.offer = button("Open a graph for these weights…", actions["bind-graph"].trigger, "small")
         self.offer.setToolTip("Run these tensors on a graph whose weights have the same names")
-        self.how = button("No graph: how to run it", lambda: HowToRun(self, actions["bind-graph"]).open(), "link")
+        self.how = button("How to run it", lambda: HowToRun(self, actions["bind-graph"]).open(), "link")
         self.how.setToolTip("Running needs a graph. This tells how to get one")
-        heading = column(row(self.title, self.offer, grow=0), row(self.totals, self.how, grow=0), spacing=2)
-        shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
+        self.problems = command_button("", actions["panel-problems"], "link")
+        self.problems.hide()
+        totals = row(self.totals, self.problems, grow=0)
+        heading = column(row(self.title, self.how, self.offer, spacing=12, grow=0), totals, spacing=2)
+        self._shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
         caption = row(Label("BY LAYER", "caption"), self._crumbs, None)
         parts = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
         columns = Column[tuple[str, str]]("Name", itemgetter(0)), Column[tuple[str, str]]("Value", itemgetter(1), 96)
         self.details = Sheet("The checkpoint's other values", columns, headed=False)
         self._beside = frame("sheet", column(Label("ALSO IN THE FILE", "caption"), self.details, margins=(10, 9, 2, 8)))
-        upper = QSplitter(childrenCollapsible=False, handleWidth=8)
+        self._upper = upper = QSplitter(childrenCollapsible=False, handleWidth=8)
         upper.addWidget(frame("sheet", column(caption, self.treemap, margins=(10, 5, 9, 8), spacing=3, grow=1)))
         upper.addWidget(self._beside)
         upper.setSizes([5000, 4500])
         parts.addWidget(upper)
         parts.addWidget(frame("sheet", column(self.table, margins=(1, 1, 1, 5))))
         parts.setSizes([4000, 5000])
-        self.setLayout(column(heading, shares, parts, margins=(12, 10, 12, 10), spacing=8, grow=2))
+        self.setLayout(column(heading, self._shares, parts, margins=(12, 10, 12, 10), spacing=8, grow=2))
 
         self.table.catalogued.connect(self._refresh)
         self.table.survey.changed.connect(self._show_health)
         self.treemap.entered.connect(lambda trail: self._go([*self.trail, *trail]))
         self.treemap.left.connect(lambda: self._go(self.trail[:-1] or self.trail))
         workspace.opened.connect(self._opened)
+        workspace.problems.changed.connect(self._count_problems)
         for widget, by in self._divisions.items():
             widget.chosen.connect(partial(self._list_share, by))
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(super().minimumSizeHint().width(), LOWEST)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        """Where a panel takes the height, the charts give way to the table."""
+        is_divided = any(each.shares[1:] for each in self._divisions) or self._is_encoded
+        self._shares.setVisible(is_divided and self.height() >= LOWEST_WITH_SHARES)
+        self._upper.setVisible(self.height() >= LOWEST_WITH_MAP)
 
     def _opened(self) -> None:
         self.treemap.show_group(self.table.catalogue.root, {})
@@ -88,13 +106,15 @@ class Overview(QFrame):
         self.title.setText(document.path.name if document.path else "")
         counts = counted(len(entries), "tensor"), counted(sum(entry.values for entry in entries), "value")
         sizes = size_text(stored), f"{size_text(decoded)} decoded" if decoded > stored > 0 else None
-        self.totals.setText(joined(document.model.format if document.model else None, *counts, *sizes))
         shares = {widget: catalogue.shares(attrgetter(by)) for widget, by in self._divisions.items()}
-        encoded = any(share.label != "plain" for share in shares[self.encodings])
-        legend = self.encodings if encoded else self.types
+        only_type = shares[self.types][0].label if len(shares[self.types]) == 1 else None
+        self.totals.setText(joined(document.model.format if document.model else None, *counts, only_type, *sizes))
+        self._is_encoded = any(share.label != "plain" for share in shares[self.encodings])
+        legend = self.encodings if self._is_encoded else self.types
         self._ranks = {share.label: rank for rank, share in enumerate(shares[legend])}
         for widget, each in shares.items():
             widget.show_shares(each, self._ranks if widget is legend else {})
+        self._fit()
         trail = [catalogue.root]
         for before in () if another_file else self.trail[1:]:
             trail += [item for item in trail[-1].children if item.key == before.key]
@@ -136,6 +156,10 @@ class Overview(QFrame):
         if names != self.table.within:
             self.table.within = names
             self.table.rearrange()
+
+    def _count_problems(self) -> None:
+        self.problems.setText(counted(count := self._workspace.problems.count, "problem"))
+        self.problems.setVisible(count > 0)
 
     def _show_health(self) -> None:
         survey = self.table.survey

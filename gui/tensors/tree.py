@@ -20,7 +20,7 @@ from netloupe.gui.tensors.progress import SurveyProgress
 from netloupe.gui.widgets.controls import IconButton, offer
 from netloupe.gui.widgets.rows import FOLD, INDENT, MARGIN, Cell
 
-MOST_UNFOLDED = 200
+MOST_UNFOLDED, NEARLY_ALL = 200, 0.9
 LABELS = "NAME AND SHAPE"
 SORT_MENU = (*(f"sort-{by}" for by in SORTINGS), None, "sort-reverse")
 EDITS = "formula", "replace-nan", "prune", "revert", "cast", "rename", "delete", "create"
@@ -158,8 +158,8 @@ class TensorTree(TensorList):
                 yield from self._selected_under(item.children)
 
     def _is_unfolded(self, item: Item) -> bool:
-        alone = len(item.names) == len(self.catalogue.entries)
-        usual = alone or bool(self.filter.text()) or len(self.catalogue.entries) <= MOST_UNFOLDED
+        is_most = len(item.names) >= NEARLY_ALL * len(self.catalogue.entries)
+        usual = is_most or bool(self.filter.text()) or len(self.catalogue.entries) <= MOST_UNFOLDED
         return self._chosen_folds.get(item.key, usual)
 
     def _flatten(self) -> None:

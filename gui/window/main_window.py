@@ -138,8 +138,8 @@ class MainWindow(QMainWindow):
         self.toolbar.rate.setFocus()
         self.toolbar.rate.selectAll()
 
-    def show_palette(self) -> None:
-        Palette(self, self.commands, self.workspace).show()
+    def show_palette(self, *, with_commands: bool = True) -> None:
+        Palette(self, self.commands if with_commands else None, self.workspace).show()
 
     def show_keys(self) -> None:
         KeysDialog(self, self.commands).show()

@@ -28,14 +28,17 @@ class PaletteItem(NamedTuple):
 
 
 class Palette(QFrame):
-    def __init__(self, window: QWidget, commands: Actions, workspace: Workspace) -> None:
+    def __init__(self, window: QWidget, commands: Actions | None, workspace: Workspace) -> None:
+        """Without `commands`, it finds only nodes and tensors."""
         super().__init__(window, Qt.WindowType.Popup)
         self._workspace = workspace
-        self._everything = [(f"{each.title}\n{each.detail}".casefold(), each) for each in self._entries(commands)]
+        entries = *(self._commands(commands) if commands else ()), *self._names()
+        self._everything = [(f"{each.title}\n{each.detail}".casefold(), each) for each in entries]
         self._found: list[PaletteItem] = []
         self.setProperty("role", "popup")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.query, self.results = field("Find", "Find node, tensor or command"), QTreeWidget(columnCount=2)
+        hint = "Find node, tensor or command" if commands else "Find node or tensor"
+        self.query, self.results = field("Find", hint), QTreeWidget(columnCount=2)
         self.results.setAccessibleName("Results")
         self.results.setHeaderHidden(True)
         self.results.setRootIsDecorated(False)
@@ -61,13 +64,15 @@ class Palette(QFrame):
         else:
             super().keyPressEvent(event)
 
-    def _entries(self, commands: Actions) -> Iterator[PaletteItem]:
+    def _commands(self, commands: Actions) -> Iterator[PaletteItem]:
         for command, path in commands.listed():
             if command.shown() and command.enabled() and command.id != "palette":
                 action = commands.by_id.get(command.id)
                 keys = action.shortcut().toString() if action else ""
                 run = action.trigger if action else command.run
                 yield PaletteItem(command.title, f"{path}   {keys}".strip(), command.icon or "chevron-right", run)
+
+    def _names(self) -> Iterator[PaletteItem]:
         workspace, model = self._workspace, self._workspace.document.model
         for node in model.graph.nodes if model and model.graph else ():
             yield PaletteItem(node.name, node.op, "vector-rectangle", workspace.selection.select_node, (node,))

@@ -7,7 +7,8 @@ from PySide6.QtCore import QLocale, QSize, Qt
 from PySide6.QtGui import QAction, QDoubleValidator, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
 
-from netloupe.engine.running.alterations import PRECISIONS
+from netloupe.engine.running.alterations import FULL, PRECISIONS
+from netloupe.gui.state.repairing import has_halves
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import (
@@ -43,6 +44,8 @@ class ToolBar(QToolBar):
         super().__init__("Toolbar")
         self._actions, self._workspace, self._debugger = actions, workspace, (debugger := workspace.debugger)
         self.buttons: dict[str, QToolButton] = {}
+        self._is_narrow = False
+        """Whether the file is in half precision, and so is not run in float32 when nothing is simulated."""
         self.rate = field("Learning rate")
         self.precision = menu_button("", actions, (f"precision-{name}" for name in PRECISIONS))
         self.setMovable(False)
@@ -52,6 +55,7 @@ class ToolBar(QToolBar):
         self.buttons["continue"].setProperty("role", "primary")
         self.addWidget(self._search_box())
         debugger.feeder.fed.connect(self.refresh)
+        workspace.opened.connect(self._follow_types)
         debugger.progressed.connect(self._show_precision)  # It holds from the start of the run that it sets off.
         connect_all(self._show_groups, workspace.opened, workspace.selection.changed)
         self._show_groups()
@@ -95,7 +99,13 @@ class ToolBar(QToolBar):
 
     def _show_precision(self) -> None:
         precision = self._debugger.alterations.precision
-        self.precision.setText(precision.default + "*" * bool(precision.nodes))
+        name = "as stored" if precision.default == FULL and self._is_narrow else precision.default
+        self.precision.setText(name + "*" * bool(precision.nodes))
+
+    def _follow_types(self) -> None:
+        model = self._workspace.document.model
+        self._is_narrow = bool(model and has_halves(model))
+        self._show_precision()
 
     def _button(self, command: str) -> QToolButton:
         """Not tied by `setDefaultAction`, which would overwrite the texts and icons that differ from the menu's."""

@@ -35,9 +35,11 @@ def test_a_checkpoint_has_nothing_for_stepping(newcomer, make_model):
 
 def test_panels_appear_when_they_have_something_to_say(user):
     for act, new in (
-        (lambda: user.command("break-on-nan"), {"Breakpoints"}),
+        (lambda: user.command("break-on-nan"), set()),
+        (lambda: user.click_node("relu") or user.press("F9"), {"Breakpoints"}),
         (lambda: user.edit("net.conv1.bias", "x + 1"), {"History"}),
-        (lambda: user.command("precision-float16"), {"What if"}),
+        (lambda: user.command("precision-float16"), set()),
+        (lambda: user.click_node("relu") or user.command("node-float32"), {"What if"}),
         (lambda: user.press("F5"), {"Profile", "Problems"}),
         (lambda: user.command("compare-saved"), {"Compare"}),
     ):
@@ -127,7 +129,8 @@ def test_repair_is_offered_only_for_a_narrow_form_of_the_same_model(newcomer, pa
 
 def test_each_job_asks_for_a_file_and_names_real_commands(newcomer):
     for job in JOBS:
-        assert {*job.steps, *job.start, *job.example} <= newcomer.window.commands.by_id.keys()
+        steps = {each for step in job.steps for each in ([step] if isinstance(step, str) else step) if each}
+        assert {*steps, *job.start, *job.example} <= newcomer.window.commands.by_id.keys()
         newcomer.click(newcomer.window.welcome.cards[job.id].file)
         [dialog] = newcomer.dialogs(QFileDialog)
         assert dialog.windowTitle() == job.asks_for
@@ -137,7 +140,7 @@ def test_each_job_asks_for_a_file_and_names_real_commands(newcomer):
 def test_the_example_shows_a_nan_without_an_edit(newcomer):
     newcomer.click(newcomer.window.welcome.cards["nan"].example)
     assert newcomer.workspace.debugger.paused.spot and not newcomer.workspace.document.unsaved_edits
-    assert newcomer.window.job_bar.steps["offender"].isEnabled()
+    assert newcomer.window.job_bar.steps["repair-float16"].isEnabled()
 
 
 def test_the_example_shows_a_first_divergence(newcomer):
@@ -150,7 +153,7 @@ def test_a_job_that_needs_a_graph_asks_for_one(newcomer):
     newcomer.command("job-nan")
     newcomer.click(newcomer.window.job_bar.steps["bind-graph"])
     newcomer.choose_file(EXAMPLE.graph)
-    assert newcomer.window.job_bar.steps["continue"].isEnabled() and newcomer.workspace.debugger.breakpoints.on_nan
+    assert newcomer.window.job_bar.steps["first-nan"].isEnabled() and newcomer.workspace.debugger.breakpoints.on_nan
 
 
 def test_the_status_bar_names_what_is_unsaved(user):

@@ -89,9 +89,9 @@ def test_a_tensor_that_cannot_be_read_says_why_and_stops_nothing(newcomer, tmp_p
 
 def test_several_tensors_are_selected_by_keys_by_group_and_by_filter(reader):
     tree = reader.bench.tensors
-    reader.click_tensor(BAD)
-    reader.click_item(tree.view, tree.index_of(WIDE), SHIFT)
-    assert tree.selected_names[:3] == [BAD, "net.10.scale", WIDE]
+    reader.click_tensor("net.2.scale")
+    reader.click_item(tree.view, tree.index_of(BAD), SHIFT)
+    assert tree.selected_names[:3] == ["net.2.scale", "net.10.weight", BAD]
     reader.click_tensor(BAD)
     reader.click_item(tree.view, tree.index_of(SPARSE), CONTROL)
     command(reader, "sort-size")
@@ -105,15 +105,16 @@ def test_several_tensors_are_selected_by_keys_by_group_and_by_filter(reader):
     tree.view.customContextMenuRequested.emit(QPoint(40, 10))
     [menu] = [each for each in tree.findChildren(QMenu) if each.isVisible()]
     reader.click(menu, menu.actionGeometry(menu.actions()[0]).center())
-    assert QApplication.clipboard().text() == "net.10.weight\nnet.1.weight"
+    assert QApplication.clipboard().text() == "net.1.weight\nnet.10.weight"
 
 
 def test_groups_fold_by_mouse_and_keys_and_the_view_stays_put(newcomer, tmp_path):
     newcomer.drop(write(tmp_path / "deep.ckpt", range(80)))
     tree = newcomer.bench.tensors
+    assert len(labels(tree)) == 82
+    newcomer.click(tree.view.viewport(), QPoint(8, 10))
     assert labels(tree) == ["net", SPARSE]
     newcomer.click(tree.view.viewport(), QPoint(8, 10))
-    assert len(labels(tree)) == 82
     newcomer.click_item(tree.view, tree.rows.index(60, 0))
     top = tree.view.rowAt(0)
     QTest.keyClick(tree.view, Qt.Key.Key_Right)

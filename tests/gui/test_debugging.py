@@ -57,7 +57,7 @@ def test_a_nan_weight_is_found_mended_and_the_run_goes_on(opened):
     assert user.state == "Forward pass done" and np.isfinite(user.run.value("y")).all()
 
 
-def test_an_overflow_shows_only_in_float16_and_one_node_in_float32_cures_it(opened):
+def test_an_overflow_shows_only_in_float16_and_its_node_and_reader_in_float32_cure_it(opened):
     (user := opened("overflow")).press("Ctrl+Shift+N", "F5")
     assert user.state == "Forward pass done"
     user.press("Ctrl+K")
@@ -68,8 +68,13 @@ def test_an_overflow_shows_only_in_float16_and_one_node_in_float32_cures_it(open
     user.press("F5")
     assert user.state == "Forward pass done" and np.isfinite(user.run.value("y")).all()
     what_ifs = user.click_panel("What if")
-    assert [each.text for each in what_ifs.sheet.rows] == ["all nodes in float16", "enc.conv1 in float32"]
-    user.click(what_ifs.remove)
+    assert [each.text for each in what_ifs.sheet.rows] == [
+        "all nodes in float16",
+        "enc.conv1 in float32",
+        "enc.norm in float32",
+    ]
+    for _ in range(2):
+        user.click(what_ifs.remove)
     assert user.workspace.debugger.paused.step.name == "enc.conv1"
 
 

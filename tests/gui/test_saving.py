@@ -87,7 +87,7 @@ def test_a_full_disk_offers_another_place(newcomer, project, tmp_path, monkeypat
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("netloupe.io.formats.ccv.Checkpoint.write", full)
+        patch.setattr("netloupe.io.formats.ccv.Ccv.write", full)
         newcomer.press("Ctrl+S")
     assert "No space" in newcomer.answer("Save as…")
     newcomer.choose_file(tmp_path / "other.sqlite")

@@ -54,7 +54,7 @@ def test_without_a_target_it_follows_the_prediction_that_was_explained(newcomer,
 @pytest.mark.parametrize(("anonymous", "told"), [(False, "outputs hold NaN"), (True, "no longer gives NaN")])
 def test_the_first_nan_is_cut_out(newcomer, tmp_path, anonymous, told):
     steps = begin(newcomer, tmp_path, "cut", [("Relu", {})], np.float32([[1, 2], [3, 3e38]]))
-    newcomer.click(steps["continue"])
+    newcomer.click(steps["first-nan"])
     newcomer.click(steps["cut-part"])
     [dialog] = newcomer.dialogs(CutDialog)
     assert dialog.way.currentText() == "first"
