@@ -111,9 +111,11 @@ WINDOWS_SITE := $(WINDOWS)/python/Lib/site-packages
 WINE := WINEPREFIX=$(abspath $(WINDOWS))/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml=' wine
 .PHONY: test-windows
 test-windows: TESTS := tests/engine tests/editing tests/io tests/cli
+# Under Wine, Python cannot start if its output is a file, so that goes through a pipe.
+test-windows: SHELL := bash -o pipefail
 test-windows: $(WINDOWS)/installed
-	$(WINE) $(WINDOWS)/python/python.exe -P -m netloupe.engine.warmup
-	QT_QPA_PLATFORM=offscreen $(WINE) $(WINDOWS)/python/python.exe -P -m pytest -q $(TESTS)
+	$(WINE) $(WINDOWS)/python/python.exe -P -m netloupe.engine.warmup 2>&1 | cat
+	QT_QPA_PLATFORM=offscreen $(WINE) $(WINDOWS)/python/python.exe -P -m pytest -q $(TESTS) 2>&1 | cat
 $(WINDOWS)/python/python.exe:
 	command -v wine && command -v $(WINDOWS_LD) \
 		|| { $(APT) update -qq && $(APT) install -y -qq --no-install-recommends wine wine64 binutils-mingw-w64-x86-64; }
