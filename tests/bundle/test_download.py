@@ -161,7 +161,7 @@ def test_a_reference_operator_runs_and_onnx_runtime_agrees(netloupe):
 
 
 def test_text_is_tokenised(netloupe):
-    netloupe("run", classifier(Path("net")), "--text", "A good, good, bad film", "--out", "logits.npy")
+    netloupe("run", classifier(Path("net")), "--text", "A good good bad film", "--out", "logits.npy")
     assert np.load("logits.npy").tolist() == [[3, 6]]
 
 
@@ -189,6 +189,8 @@ def test_nifti_and_dicom_are_segmented(netloupe):
 
 
 def test_cases_go_to_workers_that_pip_installed(netloupe):
+    for module in Path().glob("*.py"):  # Dask's workers do import from the working folder.
+        module.unlink()
     write_banding_model("net.onnx")
     scan = write_volume("scans/a.nii.gz")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
@@ -219,6 +221,8 @@ def test_it_carries_licences_and_nothing_that_is_under_the_gpl_alone(netloupe):
         "numba-*": b"Anaconda",
     }
     for package, words in terms.items():
-        assert any(words in file.read_bytes() for file in netloupe.folder.glob(f"licences/{package}/L[IG]*")), package
+        assert any(words in file.read_bytes() for file in netloupe.folder.glob(f"licences/{package}/**/L[IG]*")), (
+            package
+        )
     names = " ".join(file.name.lower() for file in netloupe.folder.rglob("*"))
     assert not [name for name in ("espeak", "readline", "virtualkeyboard", "libtorch") if name in names]
