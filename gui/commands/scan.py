@@ -71,7 +71,7 @@ def menu(context: Context) -> Menu:
             debug_voxel,
             "Ctrl+Return",
             enabled=can_point,
-            tip="Run the window that weighs most at the crosshair, to step through it",
+            tip="Run the patch that weighs most at the crosshair, to step through it",
         ),
         None,
         Command("compare-scans", "Compare with another checkpoint…", compare, enabled=lambda: segmenting.cases),

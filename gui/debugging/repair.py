@@ -51,6 +51,7 @@ class RepairPanel(QWidget):
         for each in (self.count, self.snr):
             each.setFixedWidth(62)
         self.best = button("Restore the worst", lambda: repairing.tick_best(self.count.value()), "small")
+        self.best.setToolTip("Tick this many layers: the first of the list, or others if together they help more")
         self.fewest = button("Or enough for", lambda: repairing.tick_fewest(self.snr.value()), "small")
         self.fewest.setToolTip("Tick the fewest layers that bring the outputs to this accuracy")
         self.save = command_button("Save…", actions["repair-save"], "small-primary")

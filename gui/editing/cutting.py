@@ -21,10 +21,10 @@ from netloupe.io.inputs.feeds import MissingInput
 
 HINTS = {
     "nodes": "Ctrl+click adds a node to the selection, and Shift+click all the way up to it.",
-    "values": "Type any part of a name. Part several with commas. An empty field stands for the model's own.",
+    "values": "Type any piece of a value's name, with commas between several. Or cancel, and click nodes in the graph.",
     "divergence": "Ever larger parts are tried, until one differs by itself. Its outputs will be the reference's.",
 }
-BESIDE = "The values that enter and leave it are saved beside it."
+BESIDE = "The values that enter and leave the part are saved beside it."
 Cutter = Callable[[Model, Run | None, Control], Part]
 
 
@@ -62,8 +62,8 @@ class CutDialog(FormDialog):
                 way = "divergence"
         self.way, values = choice("Part", ways, way), values_of(graph)
         self.starts, self.ends = (
-            name_field("From", values, "", "its inputs"),
-            name_field("To", values, "", "its outputs"),
+            name_field("From", values, "", "the model's inputs"),
+            name_field("To", values, "", "the model's outputs"),
         )
         if self._nodes:
             self.ends.setText(next(filter(None, self._nodes[-1].outputs), ""))

@@ -108,6 +108,14 @@ def _computed(evidence: Evidence) -> Iterator[tuple[str, Statistics]]:
     return (each for each in evidence.results(Phase.FORWARD) if each[0] not in evidence.helpers and each[1].count)
 
 
+def _gradient_norms(evidence: Evidence) -> Numbers:
+    """Without a sum that holds other nodes' shares, by which a dead branch would seem to live."""
+    for name, step, record in evidence.taken:
+        if step.phase is Phase.BACKWARD:
+            shared = {key.name for key in step.reads if key.kind == "partial"}
+            yield from ((name, each.norm) for key, each in record.statistics.items() if key.name not in shared)
+
+
 BY_RANGE = NodeColouring(
     "range",
     "Value range",
@@ -119,7 +127,7 @@ BY_RANGE = NodeColouring(
 BY_GRADIENT = NodeColouring(
     "gradient",
     "Gradient norm",
-    lambda known: ((name, each.norm) for name, each in known.results(Phase.BACKWARD)),
+    _gradient_norms,
     number_text,
     lambda norms: math.hypot(*norms),
     logarithmic=True,

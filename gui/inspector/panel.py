@@ -122,7 +122,9 @@ class Inspector(QWidget):
         if not decoding or (axis := axes.channel) is None or axes.shape[axis] == 1 or axis in spans:
             return Question(probe)
         predicted = decoding.predicted(reading.array, axis, box_at(position, spans))
-        return Question(probe, axis, axes.shape[axis], predicted).about(predicted)
+        names = {0: "background"} | {each.number: each.name for each in reading.classes}
+        name_of = names.__getitem__ if not decoding.regions and len(names) == axes.shape[axis] else None
+        return Question(probe, axis, axes.shape[axis], predicted, name_of).about(predicted)
 
     @property
     def edited_weight(self) -> str | None:

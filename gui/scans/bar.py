@@ -111,6 +111,8 @@ class ScanBar(QFrame):
             return f"Out of date: {text}", "muted"
         if alterations != Alterations():
             return f"{text}. What-ifs do not reach the scan", "attention"
+        if segmenting.lacks_normalising and not results.earlier:
+            return f"{text}. The pipeline does not normalise the scan: should it?", "attention"
         return text, "" if results.gain is None else gain_ink(results.gain)
 
     def _show_overlay(self) -> None:

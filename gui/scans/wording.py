@@ -9,15 +9,15 @@ from netloupe.gui.state.cases import CaseResults
 LEAST_GAIN = 0.0005
 """Anything less would show as 0.000."""
 FIELDS = {
-    "patch": ("Patch", "The size of a window, in voxels. A model with a fixed input needs none"),
+    "patch": ("Patch", "The size of a patch, in voxels. A model with a fixed input needs none"),
     "orientation": ("Orientation", "The sides of the patient that the axes are turned to"),
     "axes": ("Order of axes", "A transpose, after any turning"),
     "foreground": ("Crop to", "The box around the voxels that are nonzero, or positive"),
     "spacing": ("Spacing", "What the scan is resampled to, in millimetres: one size, or one for each axis"),
     "clip": ("Clip", "The lowest and the highest value, or percentiles"),
     "normalise": ("Normalise", "A z-score of all voxels or of the non-zero ones, the range 0 to 1, or MEAN:STD"),
-    "overlap": ("Overlap", "The share of a window that the next one covers too. By default 0.5"),
-    "blend": ("Blend", "How overlapping windows are weighted. By default gaussian"),
+    "overlap": ("Overlap", "The share of a patch that the next one covers too. By default 0.5"),
+    "blend": ("Blend", "How overlapping patches are weighted. By default gaussian"),
     "mirror": ("Mirror", "The axes whose mirror images are averaged. Each doubles the time"),
     "folds": ("Folds", "Those of the model's folds that are averaged"),
     "output": ("Output", "The output with the classes' scores. By default the first"),
@@ -52,7 +52,7 @@ def verdict(before: float, now: float, other: str) -> str:
 def pipeline_text(pipeline: Pipeline) -> str:
     parts = [
         *dict.fromkeys(filter(None, map(_step_text, pipeline.steps))),
-        f"windows of {shape_text(pipeline.patch)}",
+        f"patches of {shape_text(pipeline.patch)}",
         f"{2 ** len(pipeline.mirror)} mirror images" if pipeline.mirror else "",
         counted(len(pipeline.folds), "fold") if len(pipeline.folds) > 1 else "",
         "after an earlier stage" if pipeline.previous_stage else "",

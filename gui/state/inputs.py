@@ -67,7 +67,7 @@ class RunInputs:
     def summary(self) -> str:
         """Of what it is fed."""
         if self.window:
-            return f"window of {self.window.case}"
+            return f"patch of {self.window.case}"
         return self.replayed.name if self.replayed else self.feeds.summary(self.graph)
 
     @property

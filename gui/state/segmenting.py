@@ -11,6 +11,7 @@ from netloupe.engine import Control, NetloupeError
 from netloupe.engine.model.evaluation import Score
 from netloupe.engine.model.model import Revision
 from netloupe.engine.pipeline.description import TOPIC
+from netloupe.engine.pipeline.steps import MinMax, Normalize, ZScore
 from netloupe.engine.wording import counted
 from netloupe.gui.state.cases import CaseResults, OpenCase, Segmentation, last_change
 from netloupe.gui.state.cohort import Cohort
@@ -20,7 +21,7 @@ from netloupe.gui.state.progress import Progress, Task
 from netloupe.gui.state.selection import Selection
 from netloupe.gui.state.workers import Workers
 
-TICK = 250
+TICK, POOR_DICE = 250, 0.3
 
 
 class Segmenting(QObject):
@@ -107,6 +108,14 @@ class Segmenting(QObject):
     def absence(self) -> str:
         """Why no case shows."""
         return (self.current.problem or f"Reading {self.current.name}…") if self.current else ""
+
+    @property
+    def lacks_normalising(self) -> bool:
+        """Whether that may be why the case on show has a poor score."""
+        dice = self.current.dice if self.current else None
+        steps = self._cohort.pipeline.steps if self._cohort else ()
+        is_normalised = any(isinstance(each, ZScore | Normalize | MinMax) for each in steps)
+        return dice is not None and dice < POOR_DICE and not is_normalised
 
     @property
     def progress(self) -> Progress | None:
@@ -209,7 +218,7 @@ class Segmenting(QObject):
             return cohort.window_at(shown, revision, voxel, control)
 
         self._is_chosen = True
-        self._helper.replace(work, self.window_found.emit, activity="Finding the window")
+        self._helper.replace(work, self.window_found.emit, activity="Finding the patch")
 
     def _reset(self) -> None:
         model = self._document.model

@@ -136,6 +136,16 @@ def test_finding_counts_inside_folded_groups_and_goes_there(user):
     assert not finder.isVisible() and not user.canvas.marks.matches
 
 
+def test_a_dead_branch_is_not_coloured_by_the_gradient_of_its_bypass(newcomer, make_model):
+    user = newcomer
+    user.drop(make_model())
+    user.edit("net.conv1.bias", "-1000")
+    user.press("F6")
+    command(user, "colour-gradient")
+    assert np.linalg.norm(user.run.gradient("x")) > 0
+    assert user.canvas.marks.heat.numbers[user.canvas.scene.display.box_of_node["conv1"]] == 0
+
+
 def test_colourings_give_the_numbers_of_the_run(newcomer, make_model):
     user = newcomer
     user.drop(make_model())

@@ -200,6 +200,7 @@ def test_saliency_colours_the_sentence(newcomer, language):
     sentence = newcomer.inspector.meaning.currentWidget().sentence
     assert sentence.isVisible() and sentence.toPlainText() == SENTENCE
     saliency, marks = newcomer.reading.array[0], sentence.extraSelections()
+    assert newcomer.inspector.focus.position[-1] == saliency.argmax()
     assert [each.cursor.selectedText().strip() for each in marks[:2]] == ["the", "cat"]
     shades = np.array([each.format.background().color().alphaF() for each in marks])
     np.testing.assert_allclose(shades / shades.max(), saliency / saliency.max(), atol=0.01)

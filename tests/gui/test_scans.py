@@ -98,6 +98,12 @@ def test_the_labels_beside_the_scans_are_offered(dialog, tmp_path):
     dialog.reject()
 
 
+def test_a_poor_score_without_normalising_asks_about_that(newcomer, dialog):
+    dialog.options["clip"].setText("0:0.1")
+    newcomer.click(dialog.use)
+    assert newcomer.bench.scan_bar.verdict.text().startswith("Dice 0.000. The pipeline does not normalise")
+
+
 def test_from_a_folder_to_the_wrong_voxel_and_an_edit_that_mends_it(newcomer, dialog, tmp_path):
     user, bar, page = newcomer, newcomer.bench.scan_bar, newcomer.bench.scan
     (tmp_path / "scans" / "broken.nii").write_bytes(b"no scan")
@@ -210,7 +216,7 @@ def test_a_nan_is_pointed_at_and_its_window_outlives_an_edit_of_the_graph(newcom
     user.press("Ctrl+Z")
     user.workspace.document.change(lambda model, _: RenameValue("x", "image").apply(model))
     user.wait()
-    assert user.workspace.feeder.inputs.summary == "window of faint" and bar.verdict.text().endswith(
+    assert user.workspace.feeder.inputs.summary == "patch of faint" and bar.verdict.text().endswith(
         "same as before the edit"
     )
 

@@ -25,14 +25,16 @@ class WordsPage(QWidget):
         focus.moved.connect(self._refresh)
 
     def show_meaning(self, words: Words | None) -> None:
-        self._words = words
+        self._words, old = words, self._words
+        if words and words is not old and words.saliency is not None:  # The list follows the crosshair.
+            self._focus.move({len(self._focus.position) - 1: best(words.saliency, 1)[0]})
         self._refresh()
 
     def _refresh(self) -> None:
         if not ((words := self._words) and (reading := self._focus.reading) and reading.meaning is words):
             return
         tokens, saliency, place = words.tokens, words.saliency, self._focus.position[-1]
-        self.sentence.show_tokens(tokens, place if saliency is None or place else None, saliency)
+        self.sentence.show_tokens(tokens, place, saliency)
         if saliency is None:
             self.caption.setText(counted(len(tokens), "token"))
             bars = [Bar(at, (each.label, str(each.id), str(at)), 0) for at, each in enumerate(tokens)]
