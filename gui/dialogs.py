@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QFileDialog,
     QHeaderView,
     QInputDialog,
+    QLabel,
     QLineEdit,
     QMessageBox,
     QToolButton,
@@ -129,6 +130,8 @@ def ask_for_text(
     dialog.setTextValue(present)
     for entry in (*dialog.findChildren(QLineEdit), *dialog.findChildren(QComboBox)):
         entry.setAccessibleName(title)
+    for label in dialog.findChildren(QLabel):
+        label.setTextFormat(Qt.TextFormat.PlainText)
     dialog.textValueSelected.connect(given)
     dialog.open()
 
@@ -182,6 +185,14 @@ def ask(
     box.setEscapeButton(Button.Cancel)
     box.finished.connect(lambda _: next((way() for each, way in buttons.items() if each is box.clickedButton()), None))
     return box
+
+
+def cancel_questions(window: QWidget) -> None:
+    """Every dialog that waits for an answer. A message that has only to be read stays."""
+    for dialog in window.findChildren(QDialog):
+        is_message = isinstance(dialog, QMessageBox) and not dialog.button(Button.Cancel)
+        if dialog.isVisible() and dialog.isModal() and not is_message:
+            dialog.reject()
 
 
 def file_filter(title: str, suffixes: Iterable[str]) -> str:

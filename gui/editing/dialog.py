@@ -66,7 +66,6 @@ class OperationDialog(FormDialog):
         self._pause.timeout.connect(self._preview)
         self.finished.connect(self._end)
         queue.lend_to(self)
-        workspace.document.replacing.connect(self.reject)
 
     @property
     def options(self) -> Options:

@@ -187,16 +187,20 @@ class Document(QObject):
 
     def reopen(self, then: Callable[[], object]) -> None:
         """Open the files as they are now, and make the edits again."""
-        if (model := self.model) and (files := self.files):
-            key = self.key
 
-            def adopt(basis: Basis) -> None:
-                self._adopt(basis)
-                then()
-                self.changed.emit()
+        def adopt(basis: Basis) -> None:
+            self._adopt(basis)
+            then()
+            self.changed.emit()
 
-            self.interrupt()
-            self._writer.submit(lambda _: Basis.opened(reopened(model), *files, key), adopt, activity="Opening again")
+        def begin() -> None:
+            model, files, key = self.model, self.files, self.key
+            if model and files:
+                self._loader.replace(
+                    lambda _: Basis.opened(reopened(model), *files, key), adopt, activity="Opening again"
+                )
+
+        self.when_settled(begin)
 
     def close(self) -> None:
         self._loader.stop()
@@ -217,13 +221,9 @@ class Document(QObject):
 
     def keep_run(self, make: Callable[[Control], SavedRun], then: Callable[[], object]) -> None:
         """In place of any of its name: the user has been asked."""
-        if model := self.model:
-            self.interrupt()
-            self._writer.submit(
-                lambda control: model.keep_run(make(control), overwrite=True),
-                lambda _: then(),
-                activity="Gathering the run",
-            )
+        self.change(
+            lambda model, control: model.keep_run(make(control), overwrite=True), "Gathering the run", lambda _: then()
+        )
 
     def delete_run(self, name: str) -> None:
         self.change(lambda model, _: model.delete_run(name))

@@ -82,6 +82,7 @@ class Workspace(QObject):
             signal.connect(self.adjusted)
         self._collector = Collector(self.workers)
         self.document.replacing.connect(lambda: self._collector.start() if self.document.model else None)
+        self.document.replacing.connect(self.previews.stop)
         self.document.opened.connect(self._reset)
         self.document.graph_replaced.connect(self._follow_graph)
         for part in (self.document, self.debugger, self.feeder, self.segmenting):

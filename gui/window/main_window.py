@@ -77,7 +77,7 @@ class MainWindow(QMainWindow):
 
         workspace.workers.failed.connect(partial(tell_of, self))
         workspace.document.warned.connect(partial(dialogs.show_warning, self))
-        workspace.document.replacing.connect(self._show_workbench)
+        workspace.document.replacing.connect(self._make_way)
         workspace.opened.connect(self._welcome_back)
         workspace.journalling.failed.connect(partial(dialogs.show_warning, self))
         connect_all(self._refresh, workspace.adjusted, workspace.document.changed)
@@ -199,7 +199,10 @@ class MainWindow(QMainWindow):
 
         build_on()
 
-    def _show_workbench(self) -> None:
+    def _make_way(self) -> None:
+        """What was being asked about the old model must not be done to the new one."""
+        if self.workspace.document.model:
+            dialogs.cancel_questions(self)
         self._pages.setCurrentWidget(self.workbench)
 
     def _welcome_back(self) -> None:
