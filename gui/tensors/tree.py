@@ -42,6 +42,8 @@ class TensorTree(TensorList):
     def __init__(self, workspace: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__(workspace, (LABELS, "SIZE"))
         self._roots: Sequence[Item] = ()
+        self._listed: dict[Hashable, Item] = {}
+        """By key, also those in folded groups."""
         self._depths: list[int] = []
         self._figure, self._nested = "size", False
         self._folds: dict[Hashable, bool] = {}
@@ -75,10 +77,10 @@ class TensorTree(TensorList):
 
     @property
     def has_selection(self) -> bool:
-        return bool(self.picked)
+        return not self._listed.keys().isdisjoint(self.picked)
 
     def select_listed(self) -> None:
-        self.pick([*self.keys, *(name for item in self._roots for name in item.names)])
+        self.pick(self._listed)
         self.workspace.adjusted.emit()
 
     def select_by_pattern(self) -> None:
@@ -96,13 +98,7 @@ class TensorTree(TensorList):
         self.workspace.news.emit(f"Copied {counted(len(names), 'name')}")
 
     def unfold_all(self, unfolded: bool) -> None:
-        def groups(items: Sequence[Item]) -> Iterator[Hashable]:
-            for item in items:
-                if item.children:
-                    yield item.key
-                    yield from groups(item.children)
-
-        self._chosen_folds.update(dict.fromkeys(groups(self._roots), unfolded))
+        self._chosen_folds.update({key: unfolded for key, item in self._listed.items() if item.children})
         self._flatten()
 
     def index_of(self, name: Hashable) -> QModelIndex:
@@ -115,11 +111,14 @@ class TensorTree(TensorList):
         return super().index_of(name)
 
     def show_items(self, items: Sequence[Item]) -> None:
+        before, self._listed = self._listed, {item.key: item for item in _all_of(items)}
         self._roots, self._figure = items, "size" if self.grouped else self.order.by
+        self._keep_picks(before)
         self.show_headings(
             (LABELS, MEASURES[self._figure].heading), None if self.order == Order() else 1 - self.grouped
         )
         self._flatten()
+        self.pick(self.picked)
 
     def cell(self, row: int, column: int) -> Cell:
         item, depth = self.items[row], self._depths[row]
@@ -149,6 +148,15 @@ class TensorTree(TensorList):
     @property
     def _chosen_folds(self) -> dict[Hashable, bool]:
         return self._filtered_folds if self.filter.text() else self._folds
+
+    def _keep_picks(self, before: Mapping[Hashable, Item]) -> None:
+        """Another filter or an edit can give a group's key to other tensors. Those that were selected stay so."""
+        for key in before.keys() & self.picked:
+            names, now = before[key].names, self._listed.get(key)
+            if before[key].children and not (now and now.names == names):
+                self.picked.update(names)
+                if not (now and self.picked.issuperset(now.names)):
+                    self.picked.discard(key)
 
     def _selected_under(self, items: Sequence[Item]) -> Iterator[str]:
         for item in items:
@@ -204,3 +212,10 @@ class TensorTree(TensorList):
 
     def _offer_sortings(self) -> None:
         self._offer(SORT_MENU, self.sorter.mapToGlobal(self.sorter.rect().bottomLeft()))
+
+
+def _all_of(items: Sequence[Item]) -> Iterator[Item]:
+    for item in items:
+        yield item
+        if item.children:
+            yield from _all_of(item.children)

@@ -1,3 +1,5 @@
+import numpy as np
+
 from netloupe.engine import Key
 from netloupe.gui.tensors.grouping import grouped
 from netloupe.resources import EXAMPLE
@@ -11,6 +13,29 @@ def test_the_filter_hides_tensors_and_leaves_the_selection(user):
     user.type(tensors.filter, "BIAS", enter=False)
     assert tensors.index_of("net.conv1.bias").isValid() and not tensors.index_of(WEIGHT).isValid()
     assert user.reading.key == Key(WEIGHT)
+
+
+def test_a_selected_group_never_comes_to_stand_for_other_tensors(newcomer, tmp_path):
+    names = [f"{group}.{layer}.{role}" for group in "ab" for layer in range(3) for role in ("weight", "bias")]
+    np.savez(tmp_path / "layers.npz", **dict.fromkeys(names, np.ones(2, np.float32)))
+    newcomer.drop(tmp_path / "layers.npz")
+    tree = newcomer.bench.tensors
+    newcomer.type(tree.filter, "bias", enter=False)
+    newcomer.command("select-listed")
+    tree.filter.clear()
+    newcomer.wait()
+    assert tree.selected_names == names[1::2]
+
+    newcomer.click_item(tree.view, tree.rows.index(0, 0))
+    assert tree.selected_names == names[:6]
+    newcomer.workspace.document.change(lambda model, _: model.commit("Delete", dict.fromkeys(names[:6])))
+    newcomer.wait()
+    assert tree.selected_names == [] and not newcomer.window.commands.by_id["export-tensors"].isEnabled()
+
+
+def test_a_value_that_is_not_stored_is_no_tensor_to_export(user):
+    user.click_node("relu")
+    assert not user.window.commands.by_id["export-tensors"].isEnabled()
 
 
 def test_a_bare_checkpoint_offers_to_find_its_graph(newcomer):
