@@ -164,8 +164,9 @@ class ComparePanel(QWidget):
             self.sheet.select(lambda entry: entry.a == key.name)
 
     def _go(self, entry: PairRow) -> None:
-        # Only the worst sample's values are at hand.
-        is_other_sample = self.kind.value == "samples" and self._comparing.folder and entry != self.sheet.rows[0]
+        # Only the worst sample's values are at hand. It comes first, but the sheet may be sorted otherwise.
+        samples = result.samples if (result := self._comparing.result) and self._comparing.folder else ()
+        is_other_sample = self.kind.value == "samples" and samples and entry.pair is not samples[0].worst
         if (graph := self._workspace.document.graph) and self.kind.value == "nodes":
             if entry.title in graph.by_name:
                 self._workspace.select_node(graph.by_name[entry.title])

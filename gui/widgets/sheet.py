@@ -113,9 +113,11 @@ class _SheetModel(QAbstractTableModel):
         self.given = self.shown = list(rows)
         if (section := self._order[0]) >= 0:
             key: Callable[[Any], Any] = self.columns[section].figure or self.columns[section].text
-            known = [row for row in rows if key(row) is not None]
-            known.sort(key=key, reverse=self._order[1] is Qt.SortOrder.DescendingOrder)
-            self.shown = known + [row for row in rows if key(row) is None]
+            known, unknown = list[Any](), list[Any]()
+            for row in rows:
+                # A NaN among them would leave even the others unsorted.
+                (unknown if (value := key(row)) is None or value != value else known).append(row)
+            self.shown = sorted(known, key=key, reverse=self._order[1] is Qt.SortOrder.DescendingOrder) + unknown
         self.endResetModel()
 
 

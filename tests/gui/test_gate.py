@@ -53,6 +53,13 @@ def test_a_folder_of_samples_and_its_report(comparing, tmp_path):
     assert (
         worst.pair.difference.snr < best.pair.difference.snr and f"the worst is {worst.title}" in panel.verdict.text()
     )
+    header = panel.sheet.horizontalHeader()
+    comparing.click(header.viewport(), QPoint(header.sectionViewportPosition(6) + 10, 5))  # The best SNR first.
+    assert panel.sheet.rows == [best, worst]
+    for row, is_at_hand in enumerate((False, True)):
+        comparing.workspace.selection.set(None, None)
+        comparing.click_item(panel.sheet, panel.sheet.model().index(row, 0))
+        assert bool(comparing.workspace.selection.key) == is_at_hand
     comparing.command("report")
     comparing.choose_file(tmp_path / "gate.html")
     page = (tmp_path / "gate.html").read_text("utf-8")
