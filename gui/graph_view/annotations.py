@@ -78,8 +78,8 @@ class Annotator(QObject):
         costs, (nodes, values) = {} if diagram.trail else diagram.costs, self._origins()
         errors = self._workspace.comparing.errors if colouring and not diagram.trail else {}
         damage = self._workspace.repairing.damage if colouring and not diagram.trail else {}
-        known = self.annotations.found if self._searched == (query, whole, id(types)) else None
-        self._searched = query, whole, id(types)
+        known = self.annotations.found if self._searched == (query, whole, types) else None
+        self._searched = query, whole, types
         last = self.annotations
         changed = last.marks.changed if last.scene is scene and last.compared == (saved, graph) else None
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter
 
@@ -113,7 +112,7 @@ def _draw_scale_bar(painter: QPainter, pane: QRectF, per_millimetre: float) -> N
 
 def _draw_colour_bar(painter: QPainter, picture: Picture, width: int) -> None:
     bar, (low, high) = QRectF(width / 3, (ROW - TEXT) / 2, width / 3, TEXT), distinct_texts(picture.scale.levels)
-    painter.drawImage(bar, image_of(np.ascontiguousarray(picture.scale.ramp(False)[::-1].T)))
+    painter.drawImage(bar, image_of(picture.scale.ramp(False)[::-1].T))
     painter.drawRect(bar)
     painter.drawText(QRectF(0, 0, bar.left() - GAP, ROW), RIGHT, low)
     painter.drawText(QRectF(bar.right() + GAP, 0, width, ROW), LEFT, high)

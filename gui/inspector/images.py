@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 
@@ -24,7 +25,7 @@ MOST_OBLONG = 4
 
 def image_of(pixels: Array) -> QImage:
     rows, columns = pixels.shape
-    return QImage(pixels.data, columns, rows, QImage.Format.Format_ARGB32).copy()
+    return QImage(np.ascontiguousarray(pixels, np.uint32).data, columns, rows, QImage.Format.Format_ARGB32).copy()
 
 
 def draw_tag(painter: QPainter, corner: QRectF, text: str, size: int = 11) -> None:

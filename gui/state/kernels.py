@@ -32,6 +32,11 @@ class Kernels:
         finally:
             self._in_use.release()
 
+    def wait(self, control: Control) -> None:
+        """For work that changes no model, and so need not hold up the debugger once the kernels are there."""
+        with self.turn(control):
+            pass
+
 
 @cache
 def _load() -> None:

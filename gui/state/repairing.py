@@ -121,8 +121,7 @@ class Repairing(QObject):
         def work(control: Control) -> tuple[Repair, bool]:
             if not inputs:
                 raise InputError("The model has not been fed yet. Choose its inputs (Ctrl+I).")
-            with self._debugger.kernels.turn(control):
-                pass  # It changes no model, so once the kernels are there it need not hold up the debugger.
+            self._debugger.kernels.wait(control)
             second, feeds = other(), inputs.feeds
             narrow, wide = (second, model) if isinstance(second, str) else narrow_first(model, second)
             feeds = feeds_of(inputs.graph, {"input": {"": str(folder)}}, feeds.without_files()) if folder else feeds

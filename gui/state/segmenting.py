@@ -214,7 +214,7 @@ class Segmenting(QObject):
             return
 
         def work(control: Control) -> object:
-            self._wait_for_kernels(control)
+            self._kernels.wait(control)
             return cohort.window_at(shown, revision, voxel, control)
 
         self._is_chosen = True
@@ -254,7 +254,7 @@ class Segmenting(QObject):
         opened = self.shown if results is self.current else None
 
         def work(control: Control) -> Segmentation:
-            self._wait_for_kernels(control)
+            self._kernels.wait(control)
             return cohort.segment(task, opened, control)
 
         def finished(segmentation: Segmentation) -> None:
@@ -300,10 +300,6 @@ class Segmenting(QObject):
         self._queue.stop()
         self._ticker.stop()
         self._task = None
-
-    def _wait_for_kernels(self, control: Control) -> None:
-        with self._kernels.turn(control):
-            pass
 
     def _follow_edit(self) -> None:
         """Only the case on show is segmented again unasked. A training's steps are waited out."""

@@ -1,9 +1,9 @@
 """The settings of a fine-tuning on whole scans, as a part of the settings dialog."""
 
-from PySide6.QtWidgets import QFormLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from netloupe.engine.training.scan_setup import ScanSetup, labels_text, parse_held_out, parse_labels
-from netloupe.gui.widgets.controls import Label, checkbox, column, field, frame, spin_box
+from netloupe.gui.widgets.controls import Label, checkbox, column, field, form, frame, spin_box
 
 
 class ScanSettings(QWidget):
@@ -23,18 +23,16 @@ class ScanSettings(QWidget):
         self.every = spin_box("Steps between scores", 1, 9_999_999, setup.score_every)
         self.every.setSuffix(" steps")
         self.background = checkbox("The Dice loss counts the background", setup.dice_background)
-        form = QFormLayout(horizontalSpacing=14, verticalSpacing=6)
-        form.setContentsMargins(0, 0, 0, 0)
         rows = {
             "foreground": self.foreground,
             "labels": self.labels,
             "hold out": self.held_out,
             "score every": self.every,
         }
-        for title, editor in rows.items():
-            form.addRow(Label(title, "muted"), editor)
-        form.addRow(self.background)
-        (rest := frame("", form)).setEnabled(chosen is not None)
+        entries = form(rows, 14, 6)
+        entries.setContentsMargins(0, 0, 0, 0)
+        entries.addRow(self.background)
+        (rest := frame("", entries)).setEnabled(chosen is not None)
         self.is_on.toggled.connect(rest.setEnabled)
         self.setLayout(column(Label("Whole scans", "title"), self.is_on, rest, None, spacing=6))
 

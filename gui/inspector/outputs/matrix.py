@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QFontMetrics, QImage, QKeyEvent, QMouseEvent, 
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.viewing.colouring import ColourScale
+from netloupe.gui.inspector.images import image_of
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import CENTRE, LEFT, RIGHT, Tipped
 from netloupe.gui.widgets.wording import number_text
@@ -105,12 +106,12 @@ class Matrix(Tipped):
             values = self.values
             for axis, side in enumerate(sides):
                 values = np.maximum.reduceat(values, np.arange(side) * values.shape[axis] // side, axis)
-            self._image = _image(scale.coloured(values))
+            self._image = image_of(scale.coloured(values))
         return self._image
 
     def _draw_legend(self, painter: QPainter, scale: ColourScale, area: QRectF) -> None:
         ramp = QRectF(area.right() + 8, area.top(), 7, max(area.height(), 2 * LINE))
-        painter.drawImage(ramp, _image(scale.ramp(grey=False)))
+        painter.drawImage(ramp, image_of(scale.ramp(grey=False)))
         painter.setFont(theme.font(10))
         painter.setPen(QColor(theme.current().muted))
         for level, y in zip(scale.levels, (ramp.bottom() - LINE, ramp.top()), strict=True):
@@ -134,8 +135,3 @@ class Matrix(Tipped):
         painter.setPen(QColor(colours.muted))
         painter.drawText(QRectF(-50, -TITLE / 2, 100, TITLE), CENTRE, ("query", "key")[axis])
         painter.restore()
-
-
-def _image(pixels: Array) -> QImage:
-    height, width = pixels.shape
-    return QImage(pixels.astype(np.uint32).tobytes(), width, height, 4 * width, QImage.Format.Format_ARGB32).copy()
