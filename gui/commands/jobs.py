@@ -128,6 +128,7 @@ JOBS = (
             "segment": "Choose the scans…",
             "largest-error": "Go to the largest error",
             "debug-voxel": "Debug this voxel",
+            "why": "Why this label?",
             "save-all-labels": "Save the labels…",
         },
         ("segment",),
@@ -160,7 +161,6 @@ JOBS = (
             "find": "Or find a node…",
             "cut-part": "Cut out a part…",
         },
-        ("break-on-nan",),
     ),
 )
 
