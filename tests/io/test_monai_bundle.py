@@ -45,6 +45,25 @@ def test_references_may_be_nested_or_relative(bundle):
     assert pipeline_with(bundle, inferer=inferer, a={"b": [0, 8]}, c=16).patch == (8, 8, 16)
 
 
+def test_an_entry_may_change_an_earlier_one(bundle):
+    added = [{"_target_": "ThresholdIntensityd", "keys": "image", "threshold": 0.5, "cval": 0.5}]
+    changes = {"inferer#overlap": 0.75, "roi::2": 8, "+preprocessing#transforms": added}
+    pipeline = pipeline_with(bundle, **changes)
+    assert (pipeline.overlap, pipeline.patch, pipeline.steps[-1]) == ((0.75,), (24, 24, 8), Clip(0.5, None))
+    with pytest.raises(FormatError, match="sets 'roi#3'"):
+        pipeline_with(bundle, **{"roi#3": 8})
+
+
+def test_an_argument_may_have_a_value_for_each_key(bundle):
+    keys = ["label", "pred"]
+    steps = [
+        {"_target_": "Activationsd", "keys": keys, "softmax": [False, False], "sigmoid": [False, True]},
+        {"_target_": "AsDiscreted", "keys": keys, "argmax": [True, False], "threshold": [None, 0.25]},
+    ]
+    pipeline = pipeline_with(bundle, postprocessing=steps)
+    assert (pipeline.activation, pipeline.threshold, pipeline.unsupported) == ("sigmoid", 0.25, ())
+
+
 def test_a_threshold_after_the_way_back_is_one_of_logits(bundle):
     steps = [
         {"_target_": "Invertd", "keys": "pred", "transform": "@preprocessing", "nearest_interp": False},
@@ -67,6 +86,8 @@ def test_a_threshold_after_the_way_back_is_one_of_logits(bundle):
         ({"_target_": "Orientationd", "axcodes": "RAR"}, "Orientationd with axcodes='RAR'"),
         ({"_target_": "CastToTyped", "dtype": "$np.uint8"}, "CastToTyped with dtype=$np.uint8"),
         ({"_target_": "ScaleIntensityd", "_disabled_": "$@x > 1"}, "ScaleIntensityd with _disabled_=$@x > 1"),
+        ({"_target_": "Compose", "transforms": [], "_disabled_": "$@x > 1"}, "Compose"),
+        ({"_target_": "ScaleIntensityd", "maxv": None}, "ScaleIntensityd with maxv=None"),
         ({"_target_": "GaussianSmoothd", "_disabled_": True}, None),
         ({"_target_": "GaussianSmoothd", "keys": "label"}, None),
     ],

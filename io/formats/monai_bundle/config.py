@@ -9,6 +9,7 @@ from netloupe.io.binary.trees import Tree
 from netloupe.io.errors import FormatError
 from netloupe.io.limits import parse_object
 
+SEPARATOR = re.compile("#|::")
 REFERENCE = re.compile(r"[@%]((?:#|::)*)(\w+(?:(?:#|::)\w+)*)")
 """To an entry of the same file. Each separator in front leads one level up from where it stands."""
 MAX_YAML_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 100
@@ -61,9 +62,31 @@ def _yaml(text: bytes) -> Any:
         raise ValueError(error) from error
 
 
+def _is_index(text: str, items: list[Any]) -> bool:
+    return bool(re.fullmatch("[0-9]{1,9}", text)) and int(text) < len(items)
+
+
 class Config:
     def __init__(self, document: dict[str, Any]) -> None:
-        self._document, self._visits = document, count()
+        self._document, self._visits = dict[str, Any](), count()
+        for name, value in document.items():
+            self._set(str(name), value)
+
+    def _set(self, name: str, value: Any) -> None:
+        """`a#b` replaces a part of an earlier entry, and `+a` adds to one."""
+        *outer, last = place = SEPARATOR.split(name.removeprefix("+"))
+        match self._at(tuple(place), None) if name.startswith("+") else None, value:
+            case (list(old), list()):
+                value = old + value
+            case (dict(old), dict()):
+                value = old | value
+        match self._at(tuple(outer), None):
+            case dict(holder):
+                holder[last] = value
+            case list(holder) if _is_index(last, holder):
+                holder[int(last)] = value
+            case _ if outer[0] in self._document:
+                raise FormatError(f"its configuration sets '{name:.80}', for which that entry has no place")
 
     def get(self, *names: str) -> Any:
         """The first of these entries that there is, with its references replaced by what they refer to."""
@@ -82,17 +105,17 @@ class Config:
             case list():
                 return [self._resolved(each, (*place, str(at)), depth + 1) for at, each in enumerate(value)]
             case str() if found := REFERENCE.fullmatch(value):
-                ups, parts = len(re.findall("#|::", found[1])), re.split("#|::", found[2])
+                ups, parts = len(SEPARATOR.findall(found[1])), SEPARATOR.split(found[2])
                 target = (*(place[:-ups] if ups else ()), *parts)
                 return self._resolved(self._at(target, Unresolved(value)), target, depth + 1)
             case str() if value.startswith(("$", "@", "%")):
                 return Unresolved(value)
         return value
 
-    def _at(self, place: Place, default: Unresolved) -> Any:
+    def _at(self, place: Place, default: Unresolved | None) -> Any:
         value: Any = self._document
         for part in place:
-            if isinstance(value, list) and re.fullmatch("[0-9]{1,9}", part) and int(part) < len(value):
+            if isinstance(value, list) and _is_index(part, value):
                 value = value[int(part)]
             else:
                 value = value.get(part, default) if isinstance(value, dict) else default

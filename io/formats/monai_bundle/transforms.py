@@ -20,6 +20,8 @@ IMMATERIAL = {
     *("buffer_dim", "cache_roi_weight_map", "orig_keys", "orig_meta_keys", "to_tensor", "to_onehot"),
 }
 """Arguments that change no label."""
+FOR_EACH_KEY = "mode", "padding_mode", "align_corners", "nearest_interp", "softmax", "sigmoid", "argmax", "threshold"
+"""As a list, these have a value for each of the `keys`."""
 ORDERS: dict[object, Literal[0, 1]] = {"bilinear": 1, "trilinear": 1, "linear": 1, 1: 1, "nearest": 0, 0: 0}
 
 
@@ -45,6 +47,7 @@ def flattened(entry: Any) -> Iterator[Any]:
     elif isinstance(entry, dict) and str(entry.get("_disabled_")).lower() == "true":
         return
     elif isinstance(entry, dict) and str(entry.get("_target_")).rpartition(".")[2] == "Compose":
+        yield from [entry] * _has_code(entry.get("_disabled_"))  # It is refused as a step.
         yield from flattened(entry.get("transforms"))
     elif entry is not None:
         yield entry
@@ -66,7 +69,7 @@ def naming(entry: Any) -> Iterator[None]:
 
 
 def translated(entry: Any, rules: Mapping[str, Callable[..., Result]], key: Any = None) -> Result:
-    """`key` is the item whose way is followed. Some arguments have a value for each of the `keys`."""
+    """`key` is the item whose way is followed."""
     if not (rule := rules.get(kind_of(entry))):
         raise UnsupportedTransform(f"{entry['_target_']:.80}")
     known, keys = inspect.signature(rule).parameters, keys_of(entry)
@@ -78,7 +81,7 @@ def translated(entry: Any, rules: Mapping[str, Callable[..., Result]], key: Any 
     with naming(entry):
         if re.search("int|bool|16", str(entry.get("dtype"))):
             raise UnsupportedTransform(f"{entry['_target_']:.80} with dtype={entry['dtype']!r:.80}")
-        for name in ("mode", "padding_mode", "align_corners", "nearest_interp") if key in keys else ():
+        for name in FOR_EACH_KEY if key in keys else ():
             if isinstance(given.get(name), list):
                 given[name] = given[name][keys.index(key)]
         return rule(**given)
@@ -202,6 +205,8 @@ def steps_of(entry: Any, key: Any, before: list[Step], channels: int) -> list[St
     steps = translated(entry, STEPS, key)
     with naming(entry):
         require(entry.get("source_key", key) == key)
+        # To ScaleIntensity, a bound of null is not its default.
+        require(None not in (entry.get("minv", 0), entry.get("maxv", 1)))
         # A pipeline takes percentiles channel by channel.
         require("lower" not in entry or entry.get("channel_wise") or channels == 1)
         Pipeline((1, 1, 1), (*before, *steps))
