@@ -78,3 +78,62 @@ def test_dropout_in_training_mode_keeps_the_mean():
     builder, x = started(None)
     [got] = results(builder, builder.call("dropout", [x, 0.75, True]), np.ones(40_000, FLOAT))
     assert set(got.tolist()) == {0, 4} and got.mean() == pytest.approx(1, abs=0.1)
+
+
+def called(op, x, *rest, **named):
+    """With free sizes. `...` stands for `x` again."""
+    builder = GraphBuilder()
+    value = builder.input("x", ValueType(x.dtype, (None,) * x.ndim))
+    return results(builder, builder.call(op, [value, *(value if each is ... else each for each in rest)], named), x)[0]
+
+
+@pytest.mark.parametrize(
+    ("op", "rest", "oracle"),
+    [
+        ("div", [100_000], lambda x: x / 1e5),
+        ("mul", [1e-8], lambda x: x * 1e-8),
+        ("std", [], lambda x: x.std(ddof=1)),
+        ("softplus", [100.0], lambda x: x.clip(0)),
+        ("linalg_vector_norm", [3], lambda x: np.linalg.norm(x.ravel(), 3)),
+        ("scaled_dot_product_attention", [..., ...], lambda x: x),
+        ("batch_norm", [*[None] * 4, True, 0.1, 1e-5], lambda x: (x - x.mean(0)) / x.std(0)),
+    ],
+)
+def test_halves_overflow_only_where_they_do_in_pytorch(op, rest, oracle):
+    x = np.float16([[900, -700], [-800, 1000]])
+    wanted = oracle(x.astype(np.float64)).astype(np.float16)
+    np.testing.assert_allclose(called(op, x, *rest), wanted, 2e-3, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "size", "rest", "wanted"),
+    [
+        ("upsample_bilinear2d", 5, [False, [1.0, 1.1]], np.arange(5)),
+        ("upsample_bilinear2d", 90, [False, [1.0, 0.7]], (np.arange(62) + 0.5) / 0.7 - 0.5),
+        ("upsample_nearest2d", 5, [[1.0, 2.1]], np.arange(10) // 2),
+        ("upsample_nearest2d", 70, [[1.0, 2.01]], np.arange(140) // 2.01),
+    ],
+)
+def test_a_scale_with_a_fraction_samples_where_pytorch_does(op, size, rest, wanted):
+    got = called(op, np.arange(size, dtype=FLOAT).reshape(1, 1, 1, -1), None, *rest)
+    np.testing.assert_allclose(got.ravel(), wanted, 1e-5)
+
+
+def test_rare_forms_of_arguments():
+    builder, x = started(2, 2)
+    array, call = np.float32([[3, 5], [4, 12]]), builder.call
+    row, whole = call("select", [x, 0, 0]), call("to", [x, np.dtype(np.int64)])
+    cases = [
+        (call("_weight_norm", [x, call("ones", [[2, 1]]), -2]), array / np.hypot(*array.T)[:, None]),
+        (call("logsumexp", [whole, [0]]), np.logaddexp(*array)),
+        (call("masked_scatter", [row, call("gt", [x, 4]), x]), [[3, 3], [3, 5]]),
+        (call("clamp_min", [row, call("sqrt", [call("sub", [row, 4])])]), [np.nan, 5]),
+        (call("vstack", [call("unbind", [row])]), [[3], [5]]),
+        (call("any", [x, []]), np.ones((2, 2))),
+        (call("linspace", [4.9, 0, 3, np.dtype(np.int64)]), [4, 2, 0]),
+    ]
+    for got, (_, wanted) in zip(results(builder, [each for each, _ in cases], array), cases, strict=True):
+        np.testing.assert_allclose(got.astype(float), np.float64(wanted), 1e-6, strict=True)
+    call("avg_pool1d", [whole, [2]])
+    call("arange", [2.5], {"dtype": whole.dtype})
+    assert [node.op for node in builder.problems] == ["avg_pool1d", "arange"]

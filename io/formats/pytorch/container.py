@@ -13,7 +13,7 @@ class ProgramFormat(Format):
             "a": rebuilt("a", part_of_saved, storages),                                     # from a pickle
             "b": storage_view("b", archive.record(record), dtype, offset, shape, strides),  # from a raw record
         }
-        return Contents(tensors, GraphSource(self.name, ...), original=Original(archive.file, tensors))
+        return Contents(tensors, GraphSource(self.name, ...), original=TorchSource(archive.file, tensors))
 
     List the views of equal `identity` once. Views that overlap otherwise need nothing: an edit reaches them all.
     Provide `state_dict_names` too, so that a new state dict is one that `load_state_dict` takes.

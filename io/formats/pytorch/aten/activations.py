@@ -3,7 +3,7 @@
 from functools import partial
 
 from netloupe.engine.arrays import DType, is_float
-from netloupe.io.formats.pytorch.aten.arithmetic import clamp, elementwise
+from netloupe.io.formats.pytorch.aten.arithmetic import clamp, elementwise, widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.operands import Operand, Scalar, element_type
 from netloupe.io.formats.pytorch.aten.table import aten
@@ -31,6 +31,7 @@ def _elu(emit: Emitter, x: Operand, alpha: float = 1, scale: float = 1, input_sc
 
 
 @elementwise("softplus")
+@widening
 def _softplus(emit: Emitter, x: Operand, beta: float = 1, threshold: float = 20) -> Operand:
     y = emit.times(emit("Softplus", scaled := emit.times(x, beta)), 1 / beta)
     is_same = threshold >= 20 and x.dtype.itemsize < 8

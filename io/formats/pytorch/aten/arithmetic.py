@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from ml_dtypes import finfo
 
-from netloupe.engine.arrays import is_float
+from netloupe.engine.arrays import DType, is_float
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
-from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Scalar, is_tensor, promoted
+from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, INT64, Operand, Scalar, is_half, is_tensor, promoted
 from netloupe.io.formats.pytorch.aten.table import Function, aten
 
 OF_FLOATS = "Exp Log Sqrt Reciprocal Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid"
@@ -32,18 +33,49 @@ def elementwise(*names: str) -> Callable[[Function], Function]:
     return register
 
 
-def alike(emit: Emitter, *values: Scalar, floating: bool = False) -> list[Operand]:
-    dtype = promoted(*values, floating=floating)
+def widening(function: Function) -> Function:
+    """PyTorch computes these in float32 and rounds only the results, so that halves do not overflow on the way."""
+
+    @wraps(function)
+    def rule(emit: Emitter, x: Operand, *rest: Any, **named: Any) -> Any:
+        if not is_half(x.dtype):
+            return function(emit, x, *rest, **named)
+
+        def wide(each: Any) -> Any:
+            return emit.cast(each, FLOAT) if is_tensor(each) and is_half(each.dtype) else each
+
+        found = function(emit, wide(x), *map(wide, rest), **{name: wide(each) for name, each in named.items()})
+        return tuple(emit.cast(each, x.dtype) for each in found) if type(found) is tuple else emit.cast(found, x.dtype)
+
+    return cast(Function, rule)
+
+
+def alike(emit: Emitter, *values: Scalar) -> list[Operand]:
+    dtype = promoted(*values)
     return [emit.cast(each, dtype) for each in values]
 
 
 def floating(emit: Emitter, x: Scalar) -> Operand:
-    return alike(emit, x, floating=True)[0]
+    return emit.cast(x, promoted(x, floating=True))
 
 
 def _binary(op: str, for_truths: str, emit: Emitter, x: Scalar, other: Scalar) -> Operand:
     a, b = alike(emit, x, other)
     return emit(for_truths if a.dtype == BOOL else op, a, b)
+
+
+def _is_rounded(factor: Scalar, dtype: DType) -> bool:
+    if isinstance(factor, Operand):
+        return factor.known_shape == () and factor.dtype != dtype
+    with np.errstate(over="ignore"):
+        return float(dtype.type(float(factor))) != factor
+
+
+def _product(op: str, emit: Emitter, x: Scalar, other: Scalar) -> Operand:
+    """A number that scales halves keeps its float32 value. As a half, 1e5 would be infinite and 1e-8 zero."""
+    dtype = promoted(x, other, floating=op == "Div")
+    used = FLOAT if is_half(dtype) and (_is_rounded(x, dtype) or _is_rounded(other, dtype)) else dtype
+    return emit.cast(emit("And" if dtype == BOOL else op, emit.cast(x, used), emit.cast(other, used)), dtype)
 
 
 @elementwise("add")
@@ -65,9 +97,9 @@ def _rsub(emit: Emitter, x: Scalar, other: Scalar, alpha: Scalar = 1) -> Operand
 
 @elementwise("div", "divide", "true_divide")
 def div(emit: Emitter, x: Scalar, other: Scalar, rounding_mode: str | None = None) -> Operand:
-    a, b = alike(emit, x, other, floating=rounding_mode is None)
     if rounding_mode is None:
-        return emit("Div", a, b)
+        return _product("Div", emit, x, other)
+    a, b = alike(emit, x, other)
     floors = {"floor": True, "trunc": False}[rounding_mode]
     if not is_float(a.dtype):
         return emit("Div", emit("Sub", a, emit("Mod", a, b)) if floors else a, b)
@@ -110,11 +142,15 @@ def _trunc(emit: Emitter, x: Operand) -> Operand:
     return emit("Where", emit.apply("Less", x, 0), emit("Ceil", x), emit("Floor", x))
 
 
+@widening
+def _to_decimals(emit: Emitter, x: Operand, decimals: int) -> Operand:
+    return emit.apply("Div", emit("Round", emit.times(x, 10.0**decimals)), 10.0**decimals)
+
+
 def _rounded(op: str, emit: Emitter, x: Operand, *, decimals: int = 0) -> Operand:
     if not is_float(x.dtype):
         return x
-    y = emit(op, emit.times(x, 10.0**decimals))
-    y = emit.apply("Div", y, 10.0**decimals) if decimals else y
+    y = _to_decimals(emit, x, decimals) if decimals else emit(op, x)
     return emit.cast(y, INT64) if x.is_number and op != "Round" else y
 
 
@@ -153,13 +189,13 @@ for _name, _op in {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Grea
     elementwise(_name)(partial(_compared, _op))
 elementwise("greater")(partial(_compared, "Greater"))
 elementwise("less")(partial(_compared, "Less"))
-elementwise("mul", "multiply")(partial(_binary, "Mul", "And"))
+elementwise("mul", "multiply")(partial(_product, "Mul"))
 maximum = elementwise("maximum")(partial(_binary, "Max", "Or"))
 minimum = elementwise("minimum")(partial(_binary, "Min", "And"))
 
 elementwise("logical_not", "__not__")(lambda emit, x: emit("Not", emit.cast(x, BOOL)))
 elementwise("bitwise_not")(lambda emit, x: emit("Not" if x.dtype == BOOL else "BitwiseNot", x))
-elementwise("square")(lambda emit, x: emit("Mul", x, x))
+elementwise("square")(lambda emit, x: emit("Mul", *[emit.cast(x, promoted(x, 2))] * 2))
 elementwise("rsqrt")(lambda emit, x: emit("Reciprocal", _of_float("Sqrt", emit, x)))
 elementwise("log2")(lambda emit, x: emit.apply("Div", _of_float("Log", emit, x), math.log(2)))
 elementwise("log10")(lambda emit, x: emit.apply("Div", _of_float("Log", emit, x), math.log(10)))
@@ -198,8 +234,11 @@ def clamp(emit: Emitter, x: Operand, min: Scalar | None = None, max: Scalar | No
     x, (low, high) = emit.cast(x, dtype), (None if each is None else emit.cast(each, dtype) for each in (min, max))
     if not (is_tensor(min) or is_tensor(max)):
         return emit("Clip", x, low, high)
-    x = x if low is None else emit("Where", emit("Less", x, low), low, x)
-    return x if high is None else emit("Where", emit("Greater", x, high), high, x)
+    for op, bound in (("Less", low), ("Greater", high)):
+        if bound is not None:
+            beyond = emit(op, x, bound)
+            x = emit("Where", emit("Or", beyond, emit("IsNaN", bound)) if is_float(dtype) else beyond, bound, x)
+    return x
 
 
 elementwise("clamp_min")(lambda emit, x, min: clamp(emit, x, min))
@@ -246,5 +285,6 @@ def _addcdiv(emit: Emitter, x: Operand, tensor1: Operand, tensor2: Operand, valu
 
 
 @elementwise("lerp")
+@widening
 def _lerp(emit: Emitter, x: Operand, end: Operand, weight: Scalar) -> Operand:
     return add(emit, x, emit.times(sub(emit, end, x), weight))

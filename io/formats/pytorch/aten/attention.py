@@ -3,6 +3,7 @@
 import math
 
 from netloupe.engine.arrays import DType
+from netloupe.io.formats.pytorch.aten.arithmetic import widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.movement import repeat_interleave
 from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, Operand, element_type
@@ -28,6 +29,7 @@ def _safe_softmax(emit: Emitter, x: Operand, dim: int, dtype: DType | int | None
 
 
 @aten("scaled_dot_product_attention")
+@widening
 def _attention(
     emit: Emitter,
     query: Operand,

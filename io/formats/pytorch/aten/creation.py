@@ -24,6 +24,7 @@ from netloupe.io.formats.pytorch.aten.operands import (
     promoted,
 )
 from netloupe.io.formats.pytorch.aten.table import aten
+from netloupe.io.lowering.builder import CannotLower
 
 Type = DType | int | None
 
@@ -87,6 +88,8 @@ def _arange(emit: Emitter, *bounds: Scalar, dtype: Type = None, **named: Scalar)
     given = dict(zip(("start", "end", "step") if len(bounds) > 1 or "end" in named else ("end",), bounds, strict=False))
     start, end, step = ({"start": 0, "step": 1, **given, **named}[name] for name in ("start", "end", "step"))
     wanted = element_type(dtype, _default_type(start, end, step))
+    if not is_float(wanted) and any(isinstance(each, float) and each % 1 for each in (start, end, step)):
+        raise CannotLower("it is not implemented for integers between bounds that have fractions")
     exact = DOUBLE if any(is_float(dtype_of(each)) for each in (start, end, step)) else INT64
     if exact == INT64:
         return emit.cast(
@@ -102,9 +105,11 @@ def _arange(emit: Emitter, *bounds: Scalar, dtype: Type = None, **named: Scalar)
 
 @aten("linspace")
 def _linspace(emit: Emitter, start: Scalar, end: Scalar, steps: Size, dtype: Type = None) -> Operand:
+    if not is_float(wanted := element_type(dtype, FLOAT)):
+        start, end = (emit.cast(emit.cast(each, DOUBLE), wanted) for each in (start, end))
     span = emit.apply("Sub", emit.cast(end, DOUBLE), start)
     shares = emit.apply("Div", emit.cast(emit.arange(steps), DOUBLE), emit.count("Max", emit.count("Sub", steps, 1), 1))
-    return emit.cast(emit.apply("Add", emit("Mul", shares, span), start), element_type(dtype, FLOAT))
+    return emit.cast(emit.apply("Add", emit("Mul", shares, span), start), wanted)
 
 
 @aten("eye")

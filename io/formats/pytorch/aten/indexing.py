@@ -62,6 +62,8 @@ def _index_put(
 
 @aten("index_select")
 def _index_select(emit: Emitter, x: Operand, dim: int, index: Operand) -> Operand:
+    if not x.rank:
+        return x
     return emit("Gather", x, index if index.rank else emit.unsqueeze(index, 0), axis=x.axis(dim))
 
 
@@ -86,6 +88,7 @@ def _masked_select(emit: Emitter, x: Operand, mask: Operand) -> Operand:
 
 @aten("masked_scatter")
 def _masked_scatter(emit: Emitter, x: Operand, mask: Operand, source: Operand) -> Operand:
+    x = emit.expand_like(x, emit("Or", emit.cast(x, BOOL), mask))
     positions = _masked_select(emit, emit.positions(x), mask)
     return emit.scattered(x, positions, emit.slice(emit.reshape(source, [-1]), 0, 0, emit.size(positions, 0)))
 

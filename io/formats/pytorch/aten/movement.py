@@ -19,7 +19,7 @@ PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", 
 def cat(emit: Emitter, tensors: Sequence[Operand], dim: int = 0) -> Operand:
     """An empty vector goes with any shape."""
     dtype = promoted(*tensors)
-    parts = [emit.cast(each, dtype) for each in tensors if each.known_shape != (0,)] or [tensors[0]]
+    parts = [emit.cast(each, dtype) for each in tensors if each.known_shape != (0,)] or [emit.cast(tensors[0], dtype)]
     if len({each.rank for each in parts}) > 1:
         raise CannotLower("its inputs differ in their number of axes")
     return emit("Concat", *parts, axis=parts[0].axis(dim)) if len(parts) > 1 else replace(parts[0], strides=None)
@@ -30,8 +30,12 @@ def _stack(emit: Emitter, tensors: Sequence[Operand], dim: int = 0) -> Operand:
     return cat(emit, [emit.unsqueeze(each, each.axis(dim, 1)) for each in tensors], dim)
 
 
-aten("hstack")(lambda emit, tensors: cat(emit, tensors, int(tensors[0].rank > 1)))
-aten("vstack")(lambda emit, tensors: (cat if tensors[0].rank > 1 else _stack)(emit, tensors))
+def _at_least(emit: Emitter, rank: int, tensors: Sequence[Operand]) -> list[Operand]:
+    return [emit.unsqueeze(each, *range(rank - each.rank)) for each in tensors]
+
+
+aten("hstack")(lambda emit, tensors: cat(emit, _at_least(emit, 1, tensors), int(tensors[0].rank > 1)))
+aten("vstack")(lambda emit, tensors: cat(emit, _at_least(emit, 2, tensors)))
 
 
 @aten("repeat")

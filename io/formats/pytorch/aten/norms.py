@@ -6,8 +6,9 @@ from typing import Any
 
 from ml_dtypes import finfo
 
+from netloupe.io.formats.pytorch.aten.arithmetic import widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
-from netloupe.io.formats.pytorch.aten.operands import FLOAT, Operand, Size
+from netloupe.io.formats.pytorch.aten.operands import Operand, Size
 from netloupe.io.formats.pytorch.aten.reductions import vector_norm
 from netloupe.io.formats.pytorch.aten.table import aten
 
@@ -21,12 +22,14 @@ def _affine(emit: Emitter, x: Operand, weight: Maybe, bias: Maybe, sizes: Sequen
     ]
 
 
+@widening
 def _moments(emit: Emitter, x: Operand, axes: Sequence[int]) -> tuple[Operand, Operand]:
     mean = emit("ReduceMean", x, emit.vector(axes))
     centred = emit("Sub", x, mean)
     return mean, emit("ReduceMean", emit("Mul", centred, centred), emit.vector(axes))
 
 
+@widening
 def _statistics(emit: Emitter, x: Operand, axes: Sequence[int], eps: float) -> tuple[Operand, Operand]:
     """The mean, and the reciprocal of the deviation."""
     mean, variance = _moments(emit, x, axes)
@@ -167,19 +170,21 @@ def _native_layer_norm(
 
 
 @aten("rms_norm")
+@widening
 def _rms_norm(
     emit: Emitter, x: Operand, normalized_shape: Sequence[Size], weight: Maybe = None, eps: float | None = None
 ) -> Operand:
     """Spelled out, as the operator is younger than the opset of lowerings. A pass makes it one call."""
-    wide = emit.cast(x, x.dtype if x.dtype.itemsize > 2 else FLOAT)
-    mean = emit("ReduceMean", emit.apply("Pow", wide, 2), emit.vector(range(-len(normalized_shape), 0)))
-    y = emit("Div", wide, emit("Sqrt", emit.apply("Add", mean, float(finfo(wide.dtype).eps) if eps is None else eps)))
-    return emit.cast(y if weight is None else emit.apply("Mul", y, weight), x.dtype)
+    mean = emit("ReduceMean", emit.apply("Pow", x, 2), emit.vector(range(-len(normalized_shape), 0)))
+    y = emit("Div", x, emit("Sqrt", emit.apply("Add", mean, float(finfo(x.dtype).eps) if eps is None else eps)))
+    return y if weight is None else emit.apply("Mul", y, weight)
 
 
 @aten("_weight_norm_interface")
 def _weight_norm(emit: Emitter, v: Operand, g: Operand, dim: int = 0) -> tuple[Operand, Operand]:
-    norm = vector_norm(emit, v, 2, [axis for axis in range(v.rank) if axis != dim], keepdim=True)
+    """Each slice along `dim` has its own norm, but -1 stands for one norm of the whole."""
+    axes = [axis for axis in range(v.rank) if dim == -1 or axis != v.axis(dim)]
+    norm = vector_norm(emit, v, 2, axes, keepdim=True) if axes else emit("Abs", v)
     return emit("Mul", v, emit("Div", g, norm)), norm
 
 

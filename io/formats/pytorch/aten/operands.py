@@ -86,6 +86,10 @@ def kind(dtype: DType) -> int:
     return 2 if is_float(dtype) else int(dtype != BOOL)
 
 
+def is_half(dtype: DType) -> bool:
+    return is_float(dtype) and dtype.itemsize < FLOAT.itemsize
+
+
 def dtype_of(value: Scalar) -> DType:
     if isinstance(value, Operand):
         return value.dtype

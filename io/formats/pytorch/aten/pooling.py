@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from netloupe.engine.arrays import is_float
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.layers import Numbers, per_axis
 from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Size
@@ -25,6 +26,8 @@ def _pooled(
 ) -> list[Operand]:
     if x.rank == (n := len(window.sizes)) + 1:
         return [emit.squeeze(y, 0) for y in _pooled(emit, op, emit.unsqueeze(x, 0), window, ceil_mode, count, **more)]
+    if op == "AveragePool" and not is_float(x.dtype):
+        raise CannotLower("an average of integers is not implemented")
     if x.rank != n + 2:
         raise CannotLower(f"it cannot pool {n} of {x.rank} axes")
     sizes, needs_ceil = list[int | None](), False

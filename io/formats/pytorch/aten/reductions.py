@@ -8,7 +8,7 @@ from typing import Any
 
 from netloupe.engine.arrays import DType, is_float
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.formats.pytorch.aten.arithmetic import alike, maximum, minimum
+from netloupe.io.formats.pytorch.aten.arithmetic import alike, floating, maximum, minimum, widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter, with_size
 from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Size, element_type, is_tensor
 from netloupe.io.formats.pytorch.aten.table import aten
@@ -41,8 +41,10 @@ def _accumulated(
 
 
 def _of_truths(op: str, emit: Emitter, x: Operand, dim: Axes = None, keepdim: bool = False) -> Operand:
-    """By counting, which also holds for no elements."""
+    """By counting, which also holds for no elements. Here an empty list of axes means none."""
     truths = emit.cast(x, BOOL)
+    if isinstance(dim, Sequence) and not dim:
+        return replace(truths, strides=None)
     count = _reduced(
         "ReduceSum", emit, emit.cast(truths if op == "Greater" else emit("Not", truths), INT64), dim, keepdim
     )
@@ -51,8 +53,11 @@ def _of_truths(op: str, emit: Emitter, x: Operand, dim: Axes = None, keepdim: bo
 
 for _name, _op in {"sum": "ReduceSum", "mean": "ReduceMean", "prod": "ReduceProd"}.items():
     aten(_name)(partial(_accumulated, _op))
-for _name, _op in {"amax": "ReduceMax", "amin": "ReduceMin", "logsumexp": "ReduceLogSumExp"}.items():
+for _name, _op in {"amax": "ReduceMax", "amin": "ReduceMin"}.items():
     aten(_name)(partial(_reduced, _op))
+aten("logsumexp")(
+    lambda emit, x, dim, keepdim=False: _reduced("ReduceLogSumExp", emit, floating(emit, x), dim, keepdim)
+)
 aten("any")(partial(_of_truths, "Greater"))
 aten("all")(partial(_of_truths, "Equal"))
 
@@ -99,14 +104,15 @@ def _var_mean(
     return variance, _reduced("ReduceMean", emit, x, dim, keepdim)
 
 
-def _spread(root: bool, with_mean: bool, emit: Emitter, x: Operand, dim: Axes = None, *rest: Any, **named: Any) -> Any:
+@widening
+def _spread(emit: Emitter, x: Operand, dim: Axes = None, *rest: Any, op: str, **named: Any) -> Any:
     variance, mean = _var_mean(emit, x, dim, *rest, **named)
-    spread = emit("Sqrt", variance) if root else variance
-    return (spread, mean) if with_mean else spread
+    spread = emit("Sqrt", variance) if op.startswith("std") else variance
+    return (spread, mean) if op.endswith("mean") else spread
 
 
 for _name in ("var", "std", "var_mean", "std_mean"):
-    aten(_name)(partial(_spread, _name.startswith("std"), _name.endswith("mean")))
+    aten(_name)(partial(_spread, op=_name))
 
 
 @aten("linalg_vector_norm")
@@ -120,6 +126,11 @@ def vector_norm(
         return _reduced("ReduceMax" if ord > 0 else "ReduceMin", emit, emit("Abs", x), dim, keepdim)
     if ord == 0:
         return _reduced("ReduceSum", emit, emit.cast(emit.cast(x, BOOL), x.dtype), dim, keepdim)
+    return _power_norm(emit, x, ord, dim, keepdim)
+
+
+@widening
+def _power_norm(emit: Emitter, x: Operand, ord: float, dim: Axes, keepdim: bool) -> Operand:
     return emit.apply("Pow", _reduced("ReduceSum", emit, emit.apply("Pow", emit("Abs", x), ord), dim, keepdim), 1 / ord)
 
 
