@@ -12,9 +12,11 @@ import pytest
 from building import model_of as engine_model
 from building import node, normal
 
-from netloupe.engine import NetloupeError, Session
+from netloupe.engine import Model, NetloupeError, Session
+from netloupe.engine.model.graph import GraphSource
 from netloupe.io import FormatError, load, save
 from netloupe.io.formats.keras import hdf5
+from netloupe.io.formats.keras.graph import build_graph
 
 KERNEL = np.arange(6, dtype="f").reshape(2, 3)
 
@@ -123,6 +125,33 @@ def test_a_lambda_shows_and_its_code_is_never_run(legacy, tmp_path):
 )
 def test_what_would_be_computed_wrongly_stops_the_run(legacy, entry, reason):
     assert reason in problems(legacy(model_of(entry)))["a"]
+
+
+X = np.float32([[-1, -2], [3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "more", "config", "wanted"),
+    [
+        ("Softmax", "float32", [], {"axis": None}, np.exp(X) / np.exp(X).sum()),
+        ("Max", "float32", [], {"axis": 1, "initial": 0}, X.max(1, initial=0)),
+        ("Sum", "float32", [], {"axis": []}, X),
+        ("Sum", "bool", [], {"axis": 1}, [2, 2]),
+        ("Multiply", "bool", [3], {}, np.full((2, 2), 3)),
+        ("Clip", "int32", [], {"x_min": -1.5, "x_max": 3.5}, X.clip(-1.5, 3.5)),
+    ],
+)
+def test_operations_mean_what_they_do_in_numpy(kind, dtype, more, config, wanted):
+    tensor = {
+        "class_name": "__keras_tensor__",
+        "config": {"keras_history": ["x", 0, 0], "dtype": dtype, "shape": [2, 2]},
+    }
+    entry = {"module": "keras.src.ops.numpy", "class_name": kind, "name": "y", "config": config}
+    model = model_of(entry | {"inbound_nodes": [{"args": [tensor, *more], "kwargs": {}}]})
+    model["config"]["layers"][0]["config"]["dtype"] = dtype
+    document = {"keras_version": "3", "model": model, "weight_names": None, "datasets": {}}
+    [got] = Session(Model(build_graph(GraphSource("keras", lambda: document)), {})).run({"x": X.astype(dtype)}).values()
+    np.testing.assert_allclose(got, wanted, 1e-6)
 
 
 def test_masks_stop_the_run(legacy):

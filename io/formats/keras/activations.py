@@ -1,6 +1,6 @@
 """Activation functions, by name and as layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from netloupe.io.formats.keras.context import LayerContext
 from netloupe.io.lowering.composites import primitive, silu
@@ -73,18 +73,20 @@ def _leaky_relu(node: LayerContext, x: str, prefix: str = "") -> str:
     return node.emit("LeakyRelu", x, alpha=node.real(node.spelling(f"{prefix}negative_slope", f"{prefix}alpha"), 0.3))
 
 
-def _softmax(node: LayerContext, x: str, prefix: str = "") -> str:
-    emit = node.emit
-    if len(axes := node.integers(f"{prefix}axis") or (-1,)) == 1:
-        return emit("Softmax", x, axis=node.checked_axis(axes[0]))
-    return emit("Exp", emit("Sub", x, emit("ReduceLogSumExp", x, emit.integers(map(node.checked_axis, axes)))))
+def softmax(node: LayerContext, op: str, x: str, axes: Sequence[int]) -> str:
+    """Or its logarithm, over several axes as one. Without any, over the last."""
+    emit, axes = node.emit, [*map(node.checked_axis, axes or (-1,))]
+    if len(axes) == 1:
+        return emit(op, x, axis=axes[0])
+    logarithm = emit("Sub", x, emit("ReduceLogSumExp", x, emit.integers(axes)))
+    return emit("Exp", logarithm) if op == "Softmax" else logarithm
 
 
 LAYERS: dict[str, Callable[[LayerContext, str, str], str]] = {
     "ELU": lambda node, x, prefix: node.emit("Elu", x, alpha=node.real(f"{prefix}alpha", 1)),
     "LeakyReLU": _leaky_relu,
     "ReLU": _relu,
-    "Softmax": _softmax,
+    "Softmax": lambda node, x, prefix: softmax(node, "Softmax", x, node.integers(f"{prefix}axis")),
     "ThresholdedReLU": lambda node, x, prefix: _above(node, x, node.real(f"{prefix}theta", 1)),
 }
 """Each may also be another layer's `activation`. Its settings then have a prefix."""

@@ -8,14 +8,14 @@ import numpy as np
 
 from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.formats.keras.activations import FUNCTIONS
+from netloupe.io.formats.keras.activations import FUNCTIONS, softmax
 from netloupe.io.formats.keras.context import LayerContext, TensorName, values_in
 from netloupe.io.lowering.builder import ONNX_TYPES, CannotLower
 from netloupe.io.lowering.composites import stack
 from netloupe.io.lowering.context import END, FLOAT
 
 Rule = Callable[[LayerContext], str | Sequence[str]]
-BOOL = DTYPES["bool"]
+BOOL, INT32 = DTYPES["bool"], DTYPES["int32"]
 
 
 def _promoted(node: LayerContext, items: Sequence[Any], *, floats: bool = False) -> list[str]:
@@ -26,8 +26,11 @@ def _promoted(node: LayerContext, items: Sequence[Any], *, floats: bool = False)
         raise CannotLower("a list of tensors is not implemented as its operand")
     dtypes = [each.dtype for each in tensors if each.dtype is not None] or [FLOAT]
     dtype = max(dtypes, key=lambda each: (is_float(each), each != BOOL, each.itemsize))
-    if not is_float(dtype) and (floats or any(np.asarray(each).dtype.kind == "f" for each in constants)):
+    kinds = {np.asarray(each).dtype.kind for each in constants}
+    if not is_float(dtype) and (floats or "f" in kinds):
         dtype = FLOAT
+    elif dtype == BOOL and kinds - {"b"}:
+        dtype = INT32
     values = [
         node.converted(str(each), dtype) if isinstance(each, TensorName) else node.numbers(each, dtype)
         for each in items
@@ -62,9 +65,16 @@ def _activation(name: str, node: LayerContext) -> str:
 def _reduction(op: str, node: LayerContext) -> str:
     [x] = _promoted(node, _arguments(node, "x"), floats=op == "ReduceMean")
     axes, keeps = [node.checked_axis(each) for each in node.integers("axis")], node.flag("keepdims")
-    if not keeps:
-        node.gives(rank=node.rank and node.rank - len(axes) if axes else 0)
-    return node.emit(op, x, *[node.emit.integers(axes)] * bool(axes), keepdims=int(keeps))
+    if node.dtype == BOOL and op in ("ReduceSum", "ReduceProd"):
+        x = node.converted(x, INT32)
+        node.gives(dtype=INT32)
+    if node.attributes.get("axis") != ():  # No axes at all is not the same as None, which stands for every one.
+        if not keeps:
+            node.gives(rank=node.rank and node.rank - len(axes) if axes else 0)
+        x = node.emit(op, x, *[node.emit.integers(axes)] * bool(axes), keepdims=int(keeps))
+    if op in ("ReduceMax", "ReduceMin") and node.get("initial") is not None:
+        return node.emit(op.removeprefix("Reduce"), x, node.scalar(node.real("initial")))
+    return x
 
 
 def _joined(node: LayerContext, *, stacks: bool) -> str:
@@ -148,7 +158,8 @@ def _where(node: LayerContext) -> str:
 
 def _clip(node: LayerContext) -> str:
     keys = node.spelling("x_min", "clip_value_min"), node.spelling("x_max", "clip_value_max")
-    return node.clipped(node.x, *map(node.real, keys))
+    bounds = [node.integer(key) if isinstance(node[key], int) else node.real(key) for key in keys]
+    return node.emit("Clip", *_promoted(node, [*_arguments(node, "x"), *bounds]))
 
 
 def _pad(node: LayerContext) -> str:
@@ -162,7 +173,9 @@ def _pad(node: LayerContext) -> str:
 
 
 def _softmax(op: str, node: LayerContext) -> str:
-    return node.emit(op, node.floats, axis=node.axis("axis", -1))
+    """In Keras 3, an axis of None stands for all. TensorFlow's is an argument of the call, and means the last."""
+    is_whole = node.layer.config.get("axis", -1) is None
+    return softmax(node, op, node.floats, range(node.needed_rank(node.x)) if is_whole else node.integers("axis"))
 
 
 def _gelu(node: LayerContext) -> str:
