@@ -12,6 +12,8 @@ from netloupe.engine.errors import GraphError
 FETCH_AGAIN = "The file is cut off or damaged: copy or download it again"
 MAKE_ROOM = "Make room, or save to another disk"
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+WRONG_FORM = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
+"""What code raises when a file gives it values of another form than it takes."""
 SQLITE_REASONS = {
     "SQLITE_BUSY": "another program has locked this database. Close that and try again, or save under another name",
     "SQLITE_FULL": f"the disk is full, or that of the temporary folder. {MAKE_ROOM}",
@@ -95,7 +97,7 @@ def malformed(what: str) -> Iterator[None]:
     """For code that takes a graph's JSON to be as it was written. Anything may have changed a project's copy."""
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except WRONG_FORM as error:
         raise FormatError(f"its {what} is malformed. {FETCH_AGAIN}") from error
 
 

@@ -1,6 +1,7 @@
 """Operators that several formats have and ONNX lacks, each spelled in a few primitives."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from netloupe.engine.arrays import is_float
@@ -50,6 +51,10 @@ def split(node: NodeContext, x: str, sizes: Sequence[int], axis: int) -> tuple[s
         rest = emit("Sub", emit.size(x, axis), emit.integers([sum(sizes) + 1]))
         stated = emit("Where", emit.constant([size == -1 for size in sizes], bool), rest, stated)
     return emit.several(len(sizes), "Split", x, stated, axis=axis)
+
+
+def split_at(node: NodeContext, x: str, cuts: Sequence[int], axis: int) -> list[str]:
+    return [node.sliced(x, axis, *bounds) for bounds in pairwise((0, *cuts, END))]
 
 
 def split_evenly(node: NodeContext, x: str, count: int, axis: int) -> tuple[str, ...]:

@@ -21,14 +21,14 @@ def _rms_norm(node: NodeContext) -> str:
 def _linear(node: NodeContext) -> str:
     """Gemm takes the weight as it is stored, so that it can stay packed."""
     emit, (x, *parameters) = node.emit, node.inputs
-    rows = emit("Reshape", x, emit.integers([-1, node.attributes["in_features"]]))
-    shape = emit("Concat", emit("Shape", x, end=-1), emit.integers([node.attributes["out_features"]]), axis=0)
-    return emit("Reshape", emit("Gemm", rows, *parameters, transB=1), shape)
+    rows = node.reshaped(x, -1, node.attributes["in_features"])
+    y = emit("Gemm", rows, *parameters, transB=1)
+    return node.reshaped(y, emit("Shape", x, end=-1), node.attributes["out_features"])
 
 
 def _positions(node: NodeContext, x: str) -> str:
     emit = node.emit
-    count = emit("Squeeze", emit.size(x, 1), emit.integers([0]))
+    count = node.squeezed(emit.size(x, 1), 0)
     return emit("Range", emit.constant(0, np.int64), count, emit.constant(1, np.int64))
 
 
@@ -42,14 +42,14 @@ def _rope(node: NodeContext) -> str:
     for divisor in divisors:
         speeds = emit("Div", speeds, emit("Gather", divisor, emit.integers(pairs)))
         node.fixed.append(divisor)
-    positions = emit("Reshape", emit.cast(_positions(node, x), "float32"), emit.integers([-1, 1, 1]))
+    positions = node.reshaped(emit.cast(_positions(node, x), "float32"), -1, 1, 1)
     angles, gain = emit("Mul", positions, speeds), np.where(is_turned, given.get("attn_factor", 1), 1)
     cos = emit("Mul", emit("Cos", angles), emit.constant(gain, np.float32))
     sin = emit("Mul", emit("Sin", angles), emit.constant(np.where(features % 2, gain, -gain), np.float32))
-    heads = emit.named("heads", emit("Reshape", x, emit.integers([0, 0, given["heads"], size])))
+    heads = emit.named("heads", node.reshaped(x, 0, 0, given["heads"], size))
     partners = emit("Gather", heads, emit.integers(np.where(is_turned, features ^ 1, features)), axis=3)
     rotated = emit("Add", emit("Mul", heads, cos), emit("Mul", partners, sin))
-    return emit("Reshape", rotated, emit.integers([0, 0, given["heads"] * size]))
+    return node.reshaped(rotated, 0, 0, given["heads"] * size)
 
 
 def _attention(node: NodeContext) -> str:
@@ -59,18 +59,18 @@ def _attention(node: NodeContext) -> str:
     )
 
     def by_head(x: str, count: int, size: int) -> str:
-        x = emit("Transpose", emit("Reshape", x, emit.integers([0, 0, count, size])), perm=(0, 2, 1, 3))
+        x = emit("Transpose", node.reshaped(x, 0, 0, count, size), perm=(0, 2, 1, 3))
         return x if count == heads else emit("Gather", x, emit.integers(np.arange(heads) // (heads // count)), axis=1)
 
     keys = emit("Transpose", by_head(k, shared, key_length), perm=(0, 1, 3, 2))
     scores = emit.named("scores", node.times(emit("MatMul", by_head(q, heads, key_length), keys), key_length**-0.5))
     if given["causal"]:
         positions = _positions(node, q)
-        is_seen = emit("LessOrEqual", positions, emit("Unsqueeze", positions, emit.integers([1])))
+        is_seen = emit("LessOrEqual", positions, node.unsqueezed(positions, 1))
         scores = emit("Where", is_seen, scores, node.scalar(-np.inf))
     weights = emit.named("weights", emit("Softmax", scores, axis=-1))
     mixed = emit("Transpose", emit("MatMul", weights, by_head(v, shared, value_length)), perm=(0, 2, 1, 3))
-    return emit("Reshape", mixed, emit.integers([0, 0, heads * value_length]))
+    return node.reshaped(mixed, 0, 0, heads * value_length)
 
 
 RULES: dict[str, Rule] = {

@@ -11,7 +11,7 @@ from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.keras.activations import FUNCTIONS, softmax
 from netloupe.io.formats.keras.context import LayerContext, TensorName, values_in
 from netloupe.io.lowering.builder import ONNX_TYPES, CannotLower
-from netloupe.io.lowering.composites import stack
+from netloupe.io.lowering.composites import split_at, stack
 from netloupe.io.lowering.context import END, FLOAT
 
 Rule = Callable[[LayerContext], str | Sequence[str]]
@@ -110,8 +110,7 @@ def _split(node: LayerContext) -> Sequence[str]:
     if isinstance(node[key := node.spelling("indices_or_sections", "num_or_size_splits")], int):
         return emit.several(count := node.integer(key, None, 1, 4096), "Split", node.x, axis=axis, num_outputs=count)
     cuts = node.integers(key, 0) if key == "indices_or_sections" else np.cumsum(node.integers(key, 0))[:-1].tolist()
-    bounds = zip((0, *cuts), (*cuts, END), strict=True)
-    return [node.sliced(node.x, axis, *pair) for pair in bounds]
+    return split_at(node, node.x, cuts, axis)
 
 
 def _get_item(node: LayerContext) -> str:

@@ -17,8 +17,6 @@ from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.sparse import LAYOUTS, Sparse
 from netloupe.io.formats.pytorch.views import StorageView, storage_view
 
-__all__ = ["STORAGES", "Quantized", "StorageView", "element_type", "is_tensor", "rebuilt", "storage_view"]
-
 STORAGES = {
     "Untyped": "uint8",
     "Byte": "uint8",

@@ -1,11 +1,10 @@
 """Operators that join, cut, rearrange or reduce axes."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from netloupe.io.formats.tvm.document import GIVE_A_SHAPE, MAX_OUTPUTS
-from netloupe.io.lowering.attributes import LARGEST
 from netloupe.io.lowering.builder import CannotLower
+from netloupe.io.lowering.composites import split_at
 from netloupe.io.lowering.context import NodeContext
 from netloupe.io.lowering.shape_codes import DIVIDE, INFER, coded_shape
 
@@ -32,10 +31,7 @@ def split(node: NodeContext) -> Sequence[str]:
         if len(cuts) > 1 or not 1 <= cuts[0] <= MAX_OUTPUTS:
             raise CannotLower(f"the number of pieces must be one number from 1 to {MAX_OUTPUTS}")
         return emit.several(cuts[0], "Split", x, axis=axis, num_outputs=cuts[0])
-    return [
-        emit("Slice", x, emit.integers([start]), emit.integers([end]), emit.integers([axis]))
-        for start, end in pairwise((0, *cuts, LARGEST))
-    ]
+    return split_at(node, x, cuts, axis)
 
 
 def batch_flatten(node: NodeContext) -> str:

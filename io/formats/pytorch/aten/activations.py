@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from netloupe.engine.arrays import DType, is_float
+from netloupe.engine.arrays import is_float
 from netloupe.io.formats.pytorch.aten.arithmetic import clamp, elementwise, widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
-from netloupe.io.formats.pytorch.aten.operands import Operand, Scalar, element_type
+from netloupe.io.formats.pytorch.aten.operands import Operand, Scalar, Type, element_type
 from netloupe.io.formats.pytorch.aten.table import aten
 
 elementwise("relu")(lambda emit, x: emit("Relu", x) if is_float(x.dtype) else emit.apply("Max", x, 0))
@@ -65,7 +65,7 @@ def _glu(emit: Emitter, x: Operand, dim: int = -1) -> Operand:
     return emit("Mul", a, emit("Sigmoid", b))
 
 
-def _softmax(op: str, emit: Emitter, x: Operand, dim: int, dtype: DType | int | None = None) -> Operand:
+def _softmax(op: str, emit: Emitter, x: Operand, dim: int, dtype: Type = None) -> Operand:
     return emit(op, emit.cast(x, element_type(dtype, x.dtype)), axis=dim)
 
 

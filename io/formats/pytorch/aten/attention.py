@@ -2,11 +2,10 @@
 
 import math
 
-from netloupe.engine.arrays import DType
 from netloupe.io.formats.pytorch.aten.arithmetic import widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.movement import repeat_interleave
-from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, Operand, element_type
+from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, Operand, Type, element_type
 from netloupe.io.formats.pytorch.aten.randomness import dropped
 from netloupe.io.formats.pytorch.aten.table import aten
 
@@ -23,7 +22,7 @@ def _zeroed(emit: Emitter, rows: Operand, x: Operand) -> Operand:
 
 
 @aten("_safe_softmax")
-def _safe_softmax(emit: Emitter, x: Operand, dim: int, dtype: DType | int | None = None) -> Operand:
+def _safe_softmax(emit: Emitter, x: Operand, dim: int, dtype: Type = None) -> Operand:
     rows, scores = _hidden_rows(emit, emit.cast(x, element_type(dtype, x.dtype)), dim)
     return _zeroed(emit, rows, emit("Softmax", scores, axis=dim))
 

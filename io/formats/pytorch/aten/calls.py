@@ -8,6 +8,7 @@ import numpy as np
 
 from netloupe.engine.model.graph import Node, ValueType, check_node_count
 from netloupe.engine.model.names import UniqueNames
+from netloupe.io.errors import WRONG_FORM
 from netloupe.io.formats.pytorch.aten import numbers, strides
 from netloupe.io.formats.pytorch.aten.emitter import Emitter, TypedLowering, operand_of, shaped
 from netloupe.io.formats.pytorch.aten.memory import Memory, Value, ViewStep
@@ -17,8 +18,6 @@ from netloupe.io.formats.pytorch.aten.table import AtenRule
 from netloupe.io.lowering.builder import CannotLower
 
 Scope = tuple[str, ...]
-MISFITS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
-"""What a rule raises when it is given arguments of another form than it takes."""
 IGNORED = ("layout", "device", "pin_memory", "non_blocking", "requires_grad")
 
 
@@ -92,7 +91,7 @@ class Calls:
             return self._results(draft, target if form == "plain" else None, found, rule, given, named, declared)
         except CannotLower as error:
             problem = str(error)
-        except MISFITS as error:
+        except WRONG_FORM as error:
             problem = f"'{op}' is not implemented for these arguments ({str(error).rpartition('() ')[2]:.120})"
         if form == "in place" and target:
             return self._refuse_write(draft, problem, target, declared)

@@ -17,6 +17,7 @@ from netloupe.io.formats.pytorch.aten.operands import (
     Operand,
     Scalar,
     Size,
+    Type,
     dtype_of,
     element_type,
     is_tensor,
@@ -25,8 +26,6 @@ from netloupe.io.formats.pytorch.aten.operands import (
 )
 from netloupe.io.formats.pytorch.aten.table import aten
 from netloupe.io.lowering.builder import CannotLower
-
-Type = DType | int | None
 
 
 def _default_type(*numbers: Scalar) -> DType:

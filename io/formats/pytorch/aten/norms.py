@@ -8,11 +8,9 @@ from ml_dtypes import finfo
 
 from netloupe.io.formats.pytorch.aten.arithmetic import widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
-from netloupe.io.formats.pytorch.aten.operands import Operand, Size
+from netloupe.io.formats.pytorch.aten.operands import Maybe, Operand, Size
 from netloupe.io.formats.pytorch.aten.reductions import vector_norm
 from netloupe.io.formats.pytorch.aten.table import aten
-
-Maybe = Operand | None
 
 
 def _affine(emit: Emitter, x: Operand, weight: Maybe, bias: Maybe, sizes: Sequence[Size]) -> list[Operand]:

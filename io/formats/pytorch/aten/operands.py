@@ -58,6 +58,9 @@ class Operand:
 
 Size = int | Operand
 Scalar = float | Operand
+Maybe = Operand | None
+Type = DType | int | None
+"""An element type as an argument gives it: see `element_type`."""
 
 
 def leaves(nested: Any) -> Iterator[Any]:
@@ -73,7 +76,7 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, Operand) and not value.is_number
 
 
-def element_type(given: DType | int | None, default: DType) -> DType:
+def element_type(given: Type, default: DType) -> DType:
     if given is None or isinstance(given, np.dtype):
         return default if given is None else given
     if given not in SCALAR_TYPES:

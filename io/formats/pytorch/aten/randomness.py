@@ -4,21 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from netloupe.engine.arrays import DType
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
-from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, Operand, Size, element_type
+from netloupe.io.formats.pytorch.aten.operands import BOOL, FLOAT, Operand, Size, Type, element_type
 from netloupe.io.formats.pytorch.aten.table import aten
 from netloupe.io.formats.pytorch.aten.views import same
 from netloupe.io.lowering.builder import CannotLower
 
 
-def _drawn(op: str, emit: Emitter, size: Sequence[Size], dtype: DType | int | None = None) -> Operand:
+def _drawn(op: str, emit: Emitter, size: Sequence[Size], dtype: Type = None) -> Operand:
     return emit.cast(emit(op, emit.full(size, 0, FLOAT)), element_type(dtype, FLOAT))
 
 
-def _drawn_like(
-    op: str, emit: Emitter, x: Operand, dtype: DType | int | None = None, memory_format: Any = None
-) -> Operand:
+def _drawn_like(op: str, emit: Emitter, x: Operand, dtype: Type = None, memory_format: Any = None) -> Operand:
     return _drawn(op, emit, emit.sizes(x), element_type(dtype, x.dtype))
 
 

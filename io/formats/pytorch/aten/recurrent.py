@@ -8,14 +8,13 @@ from typing import Any
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
 from netloupe.io.formats.pytorch.aten.layers import linear
 from netloupe.io.formats.pytorch.aten.movement import cat
-from netloupe.io.formats.pytorch.aten.operands import Operand
+from netloupe.io.formats.pytorch.aten.operands import Maybe, Operand
 from netloupe.io.formats.pytorch.aten.randomness import dropped
 from netloupe.io.formats.pytorch.aten.table import aten
 from netloupe.io.lowering.builder import CannotLower
 
 GATES = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN": (0,)}
 """PyTorch's gates in ONNX's order."""
-Maybe = Operand | None
 
 
 def _gates(emit: Emitter, x: Operand, count: int, axis: int) -> list[Operand]:

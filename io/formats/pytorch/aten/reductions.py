@@ -6,15 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from netloupe.engine.arrays import DType, is_float
+from netloupe.engine.arrays import is_float
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.formats.pytorch.aten.arithmetic import alike, floating, maximum, minimum, widening
 from netloupe.io.formats.pytorch.aten.emitter import Emitter, with_size
-from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Size, element_type, is_tensor
+from netloupe.io.formats.pytorch.aten.operands import BOOL, INT64, Operand, Size, Type, element_type, is_tensor
 from netloupe.io.formats.pytorch.aten.table import aten
 
 Axes = int | Sequence[int] | None
-Type = DType | int | None
 INT32 = DTYPES["int32"]
 
 

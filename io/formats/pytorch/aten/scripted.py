@@ -5,11 +5,10 @@ from typing import Any
 
 from netloupe.io.formats.pytorch.aten import strides
 from netloupe.io.formats.pytorch.aten.emitter import Emitter
-from netloupe.io.formats.pytorch.aten.operands import Operand
+from netloupe.io.formats.pytorch.aten.operands import Maybe, Operand
 from netloupe.io.formats.pytorch.aten.table import RULES, aten
 from netloupe.io.lowering.builder import CannotLower
 
-Maybe = Operand | None
 KEY_PADDING = 1
 """Of the kinds of mask, the one with a row for each sample."""
 

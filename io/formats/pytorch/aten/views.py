@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import DType
 from netloupe.io.formats.pytorch.aten import strides
 from netloupe.io.formats.pytorch.aten.emitter import Emitter, shaped, with_size
-from netloupe.io.formats.pytorch.aten.operands import INT64, Operand, Shape, Size, View, element_type
+from netloupe.io.formats.pytorch.aten.operands import INT64, Operand, Shape, Size, Type, View, element_type
 from netloupe.io.formats.pytorch.aten.table import aten
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import END
@@ -53,7 +52,7 @@ def _contiguous(emit: Emitter, x: Operand, memory_format: int = CONTIGUOUS) -> O
 
 
 @aten("_to_copy")
-def _to_copy(emit: Emitter, x: Operand, dtype: DType | int | None = None, memory_format: int | None = None) -> Operand:
+def _to_copy(emit: Emitter, x: Operand, dtype: Type = None, memory_format: int | None = None) -> Operand:
     return replace(emit.cast(x, element_type(dtype, x.dtype)), strides=_laid_out(x, memory_format))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from netloupe.engine import Tensor
-from netloupe.io.formats.pytorch.tensors import StorageView
+from netloupe.io.formats.pytorch.views import StorageView
 
 
 def first_names(tensors: Mapping[str, Tensor]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from netloupe.engine.arrays import DType
 from netloupe.engine.model.graph import check_node_count
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.errors import FETCH_AGAIN, WRONG_FORM, FormatError
 
 Json = Any
 NEWEST_SCHEMA = 8
@@ -30,7 +30,7 @@ def well_formed() -> Iterator[None]:
     """For code that takes the JSON to be as the schema says."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except WRONG_FORM as error:
         what = f"'{error.args[0]!s:.80}' is missing" if isinstance(error, KeyError) else f"{error!s:.120}"
         raise FormatError(f"its program is not as torch.export writes it ({what}). {FETCH_AGAIN}") from error
 

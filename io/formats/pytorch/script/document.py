@@ -18,7 +18,8 @@ from netloupe.io.formats.pytorch.archive import Archive
 from netloupe.io.formats.pytorch.pickles import REFERENCE, Inert
 from netloupe.io.formats.pytorch.script import limits
 from netloupe.io.formats.pytorch.script.code import ROOT, Code, dotted_head
-from netloupe.io.formats.pytorch.tensors import StorageView, element_type, is_tensor, rebuilt
+from netloupe.io.formats.pytorch.tensors import element_type, is_tensor, rebuilt
+from netloupe.io.formats.pytorch.views import StorageView
 
 
 def read_document(archive: Archive) -> tuple[dict[str, Any], dict[str, Tensor], list[str]]:

@@ -10,7 +10,7 @@ from netloupe.engine import Graph, Tensor, ValueType
 from netloupe.engine.arrays import DType, is_float
 from netloupe.engine.model.graph import GraphSource
 from netloupe.io.binary.dtypes import DTYPES
-from netloupe.io.errors import FETCH_AGAIN, FormatError
+from netloupe.io.errors import FETCH_AGAIN, WRONG_FORM, FormatError
 from netloupe.io.formats.pytorch.aten.memory import Value
 from netloupe.io.formats.pytorch.script import limits
 from netloupe.io.formats.pytorch.script.builder import ScriptBuilder
@@ -25,8 +25,6 @@ from netloupe.io.formats.pytorch.script.values import Closure, Instance, Maybe, 
 RANKS = (2, 4, 5, 3, 1, 0, 6)
 """The likeliest first."""
 MOST_TRIALS = 400
-SENSELESS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
-"""What code that PyTorch's compiler would have refused may lead to."""
 
 
 def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
@@ -89,7 +87,7 @@ class Trial:
             self.stop = stop
         except RecursionError:
             raise limits.too_deep() from None
-        except SENSELESS as error:
+        except WRONG_FORM as error:  # PyTorch's compiler would have refused such code.
             self.stop = Stop("forward", f"its code cannot be followed ({type(error).__name__}: {error!s:.120})")
         self.steps, self._place = self._budget.steps, interpreter.place
 
