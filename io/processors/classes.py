@@ -1,10 +1,12 @@
 """The names of a model's classes."""
 
 import ast
+import csv
 import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,11 @@ NUMBERED = re.compile(r'"?(\d{1,7})"?(?: - |[\s,;:]+)(\S.*)')
 STRUCTURED = re.compile(r"""^[\[{]\s*(\[?\s*["']\w|\d+:)""", re.MULTILINE)
 """The start of a list or a table of names. A model that reads characters has a line with a lone bracket too."""
 HEADING_LINES = 4
+COLUMNS = (
+    ("index", "idx", "id", "class_id", "class_index", "label_id"),
+    ("display_name", "name", "class_name", "label_name", "label", "class"),
+)
+"""What a header may call the indices, and the names."""
 
 
 def class_settings(names: Sequence[str], *, overlap: bool = False) -> dict[str, Any]:
@@ -66,9 +73,31 @@ def parse_labels(text: str) -> list[str]:
             return names_in(parse_json(text.encode()))
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return names_in(ast.literal_eval(text.strip()[:MAX_LITERAL_BYTES]))
-    if not text.strip() or text.lstrip().startswith("{") or STRUCTURED.search(text):
+    if not text.strip() or _is_structured(text):
         return []
-    return _by_index(lines := _plain_lines(text)) or lines
+    if (names := _in_columns(lines := _plain_lines(text))) is not None:
+        return names
+    return _by_index(lines) or lines
+
+
+def _is_structured(text: str) -> bool:
+    return text.lstrip().startswith("{") or bool(STRUCTURED.search(text))
+
+
+def _in_columns(lines: Sequence[str]) -> list[str] | None:
+    """None unless a header names a column of indices and one of names."""
+    for start, separator in product(range(HEADING_LINES), ",;\t"):
+        with suppress(csv.Error):
+            rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+            header = [each.strip().lower().replace(" ", "_") for each in next(rows, ())]
+            indices, names = ([header.index(each) for each in known if each in header] for known in COLUMNS)
+            if indices and names:
+                cells = [dict(enumerate(map(str.strip, row))) for row in rows if any(row)]
+                if any(each >= len(header) and cell for row in cells for each, cell in row.items()):
+                    return None  # Its names hold the separator, without quotes.
+                table = {row.get(indices[0], "").removesuffix(".0"): row.get(names[0]) or None for row in cells}
+                return names_in(table) if len(table) == len(cells) else []
+    return None
 
 
 def _plain_lines(text: str) -> list[str]:
@@ -88,7 +117,7 @@ def _json_fault(text: str) -> str:
     try:
         parse_json(text.encode())
     except json.JSONDecodeError as error:
-        return f", as line {error.lineno} is not valid JSON"
+        return f", as line {error.lineno} is not valid JSON" * _is_structured(text)
     return ""
 
 

@@ -42,6 +42,9 @@ def labels(folder, text):
         "0 cat\n1 big dog, wild",
         "1: big dog, wild\n\n0: cat",
         'index,name\n0,cat\n1,"big dog, wild"\n,\n',
+        'index,mid,display_name\n0,/m/01,cat\n1,/m/02,"big dog, wild"\n',
+        "Class name;ID;seen\nbig dog, wild;1.0;yes\ncat;0.0;no\n",
+        "index,name\n0,cat\n1,big dog, wild\n",
         "Our classes;\n;\nindex;name;\n0;cat;\n1;big dog, wild;\n",
         '"0"\t"cat"\r"1"\t"big dog, wild"',
     ],
@@ -61,6 +64,7 @@ def test_names_that_only_look_like_more_are_kept(tmp_path, names):
     ("text", "said"),
     [
         ("cat\n\ndog", "line 2 is empty"),
+        ("id,name\n1,cat\n2,dog\n", "no classes. Give.* by index from 0"),
         ('[\n"cat",\n"dog"', "line 3 is not valid JSON"),
         ('// exported\n{\n"0": "cat"\n}', "line 1 is not valid JSON"),
         ('{"1": "cat"}', "by index from 0"),

@@ -32,7 +32,7 @@ def tokenizer_json(text: Callable[[str], str | None], table: Callable[[str], Jso
     lines = text(name := "vocab.txt" if kind == "bert" else "merges.txt")
     if not kind or lines is None or options.get("add_bos_token"):
         raise FormatError(CONVERT)
-    rows = lines.removesuffix("\n").split("\n")
+    rows = [row.rstrip(" ") for row in lines.removesuffix("\n").split("\n")]
     if not lines.endswith("\n") and type(size := config.get("vocab_size")) is int and _is_short(len(rows), size):
         raise FormatError(f"{name} ends in line {len(rows):,}, and the model has {size:,} tokens. {FETCH_AGAIN}")
     vocabulary = {token: index for index, token in enumerate(rows)} if kind == "bert" else table("vocab.json")
