@@ -146,7 +146,7 @@ def test_labels_of_a_diff_are_the_cells_that_changed_class(segmenter):
     (user := segmenter()).edit("offsets", "-30", "2")
     user.press("Ctrl+Shift+D")
     user.press("Ctrl+L")
-    assert captions(user) == ["Labels of A", "Labels of B", "Where the label changed"]
+    assert captions(user) == ["Labels of A: now", "Labels of B: as saved", "Where the label changed"]
     for view, expected in enumerate((CLASSES.clip(0, 1), CLASSES, CLASSES == 2)):
         np.testing.assert_array_equal(painted(user, view), expected)
 
