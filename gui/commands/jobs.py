@@ -69,7 +69,7 @@ JOBS = (
             "inputs": "Choose the input…",
             "first-divergence": "Go to the first divergence",
             "report": "Export a report…",
-            "copy-comparison": "Copy as a build's check",
+            "copy-comparison": "Copy as a command",
         },
         ("compare-file",),
         ("compare-saved",),

@@ -104,9 +104,14 @@ class Workbench(QMainWindow):
             dock.dismissed.connect(partial(self._dismiss, dock))
 
     def operate(self, kind: type[Operation]) -> None:
-        """On the tensors that are selected in the tree; if that is the inspector's weight, on its selected cells."""
+        """On the tensors that are selected in the tree; if that is the inspector's weight, on its selected cells.
+
+        With no tensor selected, it is on the selected node's first weight.
+        """
         names, weight = self.tensors.selected_names, self.inspector.edited_weight
-        names = names or ([weight] if weight else [])
+        node, model = self._workspace.selected_node, self._workspace.document.model
+        read = [name for name in node.reads if name in model.tensors] if node and model else []
+        names = names or ([weight] if weight else read[:1])
         index = self.inspector.editor.index.text() if names == [weight] else ""
         OperationDialog(self, self._workspace, self._previews, names, index, self._files.folder).offer(kind)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtGui import QAction
+from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QPushButton, QToolBar, QWidget
 
 from netloupe.gui.commands.jobs import Jobs, Step
@@ -19,6 +19,7 @@ from netloupe.gui.widgets.controls import (
 )
 
 NO_GRAPH = "This file has only tensors, and the job needs a graph."
+SPACING, MARGINS = 5, 48
 
 
 class JobBar(QToolBar):
@@ -26,7 +27,8 @@ class JobBar(QToolBar):
         super().__init__("Job")
         self._jobs, self._document, self._actions = jobs, workspace.document, actions
         self.steps: dict[Step, QPushButton] = {}
-        self.title, self._row = Label(role="heading"), row(spacing=5)
+        self.title, self._row = Label(role="heading"), row(spacing=SPACING)
+        self._needed = 0
         self.closer = IconButton("close", "Close the steps of this job", lambda: jobs.show(None), "quiet")
         self.addWidget(frame("", row(self.title, self._row, None, self.closer, margins=(6, 0, 0, 0), spacing=14)))
         self.setObjectName("job")
@@ -48,6 +50,16 @@ class JobBar(QToolBar):
             parts += [Label("›", "muted"), button] if parts and not button.text().startswith("Or ") else [button]
         self.title.setText(job.title)
         refill(self._row, parts)
+        self._needed = sum(each.sizeHint().width() + SPACING for each in (self.title, *parts, self.closer)) + MARGINS
+        self._fit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+        super().resizeEvent(event)
+
+    def _fit(self) -> None:
+        """The title gives way, since a toolbar hides what does not fit, and that would be every step."""
+        self.title.setVisible(self.window().width() >= self._needed)
 
     def _button(self, step: Step, text: str) -> QPushButton | None:
         """None if the open file has no use for it."""

@@ -13,6 +13,8 @@ from safetensors.numpy import save_file
 
 from netloupe.cli import main
 from netloupe.engine import Criteria
+from netloupe.gui.commands.jobs import JOBS
+from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.state.requests import SURGERY
 from netloupe.gui.tensors.grouping import grouped
 from netloupe.gui.window.palette import Palette
@@ -117,3 +119,20 @@ def test_two_folders_are_compared_with_room_for_the_changes(newcomer, tmp_path):
 def test_numbered_layers_are_listed_in_their_order():
     [layers] = grouped(sorted(f"layers.{number}.weight" for number in range(12)))
     assert [each.label for each in layers.children] == [f"{number}.weight" for number in range(12)]
+
+
+def test_every_step_shows_in_the_smallest_window(user):
+    user.window.resize(user.window.minimumSize())
+    for job in JOBS:
+        user.window.jobs.show(job)
+        user.wait()
+        steps = user.window.job_bar.steps.values()
+        assert all(each.isVisible() and each.width() >= each.sizeHint().width() for each in steps), job.id
+
+
+def test_the_weight_to_edit_is_that_of_the_selected_node(user):
+    user.click_node("conv1")
+    user.command("edit-formula")
+    [dialog] = user.dialogs(OperationDialog)
+    user.type(dialog.focusWidget(), "0")
+    assert user.model.edited == ["net.conv1.weight"]
