@@ -76,6 +76,11 @@ def menu(context: Context) -> Menu:
         context.workbench.show_panel("Inspector")
         context.workbench.inspector.explain()
 
+    def can_explain() -> bool:
+        """Over a whole scan, the last question would pass for one about the voxel under the crosshair."""
+        may_repeat = runnable() and not workspace.selection.shows_scan
+        return bool(context.probe or (may_repeat and context.workbench.inspector.why.last))
+
     def find_vanishing() -> None:
         (bar := context.workbench.inspector.why).finish()
         workspace.diagram.colour_by(BY_GRADIENT)
@@ -129,7 +134,7 @@ def menu(context: Context) -> Menu:
             why,
             "F4",
             "help-circle-outline",
-            lambda: context.probe or (runnable() and context.workbench.inspector.why.last),
+            can_explain,
             tip="Lay a map of what counts for the element or selection over the input",
         ),
         Command(
