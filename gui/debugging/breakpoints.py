@@ -75,7 +75,7 @@ class BreakpointDialog(FormDialog):
         self.place = _places(workspace.document.graph, workspace.selected_node, shown)
         self.condition = choice("Condition", CONDITIONS, shown.condition)
         self.subject = choice("What to watch", SUBJECTS, shown.subject)
-        self.limit = field("Limit", text="" if shown.limit is None else f"{shown.limit:g}", mono=True)
+        self.limit = field("Limit", text="" if shown.limit is None else f"{shown.limit:.15g}", mono=True)
         self.expression = field("Expression", EXAMPLE, EXPRESSION_TIP, text=shown.expression, mono=True)
         rows = {"Pause at": self.place, "When": self.condition, "Limit": self.limit, "Expression": self.expression}
         self.turn = field("Turn", "any", TURN_TIP, text="" if shown.turn is None else str(shown.turn), mono=True)

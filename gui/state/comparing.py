@@ -38,7 +38,7 @@ class Comparing(QObject):
         self.folder: Path | None = None
         """Of samples, in place of the present inputs."""
         self._workers, self._document, self._debugger = workers, document, debugger
-        self._queue = workers.queue("compare")
+        self._queue, self._reports = workers.queue("compare"), workers.queue("report")
         self._compared: object = None
         self._awaited = False
         self._before: tuple[object, Side] | None = None
@@ -100,7 +100,7 @@ class Comparing(QObject):
         if result := self.result:
             present, own = self._debugger.feeder.inputs, self.own_errors
             fed = self.folder.name if self.folder else present.summary if present else ""
-            self._queue.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
+            self._reports.submit(lambda _: write_report(result, own, fed, path, inputs), lambda _: then())
 
     def find_own_errors(self) -> None:
         """Feed each node the reference's values."""

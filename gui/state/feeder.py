@@ -75,6 +75,7 @@ class Feeder(QObject):
         replayed: SavedRun | None = None,
         window: ScanWindow | None = None,
         then: Callable[[], object] = lambda: None,
+        otherwise: Callable[[], object] = lambda: None,
     ) -> None:
         """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
 
@@ -121,6 +122,7 @@ class Feeder(QObject):
             then()
 
         def refused(error: BaseException) -> None:
+            otherwise()
             if not old.run:  # It was stopped for these before it had started.
                 self.start()
             self._workers.failed.emit(error)

@@ -155,8 +155,9 @@ class Workspace(QObject):
 
         `chosen` has the activations that change with them.
         """
-        self._set_activations(chosen or {})
-        before = self.feeder.feeds
+        earlier = activations.remembered(model) if (model := self.document.model) else {}
+        self._set_activations(chosen := chosen or {})
+        before, restored = self.feeder.feeds, {name: earlier.get(name) for name in chosen}
 
         def follow() -> None:
             if feeds.losses != before.losses:
@@ -165,7 +166,7 @@ class Workspace(QObject):
                 self.training.choose(preparations=None)
             then()
 
-        self.feeder.feed(feeds, then=follow)
+        self.feeder.feed(feeds, then=follow, otherwise=lambda: self._set_activations(restored))
 
     def _feed_as_remembered(self, given: Choices) -> None:
         if not ((model := self.document.model) and (files := self.document.files)):

@@ -77,6 +77,7 @@ class Overview(QFrame):
         self.treemap.entered.connect(lambda trail: self._go([*self.trail, *trail]))
         self.treemap.left.connect(lambda: self._go(self.trail[:-1] or self.trail))
         workspace.opened.connect(self._opened)
+        workspace.document.saved.connect(self._show_name)
         workspace.problems.changed.connect(self._count_problems)
         for widget, by in self._divisions.items():
             widget.chosen.connect(partial(self._list_share, by))
@@ -99,11 +100,14 @@ class Overview(QFrame):
         self.details.fill(detail_rows(model) if model else [])
         self._beside.setVisible(bool(self.details.rows))
 
+    def _show_name(self) -> None:
+        self.title.setText(path.name if (path := self._workspace.document.path) else "")
+
     def _refresh(self, another_file: bool) -> None:
         catalogue, document = self.table.catalogue, self._workspace.document
         entries, stored = catalogue.entries.values(), catalogue.root.stored
         decoded = sum(entry.decoded for entry in entries)
-        self.title.setText(document.path.name if document.path else "")
+        self._show_name()
         counts = counted(len(entries), "tensor"), counted(sum(entry.values for entry in entries), "value")
         sizes = size_text(stored), f"{size_text(decoded)} decoded" if decoded > stored > 0 else None
         shares = {widget: catalogue.shares(attrgetter(by)) for widget, by in self._divisions.items()}

@@ -64,6 +64,10 @@ def test_a_folder_of_samples_and_its_report(comparing, tmp_path):
     comparing.choose_file(tmp_path / "gate.html")
     page = (tmp_path / "gate.html").read_text("utf-8")
     assert all(word in page for word in ("They differ", "flat.npy", "noise.npy", "dec.conv2"))
+    comparing.workspace.comparing.write_report(tmp_path / "last.html", [], lambda: None)
+    comparing.workspace.comparing.end()
+    comparing.wait()
+    assert "They differ" in (tmp_path / "last.html").read_text("utf-8")
 
 
 def test_the_runtime_as_the_reference_follows_edits(comparing):

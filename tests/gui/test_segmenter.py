@@ -200,6 +200,15 @@ def test_a_flag_chooses_the_activation_and_the_dialog_takes_it_back(segmenter):
     assert captions(user) == ["Labels of logits"] and painted(user).all()
 
 
+def test_an_activation_chosen_with_inputs_that_are_refused_is_not_kept(segmenter, tmp_path):
+    user = segmenter(OVERLAPPING, activation={"": "sigmoid"})
+    (tmp_path / "junk.npy").write_text("junk")
+    feeds = user.workspace.feeder.feeds.with_file(user.model.graph, tmp_path / "junk.npy")
+    user.workspace.choose_feeds(feeds, lambda: None, {"logits": "softmax"})
+    user.wait()
+    assert "junk.npy" in user.answer() and user.model.settings["activations"] == {"logits": "sigmoid"}
+
+
 def test_the_regions_outlast_their_target(segmenter, tmp_path):
     np.save(tmp_path / "next.npy", SCAN[..., ::-1])
     (user := segmenter(OVERLAPPING, REGIONS)).drop(tmp_path / "next.npy")
