@@ -76,7 +76,7 @@ def _plain(model: Model, texts: Mapping[str, str]) -> Pipeline:
     elif len(sizes) in (2, 3) and all(isinstance(size, int) for size in sizes):
         patch = tuple(map(int, sizes))  # type: ignore[arg-type]
     else:
-        raise BadOption("patch", "the model does not say how large its windows are. Give their size, like 96x96x96.")
+        raise BadOption("patch", "the model does not say how large its patches are. Give their size, like 96x96x96.")
     count = shape[1] if len(shape) > 2 and isinstance(shape[1], int) and not graph.for_inputs else 0
     channels = tuple(f"channel {number}" for number in range(count if count <= 1024 else 0))
     # A 2D network gets the slices across the file's last axis, with rows before columns as in a picture.

@@ -91,7 +91,7 @@ class Segmenter:
         with on_pool(control, self.threads), ExitStack() as stack:
             stack.callback(buffers.release)
             for number, window in enumerate(windows):
-                control.report(number, len(windows), f"Window {number + 1:,} of {len(windows):,}")
+                control.report(number, len(windows), f"Patch {number + 1:,} of {len(windows):,}")
                 channels = self.channels(prepared, windows.box(window))
                 for done, (session, flipped) in enumerate(runs):
                     with control.part(number * len(runs) + done, len(windows) * len(runs)):

@@ -44,7 +44,7 @@ class Sums:
             try:
                 self._bring(tile, voxels * (self._classes + 1), next_use)
             except OSError as error:
-                reason = f"The sums of the windows do not fit in memory, nor in {_folder()}: {error.strerror}."
+                reason = f"The sums of the patches do not fit in memory, nor in {_folder()}: {error.strerror}."
                 raise NetloupeError(f"{reason} Set TMPDIR to a folder with more room.") from error
         block = self._held[tile]
         return block[:-voxels].reshape(*shape, -1), block[-voxels:].reshape(shape)

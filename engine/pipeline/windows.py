@@ -31,7 +31,7 @@ class Windows:
         starts = tuple(_starts(*each, pipeline.windows) for each in zip(shape, patch, overlap, strict=True))
         if (count := math.prod(map(len, starts))) > MAX_WINDOWS:
             raise InputError(
-                f"The scan would take {count:,} windows, and the limit is {MAX_WINDOWS:,}. "
+                f"The scan would take {count:,} patches, and the limit is {MAX_WINDOWS:,}. "
                 "Use a larger patch, less overlap or a coarser spacing."
             )
         return cls(patch, starts, _weights(patch, pipeline))

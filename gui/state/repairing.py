@@ -20,6 +20,7 @@ from netloupe.gui.state.debugger import Debugger
 from netloupe.gui.state.document import Document
 from netloupe.gui.state.workers import Workers
 from netloupe.io import Repair
+from netloupe.io.errors import listed
 from netloupe.io.inputs.choices import feeds_of
 from netloupe.io.inputs.many import many_samples
 from netloupe.io.repairing import narrow_first
@@ -37,6 +38,7 @@ class Repairing(QObject):
     changed = Signal()
     started = Signal()
     ranked = Signal()
+    news = Signal(str)
     """There is another ranking, or none any more."""
 
     def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
@@ -162,6 +164,9 @@ class Repairing(QObject):
 
         def adopt(mixed: Mixture) -> None:
             self.ticked, self.mixed, self._measured = mixed.restored, mixed, mixed
+            # The layers that a search picks may lie far down the list.
+            names = [each.layer.name for each in repair.ranking if each.layer.name in mixed.restored]
+            self.news.emit(f"Restored {listed(names, 3)}" if names else "")
             self.changed.emit()
 
         def adopt_gains(gains: Mapping[str, float]) -> None:

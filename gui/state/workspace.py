@@ -85,7 +85,7 @@ class Workspace(QObject):
         self.document.replacing.connect(self.previews.stop)
         self.document.opened.connect(self._reset)
         self.document.graph_replaced.connect(self._follow_graph)
-        for part in (self.document, self.debugger, self.feeder, self.segmenting):
+        for part in (self.document, self.debugger, self.feeder, self.segmenting, self.repairing):
             part.news.connect(self.news)
         self.document.saved.connect(self._tell_of_what_ifs)
 

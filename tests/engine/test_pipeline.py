@@ -201,7 +201,7 @@ def test_nan_from_the_model_names_a_voxel():
         ({"channels": ("T1", "T2")}, "takes 2: T1, T2"),
         ({"classes": (OutputClass("a", 1),)}, "gives 3 classes"),
         ({"steps": (Resample((1e-4,) * 3),)}, "the limit is"),
-        ({"steps": (Resample((0.1,) * 3, 0),), "patch": (2, 2, 2)}, "windows, and the limit"),
+        ({"steps": (Resample((0.1,) * 3, 0),), "patch": (2, 2, 2)}, "patches, and the limit"),
         ({"folds": (Fold("9", "9/"),)}, "fold '9'"),
     ],
 )

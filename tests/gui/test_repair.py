@@ -47,7 +47,7 @@ def test_rank_tick_and_save(newcomer, files, order, tmp_path):
     assert len(repairing.ticked) == 2
     panel.count.setValue(3)
     user.click(panel.best)
-    assert len(repairing.ticked) == 3
+    assert len(repairing.ticked) == 3 and all(name in user.news for name in repairing.ticked)
 
 
 def test_it_follows_the_inputs_and_ends_with_the_model(newcomer, files, tmp_path):
