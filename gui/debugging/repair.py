@@ -71,8 +71,13 @@ class RepairPanel(QWidget):
         repairing.changed.connect(self._refresh)
         repairing.ranked.connect(self._show_ranking)
         connect_all(self._await_first, repairing.started, workspace.feeder.switched)
-        repairing.started.connect(workspace.debugger.complete_forward)  # So that a chosen layer has values to show.
+        repairing.started.connect(self._run_on)
         self._is_first, self._offered = False, USUAL_COUNT
+
+    def _run_on(self) -> None:
+        """So that a chosen layer has values to show. A fault that has paused the run stays on show."""
+        if not (debugger := self._workspace.debugger).paused:
+            debugger.complete_forward()
 
     def _await_first(self) -> None:
         self._is_first = True

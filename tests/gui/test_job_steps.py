@@ -57,13 +57,13 @@ def test_an_overflow_is_found_again_mended_and_saved(newcomer, tmp_path, dtype):
         user.click(steps["precision-float16"])
     else:
         assert user.window.toolbar.precision.text() == "as stored"
-    for _ in range(2):
-        user.click(steps["first-nan"])
-        assert user.workspace.debugger.paused.step.name == "grow" and "ends at 65504" in user.bench.pause.reason.text()
-        user.press("F5")
+    user.click(steps["first-nan"])
+    user.press("F5")
+    user.click(steps["first-nan"])
     user.click(steps["repair-float16"])
     if dtype == np.float16:
         user.choose_file(wide)
+    assert user.workspace.debugger.paused.step.name == "grow" and "ends at 65504" in user.bench.pause.reason.text()
     user.click(steps["repair-save"])
     user.choose_file(tmp_path / "mixed.onnx")
     [y] = ReferenceEvaluator(str(tmp_path / "mixed.onnx")).run(None, {"x": X})
