@@ -164,7 +164,7 @@ def segmentation():
         for name, text in EXAMPLE.options.items():
             dialog.options[name].setText(text)
         window.take("segment", dialog)
-        window.do(dialog.use.click, "largest-error", "overlay-errors").take("errors")
+        window.do(dialog.use.click, "largest-error").take("errors")
         window.do("debug-voxel", "minimize", "restart", "continue").take("voxel")
 
 

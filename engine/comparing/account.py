@@ -77,7 +77,8 @@ def _differences(found: Comparison, own: OwnErrors) -> Iterator[str]:
     if changed := found.changed:
         graph, names = found.a.graph, set(changed)
         read = [name for node in told for name in graph.by_name[node].reads if name in names] if graph else []
-        pair = found.tensors.of(name := min(read, default=changed[0]))
+        worst = max((each for each in found.tensors.pairs if each.differs), key=lambda each: each.error)
+        pair = found.tensors.of(name := min(read, default=worst.a))
         others = f", like {len(changed) - 1:,} more" * (len(changed) > 1)
         yield f"The tensor '{name}' has {'changed' if pair and pair.difference else 'another shape'}{others}."
     yield from found.unmatched

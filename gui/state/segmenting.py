@@ -111,11 +111,11 @@ class Segmenting(QObject):
 
     @property
     def lacks_normalising(self) -> bool:
-        """Whether that may be why the case on show has a poor score."""
-        dice = self.current.dice if self.current else None
+        """Whether that may be why every case has a poor score."""
+        scores = [each.dice for each in self.cases if each.dice is not None]
         steps = self._cohort.pipeline.steps if self._cohort else ()
         is_normalised = any(isinstance(each, ZScore | Normalize | MinMax) for each in steps)
-        return dice is not None and dice < POOR_DICE and not is_normalised
+        return bool(scores) and max(scores) < POOR_DICE and not is_normalised
 
     @property
     def progress(self) -> Progress | None:

@@ -181,6 +181,11 @@ def test_checkpoints_are_compared_tensor_by_tensor():
     assert (found.tensors.only_a, found.tensors.only_b) == (("old",), ("new",))
 
 
+def test_the_account_names_the_tensor_that_has_changed_most():
+    a, b = checkpoint(u=normal(4), v=normal(5)), checkpoint(u=normal(4) * 1.01, v=normal(5) * 2)
+    assert "'v' has changed, like 1 more" in account(compare(Side.of_model(a), Side.of_model(b)), {})
+
+
 def test_tensors_that_an_exporter_numbered_anew_are_paired_by_content():
     p, q = normal(20), normal(20, seed=1)
     found = compare(Side.of_model(checkpoint(t1=p, t2=q)), Side.of_model(checkpoint(t2=p, t3=q)))

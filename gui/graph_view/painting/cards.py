@@ -93,13 +93,14 @@ class Cards(Charts):
         self.plate(QRectF(place.left() + 8, place.top() + 9, 4, HEADER - 18), theme.kinds[box.kind], 2)
         left, right, first, second = place.left() + 20, place.right() - 10, place.top() + 15, place.top() + 32
         x, end, room = left, right - self._count(box, right, first, 12), right - left
-        if heat and number in heat.numbers:
+        tinted = bool(heat and number in heat.numbers)
+        if heat and tinted:
             end -= self.text(end, first, -90, heat.colouring.text(heat.numbers[number]), 11, theme.text) + 6
         elif cost and not heat:
             end -= self.text(end, first, -90, time_text(cost.forward + cost.backward), 11, theme.muted) + 6
             room -= self._time_bar(right, second, cost) + 6
         if note := self._warning(box, number, cost):
-            room -= self.text(left + room, second, -110, note[0], 11, note[1], bold=True) + 6
+            room -= self.text(left + room, second, -110, note[0], 11, ink if tinted else note[1], bold=True) + 6
         if box.group:
             self.arrow(x + 4, first, theme.muted, down=False)
             x += 14
