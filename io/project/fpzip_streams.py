@@ -37,7 +37,8 @@ def decode(stream: bytes | memoryview, count: int, dtype: DType) -> Array:
         raise FormatError("its fpzip header does not fit its type and shape")
     if count > len(stream) * MOST_ELEMENTS_PER_BYTE:
         raise FormatError("it has too few bytes for its shape")
-    if len(data := _worker.decode(bytes(stream), precision, 10 + count / 200_000)) != count * wide.itemsize:
+    size = count * wide.itemsize
+    if len(data := _worker.decode(bytes(stream), precision, size, 10 + count / 200_000)) != size:
         raise FormatError("its fpzip stream is not sound")
     with np.errstate(all="ignore"):
         return np.frombuffer(data, wide).astype(dtype, copy=False)
@@ -78,7 +79,7 @@ class _Worker:
         self._lock = threading.Lock()
         atexit.register(self._end)
 
-    def decode(self, stream: bytes, precision: int, seconds: float) -> bytes:
+    def decode(self, stream: bytes, precision: int, size: int, seconds: float) -> bytes:
         """Nothing, if the stream is damaged."""
         with self._lock:
             if self._child is None or self._child.poll() is not None:
@@ -91,7 +92,8 @@ class _Worker:
                 with suppress(OSError):
                     pickle.dump((stream, precision, seconds), requests)
                     requests.flush()
-                    data = answers.read(int.from_bytes(answers.read(8), "little"))
+                    if answers.read(8) == size.to_bytes(8, "little"):  # A child that dies may print anything.
+                        data = answers.read(size)
             finally:
                 if not data:
                     self._end()

@@ -11,7 +11,8 @@ def serve() -> None:
     """Until the parent is gone, which ends this with an EOFError."""
     while True:
         stream, precision, seconds = pickle.load(sys.stdin.buffer)
-        faulthandler.dump_traceback_later(seconds, exit=True)  # This watchdog needs no GIL.
+        # This watchdog needs no GIL. On Windows its exit can hang, so what it prints tells the parent to end this.
+        faulthandler.dump_traceback_later(seconds, file=sys.stdout, exit=True)
         values = fpzip.decompress(stream, order="C")
         # The decoder notices neither damage nor the stream's end, but only a sound stream encodes back to itself.
         sound = stream.startswith(fpzip.compress(values, precision=precision, order="C"))

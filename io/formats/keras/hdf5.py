@@ -63,6 +63,8 @@ class _Child:
         while True:
             self._process.stdin.write(data)
             self._process.stdin.flush()
+            if self._process.stdout.read(1) != b"\0":  # A child that dies may print anything.
+                raise EOFError
             kind, content = pickle.load(self._process.stdout)
             if kind != "wanted":
                 return kind, content

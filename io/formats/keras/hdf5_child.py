@@ -46,11 +46,12 @@ class Remote(io.RawIOBase):
         """The process ends unless this is called again in time, even if the library holds the GIL."""
         if hasattr(signal, "setitimer"):  # Processor time, so that a busy machine or a slow disk does not count.
             signal.setitimer(signal.ITIMER_VIRTUAL, self._patience)
-        else:
-            faulthandler.dump_traceback_later(10 * self._patience, exit=True)
+        else:  # Its exit can hang, so what it prints tells the parent to end this process.
+            faulthandler.dump_traceback_later(10 * self._patience, file=sys.stdout, exit=True)
 
 
 def send(kind: str, content: Any) -> None:
+    sys.stdout.buffer.write(b"\0")  # No text starts so.
     pickle.dump((kind, content), sys.stdout.buffer)
     sys.stdout.buffer.flush()
 
