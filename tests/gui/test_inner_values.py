@@ -70,4 +70,4 @@ def test_a_head_is_switched_off_by_overriding_its_weights(newcomer, tmp_path):
     assert before.all() and not user.reading.array[:, 1].any()
     np.testing.assert_allclose(user.run.value("y0"), before * np.repeat([1, 0], 4), atol=1e-6)
     user.click(user.inspector.heading.diff)
-    assert user.reading.title == "A" and user.reading.key.name == "node/weights"
+    assert user.reading.title == "A: now" and user.reading.key.name == "node/weights"

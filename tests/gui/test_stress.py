@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from documents import DOCUMENTS, write_files
+from documents import DOCUMENTS, opened, write_files
 from faults import write_network
 from monkey import Monkey
 
@@ -36,13 +36,20 @@ def doing(document, *ids):
     return enter
 
 
+def comparing_files(user, folder):
+    workspace = opened(user, folder / "net.onnx", "compare-file", inputs={"x": folder / "scan.npy"})
+    user.choose_file(folder / "channel.onnx")
+    assert workspace.comparing.result
+
+
 STATES = [
     doing("network", "precision-float16", "continue", "overlay-labels", "hide-class", "select-slice"),
     doing("network", "train"),
     doing("scans", "segment-rest"),
+    comparing_files,
 ]
 """Those in which some command is enabled that is in none of the documents as they open."""
-FIRST = "show-classes", "fold-tensors"
+FIRST = "outlines", "show-classes", "fold-tensors"
 """Other commands disable these for good, by a choice of overlay or order that outlives the document."""
 
 

@@ -81,7 +81,8 @@ def test_nodes_of_an_edited_graph():
 @pytest.mark.parametrize("flag", ["", "--anonymous"])
 def test_a_part_of_another_format(flag):
     graph = load(path := DATA / "tvm-json/relay_cnn3d/model.json").graph
-    cut(f"{path} --from {graph.nodes[0].outputs[0]} --to {graph.nodes[4].outputs[0]} --seed 0 {flag} --out part.onnx")
+    first, last = graph.nodes[0].outputs[0], graph.nodes[4].outputs[0]
+    cut(f"'{path}' --from {first} --to {last} --seed 0 {flag} --out part.onnx")
     assert_replays()
 
 

@@ -1,5 +1,6 @@
 """A training folder is used whole, or refused with the files that were not understood."""
 
+import re
 from pathlib import Path
 
 import nibabel
@@ -126,7 +127,7 @@ def test_a_held_out_split_is_refused_and_the_folder_that_is_named_works(pattern,
     for kind in ("images", "labels"):
         for number, split in enumerate(splits, 1):
             write(f"{pattern.format(split=split, kind=kind)}/{number}.png", 100 * number)
-    with pytest.raises(FormatError, match=f"Give the folder data/{to_give}.$"):
+    with pytest.raises(FormatError, match=re.escape(f"Give the folder {Path('data', to_give)}.")):
         load_examples("data", model())
     examples = load_examples(f"data/{to_give}", model())
     assert [file.name for file in examples.files] == ["1.png", "1.png"]
@@ -177,7 +178,7 @@ def test_the_pictures_of_a_folder_are_on_one_scale(loss, targets, expected):
 def test_a_damaged_or_misfitting_file_is_found_before_the_first_step(monkeypatch):
     write_all("images/a.png masks/a.png images/z.png masks/z.png")
     Image.new("L", (9, 9)).save("data/masks/z.png")
-    with pytest.raises(NetloupeError, match=r"masks/z\.png: its data is 9×9"):
+    with pytest.raises(NetloupeError, match=r"masks.z\.png: its data is 9×9"):
         load_examples("data", model())
     monkeypatch.setattr(folders, "TRIED_CASES", 1)
     Path("data/images/z.png").write_bytes(b"")

@@ -99,5 +99,5 @@ def test_labels_come_from_a_file_or_the_metadata(tmp_path, text):
     assert parse_labels(text) == ["cat", "dog"]
     model = load(passing(tmp_path / "a.onnx", (1, 2), names=text, sample_rate="8000"))
     assert class_names(model) == ["cat", "dog"] and sampling_rate(model) == 8000
-    (tmp_path / "labels.txt").write_text(text)
+    (tmp_path / "labels.txt").write_text(text, newline="")
     assert class_names(load(passing(tmp_path / "b.onnx", (1, 2))), 2) == ["cat", "dog"]

@@ -618,7 +618,7 @@ row(
 )
 
 # Random draws, of which the quantiles are compared
-MANY, DRAW = np.zeros((100, 100), f32), {"dtype": Each(None, TensorProto.DOUBLE), "seed": 3.0, "tolerance": 0.04}
+MANY, DRAW = np.zeros((300, 300), f32), {"dtype": Each(None, TensorProto.DOUBLE), "seed": 3.0, "tolerance": 0.04}
 for name, law in (("RandomNormal", {"mean": 5.0, "scale": 3.0}), ("RandomUniform", {"low": -2.0, "high": 7.0})):
     for settings in ({}, law):
         row(name, shape=MANY.shape, **settings, **DRAW)
