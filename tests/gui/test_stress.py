@@ -31,6 +31,7 @@ def doing(document, *ids):
         for id in ids:
             user.wait()
             user.window.commands.refresh()
+            assert user.window.commands.by_id[id].isEnabled(), id
             user.window.commands.by_id[id].trigger()
 
     return enter
@@ -43,14 +44,15 @@ def comparing_files(user, folder):
 
 
 STATES = [
-    doing("network", "precision-float16", "continue", "overlay-labels", "hide-class", "select-slice"),
+    doing("network", "precision-float16", "select-slice"),
+    doing("scans", "overlay-labels", "hide-class"),
     doing("network", "train"),
     doing("scans", "segment-rest"),
     comparing_files,
 ]
 """Those in which some command is enabled that is in none of the documents as they open."""
-FIRST = "outlines", "show-classes", "fold-tensors"
-"""Other commands disable these for good, by a choice of overlay or order that outlives the document."""
+FIRST = "fold-tensors"
+"""Sorting disables it, and the order outlives the document."""
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +113,7 @@ def test_every_command_is_reached(monkey, faultless):
         monkey.enter(state)
         while ids := waiting():
             model = monkey.user.model
-            for id in sorted(monkey.random.sample(ids, len(ids)), key=lambda id: id not in FIRST):
+            for id in sorted(monkey.random.sample(ids, len(ids)), key=lambda id: id != FIRST):
                 if monkey.user.model is model and id in monkey.enabled():
                     monkey.trigger(id)
                     monkey.answer()
