@@ -77,7 +77,7 @@ def test_one_changed_channel_is_found_in_a_renamed_twin_and_nothing_in_an_unchan
 
 
 def test_the_bias_that_mnns_converter_loses_is_found():
-    said = netloupe(f"diff {CONVERTED}/source.onnx {CONVERTED}/model.mnn --seed 0", 1).stdout.splitlines()[-1]
+    said = netloupe(f"diff '{CONVERTED}/source.onnx' '{CONVERTED}/model.mnn' --seed 0", 1).stdout.splitlines()[-1]
     assert "submodule.2.0/conv/ConvTranspose' (ConvTranspose)" in said and "arises here" in said
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
+from file_system import QUESTION_MARK
 
 from netloupe.cli import main
 from netloupe.engine import ArrayTensor, Control, Model
@@ -17,7 +18,7 @@ from netloupe.io import FormatError, load, save
 from netloupe.io.inputs.exporting import Excerpt, export
 
 DATA = Path(__file__).parents[1] / "data"
-ODD = "Modèle #1 ?mode=ro&a %41 [b] 'c'"
+ODD = f"Modèle #1 {QUESTION_MARK}mode=ro&a %41 [b] 'c'"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 NAMES = ("<b>a</b> &amp; [red]", "'); DROP TABLE tensors; --\"", "two\r\nlines", "\x1b]0;title\x07\x9b2J", "=1+1")
 CASES = (

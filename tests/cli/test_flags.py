@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from building import assert_close, normal
-from links import link_or_skip
+from file_system import link_or_skip
 from tiny import netloupe, node, two_layers, write_onnx
 
 from netloupe.io import load

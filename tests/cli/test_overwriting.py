@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from links import link_or_skip
+from file_system import link_or_skip
 from onnx import numpy_helper
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -160,7 +160,7 @@ def test_other_programs_files_are_not_replaced():
     shutil.copy(DATA / "pytorch/legacy_ckpt/model.ckpt", "lightning.ckpt")
     refused("convert m.onnx lightning.ckpt", "PyTorch checkpoint")
     Path("config.json").write_text('{"hidden_size": 4}')
-    refused(f"convert {DATA}/tvm-json/relay_cnn3d/model.json config.json", "config.json")
+    refused(f"convert '{DATA}/tvm-json/relay_cnn3d/model.json' config.json", "config.json")
 
 
 def test_a_sibling_that_was_never_named_is_not_replaced():

@@ -160,9 +160,9 @@ def test_scores_reach_the_terminal_the_csv_and_the_project():
 
 def test_channels_go_by_nnunets_names():
     write_volume("scans/a_0001.nii.gz"), write_volume("scans/c_0001.nii.gz")
-    said = segment(f"{NNUNET} scans --out out --mirror none", 2)
+    said = segment(f"'{NNUNET}' scans --out out --mirror none", 2)
     assert "lacks channel 1 (T2), which would be b_0001.nii.gz" in said and "'c' lacks channel 0 (T1)" in said
-    assert "finished already" in segment(f"{NNUNET} scans/a_0001.nii.gz --out out --mirror none")
+    assert "finished already" in segment(f"'{NNUNET}' scans/a_0001.nii.gz --out out --mirror none")
     segment("net.onnx scans --out numbered")
     assert [each.name[:-7] for each in sorted(Path("numbered").glob("*.gz"))] == ["a_0000", "a_0001", "b", "c_0001"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
-from links import link_or_skip
+from file_system import link_or_skip
 from onnx import helper
 from onnx_building import save as save_onnx
 from onnx_building import value
@@ -182,7 +182,7 @@ def test_a_damaged_or_misfitting_file_is_found_before_the_first_step(monkeypatch
         load_examples("data", model())
     monkeypatch.setattr(folders, "TRIED_CASES", 1)
     Path("data/images/z.png").write_bytes(b"")
-    with pytest.raises(FormatError, match=r"images/z\.png: the file is empty"):
+    with pytest.raises(FormatError, match=r"images.z\.png: the file is empty"):
         load_examples("data", model())
 
 

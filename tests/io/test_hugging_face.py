@@ -5,7 +5,7 @@ from importlib import metadata
 
 import numpy as np
 import pytest
-from links import link_or_skip
+from file_system import link_or_skip
 from safetensors.numpy import load_file, save_file
 from tiny_folders import SCORES, classifier, passing, write_json
 

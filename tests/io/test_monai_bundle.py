@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from links import try_link
+from file_system import try_link
 
 from netloupe.engine.pipeline.description import Pipeline
 from netloupe.engine.pipeline.steps import Clip, Normalize, Orient, Resample

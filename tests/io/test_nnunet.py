@@ -167,5 +167,5 @@ def test_broken_plans_are_named(folder, changes, message):
 @pytest.mark.parametrize("name", ["dataset.json", f"fold_1/{CHECKPOINT}"])
 def test_a_cut_off_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:99])
-    with pytest.raises(FormatError, match=name):
+    with pytest.raises(FormatError, match=name.replace("/", ".")):
         load(folder)

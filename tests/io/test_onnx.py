@@ -1,9 +1,11 @@
+import os
+
 import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from links import link_or_skip
+from file_system import link_or_skip
 from onnx import AttributeProto, TensorProto, helper, numpy_helper, parser
 
 from netloupe.io import FormatError, load, save
@@ -188,7 +190,8 @@ def test_external_data_is_never_read_from_outside_the_folder(external, way):
         load(inner / "model.onnx")
 
 
-def test_a_short_or_missing_data_file_is_named(external, monkeypatch):
+@pytest.mark.skipif(os.name == "nt", reason="Windows lets nobody shorten a mapped file")
+def test_a_data_file_that_is_shortened_while_open_is_noticed(external, monkeypatch):
     small = load(external)
     monkeypatch.setattr("netloupe.io.binary.files.SMALLEST_MAPPED", 1)
     model, before = load(external), small.tensors["w"].read().copy()
@@ -196,6 +199,10 @@ def test_a_short_or_missing_data_file_is_named(external, monkeypatch):
     with pytest.raises(FormatError, match="has changed the file"):
         model.tensors["w"].read()
     np.testing.assert_array_equal(small.tensors["w"].read(), before)
+
+
+def test_a_short_or_missing_data_file_is_named(external):
+    external.with_name("weights.bin").write_bytes(b"1234")
     with pytest.raises(FormatError, match=r"weights\.bin: tensor 'w' lies beyond the end"):
         load(external)
     external.with_name("weights.bin").unlink()

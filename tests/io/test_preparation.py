@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 import onnxruntime
 import pytest
+from file_system import QUESTION_MARK
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
@@ -53,7 +54,7 @@ def world(affine, shape):
 )
 def test_each_voxel_keeps_its_place_in_the_world(tmp_path, texts):
     """The file's three channels hold each voxel's own world coordinates."""
-    path = volume(tmp_path / "Größe #1?%=.NII", world(AFFINE, (20, 24, 16)).astype(np.float32))
+    path = volume(tmp_path / f"Größe #1{QUESTION_MARK}%=.NII", world(AFFINE, (20, 24, 16)).astype(np.float32))
     sample = load_input(path, "x", floats(1, 3, None, None, None), Preparation.parse(texts | {"fill": "999"}))
     found, want = np.moveaxis(sample.array[0], 0, -1), world(sample.affine, sample.array.shape[2:])
     source = nibabel.affines.apply_affine(np.linalg.inv(AFFINE), want)

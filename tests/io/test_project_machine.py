@@ -39,7 +39,7 @@ def as_ccv_reads(path):
 class Project(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # Windows keeps an open file.
         arrays = {"a": np.zeros((4, 9), np.float32), "b": np.zeros((4, 9), np.int8), "e": np.ones(3, np.float32)}
         self.model = Model(None, {name: ArrayTensor.of(array) for name, array in arrays.items()})
         self.history, self.place, self.snapshots, self.earlier = [arrays], 0, {}, []

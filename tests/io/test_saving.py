@@ -1,7 +1,7 @@
 """A save is all or nothing, in every format."""
 
 import pytest
-from links import link_or_skip
+from file_system import link_or_skip
 
 from netloupe.engine import Control, Stopped
 from netloupe.io import FormatError, load, save

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from dicom_writing import write_slice
-from links import link_or_skip
+from file_system import link_or_skip
 from PIL import Image
 
 from netloupe.engine import ValueType

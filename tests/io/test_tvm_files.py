@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from file_system import QUESTION_MARK
 
 from netloupe.io import FormatError, load, save
 
@@ -105,7 +106,7 @@ def test_a_label_names_a_node_and_gives_its_scope(typed):
 
 def test_windows_text_and_odd_paths(case, contents, tmp_path):
     files = case("tvm-json/relay_cnn3d")
-    folder = tmp_path / "my módels #1 ?50%20"
+    folder = tmp_path / f"my módels #1 {QUESTION_MARK}50%20"
     folder.mkdir()
     (folder / "NET.JSON").write_bytes(codecs.BOM_UTF8 + files.path.read_bytes().replace(b"\n", b"\r\n"))
     (folder / "NET.PARAMS").write_bytes(files.path.with_suffix(".params").read_bytes())

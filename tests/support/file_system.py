@@ -1,7 +1,11 @@
+import os
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+QUESTION_MARK = "" if os.name == "nt" else "?"
+"""For odd names of files, where the system allows it."""
 
 
 def try_link(path, target):
