@@ -115,7 +115,7 @@ test-windows: TESTS := tests/engine tests/editing tests/io tests/cli
 test-windows: SHELL := bash -o pipefail
 test-windows: $(WINDOWS)/installed
 	$(WINE) $(WINDOWS)/python/python.exe -P -m netloupe.engine.warmup 2>&1 | cat
-	QT_QPA_PLATFORM=offscreen $(WINE) $(WINDOWS)/python/python.exe -P -m pytest -q $(TESTS) 2>&1 | cat
+	QT_QPA_PLATFORM=offscreen $(WINE) $(WINDOWS)/python/python.exe -P -m pytest -q --numprocesses=2 --dist=loadfile $(TESTS) 2>&1 | cat
 $(WINDOWS)/python/python.exe:
 	command -v wine && command -v $(WINDOWS_LD) \
 		|| { $(APT) update -qq && $(APT) install -y -qq --no-install-recommends wine wine64 binutils-mingw-w64-x86-64; }

@@ -110,8 +110,8 @@ def test_windows_text_and_odd_paths(case, contents, tmp_path):
     folder.mkdir()
     (folder / "NET.JSON").write_bytes(codecs.BOM_UTF8 + files.path.read_bytes().replace(b"\n", b"\r\n"))
     (folder / "NET.PARAMS").write_bytes(files.path.with_suffix(".params").read_bytes())
-    save(load(folder / "NET.JSON"), folder / "NET #2?.SQLITE")
-    assert contents(load(folder / "NET #2?.SQLITE")) == contents(load(files.path))
+    save(load(folder / "NET.JSON"), folder / f"NET #2{QUESTION_MARK}.SQLITE")
+    assert contents(load(folder / f"NET #2{QUESTION_MARK}.SQLITE")) == contents(load(files.path))
 
 
 @pytest.mark.parametrize(
