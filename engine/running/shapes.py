@@ -167,12 +167,14 @@ class Inference:
         return True
 
     def _stand_in(self, measuring: Primitive) -> Array | None:
-        """An array of the input's shape, if the sizes that are measured are known. The others do not matter."""
-        shape = self.types.get(measuring.inputs[0], ValueType()).shape
+        """An array like the input, if the sizes that are measured are known. The others do not matter."""
+        kind = self.types.get(measuring.inputs[0], ValueType())
         measured = slice(measuring.attributes.get("start"), measuring.attributes.get("end"))
-        if shape is None or ValueType(shape=shape[measured]).static_shape is None:
+        if kind.shape is None or ValueType(shape=kind.shape[measured]).static_shape is None:
             return None
-        return np.broadcast_to(False, [size if isinstance(size, int) else 1 for size in shape])
+        if kind.dtype is None and registry.traits_of(measuring).fills:  # EyeLike takes its type too.
+            return None
+        return np.broadcast_to(np.zeros((), kind.dtype), [size if isinstance(size, int) else 1 for size in kind.shape])
 
 
 def weight_types(graph: Graph, tensors: Mapping[str, Tensor]) -> dict[str, ValueType]:

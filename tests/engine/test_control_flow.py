@@ -117,6 +117,12 @@ def test_a_long_loop_can_be_stopped(tmp_path):
         session.run({"x": np.float32(1)}, control=control)
 
 
+def test_a_constant_that_is_made_like_an_input_has_its_type(tmp_path):
+    model = opened(tmp_path, "g (int32[2, 2] x) => (int32[2, 2] y) { y = EyeLike (x) }")
+    y = Session(model).run({"x": np.zeros((2, 2), np.int32)})["y"]
+    assert y.dtype == infer_types(model)["y"].dtype == np.int32 and y.tolist() == [[1, 0], [0, 1]]
+
+
 def test_a_fed_sequence_has_a_gradient(tmp_path):
     text = "g (seq(float[2]) s) => (float[2] y) <int64 last = {-1}> { y = SequenceAt (s, last) }"
     found = Session(opened(tmp_path, text)).gradients({"s": [normal(2), normal(2)]}, [Objective("y", "sum")])
