@@ -1,4 +1,4 @@
-# Only the Linux job's steps have really been run. Those for macOS and Windows are written, but untried.
+# Only the Linux jobs' steps have really been run. Those for macOS and Windows are written, but untried.
 name: CI
 
 on: [push, pull_request]
@@ -11,6 +11,14 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
       - run: .ci/run
+
+  kernels:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.11"}
+      - run: make test-kernels
 
   others:
     strategy:

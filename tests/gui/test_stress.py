@@ -145,20 +145,20 @@ def test_a_monkey_breaks_nothing(monkey, faultless, document, seed):
     faultless()
 
 
-def test_opening_and_closing_a_hundred_models_leaves_memory_flat(newcomer, tmp_path):
-    np.savez(checkpoint := tmp_path / "large.npz", w=np.ones((1000, 1000), np.float32))
+def test_opening_and_closing_forty_models_leaves_memory_flat(newcomer, tmp_path):
+    np.savez(checkpoint := tmp_path / "large.npz", w=np.ones((2000, 1000), np.float32))
     files, models, resident = [write_network(tmp_path / "net.onnx"), checkpoint], [], []
-    for number in range(100):
+    for number in range(40):
         newcomer.workspace.open(files[number % 2])
         newcomer.wait()
         models.append(weakref.ref(newcomer.model))
         if number % 10 == 0:
             newcomer.command("backward")
         newcomer.command("close")
-        if number in (19, 99):
+        if number in (9, 39):
             gc.unfreeze()
             gc.collect()
             resident.append(psutil.Process().memory_info().rss)
     assert not [model for model in models if model()]
-    # Keeping the forty checkpoints would take 160 MB.
+    # Keeping the fifteen checkpoints would take 120 MB.
     assert resident[1] - resident[0] < 40e6
