@@ -38,8 +38,8 @@ class Repairing(QObject):
     changed = Signal()
     started = Signal()
     ranked = Signal()
-    news = Signal(str)
     """There is another ranking, or none any more."""
+    news = Signal(str)
 
     def __init__(self, workers: Workers, document: Document, debugger: Debugger) -> None:
         super().__init__(workers)
