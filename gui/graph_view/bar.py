@@ -102,8 +102,8 @@ class GraphBar(QWidget):
         if not (model and (graph := model.graph) and costs):
             return ""
         # A shared weight counts once, so this is not the sum over the nodes.
-        weights = set(graph.weights).intersection(model.tensors) - graph.fixed
-        parameters = counted(sum(graph.packed.get(name, model.tensors[name].size) for name in weights), "parameter")
+        weights = set(graph.weights).intersection(tensors := model.tensors) - graph.fixed
+        parameters = counted(sum(graph.packed.get(name, tensors[name].size) for name in weights), "parameter")
         return joined(
             counted(len(graph.nodes), "node"), parameters, flops_text([cost.flops for cost in costs.values()])
         )

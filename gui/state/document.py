@@ -105,7 +105,8 @@ class Document(QObject):
 
     @property
     def graph(self) -> Graph | None:
-        return self.model.graph if self.model else None
+        """As last announced. The model's own is replaced by another thread, maybe between two looks at it."""
+        return self._announced.graph if self._announced else None
 
     @property
     def path(self) -> Path | None:

@@ -1,12 +1,14 @@
 """Feeding the open model: reading other inputs on the run's queue, and starting a session on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Control, Model, Precision, SavedRun
+from netloupe.engine import Control, Graph, Model, Precision, Run, SavedRun
+from netloupe.engine.debugging.carrying import same_place
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.alterations import Alterations
+from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.inputs import RunInputs
 from netloupe.gui.state.scan_window import ScanWindow
 from netloupe.gui.state.workers import Job, TaskQueue, Workers
@@ -28,6 +30,7 @@ class Feeder(QObject):
         self._workers, self._queue, self._new_session = workers, queue, new_session
         self._feeding: Job | None = None
         self._deferred: list[Callable[[], None]] = []
+        self._again: Callable[[], None] | None = None
         self._chosen = Feeds()
         """With those of inputs and outputs that an edit has dropped, for when it is undone."""
 
@@ -39,7 +42,13 @@ class Feeder(QObject):
     def reading(self) -> bool:
         return self._queue.holds(self._feeding)
 
+    @property
+    def pending(self) -> Callable[[], None] | None:
+        """If other inputs are on their way, what asks for them again after an edit of the graph."""
+        return self._again if self._feeding and self.reading and not self._feeding.control.stopped else None
+
     def reset(self, model: Model | None) -> None:
+        self._again = None
         self.session, self.inputs, self._feeding, self._chosen = None, None, None, Feeds()
         if model and model.graph:
             self.session, self.inputs = self._new_session(model), RunInputs(model, Feeds())
@@ -49,15 +58,9 @@ class Feeder(QObject):
         if not ((old := self.session) and (fed := self.inputs)):
             return
         (session := self._new_session(old.model)).inherit(old)
-        graph, names = session.graph, session.graph.names_from(old.graph)
-        sources = {names.get(name, name): each for name, each in {**self._chosen.sources, **fed.feeds.sources}.items()}
-        goals = {names.get(name, name): each for name, each in {**self._chosen.goals, **fed.feeds.goals}.items()}
-        self._chosen = Feeds(sources, goals, sizes := {**self._chosen.sizes, **fed.feeds.sizes})
-        feeds = Feeds(
-            {name: each for name, each in sources.items() if name in graph.inputs},
-            {name: each for name, each in goals.items() if name in graph.outputs},
-            {name: each for name, each in sizes.items() if name in free_sizes(graph)},
-        )
+        merged = {part: {**vars(self._chosen)[part], **each} for part, each in vars(fed.feeds).items()}
+        self._chosen = _renamed(Feeds(**merged), session.graph.names_from(old.graph))
+        feeds = _fitting(self._chosen, session.graph)
         if any(len(a) != len(b) for a, b in zip(vars(feeds).values(), vars(fed.feeds).values(), strict=True)):
             remember(session.model, feeds)
         self.session, self.inputs, self._feeding = session, fed.for_graph(feeds), None
@@ -76,10 +79,12 @@ class Feeder(QObject):
         window: ScanWindow | None = None,
         then: Callable[[], object] = lambda: None,
         otherwise: Callable[[], object] = lambda: None,
+        behind: Run | None = None,
     ) -> None:
         """Use other inputs or targets, and come back to the same step. If they do not fit, nothing changes.
 
         The model remembers them, unless they were `recalled` from it: it then keeps the files that are missing today.
+        `behind` is the run from before an edit of the graph, if that has the step.
         """
         if not ((old := self.session) and (fed := self.inputs)):
             return
@@ -106,8 +111,8 @@ class Feeder(QObject):
                 for name, goal in self.feeds.goals.items()
                 if goal.path and not feeds.goals.get(name, Goal()).path
             ]
-            cursor = old.run.cursor if old.run and not (lack or window) else 0
-            self.session, self.inputs, self._feeding = session, inputs, None
+            cursor = same_place(behind, session.run) if behind and session.run else old.run.cursor if old.run else 0
+            self.session, self.inputs, self._feeding, self._again = session, inputs, None, None
             self._queue.stop()
             if not recalled:
                 remember(session.model, feeds)
@@ -116,7 +121,7 @@ class Feeder(QObject):
             ]
             self.news.emit("; ".join(filter(None, [] if window else [lack, *steps, *dropped])))
             self.fed.emit()
-            self.switched.emit(cursor)
+            self.switched.emit(0 if lack or window else cursor)
             for command in deferred:
                 command()
             then()
@@ -127,13 +132,40 @@ class Feeder(QObject):
                 self.start()
             self._workers.failed.emit(error)
 
+        def again() -> None:
+            names = (graph := graph_of(old.model)).names_from(inputs.graph)
+            self.feed(
+                _fitting(_renamed(feeds, names), graph),
+                recalled=recalled,
+                replayed=replayed,
+                window=window and window.in_graph(graph, names),
+                then=then,
+                otherwise=otherwise,
+                behind=behind or old.run,
+            )
+            self._deferred += deferred
+
         self._queue.stop()
         self._deferred = deferred = list[Callable[[], None]]()
+        self._again = again
         self._feeding = self._queue.submit(start, adopt, refused, "Reading the inputs")
 
     def defers(self, command: Callable[[], None]) -> bool:
         """A command that is given while other inputs are being read is meant for those, and waits for them."""
-        waits = bool(self._feeding and self.reading and not self._feeding.control.stopped)
-        if waits:
+        if waits := self.pending is not None:
             self._deferred.append(command)
         return waits
+
+
+def _renamed(feeds: Feeds, names: Mapping[str, str]) -> Feeds:
+    sources = {names.get(name, name): each for name, each in feeds.sources.items()}
+    return Feeds(sources, {names.get(name, name): each for name, each in feeds.goals.items()}, feeds.sizes)
+
+
+def _fitting(feeds: Feeds, graph: Graph) -> Feeds:
+    """Without what is meant for inputs, outputs and sizes that the graph lacks."""
+    return Feeds(
+        {name: each for name, each in feeds.sources.items() if name in graph.inputs},
+        {name: each for name, each in feeds.goals.items() if name in graph.outputs},
+        {name: each for name, each in feeds.sizes.items() if name in free_sizes(graph)},
+    )

@@ -136,6 +136,7 @@ class RunState(QObject):
 
     def follow_graph(self, label: str, shown: threading.Event) -> None:
         """After an edit of the graph, come back to the same step. That waits until the edit is `shown`."""
+        feed_again = self.feeder.pending
         self._queue.stop()
         # If edits follow each other quickly, the last session that got there is the one to go by.
         self._behind = old = self._behind or self.session
@@ -143,6 +144,10 @@ class RunState(QObject):
         self.feeder.follow_graph()
         self.interruption, self._failed_node, settings = "", None, self.update_settings
         if not (old and (session := self.session) and (inputs := self.feeder.inputs)):
+            return
+        if feed_again:
+            self._behind = None
+            feed_again()
             return
 
         def start(control: Control) -> None:

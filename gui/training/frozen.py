@@ -24,9 +24,9 @@ class FrozenList(QWidget):
         self.view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.view.setSpacing(2)
         self.view.setUniformItemSizes(True)
-        graph = graph_of(model)
-        names = [name for name in graph.weights if name in model.tensors and name not in graph.fixed]
-        self._items = [QListWidgetItem(name, self.view) for name in names if is_float(model.tensors[name].dtype)]
+        graph, tensors = graph_of(model), model.tensors
+        names = [name for name in graph.weights if name in tensors and name not in graph.fixed]
+        self._items = [QListWidgetItem(name, self.view) for name in names if is_float(tensors[name].dtype)]
         for item in self._items:
             item.setCheckState(Check.Checked if item.text() in frozen else Check.Unchecked)
         self.freeze = button("Freeze listed", lambda: self._tick_listed(Check.Checked), "small")

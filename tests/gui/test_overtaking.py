@@ -1,18 +1,21 @@
-"""What the user does while a file is still being opened."""
+"""What the user does while a file is still being read, or an edit is on its way to the window."""
 
 import threading
 
 import numpy as np
 from PySide6.QtWidgets import QDialog
 
+from netloupe.engine import Key
+from netloupe.engine.editing import RemoveNode, RenameValue
 from netloupe.gui.state import document, requests
+from netloupe.io.inputs.feeds import Feeds
 
 BIAS = "net.conv1.bias"
 
 
-def held_up(monkeypatch, name):
-    """The document's function of that name does not return until the event is set."""
-    begun, go_on, function = threading.Event(), threading.Event(), getattr(document, name)
+def held_up(monkeypatch, name, owner=document):
+    """The function of that name does not return until the event is set."""
+    begun, go_on, function = threading.Event(), threading.Event(), getattr(owner, name)
 
     def slow(*arguments, **options):
         result = function(*arguments, **options)
@@ -20,7 +23,7 @@ def held_up(monkeypatch, name):
         go_on.wait(20)
         return result
 
-    monkeypatch.setattr(document, name, slow)
+    monkeypatch.setattr(owner, name, slow)
     return begun, go_on
 
 
@@ -45,3 +48,27 @@ def test_an_edit_is_not_lost_to_opening_again(user, monkeypatch):
     go_on.set()
     user.wait()
     np.testing.assert_equal(user.model.tensors[BIAS].read(), 7)
+
+
+def test_the_window_keeps_to_one_graph_until_it_is_told_of_the_next(user):
+    user.click_node("relu")
+    node = user.workspace.selected_node
+    (editor := threading.Thread(target=RemoveNode("relu").apply, args=[user.model])).start()
+    editor.join()
+    assert "relu" not in user.model.graph.by_name and user.workspace.selected_node is node
+    user.wait()
+    assert user.workspace.document.graph is user.model.graph and user.workspace.selected_node is not node
+
+
+def test_inputs_that_are_being_read_outlast_an_edit_of_the_graph(user, tmp_path, monkeypatch):
+    user.press("F5")
+    np.save(path := tmp_path / "other.npy", other := user.run.value("x") + 1)
+    begun, go_on = held_up(monkeypatch, "samples", Feeds)
+    user.workspace.feed_files([path])
+    user.qtbot.waitUntil(begun.is_set)
+    with user.qtbot.waitSignal(user.workspace.document.graph_replaced):
+        user.workspace.document.change(lambda model, _: RenameValue("x", "scan").apply(model))
+    go_on.set()
+    user.wait()
+    np.testing.assert_array_equal(user.run.value("scan"), other)
+    assert user.run.reached(Key("y"))
