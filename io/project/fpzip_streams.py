@@ -1,12 +1,8 @@
 """fpzip streams. The package's decoder checks no bounds, so it runs in a child process, where a crash harms nothing."""
 
-import atexit
 import importlib.util
 import math
 import pickle
-import subprocess
-import threading
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +16,8 @@ SIGNATURE = [*b"fpz\0", 0x0110, 1]
 MOST_ELEMENTS_PER_BYTE = 25_000
 """The coder's model never gives a symbol a probability that would allow more."""
 WORD = 0xFFFFFFFF
+
+_worker = children.Worker(Path(__file__).with_name("fpzip_worker.py"))
 
 
 def is_available() -> bool:
@@ -37,9 +35,10 @@ def decode(stream: bytes | memoryview, count: int, dtype: DType) -> Array:
         raise FormatError("its fpzip header does not fit its type and shape")
     if count > len(stream) * MOST_ELEMENTS_PER_BYTE:
         raise FormatError("it has too few bytes for its shape")
-    size = count * wide.itemsize
-    if len(data := _worker.decode(bytes(stream), precision, size, 10 + count / 200_000)) != size:
-        raise FormatError("its fpzip stream is not sound")
+    with _worker.turn() as ask:
+        data = ask(pickle.dumps((bytes(stream), precision, 10 + count / 200_000)))
+        if data is None or len(data) != count * wide.itemsize:  # This ends the child, whose memory may be harmed.
+            raise FormatError("its fpzip stream is not sound")
     with np.errstate(all="ignore"):
         return np.frombuffer(data, wide).astype(dtype, copy=False)
 
@@ -69,41 +68,3 @@ class _RangeDecoder:
             if (byte := next(self._bytes, None)) is None:
                 raise FormatError("its fpzip header is incomplete")
             self._code, self._low = (self._code << 8 | byte) & WORD, self._low << 8 & WORD
-
-
-class _Worker:
-    """One child serves every tensor, and another takes its place if it dies."""
-
-    def __init__(self) -> None:
-        self._child: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
-        atexit.register(self._end)
-
-    def decode(self, stream: bytes, precision: int, size: int, seconds: float) -> bytes:
-        """Nothing, if the stream is damaged."""
-        with self._lock:
-            if self._child is None or self._child.poll() is not None:
-                self._end()
-                script = Path(__file__).with_name("fpzip_worker.py")
-                self._child = children.start(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            requests, answers, data = self._child.stdin, self._child.stdout, b""
-            assert requests and answers
-            try:
-                with suppress(OSError):
-                    pickle.dump((stream, precision, seconds), requests)
-                    requests.flush()
-                    if answers.read(8) == size.to_bytes(8, "little"):  # A child that dies may print anything.
-                        data = answers.read(size)
-            finally:
-                if not data:
-                    self._end()
-            return data
-
-    def _end(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            with suppress(OSError), child:
-                child.kill()
-
-
-_worker = _Worker()

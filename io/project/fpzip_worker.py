@@ -17,11 +17,10 @@ def serve() -> None:
         # The decoder notices neither damage nor the stream's end, but only a sound stream encodes back to itself.
         sound = stream.startswith(fpzip.compress(values, precision=precision, order="C"))
         faulthandler.cancel_dump_traceback_later()
-        data = values.tobytes() if sound else b""
-        sys.stdout.buffer.write(len(data).to_bytes(8, "little"))
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.write(b"\0")
+        pickle.dump(values.tobytes() if sound else None, sys.stdout.buffer)
         sys.stdout.buffer.flush()
-        del stream, values, data
+        del stream, values
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from netloupe.engine import children
 
 SCRIPT = """
@@ -19,3 +21,34 @@ def test_a_child_imports_as_its_parent_does_but_not_from_the_working_folder(tmp_
     monkeypatch.setattr(sys, "path", ["", ".", str(tmp_path / "working"), str(tmp_path / "added"), *sys.path])
     child = children.start(script, "working added beside", variables={"GREETING": "finds"}, stdout=subprocess.PIPE)
     assert child.communicate(timeout=60)[0].strip() == b"working added beside finds added"
+
+
+SERVER = """
+import os, pickle, sys, time
+while word := sys.stdin.buffer.readline().strip():
+    answer = b"\\0" + pickle.dumps(os.getpid())
+    sys.stdout.buffer.write({b"hang": b"Timeout!" + answer, b"cut": answer[:-2], b"crash": b""}.get(word, answer))
+    sys.stdout.buffer.flush()
+    if word in (b"cut", b"crash"):
+        os._exit(1)
+    time.sleep(600 * (word == b"hang"))
+"""
+
+
+def test_a_worker_is_kept_until_it_fails_and_its_last_words_are_no_answer(tmp_path):
+    (script := tmp_path / "server.py").write_text(SERVER)
+    worker = children.Worker(script)
+
+    def asked(word):
+        with worker.turn() as ask:
+            return ask(word + b"\n")
+
+    served = [asked(b"who")]
+    assert asked(b"who") == served[0]
+    for failure in (b"hang", b"cut", b"crash"):
+        assert asked(failure) is None
+        served.append(asked(b"who"))
+    with pytest.raises(KeyboardInterrupt), worker.turn():
+        raise KeyboardInterrupt
+    served.append(asked(b"who"))
+    assert all(served) and len(set(served)) == 5

@@ -4,13 +4,8 @@ The HDF5 library crashes or hangs on some damaged files, so it runs in a child p
 elements lie, and they are then mapped like those of any other format.
 """
 
-import atexit
-import os
 import pickle
-import subprocess
-import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import count, takewhile
@@ -30,62 +25,22 @@ MAX_ENTRIES = 200_000
 PATIENCE, SLOWEST_RATE = 2.0, 5e6
 """The processor seconds that the library may take without progress, and the bytes to unpack that earn one more."""
 
-
-class _Child:
-    """Started at the first need, and again after a file has ended it."""
-
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._turn, self._parent = threading.Lock(), 0
-        atexit.register(self._stop)
-
-    def ask(self, file: MappedFile, job: str, argument: object, patience: float) -> Any:
-        with self._turn:
-            try:
-                kind, content = self._converse(file, (job, argument, file.size, patience))
-            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                self._stop()
-                kind, content = "damaged", "the HDF5 library crashed or hung"
-            except BaseException:
-                self._stop()
-                raise
-        if kind == "damaged":
-            raise FormatError(f"its HDF5 structure cannot be read ({content:.200}). {FETCH_AGAIN}")
-        if kind == "refused":
-            raise FormatError(content)
-        return content
-
-    def _converse(self, file: MappedFile, request: object) -> tuple[str, Any]:
-        if not self._process or self._parent != os.getpid() or self._process.poll() is not None:
-            self._start()
-        assert self._process and self._process.stdin and self._process.stdout
-        data: bytes | memoryview = pickle.dumps(request)
-        while True:
-            self._process.stdin.write(data)
-            self._process.stdin.flush()
-            if self._process.stdout.read(1) != b"\0":  # A child that dies may print anything.
-                raise EOFError
-            kind, content = pickle.load(self._process.stdout)
-            if kind != "wanted":
-                return kind, content
-            data = file.view(content[0], content[1], "a part of it")
-
-    def _start(self) -> None:
-        self._stop()
-        script, pipe = Path(__file__).with_name("hdf5_child.py"), subprocess.PIPE
-        # A file may name a filter, for which the library would otherwise load plug-ins.
-        variables = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}
-        self._process = children.start(script, variables=variables, stdin=pipe, stdout=pipe)
-        self._parent = os.getpid()
-
-    def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process and self._parent == os.getpid():
-            with suppress(BrokenPipeError), process:
-                process.kill()
+# A file may name a filter, for which the library would otherwise load plug-ins.
+_worker = children.Worker(Path(__file__).with_name("hdf5_child.py"), HDF5_PLUGIN_PRELOAD="::", OPENBLAS_NUM_THREADS="1")
 
 
-_child = _Child()
+def _ask(file: MappedFile, job: str, argument: object, patience: float) -> Any:
+    with _worker.turn() as ask:
+        answer = ask(pickle.dumps((job, argument, file.size, patience)))
+        while answer and answer[0] == "wanted":
+            offset, length = answer[1]
+            answer = ask(file.view(offset, length, "a part of it"))
+    kind, content = answer or ("damaged", "the HDF5 library crashed or hung")
+    if kind == "damaged":
+        raise FormatError(f"its HDF5 structure cannot be read ({content:.200}). {FETCH_AGAIN}")
+    if kind == "refused":
+        raise FormatError(content)
+    return content
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +54,7 @@ class PackedDataset(Tensor):
     def _decode(self) -> Array:
         with about(self.file.path):
             check_unpacked(f"'{self.name}'", size := self.size * self.dtype.itemsize)
-            data = _child.ask(self.file, "values", self.name, PATIENCE + size / SLOWEST_RATE)
+            data = _ask(self.file, "values", self.name, PATIENCE + size / SLOWEST_RATE)
         return np.frombuffer(data, self.dtype).reshape(self.shape)
 
     @property
@@ -126,7 +81,7 @@ def opened(structure: MappedFile, file: MappedFile) -> Hdf5:
     """The two hold the same bytes. Values are read from `file`, which may take time to check them first."""
     if not find_spec("h5py"):
         raise FormatError("Keras and HDF5 files need h5py. Install it with: pip install h5py")
-    index = _child.ask(structure, "index", MAX_ENTRIES, PATIENCE)
+    index = _ask(structure, "index", MAX_ENTRIES, PATIENCE)
     tensors: dict[str, Tensor] = {}
     for name, described in index["datasets"].items():
         if described and described[1] in DTYPES:
