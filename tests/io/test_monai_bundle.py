@@ -97,6 +97,36 @@ def test_a_step_that_is_not_understood_is_named(bundle, step, named):
     assert pipeline_with(bundle, preprocessing=steps).unsupported == ((named,) if named else ())
 
 
+@pytest.mark.parametrize(
+    ("part", "step", "named"),
+    [
+        ("preprocessing", {"keys": "imgae"}, "the key imgae of"),
+        ("preprocessing", {"keys": ["image", "label"]}, "the key label of"),
+        ("preprocessing", {"keys": "pred"}, "the key pred of"),
+        ("preprocessing", {"keys": "@imgae_key"}, "the key @imgae_key of"),
+        ("preprocessing", {"keys": []}, "without keys"),
+        ("preprocessing", {"keys": "imgae", "allow_missing_keys": True}, None),
+        ("postprocessing", {"keys": "perd"}, "the key perd of"),
+        ("postprocessing", {"key": "pred"}, "without keys"),
+        ("postprocessing", {"keys": ["pred", "perd"], "allow_missing_keys": True}, None),
+        ("postprocessing", {"keys": "image"}, None),
+    ],
+)
+def test_a_key_that_the_data_lacks_is_refused(bundle, part, step, named):
+    """MONAI 1.6.2 raises for just those that are named."""
+    found = pipeline_with(bundle, **{f"+{part}#transforms": [{"_target_": "EnsureTyped"} | step]}).unsupported
+    assert len(found) == bool(named)
+    assert all(named in each and "EnsureTyped" in each and "configs/inference.json" in each for each in found)
+
+
+def test_the_image_is_the_item_that_is_loaded(bundle):
+    load, scale = {"_target_": "LoadImaged", "keys": "scan"}, {"_target_": "ScaleIntensityd", "keys": "image"}
+    assert pipeline_with(bundle, preprocessing=[load, scale | {"keys": "scan"}]).steps
+    assert not pipeline_with(bundle, preprocessing=[load, scale | {"allow_missing_keys": True}]).steps
+    [refusal] = pipeline_with(bundle, preprocessing=[load, scale]).unsupported
+    assert refusal == "the key image of ScaleIntensityd in configs/inference.json (the data has scan)"
+
+
 def test_nothing_is_evaluated(bundle, tmp_path):
     call = f"open({str(mark := tmp_path / 'mark')!r}, 'w')"
     assert pipeline_with(bundle, imports=[f"${call}"], preprocessing=f"${call}", roi=f"${call}").unsupported

@@ -3,6 +3,7 @@
 | Module | Job |
 |---|---|
 | `config` | parses the configuration, and follows its references |
+| `items` | tells which steps concern the image or the prediction, and which keys name nothing |
 | `transforms`, `pipelines` | translate the steps before the network, and the rest |
 """
 
@@ -64,7 +65,7 @@ class MonaiBundle(FolderFormat):
         contents = replace(contents, original=Bundle(tree, root, weights), details=details)
         if not (name := next((root + each for each in CONFIGS if tree.has(root + each)), None)):
             return replace(contents, notes=(*contents.notes, f"It has no {CONFIGS[0]}, and so no pipeline."))
-        pipeline = pipeline_of(Config(parsed(tree, name)), metadata)
+        pipeline = pipeline_of(Config(parsed(tree, name)), metadata, name.removeprefix(root))
         refusal = f"It cannot segment scans, as Netloupe does not know {listed(list(pipeline.unsupported))}."
         notes = (*contents.notes, refusal) if pipeline.unsupported else contents.notes
         return replace(contents, notes=notes, settings={TOPIC: pipeline.to_json()})

@@ -10,11 +10,11 @@ from typing import Any
 from netloupe.engine.pipeline.description import MAX_LABEL, OutputClass, Pipeline, numbered_class
 from netloupe.engine.pipeline.steps import Resample, Step, Transpose
 from netloupe.io.errors import FormatError
-from netloupe.io.formats.monai_bundle.config import Config, Unresolved
+from netloupe.io.formats.monai_bundle.config import Config
+from netloupe.io.formats.monai_bundle.items import Items
 from netloupe.io.formats.monai_bundle.transforms import (
     UnsupportedTransform,
     flattened,
-    keys_of,
     kind_of,
     per_axis,
     require,
@@ -28,8 +28,8 @@ UNKNOWN_PATCH = (96, 96, 96)
 ONLY_WRITING = "SaveImage", "EnsureType", "ToTensor", "ToDevice", "ToNumpy", "CastToType", "SqueezeDim", "Identity"
 
 
-def pipeline_of(config: Config, metadata: Any) -> Pipeline:
-    """All that is not understood is named in its `unsupported`."""
+def pipeline_of(config: Config, metadata: Any, file: str) -> Pipeline:
+    """All that is not understood is named in its `unsupported`. `file` is the configuration's name."""
     unsupported: list[str] = []
 
     @contextmanager
@@ -44,7 +44,8 @@ def pipeline_of(config: Config, metadata: Any) -> Pipeline:
     steps: list[Step] = []
     if (before := config.get("preprocessing", "pre_transforms", "preprocessing_transforms")) is None:
         unsupported.append("a configuration without 'preprocessing'")
-    for entry, key in _on_item(before, "image"):
+    items = Items(file, unsupported.append)
+    for entry, key in items.on_image(_chain(before)):
         with noting():
             steps += steps_of(entry, key, steps, _count(network.get("in_channels"), given.get("num_channels")))
     pipeline = Pipeline(UNKNOWN_PATCH, tuple(steps), windows="monai")
@@ -54,7 +55,7 @@ def pipeline_of(config: Config, metadata: Any) -> Pipeline:
             raise UnsupportedTransform("a configuration without 'inferer'")
         pipeline = translated(inferer, {**rules, "SliceInferer": partial(_windows, pipeline, is_sliced=True)})
     after = _Postprocessing(pipeline)
-    for entry, key in _on_item(config.get("postprocessing", "post_transforms"), "pred"):
+    for entry, key in items.on_prediction(_chain(config.get("postprocessing", "post_transforms"))):
         with noting():
             if kind_of(entry) not in ONLY_WRITING:
                 translated(entry, after.rules, key)
@@ -62,18 +63,10 @@ def pipeline_of(config: Config, metadata: Any) -> Pipeline:
     return replace(after.pipeline, classes=classes, unsupported=tuple(dict.fromkeys(unsupported)))
 
 
-def _on_item(transforms: Any, usual: str) -> Iterator[tuple[Any, Any]]:
-    """Those that concern the image or the prediction, and not only a label beside it."""
+def _chain(transforms: Any) -> list[Any]:
     if len(entries := list(flattened(transforms))) > MAX_TRANSFORMS:
         raise FormatError(f"its configuration chains more than {MAX_TRANSFORMS} transforms, which is the limit")
-    named = [key for entry in entries for key in keys_of(entry) if isinstance(key, str)]
-    key = usual if usual in named or not named else named[0]
-    for entry in entries:
-        keys = keys_of(entry)
-        # What makes new items out of others may change this one.
-        makes_items = isinstance(entry, dict) and any(name in entry for name in ("name", "names"))
-        if key in keys or not keys or makes_items or any(isinstance(each, Unresolved) for each in keys):
-            yield entry, key
+    return entries
 
 
 def _windows(
