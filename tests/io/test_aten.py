@@ -119,6 +119,39 @@ def test_a_scale_with_a_fraction_samples_where_pytorch_does(op, size, rest, want
     np.testing.assert_allclose(got.ravel(), wanted, 1e-5)
 
 
+INF, NAN = np.inf, np.nan
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "arguments", "named", "wanted"),
+    [
+        ("sign", "f4", [[NAN, -INF, 2]], {}, [0, -1, 1]),
+        ("sgn", "f2", [[NAN, -INF, 2]], {}, [0, -1, 1]),
+        ("floor_divide", "f4", [[-1, 1, 1, INF, 1], [INF, -INF, INF, 2, 0]], {}, [-1, -1, 0, NAN, INF]),
+        ("floor_divide", "f2", [[1, 82], 0.1], {}, [9, 819]),
+        ("div", "f2", [[INF, 0.1], 0.1], {"rounding_mode": "trunc"}, [INF, 0]),
+        ("remainder", "f4", [[-1, 1, INF], [INF, INF, 2]], {}, [INF, 1, NAN]),
+        ("addcmul", "f2", [[1, -6e4], [0.1, 300], [-6e4, 300]], {}, [-5996, 30000]),
+        ("addcdiv", "f2", [[0, 0], [0, 1], [1, 1000]], {"value": 1e5}, [0, 100]),
+        ("lerp", "f4", [[1e8, 2], [1, 4], [1, 0.25]], {}, [1, 2.5]),
+        ("argsort", "f4", [[1, NAN, 1, INF, NAN]], {"descending": True, "stable": True}, [1, 4, 3, 0, 2]),
+    ],
+)
+def test_edge_values_are_those_of_pytorch(op, dtype, arguments, named, wanted):
+    """As PyTorch 2.13 gave them."""
+    builder = GraphBuilder()
+    fed = {f"x{at}": np.array(each, dtype) for at, each in enumerate(arguments) if isinstance(each, list)}
+    inputs = [builder.input(name, ValueType(each.dtype, each.shape)) for name, each in fed.items()]
+    graph = builder.graph(builder.call(op, [*inputs, *arguments[len(fed) :]], named))
+    [got] = Session(Model(graph, {})).run(fed).values()
+    np.testing.assert_array_equal(got, np.array(wanted, "i8" if op == "argsort" else dtype), strict=True)
+
+
+def test_a_tensor_without_axes_is_sorted_already():
+    builder, x = started()
+    assert results(builder, builder.call("sort", [x]), np.array(3, FLOAT)) == [3, 0]
+
+
 def test_rare_forms_of_arguments():
     builder, x = started(2, 2)
     array, call = np.float32([[3, 5], [4, 12]]), builder.call

@@ -103,11 +103,25 @@ def div(emit: Emitter, x: Scalar, other: Scalar, rounding_mode: str | None = Non
     floors = {"floor": True, "trunc": False}[rounding_mode]
     if not is_float(a.dtype):
         return emit("Div", emit("Sub", a, emit("Mod", a, b)) if floors else a, b)
-    if not floors:
-        return _trunc(emit, emit("Div", a, b))
-    # The quotient may round up to a whole number that the exact one lies below.
-    exact = emit("Round", emit("Div", emit("Sub", a, _remainder(emit, a, b)), b))
-    return emit("Where", emit.apply("Equal", b, 0), emit("Div", a, b), exact)
+    if is_half(dtype := a.dtype) and (not is_tensor(other) or b.known_shape == ()):
+        # As in `_product`, one divisor for all keeps its float32 value.
+        return emit.cast(div(emit, emit.cast(a, FLOAT), emit.cast(other, FLOAT), rounding_mode), dtype)
+    return _floored(emit, a, b) if floors else _trunc(emit, emit("Div", a, b))
+
+
+def _floored(emit: Emitter, a: Operand, b: Operand) -> Operand:
+    """By way of the remainder, since the quotient may round up to a whole number that the exact one lies below."""
+    rest = emit("Mod", a, b, fmod=1)
+    near = emit("Sub", emit("Div", emit("Sub", a, rest), b), emit.cast(_is_opposed(emit, rest, b), a.dtype))
+    below = emit("Floor", near)
+    nearest = emit("Add", below, emit.cast(emit.apply("Greater", emit("Sub", near, below), 0.5), a.dtype))
+    # The plain quotient has the right infinity, and the right sign of zero.
+    is_plain = emit("Or", emit.apply("Equal", b, 0), emit.apply("Equal", near, 0))
+    return emit("Where", is_plain, emit("Floor", emit("Div", a, b)), nearest)
+
+
+def _is_opposed(emit: Emitter, rest: Operand, divisor: Operand) -> Operand:
+    return emit.apply("Less", emit("Mul", rest, emit("Sign", divisor)), 0)
 
 
 @elementwise("floor_divide", "floordiv")
@@ -121,8 +135,7 @@ def _remainder(emit: Emitter, x: Scalar, other: Scalar) -> Operand:
     if not is_float(a.dtype):
         return emit("Mod", a, b)
     rest = emit("Mod", a, b, fmod=1)
-    opposed = emit.apply("Less", emit("Mul", rest, emit("Sign", b)), 0)
-    return emit("Where", opposed, emit("Add", rest, b), rest)
+    return emit("Where", _is_opposed(emit, rest, b), emit("Add", rest, b), rest)
 
 
 @elementwise("fmod")
@@ -133,6 +146,13 @@ def _fmod(emit: Emitter, x: Scalar, other: Scalar) -> Operand:
 @elementwise("pow")
 def _pow(emit: Emitter, x: Scalar, exponent: Scalar) -> Operand:
     return emit("Pow", *alike(emit, x, exponent))
+
+
+@elementwise("sign", "sgn")
+def _sign(emit: Emitter, x: Operand) -> Operand:
+    if not is_float(x.dtype):
+        return x if x.dtype == BOOL else emit("Sign", x)
+    return emit("Sign", _masked_fill(emit, x, emit("IsNaN", x), 0))
 
 
 @elementwise("trunc", "fix")
@@ -178,7 +198,7 @@ def _unary(op: str, emit: Emitter, x: Operand) -> Operand:
 
 for _op in OF_FLOATS.split():
     elementwise(_op.lower())(partial(_of_float, _op))
-for _op in ("Neg", "Abs", "Sign"):
+for _op in ("Neg", "Abs"):
     elementwise(_op.lower())(partial(_unary, _op))
 for _op in ("Floor", "Ceil", "Round"):
     elementwise(_op.lower())(partial(_rounded, _op))
@@ -274,17 +294,23 @@ def _nan_to_num(
     return _masked_fill(emit, y, emit.apply("Equal", x, -math.inf), -largest if neginf is None else neginf)
 
 
-@elementwise("addcmul")
-def _addcmul(emit: Emitter, x: Operand, tensor1: Operand, tensor2: Operand, value: Scalar = 1) -> Operand:
-    return add(emit, x, emit("Mul", *alike(emit, tensor1, tensor2)), value)
+def _add_scaled(op: str, emit: Emitter, x: Operand, tensor1: Operand, tensor2: Operand, value: Scalar = 1) -> Operand:
+    """Halves are rounded only at the end. The value scales the first factor, which decides what overflows."""
+    dtype = promoted(x, tensor1, tensor2, floating=op == "Div")
+    x, a, b = (emit.cast(each, FLOAT if is_half(dtype) else dtype) for each in (x, tensor1, tensor2))
+    return emit.cast(emit("Add", x, emit(op, emit.times(a, value), b)), dtype)
 
 
-@elementwise("addcdiv")
-def _addcdiv(emit: Emitter, x: Operand, tensor1: Operand, tensor2: Operand, value: Scalar = 1) -> Operand:
-    return add(emit, x, div(emit, tensor1, tensor2), value)
+elementwise("addcmul")(partial(_add_scaled, "Mul"))
+elementwise("addcdiv")(partial(_add_scaled, "Div"))
 
 
 @elementwise("lerp")
 @widening
 def _lerp(emit: Emitter, x: Operand, end: Operand, weight: Scalar) -> Operand:
-    return add(emit, x, emit.times(sub(emit, end, x), weight))
+    """From the nearer end, so that a weight of 1 gives `end` exactly."""
+    span = sub(emit, end, x)
+    share = emit.cast(weight, span.dtype)
+    is_near = emit.apply("Less", emit("Abs", share), 0.5)
+    step = emit("Mul", span, emit("Where", is_near, share, emit.apply("Sub", share, 1)))
+    return emit("Add", emit("Where", is_near, *alike(emit, x, end)), step)

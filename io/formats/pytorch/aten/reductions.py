@@ -162,6 +162,8 @@ def _cumsum(emit: Emitter, x: Operand, dim: int, dtype: Type = None) -> Operand:
 def _topk(
     emit: Emitter, x: Operand, k: Size, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Operand, ...]:
+    if not x.rank:
+        return x, emit.constant(0)
     found = emit.several(2, "TopK", x, emit.vector([k]), axis=(axis := x.axis(dim)), largest=int(largest))
     return tuple(
         replace(each, known_shape=with_size(x.shape, axis, k if isinstance(k, int) else None)) for each in found
@@ -172,7 +174,7 @@ def _topk(
 def _sort(
     emit: Emitter, x: Operand, dim: int = -1, descending: bool = False, stable: bool | None = None
 ) -> tuple[Operand, ...]:
-    return _topk(emit, x, emit.size(x, dim), dim, descending)
+    return _topk(emit, x, emit.size(x, dim) if x.rank else 1, dim, descending)
 
 
 aten("argsort")(lambda emit, x, dim=-1, descending=False, stable=None: _sort(emit, x, dim, descending)[1])
