@@ -57,7 +57,7 @@ def _geometry(config: Mapping[str, Any], kind: str) -> dict[str, Any]:
     if config.get("do_resize", True):
         steps["filter"] = FILTERS[config.get("resample", 3 if kind.startswith(BICUBIC) else 2)]
         size = config["size"]
-        if isinstance(size, int) and kind.startswith(IN_PROPORTION):
+        if isinstance(size, int | float | str) and kind.startswith(IN_PROPORTION):
             size = {"shortest_edge": size, "longest_edge": config.get("max_size")}
         if not (isinstance(size, dict) and size.get("shortest_edge")):
             steps["resize"] = _sides(size)

@@ -86,6 +86,30 @@ def test_a_damaged_configuration_is_named_and_a_folder_without_weights_refused(t
         load(write_json(tmp_path / "empty", config={}))
 
 
+NUMBERS = [
+    ("config.json", "pad_token_id", "pad_id"),
+    ("config.json", "decoder_start_token_id", "decoder_start_id"),
+    ("config.json", "max_position_embeddings", "max_length"),
+    ("tokenizer_config.json", "model_max_length", "max_length"),
+]
+
+
+@pytest.mark.parametrize(("file", "key", "field"), NUMBERS)
+def test_a_whole_number_counts_however_it_is_written(tmp_path, file, key, field):
+    path = classifier(tmp_path / "net") / file
+    before = json.loads(path.read_text()) if path.exists() else {}
+
+    def opened(value):
+        path.write_text(json.dumps(before | {key: value}))
+        return load(path.parent)
+
+    assert [repr(getattr(tokenizer_of(opened(each)), field)) for each in (6, 6.0, "6")] == ["6"] * 3
+    for wrong in (6.5, "six", True, [6, 7]):
+        assert not tokenizer_of(model := opened(wrong)) and f"{path}: its {key} is" in model.notes[-1]
+    if field == "max_length":
+        assert len({tokenizer_of(opened(each)).max_length for each in (None, 1e30, "inf")}) == 1
+
+
 def test_transformers_is_not_told_of_code():
     config = {"auto_map": {}, "_attn_implementation_internal": "a/b", "text": {"attn_implementation": "a/b", "n": 1}}
     assert exporting._as_data(config) == {"text": {"n": 1}}

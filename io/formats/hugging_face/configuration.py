@@ -1,6 +1,8 @@
 """The files beside a model that name its classes, split its text and prepare its inputs. They are read as data."""
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ POSITIONS = "max_position_embeddings", "n_positions", "max_target_positions"
 COUNT_FROM_PADDING = "roberta", "xlm-roberta", "camembert", "mpnet", "longformer"
 """The first rows of their tables of positions are not for tokens."""
 NO_LIMIT = 1 << 31
+OPTIONS = "tokenizer_config.json"
 
 
 class Beside:
@@ -37,6 +40,24 @@ class Beside:
 
     def json(self, name: str) -> dict[str, Any]:
         return json_in(path) if (path := self.find(name)) else {}
+
+    def integers(self, name: str, *keys: str) -> list[int | None]:
+        """Other tools write 6 as 6.0 or "6" too."""
+        table = self.json(name)
+        with about(self.find(name) or self.model):
+            return [None if table.get(key) is None else _integer(key, table[key]) for key in keys]
+
+
+def _integer(key: str, value: Any) -> int:
+    if type(value) is int:
+        return value
+    with suppress(ValueError):
+        number = float(value) if isinstance(value, float | str) else math.nan
+        if number == math.inf and not key.endswith("_id"):
+            return NO_LIMIT
+        if number.is_integer():
+            return int(number)
+    raise FormatError(f"its {key} is {value!r:.40}, and must be a whole number")
 
 
 def with_configuration(contents: Contents, model: Path) -> Contents:
@@ -82,19 +103,17 @@ def _classes(beside: Beside) -> Mapping[str, Any]:
 
 
 def _tokenizer(beside: Beside) -> Mapping[str, Any]:
-    if not any(map(beside.find, ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json"))):
+    if not any(map(beside.find, ("tokenizer.json", OPTIONS, "vocab.txt", "vocab.json"))):
         return {}
-    config, options = beside.json(CONFIG), beside.json("tokenizer_config.json")
+    config, options = beside.json(CONFIG), beside.json(OPTIONS)
+    keys = "vocab_size", "pad_token_id", "decoder_start_token_id", *POSITIONS
+    config["vocab_size"], pad, start, *positions = beside.integers(CONFIG, *keys)
     text = beside.text("tokenizer.json") or vocabularies.tokenizer_json(beside.text, beside.json, config, options)
     unused = 2 if config.get("model_type") in COUNT_FROM_PADDING else 0
-    lengths = [size - unused for key in POSITIONS if type(size := config.get(key)) is int]
-    lengths += [size] if type(size := options.get("model_max_length")) is int else []
-    data = {
-        "json": text,
-        "max_length": min((each for each in lengths if 0 < each < NO_LIMIT), default=None),
-        "pad_id": config.get("pad_token_id"),
-        "decoder_start_id": config.get("decoder_start_token_id"),
-    }
+    lengths = [size - unused for size in positions if size and size < NO_LIMIT]
+    lengths += filter(None, beside.integers(OPTIONS, "model_max_length"))
+    most = min((each for each in lengths if 0 < each < NO_LIMIT), default=None)
+    data = {"json": text, "max_length": most, "pad_id": pad, "decoder_start_id": start}
     return {tokenizer.TOPIC: data}
 
 
