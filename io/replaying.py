@@ -1,12 +1,15 @@
 """The history as a shell command or a Python script that repeats it."""
 
+import math
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 
-from netloupe.engine import Edit, EditError, Model, Restore
+from netloupe.engine import Edit, EditError, Model, Restore, editing
 from netloupe.engine.editing.base import literal
 from netloupe.engine.editing.selections import index_source
 from netloupe.engine.expressions.evaluator import MAX_LENGTH
+from netloupe.engine.model.graph import GraphEdit
 from netloupe.engine.model.model import Revision, Snapshot
 from netloupe.io import shell
 from netloupe.io.formats.registry import split_name
@@ -15,6 +18,21 @@ from netloupe.io.saving.plan import writable_formats
 
 LONGEST_ARGUMENTS = 30_000
 """Systems limit the length of a command. Longer edits go to its standard input."""
+Step = str | tuple[GraphEdit, ...]
+"""A statement, or the edits of the graph that were made as one."""
+OPTIONS: dict[type, tuple[str, str]] = {
+    editing.RemoveNode: ("--remove-node", "{name}"),
+    editing.InsertNode: ("--insert-node", "{value}{edge}{reader}={operator}"),
+    editing.ReplaceOperator: ("--replace-op", "{node}={operator}"),
+    editing.SetAttribute: ("--set-attr", "{node}:{name}={literal}"),
+    editing.Reconnect: ("--reconnect", "{node}:{place}={value}"),
+    editing.RenameValue: ("--rename-value", "{old}={new}"),
+    editing.AddOutput: ("--add-output", "{value}"),
+    editing.DropOutput: ("--drop-output", "{name}"),
+    editing.SetDim: ("--set-dim", "{input}:{axis}={size}"),
+    editing.DeclareInput: ("--declare-input", "{name}={dtype}:{rank}"),
+}
+"""How `netloupe edit` takes each edit of the graph."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +44,8 @@ class Replay:
     key: str | None
     out: Path
     restored: str | None
-    """A snapshot in the file, from which the statements start."""
-    statements: tuple[str, ...]
+    """A snapshot in the file, from which the steps start."""
+    steps: tuple[Step, ...]
     warnings: tuple[str, ...]
     partial: bool = False
 
@@ -38,32 +56,29 @@ class Replay:
         file = origin.model.path if origin else Path("model.sqlite")
         stem, suffix = split_name(file)
         suffix = suffix if origin and suffix and origin.model.format in writable_formats(model) else ".sqlite"
-        restored, entries = _needed(model)
-        statements, warnings = [], []
-        for entry in entries:
-            if not (isinstance(entry.edit, Edit) and len(index_source(entry.edit.index)) < MAX_LENGTH - 3):
-                raise EditError(
-                    f"The history cannot be repeated, since no statement makes {literal(entry.label)} again. "
-                    "Save the model and open that, to record the edits from there on."
-                )
-            statements.append(str(entry.edit))
+        restored, places = _needed(model)
+        history, warnings = model.history, []
+        steps = tuple(_step(history[place - 1], history[place]) for place in places)
         if model.saved is not model.opened:
             warnings.append("This starts from the file as it was opened. If a save has changed it, use a copy of that.")
         weights = origin.weights.path if origin and origin.weights else None
         out = file.with_name(f"{stem}-edited{suffix}")
-        return cls(
-            file, weights, key, out, restored, tuple(statements), tuple(warnings), bool(origin and origin.partial)
-        )
+        return cls(file, weights, key, out, restored, steps, tuple(warnings), bool(origin and origin.partial))
 
     def command(self) -> str:
         options = {"--weights": self.weights, "--key": self.key, "--restore": self.restored, "--out": self.out}
         words = [f"netloupe edit {shell.quoted(self.file)}{' --partial' * self.partial}"]
         words += [shell.quoted(flag, value) for flag, value in options.items() if value]
+        runs = [list(run) for _, run in groupby(self.steps, type)] or [[]]
+        piped = max(runs, key=_length)
         # Statements hold double quotes, which PowerShell's versions pass on in different ways.
-        if shell.IS_POWERSHELL or not 0 < sum(map(len, self.statements)) <= LONGEST_ARGUMENTS:
-            return self._commented(shell.with_input(shell.continued([*words, "--script -"]), self.statements))
-        words[-1:-1] = [shell.quoted("--set", each) for each in self.statements]
-        return self._commented(shell.continued(words))
+        is_piped = not self.steps or sum(map(_length, runs)) > (0 if shell.IS_POWERSHELL else LONGEST_ARGUMENTS)
+        if sum(_length(run) for run in runs if run is not piped) > LONGEST_ARGUMENTS:
+            raise EditError("The history is too long for a shell command. Copy it as a Python script.")
+        for run in runs:
+            words[-1:-1] = ["--script -"] if is_piped and run is piped else [*chain.from_iterable(map(_options, run))]
+        command = shell.continued(words)
+        return self._commented(shell.with_input(command, [*map(str, piped)]) if is_piped else command)
 
     def script(self) -> str:
         """The edits as a Python script."""
@@ -71,19 +86,72 @@ class Replay:
         opening = "".join(f", {name}={literal(value)}" for name, value in options.items() if value)
         lines = ["from netloupe.io import load, save", "from netloupe.io.editing import edit", ""]
         lines.append(f"model = load({literal(self.file)}{opening})")
+        if names := sorted({name for step in self.steps for name in _names(step)}):
+            lines.insert(0, f"from netloupe.engine.editing import {', '.join(names)}")
         if self.restored:
             lines.insert(0, "from netloupe.engine import Restore")
             lines.append(f"Restore(model.snapshot({literal(self.restored)})).apply(model)")
-        lines += [f"edit(model, {each!r})" for each in self.statements]
+        lines += map(_line, self.steps)
         return self._commented("\n".join([*lines, f"save(model, {literal(self.out)})"]))
 
     def _commented(self, text: str) -> str:
         return "".join(f"# {warning}\n" for warning in self.warnings) + f"{text}\n"
 
 
-def _needed(model: Model) -> tuple[str | None, list[Revision]]:
-    """The snapshot to start from, and the entries after it. A restore makes those that it takes back needless."""
-    history, entries = model.history, list[Revision]()
+def _step(before: Revision, entry: Revision) -> Step:
+    if isinstance(entry.edit, Edit) and len(index_source(entry.edit.index)) < MAX_LENGTH - 3:
+        return str(entry.edit)
+    if before.graph and entry.graph and entry.tensors is before.tensors and not isinstance(entry.edit, Restore):
+        old, new = before.graph.edits, entry.graph.edits
+        if new[: len(old)] == old and (added := new[len(old) :]):
+            return added
+    raise EditError(
+        f"The history cannot be repeated, since no statement makes {literal(entry.label)} again. "
+        "Save the model and open that, to record the edits from there on."
+    )
+
+
+def _length(steps: list[Step]) -> int:
+    return sum(len(step) for step in steps if isinstance(step, str))
+
+
+def _options(step: Step) -> list[str]:
+    if isinstance(step, str):
+        return [shell.quoted("--set", step)]
+    return [shell.quoted(*_arguments(each)) for each in step]
+
+
+def _arguments(edit: GraphEdit) -> list[str]:
+    if isinstance(edit, editing.DropUnused):
+        return ["--drop-unused"]
+    flag, form = OPTIONS[type(edit)]
+    parts = vars(edit)
+    return [flag, form.format(**parts, edge="->" * bool(parts.get("reader")), literal=literal(parts.get("value")))]
+
+
+def _names(step: Step) -> list[str]:
+    """Those that its line of Python needs."""
+    return (
+        [] if isinstance(step, str) else [type(each).__name__ for each in step] + ["apply_together"] * (len(step) > 1)
+    )
+
+
+def _line(step: Step) -> str:
+    if isinstance(step, str):
+        return f"edit(model, {step!r})"
+    calls = [f"{type(each).__name__}({', '.join(map(_source, vars(each).values()))})" for each in step]
+    return f"{calls[0]}.apply(model)" if len(calls) == 1 else f"apply_together(model, [{', '.join(calls)}])"
+
+
+def _source(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_source, value))}]"
+    return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else literal(value)
+
+
+def _needed(model: Model) -> tuple[str | None, list[int]]:
+    """The snapshot to start from, and the places of the entries after it. Those that a restore undoes are needless."""
+    history, places = model.history, list[int]()
     place = history.index(model.revision)
     while place:
         if isinstance(edit := history[place].edit, Restore):
@@ -93,10 +161,10 @@ def _needed(model: Model) -> tuple[str | None, list[Revision]]:
                 place = taken
                 continue
             if model.opened_items.snapshots.get(snapshot.name) is snapshot:
-                return snapshot.name, entries[::-1]
-        entries.append(history[place])
+                return snapshot.name, places[::-1]
+        places.append(place)
         place -= 1
-    return None, entries[::-1]
+    return None, places[::-1]
 
 
 def _is_of(snapshot: Snapshot, entry: Revision) -> bool:

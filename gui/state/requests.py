@@ -95,8 +95,9 @@ def copy_history(workspace: Workspace, as_text: Callable[[Replay], str]) -> None
     if model := workspace.document.model:
         try:
             replay = Replay.of(model, workspace.document.key)
+            text = as_text(replay)
         except NetloupeError as error:
             workspace.workers.failed.emit(error)
             return
-        QGuiApplication.clipboard().setText(as_text(replay))
+        QGuiApplication.clipboard().setText(text)
         workspace.news.emit(" ".join(["Copied the history.", *replay.warnings[:1]]))

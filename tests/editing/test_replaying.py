@@ -1,18 +1,21 @@
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from click.testing import CliRunner
 
 from netloupe.cli.group import main
-from netloupe.engine import ArrayTensor, Edit, EditError, Model, Restore
+from netloupe.engine import ArrayTensor, Edit, EditError, Model, Restore, Session, editing
 from netloupe.engine.editing import Noise, Rename, Scale, Zero
 from netloupe.engine.editing.operations import Block
-from netloupe.io import load, save
+from netloupe.engine.surgery.storing import KINDS
+from netloupe.io import load, replaying, save, shell
 from netloupe.io.replaying import Replay
 
 NAMES = ('it\'s "w"', " a b ", "$(touch x) `y` $HOME", "two\nEDITS\nlines\\", "--out", "w", "w[0]", "*")
@@ -48,6 +51,53 @@ def test_the_copied_history_repeats_it(path, way):
     subprocess.run(command, check=True, cwd=path.parent, env=os.environ | {"PATH": places})
     assert contents(load(replay.out)) == contents(model) and not replay.warnings
     assert ("--script" in replay.command()) == (way == "long command" or os.name == "nt")
+
+
+GRAPH = """<ir_version: 9, opset_import: ["": 19]>
+net (float[2, 3] x, float[2, 3] z) => (float[2, 3] y) <float[3] w = {1, 2, 3}> {
+    [scale] a = Mul(x, w)
+    [leak] b = LeakyRelu(a)
+    [act] c = Relu(b)
+    [flip] d = Neg(c)
+    [soft] e = Softmax<axis = 0>(d)
+    [sum] y = Add(e, z)
+}"""
+
+
+@pytest.mark.parametrize("way", ["command", "piped command", "script"])
+def test_edits_of_the_graph_are_repeated_in_their_place(tmp_path, monkeypatch, way):
+    monkeypatch.setattr(shell, "IS_POWERSHELL", False)
+    onnx.save(onnx.parser.parse_model(GRAPH), path := tmp_path / "net.onnx")
+    model = load(path)
+    editing.apply_together(model, [editing.SetDim("x", 0, 4), editing.SetDim("z", 0, 4)])
+    for each in (
+        editing.SetAttribute("leak", "alpha", float("inf")),
+        editing.SetAttribute("leak", "alpha", 0.123456789),
+        editing.SetAttribute("soft", "axis", None),
+        editing.ReplaceOperator("act", "Elu(alpha=0.5)"),
+        Edit("w", Scale(2)),
+        editing.InsertNode("a", "Clip(-9, 6)"),
+        editing.InsertNode("z", "Abs", "sum"),
+        editing.RemoveNode("flip"),
+        editing.Reconnect("sum", 0, "c"),
+        editing.AddOutput("b"),
+        editing.AddOutput("e"),
+        editing.DropOutput("e"),
+        editing.DropUnused(),
+        editing.RenameValue("y", "it's = $y"),
+    ):
+        each.apply(model)
+    replay = Replay.of(model)
+    if way == "script":
+        exec(replay.script(), {})
+    else:
+        monkeypatch.setattr(replaying, "LONGEST_ARGUMENTS", 1 if way == "piped command" else 1000)
+        command, _, piped = replay.command().replace("\\\n", "").removesuffix("EDITS\n").partition("<<'EDITS'")
+        result = CliRunner().invoke(main, shlex.split(command)[1:], piped)
+        assert result.exit_code == 0 and bool(piped) == (way == "piped command"), result.output
+    fed = dict.fromkeys("xz", np.linspace(-4, 4, 12, dtype=np.float32).reshape(4, 3))
+    np.testing.assert_equal(dict(Session(load(replay.out)).run(fed)), dict(Session(model).run(fed)))
+    assert {*replaying.OPTIONS, editing.DropUnused} == {*KINDS.values()}
 
 
 def test_what_cannot_be_repeated_is_refused(path):
