@@ -131,9 +131,8 @@ def _arguments(edit: GraphEdit) -> list[str]:
 
 def _names(step: Step) -> list[str]:
     """Those that its line of Python needs."""
-    return (
-        [] if isinstance(step, str) else [type(each).__name__ for each in step] + ["apply_together"] * (len(step) > 1)
-    )
+    edits = () if isinstance(step, str) else step
+    return [type(each).__name__ for each in edits] + ["apply_together"] * (len(edits) > 1)
 
 
 def _line(step: Step) -> str:

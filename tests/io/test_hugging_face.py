@@ -11,6 +11,8 @@ from tiny_folders import SCORES, classifier, passing, write_json
 
 from netloupe.io import FormatError, load, save
 from netloupe.io.formats.hugging_face import exporting
+from netloupe.io.inputs.photos import configured
+from netloupe.io.inputs.preparation import Preparation
 from netloupe.io.processors.classes import class_names, parse_labels
 from netloupe.io.processors.preprocessor import sampling_rate
 from netloupe.io.processors.tokenizer import tokenizer_of
@@ -108,6 +110,12 @@ def test_a_whole_number_counts_however_it_is_written(tmp_path, file, key, field)
         assert not tokenizer_of(model := opened(wrong)) and f"{path}: its {key} is" in model.notes[-1]
     if field == "max_length":
         assert len({tokenizer_of(opened(each)).max_length for each in (None, 1e30, "inf")}) == 1
+
+
+@pytest.mark.parametrize("size", [800, 800.0, "800"])
+def test_a_single_size_keeps_a_photo_in_proportion_for_detr(size):
+    config = {"image_processor_type": "DetrImageProcessor", "size": size, "max_size": 1333, "do_normalize": False}
+    assert configured(config, Preparation()).edge == (800, 1333)
 
 
 def test_transformers_is_not_told_of_code():
