@@ -28,7 +28,7 @@ def menu(context: Context) -> Menu:
     workspace, diagram = context.workspace, context.workspace.diagram
 
     def drawn() -> bool:
-        return diagram.scene is not None
+        return diagram.scene is not None and not context.workbench.shows_overview
 
     def grouped() -> bool:
         return any(outline.groups for outline in diagram.outlines)

@@ -9,11 +9,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from netloupe.engine import Override
-from netloupe.gui.dialogs import ALL_FILES, file_dialog, file_filter
-from netloupe.gui.files.opening import Files
+from netloupe.gui.files.opening import Files, checkpoint_at
 from netloupe.gui.state.requests import SURGERY
 from netloupe.gui.state.workspace import Workspace
-from netloupe.io.formats.registry import model_suffixes
 from netloupe.resources import EXAMPLE
 
 Step = str | tuple[str | None, ...]
@@ -102,6 +100,7 @@ JOBS = (
             "compare-folder": "Or folder…",
             "report": "Export a report…",
         },
+        ("overview",),
         needs_graph=False,
     ),
     Job(
@@ -171,7 +170,7 @@ class Jobs(QObject):
     def __init__(self, window: QWidget, workspace: Workspace, files: Files, actions: Mapping[str, QAction]) -> None:
         super().__init__(window)
         self.current: Job | None = None
-        self._window, self._workspace, self._files, self._actions = window, workspace, files, actions
+        self._workspace, self._files, self._actions = workspace, files, actions
         self._due: list[str] = []
         workspace.debugger.changed.connect(self._go_on)
         workspace.opened.connect(self._follow_model)
@@ -188,14 +187,11 @@ class Jobs(QObject):
         self.changed.emit()
 
     def choose(self, job: Job, *, folder: bool = False) -> None:
-        files = self._files
-
         def chosen(path: Path) -> None:
-            files.recent.visit(path)
-            files.unless_unsaved(lambda: self._workspace.open(path, then=lambda: self._begin(job, job.start)))
+            path = checkpoint_at(path) if job.id == "checkpoint" else path
+            self._files.unless_unsaved(lambda: self._workspace.open(path, then=lambda: self._begin(job, job.start)))
 
-        filters = [] if folder else [file_filter("Models and checkpoints", model_suffixes()), ALL_FILES]
-        file_dialog(self._window, job.asks_for, files.folder, filters, chosen).open()
+        self._files.choose(job.asks_for, chosen, folder=folder)
 
     def try_example(self, job: Job) -> None:
         def begin() -> None:
@@ -217,7 +213,7 @@ class Jobs(QObject):
 
     def _begin(self, job: Job, commands: tuple[str, ...]) -> None:
         self.show(job)
-        self._due = list(commands)
+        self._due = list(commands) if job.needs_graph or self._workspace.document.graph else []
         self._go_on()
 
     def _go_on(self) -> None:

@@ -1,4 +1,4 @@
-"""The View menu: themes, and how the tensors are listed."""
+"""The View menu: themes, the overview, and how the tensors are listed."""
 
 from netloupe.gui.commands import tree
 from netloupe.gui.commands.command import Command, Menu
@@ -12,4 +12,14 @@ def menu(context: Context) -> Menu:
         )
 
     themes = theme("system", "Theme of the system"), theme("dark", "Dark theme"), theme("light", "Light theme")
-    return Menu("&View", [tree.menu(context), None, *themes])
+    document = context.workspace.document
+    overview = Command(
+        "overview",
+        "Overview of the tensors",
+        lambda: context.workbench.toggle_overview(),
+        enabled=lambda: document.graph,
+        shown=lambda: document.graph,
+        checked=lambda: document.graph is not None and context.workbench.shows_overview,
+        tip="Show the tensors' sizes and statistics in place of the graph",
+    )
+    return Menu("&View", [overview, tree.menu(context), None, *themes])

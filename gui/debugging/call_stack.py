@@ -18,10 +18,10 @@ class CallStack(QWidget):
             return "accent" if frame.graph is workspace.diagram.graph else "text"
 
         columns: list[Column[Frame]] = [
-            Column("Inside", lambda each: each.places[-1].node if each.places else "the model", 170, ink=ink),
-            Column("Body", lambda each: each.places[-1].body if each.places else "", 100),
-            Column("Turn", _turn_text, 70),
-            Column("Next step", _next_text),
+            Column("INSIDE", lambda each: each.places[-1].node if each.places else "the model", 170, ink=ink),
+            Column("BODY", lambda each: each.places[-1].body if each.places else "", 100),
+            Column("TURN", _turn_text, 70),
+            Column("NEXT STEP", _next_text),
         ]
         self._workspace, self.sheet = workspace, Sheet("Call stack", columns)
         self.setLayout(column(self.sheet, margins=(12, 0, 8, 0)))

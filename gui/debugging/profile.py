@@ -9,7 +9,7 @@ from netloupe.engine.memory import size_text
 from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import Line, Segments, column, connect_all, row
-from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.sheet import FIT, Column, Sheet
 from netloupe.gui.widgets.wording import amount_text, joined, number_text, time_text
 
 COLUMNS: list[Column[ProfileRow]] = [
@@ -27,7 +27,7 @@ COLUMNS: list[Column[ProfileRow]] = [
         tip="Of the forward pass, counting the operations that a direct computation would need",
     ),
     Column("MEMORY", lambda each: size_text(each.nbytes), 64, lambda each: each.nbytes, tip="Of the outputs"),
-    Column("KERNEL", lambda each: ", ".join(each.kernels), 120, ink=lambda _: "muted"),
+    Column("KERNEL", lambda each: ", ".join(each.kernels), FIT, ink=lambda _: "muted"),
 ]
 
 

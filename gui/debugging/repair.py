@@ -60,7 +60,7 @@ class RepairPanel(QWidget):
         offers = [command_button("With the other model…", actions["repair"], "small-primary")]
         offers.append(command_button("Make it float16", actions["repair-float16"], "small"))
         self._hint, self._offers = Hint(PURPOSE), frame("", row(None, *offers, None))
-        (both := row(self.sheet, self.curve, spacing=2)).setStretch(0, 7)
+        (both := row(self.sheet, self.curve, spacing=10)).setStretch(0, 7)
         both.setStretch(1, 3)
         found = column(self.caveat, self.account, ways, both, margins=(12, 6, 8, 0), spacing=3, grow=3)
         self._stack = stack(frame("", column(None, self._hint, self._offers, None)), frame("", found))

@@ -39,9 +39,9 @@ class SizeCurve(Plot):
     def recolour(self) -> None:
         super().recolour()
         colours = theme.current()
-        self.line.setPen(colours.accent)
+        self.line.setPen(self._pen(colours.accent))
         self.line.setSymbolBrush(colours.accent)
-        self.marker.setSymbolPen(colours.attention, width=2)
+        self.marker.setSymbolPen(self._pen(colours.attention, 2))
         for axis, title in zip(self._axes, ("accuracy, dB", "file size, MB"), strict=True):
             axis.enableAutoSIPrefix(False)
             axis.setLabel(title, color=colours.muted, **{"font-size": "10px"})

@@ -40,6 +40,8 @@ from netloupe.gui.widgets.controls import column, connect_all, frame, stack
 
 LOWEST_LIST = 70
 """Lists scroll, so they give way to a panel that needs the height."""
+ROOM_FOR_GRAPH = 285
+"""Its bars and about three nodes. A panel leaves it that, or else half."""
 
 
 class Workbench(QMainWindow):
@@ -133,6 +135,15 @@ class Workbench(QMainWindow):
     def shows(self, dock: str) -> bool:
         return not self.docks[dock].isHidden()
 
+    @property
+    def shows_overview(self) -> bool:
+        return self._middle.currentWidget() is self.overview
+
+    def toggle_overview(self) -> None:
+        self._workspace.leave_scan()
+        self._show_in_middle(self.graph if self.shows_overview else self.overview)
+        self._workspace.adjusted.emit()
+
     def toggle_dock(self, name: str) -> None:
         self.closed = self.closed | {name} if self.shows(name) else self.closed - {name}
         self._workspace.leave_scan()
@@ -204,6 +215,8 @@ class Workbench(QMainWindow):
             return
         left, self._fitted = self._fitted, dock.title
         if share := BY_TITLE[dock.title].height:
+            if self._workspace.document.graph:
+                share = min(share, max(0.5, 1 - ROOM_FOR_GRAPH / self.height()))
             self._usual_height = self._usual_height or min(dock.height(), self.window().height() // 4)
             self._fit_run(max(dock.height(), round(self.height() * share)), Area.BottomDockWidgetArea)
         elif left and BY_TITLE[left] not in self._presence:
@@ -249,4 +262,5 @@ class Workbench(QMainWindow):
         self._fitted = None
         self._follow()
         self._show_in_middle(self.graph if self._workspace.document.graph else self.overview)
+        self._workspace.adjusted.emit()
         self.graph.canvas.setFocus()

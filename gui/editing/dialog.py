@@ -14,12 +14,12 @@ from netloupe.engine.editing.selections import no_match, sharing
 from netloupe.engine.editing.whole_tensors import WholeTensorOperation
 from netloupe.engine.wording import counted
 from netloupe.gui.dialogs import FormDialog
-from netloupe.gui.editing.options import Options, add_row, form
+from netloupe.gui.editing.options import Options
 from netloupe.gui.editing.outcome import Outcome, outputs_text
 from netloupe.gui.state import requests
 from netloupe.gui.state.workers import TaskQueue
 from netloupe.gui.state.workspace import Workspace
-from netloupe.gui.widgets.controls import Label, Line, Paragraph, column, field, frame, row
+from netloupe.gui.widgets.controls import Label, Line, Paragraph, add_row, column, field, form, frame, row
 from netloupe.gui.widgets.wording import joined
 
 TYPING_PAUSE = 120
@@ -50,7 +50,7 @@ class OperationDialog(FormDialog):
         self.index = field("Cells", "all cells", CELLS_TIP, text=index, mono=True)
         self.outcome, self.verdict, self.outputs = Outcome(), Paragraph(), Paragraph()
         self.users, self.statement = Line(role="attention"), Line(role="caption")
-        target = form()
+        target = form({})
         add_row(target, "tensors", self.tensors)
         add_row(target, "cells", self.index)
         heading = column(self.title, self.about, spacing=2)

@@ -7,28 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFormLayout, QLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from netloupe.engine import EditError
 from netloupe.engine.editing import Operation
 from netloupe.engine.editing.statements import with_point
 from netloupe.gui.dialogs import ALL_FILES, file_dialog
-from netloupe.gui.widgets.controls import Label, button, checkbox, choice, field, row
-
-LABEL_WIDTH = 74
-
-
-def form() -> QFormLayout:
-    layout = QFormLayout()
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(8)
-    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    return layout
-
-
-def add_row(layout: QFormLayout, title: str, part: QWidget | QLayout) -> None:
-    (label := Label(title, "muted")).setFixedWidth(LABEL_WIDTH)
-    layout.addRow(label, part)
+from netloupe.gui.widgets.controls import add_row, button, checkbox, choice, field, form, row
 
 
 class Options(QWidget):
@@ -38,7 +23,7 @@ class Options(QWidget):
         super().__init__()
         self.kind, self._folder, self.controls = kind, folder, dict[str, QWidget]()
         self._readers: dict[str, Callable[[], Any]] = {}
-        self.setLayout(layout := form())
+        self.setLayout(layout := form({}))
         for each in fields(kind):
             control, self._readers[each.name] = self._control(each)
             control.setAccessibleName(each.name)

@@ -17,7 +17,7 @@ from netloupe.gui.files.scans import ScanFiles
 from netloupe.gui.state.cohort import Cohort
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.comparing.references import Reference
-from netloupe.io.formats.hugging_face.layout import CONFIG, home_of
+from netloupe.io.formats.hugging_face.layout import CONFIG, folder_of, home_of, weights_in
 from netloupe.io.formats.registry import formats, model_suffixes
 from netloupe.io.inputs import INPUT_SUFFIXES, is_sample
 from netloupe.io.inputs.scans import ITK_ENDINGS, NIFTI_ENDINGS, SCAN_ENDINGS, is_series
@@ -26,6 +26,15 @@ from netloupe.resources import EXAMPLE
 
 FROM_TRANSFORMERS = "The PyTorch weights, through transformers"
 INPUT_FILTERS = file_filter("Arrays, volumes, images and sound", INPUT_SUFFIXES), ALL_FILES
+
+
+def checkpoint_at(path: Path) -> Path:
+    """Of a Hugging Face folder only the weights, since exporting its graph may take a minute."""
+    folder = folder_of(path)
+    with suppress(OSError):
+        if (folder / CONFIG).is_file() and (name := weights_in(folder)):
+            return folder / name
+    return path
 
 
 class Files:
@@ -51,7 +60,7 @@ class Files:
         self.choose("Open a model", self.open)
 
     def choose_folder(self) -> None:
-        file_dialog(self._window, "Open a model's folder", self.folder, [], self.open).open()
+        self.choose("Open a model's folder", self.open, folder=True)
 
     def choose_weights(self) -> None:
         self.choose("Bind weights", lambda path: self.unless_unsaved(lambda: self._workspace.bind_weights(path)))
@@ -64,13 +73,11 @@ class Files:
 
     def choose_reference(self, *, folder: bool = False) -> None:
         def start(path: Path) -> None:
+            path = path if self._document.graph else checkpoint_at(path)
             self._workspace.comparing.start(Reference.of_file(path), [path])
 
         title = f"Compare {self._document.path.name if self._document.path else 'the model'} with"
-        if folder:
-            file_dialog(self._window, title, self.folder, [], start).open()
-        else:
-            self.choose(title, start)
+        self.choose(title, start, folder=folder)
 
     def choose_key(self) -> None:
         def pick(key: str) -> None:
@@ -168,14 +175,14 @@ class Files:
                 self._workspace.segmenting.start,
             )
 
-    def choose(self, title: str, then: Callable[[Path], object]) -> None:
+    def choose(self, title: str, then: Callable[[Path], object], *, folder: bool = False) -> None:
         def chosen(path: Path) -> None:
             self.recent.visit(path)
             then(path)
 
         filters = [file_filter("Models and checkpoints", model_suffixes()), ALL_FILES]
         filters += [file_filter(format.title, format.suffixes) for format in formats()]
-        file_dialog(self._window, title, self.folder, filters, chosen).open()
+        file_dialog(self._window, title, self.folder, [] if folder else filters, chosen).open()
 
     def _add_to_recent(self) -> None:
         if self._document.files:

@@ -5,21 +5,32 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QFormLayout, QLayout, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QLayout, QLineEdit, QPlainTextEdit, QWidget
 
 from netloupe.engine import InputError, ValueType
 from netloupe.engine.objectives.losses import LOSSES
 from netloupe.engine.probabilities import ACTIVATIONS
 from netloupe.gui.dialogs import file_dialog
 from netloupe.gui.files.opening import INPUT_FILTERS
-from netloupe.gui.widgets.controls import Label, Line, Paragraph, button, choice, column, field, row, spin_box
+from netloupe.gui.widgets.controls import (
+    Label,
+    Line,
+    Paragraph,
+    add_row,
+    button,
+    choice,
+    column,
+    field,
+    form,
+    row,
+    spin_box,
+)
 from netloupe.io.inputs.feeds import Goal, Source
 from netloupe.io.inputs.generators import GENERATORS, MOST_BOUND, SEEDED, canonical, parse_generator, typed_values
 from netloupe.io.inputs.preparation import FILTERS, FITS, NORMALISATIONS, Preparation
 from netloupe.io.inputs.sound import SUFFIXES as SOUNDS
 from netloupe.io.inputs.text import MAX_CHARACTERS, Text
 
-LABEL_WIDTH = 76
 FILE_TIP = "An array, a picture, a recording, a NIfTI, NRRD or MHA volume, or a DICOM series or one of its files"
 UNCHOSEN = "Not chosen: random, if no input has a file"
 CHOICES = {
@@ -57,7 +68,7 @@ class Page(QWidget):
         self.file.textChanged.connect(self.file_chosen)
         self.file.textChanged.connect(self.changed)
         self._file_row = row(self.file, button("Browse…", self._browse))
-        self._form = QFormLayout(horizontalSpacing=10, verticalSpacing=6)
+        self._form = form({}, 10, 6)
         heading = column(Line(name, "title"), Line(str(known), "muted"), spacing=2)
         self.setLayout(column(heading, self._form, None, spacing=12))
 
@@ -65,11 +76,6 @@ class Page(QWidget):
     def path(self) -> Path | None:
         text = self.file.text().strip()
         return Path(Path.home() / text[2:] if text.startswith("~/") else text) if text else None
-
-    def _add(self, title: str, part: QWidget | QLayout) -> None:
-        label = Label(title, "muted")
-        label.setFixedWidth(LABEL_WIDTH)
-        self._form.addRow(label, part)
 
     def _combo(self, name: str, titles: Mapping[str, str], tip: str, chosen: str | None = None) -> QComboBox:
         box = choice(f"{name} for {self.name}", titles, chosen, tip)
@@ -107,26 +113,26 @@ class InputPage(Page):
         self.values.setText(", ".join(map(str, typed_values(source.kind))))
         self.fields = {step: self._field(step, *texts) for step, texts in FIELDS.items()}
         self.choices = {step: self._combo(step.title(), *texts) for step, texts in CHOICES.items()}
-        self._add("Text", self.text)
-        self._add("Second text", self.pair)
-        self._add("File", self._file_row)
+        add_row(self._form, "Text", self.text)
+        add_row(self._form, "Second text", self.pair)
+        add_row(self._form, "File", self._file_row)
         for title, control in (("Generator", self.generator), ("Seed", self.seed), ("Below", self.bound)):
-            self._add(title, control)
-        self._add("Values", self.values)
+            add_row(self._form, title, control)
+        add_row(self._form, "Values", self.values)
         self._first_step = self._form.rowCount()
         self._form.addRow(Label("GEOMETRY", "section"))
-        self._add("Axis order", self._beside("axes", "Flip", "flip"))
-        self._add("Crop", self.fields["crop"])
-        self._add("Resize to", self._beside("resize", "Short side", "edge"))
-        self._add("Fit", row(self.choices["fit"], self.choices["filter"], spacing=10, grow=0))
-        self._add("To size", self._beside("size", "Multiple", "multiple"))
-        self._add("Pad with", self._beside("fill", "Copies", "repeat"))
+        add_row(self._form, "Axis order", self._beside("axes", "Flip", "flip"))
+        add_row(self._form, "Crop", self.fields["crop"])
+        add_row(self._form, "Resize to", self._beside("resize", "Short side", "edge"))
+        add_row(self._form, "Fit", row(self.choices["fit"], self.choices["filter"], spacing=10, grow=0))
+        add_row(self._form, "To size", self._beside("size", "Multiple", "multiple"))
+        add_row(self._form, "Pad with", self._beside("fill", "Copies", "repeat"))
         self._form.addRow(Label("VALUES", "section"))
-        self._add("Clip", self.fields["clip"])
-        self._add("Normalise", self.choices["normalise"])
-        self._add("Subtract", self._beside("mean", "Divide by", "std"))
-        self._add("Channels", self.choices["channels"])
-        self._add("Rate", self.fields["rate"])
+        add_row(self._form, "Clip", self.fields["clip"])
+        add_row(self._form, "Normalise", self.choices["normalise"])
+        add_row(self._form, "Subtract", self._beside("mean", "Divide by", "std"))
+        add_row(self._form, "Channels", self.choices["channels"])
+        add_row(self._form, "Rate", self.fields["rate"])
         self.prepare(source.preparation)
         self.seed.valueChanged.connect(self.changed)
         self.bound.valueChanged.connect(self.changed)
@@ -192,10 +198,10 @@ class OutputPage(Page):
         titles = {"": "automatic"} | {each: each for each in ACTIVATIONS}
         self.activation = self._combo("Activation", titles, tip, activation)
         note = "A target is cropped, resized and flipped along with its input, but never normalised."
-        self._add("Target", self._file_row)
-        self._add("Loss", self.loss)
-        self._add("Activation", self.activation)
-        self._add("", Paragraph(note, "caption"))
+        add_row(self._form, "Target", self._file_row)
+        add_row(self._form, "Loss", self.loss)
+        add_row(self._form, "Activation", self.activation)
+        add_row(self._form, "", Paragraph(note, "caption"))
 
     @property
     def goal(self) -> Goal:

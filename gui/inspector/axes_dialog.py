@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QDialogButtonBox, QFormLayout, QWidget
+from PySide6.QtWidgets import QDialogButtonBox, QWidget
 
 from netloupe.engine.viewing.axes import Axes
 from netloupe.gui.dialogs import Dialog
 from netloupe.gui.inspector.focus import Focus
-from netloupe.gui.widgets.controls import Label, choice, column
+from netloupe.gui.widgets.controls import Label, choice, column, form
 
 Button = QDialogButtonBox.StandardButton
 ROLES = {
@@ -26,10 +26,10 @@ class AxesDialog(Dialog):
     def __init__(self, parent: QWidget, focus: Focus, axes: Axes, is_weight: bool) -> None:
         super().__init__(parent, "Assign axes")
         self._letters = [letter if letter in ROLES else "" for letter in axes.letters]
-        self.boxes, form = [choice(f"Axis {axis}", ROLES) for axis in range(len(axes.shape))], QFormLayout()
+        self.boxes = [choice(f"Axis {axis}", ROLES) for axis in range(len(axes.shape))]
         for axis, box in enumerate(self.boxes):
             box.activated.connect(partial(self._assign, axis))
-            form.addRow(f"Axis {axis}, of {axes.shape[axis]:,}", box)
+        roles = form({f"Axis {axis}, of {axes.shape[axis]:,}": box for axis, box in enumerate(self.boxes)})
         self.buttons = QDialogButtonBox(Button.Ok | Button.Cancel | Button.Reset)
         self.buttons.accepted.connect(self.accept)
         self.buttons.rejected.connect(self.reject)
@@ -38,7 +38,7 @@ class AxesDialog(Dialog):
         self.accepted.connect(lambda: focus.assign_axes(tuple(self._letters)))
         scope = "this weight" if is_weight else f"every value with {len(axes.shape)} axes"
         note = Label(f"This changes how {scope} is shown, not its data.", "muted")
-        self.setLayout(column(note, form, self.buttons, margins=(16, 14, 16, 14), spacing=12))
+        self.setLayout(column(note, roles, self.buttons, margins=(16, 14, 16, 14), spacing=12))
         self._refresh()
 
     def _assign(self, axis: int, choice: int) -> None:

@@ -100,7 +100,7 @@ class SliceImage(Pane):
                 painter.drawImage(rect.translated(-rect.center()), image)
                 painter.restore()
             painter.setPen(QColor(theme.current().accent if self.hasFocus() else theme.current().border))
-            painter.drawRect(frame.adjusted(0, 0, -1, -1))
+            painter.drawRect(frame.adjusted(0.5, 0.5, -0.5, -0.5))
             # The hairs stop short of the cell, which stays in its own colour.
             hairs = [QLineF(frame.left(), y, cell.left(), y), QLineF(cell.right(), y, frame.right() - 1, y)]
             hairs += [QLineF(x, frame.top(), x, cell.top()), QLineF(x, cell.bottom(), x, frame.bottom() - 1)]

@@ -22,12 +22,11 @@ from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import (
     Hint,
     Themed,
-    button,
     column,
     command_button,
     connect_all,
     frame,
-    menu_of,
+    menu_button,
     row,
     stack,
 )
@@ -54,8 +53,8 @@ class NodePage(Themed):
         self.tree.setColumnWidth(0, 190)
         self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.tree.setItemDelegate(NameShortener(self.tree))
-        self.edit = button("Edit", lambda: None, "small", "Edit the graph here")
-        self.edit.setMenu(menu_of(self, actions, SURGERY))
+        self.edit = menu_button("Edit", actions, SURGERY, "small-menu")
+        self.edit.setToolTip("Edit the graph here")
         self.cut = command_button("Cut out…", actions["cut-part"], "small")
         actions["cut-part"].enabledChanged.connect(self.edit.setVisible)
         actions["cut-part"].enabledChanged.connect(self.cut.setVisible)

@@ -73,8 +73,8 @@ class Histogram(Plot):
         self._bars.setOpts(brush=colours.bar)
         self.levels.setHoverBrush(theme.translucent(colours.accent, 0.2))
         for line in self.levels.lines:
-            line.setPen(colours.accent, width=2)
-            line.setHoverPen(colours.text, width=3)
+            line.setPen(self._pen(colours.accent, 2))
+            line.setHoverPen(self._pen(colours.text, 3))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if nudge := NUDGES.get(event.key()):

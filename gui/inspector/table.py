@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, Qt
-from PySide6.QtGui import QKeyEvent, QKeySequence, QShowEvent
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QRectF, Qt
+from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QPainter, QShowEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
     QGridLayout,
     QScrollBar,
     QStackedWidget,
+    QStyleOptionViewItem,
     QTableView,
     QWidget,
 )
@@ -23,6 +24,7 @@ from netloupe.gui.inspector.focus import Focus
 from netloupe.gui.inspector.numbers import WholeNumbers
 from netloupe.gui.widgets import theme
 from netloupe.gui.widgets.controls import Hint, connect_all
+from netloupe.gui.widgets.rows import Index
 
 Flag = QItemSelectionModel.SelectionFlag
 ORIENTATIONS = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
@@ -39,13 +41,25 @@ class ValueTable(QTableView):
             super().keyPressEvent(event)
 
 
+class MarkedNumbers(WholeNumbers):
+    """The cell at the crosshair has a frame, also while the table lacks the focus."""
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, cell: Index) -> None:
+        super().paint(painter, option, cell)
+        if isinstance(option.widget, QTableView) and cell == option.widget.currentIndex():
+            painter.save()
+            painter.setPen(QColor(theme.current().accent))
+            painter.drawRect(QRectF(option.rect).adjusted(0.5, 0.5, -0.5, -0.5))
+            painter.restore()
+
+
 class TablePage(QStackedWidget):
     def __init__(self, focus: Focus, elements: Elements) -> None:
         super().__init__()
         self._focus, self._hint, self._content, self._following = focus, Hint(), QWidget(), False
         self.cells, self.view = CellModel(elements), ValueTable()
         self.view.setModel(self.cells)
-        self.view.setItemDelegate(WholeNumbers(self.view))
+        self.view.setItemDelegate(MarkedNumbers(self.view))
         self.view.setAccessibleName("Table of values")
         self.view.setFont(theme.font(12, mono=True))
         self.view.setWordWrap(False)

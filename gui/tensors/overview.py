@@ -1,8 +1,9 @@
-"""What takes the graph's place when the file is a bare checkpoint."""
+"""What takes the graph's place when the file is a bare checkpoint, or on request."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import attrgetter, itemgetter
+from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QResizeEvent
@@ -19,6 +20,7 @@ from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, command_button, frame, refill, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import joined
+from netloupe.io.formats.hugging_face.layout import WEIGHTS
 from netloupe.io.loading.state_dicts import detail_rows
 
 MARGINS = (10, 8, 10, 8)
@@ -53,10 +55,11 @@ class Overview(QFrame):
         self.offer.setToolTip("Run these tensors on a graph whose weights have the same names")
         self.how = button("How to run it", lambda: HowToRun(self, actions["bind-graph"]).open(), "link")
         self.how.setToolTip("Running needs a graph. This tells how to get one")
+        self.back = button("Show the graph", actions["overview"].trigger, "small")
         self.problems = command_button("", actions["panel-problems"], "link")
         self.problems.hide()
         totals = row(self.totals, self.problems, grow=0)
-        heading = column(row(self.title, self.how, self.offer, spacing=12, grow=0), totals, spacing=2)
+        heading = column(row(self.title, self.how, self.offer, self.back, spacing=12, grow=0), totals, spacing=2)
         self._shares = frame("sheet", row(self.types, self.encodings, self.keys, margins=MARGINS, spacing=18))
         caption = row(Label("BY LAYER", "caption"), self._crumbs, None)
         parts = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
@@ -97,17 +100,22 @@ class Overview(QFrame):
     def _opened(self) -> None:
         self.treemap.show_group(self.table.catalogue.root, {})
         model = self._workspace.document.model
+        for each in (self.how, self.offer, self.back):
+            each.setVisible((each is self.back) == bool(model and model.graph))
+        self._show_name()
+        self.totals.clear()
         self.details.fill(detail_rows(model) if model else [])
         self._beside.setVisible(bool(self.details.rows))
 
     def _show_name(self) -> None:
-        self.title.setText(path.name if (path := self._workspace.document.path) else "")
+        """Hugging Face checkpoints differ only in their folders' names."""
+        path = self._workspace.document.path or Path()
+        self.title.setText("/".join(path.parts[-2:]) if path.name in WEIGHTS else path.name)
 
     def _refresh(self, another_file: bool) -> None:
         catalogue, document = self.table.catalogue, self._workspace.document
         entries, stored = catalogue.entries.values(), catalogue.root.stored
         decoded = sum(entry.decoded for entry in entries)
-        self._show_name()
         counts = counted(len(entries), "tensor"), counted(sum(entry.values for entry in entries), "value")
         sizes = size_text(stored), f"{size_text(decoded)} decoded" if decoded > stored > 0 else None
         shares = {widget: catalogue.shares(attrgetter(by)) for widget, by in self._divisions.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QEvent, QObject, Qt
-from PySide6.QtGui import QFontMetrics
+from PySide6.QtGui import QFontMetrics, QShowEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from netloupe.engine import Model
@@ -37,8 +37,12 @@ class TensorTable(TensorList):
 
     @property
     def model(self) -> Model | None:
-        """It is not on show beside a graph."""
-        return None if self.workspace.document.graph else self.workspace.document.model
+        """With a graph it is seldom on show, so it lists nothing until then."""
+        return None if self.workspace.document.graph and not self.isVisible() else self.workspace.document.model
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self.workspace.document.graph:
+            self._changed()
 
     def cell(self, row: int, column: int) -> Cell:
         item = self.items[row]

@@ -1,6 +1,8 @@
 """The stored tensors, grouped by name or ranked by a figure."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QEvent, QModelIndex, QObject, Qt
@@ -18,10 +20,11 @@ from netloupe.gui.tensors.listing import TensorList
 from netloupe.gui.tensors.measures import MEASURES
 from netloupe.gui.tensors.progress import SurveyProgress
 from netloupe.gui.widgets.controls import IconButton, offer
-from netloupe.gui.widgets.rows import FOLD, INDENT, MARGIN, Cell
+from netloupe.gui.widgets.rows import MARGIN, Cell, indent
 
 MOST_UNFOLDED, NEARLY_ALL = 200, 0.9
 LABELS = "NAME AND SHAPE"
+CUBE = re.compile(r"(×\d+)\1\1$")
 SORT_MENU = (*(f"sort-{by}" for by in SORTINGS), None, "sort-reverse")
 EDITS = "formula", "replace-nan", "prune", "revert", "cast", "rename", "delete", "create"
 CONTEXT_MENU = (
@@ -54,7 +57,7 @@ class TensorTree(TensorList):
         self.bar.addWidget(self.sorter)
         self.body.addWidget(self.progress)
         view = self.view
-        view.setColumnWidth(1, 62)
+        view.setColumnWidth(1, 56)
         view.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self._offer = partial(offer, self, actions)
         view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -131,7 +134,8 @@ class TensorTree(TensorList):
         entry = self.catalogue.entries[item.key]
         # The inspector has room for the rest of "int8 per channel"; here it would crowd out the name.
         encoding = "" if entry.encoding == "plain" else f"{entry.encoding.partition(' per ')[0]}  "
-        return self.label(item, encoding + entry.shape, depth if self._nested else None)
+        cell = self.label(item, encoding + entry.shape, depth if self._nested else None)
+        return replace(cell, brief=CUBE.sub(r"\1³", entry.shape)) if self._nested and cell.detail else cell
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
@@ -140,7 +144,7 @@ class TensorTree(TensorList):
         if isinstance(event, QMouseEvent) and event.type() in presses:
             point = event.position().toPoint()
             row = self.view.rowAt(point.y()) if watched is self.view.viewport() else -1
-            if row >= 0 and self.items[row].children and point.x() < MARGIN + self._depths[row] * INDENT + FOLD:
+            if row >= 0 and self.items[row].children and point.x() < MARGIN + indent(self._depths[row]):
                 self._fold(row)
                 return True
         return False

@@ -177,6 +177,6 @@ def _label(painter: QPainter, tile: TreemapTile, place: QRectF) -> None:
         text = painter.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, int(place.width()) - 6)
         if number and text != line:
             break
-        painter.setOpacity(0.7 if number else 1)
+        painter.setOpacity(0.85 if number else 1)
         painter.drawText(QRectF(place.x() + 4, place.y() + number * 14, place.width() - 4, CAPTION), LEFT, text)
     painter.setOpacity(1)

@@ -18,6 +18,7 @@ class LossPlot(Plot):
     def __init__(self, name: str = "Loss curve") -> None:
         super().__init__(name)
         self.line = self._plot.plot(antialias=True, symbolPen=None, symbolSize=5, autoDownsample=True)
+        self.line.curve.setSegmentedLineMode("on")  # Qt is very slow to draw a wide, jagged line as one path.
         self._plot.showGrid(y=True, alpha=1)
         self.recolour()
 
@@ -31,7 +32,7 @@ class LossPlot(Plot):
 
     def recolour(self) -> None:
         super().recolour()
-        self.line.setPen(theme.current().accent)
+        self.line.setPen(self._pen(theme.current().accent))
         self.line.setSymbolBrush(theme.current().accent)
 
 

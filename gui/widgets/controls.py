@@ -37,7 +37,7 @@ Margins = tuple[int, int, int, int]
 Commands = Iterable[str | tuple[str, Sequence[str | None]] | None]
 """Their ids. None is a separator, and a title with further ids is a submenu."""
 NONE = (0, 0, 0, 0)
-LONGEST_OPTION = 40
+LONGEST_OPTION, TITLE_WIDTH = 40, 76
 
 
 class Label(QLabel):
@@ -170,9 +170,17 @@ def field(name: str, placeholder: str = "", tip: str = "", *, text: str = "", mo
 
 def form(rows: Mapping[str, QWidget | QLayout], across: int = 8, down: int = 8) -> QFormLayout:
     layout = QFormLayout(horizontalSpacing=across, verticalSpacing=down)
+    layout.setContentsMargins(*NONE)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     for title, part in rows.items():
         layout.addRow(Label(title, "muted"), part)
     return layout
+
+
+def add_row(layout: QFormLayout, title: str, part: QWidget | QLayout) -> None:
+    """Its title has a fixed width, so that the fields of several forms line up."""
+    (label := Label(title, "muted")).setFixedWidth(TITLE_WIDTH)
+    layout.addRow(label, part)
 
 
 def frame(role: str, layout: QLayout | None = None) -> QFrame:

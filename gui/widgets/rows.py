@@ -21,7 +21,8 @@ from netloupe.gui.widgets.shortening import around, shortened
 from netloupe.gui.widgets.wording import tooltip
 
 MARKED = Qt.ItemDataRole.UserRole
-ROW_HEIGHT, INDENT, FOLD, MARGIN, GAP = 23, 11, 14, 4, 8
+ROW_HEIGHT, INDENT, DEEP_INDENT, FOLD, MARGIN, GAP = 23, 11, 6, 14, 4, 8
+SHORTEST_TEXT = 56
 Index = QModelIndex | QPersistentModelIndex
 ROOT = QModelIndex()
 SINGLE_LINE = Qt.TextFlag.TextSingleLine.value
@@ -45,6 +46,13 @@ class Cell:
     """Takes the place of the detail, and is cut short if need be."""
     spread_from: int | None = None
     """The text runs on from that column through this one."""
+    brief: str = ""
+    """What is left of the detail where room is short. The text is shortened for it."""
+
+
+def indent(depth: int) -> int:
+    """Where the text of a tree's row starts. Deep levels take less, to leave it room."""
+    return FOLD + min(depth, 1) * INDENT + max(depth - 1, 0) * DEEP_INDENT
 
 
 class Rows(QAbstractTableModel):
@@ -97,6 +105,8 @@ class CellPainter(QStyledItemDelegate):
         elif column:
             painter.setFont(theme.font(11))
             text = painter.fontMetrics().elidedText(cell.text, Qt.TextElideMode.ElideMiddle, place.width())
+            if isinstance(view := option.widget, QTableView) and place.right() > view.viewport().width():
+                text = ""  # Cut by the edge, it would read as another number.
             _write(painter, place, text, getattr(colours, cell.ink or "muted"), RIGHT)
         else:
             self._paint_label(painter, place, cell, row)
@@ -107,7 +117,7 @@ class CellPainter(QStyledItemDelegate):
         colours = theme.current()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         if cell.depth is not None:
-            place.setLeft(place.left() + cell.depth * INDENT + FOLD)
+            place.setLeft(place.left() + indent(cell.depth))
         if cell.unfolded is not None:
             centre = QPointF(place.left() - FOLD + 5, place.center().y() + 1)
             corners = ((-3.5, -2), (0, 1.5), (3.5, -2)) if cell.unfolded else ((-2, -3.5), (1.5, 0), (-2, 3.5))
@@ -122,14 +132,17 @@ class CellPainter(QStyledItemDelegate):
             painter.drawRoundedRect(badge, 4, 4)
             _write(painter, badge, cell.badge, colours.error, CENTRE)
             place.setRight(badge.left() - MARGIN)
+        painter.setFont(theme.font(11))
+        kept = painter.fontMetrics().horizontalAdvance(cell.brief) + GAP if cell.brief else 0
         painter.setFont(theme.font(12))
         metrics, text = painter.fontMetrics(), cell.text
         ink = colours.attention if cell.marked else colours.text
         if cell.marked:
             _write(painter, place, "●", ink, LEFT)
             place.setLeft(place.left() + FOLD)
-        if metrics.horizontalAdvance(text) > place.width():
-            text = shortened(text, around(self._rows.labels, row), metrics, place.width())
+        width = place.width() - kept if place.width() - kept >= SHORTEST_TEXT else place.width()
+        if metrics.horizontalAdvance(text) > width:
+            text = shortened(text, around(self._rows.labels, row), metrics, width)
         _write(painter, place, text, ink, LEFT)
         room = place.width() - metrics.horizontalAdvance(text) - GAP
         painter.setFont(theme.font(11))
@@ -139,7 +152,7 @@ class CellPainter(QStyledItemDelegate):
             return
         # Half a shape would mislead, so the detail loses whole parts, from the left.
         parts = cell.detail.split("  ")
-        details = ("  ".join(parts[start:]) for start in range(len(parts)))
+        details = [*("  ".join(parts[start:]) for start in range(len(parts))), cell.brief]
         detail = next((each for each in details if painter.fontMetrics().horizontalAdvance(each) <= room), "")
         _write(painter, place, detail, colours.muted, RIGHT)
 
@@ -162,6 +175,7 @@ def rows_view(rows: Rows, painted: Callable[[int], None]) -> QTableView:
     view = QTableView()
     view.setModel(rows)
     view.setItemDelegate(CellPainter(rows, painted))
+    view.horizontalScrollBar().valueChanged.connect(lambda: view.viewport().update())
     as_list(view, ROW_HEIGHT)
     view.horizontalHeader().setMinimumSectionSize(30)
     view.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)

@@ -118,5 +118,5 @@ def _palette(theme: Theme) -> QPalette:
     palette.setColor(role.Base, theme.panel)
     palette.setColor(role.Highlight, theme.selected)
     palette.setColor(role.Accent, theme.accent)
-    palette.setColor(role.PlaceholderText, theme.faint)
+    palette.setColor(role.PlaceholderText, translucent(theme.muted, 0.8))
     return palette

@@ -64,7 +64,7 @@ class MainWindow(QMainWindow):
         self.job_bar, self.text_bar = JobBar(self.jobs, workspace, actions), TextBar(workspace)
         self.welcome, self._pages = Welcome(actions, self.jobs, self.files.recent, self.files.reopen), QStackedWidget()
         self._pages.addWidget(self.welcome)
-        for bar in (self.toolbar, self.job_bar, self.text_bar):
+        for bar in (self.job_bar, self.toolbar, self.text_bar):  # The steps stay put when a scan hides the toolbar.
             self.addToolBarBreak()
             self.addToolBar(bar)
         self.setStatusBar(self.status)

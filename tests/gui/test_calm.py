@@ -55,7 +55,8 @@ def test_compare_has_room_beside_other_panels(user):
     before = user.bench.docks["Run"].height()
     user.edit("net.conv1.bias", "x + 1")
     user.command("compare-saved")
-    assert user.bench.history.isVisible() and user.bench.compare.sheet.viewport().height() >= 10 * 22
+    assert user.bench.history.isVisible() and user.bench.compare.sheet.viewport().height() >= 9 * 22
+    assert user.canvas.height() >= 220
     user.command("end-comparison")
     assert user.bench.docks["Run"].height() == before
 
@@ -109,6 +110,7 @@ def test_a_quantised_model_is_repaired_from_the_welcome_page(newcomer, pair, tmp
     user.choose_file(pair[1])
     user.click(user.window.job_bar.steps["repair-best"])
     assert CULPRIT in user.workspace.repairing.ticked and user.bench.repair.sheet.viewport().height() >= 8 * 22
+    assert user.canvas.height() >= 220
     user.click(user.window.job_bar.steps["repair-save"])
     user.choose_file(tmp_path / "mixed.onnx")
     assert (tmp_path / "mixed.onnx").exists()

@@ -101,7 +101,8 @@ def test_the_output_before_a_node_was_removed_is_that_of_the_saved_model(newcome
     np.testing.assert_allclose([now.tensor.read(), -saved.tensor.read()], [X * 1000 / 1024] * 2, rtol=1e-6)
 
 
-def test_two_folders_are_compared_with_room_for_the_changes(newcomer, tmp_path):
+def test_two_folders_are_compared_with_room_for_the_changes(newcomer, tmp_path, monkeypatch):
+    monkeypatch.delattr("netloupe.io.formats.hugging_face.exporting.exported")  # It would take up to a minute.
     user, names = newcomer, [f"layers.{number}.weight" for number in range(30)]
     for step in (1, 2):
         (folder := tmp_path / f"step-{step}").mkdir()
@@ -110,10 +111,21 @@ def test_two_folders_are_compared_with_room_for_the_changes(newcomer, tmp_path):
         (folder / "config.json").write_text("{}")
     user.click(user.window.welcome.cards["checkpoint"].folder)
     user.choose_file(folder)
+    assert user.bench.overview.isVisible() and user.bench.overview.title.text() == "step-2/model.safetensors"
     user.click(user.window.job_bar.steps["compare-folder"])
     user.choose_file(tmp_path / "step-1")
     assert set(user.workspace.comparing.result.changed) == set(names) - {names[3]}
     assert user.bench.compare.sheet.viewport().height() >= 10 * 22
+
+
+def test_a_file_with_a_graph_has_an_overview_too(user):
+    overview = user.bench.overview
+    user.edit("net.conv1.bias", "x + 1")
+    user.command("job-checkpoint")
+    assert overview.isVisible() and "3 tensors · 116 values" in overview.totals.text()
+    assert overview.table.edited == {"net.conv1.bias"} and not overview.offer.isVisible()
+    user.click(overview.back)
+    assert user.canvas.isVisible() and user.window.commands.by_id["find"].isEnabled()
 
 
 def test_numbered_layers_are_listed_in_their_order():

@@ -15,6 +15,7 @@ from window_checks import faults_of
 from netloupe.engine.editing import RenameValue
 from netloupe.engine.pipeline.segmenter import Segmenter
 from netloupe.engine.viewing.legends import LABELS
+from netloupe.gui.commands.jobs import JOBS
 from netloupe.gui.files import scans
 from netloupe.gui.scans.dialog import SegmentDialog
 from netloupe.gui.state import requests
@@ -235,3 +236,12 @@ def test_a_scan_has_most_of_a_small_window_for_its_slices(newcomer, dialog):
     assert sum(each.width() * each.height() for each in panes) > 0.4 * window.width() * window.height()
     assert min(min(each.width(), each.height()) for each in panes) > 220
     assert not faults_of(newcomer.bench.scan) + faults_of(newcomer.bench.scan_bar)
+
+
+def test_the_steps_of_the_job_stay_put_when_the_scan_shows(newcomer, dialog):
+    window = newcomer.window
+    window.jobs.show(next(each for each in JOBS if each.id == "segment"))
+    newcomer.wait()
+    before = window.job_bar.geometry()
+    newcomer.click(dialog.use)
+    assert not window.toolbar.isVisible() and window.job_bar.geometry() == before

@@ -58,3 +58,13 @@ def test_ccv_names_are_grouped_by_key_and_layer():
     assert (unet.label, [layer.label for layer in unet.children]) == ("unet", ["bn-0", "1"])
     assert [leaf.label for leaf in unet.children[0].children] == ["parameter 0", "internal 1 on device 2"]
     assert vae.children[0].children[0].label == "parameter 0 up"
+
+
+def test_a_deeply_nested_tensor_keeps_its_shape(newcomer, tmp_path, monkeypatch):
+    names = [f"{'inner.' * depth}{leaf}" for depth in range(5) for leaf in ("all_modules.weight", "b", "c")]
+    np.savez(tmp_path / "deep.npz", **dict.fromkeys(names, np.zeros((32, 64, 3, 3, 3), np.int8)))
+    newcomer.drop(tmp_path / "deep.npz")
+    written = []
+    monkeypatch.setattr("netloupe.gui.widgets.rows._write", lambda painter, place, text, *_: written.append(text))
+    newcomer.bench.tensors.view.grab()
+    assert sum(text in ("32×64×3×3×3", "32×64×3³") for text in written) == len(names)

@@ -47,7 +47,7 @@ class Cards(Charts):
             self.text(place.left() + 16, middle, room, box.title, 12, theme.text, bold=True, among=titles)
         else:
             self._header(box, number, place, ink, quiet, quiet if tinted else theme.kinds[box.kind])
-            self._rows(box, place, quiet)
+            self._rows(box, place, quiet, tinted)
         if box.blocks:
             self.chart(box.blocks, place, quiet)
         self._stubs(number, place)
@@ -149,7 +149,7 @@ class Cards(Charts):
                 self.plate(QRectF(right - length, middle - 2, length, 4), colour, 2)
         return total * scale + 3
 
-    def _rows(self, box: Box, place: QRectF, quiet: str) -> None:
+    def _rows(self, box: Box, place: QRectF, quiet: str, tinted: bool) -> None:
         theme, marks = self.theme, self.marks
         left, room, middle = place.left() + 20, place.width() - 30, place.top() + HEADER + ROW / 2
         if box.rows:
@@ -159,6 +159,7 @@ class Cards(Charts):
                 colour = theme.attention if name == marks.next_row else theme.accent
                 self.plate(QRectF(left - 12, middle - ROW / 2, room + 14, ROW), blend(theme.card, colour, 0.22))
             ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else quiet
+            ink = quiet if tinted else ink
             shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, ValueType()).shape)
             used = self.text(left + room, middle, -room / 2, shape, 10, ink)
             self.text(left, middle, room - used - 8, label, 11, ink, among=box.labels)

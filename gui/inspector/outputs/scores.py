@@ -134,4 +134,4 @@ class ScoresPage(QWidget):
             name = scores.name_of(index) if scores.name_of else f"class {index}"
             bars.append(Bar(index, (name, *figures, str(index)), share))
         first, last = ("Token", "Id") if scores.is_vocabulary else ("Class", "Index")
-        self.bars.show_bars((first, "Probability", "Score", last), bars, chosen)
+        self.bars.show_bars((first.upper(), "PROBABILITY", "SCORE", last.upper()), bars, chosen)

@@ -52,7 +52,7 @@ class TimePlot(Plot):
 
     def recolour(self) -> None:
         super().recolour()
-        self.playhead.setPen(theme.current().attention, width=2)
+        self.playhead.setPen(self._pen(theme.current().attention, 2))
 
 
 class WaveformPlot(TimePlot):
@@ -71,7 +71,7 @@ class WaveformPlot(TimePlot):
         super().recolour()
         colours = theme.current()
         for curve, colour in zip(self.curves, (colours.accent, colours.time), strict=True):
-            curve.setPen(colour)
+            curve.setPen(self._pen(colour))
 
 
 class SpectrogramPlot(TimePlot):
@@ -80,6 +80,7 @@ class SpectrogramPlot(TimePlot):
         self.image = pyqtgraph.ImageItem(axisOrder="col-major")
         self.image.setColorMap(pyqtgraph.colormap.get("magma"))
         self._plot.addItem(self.image)
+        self._plot.getPlotItem().layout.setContentsMargins(1, 8, 1, 1)  # The top tick's text reaches above the axis.
         self.levels = FLOOR, 0.0
         self.recolour()
 
