@@ -52,6 +52,8 @@ class Problems(QWidget):
     def _refresh(self) -> None:
         search, model, run = self._search, self._workspace.document.model, self._workspace.debugger.run
         verdict = counted(search.count, "problem") if search.count else "No problems"
+        if notes := len(search.found) - search.count:
+            verdict += f" and {counted(notes, 'note')}"
         tensors = f"{search.tensors_read:,} of {counted(len(model.tensors) if model else 0, 'tensor')}"
         steps = f" and {search.steps_read:,} of {counted(len(run.steps), 'step')}" if run else ""
         self.summary.setText(f"{verdict} in {tensors}{steps}")

@@ -12,7 +12,7 @@ from netloupe.gui.dialogs import Dialog
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.training.plots import LossPlot
 from netloupe.gui.widgets.controls import Label, Line, button, column, row
-from netloupe.gui.widgets.sheet import Column, Sheet
+from netloupe.gui.widgets.sheet import FIT, Column, Sheet
 from netloupe.gui.widgets.wording import joined, number_text, time_text
 
 
@@ -79,7 +79,7 @@ def _columns(run: SavedRun) -> list[Column[ArrayRow]]:
     return [
         Column("", lambda entry: "●" * (entry.key in run.arrays), 20, ink=lambda _: "accent"),
         Column("RESULT", lambda entry: str(entry.key), ink=ink),
-        Column("OPERATOR", lambda entry: entry.op, 120, ink=lambda _: "muted"),
+        Column("OPERATOR", lambda entry: entry.op, FIT, ink=lambda _: "muted"),
         Column(
             "TIME", lambda entry: time_text(entry.seconds) if entry.seconds else "", 62, lambda entry: entry.seconds
         ),

@@ -30,7 +30,6 @@ class ScanSettings(QWidget):
             "score every": self.every,
         }
         entries = form(rows, 14, 6)
-        entries.setContentsMargins(0, 0, 0, 0)
         entries.addRow(self.background)
         (rest := frame("", entries)).setEnabled(chosen is not None)
         self.is_on.toggled.connect(rest.setEnabled)

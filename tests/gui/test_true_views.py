@@ -54,7 +54,7 @@ def test_dead_channels_share_a_row_that_is_no_problem_and_names_show_whole(newco
     user.drop(write(tmp_path / "net.onnx", nodes, [1, 4, 32], shift=shift, more=more))
     user.press("F5")
     panel = user.click_panel("Problems")
-    assert cells(panel.sheet, 1) == [name.format(1)] and panel.summary.text().startswith("No problems")
+    assert cells(panel.sheet, 1) == [name.format(1)] and panel.summary.text().startswith("No problems and 1 note")
     assert "2 layers" in panel.detail.text() and "2 of 4" in panel.detail.text()
     assert panel.sheet.columnWidth(1) >= panel.sheet.sizeHintForColumn(1)
     user.edit("shift", "-99")

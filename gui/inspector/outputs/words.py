@@ -45,4 +45,4 @@ class WordsPage(QWidget):
                 Bar(at, (tokens[at].label, number_text(weights[at], 4), str(at)), weights[at] / most)
                 for at in best(saliency, len(tokens))
             ]
-        self.bars.show_bars(("Token", "Id" if saliency is None else "Saliency", "Position"), bars, place)
+        self.bars.show_bars(("TOKEN", "ID" if saliency is None else "SALIENCY", "POSITION"), bars, place)
