@@ -47,7 +47,7 @@ class Control:
     def check(self) -> None:
         if not _way_is_clear.is_set() and threading.current_thread() is not threading.main_thread():
             _way_is_clear.wait(LONGEST_WAIT)
-        if self.stopped:
+        if self.jobs[STOP]:
             raise Stopped
 
     def report(self, done: int, parts: int, activity: str = "") -> None:

@@ -164,15 +164,16 @@ class Watch(Frame):
 
     def _run_to(self, last: int, control: Control, passing: bool) -> Break | None:
         first = self.run.cursor
-        for number in range(first, last):
-            step = self.run.steps[number]
-            reached = (each for each in self._covering(number) if each.condition == "reached")
-            if not (passing and number == first) and (held := next(reached, None)):
-                return Break(held, number, step, places=self.places)
-            control.report(number - first, last - first, step.name)
-            with control.part(number - first, last - first):
-                if found := self._through_turns(step, control) or self._take(control):
-                    return found
+        with self.run.working(control):  # Or else the kernels' threads would be woken for each step.
+            for number in range(first, last):
+                step = self.run.steps[number]
+                reached = (each for each in self._covering(number) if each.condition == "reached")
+                if not (passing and number == first) and (held := next(reached, None)):
+                    return Break(held, number, step, places=self.places)
+                control.report(number - first, last - first, step.name)
+                with control.part(number - first, last - first):
+                    if found := self._through_turns(step, control) or self._take(control):
+                        return found
         return None
 
     def _covering(self, number: int) -> list[Breakpoint]:

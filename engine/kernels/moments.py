@@ -5,8 +5,21 @@ import math
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels import layout
-from netloupe.engine.kernels.simd import LANES, Pointer, Vec, fma, inlined, kernel, lane, load, splat, take_jobs, where
+from netloupe.engine.kernels import buffers, layout
+from netloupe.engine.kernels.simd import (
+    LANES,
+    Pointer,
+    Vec,
+    fma,
+    inlined,
+    kernel,
+    lane,
+    load,
+    prefetch,
+    splat,
+    take_jobs,
+    where,
+)
 from netloupe.engine.kernels.workers import share
 from netloupe.engine.model.statistics import Statistics, statistics
 
@@ -18,9 +31,13 @@ PAIR = 2 * LANES
 
 def quick_statistics(array: Array) -> Statistics:
     """What `statistics` gives, to rounding."""
-    if array.dtype != np.float32 or array.size < PAIR:
+    if array.size < PAIR:
         return statistics(array)
-    flat = layout.flat(array)
+    if 0 in array.strides and (once := _unbroadcast(array)).size < array.size:
+        return quick_statistics(once).repeated(array.size // once.size)
+    if array.dtype != np.float32:
+        return statistics(array)
+    flat = array.ravel("K") if buffers.owner(array).nbytes == array.nbytes else layout.flat(array)
     paired = flat[: flat.size // PAIR * PAIR]
     found = np.empty((-(-paired.size // BLOCK), 6))
     share(_measure, -(-len(found) // JOB_BLOCKS), paired, paired.size, found)
@@ -31,6 +48,10 @@ def quick_statistics(array: Array) -> Statistics:
     # The last few elements, and blocks with NaN, Inf or extreme magnitudes, take the slow way.
     unusual = np.repeat(~np.isfinite(found).all(1), BLOCK)[: paired.size] if count < paired.size else slice(0)
     return Statistics.merged([usual, statistics(paired[unusual]), statistics(flat[paired.size :])])
+
+
+def _unbroadcast(array: Array) -> Array:
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 def all_finite(array: Array) -> bool:
@@ -71,6 +92,8 @@ def _measure(seat: int, flat: Pointer, size: int, found: Array) -> None:
             centre, factor = splat(guess), splat(scale)
             errors = first = second = zero
             for at in range(0, count, PAIR):
+                prefetch(x + (BLOCK + at))  # Or else memory would be idle during this pass.
+                prefetch(x + (BLOCK + LANES + at))
                 a, b = (load(x + at) - centre) * factor, (load(x + (at + LANES)) - centre) * factor
                 errors, first, second = errors + (a + b), fma(a, a, first), fma(b, b, second)
             error = total(errors) / count

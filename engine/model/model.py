@@ -59,6 +59,10 @@ class Revision:
     def missing_weights(self) -> tuple[str, ...]:
         return tuple(filterfalse(self.tensors.__contains__, self.graph.weights)) if self.graph else ()
 
+    @cached_property
+    def has_packed(self) -> bool:
+        return any(each.is_packed for each in self.tensors.values())
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:

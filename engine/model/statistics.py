@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from netloupe.engine.model.tensors import Tensor
 
 BLOCK = 1 << 16
 """So many values stay in the processor's cache from one pass to the next."""
+FEW = 16
+"""So many, as in a shape, are measured before NumPy has begun."""
 TALLIED_BLOCK = 1 << 19
 SMALLEST_TALLIED = 1 << 17
 LARGEST_READ = 1 << 22
@@ -51,6 +53,10 @@ class Statistics:
     def norm(self) -> float:
         return math.sqrt(self.finite) * math.hypot(self.mean, self.std) if self.finite else 0.0
 
+    def repeated(self, times: int) -> "Statistics":
+        nans, infinities, zeros = self.nans * times, self.infinities * times, self.zeros * times
+        return replace(self, count=self.count * times, nans=nans, infinities=infinities, zeros=zeros)
+
     @classmethod
     def merged(cls, parts: Iterable["Statistics"]) -> "Statistics":
         if len(parts := list(parts)) == 1:
@@ -73,6 +79,10 @@ def statistics(array: Array, control: Control | None = None) -> Statistics:
     """The range, mean and deviation of an array's finite values, and its counts of NaN, Inf and zeros."""
     if not is_number(array.dtype):
         return Statistics(array.size)
+    if 0 < array.size <= FEW and (array.dtype.kind in "biu" or array.dtype == np.float32):
+        numbers = [*map(float, array.ravel().tolist())]
+        if math.isfinite(sum(numbers)):
+            return _of_few(numbers)
     if _is_tallied(array):
         return _of_tally(*_tally(array, control))
     return Statistics.merged(map(_of_block, _blocks(array, BLOCK, control)))
@@ -148,6 +158,12 @@ def _of_tally(values: Array, counts: Array) -> Statistics:
     mean = float(np.average(values, weights=counts))
     std = math.sqrt(np.average((values - mean) ** 2, weights=counts))
     return Statistics(count, nans, infinities, zeros, float(values.min()), float(values.max()), mean, std)
+
+
+def _of_few(numbers: list[float]) -> Statistics:
+    count, low, high = len(numbers), min(numbers), max(numbers)
+    mean = min(max(math.fsum(numbers) / count, low), high)
+    return Statistics(count, 0, 0, numbers.count(0), low, high, mean, math.dist(numbers, [mean] * count) / count**0.5)
 
 
 def _of_block(block: Array) -> Statistics:

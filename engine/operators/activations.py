@@ -102,8 +102,8 @@ def clip(x: Array, min: Array | float | None = None, max: Array | float | None =
     low, high = _bounds(min, max)
 
     def clipped(x: Array) -> Array:
-        x = x if min is None else np.maximum(x, low)
-        return x if max is None else np.minimum(x, high)
+        x = x if low == -math.inf else np.maximum(x, low)
+        return x if high == math.inf else np.minimum(x, high)
 
     return blockwise(clipped, x)
 

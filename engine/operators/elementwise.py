@@ -1,34 +1,64 @@
 """Elementwise NumPy expressions on the pool, with the operands' layout kept."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, as_array, memory_order
+from netloupe.engine.arrays import Array, Shape, as_array, memory_order
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.channels import channel_sums
+from netloupe.engine.kernels.elementwise.functions import Function
 from netloupe.engine.kernels.elementwise.interpreter import interpret
 from netloupe.engine.kernels.elementwise.tracing import FLOAT, Program, Traced, Untraceable
 from netloupe.engine.kernels.workers import for_each
 
 SMALLEST_TRACED = 1 << 14
 """With fewer elements, NumPy is done before an expression has been traced."""
+TRACES_KEPT = 1024
+
+_traces: dict[Hashable, tuple[Program | None, Shape]] = {}
 
 
 def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
     """`function(*operands)` for an elementwise function, with broadcasting."""
-    if all(isinstance(each, Traced) or each.size < SMALLEST_TRACED for each in operands):
+    for each in operands:
+        if not isinstance(each, Traced) and each.size >= SMALLEST_TRACED:
+            break
+    else:
         return as_array(function(*operands))
+    if all(each.dtype == FLOAT for each in operands):
+        key = _identity(function), *[(each.shape, each.size == 1 and each.tobytes()) for each in operands]
+        if not (known := _traces.get(key)):
+            known = _trace(function, operands)
+            if len(_traces) >= TRACES_KEPT:
+                _traces.clear()
+            if key[0]:
+                _traces[key] = known
+        if program := known[0]:
+            return interpret(program, known[1], [each for each in operands if each.size > 1])[0]
+    return _in_blocks(function, operands, np.broadcast_shapes(*(each.shape for each in operands)))
+
+
+def _identity(function: Callable[..., Any]) -> Hashable:
+    """Equal for two functions that compute the same. None if that depends on more than numbers."""
+    if not isinstance(function, FunctionType):
+        return function if isinstance(function, np.ufunc | Function) else None
+    captured = [*(each.cell_contents for each in function.__closure__ or ()), *(function.__defaults__ or ())]
+    is_plain = all(type(each) in (float, int, bool) for each in captured) and not function.__kwdefaults__
+    return (function.__module__, function.__code__, repr(captured)) if is_plain else None
+
+
+def _trace(function: Callable[..., Any], operands: tuple[Array, ...]) -> tuple[Program | None, Shape]:
     shape = np.broadcast_shapes(*(each.shape for each in operands))
-    if all(shape) and all(each.dtype == FLOAT for each in operands):
+    if all(shape):
         with suppress(Untraceable):
             stand_ins = [each if each.size == 1 else Traced(each.shape) for each in operands]
-            program = Program.of([each for each in stand_ins if isinstance(each, Traced)], [function(*stand_ins)])
-            return interpret(program, shape, [each for each in operands if each.size > 1])[0]
-    return _in_blocks(function, operands, shape)
+            return Program.of([each for each in stand_ins if isinstance(each, Traced)], [function(*stand_ins)]), shape
+    return None, shape
 
 
 def _in_blocks(function: Callable[..., Any], operands: tuple[Array, ...], shape: tuple[int, ...]) -> Array:

@@ -147,17 +147,22 @@ class Operator:
 
     def places(self, name: str, count: int) -> range:
         """Which of `count` inputs a parameter stands for: one, several if it is variadic, or none."""
-        parameter = self.parameters.get(name)
-        if parameter is None or parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
-            return range(0)
-        first = list(self.parameters).index(name)
-        return range(first, count if parameter.kind is parameter.VAR_POSITIONAL else min(first + 1, count))
+        first, is_variadic = self._inputs.get(name, (count, False))
+        return range(first, count if is_variadic else min(first + 1, count))
+
+    @cached_property
+    def _inputs(self) -> dict[str, tuple[int, bool]]:
+        return {
+            name: (place, each.kind is each.VAR_POSITIONAL)
+            for place, (name, each) in enumerate(self.parameters.items())
+            if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)
+        }
 
     def takes(self, *attributes: str) -> bool:
-        return "attributes" in self.parameters or all(name in self.parameters for name in attributes)
+        return "attributes" in self.parameters or all(map(self.parameters.__contains__, attributes))
 
     def is_variadic(self, name: str) -> bool:
-        return name in self.parameters and self.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        return self._inputs.get(name, (0, False))[1]
 
     def bound(self, rule: Rule, primitive: Primitive, *others: str) -> Callable[..., Any]:
         """The rule as a function of a list of the inputs. `others` are the parameters that its caller passes on."""
@@ -232,9 +237,10 @@ def operators() -> Mapping[str, list[Operator]]:
 def find(primitive: Primitive) -> Operator | None:
     """The registered function, unless it would have to ignore one of the attributes."""
     _load()
-    entries = _operators.get((primitive.domain, primitive.op), ())
-    found = next((each for each in entries if each.since <= primitive.opset), None)
-    return found if found and found.takes(*primitive.attributes) else None
+    for each in _operators.get((primitive.domain, primitive.op), ()):
+        if each.since <= primitive.opset:
+            return each if each.takes(*primitive.attributes) else None
+    return None
 
 
 def traits_of(primitive: Primitive) -> Traits:

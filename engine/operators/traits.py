@@ -110,6 +110,11 @@ class Traits:
         return self.filters is not None and self.channel_axis == 1
 
     @property
+    def keeps_numbers(self) -> bool:
+        """If the type stays, its output has just the numbers of its first input, or of all that it joins."""
+        return self.joins or (self.passthrough and (self.view or self.reshapes))
+
+    @property
     def weight(self) -> int | None:
         """The place of the second factor of a convolution or a matrix product."""
         return self.levels if self.filters is None else self.filters

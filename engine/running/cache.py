@@ -2,8 +2,8 @@
 
 import operator
 import threading
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections import OrderedDict
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Cache:
         self._values: dict[Key, Any] = {}
         self._evictable: dict[Key, None] = {}
         """The one that was used last stands last."""
-        self._views: Counter[int] = Counter()
+        self._views: dict[int, int] = {}
 
     def __contains__(self, key: Key) -> bool:
         return key in self._values
@@ -36,14 +36,16 @@ class Cache:
 
     def put(self, key: Key, value: Any, *, repeatable: bool = True) -> None:
         """A value that would come out otherwise a second time, such as a random one, is never evicted."""
-        self.drop([key])
+        if key in self._values:
+            self.drop([key])
         self._values[key] = value
         if (owner := _owner(value)) is not None:
-            self._views[id(owner)] += 1
-            self.nbytes += owner.nbytes * (self._views[id(owner)] == 1)
+            self._views[id(owner)] = views = self._views.get(id(owner), 0) + 1
+            self.nbytes += owner.nbytes * (views == 1)
             if repeatable:
                 self._evictable[key] = None
-        self.trim()
+        if self.nbytes > self.budget:
+            self.trim()
 
     def spare_half(self) -> int:
         """Makes room for what a loop keeps, and gives its size."""
@@ -75,20 +77,25 @@ class Memo:
 
     def __init__(self, budget: int) -> None:
         self.budget, self._nbytes, self._lock = budget, 0, threading.Lock()
-        self._entries: dict[Hashable, tuple[Sequence[object], Sequence[Any], int]] = {}
+        self._entries: OrderedDict[Hashable, tuple[Sequence[object], Sequence[Any], int]] = OrderedDict()
 
-    def results(self, key: Hashable, sources: Sequence[object], make: Callable[[], Sequence[Any]]) -> Sequence[Any]:
-        """`make()`, unless it is still known for these very `sources`."""
-        known = self._entries.get(key)
-        if not (known and len(known[0]) == len(sources) and all(map(operator.is_, known[0], sources))):
-            results = make()
-            known = sources, results, sum(each.nbytes for each in (*sources, *results) if isinstance(each, np.ndarray))
+    def get(self, key: Hashable, sources: Sequence[object]) -> Sequence[Any] | None:
+        """What is still known for these very `sources`."""
         with self._lock:
-            self._nbytes += known[2] - self._entries.pop(key, ((), (), 0))[2]
-            self._entries[key] = known
+            known = self._entries.get(key)
+            if known and len(known[0]) == len(sources) and all(map(operator.is_, known[0], sources)):
+                self._entries.move_to_end(key)
+                return known[1]
+        return None
+
+    def put(self, key: Hashable, sources: Sequence[object], results: Sequence[Any]) -> Sequence[Any]:
+        nbytes = sum(each.nbytes for each in (*sources, *results) if isinstance(each, np.ndarray))
+        with self._lock:
+            self._nbytes += nbytes - self._entries.pop(key, ((), (), 0))[2]
+            self._entries[key] = sources, results, nbytes
             while self._nbytes > self.budget:
-                self._nbytes -= self._entries.pop(next(iter(self._entries)))[2]
-        return known[1]
+                self._nbytes -= self._entries.popitem(last=False)[1][2]
+        return results
 
 
 def _owner(value: Any) -> Any:

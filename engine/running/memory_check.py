@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from netloupe.engine.running.executor import Executor, Scheduled, scheduled
 from netloupe.engine.running.feeds import given_types
 from netloupe.engine.running.passes.epilogues import EPILOGUE
 from netloupe.engine.running.program import Program
-from netloupe.engine.running.shapes import LARGEST_KNOWN, infer_types, weight_types
+from netloupe.engine.running.shapes import LARGEST_KNOWN, infer_types
 from netloupe.engine.running.steps import Call, pruned
 
 SMALL_INPUTS = 1 << 20
@@ -27,11 +26,11 @@ ADVICE = "Give it a smaller input, or close other programs."
 
 def check_forward_pass(executor: Executor, program: Program, revision: Revision, given: Mapping[Key, Any]) -> None:
     """Shape inference can take longer than the network, so what it has found is kept for the next run."""
-    graph = executor.graph
-    types = *given_types(given).items(), *weight_types(graph, revision.tensors).items()
-    small = [each for name in graph.weights if (each := revision.tensors.get(name)) and each.size <= LARGEST_KNOWN]
-    measure = partial(_forward_peak, graph, program, revision, given)
-    _check(*executor.memo.results(types, [program, *small], measure))
+    graph, memo = executor.graph, executor.memo
+    weights = [*filter(None, map(revision.tensors.get, graph.weights))]
+    types = *given_types(given).items(), *((each.dtype, each.shape) for each in weights)
+    sources = [program, *(each for each in weights if each.size <= LARGEST_KNOWN)]
+    _check(*(memo.get(types, sources) or memo.put(types, sources, _forward_peak(graph, program, revision, given))))
 
 
 def _forward_peak(

@@ -205,17 +205,19 @@ class Stepper:
         """The lock is held for one step at a time, so that other threads can read in between."""
         with self._lock:
             self._catch_up()
-            if self.cursor >= last or not (step := self.next_step):
+            steps, number = self._values.program.steps, self.cursor
+            if number >= last or number >= len(steps):
                 return False
-            control.report(self.cursor - first, last - first, step.name)
-            self._take(self.cursor, control)
-            if step.phase is Phase.UPDATE and self.cursor + 1 == len(self.steps):
+            control.report(number - first, last - first, steps[number].name)
+            self._take(number, control)
+            if number + 1 == len(steps) and steps[number].phase is Phase.UPDATE:
                 self._commit(control)
             self.cursor += 1
             return True
 
     def _take(self, number: int, control: Control) -> None:
-        self._records.add(number, self._values.take(self.steps[number], control))
+        values, records = self._values, self._records
+        records.add(number, values.take(values.program.steps[number], control, records.current))
 
     def _commit(self, control: Control) -> None:
         assert self.minimizer
@@ -231,8 +233,8 @@ class Stepper:
             raise GraphChanged("The model's graph has changed since this run began. Start a new run.")
 
     def _is_current(self) -> bool:
-        revision = self._committed or self._values.revision
-        return self.model.graph is self._values.executor.graph and self.model.revision is revision
+        revision = self.model.revision
+        return revision is (self._committed or self._values.revision) and revision.graph is self._values.executor.graph
 
     def _catch_up(self) -> None:
         """Drop what the model's edits have spoiled."""

@@ -61,25 +61,26 @@ class Values:
             return ()
         return tuple(call for call in step.calls if any(key not in self.given for key in call.writes))
 
-    def take(self, step: Step, control: Control) -> Record:
-        """Compute a step's results, and measure them. For use while `working`."""
+    def take(self, step: Step, control: Control, records: Mapping[int, Record]) -> Record:
+        """Compute a step's results, and measure them. For use while `working`. `records` are those of other steps."""
         if not self.afforded:
             # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
             check_forward_pass(self.executor, self.program, self.revision, self.given)
             self.afforded = True
         if (calls := self.calls_of(step)) is not step.calls:
             step = replace(step, calls=tuple(calls))
-        values, methods = self.gather(step.needs, control, step=step), settings().methods
-        methods.clear()
-        started = time.perf_counter()
-        self.executor.execute(step.unscheduled, values, self.given, control, self.computed)
-        seconds = time.perf_counter() - started
+        values, seconds, method = self.gather(step.needs, control, step=step), 0.0, ""
+        if calls:
+            (methods := settings().methods).clear()
+            started = time.perf_counter()
+            self.executor.execute(step.unscheduled, values, self.given, control, self.computed)
+            seconds, method = time.perf_counter() - started, ", ".join(dict.fromkeys(methods)) if methods else ""
         statistics, types, nbytes = {}, {}, 0
         for key in step.results:
             if isinstance(array := values[key], np.ndarray):
-                statistics[key], types[key] = derived(array, "measured", partial(_measured, array))
+                statistics[key], types[key] = derived(array, "measured", partial(self._measured, key, values, records))
                 nbytes += array.nbytes
-        return Record(seconds, ", ".join(dict.fromkeys(methods)), statistics, nbytes, types)
+        return Record(seconds, method, statistics, nbytes, types)
 
     def gather(
         self, keys: Collection[Key], control: Control, *, hold: bool = True, step: Step | None = None
@@ -89,10 +90,21 @@ class Values:
         Without `hold` it gives none of them, and leaves it to the budget how many are kept. If they are for a `step`,
         a weight may be given packed.
         """
+        values: dict[Key, Any] = {}
+        packed: Collection[Key] = ()
         calls, starts = self._way_to(keys)
-        readers, wanted = ([*calls, *step.calls], step.results) if step else (calls, keys)
-        packed = left_packed(readers, self.revision, wanted)
-        values = {key: self._at_hand(key, key in packed) for key in starts}
+        if self.revision.has_packed:
+            readers, wanted = ([*calls, *step.calls], step.results) if step else (calls, keys)
+            packed = left_packed(readers, self.revision, wanted)
+        for key in starts:
+            if key in self.given:
+                values[key] = self.given[key]
+            elif key in self.program.producers:
+                values[key] = self.computed.use(key)
+            elif key in packed:
+                values[key] = self.executor.weight(key.name, self.revision, packed=True)
+            else:
+                values[key] = stored(key, self.executor, self.revision, self.minimizer)
         if calls:
             with self.working(control):
                 self.executor.execute(
@@ -142,8 +154,13 @@ class Values:
                 reached.update(key for key in call.writes if key not in self.given)
         return reached
 
-    def _way_to(self, keys: Collection[Key]) -> tuple[list[Call], list[Key]]:
+    def _way_to(self, keys: Collection[Key]) -> tuple[list[Call], Collection[Key]]:
         """The calls to make, in order, and what they start from."""
+        for key in keys:
+            if key in self.program.producers and key not in self.computed:
+                break
+        else:
+            return [], keys
         at_hand, pending, seen = [], list(keys), set(keys)
         places: dict[tuple[int, int], Call] = {}
         while pending:
@@ -158,17 +175,24 @@ class Values:
                 seen.update(call.reads)
         return [places[place] for place in sorted(places)], at_hand
 
-    def _at_hand(self, key: Key, packed: bool) -> Any:
-        if key in self.given:
-            return self.given[key]
-        if key in self.computed:
-            return self.computed.use(key)
-        if packed:
-            return self.executor.weight(key.name, self.revision, packed=True)
-        return stored(key, self.executor, self.revision, self.minimizer)
+    def _measured(
+        self, key: Key, values: Mapping[Key, Any], records: Mapping[int, Record]
+    ) -> tuple[Statistics, ValueType]:
+        from netloupe.engine.kernels.moments import quick_statistics
 
+        array = values[key]
+        return self._handed_on(key, values, records) or quick_statistics(array), ValueType(array.dtype, array.shape)
 
-def _measured(array: Array) -> tuple[Statistics, ValueType]:
-    from netloupe.engine.kernels.moments import quick_statistics
-
-    return quick_statistics(array), ValueType(array.dtype, array.shape)
+    def _handed_on(self, key: Key, values: Mapping[Key, Any], records: Mapping[int, Record]) -> Statistics | None:
+        """Those of a value that only rearranges or joins others follow from theirs, without reading it."""
+        call = None if key in self.given else self.program.producers.get(key, (0, None))[1]
+        if not (call and call.traits.keeps_numbers and getattr(values.get(key), "dtype", None) == np.float32):
+            return None
+        parts = []
+        for source in call.reads if call.traits.joins else call.reads[:1]:
+            record = records.get(self.program.producers.get(source, (-1,))[0])
+            part = (record and record.statistics.get(source)) or self._handed_on(source, values, records)
+            if not (part and getattr(values.get(source), "dtype", None) == np.float32):
+                return None
+            parts.append(part)
+        return Statistics.merged(parts)
