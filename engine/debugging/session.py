@@ -64,7 +64,7 @@ class DebugSession:
         self.loss: float | None = None
         self.winners: dict[Key, Element] = {}
         """Where the highest score is, in each output that is a row of them."""
-        self._session, self._seen = session, session.model.revision
+        self.session, self._seen = session, session.model.revision
         self._watch: Watch | None = None
         self._objectives: Callable[[], Sequence[Objective]] = tuple
         self._planned: tuple[UpdateSettings, GradientProbe | None] | None = None
@@ -106,7 +106,7 @@ class DebugSession:
 
     def start(self, inputs: Mapping[str, Array], objectives: Callable[[], Sequence[Objective]] = tuple) -> Run:
         """This needs no kernel. The `objectives` are asked for later, as a run can go forward without them."""
-        run = self._session.start({**inputs, **self.supplied}, budget=self.budget)
+        run = self.session.start({**inputs, **self.supplied}, budget=self.budget)
         if self.alterations != Alterations():
             run.alter(self.alterations.precision, self.alterations.overrides)
         run.seed_bodies()

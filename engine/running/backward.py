@@ -1,9 +1,9 @@
 """The one reverse walk: it sums fan-out, undoes broadcasting, and skips what leads to nothing wanted."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,30 +14,19 @@ from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.sequences import SequenceGradient, is_tensor
 from netloupe.engine.operators import registry
-from netloupe.engine.operators.differentiability import gradient_links
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
 from netloupe.engine.running.steps import Call, Step
 
 ELEMENTWISE, CONTROL_FLOW = Traits(elementwise=True), Traits(control_flow=True)
 
 
-def edges(call: Call, given: Collection[Key]) -> Iterator[tuple[list[int], list[int]]]:
-    """The places of the inputs and outputs between which a gradient flows. A given output depends on nothing."""
-    links = gradient_links(call.primitive) if call.primitive else [(range(len(call.inputs)), range(len(call.outputs)))]
-    for inputs, outputs in links:
-        yield (
-            [place for place in inputs if call.inputs[place]],
-            [place for place in outputs if call.outputs[place] and call.outputs[place] not in given],
-        )
-
-
 def upstream_of(ends: Iterable[Key], calls: Sequence[Call], given: Collection[Key] = ()) -> set[Key | None]:
-    """The values that a gradient can reach from `ends`."""
-    reached: set[Key | None] = set(ends)
+    """The values that a gradient can reach from `ends`. One that is `given` depends on nothing."""
+    reached, given = set[Key | None](ends), frozenset(given)
     for call in cancellable(reversed(calls)):
-        for inputs, outputs in () if reached.isdisjoint(call.writes) else edges(call, given):
-            if any(call.outputs[place] in reached for place in outputs):
-                reached.update(call.inputs[place] for place in inputs)
+        for inputs, outputs in call.links:
+            if not reached.isdisjoint(outputs.difference(given)):
+                reached.update(inputs.values())
     return reached
 
 
@@ -55,15 +44,16 @@ class ReverseWalk:
         given: Collection[Key],
         types: Mapping[str, ValueType] = {},
     ) -> None:
-        active: set[Key | None] = set(sources)
+        active, given = set[Key | None](sources), frozenset(given)
         for call in cancellable(calls):
-            for inputs, outputs in edges(call, given):
-                if any(call.inputs[place] in active for place in inputs):
-                    active.update(call.outputs[place] for place in outputs)
+            for inputs, outputs in call.links:
+                if not active.isdisjoint(inputs.values()):
+                    active.update(outputs.difference(given))
         self.wanted = active & upstream_of(ends, calls, given)
-        self._given, self._types = given, types
+        self._flowing, self._types = self.wanted.difference(given), types
+        self._operands = {call: self._operands_of(call) for call in cancellable(calls)}
         self._shares = Counter(key for key in ends if key in self.wanted)
-        self._shares.update(key for call in calls for key in self._operands(call).values())
+        self._shares.update(key for each in self._operands.values() for key in each.values())
         self._arrived: Counter[Key] = Counter()
 
     def share_of(self, value: Key, name: str, op: str) -> tuple[Key, list[Call]]:
@@ -92,25 +82,17 @@ class ReverseWalk:
                 results = tuple(latest[name] for name in step.node.reads if name in latest)
                 yield Step(Phase.BACKWARD, step.name, step.op, tuple(calls), results, step.node)
 
-    def _operands(self, call: Call) -> dict[int, Key]:
+    def _operands_of(self, call: Call) -> dict[int, Key]:
         """The inputs of a call that get a share from it, by place."""
-        if self.wanted.isdisjoint(call.writes):
-            return {}
-        return {
-            place: key
-            for inputs, outputs in edges(call, self._given)
-            if any(call.outputs[place] in self.wanted for place in outputs)
-            for place in inputs
-            if (key := call.inputs[place]) and key in self.wanted
-        }
+        flowing = (inputs for inputs, outputs in call.links if not self._flowing.isdisjoint(outputs))
+        return {place: key for inputs in flowing for place, key in inputs.items() if key in self.wanted}
 
     def _differentiate(self, call: Call) -> Iterator[Call]:
-        if not (operands := self._operands(call)):
+        if not (operands := self._operands[call]):
             return
         shares = {place: self.share_of(key, call.name, call.op) for place, key in operands.items()}
         targets = {place: key for place, (key, _) in shares.items()}
-        flowing = [key if key in self.wanted and key not in self._given else None for key in call.outputs]
-        upstreams = tuple(key and Key(key.name, "gradient") for key in flowing)
+        upstreams = tuple([Key(key.name, "gradient") if key and key in self._flowing else None for key in call.outputs])
         if (operator := call.operator) is None or not operator.knows_gradients:
             yield Call(call.name, call.op, partial(_refuse, call, ""), upstreams, tuple(targets.values()))
         elif call.traits.control_flow:
@@ -121,12 +103,26 @@ class ReverseWalk:
             yield Call(call.name, call.op, function, (*call.inputs, *upstreams), outputs, traits=CONTROL_FLOW)
         else:
             for rule in operator.rules:
-                places = [place for name in rule.operands for place in operator.places(name, len(call.inputs))]
+                places = _roles(operator, rule, len(call.inputs)).targets
                 if not targets.keys().isdisjoint(places):
                     own = {place: targets.get(place) for place in places}
                     yield _rule_call(call, operator, rule, upstreams, own, self._types)
         for _, sums in shares.values():
             yield from sums
+
+
+class _Roles(NamedTuple):
+    """The places of a rule's operands."""
+
+    read: frozenset[int]
+    targets: tuple[int, ...]
+    """Those whose gradients it gives."""
+
+
+@lru_cache(maxsize=1024)
+def _roles(operator: registry.Operator, rule: registry.Rule, count: int) -> _Roles:
+    read = frozenset(place for name in rule.parameters for place in operator.places(name, count))
+    return _Roles(read, tuple(place for name in rule.operands for place in operator.places(name, count)))
 
 
 def _rule_call(
@@ -137,19 +133,23 @@ def _rule_call(
     targets: dict[int, Key | None],
     types: Mapping[str, ValueType],
 ) -> Call:
-    assert call.primitive
-    bound, count = operator.bound(rule, call.primitive, rule.parameters[0], "output", "wanted"), len(call.inputs)
-    read = {place for name in rule.parameters for place in operator.places(name, count)}
-    kinds = {place: types.get(key.name, ValueType()) for place, key in targets.items() if key}
-    shapes = {place: kind.static_shape for place, kind in kinds.items() if kind.dtype == np.float32}
+    count, shapes = len(call.inputs), dict[int, tuple[int, ...] | None]()
+    for place, key in targets.items() if types else ():
+        if key and (kind := types.get(key.name)) and kind.dtype == np.float32:
+            shapes[place] = kind.static_shape
+    read, output = _roles(operator, rule, count).read, call.outputs[0] if "output" in rule.parameters else None
     if "output" not in rule.parameters:
-        read |= {place for place in kinds if shapes.get(place) is None}
-    inputs = tuple(key if place in read else None for place, key in enumerate(call.inputs))
-    output = call.outputs[0] if "output" in rule.parameters else None
-    wanted = [name for name in rule.operands if any(map(targets.get, operator.places(name, count)))]
-    keywords: dict[str, Any] = {"wanted": wanted} if "wanted" in rule.parameters else {}
+        read |= {place for place, key in targets.items() if key and shapes.get(place) is None}
+    inputs = [key if place in read else None for place, key in enumerate(call.inputs)]
+    keywords: dict[str, Any] = {}
+    if "wanted" in rule.parameters:
+        keywords["wanted"] = [name for name in rule.operands if any(map(targets.get, operator.places(name, count)))]
+    bound: Callable[..., Any] | None = None  # Not until it is called: the debugger plans far more than it takes.
 
     def function(output: Array | None, *arrays: Array | None) -> list[Array]:
+        nonlocal bound
+        assert call.primitive
+        bound = bound or operator.bound(rule, call.primitive, rule.parameters[0], "output", "wanted")
         operands, arriving = [_widened(each) for each in arrays[:count]], arrays[count:]
         if rule.parameters[0] == "upstream" and any(each is not None for each in arriving[1:]):
             _refuse(call, " for any output but its first")

@@ -79,7 +79,7 @@ class Program:
     def common_start(self, other: "Program", likeness: Callable[[Step], object]) -> int:
         """How many of the first steps are alike in both."""
         pairs = zip(self.steps, other.steps, strict=False)
-        return sum(1 for _ in takewhile(lambda pair: likeness(pair[0]) == likeness(pair[1]), pairs))
+        return sum(1 for _ in takewhile(lambda two: two[0] is two[1] or likeness(two[0]) == likeness(two[1]), pairs))
 
 
 class NoGraph(InputError):
@@ -114,17 +114,24 @@ def plan(
     frozen: Collection[str] = (),
     batch_statistics: bool = False,
     alterations: Alterations | None = None,
+    earlier: Program | None = None,
 ) -> Program:
-    """`wrt=None` means every float weight and `given` value that has a gradient by nature."""
+    """`wrt=None` means every float weight and `given` value that has a gradient by nature.
+
+    The forward steps of an `earlier` program are used again where they are the same.
+    """
     graph, updates = graph_of(model), dict[str, Key]()
     alterations, forward = alterations or Alterations(), list[Step]()
     alterations.check(graph)
     frozen = frozenset(frozen)
+    known = {step.node: step for step in earlier.steps[: earlier.ends[Phase.FORWARD]]} if earlier else {}
     for node in cancellable(graph.nodes):
         lowering = node.lowering
         if batch_statistics:
             lowering = tuple(with_batch_statistics(graph, frozen, updates, each) for each in lowering)
-        forward.append(forward_step(node, alterations.applied(graph, node, lowering)))
+        lowering, step = alterations.applied(graph, node, lowering), known.get(node)
+        is_same = step and tuple([call.primitive for call in step.calls]) == lowering
+        forward.append(step if step and is_same else forward_step(node, lowering))
     if not objectives:
         return Program(tuple(forward))
 

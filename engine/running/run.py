@@ -80,9 +80,8 @@ class Run(Stepper):
         objectives = tuple(each.kept(None if each.target is None else target) for each, target in aims)
         with self._lock:
             self._catch_up()
-            program = plan(
-                self.model, self._values.given, objectives, minimizer=minimizer, alterations=self.alterations, **options
-            )
+            how = {**options, "minimizer": minimizer, "alterations": self.alterations, "earlier": self._values.program}
+            program = plan(self.model, self._values.given, objectives, **how)
             if self._committed:
                 self.seek(self.end_of(Phase.BACKWARD))
             same_goal = len(self.objectives) == len(objectives) and all(map(_same_goal, self.objectives, objectives))
@@ -250,9 +249,8 @@ class Run(Stepper):
                 given[key] = read_only(each.applied(given[key]))
             elif each not in old.overrides and self.reached(key):
                 each.applied(self.read(key))
-        program = plan(
-            self.model, given, self.objectives, minimizer=self.minimizer, alterations=alterations, **self._options
-        )
+        how = {**self._options, "minimizer": self.minimizer, "alterations": alterations, "earlier": values.program}
+        program = plan(self.model, given, self.objectives, **how)
         if self._committed:
             self.seek(self.end_of(Phase.BACKWARD))
         changed = {key for key in {*given, *values.given} if given.get(key) is not values.given.get(key)}

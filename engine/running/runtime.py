@@ -10,11 +10,12 @@ from netloupe.engine.errors import NodeError
 from netloupe.engine.kernels import buffers
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import Key
-from netloupe.engine.model.model import Revision
+from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.operators import registry
+from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.constants import REVISION, Constants
 from netloupe.engine.running.executor import Executor, Scheduled, Unexpected
-from netloupe.engine.running.program import Program
+from netloupe.engine.running.program import Program, plan
 from netloupe.engine.running.replay import Recording
 from netloupe.engine.running.schedule import Schedule
 
@@ -38,19 +39,30 @@ class Runtime:
         self._ready: Schedule | None = None
         """The schedule for which they are complete."""
         self._repeats, self._recording = 0, cast(Recording | None, None)
+        self._forward: Program | None = None
+        """The latest, which may be that of the graph before an edit."""
 
     def serves(self, graph: Graph | None) -> bool:
         """False after an edit to the graph, and after an operator is registered."""
         return graph is self.graph and self._operators == registry.version()
 
-    def program(self, signature: Hashable, plan: Callable[[], Program]) -> Program:
-        return _cached(self._programs, PROGRAMS_KEPT, signature, plan)
+    def inherit(self, old: "Runtime") -> None:
+        """After an edit of the graph, its other nodes need not be bound again, nor their weights read and packed."""
+        if self._operators == old._operators:
+            self.executor.memo, self._forward = old.executor.memo, old._forward
+
+    def forward(self, model: Model, alterations: Alterations) -> Program:
+        self._forward = self.program(None, partial(plan, model, alterations=alterations, earlier=self._forward))
+        return self._forward
+
+    def program(self, signature: Hashable, make: Callable[[], Program]) -> Program:
+        return _cached(self._programs, PROGRAMS_KEPT, signature, make)
 
     def run(
         self, program: Program, revision: Revision, given: Mapping[Key, Any], wanted: Sequence[Key], control: Control
     ) -> dict[Key, Any]:
         signature = program, tuple(wanted), tuple((key, array.shape, array.dtype) for key, array in given.items())
-        plan = partial(Schedule.of, self.graph, program, revision, given, wanted)
+        make = partial(Schedule.of, self.graph, program, revision, given, wanted)
         with self.executor.working(control):
             if (
                 (known := self._schedules.get(signature))
@@ -58,7 +70,7 @@ class Runtime:
                 and not known.serves(self.graph, revision)
             ):
                 del self._schedules[signature]
-            schedule = _cached(self._schedules, SCHEDULES_KEPT, signature, partial(plan, passes=self._passes))
+            schedule = _cached(self._schedules, SCHEDULES_KEPT, signature, partial(make, passes=self._passes))
             try:
                 values = self._follow(schedule, revision, given, control)
             except (Unexpected, NodeError):
@@ -67,7 +79,7 @@ class Runtime:
                 values = None
             if values is None:
                 # Shape inference can be wrong, and an error should name the file's own node and values.
-                values = self._follow(schedule := plan(passes=False), revision, given, control)
+                values = self._follow(schedule := make(passes=False), revision, given, control)
                 self._schedules[signature] = schedule
         return {key: values[key] for key in wanted}
 

@@ -62,7 +62,7 @@ class Session:
         graph = (runtime := self._current()).graph
         given = checked_inputs(graph, inputs)
         wanted = {name: Key(known_value(graph, name)) for name in (graph.outputs if outputs is None else outputs)}
-        program = self._forward(runtime)
+        program = runtime.forward(self.model, self._alterations)
         values = runtime.run(program, self.model.revision, given, list(wanted.values()), control or Control())
         return _owned({name: values[key] for name, key in wanted.items()})
 
@@ -111,11 +111,8 @@ class Session:
         It keeps `budget` bytes of values, by default half of the memory, and computes others again when they are read.
         """
         follow_inputs(self.model, types_of(inputs))
-        runtime = self._current()
-        return Run(self.model, runtime.executor, inputs, self._alterations, budget, self._forward(runtime))
-
-    def _forward(self, runtime: Runtime) -> Program:
-        return runtime.program(None, lambda: plan(self.model, alterations=self._alterations))
+        program = (runtime := self._current()).forward(self.model, self._alterations)
+        return Run(self.model, runtime.executor, inputs, self._alterations, budget, program)
 
     def _variant(self, inputs: Mapping[str, ArrayLike]) -> "Session | None":
         """If these inputs call for another graph than the model's, a session with that. The model stays as it is."""
@@ -134,9 +131,12 @@ class Session:
         return other
 
     def _current(self) -> Runtime:
-        if not (self._runtime and self._runtime.serves(self.model.graph)):
-            self._runtime = Runtime(graph_of(self.model), self.threads, self._exact)
-        return self._runtime
+        if (old := self._runtime) and old.serves(self.model.graph):
+            return old
+        self._runtime = runtime = Runtime(graph_of(self.model), self.threads, self._exact)
+        if old:
+            runtime.inherit(old)
+        return runtime
 
 
 def _gradient_key(program: Program, value: str) -> Key:

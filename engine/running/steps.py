@@ -10,6 +10,7 @@ from typing import Any
 
 from netloupe.engine.model.graph import Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
+from netloupe.engine.operators.differentiability import gradient_links
 from netloupe.engine.operators.registry import Operator
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
 
@@ -35,7 +36,7 @@ class Call:
 
     @cached_property
     def reads(self) -> tuple[Key, ...]:
-        return tuple(key for key in self.inputs if key)
+        return tuple(filter(None, self.inputs))
 
     @property
     def besides_filters(self) -> list[Key]:
@@ -50,7 +51,19 @@ class Call:
 
     @cached_property
     def writes(self) -> tuple[Key, ...]:
-        return tuple(key for key in self.outputs if key)
+        return tuple(filter(None, self.outputs))
+
+    @cached_property
+    def links(self) -> list[tuple[dict[int, Key], frozenset[Key]]]:
+        """The inputs, by place, and the outputs between which a gradient flows."""
+        every = [(range(len(self.inputs)), range(len(self.outputs)))]
+        return [
+            (
+                {place: key for place in inputs if (key := self.inputs[place])},
+                frozenset(filter(None, map(self.outputs.__getitem__, outputs))),
+            )
+            for inputs, outputs in (gradient_links(self.primitive) if self.primitive else every)
+        ]
 
 
 def pruned(calls: Sequence[Call], given: Collection[Key], wanted: Collection[Key]) -> list[Call]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Control, Graph, Model, Precision, Run, SavedRun
+from netloupe.engine import Control, Graph, Model, Precision, Run, SavedRun, Session
 from netloupe.engine.debugging.carrying import same_place
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.alterations import Alterations
@@ -22,7 +22,7 @@ class Feeder(QObject):
     """Another session has taken the old one's place. With the step to come back to."""
     news = Signal(str)
 
-    def __init__(self, workers: Workers, queue: TaskQueue, new_session: Callable[[Model], DebugSession]) -> None:
+    def __init__(self, workers: Workers, queue: TaskQueue, new_session: Callable[[Session], DebugSession]) -> None:
         super().__init__(workers)
         self.session: DebugSession | None = None
         self.inputs: RunInputs | None = None
@@ -51,13 +51,13 @@ class Feeder(QObject):
         self._again = None
         self.session, self.inputs, self._feeding, self._chosen = None, None, None, Feeds()
         if model and model.graph:
-            self.session, self.inputs = self._new_session(model), RunInputs(model, Feeds())
+            self.session, self.inputs = self._new_session(Session(model)), RunInputs(model, Feeds())
 
     def follow_graph(self) -> None:
         """Another session, not yet started, with the same feeds and what-ifs."""
         if not ((old := self.session) and (fed := self.inputs)):
             return
-        (session := self._new_session(old.model)).inherit(old)
+        (session := self._new_session(old.session)).inherit(old)
         merged = {part: {**vars(self._chosen)[part], **each} for part, each in vars(fed.feeds).items()}
         self._chosen = _renamed(Feeds(**merged), session.graph.names_from(old.graph))
         feeds = _fitting(self._chosen, session.graph)
@@ -88,7 +88,7 @@ class Feeder(QObject):
         """
         if not ((old := self.session) and (fed := self.inputs)):
             return
-        session, inputs = self._new_session(old.model), RunInputs(old.model, feeds, replayed, window)
+        session, inputs = self._new_session(old.session), RunInputs(old.model, feeds, replayed, window)
         session.alterations = Alterations(Precision.of_saved_run(replayed)) if replayed else old.alterations
         if (feeds.sources, feeds.sizes, replayed, window) == (
             fed.feeds.sources,

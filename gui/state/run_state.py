@@ -15,7 +15,6 @@ from netloupe.engine import (
     NodeError,
     Phase,
     Run,
-    Session,
 )
 from netloupe.engine.debugging.frames import Frame
 from netloupe.engine.debugging.outcomes import RunChanges
@@ -60,7 +59,7 @@ class RunState(QObject):
         self._shown: threading.Event | None = None
         self._workers, self._document, self._selection = workers, document, selection
         self._compiler, self._queue = workers.queue("compiler"), workers.queue("run")
-        self.feeder = Feeder(workers, self._queue, lambda model: DebugSession(Session(model), self.budget))
+        self.feeder = Feeder(workers, self._queue, lambda session: DebugSession(session, self.budget))
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._tick)
         self._queue.changed.connect(self._queue_changed)
