@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
@@ -47,10 +48,14 @@ def in_the_window(path, title):
         canvas, model = watched.window.workbench.graph.canvas, workspace.document.model
 
         def timed(act):
-            """Until it is drawn, and until the shapes and the run have caught up."""
-            scene = canvas.scene
-            shown, _ = watched.seconds_until(act, lambda: canvas.scene is not scene)
-            return shown, shown + watched.seconds_until(lambda: None)[0]
+            """Until it is drawn; until the shapes and the steps have caught up; and until all work has ended."""
+            graph, inferred, diagram = workspace.document.graph, workspace.diagram.inferred, workspace.diagram
+            stages = [
+                (act, lambda: diagram.graph is not graph and not diagram.is_behind and canvas.scene is diagram.scene),
+                (lambda: None, lambda: diagram.inferred is not inferred and not workspace.debugger.is_catching_up),
+                (lambda: None, None),
+            ]
+            return list(accumulate(watched.seconds_until(*stage)[0] for stage in stages))
 
         watched.seconds_until(lambda: workspace.select_node(model.graph.nodes[len(model.graph.nodes) // 2]))
         for view in ("folded", "fully expanded"):
@@ -68,9 +73,12 @@ def in_the_window(path, title):
             watched.seconds_until(workspace.diagram.unfold_all)
 
         ran, _ = watched.seconds_until(workspace.debugger.resume)
-        shown, settled = timed(lambda: operate(workspace, [next(edits_of(model.graph))]))
+        shown, current, idle = timed(lambda: operate(workspace, [next(edits_of(model.graph))]))
         print(f"| {title}, fully expanded: a forward run | {ran:.1f} s | |")
-        print(f"| {title}, after that run: an edit shows; all is up to date | {shown:.2f} s; {settled:.1f} s | |")
+        print(f"| {title}, after that run: an edit shows | {shown:.2f} s | under 1 s |")
+        print(
+            f"| the shapes and the steps are up to date; the backward pass is planned | {current:.1f} s; {idle:.1f} s | |"
+        )
 
 
 def report(folder, nodes=20_000):

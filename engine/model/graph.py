@@ -34,10 +34,11 @@ class ValueType:
 
     @property
     def static_shape(self) -> tuple[int, ...] | None:
-        if self.shape is None:
-            return None
-        sizes = tuple(size for size in self.shape if isinstance(size, int))
-        return sizes if len(sizes) == len(self.shape) else None
+        sizes: Any = self.shape
+        for size in sizes or ():
+            if not isinstance(size, int):
+                return None
+        return None if sizes is None else tuple(sizes)
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.shape is None:
@@ -48,6 +49,9 @@ class ValueType:
 
     def __str__(self) -> str:
         return f"{self.dtype or '?'} {shape_text(self.shape)}"
+
+
+UNKNOWN = ValueType()
 
 
 @dataclass(frozen=True, eq=False)

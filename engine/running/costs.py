@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from netloupe.engine.cancellation import cancellable
-from netloupe.engine.model.graph import Node, Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Node, Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators import registry
 from netloupe.engine.running.program import graph_of
@@ -30,7 +30,7 @@ def node_costs(model: Model, types: Mapping[str, ValueType]) -> dict[str, Cost]:
 
 
 def _shape(types: Mapping[str, ValueType], name: str) -> tuple[int, ...] | None:
-    return types.get(name, ValueType()).static_shape
+    return types.get(name, UNKNOWN).static_shape
 
 
 def _size(types: Mapping[str, ValueType], name: str) -> int | None:
@@ -43,7 +43,7 @@ def _flops(node: Node, types: Mapping[str, ValueType]) -> int | None:
 
 
 def _primitive_flops(primitive: Primitive, types: Mapping[str, ValueType]) -> int | None:
-    operator, traits = registry.find(primitive), registry.traits_of(primitive)
+    traits = operator.traits if (operator := registry.find(primitive)) else registry.traits_of(primitive)
     if primitive.bodies:
         return None
     if operator and not (traits.computes or traits.flops):

@@ -1,14 +1,16 @@
 """Types and shapes before a run: by each primitive's shape rule or schema, with the shape arithmetic carried out."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+import sys
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import zip_longest
 
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
 from netloupe.engine.cancellation import cancellable
-from netloupe.engine.model.graph import Graph, Primitive, ValueType
+from netloupe.engine.model.caching import weakly_cached
+from netloupe.engine.model.graph import UNKNOWN, Graph, Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators import registry
@@ -61,7 +63,7 @@ class Inference:
         stays_small = (traits.shape_arithmetic or traits.elementwise) and not (traits.grows or traits.sized_by_floats)
         if not (may_be_size and stays_small and self.work_out(primitive)):
             self._infer(primitive)
-            shapes = (self.types.get(name, ValueType()).static_shape for name in primitive.outputs)
+            shapes = (self.types.get(name, UNKNOWN).static_shape for name in primitive.outputs)
             if may_be_size and all(each is not None and math.prod(each) <= LARGEST_KNOWN for each in shapes):
                 self.work_out(primitive)
 
@@ -77,14 +79,17 @@ class Inference:
         return name in self._known and name not in self._tensors and self.value(name) is not None
 
     def _is_of_integers(self, primitive: Primitive) -> bool:
-        dtypes = [self.types.get(name, ValueType()).dtype for name in primitive.inputs if name]
-        is_standard = bool(dtypes) and not (primitive.domain or primitive.bodies)
-        return is_standard and all(each is not None and each.kind in "biu" for each in dtypes)
+        for name in filter(None, primitive.inputs):
+            if (dtype := self.types.get(name, UNKNOWN).dtype) is None or dtype.kind not in "biu":
+                return False
+        return any(primitive.inputs) and not (primitive.domain or primitive.bodies)
 
-    def _may_matter(self, primitive: Primitive, name: str) -> bool:
-        """Whether a shape may depend on what this operand holds. Weights must not tell one layer from the next."""
-        dtype = self.types.get(name, ValueType()).dtype
-        return dtype is None or not is_float(dtype) or registry.traits_of(primitive).sized_by_floats
+    def _telling(self, primitive: Primitive) -> list[str]:
+        """The operands on whose numbers a shape may depend. Weights must not tell one layer from the next."""
+        if registry.traits_of(primitive).sized_by_floats:
+            return [*filter(None, primitive.inputs)]
+        dtypes = ((name, self.types.get(name, UNKNOWN).dtype) for name in primitive.inputs if name)
+        return [name for name, dtype in dtypes if dtype is None or not is_float(dtype)]
 
     def _infer(self, primitive: Primitive) -> None:
         if primitive.bodies:
@@ -95,12 +100,12 @@ class Inference:
             kinds = self._by_rule(primitive) or self._by_schema(primitive) or self._by_broadcasting(primitive)
         for name, found in zip(primitive.outputs, kinds, strict=False):
             if name and found:
-                self.types[name] = self._merged(found, self.types.get(name, ValueType()))
+                self.types[name] = self._merged(found, self.types.get(name, UNKNOWN))
 
     def _by_rule(self, primitive: Primitive) -> Sequence[ValueType | None]:
         if not ((operator := registry.find(primitive)) and operator.shape_rule):
             return []
-        kinds = [self.types.get(name, ValueType()) if name else None for name in primitive.inputs]
+        kinds = [self.types.get(name, UNKNOWN) if name else None for name in primitive.inputs]
         try:
             found = operator.bound(operator.shape_rule, primitive)(kinds)
             return [_checked(each) for each in (found if isinstance(found, tuple | list) else (found,))]
@@ -109,28 +114,27 @@ class Inference:
             return []
 
     def _by_schema(self, primitive: Primitive) -> Sequence[ValueType | None]:
-        from netloupe.engine.operators.protos import inferred_types
-
         names = list(filter(None, primitive.inputs))
-        kinds = [self.types.get(name, ValueType()) for name in names]
-        values = [self.value(name) if self._may_matter(primitive, name) else None for name in names]
-        telling = (None if each is None else each.tolist() for each in values)
-        blanks = [bool(name) for name in (*primitive.inputs, *primitive.outputs)]
-        signature = (
-            repr((primitive.op, primitive.domain, primitive.opset, blanks, len(primitive.inputs), *telling)),
-            *kinds,
+        values = {name: self.value(name) for name in self._telling(primitive)}
+        key = (
+            self._likeness(primitive),
+            repr([None if each is None else each.tolist() for each in map(values.get, names)]) if values else "",
         )
-        plain = all(isinstance(each, int | float | str | tuple) for each in primitive.attributes.values())
-        key = (signature, repr(primitive.attributes)) if plain else (primitive,)
-        if key not in self._inferred:
-            self._inferred[key] = inferred_types(
-                primitive, dict(zip(names, kinds, strict=True)), dict(zip(names, values, strict=True))
-            )
-        return self._inferred[key]
+        if (found := self._inferred.get(key)) is None:
+            from netloupe.engine.operators.protos import inferred_types
+
+            kinds = {name: self.types.get(name, UNKNOWN) for name in names}
+            found = self._inferred[key] = inferred_types(primitive, kinds, dict.fromkeys(names) | values)
+        return found
+
+    def _likeness(self, primitive: Primitive) -> Hashable:
+        """Equal for two that do the same to operands of the same types."""
+        kinds = [self.types.get(name, UNKNOWN) for name in primitive.inputs]
+        return _signature(primitive) or primitive, *[(kind.dtype, kind.shape) for kind in kinds]
 
     def _by_broadcasting(self, primitive: Primitive) -> Sequence[ValueType]:
         """For an elementwise operator outside ONNX's domain. It is taken to keep its first input's element type."""
-        kinds = [self.types.get(name, ValueType()) for name in primitive.inputs if name]
+        kinds = [self.types.get(name, UNKNOWN) for name in primitive.inputs if name]
         shapes = [kind.shape[::-1] for kind in kinds if kind.shape is not None]
         if not (primitive.domain and registry.traits_of(primitive).elementwise and 0 < len(shapes) == len(kinds)):
             return []
@@ -140,6 +144,8 @@ class Inference:
     def _merged(self, inferred: ValueType, declared: ValueType) -> ValueType:
         if inferred.shape is None:
             return ValueType(inferred.dtype or declared.dtype, declared.shape)
+        if inferred.dtype is not None and inferred.static_shape is not None:
+            return inferred
         hints = declared.shape if declared.shape and len(declared.shape) == len(inferred.shape) else None
         sizes = (
             size if isinstance(size, int) or size in self._symbols else hints[axis] if hints else None
@@ -168,13 +174,22 @@ class Inference:
 
     def _stand_in(self, measuring: Primitive) -> Array | None:
         """An array like the input, if the sizes that are measured are known. The others do not matter."""
-        kind = self.types.get(measuring.inputs[0], ValueType())
+        kind = self.types.get(measuring.inputs[0], UNKNOWN)
         measured = slice(measuring.attributes.get("start"), measuring.attributes.get("end"))
         if kind.shape is None or ValueType(shape=kind.shape[measured]).static_shape is None:
             return None
         if kind.dtype is None and registry.traits_of(measuring).fills:  # EyeLike takes its type too.
             return None
         return np.broadcast_to(np.zeros((), kind.dtype), [size if isinstance(size, int) else 1 for size in kind.shape])
+
+
+@weakly_cached
+def _signature(primitive: Primitive) -> str | None:
+    """All but the names of its values. None if that is no short text."""
+    if not all(isinstance(each, int | float | str | tuple) for each in primitive.attributes.values()):
+        return None
+    blanks = [[*map(bool, names)] for names in (primitive.inputs, primitive.outputs)]
+    return sys.intern(repr((primitive.op, primitive.domain, primitive.opset, blanks, primitive.attributes)))
 
 
 def weight_types(graph: Graph, tensors: Mapping[str, Tensor]) -> dict[str, ValueType]:

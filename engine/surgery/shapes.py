@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from netloupe.engine.arrays import shape_text
-from netloupe.engine.model.graph import Graph, Node, Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, Node, Primitive, ValueType
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.shapes import Inference, weight_types
@@ -17,7 +17,6 @@ from netloupe.engine.surgery.misfits import misfit
 Trial = tuple[int, int] | None
 """What a free first axis and any other free size are taken to be. None leaves them free."""
 TRIALS: tuple[Trial, ...] = ((2, 96), (3, 224))
-UNKNOWN = ValueType()
 
 
 def trials_for(graph: Graph) -> tuple[Trial, ...]:
@@ -58,7 +57,9 @@ class Shapes(Inference):
         for node in graph.nodes:
             if (node is not old_nodes.get(node.name) or not dirty.isdisjoint(node.reads)) and node.lowering:
                 new._revise(node, alike)
-                dirty.update(name for name in node.outputs if name and not new._agrees(self, name))
+                for name in node.outputs:
+                    if name and not new._agrees(self, name):
+                        dirty.add(name)
         return new
 
     def misfit_of(self, node: Node) -> str | None:
@@ -75,11 +76,11 @@ class Shapes(Inference):
         """A model repeats its layers, so the results of a plain node are kept for those `alike`."""
         only, key = node.lowering[0], None
         if len(node.lowering) == 1 and only.inputs and self._is_unknown(only.inputs[0]) and not only.bodies:
-            key = only.op, only.domain, repr(only.attributes), len(only.outputs), *map(self.types.get, only.inputs)
+            key = self._likeness(only)
             if key in alike and self.graph.types.keys().isdisjoint(only.outputs):
-                for name in only.outputs:
+                for name, kind in zip(only.outputs, alike[key], strict=True):
                     self._known.pop(name, None)
-                self.types.update(zip(only.outputs, alike[key], strict=True))
+                    self.types[name] = kind
                 return
         self.revised.append(node)
         for each in node.lowering:
@@ -87,7 +88,7 @@ class Shapes(Inference):
                 self._known.pop(name, None)
                 self.types[name] = self.graph.types.get(name, UNKNOWN)
             self.add(each)
-        is_by_types = key and not any(self._may_matter(only, name) for name in only.inputs if name)
+        is_by_types = key and not self._telling(only)
         if (
             is_by_types
             and all(self._is_unknown(name) and name not in self.graph.types for name in only.outputs)

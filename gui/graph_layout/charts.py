@@ -18,7 +18,7 @@ class Chart:
 
 
 def chart_of(colouring: NodeColouring | None, evidence: Evidence, display: Display) -> Chart | None:
-    if not (blocks := [block for box in display.boxes for block in box.blocks]):
+    if not (blocks := [block for box in display.boxes if box.group for block in box.blocks]):
         return None
     counted = (block.nodes if colouring else block.nodes[-1:] for block in blocks)
     places = {node.name: number for number, nodes in enumerate(counted) for node in nodes}

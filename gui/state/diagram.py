@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from PySide6.QtCore import QObject, Signal
 
-from netloupe.engine import Control, Graph, Node, Run, ValueType, infer_types, node_costs
+from netloupe.engine import Control, Graph, Node, Run, ValueType, node_costs
 from netloupe.engine.cancellation import cancellable
 from netloupe.engine.model.graph import Trail
 from netloupe.engine.model.outline import Group, Outline, outline_of
@@ -103,16 +103,20 @@ class Diagram(QObject):
         """The identical blocks of each of the outlines."""
         return [self._repeats[outline] for outline in self.outlines]
 
-    def follow_graph(self) -> threading.Event:
+    def follow_graph(self, old: Graph) -> threading.Event:
         """After an edit, the old scene stays until the new one is there, folded alike. That sets the event."""
         self._shown.set()
         self._shown = threading.Event()
-        if self.trail or not self.scene:
+        self._inference.stop()
+        self._measuring.stop()
+        if self.trail or not (self.scene and (graph := self.graph)):
             self.reset()
+        elif old in self._outlines and not (self.shows_backward or self._layouts.busy) and _look_alike(old, graph):
+            self._outlines, self._backward, self.pivot = {graph: self._outlines[old]}, None, None
+            self._show(self.scene, None, self.outlines[0])
+            self._shown.set()
         else:
             self._edited, self._outlines, self._backward = (self.outlines[0], self.scene), {}, None
-            self._inference.stop()
-            self._measuring.stop()
             self.lay_out()
         return self._shown
 
@@ -291,10 +295,10 @@ class Diagram(QObject):
     def _infer(self) -> None:
         if not (fed := self._debugger.feeder.inputs):
             return
-        model, inputs = fed.model, fed.types
+        model = fed.model
 
         def work(_: Control) -> tuple[Mapping[str, ValueType], Mapping[str, Cost]]:
-            types = infer_types(model, inputs)
+            types = fed.value_types()
             return known_types(model, types), node_costs(model, types)
 
         def done(found: tuple[Mapping[str, ValueType], Mapping[str, Cost]]) -> None:
@@ -338,3 +342,8 @@ class Diagram(QObject):
         alike = {name: known[key.name] for name, key in keys.items() if key.name in known and key.kind != "target"}
         scalars = {name: ValueType(None, ()) for name, key in keys.items() if key.kind in ("loss", "count")}
         self.types = {**(self.graph.types if self.trail and self.graph else {}), **known, **alike, **scalars}
+
+
+def _look_alike(old: Graph, new: Graph) -> bool:
+    """As after a change of sizes."""
+    return all(getattr(old, part) == getattr(new, part) for part in ("inputs", "outputs", "nodes", "weights", "fixed"))

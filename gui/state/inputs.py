@@ -1,5 +1,6 @@
 """The feeds of a run, once they are read. No Qt."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -32,6 +33,7 @@ class RunInputs:
         """The activation that each of them calls for."""
         self.types: dict[str, ValueType] = {}
         self._objectives: list[Objective] | None = None
+        self._value_types: tuple[object, Mapping[str, ValueType]] | None = None
         self._read: dict[str, Sample] = {}
 
     def for_graph(self, feeds: Feeds) -> "RunInputs":
@@ -106,9 +108,15 @@ class RunInputs:
             self.objectives()
         return session.start(arrays, self.objectives)
 
+    def value_types(self) -> Mapping[str, ValueType]:
+        """As they are inferred from the inputs, as far as those are read."""
+        if not ((known := self._value_types) and known[0] is self.types):
+            known = self._value_types = (fed := self.types), infer_types(self.model, fed)
+        return known[1]
+
     def objectives(self) -> list[Objective]:
         if self._objectives is None:
-            types = infer_types(self.model, self.types)
+            types = self.value_types()
             self._objectives, self.targets = self.feeds.objectives(self.graph, types, self.samples)
             self.inferred = {
                 each.value: activation_shown(

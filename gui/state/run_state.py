@@ -55,6 +55,7 @@ class RunState(QObject):
         """Why the last command did not get where it was going."""
         self._failed_node: str | None = None
         self._announced: object = None
+        self._ticked: object = None
         self._behind: DebugSession | None = None
         self._shown: threading.Event | None = None
         self._workers, self._document, self._selection = workers, document, selection
@@ -257,8 +258,10 @@ class RunState(QObject):
         self._workers.failed.emit(error)
 
     def _tick(self) -> None:
-        """Nothing moves while an edit of the graph is being drawn, and redrawing would only delay that."""
-        if not self._shown or self._shown.is_set():
+        """Nothing moves while an edit of the graph is being drawn, or steps are planned. Redrawing would delay that."""
+        run, before = self.innermost, self._ticked
+        self._ticked = run and run.records
+        if self._ticked is not before and (not self._shown or self._shown.is_set()):
             self.progressed.emit()
 
     def _queue_changed(self) -> None:

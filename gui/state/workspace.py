@@ -323,7 +323,7 @@ class Workspace(QObject):
             if showed_scan:
                 self.selection.show_scan()
             return
-        shown = self.diagram.follow_graph()
+        shown = self.diagram.follow_graph(old)
         self.debugger.follow_graph(news, shown)
         self.training.reset()
         if not self.selection.shows_scan:
