@@ -76,9 +76,7 @@ def in_the_window(path, title):
         shown, current, idle = timed(lambda: operate(workspace, [next(edits_of(model.graph))]))
         print(f"| {title}, fully expanded: a forward run | {ran:.1f} s | |")
         print(f"| {title}, after that run: an edit shows | {shown:.2f} s | under 1 s |")
-        print(
-            f"| the shapes and the steps are up to date; the backward pass is planned | {current:.1f} s; {idle:.1f} s | |"
-        )
+        print(f"| shapes and steps are up to date; all work has ended | {current:.1f} s; {idle:.1f} s | |")
 
 
 def report(folder, nodes=20_000):
