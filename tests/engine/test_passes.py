@@ -2,7 +2,7 @@
 
 import random
 import tracemalloc
-from dataclasses import replace
+from dataclasses import astuple, replace
 from unittest import mock
 
 import ml_dtypes
@@ -57,6 +57,20 @@ def test_replays_follow_their_inputs_to_the_bit(graph, poison):
         np.testing.assert_equal(got, Session(model, 3).run({"x": x}))
     for name, want in without_passes(model).run({"x": inputs[-2]}).items():
         np.testing.assert_array_equal(np.isfinite(results[-2][name]), np.isfinite(want), name)
+
+
+@settings(quick, max_examples=25)
+@given(random_graphs.graphs(), st.sampled_from([0, np.nan, np.inf]))
+def test_each_step_has_the_statistics_of_its_own_value(graph, poison):
+    (x := normal(*graph[1]))[0, 1, 2, 3] = poison
+    (run := Session(graph[0], 2).start({"x": x})).finish()
+    for key, found in (each for record in run.records.values() for each in record.statistics.items()):
+        value = run.read(key).astype(np.float64)
+        counts = value.size, np.isnan(value).sum(), np.isinf(value).sum(), (value == 0).sum()
+        assert astuple(found)[:4] == counts, key
+        if (finite := value[np.isfinite(value)]).size:
+            assert (found.minimum, found.maximum) == (finite.min(), finite.max()), key
+            assert (found.mean, found.std) == pytest.approx((finite.mean(), finite.std()), abs=1e-5 * found.magnitude)
 
 
 @settings(quick, max_examples=60)

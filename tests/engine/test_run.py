@@ -1,5 +1,7 @@
 """Stepping."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from building import assert_close, model_of, node, normal
@@ -20,6 +22,8 @@ from netloupe.engine import (
     Stopped,
     extended_graph,
 )
+from netloupe.engine.editing import InsertNode
+from netloupe.engine.running import executor
 
 FEEDS = {"x": normal(4, 3)}
 GOALS = [Objective("y", "mse", normal(4, 2))]
@@ -56,6 +60,31 @@ def test_only_what_the_cursor_has_passed_can_be_read():
     assert_close(run.gradient("y"), 2 * (run.value("y") - GOALS[0].target) / 8)
     run.seek(1)
     assert (run.reached(Key("h")), run.reached(Key("a")), list(run.records)) == (True, False, [0])
+
+
+def test_statistics_are_not_handed_on_through_a_narrower_type_or_from_what_was_replaced():
+    nodes = [
+        node("Neg", "x", "a"),
+        node("Transpose", "a", "b"),
+        node("Cast", "b", "c", to=6),
+        node("Cast", "c", "y", to=1),
+    ]
+    (run := Session(model_of(nodes)).start({"x": np.full((5, 9), 1.5, np.float32)})).finish()
+    assert [run.record_of(Key(name)).summary.mean for name in "abcy"] == [-1.5, -1.5, -1, -1]
+    run.supply("a", np.full((5, 9), 2.5, np.float32))
+    run.refresh()
+    assert [run.record_of(Key(name)).summary.mean for name in "abcy"] == [2.5, 2.5, 2, 2]
+
+
+def test_after_an_edit_of_the_graph_only_edited_weights_are_read_again():
+    (before := (session := Session(model := two_layers())).start(FEEDS)).finish()
+    v, first = before.value("v"), before.steps[0]
+    InsertNode("a", "Neg").apply(model)
+    model.edit("w", 2)
+    with mock.patch.object(executor, "read_weight", wraps=executor.read_weight) as reading:
+        (after := session.start(FEEDS)).finish()
+    assert {each.args[0] for each in reading.call_args_list} & {"v", "w"} == {"w"} and after.steps[0] is first
+    assert_close(after.value("y"), -np.tanh(FEEDS["x"] @ v) @ np.full((5, 2), 2))
 
 
 def test_an_edit_spoils_only_what_is_downstream():

@@ -1,5 +1,5 @@
 import statistics as exact
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 import ml_dtypes
 import numpy as np
@@ -37,6 +37,15 @@ def test_figures_and_bins_are_those_of_numpy_in_float64(dtype, size):
 def test_the_deviation_survives_offsets_and_extreme_magnitudes(offset, scale):
     array = offset + scale * np.random.default_rng(0).normal(size=300)
     assert statistics(array).std == pytest.approx(exact.pstdev(array.tolist()), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    "array", [np.int64([2**62, 0, -3]), np.float32([3e38, 3e38, -0.0]), np.float32([0.1] * 3), np.array(True)]
+)
+def test_a_few_numbers(array):
+    numbers, found = array.astype(float).ravel().tolist(), statistics(array)
+    assert astuple(found)[:6] == (len(numbers), 0, 0, numbers.count(0), min(numbers), max(numbers))
+    assert (found.mean, found.std) == pytest.approx((exact.mean(numbers), exact.pstdev(numbers)), rel=1e-12, abs=0)
 
 
 @dataclass(frozen=True, eq=False)

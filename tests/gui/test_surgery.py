@@ -70,6 +70,16 @@ def test_a_refusal_stays_in_the_dialog_and_the_other_edits_follow(user):
     assert [each.name for each in user.model.graph.nodes] == ["conv1"]
 
 
+def test_another_size_keeps_the_drawing_and_shows_on_it(user):
+    drawn = user.canvas.scene
+    user.type(dialog_of(user, "set-sizes").fields["x"], "3, 1, 2, 6, 8")
+    assert user.canvas.scene is drawn and user.canvas.marks.types["a"].shape == (3, 4, 2, 6, 8)
+    assert marks(user) == {"x": "resized"}
+    user.click_node("relu")
+    user.press("F5")
+    assert drawn.display.box_of_node["relu"] in user.canvas.marks.costs and len(user.run.value("y")) == 3
+
+
 def test_selected_nodes_are_cut_out_with_their_values(user, tmp_path):
     user.click_node("conv1")
     user.canvas.reveal(box := user.canvas.scene.display.box_of_node["conv2"])

@@ -102,6 +102,13 @@ def test_statistics_are_exact_at_any_magnitude(scale, offset, spoiled):
         assert found.std == pytest.approx(finite.std(), rel=1e-5, abs=1e-12 * offset)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_statistics_of_a_broadcast_array_count_every_repeat(dtype):
+    (x := normal(50, 1, 3).astype(dtype))[:3, 0, 0] = np.nan, np.inf, 0
+    spread = np.broadcast_to(x, (2, 50, 7, 3))
+    assert astuple(quick_statistics(spread)) == pytest.approx(astuple(statistics(spread.copy())), rel=1e-5)
+
+
 def test_a_buffer_is_reused_only_once_its_last_view_is_gone():
     gc.collect()
     buffers.release()

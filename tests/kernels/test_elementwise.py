@@ -12,6 +12,7 @@ from netloupe.engine.kernels.elementwise import functions
 from netloupe.engine.kernels.elementwise.interpreter import interpret
 from netloupe.engine.kernels.elementwise.tracing import Program, Traced, Untraceable
 from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.operators.elementwise import SMALLEST_TRACED, blockwise
 
 TINY = np.finfo(np.float32).tiny
 erfc = np.vectorize(math.erfc)
@@ -90,3 +91,14 @@ def test_chains_on_any_layouts(shape, rng):
 def test_what_the_interpreter_would_get_wrong_is_left_to_numpy(function):
     with pytest.raises(Untraceable):
         interpreted(function, normal(8))
+
+
+def test_a_trace_is_used_again_only_for_the_same_numbers():
+    def times(factor):
+        return lambda x: x * factor
+
+    x, changing = normal(SMALLEST_TRACED), np.ones((), np.float32)
+    for factor in (2.0, 3.0, 0.0, -0.0):
+        changing[()] = factor
+        for found in (blockwise(times(factor), x), blockwise(times(changing), x), blockwise(np.multiply, x, changing)):
+            assert found.tobytes() == (x * factor).tobytes()
