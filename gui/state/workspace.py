@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
@@ -63,8 +64,9 @@ class Workspace(QObject):
         self.repairing = Repairing(self.workers, self.document, self.debugger)
         self.repairing.changed.connect(self.adjusted)
         self.previews, self.explanations = self.workers.queue("preview"), self.workers.queue("explain")
-        self.cuts, self._is_prepared = self.workers.queue("cut"), False
+        self.cuts, self._prepared = self.workers.queue("cut"), cast(Graph | None, None)
         self.selection.changed.connect(self._prepare_surgery)
+        self.feeder.fed.connect(self._prepare_surgery)
         self.survey = WeightSurvey(self.workers, self.document, self.debugger)
         self.problems = ProblemSearch(self.workers, self.document, self.debugger, self.survey)
         self.vanishing = VanishingSearch(self.workers, self.debugger, self.survey)
@@ -331,10 +333,11 @@ class Workspace(QObject):
         self.news.emit(news)
 
     def _prepare_surgery(self) -> None:
-        """Once a node of a large graph is picked, so that the first edit need not wait for all its shapes."""
-        model, is_picked = self.document.model, self.selection.node and not self.selection.in_passing
-        if is_picked and model and model.graph and len(model.graph.nodes) > MANY_NODES and not self._is_prepared:
-            self._is_prepared = True
+        """Once a node of a large graph is picked, so that the next edit need not wait for all its shapes."""
+        model, graph = self.document.model, self.document.graph
+        is_picked = self.selection.node and not self.selection.in_passing and not self.diagram.is_behind
+        if is_picked and model and graph and len(graph.nodes) > MANY_NODES and graph is not self._prepared:
+            self._prepared = graph
             self.cuts.submit(lambda _: prepare(model), failed=lambda _: None)
 
     def _debug(self, window: ScanWindow) -> None:
@@ -348,7 +351,7 @@ class Workspace(QObject):
 
     def _reset(self) -> None:
         model = self.document.model
-        self._is_prepared = False
+        self._prepared = None
         self.remembered.clear()
         self.selection.set(None, None)
         self.exhibits = {}
