@@ -127,10 +127,11 @@ class Display:
             elif not self.boxes or self.boxes[-1].group is not holder:
                 self.boxes.append(_group_box(holder, outline))
             self.box_of_node[node.name] = number = len(self.boxes) - 1
-            self.links += [
-                Link(sources[name], number, name) for name in node.reads if sources.get(name, number) < number
-            ]
-            sources.update(dict.fromkeys(node.outputs, number))
+            for name in node.reads:
+                if (source := sources.get(name, number)) < number:
+                    self.links.append(Link(source, number, name))
+            for name in node.outputs:
+                sources[name] = number
         self.box_of_node |= {name: self.box_of_node[outline.hosts[name].name] for name in tucked}
 
     def edges_and_stubs(self) -> tuple[list[Link], list[Link]]:

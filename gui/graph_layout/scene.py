@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +56,6 @@ class Scene:
         layout.boxes[list(self.stubs_into), 1] += STUB
         self.kinds = np.array([KIND_ORDER.index(box.kind) for box in boxes])
         self.broken = {number for number, box in enumerate(boxes) if box.problems}
-        self._ends = np.array([link[:2] for link in display.links], int).reshape(-1, 2)
 
         within = np.ones(len(layout.points), bool)
         within[layout.starts[1:] - 1] = False
@@ -65,8 +66,16 @@ class Scene:
         corners = np.concatenate([layout.boxes, layout.frames, self.segment_areas, [(0, 0, 1, 1)]])
         self.width, self.height = float(corners[:, 2].max()), float(corners[:, 3].max())
 
+    @cached_property
+    def _ends(self) -> Array:
+        return np.array([link[:2] for link in self.display.links], int).reshape(-1, 2)
+
+    @cached_property
+    def _identities(self) -> list[object]:
+        return [box.identity for box in self.display.boxes]
+
     def _patched(self, before: "Scene") -> GraphLayout | None:
-        places = {box.identity: number for number, box in enumerate(before.display.boxes)}
+        places = dict(zip(before._identities, count()))
         frames = defaultdict[object, list[int]](list)
         for number, group in reversed(list(enumerate(before.display.frames))):
             frames[group.path].append(number)
@@ -74,7 +83,7 @@ class Scene:
             self._plan,
             before._plan,
             before._placed,
-            [places.pop(box.identity, NEW) for box in self.display.boxes],
+            [places.pop(each, NEW) for each in self._identities],
             [frames[group.path].pop() if frames[group.path] else NEW for group in self.display.frames],
         )
 

@@ -333,10 +333,11 @@ class Workspace(QObject):
         self.news.emit(news)
 
     def _prepare_surgery(self) -> None:
-        """Once a node of a large graph is picked, so that the next edit need not wait for all its shapes."""
+        """From the first pick of a node in a large graph on, so that no edit need wait for all its shapes."""
         model, graph = self.document.model, self.document.graph
-        is_picked = self.selection.node and not self.selection.in_passing and not self.diagram.is_behind
-        if is_picked and model and graph and len(graph.nodes) > MANY_NODES and graph is not self._prepared:
+        is_picked = self.selection.node and not self.selection.in_passing
+        is_due = graph is not self._prepared if self._prepared else is_picked
+        if is_due and model and graph and len(graph.nodes) > MANY_NODES and not self.diagram.is_behind:
             self._prepared = graph
             self.cuts.submit(lambda _: prepare(model), failed=lambda _: None)
 

@@ -1,6 +1,7 @@
 """A large layout after a small edit: boxes stay where they are, and those below a new one move down."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -16,9 +17,9 @@ def patched(
     plan: Plan, old_plan: Plan, old: GraphLayout, places: Sequence[int], frames: Sequence[int]
 ) -> GraphLayout | None:
     """`places` and `frames` give the old number of each box and frame, or NEW. None if it has to be laid out anew."""
-    were, sizes = np.array(places), np.array(plan.sizes)
+    were, sizes = np.array(places), _table(plan.sizes, float)
     boxes = np.where((were != NEW)[:, None], old.boxes[were], -np.inf)
-    growing = np.flatnonzero((were == NEW) | (sizes[:, 1] > np.array(old_plan.sizes)[were, 1]))
+    growing = np.flatnonzero((were == NEW) | (sizes[:, 1] > _table(old_plan.sizes, float)[were, 1]))
     if len(growing) > MOST_NEW or NEW in frames:
         return None
     layout = GraphLayout(boxes, old.frames[list(frames)], old.points.copy(), old.starts)
@@ -33,7 +34,7 @@ def patched(
 
     numbers = {edge: number for number, edge in enumerate(old_plan.edges)}
     routes = np.array([numbers.get((places[a], places[b]), NEW) for a, b in plan.edges], int)
-    sources, targets = np.array(plan.edges, int).reshape(-1, 2).T
+    sources, targets = _table(plan.edges, int).T
     fresh = np.flatnonzero(routes == NEW)
     tops, bottoms = boxes[targets[fresh], 1], boxes[sources[fresh], 3]
     if (tops <= bottoms).any():
@@ -47,6 +48,11 @@ def patched(
     points = np.concatenate([layout.points, added])[np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])]
     points[starts[:-1], 1] = boxes[sources, 3]
     return GraphLayout(boxes, layout.frames, points, starts)
+
+
+def _table(pairs: Sequence[tuple[float, float]], dtype: type) -> Array:
+    """Several times as fast as `np.array`."""
+    return np.fromiter(chain.from_iterable(pairs), dtype).reshape(-1, 2)
 
 
 def _make_room(plan: Plan, layout: GraphLayout, box: int, *, is_new: bool) -> None:
