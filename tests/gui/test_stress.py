@@ -55,6 +55,15 @@ FIRST = "fold-tensors"
 """Sorting disables it, and the order outlives the document."""
 
 
+@pytest.fixture(autouse=True)
+def restless_threads():
+    """In a longer stay, threads take turns very often, so that a race shows."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5 if "NETLOUPE_MONKEY" in os.environ else usual)
+    yield
+    sys.setswitchinterval(usual)
+
+
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
     write_files(folder := tmp_path_factory.mktemp("documents"))
