@@ -20,7 +20,7 @@ from netloupe.gui.tensors.treemap import Treemap
 from netloupe.gui.widgets.controls import Label, Line, button, button_text, column, command_button, frame, refill, row
 from netloupe.gui.widgets.sheet import Column, Sheet
 from netloupe.gui.widgets.wording import joined
-from netloupe.io.formats.hugging_face.layout import WEIGHTS
+from netloupe.io.formats.hugging_face.layout import title_of
 from netloupe.io.loading.state_dicts import detail_rows
 
 MARGINS = (10, 8, 10, 8)
@@ -110,7 +110,7 @@ class Overview(QFrame):
     def _show_name(self) -> None:
         """Hugging Face checkpoints differ only in their folders' names."""
         path = self._workspace.document.path or Path()
-        self.title.setText("/".join(path.parts[-2:]) if path.name in WEIGHTS else path.name)
+        self.title.setText(title_of(path))
 
     def _refresh(self, another_file: bool) -> None:
         catalogue, document = self.table.catalogue, self._workspace.document

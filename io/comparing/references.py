@@ -22,6 +22,7 @@ from netloupe.engine import (
 from netloupe.engine.comparing.samples import compare_samples
 from netloupe.engine.model.graph import GraphEdit
 from netloupe.engine.model.model import Snapshot
+from netloupe.io.formats.hugging_face.layout import title_of
 from netloupe.io.inputs.many import Samples
 from netloupe.io.loading import load
 
@@ -40,7 +41,7 @@ class Reference:
 
     @classmethod
     def of_file(cls, path: Path, weights: Path | None = None) -> "Reference":
-        return cls.of_model(path.name, cache(lambda: load(path, weights)))
+        return cls.of_model(title_of(path), cache(lambda: load(path, weights)))
 
     @classmethod
     def of_model(cls, title: str, other: Callable[[], Model]) -> "Reference":

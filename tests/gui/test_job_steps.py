@@ -115,6 +115,7 @@ def test_two_folders_are_compared_with_room_for_the_changes(newcomer, tmp_path, 
     user.click(user.window.job_bar.steps["compare-folder"])
     user.choose_file(tmp_path / "step-1")
     assert set(user.workspace.comparing.result.changed) == set(names) - {names[3]}
+    assert user.workspace.comparing.title == "step-1/model.safetensors"
     assert user.bench.compare.sheet.viewport().height() >= 10 * 22
 
 

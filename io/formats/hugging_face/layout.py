@@ -18,6 +18,11 @@ def folder_of(path: Path) -> Path:
     return path.parent if path.name == CONFIG else path
 
 
+def title_of(path: Path) -> str:
+    """With the folder's name, if the file's is the same for all models."""
+    return "/".join(path.parts[-2:]) if path.name in (CONFIG, *WEIGHTS) else path.name
+
+
 def weights_in(folder: Path) -> str | None:
     return next((name for name in WEIGHTS if (folder / name).is_file()), None)
 
