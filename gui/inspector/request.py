@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from netloupe.engine import ArrayTensor, Control, Graph, InputError, Key, Run, Tensor
-from netloupe.engine.arrays import Array, is_float, is_number
+from netloupe.engine.arrays import Array, is_float, is_number, shape_text
 from netloupe.engine.comparing.measures import difference, subtracted
 from netloupe.engine.debugging.saliency import logits_of
 from netloupe.engine.debugging.scores import ranked
@@ -93,6 +93,10 @@ class Request:
     def _diff(self, a: Array, b: Array, control: Control) -> Reading:
         if not (is_number(a.dtype) and is_number(b.dtype)):
             raise InputError("These are not numbers, so they have no difference.")
+        if a.shape != b.shape:
+            sides = zip(self.sides, (a, b), strict=True)
+            shapes = " and ".join(f"{shape_text(each.shape)} ({title})" for title, each in sides)
+            raise InputError(f"The shapes are {shapes}, so there is no difference to show.")
         found, arrays = difference(a, b), (a, b, subtracted(a, b))
         ours, theirs, apart = (self._reading(ArrayTensor.of(each), control) for each in arrays)
         key = self.key._replace(kind="gradient", part="A − B")

@@ -45,10 +45,10 @@ class TensorTable(TensorList):
             self._changed()
 
     def cell(self, row: int, column: int) -> Cell:
-        item = self.items[row]
-        if MEASURES[NAMES[column]].surveyed and isinstance(why := self.survey.findings.get(item.label), str):
+        [name] = (item := self.items[row]).names
+        if MEASURES[NAMES[column]].surveyed and isinstance(why := self.survey.findings.get(name), str):
             return Cell(why, ink="error", spread_from=NAMES.index("min"))
-        return self.figure(item.label, NAMES[column]) if column else self.label(item)
+        return self.figure(name, NAMES[column]) if column else self.label(item)
 
     def show_items(self, items: Sequence[Item]) -> None:
         column = NAMES.index(self.order.by) if self.order.by in NAMES else None

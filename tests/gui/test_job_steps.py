@@ -9,10 +9,12 @@ from click.testing import CliRunner
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from PySide6.QtWidgets import QApplication
+from repeated_blocks import write_blocks
 from safetensors.numpy import save_file
 
 from netloupe.cli import main
 from netloupe.engine import Criteria
+from netloupe.engine.arrays import shape_text
 from netloupe.gui.commands.jobs import JOBS
 from netloupe.gui.editing.dialog import OperationDialog
 from netloupe.gui.state.requests import SURGERY
@@ -127,6 +129,15 @@ def test_a_file_with_a_graph_has_an_overview_too(user):
     assert overview.table.edited == {"net.conv1.bias"} and not overview.offer.isVisible()
     user.click(overview.back)
     assert user.canvas.isVisible() and user.window.commands.by_id["find"].isEnabled()
+
+
+def test_the_overview_has_figures_for_weights_that_are_titled_by_their_layer(newcomer, tmp_path):
+    write_blocks(path := tmp_path / "blocks.onnx", 2)
+    newcomer.drop(path)
+    newcomer.command("overview")
+    table = newcomer.bench.overview.table
+    row = next(row for row, item in enumerate(table.items) if item.label != item.key)
+    assert table.cell(row, 1).text == shape_text(newcomer.model.tensors[table.items[row].key].shape)
 
 
 def test_numbered_layers_are_listed_in_their_order():

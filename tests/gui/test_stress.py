@@ -88,9 +88,10 @@ def monkey(newcomer, originals, tmp_path, monkeypatch, seed):
         return submit(queue, perform, *arguments, **options)
 
     def enter(state):
-        """On files that no earlier act has saved over."""
+        """On files that no earlier act has saved over, and with the docks that it has closed."""
         monkey.settle()
         newcomer.workspace.document.close()
+        newcomer.bench.reset_layout()
         monkey.settle()
         shutil.rmtree(folder)
         monkeypatch.chdir(shutil.copytree(originals, folder))

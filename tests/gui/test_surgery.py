@@ -80,6 +80,13 @@ def test_another_size_keeps_the_drawing_and_shows_on_it(user):
     assert drawn.display.box_of_node["relu"] in user.canvas.marks.costs and len(user.run.value("y")) == 3
 
 
+def test_a_value_that_an_edit_has_reshaped_has_no_difference_from_the_saved_one(user):
+    user.click_node("relu")
+    user.type(dialog_of(user, "replace-operator").operator, "GlobalMaxPool")
+    user.press("Ctrl+D")
+    assert user.reading is None and "The shapes are 1×4×1×1×1 (A: now) and" in user.bench.inspector.focus.absence
+
+
 def test_selected_nodes_are_cut_out_with_their_values(user, tmp_path):
     user.click_node("conv1")
     user.canvas.reveal(box := user.canvas.scene.display.box_of_node["conv2"])
