@@ -271,6 +271,8 @@ class Focus(QObject):
             reason = f": {why}" if (why := obstacle(node)) else "."
             where = " for the node around this body" if self._workspace.diagram.trail else ""
             return f"This node cannot run{reason}\nTo go on, choose Run › Supply output from a file{where}."
+        if self._workspace.debugger.is_catching_up and self._workspace.debugger.busy:
+            return "The run is catching up with the edit…"
         graph = run.model.graph if run else model.graph if model else None
         if graph and key.name not in graph.values and graph.home_of(key.name) in graph.bodies:
             return "The run has not been in this body. Step into its node (Ctrl+F11), or Run to the selected node."

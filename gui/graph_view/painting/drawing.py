@@ -48,19 +48,21 @@ class Drawing(Cards):
         area = _with_labels(view)
         boxes, frames = touching(self.scene.layout.boxes, area), touching(self.scene.layout.frames, area).tolist()
         edges = self.scene.edges_in(area).tolist()
+        marker, line = self._next_marker(view)
         self._frames(frames, view)
         for edge in edges:
             self._edge(edge, 2.2 if brief else 1.4)
         if not brief:
-            self._shapes(edges, boxes.tolist())
+            self._shapes(edges, boxes.tolist(), line)
         self.dim()
         for frame in frames:
             self._title(frame, view, 18 if brief else 12)
         for number in boxes.tolist():
             self.card(number, brief=brief)
         self.dim()
-        if self.marks.next_box is not None:
-            self._next_marker(rectangle(self.scene.layout.boxes[self.marks.next_box].tolist()), view)
+        if marker:
+            self.plate(line.adjusted(-4, 0, 6, 0), self.theme.canvas, 5)
+            self.text(line.left(), line.center().y(), line.width(), marker, 12, self.theme.attention, bold=True)
 
     def _frames(self, frames: list[int], view: QRectF) -> None:
         theme = self.theme
@@ -97,8 +99,8 @@ class Drawing(Cards):
         self.surface.curve([*route, (x, y - 6), (x, tip - 5)], ink, weight)
         self.arrow(x, tip - 3.5, ink)
 
-    def _shapes(self, edges: list[int], boxes: list[int]) -> None:
-        """One label for each box, beside the edge that carries the most, on the side that is free."""
+    def _shapes(self, edges: list[int], boxes: list[int], taken: QRectF) -> None:
+        """One label for each box, beside the edge that carries the most, on the side that is free, if not `taken`."""
         scene, leaving = self.scene, defaultdict[int, list[tuple[float, str]]](list)
         for edge in edges:
             source, target, _ = scene.edges[edge]
@@ -114,20 +116,23 @@ class Drawing(Cards):
             side = -1 if any(other > middle + 1 for other, _ in leaving[box]) and x == min(leaving[box])[0] else 1
             drop = 14 if scene.display.boxes[box].group else 11
             self.dim(box)
-            self.text(x + 8 * side, bottom + drop, LABEL_ROOM * side, label, 10, self.theme.muted)
+            if not taken.intersects(QRectF(x + 8 * side, bottom + drop - 5, fitted(label, 10)[1] * side, 10)):
+                self.text(x + 8 * side, bottom + drop, LABEL_ROOM * side, label, 10, self.theme.muted)
 
     def _bulk(self, value: str) -> float:
         """A group hands on sizes and masks beside its result, which is the largest. A free size counts as large."""
         shape = self.marks.types.get(value, ValueType()).shape
         return FREE_BULK if shape is None else math.prod(n if isinstance(n, int) else FREE_BULK for n in shape)
 
-    def _next_marker(self, place: QRectF, view: QRectF) -> None:
+    def _next_marker(self, view: QRectF) -> tuple[str, QRectF]:
         """Beside the box; or above it, where another box or the edge of the view leaves no room."""
+        if self.marks.next_box is None:
+            return "", QRectF()
+        place = rectangle(self.scene.layout.boxes[self.marks.next_box].tolist())
         label, width = fitted(f"◀ {self.marks.next_label}", 12, True, place.width() + LABEL_ROOM)
         line = QRectF(place.right() + 8, place.top() + min(place.height(), HEADER) / 2 - 10, width, 20)
         if line.right() > view.right() - 6 or len(touching(self.scene.layout.boxes, area_of(line))):
             label, width = fitted(f"▼{label[1:]}", 12, True)
             right = max(min(place.right() - 4, view.right() - 8), place.left())
             line = QRectF(right - width, place.top() - 23, width, 20)
-        self.plate(line.adjusted(-4, 0, 6, 0), self.theme.canvas, 5)
-        self.text(line.left(), line.center().y(), width, label, 12, self.theme.attention, bold=True)
+        return label, line
