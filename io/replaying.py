@@ -70,9 +70,11 @@ class Replay:
         words = [f"netloupe edit {shell.quoted(self.file)}{' --partial' * self.partial}"]
         words += [shell.quoted(flag, value) for flag, value in options.items() if value]
         runs = [list(run) for _, run in groupby(self.steps, type)] or [[]]
-        piped = max(runs, key=_length)
+        statements = [run for run in runs if all(isinstance(step, str) for step in run)]
+        piped = max(statements, key=_length, default=[])
         # Statements hold double quotes, which PowerShell's versions pass on in different ways.
-        is_piped = not self.steps or sum(map(_length, runs)) > (0 if shell.IS_POWERSHELL else LONGEST_ARGUMENTS)
+        is_long = sum(map(_length, runs)) > (0 if shell.IS_POWERSHELL else LONGEST_ARGUMENTS)
+        is_piped = not self.steps or (is_long and bool(piped))
         if sum(_length(run) for run in runs if run is not piped) > LONGEST_ARGUMENTS:
             raise EditError("The history is too long for a shell command. Copy it as a Python script.")
         for run in runs:
@@ -112,7 +114,7 @@ def _step(before: Revision, entry: Revision) -> Step:
 
 
 def _length(steps: list[Step]) -> int:
-    return sum(len(step) for step in steps if isinstance(step, str))
+    return sum(len(option) for step in steps for option in _options(step))
 
 
 def _options(step: Step) -> list[str]:

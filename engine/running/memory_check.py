@@ -30,7 +30,9 @@ def check_forward_pass(executor: Executor, program: Program, revision: Revision,
     weights = [*filter(None, map(revision.tensors.get, graph.weights))]
     types = *given_types(given).items(), *((each.dtype, each.shape) for each in weights)
     sources = [program, *(each for each in weights if each.size <= LARGEST_KNOWN)]
-    _check(*(memo.get(types, sources) or memo.put(types, sources, _forward_peak(graph, program, revision, given))))
+    if not ((known := memo.get(peak, sources)) and known[0] == types):
+        known = memo.put(peak, sources, (types, *_forward_peak(graph, program, revision, given)))
+    _check(*known[1:])
 
 
 def _forward_peak(

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from netloupe.engine import Breakpoint, Control, Override, Phase, Precision, Run, SavedRun, ValueType
+from netloupe.engine.debugging.carrying import same_place
 from netloupe.engine.debugging.outcomes import MoveOutcome
 from netloupe.engine.debugging.session import DebugSession, Destination, GradientProbe, UpdateSettings
 from netloupe.engine.running.alterations import Alterations
@@ -192,10 +193,10 @@ class Debugger(RunState):
 
         self._submit(work, arrived)
 
-    def _come_back(self, cursor: int) -> None:
+    def _come_back(self, old: Run | None) -> None:
         self.interruption, self._behind = "", None
-        if cursor:
-            self._move(lambda run: min(cursor, run.end_of(Phase.BACKWARD)), Show.SAME, watched=False)
+        if old and old.cursor:
+            self._move(partial(same_place, old), Show.SAME, watched=False)
             self._look_back()
 
     def _alter(self, change: Callable[[Alterations], Alterations]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from PySide6.QtCore import QObject, Signal
 
 from netloupe.engine import Control, Graph, Model, Precision, Run, SavedRun, Session
-from netloupe.engine.debugging.carrying import same_place
 from netloupe.engine.debugging.session import DebugSession
 from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.program import graph_of
@@ -18,8 +17,8 @@ from netloupe.io.inputs.remembering import remember
 
 class Feeder(QObject):
     fed = Signal()
-    switched = Signal(int)
-    """Another session has taken the old one's place. With the step to come back to."""
+    switched = Signal(object)
+    """Another session has taken the old one's place. With the run whose step to come back to, or None."""
     news = Signal(str)
 
     def __init__(self, workers: Workers, queue: TaskQueue, new_session: Callable[[Session], DebugSession]) -> None:
@@ -63,7 +62,7 @@ class Feeder(QObject):
         feeds = _fitting(self._chosen, session.graph)
         if any(len(a) != len(b) for a, b in zip(vars(feeds).values(), vars(fed.feeds).values(), strict=True)):
             remember(session.model, feeds)
-        self.session, self.inputs, self._feeding = session, fed.for_graph(feeds), None
+        self.session, self.inputs, self._feeding, self._again = session, fed.for_graph(feeds), None, None
 
     def start(self) -> None:
         """Reading the feeds needs no kernel, so it does not wait for the compiler."""
@@ -111,7 +110,6 @@ class Feeder(QObject):
                 for name, goal in self.feeds.goals.items()
                 if goal.path and not feeds.goals.get(name, Goal()).path
             ]
-            cursor = same_place(behind, session.run) if behind and session.run else old.run.cursor if old.run else 0
             self.session, self.inputs, self._feeding, self._again = session, inputs, None, None
             self._queue.stop()
             if not recalled:
@@ -121,7 +119,7 @@ class Feeder(QObject):
             ]
             self.news.emit("; ".join(filter(None, [] if window else [lack, *steps, *dropped])))
             self.fed.emit()
-            self.switched.emit(0 if lack or window else cursor)
+            self.switched.emit(None if lack or window else behind or old.run)
             for command in deferred:
                 command()
             then()

@@ -91,7 +91,10 @@ def test_edits_of_the_graph_are_repeated_in_their_place(tmp_path, monkeypatch, w
     if way == "script":
         exec(replay.script(), {})
     else:
-        monkeypatch.setattr(replaying, "LONGEST_ARGUMENTS", 1 if way == "piped command" else 1000)
+        monkeypatch.setattr(replaying, "LONGEST_ARGUMENTS", 100)
+        with pytest.raises(EditError, match="too long for a shell command"):
+            replay.command()
+        monkeypatch.setattr(replaying, "LONGEST_ARGUMENTS", replaying._length(replay.steps) - (way == "piped command"))
         command, _, piped = replay.command().replace("\\\n", "").removesuffix("EDITS\n").partition("<<'EDITS'")
         result = CliRunner().invoke(main, shlex.split(command)[1:], piped)
         assert result.exit_code == 0 and bool(piped) == (way == "piped command"), result.output

@@ -61,7 +61,7 @@ def test_the_window_keeps_to_one_graph_until_it_is_told_of_the_next(user):
 
 
 def test_inputs_that_are_being_read_outlast_an_edit_of_the_graph(user, tmp_path, monkeypatch):
-    user.press("F5")
+    user.press("F6")
     np.save(path := tmp_path / "other.npy", other := user.run.value("x") + 1)
     begun, go_on = held_up(monkeypatch, "samples", Feeds)
     user.workspace.feed_files([path])
@@ -71,4 +71,4 @@ def test_inputs_that_are_being_read_outlast_an_edit_of_the_graph(user, tmp_path,
     go_on.set()
     user.wait()
     np.testing.assert_array_equal(user.run.value("scan"), other)
-    assert user.run.reached(Key("y"))
+    assert user.run.reached(Key("scan", "gradient"))

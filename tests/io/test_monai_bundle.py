@@ -119,6 +119,13 @@ def test_a_key_that_the_data_lacks_is_refused(bundle, part, step, named):
     assert all(named in each and "EnsureTyped" in each and "configs/inference.json" in each for each in found)
 
 
+@pytest.mark.parametrize("keys", [{"keys": "seg", "allow_missing_keys": True}, {"keys": "image"}])
+def test_postprocessing_that_would_all_be_passed_over_is_refused(bundle, keys):
+    steps = [{"_target_": "Activationsd", "sigmoid": True} | keys]
+    [refusal] = pipeline_with(bundle, postprocessing=steps).unsupported
+    assert "never names the prediction" in refusal
+
+
 def test_the_image_is_the_item_that_is_loaded(bundle):
     load, scale = {"_target_": "LoadImaged", "keys": "scan"}, {"_target_": "ScaleIntensityd", "keys": "image"}
     assert pipeline_with(bundle, preprocessing=[load, scale | {"keys": "scan"}]).steps

@@ -1,7 +1,7 @@
 """The items of the dictionary that MONAI passes from step to step, and which steps concern which."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from netloupe.io.formats.monai_bundle.config import Unresolved
@@ -13,8 +13,8 @@ FOR_DICTIONARIES = re.compile(r"(monai\.[\w.]+\.)?(\w+)(d|D|Dict)")
 class Items:
     """The data has what its steps load or make. As in MONAI, a step that asks for anything else is refused."""
 
-    def __init__(self, file: str, refuse: Callable[[str], None]) -> None:
-        self._file, self._refuse, self._held = file, refuse, list[Any]()
+    def __init__(self, file: str, unsupported: list[str]) -> None:
+        self._file, self._unsupported, self._held = file, unsupported, list[Any]()
 
     def on_image(self, entries: list[Any]) -> Iterator[tuple[Any, Any]]:
         loaders = [entry for entry in entries if _kind(entry) == "LoadImage"]
@@ -31,7 +31,14 @@ class Items:
         needed = _names([entry for entry in entries if not _may_miss(entry)])
         key = "pred" if "pred" in _names(entries) else next((each for each in needed if each not in self._held), "pred")
         self._held.append(key)
+        if _names(entries) and key not in _names(entries) and not any(map(_is_expression, _keys(entries))):
+            self._refuse(f"postprocessing in {self._file} that never names the prediction, {key}")
         return self._on(entries, key)
+
+    def _refuse(self, what: str) -> None:
+        """After a step that is not understood, nothing is known of the items."""
+        if not self._unsupported:
+            self._unsupported.append(what)
 
     def _on(self, entries: list[Any], key: str) -> Iterator[tuple[Any, Any]]:
         """Those that concern this item, and not only a label beside it."""
@@ -56,13 +63,17 @@ def _kind(entry: Any) -> str | None:
     return found[2] if found else None
 
 
+def _keys(entries: list[Any]) -> list[Any]:
+    return [key for entry in entries for key in keys_of(entry)]
+
+
 def _names(entries: list[Any]) -> list[str]:
-    return [key for entry in entries for key in keys_of(entry) if isinstance(key, str)]
+    return [key for key in _keys(entries) if isinstance(key, str)]
 
 
 def _may_miss(entry: Any) -> bool:
     allows = isinstance(entry, dict) and entry.get("allow_missing_keys")
-    return bool(allows) and not isinstance(allows, Unresolved)
+    return _kind(entry) == "DeleteItems" or (bool(allows) and not isinstance(allows, Unresolved))
 
 
 def _is_expression(key: Any) -> bool:

@@ -44,7 +44,7 @@ def pipeline_of(config: Config, metadata: Any, file: str) -> Pipeline:
     steps: list[Step] = []
     if (before := config.get("preprocessing", "pre_transforms", "preprocessing_transforms")) is None:
         unsupported.append("a configuration without 'preprocessing'")
-    items = Items(file, unsupported.append)
+    items = Items(file, unsupported)
     for entry, key in items.on_image(_chain(before)):
         with noting():
             steps += steps_of(entry, key, steps, _count(network.get("in_channels"), given.get("num_channels")))
