@@ -124,7 +124,7 @@ class User:
         self.type(self.inspector.editor.expression, expression)
 
     def drop(self, *paths, wait=True):
-        data, point = QMimeData(), QPointF(self.window.rect().center())
+        data, point = QMimeData(), self.window.rect().center()
         data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
         for kind in (QDragEnterEvent, QDropEvent):
             event = kind(point, Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier)
