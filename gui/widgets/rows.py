@@ -178,7 +178,8 @@ def rows_view(rows: Rows, painted: Callable[[int], None]) -> QTableView:
     view.horizontalScrollBar().valueChanged.connect(lambda: view.viewport().update())
     as_list(view, ROW_HEIGHT)
     view.horizontalHeader().setMinimumSectionSize(30)
-    view.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+    if rows.headings:  # Qt 6.8 crashes on a section that is not there.
+        view.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     return view
 
 

@@ -1,6 +1,7 @@
 import gc
 import os
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -127,7 +128,9 @@ class User:
         data, point = QMimeData(), self.window.rect().center()
         data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
         for kind in (QDragEnterEvent, QDropEvent):
-            event = kind(point, Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier)
+            # Qt 6.8 takes no QPointF, and the newest frown on a QPoint.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                event = kind(point, Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier)
             QApplication.sendEvent(self.window, event)
         if wait:
             self.wait()
