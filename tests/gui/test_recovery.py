@@ -1,5 +1,4 @@
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -68,7 +67,7 @@ def test_edits_outlive_a_kill_but_are_not_taken_from_a_live_process(newcomer, so
             newcomer.command("recover")
             assert newcomer.news == "There are no edits to recover"
         finally:
-            child.send_signal(signal.SIGKILL)
+            child.kill()
     [dead] = journals.glob("*/")
     newcomer.command("recover")
     assert "b[1] = 7" in newcomer.answer("Later")
