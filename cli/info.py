@@ -11,6 +11,7 @@ from netloupe.cli.json_output import print_json
 from netloupe.cli.models import how_to_run, noted
 from netloupe.cli.options import file_argument, json_option, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
+from netloupe.engine.model.graph import UNKNOWN
 
 if TYPE_CHECKING:
     from netloupe.engine import Control, Model, NetloupeError, Tensor, ValueType
@@ -63,15 +64,15 @@ def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics]
 
 
 def _inputs_and_outputs(model: "Model") -> "dict[str, dict[str, ValueType]]":
-    from netloupe.engine import ValueType, infer_types
+    from netloupe.engine import infer_types
 
     if (graph := model.graph) is None:
         return {"inputs": {}, "outputs": {}}
     # An edit drops the declared types of what follows it. Inferring them loads the operators, so only then is it done.
     types = infer_types(model) if graph.edits and {*graph.outputs.values()} - graph.types.keys() else graph.types
     return {
-        "inputs": {name: graph.types.get(name, ValueType()) for name in graph.inputs},
-        "outputs": {name: types.get(value, ValueType()) for name, value in graph.outputs.items()},
+        "inputs": {name: graph.types.get(name, UNKNOWN) for name in graph.inputs},
+        "outputs": {name: types.get(value, UNKNOWN) for name, value in graph.outputs.items()},
     }
 
 

@@ -16,7 +16,7 @@ from netloupe.engine.comparing.layouts import arranged, arrangements
 from netloupe.engine.comparing.originals import as_converted, original_names
 from netloupe.engine.comparing.sequences import flattened
 from netloupe.engine.errors import InputError, NodeError
-from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model
 from netloupe.engine.model.saved_run import SavedRun
@@ -256,7 +256,7 @@ def _inputs_for(graph: Graph, run: Run, title: str) -> tuple[dict[str, Array], b
     sources |= dict(zip(rest, [name for name in ours if name not in used], strict=False))
     inputs, is_moved = {}, False
     for name, source in sources.items():
-        array, declared = run.value(source), graph.types.get(name, ValueType())
+        array, declared = run.value(source), graph.types.get(name, UNKNOWN)
         if (given := quantization_of(run.graph, source)) != (taken := quantization_of(graph, name)):
             array = given.real(array) if given and (taken or is_float(declared.dtype or array.dtype)) else array
             array = taken.levels(array) if taken and is_float(array.dtype) else array
@@ -272,14 +272,14 @@ def _for_every_token(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Arr
     if len(inputs) != 1 or (ids := next(iter(inputs.values()))).dtype.kind != "i" or ids.ndim != 2:
         return {}
     usual = {"attention_mask": np.ones_like(ids), "position_ids": np.indices(ids.shape)[1]}
-    declared = {name: graph.types.get(name, ValueType()) for name in usual if name in graph.inputs}
+    declared = {name: graph.types.get(name, UNKNOWN) for name in usual if name in graph.inputs}
     return {name: usual[name].astype(kind.dtype or ids.dtype) for name, kind in declared.items()}
 
 
 def dumped_inputs(graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Array]:
     """All of a graph's inputs, with the channels where it has them; or none, if a dump or saved run lacks any."""
     sources = match_names(graph.inputs, stored)
-    found = {name: _laid_out(stored[its].read(), graph.types.get(name, ValueType())) for name, its in sources.items()}
+    found = {name: _laid_out(stored[its].read(), graph.types.get(name, UNKNOWN)) for name, its in sources.items()}
     inputs = {name: array for name, array in found.items() if array is not None}
     return inputs if len(inputs) == len(graph.inputs) else {}
 

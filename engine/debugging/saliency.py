@@ -9,7 +9,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, Index, is_float, shape_text, widened
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.operators.registry import traits_of
@@ -32,9 +32,9 @@ def saliency(run: Run, value: str, index: Index, input: str, control: Control | 
 
 def embedding_of(graph: Graph, input: str, types: Mapping[str, ValueType]) -> str | None:
     """Of an input of integers, such as token ids: the nearest value that holds a vector of floats for each."""
-    own, names = types.get(input, ValueType()), [input]
+    own, names = types.get(input, UNKNOWN), [input]
     for name in names if own.shape and own.dtype is not None and not is_float(own.dtype) else ():
-        known = types.get(name, ValueType())
+        known = types.get(name, UNKNOWN)
         if known.dtype is None or not is_float(known.dtype):
             given = (each for node in graph.consumers.get(name, ()) for each in node.outputs)
             names += [each for each in given if each in graph.data and each not in names]
@@ -123,7 +123,7 @@ class Layers:
         before = (node for node in graph.nodes if not upstream.isdisjoint(node.outputs))
         weighted = (node for node in before if any(traits_of(each).contracts for each in node.lowering))
         deep = graph.upstream(name for node in weighted for name in node.reads)
-        rank = max((len(types.get(name, ValueType()).shape or ()) for name in graph.inputs), default=0)
+        rank = max((len(types.get(name, UNKNOWN).shape or ()) for name in graph.inputs), default=0)
         names = tuple(
             name
             for name in graph.producers

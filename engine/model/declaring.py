@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netloupe.engine.model.graph import MAX_RANK, Graph, ValueType
+from netloupe.engine.model.graph import MAX_RANK, UNKNOWN, Graph, ValueType
 from netloupe.engine.model.graph_edits import INPUT_DTYPES, DeclareInput
 from netloupe.engine.model.model import Model, Revision
 
@@ -23,7 +23,7 @@ def declarations(graph: Graph, given: Mapping[str, ValueType]) -> list[DeclareIn
     """For those of the inputs that are not what the graph takes them for."""
     found = []
     for name in (*graph.inputs, *graph.optional_inputs) if graph.for_inputs else ():
-        kind, taken = given.get(name, ValueType()), graph.types.get(name, ValueType())
+        kind, taken = given.get(name, UNKNOWN), graph.types.get(name, UNKNOWN)
         if kind.dtype is None or kind.shape is None or kind.dtype.name not in INPUT_DTYPES or kind.shape[MAX_RANK:]:
             continue
         dtype = kind.dtype
@@ -37,7 +37,7 @@ def declarations(graph: Graph, given: Mapping[str, ValueType]) -> list[DeclareIn
 def declared(graph: Graph, edits: Sequence[DeclareInput]) -> Graph:
     """With each edit, unless the model cannot take such an input. That is then converted, or refused, as usual."""
     for edit in edits:
-        taken = graph.types.get(edit.name, ValueType())
+        taken = graph.types.get(edit.name, UNKNOWN)
         is_same_rank = taken.shape is not None and len(taken.shape) == edit.rank
         if is_same_rank and taken.dtype == edit.dtype:  # It has followed from those before.
             continue

@@ -316,7 +316,7 @@ class Graph:
     @property
     def fixed_batch(self) -> int | None:
         """The first size that an input declares for its first axis."""
-        shapes = (self.types.get(name, ValueType()).shape for name in self.inputs)
+        shapes = (self.types.get(name, UNKNOWN).shape for name in self.inputs)
         return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
 
     def primitive_of(self, value: str) -> Primitive | None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, shape_text
-from netloupe.engine.model.graph import Graph, Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, Primitive, ValueType
 from netloupe.engine.model.sequences import SequenceGradient, TensorSequence, is_tensor
 from netloupe.engine.operators import registry
 from netloupe.engine.operators.sequences import sequence_of, zero_gradient
@@ -325,4 +325,4 @@ def _keeps_condition(body: Graph) -> bool:
 
 def _scalar_shapes(body: Graph) -> list[tuple[int, ...]]:
     """Of a loop's counter and condition, which some bodies declare as vectors of one."""
-    return [(1,) * len(body.types.get(name, ValueType()).shape or ()) for name in body.inputs[:2]]
+    return [(1,) * len(body.types.get(name, UNKNOWN).shape or ()) for name in body.inputs[:2]]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from netloupe.engine.errors import InputError
-from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.model.model import Model
 from netloupe.engine.objectives.activations import final_activation, remembered
 from netloupe.engine.pipeline.description import OutputClass, Pipeline
@@ -69,7 +69,7 @@ def pipeline_for(model: Model, texts: Mapping[str, str], *, afresh: bool = False
 def _plain(model: Model, texts: Mapping[str, str]) -> Pipeline:
     """With what the graph tells."""
     graph = graph_of(model)
-    shape = graph.types.get(next(iter(graph.inputs), ""), ValueType()).shape or ()
+    shape = graph.types.get(next(iter(graph.inputs), ""), UNKNOWN).shape or ()
     sizes = () if graph.for_inputs else shape[2:]
     if "patch" in texts:
         patch: tuple[int, ...] = (1,) * min(3, max(2, len(_parts(texts["patch"]))))

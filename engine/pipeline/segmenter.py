@@ -11,7 +11,7 @@ from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels import buffers
-from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.graph import UNKNOWN, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.objectives.activations import final_activation
 from netloupe.engine.pipeline.description import Fold, OutputClass, Pipeline
@@ -53,7 +53,7 @@ class Segmenter:
         self._gives_probabilities = bool(final_activation(graph, known_value(graph, self.output)))
         self.classes: tuple[OutputClass, ...] = pipeline.classes
         """If the pipeline names none, they are known after the first window."""
-        self._declared = ValueType() if graph.for_inputs else graph.types.get(self.input, ValueType())
+        self._declared = ValueType() if graph.for_inputs else graph.types.get(self.input, UNKNOWN)
         self._sessions = [Session(_of_fold(model, fold), threads) for fold in pipeline.folds or [Fold("")]]
 
     def prepare(self, scan: Scan, previous: Array | None = None, control: Control | None = None) -> Prepared:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.model.graph import Graph, Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, Primitive, ValueType
 from netloupe.engine.operators.control_flow import kind_of, misfit
 from netloupe.engine.running.shapes import LARGEST_KNOWN, Inference
 
@@ -18,10 +18,10 @@ class BodyInference(Inference):
     ) -> None:
         self._outer, self.repeats = outer, repeats
         self._captured: Mapping[str, str] = primitive.captured
-        types = {name: outer.types.get(source, ValueType()) for name, source in self._captured.items()}
+        types = {name: outer.types.get(source, UNKNOWN) for name, source in self._captured.items()}
         super().__init__({}, types | dict(zip(body.inputs, parameters, strict=False)))
         self.add_graph(body)
-        self.results = [self.types.get(name, ValueType()) for name in body.outputs.values()]
+        self.results = [self.types.get(name, UNKNOWN) for name in body.outputs.values()]
         outer.inner_types |= self.types | self.inner_types
 
     def value(self, name: str, largest: int = LARGEST_KNOWN) -> Array | None:
@@ -34,7 +34,7 @@ def output_types(outer: Inference, primitive: Primitive) -> list[ValueType]:
     """They hold whichever branch is taken, and after any number of turns."""
     if not (kind := kind_of(primitive)) or misfit(primitive):
         return []
-    operands, carried = [outer.types.get(name, ValueType()) for name in primitive.operands], kind.carried(primitive)
+    operands, carried = [outer.types.get(name, UNKNOWN) for name in primitive.operands], kind.carried(primitive)
     found, state = [], slice(carried.start, carried.stop)
     try:
         for name in kind.bodies:

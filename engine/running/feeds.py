@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from netloupe.engine.arrays import Array, is_float, read_only, shape_text
 from netloupe.engine.errors import InputError
 from netloupe.engine.model.fitting import converted
-from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.objectives.losses import Objective
 from netloupe.engine.wording import suggestion
@@ -24,12 +24,12 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Key, A
     outputs = set(graph.outputs.values())
     for name in graph.inputs:
         if Key(name) not in given and (name in graph.consumers or name in outputs):
-            raise InputError(f"The input '{name}' ({graph.types.get(name, ValueType())}) was not given.")
+            raise InputError(f"The input '{name}' ({graph.types.get(name, UNKNOWN)}) was not given.")
     return given
 
 
 def checked_value(graph: Graph, name: str, value: ArrayLike) -> Array:
-    declared = graph.types.get(name, ValueType())
+    declared = graph.types.get(name, UNKNOWN)
     what = "input" if name in graph.inputs else "value"
     try:
         array = np.asarray(value)

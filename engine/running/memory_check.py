@@ -10,14 +10,14 @@ import numpy as np
 from netloupe.engine.errors import NodeError
 from netloupe.engine.kernels import buffers
 from netloupe.engine.memory import available_memory, free_text, size_text
-from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.running.executor import Executor, Scheduled, scheduled
 from netloupe.engine.running.feeds import given_types
 from netloupe.engine.running.passes.epilogues import EPILOGUE
 from netloupe.engine.running.program import Program
-from netloupe.engine.running.shapes import LARGEST_KNOWN, infer_types
+from netloupe.engine.running.shapes import LARGEST_KNOWN, infer_types, weight_types
 from netloupe.engine.running.steps import Call, pruned
 
 SMALL_INPUTS = 1 << 20
@@ -27,8 +27,8 @@ ADVICE = "Give it a smaller input, or close other programs."
 def check_forward_pass(executor: Executor, program: Program, revision: Revision, given: Mapping[Key, Any]) -> None:
     """Shape inference can take longer than the network, so what it has found is kept for the next run."""
     graph, memo = executor.graph, executor.memo
-    weights = [*filter(None, map(revision.tensors.get, graph.weights))]
-    types = *given_types(given).items(), *((each.dtype, each.shape) for each in weights)
+    types = given_types(given), weight_types(graph, revision.tensors)
+    weights = filter(None, map(revision.tensors.get, graph.weights))
     sources = [program, *(each for each in weights if each.size <= LARGEST_KNOWN)]
     if not ((known := memo.get(peak, sources)) and known[0] == types):
         known = memo.put(peak, sources, (types, *_forward_peak(graph, program, revision, given)))
@@ -80,7 +80,7 @@ def peak(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> tuple[in
 
 
 def nbytes(types: Mapping[str, ValueType], key: Key) -> int:
-    shape = (known := types.get(key.name, ValueType())).static_shape
+    shape = (known := types.get(key.name, UNKNOWN)).static_shape
     if shape is None or key.kind == "loss" or key.part == EPILOGUE:
         return 0
     return math.prod(shape) * (known.dtype.itemsize if known.dtype else 4)

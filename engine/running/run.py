@@ -74,16 +74,13 @@ class Run(Stepper):
         """
         # All is copied, since a later change to the run plans again, when the caller's lists may hold something else.
         wrt = None if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
-        options: dict[str, Any] = {"wrt": wrt, "frozen": tuple(frozen), "batch_statistics": batch_statistics}
+        options = {"wrt": wrt, "frozen": tuple(frozen), "batch_statistics": batch_statistics}
         targets = own_copies(targets_of(self.graph, objectives))
         aims = zip(objectives, targets.values(), strict=True)
         objectives = tuple(each.kept(None if each.target is None else target) for each, target in aims)
         with self._lock:
             self._catch_up()
-            how = {**options, "minimizer": minimizer, "alterations": self.alterations, "earlier": self._values.program}
-            program = plan(self.model, self._values.given, objectives, **how)
-            if self._committed:
-                self.seek(self.end_of(Phase.BACKWARD))
+            program = self._replanned(self._values.given, objectives, minimizer, self.alterations, options)
             same_goal = len(self.objectives) == len(objectives) and all(map(_same_goal, self.objectives, objectives))
             kept = program.common_start(
                 self._values.program, lambda step: [(each.inputs, each.outputs) for each in step.calls]
@@ -239,6 +236,21 @@ class Run(Stepper):
         loss, settings = self.loss if self.reached(LOSS) else None, {**how, "overrides": list(map(str, overrides))}
         return SavedRun("", datetime.now(UTC), arrays, steps, loss, settings=settings)
 
+    def _replanned(
+        self,
+        given: Mapping[Key, Array],
+        objectives: Sequence[Objective],
+        minimizer: Minimizer | None,
+        alterations: Alterations,
+        options: Mapping[str, Any],
+    ) -> Program:
+        """Once there is a plan, the run steps back from an update that it has made."""
+        how = {**options, "minimizer": minimizer, "alterations": alterations}
+        program = plan(self.model, given, objectives, earlier=self._values.program, **how)
+        if self._committed:
+            self.seek(self.end_of(Phase.BACKWARD))
+        return program
+
     def _change(self, unaltered: dict[Key, Array], alterations: Alterations) -> None:
         """If the new inputs or alterations are refused, nothing changes."""
         self._catch_up()
@@ -249,10 +261,7 @@ class Run(Stepper):
                 given[key] = read_only(each.applied(given[key]))
             elif each not in old.overrides and self.reached(key):
                 each.applied(self.read(key))
-        how = {**self._options, "minimizer": self.minimizer, "alterations": alterations, "earlier": values.program}
-        program = plan(self.model, given, self.objectives, **how)
-        if self._committed:
-            self.seek(self.end_of(Phase.BACKWARD))
+        program = self._replanned(given, self.objectives, self.minimizer, alterations, self._options)
         changed = {key for key in {*given, *values.given} if given.get(key) is not values.given.get(key)}
         altered = [step for step in self.steps if step.node and old.of(step.node) != alterations.of(step.node)]
         changed.update(key for step in altered for call in step.calls for key in call.writes)

@@ -13,7 +13,7 @@ from netloupe.engine.cancellation import Control, current_control
 from netloupe.engine.errors import NodeError
 from netloupe.engine.kernels.workers import settings
 from netloupe.engine.memory import available_memory, free_text, size_text
-from netloupe.engine.model.graph import Graph, Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, Primitive
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.sequences import is_tensor
 from netloupe.engine.operators.control_flow import GROWTH, kind_of, misfit
@@ -173,7 +173,7 @@ class ForwardTurns(Turns):
             for gatherer, piece in zip(gatherers, pieces, strict=True):
                 gatherer.append(piece)
             turn += 1
-        declared = [self.body.graph.types.get(key.name, ValueType()) for key in stacked]
+        declared = [self.body.graph.types.get(key.name, UNKNOWN) for key in stacked]
         return [*state[flow.hidden :], *map(flow.gathered, range(len(stacked)), gatherers, declared)]
 
     def arguments_of(self, turn: int) -> Arrays:

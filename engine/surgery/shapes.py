@@ -73,7 +73,7 @@ class Shapes(Inference):
         return None
 
     def _revise(self, node: Node, alike: dict[object, list[ValueType]]) -> None:
-        """A model repeats its layers, so the results of a plain node are kept for those `alike`."""
+        """A model repeats its layers. Of those that are `alike`, only the first is inferred and checked."""
         only, key = node.lowering[0], None
         if len(node.lowering) == 1 and only.inputs and self._is_unknown(only.inputs[0]) and not only.bodies:
             key = self._likeness(only)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from netloupe.engine.errors import EditError
-from netloupe.engine.model.graph import Graph, Node, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, Node, ValueType
 from netloupe.engine.surgery.applying import Surgery
 from netloupe.engine.surgery.making import check_runs, lowered
 from netloupe.engine.surgery.rewiring import renamed, value_named, value_names, with_nodes
@@ -97,7 +97,7 @@ class SetDim(Surgery):
     def applied(self, graph: Graph) -> Graph:
         if self.input not in graph.inputs:
             raise EditError(f"There is no input '{self.input}'.{suggestion(self.input, graph.inputs)}")
-        kind, size = graph.types.get(self.input, ValueType()), self.size
+        kind, size = graph.types.get(self.input, UNKNOWN), self.size
         if kind.shape is None:
             raise EditError(f"The file does not say how many axes '{self.input}' has, so none can be set.")
         if not -len(kind.shape) <= self.axis < len(kind.shape):

@@ -7,7 +7,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_number
 from netloupe.engine.model.declaring import types_of
-from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.graph import UNKNOWN, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.probabilities import activation_for
 from netloupe.engine.running.feeds import checked_inputs
@@ -59,7 +59,7 @@ class Defaults:
 
     def _shape(self, name: str) -> tuple[int, ...]:
         """Where it depends on the data, only a run tells."""
-        known = self._types.get(graph_of(self._model).resolve(name), ValueType()).static_shape
+        known = self._types.get(graph_of(self._model).resolve(name), UNKNOWN).static_shape
         return Session(self._model).run(self._inputs, [name])[name].shape if known is None else known
 
     @cached_property

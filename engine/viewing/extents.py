@@ -6,7 +6,7 @@ from typing import Any
 
 from netloupe.engine.arrays import Shape
 from netloupe.engine.cancellation import cancellable
-from netloupe.engine.model.graph import Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Primitive, ValueType
 from netloupe.engine.model.model import Model
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
@@ -32,7 +32,7 @@ class Extents:
                 self._follow(primitive)
 
     def _shape(self, name: str) -> Shape:
-        return self.types.get(name, ValueType()).static_shape or ()
+        return self.types.get(name, UNKNOWN).static_shape or ()
 
     def _follow(self, primitive: Primitive) -> None:
         for output in primitive.outputs:

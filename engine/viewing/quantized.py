@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netloupe.engine.arrays import Array, is_float
-from netloupe.engine.model.graph import Graph, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph
 from netloupe.engine.model.tensors import Tensor
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.quantization import Quantization, dequantized, spread
@@ -36,7 +36,7 @@ class DequantizedTensor(Tensor):
 
 def quantization_of(graph: Graph | None, value: str) -> Quantization | None:
     """If the nodes that make or read a value hold its scale themselves, so that no node gives its real values."""
-    if not graph or not (dtype := graph.types.get(value, ValueType()).dtype) or dtype.kind not in "iu":
+    if not graph or not (dtype := graph.types.get(value, UNKNOWN).dtype) or dtype.kind not in "iu":
         return None
     for node in filter(None, (graph.producers.get(value), *graph.consumers.get(value, ()))):
         constants = {each.outputs[0]: each.attributes.get("value") for each in node.lowering if each.op == "Constant"}

@@ -35,6 +35,10 @@ class Job:
     fault: Override | None = None
     """The example is healthy, so this what-if gives the job something to find."""
     needs_graph: bool = True
+    weights_only: bool = False
+    """Whether it opens only the weights of a folder or of the example."""
+    on_scans: bool = False
+    """Whether its example is the folder of scans."""
 
 
 JOBS = (
@@ -102,6 +106,7 @@ JOBS = (
         },
         ("overview",),
         needs_graph=False,
+        weights_only=True,
     ),
     Job(
         "explain",
@@ -131,6 +136,7 @@ JOBS = (
             "save-all-labels": "Save the labels…",
         },
         ("segment",),
+        on_scans=True,
     ),
     Job(
         "quantised",
@@ -188,7 +194,7 @@ class Jobs(QObject):
 
     def choose(self, job: Job, *, folder: bool = False) -> None:
         def chosen(path: Path) -> None:
-            path = checkpoint_at(path) if job.id == "checkpoint" else path
+            path = checkpoint_at(path) if job.weights_only else path
             self._files.unless_unsaved(lambda: self._workspace.open(path, then=lambda: self._begin(job, job.start)))
 
         self._files.choose(job.asks_for, chosen, folder=folder)
@@ -199,10 +205,10 @@ class Jobs(QObject):
                 self._workspace.debugger.override(job.fault)
             self._begin(job, job.example)
 
-        if job.id == "segment":
+        if job.on_scans:
             self._files.open_example_scans()
             self.show(job)
-        elif job.id == "checkpoint":
+        elif job.weights_only:
             self._workspace.open(EXAMPLE.weights, then=begin)
         else:
             self._workspace.open(EXAMPLE.graph, EXAMPLE.weights, EXAMPLE.inputs, EXAMPLE.targets, then=begin)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from PySide6.QtWidgets import QLayout, QWidget
 
-from netloupe.engine import EditError, Graph, NetloupeError, Node, ValueType
+from netloupe.engine import EditError, Graph, NetloupeError, Node
 from netloupe.engine.arrays import shape_text
 from netloupe.engine.editing import InsertNode, Reconnect, RenameValue, ReplaceOperator, SetAttribute, SetDim
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.surgery.applying import Surgery
 from netloupe.engine.surgery.attributes import attributes_on_offer
 from netloupe.engine.surgery.calls import parse_value, value_text
@@ -146,7 +147,7 @@ class RenameDialog(SurgeryDialog):
 class SizesDialog(SurgeryDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, graph: Graph) -> None:
         super().__init__(parent, workspace, "Free or fix the sizes", "Set")
-        shapes = {name: graph.types.get(name, ValueType()).shape for name in graph.inputs}
+        shapes = {name: graph.types.get(name, UNKNOWN).shape for name in graph.inputs}
         self._sizes = {
             name: ["?" if size is None else str(size) for size in shape] for name, shape in shapes.items() if shape
         }

@@ -11,6 +11,7 @@ import numpy as np
 from netloupe.engine import Graph, Phase, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.memory import size_text
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.model.records import Record
 from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.running.costs import Cost
@@ -98,7 +99,7 @@ def heat_of(colouring: NodeColouring, evidence: Evidence, box_of_node: Mapping[s
 
 def _memory(evidence: Evidence) -> Numbers:
     for name, node in evidence.graph.producers.items():
-        known = evidence.types.get(name, ValueType())
+        known = evidence.types.get(name, UNKNOWN)
         if known.dtype is not None and (shape := known.static_shape) is not None:
             yield node.name, math.prod(shape) * known.dtype.itemsize
 

@@ -54,10 +54,6 @@ class Box(NamedTuple):
         """Of a stack."""
         return self.group.blocks if isinstance(self.group, Stack) else ()
 
-    def in_frame(self, frame: Group | None) -> "Box":
-        """In a third of the time that `_replace` takes."""
-        return tuple.__new__(Box, (*self[:-2], frame, self.problems))
-
     @property
     def identity(self) -> tuple[str, object]:
         """What it is known by from one edit of the graph to the next."""
@@ -165,7 +161,7 @@ def display_of(
     def describe(node: Node, rows: list[str], frame: Group | None) -> Box:
         box = known.get(node)
         if box and list(box.rows) == rows and (box.frame and box.frame.path) == (frame and frame.path):
-            return box.in_frame(frame)
+            return box._replace(frame=frame)
         return node_box(graph, node, rows, frame)
 
     display = Display([Box("input", name, name) for name in graph.inputs])

@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
 )
 from shiboken6 import isValid
 
-from netloupe.engine import InputError, NetloupeError, ValueType
+from netloupe.engine import InputError, NetloupeError
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.objectives.activations import remembered
 from netloupe.gui.dialogs import FormDialog
 from netloupe.gui.inputs.entries import DETAIL, EntryDelegate
@@ -51,14 +52,12 @@ class InputsDialog(FormDialog):
         self._workspace, self._previewer, self._before = workspace, Previewer(model), feeds
         for_text = ids_input(graph) if tokenizer_of(model) else None
         self.inputs = {
-            name: InputPage(
-                name, graph.types.get(name, ValueType()), feeds.source(graph, name), folder, name == for_text
-            )
+            name: InputPage(name, graph.types.get(name, UNKNOWN), feeds.source(graph, name), folder, name == for_text)
             for name in graph.inputs
         }
         self._activations = kept = remembered(model)
         self.outputs = {
-            name: OutputPage(name, types.get(value, ValueType()), feeds.goals.get(name, Goal()), kept.get(name), folder)
+            name: OutputPage(name, types.get(value, UNKNOWN), feeds.goals.get(name, Goal()), kept.get(name), folder)
             for name, value in graph.outputs.items()
         }
         self.sizes = {

@@ -4,9 +4,10 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from netloupe.engine import Key, Node, ValueType
+from netloupe.engine import Key, Node
 from netloupe.engine.arrays import is_float, shape_text
 from netloupe.engine.memory import size_text
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.objectives.state import resumable
 from netloupe.engine.viewing.axes import Axes
 from netloupe.gui.inspector.node_values import NodeValues
@@ -83,7 +84,7 @@ class Heading(QWidget):
     def _offer_forms(self) -> None:
         workspace, selection = self._workspace, self._workspace.selection
         key = selection.key or Key("")
-        parts, dtype = self._saved_parts(key.name), workspace.diagram.types.get(key.name, ValueType()).dtype
+        parts, dtype = self._saved_parts(key.name), workspace.diagram.types.get(key.name, UNKNOWN).dtype
         self.value.setChecked(key == Key(key.name) and not selection.shows_difference)
         self.diff.setChecked(selection.shows_difference)
         self.diff.setToolTip(tooltip(f"A, B and A − B (Ctrl+D), where B is {workspace.comparing.title}"))

@@ -7,10 +7,11 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from netloupe.engine import ArrayTensor, Control, Key, ValueType, grad_cam, hires_cam, layer_cam
+from netloupe.engine import ArrayTensor, Control, Key, grad_cam, hires_cam, layer_cam
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.debugging.saliency import Layers, embedding_of, logits_of, saliency, token_saliency
 from netloupe.engine.editing import parse_index
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.gui.state.question import Question
 from netloupe.gui.state.workspace import Workspace
 from netloupe.gui.widgets.controls import (
@@ -89,10 +90,10 @@ class WhyBar(QWidget):
         probe = replace(question.probe, value=logits_of(graph, question.probe.value))
         layers = Layers.before(graph, probe.value, types)
         self._embeddings = {name: found for name in graph.inputs if (found := embedding_of(graph, name, types))}
-        dtypes = {name: types.get(name, ValueType()).dtype for name in graph.inputs}
+        dtypes = {name: types.get(name, UNKNOWN).dtype for name in graph.inputs}
         self._sources = {
             "layers": {
-                name: f"{graph.producers[name].name}   {shape_text(types.get(name, ValueType()).shape)}"
+                name: f"{graph.producers[name].name}   {shape_text(types.get(name, UNKNOWN).shape)}"
                 for name in layers.names
             },
             "inputs": {name: name for name, dtype in dtypes.items() if dtype is None or is_float(dtype)},

@@ -7,6 +7,7 @@ from functools import partial
 from netloupe.engine import InputError, Key, Model, Objective, Run, SavedRun, ValueType, infer_types
 from netloupe.engine.arrays import is_float
 from netloupe.engine.debugging.session import DebugSession
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.objectives.activations import activation_of
 from netloupe.engine.running.program import graph_of
 from netloupe.gui.state.scan_window import LOSS, ScanWindow
@@ -41,9 +42,7 @@ class RunInputs:
         new = RunInputs(self.model, feeds)
         names, types = new.graph.names_from(self.graph), new.graph.types
         read = {names.get(name, name): each for name, each in (self.samples or self._read).items()}
-        if all(
-            name in read and types.get(name, ValueType()).admits(read[name].array.shape) for name in new.graph.inputs
-        ):
+        if all(name in read and types.get(name, UNKNOWN).admits(read[name].array.shape) for name in new.graph.inputs):
             new.replayed, new._read = self.replayed, {name: read[name] for name in new.graph.inputs}
             new.window = self.window and self.window.in_graph(new.graph, names)
         return new
@@ -120,7 +119,7 @@ class RunInputs:
             self._objectives, self.targets = self.feeds.objectives(self.graph, types, self.samples)
             self.inferred = {
                 each.value: activation_shown(
-                    target.array, types.get(self.graph.resolve(each.value), ValueType()), each.loss
+                    target.array, types.get(self.graph.resolve(each.value), UNKNOWN), each.loss
                 )
                 for each in self._objectives
                 if (target := self.targets.get(each.value))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from netloupe.engine import Control, InputError, Key, ValueType
+from netloupe.engine import Control, InputError, Key
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.wording import counted
 from netloupe.gui.state.workspace import Workspace
 from netloupe.io.processors.classes import TOPIC, class_settings, classes_overlap, read_class_names
@@ -21,7 +22,7 @@ def name_classes(workspace: Workspace, path: Path, then: Callable[[], object]) -
         names, counts = read_class_names(path), set[int | str | None]()
         for key in map(Key, graph.outputs.values()):
             is_computed = run and run.reached(key)
-            shape = np.shape(run.read(key, control)) if run and is_computed else known.get(key.name, ValueType()).shape
+            shape = np.shape(run.read(key, control)) if run and is_computed else known.get(key.name, UNKNOWN).shape
             counts.update([size for size in shape if size != 1][-1:] if shape is not None else [None])
         if len(names) not in counts and all(isinstance(each, int) for each in counts):
             has = " or ".join(f"{each:,}" for each in counts) or "no"

@@ -7,6 +7,7 @@ import numpy as np
 
 from netloupe.engine import Graph, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.pipeline.description import OutputClass
 from netloupe.engine.pipeline.preparing import Prepared, cut
 from netloupe.engine.pipeline.scan import Scan
@@ -68,5 +69,5 @@ def _classes(segmenter: Segmenter, fed: Array) -> tuple[OutputClass, ...]:
     if pipeline.classes or not graph:
         return pipeline.classes
     types = infer_types(Model(graph, segmenter.revision.tensors), {segmenter.input: ValueType(fed.dtype, fed.shape)})
-    shape = types.get(graph.resolve(segmenter.output), ValueType()).shape or ()
+    shape = types.get(graph.resolve(segmenter.output), UNKNOWN).shape or ()
     return pipeline.classes_for(shape[1]) if len(shape) > 1 and isinstance(shape[1], int) else ()

@@ -7,8 +7,9 @@ from typing import cast
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from netloupe.engine import Graph, InputError, Key, Model, NetloupeError, Node, Tensor, ValueType
+from netloupe.engine import Graph, InputError, Key, Model, NetloupeError, Node, Tensor
 from netloupe.engine.debugging.problems import Problem
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.objectives import activations
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.surgery.applying import prepare
@@ -294,7 +295,7 @@ class Workspace(QObject):
         return next(iter([*lacking, *(name for name in names if key and key.name == name), *names]), None)
 
     def supply(self, name: str, path: Path) -> None:
-        self.debugger.supply(name, path, self.diagram.inferred.get(name, ValueType()))
+        self.debugger.supply(name, path, self.diagram.inferred.get(name, UNKNOWN))
 
     def _show_fate(self, fate: Problem) -> None:
         if (graph := self.document.graph) and (node := graph.by_name.get(fate.node or "")):

@@ -8,6 +8,7 @@ import numpy as np
 
 from netloupe.engine import Control, Graph, InputError, Key, Model, Node, NodeError, Run, ValueType, infer_types
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.model.graph_edits import graph_to_edit
 from netloupe.engine.surgery.parts import part_between, part_with
 from netloupe.engine.surgery.rewiring import node_named
@@ -56,7 +57,7 @@ class Part:
         inputs = {name: value_of(name) for name in graph.inputs}
         if odd := [name for name, each in inputs.items() if not isinstance(each, np.ndarray)]:
             raise InputError(f"A part cannot start at '{odd[0]}', which is no tensor. Start it before that.")
-        found = {name: _type_of(each, types.get(name, ValueType())) for name, each in inputs.items()}
+        found = {name: _type_of(each, types.get(name, UNKNOWN)) for name, each in inputs.items()}
         measured = frozenset(inputs) - graph_to_edit(model).data - model.tensors.keys()
         return replace(cls._typed(model, graph, found), inputs=inputs, measured=measured)
 
@@ -70,7 +71,7 @@ class Part:
         """They also tell the types that inference does not."""
         inferred, values = infer_types(self.model), self.graph.outputs
         arrays = {values[name]: each for name, each in outputs.items() if isinstance(each, np.ndarray)}
-        types = {name: _type_of(each, inferred.get(name, ValueType())) for name, each in arrays.items()}
+        types = {name: _type_of(each, inferred.get(name, UNKNOWN)) for name, each in arrays.items()}
         typed = self._typed(self.model, self.graph, types)
         return replace(self, graph=typed.graph, model=typed.model, outputs=outputs)
 

@@ -9,7 +9,7 @@ from itertools import combinations
 from netloupe.engine import Model, ValueType
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import cancellable
-from netloupe.engine.model.graph import Primitive
+from netloupe.engine.model.graph import UNKNOWN, Primitive
 from netloupe.engine.operators.registry import traits_of
 from netloupe.engine.running.program import graph_of
 from netloupe.io.inputs.axes import Shape
@@ -40,7 +40,7 @@ class Operands:
         self.primitive, self.trial, self.names, self.get = primitive, trial, primitive.inputs, primitive.attributes.get
 
     def shape(self, slot: int) -> Shape:
-        return self.trial.known.types.get(self._name(slot), ValueType()).shape or ()
+        return self.trial.known.types.get(self._name(slot), UNKNOWN).shape or ()
 
     def size(self, slot: int, axis: int) -> Size:
         shape = self.shape(slot)

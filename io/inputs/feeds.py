@@ -9,6 +9,7 @@ from pathlib import Path
 
 from netloupe.engine import Graph, InputError, Model, Objective, ValueType
 from netloupe.engine.arrays import is_float
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.objectives.losses import WITHOUT_TARGET
 from netloupe.engine.operators.obstacles import obstacle
 from netloupe.engine.running.program import graph_of
@@ -92,7 +93,7 @@ class FeedShapeError(InputShapeError):
 
 def free_axes(graph: Graph, name: str) -> dict[int, str]:
     """What each free size of an input is called: its symbol, or else INPUT:AXIS."""
-    shape = graph.types.get(name, ValueType()).shape or ()
+    shape = graph.types.get(name, UNKNOWN).shape or ()
     return {axis: size or f"{name}:{axis}" for axis, size in enumerate(shape) if not isinstance(size, int)}
 
 
@@ -102,7 +103,7 @@ def free_sizes(graph: Graph) -> list[str]:
 
 def sized(graph: Graph, name: str, sizes: Mapping[str, int]) -> ValueType:
     """The type of an input, with those of its free sizes that have been chosen."""
-    declared = graph.types.get(name, ValueType())
+    declared = graph.types.get(name, UNKNOWN)
     chosen = {axis: sizes[symbol] for axis, symbol in free_axes(graph, name).items() if symbol in sizes}
     shape = declared.shape and tuple(chosen.get(axis, size) for axis, size in enumerate(declared.shape))
     return replace(declared, shape=shape)
@@ -296,7 +297,7 @@ class Feeds:
         return None
 
     def goals_in(self, graph: Graph, types: Mapping[str, ValueType]) -> Mapping[str, Goal]:
-        dtypes = {name: types.get(value, ValueType()).dtype for name, value in graph.outputs.items()}
+        dtypes = {name: types.get(value, UNKNOWN).dtype for name, value in graph.outputs.items()}
         goals = {name: goal for name, goal in self.goals.items() if goal.path or goal.loss}
         return goals or {name: Goal() for name, dtype in dtypes.items() if dtype is None or is_float(dtype)}
 
@@ -306,7 +307,7 @@ class Feeds:
         """The terms of the loss, and the target files as prepared."""
         objectives, targets = [], {}
         for name, goal in self.goals_in(graph, types).items():
-            loss, target = target_of(name, goal, types.get(graph.outputs[name], ValueType()), samples)
+            loss, target = target_of(name, goal, types.get(graph.outputs[name], UNKNOWN), samples)
             objectives.append(Objective(name, loss, target.array if target else None))
             if target:
                 targets[name] = target

@@ -9,6 +9,7 @@ import numpy as np
 
 from netloupe.engine import InputError, Model, ValueType, infer_types
 from netloupe.engine.arrays import Array, shape_text
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.running.program import graph_of
 from netloupe.engine.training.examples import DataSource
 from netloupe.io.errors import FormatError, listed
@@ -85,7 +86,7 @@ class FolderExamples:
         inputs: dict[str, Sample] = {}
         for name in filter(case.files.__contains__, self._graph.inputs):
             paths = [self._root / file for file in case.files[name]]
-            wanted, steps = of_one(self._graph.types.get(name, ValueType())), self._preparations.get(name, AS_IT_IS)
+            wanted, steps = of_one(self._graph.types.get(name, UNKNOWN)), self._preparations.get(name, AS_IT_IS)
             data = read_channels(paths, name, wanted)
             inputs[name] = processed(self._model, data, paths[0], name, wanted, steps, inputs.values())
         outputs, like = self._output_types(inputs), leading(inputs)
@@ -104,12 +105,12 @@ class FolderExamples:
             fed = {name: self._type_in_batch(name, sample.array) for name, sample in inputs.items()}
             types = infer_types(self._model, fed)
             self._outputs[key] = {
-                name: of_one(types.get(value, ValueType())) for name, value in self._graph.outputs.items()
+                name: of_one(types.get(value, UNKNOWN)) for name, value in self._graph.outputs.items()
             }
         return self._outputs[key]
 
     def _type_in_batch(self, name: str, array: Array) -> ValueType:
-        declared = self._graph.types.get(name, ValueType()).shape
+        declared = self._graph.types.get(name, UNKNOWN).shape
         is_fixed = declared and isinstance(declared[0], int)
         return ValueType(array.dtype, (declared[0], *array.shape[1:]) if declared and is_fixed else array.shape)
 

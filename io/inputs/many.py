@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netloupe.engine import InputError, Model, ValueType
+from netloupe.engine import InputError, Model
 from netloupe.engine.arrays import Array
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.running.program import graph_of
 from netloupe.io.errors import FormatError, about, listed
 from netloupe.io.inputs import INPUT_SUFFIXES, is_many
@@ -61,7 +62,7 @@ def _listed(folder: Path) -> dict[str, Path]:
 
 def _of_rows(model: Model, feeds: Feeds) -> Samples | None:
     graph = graph_of(model)
-    fixed = {name: shape for name in graph.inputs if (shape := graph.types.get(name, ValueType()).shape)}
+    fixed = {name: shape for name in graph.inputs if (shape := graph.types.get(name, UNKNOWN).shape)}
     files = [each.path for each in feeds.sources.values() if each.path]
     if not any(each.suffix.lower() in (".npy", ".npz") for each in files):
         return None

@@ -8,9 +8,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from netloupe.engine import Model, NetloupeError, ValueType, infer_types
+from netloupe.engine import Model, NetloupeError, infer_types
 from netloupe.engine.arrays import Array, is_number, shape_text
 from netloupe.engine.model.declaring import types_of
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.engine.running.program import graph_of
 from netloupe.io.inputs import read_data
 from netloupe.io.inputs.axes import located
@@ -79,7 +80,7 @@ class Previewer:
         try:
             samples = feeds.samples(self._model, self._read)
             fed = types_of({each: sample.array for each, sample in samples.items()})
-            output = infer_types(self._model, fed).get(self._graph.outputs[name], ValueType())
+            output = infer_types(self._model, fed).get(self._graph.outputs[name], UNKNOWN)
             loss, target = target_of(name, goal, output, samples, self._read)
             assert target
             return _preview(target, self._read(goal.path, name, output), loss=loss)

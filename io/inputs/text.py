@@ -9,6 +9,7 @@ import numpy as np
 from netloupe.engine import Graph, InputError, Model, ValueType
 from netloupe.engine.arrays import Array, is_float, shape_text
 from netloupe.engine.model.fitting import converted
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.io.inputs.sample import Sample
 from netloupe.io.processors.tokenizer import Tokenizer, tokenizer_of
 
@@ -53,7 +54,7 @@ def role_of(name: str) -> str | None:
 def ids_input(graph: Graph) -> str | None:
     """The input that a text goes to: by its name, or else the only one of whole numbers that has no other role."""
     roles = {name: role_of(name) for name in graph.inputs}
-    whole = [name for name in roles if (dtype := graph.types.get(name, ValueType()).dtype) and not is_float(dtype)]
+    whole = [name for name in roles if (dtype := graph.types.get(name, UNKNOWN).dtype) and not is_float(dtype)]
     others = [name for name in whole if not roles[name]]
     named = [name for role in ("ids", "decoder ids") for name in roles if roles[name] == role]
     return next(iter(named or (others if len(others) == 1 else ())), None)

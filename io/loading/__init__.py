@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 
 from netloupe.engine import EditError, Graph, Model, Tensor, ValueType
-from netloupe.engine.model.graph import GraphEdit, GraphSource
+from netloupe.engine.model.graph import UNKNOWN, GraphEdit, GraphSource
 from netloupe.engine.model.model import SavedItems
 from netloupe.engine.plugins import load_plugins
 from netloupe.io.binary.probe import Probe
@@ -162,5 +162,5 @@ def _wanted(graph: Graph | None, source: SourceFile) -> dict[str, ValueType]:
     """The type of every tensor that the model has a place for."""
     wanted = {name: ValueType(tensor.dtype, tensor.shape) for name, tensor in source.contents.tensors.items()}
     if graph:
-        wanted |= {name: graph.types.get(name, ValueType()) for name in graph.weights}
+        wanted |= {name: graph.types.get(name, UNKNOWN) for name in graph.weights}
     return wanted

@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QRectF
 
-from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.gui.graph_layout.display import Box, short_name
 from netloupe.gui.graph_layout.marks import BoxCost
 from netloupe.gui.graph_layout.scene import HEADER, ROW, STUB
@@ -39,7 +39,7 @@ class Cards(Charts):
             room -= self._count(box, left + room, middle, size)
             self.text(left, middle, room, box.title, size, ink, bold=True, among=self._titles_near(number))
         elif box.value:
-            dtype, middle = marks.types.get(box.value, ValueType()).dtype, place.center().y()
+            dtype, middle = marks.types.get(box.value, UNKNOWN).dtype, place.center().y()
             used = self.text(
                 place.right() - 16, middle, -80, box.role if dtype is None else str(dtype), 11, theme.muted
             )
@@ -160,7 +160,7 @@ class Cards(Charts):
                 self.plate(QRectF(left - 12, middle - ROW / 2, room + 14, ROW), blend(theme.card, colour, 0.22))
             ink = theme.error if name in marks.missing else theme.attention if name in marks.edited else quiet
             ink = quiet if tinted else ink
-            shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, ValueType()).shape)
+            shape = "missing" if name in marks.missing else shape_text(marks.types.get(name, UNKNOWN).shape)
             used = self.text(left + room, middle, -room / 2, shape, 10, ink)
             self.text(left, middle, room - used - 8, label, 11, ink, among=box.labels)
             if name in marks.edited:

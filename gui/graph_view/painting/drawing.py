@@ -6,8 +6,8 @@ from collections import defaultdict
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
-from netloupe.engine import ValueType
 from netloupe.engine.arrays import shape_text
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.gui.graph_layout.marks import Marks
 from netloupe.gui.graph_layout.scene import FRAME_TITLE, HEADER, STUB, Area, Scene, touching
 from netloupe.gui.graph_view.painting.cards import Cards
@@ -111,7 +111,7 @@ class Drawing(Cards):
             x, value = max(
                 leaving[box], key=lambda each: (self._bulk(each[1]), -abs(each[0] - middle)), default=(middle, "")
             )
-            shape = self.marks.types.get(value, ValueType()).shape
+            shape = self.marks.types.get(value, UNKNOWN).shape
             label = joined(None if shape is None else shape_text(shape), f"to {far} more" if far else None)
             side = -1 if any(other > middle + 1 for other, _ in leaving[box]) and x == min(leaving[box])[0] else 1
             drop = 14 if scene.display.boxes[box].group else 11
@@ -121,7 +121,7 @@ class Drawing(Cards):
 
     def _bulk(self, value: str) -> float:
         """A group hands on sizes and masks beside its result, which is the largest. A free size counts as large."""
-        shape = self.marks.types.get(value, ValueType()).shape
+        shape = self.marks.types.get(value, UNKNOWN).shape
         return FREE_BULK if shape is None else math.prod(n if isinstance(n, int) else FREE_BULK for n in shape)
 
     def _next_marker(self, view: QRectF) -> tuple[str, QRectF]:

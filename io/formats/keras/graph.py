@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from netloupe.engine import Graph, Node, ValueType
-from netloupe.engine.model.graph import GraphSource, check_node_count
+from netloupe.engine.model.graph import UNKNOWN, GraphSource, check_node_count
 from netloupe.engine.model.names import UniqueNames
 from netloupe.io.binary.dtypes import DTYPES
 from netloupe.io.errors import FormatError, malformed
@@ -61,7 +61,7 @@ class _Builder:
         weights = {name for layer in model.walk() for name in layer.weights.values()}
         read = dict.fromkeys(name for node in self._nodes for name in node.inputs if name in weights)
         types = {str(name): each for name, each in inputs.items()}
-        types |= {name: self._datasets.get(name, ValueType()) for name in read}
+        types |= {name: self._datasets.get(name, UNKNOWN) for name in read}
         fixed = frozenset(_fixed(model, is_frozen=False)).intersection(read)
         return Graph(tuple(self._nodes), tuple(map(str, inputs)), outputs, tuple(read), fixed, types, source=source)
 

@@ -10,7 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from netloupe.engine import Graph, Model, NetloupeError, Session, Tensor, ValueType, infer_types
 from netloupe.engine.arrays import Array
-from netloupe.engine.model.graph import OPSET, Primitive
+from netloupe.engine.model.graph import OPSET, UNKNOWN, Primitive
 from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.operators.protos import node_proto, type_proto
 from netloupe.io.errors import FormatError, listed
@@ -20,9 +20,9 @@ from netloupe.io.formats.onnx.protos import placeholder
 def with_ranks(model: Model, graph: Graph) -> dict[str, ValueType]:
     """ONNX requires each output's rank. Where inference loses it, as after a computed reshape, a run tells."""
     types = dict(infer_types(model))
-    if unknown := [value for value in graph.outputs.values() if types.get(value, ValueType()).shape is None]:
+    if unknown := [value for value in graph.outputs.values() if types.get(value, UNKNOWN).shape is None]:
         with suppress(NetloupeError):
-            inputs = {name: _ones(types.get(name, ValueType())) for name in graph.inputs}
+            inputs = {name: _ones(types.get(name, UNKNOWN)) for name in graph.inputs}
             results = Session(model).run(inputs, unknown)
             arrays = {name: each for name, each in results.items() if isinstance(each, np.ndarray)}
             types |= {name: ValueType(array.dtype, (None,) * array.ndim) for name, array in arrays.items()}
@@ -53,15 +53,15 @@ def exported(graph: Graph, tensors: Mapping[str, Tensor]) -> ModelProto:
 
     types = with_ranks(Model(graph, tensors), graph)
     for name, value in graph.outputs.items():
-        if graph.unedited and types.get(value, ValueType()).shape is None:  # It most likely has the rank that it had.
-            was = graph.unedited.types.get(graph.unedited.resolve(graph.source_names.get(name, name)), ValueType())
+        if graph.unedited and types.get(value, UNKNOWN).shape is None:  # It most likely has the rank that it had.
+            was = graph.unedited.types.get(graph.unedited.resolve(graph.source_names.get(name, name)), UNKNOWN)
             types[value] = ValueType(was.dtype, was.shape and (None,) * len(was.shape))
     nodes = node_protos(graph, renamed, names, types)
     aliases = ((name, renamed.get(value, value)) for name, value in graph.outputs.items() if name != value)
     nodes += [node_proto(Primitive("Identity", (value,), (name,))) for name, value in aliases]
 
     taken, given = (
-        [helper.make_value_info(name, type_proto(types.get(value, ValueType()))) for name, value in ends.items()]
+        [helper.make_value_info(name, type_proto(types.get(value, UNKNOWN))) for name, value in ends.items()]
         for ends in ({name: name for name in graph.inputs}, graph.outputs)
     )
     read = {*graph.outputs.values(), *(name for _, primitive in lowered for name in primitive.inputs)}
@@ -105,7 +105,7 @@ def _body(
     nodes, results, unused = node_protos(body, new, names, types), [], set(made)
 
     def declared(name: str, value: str) -> ValueInfoProto:
-        return helper.make_value_info(name, type_proto(body.types.get(value) or types.get(value, ValueType())))
+        return helper.make_value_info(name, type_proto(body.types.get(value) or types.get(value, UNKNOWN)))
 
     for value in body.outputs.values():
         name = new[value] if value in unused else names.fresh(value)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from netloupe.engine import Graph, Tensor, ValueType
-from netloupe.engine.model.graph import GraphSource
+from netloupe.engine import Graph, Tensor
+from netloupe.engine.model.graph import UNKNOWN, GraphSource
 from netloupe.engine.model.names import UniqueNames
 from netloupe.io.errors import FETCH_AGAIN, FormatError
 from netloupe.io.formats.paddle.operators import RULES, lower_node
@@ -27,7 +27,7 @@ def build_graph(source: GraphSource, tensors: Mapping[str, Tensor]) -> Graph:
             column, name = _end(op)
             if name in builder.types:
                 raise FormatError(f"its graph has two inputs or weights called '{name}'. {FETCH_AGAIN}")
-            latest[name], types[name] = name, program.inputs.get(name, ValueType())
+            latest[name], types[name] = name, program.inputs.get(name, UNKNOWN)
             builder.declare(name, types[name])
             fed.append((column, name))
         elif op.type == "fetch":

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netloupe.engine import ValueType
+from netloupe.engine.model.graph import UNKNOWN
 from netloupe.io.lowering.bodies import Body, body_of
 from netloupe.io.lowering.builder import CannotLower
 from netloupe.io.lowering.context import NodeContext
@@ -30,7 +31,7 @@ def loop(node: NodeContext, *operands: str) -> Sequence[str]:
     nodes, results = subgraphs.call(index, state, len(operands))
     tests, (goes_on,) = subgraphs.call(condition, results, 1)
     turn, going = (subgraphs.fresh(f"{node.name}/{each}") for each in ("turn", "condition"))
-    subgraphs.types |= {turn: ValueType(np.dtype(np.int64), ()), going: subgraphs.types.get(goes_on, ValueType())}
+    subgraphs.types |= {turn: ValueType(np.dtype(np.int64), ()), going: subgraphs.types.get(goes_on, UNKNOWN)}
     body = body_of([*nodes, *tests], (turn, going, *state), (goes_on, *results), subgraphs.weights, subgraphs.types)
     first_tests, (starts,) = subgraphs.call(condition, operands, 1)
     for test in first_tests:

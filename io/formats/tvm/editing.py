@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine import ArrayTensor, Graph, Model, Node, Tensor, ValueType
-from netloupe.engine.model.graph import GraphSource, Primitive
+from netloupe.engine.model.graph import UNKNOWN, GraphSource, Primitive
 from netloupe.engine.model.names import UniqueNames
 from netloupe.engine.running.shapes import Inference
 from netloupe.io.errors import FormatError, listed
@@ -145,7 +145,7 @@ class _Writer:
         self.entries |= {name: [id, index, 0] for index, name in enumerate(values)}
 
     def _type(self, value: str) -> ValueType:
-        return self._known.types.get(value, ValueType())
+        return self._known.types.get(value, UNKNOWN)
 
     def _declared(self, kinds: Sequence[ValueType]) -> dict[str, Any]:
         if any(kind.dtype is None or kind.shape is None for kind in kinds):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from netloupe.engine import Graph, Node, Tensor, ValueType
 from netloupe.engine.arrays import is_float
-from netloupe.engine.model.graph import OPSET, GraphSource
+from netloupe.engine.model.graph import OPSET, UNKNOWN, GraphSource
 from netloupe.engine.model.names import UniqueNames
 from netloupe.io.errors import FormatError
 from netloupe.io.formats.tvm.document import JsonNode, Wiring, output_names, parse
@@ -60,7 +60,7 @@ class _Dialect:
         """By its attributes. Only if those do not suffice, by the shapes that the file gives it."""
         builder, own = NodeBuilder(lower_node, self.names), self.records.get(node.name)
         for name in node.inputs:
-            builder.declare(name, graph.types.get(name) or ValueType(self.types.get(name, ValueType()).dtype))
+            builder.declare(name, graph.types.get(name) or ValueType(self.types.get(name, UNKNOWN).dtype))
         blank = (ValueType(),) * len(node.outputs)
         own = own if own and own.name == node.op else JsonNode("kernel", node.op, "", (), blank, {}, False, True)
         for declared in (blank, own.types or blank):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.engine.arrays import Array, limits
-from netloupe.engine.model.graph import Primitive, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Primitive
 from netloupe.engine.running.shapes import Inference
 from netloupe.io.lowering.builder import CannotLower
 
@@ -123,7 +123,7 @@ def _norm(name: str, call: TypedPrimitive) -> list[KernelCall]:
 
 
 def _clip(call: TypedPrimitive) -> list[KernelCall]:
-    widest = limits(call.known.types.get(call[0], ValueType()).dtype or np.dtype(np.float32))
+    widest = limits(call.known.types.get(call[0], UNKNOWN).dtype or np.dtype(np.float32))
     low, high = (call.setting(place, name) for place, name in ((1, "min"), (2, "max")))
     bounds = [limit if each is None else each.item() for each, limit in zip((low, high), widest, strict=True)]
     low_bound, high_bound = (float(min(max(each, widest[0]), widest[1])) for each in bounds)

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnx.helper import np_dtype_to_tensor_dtype
 
-from netloupe.engine.model.graph import Graph, GraphSource, Node, ValueType
+from netloupe.engine.model.graph import UNKNOWN, Graph, GraphSource, Node
 from netloupe.io.formats.pytorch.aten.builder import GraphBuilder
 from netloupe.io.formats.pytorch.aten.calls import Declared, Draft, Scope
 from netloupe.io.formats.pytorch.aten.memory import Storage, Value
@@ -180,7 +180,7 @@ class ScriptBuilder(GraphBuilder):
 
     def _refuse(self, draft: Draft, problem: str, declared: Sequence[Declared] | None, dtype: Any) -> Any:
         """Its result is taken to have the rank of its first operand, so that the rest of the graph can be shown."""
-        shape = self.types.get(draft.inputs[0], ValueType()).shape if draft.inputs else None
+        shape = self.types.get(draft.inputs[0], UNKNOWN).shape if draft.inputs else None
         if declared is not None or shape is None:
             return super()._refuse(draft, problem, declared, dtype)
         return self._memory.new(self._finish(draft, [Operand("", dtype, (None,) * len(shape))], (), problem)[0])
