@@ -50,7 +50,7 @@ def test_an_operation_is_previewed_and_then_applied_to_the_typed_slice(user):
     assert "round_to" in dialog.verdict.text() and not dialog.use.isEnabled()
     dialog.reject()
     user.command("copy-history-command")
-    assert f"""--set '"{WEIGHT}"[-1] = scale(2.5)'""" in QGuiApplication.clipboard().text()
+    assert f'"{WEIGHT}"[-1] = scale(2.5)' in QGuiApplication.clipboard().text()
 
 
 def test_a_block_is_pasted_at_the_selected_cell_or_refused(user):

@@ -1,9 +1,8 @@
-import shlex
-
 import numpy as np
 import pytest
 from onnx import helper
 from onnx_building import save, value
+from pasting import pasted
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
@@ -112,7 +111,7 @@ def test_the_dialog_previews_offers_and_copies_flags(user, tmp_path):
     assert len(preview.glance.preview.pictures) == 3
     dialog.copy.menu().actions()[0].trigger()
     flags = ["--input", f"x={path}", "--fit", "x=resize", "--clip", "x=100:200"]
-    assert shlex.split(QApplication.clipboard().text()) == flags
+    assert pasted(QApplication.clipboard().text()) == flags
     user.click(dialog.use)
     assert user.run.value("x").max() == 200
 

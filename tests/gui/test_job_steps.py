@@ -1,13 +1,12 @@
 """The steps of the first four jobs lead to a right result, from wherever the user stands."""
 
-import shlex
-
 import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from pasting import pasted
 from PySide6.QtWidgets import QApplication
 from repeated_blocks import write_blocks
 from safetensors.numpy import save_file
@@ -81,7 +80,7 @@ def test_the_copied_command_gives_the_windows_verdict(newcomer, tmp_path):
         user.wait()
         user.click(steps["copy-comparison"])
         assert user.workspace.comparing.result.differs == status
-        assert CliRunner().invoke(main, shlex.split(QApplication.clipboard().text())[1:]).exit_code == status
+        assert CliRunner().invoke(main, pasted(QApplication.clipboard().text())[1:]).exit_code == status
     user.click_tensor("up")
     user.press("Ctrl+D")
     user.edit("up", "x / 2")

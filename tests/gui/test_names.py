@@ -1,7 +1,10 @@
 """Names from a file stay text in every label, tooltip, message and status line that the window makes of them."""
 
+import os
+
 import numpy as np
 import pytest
+from file_system import QUESTION_MARK
 from onnx import TensorProto, helper, numpy_helper
 from PySide6.QtCore import QEvent, QModelIndex, QPoint, Qt
 from PySide6.QtGui import QHelpEvent, QTextDocumentFragment
@@ -10,7 +13,9 @@ from PySide6.QtWidgets import QAbstractButton, QAbstractItemView, QApplication, 
 
 MARK = "<b>Q&Z"
 """Taken for markup, it loses its tag, and on a button its ampersand. The capitals tell where it has gone."""
-FILE = "<b>Q&Z #1 ?%41 é.ONNX"
+STEM = "R&D" if os.name == "nt" else MARK
+"""Windows allows no angle brackets in the name of a file."""
+FILE = f"{STEM} #1 {QUESTION_MARK}%41 é.ONNX"
 
 
 def odd(name):
@@ -104,8 +109,8 @@ def test_the_dialogs(named, command):
 
 
 def test_messages_and_the_recent_files(named, tmp_path):
-    np.save(tmp_path / f"{MARK}.npy", np.array(["text"]))
-    named.drop(tmp_path / f"{MARK}.npy")
+    np.save(tmp_path / f"{STEM}.npy", np.array(["text"]))
+    named.drop(tmp_path / f"{STEM}.npy")
     check(named)
     assert odd("x") in named.answer()
     named.command("close")
@@ -113,8 +118,8 @@ def test_messages_and_the_recent_files(named, tmp_path):
 
 
 def test_a_bare_checkpoint(newcomer, tmp_path):
-    np.savez(tmp_path / f"{MARK}.npz", **{f"{MARK}.{odd(n)}.{MARK}": np.ones((3, 3)) for n in range(4)})
-    newcomer.drop(tmp_path / f"{MARK}.npz")
+    np.savez(tmp_path / f"{STEM}.npz", **{f"{MARK}.{odd(n)}.{MARK}": np.ones((3, 3)) for n in range(4)})
+    newcomer.drop(tmp_path / f"{STEM}.npz")
     check(newcomer)
     newcomer.click_tensor(f"{MARK}.{odd(0)}.{MARK}")
     check(newcomer)

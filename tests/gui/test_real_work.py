@@ -44,9 +44,10 @@ def inputs_dialog(user):
 
 
 def test_a_project_of_the_command_goes_on_in_the_window(newcomer, make_model, cases, tmp_path):
-    line = f"train {make_model()} --data {cases} --mean 0.5 --loss l1 --batch 2 --shuffle 3 --freeze '*conv1*'"
+    line = f"train {make_model().as_posix()} --data {cases.as_posix()} --mean 0.5 --loss l1 --batch 2 --shuffle 3"
+    line += " --freeze '*conv1*'"
     for steps in (3, 5):
-        netloupe(f"{line} --steps {steps} --out {tmp_path}/{steps}.sqlite")
+        netloupe(f"{line} --steps {steps} --out {tmp_path.as_posix()}/{steps}.sqlite")
     newcomer.drop(tmp_path / "3.sqlite")
     newcomer.click_panel("Training")
     panel = newcomer.bench.training
@@ -66,7 +67,7 @@ def test_a_training_on_the_present_scan_goes_on_in_the_terminal(user, cases, tmp
     user.wait()
     user.press("Ctrl+F8", "Ctrl+Shift+S")
     user.choose_file(tmp_path / "p.sqlite")
-    netloupe(f"train {tmp_path}/p.sqlite --steps 1 --out {tmp_path}/q.sqlite")
+    netloupe(f"train {tmp_path.as_posix()}/p.sqlite --steps 1 --out {tmp_path.as_posix()}/q.sqlite")
     user.press("Ctrl+F8")
     np.testing.assert_array_equal(load(tmp_path / "q.sqlite").tensors[BIAS].read(), user.model.tensors[BIAS].read())
 
@@ -145,7 +146,7 @@ def test_save_offers_the_shards_first(newcomer, tmp_path):
 
 
 def test_a_save_that_would_drop_something_asks(user, tmp_path):
-    netloupe(f"edit {tmp_path}/tiny.onnx --snapshot dense --out {tmp_path}/p.sqlite")
+    netloupe(f"edit {tmp_path.as_posix()}/tiny.onnx --snapshot dense --out {tmp_path.as_posix()}/p.sqlite")
     user.press("Ctrl+Shift+S")
     user.dialogs(QFileDialog)[0].setOption(QFileDialog.Option.DontConfirmOverwrite)
     user.choose_file(tmp_path / "p.sqlite")

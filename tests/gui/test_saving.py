@@ -6,6 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
+from file_system import link_or_skip
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
@@ -163,7 +164,8 @@ def test_close_lets_go_of_the_model(user, make_model):
 def test_a_project_reads_outside_its_folder_only_when_allowed(newcomer, make_model, tmp_path, way):
     np.save(secret := tmp_path / "secret.npy", np.ones((4, 6, 8), np.float32))
     (folder := tmp_path / "sent").mkdir()
-    (folder / "link.npy").symlink_to(secret)
+    if way == "link":
+        link_or_skip(folder / "link.npy", secret)
     shutil.copy(secret, folder / "own.npy")
     model = load(make_model())
     path = {"absolute": secret, "dots": folder / ".." / secret.name, "link": folder / "link.npy"}[way]
