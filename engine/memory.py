@@ -42,7 +42,10 @@ def size_text(size: float) -> str:
 
 def anonymous_map(size: int) -> mmap.mmap:
     """Private, so that a fork does not share it. Windows has no fork, and would commit a private map twice."""
-    return mmap.mmap(-1, size, access=mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY)
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 def give_back(memory: mmap.mmap, start: int, length: int) -> None:

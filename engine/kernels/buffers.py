@@ -108,8 +108,6 @@ class Pool:
                 break
         else:
             raise MemoryError(f"there is not enough memory for a value of {room / 1e9:.1f} GB")
-        with suppress(AttributeError, OSError):
-            memory.madvise(mmap.MADV_HUGEPAGE)
         self._arenas[arena := max(self._arenas, default=0) + 1] = memory
         self._free.append((arena, 0, size))
         return len(self._free) - 1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.errors import InputError
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import Unread, freeze
-from netloupe.engine.memory import available_memory, free_text, size_text
+from netloupe.engine.memory import anonymous_map, available_memory, free_text, size_text
+from netloupe.engine.model.boxes import pieces, slices, whole
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.model import Revision
 from netloupe.engine.model.tensors import ArrayTensor, Tensor
@@ -18,6 +20,7 @@ from netloupe.engine.running.steps import Call
 
 SMALLEST_UNREAD = 1 << 15
 """Smaller filters may be left to NumPy, which cannot take them packed."""
+LARGEST_PIECE = 1 << 20
 
 
 def may_stay_unread(shape: tuple[int, ...]) -> bool:
@@ -44,8 +47,21 @@ def read_weight(name: str, revision: Revision, *, only_packed: bool = False) -> 
     if only_packed and stays_packed(tensor):
         return PackedMatrix(tensor)
     if only_packed and may_stay_unread(tensor.shape):
-        return Unread(tensor.shape, tensor.dtype, lambda: np.require(tensor.read(), requirements="A"))
+        return Unread(tensor.shape, tensor.dtype, partial(_to_be_packed, tensor))
     return freeze(_copied(name, tensor))
+
+
+def _to_be_packed(tensor: Tensor) -> Array:
+    """Large filters would set the peak of memory, so the pool first gives up its idle pages."""
+    if tensor.size <= LARGEST_PIECE or not tensor.reads_parts:
+        return np.require(tensor.read(), requirements="A")
+    buffers.release()
+    # The heap would keep their room once they are packed.
+    array: Array = np.ndarray(tensor.shape, tensor.dtype, anonymous_map(tensor.size * tensor.dtype.itemsize))
+    with tensor.held_open():
+        for box in pieces(whole(tensor.shape), LARGEST_PIECE):
+            array[slices(box)] = tensor.read(slices(box))
+    return array
 
 
 def _copied(name: str, tensor: Tensor) -> Array:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
+from tiny import write_onnx
 
 from netloupe.engine import InputError, Model, NodeError, Objective, Session, Tensor, ValueType, infer_types, node_costs
 from netloupe.engine.errors import GraphError
-from netloupe.io import load
+from netloupe.engine.running.weights import LARGEST_PIECE
+from netloupe.io import load, save
 
 FLOAT = np.dtype(np.float32)
 WITH_GRADIENTS = sorted(path.parent for path in (Path(__file__).parents[1] / "data").rglob("grads.npz"))
@@ -230,6 +233,17 @@ def test_filters_from_a_file_are_read_once_and_not_kept():
     assert [read() for read in reads] == [None]
     wanted = Session(model).gradients({"x": X}, {"y": X})["w"]
     np.testing.assert_array_equal(session.gradients({"x": X}, {"y": X})["w"], wanted)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".sqlite"])
+def test_large_filters_are_read_in_pieces(tmp_path, suffix):
+    w, x = normal(301, 150, 3, 3, 3), normal(1, 150, 3, 3, 3)
+    assert w.size > LARGEST_PIECE
+    conv = onnx.helper.make_node("Conv", ["x", "w"], ["y"])
+    save(load(write_onnx(tmp_path / "written.onnx", [conv], {"x": x}, {"w": w})), path := tmp_path / f"saved{suffix}")
+    model = load(path)
+    assert model.tensors["w"].reads_parts
+    assert_close(Session(model).run({"x": x})["y"].ravel(), np.tensordot(w, x[0].astype(np.float64), 4), 1e-4)
 
 
 def test_a_run_that_cannot_fit_is_refused_with_the_figure():

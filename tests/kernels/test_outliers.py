@@ -24,18 +24,19 @@ SHAPES = [
     ConvGeometry(2, 12, 56, 1, (1, 19, 22), (1, 17, 20), (1, 3, 3), ONES, ONES, (0, 0, 0)),
     ConvGeometry(1, 8, 24, 1, (1, 14, 15), (1, 14, 15), (1, 5, 5), ONES, ONES, (0, 2, 2)),
     ConvGeometry(1, 16, 32, 2, (3, 17, 16), (3, 17, 16), (3, 3, 3), ONES, (1, 2, 2), (1, 2, 2)),
-    ConvGeometry(1, 16, 24, 1, (6, 20, 22), (3, 10, 11), (3, 3, 3), (2, 2, 2), ONES, ONES),
+    ConvGeometry(1, 16, 24, 1, (8, 26, 26), (4, 13, 13), (3, 3, 3), (2, 2, 2), ONES, ONES),
     ConvGeometry(1, 4, 32, 1, (1, 28, 30), (1, 14, 15), (1, 7, 7), (1, 2, 2), ONES, (0, 3, 3)),
 ]
 SIZES = st.sampled_from([1e3, -1e3, 1e4, -1e6, -1e9, 1e20, -3e38])
 
 
+def phases_of(g):
+    return Phases.of(g, 1) if g.kernel[2] == 7 else None
+
+
 def plans(g):
-    kinds = (
-        st.sampled_from(costs.candidates(g) or costs.candidates(Phases.of(g, 1).geometry)),
-        st.sampled_from(TILES),
-        st.booleans(),
-    )
+    plain = phases.geometry if (phases := phases_of(g)) else g
+    kinds = st.sampled_from(costs.candidates(plain)), st.sampled_from(TILES), st.booleans()
     return st.builds(lambda plan, tile, stored: plan._replace(tile=tile, stored=stored), *kinds)
 
 
@@ -47,7 +48,7 @@ def operands(g):
 def _path(plan, g, transposed):
     if plan is None or (transposed and g.stride != ONES):
         return None
-    return plan, Phases.of(g, 1) if g.kernel[2] == 7 else None
+    return plan, phases_of(g)
 
 
 def by(plan, product, *arguments, threads=2, **keywords):

@@ -50,7 +50,7 @@ def candidates(g: ConvGeometry) -> list[WinogradPlan]:
 def _room_for_filters(g: ConvGeometry) -> int:
     """In floats, once transformed. In 3D they would take most of the memory for a small input, and gain little."""
     values = g.batch * (g.inputs * math.prod(g.size) + g.outputs * math.prod(g.out_size))
-    return LARGEST_STORED if g.kernel[0] == 1 else min(LARGEST_STORED, g.taps * g.group_inputs * g.outputs + 4 * values)
+    return LARGEST_STORED if g.kernel[0] == 1 else min(LARGEST_STORED, g.taps * g.group_inputs * g.outputs + values)
 
 
 @lru_cache(maxsize=4096)
@@ -89,7 +89,7 @@ def winograd_cost(g: ConvGeometry, plan: WinogradPlan) -> float:
     taps = tiling.points * tiling.depth_taps
     filters = _fetching(g, tile, taps if plan.stored else g.taps)
     if not plan.stored:
-        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // plan.block_rows)
+        filters += _filter_vectors(g, tile, taps) * FILTER_PASS * -(-tiles // plan.block_rows(g.group_inputs))
     products = _filter_vectors(g, tile, taps) * tile.padded_rows(tiles)
     return math.prod(g.dilation) * (g.groups * LAUNCH + transforms + filters + products)
 

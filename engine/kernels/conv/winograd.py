@@ -41,6 +41,8 @@ from netloupe.engine.kernels.workers import settings, share
 
 FILTER_FLOATS = 1536
 """Filters that are transformed on the way are taken in portions of this much for each tap."""
+BLOCK_FLOATS, FEWEST_ROWS = 1 << 19, 18
+"""Each thread holds a block's transformed input, so a layer of many channels has blocks of fewer tiles."""
 
 
 class WinogradPlan(NamedTuple):
@@ -49,12 +51,11 @@ class WinogradPlan(NamedTuple):
     stored: bool
     """Whether the filters are kept transformed, at two to eight times their size, or transformed on the way."""
 
-    @property
-    def block_rows(self) -> int:
+    def block_rows(self, inputs: int) -> int:
         """The tiles of one job: enough to be worth fetching the filters for, few enough to stay near the L2 cache."""
-        if self.schemes[0].points > 1:
-            return 36 if self.stored else 48
-        return 48 if self.stored else 96
+        rows = (36 if self.stored else 48) if self.schemes[0].points > 1 else (48 if self.stored else 96)
+        fitting = BLOCK_FLOATS // (inputs * math.prod(each.points for each in self.schemes))
+        return min(rows, max(FEWEST_ROWS, fitting))
 
 
 class _WinogradJob(NamedTuple):
@@ -107,8 +108,8 @@ def convolve(g: ConvGeometry, winograd_plan: WinogradPlan, x: Array, weights: Fi
 def _plan(g: ConvGeometry, winograd_plan: WinogradPlan, threads: int) -> tuple[_WinogradJob, tuple[int, ...]]:
     """And the sizes of the scratch arrays."""
     tiling, tile = Tiling.of(g, winograd_plan.schemes), winograd_plan.tile
-    several = g.batch * math.prod(tiling.tiles) > winograd_plan.block_rows
-    blocks = tiling.blocks(g.batch, winograd_plan.block_rows, tile.rows, threads if several else 1)
+    most = winograd_plan.block_rows(g.inputs)
+    blocks = tiling.blocks(g.batch, most, tile.rows, threads if g.batch * math.prod(tiling.tiles) > most else 1)
     deep, wide = int(np.diff(blocks[:, :2]).max()), int(np.diff(blocks[:, 2:]).max())
     rows, pitch = tile.padded_rows(deep * wide), -(-g.inputs // LANES) * LANES
     products = rows * tiling.points * tiling.depth_taps * g.inputs * g.outputs
