@@ -81,6 +81,16 @@ def _has_kernel(x: Array) -> bool:
     return x.dtype == np.float32 and x.size > 0
 
 
+def _lies_in_planes(x: Array) -> bool:
+    """Large channels that lie one after the other need no copy: each can be taken for a sample of one channel."""
+    voxels = math.prod(x.shape[2:])
+    return x.flags.c_contiguous and x.shape[1] > 1 and voxels % LANES == 0 and voxels >= layout.SMALLEST_FOR_KERNELS
+
+
+def _as_samples(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:2]), 1, -1)
+
+
 def _per_channel(value: Array | float, x: Array) -> Array:
     return np.broadcast_to(value, x.shape[:2]).astype(x.dtype).reshape(*x.shape[:2], *[1] * (x.ndim - 2))
 
@@ -105,6 +115,9 @@ def channel_moments(x: Array) -> tuple[Array, Array]:
     if not _has_kernel(x):
         space = tuple(range(2, x.ndim))
         return x.mean(space, np.float64), x.var(space, np.float64)
+    if _lies_in_planes(x):
+        mean, variance = channel_moments(_as_samples(x))
+        return mean.reshape(x.shape[:2]), variance.reshape(x.shape[:2])
     # Squares about zero would cancel where the mean is large. About a guess they do not, and one pass is enough.
     x, count = layout.as_rows(x, 1)[0], math.prod(x.shape[2:])
     voxels = x.transpose(layout.channels_last_order(x.ndim)).reshape(len(x), count, -1)
@@ -136,6 +149,9 @@ def channel_affine(
     if not _has_kernel(x):
         y = (x - _per_channel(centre, x)) * _per_channel(scale, x) + _per_channel(shift, x)
         return epilogue.apply(y if other is None else y + other * _per_channel(other_scale, x))
+    if epilogue is NOTHING and other is None and _lies_in_planes(x):
+        centre, scale, shift = (np.broadcast_to(each, x.shape[:2]).reshape(-1, 1) for each in (centre, scale, shift))
+        return channel_affine(_as_samples(x), centre, scale, shift).reshape(x.shape)
     if epilogue.scale is not None:
         scale, shift = scale * epilogue.scale, shift * epilogue.scale
     if epilogue.shift is not None:

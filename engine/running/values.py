@@ -11,7 +11,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
-from netloupe.engine.kernels.frozen import derived
+from netloupe.engine.kernels.frozen import derived, is_frozen
 from netloupe.engine.kernels.workers import settings
 from netloupe.engine.model.graph import Node, ValueType
 from netloupe.engine.model.keys import STEP_NUMBER, Key
@@ -75,12 +75,9 @@ class Values:
             started = time.perf_counter()
             self.executor.execute(step.unscheduled, values, self.given, control, self.computed)
             seconds, method = time.perf_counter() - started, ", ".join(dict.fromkeys(methods)) if methods else ""
-        statistics, types, nbytes = {}, {}, 0
-        for key in step.results:
-            if isinstance(array := values[key], np.ndarray):
-                statistics[key], types[key] = derived(array, "measured", partial(self._measured, key, values, records))
-                nbytes += array.nbytes
-        return Record(seconds, method, statistics, nbytes, types)
+        if len(step.results) == 1 and is_frozen(constant := values[key := step.results[0]]):
+            return derived(constant, key, partial(self._record, step, values, records, seconds, method))
+        return self._record(step, values, records, seconds, method)
 
     def gather(
         self, keys: Collection[Key], control: Control, *, hold: bool = True, step: Step | None = None
@@ -175,13 +172,15 @@ class Values:
                 seen.update(call.reads)
         return [places[place] for place in sorted(places)], at_hand
 
-    def _measured(
-        self, key: Key, values: Mapping[Key, Any], records: Mapping[int, Record]
-    ) -> tuple[Statistics, ValueType]:
-        from netloupe.engine.kernels.moments import quick_statistics
-
-        array = values[key]
-        return self._handed_on(key, values, records) or quick_statistics(array), ValueType(array.dtype, array.shape)
+    def _record(
+        self, step: Step, values: Mapping[Key, Any], records: Mapping[int, Record], seconds: float, method: str
+    ) -> Record:
+        statistics, types, nbytes = {}, {}, 0
+        for key in step.results:
+            if isinstance(array := values[key], np.ndarray):
+                statistics[key] = self._handed_on(key, values, records) or _measured(array)
+                types[key], nbytes = ValueType(array.dtype, array.shape), nbytes + array.nbytes
+        return Record(seconds, method, statistics, nbytes, types)
 
     def _handed_on(self, key: Key, values: Mapping[Key, Any], records: Mapping[int, Record]) -> Statistics | None:
         """Those of a value that only rearranges or joins others follow from theirs, without reading it."""
@@ -196,3 +195,9 @@ class Values:
                 return None
             parts.append(part)
         return Statistics.merged(parts)
+
+
+def _measured(array: Array) -> Statistics:
+    from netloupe.engine.kernels.moments import quick_statistics
+
+    return derived(array, "statistics", partial(quick_statistics, array))

@@ -72,6 +72,17 @@ def test_channel_passes(x, offset):
     assert_close(got, np.maximum(centred * np.expand_dims(scale[None], space) + 0.5 + 2 * upstream, 0))
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 16, 16, 17), (1, 5, 70_000), (2, 3, 4099)])
+def test_channels_that_lie_one_after_the_other(shape):
+    offsets, space = normal(*shape[:2], seed=1) * 100, tuple(range(2, len(shape)))
+    x, scale = normal(*shape) + np.expand_dims(offsets, space), normal(shape[1])
+    mean, variance = channels.channel_moments(x)
+    assert_close(mean, x.mean(space, np.float64))
+    assert_close(variance, x.var(space, np.float64))
+    want = (x - np.expand_dims(offsets, space)) * np.expand_dims(scale[None], space) + 0.5
+    assert_close(channels.channel_affine(x, offsets, scale, 0.5), want)
+
+
 @quick
 @given(arrays(), st.data())
 def test_resampling(x, data):
