@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import nibabel
@@ -123,7 +124,10 @@ def test_label_maps_of_others_are_not_replaced():
     assert "other than scores" in segment(f"{FOLDER} --labels truth --csv mine.csv", 2)
 
 
-def test_ctrl_c_keeps_the_finished_cases(monkeypatch):
+def test_ctrl_c_keeps_the_finished_cases(monkeypatch, request):
+    # A shell starts a job in the background with Ctrl+C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, inherited))
     usual = Segmenter.segment
 
     def interrupted(self, prepared, control, on_slab):
