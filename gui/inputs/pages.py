@@ -54,6 +54,7 @@ FIELDS = {
     "mean": ("0", "Subtracted after normalising: one number, or one for each channel"),
     "std": ("1", "Divides after that: one number, or one for each channel"),
 }
+GENERATED = "None: generated"
 
 
 class Page(QWidget):
@@ -89,7 +90,7 @@ class Page(QWidget):
 
 class InputPage(Page):
     def __init__(self, name: str, declared: ValueType, source: Source, folder: Path, takes_text: bool) -> None:
-        super().__init__(name, declared, source.path, "None: generated", folder)
+        super().__init__(name, declared, source.path, GENERATED, folder)
         self._text = text = source.text or Text("")
         self.text, self.pair = (
             QPlainTextEdit(text.text),
@@ -175,6 +176,7 @@ class InputPage(Page):
 
     def _show_what_applies(self) -> None:
         kind = None if self.path or self.text.toPlainText() else self.generator.currentData()
+        self.file.setPlaceholderText("None: the text is used" if self.text.toPlainText() else GENERATED)
         for part in (self.text, self.pair):
             self._form.setRowVisible(part, self._takes_text and not self.path)
         self._form.setRowVisible(self.generator, kind is not None)

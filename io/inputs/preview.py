@@ -157,10 +157,10 @@ def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Thumbn
     colours = array if array.shape[-1] == 3 and rank == 2 else array[..., :1]
     planes = {"": (colours, extents)}
     if rank == 3:
-        middles = [(axis, size // 2) for axis, size in enumerate(array.shape[:3])]
+        places = [(axis, _telling_slice(np.moveaxis(colours, axis, 0))) for axis in range(3)]
         planes = {
-            f"axis {axis} = {middle}": (colours[(slice(None),) * axis + (middle,)], np.delete(extents, axis))
-            for axis, middle in middles
+            f"axis {axis} = {place}": (colours[(slice(None),) * axis + (place,)], np.delete(extents, axis))
+            for axis, place in places
         }
     small = [each[:: -(-len(each) // MOST_PIXELS), :: -(-each.shape[1] // MOST_PIXELS)] for each, _ in planes.values()]
     pictures = []
@@ -168,6 +168,15 @@ def _drawn(array: Array, spacing: tuple[float, ...] | None) -> tuple[list[Thumbn
         pixels = np.broadcast_to((plane * 255).astype(np.uint8), (*plane.shape[:2], 3))
         pictures.append(Thumbnail(np.ascontiguousarray(pixels), float(width / height), caption))
     return pictures, []
+
+
+def _telling_slice(slices: Array) -> int:
+    """The middle one. If that is blank, as beside a small lesion, the one with the most in it."""
+    middle = len(slices) // 2
+    if (slices[middle] != (blank := slices[middle].flat[0])).any():
+        return middle
+    counts = np.count_nonzero(slices != blank, tuple(range(1, slices.ndim)))
+    return int(counts.argmax()) if counts.any() else middle
 
 
 def _scaled(arrays: list[Array]) -> list[Array]:

@@ -153,3 +153,14 @@ def test_a_failure_on_guessed_sizes_leads_to_the_sizes(newcomer, tmp_path):
     user.press("F5")
     assert "were guessed" in user.answer("Choose the sizes…")
     assert user.dialogs(InputsDialog)
+
+
+def test_the_preview_finds_what_the_middle_slices_miss(user, tmp_path):
+    (lesion := np.zeros((4, 6, 8), np.float32))[0, 1:4, 6] = 1
+    np.save(path := tmp_path / "lesion.npy", lesion)
+    user.press("Ctrl+I")
+    [dialog] = user.dialogs(InputsDialog)
+    user.type(dialog.inputs["x"].file, str(path), enter=False)
+    pictures = dialog.preview.glance.preview.pictures
+    assert [each.caption for each in pictures] == ["axis 0 = 0", "axis 1 = 3", "axis 2 = 6"]
+    assert all(each.pixels.any() for each in pictures)
