@@ -110,7 +110,7 @@ WINDOWS_SITE := $(WINDOWS)/python/Lib/site-packages
 # Wine's own C runtime lacks functions that NumPy calls. Without mscoree and mshtml, Wine offers no downloads.
 WINE := WINEPREFIX=$(abspath $(WINDOWS))/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml=' wine
 .PHONY: test-windows
-test-windows: TESTS := tests/engine tests/editing tests/io tests/cli
+test-windows: TESTS := tests/engine tests/editing tests/io tests/cli tests/gui
 # Under Wine, Python cannot start if its output is a file, so that goes through a pipe.
 test-windows: SHELL := bash -o pipefail
 test-windows: $(WINDOWS)/installed

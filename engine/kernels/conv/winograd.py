@@ -49,7 +49,7 @@ class WinogradPlan(NamedTuple):
     schemes: Schemes
     tile: Tile
     stored: bool
-    """Whether the filters are kept transformed, at two to eight times their size, or transformed on the way."""
+    """Whether the filters are kept transformed, at two to nine times their size, or transformed on the way."""
 
     def block_rows(self, inputs: int) -> int:
         """The tiles of one job: enough to be worth fetching the filters for, few enough to stay near the L2 cache."""
