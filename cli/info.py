@@ -11,7 +11,6 @@ from netloupe.cli.json_output import print_json
 from netloupe.cli.models import how_to_run, noted
 from netloupe.cli.options import file_argument, json_option, weights_options
 from netloupe.cli.terminal import STATISTICS_HEADINGS, say, statistics_cells, table, with_progress
-from netloupe.engine.model.graph import UNKNOWN
 
 if TYPE_CHECKING:
     from netloupe.engine import Control, Model, NetloupeError, Tensor, ValueType
@@ -65,6 +64,7 @@ def _measure(model: "Model", control: "Control") -> "tuple[dict[str, Statistics]
 
 def _inputs_and_outputs(model: "Model") -> "dict[str, dict[str, ValueType]]":
     from netloupe.engine import infer_types
+    from netloupe.engine.model.graph import UNKNOWN
 
     if (graph := model.graph) is None:
         return {"inputs": {}, "outputs": {}}
