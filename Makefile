@@ -25,6 +25,7 @@ test-kernels-%: environment
 	NETLOUPE_SIMD=$* NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/kernels
 
 # A longer stay of the monkey than in `make test`: so many acts on each kind of document, for each seed.
+# It also tries every command, and opens forty models in search of a leak.
 ACTS ?= 1000
 SEEDS ?= 2
 .PHONY: test-stress

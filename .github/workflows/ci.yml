@@ -12,13 +12,17 @@ jobs:
         with: {python-version: "3.11"}
       - run: .ci/run
 
-  kernels:
+  long:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-kernels, test-stress ACTS=200]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
-      - run: make test-kernels
+      - run: make ${{ matrix.target }}
 
   others:
     strategy:

@@ -20,6 +20,7 @@ from netloupe.gui.state.workers import TaskQueue
 ACTS = int(os.environ.get("NETLOUPE_MONKEY", "20"))
 SEEDS = [int(each) for each in os.environ.get("NETLOUPE_MONKEY_SEEDS", "1").split()]
 ACTS_BETWEEN_CHECKS = 20
+long = pytest.mark.skipif("NETLOUPE_MONKEY" not in os.environ, reason="it is left to `make test-stress`")
 SLOW = "example", "example-scans", "theme-system", "theme-dark", "theme-light"
 
 
@@ -113,6 +114,7 @@ def faultless(monkey, monkeypatch):
     return check
 
 
+@long
 @pytest.mark.qt_no_exception_capture
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_command_is_reached(monkey, faultless):
@@ -155,6 +157,7 @@ def test_a_monkey_breaks_nothing(monkey, faultless, document, seed):
     faultless()
 
 
+@long
 def test_opening_and_closing_forty_models_leaves_memory_flat(newcomer, tmp_path):
     np.savez(checkpoint := tmp_path / "large.npz", w=np.ones((2000, 1000), np.float32))
     files, models, resident = [write_network(tmp_path / "net.onnx"), checkpoint], [], []
