@@ -94,6 +94,7 @@ def monkey(newcomer, originals, tmp_path, monkeypatch, seed):
         newcomer.workspace.document.close()
         newcomer.bench.reset_layout()
         monkey.settle()
+        monkeypatch.chdir(tmp_path)  # Windows cannot remove the working folder.
         shutil.rmtree(folder)
         monkeypatch.chdir(shutil.copytree(originals, folder))
         monkey.log.append(state.__name__)

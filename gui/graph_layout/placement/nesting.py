@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -49,19 +50,21 @@ class GraphLayout(NamedTuple):
 def lay_out(plan: Plan, control: Control | None = None) -> GraphLayout:
     if len(plan.sizes) < LARGE:
         return _Nest(plan).layout()
-    with tempfile.TemporaryFile() as request:
+    # On Windows a pipe is read by a thread, which may wait forever for a child that was killed as it started.
+    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
         pickle.dump(tuple(plan), request)
         request.seek(0)
-        with children.start(__file__, stdin=request, stdout=subprocess.PIPE, stderr=None) as child:
+        with children.start(__file__, stdin=request, stdout=answer, stderr=None) as child:
             try:
-                while True:
-                    try:
-                        return GraphLayout(*pickle.loads(child.communicate(timeout=0.05)[0]))
-                    except subprocess.TimeoutExpired:
-                        if control:
-                            control.check()
+                while child.poll() is None:
+                    with suppress(subprocess.TimeoutExpired):
+                        child.wait(0.02)
+                    if control:
+                        control.check()
             finally:
                 child.kill()
+        answer.seek(0)
+        return GraphLayout(*pickle.load(answer))
 
 
 class _Nest:
