@@ -37,7 +37,7 @@ def replace_together(targets: list[Path], token: str) -> None:
     """
     *others, main = targets
     try:
-        for target in targets:
+        for target in (main, *others):  # Opening looks for a plan beside the main file, so that one is never missing.
             plan = companion(target, token, "plan")
             plan.write_text(json.dumps([_from(target.parent, each) for each in targets]), "ascii")
             flush(plan)

@@ -31,6 +31,11 @@ def pair(folder):
     return folder / "model.onnx"
 
 
+def is_step(event, arguments):
+    writes_plan = event == "open" and str(arguments[0]).endswith(".plan") and arguments[1] == "w"
+    return writes_plan or event in ("os.rename", "os.remove")
+
+
 def outcome(source, destination, value, delay=None, step=None):
     """Save `value` into two tensors, and die after `delay` seconds or before the file operation number `step`."""
 
@@ -41,8 +46,7 @@ def outcome(source, destination, value, delay=None, step=None):
     ready, announce = os.pipe()
     if not (child := os.fork()):
         model, steps = edited(source, value), itertools.count()
-        events = "os.rename", "os.remove"
-        sys.addaudithook(lambda event, _: event in events and next(steps) == step and os.kill(os.getpid(), 9))
+        sys.addaudithook(lambda *event: is_step(*event) and next(steps) == step and os.kill(os.getpid(), 9))
         os.write(announce, b".")
         save(model, destination)
         os._exit(0)
@@ -56,6 +60,8 @@ def outcome(source, destination, value, delay=None, step=None):
     seconds = time.perf_counter() - start
     assert status in (0, signal.SIGKILL)
     found = digest(load(destination))
+    # A whole plan keeps its files from being swept, so opening must have settled it.
+    assert not [plan for plan in destination.parent.glob(".*.plan") if plan.stat().st_size]
     return "old" if found == old else "new" if found == digest(edited(source, value)) else "torn", seconds
 
 
@@ -74,6 +80,6 @@ if __name__ == "__main__":
     values = itertools.count(10)
     whole = min(outcome(source, destination, next(values))[1] for _ in range(2))
     results = [outcome(source, destination, next(values), delay=whole * n / moments)[0] for n in range(moments)]
-    results += [outcome(source, destination, next(values), step=n)[0] for n in range(9 if kind == "two files" else 0)]
+    results += [outcome(source, destination, next(values), step=n)[0] for n in range(11 if kind == "two files" else 0)]
     results.append(outcome(source, destination, next(values))[0])
     print(json.dumps(results))
