@@ -147,9 +147,10 @@ bundle: environment
 	$(BIN)/python -P bundle/build.py
 
 # Unpacks it, and works with it as a user who has no Python. Where there is no display, Xvfb gives the window one.
+test-bundle: XVFB = $(if $(DISPLAY)$(filter Darwin,$(shell uname)),,xvfb-run --auto-servernum)
 test-bundle: bundle
-	NETLOUPE_DIST=$(abspath dist) $(if $(DISPLAY)$(filter Darwin,$(shell uname)),,xvfb-run --auto-servernum) \
-		$(BIN)/pytest -q tests/bundle
+	$(if $(XVFB),command -v xvfb-run || { $(APT) update -qq && $(APT) install -y -qq --no-install-recommends xvfb xauth; })
+	NETLOUPE_DIST=$(abspath dist) $(XVFB) $(BIN)/pytest -q tests/bundle
 
 benchmark: environment
 	$(BIN)/pip install --quiet --editable '.[benchmark]'

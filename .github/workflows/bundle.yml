@@ -26,9 +26,7 @@ jobs:
         with: {python-version: "3.11"}
 
       - if: runner.os == 'Linux'
-        run: |
-          sudo apt-get update -qq && sudo apt-get install -y -qq xvfb xauth
-          make test-bundle
+        run: make test-bundle
 
       - if: runner.os != 'Linux'
         shell: bash
