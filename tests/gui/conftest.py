@@ -64,7 +64,8 @@ class User:
             QApplication.processEvents()
             return not self.workspace.workers.busy
 
-        self.qtbot.waitUntil(idle, timeout=PATIENCE)
+        # Twice, since the widgets that the last result has added to a layout are shown only in the next pass.
+        self.qtbot.waitUntil(lambda: idle() and idle(), timeout=PATIENCE)
 
     def press(self, *shortcuts, wait=True):
         self.window.activateWindow()
