@@ -1,11 +1,13 @@
 """Child processes, for work that holds the GIL or may crash. They start alike from pip's Netloupe and the download."""
 
 import atexit
+import math
 import os
 import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,6 +33,20 @@ def start(
     command = [sys.executable, SCRIPT_FLAG if IS_BUNDLE else "-P", str(script), *arguments]
     streams: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     return subprocess.Popen(command, env=environment, **(streams | options))
+
+
+def finish(child: "subprocess.Popen[bytes]", check: Callable[[], None], seconds: float = math.inf) -> None:
+    """Wait for its end. It is killed if `check` raises, or with `TimeoutError` if it takes longer than `seconds`."""
+    deadline = time.monotonic() + seconds
+    with child:
+        try:
+            while child.poll() is None:
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                check()
+                time.sleep(0.02)
+        finally:
+            child.kill()
 
 
 class Worker:

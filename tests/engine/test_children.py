@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from netloupe.engine import children
+from netloupe.engine import Control, Stopped, children
 
 SCRIPT = """
 import importlib.util, os, sys
@@ -52,3 +52,15 @@ def test_a_worker_is_kept_until_it_fails_and_its_last_words_are_no_answer(tmp_pa
         raise KeyboardInterrupt
     served.append(asked(b"who"))
     assert all(served) and len(set(served)) == 5
+
+
+def test_a_child_is_waited_for_and_killed_when_stopped_or_late(tmp_path):
+    (script := tmp_path / "nap.py").write_text("import sys, time; time.sleep(float(sys.argv[1])); sys.exit(7)")
+    children.finish(child := children.start(script, "0.1"), (control := Control()).check)
+    assert child.returncode == 7
+    with pytest.raises(TimeoutError):
+        children.finish(late := children.start(script, "60"), control.check, 0)
+    control.stop()
+    with pytest.raises(Stopped):
+        children.finish(stopped := children.start(script, "60"), control.check)
+    assert {late.returncode, stopped.returncode}.isdisjoint({None, 0, 7})

@@ -2,12 +2,10 @@
 
 import gc
 import pickle
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -54,15 +52,8 @@ def lay_out(plan: Plan, control: Control | None = None) -> GraphLayout:
     with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
         pickle.dump(tuple(plan), request)
         request.seek(0)
-        with children.start(__file__, stdin=request, stdout=answer, stderr=None) as child:
-            try:
-                while child.poll() is None:
-                    with suppress(subprocess.TimeoutExpired):
-                        child.wait(0.02)
-                    if control:
-                        control.check()
-            finally:
-                child.kill()
+        child = children.start(__file__, stdin=request, stdout=answer, stderr=None)
+        children.finish(child, (control or Control()).check)
         answer.seek(0)
         return GraphLayout(*pickle.load(answer))
 

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
@@ -71,16 +70,11 @@ def _as_data(config: Any) -> Any:
 
 def _run(folder: Path) -> None:
     """In a process of its own: PyTorch takes seconds to import, holds the GIL, and never gives its memory back."""
-    deadline = time.monotonic() + MAX_SECONDS
-    with children.start(SCRIPT, variables=OFFLINE, cwd=folder) as child:
-        try:
-            while child.poll() is None:
-                if time.monotonic() > deadline:
-                    raise CannotExport(f"transformers did not export it within {MAX_SECONDS // 60} minutes.")
-                current_control().check()
-                time.sleep(0.05)
-        finally:
-            child.kill()
+    child = children.start(SCRIPT, variables=OFFLINE, cwd=folder)
+    try:
+        children.finish(child, current_control().check, MAX_SECONDS)
+    except TimeoutError:
+        raise CannotExport(f"transformers did not export it within {MAX_SECONDS // 60} minutes.") from None
     if child.returncode:
         failure = folder / "failure.txt"
         reason = failure.read_text("utf-8") if failure.exists() else "its process ended, perhaps for lack of memory"
