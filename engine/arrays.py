@@ -68,6 +68,11 @@ def memory_order(array: Array) -> list[int]:
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
 
+def is_dense(array: Array) -> bool:
+    """Whether it fills a stretch of memory, with its axes in any order."""
+    return array.transpose(memory_order(array)).flags.c_contiguous
+
+
 def shape_text(shape: Sequence[int | str | None] | None) -> str:
     if shape is None:
         return "?"

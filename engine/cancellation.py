@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from netloupe.engine.errors import Stopped
 
@@ -69,14 +69,22 @@ class Control:
         finally:
             self._span, self._done, self._parts, self.jobs[TAKEN] = outer, done + 1, parts, 0
 
-    @contextmanager
-    def governing(self) -> Iterator[None]:
+    def governing(self) -> "Assigned[Control | None]":
         """Put the kernels that this thread starts under this control."""
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+        return Assigned(_current, self)
+
+
+class Assigned(Generic[Item]):
+    """A context variable's value for a block. Every step enters a few, and a generator would take thrice as long."""
+
+    def __init__(self, variable: ContextVar[Item], value: Item) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
 
 
 _current: ContextVar[Control | None] = ContextVar("control", default=None)

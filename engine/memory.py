@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ SPACE_PER_THREAD, RESERVE_PER_THREAD = 256 << 20, 48 << 20
 
 def default_budget() -> int:
     """For the values of a stepped run."""
-    total, room = _memory()[0], _address_room()
+    total, room = _total_memory(), _address_room()
     return (total if room is None else min(total, room)) // 2
 
 
@@ -72,12 +73,17 @@ def affordable_threads(cores: int) -> int:
 
 
 def _address_room() -> int | None:
-    import psutil
-
     if (limit := address_limit()) is None:
         return None
+    import psutil
+
     reserve = RESERVE_PER_THREAD * affordable_threads(psutil.cpu_count() or 1)
     return max(0, limit - int(psutil.Process().memory_info().vms) - reserve)
+
+
+@cache
+def _total_memory() -> int:
+    return _memory()[0]
 
 
 def _memory() -> tuple[int, int]:

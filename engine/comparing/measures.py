@@ -90,9 +90,9 @@ class _Totals:
 
     def add_quickly(self, x: Array, y: Array) -> None:
         """Whole float32 vectors. Only blocks with NaN, Inf or extreme magnitudes, and the worst, take the slow way."""
-        from netloupe.engine.kernels import differences, moments
+        from netloupe.engine.kernels import differences, tallies
 
-        rows, size = differences.block_errors(x, y, self.ordinary), moments.BLOCK
+        rows, size = differences.block_errors(x, y, self.ordinary), tallies.BLOCK
         magnitudes = rows[:, 0]
         usual = np.isfinite(rows).all(1) & (magnitudes <= min(GAP * self.ordinary, CLAMPED_MASK))
         usual &= (magnitudes > TINIEST) | (magnitudes == 0)

@@ -163,22 +163,26 @@ class Watch(Frame):
         return stack
 
     def _run_to(self, last: int, control: Control, passing: bool) -> Break | None:
-        first = self.run.cursor
-        with self.run.working(control):  # Or else the kernels' threads would be woken for each step.
-            for number in range(first, last):
-                step = self.run.steps[number]
-                reached = (each for each in self._covering(number) if each.condition == "reached")
-                if not (passing and number == first) and (held := next(reached, None)):
+        ahead, stops = range(self.run.cursor, last), [each for each in self.breakpoints if each.condition == "reached"]
+        with self.run.working(control):
+            for number in ahead:
+                step, is_passed = self.run.steps[number], passing and number == ahead.start
+                if stops and not is_passed and (held := next(self._covering(number, stops), None)):
                     return Break(held, number, step, places=self.places)
-                control.report(number - first, last - first, step.name)
-                with control.part(number - first, last - first):
-                    if found := self._through_turns(step, control) or self._take(control):
-                        return found
+                if step.is_ours:  # Then it has no turns, and reports no progress of its own.
+                    self.run.advance(number + 1, control, ahead)
+                    found = self._tested(number, set(), control)
+                else:
+                    control.report(number - ahead.start, len(ahead), step.name)
+                    with control.part(number - ahead.start, len(ahead)):
+                        found = self._through_turns(step, control) or self._take(control)
+                if found:
+                    return found
         return None
 
-    def _covering(self, number: int) -> list[Breakpoint]:
+    def _covering(self, number: int, breakpoints: Iterable[Breakpoint]) -> Iterator[Breakpoint]:
         step = self.run.steps[number]
-        return [each for each in self.breakpoints if each.covers(step, self.places, is_first=number == self.first)]
+        return (each for each in breakpoints if each.covers(step, self.places, is_first=number == self.first))
 
     def _through_turns(self, step: Step, control: Control) -> Break | None:
         """Those that are left of the next step, and in which a breakpoint could hold."""
@@ -200,13 +204,27 @@ class Watch(Frame):
 
     def _take(self, control: Control) -> Break | None:
         """The next step. If it is stopped or fails, an inner frame stays."""
-        step = self.run.steps[number := self.run.cursor]
-        self.run.run_to(number + 1, control)
+        self.run.run_to((number := self.run.cursor) + 1, control)
         self.leave()
         held, self._held_inside = self._held_inside, set()
+        return self._tested(number, held, control)
+
+    def _tested(self, number: int, held: set[Breakpoint], control: Control) -> Break | None:
+        """The step that has just been taken. `held` are those that have held in its turns."""
+        step = self.run.steps[number]
+        if self._is_harmless(step):
+            return None
         self._hand_on(step, held)
-        found = [found for each in self._covering(number) for found in self._test(each, number, step, control)]
+        covering = self._covering(number, self.breakpoints)
+        found = [found for each in covering for found in self._test(each, number, step, control)]
         return next((each for each in found if not (each.breakpoint.is_everywhere and each.breakpoint in held)), None)
+
+    def _is_harmless(self, step: Step) -> bool:
+        """Whether its statistics rule out every breakpoint, as they nearly always do."""
+        record = self.run.record_of(step.results[0]) if step.results else None
+        if not (record and len(record.statistics) == len(step.results)):
+            return False
+        return not any(each.may_hold(*pair) for each in self.breakpoints for pair in record.statistics.items())
 
     def _hand_on(self, step: Step, held_inside: set[Breakpoint]) -> None:
         """No breakpoint is tested on a sequence. It has been told of if what went into it has."""

@@ -153,6 +153,11 @@ def empty(shape: Sequence[int], dtype: DType | type = np.float32, order: Sequenc
     size, dtype, strides = _measured(tuple(shape), dtype, tuple(order or ()))
     if (lend := lender.get()) and (lent := lend(size, tuple(shape), dtype, strides)) is not None:
         return lent
+    return allocate(size, shape, dtype, strides)
+
+
+def allocate(size: int, shape: Sequence[int], dtype: DType, strides: Sequence[int]) -> Array:
+    """Without asking the `lender`."""
     if size < SMALLEST_POOLED or dtype.hasobject:
         return np.ndarray(shape, dtype, None, 0, strides)
     return _pool.lend(size, shape, dtype, strides)

@@ -22,6 +22,7 @@ from netloupe.engine.kernels.simd import (
     store_part,
     take_jobs,
 )
+from netloupe.engine.kernels.tallies import BLOCK, LARGEST_PIECE, NO_TALLY, Tally, deliver, tally_for, wants_streaming
 from netloupe.engine.kernels.workers import share
 
 STRIP = 64
@@ -164,9 +165,12 @@ def channel_affine(
     plan = _plan(x.shape, pitch == y_pitch == second_pitch == x.shape[1])
     table = plan.table(centre, scale, shift, *([] if other is None else [other_scale]))
     pitches = pitch * plan.fold, second_pitch * plan.fold, y_pitch * plan.fold
+    jobs, piece = plan.batch * plan.jobs, max(1, BLOCK // plan.width) * plan.width
+    is_dense = y_pitch == x.shape[1]
+    tally = tally_for(y, jobs, piece <= LARGEST_PIECE and wants_streaming(y.size)) if is_dense else NO_TALLY
     share(
         _affine,
-        plan.batch * plan.jobs,
+        jobs,
         plan,
         x,
         second,
@@ -175,6 +179,8 @@ def channel_affine(
         epilogue.activation,
         y,
         pitches,
+        tally,
+        scratch=(piece * tally.streams,),
         blind=True,
     )
     return y
@@ -219,6 +225,7 @@ def _sum(
 @kernel
 def _affine(
     seat: int,
+    rooms: tuple[int],
     plan: _ChannelsPlan,
     xs: Pointer,
     seconds: Pointer,
@@ -227,27 +234,25 @@ def _affine(
     activation: Activation,
     ys: Pointer,
     pitches: tuple[int, int, int],
+    tally: Tally,
 ) -> None:
     """The second operand is scaled and added, or else is the epilogue's addend."""
-    width, step = plan.width, plan.batch * plan.padded
+    width, step, piece_rows = plan.width, plan.batch * plan.padded, max(1, BLOCK // plan.width)
     for job in take_jobs(seat):
         n = job // plan.jobs
         first = n * plan.rows + job % plan.jobs * plan.job_rows
         end = min(first + plan.job_rows, (n + 1) * plan.rows)
-        for row in range(first, end):
-            x, second, y = xs + row * pitches[0], seconds + row * pitches[1], ys + row * pitches[2]
-            for c in range(0, width, LANES):
-                factors, lanes = table + (n * plan.padded + c), width - c
-                value = fma(load_part(x + c, lanes) - load(factors), load(factors + step), load(factors + 2 * step))
-                if is_scaled:
-                    value = fma(load_part(second + c, lanes), load(factors + 3 * step), value)
-                store_part(y + c, activated(value, activation, second + c, lanes), lanes)
-        bend_rows(
-            activation,
-            ys + first * pitches[2],
-            pitches[2],
-            end - first,
-            width,
-            seconds + first * pitches[1],
-            pitches[1],
-        )
+        for top in range(first, end, piece_rows):
+            rows, target = min(piece_rows, end - top), ys + top * pitches[2]
+            piece = scratch(seat, rooms, 0) if tally.streams else target
+            x, second, y = xs + top * pitches[0], seconds + top * pitches[1], piece
+            for _ in range(rows):
+                for c in range(0, width, LANES):
+                    factors, lanes = table + (n * plan.padded + c), width - c
+                    value = fma(load_part(x + c, lanes) - load(factors), load(factors + step), load(factors + 2 * step))
+                    if is_scaled:
+                        value = fma(load_part(second + c, lanes), load(factors + 3 * step), value)
+                    store_part(y + c, activated(value, activation, second + c, lanes), lanes)
+                x, second, y = x + pitches[0], second + pitches[1], y + pitches[2]
+            bend_rows(activation, piece, pitches[2], rows, width, seconds + top * pitches[1], pitches[1])
+            deliver(tally, job, piece, rows * width, target, x)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.kernels.moments import BLOCK, JOB_BLOCKS, total
+from netloupe.engine.kernels.moments import JOB_BLOCKS
 from netloupe.engine.kernels.simd import (
     LANES,
     Pointer,
@@ -18,6 +18,7 @@ from netloupe.engine.kernels.simd import (
     take_jobs,
     where,
 )
+from netloupe.engine.kernels.tallies import BLOCK, total
 from netloupe.engine.kernels.workers import share
 
 

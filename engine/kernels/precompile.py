@@ -64,7 +64,7 @@ def exercise_the_rest() -> None:
     differences.block_errors(flat := layout.flat(x), flat, 1.0)
     channels.channel_affine(x, channels.channel_sums(x), 1.0, 0.0)
     erf(halves.as_half(x))
-    interpret(Program.of([traced := Traced(x.shape)], [traced]), x.shape, [x])
+    interpret(Program.of([traced := Traced(x.shape)], traced), x.shape, [x])
     taps = resampling.Taps.of(np.arange(8)[:, None], np.ones((8, 1)), 8)
     resampling.route_to_maxima(x, x, resampling.resample(x, 2, taps), 2, taps)
     rows.softmax_gradient(x, rows.softmax(x, 1), 1)

@@ -19,6 +19,8 @@ from netloupe.engine.kernels.simd import (
     lane,
     load,
     load_part,
+    prefetch,
+    scratch,
     splat,
     store,
     store_part,
@@ -27,10 +29,13 @@ from netloupe.engine.kernels.simd import (
     where,
 )
 from netloupe.engine.kernels.simd.vectors import for_kernels
+from netloupe.engine.kernels.tallies import BLOCK, LARGEST_PIECE, Tally, deliver, tally_for, wants_streaming
 from netloupe.engine.kernels.workers import share
 
 RUN = 2048
 """A long row is summed in runs of this length, which float32 survives."""
+AHEAD = 2048
+"""Memory would be idle during the exponentials, so what lies so far ahead is fetched then."""
 FEWEST_SUMMED_ROWS = 32
 """For a job that has sums of its own for the scale's and the bias's gradients."""
 _decay, _log = for_kernels(functions.decay), for_kernels(functions.log)
@@ -46,8 +51,10 @@ def _jobs(x: Array, axis: int, fewest_rows: int = 1) -> tuple[int, Sizes]:
 
 
 def softmax(x: Array, axis: int, *, logarithm: bool = False) -> Array:
-    y = result_rows(x.shape, axis)[0]
-    share(_softmax, *_jobs(x, axis), *as_rows(x, axis), logarithm, y, blind=True)
+    y, (jobs, sizes) = result_rows(x.shape, axis)[0], _jobs(x, axis)
+    piece = max(1, BLOCK // sizes[1]) * sizes[1]
+    tally = tally_for(y, jobs, piece <= LARGEST_PIECE and wants_streaming(y.size))
+    share(_softmax, jobs, sizes, *as_rows(x, axis), logarithm, y, tally, scratch=(piece * tally.streams,), blind=True)
     return y
 
 
@@ -91,32 +98,46 @@ def _load_or(at: Pointer, lanes: int, filler: Vec) -> Vec:
     return load(at) if lanes >= LANES else where(first_lanes(lanes), load_part(at, lanes), filler)
 
 
+@inlined
+def _softmax_row(x: Pointer, y: Pointer, length: int, logarithm: bool) -> None:
+    lowest = splat(-np.inf)
+    highest, total = lowest, splat(0)
+    for at in range(0, length, LANES):
+        highest = greater(_load_or(x + at, length - at, lowest), highest)
+    highest, last = greatest_lane(highest), splat(0)
+    for start in range(0, length, RUN):
+        part = splat(0)
+        for at in range(start, min(start + RUN, length), LANES):
+            prefetch(x + (at + AHEAD))
+            last = _decay(_load_or(x + at, length - at, lowest) - highest)
+            part += last
+            if at + LANES <= length:
+                store(y + at, last)
+        total += part
+    total = sum_of_lanes(total)
+    factor = _log(total) if logarithm else splat(1) / total
+    for at in range(0, length, LANES):
+        if logarithm:
+            store_part(y + at, load_part(x + at, length - at) - highest - factor, length - at)
+        else:
+            value = load(y + at) if at + LANES <= length else last
+            store_part(y + at, where(value < total * splat(2.0**-125), splat(0), value) * factor, length - at)
+
+
 @kernel
-def _softmax(seat: int, sizes: Sizes, xs: Pointer, pitch: int, logarithm: bool, ys: Pointer) -> None:
+def _softmax(
+    seat: int, rooms: tuple[int], sizes: Sizes, xs: Pointer, pitch: int, logarithm: bool, ys: Pointer, tally: Tally
+) -> None:
     rows, length, job_rows = sizes
+    piece_rows = max(1, BLOCK // length)
     for job in take_jobs(seat):
-        for row in range(job * job_rows, min((job + 1) * job_rows, rows)):
-            x, y, lowest = xs + row * pitch, ys + row * length, splat(-np.inf)
-            highest, total = lowest, splat(0)
-            for at in range(0, length, LANES):
-                highest = greater(_load_or(x + at, length - at, lowest), highest)
-            highest, last = greatest_lane(highest), splat(0)
-            for start in range(0, length, RUN):
-                part = splat(0)
-                for at in range(start, min(start + RUN, length), LANES):
-                    last = _decay(_load_or(x + at, length - at, lowest) - highest)
-                    part += last
-                    if at + LANES <= length:
-                        store(y + at, last)
-                total += part
-            total = sum_of_lanes(total)
-            factor = _log(total) if logarithm else splat(1) / total
-            for at in range(0, length, LANES):
-                if logarithm:
-                    store_part(y + at, load_part(x + at, length - at) - highest - factor, length - at)
-                else:
-                    value = load(y + at) if at + LANES <= length else last
-                    store_part(y + at, where(value < total * splat(2.0**-125), splat(0), value) * factor, length - at)
+        end = min((job + 1) * job_rows, rows)
+        for top in range(job * job_rows, end, piece_rows):
+            count, y = min(piece_rows, end - top), ys + top * length
+            piece = scratch(seat, rooms, 0) if tally.streams else y
+            for row in range(count):
+                _softmax_row(xs + (top + row) * pitch, piece + row * length, length, logarithm)
+            deliver(tally, job, piece, count * length, y, piece)
 
 
 @kernel

@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -15,9 +15,10 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
-from netloupe.engine.cancellation import TAKEN, TOTAL, current_control
+from netloupe.engine.arrays import Array
+from netloupe.engine.cancellation import TAKEN, TOTAL, Assigned, current_control
 from netloupe.engine.kernels import board, buffers
 from netloupe.engine.memory import affordable_threads
 
@@ -31,7 +32,7 @@ def core_count() -> int:
     return affordable_threads(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
     """How the kernels that a thread starts are to run, and what they have to say about it."""
 
@@ -40,18 +41,24 @@ class Settings:
     methods: list[str] = field(default_factory=list)
     work: "list[Launch | None] | None" = None
     """If there is a list, all work is noted in it."""
+    tallies: list[tuple[Array, Array]] | None = None
+    """If there is a list, kernels that can measure their results as they go put them in it, each with its figures."""
+
+    def applied(self) -> AbstractContextManager[None]:
+        return Assigned(_settings, self) if _settings.get() else self._outermost()
 
     @contextmanager
-    def applied(self) -> Iterator[None]:
-        outermost, token = _settings.get() is None, _settings.set(self)
+    def _outermost(self) -> Iterator[None]:
+        # Idle BLAS threads spin, and would steal a core from the pool. Large products are cut into jobs instead.
+        usual = [(library, library.get_num_threads()) for library in _blas()]
         try:
-            # Idle BLAS threads spin, and would steal a core from the pool. Large products are cut into jobs instead.
-            with _blas().limit(limits=1) if outermost else nullcontext(), np.errstate(all="ignore"):
+            for library, _ in usual:
+                library.set_num_threads(1)
+            with Assigned(_settings, self), np.errstate(all="ignore"):
                 yield
         finally:
-            _settings.reset(token)
-            if outermost and (team := getattr(_local, "team", None)):
-                team.recess()
+            for library, threads in usual:
+                library.set_num_threads(threads)
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)
@@ -59,8 +66,8 @@ _local = threading.local()
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[LibController]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 def settings() -> Settings:
@@ -100,6 +107,7 @@ class _Members:
             self.asleep.discard(number)
 
     def dismiss(self) -> None:
+        self.cells[board.RECESSES] += 1
         for errands in self.errands:
             errands.put(None)
 

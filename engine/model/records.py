@@ -61,6 +61,10 @@ class Records:
         self.current[number] = record
         self._changes += 1
 
+    def update(self, records: Mapping[int, Record]) -> None:
+        self.current.update(records)
+        self._changes += 1
+
     def keep(self, wanted: Callable[[int], bool]) -> None:
         self.current = {number: record for number, record in self.current.items() if wanted(number)}
         self._changes += 1

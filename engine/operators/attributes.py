@@ -12,6 +12,8 @@ Sizes = tuple[int, ...]
 
 
 def ints(values: Ints | None) -> tuple[int, ...]:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "i":
+        return tuple(values.tolist())
     return () if values is None else tuple(np.ravel(values).astype(np.int64).tolist())
 
 

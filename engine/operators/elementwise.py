@@ -39,7 +39,7 @@ def blockwise(function: Callable[..., Any], *operands: Array) -> Array:
             if key[0]:
                 _traces[key] = known
         if program := known[0]:
-            return interpret(program, known[1], [each for each in operands if each.size > 1])[0]
+            return interpret(program, known[1], [each for each in operands if each.size > 1])
     return _in_blocks(function, operands, np.broadcast_shapes(*(each.shape for each in operands)))
 
 
@@ -57,7 +57,7 @@ def _trace(function: Callable[..., Any], operands: tuple[Array, ...]) -> tuple[P
     if all(shape):
         with suppress(Untraceable):
             stand_ins = [each if each.size == 1 else Traced(each.shape) for each in operands]
-            return Program.of([each for each in stand_ins if isinstance(each, Traced)], [function(*stand_ins)]), shape
+            return Program.of([each for each in stand_ins if isinstance(each, Traced)], function(*stand_ins)), shape
     return None, shape
 
 

@@ -56,7 +56,7 @@ def _middle(padded: Array, margins: list[tuple[int, int]]) -> Array:
     return np.asarray(padded[index])
 
 
-@operator("Pad", since=2, computes=False, grows=True, picks=True, keeps_rank=True)
+@operator("Pad", replayable=True, since=2, computes=False, grows=True, picks=True, keeps_rank=True)
 def pad(
     x: Array, pads: Ints, value: Array | float | None = None, axes: Ints | None = None, *, mode: str = "constant"
 ) -> Array:

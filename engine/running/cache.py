@@ -3,14 +3,18 @@
 import operator
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.kernels import buffers
+from netloupe.engine.kernels.frozen import is_frozen
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.sequences import TensorSequence
+
+LARGEST_SHARED = 1 << 12
+"""In bytes."""
 
 
 class Cache:
@@ -32,7 +36,7 @@ class Cache:
     def use(self, key: Key) -> Any:
         if self._evictable.pop(key, True) is None:
             self._evictable[key] = None
-        return self._values[key]
+        return self._values.get(key)
 
     def put(self, key: Key, value: Any, *, repeatable: bool = True) -> None:
         """A value that would come out otherwise a second time, such as a random one, is never evicted."""
@@ -46,6 +50,12 @@ class Cache:
                 self._evictable[key] = None
         if self.nbytes > self.budget:
             self.trim()
+
+    def put_shared(self, values: Mapping[Key, Any]) -> None:
+        """Many at once, all of which are `is_shared`."""
+        if not self._evictable.keys().isdisjoint(values.keys()):
+            self.drop(values)
+        self._values.update(values)
 
     def spare_half(self) -> int:
         """Makes room for what a loop keeps, and gives its size."""
@@ -77,6 +87,7 @@ class Memo:
 
     def __init__(self, budget: int) -> None:
         self.budget, self._nbytes, self._lock = budget, 0, threading.Lock()
+        self.has_evicted = False
         self._entries: OrderedDict[Hashable, tuple[Sequence[object], Sequence[Any], int]] = OrderedDict()
 
     def get(self, key: Hashable, sources: Sequence[object]) -> Sequence[Any] | None:
@@ -95,10 +106,16 @@ class Memo:
             self._entries[key] = sources, results, nbytes
             while self._nbytes > self.budget:
                 self._nbytes -= self._entries.popitem(last=False)[1][2]
+                self.has_evicted = True
         return results
+
+
+def is_shared(value: Any) -> bool:
+    """A few constant numbers are the same array in every run, so they count against no budget."""
+    return is_frozen(value) and isinstance(value, np.ndarray) and buffers.owner(value).nbytes <= LARGEST_SHARED
 
 
 def _owner(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return buffers.owner(value)
+        return None if is_shared(value) else buffers.owner(value)
     return value if isinstance(value, TensorSequence) else None

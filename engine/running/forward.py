@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NoReturn
+
+import numpy as np
 
 from netloupe.engine.arrays import Array, as_array, is_float, widened
 from netloupe.engine.errors import InputError, NodeError
@@ -12,11 +14,15 @@ from netloupe.engine.model.graph import Graph, Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.sequences import is_tensor
 from netloupe.engine.operators import registry
+from netloupe.engine.operators.traits import Traits
 from netloupe.engine.running.steps import Call, Step
+
+_shared_key = lru_cache(maxsize=1 << 12)(Key)
+"""A dict is quickest to find the very object that it holds."""
 
 
 def keys(names: Sequence[str]) -> tuple[Key | None, ...]:
-    return tuple(Key(name) if name else None for name in names)
+    return tuple([_shared_key(name) if name else None for name in names])
 
 
 def forward_step(node: Node, lowering: Sequence[Primitive]) -> Step:
@@ -29,19 +35,47 @@ def forward_step(node: Node, lowering: Sequence[Primitive]) -> Step:
 
 def apply(primitive: Primitive, *inputs: Any) -> Sequence[Array]:
     """The outputs of a primitive that no plan has bound."""
-    return _apply(registry.find(primitive), primitive, *inputs)
+    return _bound(registry.find(primitive), primitive)(*inputs)
 
 
-def _apply(operator: registry.Operator | None, primitive: Primitive, *inputs: Any, **extras: Any) -> Sequence[Array]:
-    if operator:
-        try:
-            return _apply_own(operator, primitive, inputs, extras)
-        except registry.Unsupported:
-            if extras:
-                raise
+def _bound(operator: registry.Operator | None, primitive: Primitive) -> Callable[..., Sequence[Any]]:
+    if not operator:
+        return partial(_by_reference, primitive)
+    counted = {"outputs": len(primitive.outputs)} if "outputs" in operator.parameters else {}
+    forward = partial(operator.forward, **primitive.attributes, **counted)
+    return partial(_by_operator, forward if forward.keywords else operator.forward, operator.traits, primitive)
+
+
+def _by_reference(primitive: Primitive, *inputs: Any) -> Sequence[Array]:
     from netloupe.engine.operators import reference
 
     return reference.apply(primitive, inputs)
+
+
+def _by_operator(
+    forward: Callable[..., Any], traits: Traits, primitive: Primitive, *inputs: Any, **extras: Any
+) -> Sequence[Any]:
+    operands: Sequence[Any] = inputs
+    for each in inputs if traits.computes else ():
+        if each is not None and each.itemsize < 4:
+            operands = [None if each is None else _widened(each) for each in inputs]
+            break
+    try:
+        result = forward(*operands, **extras)
+    except registry.Unsupported:
+        if extras:
+            raise
+        return _by_reference(primitive, *inputs)
+    if type(result) is np.ndarray or (traits.containers and not is_tensor(result)):
+        outputs = [result]
+    elif isinstance(result, tuple | list):
+        outputs = [*map(as_array, result[: len(primitive.outputs)])]
+    else:
+        outputs = [as_array(result)]
+    if operands is not inputs and operands[0] is not inputs[0]:
+        count = len(outputs) if traits.uniform else 1
+        outputs[:count] = [each.astype(inputs[0].dtype) for each in outputs[:count]]
+    return outputs
 
 
 def with_batch_statistics(
@@ -84,7 +118,7 @@ def cannot_run(name: str, op: str, problem: str) -> NodeError:
 
 def primitive_call(name: str, op: str, primitive: Primitive) -> Call:
     operator = registry.find(primitive)
-    function: Callable[..., Sequence[Any]] = partial(_apply, operator, primitive)
+    function = _bound(operator, primitive)
     if operator and operator.traits.control_flow:
         from netloupe.engine.running.turns import Forward
 
@@ -109,28 +143,6 @@ def _with_seeds(node: Node, lowering: Sequence[Primitive]) -> Iterator[Primitive
 
 def _refuse(node: Node, *_: Array) -> NoReturn:
     raise cannot_run(node.name, node.op, str(node.problem))
-
-
-def _apply_own(
-    operator: registry.Operator, primitive: Primitive, inputs: Sequence[Any], extras: dict[str, Any]
-) -> Sequence[Array]:
-    if "outputs" in operator.parameters:
-        extras = {**extras, "outputs": len(primitive.outputs)}
-    operands = inputs
-    for each in inputs if operator.traits.computes else ():
-        if each is not None and each.itemsize < 4:
-            operands = [None if each is None else _widened(each) for each in inputs]
-            break
-    result = operator.forward(*operands, **primitive.attributes, **extras)
-    if operator.traits.containers and not is_tensor(result):
-        return [result]
-    outputs = (
-        [*map(as_array, result[: len(primitive.outputs)])] if isinstance(result, tuple | list) else [as_array(result)]
-    )
-    if operands is not inputs and operands[0] is not inputs[0]:
-        count = len(outputs) if operator.traits.uniform else 1
-        outputs[:count] = [each.astype(inputs[0].dtype) for each in outputs[:count]]
-    return outputs
 
 
 def _widened(array: Any) -> Any:

@@ -1,6 +1,7 @@
 """The memory that a run will need, worked out beforehand, so that the system need not kill it for asking too much."""
 
 import math
+import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,13 +27,15 @@ ADVICE = "Give it a smaller input, or close other programs."
 
 def check_forward_pass(executor: Executor, program: Program, revision: Revision, given: Mapping[Key, Any]) -> None:
     """Shape inference can take longer than the network, so what it has found is kept for the next run."""
-    graph, memo = executor.graph, executor.memo
-    types = given_types(given), weight_types(graph, revision.tensors)
-    weights = filter(None, map(revision.tensors.get, graph.weights))
-    sources = [program, *(each for each in weights if each.size <= LARGEST_KNOWN)]
-    if not ((known := memo.get(peak, sources)) and known[0] == types):
-        known = memo.put(peak, sources, (types, *_forward_peak(graph, program, revision, given)))
-    _check(*known[1:])
+    graph, memo, inputs = executor.graph, executor.memo, given_types(given)
+    if not ((latest := memo.get(_check, (program, weakref.ref(revision)))) and latest[0] == inputs):
+        types = inputs, weight_types(graph, revision.tensors)
+        weights = filter(None, map(revision.tensors.get, graph.weights))
+        sources = [program, *(each for each in weights if each.size <= LARGEST_KNOWN)]
+        if not ((known := memo.get(peak, sources)) and known[0] == types):
+            known = memo.put(peak, sources, (types, *_forward_peak(graph, program, revision, given)))
+        latest = memo.put(_check, (program, weakref.ref(revision)), (inputs, *known[1:]))
+    _check(*latest[1:])
 
 
 def _forward_peak(
@@ -55,7 +58,7 @@ def check_memory(calls: Sequence[Scheduled], types: Mapping[str, ValueType]) -> 
 
 
 def _check(needed: int, call: Call | None) -> None:
-    if call and needed > available_memory():
+    if call and needed > buffers.SMALLEST_CHECKED and needed > available_memory():
         buffers.release()
         if needed > (free := available_memory()):
             reason = f"the run needs {size_text(needed)} of memory here, and {free_text(free)}. {ADVICE}"

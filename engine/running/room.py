@@ -1,10 +1,9 @@
 """The part of a run's budget that is left for the loop that is running."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from netloupe.engine.cancellation import Assigned
 from netloupe.engine.memory import MB, default_budget
 from netloupe.engine.running.cache import Cache
 
@@ -35,13 +34,8 @@ class Room(NamedTuple):
             self.cache.trim(self.taken + nbytes)
         return Room(self.budget, self.cache, self.taken + nbytes)
 
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+    def applied(self) -> "Assigned[Room]":
+        return Assigned(_current, self)
 
 
 _current: ContextVar[Room] = ContextVar("room")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from netloupe.engine.arrays import Array, memory_order
+from netloupe.engine.arrays import Array, is_dense
 from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import NodeError
 from netloupe.engine.kernels import buffers
@@ -16,15 +16,13 @@ from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.constants import REVISION, Constants
 from netloupe.engine.running.executor import Executor, Scheduled, Unexpected
 from netloupe.engine.running.program import Program, plan
-from netloupe.engine.running.replay import Recording
+from netloupe.engine.running.replay.runs import RECORDED_RUN, Recording
 from netloupe.engine.running.schedule import Schedule
 
 Kept = TypeVar("Kept")
 
 PROGRAMS_KEPT = 16
 SCHEDULES_KEPT = 64
-RECORDED_RUN = 3
-"""By then the weights are packed."""
 
 
 class Runtime:
@@ -98,7 +96,11 @@ class Runtime:
             constants.complete(values)
             self._ready = schedule
         self._repeats += 1
-        if self._repeats == RECORDED_RUN and schedule.is_worth_recording and all(map(_is_dense, given.values())):
+        if (
+            self._repeats == RECORDED_RUN
+            and schedule.is_worth_recording
+            and all(map(_is_dense_numbers, given.values()))
+        ):
             buffers.release()
             recording = Recording(self.executor, schedule.wanted)
             values = recording.record(schedule.calls, {**constants.values, REVISION: revision}, given, control)
@@ -122,8 +124,8 @@ class Runtime:
             recording.in_use.release()
 
 
-def _is_dense(array: Array) -> bool:
-    return array.dtype.kind in "biuf" and array.transpose(memory_order(array)).flags.c_contiguous
+def _is_dense_numbers(array: Array) -> bool:
+    return array.dtype.kind in "biuf" and is_dense(array)
 
 
 def _reported(calls: Sequence[Scheduled], control: Control) -> Iterator[Scheduled]:

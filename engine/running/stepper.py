@@ -18,6 +18,7 @@ from netloupe.engine.model.sequences import SequenceGradient, TensorSequence
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.running.program import known_value
 from netloupe.engine.running.steps import Step
+from netloupe.engine.running.taking import replay_constants, take
 from netloupe.engine.running.updates import commit
 from netloupe.engine.running.values import Values
 
@@ -106,7 +107,9 @@ class Stepper:
         with self._lock:
             self._catch_up()
             if step := self.next_step:
-                self.run_to(self.cursor + 1, control)
+                self._replay_constants(last := self.cursor + 1)
+                if self.cursor < last:
+                    self.run_to(last, control)
             return step
 
     def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> None:
@@ -115,9 +118,9 @@ class Stepper:
 
     def run_to(self, cursor: int, control: Control | None = None) -> None:
         """Take steps until `cursor` of them have been taken."""
-        control, first, last = control or Control(), self.cursor, min(cursor, len(self.steps))
+        control, ahead = control or Control(), range(self.cursor, min(cursor, len(self.steps)))
         with self._values.working(control):
-            while self._advance(first, last, control):
+            while self.advance(ahead.stop, control, ahead) and self.cursor < ahead.stop:
                 pass
 
     def seek(self, cursor: int) -> None:
@@ -201,23 +204,32 @@ class Stepper:
             self._catch_up()
             return _as_read(self._values.recomputed(name, instead, control or Control()))
 
-    def _advance(self, first: int, last: int, control: Control) -> bool:
-        """The lock is held for one step at a time, so that other threads can read in between."""
+    def advance(self, last: int, control: Control, progress: range) -> bool:
+        """While `working`, go towards `last` as far as one computed step. False if the cursor is there.
+
+        The lock is held no longer, so that other threads can read in between. `progress` are all the steps to be taken.
+        """
         with self._lock:
             self._catch_up()
-            steps, number = self._values.program.steps, self.cursor
-            if number >= last or number >= len(steps):
+            steps = self._values.program.steps
+            self._replay_constants(last := min(last, len(steps)))
+            if (number := self.cursor) >= last:
                 return False
-            control.report(number - first, last - first, steps[number].name)
+            control.report(number - progress.start, len(progress), steps[number].name)
             self._take(number, control)
             if number + 1 == len(steps) and steps[number].phase is Phase.UPDATE:
                 self._commit(control)
             self.cursor += 1
             return True
 
+    def _replay_constants(self, last: int) -> None:
+        if records := replay_constants(self._values, self.cursor, last):
+            self._records.update(records)
+            self.cursor += len(records)
+
     def _take(self, number: int, control: Control) -> None:
         values, records = self._values, self._records
-        records.add(number, values.take(values.program.steps[number], control, records.current))
+        records.add(number, take(values, values.program.steps[number], control, records.current))
 
     def _commit(self, control: Control) -> None:
         assert self.minimizer

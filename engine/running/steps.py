@@ -4,9 +4,8 @@ No call has a side effect, so any value can be dropped and computed again, and a
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from netloupe.engine.model.graph import Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
@@ -14,8 +13,13 @@ from netloupe.engine.operators.differentiability import gradient_links
 from netloupe.engine.operators.registry import Operator
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
 
+if TYPE_CHECKING:
+    from netloupe.engine.running.replay.steps import StepRecording
 
-@dataclass(frozen=True, eq=False)
+Links = list[tuple[dict[int, Key], frozenset[Key]]]
+
+
+@dataclass(eq=False, slots=True)
 class Call:
     """A pure function of `inputs`, made on behalf of the node `name`. None is an operand that is left out."""
 
@@ -29,14 +33,18 @@ class Call:
     operator: Operator | None = None
     """The registry's function for the primitive. Without one it goes to onnx.reference."""
     traits: Traits = NO_TRAITS
+    reads: tuple[Key, ...] = field(init=False)
+    writes: tuple[Key, ...] = field(init=False)
+    is_repeatable: bool = field(init=False)
+    is_ours: bool = field(init=False)
+    """Of any other it is not known what it does with memory, or whether it keeps some."""
+    _links: Links | None = field(init=False, default=None)
 
-    @cached_property
-    def is_repeatable(self) -> bool:
-        return not (self.traits.draws(self.primitive) if self.primitive else self.traits.random)
-
-    @cached_property
-    def reads(self) -> tuple[Key, ...]:
-        return tuple(filter(None, self.inputs))
+    def __post_init__(self) -> None:
+        self.reads, self.writes = tuple(filter(None, self.inputs)), tuple(filter(None, self.outputs))
+        self.is_repeatable = not (self.traits.draws(self.primitive) if self.primitive else self.traits.random)
+        is_built_in = self.operator.is_built_in if self.operator else not self.primitive
+        self.is_ours = is_built_in and not self.traits.control_flow
 
     @property
     def besides_filters(self) -> list[Key]:
@@ -49,21 +57,19 @@ class Call:
         """Of those, what cannot be a `PackedMatrix` either."""
         return self.besides_filters[bool(self.operator and self.traits.looks_up) :]
 
-    @cached_property
-    def writes(self) -> tuple[Key, ...]:
-        return tuple(filter(None, self.outputs))
-
-    @cached_property
-    def links(self) -> list[tuple[dict[int, Key], frozenset[Key]]]:
+    @property
+    def links(self) -> Links:
         """The inputs, by place, and the outputs between which a gradient flows."""
-        every = [(range(len(self.inputs)), range(len(self.outputs)))]
-        return [
-            (
-                {place: key for place in inputs if (key := self.inputs[place])},
-                frozenset(filter(None, map(self.outputs.__getitem__, outputs))),
-            )
-            for inputs, outputs in (gradient_links(self.primitive) if self.primitive else every)
-        ]
+        if self._links is None:
+            every = [(range(len(self.inputs)), range(len(self.outputs)))]
+            self._links = [
+                (
+                    {place: key for place in inputs if (key := self.inputs[place])},
+                    frozenset(filter(None, map(self.outputs.__getitem__, outputs))),
+                )
+                for inputs, outputs in (gradient_links(self.primitive) if self.primitive else every)
+            ]
+        return self._links
 
 
 def pruned(calls: Sequence[Call], given: Collection[Key], wanted: Collection[Key]) -> list[Call]:
@@ -85,7 +91,7 @@ def varying(calls: Sequence[Call], given: Collection[Key]) -> set[Key]:
     return found
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Step:
     """What one press of Step does: a node forward, the loss, a node backward, or one parameter's update."""
 
@@ -97,24 +103,19 @@ class Step:
     results: tuple[Key, ...]
     """What it is there to compute, the most telling first."""
     node: Node | None = None
+    writes: tuple[Key, ...] = field(init=False)
+    reads: tuple[Key, ...] = field(init=False)
+    """What it takes from earlier steps and from outside."""
+    needs: tuple[Key, ...] = field(init=False)
+    """Also those of its results that it only hands on."""
+    is_ours: bool = field(init=False)
+    recording: "StepRecording | None" = field(init=False, default=None, repr=False)
+    takes: int = field(init=False, default=0)
+    """How often it has been taken without one."""
 
-    @cached_property
-    def writes(self) -> frozenset[Key]:
-        return frozenset(key for call in self.calls for key in call.writes).union(self.results)
-
-    @cached_property
-    def reads(self) -> tuple[Key, ...]:
-        """What it takes from earlier steps and from outside."""
-        own = {key for call in self.calls for key in call.writes}
-        return tuple(dict.fromkeys(key for call in self.calls for key in call.reads if key not in own))
-
-    @cached_property
-    def needs(self) -> tuple[Key, ...]:
-        """Also those of its results that it only hands on."""
-        own = {key for call in self.calls for key in call.writes}
-        return (*self.reads, *(key for key in self.results if key not in own))
-
-    @cached_property
-    def unscheduled(self) -> tuple[tuple[Call, tuple[Key, ...]], ...]:
-        """Its calls for the executor, with nothing to drop after them."""
-        return tuple((call, ()) for call in self.calls)
+    def __post_init__(self) -> None:
+        own = dict.fromkeys([key for call in self.calls for key in call.writes])
+        handed_on = [key for key in self.results if key not in own]
+        self.reads = tuple(dict.fromkeys([key for call in self.calls for key in call.reads if key not in own]))
+        self.writes, self.needs = (*own, *handed_on), (*self.reads, *handed_on)
+        self.is_ours = all(call.is_ours for call in self.calls)

@@ -1,27 +1,20 @@
 """The arrays of a stepped run. Whatever is missing, spoiled by an edit or evicted, is computed again when asked for."""
 
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Control
-from netloupe.engine.kernels.frozen import derived, is_frozen
-from netloupe.engine.kernels.workers import settings
-from netloupe.engine.model.graph import Node, ValueType
+from netloupe.engine.model.graph import Node
 from netloupe.engine.model.keys import STEP_NUMBER, Key
 from netloupe.engine.model.model import Revision
-from netloupe.engine.model.records import Record
-from netloupe.engine.model.statistics import Statistics
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.running.cache import Cache
 from netloupe.engine.running.executor import Executor, scheduled
-from netloupe.engine.running.memory_check import check_forward_pass
 from netloupe.engine.running.program import Program
 from netloupe.engine.running.room import Room
 from netloupe.engine.running.steps import Call, Step
@@ -60,24 +53,6 @@ class Values:
         if all(key in self.given for key in step.results):
             return ()
         return tuple(call for call in step.calls if any(key not in self.given for key in call.writes))
-
-    def take(self, step: Step, control: Control, records: Mapping[int, Record]) -> Record:
-        """Compute a step's results, and measure them. For use while `working`. `records` are those of other steps."""
-        if not self.afforded:
-            # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
-            check_forward_pass(self.executor, self.program, self.revision, self.given)
-            self.afforded = True
-        if (calls := self.calls_of(step)) is not step.calls:
-            step = replace(step, calls=tuple(calls))
-        values, seconds, method = self.gather(step.needs, control, step=step), 0.0, ""
-        if calls:
-            (methods := settings().methods).clear()
-            started = time.perf_counter()
-            self.executor.execute(step.unscheduled, values, self.given, control, self.computed)
-            seconds, method = time.perf_counter() - started, ", ".join(dict.fromkeys(methods)) if methods else ""
-        if len(step.results) == 1 and is_frozen(constant := values[key := step.results[0]]):
-            return derived(constant, key, partial(self._record, step, values, records, seconds, method))
-        return self._record(step, values, records, seconds, method)
 
     def gather(
         self, keys: Collection[Key], control: Control, *, hold: bool = True, step: Step | None = None
@@ -171,33 +146,3 @@ class Values:
                 pending += [each for each in dict.fromkeys(call.reads) if each not in seen]
                 seen.update(call.reads)
         return [places[place] for place in sorted(places)], at_hand
-
-    def _record(
-        self, step: Step, values: Mapping[Key, Any], records: Mapping[int, Record], seconds: float, method: str
-    ) -> Record:
-        statistics, types, nbytes = {}, {}, 0
-        for key in step.results:
-            if isinstance(array := values[key], np.ndarray):
-                statistics[key] = self._handed_on(key, values, records) or _measured(array)
-                types[key], nbytes = ValueType(array.dtype, array.shape), nbytes + array.nbytes
-        return Record(seconds, method, statistics, nbytes, types)
-
-    def _handed_on(self, key: Key, values: Mapping[Key, Any], records: Mapping[int, Record]) -> Statistics | None:
-        """Those of a value that only rearranges or joins others follow from theirs, without reading it."""
-        call = None if key in self.given else self.program.producers.get(key, (0, None))[1]
-        if not (call and call.traits.keeps_numbers and getattr(values.get(key), "dtype", None) == np.float32):
-            return None
-        parts = []
-        for source in call.reads if call.traits.joins else call.reads[:1]:
-            record = records.get(self.program.producers.get(source, (-1,))[0])
-            part = (record and record.statistics.get(source)) or self._handed_on(source, values, records)
-            if not (part and getattr(values.get(source), "dtype", None) == np.float32):
-                return None
-            parts.append(part)
-        return Statistics.merged(parts)
-
-
-def _measured(array: Array) -> Statistics:
-    from netloupe.engine.kernels.moments import quick_statistics
-
-    return derived(array, "statistics", partial(quick_statistics, array))

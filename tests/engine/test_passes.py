@@ -17,7 +17,8 @@ from netloupe.engine import NodeError, Objective, Session
 from netloupe.engine.kernels import workers
 from netloupe.engine.running import passes
 from netloupe.engine.running.executor import Executor
-from netloupe.engine.running.runtime import RECORDED_RUN, Runtime
+from netloupe.engine.running.replay.runs import RECORDED_RUN
+from netloupe.engine.running.runtime import Runtime
 
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None, suppress_health_check=HealthCheck)
 

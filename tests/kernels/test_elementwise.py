@@ -37,8 +37,8 @@ CANCELLING = (functions.gelu, functions.gelu_by_tanh, functions.hard_swish)
 def interpreted(function, *arrays, threads=2):
     inputs = [Traced(each.shape) for each in arrays]
     with Settings(threads).applied():
-        program = Program.of(inputs, [function(*inputs)])
-        return interpret(program, np.broadcast_shapes(*(each.shape for each in arrays)), arrays)[0]
+        program = Program.of(inputs, function(*inputs))
+        return interpret(program, np.broadcast_shapes(*(each.shape for each in arrays)), arrays)
 
 
 @pytest.mark.parametrize("function", TWINS, ids=lambda each: getattr(each, "instruction", None) or each.__name__)

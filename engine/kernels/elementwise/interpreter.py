@@ -1,5 +1,6 @@
-"""Runs a traced program on the pool, with broadcasting. The results lie in memory as the first whole input does."""
+"""Runs a traced program on the pool, with broadcasting. The result lies in memory as the first whole input does."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,8 +9,9 @@ from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.blocks import Walk, copy_block, locate, steps_of
 from netloupe.engine.kernels.elementwise.instructions import WIDTH, execute
 from netloupe.engine.kernels.elementwise.tracing import FLOAT, MOST_ARRAYS, Program
-from netloupe.engine.kernels.layout import JOB_ELEMENTS
+from netloupe.engine.kernels.layout import JOB_ELEMENTS, SMALLEST_FOR_KERNELS, arranged
 from netloupe.engine.kernels.simd import Pointer, inlined, kernel, scratch, scratch_indices, take_jobs
+from netloupe.engine.kernels.tallies import Tally, deliver, tally_for, wants_streaming
 from netloupe.engine.kernels.workers import share
 
 BLOCK = 1024
@@ -18,23 +20,34 @@ PITCH = BLOCK + 48
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-def interpret(program: Program, shape: tuple[int, ...], inputs: Sequence[Array], outputs: int = 1) -> list[Array]:
-    walk, order = _plan(shape, tuple([(each.shape, each.strides) for each in inputs]), outputs)
-    results = [buffers.empty(shape, FLOAT, order) for _ in range(outputs)]
-    arrays = (*inputs, *results, *[None] * (MOST_ARRAYS - len(inputs) - outputs))
+def interpret(program: Program, shape: tuple[int, ...], inputs: Sequence[Array]) -> Array:
+    walk, order, crosswise = _plan(shape, tuple([(each.shape, each.strides) for each in inputs]))
+    if crosswise:
+        padded = (each[(None,) * (len(shape) - each.ndim)] for each in inputs)
+        return interpret(program, shape, [arranged(x, order) if at in crosswise else x for at, x in enumerate(padded)])
+    result = buffers.empty(shape, FLOAT, order)
+    arrays = (*inputs, result, *[None] * (MOST_ARRAYS - len(inputs) - 1))
     job_blocks, rooms = JOB_ELEMENTS // (walk.rows * walk.length), (program.places * PITCH, 8 * MOST_ARRAYS)
-    share(_interpret, -(-walk.blocks // job_blocks), program, walk, job_blocks, arrays, scratch=rooms, blind=True)
-    return results
+    streams = wants_streaming(result.size) and (walk.rows == 1 or walk.steps[-1, -2].item() == walk.length)
+    tally = tally_for(result, jobs := -(-walk.blocks // job_blocks), streams)
+    share(_interpret, jobs, program, walk, job_blocks, arrays, tally, scratch=rooms, blind=True)
+    return result
 
 
 @lru_cache(maxsize=4096)
-def _plan(shape: tuple[int, ...], inputs: tuple[Layout, ...], outputs: int) -> tuple[Walk, tuple[int, ...]]:
+def _plan(shape: tuple[int, ...], inputs: tuple[Layout, ...]) -> tuple[Walk, tuple[int, ...], list[int]]:
+    """And the inputs that lie crosswise and are read many times over. It pays to turn those first."""
     steps = [steps_of(shape, *each) for each in inputs]
     whole = (each for each in steps if all(step or size == 1 for step, size in zip(each, shape, strict=True)))
     leading = next(whole, [0] * len(shape))
     order = tuple(sorted(range(len(shape)), key=lambda axis: -abs(leading[axis]) if shape[axis] > 1 else float("-inf")))
     own = steps_of(shape, shape, buffers.dense_strides(shape, 4, order))
-    return Walk.of(shape, [*steps, *[own] * outputs], BLOCK, WIDTH), order
+    crosswise = [
+        place
+        for place, (sizes, _) in enumerate(inputs)
+        if SMALLEST_FOR_KERNELS <= math.prod(sizes) <= math.prod(shape) // 4 and abs(steps[place][order[-1]]) > 1
+    ]
+    return Walk.of(shape, [*steps, own], BLOCK, WIDTH), order, crosswise
 
 
 @inlined
@@ -50,11 +63,18 @@ def _operand(
 
 @kernel
 def _interpret(
-    seat: int, sizes: tuple[int, int], program: Program, walk: Walk, job_blocks: int, arrays: tuple[Pointer, ...]
+    seat: int,
+    sizes: tuple[int, int],
+    program: Program,
+    walk: Walk,
+    job_blocks: int,
+    arrays: tuple[Pointer, ...],
+    tally: Tally,
 ) -> None:
     blocks, offsets, steps, code = scratch(seat, sizes, 0), scratch_indices(seat, sizes, 1), walk.steps, program.code
     # What an input's block holds is remembered, so that one which is broadcast is copied once.
     in_place, held_offsets, held_sizes = offsets + MOST_ARRAYS, offsets + 2 * MOST_ARRAYS, offsets + 3 * MOST_ARRAYS
+    last = program.inputs
     for array in range(MOST_ARRAYS):
         held_sizes[array] = 0
     for job in take_jobs(seat):
@@ -65,9 +85,11 @@ def _interpret(
                 row_step, step, offset = steps[array, -2], steps[array, -1], offsets[array]
                 in_place[array] = int(count % WIDTH == 0 and step == 1 and (rows == 1 or row_step == length))
                 is_held = held_offsets[array] == offset and held_sizes[array] == rows * BLOCK + length
-                if array < program.inputs and not in_place[array] and not is_held:
+                if array < last and not in_place[array] and not is_held:
                     copy_block(blocks + array * PITCH, length, arrays[array] + offset, row_step, step, rows, length)
                     held_offsets[array], held_sizes[array] = offset, rows * BLOCK + length
+            if tally.streams:
+                in_place[last] = 0
             for line in range(len(code)):
                 execute(
                     code[line, 0],
@@ -77,7 +99,7 @@ def _interpret(
                     _operand(code[line, 3], program, arrays, offsets, in_place, blocks),
                     _operand(code[line, 4], program, arrays, offsets, in_place, blocks),
                 )
-            for array in range(program.inputs, len(steps)):
-                if not in_place[array]:
-                    target, pitch = arrays[array] + offsets[array], steps[array, -2]
-                    copy_block(target, pitch, blocks + array * PITCH, length, 1, rows, length)
+            made, target = _operand(last, program, arrays, offsets, in_place, blocks)[0], arrays[last] + offsets[last]
+            deliver(tally, job, made, count, target, arrays[0] + (offsets[0] + count))
+            if not (in_place[last] or tally.streams):
+                copy_block(target, steps[last, -2], made, length, 1, rows, length)

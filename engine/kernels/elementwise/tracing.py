@@ -12,7 +12,7 @@ from netloupe.engine.kernels.elementwise.instructions import NUMBERS, WIDTH
 
 FLOAT, TRUTH = np.dtype(np.float32), np.dtype(bool)
 MOST_ARRAYS = 8
-"""A program's inputs and outputs together."""
+"""A program's inputs and its output together."""
 
 
 class Untraceable(Exception):
@@ -118,23 +118,19 @@ def _number(operand: Any) -> float:
 
 class Program(NamedTuple):
     code: Array
-    """Rows of (instruction, target, three operands). The first places are the inputs and the outputs. From
+    """Rows of (instruction, target, three operands). The first places are the inputs and the output. From
     `MOST_ARRAYS` on come temporary blocks, and from -1 downwards the constants."""
     constants: Array
     inputs: int
     places: int
 
     @classmethod
-    def of(cls, inputs: Sequence[Traced], outputs: Sequence[Traced]) -> "Program":
-        are_floats = all(isinstance(each, Traced) and each.dtype == FLOAT for each in outputs)
-        if len(inputs) + len(outputs) > MOST_ARRAYS or not are_floats:
+    def of(cls, inputs: Sequence[Traced], output: Traced) -> "Program":
+        if len(inputs) >= MOST_ARRAYS or not (isinstance(output, Traced) and output.dtype == FLOAT):
             raise Untraceable
         places, last_readers = {id(each): place for place, each in enumerate(inputs)}, dict[int, Traced]()
-        results: list[Traced] = []
-        for place, each in enumerate(outputs, len(inputs)):
-            results.append(Traced(each.shape, FLOAT, "positive", [each]) if id(each) in places else each)
-            places[id(results[-1])] = place
-        order = _in_order(results)
+        result = Traced(output.shape, FLOAT, "positive", [output]) if id(output) in places else output
+        places[id(result)], order = len(inputs), _in_order(result)
         for each in order:
             last_readers |= dict.fromkeys(map(id, each.operands), each)
         code, constants, free, count = [], list[float](), list[int](), MOST_ARRAYS
@@ -154,7 +150,7 @@ class Program(NamedTuple):
         return cls(np.array(code, np.int64), np.array(constants, np.float32).repeat(WIDTH), len(inputs), count)
 
 
-def _in_order(results: Sequence[Traced]) -> list[Traced]:
+def _in_order(result: Traced) -> list[Traced]:
     """The instructions, each after its operands."""
     order: dict[int, Traced] = {}
 
@@ -164,6 +160,5 @@ def _in_order(results: Sequence[Traced]) -> list[Traced]:
                 visit(operand)
             order[id(each)] = each
 
-    for result in results:
-        visit(result)
+    visit(result)
     return list(order.values())

@@ -15,6 +15,7 @@ from netloupe.engine.kernels.products.codes import NO_CODES, Codes, decode_panel
 from netloupe.engine.kernels.products.panel import multiply_panel, pack_panels
 from netloupe.engine.kernels.simd import Pointer, kernel, pointer, scratch, take_jobs
 from netloupe.engine.kernels.simd.pointers import floats_at
+from netloupe.engine.kernels.tallies import LARGEST_PIECE, NO_TALLY, Tally, deliver, tally_for, wants_streaming
 from netloupe.engine.kernels.tile import tile_for
 from netloupe.engine.kernels.workers import settings, share
 
@@ -24,6 +25,8 @@ BLOCK_FLOATS = 3 << 14
 """A block of the left operand, or a job's own panels, stay in the L2 cache."""
 CACHED_FLOATS = 1 << 12
 """A right operand of this size stays in the L1 cache whole, so the result can be written in order."""
+DEEPEST_STREAMED, WIDEST_STREAMED = 64, 512
+"""A deeper product takes so long that memory keeps up. A streamed block is whole rows, so it cannot be too wide."""
 SMALLEST_JOB = 1 << 19
 STRETCH, FEWEST_BLOCKS = 2048, 32
 """A result of fewer blocks is summed in stretches of at least this depth, so that there are jobs enough."""
@@ -98,14 +101,18 @@ def multiply(
     """`shape` is the result's: the batch, rows and columns. `y` takes the sums of each of the `stretches` in turn."""
     data, codes = (None, b) if isinstance(b, Codes) else (b.data, NO_CODES)
     steps = b.steps if isinstance(b, Matrix) else None if isinstance(b, Panels) else (0, 0)
-    plan, rooms = _plan(shape, depth, a.steps, steps, y_pitch, settings().threads)
-    share(_multiply, len(plan.jobs), plan, a.data, data, codes, y, finish, scratch=rooms, blind=True)
+    columns = shape[-1]
+    streams = depth <= DEEPEST_STREAMED and y_pitch == columns <= WIDEST_STREAMED and wants_streaming(y.size)
+    plan, rooms = _plan(shape, depth, a.steps, steps, y_pitch, None if streams else settings().threads)
+    tally = tally_for(y, len(plan.jobs), streams) if streams else NO_TALLY
+    share(_multiply, len(plan.jobs), plan, a.data, data, codes, y, finish, tally, scratch=rooms, blind=True)
 
 
 @lru_cache(maxsize=4096)
 def _plan(
-    shape: tuple[int, ...], depth: int, a: tuple[int, ...], b: tuple[int, ...] | None, y_pitch: int, threads: int
-) -> tuple[_ProductPlan, tuple[int, int, int]]:
+    shape: tuple[int, ...], depth: int, a: tuple[int, ...], b: tuple[int, ...] | None, y_pitch: int, threads: int | None
+) -> tuple[_ProductPlan, tuple[int, int, int, int]]:
+    """A result that is streamed has no number of `threads`, which would sway the rounding of its statistics."""
     *batch, rows, columns = shape
     tile, depths = tile_for(columns), spans(depth, stretches(rows, depth, columns))
     longest, panels, tiles = int(np.diff(depths).max()), tile.panels(columns), -(-rows // tile.rows)
@@ -113,6 +120,8 @@ def _plan(
     block = max(1, min(BLOCK_FLOATS // chunk, 288) // tile.rows)
     if chunk * panels * tile.width <= CACHED_FLOATS:
         block = 2
+    if threads is None:
+        block = min(block, LARGEST_PIECE // (columns * tile.rows))
     items = item_offsets(
         batch, a, b or (0,) * len(batch), buffers.dense_strides(batch, rows * y_pitch, range(len(batch)))
     )
@@ -121,15 +130,18 @@ def _plan(
         [starts[:, :2], starts[:, 2] + starts[:, 3] * len(items) * rows * y_pitch, depths[starts[:, 3]]]
     )
 
-    products = tiles * tile.rows * longest * panels * tile.width
-    wanted = -(-min(8 * threads if threads > 1 else 1, len(starts) * products // SMALLEST_JOB) // len(starts))
-    wanted = max(wanted, -(-products // JOB_PRODUCTS), 1)
-    # A job's rows must be worth fetching its panels for, or packing them.
-    down = -(-tiles // max(block if b is None else 4 * block, SMALLEST_JOB * tiles // products))
-    across = 1 if b is None else -(-panels * tile.width * chunk // BLOCK_FLOATS)
-    while down * across < wanted and (down < tiles or across < panels):
-        is_tall = across >= panels or (down < tiles and rows / down > columns / across * (1 if b else 2))
-        down, across = down + is_tall, across + (not is_tall)
+    if threads is None:
+        down, across = min(tiles, -(-rows * columns // LARGEST_PIECE)), 1
+    else:
+        products = tiles * tile.rows * longest * panels * tile.width
+        wanted = -(-min(8 * threads if threads > 1 else 1, len(starts) * products // SMALLEST_JOB) // len(starts))
+        wanted = max(wanted, -(-products // JOB_PRODUCTS), 1)
+        # A job's rows must be worth fetching its panels for, or packing them.
+        down = -(-tiles // max(block if b is None else 4 * block, SMALLEST_JOB * tiles // products))
+        across = 1 if b is None else -(-panels * tile.width * chunk // BLOCK_FLOATS)
+        while down * across < wanted and (down < tiles or across < panels):
+            is_tall = across >= panels or (down < tiles and rows / down > columns / across * (1 if b else 2))
+            down, across = down + is_tall, across + (not is_tall)
     row_spans, column_spans = (
         np.minimum(spans(tiles, down) * tile.rows, rows),
         np.minimum(spans(panels, across) * tile.width, columns),
@@ -145,7 +157,8 @@ def _plan(
     plan = _ProductPlan(
         jobs, tile.width, depth, chunk, block_rows, (a[-2], a[-1]), (b[-2], b[-1]) if b else (0, 0), b is None, y_pitch
     )
-    return plan, (block_rows * (chunk + 16), wide * chunk if b else 0, high * tile.width)
+    piece = 0 if threads else block_rows * columns
+    return plan, (block_rows * (chunk + 16), wide * chunk if b else 0, high * tile.width, piece)
 
 
 @kernel
@@ -168,13 +181,14 @@ def _pack(
 @kernel
 def _multiply(
     seat: int,
-    sizes: tuple[int, int, int],
+    sizes: tuple[int, int, int, int],
     plan: _ProductPlan,
     lefts: Pointer,
     rights: Pointer,
     codes: Codes,
     ys: Pointer,
     finish: Finish,
+    tally: Tally,
 ) -> None:
     block, packed, edge = scratch(seat, sizes, 0), scratch(seat, sizes, 1), scratch(seat, sizes, 2)
     width, activation, nothing = plan.width, finish.activation, floats_at(0, 0)
@@ -203,10 +217,9 @@ def _multiply(
                 if plan.a_steps[1] != 1 or (a.pitch % 512 == 0 and columns > 2 * width):
                     copy_block(block, plan.chunk + 16, a.start, a.pitch, plan.a_steps[1], rows, depth)
                     a = Rows(block, plan.chunk + 16)
-                y, addends = (
-                    ys + (job[2] + top * plan.y_pitch + first),
-                    finish.addend + (top * finish.addend_pitch + first),
-                )
+                target = ys + (job[2] + top * plan.y_pitch + first)
+                y = scratch(seat, sizes, 3) if tally.streams else target
+                addends = finish.addend + (top * finish.addend_pitch + first)
                 for column in range(0, columns, width):
                     b, is_whole = panels + column // width * panel_size, column + width <= columns
                     following = b + panel_size if column + width < columns or is_last else panels + depth * width
@@ -221,3 +234,4 @@ def _multiply(
                         write_rows(sums, result, addend, scale, shift, activation, rows, columns - column)
                 if is_last:
                     bend_rows(activation, y, plan.y_pitch, rows, columns, addends, finish.addend_pitch)
+                    deliver(tally, number, y, rows * columns, target, y)

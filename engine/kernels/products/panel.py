@@ -88,9 +88,14 @@ def _product(tile: Tile) -> Any:
             for register in (register for row in registers for register in row):
                 builder.store(ZERO, register)
             starts = rows_of(a, first)
+            a_start, a_pitch = cgutils.unpack_tuple(builder, a)
+            later = Address(context, builder, a_start) + builder.mul(builder.add(first, INDEX(2 * tile.rows)), a_pitch)
             with cgutils.for_range_slice(builder, INDEX(0), unrolled, INDEX(UNROLLED)) as (step, _):
                 for further in range(UNROLLED):
                     add_products(starts, builder.add(step, INDEX(further)))
+                # A narrow product does little with each row, and would wait for the next ones.
+                for line in range(0, UNROLLED * tile.rows if tile is not TILES[-1] else 0, CACHE_LINE):
+                    (later + builder.mul(step, INDEX(tile.rows)) + line).prefetch(level=2)
                 (following + builder.load(fetched)).prefetch(level=2)
                 builder.store(builder.add(builder.load(fetched), share), fetched)
             with cgutils.for_range_slice(builder, unrolled, depth, INDEX(1)) as (step, _):

@@ -53,14 +53,16 @@ def _call(_: Any, function: Any, first: Any, second: Any) -> Any:
     return types.void(*[types.int64] * 3), emit
 
 
-@intrinsic
-def _pause(_: Any) -> Any:
+def _on_x86(instruction: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if platform.machine().lower() in ("x86_64", "amd64"):
             nothing = ir.FunctionType(ir.VoidType(), [])
-            builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause"), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, nothing, f"llvm.x86.{instruction}"), [])
 
-    return types.void(), emit
+    return intrinsic(lambda _: (types.void(), emit))
+
+
+_pause, _finish_streaming = _on_x86("sse2.pause"), _on_x86("sse.sfence")
 
 
 @inlined
@@ -94,6 +96,7 @@ def _begin(seat: int, function: int, arguments: int) -> None:
 
 def _next_job(seat: int) -> int:
     """-1 if there is none."""
+    _finish_streaming()  # Or else other threads might not see what this one has streamed.
     board = _read(seat, cells.BOARD)
     members, progress, leader = _read(board, cells.MEMBERS), _read(board, cells.PROGRESS), _leader(board)
     for done in range(_read(seat, cells.STRETCHES_DONE), 0 if _read(progress, STOP) else members):

@@ -116,6 +116,26 @@ def store_part(_: Any, at: Any, value: Any, count: Any) -> Any:
 
 
 @intrinsic
+def stream(_: Any, at: Any, value: Any) -> Any:
+    """Store on a vector's boundary, past the caches. An ordinary store would first read what it overwrites."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        stored = builder.store(args[1], _vector_at(Address(context, builder, args[0]), LANES), align=4 * LANES)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([WORD(1)]))
+
+    return types.void(FLOATS, vec), emit
+
+
+@intrinsic
+def lanes_to_boundary(_: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats = builder.lshr(builder.ptrtoint(Address(context, builder, args[0]).raw, INDEX), INDEX(2))
+        return builder.and_(builder.neg(floats), INDEX(LANES - 1))
+
+    return types.int64(FLOATS), emit
+
+
+@intrinsic
 def splat(_: Any, scalar: Any) -> Any:
     return vec(types.float32), lambda c, b, _, args: emit_splat(b, args[0])
 

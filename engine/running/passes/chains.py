@@ -84,7 +84,7 @@ def _traced(chain: Sequence[Call], facts: Facts) -> tuple["Program | None", tupl
                 values[key] if key in values or not key else facts.inference.value(key.name) for key in call.inputs
             ]
             values[call.writes[0]] = result = call.function(*inputs)[call.outputs.index(call.writes[0])]
-        program = Program.of(list(operands.values()), [result])
+        program = Program.of(list(operands.values()), result)
     except (Untraceable, NetloupeError, ValueError, TypeError):
         return None
     return None if any(result is each for each in operands.values()) else program, tuple(operands)
@@ -93,4 +93,4 @@ def _traced(chain: Sequence[Call], facts: Facts) -> tuple["Program | None", tupl
 def _interpret(program: "Program", shape: Shape, *arrays: Array) -> list[Array]:
     from netloupe.engine.kernels.elementwise.interpreter import interpret
 
-    return interpret(program, shape, arrays)
+    return [interpret(program, shape, arrays)]

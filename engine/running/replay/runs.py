@@ -7,7 +7,6 @@ operands is replayed by launching them again. Any other is made as usual, and it
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,13 +14,15 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from netloupe.engine.arrays import Array, DType
-from netloupe.engine.cancellation import Control
+from netloupe.engine.cancellation import Assigned, Control
 from netloupe.engine.kernels import buffers, workers
 from netloupe.engine.kernels.workers import Launch
 from netloupe.engine.model.keys import Key
 from netloupe.engine.running.executor import Executor, Scheduled, Unexpected
 from netloupe.engine.running.steps import Call
 
+RECORDED_RUN = 3
+"""By then the weights are packed."""
 LAUNCHES_BETWEEN_REPORTS = 16
 
 
@@ -88,11 +89,15 @@ class Recording:
 
     def _record(self, call: Call, inputs: list[Any], final: set[Key]) -> dict[Key, Any]:
         work = list[Launch | None]()
-        with _lending(self._lend), replace(workers.settings(), work=work).applied():
+        with Assigned(buffers.lender, self._lend), replace(workers.settings(), work=work).applied():
             results = zip(call.outputs, self._executor.compute(call, inputs), strict=False)
         outputs, varying = {key: each for key, each in results if key}, [*filter(self._pool.holds, inputs)]
-        is_trusted = (call.traits.replayable or call.traits.view) and _is_ours(call)
-        if is_trusted and final.isdisjoint(outputs) and _is_all(work, varying, [*outputs.values()], call.traits.view):
+        is_trusted = (call.traits.replayable or call.traits.view) and call.is_ours
+        if (
+            is_trusted
+            and final.isdisjoint(outputs)
+            and accounts_for(work, varying, [*outputs.values()], call.traits.view)
+        ):
             for launch in map(self._fixed, work):
                 last = self._steps[-1][1] if self._steps else None
                 if not isinstance(last, list) or len(last) == LAUNCHES_BETWEEN_REPORTS:
@@ -104,7 +109,7 @@ class Recording:
         places = {key: each for key, each in outputs.items() if key not in final}
         fresh = {key: buffers.owner(each) for key, each in places.items() if not _lies_in(each, varying)}
         places, fresh = ({key: self._fixed(each) for key, each in arrays.items()} for arrays in (places, fresh))
-        offered = fresh.values() if len(places) == 1 and _is_ours(call) else ()
+        offered = fresh.values() if len(places) == 1 and call.is_ours else ()
         offers = {(each.shape, each.dtype, each.strides): each for each in offered}
         self._steps.append((call.name, _Made(call, [*map(self._fixed, inputs)], places, fresh, offers)))
         return outputs
@@ -113,7 +118,7 @@ class Recording:
         from netloupe.engine.kernels import layout
 
         (call, inputs, places, fresh, _), offers = made, dict(made.offers)
-        with _lending(lambda _, *kind: offers.pop(tuple(kind), None)):
+        with Assigned(buffers.lender, lambda _, *kind: offers.pop(tuple(kind), None)):
             outputs = self._executor.compute(call, inputs)
         for key, output in zip(call.outputs, outputs, strict=False):
             if key and (place := places.get(key)) is None:
@@ -148,20 +153,6 @@ class Recording:
         return np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
 
 
-@contextmanager
-def _lending(lender: buffers.Lender) -> Iterator[None]:
-    token = buffers.lender.set(lender)
-    try:
-        yield
-    finally:
-        buffers.lender.reset(token)
-
-
-def _is_ours(call: Call) -> bool:
-    """Of any other it is not known what it does with memory, or whether it keeps some."""
-    return not call.traits.control_flow and (call.operator.is_built_in if call.operator else not call.primitive)
-
-
 def _copied(array: Array) -> Array:
     from netloupe.engine.kernels import layout
 
@@ -180,7 +171,9 @@ def _arrays_in(value: Any) -> Iterator[Array]:
         yield from _arrays_in(part)
 
 
-def _is_all(work: Sequence[Launch | None], operands: Sequence[Array], outputs: Sequence[Array], is_view: bool) -> bool:
+def accounts_for(
+    work: Sequence[Launch | None], operands: Sequence[Array], outputs: Sequence[Array], is_view: bool
+) -> bool:
     """Whether these launches account for the outputs, and for all the use that was made of the operands."""
     if None in work or any(each.dtype != np.float32 for each in operands):
         return False

@@ -1,0 +1,1 @@
+"""Work that is repeated is recorded, and then replayed without the Python that chose its kernels."""

@@ -1,0 +1,168 @@
+"""Steps that are replayed, against those of a new session, which takes each for the first time."""
+
+from dataclasses import astuple
+from unittest import mock
+
+import numpy as np
+import pytest
+import random_graphs
+from building import model_of, node, normal
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from operator_cases import CASES
+
+from netloupe.engine import NodeError, Session
+from netloupe.engine.kernels import buffers, layout, tallies
+from netloupe.engine.operators import elementwise
+from netloupe.engine.running.executor import Executor
+from netloupe.engine.running.replay.runs import RECORDED_RUN
+
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=HealthCheck)
+
+
+@pytest.fixture(autouse=True)
+def kernels_for_small_arrays(monkeypatch):
+    monkeypatch.setattr(elementwise, "SMALLEST_TRACED", 2)
+    monkeypatch.setattr(layout, "SMALLEST_FOR_KERNELS", 2)
+    monkeypatch.setattr(buffers, "SMALLEST_POOLED", 1)
+    monkeypatch.setattr(tallies, "SMALLEST_STREAMED", 1000)
+
+
+def finished(session, inputs, **options):
+    (run := session.start(inputs, **options)).finish()
+    return run
+
+
+def shown(run):
+    """Every value, and all of each record but its time."""
+    return [
+        (record.method, record.nbytes, record.types[key], astuple(found), run.read(key))
+        for _, record in sorted(run.records.items())
+        for key, found in record.statistics.items()
+    ]
+
+
+def recorded(model, inputs):
+    session = Session(model, 2)
+    for _ in range(RECORDED_RUN):
+        finished(session, inputs)
+    return session
+
+
+def assert_as_new(run, inputs, what=""):
+    np.testing.assert_equal(shown(run), shown(finished(Session(run.model, 3), inputs)), what)
+
+
+def computed_nodes(work):
+    with mock.patch.object(Executor, "compute", autospec=True, side_effect=Executor.compute) as compute:
+        work()
+    return [each.args[1].op for each in compute.call_args_list]
+
+
+@quick
+@given(random_graphs.graphs(), st.sampled_from([np.nan, np.inf]), st.sampled_from([None, 20_000]))
+def test_replays_follow_their_inputs_and_leave_earlier_runs_alone(graph, poison, budget):
+    (model, shape), inputs = graph, [{"x": normal(*graph[1], seed=seed)} for seed in range(4)]
+    inputs[1]["x"][0, 1, 2, 3], inputs[3]["x"] = poison, np.asfortranarray(inputs[3]["x"])
+    session = recorded(model, {"x": normal(*shape, seed=9)})
+    runs = [finished(session, each, budget=budget) for each in inputs]
+    for run, each in zip(runs, inputs, strict=True):
+        assert_as_new(run, each)
+
+
+@quick
+@given(random_graphs.graphs(), st.data())
+def test_replays_follow_edits_and_supplied_values(graph, data):
+    model, inputs = graph[0], {"x": normal(*graph[1])}
+    run = finished(session := recorded(model, inputs), inputs)
+    floats = sorted(name for name in model.graph.values if run.value(name).dtype == np.float32)
+    name = data.draw(st.sampled_from(floats))
+    changed = run.value(name) / 2 + np.float32(0.25)
+    if name in model.tensors and data.draw(st.booleans()):
+        model.edit(name, changed)
+    else:
+        run.supply(name, inputs.setdefault(name, changed))
+    run.refresh()
+    assert_as_new(run, inputs)
+    assert_as_new(finished(session, inputs), inputs)
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["inputs", "weights"])
+def test_every_operator_follows_its_inputs(stored):
+    replayed = set()
+    for case in (each for each in CASES if each.inputs and each.inputs[0].dtype == np.float32):
+        arrays = {f"x{place}": each for place, each in enumerate(case.inputs) if each is not None}
+        names = " ".join("-" if each is None else f"x{place}" for place, each in enumerate(case.inputs))
+        outputs = " ".join(f"y{place}" for place in range(case.outputs))
+        inputs = {"x0": arrays.pop("x0")} if stored else arrays
+        only = node(case.op, names, outputs, case.opset, **case.attributes)
+        session = recorded(model_of([only], " ".join(inputs), outputs, **(arrays if stored else {})), inputs)
+        if (step := session.start(inputs).next_step).recording:
+            inputs = {
+                name: each * np.float32(0.75) if each.dtype == np.float32 else each for name, each in inputs.items()
+            }
+            assert_as_new(finished(session, inputs), inputs, str(case))
+            replayed.add(step.op)
+    assert {"Add", "Erf", "Softmax", "Transpose", "Concat", "LayerNormalization"} <= replayed
+
+
+def flattened_by_its_shape():
+    nodes = [
+        node("Relu", "x", "a"),
+        node("Shape", "a", "shape"),
+        node("Gather", "shape first", "rows"),
+        node("Concat", "rows rest", "sizes", axis=0),
+        node("Reshape", "a sizes", "flat"),
+        node("Softmax", "flat", "y"),
+    ]
+    return model_of(nodes, first=np.array([0]), rest=np.array([-1]))
+
+
+def test_a_replay_makes_no_call_until_a_shape_or_a_weight_changes():
+    session = recorded(model := flattened_by_its_shape(), inputs := {"x": normal(4, 6, 8)})
+    assert computed_nodes(lambda: finished(session, {"x": -inputs["x"]})) == []
+    assert finished(session, {"x": normal(2, 6, 8)}).value("y").shape == (2, 48)
+    for _ in range(RECORDED_RUN + 1):
+        finished(session, inputs)
+    model.edit("first", 1)
+    assert computed_nodes(lambda: finished(session, inputs)) == ["Gather", "Concat", "Reshape", "Softmax"]
+    assert finished(session, inputs).value("y").shape == (6, 32)
+
+
+def test_constant_steps_are_still_taken_one_at_a_time():
+    session = recorded(flattened_by_its_shape(), inputs := {"x": normal(4, 6, 8)})
+    run = session.start(inputs)
+    for number in range(len(run.steps)):
+        assert run.cursor == len(run.records) == number and run.step() is run.steps[number]
+    run.restart()
+    run.run_to(3)
+    assert run.cursor == len(run.records) == 3
+
+
+def test_a_shape_that_depends_on_the_numbers_is_followed():
+    nodes = [node("NonZero", "x", "places"), node("Shape", "places", "shape"), node("Neg", "shape", "y")]
+    session = recorded(model_of(nodes), {"x": np.ones(5, np.float32)})
+    assert finished(session, {"x": np.float32([1, 0, 0, 1, 0])}).value("y").tolist() == [-1, -2]
+
+
+def test_operands_that_were_the_same_array_are_told_apart_later():
+    model = model_of([node("Identity", "x", "same"), node("Sub", "x same", "y")])
+    session, inputs = recorded(model, {"x": normal(5, 9)}), {"x": normal(5, 9), "same": normal(5, 9, seed=1)}
+    np.testing.assert_array_equal(finished(session, inputs).value("y"), inputs["x"] - inputs["same"])
+
+
+def test_a_replay_without_memory_names_its_node():
+    session = recorded(flattened_by_its_shape(), inputs := {"x": normal(4, 6, 8)})
+    with (
+        mock.patch.object(buffers, "allocate", side_effect=MemoryError("no room")),
+        pytest.raises(NodeError, match="Relu"),
+    ):
+        finished(session, inputs)
+
+
+def test_weights_that_do_not_fit_are_not_held_by_recordings():
+    session, inputs = Session(model_of([node("MatMul", "x w", "y")], w=normal(200, 200))), {"x": normal(8, 200)}
+    session._current().executor.memo.budget = 1000
+    for _ in range(RECORDED_RUN):
+        finished(session, inputs)
+    assert computed_nodes(lambda: finished(session, inputs)) == ["MatMul"]
