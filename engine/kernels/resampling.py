@@ -1,6 +1,8 @@
 """Pooling and resizing work one axis at a time: each output is a weighted sum, or the maximum, of a few inputs."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,9 @@ from netloupe.engine.kernels.simd import (
     where,
 )
 from netloupe.engine.kernels.workers import share
+
+BAND = 1 << 18
+"""In floats."""
 
 
 class Taps(NamedTuple):
@@ -68,14 +73,36 @@ def _with_length(x: Array, axis: int, length: int) -> tuple[int, ...]:
     return (*x.shape[:axis], length, *x.shape[axis + 1 :])
 
 
-def resample(x: Array, axis: int, taps: Taps, *, maximum: bool = False) -> Array:
+def resample(x: Array, axis: int, taps: Taps, *, maximum: bool = False, into: Array | None = None) -> Array:
+    """The result is `into`, if that has its shape and layout."""
     shape = _with_length(x, axis, taps.outputs)
     if x.dtype != np.float32 or not (x.size and all(shape)):
         return _resample_in_numpy(x, axis, taps, maximum)
     order, outer, inner = _around(x, axis)
-    y, rows = buffers.empty(shape, order=order), max(1, JOB_ELEMENTS // inner)
-    count = outer * taps.outputs
+    if (y := into) is None or y.shape != shape or not y.transpose(order).flags.c_contiguous:
+        y = buffers.empty(shape, order=order)
+    rows, count = max(1, JOB_ELEMENTS // inner), outer * taps.outputs
     share(_resample, -(-count // rows), layout.arranged(x, order), taps, maximum, inner, rows, count, y, blind=True)
+    return y
+
+
+def resample_axes(x: Array, axes: Sequence[tuple[int, Taps]], *, maximum: bool = False) -> Array:
+    """One after the other. A large volume goes through them a band at a time, so that the stages take little memory."""
+    order, band = layout.channels_last_order(x.ndim), -(-BAND // max(1, x[:1, :, :1].size))
+    is_long = len(axes) > 1 and axes[0][0] == 2 and axes[0][1].outputs > band
+    if not (is_long and x.dtype == np.float32 and x.transpose(order).flags.c_contiguous):
+        for axis, taps in axes:
+            x = resample(x, axis, taps, maximum=maximum)
+        return x
+    (_, first), lengths, stages = axes[0], {axis: taps.outputs for axis, taps in axes}, dict[int, Array]()
+    y = buffers.empty([lengths.get(axis, size) for axis, size in enumerate(x.shape)], order=order)
+    for n, start in itertools.product(range(len(x)), range(0, first.outputs, band)):
+        part, own = x[n : n + 1], first._replace(starts=first.starts[start : start + band + 1])
+        stages[axes[-1][0]] = place = y[n : n + 1, :, start : start + band]
+        for axis, taps in ((2, own), *axes[1:]):
+            stages[axis] = part = resample(part, axis, taps, maximum=maximum, into=stages.get(axis))
+        if part is not place:
+            layout.copy(place, part)
     return y
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels.channels import channel_sums
-from netloupe.engine.kernels.resampling import Taps, resample, route_to_maxima
+from netloupe.engine.kernels.resampling import Taps, resample, resample_axes, route_to_maxima
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.registry import operator
@@ -43,19 +43,13 @@ def _taps(
     return found
 
 
-def _pooled(x: Array, taps: list[tuple[int, Taps]], *, maximum: bool = False) -> Array:
-    for axis, along in taps:
-        x = resample(x, axis, along, maximum=maximum)
-    return x
-
-
 def _unpooled(upstream: Array, taps: list[tuple[int, Taps]]) -> Array:
-    return _pooled(upstream, [(axis, along.transposed()) for axis, along in reversed(taps)])
+    return resample_axes(upstream, [(axis, along.transposed()) for axis, along in reversed(taps)])
 
 
 @operator("MaxPool", replayable=True, flops=flops.pooling, channels_first=True, windows="sliding")
 def max_pool(x: Array, *, storage_order: int = 0, outputs: int, **attributes: Any) -> tuple[Array, ...]:
-    y = _pooled(x, _taps(x.shape, **attributes), maximum=True)
+    y = resample_axes(x, _taps(x.shape, **attributes), maximum=True)
     return (y, _winners(x, y, storage_order, **attributes)) if outputs > 1 else (y,)
 
 
@@ -87,7 +81,7 @@ def _(upstream: Array, x: Array, storage_order: int, **attributes: Any) -> Array
 
 @operator("AveragePool", replayable=True, flops=flops.pooling, channels_first=True, windows="sliding")
 def average_pool(x: Array, *, count_include_pad: int = 0, **attributes: Any) -> Array:
-    return _pooled(x, _taps(x.shape, count_include_pad=count_include_pad, **attributes))
+    return resample_axes(x, _taps(x.shape, count_include_pad=count_include_pad, **attributes))
 
 
 average_pool.gradient("x")(lambda upstream, x, **attributes: _unpooled(upstream, _taps(x.shape, **attributes)))
@@ -95,7 +89,7 @@ average_pool.gradient("x")(lambda upstream, x, **attributes: _unpooled(upstream,
 
 @operator("LpPool", since=2, channels_first=True, windows="sliding")
 def lp_pool(x: Array, *, p: int = 2, **attributes: Any) -> Array:
-    return np.asarray(_pooled(np.abs(x) ** p, _taps(x.shape, **attributes)) ** (1 / p))
+    return np.asarray(resample_axes(np.abs(x) ** p, _taps(x.shape, **attributes)) ** (1 / p))
 
 
 @lp_pool.gradient("x")

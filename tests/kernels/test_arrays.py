@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import astuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -96,6 +97,20 @@ def test_resampling(x, data):
     winners = np.take_along_axis(np.broadcast_to(sources, read.shape), read.argmax(-1)[..., None], -1)
     want = (np.moveaxis(upstream, axis, -1)[..., None] * (winners == np.arange(x.shape[axis]))).sum(-2)
     assert_close(resampling.route_to_maxima(upstream, x, maxima, axis, taps), np.moveaxis(want, -1, axis))
+
+
+@quick
+@given(arrays(), st.booleans(), st.sampled_from([1, 500]))
+def test_resampling_in_bands_gives_the_same_bits(x, maximum, band):
+    rng, x, want = np.random.default_rng(0), layout.channels_last(x), x
+    axes = [
+        (axis, resampling.Taps.of(np.sort(rng.integers(size, size=(5, 3))), rng.standard_normal((5, 3)), size))
+        for axis, size in enumerate(x.shape[2:], 2)
+    ]
+    for axis, taps in axes:
+        want = resampling.resample(want, axis, taps, maximum=maximum)
+    with mock.patch.object(resampling, "BAND", band):
+        np.testing.assert_array_equal(resampling.resample_axes(x, axes, maximum=maximum), want)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e4), (1e-30, 0), (1e-42, 0), (5e37, 0), (0, 3)])

@@ -35,7 +35,7 @@ class _Made(NamedTuple):
     fresh: dict[Key, Array]
     """The memory of those results that are no views."""
     offers: dict[tuple[Any, ...], Array]
-    """That memory by shape, type and strides, if the call can be trusted with it. It spares a copy."""
+    """If the call can be trusted with it, that memory and its temporary arrays', by shape, type and strides."""
 
 
 class Recording:
@@ -88,8 +88,13 @@ class Recording:
         return made | {key: _copied(place) for key, place in self._outputs.items()}
 
     def _record(self, call: Call, inputs: list[Any], final: set[Key]) -> dict[Key, Any]:
-        work = list[Launch | None]()
-        with Assigned(buffers.lender, self._lend), replace(workers.settings(), work=work).applied():
+        work, borrowed = list[Launch | None](), list[Array]()
+
+        def lend(*kind: Any) -> Array:
+            borrowed.append(self._fixed(array := self._lend(*kind)))
+            return array
+
+        with Assigned(buffers.lender, lend), replace(workers.settings(), work=work).applied():
             results = zip(call.outputs, self._executor.compute(call, inputs), strict=False)
         outputs, varying = {key: each for key, each in results if key}, [*filter(self._pool.holds, inputs)]
         is_trusted = (call.traits.replayable or call.traits.view) and call.is_ours
@@ -109,8 +114,11 @@ class Recording:
         places = {key: each for key, each in outputs.items() if key not in final}
         fresh = {key: buffers.owner(each) for key, each in places.items() if not _lies_in(each, varying)}
         places, fresh = ({key: self._fixed(each) for key, each in arrays.items()} for arrays in (places, fresh))
-        offered = fresh.values() if len(places) == 1 and call.is_ours else ()
-        offers = {(each.shape, each.dtype, each.strides): each for each in offered}
+        offers = dict[tuple[Any, ...], Array]()
+        for each in (*fresh.values(), *borrowed) if len(places) == 1 and call.is_ours else ():
+            # Another time the call may take another path, and need all its arrays at once.
+            if not any(np.may_share_memory(each, other) for other in offers.values()):
+                offers.setdefault((each.shape, each.dtype, each.strides), each)
         self._steps.append((call.name, _Made(call, [*map(self._fixed, inputs)], places, fresh, offers)))
         return outputs
 
