@@ -18,6 +18,7 @@ PARTS = (
     "outliers",
     "comparing",
     "repairing",
+    "stepping",
     "waiting",
     "first_result",
     "scaling",
@@ -81,6 +82,10 @@ with tempfile.TemporaryDirectory() as scratch:
         import growth
 
         growth.report()
+    if "stepping" in arguments.parts:
+        import stepping
+
+        stepping.report(Path(scratch), arguments.threads, arguments.only)
     if "waiting" in arguments.parts:
         import waiting
 

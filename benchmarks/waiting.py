@@ -1,4 +1,4 @@
-"""How long a user waits: at launch, for the compiler, for Stop, and for stepping as against a plain run."""
+"""How long a user waits: at launch, for the compiler, and for Stop."""
 
 import os
 import subprocess
@@ -7,9 +7,8 @@ import threading
 import time
 from pathlib import Path
 
-from published import OTHERS, VOLUMES
 from timing import best_times
-from workloads import LAYERS, NETWORKS, Workload, layers, noise
+from workloads import LAYERS, Workload, layers, noise
 
 from netloupe.engine import Control, Objective, Session, Stopped
 from netloupe.io import load
@@ -57,11 +56,6 @@ def longest_stop(session, x):
     return max(waits)
 
 
-def stepped_over_plain(session, x):
-    times = best_times({"plain": lambda: session.run({"x": x}), "stepped": lambda: session.start({"x": x}).finish()})
-    return times["stepped"] / times["plain"]
-
-
 def report(folder, threads):
     def session_for(workload: Workload):
         workload.export(folder / "model.onnx")
@@ -87,7 +81,3 @@ def report(folder, threads):
     ]
     stop = max(longest_stop(*session_for(each)) for each in heavy)
     row("Stop, in large convolutions", f"{stop * 1e3:.0f} ms", "200 ms")
-
-    for name, workload in (NETWORKS | VOLUMES | OTHERS).items():
-        ratio = stepped_over_plain(*session_for(workload))
-        row(f"stepping through {name} with everything kept, over a plain run", f"{ratio:.2f}×", "2×")

@@ -100,28 +100,27 @@ def _load_or(at: Pointer, lanes: int, filler: Vec) -> Vec:
 
 @inlined
 def _softmax_row(x: Pointer, y: Pointer, length: int, logarithm: bool) -> None:
-    lowest = splat(-np.inf)
-    highest, total = lowest, splat(0)
-    for at in range(0, length, LANES):
-        highest = greater(_load_or(x + at, length - at, lowest), highest)
-    highest, last = greatest_lane(highest), splat(0)
-    for start in range(0, length, RUN):
+    whole, lowest, total = length // LANES * LANES, splat(-np.inf), splat(0)
+    highest = rest = _load_or(x + whole, length - whole, lowest)
+    for at in range(0, whole, LANES):
+        highest = greater(load(x + at), highest)
+    highest = greatest_lane(highest)
+    for start in range(0, whole, RUN):
         part = splat(0)
-        for at in range(start, min(start + RUN, length), LANES):
+        for at in range(start, min(start + RUN, whole), LANES):
             prefetch(x + (at + AHEAD))
-            last = _decay(_load_or(x + at, length - at, lowest) - highest)
-            part += last
-            if at + LANES <= length:
-                store(y + at, last)
+            power = _decay(load(x + at) - highest)
+            store(y + at, power)
+            part += power
         total += part
-    total = sum_of_lanes(total)
-    factor = _log(total) if logarithm else splat(1) / total
-    for at in range(0, length, LANES):
-        if logarithm:
-            store_part(y + at, load_part(x + at, length - at) - highest - factor, length - at)
-        else:
-            value = load(y + at) if at + LANES <= length else last
-            store_part(y + at, where(value < total * splat(2.0**-125), splat(0), value) * factor, length - at)
+    last = _decay(rest - highest) if whole < length else splat(0)
+    total = sum_of_lanes(total + last)
+    factor, least = _log(total) if logarithm else splat(1) / total, total * splat(2.0**-125)
+    for at in range(0, whole, LANES):
+        power = load(y + at)
+        store(y + at, load(x + at) - highest - factor if logarithm else where(power < least, splat(0), power) * factor)
+    value = rest - highest - factor if logarithm else where(last < least, splat(0), last) * factor
+    store_part(y + whole, value, length - whole)
 
 
 @kernel

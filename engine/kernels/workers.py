@@ -45,7 +45,11 @@ class Settings:
     """If there is a list, kernels that can measure their results as they go put them in it, each with its figures."""
 
     def applied(self) -> AbstractContextManager[None]:
-        return Assigned(_settings, self) if _settings.get() else self._outermost()
+        return self.for_kernels() if _settings.get() else self._outermost()
+
+    def for_kernels(self) -> AbstractContextManager[None]:
+        """Enough where NumPy computes nothing."""
+        return Assigned(_settings, self)
 
     @contextmanager
     def _outermost(self) -> Iterator[None]:
@@ -54,7 +58,7 @@ class Settings:
         try:
             for library, _ in usual:
                 library.set_num_threads(1)
-            with Assigned(_settings, self), np.errstate(all="ignore"):
+            with self.for_kernels(), np.errstate(all="ignore"):
                 yield
         finally:
             for library, threads in usual:

@@ -18,7 +18,7 @@ from netloupe.engine.model.sequences import SequenceGradient, TensorSequence
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.running.program import known_value
 from netloupe.engine.running.steps import Step
-from netloupe.engine.running.taking import replay_constants, take
+from netloupe.engine.running.taking import replay_alone, replay_constants, take
 from netloupe.engine.running.updates import commit
 from netloupe.engine.running.values import Values
 
@@ -106,10 +106,13 @@ class Stepper:
         """Take the next step and return it; None at the end."""
         with self._lock:
             self._catch_up()
-            if step := self.next_step:
-                self._replay_constants(last := self.cursor + 1)
-                if self.cursor < last:
-                    self.run_to(last, control)
+            if not (step := self.next_step):
+                return None
+            if record := replay_alone(self._values, step, control or Control(), self._records.current):
+                self._records.add(self.cursor, record)
+                self.cursor += 1
+            else:
+                self.run_to(self.cursor + 1, control)
             return step
 
     def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> None:
@@ -212,7 +215,9 @@ class Stepper:
         with self._lock:
             self._catch_up()
             steps = self._values.program.steps
-            self._replay_constants(last := min(last, len(steps)))
+            if records := replay_constants(self._values, self.cursor, last := min(last, len(steps))):
+                self._records.update(records)
+                self.cursor += len(records)
             if (number := self.cursor) >= last:
                 return False
             control.report(number - progress.start, len(progress), steps[number].name)
@@ -221,11 +226,6 @@ class Stepper:
                 self._commit(control)
             self.cursor += 1
             return True
-
-    def _replay_constants(self, last: int) -> None:
-        if records := replay_constants(self._values, self.cursor, last):
-            self._records.update(records)
-            self.cursor += len(records)
 
     def _take(self, number: int, control: Control) -> None:
         values, records = self._values, self._records

@@ -13,7 +13,7 @@ import numpy as np
 
 from netloupe.engine.cancellation import Control
 from netloupe.engine.kernels.frozen import derived
-from netloupe.engine.kernels.workers import settings
+from netloupe.engine.kernels.workers import Settings, settings
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.records import Record
@@ -57,6 +57,16 @@ def replay_constants(values: Values, first: int, last: int) -> dict[int, Record]
     return records
 
 
+def replay_alone(values: Values, step: Step, control: Control, records: Mapping[int, Record]) -> Record | None:
+    """If it can be replayed. That needs no `working`, which takes as long as a small step."""
+    if not (recording := step.recording) or (recording.values and not values.afforded):
+        return None
+    if not recording.launches:
+        return _replayed(values, step, records)
+    with control.governing(), Settings(values.executor.threads).for_kernels():
+        return _replayed(values, step, records)
+
+
 def _replayed(values: Values, step: Step, records: Mapping[int, Record]) -> Record | None:
     if (recording := step.recording) is None:
         return None
@@ -73,8 +83,10 @@ def _replayed(values: Values, step: Step, records: Mapping[int, Record]) -> Reco
     seconds, key = time.perf_counter() - started, step.results[0]
     if recording.figures is not None:
         found = _moments().summed(arrays[recording.figures])
-        if found.count == then.statistics[key].count:
-            return Record(seconds, then.method, {key: found}, then.nbytes, then.types)
+    else:
+        found = _known(values, recording.source, records) if recording.source else None
+    if found and found.count == then.statistics[key].count:
+        return Record(seconds, then.method, {key: found}, then.nbytes, then.types)
     return _record(values, step, recording.by_key(arrays), records, seconds, then.method)
 
 
@@ -92,8 +104,10 @@ def _computed(values: Values, step: Step, control: Control, records: Mapping[int
         record = _record(values, step, arrays, records, seconds, ", ".join(dict.fromkeys(kernels.methods)))
         if recorder and (step.takes > 1 or record.nbytes <= LARGEST_SHARED):
             key, *others = step.results
-            is_measured = not (others or _handed_on(values, key, arrays, records))
-            step.recording = recorder.recording(record, arrays[key] if is_measured else None)
+            handed_on = not others and _handed_on(values, key, arrays, records)
+            sources = [each for each in step.reads if handed_on and handed_on is _known(values, each, records)]
+            source = sources[0] if len(sources) == 1 else None
+            step.recording = recorder.recording(record, None if others or handed_on else arrays[key], source)
     finally:
         kernels.tallies = None
     return record
@@ -112,7 +126,7 @@ def _recorder(values: Values, step: Step, operands: Mapping[Key, Any]) -> StepRe
     else:
         is_due = step.takes == RECORDED_RUN and not values.executor.memo.has_evicted
     given, producers = values.given, values.program.producers
-    if not (is_due and step.phase is Phase.FORWARD and step.is_ours and step.results):
+    if not (is_due and step.phase is Phase.FORWARD and step.results):
         return None
     weights = {
         key: values.revision.tensors[key.name] for key in step.needs if key not in given and key not in producers
@@ -134,18 +148,21 @@ def _record(
 
 def _handed_on(values: Values, key: Key, arrays: Mapping[Key, Any], records: Mapping[int, Record]) -> Statistics | None:
     """Those of a value that only rearranges or joins others follow from theirs, without reading it."""
-    producers = values.program.producers
-    call = None if key in values.given else producers.get(key, (0, None))[1]
+    call = None if key in values.given else values.program.producers.get(key, (0, None))[1]
     if not (call and call.traits.keeps_numbers and getattr(arrays.get(key), "dtype", None) == FLOAT):
         return None
     parts = []
     for source in call.reads if call.traits.joins else call.reads[:1]:
-        record = records.get(producers.get(source, (-1,))[0])
-        part = (record and record.statistics.get(source)) or _handed_on(values, source, arrays, records)
+        part = _known(values, source, records) or _handed_on(values, source, arrays, records)
         if not (part and getattr(arrays.get(source), "dtype", None) == FLOAT):
             return None
         parts.append(part)
     return Statistics.merged(parts)
+
+
+def _known(values: Values, key: Key, records: Mapping[int, Record]) -> Statistics | None:
+    record = records.get(values.program.producers.get(key, (-1,))[0])
+    return record.statistics.get(key) if record else None
 
 
 @cache

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from operator_cases import CASES
 
-from netloupe.engine import NodeError, Session
+from netloupe.engine import NodeError, Objective, Session, statistics
 from netloupe.engine.kernels import buffers, layout, tallies
 from netloupe.engine.operators import elementwise
 from netloupe.engine.running.executor import Executor
@@ -87,23 +87,38 @@ def test_replays_follow_edits_and_supplied_values(graph, data):
     assert_as_new(finished(session, inputs), inputs)
 
 
-@pytest.mark.parametrize("stored", [False, True], ids=["inputs", "weights"])
-def test_every_operator_follows_its_inputs(stored):
-    replayed = set()
+def models_of_one_node(stored):
+    """With all operands but the first as weights, if they are to be `stored`."""
     for case in (each for each in CASES if each.inputs and each.inputs[0].dtype == np.float32):
         arrays = {f"x{place}": each for place, each in enumerate(case.inputs) if each is not None}
         names = " ".join("-" if each is None else f"x{place}" for place, each in enumerate(case.inputs))
         outputs = " ".join(f"y{place}" for place in range(case.outputs))
         inputs = {"x0": arrays.pop("x0")} if stored else arrays
         only = node(case.op, names, outputs, case.opset, **case.attributes)
-        session = recorded(model_of([only], " ".join(inputs), outputs, **(arrays if stored else {})), inputs)
-        if (step := session.start(inputs).next_step).recording:
-            inputs = {
-                name: each * np.float32(0.75) if each.dtype == np.float32 else each for name, each in inputs.items()
-            }
+        yield case, model_of([only], " ".join(inputs), outputs, **(arrays if stored else {})), inputs
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["inputs", "weights"])
+def test_every_operator_follows_its_inputs(stored):
+    replayed = set()
+    for case, model, inputs in models_of_one_node(stored):
+        if (session := recorded(model, inputs)).start(inputs).next_step.recording:
+            inputs = {name: x * np.float32(0.75) if x.dtype == np.float32 else x for name, x in inputs.items()}
             assert_as_new(finished(session, inputs), inputs, str(case))
-            replayed.add(step.op)
+            replayed.add(case.op)
     assert {"Add", "Erf", "Softmax", "Transpose", "Concat", "LayerNormalization"} <= replayed
+
+
+def test_no_operator_or_gradient_changes_a_result_that_a_kernel_has_measured(monkeypatch):
+    monkeypatch.setattr(tallies, "SMALLEST_STREAMED", 1)
+    for case, model, inputs in models_of_one_node(stored=False):
+        run = finished(Session(model, 2), inputs)
+        if run.value("y0").dtype == np.float32 and 0 not in case.fixed:
+            run.plan([Objective("y0")])
+            run.finish()
+        for key, found in (each for record in run.records.values() for each in record.statistics.items()):
+            exact = astuple(statistics(run.read(key)))
+            assert astuple(found) == pytest.approx(exact, rel=1e-4, abs=1e-6, nan_ok=True), (case, key)
 
 
 def flattened_by_its_shape():

@@ -36,19 +36,22 @@ class StepRecorder:
         self._arrays: list[Array] = [*self._varying.values()]
         self._makers: list[Maker] = []
         self._launches: list[Launch | None] = []
-        self._wholes = {id(buffers.owner(x)): n for n, x in enumerate(self._arrays) if type(x) is np.ndarray}
-        """By the array that owns some memory, the number of the one that stands for it."""
-        # Of operands in the same memory, it could not be told which one a kernel was handed.
-        constant = (id(buffers.owner(x)) for x in values.values() if type(x) is np.ndarray and is_frozen(x))
-        self._is_sound = len(self._wholes) == len(self._arrays) and self._wholes.keys().isdisjoint(constant)
+        self._wholes: dict[int, list[int]] = {}
+        """By the array that owns some memory, the numbers of the operands in it, or its own."""
+        self._is_sound = all(type(each) is np.ndarray for each in self._arrays)
+        for number, each in enumerate(self._arrays if self._is_sound else ()):
+            self._wholes.setdefault(id(buffers.owner(each)), []).append(number)
+        constants = (each for each in values.values() if type(each) is np.ndarray and is_frozen(each))
+        self._is_sound &= not any(id(buffers.owner(each)) in self._wholes for each in constants)
 
     def watch(self, call: Call, make: Callable[[], Result]) -> Result:
         """`make` makes the call."""
         values = self._values
         varying = [values[key] for key in call.reads if not is_frozen(values[key])]
-        if not (self._is_sound and call.is_repeatable and varying) or call.traits.measures:
+        if not (self._is_sound and call.is_ours and call.is_repeatable and varying) or call.traits.measures:
             result = make()
-            self._is_sound &= call.is_repeatable and all(is_frozen(values[key]) for key in call.writes)
+            is_constant = call.is_repeatable and (call.traits.measures or not varying)
+            self._is_sound &= is_constant and all(is_frozen(values[key]) for key in call.writes)
             return result
         result, work = self._noted(make)
         is_all = accounts_for(work, varying, [values[key] for key in call.writes], call.traits.view)
@@ -56,8 +59,8 @@ class StepRecorder:
         self._launches += work
         return result
 
-    def recording(self, record: Record, measured: Array | None) -> StepRecording | None:
-        """`measured` is the step's only result, if its statistics were taken from its numbers."""
+    def recording(self, record: Record, measured: Array | None, source: Key | None) -> StepRecording | None:
+        """The step's only result is `measured`, or else has the statistics of the operand `source`, or neither."""
         step, values = self._step, self._values
         written = [key for call in step.calls for key in call.writes]
         if not (self._is_sound and all(key in written or is_frozen(values[key]) for key in step.results)):
@@ -78,6 +81,7 @@ class StepRecorder:
             recording.values = tuple(
                 [(key, self._number(values[key])) for key in written if not is_frozen(values[key])]
             )
+            recording.source = source
             recording.figures = None if measured is None else self._figures(measured)
             recording.launches, recording.makers = self._template(tuple(self._launches)), tuple(self._makers)
         except _Unrepeatable:
@@ -105,12 +109,12 @@ class StepRecorder:
 
     def _tally(self, figures: Array) -> int:
         if id(figures) not in self._wholes:
-            self._wholes[id(figures)] = self._add(figures, _zeros, figures.shape)
-        return self._wholes[id(figures)]
+            self._wholes[id(figures)] = [self._add(figures, _zeros, figures.shape)]
+        return self._wholes[id(figures)][0]
 
     def _lend(self, *kind: Any) -> Array:
         array = buffers.allocate(*kind)
-        self._wholes[id(array)] = self._add(array, _room, *kind)
+        self._wholes[id(array)] = [self._add(array, _room, *kind)]
         return array
 
     def _add(self, array: Array, make: Callable[..., Array], *arguments: Any) -> int:
@@ -132,10 +136,12 @@ class StepRecorder:
 
     def _number(self, array: Array, *, is_pointer: bool = False) -> int:
         """Of a pointer, a kernel takes only the address."""
-        if (number := self._wholes.get(id(buffers.owner(array)))) is None:
-            raise _Unrepeatable
-        if array is (whole := self._arrays[number]):
-            return number
+        numbers = self._wholes.get(id(buffers.owner(array)), [])
+        if len(same := [each for each in numbers if self._arrays[each] is array]) == 1:
+            return same[0]
+        if len(numbers) != 1:
+            raise _Unrepeatable  # Of several operands in the same memory, it cannot be told which one it was made from.
+        whole = self._arrays[number := numbers[0]]
         offset = buffers.address(array) - buffers.address(whole)
         if is_pointer and not offset and whole.dtype == array.dtype:
             return number

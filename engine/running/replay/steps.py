@@ -57,6 +57,8 @@ class StepRecording:
     launches: Template | None = None
     figures: int | None = None
     """Of the result's tally."""
+    source: Key | None = None
+    """The operand whose statistics are the result's."""
     _checked: weakref.ref[Revision] | None = None
     """The latest revision that was found to have these weights."""
 

@@ -1,0 +1,60 @@
+"""Stepping through a network, with every value kept and measured, against a plain run."""
+
+import gc
+import time
+from functools import partial
+
+import numpy as np
+from published import OTHERS, VOLUMES
+from timing import best_times
+from workloads import NETWORKS, noise
+
+from netloupe.engine import Session
+from netloupe.engine.running.replay.runs import RECORDED_RUN
+from netloupe.engine.warmup import load_kernels
+from netloupe.io import load
+
+
+def plain(session, x):
+    session.run({"x": x})
+
+
+def to_the_end(session, x):
+    session.start({"x": x}).finish()
+
+
+def one_by_one(session, x):
+    run = session.start({"x": x})
+    while run.step():
+        pass
+
+
+def early_times(way, path, x, threads):
+    """Of the first run of a new session, and of the second."""
+    session, times = Session(load(path), threads), []
+    gc.collect()
+    for _ in range(2):
+        start = time.perf_counter()
+        way(session, x)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def ratios(path, x, threads):
+    early = np.min([[early_times(way, path, x, threads) for way in (plain, to_the_end)] for _ in range(3)], 0)
+    session, ways = Session(load(path), threads), (plain, to_the_end, one_by_one)
+    for way in ways[:2] * RECORDED_RUN:
+        way(session, x)
+    later = best_times({way: partial(way, session, x) for way in ways}, rounds=6)
+    return later[to_the_end], [*early[1] / early[0], *(later[way] / later[plain] for way in ways[1:])]
+
+
+def report(folder, threads, only=""):
+    load_kernels()
+    print("\n| Stepping, over a plain run | First run | Second | Later | Later, a step a call | A later one takes |")
+    print("|---|---|---|---|---|---|")
+    for name, workload in (VOLUMES | OTHERS | NETWORKS).items():
+        if only in name:
+            workload.export(path := folder / "model.onnx")
+            seconds, found = ratios(path, noise(workload.shape), threads)
+            print(f"| {name} | {' | '.join(f'{each:.1f}×' for each in found)} | {seconds * 1e3:.0f} ms |", flush=True)
