@@ -41,7 +41,8 @@ def early_times(way, path, x, threads):
 
 
 def ratios(path, x, threads):
-    early = np.min([[early_times(way, path, x, threads) for way in (plain, to_the_end)] for _ in range(3)], 0)
+    # Each way is repeated at once: a virtual machine can take seconds to provide memory that has long lain free.
+    early = np.min([[early_times(way, path, x, threads) for _ in range(3)] for way in (plain, to_the_end)], 1)
     session, ways = Session(load(path), threads), (plain, to_the_end, one_by_one)
     for way in ways[:2] * RECORDED_RUN:
         way(session, x)
