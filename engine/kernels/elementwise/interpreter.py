@@ -100,6 +100,7 @@ def _interpret(
                     _operand(code[line, 4], program, arrays, offsets, in_place, blocks),
                 )
             made, target = _operand(last, program, arrays, offsets, in_place, blocks)[0], arrays[last] + offsets[last]
-            deliver(tally, job, made, count, target, arrays[0] + (offsets[0] + count))
+            # A small operand is in the cache, and it is the room for the result that is not.
+            deliver(tally, job, made, count, target, (arrays[0] + offsets[0] if tally.streams else target) + count)
             if not (in_place[last] or tally.streams):
                 copy_block(target, steps[last, -2], made, length, 1, rows, length)
