@@ -42,7 +42,7 @@ def _bound(operator: registry.Operator | None, primitive: Primitive) -> Callable
     if not operator:
         return partial(_by_reference, primitive)
     counted = {"outputs": len(primitive.outputs)} if "outputs" in operator.parameters else {}
-    forward = partial(operator.forward, **primitive.attributes, **counted)
+    forward = partial(operator.forward, **{**primitive.attributes, **counted})
     return partial(_by_operator, forward if forward.keywords else operator.forward, operator.traits, primitive)
 
 

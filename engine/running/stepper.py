@@ -108,7 +108,8 @@ class Stepper:
             self._catch_up()
             if not (step := self.next_step):
                 return None
-            if record := replay_alone(self._values, step, control or Control(), self._records.current):
+            (control := control or Control()).check()
+            if record := replay_alone(self._values, step, control, self._records.current):
                 self._records.add(self.cursor, record)
                 self.cursor += 1
             else:
@@ -215,7 +216,9 @@ class Stepper:
         with self._lock:
             self._catch_up()
             steps = self._values.program.steps
-            if records := replay_constants(self._values, self.cursor, last := min(last, len(steps))):
+            if self.cursor < (last := min(last, len(steps))):
+                control.check()
+            if records := replay_constants(self._values, self.cursor, last):
                 self._records.update(records)
                 self.cursor += len(records)
             if (number := self.cursor) >= last:

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from operator_cases import CASES
 
-from netloupe.engine import NodeError, Objective, Session, statistics
+from netloupe.engine import Breakpoint, Control, NodeError, Objective, Session, Stopped, Watch, statistics
 from netloupe.engine.kernels import buffers, layout, tallies
 from netloupe.engine.operators import elementwise
 from netloupe.engine.running.executor import Executor
@@ -152,6 +152,26 @@ def test_constant_steps_are_still_taken_one_at_a_time():
     run.restart()
     run.run_to(3)
     assert run.cursor == len(run.records) == 3
+
+
+@pytest.mark.parametrize("cursor", [0, 1, 4], ids=["a kernel", "a constant", "a view"])
+def test_a_replay_that_is_stopped_leaves_the_cursor(cursor):
+    run = recorded(flattened_by_its_shape(), inputs := {"x": normal(4, 6, 8)}).start(inputs)
+    run.run_to(cursor)
+    (control := Control()).stop()
+    for go in (run.step, run.finish):
+        with pytest.raises(Stopped):
+            go(control=control)
+        assert run.cursor == len(run.records) == cursor
+
+
+def test_a_breakpoint_holds_at_a_replayed_step():
+    session, x = recorded(flattened_by_its_shape(), {"x": normal(4, 6, 8)}), normal(4, 6, 8)
+    assert Watch(session.start({"x": x}), [Breakpoint("nan")]).finish() is None
+    assert Watch(session.start({"x": x}), [Breakpoint(op="Concat")]).finish().number == 3
+    x[1, 2, 3] = np.nan
+    found = Watch(session.start({"x": x}), [Breakpoint("nan")]).finish()
+    assert (found.step.op, found.spot.element, found.cause) == ("Relu", (1, 2, 3), "input")
 
 
 def test_a_shape_that_depends_on_the_numbers_is_followed():
