@@ -12,12 +12,12 @@ def endless_step(monkeypatch):
     """Makes a run go on until it is stopped. The event is set once it has begun."""
     begun = threading.Event()
 
-    def run_to(self, cursor, control):
+    def advance(self, last, control, progress):
         begun.set()
         while not threading.Event().wait(0.01):
             control.check()
 
-    monkeypatch.setattr(Run, "run_to", run_to)
+    monkeypatch.setattr(Run, "advance", advance)
     return begun
 
 
