@@ -22,7 +22,7 @@ from netloupe.engine.kernels.simd import (
     store_part,
     take_jobs,
 )
-from netloupe.engine.kernels.tallies import BLOCK, LARGEST_PIECE, NO_TALLY, Tally, deliver, tally_for, wants_streaming
+from netloupe.engine.kernels.tallies import NO_TALLY, Tally, deliver, piece_rows, tally_by_rows
 from netloupe.engine.kernels.workers import share
 
 STRIP = 64
@@ -165,9 +165,8 @@ def channel_affine(
     plan = _plan(x.shape, pitch == y_pitch == second_pitch == x.shape[1])
     table = plan.table(centre, scale, shift, *([] if other is None else [other_scale]))
     pitches = pitch * plan.fold, second_pitch * plan.fold, y_pitch * plan.fold
-    jobs, piece = plan.batch * plan.jobs, max(1, BLOCK // plan.width) * plan.width
-    is_dense = y_pitch == x.shape[1]
-    tally = tally_for(y, jobs, piece <= LARGEST_PIECE and wants_streaming(y.size)) if is_dense else NO_TALLY
+    jobs, is_dense = plan.batch * plan.jobs, y_pitch == x.shape[1]
+    tally, room = tally_by_rows(y, jobs, plan.width) if is_dense else (NO_TALLY, 0)
     share(
         _affine,
         jobs,
@@ -180,7 +179,7 @@ def channel_affine(
         y,
         pitches,
         tally,
-        scratch=(piece * tally.streams,),
+        scratch=(room,),
         blind=True,
     )
     return y
@@ -237,13 +236,13 @@ def _affine(
     tally: Tally,
 ) -> None:
     """The second operand is scaled and added, or else is the epilogue's addend."""
-    width, step, piece_rows = plan.width, plan.batch * plan.padded, max(1, BLOCK // plan.width)
+    width, step, most = plan.width, plan.batch * plan.padded, piece_rows(plan.width)
     for job in take_jobs(seat):
         n = job // plan.jobs
         first = n * plan.rows + job % plan.jobs * plan.job_rows
         end = min(first + plan.job_rows, (n + 1) * plan.rows)
-        for top in range(first, end, piece_rows):
-            rows, target = min(piece_rows, end - top), ys + top * pitches[2]
+        for top in range(first, end, most):
+            rows, target = min(most, end - top), ys + top * pitches[2]
             piece = scratch(seat, rooms, 0) if tally.streams else target
             x, second, y = xs + top * pitches[0], seconds + top * pitches[1], piece
             for _ in range(rows):

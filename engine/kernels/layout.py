@@ -35,9 +35,13 @@ def contiguous(x: Array) -> Array:
     return arranged(x, range(x.ndim))
 
 
+def is_arranged(x: Array, order: Sequence[int]) -> bool:
+    return x.transpose(order).flags.c_contiguous
+
+
 def arranged(x: Array, order: Sequence[int]) -> Array:
     """`x`, copied if need be so that it is dense with its axes in `order`."""
-    if x.transpose(order).flags.c_contiguous:
+    if is_arranged(x, order):
         return x
     result = buffers.empty(x.shape, x.dtype, order)
     copy(result, x)

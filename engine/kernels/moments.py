@@ -20,12 +20,14 @@ def quick_statistics(array: Array) -> Statistics:
     if not is_tallied(array):
         is_broadcast = array.size > FEW and (once := _unbroadcast(array)).size < array.size
         return quick_statistics(once).repeated(array.size // once.size) if is_broadcast else statistics(array)
-    if (usual := summed(figures_of(array))).count == array.size:
+    if (kept := _kept_figures(array)) is not None and (usual := summed(kept)).count == array.size:
+        return usual
+    figures = _measured(flat := _flat(array), blind=False)
+    if (usual := summed(figures)).count == array.size:
         return usual
     # Jobs that met NaN, Inf or extreme magnitudes take the slow way.
-    figures = _measured(flat := _flat(array), blind=False)
     unusual = np.repeat(~np.isfinite(figures).all(1), JOB)[: flat.size]
-    return Statistics.merged([summed(figures), statistics(flat[unusual])])
+    return Statistics.merged([usual, statistics(flat[unusual])])
 
 
 def is_tallied(array: Array) -> bool:
@@ -33,12 +35,17 @@ def is_tallied(array: Array) -> bool:
     return array.size > FEW and array.dtype == np.float32 and not is_broadcast
 
 
-def figures_of(array: Array, *, blind: bool = False) -> Array:
+def figures_of(array: Array) -> Array:
+    """For a recording, which may launch the measuring again."""
+    return _measured(_flat(array), blind=True) if (kept := _kept_figures(array)) is None else kept
+
+
+def _kept_figures(array: Array) -> Array | None:
     """Those of the kernel that made it, if that kept a tally."""
     for result, figures in settings().tallies or ():
         if buffers.owner(result) is buffers.owner(array) and result.size == array.size:
             return figures
-    return _measured(_flat(array), blind=blind)
+    return None
 
 
 def summed(figures: Array) -> Statistics:

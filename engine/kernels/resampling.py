@@ -79,7 +79,7 @@ def resample(x: Array, axis: int, taps: Taps, *, maximum: bool = False, into: Ar
     if x.dtype != np.float32 or not (x.size and all(shape)):
         return _resample_in_numpy(x, axis, taps, maximum)
     order, outer, inner = _around(x, axis)
-    if (y := into) is None or y.shape != shape or not y.transpose(order).flags.c_contiguous:
+    if (y := into) is None or y.shape != shape or not layout.is_arranged(y, order):
         y = buffers.empty(shape, order=order)
     rows, count = max(1, JOB_ELEMENTS // inner), outer * taps.outputs
     share(_resample, -(-count // rows), layout.arranged(x, order), taps, maximum, inner, rows, count, y, blind=True)
@@ -90,7 +90,7 @@ def resample_axes(x: Array, axes: Sequence[tuple[int, Taps]], *, maximum: bool =
     """One after the other. A large volume goes through them a band at a time, so that the stages take little memory."""
     order, band = layout.channels_last_order(x.ndim), -(-BAND // max(1, x[:1, :, :1].size))
     is_long = len(axes) > 1 and axes[0][0] == 2 and axes[0][1].outputs > band
-    if not (is_long and x.dtype == np.float32 and x.transpose(order).flags.c_contiguous):
+    if not (is_long and x.dtype == np.float32 and layout.is_arranged(x, order)):
         for axis, taps in axes:
             x = resample(x, axis, taps, maximum=maximum)
         return x

@@ -29,7 +29,7 @@ from netloupe.engine.kernels.simd import (
     where,
 )
 from netloupe.engine.kernels.simd.vectors import for_kernels
-from netloupe.engine.kernels.tallies import BLOCK, LARGEST_PIECE, Tally, deliver, tally_for, wants_streaming
+from netloupe.engine.kernels.tallies import Tally, deliver, piece_rows, tally_by_rows
 from netloupe.engine.kernels.workers import share
 
 RUN = 2048
@@ -52,9 +52,8 @@ def _jobs(x: Array, axis: int, fewest_rows: int = 1) -> tuple[int, Sizes]:
 
 def softmax(x: Array, axis: int, *, logarithm: bool = False) -> Array:
     y, (jobs, sizes) = result_rows(x.shape, axis)[0], _jobs(x, axis)
-    piece = max(1, BLOCK // sizes[1]) * sizes[1]
-    tally = tally_for(y, jobs, piece <= LARGEST_PIECE and wants_streaming(y.size))
-    share(_softmax, jobs, sizes, *as_rows(x, axis), logarithm, y, tally, scratch=(piece * tally.streams,), blind=True)
+    tally, room = tally_by_rows(y, jobs, x.shape[axis])
+    share(_softmax, jobs, sizes, *as_rows(x, axis), logarithm, y, tally, scratch=(room,), blind=True)
     return y
 
 
@@ -128,11 +127,11 @@ def _softmax(
     seat: int, rooms: tuple[int], sizes: Sizes, xs: Pointer, pitch: int, logarithm: bool, ys: Pointer, tally: Tally
 ) -> None:
     rows, length, job_rows = sizes
-    piece_rows = max(1, BLOCK // length)
+    most = piece_rows(length)
     for job in take_jobs(seat):
         end = min((job + 1) * job_rows, rows)
-        for top in range(job * job_rows, end, piece_rows):
-            count, y = min(piece_rows, end - top), ys + top * length
+        for top in range(job * job_rows, end, most):
+            count, y = min(most, end - top), ys + top * length
             piece = scratch(seat, rooms, 0) if tally.streams else y
             for row in range(count):
                 _softmax_row(xs + (top + row) * pitch, piece + row * length, length, logarithm)

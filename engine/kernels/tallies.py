@@ -69,6 +69,19 @@ def tally_for(result: Array, jobs: int, streams: bool) -> Tally:
     return tally
 
 
+@bulky
+def piece_rows(length: int) -> int:
+    """So many rows of this length are delivered at a time."""
+    return max(1, BLOCK // length)
+
+
+def tally_by_rows(result: Array, jobs: int, length: int) -> tuple[Tally, int]:
+    """And the floats of scratch memory that a piece then needs."""
+    piece = piece_rows(length) * length
+    tally = tally_for(result, jobs, piece <= LARGEST_PIECE and wants_streaming(result.size))
+    return tally, piece * tally.streams
+
+
 @inlined
 def deliver(tally: Tally, job: int, piece: Pointer, count: int, target: Pointer, ahead: Pointer) -> None:
     """Measure a piece, and stream it to `target` if the tally says so. As many floats are fetched from `ahead`."""

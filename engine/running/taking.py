@@ -26,7 +26,6 @@ from netloupe.engine.running.replay.steps import Stretch, joined
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.values import Values
 
-FLOAT = np.dtype(np.float32)
 _shared_type = lru_cache(maxsize=4096)(ValueType)
 
 
@@ -149,12 +148,12 @@ def _record(
 def _handed_on(values: Values, key: Key, arrays: Mapping[Key, Any], records: Mapping[int, Record]) -> Statistics | None:
     """Those of a value that only rearranges or joins others follow from theirs, without reading it."""
     call = None if key in values.given else values.program.producers.get(key, (0, None))[1]
-    if not (call and call.traits.keeps_numbers and getattr(arrays.get(key), "dtype", None) == FLOAT):
+    if not (call and call.traits.keeps_numbers and getattr(arrays.get(key), "dtype", None) == np.float32):
         return None
     parts = []
     for source in call.reads if call.traits.joins else call.reads[:1]:
         part = _known(values, source, records) or _handed_on(values, source, arrays, records)
-        if not (part and getattr(arrays.get(source), "dtype", None) == FLOAT):
+        if not (part and getattr(arrays.get(source), "dtype", None) == np.float32):
             return None
         parts.append(part)
     return Statistics.merged(parts)

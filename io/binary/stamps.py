@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from netloupe.engine.cancellation import Assigned
 from netloupe.engine.memory import MB
 from netloupe.io.binary.databases import connect_for_reading, is_database, row_checksums
 from netloupe.io.errors import FormatError
@@ -119,8 +120,5 @@ _collected: ContextVar[list[OpenFile] | None] = ContextVar("collected", default=
 @contextmanager
 def collecting_files() -> Iterator[list[OpenFile]]:
     """Gives the files that this thread opens inside the block."""
-    token = _collected.set(files := list[OpenFile]())
-    try:
+    with Assigned(_collected, files := list[OpenFile]()):
         yield files
-    finally:
-        _collected.reset(token)

@@ -4,7 +4,7 @@ import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
 from onnx import parser
 from onnx.reference import ReferenceEvaluator
-from operator_cases import CASES
+from operator_cases import CASES, built
 from reference_cases import TRIALS
 
 from netloupe.engine import InputError, NodeError, Objective, Session
@@ -15,13 +15,6 @@ from netloupe.io import load
 NOT_IN_ONNXRUNTIME = {"Swish-24", "GroupNormalization-18"}
 SMOOTH_THROUGHOUT = {"Split", "Attention", "RNN", "GRU", "LSTM"}
 """A gradient passes through each of their outputs."""
-
-
-def built(case):
-    feeds = {f"x{place}": array for place, array in enumerate(case.inputs) if array is not None}
-    inputs = " ".join("-" if array is None else f"x{place}" for place, array in enumerate(case.inputs))
-    outputs = " ".join(f"y{place}" for place in range(case.outputs))
-    return model_of([node(case.op, inputs, outputs, case.opset, **case.attributes)], " ".join(feeds), outputs), feeds
 
 
 def smooth_inputs(case):

@@ -9,7 +9,7 @@ import random_graphs
 from building import model_of, node, normal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from operator_cases import CASES
+from operator_cases import CASES, built
 
 from netloupe.engine import Breakpoint, Control, NodeError, Objective, Session, Stopped, Watch, statistics
 from netloupe.engine.kernels import buffers, layout, tallies
@@ -88,14 +88,7 @@ def test_replays_follow_edits_and_supplied_values(graph, data):
 
 
 def models_of_one_node(stored):
-    """With all operands but the first as weights, if they are to be `stored`."""
-    for case in (each for each in CASES if each.inputs and each.inputs[0].dtype == np.float32):
-        arrays = {f"x{place}": each for place, each in enumerate(case.inputs) if each is not None}
-        names = " ".join("-" if each is None else f"x{place}" for place, each in enumerate(case.inputs))
-        outputs = " ".join(f"y{place}" for place in range(case.outputs))
-        inputs = {"x0": arrays.pop("x0")} if stored else arrays
-        only = node(case.op, names, outputs, case.opset, **case.attributes)
-        yield case, model_of([only], " ".join(inputs), outputs, **(arrays if stored else {})), inputs
+    return [(case, *built(case, stored)) for case in CASES if case.inputs and case.inputs[0].dtype == np.float32]
 
 
 @pytest.mark.parametrize("stored", [False, True], ids=["inputs", "weights"])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from building import normal
+from building import model_of, node, normal
 
 
 @dataclass
@@ -18,6 +18,16 @@ class Case:
 
     def __str__(self):
         return f"{self.op}-{self.opset}"
+
+
+def built(case, stored=False):
+    """A model of that one node, and its inputs. `stored` makes weights of all operands but the first."""
+    arrays = {f"x{place}": array for place, array in enumerate(case.inputs) if array is not None}
+    inputs = " ".join("-" if array is None else f"x{place}" for place, array in enumerate(case.inputs))
+    outputs = " ".join(f"y{place}" for place in range(case.outputs))
+    feeds, weights = ({"x0": arrays.pop("x0")}, arrays) if stored else (arrays, {})
+    only = node(case.op, inputs, outputs, case.opset, **case.attributes)
+    return model_of([only], " ".join(feeds), outputs, **weights), feeds
 
 
 CASES = []

@@ -10,7 +10,7 @@ from netloupe.engine.arrays import Array, Shape
 from netloupe.engine.errors import NetloupeError
 from netloupe.engine.model.keys import Key
 from netloupe.engine.operators.traits import Traits
-from netloupe.engine.running.passes.facts import Facts, is_built_in
+from netloupe.engine.running.passes.facts import Facts
 from netloupe.engine.running.steps import Call, varying
 
 if TYPE_CHECKING:
@@ -59,11 +59,7 @@ def _is_link(call: Call, facts: Facts) -> bool:
     if not (call.traits.elementwise and call.traits.computes and len(call.writes) == 1):
         return False
     shapes = [facts.floats(key.name) for key in (*call.writes, *call.reads)]
-    return (
-        (is_built_in(call) or not call.primitive)
-        and None not in shapes
-        and math.prod(shapes[0] or ()) >= FEWEST_ELEMENTS
-    )
+    return call.is_ours and None not in shapes and math.prod(shapes[0] or ()) >= FEWEST_ELEMENTS
 
 
 def _operands(chain: Sequence[Call], facts: Facts) -> list[Key]:

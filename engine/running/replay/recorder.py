@@ -63,9 +63,12 @@ class StepRecorder:
         """The step's only result is `measured`, or else has the statistics of the operand `source`, or neither."""
         step, values = self._step, self._values
         written = [key for call in step.calls for key in call.writes]
-        if not (self._is_sound and all(key in written or is_frozen(values[key]) for key in step.results)):
+        if not self._is_sound:
             return None
         constants = {key: values[key] for key in written if is_frozen(values[key])}
+        is_constant = len(constants) == len(written)
+        if not all(key in written or (is_constant and is_frozen(values[key])) for key in step.results):
+            return None
         recording = StepRecording(
             record,
             frozenset((*self._weights, *self._constants, *step.writes)),
@@ -75,7 +78,7 @@ class StepRecorder:
             {key: each for key, each in constants.items() if is_shared(each)},
             tuple([(key, each) for key, each in constants.items() if not is_shared(each)]),
         )
-        if len(constants) == len(written):
+        if is_constant:
             return recording
         try:
             recording.values = tuple(
@@ -86,7 +89,7 @@ class StepRecorder:
             recording.launches, recording.makers = self._template(tuple(self._launches)), tuple(self._makers)
         except _Unrepeatable:
             return None
-        return recording if {*step.results} <= {*written} else None
+        return recording
 
     def _noted(self, make: Callable[[], Result]) -> tuple[Result, list[Launch | None]]:
         work, settings = list[Launch | None](), workers.settings()
@@ -101,7 +104,7 @@ class StepRecorder:
 
         if is_frozen(result) or not moments.is_tallied(result):
             return None
-        figures, work = self._noted(partial(moments.figures_of, result, blind=True))
+        figures, work = self._noted(partial(moments.figures_of, result))
         if None in work:
             return None
         self._launches += work
