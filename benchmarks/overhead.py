@@ -12,6 +12,9 @@ from workloads import NETWORKS, Workload, noise
 
 from netloupe.engine import Session
 from netloupe.engine.kernels import workers
+from netloupe.engine.kernels.board import OWN_JOBS
+from netloupe.engine.kernels.commands import CommandBuffer
+from netloupe.engine.running.replay import runs
 from netloupe.io import load
 
 NODES = 200
@@ -26,7 +29,7 @@ class Squares(torch.nn.Module):
 
 def on_paper(session, x, cores):
     """The speed-up if each kernel's jobs took equally long, and Python as long as now. Memory is taken to keep up."""
-    launches, launch_all = [], workers.launch_all
+    launches, launch_all, submit = [], workers.launch_all, workers.submit
 
     def timed(several):
         for launch in several:
@@ -35,6 +38,10 @@ def on_paper(session, x, cores):
                 launch_all([launch])
             launches.append((time.perf_counter() - start, max(launch.jobs, 1)))
 
+    def replayed(buffer):
+        with workers.Settings(1).applied():
+            launches.extend(zip(submit(buffer), (each.words[OWN_JOBS] or 1 for each in buffer.commands), strict=True))
+
     def speed_up():
         launches.clear()
         start = time.perf_counter()
@@ -42,7 +49,10 @@ def on_paper(session, x, cores):
         whole = time.perf_counter() - start
         return whole / (whole - sum(seconds * (1 - math.ceil(jobs / cores) / jobs) for seconds, jobs in launches))
 
-    with mock.patch.object(workers, "launch_all", timed):
+    with (
+        mock.patch.multiple(workers, launch_all=timed, submit=replayed),
+        mock.patch.object(runs, "CommandBuffer", lambda each: CommandBuffer(each, range(len(each)))),
+    ):
         return max(speed_up() for _ in range(5))
 
 

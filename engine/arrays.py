@@ -1,6 +1,7 @@
 """Small facts about arrays and element types that every layer needs."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import ml_dtypes
@@ -70,7 +71,16 @@ def memory_order(array: Array) -> list[int]:
 
 def is_dense(array: Array) -> bool:
     """Whether it fills a stretch of memory, with its axes in any order."""
-    return array.transpose(memory_order(array)).flags.c_contiguous
+    return array.flags.c_contiguous or _is_dense(array.shape, array.strides, array.itemsize)
+
+
+@lru_cache(maxsize=4096)
+def _is_dense(shape: Shape, strides: tuple[int, ...], itemsize: int) -> bool:
+    for stride, size in sorted(each for each in zip(strides, shape, strict=True) if each[1] > 1):
+        if stride != itemsize:
+            return False
+        itemsize *= size
+    return True
 
 
 def shape_text(shape: Sequence[int | str | None] | None) -> str:

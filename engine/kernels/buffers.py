@@ -4,13 +4,14 @@ It comes back by itself when the last view of its array is gone: results can be 
 """
 
 import bisect
+import ctypes
 import math
 import mmap
 import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -26,6 +27,8 @@ SMALLEST_POOLED = 1 << 16
 SMALLEST_CHECKED = 1 << 24
 ARENA = 1 << (28 if sys.platform == "win32" else 30)
 """Only the pages that have been written to take memory. But Windows counts them all against its commit limit."""
+Kind = tuple[int, Sequence[int], DType, Sequence[int]]
+"""The bytes, shape, type and strides of an array."""
 
 
 class Pool:
@@ -42,22 +45,28 @@ class Pool:
         self._returned: deque[weakref.ref[Array]] = deque()  # A collection may return one inside the lock.
 
     def lend(self, size: int, shape: Sequence[int], dtype: DType, strides: Sequence[int]) -> Array:
-        room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+        return self.lend_all([(size, shape, dtype, strides)])[0]
+
+    def lend_all(self, kinds: Iterable[Kind]) -> list[Array]:
+        """Each goes after the one before, as long as that leaves room."""
+        arrays, free, lent, returning = [], self._free, self._lent, self._returned.append
         with self._lock:
             self._collect()
-            for place, (arena, start, end) in enumerate(self._free):  # noqa: B007
-                if end - start >= room:
-                    break
-            else:
-                arena, start, end = self._free[place := self._add_arena(room)]
-            if start + room > self._touched.get(arena, 0):
-                self._touch(arena, start + room)
-            self._free[place : place + 1] = [(arena, start + room, end)] if start + room < end else []
-            # Views of an array over a foreign buffer keep that array as their base.
-            array: Array = np.ndarray(shape, dtype, self._arenas[arena], start, strides)
-            reference = weakref.ref(array, self._returned.append)
-            self._lent[id(reference)] = reference, (arena, start, start + room)
-        return array
+            place = arena = start = end = touched = 0
+            for size, shape, dtype, strides in kinds:
+                room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+                if start + room > min(end, touched):
+                    arena, start, end = free[place := self._first_fit(room)]
+                    memory, touched = self._arenas[arena], self._touched[arena]
+                if (after := start + room) < end:
+                    free[place] = arena, after, end
+                else:
+                    del free[place]
+                # Views of an array over a foreign buffer keep that array as their base.
+                arrays.append(array := np.ndarray(shape, dtype, memory, start, strides))
+                reference = weakref.ref(array, returning)
+                lent[id(reference)], start = (reference, (arena, start, after)), after
+        return arrays
 
     def holds(self, array: Any) -> bool:
         memory: object = owner(array).base if isinstance(array, np.ndarray) else None
@@ -81,6 +90,16 @@ class Pool:
                 give_back(self._arenas[arena], start, end - start)
         finally:
             self._lock.release()
+
+    def _first_fit(self, room: int) -> int:
+        for place, (arena, start, end) in enumerate(self._free):  # noqa: B007
+            if end - start >= room:
+                break
+        else:
+            arena, start, end = self._free[place := self._add_arena(room)]
+        if start + room > self._touched.get(arena, 0):
+            self._touch(arena, start + room)
+        return place
 
     def _unmap_unused(self) -> None:
         for arena, start, end in list(self._free):
@@ -113,8 +132,13 @@ class Pool:
         return len(self._free) - 1
 
     def _collect(self) -> None:
-        while self._returned:
-            arena, start, end = self._lent.pop(id(self._returned.popleft()))[1]
+        returned, lent = self._returned, self._lent
+        while returned:
+            arena, start, end = lent.pop(id(returned.popleft()))[1]
+            # A run's values come back in the order in which they were lent.
+            while returned and (following := lent[id(returned[0])][1])[1] == end and following[0] == arena:
+                del lent[id(returned.popleft())]
+                end = following[2]
             first = last = bisect.bisect(self._free, (arena, start, end))
             if last < len(self._free) and self._free[last][:2] == (arena, end):
                 end, last = self._free[last][2], last + 1
@@ -129,7 +153,8 @@ def owner(array: Array) -> Array:
 
 
 def address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    """It is the first field of the object, in NumPy's C interface. Asking NumPy takes five times as long."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def _afford(size: int, mapped: int = 0) -> None:
@@ -161,6 +186,15 @@ def allocate(size: int, shape: Sequence[int], dtype: DType, strides: Sequence[in
     if size < SMALLEST_POOLED or dtype.hasobject:
         return np.ndarray(shape, dtype, None, 0, strides)
     return _pool.lend(size, shape, dtype, strides)
+
+
+def allocate_all(kinds: Collection[Kind]) -> list[Array]:
+    """For numbers."""
+    pooled = iter(_pool.lend_all([kind for kind in kinds if kind[0] >= SMALLEST_POOLED]))
+    return [
+        next(pooled) if size >= SMALLEST_POOLED else np.ndarray(shape, dtype, None, 0, strides)
+        for size, shape, dtype, strides in kinds
+    ]
 
 
 @lru_cache(maxsize=4096)

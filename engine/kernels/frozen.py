@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netloupe.engine.arrays import Array, DType, read_only
+from netloupe.engine.kernels.workers import unnoted
 
 Result = TypeVar("Result")
 
@@ -74,8 +75,9 @@ def is_frozen(array: object) -> bool:
 
 def derived(array: Array | Unread, key: Hashable, make: Callable[[], Result]) -> Result:
     """`make()`, which is remembered for as long as `array` lives if that is frozen. It must not refer to `array`."""
-    known = _derived.get(id(array), {})
+    if (known := _derived.get(id(array))) is None:
+        return make()
     if key not in known:
-        known[key] = make()
+        known[key] = unnoted(make)
     result: Result = known[key]
     return result

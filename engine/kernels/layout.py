@@ -13,7 +13,7 @@ from netloupe.engine.arrays import Array, memory_order
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.blocks import Walk, copy_block, locate, steps_of
 from netloupe.engine.kernels.simd import Pointer, kernel, scratch_indices, take_jobs
-from netloupe.engine.kernels.workers import for_each, note_work, share
+from netloupe.engine.kernels.workers import for_each, is_noting, note_python, share
 
 JOB_ELEMENTS = 1 << 14
 """What a job of a kernel's pass over memory takes on: enough to hide its start."""
@@ -123,11 +123,12 @@ def slices(shape: Sequence[int], elements: int = NUMPY_JOB_ELEMENTS) -> list[tup
 
 def copy(target: Array, source: Array) -> None:
     """`target[...] = source`, on the pool."""
-    has_kernel = target.size >= SMALLEST_FOR_KERNELS and target.dtype == source.dtype == np.float32
+    is_worthwhile = target.size >= SMALLEST_FOR_KERNELS or (target.size > 1 and is_noting())
+    has_kernel = is_worthwhile and target.dtype == source.dtype == np.float32
     if has_kernel and (plan := _plan(target.shape, target.strides, source.shape, source.strides)):
         share(_copy, -(-plan[0].blocks // plan[1]), *plan, source, target, scratch=(4,), blind=True)
     elif target.size < SMALLEST_FOR_KERNELS:
-        note_work(None)
+        note_python()
         target[...] = source
     else:
         order = memory_order(target)

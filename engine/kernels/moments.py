@@ -6,7 +6,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers, layout
-from netloupe.engine.kernels.simd import Pointer, kernel, take_jobs
+from netloupe.engine.kernels.simd import Pointer, bulky, kernel, take_jobs
 from netloupe.engine.kernels.tallies import BLOCK, COUNT, HIGH, LOW, MEAN, SQUARES, ZEROS, Tally, deliver
 from netloupe.engine.kernels.workers import settings, share
 from netloupe.engine.model.statistics import FEW, Statistics, statistics
@@ -36,14 +36,19 @@ def is_tallied(array: Array) -> bool:
 
 
 def figures_of(array: Array) -> Array:
-    """For a recording, which may launch the measuring again."""
-    return _measured(_flat(array), blind=True) if (kept := _kept_figures(array)) is None else kept
+    """For a recording, which may launch the measuring again. They are kept as its tally."""
+    if (figures := _kept_figures(array)) is None:
+        figures = _measured(_flat(array), blind=True)
+        if (tallies := settings().tallies) is not None:
+            tallies.append((array, figures))
+    return figures
 
 
 def _kept_figures(array: Array) -> Array | None:
     """Those of the kernel that made it, if that kept a tally."""
     for result, figures in settings().tallies or ():
-        if buffers.owner(result) is buffers.owner(array) and result.size == array.size:
+        is_all = buffers.owner(result) is (whole := buffers.owner(array)) and whole.size == array.size == result.size
+        if result is array or is_all:
             return figures
     return None
 
@@ -51,6 +56,14 @@ def _kept_figures(array: Array) -> Array | None:
 def summed(figures: Array) -> Statistics:
     """Of the jobs whose figures are finite."""
     return Statistics(*_merge.call(figures))
+
+
+def summed_spans(figures: Array, spans: Array) -> list[Statistics | None]:
+    """The same for each (first, end) of the rows. None where that leaves nothing."""
+    _merge_spans.call(figures, spans, table := np.empty((len(spans), 6)))
+    return [
+        Statistics(int(count), 0, 0, int(zeros), *rest) if count else None for count, zeros, *rest in table.tolist()
+    ]
 
 
 def _flat(array: Array) -> Array:
@@ -82,13 +95,26 @@ def _measure(seat: int, flat: Pointer, size: int, tally: Tally) -> None:
 
 @kernel
 def _merge(figures: Array) -> tuple[int, int, int, int, float, float, float, float]:
+    count, zeros, low, high, mean, std = _merged(figures, 0, len(figures))
+    return int(count), 0, 0, int(zeros), low, high, mean, std
+
+
+@kernel
+def _merge_spans(figures: Array, spans: Array, table: Array) -> None:
+    for span in range(len(spans)):
+        for column, figure in enumerate(_merged(figures, spans[span, 0], spans[span, 1])):
+            table[span, column] = figure
+
+
+@bulky
+def _merged(figures: Array, first: int, end: int) -> tuple[float, float, float, float, float, float]:
     count = zeros = mean = squares = 0.0
     low, high = math.inf, -math.inf
-    for job in range(len(figures)):
+    for job in range(first, end):
         size, distance = figures[job, COUNT], figures[job, MEAN] - mean
         if math.isfinite(figures[job, LOW] + figures[job, HIGH] + distance + figures[job, SQUARES]):
             low, high = min(low, figures[job, LOW]), max(high, figures[job, HIGH])
             squares += figures[job, SQUARES] + distance * distance * count * size / (count + size)
             count, zeros = count + size, zeros + figures[job, ZEROS]
             mean += distance * size / count
-    return int(count), 0, 0, int(zeros), low, high, mean, math.sqrt(squares / count)
+    return count, zeros, low, high, mean, math.sqrt(squares / count)

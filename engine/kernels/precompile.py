@@ -61,6 +61,7 @@ def exercise_the_rest() -> None:
     matrix = x[0, 0, 0]
     load_team()
     moments.quick_statistics(layout.contiguous(x))
+    moments.summed_spans(np.ones((1, 6)), np.array([[0, 1]], np.int64))
     differences.block_errors(flat := layout.flat(x), flat, 1.0)
     channels.channel_affine(x, channels.channel_sums(x), 1.0, 0.0)
     erf(halves.as_half(x))

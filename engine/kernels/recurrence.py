@@ -38,7 +38,7 @@ from netloupe.engine.kernels.simd import (
 from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
 from netloupe.engine.kernels.simd.pointers import FLOATS, Address
 from netloupe.engine.kernels.simd.vectors import VECTOR, ZERO, emit_fma, emit_load, emit_splat, emit_store, for_kernels
-from netloupe.engine.kernels.workers import Launch, launch_all, note_work, settings
+from netloupe.engine.kernels.workers import Launch, launch_all, note_python, settings
 
 RNN, GRU, LINEAR_GRU, LSTM, COUPLED_LSTM = range(5)
 """A linear GRU resets after its product. A coupled LSTM forgets as much as it lets in."""
@@ -78,7 +78,7 @@ def recur(cell: int, inputs: Sequence[Array], r: Array, extras: Array, curves: A
     )
     dense, room = [np.ascontiguousarray(each) for each in inputs], 4 * JOB_ROWS * WIDTH
     operands = (room,), sizes, jobs, (dense[0], dense[-1]), panels, extras, curves, states[0], second
-    note_work(None)
+    note_python()
     for first in range(0, stages, stretch * LAUNCHES_BETWEEN_CHECKS):
         starts = range(first, stages, stretch)[:LAUNCHES_BETWEEN_CHECKS]
         launch_all([Launch(_recur, len(jobs), (*operands, at, min(at + stretch, stages)), room + 16) for at in starts])

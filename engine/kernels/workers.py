@@ -9,10 +9,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import LibController, ThreadpoolController
@@ -20,11 +20,13 @@ from threadpoolctl import LibController, ThreadpoolController
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import TAKEN, TOTAL, Assigned, current_control
 from netloupe.engine.kernels import board, buffers
+from netloupe.engine.kernels.commands import Command, CommandBuffer
 from netloupe.engine.memory import affordable_threads
 
 if TYPE_CHECKING:
     from netloupe.engine.kernels.simd.entries import Kernel
 
+Result = TypeVar("Result")
 Errands = SimpleQueue[Callable[[], object] | None]
 
 
@@ -39,8 +41,8 @@ class Settings:
     threads: int = 1
     exact: bool = False
     methods: list[str] = field(default_factory=list)
-    work: "list[Launch | None] | None" = None
-    """If there is a list, all work is noted in it."""
+    work: list[Command | None] | None = None
+    """If there is a list, all work is noted in it. None is work that cannot be repeated without Python."""
     tallies: list[tuple[Array, Array]] | None = None
     """If there is a list, kernels that can measure their results as they go put them in it, each with its figures."""
 
@@ -74,6 +76,15 @@ def _blas() -> list[LibController]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+@cache
+def _clock() -> tuple[Any, float]:
+    """The system's function, and the seconds of a tick."""
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.QueryPerformanceFrequency(ctypes.byref(frequency := ctypes.c_int64()))
+        return ctypes.windll.kernel32.QueryPerformanceCounter, 1 / frequency.value
+    return ctypes.CDLL(None).clock_gettime, 1e-9
+
+
 def settings() -> Settings:
     return _settings.get() or Settings()
 
@@ -92,12 +103,16 @@ class _Members:
         self.leader = address + 8 * board.ROW * board.FIRST_SEAT
         self.errands: list[Errands] = []
         self.asleep: set[int] = set()
-        self.launching = False
+        self.launching = 0
+        """The seats that the leader wants for it."""
+        self.latest = np.zeros(board.LONGEST_COMMAND, np.int64).data
         if sys.platform == "win32":
             pause = ctypes.windll.kernel32.SwitchToThread
         else:
             pause = ctypes.CDLL(None).sched_yield
-        self.cells[board.YIELD] = ctypes.cast(pause, ctypes.c_void_p).value or 0
+        for cell, function in ((board.YIELD, pause), (board.CLOCK, _clock()[0])):
+            self.cells[cell] = ctypes.cast(function, ctypes.c_void_p).value or 0
+        self.cells[board.LATEST] = buffers.address(np.asarray(self.latest))
 
     def attend(self, number: int, recess: int) -> None:
         from netloupe.engine.kernels.simd.team import serve
@@ -106,7 +121,7 @@ class _Members:
             serve.call(self.leader + 8 * board.ROW * number, recess)
             self.asleep.add(number)
             # The leader may have looked for sleepers just before.
-            if not (self.launching and self.cells[board.RECESSES] == recess and number < self.cells[board.MEMBERS]):
+            if not (number < self.launching and self.cells[board.RECESSES] == recess):
                 return
             self.asleep.discard(number)
 
@@ -167,6 +182,7 @@ def load_team() -> None:
     team = _team(1)[0]
     team.members.attend(0, -1)
     team.members.asleep.discard(0)
+    submit(CommandBuffer([]))
 
 
 class Launch(NamedTuple):
@@ -183,14 +199,27 @@ def share(kernel: "Kernel", jobs: int, *arguments: Any, scratch: tuple[int, ...]
     `blind` says that the caller looks at no number in what the kernel reads or writes, so that it could be repeated.
     """
     launch = Launch(kernel, jobs, (scratch, *arguments) if scratch else arguments, sum(scratch) + 16 * len(scratch))
-    note_work(launch if blind else None)
     launch_all([launch])
-
-
-def note_work(launch: Launch | None) -> None:
-    """None is work that cannot be repeated without Python."""
     if (each := _settings.get()) and each.work is not None:
-        each.work.append(launch)
+        each.work.append(Command.of(_local.team.members.latest, launch.room, launch.arguments) if blind else None)
+
+
+def is_noting() -> bool:
+    return (each := _settings.get()) is not None and each.work is not None
+
+
+def note_python() -> None:
+    """Work is being done that commands could not repeat."""
+    if (each := _settings.get()) and each.work is not None:
+        each.work.append(None)
+
+
+def unnoted(make: Callable[[], Result]) -> Result:
+    """For work that is done once and for all, such as packing weights."""
+    if not is_noting():
+        return make()
+    with Assigned(buffers.lender, None), replace(settings(), work=None, tallies=None).for_kernels():
+        return make()
 
 
 def launch_all(launches: Sequence[Launch]) -> None:
@@ -198,7 +227,7 @@ def launch_all(launches: Sequence[Launch]) -> None:
     control, (team, seats) = current_control(), _team(max(job_counts), max(rooms))
     members, progress = team.members, control.jobs
     cells, leader = members.cells, members.leader
-    cells[board.PROGRESS], members.launching = control.address, True
+    cells[board.PROGRESS], members.launching = control.address, seats
     try:
         for kernel, jobs, arguments, _ in launches:
             # The kernel goes by the board, since other threads may share the control.
@@ -208,8 +237,26 @@ def launch_all(launches: Sequence[Launch]) -> None:
                 team.wake(min(seats, jobs))
             kernel.call(leader, *arguments)
     finally:
-        members.launching = False
+        members.launching = 0
     control.check()
+
+
+def submit(commands: CommandBuffer, arrays: Sequence[Array] = ()) -> list[float]:
+    """Launch them, with these arrays in their blanks. Gives the seconds that each group took."""
+    from netloupe.engine.kernels.simd.team import lead
+
+    control, (team, seats) = current_control(), _team(commands.jobs, commands.room)
+    # Another thread may be filling in the same commands.
+    words, addresses = commands.words.copy(), np.array([*map(buffers.address, arrays)], np.int64)
+    members, ticks, tick = team.members, np.empty_like(commands.ends), _clock()[1]
+    members.cells[board.PROGRESS], members.launching = control.address, seats
+    try:
+        team.wake(seats)
+        lead.call(members.leader, seats, words, commands.blanks, addresses, commands.ends, ticks)
+    finally:
+        members.launching = 0
+    control.check()
+    return [each * tick for each in ticks.tolist()]
 
 
 class _Task:
@@ -240,7 +287,7 @@ def for_each(job: Callable[[int], object], jobs: int) -> None:
     """Call `job(0)` to `job(jobs - 1)` on the pool. For NumPy calls, which release the GIL."""
     control, numbers, (team, seats) = current_control(), itertools.count(), _team(jobs)
     control.jobs[TAKEN], control.jobs[TOTAL] = 0, jobs
-    note_work(None)
+    note_python()
 
     def take() -> None:
         with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """What each step of a run cost and gave."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -61,8 +61,8 @@ class Records:
         self.current[number] = record
         self._changes += 1
 
-    def update(self, records: Mapping[int, Record]) -> None:
-        self.current.update(records)
+    def add_from(self, first: int, records: Sequence[Record]) -> None:
+        self.current.update(enumerate(records, first))
         self._changes += 1
 
     def keep(self, wanted: Callable[[int], bool]) -> None:

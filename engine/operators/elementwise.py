@@ -16,7 +16,7 @@ from netloupe.engine.kernels.elementwise.interpreter import interpret
 from netloupe.engine.kernels.elementwise.tracing import FLOAT, Program, Traced, Untraceable
 from netloupe.engine.kernels.workers import for_each
 
-SMALLEST_TRACED = 1 << 14
+SMALLEST_TRACED = 1 << 12
 """With fewer elements, NumPy is done before an expression has been traced."""
 TRACES_KEPT = 1024
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers
-from netloupe.engine.kernels.frozen import is_frozen
+from netloupe.engine.kernels.frozen import Unread, is_frozen
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.sequences import TensorSequence
 
@@ -50,6 +51,19 @@ class Cache:
                 self._evictable[key] = None
         if self.nbytes > self.budget:
             self.trim()
+
+    def put_all(self, values: Mapping[Key, Array]) -> None:
+        """Many at once, none of which is `is_shared`."""
+        if not self._values.keys().isdisjoint(values.keys()):
+            self.drop(values)
+        self._values.update(values)
+        self._evictable.update(dict.fromkeys(values))
+        views = self._views
+        for owner in map(buffers.owner, values.values()):
+            views[id(owner)] = count = views.get(id(owner), 0) + 1
+            if count == 1:
+                self.nbytes += owner.nbytes
+        self.trim()
 
     def put_shared(self, values: Mapping[Key, Any]) -> None:
         """Many at once, all of which are `is_shared`."""
@@ -100,7 +114,7 @@ class Memo:
         return None
 
     def put(self, key: Hashable, sources: Sequence[object], results: Sequence[Any]) -> Sequence[Any]:
-        nbytes = sum(each.nbytes for each in (*sources, *results) if isinstance(each, np.ndarray))
+        nbytes = sum(map(_held_bytes, (*sources, *results)))
         with self._lock:
             self._nbytes += nbytes - self._entries.pop(key, ((), (), 0))[2]
             self._entries[key] = sources, results, nbytes
@@ -113,6 +127,11 @@ class Memo:
 def is_shared(value: Any) -> bool:
     """A few constant numbers are the same array in every run, so they count against no budget."""
     return is_frozen(value) and isinstance(value, np.ndarray) and buffers.owner(value).nbytes <= LARGEST_SHARED
+
+
+def _held_bytes(value: Any) -> int:
+    """Filters that are `Unread` take about as much once they are packed."""
+    return int(value.size * value.itemsize) if isinstance(value, np.ndarray) or type(value) is Unread else 0
 
 
 def _owner(value: Any) -> Any:

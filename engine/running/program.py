@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, takewhile
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,10 +24,12 @@ from netloupe.engine.running.alterations import Alterations
 from netloupe.engine.running.backward import ReverseWalk, upstream_of
 from netloupe.engine.running.feeds import float_names
 from netloupe.engine.running.forward import forward_step, with_batch_statistics
-from netloupe.engine.running.replay.steps import Stretch
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.updates import update_step
 from netloupe.engine.wording import suggestion
+
+if TYPE_CHECKING:
+    from netloupe.engine.running.replay.stretches import Stretch
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,7 @@ class Program:
     updates: Mapping[str, Key] = field(default_factory=dict)
     """Where the new values of weights will be: those of parameters, and running statistics."""
     goal: Goal = Goal()
-    stretches: dict[int, Stretch] = field(default_factory=dict, init=False)
+    stretches: dict[int, "Stretch"] = field(default_factory=dict, init=False)
     """Those that its runs have come upon, by the number of their first step."""
 
     @cached_property

@@ -1,7 +1,7 @@
 """Taking the steps of a run and reading their results, while the model may be edited."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -18,7 +18,7 @@ from netloupe.engine.model.sequences import SequenceGradient, TensorSequence
 from netloupe.engine.objectives.minimizers import Minimizer
 from netloupe.engine.running.program import known_value
 from netloupe.engine.running.steps import Step
-from netloupe.engine.running.taking import replay_alone, replay_constants, take
+from netloupe.engine.running.taking import take
 from netloupe.engine.running.updates import commit
 from netloupe.engine.running.values import Values
 
@@ -30,6 +30,9 @@ class Stepper:
         self.model, self._values = model, values
         self.cursor = 0
         self._records = Records()
+        self._ahead: tuple[int, Sequence[Record]] = (0, ())
+        """The number of the first of the steps that were last replayed together, and their records. The cursor may
+        have yet to reach some of them."""
         self._committed: Revision | None = None
         self._lock = threading.RLock()
 
@@ -108,9 +111,11 @@ class Stepper:
             self._catch_up()
             if not (step := self.next_step):
                 return None
-            (control := control or Control()).check()
-            if record := replay_alone(self._values, step, control, self._records.current):
-                self._records.add(self.cursor, record)
+            first, records = self._ahead
+            if first < self.cursor < first + len(records):
+                if control:
+                    control.check()
+                self._records.add(self.cursor, records[self.cursor - first])
                 self.cursor += 1
             else:
                 self.run_to(self.cursor + 1, control)
@@ -154,7 +159,7 @@ class Stepper:
                             break
                         if number < self.cursor:
                             control.report(done, len(stale), self.steps[number].name)
-                            self._take(number, control)
+                            self._records.add(number, self._take(number, number + 1, control)[0])
                 else:
                     return
 
@@ -209,30 +214,28 @@ class Stepper:
             return _as_read(self._values.recomputed(name, instead, control or Control()))
 
     def advance(self, last: int, control: Control, progress: range) -> bool:
-        """While `working`, go towards `last` as far as one computed step. False if the cursor is there.
+        """While `working`, go towards `last` by a step and those replayed with it. False if the cursor is there.
 
         The lock is held no longer, so that other threads can read in between. `progress` are all the steps to be taken.
         """
         with self._lock:
             self._catch_up()
             steps = self._values.program.steps
-            if self.cursor < (last := min(last, len(steps))):
-                control.check()
-            if records := replay_constants(self._values, self.cursor, last):
-                self._records.update(records)
-                self.cursor += len(records)
-            if (number := self.cursor) >= last:
+            if (number := self.cursor) >= (last := min(last, len(steps))):
                 return False
             control.report(number - progress.start, len(progress), steps[number].name)
-            self._take(number, control)
+            self._records.add_from(number, records := self._take(number, last, control))
             if number + 1 == len(steps) and steps[number].phase is Phase.UPDATE:
                 self._commit(control)
-            self.cursor += 1
+            self.cursor += len(records)
             return True
 
-    def _take(self, number: int, control: Control) -> None:
-        values, records = self._values, self._records
-        records.add(number, take(values, values.program.steps[number], control, records.current))
+    def _take(self, number: int, last: int, control: Control) -> Sequence[Record]:
+        """Its record, and those before `last` that have come with it."""
+        first, records = self._ahead
+        if not first < number < first + len(records):
+            first, records = self._ahead = number, take(self._values, number, control, self._records.current)
+        return records[number - first : last - first]
 
     def _commit(self, control: Control) -> None:
         assert self.minimizer
@@ -265,7 +268,7 @@ class Stepper:
         self._values.revision = new
 
     def _forget(self, keys: Iterable[Key]) -> None:
-        gone = set(keys)
+        gone, self._ahead = set(keys), (0, ())
         self._values.computed.drop(gone)
         self._records.keep(lambda number: gone.isdisjoint(self.steps[number].results))
 

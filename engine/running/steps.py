@@ -110,8 +110,8 @@ class Step:
     """Also those of its results that it only hands on."""
     is_ours: bool = field(init=False)
     recording: "StepRecording | None" = field(init=False, default=None, repr=False)
-    takes: int = field(init=False, default=0)
-    """How often it has been taken without one."""
+    pause: int = field(init=False, default=0)
+    """How often it is to be taken before the next attempt to make one."""
 
     def __post_init__(self) -> None:
         own = dict.fromkeys([key for call in self.calls for key in call.writes])

@@ -19,7 +19,7 @@ from netloupe.engine.running.program import Program
 from netloupe.engine.running.room import Room
 from netloupe.engine.running.steps import Call, Step
 from netloupe.engine.running.updates import stored
-from netloupe.engine.running.weights import left_packed
+from netloupe.engine.running.weights import left_packed, left_unread
 
 
 @dataclass
@@ -34,6 +34,8 @@ class Values:
     """Inputs, targets, and what the user has put in place of a node's output."""
     afforded: bool = False
     """Whether there has been memory for inputs of these shapes."""
+    is_frugal: bool = False
+    """Whether the weights have been found not to fit in memory all at once."""
     budget: int | None = None
     """That of the whole run, if `computed` has only a part of it."""
 
@@ -63,11 +65,10 @@ class Values:
         a weight may be given packed.
         """
         values: dict[Key, Any] = {}
-        packed: Collection[Key] = ()
         calls, starts = self._way_to(keys)
-        if self.revision.has_packed:
-            readers, wanted = ([*calls, *step.calls], step.results) if step else (calls, keys)
-            packed = left_packed(readers, self.revision, wanted)
+        readers, wanted = ([*calls, *step.calls], step.results) if step else (calls, keys)
+        packed = left_packed(readers, self.revision, wanted) if self.revision.has_packed else set()
+        packed |= left_unread(readers, self.revision, wanted)
         for key in starts:
             if key in self.given:
                 values[key] = self.given[key]

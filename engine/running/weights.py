@@ -38,6 +38,17 @@ def left_packed(calls: Sequence[Call], revision: Revision, wanted: Collection[Ke
     return packed and packed.difference(wanted, *(call.unpacked for call in calls))
 
 
+def left_unread(calls: Sequence[Call], revision: Revision, wanted: Collection[Key]) -> set[Key]:
+    """The weights that these calls all take as filters, which are so not held both plain and packed."""
+    found = set()
+    for call in calls:
+        if (place := call.traits.filters) is not None and (key := call.inputs[place]) and key.kind == "value":
+            tensor = revision.tensors.get(key.name)
+            if tensor and not (tensor.is_packed or isinstance(tensor, ArrayTensor)) and may_stay_unread(tensor.shape):
+                found.add(key)
+    return found and found.difference(wanted, *(call.besides_filters for call in calls))
+
+
 def read_weight(name: str, revision: Revision, *, only_packed: bool = False) -> Array | Unread:
     """`only_packed` is for filters that nothing but convolutions and products will read."""
     if (tensor := revision.tensors.get(name)) is None:

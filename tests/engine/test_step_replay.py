@@ -15,7 +15,7 @@ from netloupe.engine import Breakpoint, Control, NodeError, Objective, Session, 
 from netloupe.engine.kernels import buffers, layout, tallies
 from netloupe.engine.operators import elementwise
 from netloupe.engine.running.executor import Executor
-from netloupe.engine.running.replay.runs import RECORDED_RUN
+from netloupe.engine.running.taking import PAUSE
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=HealthCheck)
 
@@ -43,9 +43,7 @@ def shown(run):
 
 
 def recorded(model, inputs):
-    session = Session(model, 2)
-    for _ in range(RECORDED_RUN):
-        finished(session, inputs)
+    finished(session := Session(model, 2), inputs)
     return session
 
 
@@ -130,7 +128,7 @@ def test_a_replay_makes_no_call_until_a_shape_or_a_weight_changes():
     session = recorded(model := flattened_by_its_shape(), inputs := {"x": normal(4, 6, 8)})
     assert computed_nodes(lambda: finished(session, {"x": -inputs["x"]})) == []
     assert finished(session, {"x": normal(2, 6, 8)}).value("y").shape == (2, 48)
-    for _ in range(RECORDED_RUN + 1):
+    for _ in range(PAUSE + 2):
         finished(session, inputs)
     model.edit("first", 1)
     assert computed_nodes(lambda: finished(session, inputs)) == ["Gather", "Concat", "Reshape", "Softmax"]
@@ -191,6 +189,6 @@ def test_a_replay_without_memory_names_its_node():
 def test_weights_that_do_not_fit_are_not_held_by_recordings():
     session, inputs = Session(model_of([node("MatMul", "x w", "y")], w=normal(200, 200))), {"x": normal(8, 200)}
     session._current().executor.memo.budget = 1000
-    for _ in range(RECORDED_RUN):
+    for _ in range(2):
         finished(session, inputs)
     assert computed_nodes(lambda: finished(session, inputs)) == ["MatMul"]

@@ -8,9 +8,10 @@ from netloupe.engine.arrays import Array
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.blocks import steps_of
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
-from netloupe.engine.kernels.frozen import Unread, derived
+from netloupe.engine.kernels.frozen import Unread, derived, is_frozen
 from netloupe.engine.kernels.products.codes import Codes
 from netloupe.engine.kernels.products.matrices import Finish, Matrix, Panels, multiply, stretches
+from netloupe.engine.kernels.workers import is_noting, unnoted
 
 Packed = Panels | Codes
 
@@ -21,13 +22,17 @@ def right_operand(weights: Array | Unread, *, turned: bool) -> Array | Packed:
     def matrix(array: Array) -> Array:
         return array.reshape(len(array), -1).T if turned else array.reshape(len(array), -1)
 
+    def packed() -> Packed:
+        codes = isinstance(weights, Unread) and weights.quantised and Codes.of(weights.quantised().changed(matrix))
+        return codes or Panels.of(matrix(np.asarray(weights)))
+
     known: list[Packed | None] = derived(weights, turned, list)
-    if not known and not isinstance(weights, Unread):
+    # What is being recorded is expected to be met again.
+    if not known and not isinstance(weights, Unread) and not (is_frozen(weights) and is_noting()):
         known.append(None)
         return matrix(weights)
     if not known or known[0] is None:
-        codes = isinstance(weights, Unread) and weights.quantised and Codes.of(weights.quantised().changed(matrix))
-        known[:] = [codes or Panels.of(matrix(np.asarray(weights)))]
+        known[:] = [unnoted(packed)]
     assert known[0]
     return known[0]
 

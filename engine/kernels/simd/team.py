@@ -7,13 +7,17 @@ Each member has a stretch of the jobs, so that it meets the same part of the dat
 """
 
 import platform
+import sys
+import time
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, imputils
 
-from netloupe.engine.cancellation import STOP, TAKEN
+from netloupe.engine.arrays import Array
+from netloupe.engine.cancellation import STOP, TAKEN, TOTAL
 from netloupe.engine.kernels import board as cells
 from netloupe.engine.kernels.simd.compiler import INDEX, inlined, intrinsic
 from netloupe.engine.kernels.simd.entries import kernel
@@ -23,6 +27,7 @@ PATIENCE = 1 << 15
 """The turns, about a millisecond, that a member waits for the next kernel before it goes to sleep."""
 TURNS_BETWEEN_YIELDS = 128
 SEAT_BYTES = 8 * cells.ROW
+MONOTONIC = -1 if sys.platform == "win32" else time.CLOCK_MONOTONIC
 _TASK = ir.FunctionType(ir.VoidType(), [INDEX, INDEX])
 
 
@@ -79,7 +84,7 @@ def _leader(board: int) -> int:
     return board + cells.FIRST_SEAT * SEAT_BYTES
 
 
-def _begin(seat: int, function: int, arguments: int) -> None:
+def _begin(seat: int, function: int, arguments: int, pointers: int, words: int) -> None:
     board = _read(seat, cells.BOARD)
     _write(seat, cells.STRETCHES_DONE, 0)
     if seat == _leader(board):
@@ -92,6 +97,11 @@ def _begin(seat: int, function: int, arguments: int) -> None:
             row[cells.FUNCTION], row[cells.ARGUMENTS] = function, arguments
             row[cells.LAUNCHES] += 1
             _write(board, cells.OPEN, row[cells.LAUNCHES])
+        command, source = indices_at(_read(board, cells.LATEST), cells.LONGEST_COMMAND), indices_at(arguments, words)
+        command[cells.LENGTH], command[cells.OWN_JOBS] = cells.HEADER + words, jobs
+        command[cells.TASK], command[cells.POINTERS] = function, pointers
+        for word in range(words):
+            command[cells.HEADER + word] = source[word]
 
 
 def _next_job(seat: int) -> int:
@@ -134,6 +144,32 @@ def serve(seat: int, recess: int) -> None:
 
 
 @inlined
+def _ticks(seat: int) -> int:
+    """The system writes seconds and nanoseconds, or on Windows one count."""
+    at = seat + 8 * cells.TIME
+    _call(_read(_read(seat, cells.BOARD), cells.CLOCK), at if MONOTONIC < 0 else MONOTONIC, at)
+    return int(_read(at, 0) if MONOTONIC < 0 else _read(at, 0) * 10**9 + _read(at, 1))
+
+
+@kernel
+def lead(seat: int, seats: int, words: Array, blanks: Array, addresses: Array, ends: Array, ticks: Array) -> None:
+    """Fill in the blanks, and launch each command in turn. The groups that have these `ends` are timed."""
+    for blank in range(len(blanks)):
+        words[blanks[blank, 0]] = addresses[blanks[blank, 1]] + blanks[blank, 2]
+    board, at, before = _read(seat, cells.BOARD), 0, _ticks(seat)
+    notices, progress = indices_at(board, cells.ROW), indices_at(_read(board, cells.PROGRESS), 3)
+    for group in range(len(ends)):
+        while at < ends[group]:
+            jobs = words[at + cells.OWN_JOBS]
+            notices[cells.JOBS], notices[cells.MEMBERS] = jobs, max(min(seats, jobs), 1)
+            progress[TAKEN], progress[TOTAL] = 0, jobs
+            _call(words[at + cells.TASK], np.int64(words.ctypes.data) + 8 * (at + cells.HEADER), seat)
+            at += words[at + cells.LENGTH]
+        now = _ticks(seat)
+        ticks[group], before = now - before, now
+
+
+@inlined
 def _room(seat: int, sizes: tuple[int, ...], number: int) -> int:
     address: int = _read(seat, cells.SCRATCH)
     for earlier in range(number):
@@ -172,13 +208,13 @@ extending.register_model(_Jobs)(_JobsModel)
 extending.lower_builtin("iternext", _Jobs)(imputils.iternext_impl(imputils.RefType.UNTRACKED)(_next))
 
 
-def _task(function: Any, packed: Any) -> Any:
+def _task(function: Any, packed: Any, order: list[int]) -> Any:
     """A function that calls the kernel with the leader's packed arguments, from another seat."""
     task = ir.Function(function.module, _TASK, f"{function.name}.task")
     task.linkage = "internal"
     builder = ir.IRBuilder(task.append_basic_block())
     record = builder.inttoptr(task.args[0], packed.as_pointer())
-    shared = [builder.load(cgutils.gep_inbounds(builder, record, 0, place)) for place in range(len(packed.elements))]
+    shared = [builder.load(cgutils.gep_inbounds(builder, record, 0, order.index(at))) for at in sorted(order)]
     # Numba's first two arguments are for the result and for an exception.
     outcomes = [builder.bitcast(builder.alloca(INDEX, 2), each.type) for each in function.args[:2]]
     builder.call(function, [*outcomes, task.args[1], *shared])
@@ -189,12 +225,17 @@ def _task(function: Any, packed: Any) -> Any:
 @intrinsic
 def take_jobs(_: Any, seat: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shared = builder.function.args[3:]
-        record = cgutils.alloca_once(builder, packed := ir.LiteralStructType([each.type for each in shared]))
-        for place, argument in enumerate(shared):
-            builder.store(argument, cgutils.gep_inbounds(builder, record, 0, place))
-        addresses = [builder.ptrtoint(each, INDEX) for each in (_task(builder.function, packed), record)]
-        context.compile_internal(builder, _begin, types.void(*[types.int64] * 3), [args[0], *addresses])
+        given = builder.function.args[3:]
+        pointers = [at for at, each in enumerate(given) if isinstance(each.type, ir.PointerType)]
+        order = pointers + [at for at in range(len(given)) if at not in pointers]
+        record = cgutils.alloca_once(builder, packed := ir.LiteralStructType([given[at].type for at in order]))
+        for place, at in enumerate(order):
+            builder.store(given[at], cgutils.gep_inbounds(builder, record, 0, place))
+        words = context.get_abi_sizeof(packed) // 8
+        assert cells.HEADER + words <= cells.LONGEST_COMMAND
+        addresses = [builder.ptrtoint(each, INDEX) for each in (_task(builder.function, packed, order), record)]
+        arguments = [args[0], *addresses, INDEX(len(pointers)), INDEX(words)]
+        context.compile_internal(builder, _begin, types.void(*[types.int64] * 5), arguments)
         return args[0]
 
     return _Jobs("Jobs", types.int64)(types.int64), emit

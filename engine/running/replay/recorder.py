@@ -1,26 +1,37 @@
 """Watches a step being taken, and makes a `StepRecording` of it if its launches account for all that it does."""
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, DType, Shape, is_dense
+from netloupe.engine.arrays import Array, is_dense
 from netloupe.engine.cancellation import Assigned
 from netloupe.engine.kernels import buffers, workers
+from netloupe.engine.kernels.commands import Blank, Command
 from netloupe.engine.kernels.frozen import is_frozen
-from netloupe.engine.kernels.workers import Launch
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.records import Record
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.running.cache import is_shared
 from netloupe.engine.running.replay.runs import accounts_for
-from netloupe.engine.running.replay.steps import Maker, StepRecording, Template
+from netloupe.engine.running.replay.steps import (
+    FIGURES,
+    FIRST_OPERAND,
+    TEMPORARY,
+    Layout,
+    Needs,
+    StepRecording,
+    View,
+    Work,
+    layout_of,
+)
 from netloupe.engine.running.steps import Call, Step
 
 Result = TypeVar("Result")
+Place = tuple[Array, int, int]
+"""An array, the number of that which it lies in, and how many bytes from its start."""
 
 
 class _Unrepeatable(Exception):
@@ -30,37 +41,54 @@ class _Unrepeatable(Exception):
 class StepRecorder:
     def __init__(self, step: Step, values: Mapping[Key, Any], weights: Mapping[Key, Tensor]) -> None:
         """`values` are the step's operands, to which its calls will add. `weights` are those that the model holds."""
-        self._step, self._values, self._weights = step, values, weights
-        self._constants = {key: each for key, each in values.items() if is_frozen(each) and key not in weights}
-        self._varying = {key: each for key, each in values.items() if not is_frozen(each)}
-        self._arrays: list[Array] = [*self._varying.values()]
-        self._makers: list[Maker] = []
-        self._launches: list[Launch | None] = []
-        self._wholes: dict[int, list[int]] = {}
-        """By the array that owns some memory, the numbers of the operands in it, or its own."""
-        self._is_sound = all(type(each) is np.ndarray for each in self._arrays)
-        for number, each in enumerate(self._arrays if self._is_sound else ()):
-            self._wholes.setdefault(id(buffers.owner(each)), []).append(number)
-        constants = (each for each in values.values() if type(each) is np.ndarray and is_frozen(each))
-        self._is_sound &= not any(id(buffers.owner(each)) in self._wholes for each in constants)
+        self._step, self._values, self._is_sound = step, values, True
+        self._needs = needs = Needs({*weights, *step.writes}, dict(weights), {}, {})
+        self._places: dict[int, list[Place]] = {}
+        """By the array that owns some memory: the operands in it, or else itself."""
+        self._lent: dict[int, tuple[Array, buffers.Kind]] = {}
+        """Those that have no place yet."""
+        self._work, self._tally, self._sources = Work(), (0, 0), list[Key]()
+        for key, each in values.items():
+            if not is_frozen(each) and (layout := layout_of(each)):
+                self._places.setdefault(id(buffers.owner(each)), []).append((each, self._next_number(), 0))
+                needs.layouts[key] = layout
+            elif not is_frozen(each):
+                self._is_sound = False
+            elif key not in weights:
+                needs.constants[key] = each
+                needs.never_given.add(key)
+        for each in values.values() if needs.layouts else ():
+            if type(each) is np.ndarray and is_frozen(each) and id(buffers.owner(each)) in self._places:
+                self._is_sound = False
 
     def watch(self, call: Call, make: Callable[[], Result]) -> Result:
         """`make` makes the call."""
-        values = self._values
+        values, traits = self._values, call.traits
         varying = [values[key] for key in call.reads if not is_frozen(values[key])]
-        if not (self._is_sound and call.is_ours and call.is_repeatable and varying) or call.traits.measures:
+        if not (self._is_sound and call.is_ours and call.is_repeatable and varying) or traits.measures:
             result = make()
-            is_constant = call.is_repeatable and (call.traits.measures or not varying)
+            is_constant = call.is_repeatable and (traits.measures or not varying)
             self._is_sound &= is_constant and all(is_frozen(values[key]) for key in call.writes)
             return result
         result, work = self._noted(make)
-        is_all = accounts_for(work, varying, [values[key] for key in call.writes], call.traits.view)
-        self._is_sound = is_all and (call.traits.replayable or call.traits.view or _is_traceable(call, values))
-        self._launches += work
+        outputs, is_view = [values[key] for key in call.writes], traits.view or not (traits.computes or work)
+        is_all = all(type(each) is np.ndarray for each in outputs) and accounts_for(work, varying, outputs, is_view)
+        self._is_sound = is_all and (traits.replayable or is_view or _is_traceable(call, values))
         return result
 
-    def recording(self, record: Record, measured: Array | None, source: Key | None) -> StepRecording | None:
-        """The step's only result is `measured`, or else has the statistics of the operand `source`, or neither."""
+    def measure(self, result: Any, sources: list[Key]) -> None:
+        """The step's only result has the statistics of these operands together, if there are any."""
+        self._sources = sources
+        if sources or not (self._is_sound and self._needs.layouts) or is_frozen(result):
+            return
+        from netloupe.engine.kernels import moments
+
+        if moments.is_tallied(result):
+            figures, work = self._noted(partial(moments.figures_of, result))
+            first = self._place(figures)[2] // figures.strides[0]
+            self._is_sound, self._tally = None not in work, (first, first + len(figures))
+
+    def recording(self, record: Record, is_small: bool) -> StepRecording | None:
         step, values = self._step, self._values
         written = [key for call in step.calls for key in call.writes]
         if not self._is_sound:
@@ -69,88 +97,89 @@ class StepRecorder:
         is_constant = len(constants) == len(written)
         if not all(key in written or (is_constant and is_frozen(values[key])) for key in step.results):
             return None
-        recording = StepRecording(
-            record,
-            frozenset((*self._weights, *self._constants, *step.writes)),
-            tuple([(key.name, tensor) for key, tensor in self._weights.items()]),
-            tuple(self._constants.items()),
-            tuple([(key, (each.shape, each.dtype, each.strides)) for key, each in self._varying.items()]),
-            {key: each for key, each in constants.items() if is_shared(each)},
-            tuple([(key, each) for key, each in constants.items() if not is_shared(each)]),
-        )
-        if is_constant:
-            return recording
         try:
-            recording.values = tuple(
-                [(key, self._number(values[key])) for key in written if not is_frozen(values[key])]
-            )
-            recording.source = source
-            recording.figures = None if measured is None else self._figures(measured)
-            recording.launches, recording.makers = self._template(tuple(self._launches)), tuple(self._makers)
+            work = None if is_constant else self._finished([key for key in written if key not in constants])
         except _Unrepeatable:
             return None
-        return recording
+        return StepRecording(record, self._needs, constants, work, self._tally, self._sources, is_small)
 
-    def _noted(self, make: Callable[[], Result]) -> tuple[Result, list[Launch | None]]:
-        work, settings = list[Launch | None](), workers.settings()
-        with Assigned(buffers.lender, self._lend), replace(settings, work=work).applied():
-            result = make()
+    def _noted(self, make: Callable[[], Result]) -> tuple[Result, list[Command | None]]:
+        work, settings = list[Command | None](), workers.settings()
+        settings.work = work
+        try:
+            with Assigned(buffers.lender, self._lend):
+                result = make()
+        finally:
+            settings.work = None
         for _, figures in settings.tallies or ():
-            self._tally(figures)
+            if id(figures) not in self._places:
+                self._places[id(figures)] = [(figures, FIGURES, self._work.figure_rows * figures.strides[0])]
+                self._work.figure_rows += len(figures)
+        self._work.commands += filter(None, work)
         return result, work
-
-    def _figures(self, result: Array) -> int | None:
-        from netloupe.engine.kernels import moments
-
-        if is_frozen(result) or not moments.is_tallied(result):
-            return None
-        figures, work = self._noted(partial(moments.figures_of, result))
-        if None in work:
-            return None
-        self._launches += work
-        return self._tally(figures)
-
-    def _tally(self, figures: Array) -> int:
-        if id(figures) not in self._wholes:
-            self._wholes[id(figures)] = [self._add(figures, _zeros, figures.shape)]
-        return self._wholes[id(figures)][0]
 
     def _lend(self, *kind: Any) -> Array:
         array = buffers.allocate(*kind)
-        self._wholes[id(array)] = [self._add(array, _room, *kind)]
+        self._lent[id(array)] = array, kind
         return array
 
-    def _add(self, array: Array, make: Callable[..., Array], *arguments: Any) -> int:
-        self._arrays.append(array)
-        self._makers.append((make, arguments))
-        return len(self._arrays) - 1
+    def _finished(self, varying: Sequence[Key]) -> Work:
+        work = self._work
+        for key in varying:
+            if not (layout := layout_of(self._values[key])):
+                raise _Unrepeatable
+            work.values[key] = self._number(self._values[key], layout), layout
+        temporaries = self._placed_temporaries()
+        work.commands = [*map(self._with_blanks, work.commands)]
+        self._places, self._lent = {}, {}
+        if any(each() is not None for each in temporaries):
+            raise _Unrepeatable  # What something holds on to was made for good, and would not be made again.
+        return work
 
-    def _template(self, whole: tuple[Any, ...]) -> Template | None:
-        """None if it has no blanks."""
-        parts, blanks = list(whole), list[tuple[int, int | Template]]()
-        for place, part in enumerate(whole):
-            if isinstance(part, tuple) and (inner := self._template(part)):
-                blanks.append((place, inner))
-            elif type(part) is np.ndarray and id(buffers.owner(part)) in self._wholes:
-                blanks.append((place, self._number(part, is_pointer=part.dtype == np.float32)))
-        for place, _ in blanks:
-            parts[place] = None
-        return Template(type(whole), parts, blanks) if blanks else None
+    def _next_number(self) -> int:
+        return FIRST_OPERAND + len(self._needs.layouts) + len(self._work.rooms) + len(self._work.views)
 
-    def _number(self, array: Array, *, is_pointer: bool = False) -> int:
-        """Of a pointer, a kernel takes only the address."""
-        numbers = self._wholes.get(id(buffers.owner(array)), [])
-        if len(same := [each for each in numbers if self._arrays[each] is array]) == 1:
-            return same[0]
-        if len(numbers) != 1:
-            raise _Unrepeatable  # Of several operands in the same memory, it cannot be told which one it was made from.
-        whole = self._arrays[number := numbers[0]]
-        offset = buffers.address(array) - buffers.address(whole)
-        if is_pointer and not offset and whole.dtype == array.dtype:
-            return number
-        if not (is_dense(whole) and whole.dtype == array.dtype and array.size):
+    def _number(self, value: Array, layout: Layout) -> int:
+        if lent := self._lent.pop(id(buffers.owner(value)), None):
+            (room, kind), number = lent, self._next_number()
+            # One that is all of its memory need not be made as a view.
+            if value.nbytes == room.nbytes and value.dtype == room.dtype and is_dense(value):
+                room, kind = value, (kind[0], *layout)
+            self._places[id(lent[0])], self._work.rooms[number] = [(room, number, 0)], kind
+        whole, number, offset = self._place(value)
+        if number < FIRST_OPERAND or whole.dtype != value.dtype or not value.size:
             raise _Unrepeatable
-        return self._add(array, _view, number, array.shape, offset, array.strides)
+        if whole is not value:
+            view, number = View(number, value.shape, offset, value.strides), self._next_number()
+            self._work.views[number] = view
+        return number
+
+    def _placed_temporaries(self) -> list[weakref.ref[Array]]:
+        for each, _ in self._lent.values():
+            self._places[id(each)] = [(each, TEMPORARY, self._work.temporary_bytes)]
+            self._work.temporary_bytes += -(-each.nbytes // buffers.ALIGNMENT) * buffers.ALIGNMENT
+        return [weakref.ref(each) for each, _ in self._lent.values()]
+
+    def _place(self, array: Array) -> Place:
+        """With the array that it is a view of."""
+        places = self._places.get(id(buffers.owner(array)), [])
+        if len(same := [each for each in places if each[0] is array]) == 1:
+            return same[0]
+        if len(places) != 1:
+            raise _Unrepeatable  # Of several operands in the same memory, it cannot be told which one it was made from.
+        whole, number, offset = places[0]
+        return whole, number, offset + buffers.address(array) - buffers.address(whole)
+
+    def _with_blanks(self, command: Command) -> Command:
+        lasting, blanks = [], list[Blank]()
+        for words, array in command.arrays:
+            if id(buffers.owner(array)) in self._places:
+                _, number, offset = self._place(array)
+                offset -= buffers.address(array)
+                blanks += [(word, number, command.words[word] + offset) for word in words]
+            else:
+                lasting.append((words, array))
+        return Command(command.words, lasting, blanks)
 
 
 def _is_traceable(call: Call, values: Mapping[Key, Any]) -> bool:
@@ -165,16 +194,3 @@ def _is_traceable(call: Call, values: Mapping[Key, Any]) -> bool:
         return call.traits.elementwise and isinstance(call.function(*operands)[0], Traced)
     except (Untraceable, ValueError, TypeError):
         return False
-
-
-def _room(_: object, size: int, shape: Shape, dtype: DType, strides: tuple[int, ...]) -> Array:
-    return buffers.allocate(size, shape, dtype, strides)
-
-
-def _zeros(_: object, shape: Shape) -> Array:
-    return np.zeros(shape)
-
-
-def _view(arrays: Sequence[Array], number: int, shape: Shape, offset: int, strides: tuple[int, ...]) -> Array:
-    whole = arrays[number]
-    return np.ndarray(shape, whole.dtype, whole.ravel("K"), offset, strides)

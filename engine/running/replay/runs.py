@@ -6,7 +6,7 @@ operands is replayed by launching them again. Any other is made as usual, and it
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 from netloupe.engine.arrays import Array, DType
 from netloupe.engine.cancellation import Assigned, Control
 from netloupe.engine.kernels import buffers, workers
-from netloupe.engine.kernels.workers import Launch
+from netloupe.engine.kernels.commands import Command, CommandBuffer
 from netloupe.engine.model.keys import Key
 from netloupe.engine.running.executor import Executor, Scheduled, Unexpected
 from netloupe.engine.running.steps import Call
@@ -44,7 +44,8 @@ class Recording:
     def __init__(self, executor: Executor, wanted: Sequence[Key]) -> None:
         self.in_use = threading.Lock()
         self._executor, self._wanted, self._pool = executor, wanted, buffers.Pool()
-        self._steps: list[tuple[str, list[Launch] | _Made]] = []
+        self._steps: list[tuple[str, CommandBuffer | _Made]] = []
+        self._pending: list[tuple[str, Command]] = []
         self._inputs, self._outputs, self._made = dict[Key, Array](), dict[Key, Array](), dict[Key, Array]()
 
     def record(
@@ -59,6 +60,7 @@ class Recording:
             values |= self._record(call, [key and values[key] for key in call.inputs], final)
             for key in dead:
                 del values[key]
+        self._flush()
         self._outputs = {key: self._fixed(values[key]) for key in self._wanted if key not in self._made}
         return self._results()
 
@@ -77,8 +79,8 @@ class Recording:
             layout.copy(place, given[key])
         for number, (name, step) in enumerate(self._steps):
             control.report(number, len(self._steps), name)
-            if isinstance(step, list):
-                workers.launch_all(step)
+            if isinstance(step, CommandBuffer):
+                workers.submit(step)
             else:
                 self._make(step)
         return self._results()
@@ -88,7 +90,7 @@ class Recording:
         return made | {key: _copied(place) for key, place in self._outputs.items()}
 
     def _record(self, call: Call, inputs: list[Any], final: set[Key]) -> dict[Key, Any]:
-        work, borrowed = list[Launch | None](), list[Array]()
+        work, borrowed = list[Command | None](), list[Array]()
 
         def lend(*kind: Any) -> Array:
             borrowed.append(self._fixed(array := self._lend(*kind)))
@@ -103,12 +105,12 @@ class Recording:
             and final.isdisjoint(outputs)
             and accounts_for(work, varying, [*outputs.values()], call.traits.view)
         ):
-            for launch in map(self._fixed, work):
-                last = self._steps[-1][1] if self._steps else None
-                if not isinstance(last, list) or len(last) == LAUNCHES_BETWEEN_REPORTS:
-                    self._steps.append((call.name, last := []))
-                last.append(launch)
+            for command in filter(None, work):
+                # The pool must be free to lend the same places again.
+                lasting = [each for each in command.arrays if not self._pool.holds(each[1])]
+                self._pending.append((call.name, command._replace(arrays=lasting)))
             return outputs
+        self._flush()
         self._made |= {key: _copied(each) for key, each in outputs.items() if key in final}
         outputs |= {key: self._moved_in(each) for key, each in outputs.items() if key not in final}
         places = {key: each for key, each in outputs.items() if key not in final}
@@ -121,6 +123,12 @@ class Recording:
                 offers.setdefault((each.shape, each.dtype, each.strides), each)
         self._steps.append((call.name, _Made(call, [*map(self._fixed, inputs)], places, fresh, offers)))
         return outputs
+
+    def _flush(self) -> None:
+        for first in range(0, len(self._pending), LAUNCHES_BETWEEN_REPORTS):
+            names, commands = zip(*self._pending[first : first + LAUNCHES_BETWEEN_REPORTS], strict=True)
+            self._steps.append((names[0], CommandBuffer(commands)))
+        self._pending = []
 
     def _make(self, made: _Made) -> None:
         from netloupe.engine.kernels import layout
@@ -172,20 +180,13 @@ def _lies_in(array: Array, others: Sequence[Array]) -> bool:
     return any(buffers.owner(array) is buffers.owner(each) for each in others)
 
 
-def _arrays_in(value: Any) -> Iterator[Array]:
-    if isinstance(value, np.ndarray):
-        yield value
-    for part in value if isinstance(value, tuple) else ():
-        yield from _arrays_in(part)
-
-
 def accounts_for(
-    work: Sequence[Launch | None], operands: Sequence[Array], outputs: Sequence[Array], is_view: bool
+    work: Sequence[Command | None], operands: Sequence[Array], outputs: Sequence[Array], is_view: bool
 ) -> bool:
     """Whether these launches account for the outputs, and for all the use that was made of the operands."""
     if None in work or any(each.dtype != np.float32 for each in operands):
         return False
-    handed = [array for launch in work if launch for array in _arrays_in(launch.arguments)]
+    handed = [array for command in work if command for _, array in command.arrays]
     # The first operand of a view is only looked at for its layout. So is any other that lies in the same memory.
     viewed = [each for each in operands if is_view and _lies_in(each, operands[:1])]
     used = Counter(buffers.address(each) for each in operands if not _lies_in(each, viewed))

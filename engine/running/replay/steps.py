@@ -1,125 +1,80 @@
-"""A step that is taken again and again, after edits or for other inputs, is replayed with little Python if it can be.
+"""A step that is taken again, after an edit or for other inputs, is replayed from its recording if it has one.
 
 A constant step then gives the same arrays, and a view the same view. Any other launches the same kernels. Unlike in a
 plain run's `Recording` the values have no fixed places, since they are kept and handed out.
 """
 
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from netloupe.engine.arrays import Array, DType, Shape
-from netloupe.engine.kernels import workers
+from netloupe.engine.arrays import Array, DType, Shape, is_dense
+from netloupe.engine.kernels import buffers
+from netloupe.engine.kernels.commands import Command
 from netloupe.engine.model.keys import Key
-from netloupe.engine.model.model import Revision
 from netloupe.engine.model.records import Record
 from netloupe.engine.model.tensors import Tensor
-from netloupe.engine.running.cache import Cache
 
 Layout = tuple[Shape, DType, tuple[int, ...]]
 """With the strides."""
-Maker = tuple[Callable[..., Array], tuple[Any, ...]]
-"""A function that is given the arrays before its own, and its other arguments."""
+TEMPORARY, FIGURES, FIRST_OPERAND = range(3)
+"""The arrays that differ from time to time are numbered: the memory that kernels use and no value keeps, the rows of
+all tallies, and then operands, rooms and views."""
 
 
-class Template(NamedTuple):
-    """A tuple with blanks. Each is for an array, which is given by its number, or for another such tuple."""
+class Needs(NamedTuple):
+    """All but the numbers of the operands that vary must be as it was."""
 
-    kind: type
-    parts: list[Any]
-    blanks: list[tuple[int, "int | Template"]]
+    never_given: set[Key]
+    weights: dict[Key, Tensor]
+    constants: dict[Key, Array]
+    layouts: dict[Key, Layout]
 
-    def filled(self, arrays: Sequence[Array]) -> Any:
-        kind, parts, blanks = self
-        parts = parts.copy()
-        for place, blank in blanks:
-            parts[place] = blank.filled(arrays) if isinstance(blank, Template) else arrays[blank]
-        return tuple.__new__(kind, parts)
+
+class View(NamedTuple):
+    whole: int
+    shape: Shape
+    offset: int
+    """In bytes, from the start of that array."""
+    strides: tuple[int, ...]
+
+    def of(self, arrays: Sequence[Array]) -> Array:
+        whole, shape, offset, strides = self
+        if (owner := buffers.owner(array := arrays[whole])) is not array:
+            offset += buffers.address(array) - buffers.address(owner)
+        return np.ndarray(shape, array.dtype, owner.ravel("K"), offset, strides)
+
+
+@dataclass(slots=True)
+class Work:
+    """What gives the values that are not constant."""
+
+    rooms: dict[int, buffers.Kind] = field(default_factory=dict)
+    views: dict[int, View] = field(default_factory=dict)
+    values: dict[Key, tuple[int, Layout]] = field(default_factory=dict)
+    commands: list[Command] = field(default_factory=list)
+    temporary_bytes: int = 0
+    figure_rows: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class StepRecording:
-    """The arrays that differ from time to time are numbered: first the operands that vary, then those of `makers`."""
-
     record: Record
-    never_given: frozenset[Key]
-    weights: tuple[tuple[str, Tensor], ...]
-    constant_operands: tuple[tuple[Key, Array], ...]
-    varying_operands: tuple[tuple[Key, Layout], ...]
-    shared: dict[Key, Array]
-    constants: tuple[tuple[Key, Array], ...] = ()
-    values: tuple[tuple[Key, int], ...] = ()
-    """These three are all that the step writes: small constants, larger ones, and the rest."""
-    makers: tuple[Maker, ...] = ()
-    launches: Template | None = None
-    figures: int | None = None
-    """Of the result's tally."""
-    source: Key | None = None
-    """The operand whose statistics are the result's."""
-    _checked: weakref.ref[Revision] | None = None
-    """The latest revision that was found to have these weights."""
-
-    def operands(self, given: Mapping[Key, Array], cache: Cache, revision: Revision) -> list[Array] | None:
-        """Those that vary. None if anything but their numbers has changed."""
-        if not self.never_given.isdisjoint(given):
-            return None
-        if self._checked is None or self._checked() is not revision:
-            if any(revision.tensors.get(name) is not tensor for name, tensor in self.weights):
-                return None
-            self._checked = weakref.ref(revision)
-        for key, constant in self.constant_operands:
-            if cache.get(key) is not constant:
-                return None
-        arrays = []
-        for key, layout in self.varying_operands:
-            array = given[key] if key in given else cache.use(key)
-            if type(array) is not np.ndarray or (array.shape, array.dtype, array.strides) != layout:
-                return None
-            arrays.append(array)
-        return arrays
-
-    def replay(self, arrays: list[Array], cache: Cache) -> None:
-        """While `working`, if it has launches. What it makes is added to the operands' `arrays`."""
-        for make, arguments in self.makers:
-            arrays.append(make(arrays, *arguments))
-        if self.launches:
-            workers.launch_all(self.launches.filled(arrays))
-        if self.shared:
-            cache.put_shared(self.shared)
-        for key, constant in self.constants:
-            cache.put(key, constant)
-        for key, number in self.values:
-            cache.put(key, arrays[number])
-
-    def by_key(self, arrays: Sequence[Array]) -> dict[Key, Array]:
-        found = dict((*self.constant_operands, *self.constants)) | self.shared
-        for number, (key, _) in enumerate(self.varying_operands):
-            found[key] = arrays[number]
-        for key, number in self.values:
-            found[key] = arrays[number]
-        return found
+    needs: Needs
+    constants: Mapping[Key, Array]
+    work: Work | None = None
+    tally: tuple[int, int] = (0, 0)
+    """The first and the end of the rows of the result's figures."""
+    sources: Sequence[Key] = ()
+    """Or else the operands whose statistics together are the result's."""
+    is_small: bool = False
+    """Whether it holds on to no more than a few numbers."""
+    has_served: bool = False
 
 
-class Stretch(NamedTuple):
-    """Constant steps that follow each other, to be replayed as one. Exporters write thousands of them."""
-
-    recording: StepRecording
-    records: dict[int, Record]
-
-
-def joined(parts: Sequence[StepRecording]) -> StepRecording:
-    shared = {key: value for part in parts for key, value in part.shared.items()}
-    constants = tuple(each for part in parts for each in part.constants)
-    written = {*shared, *dict(constants)}
-    return StepRecording(
-        parts[0].record,
-        frozenset().union(*(part.never_given for part in parts)),
-        tuple(each for part in parts for each in part.weights),
-        tuple({key: x for part in parts for key, x in part.constant_operands if key not in written}.items()),
-        tuple(dict(each for part in parts for each in part.varying_operands).items()),
-        shared,
-        constants,
-    )
+def layout_of(value: Any) -> Layout | None:
+    """None unless a `View` can be made of it."""
+    is_viewable = type(value) is np.ndarray and is_dense(buffers.owner(value))
+    return (value.shape, value.dtype, value.strides) if is_viewable else None

@@ -1,0 +1,187 @@
+"""Recorded steps that follow each other are replayed in one go, since Python would take as long as their kernels.
+
+Each still launches its own kernels, and has its own value, statistics and time.
+"""
+
+import time
+import weakref
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netloupe.engine.arrays import Array
+from netloupe.engine.kernels import buffers, workers
+from netloupe.engine.kernels.commands import Command, CommandBuffer
+from netloupe.engine.model.keys import Key
+from netloupe.engine.model.records import Record
+from netloupe.engine.running.cache import is_shared
+from netloupe.engine.running.replay.steps import (
+    FIGURES,
+    FIRST_OPERAND,
+    TEMPORARY,
+    Needs,
+    StepRecording,
+    Work,
+    layout_of,
+)
+from netloupe.engine.running.steps import Step
+from netloupe.engine.running.values import Values
+
+MOST_BYTES, MOST_SECONDS = 1 << 28, 0.05
+"""A stretch ends once its values take so much, or its steps took so long when they were recorded."""
+FIGURES_IN_A_ROW = 6
+
+
+class Varying(NamedTuple):
+    """A step that is not constant."""
+
+    place: int
+    """In the stretch."""
+    recording: StepRecording
+    first_command: int
+    tally: tuple[int, int]
+
+
+class Replayed(NamedTuple):
+    arrays: list[Array]
+    seconds: list[float]
+    """For each of the varying steps."""
+
+
+class Stretch:
+    def __init__(self, values: Values, first: int) -> None:
+        """Of as many steps from `first` on as have recordings that hold. That may be none."""
+        self.records, self.varying = list[Record](), list[Varying]()
+        self._needs, self._constants, self._work = Needs(set(), {}, {}, {}), dict[Key, Array](), Work()
+        self._operands, self._count = dict[Key, int](), FIRST_OPERAND
+        self._nbytes, self._most_bytes = 0, _most_bytes(values)
+        self._checked = weakref.ref(values.revision)
+        """The latest revision that was found to have its weights."""
+        self._barrier: tuple[Step, StepRecording | None] | None = None
+        """The step that it could not take in, and the recording which that had."""
+        self._take_in(values, first)
+        starts = [each.first_command for each in self.varying]
+        self._commands = CommandBuffer(self._work.commands, starts) if self._work.commands else None
+        self._shared = {key: each for key, each in self._constants.items() if is_shared(each)}
+        self._large = {key: each for key, each in self._constants.items() if key not in self._shared}
+        self._numbers = [(key, number) for key, (number, _) in self._work.values.items()]
+        self.tallies = np.array([each.tally for each in self.varying], np.int64).reshape(-1, 2)
+
+    def serves(self, values: Values) -> bool:
+        """False if its needs are no longer met, or it should now end elsewhere."""
+        step, recording = self._barrier or (None, None)
+        if (step and step.recording is not recording) or self._most_bytes != _most_bytes(values):
+            return False
+        if self._checked() is not values.revision:
+            if not _has_weights(values, self._needs):
+                return False
+            self._checked = weakref.ref(values.revision)
+        return _has_operands(values, self._needs, {}, {})
+
+    def replay(self, values: Values) -> Replayed:
+        """While `working`. The values go into the cache."""
+        started, work, arrays = time.perf_counter(), self._work, list[Any]([None]) * self._count
+        seconds: list[float] = []
+        if self.varying:
+            arrays[TEMPORARY] = buffers.empty((work.temporary_bytes,), np.uint8)
+            arrays[FIGURES] = np.zeros((work.figure_rows, FIGURES_IN_A_ROW))
+            for key, number in self._operands.items():
+                arrays[number] = _operand(values, key)
+            for number, room in zip(work.rooms, buffers.allocate_all(work.rooms.values()), strict=True):
+                arrays[number] = room
+            for number, view in work.views.items():
+                arrays[number] = view.of(arrays)
+            share = (time.perf_counter() - started) / len(self.varying)
+            launched = workers.submit(self._commands, arrays) if self._commands else [0.0] * len(self.varying)
+            seconds = [share + each for each in launched]
+        values.computed.put_shared(self._shared)
+        values.computed.put_all(self._large | {key: arrays[number] for key, number in self._numbers})
+        return Replayed(arrays, seconds)
+
+    def by_key(self, replayed: Replayed) -> dict[Key, Array]:
+        varying = {key: replayed.arrays[number] for key, number in (*self._operands.items(), *self._numbers)}
+        return self._needs.constants | self._constants | varying
+
+    def _take_in(self, values: Values, first: int) -> None:
+        steps, seconds = values.program.steps, 0.0
+        for number in range(first, len(steps)):
+            recording = steps[number].recording
+            if not (
+                recording
+                and _has_weights(values, recording.needs)
+                and _has_operands(values, recording.needs, self._constants, self._work.values)
+            ):
+                self._barrier = steps[number], recording
+                return
+            self._add(recording)
+            seconds += recording.record.seconds if recording.work else 0
+            if self._nbytes > self._most_bytes or seconds > MOST_SECONDS:
+                return
+
+    def _add(self, recording: StepRecording) -> None:
+        needs, made, numbers = self._needs, self._work.values, [TEMPORARY, FIGURES]
+        never_given, weights, constants, layouts = recording.needs
+        needs.never_given.update(never_given)
+        needs.weights.update(weights)
+        for key, constant in constants.items():
+            if key not in self._constants:
+                needs.constants[key] = constant
+        for key, layout in layouts.items():
+            if key not in made and key not in self._operands:
+                needs.layouts[key], self._operands[key] = layout, self._count
+                self._count += 1
+            numbers.append(made[key][0] if key in made else self._operands[key])
+        if recording.work:
+            (first, end), rows = recording.tally, self._work.figure_rows
+            self.varying.append(
+                Varying(len(self.records), recording, len(self._work.commands), (rows + first, rows + end))
+            )
+            self._add_work(recording.work, numbers)
+        self._constants.update(recording.constants)
+        self.records.append(recording.record)
+        recording.has_served = True
+
+    def _add_work(self, part: Work, numbers: list[int]) -> None:
+        """`numbers` are the stretch's, for those of the part as far as its operands."""
+        work, shift = self._work, self._work.figure_rows * FIGURES_IN_A_ROW * 8
+        numbers += range(self._count, self._count + len(part.rooms) + len(part.views))
+        self._count += len(part.rooms) + len(part.views)
+        for number, kind in part.rooms.items():
+            work.rooms[numbers[number]], self._nbytes = kind, self._nbytes + kind[0]
+        for number, view in part.views.items():
+            work.views[numbers[number]] = view._replace(whole=numbers[view.whole])
+        for key, (number, layout) in part.values.items():
+            work.values[key] = numbers[number], layout
+        for words, arrays, blanks in part.commands:
+            moved = [(word, numbers[of], offset + shift * (of == FIGURES)) for word, of, offset in blanks]
+            work.commands.append(Command(words, arrays, moved))
+        work.figure_rows += part.figure_rows
+        work.temporary_bytes = max(work.temporary_bytes, part.temporary_bytes)
+
+
+def _most_bytes(values: Values) -> int:
+    """The values that lie ahead of the cursor should not evict the one that it is at."""
+    return min(MOST_BYTES, values.computed.budget // 8)
+
+
+def _operand(values: Values, key: Key) -> Any:
+    return values.given[key] if key in values.given else values.computed.use(key)
+
+
+def _has_weights(values: Values, needs: Needs) -> bool:
+    tensors, producers = values.revision.tensors, values.program.producers
+    return all(tensors.get(key.name) is tensor and key not in producers for key, tensor in needs.weights.items())
+
+
+def _has_operands(values: Values, needs: Needs, constants: Mapping[Key, Array], made: Mapping[Key, Any]) -> bool:
+    """Once earlier steps have given these `constants`, and `made` values of these layouts."""
+    if not needs.never_given.isdisjoint(values.given):
+        return False
+    for key, constant in needs.constants.items():
+        if key in made or (constants[key] if key in constants else values.computed.get(key)) is not constant:
+            return False
+    for key, layout in needs.layouts.items():
+        if key in constants or (made[key][1] if key in made else layout_of(_operand(values, key))) != layout:
+            return False
+    return True
