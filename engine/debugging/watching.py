@@ -164,14 +164,21 @@ class Watch(Frame):
 
     def _run_to(self, last: int, control: Control, passing: bool) -> Break | None:
         ahead, stops = range(self.run.cursor, last), [each for each in self.breakpoints if each.condition == "reached"]
+        steps = self.run.steps
+
+        def halts(number: int, record: Record) -> bool:
+            if not self._is_harmless(steps[number], record) or number + 1 == last:
+                return True
+            return not steps[number + 1].is_ours or bool(stops and next(self._covering(number + 1, stops), None))
+
         with self.run.working(control):
-            for number in ahead:
-                step, is_passed = self.run.steps[number], passing and number == ahead.start
+            while (number := self.run.cursor) < last:
+                step, is_passed = steps[number], passing and number == ahead.start
                 if stops and not is_passed and (held := next(self._covering(number, stops), None)):
                     return Break(held, number, step, places=self.places)
                 if step.is_ours:  # Then it has no turns, and reports no progress of its own.
-                    self.run.advance(number + 1, control, ahead)
-                    found = self._tested(number, set(), control)
+                    self.run.advance(last, control, ahead, halts)
+                    found = self._tested(self.run.cursor - 1, set(), control)
                 else:
                     control.report(number - ahead.start, len(ahead), step.name)
                     with control.part(number - ahead.start, len(ahead)):
@@ -212,19 +219,22 @@ class Watch(Frame):
     def _tested(self, number: int, held: set[Breakpoint], control: Control) -> Break | None:
         """The step that has just been taken. `held` are those that have held in its turns."""
         step = self.run.steps[number]
-        if self._is_harmless(step):
+        if self._is_harmless(step, self.run.record_of(step.results[0]) if step.results else None):
             return None
         self._hand_on(step, held)
         covering = self._covering(number, self.breakpoints)
         found = [found for each in covering for found in self._test(each, number, step, control)]
         return next((each for each in found if not (each.breakpoint.is_everywhere and each.breakpoint in held)), None)
 
-    def _is_harmless(self, step: Step) -> bool:
+    def _is_harmless(self, step: Step, record: Record | None) -> bool:
         """Whether its statistics rule out every breakpoint, as they nearly always do."""
-        record = self.run.record_of(step.results[0]) if step.results else None
         if not (record and len(record.statistics) == len(step.results)):
             return False
-        return not any(each.may_hold(*pair) for each in self.breakpoints for pair in record.statistics.items())
+        for key, known in record.statistics.items():
+            for each in self.breakpoints:
+                if each.may_hold(key, known):
+                    return False
+        return True
 
     def _hand_on(self, step: Step, held_inside: set[Breakpoint]) -> None:
         """No breakpoint is tested on a sequence. It has been told of if what went into it has."""

@@ -35,7 +35,7 @@ from netloupe.engine.kernels.workers import settings
 
 BLOCK = 4096
 """Short enough to be read twice from the L1 cache, and for float32 sums to stay accurate."""
-SMALLEST_STREAMED = 1 << 18
+SMALLEST_STREAMED = 1 << 21
 """A result of fewer floats is left in the cache, for the next kernel. A larger one is from the pool, and so always
 aligned alike, on which the rounding of its statistics depends."""
 LARGEST_PIECE = 1 << 15

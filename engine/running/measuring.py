@@ -50,7 +50,7 @@ def measured_stretch(
     for (place, recording, _, _), seconds, statistics in zip(stretch.varying, replayed.seconds, tallied, strict=True):
         if sources := recording.sources:
             statistics = Statistics.merged([each.statistics[key] for key in sources if (each := record_of(key))])
-        then = recording.record
+        then, recording.seconds = recording.record, seconds
         if statistics and statistics.count * 4 == then.nbytes:
             by_key = dict.fromkeys(then.statistics, statistics)
             found[place] = Record(seconds, then.method, by_key, then.nbytes, then.types)

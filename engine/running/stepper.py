@@ -1,8 +1,9 @@
 """Taking the steps of a run and reading their results, while the model may be edited."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -109,17 +110,17 @@ class Stepper:
         """Take the next step and return it; None at the end."""
         with self._lock:
             self._catch_up()
-            if not (step := self.next_step):
+            number, (first, records), steps = self.cursor, self._ahead, self._values.program.steps
+            if number >= len(steps):
                 return None
-            first, records = self._ahead
-            if first < self.cursor < first + len(records):
+            if first < number < first + len(records):
                 if control:
                     control.check()
-                self._records.add(self.cursor, records[self.cursor - first])
-                self.cursor += 1
+                self._records.add(number, records[number - first])
+                self.cursor = number + 1
             else:
-                self.run_to(self.cursor + 1, control)
-            return step
+                self.run_to(number + 1, control)
+            return steps[number]
 
     def finish(self, phase: Phase = Phase.UPDATE, control: Control | None = None) -> None:
         """Go on to the end of `phase`."""
@@ -213,10 +214,13 @@ class Stepper:
             self._catch_up()
             return _as_read(self._values.recomputed(name, instead, control or Control()))
 
-    def advance(self, last: int, control: Control, progress: range) -> bool:
+    def advance(
+        self, last: int, control: Control, progress: range, halts: Callable[[int, Record], bool] | None = None
+    ) -> bool:
         """While `working`, go towards `last` by a step and those replayed with it. False if the cursor is there.
 
         The lock is held no longer, so that other threads can read in between. `progress` are all the steps to be taken.
+        It goes no further than a step for whose number and record `halts` holds.
         """
         with self._lock:
             self._catch_up()
@@ -224,7 +228,11 @@ class Stepper:
             if (number := self.cursor) >= (last := min(last, len(steps))):
                 return False
             control.report(number - progress.start, len(progress), steps[number].name)
-            self._records.add_from(number, records := self._take(number, last, control))
+            records = self._take(number, last, control)
+            if halts and len(records) > 1:
+                halting = compress(count(1), map(halts, count(number), records))
+                records = records[: next(halting, None)]
+            self._records.add_from(number, records)
             if number + 1 == len(steps) and steps[number].phase is Phase.UPDATE:
                 self._commit(control)
             self.cursor += len(records)

@@ -101,7 +101,8 @@ class StepRecorder:
             work = None if is_constant else self._finished([key for key in written if key not in constants])
         except _Unrepeatable:
             return None
-        return StepRecording(record, self._needs, constants, work, self._tally, self._sources, is_small)
+        seconds = record.seconds if work else 0.0
+        return StepRecording(record, self._needs, constants, work, self._tally, self._sources, is_small, seconds)
 
     def _noted(self, make: Callable[[], Result]) -> tuple[Result, list[Command | None]]:
         work, settings = list[Command | None](), workers.settings()

@@ -71,6 +71,8 @@ class StepRecording:
     """Or else the operands whose statistics together are the result's."""
     is_small: bool = False
     """Whether it holds on to no more than a few numbers."""
+    seconds: float = 0.0
+    """What its work took last."""
     has_served: bool = False
 
 

@@ -28,8 +28,8 @@ from netloupe.engine.running.replay.steps import (
 from netloupe.engine.running.steps import Step
 from netloupe.engine.running.values import Values
 
-MOST_BYTES, MOST_SECONDS = 1 << 28, 0.05
-"""A stretch ends once its values take so much, or its steps took so long when they were recorded."""
+MOST_BYTES, MOST_SECONDS = 1 << 28, 0.04
+"""A stretch ends once its values take so much, or its steps so long. A single step may have to wait for all of it."""
 FIGURES_IN_A_ROW = 6
 
 
@@ -60,6 +60,8 @@ class Stretch:
         """The latest revision that was found to have its weights."""
         self._barrier: tuple[Step, StepRecording | None] | None = None
         """The step that it could not take in, and the recording which that had."""
+        self._is_hasty = False
+        """Whether it has ended by the time that its steps took when they were new, which is far longer."""
         self._take_in(values, first)
         starts = [each.first_command for each in self.varying]
         self._commands = CommandBuffer(self._work.commands, starts) if self._work.commands else None
@@ -71,7 +73,7 @@ class Stretch:
     def serves(self, values: Values) -> bool:
         """False if its needs are no longer met, or it should now end elsewhere."""
         step, recording = self._barrier or (None, None)
-        if (step and step.recording is not recording) or self._most_bytes != _most_bytes(values):
+        if (step and step.recording is not recording) or self._is_hasty or self._most_bytes != _most_bytes(values):
             return False
         if self._checked() is not values.revision:
             if not _has_weights(values, self._needs):
@@ -104,7 +106,7 @@ class Stretch:
         return self._needs.constants | self._constants | varying
 
     def _take_in(self, values: Values, first: int) -> None:
-        steps, seconds = values.program.steps, 0.0
+        steps, seconds, has_new = values.program.steps, 0.0, False
         for number in range(first, len(steps)):
             recording = steps[number].recording
             if not (
@@ -114,9 +116,10 @@ class Stretch:
             ):
                 self._barrier = steps[number], recording
                 return
+            has_new, seconds = has_new or not recording.has_served, seconds + recording.seconds
             self._add(recording)
-            seconds += recording.record.seconds if recording.work else 0
             if self._nbytes > self._most_bytes or seconds > MOST_SECONDS:
+                self._is_hasty = has_new and seconds > MOST_SECONDS
                 return
 
     def _add(self, recording: StepRecording) -> None:
