@@ -27,6 +27,8 @@ SMALLEST_POOLED = 1 << 16
 SMALLEST_CHECKED = 1 << 24
 ARENA = 1 << (28 if sys.platform == "win32" else 30)
 """Only the pages that have been written to take memory. But Windows counts them all against its commit limit."""
+ADDRESS_FIELD = object.__basicsize__
+"""In NumPy's C interface, the address of an array's numbers is the first field of its object."""
 Kind = tuple[int, Sequence[int], DType, Sequence[int]]
 """The bytes, shape, type and strides of an array."""
 
@@ -153,8 +155,8 @@ def owner(array: Array) -> Array:
 
 
 def address(array: Array) -> int:
-    """It is the first field of the object, in NumPy's C interface. Asking NumPy takes five times as long."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    """Asking NumPy takes five times as long."""
+    return ctypes.c_size_t.from_address(id(array) + ADDRESS_FIELD).value
 
 
 def _afford(size: int, mapped: int = 0) -> None:

@@ -1,6 +1,7 @@
 """Statistics of float32 arrays at the speed of memory, so that a stepped run can afford them for every value."""
 
 import math
+from itertools import repeat
 
 import numpy as np
 
@@ -58,12 +59,12 @@ def summed(figures: Array) -> Statistics:
     return Statistics(*_merge.call(figures))
 
 
-def summed_spans(figures: Array, spans: Array) -> list[Statistics | None]:
-    """The same for each (first, end) of the rows. None where that leaves nothing."""
-    _merge_spans.call(figures, spans, table := np.empty((len(spans), 6)))
-    return [
-        Statistics(int(count), 0, 0, int(zeros), *rest) if count else None for count, zeros, *rest in table.tolist()
-    ]
+def summed_spans(figures: Array, spans: Array) -> list[Statistics]:
+    """The same for each (first, end) of the rows."""
+    counts, rest = np.empty((2, len(spans)), np.int64), np.empty((4, len(spans)))
+    _merge_spans.call(figures, spans, counts, rest)
+    sizes, zeros = counts.tolist()
+    return [*map(Statistics, sizes, repeat(0), repeat(0), zeros, *rest.tolist())]
 
 
 def _flat(array: Array) -> Array:
@@ -100,10 +101,10 @@ def _merge(figures: Array) -> tuple[int, int, int, int, float, float, float, flo
 
 
 @kernel
-def _merge_spans(figures: Array, spans: Array, table: Array) -> None:
-    for span in range(len(spans)):
-        for column, figure in enumerate(_merged(figures, spans[span, 0], spans[span, 1])):
-            table[span, column] = figure
+def _merge_spans(figures: Array, spans: Array, counts: Array, rest: Array) -> None:
+    for at in range(len(spans)):
+        merged = _merged(figures, spans[at, 0], spans[at, 1])
+        counts[0, at], counts[1, at], rest[0, at], rest[1, at], rest[2, at], rest[3, at] = merged
 
 
 @bulky

@@ -247,12 +247,12 @@ def submit(commands: CommandBuffer, arrays: Sequence[Array] = ()) -> list[float]
 
     control, (team, seats) = current_control(), _team(commands.jobs, commands.room)
     # Another thread may be filling in the same commands.
-    words, addresses = commands.words.copy(), np.array([*map(buffers.address, arrays)], np.int64)
+    words, objects = commands.words.copy(), np.fromiter(map(id, arrays), np.int64, len(arrays))
     members, ticks, tick = team.members, np.empty_like(commands.ends), _clock()[1]
     members.cells[board.PROGRESS], members.launching = control.address, seats
     try:
         team.wake(seats)
-        lead.call(members.leader, seats, words, commands.blanks, addresses, commands.ends, ticks)
+        lead.call(members.leader, seats, words, commands.blanks, objects, commands.ends, ticks)
     finally:
         members.launching = 0
     control.check()

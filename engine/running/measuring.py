@@ -51,7 +51,7 @@ def measured_stretch(
         if sources := recording.sources:
             statistics = Statistics.merged([each.statistics[key] for key in sources if (each := record_of(key))])
         then, recording.seconds = recording.record, seconds
-        if statistics and statistics.count * 4 == then.nbytes:
+        if 0 < 4 * statistics.count == then.nbytes:
             by_key = dict.fromkeys(then.statistics, statistics)
             found[place] = Record(seconds, then.method, by_key, then.nbytes, then.types)
         else:

@@ -112,4 +112,4 @@ def _with_weights(
 
 
 def _read(name: str, only_packed: bool, revision: Revision) -> list[Any]:
-    return [read_weight(name, revision, only_packed=only_packed)]
+    return [read_weight(name, revision, only_packed=only_packed, frugal=True)]

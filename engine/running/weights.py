@@ -49,8 +49,8 @@ def left_unread(calls: Sequence[Call], revision: Revision, wanted: Collection[Ke
     return found and found.difference(wanted, *(call.besides_filters for call in calls))
 
 
-def read_weight(name: str, revision: Revision, *, only_packed: bool = False) -> Array | Unread:
-    """`only_packed` is for filters that nothing but convolutions and products will read."""
+def read_weight(name: str, revision: Revision, *, only_packed: bool = False, frugal: bool = False) -> Array | Unread:
+    """`only_packed` is for filters that only convolutions and products will read. A plain run is `frugal`."""
     if (tensor := revision.tensors.get(name)) is None:
         raise InputError(f"The weight '{name}' is missing. Open the graph with a file of weights that has it.")
     if isinstance(tensor, ArrayTensor):
@@ -58,11 +58,12 @@ def read_weight(name: str, revision: Revision, *, only_packed: bool = False) -> 
     if only_packed and stays_packed(tensor):
         return PackedMatrix(tensor)
     if only_packed and may_stay_unread(tensor.shape):
-        return Unread(tensor.shape, tensor.dtype, partial(_to_be_packed, tensor))
-    return freeze(_copied(name, tensor))
+        read = partial(_read_frugally, tensor) if frugal else partial(_affordable, name, tensor)
+        return Unread(tensor.shape, tensor.dtype, read)
+    return freeze(np.array(_affordable(name, tensor)))  # A copy, as another program may overwrite a mapped file.
 
 
-def _to_be_packed(tensor: Tensor) -> Array:
+def _read_frugally(tensor: Tensor) -> Array:
     """Large filters would set the peak of memory, so the pool first gives up its idle pages."""
     if tensor.size <= LARGEST_PIECE or not tensor.reads_parts:
         return np.require(tensor.read(), requirements="A")
@@ -75,9 +76,9 @@ def _to_be_packed(tensor: Tensor) -> Array:
     return array
 
 
-def _copied(name: str, tensor: Tensor) -> Array:
-    """A copy, as another program may overwrite a mapped file."""
+def _affordable(name: str, tensor: Tensor) -> Array:
+    """If there is memory for a copy of it."""
     array = tensor.read()
     if array.nbytes > buffers.SMALLEST_CHECKED and array.nbytes > (free := available_memory()):
         raise InputError(f"The weight '{name}' needs {size_text(array.nbytes)} of memory, and {free_text(free)}.")
-    return np.array(array)
+    return np.require(array, requirements="A")

@@ -19,6 +19,7 @@ from numba.core import cgutils, imputils
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import STOP, TAKEN, TOTAL
 from netloupe.engine.kernels import board as cells
+from netloupe.engine.kernels.buffers import ADDRESS_FIELD
 from netloupe.engine.kernels.simd.compiler import INDEX, inlined, intrinsic
 from netloupe.engine.kernels.simd.entries import kernel
 from netloupe.engine.kernels.simd.pointers import CACHE_LINE, Pointer, floats_at, indices_at
@@ -152,10 +153,10 @@ def _ticks(seat: int) -> int:
 
 
 @kernel
-def lead(seat: int, seats: int, words: Array, blanks: Array, addresses: Array, ends: Array, ticks: Array) -> None:
-    """Fill in the blanks, and launch each command in turn. The groups that have these `ends` are timed."""
+def lead(seat: int, seats: int, words: Array, blanks: Array, objects: Array, ends: Array, ticks: Array) -> None:
+    """Point the blanks into the arrays whose ids are `objects`, and launch each command. Each group is timed."""
     for blank in range(len(blanks)):
-        words[blanks[blank, 0]] = addresses[blanks[blank, 1]] + blanks[blank, 2]
+        words[blanks[blank, 0]] = _read(objects[blanks[blank, 1]] + ADDRESS_FIELD, 0) + blanks[blank, 2]
     board, at, before = _read(seat, cells.BOARD), 0, _ticks(seat)
     notices, progress = indices_at(board, cells.ROW), indices_at(_read(board, cells.PROGRESS), 3)
     for group in range(len(ends)):

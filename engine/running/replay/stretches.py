@@ -29,7 +29,7 @@ from netloupe.engine.running.steps import Step
 from netloupe.engine.running.values import Values
 
 MOST_BYTES, MOST_SECONDS = 1 << 28, 0.04
-"""A stretch ends once its values take so much, or its steps so long. A single step may have to wait for all of it."""
+"""For the values and the work of a stretch of several steps. Taking the first waits for all of them."""
 FIGURES_IN_A_ROW = 6
 
 
@@ -55,13 +55,13 @@ class Stretch:
         self.records, self.varying = list[Record](), list[Varying]()
         self._needs, self._constants, self._work = Needs(set(), {}, {}, {}), dict[Key, Array](), Work()
         self._operands, self._count = dict[Key, int](), FIRST_OPERAND
-        self._nbytes, self._most_bytes = 0, _most_bytes(values)
+        self._most_bytes = _most_bytes(values)
         self._checked = weakref.ref(values.revision)
         """The latest revision that was found to have its weights."""
         self._barrier: tuple[Step, StepRecording | None] | None = None
         """The step that it could not take in, and the recording which that had."""
-        self._is_hasty = False
-        """Whether it has ended by the time that its steps took when they were new, which is far longer."""
+        self._is_provisional = False
+        """Whether it was cut short by what its steps took when they were recorded. A replay is far quicker."""
         self._take_in(values, first)
         starts = [each.first_command for each in self.varying]
         self._commands = CommandBuffer(self._work.commands, starts) if self._work.commands else None
@@ -73,7 +73,11 @@ class Stretch:
     def serves(self, values: Values) -> bool:
         """False if its needs are no longer met, or it should now end elsewhere."""
         step, recording = self._barrier or (None, None)
-        if (step and step.recording is not recording) or self._is_hasty or self._most_bytes != _most_bytes(values):
+        if (
+            (step and step.recording is not recording)
+            or self._is_provisional
+            or self._most_bytes != _most_bytes(values)
+        ):
             return False
         if self._checked() is not values.revision:
             if not _has_weights(values, self._needs):
@@ -106,7 +110,7 @@ class Stretch:
         return self._needs.constants | self._constants | varying
 
     def _take_in(self, values: Values, first: int) -> None:
-        steps, seconds, has_new = values.program.steps, 0.0, False
+        steps, seconds, nbytes, has_new = values.program.steps, 0.0, 0, False
         for number in range(first, len(steps)):
             recording = steps[number].recording
             if not (
@@ -116,11 +120,14 @@ class Stretch:
             ):
                 self._barrier = steps[number], recording
                 return
-            has_new, seconds = has_new or not recording.has_served, seconds + recording.seconds
+            if recording.work:
+                seconds += recording.seconds
+                nbytes += sum(kind[0] for kind in recording.work.rooms.values())
+                has_new = has_new or not recording.has_served
+                if self.records and (seconds > MOST_SECONDS or nbytes > self._most_bytes):
+                    self._is_provisional = has_new and seconds > MOST_SECONDS
+                    return
             self._add(recording)
-            if self._nbytes > self._most_bytes or seconds > MOST_SECONDS:
-                self._is_hasty = has_new and seconds > MOST_SECONDS
-                return
 
     def _add(self, recording: StepRecording) -> None:
         needs, made, numbers = self._needs, self._work.values, [TEMPORARY, FIGURES]
@@ -141,6 +148,8 @@ class Stretch:
                 Varying(len(self.records), recording, len(self._work.commands), (rows + first, rows + end))
             )
             self._add_work(recording.work, numbers)
+        elif (then := recording.record).seconds:
+            recording.record = Record(0.0, then.method, then.statistics, then.nbytes, then.types)
         self._constants.update(recording.constants)
         self.records.append(recording.record)
         recording.has_served = True
@@ -151,7 +160,7 @@ class Stretch:
         numbers += range(self._count, self._count + len(part.rooms) + len(part.views))
         self._count += len(part.rooms) + len(part.views)
         for number, kind in part.rooms.items():
-            work.rooms[numbers[number]], self._nbytes = kind, self._nbytes + kind[0]
+            work.rooms[numbers[number]] = kind
         for number, view in part.views.items():
             work.views[numbers[number]] = view._replace(whole=numbers[view.whole])
         for key, (number, layout) in part.values.items():
