@@ -1,9 +1,13 @@
 """Steps that are replayed, against those of a new session, which takes each for the first time."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
+from functools import partial
+from itertools import pairwise
 from unittest import mock
 
 import numpy as np
+import onnx
 import pytest
 import random_graphs
 from building import model_of, node, normal
@@ -12,10 +16,12 @@ from hypothesis import strategies as st
 from operator_cases import CASES, built
 
 from netloupe.engine import Breakpoint, Control, NodeError, Objective, Session, Stopped, Watch, statistics
-from netloupe.engine.kernels import buffers, layout, tallies
+from netloupe.engine.kernels import buffers, layout, tallies, workers
 from netloupe.engine.operators import elementwise
+from netloupe.engine.running import executor, taking
 from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.taking import PAUSE
+from netloupe.io import load
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=HealthCheck)
 
@@ -83,6 +89,31 @@ def test_replays_follow_edits_and_supplied_values(graph, data):
     run.refresh()
     assert_as_new(run, inputs)
     assert_as_new(finished(session, inputs), inputs)
+
+
+@quick
+@given(random_graphs.graphs(), st.data())
+def test_steps_that_were_replayed_ahead_of_the_cursor_follow_any_change(graph, data):
+    model, inputs = graph[0], {"x": normal(*graph[1])}
+    whole = finished(Session(model, 2), inputs)
+    floats = {name: x for name in sorted(model.graph.values) if (x := whole.value(name)).dtype == np.float32}
+    run = recorded(model, inputs).start(inputs)
+    for change in data.draw(st.lists(st.sampled_from(["edit", "supply", "back"]), min_size=1, max_size=3)):
+        for _ in range(data.draw(st.integers(1, 4))):
+            run.step()
+        assert len(run.records) <= run.cursor
+        name = data.draw(st.sampled_from(list(floats)))
+        floats[name] = floats[name] / 2 + np.float32(0.25)
+        if change == "back":
+            run.seek(run.cursor - 2)
+        elif change == "edit" and name in model.tensors and name not in inputs:
+            model.edit(name, floats[name])
+        else:
+            run.supply(name, floats[name])
+            inputs[name] = floats[name]
+    run.refresh()
+    run.finish()
+    assert_as_new(run, inputs)
 
 
 def models_of_one_node(stored):
@@ -165,6 +196,57 @@ def test_a_breakpoint_holds_at_a_replayed_step():
     assert (found.step.op, found.spot.element, found.cause) == ("Relu", (1, 2, 3), "input")
 
 
+def chain(*ops):
+    names = ["x", *(f"v{at}" for at in range(1, len(ops))), "y"]
+    return model_of([node(op, *pair) for op, pair in zip(ops, pairwise(names), strict=True)])
+
+
+def test_a_breakpoint_holds_in_the_middle_of_a_stretch():
+    session = recorded(chain("Neg", "Relu", "Log", "Abs", "Exp"), {"x": (x := -1 - abs(normal(9, 9)))})
+    x[4, 5] = 1
+    found = Watch(run := session.start({"x": x}), [Breakpoint("nan")]).finish()
+    assert (found.step.op, found.spot.element, found.cause) == ("Log", (4, 5), "born")
+    assert run.cursor == len(run.records) == 3 and not run.reached(run.steps[3].results[0])
+
+
+def test_a_step_does_not_wait_for_one_that_is_long_or_large():
+    session = recorded(chain("Neg", "Relu", "Abs", "Exp"), inputs := {"x": normal(50, 50)})
+
+    def computed_by_a_step(**options):
+        (run := session.start(inputs, **options)).step()
+        return run.nbytes // inputs["x"].nbytes
+
+    assert computed_by_a_step(budget=20 * inputs["x"].nbytes) <= 2
+    for step, seconds in zip(session.start(inputs).steps, (0, 0, 0, 10), strict=True):
+        step.recording.seconds = seconds
+    assert computed_by_a_step() == 3
+
+
+def test_each_replayed_step_is_timed_by_its_own_kernels():
+    session = recorded(chain("Neg", "Relu", "Abs"), inputs := {"x": normal(50, 50)})
+    with mock.patch.object(workers, "submit", return_value=[1.0, 200.0, 30_000.0]):
+        records = finished(session, inputs).records
+    assert np.diff([records[at].seconds for at in range(3)]) == pytest.approx([199, 29_800])
+
+
+def test_runs_in_several_threads_share_the_recordings():
+    session = recorded(model := chain("Neg", "Softmax", "Exp", "Sqrt"), {"x": normal(70, 70)})
+    inputs = [{"x": normal(70, 70, seed=seed)} for seed in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(partial(finished, session), inputs))
+    for run, each in zip(runs, inputs, strict=True):
+        np.testing.assert_array_equal(run.value("y"), finished(Session(model, 1), each).value("y"))
+
+
+def test_a_step_whose_weight_never_stays_is_seldom_recorded():
+    session = Session(model := model_of([node("MatMul", "x w", "y")], w=normal(200, 200)))
+    with mock.patch.object(taking, "StepRecorder", side_effect=taking.StepRecorder) as recorder:
+        for turn in range(2 * (PAUSE + 1)):
+            model.edit("w", turn, (0, 0))
+            finished(session, {"x": normal(8, 200)})
+    assert recorder.call_count == 2
+
+
 def test_a_shape_that_depends_on_the_numbers_is_followed():
     nodes = [node("NonZero", "x", "places"), node("Shape", "places", "shape"), node("Neg", "shape", "y")]
     session = recorded(model_of(nodes), {"x": np.ones(5, np.float32)})
@@ -192,3 +274,29 @@ def test_weights_that_do_not_fit_are_not_held_by_recordings():
     for _ in range(2):
         finished(session, inputs)
     assert computed_nodes(lambda: finished(session, inputs)) == ["MatMul"]
+
+
+def test_the_recordings_let_go_of_the_weights_once_those_turn_out_not_to_fit():
+    weights = {"a": normal(200, 200), "b": normal(200, 200, seed=1)}
+    session = Session(
+        model_of([node("MatMul", "x a", "h"), node("MatMul", "h b", "y"), node("Neg", "y", "z")], **weights)
+    )
+    session._current().executor.memo.budget = 200_000
+    (run := session.start({"x": normal(8, 200)})).step()
+    assert run.steps[0].recording
+    run.finish()
+    assert not any(step.recording for step in run.steps[:2])
+
+
+def test_stepping_holds_the_filters_of_a_file_only_packed(tmp_path):
+    proto = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 18]> g (float[8, 300] x) => (float[8, 300] y) { y = MatMul(x, w) }'
+    )
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(w := normal(300, 300), "w"))
+    onnx.save(proto, path := tmp_path / "product.onnx")
+    session, x = Session(load(path)), normal(8, 300)
+    with mock.patch.object(executor, "read_weight", side_effect=executor.read_weight) as read:
+        run = finished(session, {"x": x})
+    assert [each.kwargs for each in read.call_args_list] == [{"only_packed": True}]
+    np.testing.assert_allclose(run.value("y"), x @ w, atol=1e-3)
+    np.testing.assert_array_equal(run.value("w"), w)

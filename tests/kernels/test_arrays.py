@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import astuple
+from itertools import combinations
 from unittest import mock
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netloupe.engine import statistics
+from netloupe.engine.arrays import is_dense, memory_order
 from netloupe.engine.kernels import buffers, channels, layout, resampling
 from netloupe.engine.kernels.epilogue import Epilogue
 from netloupe.engine.kernels.halves import as_half
@@ -145,6 +147,27 @@ def test_a_buffer_is_reused_only_once_its_last_view_is_gone():
     assert second.ctypes.data != address
     del view
     assert buffers.empty((100, 1000)).ctypes.data == address
+
+
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.lists(st.integers(1, 5000), max_size=6), max_size=8), st.randoms(use_true_random=False))
+def test_arrays_that_are_lent_together_never_overlap_and_all_come_back(batches, random):
+    pool, held = buffers.Pool(), []
+    for sizes in batches:
+        held += pool.lend_all([(4 * size, (size,), np.dtype(np.float32), (4,)) for size in sizes])
+        assert not any(np.may_share_memory(*pair) for pair in combinations(held, 2))
+        held = [each for each in held if random.random() < 0.5]
+    held.clear()
+    assert pool.is_idle
+    assert len(pool._free) <= 1
+
+
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@given(arrays())
+def test_addresses_and_density_agree_with_numpy(x):
+    for each in (x, x[..., ::-1], x[..., 1:], x[:0], np.broadcast_to(x, (2, *x.shape))):
+        assert buffers.address(each) == each.ctypes.data
+        assert is_dense(each) == each.transpose(memory_order(each)).flags.c_contiguous
 
 
 def test_warming_up_leaves_nothing_to_compile():
