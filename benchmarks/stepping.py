@@ -9,7 +9,7 @@ from published import OTHERS, VOLUMES
 from timing import best_times
 from workloads import NETWORKS, noise
 
-from netloupe.engine import Session
+from netloupe.engine import Breakpoint, Session, Watch
 from netloupe.engine.running.replay.runs import RECORDED_RUN
 from netloupe.engine.warmup import load_kernels
 from netloupe.io import load
@@ -29,6 +29,11 @@ def one_by_one(session, x):
         pass
 
 
+def watched(session, x):
+    """As the window's Continue does."""
+    Watch(session.start({"x": x}), [Breakpoint("nan")]).finish()
+
+
 def early_times(way, path, x, threads):
     """Of the first run of a new session, and of the second."""
     session, times = Session(load(path), threads), []
@@ -43,7 +48,7 @@ def early_times(way, path, x, threads):
 def ratios(path, x, threads):
     # Each way is repeated at once: a virtual machine can take seconds to provide memory that has long lain free.
     early = np.min([[early_times(way, path, x, threads) for _ in range(3)] for way in (plain, to_the_end)], 1)
-    session, ways = Session(load(path), threads), (plain, to_the_end, one_by_one)
+    session, ways = Session(load(path), threads), (plain, to_the_end, one_by_one, watched)
     for way in ways[:2] * RECORDED_RUN:
         way(session, x)
     later = best_times({way: partial(way, session, x) for way in ways}, rounds=6)
@@ -52,8 +57,8 @@ def ratios(path, x, threads):
 
 def report(folder, threads, only=""):
     load_kernels()
-    print("\n| Stepping, over a plain run | First run | Second | Later | Later, a step a call | A later one takes |")
-    print("|---|---|---|---|---|---|")
+    print("\n| Stepping, over a plain run | First run | Second | Later | By `step()` | Watched | A later one takes |")
+    print("|---|---|---|---|---|---|---|")
     for name, workload in (VOLUMES | OTHERS | NETWORKS).items():
         if only in name:
             workload.export(path := folder / "model.onnx")

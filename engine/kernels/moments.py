@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from netloupe.engine.arrays import Array
+from netloupe.engine.arrays import Array, is_dense
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.simd import Pointer, bulky, kernel, take_jobs
 from netloupe.engine.kernels.tallies import BLOCK, COUNT, HIGH, LOW, MEAN, SQUARES, ZEROS, Tally, deliver
@@ -68,7 +68,7 @@ def summed_spans(figures: Array, spans: Array) -> list[Statistics]:
 
 
 def _flat(array: Array) -> Array:
-    return array.ravel("K") if buffers.owner(array).nbytes == array.nbytes else layout.flat(array)
+    return array.ravel("K") if is_dense(array) else layout.flat(array)
 
 
 def _measured(flat: Array, *, blind: bool) -> Array:

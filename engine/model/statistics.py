@@ -23,7 +23,7 @@ SAFE_EXPONENT = 400
 """Between two to the minus and the plus this, squares neither vanish nor overflow in float64."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Statistics:
     """Range, mean and deviation are those of the finite values, and NaN if there are none."""
 

@@ -69,7 +69,9 @@ def _computed(values: Values, step: Step, control: Control, records: Mapping[int
     arrays, kernels, seconds = values.gather(step.needs, control, step=step), settings(), 0.0
     is_small = not step.pause and all(map(is_shared, arrays.values()))
     recorder = None if step.pause else _recorder(values, step, arrays, is_small)
-    kernels.methods, kernels.tallies = [], [] if step.is_ours else None
+    # A replay has a tally only for a sole result, and must round as this does.
+    is_tallied = step.is_ours and (len(step.results) == 1 or step.phase is not Phase.FORWARD)
+    kernels.methods, kernels.tallies = [], [] if is_tallied else None
     try:
         for call in calls:
             make = partial(_timed, values, call, arrays, control)

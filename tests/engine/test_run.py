@@ -87,13 +87,13 @@ def test_after_an_edit_of_the_graph_only_edited_weights_are_read_again():
     assert_close(after.value("y"), -np.tanh(FEEDS["x"] @ v) @ np.full((5, 2), 2))
 
 
-def test_the_record_of_a_constant_step_is_kept_until_its_weight_changes():
+def test_the_statistics_of_a_constant_step_are_kept_until_its_weight_changes():
     nodes = [node("Neg", "v", "n"), node("Identity", "n", "same"), node("MatMul", "x same", "y")]
     session = Session(model := model_of(nodes, v=np.ones((3, 5), np.float32)))
 
     def means():
         (run := session.start(FEEDS)).finish()
-        return run.records[1], [run.record_of(Key(name)).statistics[Key(name)].mean for name in ("n", "same")]
+        return run.records[1].statistics, [run.record_of(Key(name)).statistics[Key(name)].mean for name in ("n", "same")]
 
     assert (first := means())[1] == [-1, -1] and means()[0] is first[0]
     model.edit("v", 2)

@@ -253,6 +253,14 @@ def test_a_shape_that_depends_on_the_numbers_is_followed():
     assert finished(session, {"x": np.float32([1, 0, 0, 1, 0])}).value("y").tolist() == [-1, -2]
 
 
+def test_a_view_that_runs_backwards_is_measured_anew():
+    ends = {"first": np.array([-1]), "end": np.array([-99]), "axis": np.array([1]), "step": np.array([-1])}
+    session = recorded(model_of([node("Slice", "x first end axis step", "y")], **ends), {"x": normal(9, 9)})
+    run = finished(session, {"x": (x := normal(9, 9, seed=1))})
+    np.testing.assert_array_equal(run.value("y"), x[:, ::-1])
+    assert (run.records[0].summary.minimum, run.records[0].summary.maximum) == (x.min(), x.max())
+
+
 def test_operands_that_were_the_same_array_are_told_apart_later():
     model = model_of([node("Identity", "x", "same"), node("Sub", "x same", "y")])
     session, inputs = recorded(model, {"x": normal(5, 9)}), {"x": normal(5, 9), "same": normal(5, 9, seed=1)}

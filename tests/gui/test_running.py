@@ -12,7 +12,7 @@ def endless_step(monkeypatch):
     """Makes a run go on until it is stopped. The event is set once it has begun."""
     begun = threading.Event()
 
-    def advance(self, last, control, progress):
+    def advance(self, last, control, *_):
         begun.set()
         while not threading.Event().wait(0.01):
             control.check()

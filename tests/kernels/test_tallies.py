@@ -52,7 +52,8 @@ def test_results_stay_the_same_and_their_statistics_are_right(name, shape, turne
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_a_large_result_is_measured_by_its_own_kernel(name):
+def test_a_large_result_is_measured_by_its_own_kernel(name, monkeypatch):
+    monkeypatch.setattr(tallies, "SMALLEST_STREAMED", 1 << 18)
     with (used := Settings(2, tallies=[])).applied():
         y = KERNELS[name](normal(100, 100, 64))
     [(result, figures)] = used.tallies

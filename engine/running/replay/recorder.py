@@ -86,7 +86,8 @@ class StepRecorder:
         if moments.is_tallied(result):
             figures, work = self._noted(partial(moments.figures_of, result))
             first = self._place(figures)[2] // figures.strides[0]
-            self._is_sound, self._tally = None not in work, (first, first + len(figures))
+            self._tally = first, first + len(figures)
+            self._is_sound = accounts_for(work, [result] if work else [], [], is_view=False)
 
     def recording(self, record: Record, is_small: bool) -> StepRecording | None:
         step, values = self._step, self._values
