@@ -1,6 +1,7 @@
 """Single passes over N×C×… arrays that treat each channel of each sample alike: normalisations and their gradients."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ STRIP = 64
 """The rows that are summed in float32 before the sum moves on to float64."""
 
 
-class _ChannelsPlan(NamedTuple):
+class ChannelsPlan(NamedTuple):
     """An array as rows of channels. Few channels are taken several voxels to a row, so that vectors are full."""
 
     batch: int
@@ -54,12 +55,12 @@ class _ChannelsPlan(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _plan(shape: tuple[int, ...], dense: bool) -> _ChannelsPlan:
+def plan_of(shape: tuple[int, ...], dense: bool) -> ChannelsPlan:
     channels, voxels = shape[1], math.prod(shape[2:])
     fold = math.gcd(voxels, LANES // math.gcd(channels, LANES)) if dense else 1
     width, rows = channels * fold, voxels // fold
     job_rows = max(8, 2 * layout.JOB_ELEMENTS // width)
-    return _ChannelsPlan(
+    return ChannelsPlan(
         shape[0], channels, fold, rows, width, -(-width // LANES) * LANES, job_rows, -(-rows // job_rows)
     )
 
@@ -67,7 +68,7 @@ def _plan(shape: tuple[int, ...], dense: bool) -> _ChannelsPlan:
 def _sums(x: Array, other: Array | None, centre: Array | float) -> tuple[Array, Array]:
     x, pitch = layout.as_rows(x, 1)
     other, other_pitch = (None, pitch) if other is None else layout.as_rows(other, 1)
-    plan = _plan(x.shape, pitch == other_pitch == x.shape[1])
+    plan = plan_of(x.shape, pitch == other_pitch == x.shape[1])
     found, operands = (
         np.zeros((plan.batch * plan.jobs, 2, plan.padded)),
         (x, pitch * plan.fold, other, other_pitch * plan.fold),
@@ -78,17 +79,17 @@ def _sums(x: Array, other: Array | None, centre: Array | float) -> tuple[Array, 
     return folded[:, 0], folded[:, 1]
 
 
-def _has_kernel(x: Array) -> bool:
+def has_kernel(x: Array) -> bool:
     return x.dtype == np.float32 and x.size > 0
 
 
-def _lies_in_planes(x: Array) -> bool:
+def lies_in_planes(x: Array) -> bool:
     """Large channels that lie one after the other need no copy: each can be taken for a sample of one channel."""
     voxels = math.prod(x.shape[2:])
     return x.flags.c_contiguous and x.shape[1] > 1 and voxels % LANES == 0 and voxels >= layout.SMALLEST_FOR_KERNELS
 
 
-def _as_samples(x: Array) -> Array:
+def as_samples(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:2]), 1, -1)
 
 
@@ -98,7 +99,7 @@ def _per_channel(value: Array | float, x: Array) -> Array:
 
 def channel_products(upstream: Array, x: Array, centre: Array | float) -> tuple[Array, Array]:
     """Σ upstream and Σ upstream·(x − centre), as N×C in float64."""
-    if _has_kernel(x):
+    if has_kernel(x):
         return _sums(x, upstream, centre)
     space = tuple(range(2, x.ndim))
     return upstream.sum(space, np.float64), (upstream * (x - _per_channel(centre, x))).sum(space, np.float64)
@@ -106,34 +107,9 @@ def channel_products(upstream: Array, x: Array, centre: Array | float) -> tuple[
 
 def channel_sums(x: Array) -> Array:
     """N×C, in float64."""
-    if _has_kernel(x):
+    if has_kernel(x):
         return _sums(x, None, 0)[0]
     return np.asarray(x.sum(tuple(range(2, x.ndim)), np.float64))
-
-
-def channel_moments(x: Array) -> tuple[Array, Array]:
-    """The mean and the biased variance, as N×C in float64."""
-    if not _has_kernel(x):
-        space = tuple(range(2, x.ndim))
-        return x.mean(space, np.float64), x.var(space, np.float64)
-    if _lies_in_planes(x):
-        mean, variance = channel_moments(_as_samples(x))
-        return mean.reshape(x.shape[:2]), variance.reshape(x.shape[:2])
-    # Squares about zero would cancel where the mean is large. About a guess they do not, and one pass is enough.
-    x, count = layout.as_rows(x, 1)[0], math.prod(x.shape[2:])
-    voxels = x.transpose(layout.channels_last_order(x.ndim)).reshape(len(x), count, -1)
-    centre = _finite((sample := voxels[:, :: (count // 24) | 1]).sum(1) / np.float32(sample.shape[1]))
-    for _ in range(2):
-        first, second = (each / count for each in _sums(x, None, centre))
-        mean, variance = centre + first, np.maximum(second - first * first, 0)
-        if not (first * first > 4 * variance).any():
-            break
-        centre = _finite(mean.astype(np.float32))
-    return mean, variance
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
 
 
 def channel_affine(
@@ -147,23 +123,31 @@ def channel_affine(
     other_scale: Array | float = 1.0,
 ) -> Array:
     """The epilogue of (x − centre)·scale + shift + other·other_scale. The factors broadcast to N×C."""
-    if not _has_kernel(x):
+    if not has_kernel(x):
         y = (x - _per_channel(centre, x)) * _per_channel(scale, x) + _per_channel(shift, x)
         return epilogue.apply(y if other is None else y + other * _per_channel(other_scale, x))
-    if epilogue is NOTHING and other is None and _lies_in_planes(x):
+    if epilogue is NOTHING and other is None and lies_in_planes(x):
         centre, scale, shift = (np.broadcast_to(each, x.shape[:2]).reshape(-1, 1) for each in (centre, scale, shift))
-        return channel_affine(_as_samples(x), centre, scale, shift).reshape(x.shape)
+        return channel_affine(as_samples(x), centre, scale, shift).reshape(x.shape)
     if epilogue.scale is not None:
         scale, shift = scale * epilogue.scale, shift * epilogue.scale
     if epilogue.shift is not None:
         shift = shift + epilogue.shift
+    factors = centre, scale, shift, *([] if other is None else [other_scale])
+    return affine_by_table(x, lambda plan: plan.table(*factors), epilogue, other)
+
+
+def affine_by_table(
+    x: Array, table_for: Callable[[ChannelsPlan], Array], epilogue: Epilogue, other: Array | None = None
+) -> Array:
+    """The table has taken in the epilogue's scale and shift."""
     (x, pitch), (y, y_pitch) = layout.as_rows(x, 1), layout.result_rows(x.shape, 1, epilogue.into)
     second = epilogue.addend if other is None else other
     if second is not None and second.shape != x.shape:
         second = np.broadcast_to(second, x.shape)
     second, second_pitch = (None, pitch) if second is None else layout.as_rows(second, 1)
-    plan = _plan(x.shape, pitch == y_pitch == second_pitch == x.shape[1])
-    table = plan.table(centre, scale, shift, *([] if other is None else [other_scale]))
+    plan = plan_of(x.shape, pitch == y_pitch == second_pitch == x.shape[1])
+    table = table_for(plan)
     pitches = pitch * plan.fold, second_pitch * plan.fold, y_pitch * plan.fold
     jobs, is_dense = plan.batch * plan.jobs, y_pitch == x.shape[1]
     tally, room = tally_by_rows(y, jobs, plan.width) if is_dense else (NO_TALLY, 0)
@@ -189,7 +173,7 @@ def channel_affine(
 def _sum(
     seat: int,
     sizes: tuple[int],
-    plan: _ChannelsPlan,
+    plan: ChannelsPlan,
     xs: Pointer,
     pitch: int,
     others: Pointer,
@@ -225,7 +209,7 @@ def _sum(
 def _affine(
     seat: int,
     rooms: tuple[int],
-    plan: _ChannelsPlan,
+    plan: ChannelsPlan,
     xs: Pointer,
     seconds: Pointer,
     is_scaled: bool,

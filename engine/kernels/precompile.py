@@ -11,6 +11,7 @@ from netloupe.engine.kernels import (
     label_maps,
     layout,
     moments,
+    norms,
     recurrence,
     resampling,
     rows,
@@ -64,6 +65,7 @@ def exercise_the_rest() -> None:
     moments.summed_spans(np.ones((1, 6)), np.array([[0, 1]], np.int64))
     differences.block_errors(flat := layout.flat(x), flat, 1.0)
     channels.channel_affine(x, channels.channel_sums(x), 1.0, 0.0)
+    norms.normalized(x, matrix[0], matrix[0], 1.0, 1, NOTHING)
     erf(halves.as_half(x))
     interpret(Program.of([traced := Traced(x.shape)], traced), x.shape, [x])
     taps = resampling.Taps.of(np.arange(8)[:, None], np.ones((8, 1)), 8)

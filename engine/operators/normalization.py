@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from netloupe.engine.arrays import Array, shape_text
 from netloupe.engine.kernels import layout, rows
-from netloupe.engine.kernels.channels import channel_affine, channel_moments, channel_products
+from netloupe.engine.kernels.channels import channel_affine, channel_products, has_kernel
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
+from netloupe.engine.kernels.norms import channel_moments, normalized
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.operators.registry import Unsupported, operator
 
@@ -26,10 +27,15 @@ def _over_the_batch(table: Array) -> Array:
     return np.asarray(table.mean(0, keepdims=True))
 
 
+def _group_size(channels: int, groups: int) -> int:
+    if groups < 1 or channels % groups:
+        raise ValueError(f"{channels} channels cannot be split into {groups} groups")
+    return channels // groups
+
+
 def _within_groups(groups: int, table: Array) -> Array:
-    if groups < 1 or table.shape[1] % groups:
-        raise ValueError(f"{table.shape[1]} channels cannot be split into {groups} groups")
-    return np.repeat(table.reshape(len(table), groups, -1).mean(2), table.shape[1] // groups, 1)
+    size = _group_size(table.shape[1], groups)
+    return np.repeat(table.reshape(len(table), groups, -1).mean(2), size, 1)
 
 
 def _check(x: Array, *vectors: Array) -> None:
@@ -46,9 +52,12 @@ def _moments(x: Array, pool: Pool) -> tuple[Array, Array]:
     return mean, pool(variances + (means - mean) ** 2)
 
 
-def _normalize(x: Array, scale: Array, bias: Array, epsilon: float, pool: Pool, epilogue: Epilogue) -> Array:
+def _normalize(x: Array, scale: Array, bias: Array, epsilon: float, groups: int | None, epilogue: Epilogue) -> Array:
+    """Without `groups`, each channel is alone."""
     _check(x, scale, bias)
-    mean, variance = _moments(x, pool)
+    if has_kernel(x):
+        return normalized(x, scale, bias, epsilon, 1 if groups is None else _group_size(x.shape[1], groups), epilogue)
+    mean, variance = _moments(x, _alone if groups is None else partial(_within_groups, groups))
     return channel_affine(x, mean, scale / np.sqrt(variance + epsilon), bias, epilogue)
 
 
@@ -61,15 +70,15 @@ def _gradients(upstream: Array, x: Array, scale: Array, epsilon: float, pool: Po
     return gradient, (products * inverse).sum(0), sums.sum(0)
 
 
-@operator("InstanceNormalization", channels_first=True, same_size=((0, 1), (1, 0)))
+@operator("InstanceNormalization", replayable=True, channels_first=True, same_size=((0, 1), (1, 0)))
 def instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5, epilogue: Epilogue = NOTHING) -> Array:
-    return _normalize(x, scale, bias, epsilon, _alone, epilogue)
+    return _normalize(x, scale, bias, epsilon, None, epilogue)
 
 
 instance_norm.gradient("x", "scale", "bias")(partial(_gradients, pool=_alone))
 
 
-@operator("GroupNormalization")
+@operator("GroupNormalization", replayable=True)
 def group_norm(
     x: Array,
     scale: Array,
@@ -81,7 +90,7 @@ def group_norm(
     epilogue: Epilogue = NOTHING,
 ) -> Array:
     scale, bias = (_for_each_channel(each, x, num_groups) for each in (scale, bias))
-    return _normalize(x, scale, bias, epsilon, partial(_within_groups, num_groups), epilogue)
+    return _normalize(x, scale, bias, epsilon, num_groups, epilogue)
 
 
 group_norm.shape(lambda x: x)

@@ -93,7 +93,9 @@ def test_the_statistics_of_a_constant_step_are_kept_until_its_weight_changes():
 
     def means():
         (run := session.start(FEEDS)).finish()
-        return run.records[1].statistics, [run.record_of(Key(name)).statistics[Key(name)].mean for name in ("n", "same")]
+        return run.records[1].statistics, [
+            run.record_of(Key(name)).statistics[Key(name)].mean for name in ("n", "same")
+        ]
 
     assert (first := means())[1] == [-1, -1] and means()[0] is first[0]
     model.edit("v", 2)

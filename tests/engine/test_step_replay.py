@@ -128,7 +128,7 @@ def test_every_operator_follows_its_inputs(stored):
             inputs = {name: x * np.float32(0.75) if x.dtype == np.float32 else x for name, x in inputs.items()}
             assert_as_new(finished(session, inputs), inputs, str(case))
             replayed.add(case.op)
-    assert {"Add", "Erf", "Softmax", "Transpose", "Concat", "LayerNormalization"} <= replayed
+    assert {"Add", "Erf", "Softmax", "Transpose", "Concat", "LayerNormalization", "InstanceNormalization"} <= replayed
 
 
 def test_no_operator_or_gradient_changes_a_result_that_a_kernel_has_measured(monkeypatch):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from netloupe.engine import statistics
 from netloupe.engine.arrays import is_dense, memory_order
-from netloupe.engine.kernels import buffers, channels, layout, resampling
-from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels import buffers, channels, layout, norms, resampling
+from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.halves import as_half
 from netloupe.engine.kernels.moments import quick_statistics
 from netloupe.engine.kernels.simd.entries import KERNELS
@@ -63,7 +63,7 @@ def test_joining(x, data):
 def test_channel_passes(x, offset):
     x, upstream, space = x + np.float32(offset), normal(*x.shape, seed=1), tuple(range(2, x.ndim))
     wide = x.astype(np.float64)
-    mean, variance = channels.channel_moments(x)
+    mean, variance = norms.channel_moments(x)
     assert_close(mean, wide.mean(space))
     assert_close(variance, wide.var(space))
     centre, scale = mean.astype(np.float32), normal(x.shape[1])
@@ -75,11 +75,32 @@ def test_channel_passes(x, offset):
     assert_close(got, np.maximum(centred * np.expand_dims(scale[None], space) + 0.5 + 2 * upstream, 0))
 
 
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    st.sampled_from([(2, 6, 1), (3, 6, 7, 9), (2, 6, 64, 64), (1, 18, 131, 67), (1, 48, 40, 40)]),
+    st.booleans(),
+    st.sampled_from([1, 2, 6]),
+    st.sampled_from([0, 300]),
+    st.sampled_from([0, 1e6, np.inf, np.nan]),
+    st.booleans(),
+)
+def test_norms_agree_with_float64_whatever_comes_first(shape, channels_last, group, offset, first, with_epilogue):
+    x, (scale, bias, factor) = normal(*shape) + np.float32(offset), normal(3, shape[1], seed=1)
+    x[0, 1].flat[0] = first
+    x, along = layout.channels_last(x) if channels_last else x, (-1, *[1] * (x.ndim - 2))
+    epilogue = Epilogue(normal(*shape, seed=2), 0.1, scale=factor, shift=bias) if with_epilogue else NOTHING
+    groups = x.astype(np.float64).reshape(len(x), shape[1] // group, -1)
+    want = (groups - groups.mean(-1, keepdims=True)) / np.sqrt(groups.var(-1, keepdims=True) + 0.01)
+    want = epilogue.apply(want.reshape(shape) * scale.reshape(along) + bias.reshape(along))
+    got = norms.normalized(x, scale, bias, 0.01, group, epilogue)
+    np.testing.assert_allclose(got, want, rtol=2e-5, atol=2e-5 + 2e-6 * offset)
+
+
 @pytest.mark.parametrize("shape", [(2, 3, 16, 16, 17), (1, 5, 70_000), (2, 3, 4099)])
 def test_channels_that_lie_one_after_the_other(shape):
     offsets, space = normal(*shape[:2], seed=1) * 100, tuple(range(2, len(shape)))
     x, scale = normal(*shape) + np.expand_dims(offsets, space), normal(shape[1])
-    mean, variance = channels.channel_moments(x)
+    mean, variance = norms.channel_moments(x)
     assert_close(mean, x.mean(space, np.float64))
     assert_close(variance, x.var(space, np.float64))
     want = (x - np.expand_dims(offsets, space)) * np.expand_dims(scale[None], space) + 0.5
