@@ -14,6 +14,7 @@ from netloupe.engine import Session
 from netloupe.engine.kernels import workers
 from netloupe.engine.kernels.board import OWN_JOBS
 from netloupe.engine.kernels.commands import CommandBuffer
+from netloupe.engine.kernels.settings import Settings
 from netloupe.engine.running.replay import runs
 from netloupe.io import load
 
@@ -34,12 +35,12 @@ def on_paper(session, x, cores):
     def timed(several):
         for launch in several:
             start = time.perf_counter()
-            with workers.Settings(1).applied():
+            with Settings(1).applied():
                 launch_all([launch])
             launches.append((time.perf_counter() - start, max(launch.jobs, 1)))
 
     def replayed(buffer):
-        with workers.Settings(1).applied():
+        with Settings(1).applied():
             launches.extend(zip(submit(buffer), (each.words[OWN_JOBS] or 1 for each in buffer.commands), strict=True))
 
     def speed_up():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netloupe.engine.arrays import Array, DType, read_only
-from netloupe.engine.kernels.workers import unnoted
+from netloupe.engine.kernels.settings import unnoted
 
 Result = TypeVar("Result")
 

@@ -12,8 +12,9 @@ import numpy as np
 from netloupe.engine.arrays import Array, memory_order
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.blocks import Walk, copy_block, locate, steps_of
+from netloupe.engine.kernels.settings import is_noting, note_python
 from netloupe.engine.kernels.simd import Pointer, kernel, scratch_indices, take_jobs
-from netloupe.engine.kernels.workers import for_each, is_noting, note_python, share
+from netloupe.engine.kernels.workers import for_each, share
 
 JOB_ELEMENTS = 1 << 14
 """What a job of a kernel's pass over memory takes on: enough to hide its start."""
@@ -123,6 +124,7 @@ def slices(shape: Sequence[int], elements: int = NUMPY_JOB_ELEMENTS) -> list[tup
 
 def copy(target: Array, source: Array) -> None:
     """`target[...] = source`, on the pool."""
+    # However small, only a kernel can be recorded.
     is_worthwhile = target.size >= SMALLEST_FOR_KERNELS or (target.size > 1 and is_noting())
     has_kernel = is_worthwhile and target.dtype == source.dtype == np.float32
     if has_kernel and (plan := _plan(target.shape, target.strides, source.shape, source.strides)):

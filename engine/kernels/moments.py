@@ -7,9 +7,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_dense
 from netloupe.engine.kernels import buffers, layout
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import Pointer, bulky, kernel, take_jobs
 from netloupe.engine.kernels.tallies import BLOCK, COUNT, HIGH, LOW, MEAN, SQUARES, ZEROS, Tally, deliver
-from netloupe.engine.kernels.workers import settings, share
+from netloupe.engine.kernels.workers import share
 from netloupe.engine.model.statistics import FEW, Statistics, statistics
 
 JOB_BLOCKS = 8

@@ -17,6 +17,7 @@ from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
 from netloupe.engine.kernels.products.matrices import Panels
+from netloupe.engine.kernels.settings import note_python, settings
 from netloupe.engine.kernels.simd import (
     LANES,
     Pointer,
@@ -38,7 +39,7 @@ from netloupe.engine.kernels.simd import (
 from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
 from netloupe.engine.kernels.simd.pointers import FLOATS, Address
 from netloupe.engine.kernels.simd.vectors import VECTOR, ZERO, emit_fma, emit_load, emit_splat, emit_store, for_kernels
-from netloupe.engine.kernels.workers import Launch, launch_all, note_python, settings
+from netloupe.engine.kernels.workers import Launch, launch_all
 
 RNN, GRU, LINEAR_GRU, LSTM, COUPLED_LSTM = range(5)
 """A linear GRU resets after its product. A coupled LSTM forgets as much as it lets in."""

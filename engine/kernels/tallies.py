@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netloupe.engine.arrays import Array
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import (
     LANES,
     Pointer,
@@ -31,7 +32,6 @@ from netloupe.engine.kernels.simd import (
     where,
 )
 from netloupe.engine.kernels.simd.pointers import floats_at
-from netloupe.engine.kernels.workers import settings
 
 BLOCK = 4096
 """Short enough to be read twice from the L1 cache, and for float32 sums to stay accurate."""

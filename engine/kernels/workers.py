@@ -6,27 +6,24 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import Context, ContextVar
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from contextvars import Context
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import LibController, ThreadpoolController
 
 from netloupe.engine.arrays import Array
-from netloupe.engine.cancellation import TAKEN, TOTAL, Assigned, current_control
+from netloupe.engine.cancellation import TAKEN, TOTAL, current_control
 from netloupe.engine.kernels import board, buffers
 from netloupe.engine.kernels.commands import Command, CommandBuffer
+from netloupe.engine.kernels.settings import note_python, settings
 from netloupe.engine.memory import affordable_threads
 
 if TYPE_CHECKING:
     from netloupe.engine.kernels.simd.entries import Kernel
 
-Result = TypeVar("Result")
 Errands = SimpleQueue[Callable[[], object] | None]
 
 
@@ -34,46 +31,7 @@ def core_count() -> int:
     return affordable_threads(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-@dataclass
-class Settings:
-    """How the kernels that a thread starts are to run, and what they have to say about it."""
-
-    threads: int = 1
-    exact: bool = False
-    methods: list[str] = field(default_factory=list)
-    work: list[Command | None] | None = None
-    """If there is a list, all work is noted in it. None is work that cannot be repeated without Python."""
-    tallies: list[tuple[Array, Array]] | None = None
-    """If there is a list, kernels that can measure their results as they go put them in it, each with its figures."""
-
-    def applied(self) -> AbstractContextManager[None]:
-        return self.for_kernels() if _settings.get() else self._outermost()
-
-    def for_kernels(self) -> AbstractContextManager[None]:
-        """Enough where NumPy computes nothing."""
-        return Assigned(_settings, self)
-
-    @contextmanager
-    def _outermost(self) -> Iterator[None]:
-        # Idle BLAS threads spin, and would steal a core from the pool. Large products are cut into jobs instead.
-        usual = [(library, library.get_num_threads()) for library in _blas()]
-        try:
-            for library, _ in usual:
-                library.set_num_threads(1)
-            with self.for_kernels(), np.errstate(all="ignore"):
-                yield
-        finally:
-            for library, threads in usual:
-                library.set_num_threads(threads)
-
-
-_settings: ContextVar[Settings | None] = ContextVar("settings", default=None)
 _local = threading.local()
-
-
-@cache
-def _blas() -> list[LibController]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @cache
@@ -83,15 +41,6 @@ def _clock() -> tuple[Any, float]:
         ctypes.windll.kernel32.QueryPerformanceFrequency(ctypes.byref(frequency := ctypes.c_int64()))
         return ctypes.windll.kernel32.QueryPerformanceCounter, 1 / frequency.value
     return ctypes.CDLL(None).clock_gettime, 1e-9
-
-
-def settings() -> Settings:
-    return _settings.get() or Settings()
-
-
-def note_method(method: str) -> None:
-    """Tell the user how the present node is being computed."""
-    settings().methods.append(method)
 
 
 class _Members:
@@ -104,7 +53,7 @@ class _Members:
         self.errands: list[Errands] = []
         self.asleep: set[int] = set()
         self.launching = 0
-        """The seats that the leader wants for it."""
+        """While the leader is in a kernel, the seats that it wants."""
         self.latest = np.zeros(board.LONGEST_COMMAND, np.int64).data
         if sys.platform == "win32":
             pause = ctypes.windll.kernel32.SwitchToThread
@@ -171,7 +120,7 @@ def _team(jobs: int, room: int = 0) -> tuple[_Team, int]:
     """This thread's, and how many of it take part."""
     if (team := getattr(_local, "team", None)) is None:
         team = _local.team = _Team()
-    seats = min(each.threads, jobs or 1, board.MOST_SEATS) if (each := _settings.get()) else 1
+    seats = min(settings().threads, jobs or 1, board.MOST_SEATS)
     if seats > team.seats or room > team.room:
         team.grow(seats, -(-room // 1024) * 1024)
     return team, seats
@@ -200,26 +149,8 @@ def share(kernel: "Kernel", jobs: int, *arguments: Any, scratch: tuple[int, ...]
     """
     launch = Launch(kernel, jobs, (scratch, *arguments) if scratch else arguments, sum(scratch) + 16 * len(scratch))
     launch_all([launch])
-    if (each := _settings.get()) and each.work is not None:
-        each.work.append(Command.of(_local.team.members.latest, launch.room, launch.arguments) if blind else None)
-
-
-def is_noting() -> bool:
-    return (each := _settings.get()) is not None and each.work is not None
-
-
-def note_python() -> None:
-    """Work is being done that commands could not repeat."""
-    if (each := _settings.get()) and each.work is not None:
-        each.work.append(None)
-
-
-def unnoted(make: Callable[[], Result]) -> Result:
-    """For work that is done once and for all, such as packing weights."""
-    if not is_noting():
-        return make()
-    with Assigned(buffers.lender, None), replace(settings(), work=None, tallies=None).for_kernels():
-        return make()
+    if (work := settings().work) is not None:
+        work.append(Command.of(_local.team.members.latest, launch.room, launch.arguments) if blind else None)
 
 
 def launch_all(launches: Sequence[Launch]) -> None:

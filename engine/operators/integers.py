@@ -9,7 +9,7 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, limits, shape_text
 from netloupe.engine.kernels.frozen import Quantised, Unread, derived, is_frozen
-from netloupe.engine.kernels.workers import settings
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.operators import flops
 from netloupe.engine.operators.attributes import Sizes
 from netloupe.engine.operators.convolution import conv, conv_filter_gradient, conv_input_gradient

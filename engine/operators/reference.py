@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 from netloupe.engine.cancellation import current_control
 from netloupe.engine.errors import Stopped
-from netloupe.engine.kernels.workers import note_method
+from netloupe.engine.kernels.settings import note_method
 from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.operators import registry
 from netloupe.engine.operators.protos import inferred_types, node_proto, opset_imports, type_proto

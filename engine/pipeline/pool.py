@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from netloupe.engine.cancellation import Control
-from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.kernels.settings import Settings
 from netloupe.engine.running.executor import thread_count
 
 

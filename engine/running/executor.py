@@ -12,7 +12,8 @@ from netloupe.engine.cancellation import Control
 from netloupe.engine.errors import InputError, NetloupeError, NodeError, Stopped
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import freeze, is_frozen
-from netloupe.engine.kernels.workers import Settings, core_count
+from netloupe.engine.kernels.settings import Settings
+from netloupe.engine.kernels.workers import core_count
 from netloupe.engine.memory import default_budget
 from netloupe.engine.model.graph import Graph
 from netloupe.engine.model.keys import Key

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from netloupe.engine.cancellation import Control
-from netloupe.engine.kernels.workers import settings
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.cache import LARGEST_SHARED, is_shared
@@ -31,15 +31,15 @@ def take(values: Values, number: int, control: Control, records: Mapping[int, Re
         # The values are evicted as the budget says, so it is the forward pass without them that has to fit.
         check_forward_pass(values.executor, values.program, values.revision, values.given)
         values.afforded = True
-    if values.executor.memo.has_evicted and not values.is_frugal:
-        _become_frugal(values)
+    if values.executor.memo.has_evicted and not values.is_short_of_memory:
+        _drop_large_recordings(values)
     step = values.program.steps[number]
     return (step.recording and _replayed(values, number, records)) or [_computed(values, step, control, records)]
 
 
-def _become_frugal(values: Values) -> None:
+def _drop_large_recordings(values: Values) -> None:
     """A recording holds on to its weights and constants. Once those do not all fit in memory, they must be small."""
-    values.is_frugal = True
+    values.is_short_of_memory = True
     for step in values.program.steps:
         if step.recording and not step.recording.is_small:
             step.recording = None
@@ -83,7 +83,7 @@ def _computed(values: Values, step: Step, control: Control, records: Mapping[int
     finally:
         kernels.tallies = None
     is_small &= record.nbytes <= LARGEST_SHARED
-    if recorder and (is_small or not values.is_frugal):
+    if recorder and (is_small or not values.is_short_of_memory):
         step.recording = recorder.recording(record, is_small)
     step.pause = step.pause - 1 if step.pause else 0 if step.recording else PAUSE
     return record
@@ -99,7 +99,7 @@ def _recorder(values: Values, step: Step, operands: Mapping[Key, Any], is_small:
     given, producers = values.given, values.program.producers
     if not (step.phase is Phase.FORWARD and step.results and given.keys().isdisjoint(step.writes)):
         return None
-    if values.is_frugal and not is_small:
+    if values.is_short_of_memory and not is_small:
         return None
     weights = {
         key: values.revision.tensors[key.name] for key in step.needs if key not in given and key not in producers

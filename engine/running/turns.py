@@ -11,7 +11,7 @@ import numpy as np
 
 from netloupe.engine.cancellation import Control, current_control
 from netloupe.engine.errors import NodeError
-from netloupe.engine.kernels.workers import settings
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.memory import available_memory, free_text, size_text
 from netloupe.engine.model.graph import UNKNOWN, Graph, Primitive
 from netloupe.engine.model.keys import Key

@@ -34,7 +34,7 @@ class Values:
     """Inputs, targets, and what the user has put in place of a node's output."""
     afforded: bool = False
     """Whether there has been memory for inputs of these shapes."""
-    is_frugal: bool = False
+    is_short_of_memory: bool = False
     """Whether the weights have been found not to fit in memory all at once."""
     budget: int | None = None
     """That of the whole run, if `computed` has only a part of it."""

@@ -17,8 +17,8 @@ from netloupe.engine.kernels import buffers, channels, layout, norms, resampling
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.halves import as_half
 from netloupe.engine.kernels.moments import quick_statistics
+from netloupe.engine.kernels.settings import Settings
 from netloupe.engine.kernels.simd.entries import KERNELS
-from netloupe.engine.kernels.workers import Settings
 from netloupe.engine.warmup import load_kernels
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)

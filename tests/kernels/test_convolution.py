@@ -16,8 +16,8 @@ from netloupe.engine.kernels.conv import choice, costs, winograd_gradient
 from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.phases import Phases
 from netloupe.engine.kernels.epilogue import Epilogue
+from netloupe.engine.kernels.settings import Settings
 from netloupe.engine.kernels.tile import TILES
-from netloupe.engine.kernels.workers import Settings
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 ONES = (1, 1, 1)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from netloupe.engine.kernels.elementwise import functions
 from netloupe.engine.kernels.elementwise.interpreter import interpret
 from netloupe.engine.kernels.elementwise.tracing import Program, Traced, Untraceable
-from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.kernels.settings import Settings
 from netloupe.engine.operators.elementwise import SMALLEST_TRACED, blockwise
 
 TINY = np.finfo(np.float32).tiny

@@ -15,7 +15,7 @@ from netloupe.engine.kernels.products.attention import HIDDEN_ROWS, NAN_ROWS, NO
 from netloupe.engine.kernels.products.attention_gradient import attention_gradients
 from netloupe.engine.kernels.products.codes import Codes
 from netloupe.engine.kernels.products.matrices import Panels
-from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.kernels.settings import Settings
 
 quick = settings(max_examples=50, deadline=None, derandomize=True, database=None)
 sizes, randoms = st.sampled_from([1, 3, 16, 37, 96, 130]), st.randoms(use_true_random=True)

@@ -13,7 +13,7 @@ from netloupe.engine import statistics
 from netloupe.engine.kernels import buffers, channels, rows, tallies
 from netloupe.engine.kernels.moments import quick_statistics, summed
 from netloupe.engine.kernels.products import choice
-from netloupe.engine.kernels.workers import Settings
+from netloupe.engine.kernels.settings import Settings
 from netloupe.engine.operators import elementwise
 
 KERNELS = {

@@ -10,7 +10,8 @@ from netloupe.engine import Control, Stopped
 from netloupe.engine.kernels import layout
 from netloupe.engine.kernels.commands import CommandBuffer
 from netloupe.engine.kernels.products import choice
-from netloupe.engine.kernels.workers import Settings, for_each, submit
+from netloupe.engine.kernels.settings import Settings
+from netloupe.engine.kernels.workers import for_each, submit
 
 
 def mixed_work(threads, rounds=30):

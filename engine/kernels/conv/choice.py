@@ -30,7 +30,7 @@ from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.moments import all_finite
 from netloupe.engine.kernels.products import choice as products
-from netloupe.engine.kernels.workers import note_method, settings
+from netloupe.engine.kernels.settings import note_method, settings
 
 
 def convolve(

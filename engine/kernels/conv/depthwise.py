@@ -13,6 +13,7 @@ from netloupe.engine.kernels.conv.strip import CELLS, MOST_SHARING, sum_strip
 from netloupe.engine.kernels.conv.volumes import Result, Volume, offset, write_line
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.jobs import job_table, spans
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import (
     LANES,
     Pointer,
@@ -24,7 +25,7 @@ from netloupe.engine.kernels.simd import (
     scratch_indices,
     take_jobs,
 )
-from netloupe.engine.kernels.workers import settings, share
+from netloupe.engine.kernels.workers import share
 
 LINE_FLOATS = 1 << 13
 PLANE_FLOATS = 1 << 15

@@ -14,9 +14,10 @@ from netloupe.engine.kernels.conv.slabs import Slab, best_block, block_origins, 
 from netloupe.engine.kernels.conv.volumes import Result, Triple, Volume, write_line
 from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import LANES, Pointer, kernel, pointer, scratch, scratch_indices, take_jobs
 from netloupe.engine.kernels.tile import Tile, multiply, tile_for
-from netloupe.engine.kernels.workers import settings, share
+from netloupe.engine.kernels.workers import share
 
 PANEL_FLOATS = 4096
 """So much of a panel stays in the L1 cache while every row of a block meets it."""

@@ -23,6 +23,7 @@ from netloupe.engine.kernels.conv.rounding import Gauge, Quirks, mark_drowned
 from netloupe.engine.kernels.conv.transforms import transform
 from netloupe.engine.kernels.conv.volumes import Result, Volume, write_line
 from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import (
     LANES,
     Pointer,
@@ -37,7 +38,7 @@ from netloupe.engine.kernels.simd import (
     take_jobs,
 )
 from netloupe.engine.kernels.tile import Tile, multiply
-from netloupe.engine.kernels.workers import settings, share
+from netloupe.engine.kernels.workers import share
 
 FILTER_FLOATS = 1536
 """Filters that are transformed on the way are taken in portions of this much for each tap."""

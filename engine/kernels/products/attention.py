@@ -18,6 +18,7 @@ from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.kernels.jobs import job_table, spans
 from netloupe.engine.kernels.products.matrices import Panels, item_offsets
 from netloupe.engine.kernels.products.panel import multiply_panel, pack_panels
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import (
     LANES,
     Pointer,
@@ -40,7 +41,7 @@ from netloupe.engine.kernels.simd import (
 from netloupe.engine.kernels.simd.pointers import floats_at
 from netloupe.engine.kernels.simd.vectors import for_kernels
 from netloupe.engine.kernels.tile import TILES
-from netloupe.engine.kernels.workers import settings, share
+from netloupe.engine.kernels.workers import share
 
 MOST_TERMS = 2
 NO_ROWS, HIDDEN_ROWS, NAN_ROWS = range(3)

@@ -11,7 +11,7 @@ from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.frozen import Unread, derived, is_frozen
 from netloupe.engine.kernels.products.codes import Codes
 from netloupe.engine.kernels.products.matrices import Finish, Matrix, Panels, multiply, stretches
-from netloupe.engine.kernels.workers import is_noting, unnoted
+from netloupe.engine.kernels.settings import is_noting, unnoted
 
 Packed = Panels | Codes
 

@@ -13,11 +13,12 @@ from netloupe.engine.kernels.epilogue import Activation, Rows, bend_rows, write_
 from netloupe.engine.kernels.jobs import JOB_PRODUCTS, job_table, spans
 from netloupe.engine.kernels.products.codes import NO_CODES, Codes, decode_panel
 from netloupe.engine.kernels.products.panel import multiply_panel, pack_panels
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.kernels.simd import Pointer, kernel, pointer, scratch, take_jobs
 from netloupe.engine.kernels.simd.pointers import floats_at
 from netloupe.engine.kernels.tallies import LARGEST_PIECE, NO_TALLY, Tally, deliver, tally_for, wants_streaming
 from netloupe.engine.kernels.tile import tile_for
-from netloupe.engine.kernels.workers import settings, share
+from netloupe.engine.kernels.workers import share
 
 DEPTH = 384
 """So much of the sum is taken at a time, which keeps a panel in the L1 cache."""

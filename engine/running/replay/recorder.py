@@ -9,9 +9,10 @@ import numpy as np
 
 from netloupe.engine.arrays import Array, is_dense
 from netloupe.engine.cancellation import Assigned
-from netloupe.engine.kernels import buffers, workers
+from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.commands import Blank, Command
 from netloupe.engine.kernels.frozen import is_frozen
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.records import Record
 from netloupe.engine.model.tensors import Tensor
@@ -106,14 +107,14 @@ class StepRecorder:
         return StepRecording(record, self._needs, constants, work, self._tally, self._sources, is_small, seconds)
 
     def _noted(self, make: Callable[[], Result]) -> tuple[Result, list[Command | None]]:
-        work, settings = list[Command | None](), workers.settings()
-        settings.work = work
+        work, used = list[Command | None](), settings()
+        used.work = work
         try:
             with Assigned(buffers.lender, self._lend):
                 result = make()
         finally:
-            settings.work = None
-        for _, figures in settings.tallies or ():
+            used.work = None
+        for _, figures in used.tallies or ():
             if id(figures) not in self._places:
                 self._places[id(figures)] = [(figures, FIGURES, self._work.figure_rows * figures.strides[0])]
                 self._work.figure_rows += len(figures)

@@ -17,6 +17,7 @@ from netloupe.engine.arrays import Array, DType
 from netloupe.engine.cancellation import Assigned, Control
 from netloupe.engine.kernels import buffers, workers
 from netloupe.engine.kernels.commands import Command, CommandBuffer
+from netloupe.engine.kernels.settings import settings
 from netloupe.engine.model.keys import Key
 from netloupe.engine.running.executor import Executor, Scheduled, Unexpected
 from netloupe.engine.running.steps import Call
@@ -96,7 +97,7 @@ class Recording:
             borrowed.append(self._fixed(array := self._lend(*kind)))
             return array
 
-        with Assigned(buffers.lender, lend), replace(workers.settings(), work=work).applied():
+        with Assigned(buffers.lender, lend), replace(settings(), work=work).applied():
             results = zip(call.outputs, self._executor.compute(call, inputs), strict=False)
         outputs, varying = {key: each for key, each in results if key}, [*filter(self._pool.holds, inputs)]
         is_trusted = (call.traits.replayable or call.traits.view) and call.is_ours
