@@ -14,7 +14,7 @@ from netloupe.engine.kernels.conv.geometry import ConvGeometry
 from netloupe.engine.kernels.conv.transforms import PLAIN, Scheme, transform
 from netloupe.engine.kernels.conv.volumes import Triple, Volume, offset
 from netloupe.engine.kernels.jobs import job_table, spans
-from netloupe.engine.kernels.simd import LANES, Pointer, inlined, routine
+from netloupe.engine.kernels.simd import LANES, Pointer, bulky, inlined
 
 Schemes = tuple[Scheme, Scheme, Scheme]
 
@@ -98,7 +98,7 @@ def _inside(start: int, count: int, size: int) -> tuple[int, int]:
     return first, max(min(size - start, count), first)
 
 
-@routine
+@bulky
 def spread(
     tiling: Tiling,
     of_gradient: bool,
@@ -151,7 +151,7 @@ def spread(
             target += pitch
 
 
-@routine
+@bulky
 def gather(
     tiling: Tiling, to_filter: bool, source: Pointer, plane: int, length: int, stage: Pointer, chunk: int
 ) -> None:

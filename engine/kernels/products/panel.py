@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from netloupe.engine.kernels.blocks import copy_block
 from netloupe.engine.kernels.epilogue import ADDEND_FIRST, ADDEND_LAST, NO_ADDEND, Activation, Rows
-from netloupe.engine.kernels.simd import LANES, Pointer, bulky, inlined, splat, store
+from netloupe.engine.kernels.simd import LANES, Pointer, bulky, splat, store
 from netloupe.engine.kernels.simd.compiler import INDEX, intrinsic
 from netloupe.engine.kernels.simd.functions import Lanes, at_least, at_most, fma
 from netloupe.engine.kernels.simd.pointers import CACHE_LINE, Address
@@ -145,7 +145,7 @@ def multiply_panel(
         _wide(arguments)
 
 
-@inlined
+@bulky
 def pack_panels(
     target: Pointer, panel_size: int, width: int, source: Pointer, steps: tuple[int, int], depth: int, columns: int
 ) -> None:

@@ -10,23 +10,24 @@ from numba import extending
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing. Without Numba's runtime they count no references either, which threads would fight over.
-FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Unless told, a function takes `forceinline` from its first caller, so that all below an inlined one would be copied.
+FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "forceinline": False}
 INDEX = ir.IntType(64)
 
 
 def routine(function: Function) -> Function:
-    """Called from kernels only."""
+    """Called from kernels only. It is compiled anew for each set of constant arguments."""
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, **FLAGS))
 
 
 def bulky(function: Function) -> Function:
-    """A routine that is compiled once, where Numba would compile it again for each set of constant arguments."""
+    """A routine that is compiled once, whatever constants it is given."""
     return cast(Function, extending.register_jitable(**FLAGS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A routine that is too short to be worth a call."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **FLAGS))
+    """A routine that is too short to be worth a call. It too is compiled once, and LLVM folds its constants."""
+    return cast(Function, extending.register_jitable(**FLAGS | {"forceinline": True})(function))
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
