@@ -30,11 +30,12 @@ def ratios(path, shape):
         return [each.run(inputs) for each in sessions]
 
     times = best_times({"plain": plain, "whole": comparing(), "outputs": comparing(cosine=0.999)}, rounds=5)
-    return times["whole"] / times["plain"], times["outputs"] / times["plain"]
+    return times["plain"], (times["whole"] / times["plain"], times["outputs"] / times["plain"])
 
 
 def report(scratch):
-    print("\n| Network | Everything | Outputs alone |\n|---|---|---|")
+    print("\n| Network | Two plain runs | Everything | Outputs alone |\n|---|---|---|---|")
     for name, workload in (NETWORKS | {"Transformer of MiniLM's size": Workload(encoder, (1, 128, 384))}).items():
         workload.export(path := scratch / "compared.onnx")
-        print(f"| {name} | " + " | ".join(f"{each:.1f}×" for each in ratios(path, workload.shape)) + " |", flush=True)
+        seconds, found = ratios(path, workload.shape)
+        print(f"| {name} | {seconds * 1e3:.0f} ms | {' | '.join(f'{each:.1f}×' for each in found)} |", flush=True)

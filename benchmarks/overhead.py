@@ -28,6 +28,11 @@ class Squares(torch.nn.Module):
         return x
 
 
+class TimedSingly(CommandBuffer):
+    def __init__(self, commands):
+        super().__init__(commands, range(len(commands)))
+
+
 def on_paper(session, x, cores):
     """The speed-up if each kernel's jobs took equally long, and Python as long as now. Memory is taken to keep up."""
     launches, launch_all, submit = [], workers.launch_all, workers.submit
@@ -52,7 +57,7 @@ def on_paper(session, x, cores):
 
     with (
         mock.patch.multiple(workers, launch_all=timed, submit=replayed),
-        mock.patch.object(runs, "CommandBuffer", lambda each: CommandBuffer(each, range(len(each)))),
+        mock.patch.object(runs, "CommandBuffer", TimedSingly),
     ):
         return max(speed_up() for _ in range(5))
 
