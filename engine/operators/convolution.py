@@ -38,9 +38,9 @@ def conv(
     return _convolve(g, x, w, b, epilogue, transposed=False)
 
 
-@conv.gradient("x")
-def conv_input_gradient(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
-    return _convolve(_geometry(x.shape, w.shape, **attributes), upstream, w, transposed=True)
+@conv.gradient("x", replayable=True)
+def conv_input_gradient(upstream: Array, operand_shape: Sizes, w: Array, **attributes: Any) -> Array:
+    return _convolve(_geometry(operand_shape, w.shape, **attributes), upstream, w, transposed=True)
 
 
 @conv.gradient("w")
@@ -78,9 +78,9 @@ def conv_transpose(
     return _convolve(_transposed_geometry(x.shape, w.shape, *attributes), x, w, b, epilogue, transposed=True)
 
 
-@conv_transpose.gradient("x")
-def _(upstream: Array, x: Array, w: Array, **attributes: Any) -> Array:
-    return _convolve(_transposed_geometry(x.shape, w.shape, **attributes), upstream, w, transposed=False)
+@conv_transpose.gradient("x", replayable=True)
+def _(upstream: Array, operand_shape: Sizes, w: Array, **attributes: Any) -> Array:
+    return _convolve(_transposed_geometry(operand_shape, w.shape, **attributes), upstream, w, transposed=False)
 
 
 @conv_transpose.gradient("w")

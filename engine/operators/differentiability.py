@@ -70,7 +70,8 @@ def _sources(body: Graph) -> list[list[str]]:
 def gradient_inputs(primitive: Primitive) -> Iterable[int]:
     count = len(primitive.inputs)
     if (operator := registry.find(primitive)) and operator.knows_gradients:
-        return [place for rule in operator.rules for name in rule.operands for place in operator.places(name, count)]
+        rules = operator.rules_for(primitive)
+        return [place for rule in rules for name in rule.operands for place in operator.places(name, count)]
     return () if registry.traits_of(primitive).measures else range(count)
 
 

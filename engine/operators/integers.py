@@ -190,9 +190,10 @@ def _conv_gradients(
     **attributes: Any,
 ) -> list[Array | None]:
     signal, (filters, _) = _signal_and_filters(x, w, x_zero, w_zero)
+    upstream = upstream.astype(FLOAT, copy=False)
     return [
-        rule(upstream.astype(FLOAT, copy=False), signal, filters, **attributes) if name in wanted else None
-        for name, rule in (("x", conv_input_gradient), ("w", conv_filter_gradient))
+        conv_input_gradient(upstream, signal.shape, filters, **attributes) if "x" in wanted else None,
+        conv_filter_gradient(upstream, signal, filters, **attributes) if "w" in wanted else None,
     ]
 
 

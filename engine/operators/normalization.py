@@ -12,7 +12,7 @@ from netloupe.engine.kernels import layout, rows
 from netloupe.engine.kernels.channels import channel_affine, channel_products, has_kernel
 from netloupe.engine.kernels.epilogue import NOTHING, Epilogue
 from netloupe.engine.kernels.norms import channel_moments, normalized
-from netloupe.engine.model.graph import ValueType
+from netloupe.engine.model.graph import Primitive, ValueType
 from netloupe.engine.operators.registry import Unsupported, operator
 
 Pool = Callable[[Array], Array]
@@ -162,24 +162,38 @@ def _(
     return Epilogue(scale=factor, shift=bias - mean * factor)
 
 
-@batch_norm.gradient("x", "scale", "bias", "mean", "variance")
-def _(
-    upstream: Array,
-    x: Array,
-    scale: Array,
-    mean: Array,
-    variance: Array,
-    epsilon: float,
-    training_mode: int,
-) -> tuple[Array, ...]:
+def _is_training(primitive: Primitive) -> bool:
+    return bool(primitive.attributes.get("training_mode"))
+
+
+def _is_inferring(primitive: Primitive) -> bool:
+    return not _is_training(primitive)
+
+
+def _check_spatial(scale: Array) -> None:
     if scale.ndim > 1:
         raise Unsupported("with spatial=0")
-    if training_mode:
-        return *_gradients(upstream, x, scale, epsilon, _over_the_batch), np.zeros_like(mean), np.zeros_like(variance)
+
+
+@batch_norm.gradient("x", "scale", "bias", "mean", "variance", when=_is_training)
+def _(upstream: Array, x: Array, scale: Array, mean: Array, variance: Array, epsilon: float) -> tuple[Array, ...]:
+    _check_spatial(scale)
+    return *_gradients(upstream, x, scale, epsilon, _over_the_batch), np.zeros_like(mean), np.zeros_like(variance)
+
+
+@batch_norm.gradient("scale", "bias", "mean", "variance", when=_is_inferring)
+def _(upstream: Array, x: Array, scale: Array, mean: Array, variance: Array, epsilon: float) -> tuple[Array, ...]:
+    _check_spatial(scale)
     inverse = 1 / np.sqrt(variance + epsilon)
     sums, products = (each.sum(0) for each in channel_products(upstream, x, mean))
-    gradient, for_scale = channel_affine(upstream, 0, slope := scale * inverse, 0), products * inverse
-    return gradient, for_scale, sums, -slope * sums, -0.5 * slope * inverse * for_scale
+    slope, for_scale = scale * inverse, products * inverse
+    return for_scale, sums, -slope * sums, -0.5 * slope * inverse * for_scale
+
+
+@batch_norm.gradient("x", when=_is_inferring, replayable=True)
+def _(upstream: Array, scale: Array, variance: Array, epsilon: float) -> Array:
+    _check_spatial(scale)
+    return channel_affine(upstream, 0, scale / np.sqrt(variance + epsilon), 0)
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:

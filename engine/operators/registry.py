@@ -16,8 +16,8 @@ that does the operator's work, so that it can be fused. It gets None for the inp
 the others flattened. All else that is known of an operator is in its `Traits`.
 
 Some keywords are not attributes. `outputs` is the number of outputs wanted, and `epilogue` is what has been fused on.
-A gradient rule may ask for the names of the operands that are `wanted`. One whose first parameter is `upstreams` gets
-one gradient for each output, None where none arrives.
+A gradient rule may ask for the names of the operands that are `wanted`, and one for a single operand for that one's
+`operand_shape`. One whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
 """
 
 import importlib
@@ -85,6 +85,10 @@ class Rule:
     function: Callable[..., Any]
     operands: tuple[str, ...] = ()
     """Those whose gradients it gives: one array, or a tuple if there are several or they are variadic."""
+    when: Callable[[Primitive], bool] | None = None
+    """If it does not always apply."""
+    replayable: bool = False
+    """As in `Traits`."""
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -107,14 +111,17 @@ class Operator:
     def __call__(self, *inputs: Any, **attributes: Any) -> Any:
         return self.forward(*inputs, **attributes)
 
-    def gradient(self, *operands: str) -> Callable[[Function], Function]:
+    def gradient(self, *operands: str, **options: Any) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.rules.append(Rule(function, operands))
+            self.rules.append(Rule(function, operands, **options))
             _changes.append(self)
             undo_on_failure(self.rules.pop)
             return function
 
         return register
+
+    def rules_for(self, primitive: Primitive) -> list[Rule]:
+        return [rule for rule in self.rules if not rule.when or rule.when(primitive)]
 
     def shape(self, function: Function) -> Function:
         undo_on_failure(partial(setattr, self, "shape_rule", self.shape_rule))

@@ -17,7 +17,7 @@ from netloupe.engine.operators import registry
 from netloupe.engine.operators.traits import NO_TRAITS, Traits
 from netloupe.engine.running.steps import Call, Step
 
-ELEMENTWISE, CONTROL_FLOW = Traits(elementwise=True), Traits(control_flow=True)
+ELEMENTWISE, CONTROL_FLOW, REPLAYABLE = Traits(elementwise=True), Traits(control_flow=True), Traits(replayable=True)
 
 
 def upstream_of(ends: Iterable[Key], calls: Sequence[Call], given: Collection[Key] = ()) -> set[Key | None]:
@@ -102,7 +102,8 @@ class ReverseWalk:
             function, outputs = Backward(call.function, list(targets)), tuple(targets.values())
             yield Call(call.name, call.op, function, (*call.inputs, *upstreams), outputs, traits=CONTROL_FLOW)
         else:
-            for rule in operator.rules:
+            assert call.primitive
+            for rule in operator.rules_for(call.primitive):
                 places = _roles(operator, rule, len(call.inputs)).targets
                 if not targets.keys().isdisjoint(places):
                     own = {place: targets.get(place) for place in places}
@@ -138,7 +139,7 @@ def _rule_call(
         if key and (kind := types.get(key.name)) and kind.dtype == np.float32:
             shapes[place] = kind.static_shape
     read, output = _roles(operator, rule, count).read, call.outputs[0] if "output" in rule.parameters else None
-    if "output" not in rule.parameters:
+    if "output" not in rule.parameters or "operand_shape" in rule.parameters:
         read |= {place for place, key in targets.items() if key and shapes.get(place) is None}
     inputs = [key if place in read else None for place, key in enumerate(call.inputs)]
     keywords: dict[str, Any] = {}
@@ -149,11 +150,14 @@ def _rule_call(
     def function(output: Array | None, *arrays: Array | None) -> list[Array]:
         nonlocal bound
         assert call.primitive
-        bound = bound or operator.bound(rule, call.primitive, rule.parameters[0], "output", "wanted")
+        bound = bound or operator.bound(rule, call.primitive, rule.parameters[0], "output", "wanted", "operand_shape")
         operands, arriving = [_widened(each) for each in arrays[:count]], arrays[count:]
         if rule.parameters[0] == "upstream" and any(each is not None for each in arriving[1:]):
             _refuse(call, " for any output but its first")
         more = keywords if output is None else {"output": widened(output), **keywords}
+        if "operand_shape" in rule.parameters:
+            (place,) = targets
+            more = {"operand_shape": shapes[place] if operands[place] is None else operands[place].shape, **more}
         try:
             result = bound(operands, arriving if rule.parameters[0] == "upstreams" else arriving[0], **more)
         except registry.Unsupported as reason:
@@ -162,7 +166,7 @@ def _rule_call(
         return [_fitted(each, operands[place], shapes.get(place)) if key else each for (place, key), each in found]
 
     is_elementwise = operator.is_built_in and call.traits.elementwise and call.traits.computes
-    traits = ELEMENTWISE if is_elementwise else NO_TRAITS
+    traits = ELEMENTWISE if is_elementwise else REPLAYABLE if rule.replayable else NO_TRAITS
     return Call(call.name, call.op, function, (output, *inputs, *upstreams), tuple(targets.values()), traits=traits)
 
 

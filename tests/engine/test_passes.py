@@ -146,6 +146,44 @@ def test_a_replay_makes_few_calls_and_follows_an_edit():
         np.testing.assert_equal(session.run(inputs), Session(model).run(inputs))
 
 
+def inverted_block():
+    sketch, y = random_graphs.Sketch((2, 16, 20, 20), None), "x"
+    for op, filters, attributes in (
+        ("Conv", (48, 16, 1, 1), {}),
+        ("Conv", (48, 1, 3, 3), {"group": 48, "strides": (2, 2), "pads": (1, 1, 1, 1)}),
+        ("ConvTranspose", (48, 48, 2, 2), {"strides": (2, 2)}),
+    ):
+        y = random_graphs.batch_norm(sketch, sketch(op, y, sketch.weight(*filters), **attributes), (2, 48))
+    return sketch.model(y), sketch.shape
+
+
+@pytest.mark.parametrize("wrt", [None, ["x"]])
+def test_replayed_gradients_follow_their_inputs_and_an_edit_to_the_bit(wrt):
+    model, shape = inverted_block()
+    session, goal = Session(model, 2), {next(iter(model.graph.outputs)): normal(2, 48, 20, 20)}
+    inputs = [{"x": normal(*shape, seed=seed)} for seed in range(RECORDED_RUN + 2)]
+    inputs[-1]["x"][0, 1, 2, 3] = np.nan
+    for factor in (1, 2):
+        model.edit("w0", model.tensors["w0"].read() * factor)
+        for each in inputs:
+            got = session.gradients(each, goal, wrt=wrt)
+            np.testing.assert_equal(got, Session(model, 3).gradients(each, goal, wrt=wrt))
+        assert session._runtime._recording
+
+
+def test_gradients_for_the_input_alone_are_replayed_and_keep_no_value_for_its_shape():
+    (model, shape), made, compute = inverted_block(), [], Executor.compute
+    session, given = Session(model, 2, exact=True), ({"x": normal(*shape)}, [Objective(*model.graph.outputs)])
+    for _ in range(RECORDED_RUN):
+        session.gradients(*given, wrt=["x"])
+    with mock.patch.object(Executor, "compute", lambda *given: made.append(given[1]) or compute(*given)):
+        got = session.gradients(*given, wrt=["x"])
+    backward = [call for call in calls_of(session) if call.writes[0].kind == "gradient"]
+    assert len(backward) == 6 and [call for call in made if call in backward] == backward[-1:]
+    assert not [key for call in backward for key in call.reads if key.kind == "value" and key.name in model.graph.data]
+    assert_close(got["x"], without_passes(model).gradients(*given)["x"], 1e-5)
+
+
 def test_a_node_that_cannot_run_is_named_though_its_input_was_rewritten_away():
     odd = replace(node("Odd", "same", "y"), lowering=(), problem="it is odd")
     with pytest.raises(NodeError, match="it is odd"):
