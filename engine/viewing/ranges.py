@@ -21,8 +21,9 @@ def fractions(values: ArrayLike, levels: Levels) -> Array:
 
 
 def value_at(fraction: float, levels: Levels) -> float:
-    low, high = map(Decimal, levels)
-    return finite(float(low + (high - low) * Decimal(fraction)))
+    """Each level is weighted by itself, so that two which should cancel give exactly zero."""
+    low, high, share = map(Decimal, (*levels, fraction))
+    return finite(float(low * (1 - share) + high * share))
 
 
 def finite(value: float) -> float:

@@ -80,6 +80,15 @@ def test_any_range_is_drawn_with_whole_numbers(newcomer, tmp_path):
         assert np.isfinite(newcomer.reading.survey.channels.table()).all(), name
 
 
+def test_the_middle_of_a_signed_vectors_axis_is_zero(newcomer, tmp_path):
+    vectors = {f"v{power}": np.float32([-6.88, 3.42]) * np.float32(10.0**power) for power in (-20, -3, 0, 30)}
+    save_file(vectors, tmp_path / "w.safetensors")
+    newcomer.drop(tmp_path / "w.safetensors")
+    for name in vectors:
+        newcomer.click_tensor(name)
+        assert newcomer.inspector.slices.views[0].line.ticks[2] == "0", name
+
+
 def test_the_table_shows_a_number_whole_or_not_at_all(newcomer, tmp_path):
     save_file({"w": np.full((2, 12), -TOP)}, tmp_path / "w.safetensors")
     newcomer.drop(tmp_path / "w.safetensors")
