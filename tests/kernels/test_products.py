@@ -73,7 +73,7 @@ def test_codes(count, depth, columns, block, rng):
     codes, x = (anyhow(rng, depth, columns) * 40).clip(-128, 127).astype(np.int8), anyhow(rng, count, depth)
     scale, zero = (anyhow(rng, -(-depth // block) if block else 1, columns) for _ in range(2))
     got = on_any_threads(choice.linear, x, -1, Codes.of(Quantised(codes, scale, zero.round(), block)))
-    scale, zero = (np.float64(each).repeat(block or depth, 0)[:depth] for each in (scale, zero.round()))
+    scale, zero = (each.astype(float).repeat(block or depth, 0)[:depth] for each in (scale, zero.round()))
     assert_close(got, x @ ((codes - zero) * scale))
 
 
