@@ -5,6 +5,7 @@ operands is replayed by launching them again. Any other is made as usual, and it
 """
 
 import threading
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -187,12 +188,7 @@ def accounts_for(
     if None in work or any(each.dtype != np.float32 for each in operands):
         return False
     handed = [array for command in work if command for _, array in command.arrays]
-    owners, starts = {id(buffers.owner(each)) for each in handed}, [*map(buffers.address, handed)]
     # The first operand of a view is only looked at for its layout. So is any other that lies in the same memory.
-    viewed = {id(buffers.owner(each)) for each in operands[:1] if is_view}
-    for each in operands:
-        if id(buffers.owner(each)) not in viewed:
-            if (start := buffers.address(each)) not in starts:
-                return False
-            starts.remove(start)
-    return (owners | viewed).issuperset(id(buffers.owner(each)) for each in outputs)
+    viewed = [each for each in operands if is_view and _lies_in(each, operands[:1])]
+    used = Counter(buffers.address(each) for each in operands if not _lies_in(each, viewed))
+    return used <= Counter(map(buffers.address, handed)) and all(_lies_in(each, [*handed, *viewed]) for each in outputs)
