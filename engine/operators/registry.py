@@ -16,8 +16,9 @@ that does the operator's work, so that it can be fused. It gets None for the inp
 the others flattened. All else that is known of an operator is in its `Traits`.
 
 Some keywords are not attributes. `outputs` is the number of outputs wanted, and `epilogue` is what has been fused on.
-A gradient rule may ask for the names of the operands that are `wanted`, and one for a single operand for that one's
-`operand_shape`. One whose first parameter is `upstreams` gets one gradient for each output, None where none arrives.
+A gradient rule may ask for the names of the operands that are `wanted`. One whose first parameter is `upstreams` gets
+one gradient for each output, None where none arrives. A rule for a single operand may ask for `operand_shape` in its
+place, so that the operand need not be kept.
 """
 
 import importlib

@@ -21,12 +21,12 @@ def routine(function: Function) -> Function:
 
 
 def bulky(function: Function) -> Function:
-    """A routine that is compiled once, whatever constants it is given."""
+    """A routine that is not compiled again for other constant arguments."""
     return cast(Function, extending.register_jitable(**FLAGS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A routine that is too short to be worth a call. It too is compiled once, and LLVM folds its constants."""
+    """A routine that is too short to be worth a call. As in a `bulky` one, constants are left to LLVM."""
     return cast(Function, extending.register_jitable(**FLAGS | {"forceinline": True})(function))
 
 
