@@ -141,6 +141,10 @@ def _is_tallied(array: Array) -> bool:
 
 def _tally(array: Array, control: Control | None) -> tuple[Array, Array]:
     """The values of a narrow type that occur, and how often. Counting bit patterns spares converting each element."""
+    if array.dtype == np.bool_:
+        true = sum(map(np.count_nonzero, _blocks(array, LARGEST_READ, control)))
+        counts = np.array([array.size - true, true])
+        return np.flatnonzero(counts).astype(np.float64), counts[counts > 0]
     patterns, counts = np.dtype(f"u{array.itemsize}"), np.zeros(256**array.itemsize, np.int64)
     for block in _blocks(array, TALLIED_BLOCK, control):
         counts += np.bincount(block.view(patterns), minlength=counts.size)

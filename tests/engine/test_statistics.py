@@ -33,6 +33,14 @@ def test_figures_and_bins_are_those_of_numpy_in_float64(dtype, size):
         np.testing.assert_array_equal(histogram(array, low, high)[0], np.histogram(finite, 96, (low, high))[0])
 
 
+@pytest.mark.parametrize("true", [0, 1, 70_000, 200_000])
+def test_a_large_mask(true):
+    mask = np.arange(200_000) < true
+    found = statistics(mask)
+    assert (found.zeros, found.minimum, found.maximum) == (mask.size - true, mask.min(), mask.max())
+    assert (found.mean, found.std) == pytest.approx((mask.mean(), mask.std()))
+
+
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1e-3), (0, 1e300), (0, 1e-300), (0.1, 0)])
 def test_the_deviation_survives_offsets_and_extreme_magnitudes(offset, scale):
     array = offset + scale * np.random.default_rng(0).normal(size=300)
