@@ -14,7 +14,16 @@ from netloupe.engine.kernels.settings import unnoted
 
 Result = TypeVar("Result")
 
-_derived: dict[int, dict[Hashable, Any]] = {}
+
+class _Frozen(weakref.ref[object]):
+    """Lighter than a finalizer, for graphs with thousands of constants."""
+
+    __slots__ = "derived", "identity"
+    derived: dict[Hashable, Any]
+    identity: int
+
+
+_frozen: dict[int, _Frozen] = {}
 
 
 class Quantised(NamedTuple):
@@ -59,8 +68,13 @@ class Unread:
 
 
 def _register(constant: object) -> None:
-    _derived[id(constant)] = {}
-    weakref.finalize(constant, _derived.pop, id(constant))
+    _frozen[id(constant)] = entry = _Frozen(constant, _forget)
+    entry.derived, entry.identity = {}, id(constant)
+
+
+def _forget(entry: _Frozen, frozen: dict[int, _Frozen] = _frozen) -> None:
+    """It may be called when Python has already cleared the module."""
+    del frozen[entry.identity]
 
 
 def freeze(array: Array) -> Array:
@@ -70,14 +84,14 @@ def freeze(array: Array) -> Array:
 
 
 def is_frozen(array: object) -> bool:
-    return id(array) in _derived
+    return id(array) in _frozen
 
 
 def derived(array: Array | Unread, key: Hashable, make: Callable[[], Result]) -> Result:
     """`make()`, which is remembered for as long as `array` lives if that is frozen. It must not refer to `array`."""
-    if (known := _derived.get(id(array))) is None:
+    if (entry := _frozen.get(id(array))) is None:
         return make()
-    if key not in known:
+    if key not in (known := entry.derived):
         known[key] = unnoted(make)
     result: Result = known[key]
     return result

@@ -62,8 +62,7 @@ def is_inline(slot: Slot) -> bool:
 def is_plain(tensor: TensorProto, length: int) -> bool:
     """Whether raw data of this length is simply its elements."""
     shape, dtype = _header(tensor.name, tensor)
-    whole_bytes = dtype.kind != "O" and _bits(dtype) >= 8
-    return whole_bytes and not is_external(tensor) and length == _packed_bytes(shape, dtype)
+    return _has_whole_bytes(dtype) and not is_external(tensor) and length == _packed_bytes(shape, dtype)
 
 
 def clear_payload(tensor: TensorProto) -> None:
@@ -82,6 +81,10 @@ def _bits(dtype: DType) -> int:
     if dtype.itemsize > 1 or dtype.kind == "b" or not is_number(dtype):
         return dtype.itemsize * 8
     return int(re.findall(r"\d+", dtype.name)[0])  # As in int4 and float8_e4m3fn.
+
+
+def _has_whole_bytes(dtype: DType) -> bool:
+    return dtype.kind != "O" and _bits(dtype) >= 8
 
 
 def _packed_bytes(shape: tuple[int, ...], dtype: DType) -> int:
@@ -132,6 +135,9 @@ class InlineTensor(Tensor):
     path: Path
 
     def _decode(self) -> Array:
+        # Exports hold thousands of small constants, whose lengths were checked when the file was opened.
+        if isinstance(self.slot, TensorProto) and _has_whole_bytes(self.dtype) and (data := self.slot.raw_data):
+            return np.frombuffer(data, self.dtype).reshape(self.shape)
         with about(self.path):
             return slot_array(self.name, self.slot)
 
