@@ -8,7 +8,7 @@ import numpy as np
 from netloupe.engine.arrays import Array, is_dense
 from netloupe.engine.kernels import buffers, layout
 from netloupe.engine.kernels.settings import settings
-from netloupe.engine.kernels.simd import Pointer, bulky, kernel, take_jobs
+from netloupe.engine.kernels.simd import Pointer, bulky, inlined, kernel, take_jobs
 from netloupe.engine.kernels.tallies import BLOCK, COUNT, HIGH, LOW, MEAN, SQUARES, ZEROS, Tally, deliver
 from netloupe.engine.kernels.workers import share
 from netloupe.engine.model.statistics import FEW, Statistics, statistics
@@ -110,13 +110,20 @@ def _merge_spans(figures: Array, spans: Array, counts: Array, rest: Array) -> No
 
 @bulky
 def _merged(figures: Array, first: int, end: int) -> tuple[float, float, float, float, float, float]:
-    count = zeros = mean = squares = 0.0
+    count = zeros = total = squares = 0.0
     low, high = math.inf, -math.inf
     for job in range(first, end):
-        size, distance = figures[job, COUNT], figures[job, MEAN] - mean
-        if math.isfinite(figures[job, LOW] + figures[job, HIGH] + distance + figures[job, SQUARES]):
+        if _is_finite(figures, job):
             low, high = min(low, figures[job, LOW]), max(high, figures[job, HIGH])
-            squares += figures[job, SQUARES] + distance * distance * count * size / (count + size)
-            count, zeros = count + size, zeros + figures[job, ZEROS]
-            mean += distance * size / count
+            count, zeros = count + figures[job, COUNT], zeros + figures[job, ZEROS]
+            total += figures[job, COUNT] * figures[job, MEAN]
+    mean = min(max(total / count, low), high)
+    for job in range(first, end):
+        if _is_finite(figures, job):
+            squares += figures[job, SQUARES] + figures[job, COUNT] * (figures[job, MEAN] - mean) ** 2
     return count, zeros, low, high, mean, math.sqrt(squares / count)
+
+
+@inlined
+def _is_finite(figures: Array, job: int) -> bool:
+    return math.isfinite(figures[job, LOW] + figures[job, HIGH] + figures[job, MEAN] + figures[job, SQUARES])
