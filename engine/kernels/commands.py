@@ -20,9 +20,11 @@ class Command(NamedTuple):
     arrays: Sequence[tuple[range, Array]]
     """What they point to, which is so kept alive. Each comes with its words."""
     blanks: Sequence[Blank] = ()
+    in_place: bool = False
+    """Whether its result may take the memory of an operand that lies just as it does."""
 
     @classmethod
-    def of(cls, latest: memoryview, room: int, arguments: tuple[Any, ...]) -> "Command":
+    def of(cls, latest: memoryview, room: int, arguments: tuple[Any, ...], in_place: bool) -> "Command":
         """`latest` begins with the words of the launch that had these `arguments`."""
         from netloupe.engine.kernels.simd.pointers import CHECKED
 
@@ -35,7 +37,7 @@ class Command(NamedTuple):
             at = end
         assert at == board.HEADER + words[board.POINTERS]
         words[board.ROOM] = room
-        return cls(words, arrays)
+        return cls(words, arrays, (), in_place)
 
 
 def _pointed_to(arguments: tuple[Any, ...]) -> Iterator[Array | None]:

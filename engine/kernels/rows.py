@@ -53,7 +53,8 @@ def _jobs(x: Array, axis: int, fewest_rows: int = 1) -> tuple[int, Sizes]:
 def softmax(x: Array, axis: int, *, logarithm: bool = False) -> Array:
     y, (jobs, sizes) = result_rows(x.shape, axis)[0], _jobs(x, axis)
     tally, room = tally_by_rows(y, jobs, x.shape[axis])
-    share(_softmax, jobs, sizes, *as_rows(x, axis), logarithm, y, tally, scratch=(room,), blind=True)
+    operands = sizes, *as_rows(x, axis), logarithm, y, tally
+    share(_softmax, jobs, *operands, scratch=(room,), blind=True, in_place=not logarithm)
     return y
 
 

@@ -142,15 +142,23 @@ class Launch(NamedTuple):
     """The floats of scratch memory for each thread."""
 
 
-def share(kernel: "Kernel", jobs: int, *arguments: Any, scratch: tuple[int, ...] = (), blind: bool = False) -> None:
+def share(
+    kernel: "Kernel",
+    jobs: int,
+    *arguments: Any,
+    scratch: tuple[int, ...] = (),
+    blind: bool = False,
+    in_place: bool = False,
+) -> None:
     """Run `kernel(seat, *arguments)` on the pool. The sizes of its scratch arrays, if any, come before `arguments`.
 
     `blind` says that the caller looks at no number in what the kernel reads or writes, so that it could be repeated.
+    For `in_place`, see `Command`.
     """
     launch = Launch(kernel, jobs, (scratch, *arguments) if scratch else arguments, sum(scratch) + 16 * len(scratch))
     launch_all([launch])
     if (work := settings().work) is not None:
-        work.append(Command.of(_local.team.members.latest, launch.room, launch.arguments) if blind else None)
+        work.append(Command.of(_local.team.members.latest, launch.room, launch.arguments, in_place) if blind else None)
 
 
 def launch_all(launches: Sequence[Launch]) -> None:

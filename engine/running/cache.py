@@ -27,6 +27,8 @@ class Cache:
         self._evictable: dict[Key, None] = {}
         """The one that was used last stands last."""
         self._views: dict[int, int] = {}
+        self.expiring: list[tuple[int, Key]] = []
+        """A heap of those that `eviction` will drop, by the number of the step before which it does."""
 
     def __contains__(self, key: Key) -> bool:
         return key in self._values

@@ -56,6 +56,8 @@ class Executor:
         self.graph, self.threads, self.exact = graph, threads, exact
         weakref.finalize(self, buffers.release)
         self.memo = Memo(default_budget() // 2)
+        self.wanted = {*map(Key, graph.outputs.values())}
+        """The values that its stepped runs have been asked for, and so keep as long as their budget allows."""
 
     @contextmanager
     def working(self, control: Control) -> Iterator[Settings]:

@@ -35,13 +35,16 @@ def measured(
 
 def measured_stretch(
     values: Values, first: int, stretch: Stretch, replayed: Replayed, records: Mapping[int, Record]
-) -> list[Record]:
-    """Where a tally or an operand has the statistics of all of a result, that is not read again."""
+) -> tuple[list[Record], list[Key]]:
+    """Where a tally or an operand has the statistics of all of a result, that is not read again.
+
+    It also gives the temporary results that would have had to be read, as for a NaN. The records are then of no use.
+    """
     if not stretch.varying:
-        return stretch.records
+        return stretch.records, []
     steps, producers, found = values.program.steps, values.program.producers, stretch.records.copy()
     tallied = _moments().summed_spans(replayed.arrays[FIGURES], stretch.tallies)
-    arrays: dict[Key, Any] = {}
+    arrays, unmeasured = dict[Key, Any](), list[Key]()
 
     def record_of(key: Key) -> Record | None:
         number = producers[key][0] if key in producers else -1
@@ -54,11 +57,13 @@ def measured_stretch(
         if 0 < 4 * statistics.count == then.nbytes:
             by_key = dict.fromkeys(then.statistics, statistics)
             found[place] = Record(seconds, then.method, by_key, then.nbytes, then.types)
+        elif not stretch.temporary.isdisjoint(steps[first + place].results):
+            unmeasured += steps[first + place].results
         else:
             arrays, step = arrays or stretch.by_key(replayed), steps[first + place]
             earlier = {producers[key][0]: each for key in step.reads if (each := record_of(key))}
             found[place] = measured(values, step, arrays, earlier, seconds, then.method)
-    return found
+    return found, unmeasured
 
 
 def sources_of(

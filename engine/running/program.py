@@ -79,6 +79,11 @@ class Program:
         numbered = ((number, call) for number, step in enumerate(self.steps) for call in step.calls)
         return {key: (number, call) for number, call in numbered for key in call.writes}
 
+    @cached_property
+    def last_readers(self) -> dict[Key, int]:
+        """For each key, the number of the last step that needs it."""
+        return {key: number for number, step in enumerate(self.steps) for key in step.needs}
+
     def written_from(self, number: int) -> list[Key]:
         return [key for step in self.steps[number:] for call in step.calls for key in call.writes]
 

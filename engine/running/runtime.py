@@ -48,6 +48,7 @@ class Runtime:
         """After an edit of the graph, its other nodes need not be bound again, nor their weights read and packed."""
         if self._operators == old._operators:
             self.executor.memo, self._forward = old.executor.memo, old._forward
+        self.executor.wanted |= old.executor.wanted
 
     def forward(self, model: Model, alterations: Alterations) -> Program:
         self._forward = self.program(None, partial(plan, model, alterations=alterations, earlier=self._forward))

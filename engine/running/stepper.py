@@ -176,6 +176,7 @@ class Stepper:
 
     def read(self, key: Key, control: Control | None = None, *, ahead: bool = False) -> Array:
         """A read-only array, computed again first if need be. `ahead` allows one that the cursor has yet to reach."""
+        self._values.executor.wanted.add(key)
         if self._is_current() and self.reached(key) and (ready := self._values.computed.get(key)) is not None:
             return _as_read(ready)
         with self._lock:

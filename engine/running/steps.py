@@ -3,9 +3,9 @@
 No call has a side effect, so any value can be dropped and computed again, and an edit spoils only what is downstream.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from netloupe.engine.model.graph import Node, Primitive
 from netloupe.engine.model.keys import Key, Phase
@@ -38,10 +38,12 @@ class Call:
     is_repeatable: bool = field(init=False)
     is_ours: bool = field(init=False)
     """Of any other it is not known what it does with memory, or whether it keeps some."""
+    recomputation: Mapping[Key, int] = field(init=False, default_factory=dict)
+    """If its latest result is quick to compute again: the values that this takes, each with its cost in bytes."""
     _links: Links | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        self.reads, self.writes = tuple(filter(None, self.inputs)), tuple(filter(None, self.outputs))
+        self.reads, self.writes = _present(self.inputs), _present(self.outputs)
         self.is_repeatable = not (self.traits.draws(self.primitive) if self.primitive else self.traits.random)
         is_built_in = self.operator.is_built_in if self.operator else not self.primitive
         self.is_ours = is_built_in and not self.traits.control_flow
@@ -70,6 +72,10 @@ class Call:
                 for inputs, outputs in (gradient_links(self.primitive) if self.primitive else every)
             ]
         return self._links
+
+
+def _present(keys: tuple[Key | None, ...]) -> tuple[Key, ...]:
+    return tuple(filter(None, keys)) if None in keys else cast(tuple[Key, ...], keys)
 
 
 def pruned(calls: Sequence[Call], given: Collection[Key], wanted: Collection[Key]) -> list[Call]:
@@ -115,7 +121,8 @@ class Step:
 
     def __post_init__(self) -> None:
         own = dict.fromkeys([key for call in self.calls for key in call.writes])
-        handed_on = [key for key in self.results if key not in own]
+        handed_on = tuple([key for key in self.results if key not in own])
         self.reads = tuple(dict.fromkeys([key for call in self.calls for key in call.reads if key not in own]))
-        self.writes, self.needs = (*own, *handed_on), (*self.reads, *handed_on)
+        # Adding an empty tuple makes no new one for the garbage collector to visit.
+        self.writes, self.needs = tuple(own) + handed_on, self.reads + handed_on
         self.is_ours = all(call.is_ours for call in self.calls)

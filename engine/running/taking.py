@@ -14,6 +14,7 @@ from netloupe.engine.kernels.settings import settings
 from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.cache import LARGEST_SHARED, is_shared
+from netloupe.engine.running.eviction import evict_expired, recomputation, schedule_eviction
 from netloupe.engine.running.measuring import measured, measured_stretch, sources_of
 from netloupe.engine.running.memory_check import check_forward_pass
 from netloupe.engine.running.replay.recorder import StepRecorder
@@ -33,6 +34,7 @@ def take(values: Values, number: int, control: Control, records: Mapping[int, Re
         values.afforded = True
     if values.executor.memo.has_evicted and not values.is_short_of_memory:
         _drop_large_recordings(values)
+    evict_expired(values, number)
     step = values.program.steps[number]
     return (step.recording and _replayed(values, number, records)) or [_computed(values, step, control, records)]
 
@@ -60,7 +62,11 @@ def _replayed(values: Values, first: int, records: Mapping[int, Record]) -> list
         replayed = stretch.replay(values)
     except MemoryError:
         return []  # Computing it says so, and names its node.
-    return measured_stretch(values, first, stretch, replayed, records)
+    found, unmeasured = measured_stretch(values, first, stretch, replayed, records)
+    if unmeasured:
+        values.executor.wanted.update(unmeasured)
+        return _replayed(values, first, records)
+    return found
 
 
 def _computed(values: Values, step: Step, control: Control, records: Mapping[int, Record]) -> Record:
@@ -76,12 +82,14 @@ def _computed(values: Values, step: Step, control: Control, records: Mapping[int
         for call in calls:
             make = partial(_timed, values, call, arrays, control)
             seconds += recorder.watch(call, make) if recorder else make()
+            call.recomputation = recomputation(values, call, arrays)
         if recorder and len(step.results) == 1:
             sources = sources_of(values, step, step.results[0], arrays, records)
             recorder.measure(arrays[step.results[0]], [key for key, _ in sources])
         record = measured(values, step, arrays, records, seconds, ", ".join(dict.fromkeys(kernels.methods)))
     finally:
         kernels.tallies = None
+    schedule_eviction(values, step.writes)
     is_small &= record.nbytes <= LARGEST_SHARED
     if recorder and (is_small or not values.is_short_of_memory):
         step.recording = recorder.recording(record, is_small)

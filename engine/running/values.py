@@ -79,6 +79,7 @@ class Values:
             else:
                 values[key] = stored(key, self.executor, self.revision, self.minimizer)
         if calls:
+            self.executor.wanted.update(keys)
             with self.working(control):
                 self.executor.execute(
                     scheduled(calls, keys if hold else ()), values, self.given, control, self.computed

@@ -216,6 +216,7 @@ def test_a_step_does_not_wait_for_one_that_is_long_or_large():
         (run := session.start(inputs, **options)).step()
         return run.nbytes // inputs["x"].nbytes
 
+    shown(finished(session, inputs))
     assert computed_by_a_step(budget=20 * inputs["x"].nbytes) <= 2
     for step, seconds in zip(session.start(inputs).steps, (0, 0, 0, 10), strict=True):
         step.recording.seconds = seconds
@@ -224,6 +225,7 @@ def test_a_step_does_not_wait_for_one_that_is_long_or_large():
 
 def test_each_replayed_step_is_timed_by_its_own_kernels():
     session = recorded(chain("Neg", "Relu", "Abs"), inputs := {"x": normal(50, 50)})
+    shown(finished(session, inputs))
     with mock.patch.object(workers, "submit", return_value=[1.0, 200.0, 30_000.0]):
         records = finished(session, inputs).records
     assert np.diff([records[at].seconds for at in range(3)]) == pytest.approx([199, 29_800])

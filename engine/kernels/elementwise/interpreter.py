@@ -30,7 +30,7 @@ def interpret(program: Program, shape: tuple[int, ...], inputs: Sequence[Array])
     job_blocks, rooms = JOB_ELEMENTS // (walk.rows * walk.length), (program.places * PITCH, 8 * MOST_ARRAYS)
     streams = wants_streaming(result.size) and (walk.rows == 1 or walk.steps[-1, -2].item() == walk.length)
     tally = tally_for(result, jobs := -(-walk.blocks // job_blocks), streams)
-    share(_interpret, jobs, program, walk, job_blocks, arrays, tally, scratch=rooms, blind=True)
+    share(_interpret, jobs, program, walk, job_blocks, arrays, tally, scratch=rooms, blind=True, in_place=True)
     return result
 
 

@@ -103,7 +103,8 @@ class StepRecorder:
             work = None if is_constant else self._finished([key for key in written if key not in constants])
         except _Unrepeatable:
             return None
-        seconds = record.seconds if work else 0.0
+        # A quick step's first time goes nearly all to Python and to fresh pages, so it tells nothing of a replay's.
+        seconds = record.seconds if work and not all(call.recomputation for call in step.calls) else 0.0
         return StepRecording(record, self._needs, constants, work, self._tally, self._sources, is_small, seconds)
 
     def _noted(self, make: Callable[[], Result]) -> tuple[Result, list[Command | None]]:
@@ -134,10 +135,22 @@ class StepRecorder:
             work.values[key] = self._number(self._values[key], layout), layout
         temporaries = self._placed_temporaries()
         work.commands = [*map(self._with_blanks, work.commands)]
+        work.in_place = self._in_place()
         self._places, self._lent = {}, {}
         if any(each() is not None for each in temporaries):
             raise _Unrepeatable  # What something holds on to was made for good, and would not be made again.
         return work
+
+    def _in_place(self) -> dict[int, list[Key]]:
+        """If the last launch alone makes the only result, each number from those at its place or in its row."""
+        work, (call, *others) = self._work, self._step.calls
+        if others or work.views or not (work.rooms and work.commands and work.commands[-1].in_place):
+            return {}
+        room, layout = work.values[call.writes[0]]
+        is_begun_earlier = any(number == room for each in work.commands[:-1] for _, number, _ in each.blanks)
+        if is_begun_earlier or len(call.writes) > 1 or not (call.traits.elementwise or call.traits.over_classes):
+            return {}
+        return {room: [key for key, each in self._needs.layouts.items() if each == layout]}
 
     def _next_number(self) -> int:
         return FIRST_OPERAND + len(self._needs.layouts) + len(self._work.rooms) + len(self._work.views)
@@ -182,7 +195,7 @@ class StepRecorder:
                 blanks += [(word, number, command.words[word] + offset) for word in words]
             else:
                 lasting.append((words, array))
-        return Command(command.words, lasting, blanks)
+        return command._replace(arrays=lasting, blanks=blanks)
 
 
 def _is_traceable(call: Call, values: Mapping[Key, Any]) -> bool:

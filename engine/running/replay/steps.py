@@ -57,6 +57,8 @@ class Work:
     commands: list[Command] = field(default_factory=list)
     temporary_bytes: int = 0
     figure_rows: int = 0
+    in_place: dict[int, list[Key]] = field(default_factory=dict)
+    """For a room, the operands that its result may overwrite. A stretch lists only those that it reads no more."""
 
 
 @dataclass(slots=True, eq=False)

@@ -16,6 +16,7 @@ from netloupe.engine.kernels.commands import Command, CommandBuffer
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.records import Record
 from netloupe.engine.running.cache import is_shared
+from netloupe.engine.running.eviction import lifetime, schedule_eviction
 from netloupe.engine.running.replay.steps import (
     FIGURES,
     FIRST_OPERAND,
@@ -25,11 +26,14 @@ from netloupe.engine.running.replay.steps import (
     Work,
     layout_of,
 )
+from netloupe.engine.running.replay.temporaries import with_temporaries
 from netloupe.engine.running.steps import Step
 from netloupe.engine.running.values import Values
 
-MOST_BYTES, MOST_SECONDS = 1 << 28, 0.04
-"""For the values and the work of a stretch of several steps. Taking the first waits for all of them."""
+MOST_SECONDS = 0.04
+"""For a stretch of several steps. Taking the first waits for all of them."""
+MOST_BYTES = 1 << 26
+"""For its rooms besides the largest. They are all taken at once, and the pool grows by what it lacks."""
 FIGURES_IN_A_ROW = 6
 
 
@@ -60,9 +64,14 @@ class Stretch:
         """The latest revision that was found to have its weights."""
         self._barrier: tuple[Step, StepRecording | None] | None = None
         """The step that it could not take in, and the recording which that had."""
-        self._is_provisional = False
-        """Whether it was cut short by what its steps took when they were recorded. A replay is far quicker."""
+        self._is_timed, self._is_full = True, False
+        """Whether all its steps have been timed in a replay, and whether it ends for the time that they take."""
+        self._is_mistimed = False
         self._take_in(values, first)
+        made, self._work = self._work.values, with_temporaries(self._work, self._lifetimes(values, first))
+        self.temporary = made.keys() - self._work.values.keys()
+        """The values that it does not keep."""
+        self._expiring = [key for key in self._work.values if lifetime(values, key)]
         starts = [each.first_command for each in self.varying]
         self._commands = CommandBuffer(self._work.commands, starts) if self._work.commands else None
         self._shared = {key: each for key, each in self._constants.items() if is_shared(each)}
@@ -75,8 +84,9 @@ class Stretch:
         step, recording = self._barrier or (None, None)
         if (
             (step and step.recording is not recording)
-            or self._is_provisional
+            or self._is_mistimed
             or self._most_bytes != _most_bytes(values)
+            or not self.temporary.isdisjoint(values.executor.wanted)
         ):
             return False
         if self._checked() is not values.revision:
@@ -90,27 +100,41 @@ class Stretch:
         started, work, arrays = time.perf_counter(), self._work, list[Any]([None]) * self._count
         seconds: list[float] = []
         if self.varying:
-            arrays[TEMPORARY] = buffers.empty((work.temporary_bytes,), np.uint8)
             arrays[FIGURES] = np.zeros((work.figure_rows, FIGURES_IN_A_ROW))
             for key, number in self._operands.items():
                 arrays[number] = _operand(values, key)
             for number, room in zip(work.rooms, buffers.allocate_all(work.rooms.values()), strict=True):
                 arrays[number] = room
+            arrays[TEMPORARY] = buffers.empty((work.temporary_bytes,), np.uint8)
             for number, view in work.views.items():
                 arrays[number] = view.of(arrays)
             share = (time.perf_counter() - started) / len(self.varying)
             launched = workers.submit(self._commands, arrays) if self._commands else [0.0] * len(self.varying)
             seconds = [share + each for each in launched]
+            if not self._is_timed:
+                self._is_timed, part = True, sum(seconds) / MOST_SECONDS
+                self._is_mistimed = part > 2 or (self._is_full and part < 1 / 2)
         values.computed.put_shared(self._shared)
         values.computed.put_all(self._large | {key: arrays[number] for key, number in self._numbers})
+        schedule_eviction(values, self._expiring)
         return Replayed(arrays, seconds)
 
     def by_key(self, replayed: Replayed) -> dict[Key, Array]:
         varying = {key: replayed.arrays[number] for key, number in (*self._operands.items(), *self._numbers)}
         return self._needs.constants | self._constants | varying
 
+    def _lifetimes(self, values: Values, first: int) -> dict[Key, range]:
+        """Of the values that no step after it reads, and that need not be read for their statistics."""
+        found, end = {}, first + len(self.records)
+        for each in self.varying:
+            if (recording := each.recording).work and (recording.sources or recording.tally[1]):
+                for key in recording.work.values:
+                    if (steps := lifetime(values, key)) and steps.stop <= end:
+                        found[key] = steps
+        return found
+
     def _take_in(self, values: Values, first: int) -> None:
-        steps, seconds, nbytes, has_new = values.program.steps, 0.0, 0, False
+        steps, seconds, nbytes, largest = values.program.steps, 0.0, 0, 0
         for number in range(first, len(steps)):
             recording = steps[number].recording
             if not (
@@ -120,16 +144,23 @@ class Stretch:
             ):
                 self._barrier = steps[number], recording
                 return
-            if recording.work:
+            if work := recording.work:
                 seconds += recording.seconds
-                nbytes += sum(kind[0] for kind in recording.work.rooms.values())
-                has_new = has_new or not recording.has_served
-                if self.records and (seconds > MOST_SECONDS or nbytes > self._most_bytes):
-                    self._is_provisional = has_new and seconds > MOST_SECONDS
+                self._is_timed &= recording.has_served
+                in_place = {room: self._last_read(values, number, keys) for room, keys in work.in_place.items()}
+                size = sum(kind[0] for room, kind in work.rooms.items() if not in_place.get(room))
+                nbytes, largest = nbytes + size, max(largest, size)
+                if self.records and (seconds > MOST_SECONDS or nbytes > min(self._most_bytes, largest + MOST_BYTES)):
+                    self._is_full = seconds > MOST_SECONDS
                     return
-            self._add(recording)
+            self._add(recording, in_place if work else {})
 
-    def _add(self, recording: StepRecording) -> None:
+    def _last_read(self, values: Values, number: int, keys: list[Key]) -> list[Key]:
+        """Those of its own values that are evicted after the step of this number."""
+        own = filter(self._work.values.__contains__, keys)
+        return [key for key in own if (steps := lifetime(values, key)) and steps[-1] == number]
+
+    def _add(self, recording: StepRecording, in_place: Mapping[int, list[Key]]) -> None:
         needs, made, numbers = self._needs, self._work.values, [TEMPORARY, FIGURES]
         never_given, weights, constants, layouts = recording.needs
         needs.never_given.update(never_given)
@@ -148,6 +179,7 @@ class Stretch:
                 Varying(len(self.records), recording, len(self._work.commands), (rows + first, rows + end))
             )
             self._add_work(recording.work, numbers)
+            self._work.in_place |= {numbers[room]: keys for room, keys in in_place.items()}
         elif (then := recording.record).seconds:
             recording.record = Record(0.0, then.method, then.statistics, then.nbytes, then.types)
         self._constants.update(recording.constants)
@@ -165,7 +197,7 @@ class Stretch:
             work.views[numbers[number]] = view._replace(whole=numbers[view.whole])
         for key, (number, layout) in part.values.items():
             work.values[key] = numbers[number], layout
-        for words, arrays, blanks in part.commands:
+        for words, arrays, blanks, _ in part.commands:
             moved = [(word, numbers[of], offset + shift * (of == FIGURES)) for word, of, offset in blanks]
             work.commands.append(Command(words, arrays, moved))
         work.figure_rows += part.figure_rows
@@ -174,7 +206,7 @@ class Stretch:
 
 def _most_bytes(values: Values) -> int:
     """The values that lie ahead of the cursor should not evict the one that it is at."""
-    return min(MOST_BYTES, values.computed.budget // 8)
+    return values.computed.budget // 8
 
 
 def _operand(values: Values, key: Key) -> Any:
@@ -183,7 +215,10 @@ def _operand(values: Values, key: Key) -> Any:
 
 def _has_weights(values: Values, needs: Needs) -> bool:
     tensors, producers = values.revision.tensors, values.program.producers
-    return all(tensors.get(key.name) is tensor and key not in producers for key, tensor in needs.weights.items())
+    for key, tensor in needs.weights.items():  # noqa: SIM110
+        if tensors.get(key.name) is not tensor or key in producers:
+            return False
+    return True
 
 
 def _has_operands(values: Values, needs: Needs, constants: Mapping[Key, Array], made: Mapping[Key, Any]) -> bool:
