@@ -66,10 +66,10 @@ class Executor:
             yield settings
 
     def weight(self, name: str, revision: Revision, *, packed: bool = False) -> Any:
-        key, sources = (name, "packed") if packed else name, [revision.tensors.get(name)]
+        key, sources = (name, "packed") if packed else name, (revision.tensors.get(name),)
         if known := self.memo.get(key, sources):
             return known[0]
-        return self.memo.put(key, sources, [read_weight(name, revision, only_packed=packed)])[0]
+        return self.memo.put(key, sources, (read_weight(name, revision, only_packed=packed),))[0]
 
     def execute(
         self,
@@ -108,7 +108,7 @@ class Executor:
         for each in sources[1:]:
             if each is not None and not is_frozen(each):
                 return self.compute(call, inputs)
-        return self.memo.get(key, sources) or self.memo.put(key, sources, [*map(frozen, self.compute(call, inputs))])
+        return self.memo.get(key, sources) or self.memo.put(key, sources, (*map(frozen, self.compute(call, inputs)),))
 
     def compute(self, call: Call, inputs: Sequence[Any]) -> Sequence[Any]:
         try:

@@ -10,7 +10,7 @@ from netloupe.engine.kernels.frozen import derived
 from netloupe.engine.model.graph import ValueType
 from netloupe.engine.model.keys import Key
 from netloupe.engine.model.records import Record
-from netloupe.engine.model.statistics import Statistics
+from netloupe.engine.model.statistics import FEW, Statistics
 from netloupe.engine.running.replay.steps import FIGURES
 from netloupe.engine.running.replay.stretches import Replayed, Stretch
 from netloupe.engine.running.steps import Step
@@ -28,7 +28,8 @@ def measured(
             if sources := sources_of(values, step, key, arrays, records):
                 statistics[key] = Statistics.merged(each for _, each in sources)
             else:
-                statistics[key] = derived(array, "statistics", partial(_moments().quick_statistics, array))
+                measure = partial(_moments().quick_statistics, array)
+                statistics[key] = derived(array, "statistics", measure) if array.size > FEW else measure()
             types[key], nbytes = _shared_type(array.dtype, array.shape), nbytes + array.nbytes
     return Record(seconds, method, statistics, nbytes, types)
 

@@ -123,6 +123,7 @@ class Step:
         own = dict.fromkeys([key for call in self.calls for key in call.writes])
         handed_on = tuple([key for key in self.results if key not in own])
         self.reads = tuple(dict.fromkeys([key for call in self.calls for key in call.reads if key not in own]))
-        # Adding an empty tuple makes no new one for the garbage collector to visit.
-        self.writes, self.needs = tuple(own) + handed_on, self.reads + handed_on
+        # Equal tuples are shared, since the garbage collector would visit each of them many times.
+        self.writes = self.results if (writes := (*own, *handed_on)) == self.results else writes
+        self.needs = self.reads + handed_on if self.calls else self.results
         self.is_ours = all(call.is_ours for call in self.calls)

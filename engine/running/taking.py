@@ -85,7 +85,7 @@ def _computed(values: Values, step: Step, control: Control, records: Mapping[int
             call.recomputation = recomputation(values, call, arrays)
         if recorder and len(step.results) == 1:
             sources = sources_of(values, step, step.results[0], arrays, records)
-            recorder.measure(arrays[step.results[0]], [key for key, _ in sources])
+            recorder.measure(arrays[step.results[0]], tuple([key for key, _ in sources]))
         record = measured(values, step, arrays, records, seconds, ", ".join(dict.fromkeys(kernels.methods)))
     finally:
         kernels.tallies = None

@@ -40,15 +40,16 @@ class _Unrepeatable(Exception):
 
 
 class StepRecorder:
-    def __init__(self, step: Step, values: Mapping[Key, Any], weights: Mapping[Key, Tensor]) -> None:
+    def __init__(self, step: Step, values: Mapping[Key, Any], weights: dict[Key, Tensor]) -> None:
         """`values` are the step's operands, to which its calls will add. `weights` are those that the model holds."""
         self._step, self._values, self._is_sound = step, values, True
-        self._needs = needs = Needs({*weights, *step.writes}, dict(weights), {}, {})
+        self._needs = needs = Needs(weights, {}, {})
         self._places: dict[int, list[Place]] = {}
         """By the array that owns some memory: the operands in it, or else itself."""
         self._lent: dict[int, tuple[Array, buffers.Kind]] = {}
         """Those that have no place yet."""
-        self._work, self._tally, self._sources = Work(), (0, 0), list[Key]()
+        self._work, self._tally = Work(), (0, 0)
+        self._sources: Sequence[Key] = ()
         for key, each in values.items():
             if not is_frozen(each) and (layout := layout_of(each)):
                 self._places.setdefault(id(buffers.owner(each)), []).append((each, self._next_number(), 0))
@@ -57,7 +58,6 @@ class StepRecorder:
                 self._is_sound = False
             elif key not in weights:
                 needs.constants[key] = each
-                needs.never_given.add(key)
         for each in values.values() if needs.layouts else ():
             if type(each) is np.ndarray and is_frozen(each) and id(buffers.owner(each)) in self._places:
                 self._is_sound = False
@@ -77,7 +77,7 @@ class StepRecorder:
         self._is_sound = is_all and (traits.replayable or is_view or _is_traceable(call, values))
         return result
 
-    def measure(self, result: Any, sources: list[Key]) -> None:
+    def measure(self, result: Any, sources: Sequence[Key]) -> None:
         """The step's only result has the statistics of these operands together, if there are any."""
         self._sources = sources
         if sources or not (self._is_sound and self._needs.layouts) or is_frozen(result):

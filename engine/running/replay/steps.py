@@ -22,12 +22,12 @@ Layout = tuple[Shape, DType, tuple[int, ...]]
 TEMPORARY, FIGURES, FIRST_OPERAND = range(3)
 """The arrays that differ from time to time are numbered: the memory that kernels use and no value keeps, the rows of
 all tallies, and then operands, rooms and views."""
+FIGURES_IN_A_ROW = 6
 
 
 class Needs(NamedTuple):
-    """All but the numbers of the operands that vary must be as it was."""
+    """All but the numbers of the operands that vary must be as it was, and no weight or constant may be given."""
 
-    never_given: set[Key]
     weights: dict[Key, Tensor]
     constants: dict[Key, Array]
     layouts: dict[Key, Layout]
