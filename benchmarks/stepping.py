@@ -1,4 +1,4 @@
-"""Stepping through a network, with every value kept and measured, against a plain run."""
+"""Stepping through a network, with every value computed and measured, against a plain run."""
 
 import gc
 import time
@@ -34,6 +34,14 @@ def watched(session, x):
     Watch(session.start({"x": x}), [Breakpoint("nan")]).finish()
 
 
+def reading_all(session, x):
+    """Which makes that session keep every value."""
+    run = session.start({"x": x})
+    while step := run.step():
+        for key in step.results:
+            run.read(key)
+
+
 def early_times(way, path, x, threads):
     """Of the first run of a new session, and of the second."""
     session, times = Session(load(path), threads), []
@@ -51,14 +59,19 @@ def ratios(path, x, threads):
     session, ways = Session(load(path), threads), (plain, to_the_end, one_by_one, watched)
     for way in ways[:2] * RECORDED_RUN:
         way(session, x)
-    later = best_times({way: partial(way, session, x) for way in ways}, rounds=6)
-    return later[to_the_end], [*early[1] / early[0], *(later[way] / later[plain] for way in ways[1:])]
+    sessions = dict.fromkeys(ways, session) | {reading_all: Session(session.model, threads)}
+    later = best_times({way: partial(way, each, x) for way, each in sessions.items()}, rounds=6)
+    return later[to_the_end], [
+        *early[1] / early[0],
+        *(later[way] / later[plain] for way in sessions if way is not plain),
+    ]
 
 
 def report(folder, threads, only=""):
     load_kernels()
-    print("\n| Stepping, over a plain run | First run | Second | Later | By `step()` | Watched | A later one takes |")
-    print("|---|---|---|---|---|---|---|")
+    ways = "First run | Second | Later | By `step()` | Watched | Reading every value"
+    print(f"\n| Stepping, over a plain run | {ways} | A later one takes |")
+    print("|---|---|---|---|---|---|---|---|")
     for name, workload in (VOLUMES | OTHERS | NETWORKS).items():
         if only in name:
             workload.export(path := folder / "model.onnx")

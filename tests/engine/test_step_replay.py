@@ -54,7 +54,12 @@ def recorded(model, inputs):
 
 
 def assert_as_new(run, inputs, what=""):
-    np.testing.assert_equal(shown(run), shown(finished(Session(run.model, 3), inputs)), what)
+    new = Session(run.model, 3).start(inputs)
+    # Read as they are made, its values are not computed a second time.
+    while step := new.step():
+        for key in step.results:
+            new.read(key)
+    np.testing.assert_equal(shown(run), shown(new), what)
 
 
 def computed_nodes(work):
