@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import LibController, ThreadpoolController
 
 from netloupe.engine.arrays import Array
 from netloupe.engine.cancellation import Assigned
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.commands import Command
+from netloupe.engine.kernels.process import Computing
 
 Result = TypeVar("Result")
 
@@ -33,24 +32,11 @@ class Settings:
 
     @contextmanager
     def _outermost(self) -> Iterator[None]:
-        # Idle BLAS threads spin, and would steal a core from the pool. Large products are cut into jobs instead.
-        usual = [(library, library.get_num_threads()) for library in _blas()]
-        try:
-            for library, _ in usual:
-                library.set_num_threads(1)
-            with Assigned(_settings, self), np.errstate(all="ignore"):
-                yield
-        finally:
-            for library, threads in usual:
-                library.set_num_threads(threads)
+        with Computing(), Assigned(_settings, self), np.errstate(all="ignore"):
+            yield
 
 
 _settings: ContextVar[Settings | None] = ContextVar("settings", default=None)
-
-
-@cache
-def _blas() -> list[LibController]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 def settings() -> Settings:

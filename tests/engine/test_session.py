@@ -1,6 +1,8 @@
+import gc
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +10,21 @@ import numpy as np
 import onnx
 import pytest
 from building import assert_close, by_onnxruntime, model_of, node, normal
+from threadpoolctl import threadpool_info, threadpool_limits
 from tiny import write_onnx
 
-from netloupe.engine import InputError, Model, NodeError, Objective, Session, Tensor, ValueType, infer_types, node_costs
+from netloupe.engine import (
+    Control,
+    InputError,
+    Model,
+    NodeError,
+    Objective,
+    Session,
+    Tensor,
+    ValueType,
+    infer_types,
+    node_costs,
+)
 from netloupe.engine.errors import GraphError
 from netloupe.engine.running.weights import LARGEST_PIECE
 from netloupe.io import load, save
@@ -257,3 +271,22 @@ def test_a_buffer_that_cannot_fit_is_refused_where_shapes_are_not_known_beforeha
     monkeypatch.setattr("netloupe.engine.kernels.buffers.available_memory", lambda _: 10**8)
     with pytest.raises(NodeError, match=r"'y_node'.* another [\d.]+ GB of memory, and 100 MB are free"):
         Session(model_of([node("Add", "x w", "y")], w=normal(1, 30_000))).run({"x": normal(30_000, 1)})
+
+
+def test_runs_in_any_thread_give_blas_one_thread_and_leave_the_process_as_it_was():
+    def process():
+        blas = {each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]}
+        return gc.get_threshold(), blas
+
+    model = model_of([node("Neg", "x", "y")])
+    first, second, third = (Session(model).start({"x": normal(3)}).working(Control()) for _ in range(3))
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        usual = process()
+        other.submit(first.__enter__).result()
+        during = other.submit(process).result()
+        with second:
+            other.submit(first.__exit__, None, None, None).result()
+            assert process() == during != usual and during[1] <= {1}
+        assert process() == other.submit(process).result() == usual
+        with third:
+            assert process() == during
