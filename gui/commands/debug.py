@@ -91,7 +91,7 @@ def menu(context: Context) -> Menu:
         def chosen(gigabytes: float) -> None:
             context.set_budget(round(gigabytes * GB) or None)
 
-        text = "Gigabytes of values to keep. Others are computed again when needed.\n"
+        text = "The most gigabytes of values to keep. Others are computed again when needed.\n"
         text += f"0 is half of the memory: {size_text(default_budget())}."
         ask_for_number(context.window(), "Memory budget", text, (debugger.budget or 0) / GB, chosen)
 
