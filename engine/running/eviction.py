@@ -12,7 +12,7 @@ import numpy as np
 
 from netloupe.engine.kernels import buffers
 from netloupe.engine.kernels.frozen import is_frozen
-from netloupe.engine.model.keys import Key
+from netloupe.engine.model.keys import Key, Phase
 from netloupe.engine.running.steps import Call
 from netloupe.engine.running.values import Values
 
@@ -42,11 +42,17 @@ def recomputation(values: Values, call: Call, arrays: Mapping[Key, Any]) -> dict
 
 
 def lifetime(values: Values, key: Key) -> range | None:
-    """The steps from its own to its last reader's. None for a value that is to be kept."""
+    """The steps from its own to the last forward one that reads it. None for a value that is to be kept."""
     number, call = values.program.producers.get(key, (0, None))
     if not (call and call.recomputation) or key in values.executor.wanted:
         return None
     return range(number, values.program.last_readers.get(key, number) + 1)
+
+
+def keep_for_backward(values: Values) -> None:
+    """Once a run sets out for its loss. That one is planned says nothing, since the window always plans one."""
+    program = values.program
+    values.executor.wanted.update([key for step in program.steps[program.ends[Phase.FORWARD] :] for key in step.needs])
 
 
 def schedule_eviction(values: Values, keys: Iterable[Key]) -> None:
@@ -59,6 +65,6 @@ def evict_expired(values: Values, number: int) -> None:
     """Before that step is taken. So the operands of the step that the user has just seen are still there."""
     expiring = values.computed.expiring
     while expiring and expiring[0][0] <= number:
-        # The plan may have changed since, or the value been asked for.
+        # The value may have been asked for since, or the plan have changed.
         if (steps := lifetime(values, key := heapq.heappop(expiring)[1])) and steps.stop <= number:
             values.computed.drop([key])

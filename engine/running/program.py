@@ -81,8 +81,9 @@ class Program:
 
     @cached_property
     def last_readers(self) -> dict[Key, int]:
-        """For each key, the number of the last step that needs it."""
-        return {key: number for number, step in enumerate(self.steps) for key in step.needs}
+        """For each key, the number of the last forward step that needs it."""
+        forward = self.steps[: self.ends[Phase.FORWARD]]
+        return {key: number for number, step in enumerate(forward) for key in step.needs}
 
     def written_from(self, number: int) -> list[Key]:
         return [key for step in self.steps[number:] for call in step.calls for key in call.writes]

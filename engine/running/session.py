@@ -108,7 +108,7 @@ class Session:
     def start(self, inputs: Mapping[str, ArrayLike], *, budget: int | None = None) -> Run:
         """A run to step through, with its cursor before the first node.
 
-        It keeps up to `budget` bytes of values, by default half of the memory, and recomputes others when they are read.
+        It keeps up to `budget` bytes of values, by default half of the memory. Others are recomputed when read.
         """
         follow_inputs(self.model, types_of(inputs))
         program = (runtime := self._current()).forward(self.model, self._alterations)

@@ -17,7 +17,8 @@ from netloupe.engine.model.model import Model, Revision
 from netloupe.engine.model.records import Record, Records
 from netloupe.engine.model.sequences import SequenceGradient, TensorSequence
 from netloupe.engine.objectives.minimizers import Minimizer
-from netloupe.engine.running.program import known_value
+from netloupe.engine.running.eviction import keep_for_backward
+from netloupe.engine.running.program import Program, known_value
 from netloupe.engine.running.steps import Step
 from netloupe.engine.running.taking import take
 from netloupe.engine.running.updates import commit
@@ -34,6 +35,8 @@ class Stepper:
         self._ahead: tuple[int, Sequence[Record]] = (0, ())
         """The number of the first of the steps that were last replayed together, and their records. The cursor may
         have yet to reach some of them."""
+        self._going_backward: Program | None = None
+        """The latest program whose loss it has set out for."""
         self._committed: Revision | None = None
         self._lock = threading.RLock()
 
@@ -225,9 +228,12 @@ class Stepper:
         """
         with self._lock:
             self._catch_up()
-            steps = self._values.program.steps
+            steps = (program := self._values.program).steps
             if (number := self.cursor) >= (last := min(last, len(steps))):
                 return False
+            if self._going_backward is not program and last > program.ends[Phase.FORWARD]:
+                self._going_backward = program
+                keep_for_backward(self._values)
             control.report(number - progress.start, len(progress), steps[number].name)
             records = self._take(number, last, control)
             if halts and len(records) > 1:

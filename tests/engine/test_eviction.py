@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from building import by_onnxruntime, model_of, node, normal
+from building import assert_close, by_onnxruntime, model_of, node, normal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -83,11 +83,14 @@ def test_the_operand_of_the_latest_step_is_at_hand():
 
 
 @first_or_replayed
-def test_what_a_planned_backward_pass_reads_is_kept_for_it(earlier_runs):
-    run = used(chain("Tanh", "Neg", "Sigmoid", "Neg", "Exp"), earlier_runs).start({"x": X})
-    run.plan([Objective("y", "mse", X)])
-    run.finish(Phase.FORWARD)
-    assert not any(each.primitive for each in calls_made_by(run.finish))
+@pytest.mark.parametrize("pauses", [False, True])
+def test_what_the_backward_pass_reads_is_kept_once_a_run_sets_out_for_it(earlier_runs, pauses):
+    session = used(chain("Tanh", "Neg", "Sigmoid", "Neg", "Exp"), earlier_runs)
+    for is_first in (True, False):
+        (run := session.start({"x": X})).plan([Objective("y", "mse", X)])
+        run.run_to(run.end_of(Phase.FORWARD if pauses else Phase.LOSS))
+        assert any(each.primitive for each in calls_made_by(run.finish)) == (pauses and is_first)
+        assert_close(run.gradient("x"), session.gradients({"x": X}, {"y": X})["x"])
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -1.0])
