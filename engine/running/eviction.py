@@ -33,9 +33,11 @@ def recomputation(values: Values, call: Call, arrays: Mapping[Key, Any]) -> dict
     is_counted = traits.elementwise or traits.view or (traits.replayable and (traits.flops or not traits.contracts))
     if not (call.primitive and call.is_ours and call.is_repeatable and is_counted):
         return {}
-    shapes, producers = [arrays[key].shape for key in call.reads], values.program.producers
-    flops = traits.flops(result.shape, shapes, call.primitive.attributes) if traits.flops else 0
-    costs = {call.writes[0]: result.nbytes // (VIEWS_PER_PASS if traits.view else 1) + flops // FLOPS_PER_BYTE}
+    cost = result.nbytes // (VIEWS_PER_PASS if traits.view else 1)
+    if traits.flops:
+        shapes = [arrays[key].shape for key in call.reads]
+        cost += traits.flops(result.shape, shapes, call.primitive.attributes) // FLOPS_PER_BYTE
+    costs, producers = {call.writes[0]: cost}, values.program.producers
     for key in filter(producers.__contains__, call.reads):
         costs |= producers[key][1].recomputation
     return costs if sum(costs.values()) <= MOST_PASSES * result.nbytes else {}
