@@ -1,26 +1,19 @@
 """Values that are quick to compute again are not kept. Nothing that a run shows may depend on that."""
 
-from itertools import pairwise
 from unittest import mock
 
 import numpy as np
 import pytest
-from building import assert_close, by_onnxruntime, model_of, node, normal
+from building import assert_close, by_onnxruntime, calls_made_by, chain, model_of, node, normal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from netloupe.engine import Breakpoint, Objective, Phase, Session, Watch
 from netloupe.engine.kernels import tallies
 from netloupe.engine.running.eviction import MOST_PASSES
-from netloupe.engine.running.executor import Executor
 
 X = normal(160, 160)
 first_or_replayed = pytest.mark.parametrize("earlier_runs", [0, 2], ids=["first", "replayed"])
-
-
-def chain(*ops):
-    names = ["x", *(f"v{at}" for at in range(1, len(ops))), "y"]
-    return model_of([node(op, *pair) for op, pair in zip(ops, pairwise(names), strict=True)])
 
 
 def finished(session, x=X):
@@ -33,12 +26,6 @@ def used(model, runs):
     for _ in range(runs):
         finished(session, -X)
     return session
-
-
-def calls_made_by(work):
-    with mock.patch.object(Executor, "compute", autospec=True, side_effect=Executor.compute) as compute:
-        work()
-    return [each.args[1] for each in compute.call_args_list]
 
 
 @first_or_replayed

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import random_graphs
-from building import assert_close, by_onnxruntime, model_of, node, normal
+from building import assert_close, by_onnxruntime, calls_made_by, model_of, node, normal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -134,10 +134,9 @@ def test_a_dense_block_takes_a_kernel_for_each_convolution_and_copies_only_its_i
 
 
 def test_a_replay_makes_few_calls_and_follows_an_edit():
-    (model, inputs), made, compute = dense_block(), [], Executor.compute
+    model, inputs = dense_block()
     earlier = [(session := Session(model, 2)).run(inputs)] + [session.run(inputs) for _ in range(RECORDED_RUN)]
-    with mock.patch.object(Executor, "compute", lambda *given: made.append(given[1]) or compute(*given)):
-        session.run({"x": -inputs["x"]})
+    made = calls_made_by(lambda: session.run({"x": -inputs["x"]}))
     assert len(made) <= 2 < len(calls_of(session))
     for each in earlier[1:]:
         np.testing.assert_equal(each, earlier[0])

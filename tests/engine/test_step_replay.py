@@ -3,14 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import partial
-from itertools import pairwise
 from unittest import mock
 
 import numpy as np
 import onnx
 import pytest
 import random_graphs
-from building import model_of, node, normal
+from building import calls_made_by, chain, model_of, node, normal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from operator_cases import CASES, built
@@ -19,7 +18,6 @@ from netloupe.engine import Breakpoint, Control, NodeError, Objective, Session, 
 from netloupe.engine.kernels import buffers, layout, tallies, workers
 from netloupe.engine.operators import elementwise
 from netloupe.engine.running import executor, taking
-from netloupe.engine.running.executor import Executor
 from netloupe.engine.running.taking import PAUSE
 from netloupe.io import load
 
@@ -63,9 +61,7 @@ def assert_as_new(run, inputs, what=""):
 
 
 def computed_nodes(work):
-    with mock.patch.object(Executor, "compute", autospec=True, side_effect=Executor.compute) as compute:
-        work()
-    return [each.args[1].op for each in compute.call_args_list]
+    return [each.op for each in calls_made_by(work)]
 
 
 @quick
@@ -199,11 +195,6 @@ def test_a_breakpoint_holds_at_a_replayed_step():
     x[1, 2, 3] = np.nan
     found = Watch(session.start({"x": x}), [Breakpoint("nan")]).finish()
     assert (found.step.op, found.spot.element, found.cause) == ("Relu", (1, 2, 3), "input")
-
-
-def chain(*ops):
-    names = ["x", *(f"v{at}" for at in range(1, len(ops))), "y"]
-    return model_of([node(op, *pair) for op, pair in zip(ops, pairwise(names), strict=True)])
 
 
 def test_a_breakpoint_holds_in_the_middle_of_a_stretch():

@@ -1,5 +1,8 @@
 """Small models for the engine's tests, and onnxruntime's answers for them."""
 
+from itertools import pairwise
+from unittest import mock
+
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
@@ -7,6 +10,7 @@ from onnx import helper, numpy_helper
 from netloupe.engine import ArrayTensor, Graph, Model, Node, ValueType
 from netloupe.engine.model.graph import Primitive
 from netloupe.engine.operators.protos import node_proto, type_proto
+from netloupe.engine.running.executor import Executor
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -22,6 +26,17 @@ def model_of(nodes, inputs="x", outputs="y", types=None, fixed=(), **weights):
     names = {name: name for name in outputs.split()}
     graph = Graph(tuple(nodes), tuple(inputs.split()), names, tuple(weights), frozenset(fixed), types or {})
     return Model(graph, {name: ArrayTensor.of(np.asarray(array)) for name, array in weights.items()})
+
+
+def chain(*ops):
+    names = ["x", *(f"v{at}" for at in range(1, len(ops))), "y"]
+    return model_of([node(op, *pair) for op, pair in zip(ops, pairwise(names), strict=True)])
+
+
+def calls_made_by(work):
+    with mock.patch.object(Executor, "compute", autospec=True, side_effect=Executor.compute) as compute:
+        work()
+    return [each.args[1] for each in compute.call_args_list]
 
 
 def normal(*shape, seed=0):
